@@ -1,0 +1,76 @@
+# make            builds build/baton and its code generator
+# make test       runs the unit tests and the script tests
+# make lint       checks format and runs the linters
+# Options: BUILD=folder, CC=clang, WERROR=1, SANITIZE=1, LLVM_CONFIG=llvm-config-19
+
+BUILD ?= build
+LLVM_CONFIG ?= llvm-config
+CFLAGS ?= -O2 -g
+
+LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all \
+	-DBATON_USE_MALLOC)
+# Reference kernels round after every operation, so that they give the same bits on every CPU.
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -ffp-contract=off -fPIC -fvisibility=hidden \
+	$(CFLAGS) -MMD -MP
+LINK = $(CC) $(SANITIZERS) $(LDFLAGS)
+LIBRARIES := -lgc -lzip -ljansson -lm -ldl -lpthread
+
+LIBRARY_FOLDERS := base runtime lang kernel ops prelude typecheck interp passes vm api
+sources = $(wildcard $(addsuffix /*.c,$(1)))
+objects = $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(1)))
+
+LIBRARY := $(BUILD)/libbaton.a
+CODEGEN := $(if $(call sources,codegen),$(BUILD)/baton-llvm.so)
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call sources,tests/unit))
+TEST_SUPPORT := $(call objects,tests/support)
+
+.PHONY: all test unit-test lint format clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/baton $(CODEGEN)
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+$(BUILD)/codegen/%.o: COMPILE += -isystem $(shell $(LLVM_CONFIG) --includedir)
+
+$(LIBRARY): $(call objects,$(LIBRARY_FOLDERS))
+	rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/baton: $(call objects,cli) $(LIBRARY)
+	$(LINK) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/baton-llvm.so: $(call objects,codegen)
+	$(LINK) -shared $^ $(shell $(LLVM_CONFIG) --ldflags --libs) -lm -o $@
+
+$(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(TEST_SUPPORT) $(LIBRARY) | $(CODEGEN)
+	$(LINK) $^ $(LIBRARIES) -lcmocka -o $@
+
+unit-test: $(UNIT_TESTS)
+	@status=0; for test in $^; do $$test || status=1; done; exit $$status
+
+test: unit-test
+
+C_FOLDERS := $(LIBRARY_FOLDERS) codegen cli tests/unit tests/support
+C_FILES := $(wildcard $(addsuffix /*.[ch],$(C_FOLDERS)))
+
+format:
+	clang-format -i $(C_FILES)
+
+# One stamp per file, so that `make -j lint` runs clang-tidy side by side.
+$(BUILD)/tidy/%.c.ok: %.c $(BUILD)/%.o .clang-tidy
+	clang-tidy --quiet $< -- $(LANGUAGE) -isystem $(shell $(LLVM_CONFIG) --includedir)
+	@mkdir -p $(@D) && touch $@
+
+lint: $(patsubst %,$(BUILD)/tidy/%.ok,$(call sources,$(C_FOLDERS)))
+	clang-format --dry-run --Werror $(C_FILES)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(patsubst %.o,%.d,$(call objects,$(C_FOLDERS)))

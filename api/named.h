@@ -1,0 +1,22 @@
+// Values to and from named arrays, by the path scheme of docs/data.md.
+#pragma once
+
+#include "base/map.h"
+#include "lang/ir.h"
+#include "runtime/array_file.h"
+
+// One array per tensor of `value`, under paths that start with `root`.
+NamedArrays value_to_arrays(Value value, const char *root);
+
+// The arrays of one or more files, and which of them have been used.
+typedef struct ArrayPool ArrayPool;
+
+ArrayPool *array_pool_new(void);
+void array_pool_add(ArrayPool *pool, NamedArrays arrays, const char *file);
+
+// Builds the argument of a checked parameter from the arrays under its name, checking element types
+// and shapes. Returns false if there are none.
+bool array_pool_take(ArrayPool *pool, const Variable *parameter, Value *value);
+
+// The names of the arrays that nothing has taken.
+NamedArrays array_pool_unused(const ArrayPool *pool);

@@ -1,0 +1,84 @@
+#include "base/error.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+
+typedef struct Handler {
+    jmp_buf target;
+    Error *volatile error;
+    struct Handler *outer;
+} Handler;
+
+static _Thread_local Handler *innermost;
+
+Error *protect(void (*body)(void *context), void *context) {
+    Handler handler;
+    handler.error = NULL;
+    handler.outer = innermost;
+    innermost = &handler;
+    if (setjmp(handler.target) == 0)
+        body(context);
+    innermost = handler.outer;
+    return handler.error;
+}
+
+void raise_error(Error *error) {
+    innermost->error = error;
+    longjmp(innermost->target, 1);
+}
+
+// Formats the arguments that follow `format` in the calling function.
+#define FORMAT_REST(text, format)                                                                  \
+    do {                                                                                           \
+        va_list arguments;                                                                         \
+        va_start(arguments, format);                                                               \
+        text_format_list(&(text), format, arguments);                                              \
+        va_end(arguments);                                                                         \
+    } while (0)
+
+Error *error_new(Location location, const char *format, ...) {
+    Text message = {0};
+    FORMAT_REST(message, format);
+    return NEW_WITH(Error, .location = location, .message = text_string(&message));
+}
+
+void error_note(Error *error, Location location, const char *format, ...) {
+    Text message = {0};
+    FORMAT_REST(message, format);
+    PUSH(error->notes, (Note){location, text_string(&message)});
+}
+
+void fail(Location location, const char *format, ...) {
+    Text message = {0};
+    FORMAT_REST(message, format);
+    raise_error(NEW_WITH(Error, .location = location, .message = text_string(&message)));
+}
+
+void fail_out_of_memory(void) {
+    // Reporting must not allocate.
+    static _Thread_local Error exhausted;
+    exhausted = (Error){.message = "out of memory: the program reached the limit of its heap"};
+    raise_error(&exhausted);
+}
+
+// Enough for the deepest run of calls between two guards, and for formatting the message.
+enum { STACK_RESERVE = 96 << 10 };
+
+static uintptr_t lowest_safe_address(void) {
+    pthread_attr_t attributes;
+    void *lowest = NULL;
+    size_t size;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &lowest, &size);
+        pthread_attr_destroy(&attributes);
+    }
+    return (uintptr_t)lowest + STACK_RESERVE;
+}
+
+void guard_stack(Location location) {
+    static _Thread_local uintptr_t limit;
+    if (!limit)
+        limit = lowest_safe_address();
+    if ((uintptr_t)__builtin_frame_address(0) < limit)
+        fail(location, "this is nested too deeply: it reached the limit of the thread's stack");
+}

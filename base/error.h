@@ -1,0 +1,42 @@
+// Errors, and the one protected call that catches them.
+//
+// `fail` unwinds to the innermost `protect` on this thread. Code that holds something other than
+// collected memory (a file, a library's handle) releases it first, or runs under its own `protect`.
+// Code that does not know the place fails at NOWHERE, and the executor that catches it fills that
+// in.
+#pragma once
+
+#include "base/source.h"
+#include "base/text.h"
+
+typedef struct Note {
+    Location location;
+    const char *message;
+} Note;
+
+typedef struct Error {
+    Location location;
+    const char *message; // one line with the facts: lower case, no full stop
+    VECTOR(Note) notes;
+    bool is_warning;
+    bool is_incomplete; // the text ended where more was expected, so more text may cure it
+    struct Error *next; // further, independent errors
+} Error;
+
+// Runs `body(context)`. Returns NULL, or the error that ended it.
+Error *protect(void (*body)(void *context), void *context);
+
+Error *error_new(Location location, const char *format, ...) PRINTF_LIKE(2)
+    __attribute__((returns_nonnull));
+void error_note(Error *error, Location location, const char *format, ...) PRINTF_LIKE(3);
+
+_Noreturn void raise_error(Error *error);
+_Noreturn void fail(Location location, const char *format, ...) PRINTF_LIKE(2);
+_Noreturn void fail_out_of_memory(void);
+
+// For a broken invariant of Baton's own.
+#define UNREACHABLE() fail(NOWHERE, "internal error at %s:%d", __FILE__, __LINE__)
+
+// Fails when this thread's stack is nearly used up. Every recursion whose depth the input decides
+// calls it.
+void guard_stack(Location location);

@@ -1,0 +1,119 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+// Makes room for `length` more bytes and a zero, and returns where they go.
+static char *extend(Text *text, size_t length) {
+    size_t needed = text->length + length + 1;
+    if (!text->bytes || needed > text->capacity) {
+        size_t capacity = needed > 2 * text->capacity ? needed + 15 : 2 * text->capacity;
+        char *bytes = allocate_data(capacity);
+        if (text->bytes)
+            memcpy(bytes, text->bytes, text->length);
+        text->bytes = bytes;
+        text->capacity = capacity;
+    }
+    char *end = text->bytes + text->length;
+    text->length += length;
+    end[length] = 0;
+    return end;
+}
+
+void text_add(Text *text, const char *string) { text_add_bytes(text, string, strlen(string)); }
+
+void text_add_bytes(Text *text, const void *bytes, size_t length) {
+    if (length)
+        memcpy(extend(text, length), bytes, length);
+}
+
+void text_repeat(Text *text, char character, size_t count) {
+    memset(extend(text, count), character, count);
+}
+
+void text_format_list(Text *text, const char *format, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(NULL, 0, format, again); // NOLINT(clang-analyzer-valist.Uninitialized)
+    va_end(again);
+    if (length > 0)
+        vsnprintf(extend(text, length), (size_t)length + 1, format, arguments);
+}
+
+void text_format(Text *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    text_format_list(text, format, arguments);
+    va_end(arguments);
+}
+
+const char *text_string(const Text *text) { return text->bytes ? text->bytes : ""; }
+
+const char *string_format(const char *format, ...) {
+    Text text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_format_list(&text, format, arguments);
+    va_end(arguments);
+    return text_string(&text);
+}
+
+const char *string_copy(const char *bytes, size_t length) {
+    char *copy = allocate_data(length + 1);
+    if (length)
+        memcpy(copy, bytes, length);
+    copy[length] = 0;
+    return copy;
+}
+
+const char *string_after(const char *string, const char *prefix) {
+    size_t length = strlen(prefix);
+    return strncmp(string, prefix, length) == 0 ? string + length : NULL;
+}
+
+bool string_ends_with(const char *string, const char *suffix) {
+    size_t length = strlen(string), suffix_length = strlen(suffix);
+    return length >= suffix_length && string_equal(string + length - suffix_length, suffix);
+}
+
+enum { LONGEST_SUGGESTED_NAME = 64 };
+
+static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+// Insertions, deletions, replacements and swaps of neighbours, ignoring case.
+static size_t edit_distance(const char *a, size_t rows, const char *b, size_t columns) {
+    uint8_t cost[LONGEST_SUGGESTED_NAME + 1][LONGEST_SUGGESTED_NAME + 1];
+    for (size_t i = 0; i <= rows; i++) {
+        for (size_t j = 0; j <= columns; j++) {
+            size_t best = i + j;
+            if (i && j) {
+                bool same = tolower((unsigned char)a[i - 1]) == tolower((unsigned char)b[j - 1]);
+                best = smaller(cost[i - 1][j - 1] + !same,
+                               smaller(cost[i - 1][j], cost[i][j - 1]) + 1);
+            }
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                best = smaller(best, cost[i - 2][j - 2] + 1);
+            cost[i][j] = (uint8_t)best;
+        }
+    }
+    return cost[rows][columns];
+}
+
+void suggestion_offer(Suggestion *suggestion, const char *candidate) {
+    size_t length = strlen(suggestion->written), candidate_length = strlen(candidate);
+    if (length > LONGEST_SUGGESTED_NAME || candidate_length > LONGEST_SUGGESTED_NAME)
+        return;
+    size_t distance = edit_distance(suggestion->written, length, candidate, candidate_length);
+    if (distance > smaller(length / 3, 3) || string_equal(candidate, suggestion->written))
+        return;
+    // Ties go to the alphabet, so that the answer does not depend on the order of the offers.
+    if (!suggestion->best || distance < suggestion->distance ||
+        (distance == suggestion->distance && strcmp(candidate, suggestion->best) < 0)) {
+        suggestion->best = candidate;
+        suggestion->distance = distance;
+    }
+}
+
+const char *suggestion_text(const Suggestion *suggestion, const char *sigil) {
+    return suggestion->best ? string_format("; did you mean %s%s?", sigil, suggestion->best) : "";
+}

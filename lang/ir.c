@@ -1,0 +1,94 @@
+#include "lang/ir.h"
+
+#include "base/error.h"
+
+Expr *expr_new(ExprKind kind, Location location, const Type *type) {
+    Expr *expr = NEW(Expr);
+    expr->kind = kind;
+    expr->location = location;
+    expr->type = type;
+    return expr;
+}
+
+Expr *expr_with(ExprKind kind, Location location, const Type *type, size_t count,
+                Expr *const *operands) {
+    Expr *expr = expr_new(kind, location, type);
+    expr->operands = (Exprs){duplicate(operands, count * sizeof *operands), count, count};
+    return expr;
+}
+
+Expr *expr_variable(Variable *variable, Location location) {
+    Expr *expr = expr_new(EXPR_VARIABLE, location, variable->type);
+    expr->variable = variable;
+    return expr;
+}
+
+Expr *expr_constant(Value value, Location location) {
+    Expr *expr = expr_new(EXPR_CONSTANT, location, type_of_value(value));
+    expr->constant = value;
+    return expr;
+}
+
+Expr *expr_block(Bindings bindings, Expr *result) {
+    if (!bindings.count)
+        return result;
+    Expr *expr = expr_new(EXPR_BLOCK, result->location, result->type);
+    expr->block.bindings = bindings;
+    expr->block.result = result;
+    return expr;
+}
+
+Variable *variable_new(const char *name, Location location, const Type *type) {
+    return NEW_WITH(Variable, .name = name, .location = location, .type = type);
+}
+
+void expr_each_child(Expr *expr, void (*visit)(Expr **child, void *context), void *context) {
+    guard_stack(expr->location);
+    EACH(i, expr->operands)
+        visit(&expr->operands.items[i], context);
+    if (expr->kind == EXPR_BLOCK) {
+        EACH(i, expr->block.bindings)
+            visit(&expr->block.bindings.items[i].value, context);
+        visit(&expr->block.result, context);
+    } else if (expr->kind == EXPR_MATCH) {
+        EACH(i, expr->match.arms)
+            visit(&expr->match.arms.items[i].body, context);
+    } else if (expr->kind == EXPR_FUNCTION) {
+        visit(&expr->function.body, context);
+    } else if (expr->kind == EXPR_LOOP) {
+        visit(&expr->loop.body, context);
+    }
+}
+
+void pattern_variables(const Pattern *pattern, Variables *variables) {
+    guard_stack(pattern->location);
+    if (pattern->kind == PATTERN_VARIABLE)
+        PUSH(*variables, pattern->variable);
+    EACH(i, pattern->fields)
+        pattern_variables(pattern->fields.items[i], variables);
+}
+
+void expr_bound_variables(const Expr *expr, Variables *variables) {
+    if (expr->kind == EXPR_BLOCK) {
+        EACH(i, expr->block.bindings)
+            PUSH(*variables, expr->block.bindings.items[i].variable);
+    } else if (expr->kind == EXPR_MATCH) {
+        EACH(i, expr->match.arms)
+            pattern_variables(expr->match.arms.items[i].pattern, variables);
+    } else if (expr->kind == EXPR_FUNCTION) {
+        EACH(i, expr->function.parameters)
+            PUSH(*variables, expr->function.parameters.items[i]);
+    } else if (expr->kind == EXPR_LOOP) {
+        EACH(i, expr->loop.variables)
+            PUSH(*variables, expr->loop.variables.items[i]);
+    }
+}
+
+Definition *module_find(const Module *module, const char *name) {
+    for (size_t i = module->definitions.count; i-- > 0;) {
+        Definition *definition = module->definitions.items[i];
+        if (location_is_users(definition->location) && string_equal(definition->name, name))
+            return definition;
+    }
+    return NULL;
+}

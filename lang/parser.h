@@ -1,0 +1,17 @@
+// Relay text to an unchecked tree (lang/ir.h).
+//
+// The parser resolves variables and type parameters, places each graph node in the lowest scope
+// that covers its uses, and reads `#[metadata]` constants. Globals, constructors, operators and
+// data types stay names. Infix operators, negation and indexing become calls of EXPR_NAMEs.
+#pragma once
+
+#include "lang/ir.h"
+
+// How deeply expressions, patterns and types may nest.
+enum { NESTING_LIMIT = 2000 };
+
+// A file of definitions, or of one bare expression or `fn`, which becomes @main.
+Module *parse_module(const Source *source);
+
+// A type on its own, such as "fn [A](List[A]) -> int32".
+const Type *parse_type(const Source *source);

@@ -1,0 +1,15 @@
+// Trees and types to Relay text.
+#pragma once
+
+#include "lang/ir.h"
+
+// An unchecked module prints as self-contained text that reads back to the same program, floats bit
+// for bit, and printing that again gives the same text. Checked and optimised modules print for
+// people to read.
+void print_module(Text *out, const Module *module);
+
+void print_type(Text *out, const Type *type);
+const char *type_string(const Type *type);
+
+// A variable's or global's name behind its sigil, quoted if it would not read back plain.
+const char *name_string(char sigil, const char *name);

@@ -1,0 +1,97 @@
+// Types, as written and as inferred. They are immutable and freely shared.
+#pragma once
+
+#include "base/source.h"
+#include "runtime/value.h"
+
+// A name in the brackets of `def @f[A, n]`, `fn [A]` or `type T[A]`. Its address is its identity.
+typedef struct TypeParameter {
+    const char *name;
+    Location location;
+    bool is_dimension; // it is used as a size, as `n` in Tensor[(n, 4), float32]
+} TypeParameter;
+
+typedef VECTOR(TypeParameter *) TypeParameters;
+
+enum { SIZE_UNKNOWN = -1, RANK_UNKNOWN = -1 };
+
+typedef struct Dim {
+    int64_t size;              // SIZE_UNKNOWN for `?` and for a named dimension
+    const TypeParameter *name; // of a named dimension
+    Location origin;           // where this size or `?` was written or first computed
+} Dim;
+
+typedef struct Type Type;
+typedef VECTOR(const Type *) Types;
+
+typedef enum TypeKind {
+    TYPE_TENSOR,
+    TYPE_TUPLE,
+    TYPE_FUNCTION,
+    TYPE_DATA,
+    TYPE_REF,
+    TYPE_PARAMETER,
+    TYPE_HOLE, // `_` or meta[IncompleteType][0]: to be inferred
+} TypeKind;
+
+struct Type {
+    TypeKind kind;
+    Location location;
+    // A tuple's fields, a function's parameters and then its result, a data type's arguments, or a
+    // reference's content.
+    Types parts;
+    union {
+        struct {
+            DType dtype;
+            int rank; // or RANK_UNKNOWN
+            const Dim *dims;
+        } tensor;
+        TypeParameters generics; // of a function
+        struct {
+            const char *name;
+            const struct DataType *declaration; // NULL until checked
+        } data;
+        const TypeParameter *parameter;
+    };
+};
+
+typedef struct Constructor {
+    DataTag tag; // first, so that a value's tag leads back here
+    Location location;
+    Types fields;
+    const struct DataType *owner;
+} Constructor;
+
+typedef struct DataType {
+    const char *name;
+    Location location;
+    TypeParameters parameters;
+    VECTOR(Constructor *) constructors; // none for `extern type`
+    bool is_extern;
+    bool is_list; // the prelude's List, whose values are VALUE_LIST: Cons(head, tail), then Nil
+} DataType;
+
+static inline const Type *function_type_result(const Type *function) {
+    return LAST(function->parts);
+}
+static inline size_t function_type_arity(const Type *function) { return function->parts.count - 1; }
+static inline bool type_is_scalar(const Type *type) {
+    return type->kind == TYPE_TENSOR && type->tensor.rank == 0;
+}
+
+// A negative size is `?`; `shape` is not read when the rank is 0 or unknown.
+const Type *type_tensor(DType dtype, int rank, const int64_t *shape);
+const Type *type_tuple(Types fields);
+const Type *type_function(Types parameters, const Type *result);
+
+// The type of a scalar, a tensor, or tuples of those; NULL for any other value.
+const Type *type_of_value(Value value);
+
+// Whether the two are spelt alike, up to the names of a function's own type parameters.
+bool type_equal(const Type *a, const Type *b);
+
+// Replaces each of `parameters` by the type at the same place in `arguments`.
+const Type *type_substitute(const Type *type, TypeParameters parameters, Types arguments);
+
+// The type of a constructor's field in the checked data type `instance`.
+const Type *type_of_field(const Type *instance, const Constructor *constructor, size_t field);

@@ -1,0 +1,56 @@
+// The table of operators, and how checker and executors use a row.
+//
+// An operator has one shape rule. The checker runs it on what it knows, and every application runs
+// it again on the real operands, so a mismatch has the same message whenever it is found. Rules and
+// kernels fail at NOWHERE, with the operator's name in front of the message.
+#pragma once
+
+#include "kernel/scalar.h"
+#include "lang/ir.h"
+
+typedef enum OperandStyle {
+    OPERANDS_TENSORS, // each argument is a tensor
+    OPERANDS_TUPLE,   // the one argument is a tuple of tensors, which are the operands
+    OPERANDS_LIST,    // the one argument is a List of tensors; see `Inference.is_open`
+    OPERANDS_VALUES,  // any values, as `signature` has them; no shape rule
+} OperandStyle;
+
+typedef struct Operator {
+    const char *name;
+    const char *help; // one line: the call with its operands' names, then what it gives
+    OperandStyle style;
+    int least_arguments, most_arguments;
+    const char *signature; // OPERANDS_VALUES: a function type in Relay text
+    // For an operator that applies one scalar operation to broadcast operands; else SCALAR_NONE.
+    ScalarOp scalar;
+    bool has_effect; // it must run even if nothing uses its result, and never at compile time
+} Operator;
+
+size_t operator_count(void);
+const Operator *operator_at(size_t index);
+const Operator *operator_find(const char *name);
+
+// Checks the attributes as written and decodes them, with defaults. Fails at the faulty attribute,
+// or at `call` for a missing one.
+const void *operator_bind(const Operator *row, Attributes attributes, Location call);
+
+// One run of a shape rule. Operands and results are described as tensors whose rank may be
+// RANK_UNKNOWN, whose sizes may be negative, and whose `data` is NULL unless it is known. Each
+// negative size other than SIZE_UNKNOWN stands for one particular unknown size; a rule that passes
+// a size on copies it, so the checker can follow named dimensions and origins.
+typedef struct Inference {
+    const Tensor *const *operands;
+    size_t operand_count;
+    bool is_open; // OPERANDS_LIST: the one operand stands for any number of elements like it
+
+    // Set by the rule. Their number and element types never depend on the operands' shapes.
+    Tensor *results;
+    size_t result_count;
+    bool gives_tuple;
+} Inference;
+
+void operator_infer(const Operator *row, const void *settings, Inference *inference);
+
+// The reference evaluation. The arguments have types that the checker accepted.
+Value operator_apply(const Operator *row, const void *settings, const Value *arguments,
+                     size_t count);

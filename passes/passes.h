@@ -1,0 +1,18 @@
+// The optimiser: passes from checked trees to checked trees, and the list that orders them.
+#pragma once
+
+#include "lang/ir.h"
+
+typedef struct Pass {
+    const char *name;
+    const char *help;
+    void (*run)(Module *module);
+} Pass;
+
+size_t pass_count(void);
+const Pass *pass_at(size_t index);
+const Pass *pass_find(const char *name);
+
+// Copies `entry` and what it reaches into a new module, whose first definition is the entry, and
+// runs the passes on that up to and including `last`; all of them if it is NULL.
+Module *optimise(const Definition *entry, const Pass *last);

@@ -1,0 +1,25 @@
+// What stops a run that would not stop by itself. Both executors obey it.
+#pragma once
+
+#include "base/error.h"
+
+#include <stdatomic.h>
+
+// How many calls that are not tail calls may be in progress.
+enum { CALL_DEPTH_LIMIT = 2000000 };
+
+_Noreturn static inline void fail_call_depth(void) {
+    fail(NOWHERE, "recursion is deeper than the limit of %d calls", CALL_DEPTH_LIMIT);
+}
+
+// Another thread or a signal handler stores a reason here, such as "interrupted". The executor
+// looks at every call and every turn of a loop, and fails with that message.
+typedef struct Stop {
+    _Atomic(const char *) reason;
+} Stop;
+
+static inline void stop_poll(Stop *stop) {
+    const char *reason = atomic_load_explicit(&stop->reason, memory_order_relaxed);
+    if (reason)
+        fail(NOWHERE, "%s", reason);
+}

@@ -1,0 +1,42 @@
+// The prelude's List: a persistent sequence. NULL is the empty list. No operation changes a list
+// that exists, and none takes stack in proportion to a length.
+#pragma once
+
+#include "runtime/value.h"
+
+typedef struct List List;
+
+// Lengths are int32 in the language. Making a longer list fails.
+#define LIST_LENGTH_LIMIT INT32_MAX
+
+// O(1).
+int64_t list_length(const List *list);
+const List *list_cons(Value head, const List *tail);
+
+// Of a list that is not empty. O(1) behind `list_cons`, and O(log n) at worst.
+Value list_head(const List *list);
+const List *list_tail(const List *list);
+
+// O(log n), amortised over the conses that built the list, however often one version is used.
+// An index must be in range.
+Value list_get(const List *list, int64_t index);
+const List *list_set(const List *list, int64_t index, Value item);
+const List *list_concat(const List *front, const List *back);
+const List *list_repeat(Value item, int64_t count);
+
+// O(n).
+const List *list_from_array(const Value *items, int64_t count);
+Value *list_to_array(const List *list);
+const List *list_reverse(const List *list);
+
+// Calls `visit` on the items, skipping each part of the list whose mark satisfies `is_settled`, and
+// then marks the visited parts with `mark`. A list that is checked after every small change is thus
+// not walked again. `visit` may fail, which leaves no mark on a part that was not wholly visited.
+typedef struct ListVisitor {
+    const void *mark;
+    bool (*is_settled)(const void *old_mark, const void *mark); // never asked about a NULL mark
+    void (*visit)(Value item, void *context);
+    void *context;
+} ListVisitor;
+
+void list_visit_unmarked(const List *list, const ListVisitor *visitor);

@@ -1,0 +1,115 @@
+#include "runtime/tensor.h"
+
+#include "base/error.h"
+
+#include <stdatomic.h>
+
+// A buffer that several tensors share, each seeing a prefix. Bytes from `claimed` on are free.
+typedef struct Spare {
+    _Atomic(char *) claimed;
+    char *end;
+} Spare;
+
+enum { ALIGNED_FROM_BYTES = 1024 };
+
+const char *shape_string(int rank, const int64_t *shape) {
+    Text text = {0};
+    text_add(&text, "(");
+    for (int axis = 0; axis < rank; axis++) {
+        text_add(&text, axis ? ", " : "");
+        if (shape[axis] < 0)
+            text_add(&text, "?");
+        else
+            text_format(&text, "%lld", (long long)shape[axis]);
+    }
+    text_add(&text, ")");
+    return text_string(&text);
+}
+
+int64_t shape_count(DType dtype, int rank, const int64_t *shape) {
+    if (rank > RANK_LIMIT)
+        fail(NOWHERE, "a tensor of rank %d is past the limit of %d", rank, RANK_LIMIT);
+    // The sizes of an empty tensor are bounded too, so that strides never overflow.
+    int64_t count = 1, bytes = (int64_t)dtype_size(dtype);
+    for (int axis = 0; axis < rank; axis++) {
+        if (shape[axis] < 0)
+            fail(NOWHERE, "a tensor cannot have the negative size %lld", (long long)shape[axis]);
+        if (shape[axis] &&
+            (__builtin_mul_overflow(bytes, shape[axis], &bytes) || bytes > TENSOR_BYTE_LIMIT))
+            fail(NOWHERE, "a %s tensor of shape %s is past the limit of %lld GiB",
+                 dtype_name(dtype), shape_string(rank, shape),
+                 (long long)(TENSOR_BYTE_LIMIT >> 30));
+        count *= shape[axis];
+    }
+    return count;
+}
+
+static size_t header_bytes(int rank) { return sizeof(Tensor) + (size_t)rank * sizeof(int64_t); }
+
+static Tensor *fill_header(Tensor *tensor, DType dtype, int rank, const int64_t *shape,
+                           int64_t count) {
+    int64_t *sizes = (int64_t *)(tensor + 1);
+    for (int axis = 0; axis < rank; axis++)
+        sizes[axis] = shape[axis];
+    *tensor = (Tensor){.dtype = dtype, .rank = rank, .count = count, .shape = sizes};
+    return tensor;
+}
+
+static char *align_up(char *address, size_t alignment) {
+    return address + (-(uintptr_t)address & (alignment - 1));
+}
+
+// Header and data share one block, which points only into itself and so need not be searched.
+Tensor *tensor_new(DType dtype, int rank, const int64_t *shape) {
+    int64_t count = shape_count(dtype, rank, shape);
+    size_t bytes = (size_t)count * dtype_size(dtype);
+    size_t alignment = bytes >= ALIGNED_FROM_BYTES ? TENSOR_ALIGNMENT : sizeof(int64_t);
+    char *block = allocate_data(header_bytes(rank) + alignment - sizeof(int64_t) + bytes);
+    Tensor *tensor = fill_header((Tensor *)block, dtype, rank, shape, count);
+    tensor->data = align_up(block + header_bytes(rank), alignment);
+    return tensor;
+}
+
+Tensor *tensor_zeros(DType dtype, int rank, const int64_t *shape) {
+    Tensor *tensor = tensor_new(dtype, rank, shape);
+    memset(tensor->data, 0, tensor_bytes(tensor));
+    return tensor;
+}
+
+Tensor *tensor_view(const Tensor *base, int64_t offset, int rank, const int64_t *shape) {
+    int64_t count = shape_count(base->dtype, rank, shape);
+    Tensor *view = fill_header(allocate(header_bytes(rank)), base->dtype, rank, shape, count);
+    view->data = (char *)base->data + offset * (int64_t)dtype_size(base->dtype);
+    view->spare = base->spare;
+    return view;
+}
+
+const Tensor *tensor_as_constant(const Tensor *tensor) {
+    if (tensor->derived)
+        return tensor;
+    Tensor *constant = tensor_view(tensor, 0, tensor->rank, tensor->shape);
+    constant->derived = NEW(Derived);
+    constant->spare = NULL;
+    return constant;
+}
+
+static bool claim(Spare *spare, char *from, size_t bytes) {
+    return spare && bytes <= (size_t)(spare->end - from) &&
+           atomic_compare_exchange_strong(&spare->claimed, &from, from + bytes);
+}
+
+Tensor *tensor_append(const Tensor *head, int rank, const int64_t *shape) {
+    Tensor *result = tensor_view(head, 0, rank, shape);
+    size_t kept = tensor_bytes(head), bytes = tensor_bytes(result);
+    if (claim(head->spare, (char *)head->data + kept, bytes - kept))
+        return result;
+    // Only a tensor that was itself appended to is likely to grow again.
+    size_t capacity = head->spare ? bytes + kept : bytes;
+    Spare *spare = allocate_data(sizeof(Spare) + TENSOR_ALIGNMENT + capacity);
+    char *data = align_up((char *)(spare + 1), TENSOR_ALIGNMENT);
+    atomic_init(&spare->claimed, data + bytes);
+    spare->end = data + capacity;
+    result->data = memcpy(data, head->data, kept);
+    result->spare = spare;
+    return result;
+}

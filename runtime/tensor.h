@@ -1,0 +1,52 @@
+// Tensors: dense, row-major, and never changed once their maker has handed them on.
+#pragma once
+
+#include "runtime/dtype.h"
+
+enum { RANK_LIMIT = 16, TENSOR_ALIGNMENT = 64 };
+#define TENSOR_BYTE_LIMIT ((int64_t)1 << 34)
+
+typedef struct Tensor {
+    DType dtype;
+    int rank;
+    int64_t count; // of elements
+    const int64_t *shape;
+    void *data;          // aligned to the element only, since it may lie inside another tensor's
+    struct Spare *spare; // free room behind the data, for tensor_append; usually NULL
+    struct Derived *derived; // NULL unless the tensor is a constant of the program
+} Tensor;
+
+// What is worth computing once for a constant, such as weights in the order that a kernel reads
+// them.
+typedef struct Derived {
+    _Atomic(void *) packed;
+} Derived;
+
+// The number of elements. Fails on a negative size, or past the limits on rank and bytes.
+int64_t shape_count(DType dtype, int rank, const int64_t *shape);
+
+// "(2, ?, 3)": a negative size prints as `?`.
+const char *shape_string(int rank, const int64_t *shape);
+
+// The elements are not set. Data of a kilobyte or more is aligned to TENSOR_ALIGNMENT.
+Tensor *tensor_new(DType dtype, int rank, const int64_t *shape);
+Tensor *tensor_zeros(DType dtype, int rank, const int64_t *shape);
+
+// Shares the elements of `base` that start at `offset`.
+Tensor *tensor_view(const Tensor *base, int64_t offset, int rank, const int64_t *shape);
+
+// The same tensor, marked as a constant.
+const Tensor *tensor_as_constant(const Tensor *tensor);
+
+// A tensor of a larger `shape` whose first elements are those of `head`; the rest are not set.
+// Appending again and again to the latest result takes time in proportion to what is appended: it
+// claims room behind `head`'s data, which no older tensor can see.
+Tensor *tensor_append(const Tensor *head, int rank, const int64_t *shape);
+
+static inline size_t tensor_bytes(const Tensor *tensor) {
+    return (size_t)tensor->count * dtype_size(tensor->dtype);
+}
+
+static inline Element tensor_element(const Tensor *tensor, int64_t index) {
+    return element_load(tensor->dtype, tensor->data, index);
+}
