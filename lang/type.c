@@ -121,3 +121,11 @@ const Type *type_of_field(const Type *instance, const Constructor *constructor, 
     return type_substitute(constructor->fields.items[field], constructor->owner->parameters,
                            instance->parts);
 }
+
+unsigned type_part_variance(const Type *type, size_t part) {
+    if (type->kind == TYPE_DATA)
+        return type->data.declaration->variances[part];
+    if (type->kind == TYPE_FUNCTION && part < function_type_arity(type))
+        return VARIANCE_IN;
+    return type->kind == TYPE_REF ? VARIANCE_BOTH : VARIANCE_OUT;
+}

@@ -62,6 +62,9 @@ typedef struct Constructor {
     const struct DataType *owner;
 } Constructor;
 
+// How a type uses one of its parts: it gives such values out, takes them in, or both.
+enum { VARIANCE_OUT = 1, VARIANCE_IN = 2, VARIANCE_BOTH = 3 };
+
 typedef struct DataType {
     const char *name;
     Location location;
@@ -69,6 +72,9 @@ typedef struct DataType {
     VECTOR(Constructor *) constructors; // none for `extern type`
     bool is_extern;
     bool is_list; // the prelude's List, whose values are VALUE_LIST: Cons(head, tail), then Nil
+    // Once checked:
+    unsigned *variances; // one for each parameter
+    bool holds_functions;
 } DataType;
 
 static inline const Type *function_type_result(const Type *function) {
@@ -95,3 +101,6 @@ const Type *type_substitute(const Type *type, TypeParameters parameters, Types a
 
 // The type of a constructor's field in the checked data type `instance`.
 const Type *type_of_field(const Type *instance, const Constructor *constructor, size_t field);
+
+// The variance of a checked type's part.
+unsigned type_part_variance(const Type *type, size_t part);
