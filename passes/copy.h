@@ -1,0 +1,29 @@
+// Copying checked trees, with substitution.
+#pragma once
+
+#include "base/map.h"
+#include "lang/ir.h"
+
+// What a copy changes. All zeros changes nothing, except that what is bound gets new variables.
+typedef struct Copier {
+    Map atoms;      // from a Variable or a Definition to the atom that takes its place
+    Map generics;   // from a TypeParameter to its type; a dimension in here becomes `?`
+    Location blame; // if it is the user's, it replaces other locations outside nested functions
+    Map types;      // the types that have been rewritten, since they share parts
+} Copier;
+
+Expr *copy_expr(Copier *copier, const Expr *expr);
+const Type *copy_type(Copier *copier, const Type *type);
+
+// A new variable like `variable`, which takes its place from here on.
+Variable *copy_variable(Copier *copier, const Variable *variable);
+Pattern *copy_pattern(Copier *copier, const Pattern *pattern);
+
+// Makes the copier replace the generics of `function` as the call `call` of it does.
+void copier_instantiate(Copier *copier, const Function *function, const Expr *call);
+
+// The Variable or Definition that an expression names, or NULL.
+const void *referent(const Expr *expr);
+
+// A copy of `atom` that takes the place of the atom `use`.
+Expr *atom_at(const Expr *atom, const Expr *use);
