@@ -3,8 +3,34 @@
 
 #include "base/source.h"
 
+#include <stdio.h>
+
 // Reads a program; "-" is standard input.
 const Source *source_read(const char *path);
 
 // The file appears whole or not at all.
 void file_write(const char *path, const void *bytes, size_t length);
+
+// An open file, and the name that messages give it.
+typedef struct File {
+    FILE *stream;
+    const char *path;
+} File;
+
+// Opens a file for `read`, and closes it even if that fails.
+void file_read_with(const char *path, void (*read)(File file, void *context), void *context);
+
+// Of a regular file; any other kind is refused.
+uint64_t file_size(File file);
+
+// Fills `bytes` from the file's position on, or fails.
+void file_get(File file, void *bytes, size_t length);
+
+// Has `write` fill a temporary file beside `path`, and moves that into place only if all went well.
+// A symbolic link is followed, and a file that is replaced keeps its permissions.
+void file_write_with(const char *path, void (*write)(File file, void *context), void *context);
+void file_put(File file, const void *bytes, size_t length);
+
+// These give the reason in errno.
+_Noreturn void fail_to_read(const char *path);
+_Noreturn void fail_to_write(const char *path);

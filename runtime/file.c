@@ -1,0 +1,162 @@
+// Reading files, and replacing them atomically.
+#include "runtime/file.h"
+
+#include "base/error.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+_Noreturn static void fail_with_errno(const char *action, const char *path) {
+    const char *reason = strerror(errno);
+    fail(NOWHERE, "cannot %s %s: %c%s", action, path, tolower((unsigned char)*reason), reason + 1);
+}
+
+void fail_to_read(const char *path) { fail_with_errno("read", path); }
+void fail_to_write(const char *path) { fail_with_errno("write", path); }
+
+typedef struct Job {
+    File file;
+    void (*work)(File file, void *context);
+    void *context;
+} Job;
+
+static void run_job(void *context) {
+    Job *job = context;
+    job->work(job->file, job->context);
+}
+
+void file_read_with(const char *path, void (*read)(File file, void *context), void *context) {
+    Job job = {{fopen(path, "rbe"), path}, read, context};
+    if (!job.file.stream)
+        fail_to_read(path);
+    Error *error = protect(run_job, &job);
+    fclose(job.file.stream);
+    if (error)
+        raise_error(error);
+}
+
+static void require_regular(const char *action, const char *path, const struct stat *status) {
+    if (!S_ISREG(status->st_mode))
+        fail(NOWHERE, "cannot %s %s: it is %s", action, path,
+             S_ISDIR(status->st_mode) ? "a directory" : "not a regular file");
+}
+
+uint64_t file_size(File file) {
+    struct stat status;
+    if (fstat(fileno(file.stream), &status) != 0)
+        fail_to_read(file.path);
+    require_regular("read", file.path, &status);
+    return (uint64_t)status.st_size;
+}
+
+void file_get(File file, void *bytes, size_t length) {
+    if (fread(bytes, 1, length, file.stream) == length)
+        return;
+    if (ferror(file.stream))
+        fail_to_read(file.path);
+    fail(NOWHERE, "cannot read %s: it ends too early", file.path);
+}
+
+// No program holds a zero byte. Stopping behind the first lets the lexer point at it, without
+// reading all of a binary file or an endless device.
+static void read_text(File file, void *context) {
+    Text *text = context;
+    char chunk[1 << 14];
+    size_t length;
+    do {
+        length = fread(chunk, 1, sizeof chunk, file.stream);
+        if (ferror(file.stream))
+            fail_to_read(file.path);
+        if (text->length + length >= SOURCE_BYTE_LIMIT)
+            fail(NOWHERE, "cannot read %s: a program must be smaller than %zu GiB", file.path,
+                 SOURCE_BYTE_LIMIT >> 30);
+        text_add_bytes(text, chunk, length);
+    } while (length == sizeof chunk && !memchr(chunk, 0, length));
+}
+
+const Source *source_read(const char *path) {
+    Text text = {0};
+    bool is_standard_input = string_equal(path, "-");
+    const char *name = is_standard_input ? "<stdin>" : path;
+    if (is_standard_input)
+        read_text((File){stdin, name}, &text);
+    else
+        file_read_with(path, read_text, &text);
+    return source_new(name, text_string(&text), text.length);
+}
+
+void file_put(File file, const void *bytes, size_t length) {
+    if (length && fwrite(bytes, 1, length, file.stream) != length)
+        fail_to_write(file.path);
+}
+
+typedef struct Replacement {
+    Job job;
+    const char *target;    // the path, with links followed
+    const char *temporary; // NULL until that file exists
+} Replacement;
+
+static void create_temporary(Replacement *replacement) {
+    File *file = &replacement->job.file;
+    const char *target = replacement->target, *slash = strrchr(target, '/');
+    int folder_length = slash ? (int)(slash + 1 - target) : 0;
+    for (int attempt = 0; !file->stream; attempt++) {
+        const char *name =
+            string_format("%.*s.baton-%d-%d.tmp", folder_length, target, (int)getpid(), attempt);
+        file->stream = fopen(name, "wbxe");
+        if (file->stream)
+            replacement->temporary = name;
+        else if (errno != EEXIST)
+            fail_to_write(file->path);
+    }
+}
+
+static void replace(void *context) {
+    Replacement *replacement = context;
+    File *file = &replacement->job.file;
+    struct stat old;
+    bool exists = stat(replacement->target, &old) == 0;
+    if (exists)
+        require_regular("write", file->path, &old);
+    create_temporary(replacement);
+    // Some file systems have no permissions to set, which is no reason to fail.
+    if (exists)
+        (void)fchmod(fileno(file->stream), old.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
+    run_job(&replacement->job);
+    FILE *stream = file->stream;
+    file->stream = NULL;
+    if (fclose(stream) != 0 || rename(replacement->temporary, replacement->target) != 0)
+        fail_to_write(file->path);
+}
+
+void file_write_with(const char *path, void (*write)(File file, void *context), void *context) {
+    char resolved[PATH_MAX];
+    Replacement replacement = {.job = {{NULL, path}, write, context},
+                               .target = realpath(path, resolved) ? resolved : path};
+    Error *error = protect(replace, &replacement);
+    if (!error)
+        return;
+    if (replacement.job.file.stream)
+        fclose(replacement.job.file.stream);
+    if (replacement.temporary)
+        unlink(replacement.temporary);
+    raise_error(error);
+}
+
+typedef struct Bytes {
+    const void *start;
+    size_t length;
+} Bytes;
+
+static void put_bytes(File file, void *context) {
+    const Bytes *bytes = context;
+    file_put(file, bytes->start, bytes->length);
+}
+
+void file_write(const char *path, const void *bytes, size_t length) {
+    file_write_with(path, put_bytes, &(Bytes){bytes, length});
+}

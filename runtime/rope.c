@@ -1,0 +1,167 @@
+// A persistent AVL tree of values; runtime/rope.h.
+#include "runtime/rope.h"
+
+#include <stdatomic.h>
+
+typedef struct Leaf {
+    Rope rope;
+    Value items[];
+} Leaf;
+
+typedef struct Branch {
+    Rope rope;
+    const Rope *left, *right;
+} Branch;
+
+static const Value *items_of(const Rope *leaf) { return ((const Leaf *)leaf)->items; }
+static const Rope *left_of(const Rope *branch) { return ((const Branch *)branch)->left; }
+static const Rope *right_of(const Rope *branch) { return ((const Branch *)branch)->right; }
+
+// A leaf of `length` items, of which the first `count` are set.
+static Leaf *leaf_new(int64_t length, const Value *items, int64_t count) {
+    Leaf *leaf = allocate(sizeof(Leaf) + (size_t)length * sizeof(Value));
+    leaf->rope.length = (int32_t)length;
+    for (int64_t i = 0; i < count; i++)
+        leaf->items[i] = items[i];
+    return leaf;
+}
+
+static const Rope *branch_new(const Rope *left, const Rope *right) {
+    Branch *branch = NEW(Branch);
+    branch->rope.length = left->length + right->length;
+    branch->rope.height = 1 + (left->height > right->height ? left->height : right->height);
+    branch->left = left;
+    branch->right = right;
+    return &branch->rope;
+}
+
+// A branch over two ropes whose heights differ by two at most.
+static const Rope *balance(const Rope *left, const Rope *right) {
+    if (left->height > right->height + 1) {
+        const Rope *outer = left_of(left), *inner = right_of(left);
+        if (outer->height >= inner->height)
+            return branch_new(outer, branch_new(inner, right));
+        return branch_new(branch_new(outer, left_of(inner)), branch_new(right_of(inner), right));
+    }
+    if (right->height > left->height + 1) {
+        const Rope *inner = left_of(right), *outer = right_of(right);
+        if (outer->height >= inner->height)
+            return branch_new(branch_new(left, inner), outer);
+        return branch_new(branch_new(left, left_of(inner)), branch_new(right_of(inner), outer));
+    }
+    return branch_new(left, right);
+}
+
+// A leaf sinks all the way to its neighbour, so that items added one by one fill leaves up.
+static bool sinks_into(const Rope *small, const Rope *large) {
+    return large->height > small->height + (small->height > 0);
+}
+
+const Rope *rope_join(const Rope *front, const Rope *back) {
+    if (!front || !back)
+        return front ? front : back;
+    if (sinks_into(back, front))
+        return balance(left_of(front), rope_join(right_of(front), back));
+    if (sinks_into(front, back))
+        return balance(rope_join(front, left_of(back)), right_of(back));
+    if (front->height > 0 || front->length + back->length > LEAF_WIDTH)
+        return branch_new(front, back);
+    Leaf *merged = leaf_new(front->length + back->length, items_of(front), front->length);
+    memcpy(merged->items + front->length, items_of(back), (size_t)back->length * sizeof(Value));
+    return &merged->rope;
+}
+
+Run rope_run(const Rope *rope, int64_t index) {
+    while (rope->height > 0) {
+        const Rope *left = left_of(rope);
+        if (index < left->length) {
+            rope = left;
+        } else {
+            index -= left->length;
+            rope = right_of(rope);
+        }
+    }
+    return (Run){items_of(rope) + index, rope->length - (int32_t)index};
+}
+
+const Rope *rope_set(const Rope *rope, int64_t index, Value item) {
+    if (rope->height == 0) {
+        Leaf *leaf = leaf_new(rope->length, items_of(rope), rope->length);
+        leaf->items[index] = item;
+        return &leaf->rope;
+    }
+    const Rope *left = left_of(rope), *right = right_of(rope);
+    if (index < left->length)
+        return branch_new(rope_set(left, index, item), right);
+    return branch_new(left, rope_set(right, index - left->length, item));
+}
+
+const Rope *rope_drop(const Rope *rope, int64_t count) {
+    if (count == 0)
+        return rope;
+    if (rope->height == 0)
+        return rope_from_array(items_of(rope) + count, rope->length - count);
+    const Rope *left = left_of(rope);
+    if (count >= left->length)
+        return rope_drop(right_of(rope), count - left->length);
+    return rope_join(rope_drop(left, count), right_of(rope));
+}
+
+// Both halves are the same rope.
+const Rope *rope_repeat(Value item, int64_t count) {
+    if (count <= LEAF_WIDTH) {
+        Value items[LEAF_WIDTH];
+        for (int i = 0; i < LEAF_WIDTH; i++)
+            items[i] = item;
+        return rope_from_array(items, count);
+    }
+    const Rope *half = rope_repeat(item, count / 2);
+    return rope_join(branch_new(half, half), rope_from_array(&item, count % 2));
+}
+
+const Rope *rope_from_array(const Value *items, int64_t count) {
+    if (count <= 0)
+        return NULL;
+    if (count <= LEAF_WIDTH)
+        return &leaf_new(count, items, count)->rope;
+    int64_t leaves = (count + LEAF_WIDTH - 1) / LEAF_WIDTH, split = leaves / 2 * LEAF_WIDTH;
+    return rope_join(rope_from_array(items, split), rope_from_array(items + split, count - split));
+}
+
+static int64_t at_least_zero(int64_t number) { return number > 0 ? number : 0; }
+
+void rope_copy(const Rope *rope, int64_t skipped, Value *out) {
+    if (skipped >= rope_length(rope))
+        return;
+    if (rope->height == 0) {
+        memcpy(out, items_of(rope) + skipped, (size_t)(rope->length - skipped) * sizeof(Value));
+        return;
+    }
+    int64_t from_left = left_of(rope)->length - skipped;
+    rope_copy(left_of(rope), skipped, out);
+    rope_copy(right_of(rope), at_least_zero(-from_left), out + at_least_zero(from_left));
+}
+
+bool mark_is_settled(const _Atomic(const void *) *mark, const ListVisitor *visitor) {
+    const void *old = atomic_load_explicit((_Atomic(const void *) *)mark, memory_order_acquire);
+    return old && visitor->is_settled(old, visitor->mark);
+}
+
+void mark_set(const _Atomic(const void *) *mark, const ListVisitor *visitor) {
+    atomic_store_explicit((_Atomic(const void *) *)mark, visitor->mark, memory_order_release);
+}
+
+void rope_visit_unmarked(const Rope *rope, int64_t skipped, const ListVisitor *visitor) {
+    if (skipped >= rope_length(rope) || mark_is_settled(&rope->mark, visitor))
+        return;
+    if (rope->height == 0) {
+        for (int64_t i = skipped; i < rope->length; i++)
+            visitor->visit(items_of(rope)[i], visitor->context);
+    } else {
+        const Rope *left = left_of(rope);
+        rope_visit_unmarked(left, skipped, visitor);
+        rope_visit_unmarked(right_of(rope), at_least_zero(skipped - left->length), visitor);
+    }
+    if (skipped == 0)
+        mark_set(&rope->mark, visitor);
+}
