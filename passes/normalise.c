@@ -35,7 +35,7 @@ Expr *bind_value(Bindings *bindings, Expr *value) {
     return expr_variable(variable, value->location);
 }
 
-Expr *field_of(const Expr *tuple, size_t index) {
+Expr *field_step(const Expr *tuple, size_t index) {
     Expr *operand = duplicate(tuple, sizeof *tuple);
     Expr *field =
         expr_with(EXPR_FIELD, tuple->location, tuple->type->parts.items[index], 1, &operand);
@@ -63,7 +63,7 @@ static Expr *spell_out_tuple(Normaliser *self, Expr *atom, Bindings *out) {
         return atom;
     Expr *tuple = expr_new(EXPR_TUPLE, atom->location, atom->type);
     EACH(i, atom->type->parts)
-        PUSH(tuple->operands, bind_value(out, field_of(atom, i)));
+        PUSH(tuple->operands, bind_value(out, field_step(atom, i)));
     return name_step(self, tuple, out);
 }
 

@@ -27,4 +27,4 @@ static inline Bindings body_bindings(const Expr *body) {
 Expr *bind_value(Bindings *bindings, Expr *value);
 
 // The step `tuple.index`, of an atom that it leaves alone.
-Expr *field_of(const Expr *tuple, size_t index);
+Expr *field_step(const Expr *tuple, size_t index);
