@@ -14,6 +14,10 @@ typedef struct ArrayPool ArrayPool;
 ArrayPool *array_pool_new(void);
 void array_pool_add(ArrayPool *pool, NamedArrays arrays, const char *file);
 
+// Says which names are parameters, so that `%a` does not take the arrays of `%a/b` for strays of
+// its own. Call it after the last `array_pool_add`.
+void array_pool_reserve(ArrayPool *pool, Variables parameters);
+
 // Builds the argument of a checked parameter from the arrays under its name, checking element types
 // and shapes. Returns false if there are none.
 bool array_pool_take(ArrayPool *pool, const Variable *parameter, Value *value);
