@@ -7,6 +7,8 @@
 
 #include "lang/ir.h"
 
+#define RELAY_VERSION "0.0.5"
+
 // How deeply expressions, patterns and types may nest.
 enum { NESTING_LIMIT = 2000 };
 

@@ -9,7 +9,12 @@
 void print_module(Text *out, const Module *module);
 
 void print_type(Text *out, const Type *type);
+
+// The same, with `...` for what lies past 64 KiB.
 const char *type_string(const Type *type);
+
+// "[A, n]", or nothing.
+void print_type_parameters(Text *out, TypeParameters parameters);
 
 // A variable's or global's name behind its sigil, quoted if it would not read back plain.
 const char *name_string(char sigil, const char *name);

@@ -1,0 +1,151 @@
+// What the parser's own files share: its state, its steps over tokens, and the grammar rules that
+// are used across files. Other modules include lang/parser.h.
+//
+// In the rules above the functions, `[x]` is optional, `{x}` repeats, and `x,*` is a list with
+// commas between its items and perhaps one at its end.
+#pragma once
+
+#include "base/map.h"
+#include "lang/lexer.h"
+#include "lang/metadata.h"
+#include "lang/parser.h"
+#include "lang/placement.h"
+
+// The variables and graph nodes that have names; lang/parse_variable.c.
+typedef struct Names {
+    VECTOR(struct Symbol *) stack; // what is in scope, innermost last
+    Map visible;                   // name -> the innermost Symbol on that stack
+    Map free;                      // name -> Symbol of a `free_var`
+    Map latest;                    // name -> the Identity last bound to it, in scope or not
+    VECTOR(struct Symbol *) open_nodes;
+    VECTOR(struct Mention) mentions;
+    struct Copying *copying; // set while a node's text is being read again
+    size_t copied_bytes;
+} Names;
+
+// The type parameters in scope; lang/parse_type.c.
+typedef struct TypeNames {
+    Map visible;       // name -> TypeParameter
+    Map hidden;        // TypeParameter -> the one of the same name that it hides
+    Map used_as_types; // TypeParameter -> itself
+} TypeNames;
+
+typedef struct Parser {
+    const Source *source;
+    Token token;       // the next one to take
+    Location previous; // of the last one taken
+    int depth;         // of nesting, at the token
+    int deepest;       // the depth that the tree of the current expression reaches
+    size_t definition_number;
+    Variables *free_variables; // NULL outside a bare expression
+    Map constructors;          // name -> Constructor, of the types read so far
+    ConstantUses constant_uses;
+    Names names;
+    TypeNames type_names;
+    Placement placement;
+} Parser;
+
+// lang/parse_token.c
+
+static inline bool token_is(const Token *token, const char *symbol) {
+    return token->kind == TOKEN_SYMBOL && *token->text == *symbol &&
+           string_equal(token->text, symbol);
+}
+
+static inline bool parser_at(const Parser *parser, const char *symbol) {
+    return token_is(&parser->token, symbol);
+}
+
+Token token_after(Token token);
+Token parser_take(Parser *parser);
+bool parser_accept(Parser *parser, const char *symbol);
+void parser_expect(Parser *parser, const char *symbol);
+Token parser_expect_kind(Parser *parser, TokenKind kind, const char *description);
+_Noreturn void parser_fail_expected(const Parser *parser, const char *description);
+
+// Whether the next two tokens are one of `kind` and `=`.
+bool parser_at_assignment(const Parser *parser, TokenKind kind);
+
+// Steps through a list that has `count` items so far: takes the comma and returns true before each
+// item, and takes `closer` and returns false at the end.
+bool parser_next_item(Parser *parser, size_t count, const char *closer);
+
+// From `start` to the end of the last token taken.
+Location parser_span(const Parser *parser, Location start);
+
+// Every rule that can contain itself runs between these two.
+void parser_enter(Parser *parser);
+void parser_leave(Parser *parser);
+
+// Puts one more level on top of the current expression, as each link of `a + b + c` does.
+void parser_deepen(Parser *parser);
+
+// Adds `name` to `seen`, and fails if it was there. `what` is such as "parameter %".
+void require_unique(Map *seen, const char *what, const char *name, Location location);
+
+// lang/parse_variable.c
+
+// The variable is not in scope until it is declared.
+Variable *parse_binder(Parser *parser);
+void declare_variable(Parser *parser, Variable *variable);
+
+// Takes out of scope what was declared since `names.stack.count` was `height`.
+void forget_variables(Parser *parser, size_t height);
+bool variable_is_used(const Variable *variable);
+Expr *parse_variable(Parser *parser);
+void parse_free_variable(Parser *parser);
+void parse_graph_node(Parser *parser);
+
+// lang/parse_type.c
+
+const Type *parse_annotation(Parser *parser);
+Types parse_types_until(Parser *parser, const char *closer);
+bool is_built_in_type(const char *name);
+
+// The parameters are in scope until they are forgotten.
+TypeParameters parse_type_parameters(Parser *parser);
+void forget_type_parameters(Parser *parser, TypeParameters parameters);
+
+// lang/parse_attribute.c
+
+typedef struct MetaReference {
+    Location location;
+    const char *table;
+    size_t index;
+} MetaReference;
+
+MetaReference parse_meta_reference(Parser *parser);
+int64_t parse_natural(Parser *parser, const char *description);
+Attribute parse_attribute(Parser *parser);
+void skip_attribute(Parser *parser);
+
+// lang/parse_pattern.c
+
+// Declares nothing; `declare_pattern` does.
+Pattern *parse_pattern(Parser *parser);
+void declare_pattern(Parser *parser, const Pattern *pattern);
+
+// lang/parse_block.c
+
+// Each of these is a scope of its own.
+Expr *parse_sequence(Parser *parser, ScopeKind kind);
+Expr *parse_braces(Parser *parser);
+Expr *parse_let_expression(Parser *parser);
+
+// What follows `fn` or `def @name`.
+Expr *parse_function(Parser *parser, Location location);
+Expr *parse_if(Parser *parser);
+Expr *parse_match(Parser *parser);
+
+// lang/parse_constant.c
+
+bool parser_at_literal(const Parser *parser);
+Expr *parse_literal(Parser *parser);
+Expr *parse_meta_constant(Parser *parser);
+
+// The constant whose rows are `items`, or NULL unless they are all literals.
+Expr *tensor_literal(Exprs items, Location location);
+
+// lang/parse_expression.c
+
+Expr *parse_expression(Parser *parser);
