@@ -1,0 +1,403 @@
+// The dispatch loop, with one handler for each opcode, and the calls and returns behind it.
+#include "lang/pattern.h"
+#include "ops/operator.h"
+#include "runtime/list.h"
+#include "typecheck/guard.h"
+#include "vm/stack.h"
+
+// One run. A fault finds `frame` and `pc` at the instruction that raised it.
+typedef struct Machine {
+    const Executable *executable;
+    Stop *stop;
+    Segment *segment; // that holds `frame`
+    Frame *frame;
+    const Word *pc;
+    size_t depth;
+    const Value *arguments;
+    Value result;
+} Machine;
+
+// The parts of handlers, whose operands would otherwise pass through memory.
+#define INLINE static inline __attribute__((always_inline))
+
+// What operands refer to: the registers, then the constants less the one that marks them.
+typedef const char *Bases[2];
+
+INLINE const Value *operand_value(const Bases bases, Operand operand) {
+    return (const Value *)(bases[operand_is_constant(operand)] + operand);
+}
+
+INLINE Value *register_at(Frame *frame, Operand operand) {
+    return (Value *)((char *)frame->registers + operand);
+}
+
+// Values are written in two halves, and a processor stalls on reading those back in one piece. The
+// empty assembly keeps the compiler from doing so.
+INLINE void copy_value(Value *to, const Value *from) {
+    uint64_t tag;
+    memcpy(&tag, from, sizeof tag);
+    __asm__("" : "+r"(tag));
+    to->scalar = from->scalar;
+    memcpy(to, &tag, sizeof tag);
+}
+
+// Copies the values of a list of operands, and returns the end of the copies.
+INLINE Value *gather(Value *to, const Bases bases, const Word *list) {
+    for (const Word *next = list + 1, *end = next + *list; next < end; next++)
+        copy_value(to++, operand_value(bases, *next));
+    return to;
+}
+
+INLINE void scatter(Frame *frame, const Word *list, const Value *from) {
+    for (const Word *next = list + 1, *end = next + *list; next < end; next++)
+        copy_value(register_at(frame, *next), from++);
+}
+
+// Calls and returns.
+
+// Returns the frame for a call of `routine`, which is at `place` if there is room.
+INLINE Frame *find_room(Machine *machine, void *place, const Routine *routine) {
+    if (__builtin_expect(segment_has_room(machine->segment, place, routine), true))
+        return place;
+    machine->segment = segment_after(machine->segment, routine);
+    return (Frame *)machine->segment->room;
+}
+
+// Completes a frame whose arguments are in place for a call of `closure`.
+INLINE void pass_closure(Frame *frame, const Closure *closure) {
+    const Routine *routine = closure->code;
+    if (closure->guards) {
+        frame->on_result = guard_call(closure->guards, frame->registers, frame->on_result);
+        // The checks are on this use of the function, and not on its calls of itself.
+        if (routine->takes_closure)
+            closure = closure_new(routine, closure->count, closure->captured);
+    }
+    if (routine->takes_closure)
+        frame->registers[routine->arity] = value_closure(closure);
+}
+
+// Makes the frame for the OP_CALL or OP_CALL_CLOSURE at `pc`.
+INLINE Frame *push_frame(Machine *machine, Frame *caller, const Word *pc, const Bases bases,
+                         const Routine *routine) {
+    stop_poll(machine->stop);
+    if (++machine->depth > CALL_DEPTH_LIMIT)
+        fail_call_depth();
+    Frame *frame = find_room(machine, frame_end(caller), routine);
+    frame->caller = caller;
+    frame->routine = routine;
+    frame->on_result = NULL;
+    frame->call = pc - machine->executable->code.items;
+    frame->site = pc[3] == SITE_INHERITED ? caller->site : pc[3];
+    gather(frame->registers, bases, pc + 5);
+    for (Word dead = pc[4]; dead; dead &= dead - 1)
+        caller->registers[__builtin_ctz(dead)].ref = NULL;
+    return machine->frame = frame;
+}
+
+// Gives the frame over to the OP_TAIL_CALL or OP_TAIL_CALL_CLOSURE at `pc`.
+INLINE Frame *replace_frame(Machine *machine, Frame *old, const Word *pc, const Bases bases,
+                            const Routine *routine) {
+    stop_poll(machine->stop);
+    Value *arguments = frame_end(old), *end = gather(arguments, bases, pc + 3);
+    Frame *frame = find_room(machine, old, routine);
+    if (frame != old)
+        *frame = *old;
+    for (Word i = 0; i < pc[3]; i++)
+        copy_value(&frame->registers[i], &arguments[i]);
+    forget_values(frame == old ? old->registers + pc[3] : old->registers, end);
+    frame->routine = routine;
+    if (pc[2] != SITE_INHERITED)
+        frame->site = pc[2];
+    return machine->frame = frame;
+}
+
+// Returns the caller's frame, or NULL at the end of the run.
+INLINE Frame *pop_frame(Machine *machine, Frame *frame) {
+    forget_values(frame->registers, frame_end(frame));
+    Frame *caller = frame->caller;
+    while (!segment_holds(machine->segment, caller) && machine->segment->previous) {
+        machine->segment->next = NULL;
+        machine->segment = machine->segment->previous;
+    }
+    machine->depth--;
+    return machine->frame = caller;
+}
+
+// Operators.
+
+static Value apply(const Operation *operation, Frame *frame, const Bases bases, const Word *list) {
+    Value *arguments = frame_end(frame), *end = gather(arguments, bases, list);
+    Value result = operator_apply(operation->row, operation->settings, arguments, *list);
+    forget_values(arguments, end);
+    return result;
+}
+
+// For the cases that an instruction on scalars leaves out, among them every fault.
+static Value apply_to_pair(const Operation *operation, const Value *a, const Value *b) {
+    return operator_apply(operation->row, operation->settings, (Value[]){*a, *b}, 2);
+}
+
+static Value apply_to_scalars(const Operation *operation, DType dtype, const Value *a,
+                              const Value *b) {
+    ScalarOp op = operation->row->scalar;
+    if (scalar_may_fail(op, dtype) && b->scalar.integer == 0)
+        return apply_to_pair(operation, a, b);
+    return value_scalar(scalar_traits(op)->gives_bool ? DTYPE_BOOL : dtype,
+                        scalar_apply(op, dtype, a->scalar, b->scalar));
+}
+
+static bool try_fused(FusedSite *site, Frame *frame, const Bases bases, const Word *destinations) {
+    const Word *sources = destinations + 1 + *destinations;
+    Value *arguments = frame_end(frame), *results = gather(arguments, bases, sources);
+    bool has_run = fused_run(site, arguments, results);
+    if (has_run)
+        scatter(frame, destinations, results);
+    forget_values(arguments, results + *destinations);
+    return has_run;
+}
+
+INLINE void store_scalar(Value *to, DType dtype, int64_t bits) {
+    uint64_t tag = (uint64_t)dtype << 32 | VALUE_SCALAR;
+    _Static_assert(offsetof(Value, dtype) == 4, "the element type is the upper half of the tag");
+    memcpy(to, &tag, sizeof tag);
+    to->scalar.integer = bits;
+}
+
+INLINE uint32_t float32_bits(float real) {
+    uint32_t bits;
+    memcpy(&bits, &real, sizeof bits);
+    return bits;
+}
+
+// Operand n of the instruction at hand.
+#define VALUE(n) operand_value(bases, pc[n])
+#define INTEGER(n) (VALUE(n)->scalar.integer)
+#define WRAPPING(n) ((uint64_t)INTEGER(n))
+#define FLOAT32(n) (VALUE(n)->scalar.float32)
+#define OPERATION(n) (&executable->operations.items[pc[n]])
+#define RESULT register_at(frame, pc[1])
+
+// Each handler ends in a jump of its own, which the processor predicts better than a shared one.
+#define GO_TO(place)                                                                               \
+    do {                                                                                           \
+        machine->pc = pc = (place);                                                                \
+        goto *handlers[*pc];                                                                       \
+    } while (0)
+#define JUMP(offset) GO_TO(code + (offset))
+#define NEXT(name) GO_TO(pc + LENGTH_##name)
+#define NEXT_AFTER_LIST(name) GO_TO(pc + LENGTH_##name + pc[LENGTH_##name - 1])
+#define ENTER(place)                                                                               \
+    do {                                                                                           \
+        bases[0] = (const char *)frame->registers;                                                 \
+        GO_TO(place);                                                                              \
+    } while (0)
+
+#define SCALAR_HANDLER(name, dtype, bits)                                                          \
+    op_##name : store_scalar(RESULT, dtype, bits);                                                 \
+    NEXT(name)
+
+#define ARITHMETIC_HANDLERS(name, sign)                                                            \
+    SCALAR_HANDLER(name##_INT32, DTYPE_INT32, (int32_t)(WRAPPING(2) sign WRAPPING(3)));            \
+    SCALAR_HANDLER(name##_INT64, DTYPE_INT64, WRAPPING(2) sign WRAPPING(3));                       \
+    SCALAR_HANDLER(name##_FLOAT32, DTYPE_FLOAT32, float32_bits(FLOAT32(2) sign FLOAT32(3)))
+
+#define DIVISION_HANDLER(name, sign)                                                               \
+    op_##name : if (INTEGER(3) > 0) {                                                              \
+        store_scalar(RESULT, VALUE(2)->dtype, INTEGER(2) sign INTEGER(3));                         \
+        NEXT(name);                                                                                \
+    }                                                                                              \
+    *RESULT = apply_to_pair(OPERATION(4), VALUE(2), VALUE(3));                                     \
+    NEXT(name)
+
+#define COMPARISON_HANDLERS(name, TYPE, sign)                                                      \
+    SCALAR_HANDLER(name##_##TYPE, DTYPE_BOOL, TYPE(2) sign TYPE(3));                               \
+    op_JUMP_UNLESS_##name##_##TYPE : if (TYPE(1) sign TYPE(2)) NEXT(JUMP_UNLESS_##name##_##TYPE);  \
+    JUMP(pc[3])
+
+static Frame *first_frame(Machine *machine) {
+    const Routine *entry = &machine->executable->routines.items[0];
+    if (!machine->segment)
+        machine->segment = segment_after(NULL, entry);
+    Frame *frame = (Frame *)machine->segment->room;
+    *frame = (Frame){.routine = entry};
+    for (Word i = 0; i < entry->arity; i++)
+        frame->registers[i] = machine->arguments[i];
+    return machine->frame = frame;
+}
+
+static void execute(void *context) {
+#define HANDLER_ADDRESS(name, format, help) &&op_##name,
+    static const void *const handlers[] = {OPCODES(HANDLER_ADDRESS)};
+    Machine *machine = context;
+    const Executable *executable = machine->executable;
+    const Word *code = executable->code.items, *pc;
+    Frame *frame = first_frame(machine);
+    Bases bases = {NULL,
+                   executable->constants.count ? (char *)executable->constants.items - 1 : ""};
+    ENTER(code + frame->routine->start);
+
+op_MOVE:
+    copy_value(RESULT, VALUE(2));
+    NEXT(MOVE);
+op_TUPLE : {
+    Tuple *tuple = tuple_new(pc[2], NULL);
+    gather(tuple->fields, bases, pc + 2);
+    *RESULT = value_tuple(tuple);
+    NEXT_AFTER_LIST(TUPLE);
+}
+op_TUPLE_FIELD:
+    copy_value(RESULT, &VALUE(2)->tuple->fields[pc[3]]);
+    NEXT(TUPLE_FIELD);
+op_DATA : {
+    Data *data = data_new(executable->constructors.items[pc[2]], NULL);
+    gather(data->fields, bases, pc + 3);
+    *RESULT = value_data(data);
+    NEXT_AFTER_LIST(DATA);
+}
+op_DATA_FIELD:
+    copy_value(RESULT, &VALUE(2)->data->fields[pc[3]]);
+    NEXT(DATA_FIELD);
+op_CONS:
+    *RESULT = value_list(list_cons(*VALUE(2), VALUE(3)->list));
+    NEXT(CONS);
+op_HEAD:
+    *RESULT = list_head(VALUE(2)->list);
+    NEXT(HEAD);
+op_TAIL:
+    *RESULT = value_list(list_tail(VALUE(2)->list));
+    NEXT(TAIL);
+op_REF_NEW:
+    *RESULT = value_new_ref(*VALUE(2));
+    NEXT(REF_NEW);
+op_REF_READ:
+    copy_value(RESULT, VALUE(2)->ref);
+    NEXT(REF_READ);
+op_REF_WRITE:
+    copy_value(VALUE(1)->ref, VALUE(2));
+    NEXT(REF_WRITE);
+op_CLOSURE : {
+    Closure *closure = closure_new(&executable->routines.items[pc[2]], pc[3], NULL);
+    gather(closure->captured, bases, pc + 3);
+    *RESULT = value_closure(closure);
+    NEXT_AFTER_LIST(CLOSURE);
+}
+op_CAPTURED:
+    scatter(frame, pc + 1, VALUE(2 + pc[1])->closure->captured);
+    GO_TO(pc + LENGTH_CAPTURED + pc[1]);
+
+op_APPLY:
+    *RESULT = apply(OPERATION(2), frame, bases, pc + 3);
+    NEXT_AFTER_LIST(APPLY);
+op_FUSED:
+    if (try_fused(executable->fused_sites.items[pc[1]], frame, bases, pc + 3))
+        JUMP(pc[2]);
+    GO_TO(pc + LENGTH_FUSED + pc[3] + pc[4 + pc[3]]);
+op_CHECK:
+    *RESULT = guard_apply(executable->guards.items[pc[2]], *VALUE(3));
+    NEXT(CHECK);
+op_CHECK_RESULT:
+    frame->on_result = guard_set_add(frame->on_result, executable->guards.items[pc[1]]);
+    NEXT(CHECK_RESULT);
+
+op_CALL:
+    frame = push_frame(machine, frame, pc, bases, &executable->routines.items[pc[2]]);
+    ENTER(code + frame->routine->start);
+op_CALL_CLOSURE : {
+    const Closure *closure = VALUE(2)->closure;
+    frame = push_frame(machine, frame, pc, bases, closure->code);
+    pass_closure(frame, closure);
+    ENTER(code + frame->routine->start);
+}
+op_TAIL_CALL:
+    frame = replace_frame(machine, frame, pc, bases, &executable->routines.items[pc[1]]);
+    ENTER(code + frame->routine->start);
+op_TAIL_CALL_CLOSURE : {
+    const Closure *closure = VALUE(1)->closure;
+    frame = replace_frame(machine, frame, pc, bases, closure->code);
+    pass_closure(frame, closure);
+    ENTER(code + frame->routine->start);
+}
+op_RETURN : {
+    Value result;
+    copy_value(&result, VALUE(1));
+    if (frame->on_result)
+        result = guard_set_apply(frame->on_result, result);
+    pc = code + frame->call;
+    frame = pop_frame(machine, frame);
+    if (!frame) {
+        machine->result = result;
+        return;
+    }
+    copy_value(RESULT, &result);
+    _Static_assert(LENGTH_CALL == LENGTH_CALL_CLOSURE, "both calls are resumed alike");
+    ENTER(pc + LENGTH_CALL + pc[LENGTH_CALL - 1]);
+}
+
+op_JUMP:
+    JUMP(pc[1]);
+op_LOOP:
+    stop_poll(machine->stop);
+    for (Word i = 0, count = pc[3]; i < count; i++)
+        copy_value(register_at(frame, pc[4 + i]), VALUE(5 + count + i));
+    JUMP(pc[2]);
+op_JUMP_UNLESS:
+    if (INTEGER(1))
+        NEXT(JUMP_UNLESS);
+    JUMP(pc[2]);
+op_JUMP_IF_EMPTY:
+    if (VALUE(1)->list)
+        NEXT(JUMP_IF_EMPTY);
+    JUMP(pc[2]);
+op_SWITCH:
+    JUMP(pc[3 + VALUE(1)->data->tag->index]);
+op_NO_MATCH:
+    fail_no_match(*VALUE(1));
+
+op_SCALAR:
+    *RESULT = apply_to_scalars(OPERATION(4), pc[5], VALUE(2), VALUE(3));
+    NEXT(SCALAR);
+op_CAST:
+    store_scalar(RESULT, pc[3], element_convert(VALUE(2)->scalar, VALUE(2)->dtype, pc[3]).integer);
+    NEXT(CAST);
+
+    ARITHMETIC_HANDLERS(ADD, +);
+    ARITHMETIC_HANDLERS(SUBTRACT, -);
+    ARITHMETIC_HANDLERS(MULTIPLY, *);
+    SCALAR_HANDLER(DIVIDE_FLOAT32, DTYPE_FLOAT32, float32_bits(FLOAT32(2) / FLOAT32(3)));
+    DIVISION_HANDLER(DIVIDE_SIGNED, /);
+    DIVISION_HANDLER(MOD_SIGNED, %);
+    COMPARISON_HANDLERS(EQUAL, INTEGER, ==);
+    COMPARISON_HANDLERS(EQUAL, FLOAT32, ==);
+    COMPARISON_HANDLERS(NOT_EQUAL, INTEGER, !=);
+    COMPARISON_HANDLERS(NOT_EQUAL, FLOAT32, !=);
+    COMPARISON_HANDLERS(LESS, INTEGER, <);
+    COMPARISON_HANDLERS(LESS, FLOAT32, <);
+    COMPARISON_HANDLERS(LESS_EQUAL, INTEGER, <=);
+    COMPARISON_HANDLERS(LESS_EQUAL, FLOAT32, <=);
+}
+
+// Moves a fault to a line that the user wrote, if the machine knows one.
+static void blame(const Machine *machine, Error *error) {
+    if (location_is_users(error->location) || !machine->frame)
+        return;
+    const Executable *executable = machine->executable;
+    Location location = instruction_location(executable, machine->pc - executable->code.items);
+    if (!location_is_users(location) && machine->frame->site != SITE_INHERITED)
+        location = executable->call_sites.items[machine->frame->site];
+    if (location.source)
+        error->location = location;
+}
+
+Value vm_run(Executable *executable, const Value *arguments, Stop *stop) {
+    Machine machine = {.executable = executable,
+                       .stop = stop,
+                       .segment = atomic_exchange(&executable->spare_stack, NULL),
+                       .arguments = arguments};
+    Error *error = protect(execute, &machine);
+    if (error) {
+        blame(&machine, error);
+        raise_error(error);
+    }
+    atomic_store_explicit(&executable->spare_stack, machine.segment, memory_order_release);
+    return machine.result;
+}
