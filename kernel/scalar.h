@@ -82,3 +82,6 @@ static inline bool scalar_may_fail(ScalarOp op, DType dtype) {
 
 // An operation with one operand ignores `b`. A zero divisor fails with "integer division by zero".
 Element scalar_apply(ScalarOp op, DType dtype, Element a, Element b);
+
+// The same for float32, without the unions. A truth is 0 or 1.
+float scalar_apply_float32(ScalarOp op, float a, float b);

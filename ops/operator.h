@@ -6,7 +6,7 @@
 #pragma once
 
 #include "kernel/scalar.h"
-#include "lang/ir.h"
+#include "ops/attributes.h"
 
 typedef enum OperandStyle {
     OPERANDS_TENSORS, // each argument is a tensor
@@ -14,6 +14,9 @@ typedef enum OperandStyle {
     OPERANDS_LIST,    // the one argument is a List of tensors; see `Inference.is_open`
     OPERANDS_VALUES,  // any values, as `signature` has them; no shape rule
 } OperandStyle;
+
+// One use of an operator, as its functions see it; ops/family.h.
+typedef struct Call Call;
 
 typedef struct Operator {
     const char *name;
@@ -24,11 +27,30 @@ typedef struct Operator {
     // For an operator that applies one scalar operation to broadcast operands; else SCALAR_NONE.
     ScalarOp scalar;
     bool has_effect; // it must run even if nothing uses its result, and never at compile time
+
+    const AttributeSpec *attributes;
+    size_t attribute_count, settings_size;
+    // Optional: checks and completes the decoded settings. Returns what is wrong, or NULL.
+    const char *(*prepare)(void *settings);
+
+    // The shape rule: rejects the operands, or describes each result with `give`.
+    void (*rule)(Call *call);
+    // The reference kernel: sets every element of one result, which is not empty.
+    void (*compute)(const Call *call, Tensor *result);
+    // Optional, and tried first: the result that `wanted` describes, made on the first operand's
+    // memory, or NULL. Neither of the two is a scalar, and the result is not empty.
+    const Tensor *(*share)(const Call *call, const Tensor *wanted);
+    // OPERANDS_VALUES: takes the place of those three.
+    Value (*evaluate)(const void *settings, const Value *arguments);
 } Operator;
 
 size_t operator_count(void);
 const Operator *operator_at(size_t index);
 const Operator *operator_find(const char *name);
+
+// The help line, then the attributes with their defaults, if it has any, on an indented second
+// line. No newline ends it.
+void operator_describe(Text *out, const Operator *row);
 
 // Checks the attributes as written and decodes them, with defaults. Fails at the faulty attribute,
 // or at `call` for a missing one.

@@ -1,0 +1,185 @@
+#include "ops/family.h"
+
+#include "ops/elements.h"
+
+void reject(const Call *call, const char *format, ...) {
+    Text message = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_format_list(&message, format, arguments);
+    va_end(arguments);
+    fail(NOWHERE, "%s: %s", call->row->name, text_string(&message));
+}
+
+void give(Call *call, DType dtype, Shape shape) { PUSH(call->outcomes, (Outcome){dtype, shape}); }
+
+void rule_same_type(Call *call) { give(call, operand_dtype(call, 0), operand_shape(call, 0)); }
+
+Shape operand_shape(const Call *call, size_t index) {
+    const Tensor *operand = call->operands[index];
+    Shape shape;
+    shape.rank = operand->rank;
+    for (int axis = 0; axis < operand->rank; axis++)
+        shape.sizes[axis] = operand->shape[axis];
+    return shape;
+}
+
+static Shape unknown_sizes(int rank) {
+    Shape shape = {.rank = rank};
+    for (int axis = 0; axis < rank; axis++)
+        shape.sizes[axis] = SIZE_UNKNOWN;
+    return shape;
+}
+
+Shape operand_of_rank(const Call *call, size_t index, int rank, const char *role) {
+    Shape shape = operand_shape(call, index);
+    if (!has_rank(shape))
+        return unknown_sizes(rank);
+    if (shape.rank != rank)
+        reject(call, "%s must have rank %d, but has shape %s", role, rank, shape_text(shape));
+    return shape;
+}
+
+static const char *classes_name(unsigned classes) {
+    return classes == ON_BOOL       ? "bools"
+           : classes == ON_INTEGERS ? "integers"
+           : classes == ON_FLOATS   ? "floats"
+           : classes == ON_NUMBERS  ? "numbers"
+                                    : "bools or integers";
+}
+
+void require_class(const Call *call, size_t index, unsigned classes, const char *role) {
+    DType dtype = operand_dtype(call, index);
+    if (!(classes >> dtype_class(dtype) & 1))
+        reject(call, "%s must hold %s, not %s", role, classes_name(classes), dtype_name(dtype));
+}
+
+void require_same_dtype(const Call *call, size_t first, size_t second) {
+    DType a = operand_dtype(call, first), b = operand_dtype(call, second);
+    if (a != b)
+        reject(call, "the element types %s and %s differ", dtype_name(a), dtype_name(b));
+}
+
+void require_single(const Call *call, size_t index, const char *role) {
+    const Tensor *operand = call->operands[index];
+    for (int axis = 0; axis < operand->rank; axis++)
+        if (sizes_differ(operand->shape[axis], 1))
+            reject(call, "%s must be a scalar, but has shape %s", role,
+                   shape_string(operand->rank, operand->shape));
+}
+
+bool operand_integers(const Call *call, size_t index, const char *role, Shape *numbers) {
+    require_class(call, index, ON_INTEGERS, role);
+    const Tensor *operand = call->operands[index];
+    int64_t length = operand_of_rank(call, index, 1, role).sizes[0];
+    if (length > RANK_LIMIT)
+        reject(call, "%s has %lld entries, past the limit of %d on a rank", role, (long long)length,
+               RANK_LIMIT);
+    *numbers = unknown_sizes(is_known(length) ? (int)length : RANK_UNKNOWN);
+    for (int i = 0; operand->data && i < numbers->rank; i++)
+        numbers->sizes[i] = integer_at(operand, i);
+    return operand->data || length == 0;
+}
+
+_Noreturn static void reject_overflow(const Call *call) {
+    reject(call, "a size is past the limit of a 64-bit integer");
+}
+
+int64_t size_add(const Call *call, int64_t a, int64_t b) {
+    if (a == 0 || b == 0)
+        return a ? a : b;
+    if (!is_known(a) || !is_known(b))
+        return SIZE_UNKNOWN;
+    if (__builtin_add_overflow(a, b, &a))
+        reject_overflow(call);
+    return a;
+}
+
+int64_t size_multiply(const Call *call, int64_t a, int64_t b) {
+    if (a == 0 || b == 0)
+        return 0;
+    if (a == 1 || b == 1)
+        return a == 1 ? b : a;
+    if (!is_known(a) || !is_known(b))
+        return SIZE_UNKNOWN;
+    if (__builtin_mul_overflow(a, b, &a))
+        reject_overflow(call);
+    return a;
+}
+
+int64_t size_product(const Call *call, const Shape *shape, int first, int end) {
+    int64_t product = 1;
+    for (int axis = first; axis < end; axis++)
+        product = size_multiply(call, product, shape->sizes[axis]);
+    return product;
+}
+
+int64_t element_count(const Call *call, Shape shape) {
+    return has_rank(shape) ? size_product(call, &shape, 0, shape.rank) : SIZE_UNKNOWN;
+}
+
+void shape_push(const Call *call, Shape *shape, int64_t size) {
+    if (shape->rank == RANK_LIMIT)
+        reject(call, "the result's rank is past the limit of %d", RANK_LIMIT);
+    shape->sizes[shape->rank++] = size;
+}
+
+void shape_extend(const Call *call, Shape *shape, const Shape *from, int first, int end) {
+    for (int axis = first; axis < end; axis++)
+        shape_push(call, shape, from->sizes[axis]);
+}
+
+void shape_insert(const Call *call, Shape *shape, int axis, int64_t size) {
+    shape_push(call, shape, size);
+    memmove(&shape->sizes[axis + 1], &shape->sizes[axis], (shape->rank - 1 - axis) * sizeof size);
+    shape->sizes[axis] = size;
+}
+
+Shape shape_from(const Call *call, size_t count, const int64_t *sizes) {
+    Shape shape = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (sizes[i] < 0)
+            reject(call, "a tensor cannot have the negative size %lld", (long long)sizes[i]);
+        shape_push(call, &shape, sizes[i]);
+    }
+    return shape;
+}
+
+Shape shape_broadcast(const Call *call, Shape a, Shape b) {
+    if (!has_rank(a) || !has_rank(b))
+        return UNKNOWN_SHAPE;
+    Shape result = a.rank >= b.rank ? a : b;
+    for (int back = 1; back <= a.rank && back <= b.rank; back++) {
+        int64_t left = a.sizes[a.rank - back], right = b.sizes[b.rank - back];
+        int64_t *size = &result.sizes[result.rank - back];
+        if (left == right || left == 1 || right == 1)
+            *size = left == 1 ? right : left;
+        else if (sizes_differ(left, right))
+            reject(call, "the shapes %s and %s do not broadcast: %lld is not %lld", shape_text(a),
+                   shape_text(b), (long long)left, (long long)right);
+        else // of two unknown sizes, either may be the 1
+            *size = is_known(left) ? left : is_known(right) ? right : SIZE_UNKNOWN;
+    }
+    return result;
+}
+
+const char *shape_text(Shape shape) {
+    return has_rank(shape) ? shape_string(shape.rank, shape.sizes) : "?";
+}
+
+int resolve_axis(const Call *call, int64_t axis, int rank) {
+    if (axis < -rank || axis >= rank)
+        reject(call, "axis %lld is out of range for rank %d", (long long)axis, rank);
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
+unsigned resolve_axes(const Call *call, Integers axes, int rank) {
+    unsigned chosen = 0;
+    EACH(i, axes) {
+        int axis = resolve_axis(call, axes.items[i], rank);
+        if (chosen >> axis & 1)
+            reject(call, "axis %d is named twice", axis);
+        chosen |= 1U << axis;
+    }
+    return chosen;
+}

@@ -1,0 +1,116 @@
+// What a file of operators is written with: its rows, the call that their functions see, and the
+// arithmetic of shapes that may be partly unknown.
+//
+// A rule sees what `Inference` describes, so it reads neither `count` nor `data` of an operand
+// unless `data` is there. A kernel runs after the rule has accepted the real operands.
+#pragma once
+
+#include "base/error.h"
+#include "ops/operator.h"
+
+typedef struct Family {
+    const Operator *rows;
+    size_t count;
+} Family;
+
+// One line for each file of operators.
+#define FAMILIES(X) X(elementwise)
+
+#define DECLARE_FAMILY(name) extern const Family name##_family;
+FAMILIES(DECLARE_FAMILY)
+#undef DECLARE_FAMILY
+
+// Parts of a row.
+#define ARGUMENTS(count) .least_arguments = (count), .most_arguments = (count)
+#define ATTRIBUTES(Settings, specs)                                                                \
+    .attributes = (specs), .attribute_count = COUNT_OF(specs), .settings_size = sizeof(Settings)
+
+typedef struct Shape {
+    int rank; // or RANK_UNKNOWN
+    int64_t sizes[RANK_LIMIT];
+} Shape;
+
+#define UNKNOWN_SHAPE ((Shape){.rank = RANK_UNKNOWN})
+
+typedef struct Outcome {
+    DType dtype;
+    Shape shape;
+} Outcome;
+
+struct Call {
+    const Operator *row;
+    const void *settings;
+    const Tensor *const *operands;
+    size_t operand_count;
+    bool is_open;
+
+    VECTOR(Outcome) outcomes;
+    bool gives_tuple;
+    size_t field; // which result `compute` or `share` is asked for
+};
+
+// Fails with the operator's name in front.
+_Noreturn void reject(const Call *call, const char *format, ...) PRINTF_LIKE(2);
+
+// Describes the next result.
+void give(Call *call, DType dtype, Shape shape);
+
+// The rule of an operator whose result has its first operand's type.
+void rule_same_type(Call *call);
+
+// ---- Operands. A `role` names one in a message: "the weight".
+
+static inline DType operand_dtype(const Call *call, size_t index) {
+    return call->operands[index]->dtype;
+}
+Shape operand_shape(const Call *call, size_t index);
+
+// Requires that rank, and supplies it where the operand's is unknown.
+Shape operand_of_rank(const Call *call, size_t index, int rank, const char *role);
+
+// `classes` is one of kernel/scalar.h's ON_ sets.
+void require_class(const Call *call, size_t index, unsigned classes, const char *role);
+void require_same_dtype(const Call *call, size_t first, size_t second);
+
+// Requires a scalar, or any other tensor of one element.
+void require_single(const Call *call, size_t index, const char *role);
+
+// Reads a vector of at most RANK_LIMIT integers into `numbers`, whose rank is then its length.
+// Returns whether the elements are known; if not, they are SIZE_UNKNOWN.
+bool operand_integers(const Call *call, size_t index, const char *role, Shape *numbers);
+
+// ---- Sizes and shapes
+
+static inline bool is_known(int64_t size) { return size >= 0; }
+static inline bool has_rank(Shape shape) { return shape.rank != RANK_UNKNOWN; }
+static inline bool sizes_differ(int64_t a, int64_t b) {
+    return is_known(a) && is_known(b) && a != b;
+}
+
+// The more telling of two sizes that must be equal.
+static inline int64_t size_merge(int64_t a, int64_t b) {
+    return is_known(b) || a == SIZE_UNKNOWN ? b : a;
+}
+
+// These reject an overflow.
+int64_t size_add(const Call *call, int64_t a, int64_t b);
+int64_t size_multiply(const Call *call, int64_t a, int64_t b);
+// Of the axes from `first` up to `end`.
+int64_t size_product(const Call *call, const Shape *shape, int first, int end);
+int64_t element_count(const Call *call, Shape shape);
+
+// These reject a rank past the limit.
+void shape_push(const Call *call, Shape *shape, int64_t size);
+void shape_extend(const Call *call, Shape *shape, const Shape *from, int first, int end);
+void shape_insert(const Call *call, Shape *shape, int axis, int64_t size);
+
+// Rejects a negative size.
+Shape shape_from(const Call *call, size_t count, const int64_t *sizes);
+Shape shape_broadcast(const Call *call, Shape a, Shape b);
+const char *shape_text(Shape shape);
+
+// An axis below `rank`, where a negative one counts from the end.
+int resolve_axis(const Call *call, int64_t axis, int rank);
+
+// The same for several, as one bit each. Rejects a repeat.
+unsigned resolve_axes(const Call *call, Integers axes, int rank);
