@@ -1,10 +1,34 @@
 #include "ops/elements.h"
 
+#include <math.h>
+
 void set_position(const Call *call, Tensor *tensor, int64_t index, int64_t position) {
     Element element = element_from_integer(tensor->dtype, position);
     if (!dtype_is_float(tensor->dtype) && element.integer != position)
         reject(call, "%lld does not fit in %s", (long long)position, dtype_name(tensor->dtype));
     set_element(tensor, index, element);
+}
+
+void reject_index(const Call *call, int64_t index, int axis, int64_t size) {
+    reject(call, "index %lld is out of range for axis %d, which has size %lld", (long long)index,
+           axis, (long long)size);
+}
+
+int64_t resolve_index(const Call *call, int64_t index, int axis, int64_t size) {
+    if (index < -size || index >= size)
+        reject_index(call, index, axis, size);
+    return index < 0 ? index + size : index;
+}
+
+uint64_t order_key(const Tensor *tensor, int64_t index) {
+    const uint64_t sign = (uint64_t)1 << 63;
+    if (!dtype_is_float(tensor->dtype)) {
+        uint64_t bits = tensor_element(tensor, index).integer;
+        return dtype_class(tensor->dtype) == CLASS_SIGNED ? bits ^ sign : bits;
+    }
+    Element real = {.float64 = real_at(tensor, index) + 0.0}; // adding zero turns -0 into 0
+    uint64_t bits = real.integer;
+    return isnan(real.float64) ? NAN_KEY : bits & sign ? ~bits : bits | sign;
 }
 
 DType accumulator_dtype(DType dtype) {
@@ -119,6 +143,14 @@ void copy_layout(Tensor *to, const Tensor *from, Layout layout) {
     Walk walk;
     walk_over(&walk, to->rank, to->shape, 2, (Layout[]){layout_of(to, to->rank), layout});
     copy_along(&walk, to, from);
+}
+
+const Tensor *share_layout(const Tensor *wanted, const Tensor *from, Layout layout) {
+    int64_t stride = 1;
+    for (int axis = wanted->rank - 1; axis >= 0; stride *= wanted->shape[axis--])
+        if (wanted->shape[axis] != 1 && layout.strides[axis] != stride)
+            return NULL;
+    return tensor_view(from, layout.offset, wanted->rank, wanted->shape);
 }
 
 void copy_run(Tensor *to, int64_t to_offset, const Tensor *from, int64_t offset, int64_t count) {

@@ -38,6 +38,14 @@ static inline void set_real(Tensor *tensor, int64_t index, double real) {
 // Stores a position or a size, and rejects one that an integer type cannot hold.
 void set_position(const Call *call, Tensor *tensor, int64_t index, int64_t position);
 
+// An index into an axis of `size`, where a negative one counts from the end.
+int64_t resolve_index(const Call *call, int64_t index, int axis, int64_t size);
+_Noreturn void reject_index(const Call *call, int64_t index, int axis, int64_t size);
+
+// A key that orders elements as their values do, with NaN above all others.
+#define NAN_KEY UINT64_MAX
+uint64_t order_key(const Tensor *tensor, int64_t index);
+
 // The widest type of the same class, in which long sums and products are kept.
 DType accumulator_dtype(DType dtype);
 
@@ -107,6 +115,10 @@ void copy_along(Walk *walk, Tensor *to, const Tensor *from);
 
 // Fills all of `to` from the elements that `layout` picks in `from`.
 void copy_layout(Tensor *to, const Tensor *from, Layout layout);
+
+// The same as a view, if those elements lie side by side; else NULL.
+const Tensor *share_layout(const Tensor *wanted, const Tensor *from, Layout layout);
+
 void copy_run(Tensor *to, int64_t to_offset, const Tensor *from, int64_t offset, int64_t count);
 void fill_elements(Tensor *tensor, Element element);
 

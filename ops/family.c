@@ -163,6 +163,18 @@ Shape shape_broadcast(const Call *call, Shape a, Shape b) {
     return result;
 }
 
+void require_broadcast_to(const Call *call, Shape from, Shape to) {
+    if (!has_rank(to))
+        return;
+    bool fits = from.rank <= to.rank;
+    for (int back = 1; fits && back <= from.rank; back++) {
+        int64_t size = from.sizes[from.rank - back];
+        fits = size == 1 || !sizes_differ(size, to.sizes[to.rank - back]);
+    }
+    if (!fits)
+        reject(call, "shape %s does not broadcast to %s", shape_text(from), shape_text(to));
+}
+
 const char *shape_text(Shape shape) {
     return has_rank(shape) ? shape_string(shape.rank, shape.sizes) : "?";
 }

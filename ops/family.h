@@ -14,7 +14,21 @@ typedef struct Family {
 } Family;
 
 // One line for each file of operators.
-#define FAMILIES(X) X(elementwise)
+// clang-format off
+#define FAMILIES(X)                                                                                \
+    X(elementwise)                                                                                 \
+    X(create)                                                                                      \
+    X(reshape)                                                                                     \
+    X(arrange)                                                                                     \
+    X(join)                                                                                        \
+    X(slice)                                                                                       \
+    X(gather)                                                                                      \
+    X(reduce)                                                                                      \
+    X(search)                                                                                      \
+    X(nn)                                                                                          \
+    X(product)                                                                                     \
+    X(values)
+// clang-format on
 
 #define DECLARE_FAMILY(name) extern const Family name##_family;
 FAMILIES(DECLARE_FAMILY)
@@ -92,6 +106,10 @@ static inline int64_t size_merge(int64_t a, int64_t b) {
     return is_known(b) || a == SIZE_UNKNOWN ? b : a;
 }
 
+static inline DType dtype_or(OptionalDType given, DType fallback) {
+    return given.is_given ? given.value : fallback;
+}
+
 // These reject an overflow.
 int64_t size_add(const Call *call, int64_t a, int64_t b);
 int64_t size_multiply(const Call *call, int64_t a, int64_t b);
@@ -104,9 +122,13 @@ void shape_push(const Call *call, Shape *shape, int64_t size);
 void shape_extend(const Call *call, Shape *shape, const Shape *from, int first, int end);
 void shape_insert(const Call *call, Shape *shape, int axis, int64_t size);
 
+static inline Shape shape_vector(int64_t size) { return (Shape){1, {size}}; }
+
 // Rejects a negative size.
 Shape shape_from(const Call *call, size_t count, const int64_t *sizes);
 Shape shape_broadcast(const Call *call, Shape a, Shape b);
+// Rejects `from` unless it broadcasts to `to` and leaves that as it is.
+void require_broadcast_to(const Call *call, Shape from, Shape to);
 const char *shape_text(Shape shape);
 
 // An axis below `rank`, where a negative one counts from the end.

@@ -1,0 +1,281 @@
+// Operators that reorder or repeat the elements of one tensor, in a way that its attributes fix.
+#include "ops/elements.h"
+
+// ---- transpose
+
+typedef struct Transpose {
+    Integers axes;
+} Transpose;
+
+static const AttributeSpec transpose_specs[] = {SPEC_OPTIONAL(Transpose, axes)};
+
+static int source_axis(const Call *call, int axis, int rank) {
+    const Transpose *transpose = call->settings;
+    return transpose->axes.count ? resolve_axis(call, transpose->axes.items[axis], rank)
+                                 : rank - 1 - axis;
+}
+
+// The data's shape, which has one axis for each of an attribute's `count` entries.
+static Shape data_with_axes(const Call *call, size_t count, const char *attribute) {
+    Shape shape = operand_shape(call, 0);
+    if (count > RANK_LIMIT || (has_rank(shape) && count != (size_t)shape.rank))
+        reject(call, "%s is for rank %zu, but the data has shape %s", attribute, count,
+               shape_text(shape));
+    return operand_of_rank(call, 0, (int)count, "the data");
+}
+
+static void rule_transpose(Call *call) {
+    Integers axes = ((const Transpose *)call->settings)->axes;
+    Shape from = axes.count ? data_with_axes(call, axes.count, "axes") : operand_shape(call, 0);
+    resolve_axes(call, axes, from.rank);
+    Shape shape = {.rank = from.rank};
+    for (int axis = 0; axis < from.rank; axis++)
+        shape.sizes[axis] = from.sizes[source_axis(call, axis, from.rank)];
+    give(call, operand_dtype(call, 0), shape);
+}
+
+static Layout transposed_layout(const Call *call) {
+    const Tensor *data = call->operands[0];
+    Layout from = layout_of(data, data->rank), layout = {0};
+    for (int axis = 0; axis < data->rank; axis++)
+        layout.strides[axis] = from.strides[source_axis(call, axis, data->rank)];
+    return layout;
+}
+
+static void compute_transpose(const Call *call, Tensor *result) {
+    copy_layout(result, call->operands[0], transposed_layout(call));
+}
+
+static const Tensor *share_transpose(const Call *call, const Tensor *wanted) {
+    return share_layout(wanted, call->operands[0], transposed_layout(call));
+}
+
+// ---- broadcast_to
+
+typedef struct BroadcastTo {
+    Integers shape;
+} BroadcastTo;
+
+static const AttributeSpec broadcast_to_specs[] = {
+    SPEC_REQUIRED(BroadcastTo, shape),
+    SPEC_IGNORED("dtype"),
+};
+
+static void rule_broadcast_to(Call *call) {
+    const BroadcastTo *broadcast = call->settings;
+    Shape shape = shape_from(call, broadcast->shape.count, broadcast->shape.items);
+    require_broadcast_to(call, operand_shape(call, 0), shape);
+    give(call, operand_dtype(call, 0), shape);
+}
+
+static void compute_broadcast_to(const Call *call, Tensor *result) {
+    copy_layout(result, call->operands[0], layout_of(call->operands[0], result->rank));
+}
+
+// ---- tile, repeat
+
+typedef struct Tile {
+    Integers reps;
+} Tile;
+
+static const AttributeSpec tile_specs[] = {SPEC_REQUIRED(Tile, reps)};
+
+static void require_repeats(const Call *call, int64_t repeats) {
+    if (repeats < 0)
+        reject(call, "it cannot repeat %lld times", (long long)repeats);
+}
+
+static void rule_tile(Call *call) {
+    Integers reps = ((const Tile *)call->settings)->reps;
+    EACH(i, reps)
+        require_repeats(call, reps.items[i]);
+    Shape shape = operand_shape(call, 0);
+    for (size_t back = 1; has_rank(shape) && back <= reps.count; back++) {
+        if (back > (size_t)shape.rank)
+            shape_insert(call, &shape, 0, 1);
+        int64_t *size = &shape.sizes[shape.rank - back];
+        *size = size_multiply(call, *size, reps.items[reps.count - back]);
+    }
+    give(call, operand_dtype(call, 0), shape);
+}
+
+// Each axis of the result is walked as two: which copy, and where in it.
+static void compute_tile(const Call *call, Tensor *result) {
+    const Tensor *data = call->operands[0];
+    Layout to = layout_of(result, result->rank), from = layout_of(data, result->rank);
+    Walk walk;
+    walk_start(&walk);
+    for (int axis = 0; axis < result->rank; axis++) {
+        int data_axis = axis - (result->rank - data->rank);
+        int64_t size = data_axis < 0 ? 1 : data->shape[data_axis], stride = to.strides[axis];
+        walk_add(&walk, (WalkAxis){.size = result->shape[axis] / size, .strides = {stride * size}});
+        walk_add(&walk, (WalkAxis){.size = size, .strides = {stride, from.strides[axis]}});
+    }
+    copy_along(&walk, result, data);
+}
+
+typedef struct Repeat {
+    int64_t repeats;
+    OptionalInteger axis;
+} Repeat;
+
+static const AttributeSpec repeat_specs[] = {
+    SPEC_REQUIRED(Repeat, repeats),
+    SPEC_OPTIONAL(Repeat, axis),
+};
+
+static void rule_repeat(Call *call) {
+    const Repeat *repeat = call->settings;
+    require_repeats(call, repeat->repeats);
+    Shape shape = operand_shape(call, 0);
+    if (!repeat->axis.is_given)
+        shape = shape_vector(element_count(call, shape));
+    if (has_rank(shape)) {
+        int64_t *size = &shape.sizes[resolve_axis(call, repeat->axis.value, shape.rank)];
+        *size = size_multiply(call, *size, repeat->repeats);
+    }
+    give(call, operand_dtype(call, 0), shape);
+}
+
+static void compute_repeat(const Call *call, Tensor *result) {
+    const Repeat *repeat = call->settings;
+    const Tensor *data = call->operands[0];
+    int64_t inner = lanes_along(result, resolve_axis(call, repeat->axis.value, result->rank)).inner;
+    Walk walk;
+    walk_start(&walk);
+    walk_add(&walk,
+             (WalkAxis){.size = data->count / inner, .strides = {inner * repeat->repeats, inner}});
+    walk_add(&walk, (WalkAxis){.size = repeat->repeats, .strides = {inner, 0}});
+    walk_add(&walk, (WalkAxis){.size = inner, .strides = {1, 1}});
+    copy_along(&walk, result, data);
+}
+
+// ---- nn.pad
+
+typedef struct Pad {
+    Pairs pad_width;
+    enum { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT } pad_mode;
+} Pad;
+
+static const AttributeSpec pad_specs[] = {
+    SPEC_REQUIRED(Pad, pad_width),
+    SPEC_CHOICE(Pad, pad_mode, "constant", "edge", "reflect"),
+};
+
+static int64_t padded_size(const Call *call, int axis, int64_t size) {
+    const Pad *pad = call->settings;
+    const int64_t *widths = pad->pad_width.items[axis];
+    for (int side = 0; side < 2; side++)
+        if (widths[side] < -TENSOR_BYTE_LIMIT || widths[side] > TENSOR_BYTE_LIMIT)
+            reject(call, "a width of %lld is past the limit of a tensor's size",
+                   (long long)widths[side]);
+    int64_t growth = widths[0] + widths[1];
+    if (size == 0 && growth > 0 && pad->pad_mode != PAD_CONSTANT)
+        reject(call, "axis %d is empty, so it has no elements to pad with", axis);
+    if (growth >= 0)
+        return size_add(call, size, growth);
+    if (is_known(size) && size < -growth)
+        reject(call, "it cannot cut %lld from axis %d, which has size %lld", (long long)-growth,
+               axis, (long long)size);
+    return is_known(size) ? size + growth : SIZE_UNKNOWN;
+}
+
+static void rule_pad(Call *call) {
+    const Pad *pad = call->settings;
+    require_single(call, 1, "the pad value");
+    Shape shape = data_with_axes(call, pad->pad_width.count, "pad_width");
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.sizes[axis] = padded_size(call, axis, shape.sizes[axis]);
+    give(call, operand_dtype(call, 0), shape);
+}
+
+static void pad_with_constant(const Call *call, Tensor *result) {
+    const Pad *pad = call->settings;
+    const Tensor *data = call->operands[0];
+    fill_elements(result, converted_at(call->operands[1], 0, result->dtype));
+    Layout layouts[] = {layout_of(result, data->rank), layout_of(data, data->rank)};
+    int64_t kept[RANK_LIMIT];
+    for (int axis = 0; axis < data->rank; axis++) {
+        int64_t before = pad->pad_width.items[axis][0], after = pad->pad_width.items[axis][1];
+        kept[axis] = data->shape[axis] + (before < 0 ? before : 0) + (after < 0 ? after : 0);
+        if (kept[axis] <= 0)
+            return;
+        Layout *shifted = &layouts[before < 0];
+        shifted->offset += (before < 0 ? -before : before) * shifted->strides[axis];
+    }
+    Walk walk;
+    walk_over(&walk, data->rank, kept, 2, layouts);
+    copy_along(&walk, result, data);
+}
+
+// The place on an axis that a place outside it repeats.
+static int64_t fold_inside(const Pad *pad, int64_t place, int64_t size) {
+    if (pad->pad_mode == PAD_EDGE || size == 1)
+        return place < 0 ? 0 : place < size ? place : size - 1;
+    int64_t period = 2 * (size - 1), phase = (place < 0 ? -place : place) % period;
+    return phase < size ? phase : period - phase;
+}
+
+static void compute_pad(const Call *call, Tensor *result) {
+    const Pad *pad = call->settings;
+    const Tensor *data = call->operands[0];
+    if (pad->pad_mode == PAD_CONSTANT) {
+        pad_with_constant(call, result);
+        return;
+    }
+    Layout from = layout_of(data, data->rank);
+    for (int64_t i = 0; i < result->count; i++) {
+        int64_t offset = 0, rest = i;
+        for (int axis = data->rank - 1; axis >= 0; rest /= result->shape[axis--]) {
+            int64_t place = rest % result->shape[axis] - pad->pad_width.items[axis][0];
+            offset += fold_inside(pad, place, data->shape[axis]) * from.strides[axis];
+        }
+        set_element(result, i, tensor_element(data, offset));
+    }
+}
+
+static const Operator rows[] = {
+    {
+        .name = "transpose",
+        .help = "transpose(data): the axes in the given order, or else reversed",
+        ARGUMENTS(1),
+        ATTRIBUTES(Transpose, transpose_specs),
+        .rule = rule_transpose,
+        .compute = compute_transpose,
+        .share = share_transpose,
+    },
+    {
+        .name = "broadcast_to",
+        .help = "broadcast_to(data): the data repeated to fill the shape",
+        ARGUMENTS(1),
+        ATTRIBUTES(BroadcastTo, broadcast_to_specs),
+        .rule = rule_broadcast_to,
+        .compute = compute_broadcast_to,
+    },
+    {
+        .name = "tile",
+        .help = "tile(data): the whole data repeated along each axis",
+        ARGUMENTS(1),
+        ATTRIBUTES(Tile, tile_specs),
+        .rule = rule_tile,
+        .compute = compute_tile,
+    },
+    {
+        .name = "repeat",
+        .help = "repeat(data): each element repeated along an axis, or else flattened",
+        ARGUMENTS(1),
+        ATTRIBUTES(Repeat, repeat_specs),
+        .rule = rule_repeat,
+        .compute = compute_repeat,
+    },
+    {
+        .name = "nn.pad",
+        .help = "nn.pad(data, value): widens each axis before and after; a negative width cuts",
+        ARGUMENTS(2),
+        ATTRIBUTES(Pad, pad_specs),
+        .rule = rule_pad,
+        .compute = compute_pad,
+    },
+};
+
+const Family arrange_family = {rows, COUNT_OF(rows)};

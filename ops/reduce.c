@@ -1,0 +1,387 @@
+// Reductions and running totals. Floats are accumulated as float64 and rounded once.
+#include "ops/elements.h"
+
+typedef struct Reduce {
+    Integers axis; // none, or the empty list, is all of them
+    bool keepdims, exclude;
+    bool select_last_index; // argmax and argmin
+    bool unbiased;          // variance
+} Reduce;
+
+#define REDUCE_SPECS                                                                               \
+    SPEC_OPTIONAL(Reduce, axis), SPEC_FLAG(Reduce, keepdims, false),                               \
+        SPEC_FLAG(Reduce, exclude, false)
+
+static const AttributeSpec reduce_specs[] = {REDUCE_SPECS};
+static const AttributeSpec position_specs[] = {
+    REDUCE_SPECS,
+    SPEC_FLAG(Reduce, select_last_index, false),
+};
+static const AttributeSpec variance_specs[] = {REDUCE_SPECS, SPEC_FLAG(Reduce, unbiased, false)};
+
+// One bit for each axis that is reduced.
+static unsigned reduced_axes(const Call *call, int rank) {
+    const Reduce *reduce = call->settings;
+    unsigned all = (1U << rank) - 1, named = resolve_axes(call, reduce->axis, rank);
+    return !named ? all : reduce->exclude ? all & ~named : named;
+}
+
+static Shape reduced_shape(const Call *call, bool needs_elements) {
+    const Reduce *reduce = call->settings;
+    Shape from = operand_shape(call, 0), shape = {0};
+    if (!has_rank(from))
+        return reduce->axis.count || reduce->keepdims ? UNKNOWN_SHAPE : shape;
+    unsigned reduced = reduced_axes(call, from.rank);
+    for (int axis = 0; axis < from.rank; axis++) {
+        if (!(reduced >> axis & 1))
+            shape_push(call, &shape, from.sizes[axis]);
+        else if (needs_elements && from.sizes[axis] == 0)
+            reject(call, "axis %d of shape %s is empty", axis, shape_text(from));
+        else if (reduce->keepdims)
+            shape_push(call, &shape, 1);
+    }
+    return shape;
+}
+
+static void rule_total(Call *call) {
+    give(call, operand_dtype(call, 0), reduced_shape(call, false));
+}
+
+static void rule_truth(Call *call) {
+    require_class(call, 0, ON_BOOL, "the data");
+    rule_total(call);
+}
+
+static void rule_extreme(Call *call) {
+    give(call, operand_dtype(call, 0), reduced_shape(call, true));
+}
+
+static void rule_position(Call *call) { give(call, DTYPE_INT32, reduced_shape(call, true)); }
+
+// The mean of no floats is NaN, which integers lack.
+static void rule_mean(Call *call) {
+    DType dtype = operand_dtype(call, 0);
+    require_class(call, 0, ON_NUMBERS, "the data");
+    give(call, dtype, reduced_shape(call, !dtype_is_float(dtype)));
+}
+
+static void rule_variance(Call *call) {
+    require_same_dtype(call, 0, 1);
+    require_broadcast_to(call, operand_shape(call, 1), operand_shape(call, 0));
+    rule_mean(call);
+}
+
+// The elements that go into one element of the result. Way 0 of the walk is in the data, and way 1
+// in the last operand, which for `variance` is the mean.
+typedef struct Group {
+    const Call *call;
+    const Tensor *data;
+    int64_t count;
+    Walk walk;
+} Group;
+
+static void reduce_groups(const Call *call, Tensor *result, Element (*reduce)(Group *group)) {
+    const Tensor *data = call->operands[0];
+    Layout first = layout_of(data, data->rank);
+    Layout last = layout_of(call->operands[call->operand_count - 1], data->rank);
+    unsigned reduced = reduced_axes(call, data->rank);
+    Group group;
+    group.call = call;
+    group.data = data;
+    group.count = data->count / result->count;
+    Walk kept;
+    walk_start(&kept);
+    walk_start(&group.walk);
+    for (int axis = 0; axis < data->rank; axis++)
+        walk_add(reduced >> axis & 1 ? &group.walk : &kept,
+                 (WalkAxis){.size = data->shape[axis],
+                            .strides = {first.strides[axis], last.strides[axis]}});
+    int64_t done = 0;
+    do {
+        for (int64_t i = 0; i < kept.run.size; i++) {
+            for (int way = 0; way < 2; way++)
+                group.walk.offsets[way] = walk_offset(&kept, way, i);
+            set_element(result, done++, reduce(&group));
+        }
+    } while (walk_next(&kept));
+}
+
+// Gives an element of the accumulator's type.
+static Element accumulate(Group *group, ScalarOp op) {
+    DType wide = accumulator_dtype(group->data->dtype);
+    Element total = element_from_integer(wide, op == SCALAR_MULTIPLY);
+    Walk *walk = &group->walk;
+    do {
+        if (op == SCALAR_ADD && group->data->dtype == DTYPE_FLOAT32) {
+            const float *floats = group->data->data;
+            double sum = total.float64;
+            for (int64_t i = 0; i < walk->run.size; i++)
+                sum += floats[walk_offset(walk, 0, i)];
+            total.float64 = sum;
+        } else {
+            for (int64_t i = 0; i < walk->run.size; i++)
+                total = scalar_apply(op, wide, total,
+                                     converted_at(group->data, walk_offset(walk, 0, i), wide));
+        }
+    } while (walk_next(walk));
+    return total;
+}
+
+static Element narrow(const Group *group, Element total) {
+    return element_convert(total, accumulator_dtype(group->data->dtype), group->data->dtype);
+}
+
+static Element sum_of(Group *group) { return narrow(group, accumulate(group, SCALAR_ADD)); }
+
+static Element product_of(Group *group) {
+    return narrow(group, accumulate(group, SCALAR_MULTIPLY));
+}
+
+static Element mean_of(Group *group) {
+    DType wide = accumulator_dtype(group->data->dtype);
+    return narrow(group, scalar_apply(SCALAR_DIVIDE, wide, accumulate(group, SCALAR_ADD),
+                                      element_from_integer(wide, group->count)));
+}
+
+static Element variance_of(Group *group) {
+    const Reduce *reduce = group->call->settings;
+    Walk *walk = &group->walk;
+    double total = 0;
+    do {
+        for (int64_t i = 0; i < walk->run.size; i++) {
+            double deviation = real_at(group->data, walk_offset(walk, 0, i)) -
+                               real_at(group->call->operands[1], walk_offset(walk, 1, i));
+            total += deviation * deviation;
+        }
+    } while (walk_next(walk));
+    int64_t freedom = group->count - (reduce->unbiased && group->count);
+    return element_from_double(group->data->dtype, total / (double)freedom);
+}
+
+typedef struct Extreme {
+    int64_t position; // within the group
+    int64_t offset;   // in the data
+} Extreme;
+
+// A NaN counts as both the largest and the smallest.
+static Extreme find_extreme(Group *group, bool wants_largest) {
+    const Reduce *reduce = group->call->settings;
+    bool has_nans = dtype_is_float(group->data->dtype);
+    Walk *walk = &group->walk;
+    Extreme best = {0};
+    uint64_t best_key = 0;
+    int64_t position = 0;
+    do {
+        for (int64_t i = 0; i < walk->run.size; i++, position++) {
+            uint64_t key = order_key(group->data, walk_offset(walk, 0, i));
+            if (!wants_largest && !(has_nans && key == NAN_KEY))
+                key = ~key;
+            if (position == 0 || key > best_key || (key == best_key && reduce->select_last_index)) {
+                best = (Extreme){position, walk_offset(walk, 0, i)};
+                best_key = key;
+            }
+        }
+    } while (walk_next(walk));
+    return best;
+}
+
+static Element extreme_position(Group *group, bool wants_largest) {
+    int64_t position = find_extreme(group, wants_largest).position;
+    if (position > INT32_MAX)
+        reject(group->call, "%lld does not fit in int32", (long long)position);
+    return (Element){.integer = position};
+}
+
+static Element largest_of(Group *group) {
+    return tensor_element(group->data, find_extreme(group, true).offset);
+}
+static Element smallest_of(Group *group) {
+    return tensor_element(group->data, find_extreme(group, false).offset);
+}
+static Element argmax_of(Group *group) { return extreme_position(group, true); }
+static Element argmin_of(Group *group) { return extreme_position(group, false); }
+
+static void compute_sum(const Call *call, Tensor *result) { reduce_groups(call, result, sum_of); }
+static void compute_prod(const Call *call, Tensor *result) {
+    reduce_groups(call, result, product_of);
+}
+static void compute_mean(const Call *call, Tensor *result) { reduce_groups(call, result, mean_of); }
+static void compute_variance(const Call *call, Tensor *result) {
+    reduce_groups(call, result, variance_of);
+}
+static void compute_max(const Call *call, Tensor *result) {
+    reduce_groups(call, result, largest_of);
+}
+static void compute_min(const Call *call, Tensor *result) {
+    reduce_groups(call, result, smallest_of);
+}
+static void compute_argmax(const Call *call, Tensor *result) {
+    reduce_groups(call, result, argmax_of);
+}
+static void compute_argmin(const Call *call, Tensor *result) {
+    reduce_groups(call, result, argmin_of);
+}
+
+// ---- cumsum, cumprod
+
+typedef struct Running {
+    OptionalInteger axis;
+    OptionalDType dtype;
+    bool exclusive;
+} Running;
+
+static const AttributeSpec running_specs[] = {
+    SPEC_OPTIONAL(Running, axis),
+    SPEC_OPTIONAL(Running, dtype),
+    SPEC_FLAG(Running, exclusive, false),
+};
+
+static void rule_running(Call *call) {
+    const Running *running = call->settings;
+    Shape shape = operand_shape(call, 0);
+    if (!running->axis.is_given)
+        shape = shape_vector(element_count(call, shape));
+    if (has_rank(shape))
+        resolve_axis(call, running->axis.value, shape.rank);
+    give(call, dtype_or(running->dtype, operand_dtype(call, 0)), shape);
+}
+
+static void add_up_float32(float *out, const float *in, Lanes lanes, bool is_exclusive) {
+    double total = 0;
+    for (int64_t at = 0; at < lanes.size * lanes.inner; at += lanes.inner) {
+        double next = total + in[at];
+        out[at] = (float)(is_exclusive ? total : next);
+        total = next;
+    }
+}
+
+static void run_along(const Call *call, Tensor *result, ScalarOp op) {
+    const Running *running = call->settings;
+    const Tensor *data = call->operands[0];
+    Lanes lanes = lanes_along(result, resolve_axis(call, running->axis.value, result->rank));
+    DType dtype = result->dtype, wide = accumulator_dtype(dtype);
+    for (int64_t lane = 0; lane < lane_count(lanes); lane++) {
+        int64_t at = lane_start(lanes, lane);
+        if (op == SCALAR_ADD && dtype == DTYPE_FLOAT32 && data->dtype == dtype) {
+            add_up_float32((float *)result->data + at, (const float *)data->data + at, lanes,
+                           running->exclusive);
+            continue;
+        }
+        Element total = element_from_integer(wide, op == SCALAR_MULTIPLY);
+        for (int64_t i = 0; i < lanes.size; i++, at += lanes.inner) {
+            Element item = element_convert(converted_at(data, at, dtype), dtype, wide);
+            Element next = scalar_apply(op, wide, total, item);
+            set_element(result, at,
+                        element_convert(running->exclusive ? total : next, wide, dtype));
+            total = next;
+        }
+    }
+}
+
+static void compute_cumsum(const Call *call, Tensor *result) {
+    run_along(call, result, SCALAR_ADD);
+}
+static void compute_cumprod(const Call *call, Tensor *result) {
+    run_along(call, result, SCALAR_MULTIPLY);
+}
+
+static const Operator rows[] = {
+    {
+        .name = "sum",
+        .help = "sum(data): the sum over the given axes, the others if exclude, or else all",
+        ARGUMENTS(1),
+        ATTRIBUTES(Reduce, reduce_specs),
+        .rule = rule_total,
+        .compute = compute_sum,
+    },
+    {
+        .name = "prod",
+        .help = "prod(data): the product over axes",
+        ARGUMENTS(1),
+        ATTRIBUTES(Reduce, reduce_specs),
+        .rule = rule_total,
+        .compute = compute_prod,
+    },
+    {
+        .name = "mean",
+        .help = "mean(data): the mean over axes",
+        ARGUMENTS(1),
+        ATTRIBUTES(Reduce, reduce_specs),
+        .rule = rule_mean,
+        .compute = compute_mean,
+    },
+    {
+        .name = "variance",
+        .help = "variance(data, mean): the mean over axes of the squared distance from mean",
+        ARGUMENTS(2),
+        ATTRIBUTES(Reduce, variance_specs),
+        .rule = rule_variance,
+        .compute = compute_variance,
+    },
+    {
+        .name = "max",
+        .help = "max(data): the largest element over axes, or NaN if there is one",
+        ARGUMENTS(1),
+        ATTRIBUTES(Reduce, reduce_specs),
+        .rule = rule_extreme,
+        .compute = compute_max,
+    },
+    {
+        .name = "min",
+        .help = "min(data): the smallest element over axes, or NaN if there is one",
+        ARGUMENTS(1),
+        ATTRIBUTES(Reduce, reduce_specs),
+        .rule = rule_extreme,
+        .compute = compute_min,
+    },
+    {
+        .name = "all",
+        .help = "all(data): whether every element over axes is True",
+        ARGUMENTS(1),
+        ATTRIBUTES(Reduce, reduce_specs),
+        .rule = rule_truth,
+        .compute = compute_prod,
+    },
+    {
+        .name = "any",
+        .help = "any(data): whether some element over axes is True",
+        ARGUMENTS(1),
+        ATTRIBUTES(Reduce, reduce_specs),
+        .rule = rule_truth,
+        .compute = compute_sum,
+    },
+    {
+        .name = "argmax",
+        .help = "argmax(data): the int32 position of the largest element over axes",
+        ARGUMENTS(1),
+        ATTRIBUTES(Reduce, position_specs),
+        .rule = rule_position,
+        .compute = compute_argmax,
+    },
+    {
+        .name = "argmin",
+        .help = "argmin(data): the int32 position of the smallest element over axes",
+        ARGUMENTS(1),
+        ATTRIBUTES(Reduce, position_specs),
+        .rule = rule_position,
+        .compute = compute_argmin,
+    },
+    {
+        .name = "cumsum",
+        .help = "cumsum(data): running sums along an axis, or else of the flattened data",
+        ARGUMENTS(1),
+        ATTRIBUTES(Running, running_specs),
+        .rule = rule_running,
+        .compute = compute_cumsum,
+    },
+    {
+        .name = "cumprod",
+        .help = "cumprod(data): running products along an axis, or else of the flattened data",
+        ARGUMENTS(1),
+        ATTRIBUTES(Running, running_specs),
+        .rule = rule_running,
+        .compute = compute_cumprod,
+    },
+};
+
+const Family reduce_family = {rows, COUNT_OF(rows)};

@@ -1,0 +1,121 @@
+// Operators on values other than tensors: the primitives under the prelude's lists, and `assert`.
+//
+// Users meet these through prelude functions, so their messages name no operator.
+#include "ops/family.h"
+#include "runtime/list.h"
+
+static int64_t item_index(const Value *arguments) {
+    int64_t length = list_length(arguments[0].list), index = arguments[1].scalar.integer;
+    if (index < 0 || index >= length)
+        fail(NOWHERE, "index %lld is out of range for a list of %lld item%s", (long long)index,
+             (long long)length, plural(length));
+    return index;
+}
+
+static Value evaluate_length(const void *settings, const Value *arguments) {
+    (void)settings;
+    return value_int32((int32_t)list_length(arguments[0].list));
+}
+
+static Value evaluate_nth(const void *settings, const Value *arguments) {
+    (void)settings;
+    return list_get(arguments[0].list, item_index(arguments));
+}
+
+static Value evaluate_update(const void *settings, const Value *arguments) {
+    (void)settings;
+    return value_list(list_set(arguments[0].list, item_index(arguments), arguments[2]));
+}
+
+static Value evaluate_concat(const void *settings, const Value *arguments) {
+    (void)settings;
+    return value_list(list_concat(arguments[0].list, arguments[1].list));
+}
+
+static Value evaluate_rev(const void *settings, const Value *arguments) {
+    (void)settings;
+    return value_list(list_reverse(arguments[0].list));
+}
+
+static Value evaluate_repeat(const void *settings, const Value *arguments) {
+    (void)settings;
+    int64_t count = arguments[1].scalar.integer;
+    if (count < 0)
+        fail(NOWHERE, "a list cannot have the negative length %lld", (long long)count);
+    return value_list(list_repeat(arguments[0], count));
+}
+
+typedef struct Assert {
+    const char *message;
+} Assert;
+
+static const AttributeSpec assert_specs[] = {SPEC_STRING(Assert, message, "an assertion failed")};
+
+static Value evaluate_assert(const void *settings, const Value *arguments) {
+    if (!arguments[0].scalar.integer)
+        fail(NOWHERE, "%s", ((const Assert *)settings)->message);
+    return value_unit();
+}
+
+static const Operator rows[] = {
+    {
+        .name = "list.length",
+        .help = "list.length(xs): the number of items",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(1),
+        .signature = "fn [A](List[A]) -> int32",
+        .evaluate = evaluate_length,
+    },
+    {
+        .name = "list.nth",
+        .help = "list.nth(xs, n): item n, counting from 0",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(2),
+        .signature = "fn [A](List[A], int32) -> A",
+        .evaluate = evaluate_nth,
+    },
+    {
+        .name = "list.update",
+        .help = "list.update(xs, n, item): the list with item n replaced",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(3),
+        .signature = "fn [A](List[A], int32, A) -> List[A]",
+        .evaluate = evaluate_update,
+    },
+    {
+        .name = "list.concat",
+        .help = "list.concat(xs, ys): the items of xs, then those of ys",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(2),
+        .signature = "fn [A](List[A], List[A]) -> List[A]",
+        .evaluate = evaluate_concat,
+    },
+    {
+        .name = "list.rev",
+        .help = "list.rev(xs): the items in reverse order",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(1),
+        .signature = "fn [A](List[A]) -> List[A]",
+        .evaluate = evaluate_rev,
+    },
+    {
+        .name = "list.repeat",
+        .help = "list.repeat(item, n): a list of n times the item",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(2),
+        .signature = "fn [A](A, int32) -> List[A]",
+        .evaluate = evaluate_repeat,
+    },
+    {
+        .name = "assert",
+        .help = "assert(condition): stops the program with the message unless the condition holds",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(1),
+        .signature = "fn (bool) -> ()",
+        .has_effect = true,
+        ATTRIBUTES(Assert, assert_specs),
+        .evaluate = evaluate_assert,
+    },
+};
+
+const Family values_family = {rows, COUNT_OF(rows)};
