@@ -11,6 +11,9 @@
 // No deflate stream grows by more than this factor.
 enum { DEFLATE_RATIO_LIMIT = 1032 };
 
+// A day in 1980, zip's first year. With a fixed time, the same result gives the same file.
+enum { ENTRY_TIME = 316000000 };
+
 // Handles are NULL unless they must be released.
 typedef struct Reader {
     File file;
@@ -113,12 +116,53 @@ NamedArrays npz_read(File file) {
     return reader.arrays;
 }
 
+// One entry as libzip pulls it. A buffer source would take several times the memory, which counts
+// in a list of a million scalars.
+typedef struct Content {
+    Text header;
+    const Tensor *tensor;
+    size_t position;
+} Content;
+
 typedef struct Writer {
     File file;
     const NamedArrays *arrays;
+    Content *contents; // libzip borrows them, and its memory is no root
     zip_t *archive;
-    VECTOR(const char *) headers; // libzip borrows them, and its memory is no root
 } Writer;
+
+static size_t content_size(const Content *content) {
+    return content->header.length + tensor_bytes(content->tensor);
+}
+
+static size_t pull_content(Content *content, void *out, size_t wanted) {
+    size_t at = content->position, header_bytes = content->header.length;
+    bool is_in_header = at < header_bytes;
+    size_t available = (is_in_header ? header_bytes : content_size(content)) - at;
+    size_t length = wanted < available ? wanted : available;
+    memcpy(out,
+           is_in_header ? content->header.bytes + at
+                        : (char *)content->tensor->data + (at - header_bytes),
+           length);
+    content->position += length;
+    return length;
+}
+
+static zip_int64_t serve_content(void *context, void *data, zip_uint64_t length,
+                                 zip_source_cmd_t command) {
+    Content *content = context;
+    switch (command) {
+    case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_READABLE;
+    case ZIP_SOURCE_OPEN: content->position = 0; return 0;
+    case ZIP_SOURCE_READ: return (zip_int64_t)pull_content(content, data, length);
+    case ZIP_SOURCE_STAT:
+        *(zip_stat_t *)data = (zip_stat_t){.valid = ZIP_STAT_SIZE | ZIP_STAT_MTIME,
+                                           .size = content_size(content),
+                                           .mtime = ENTRY_TIME};
+        return sizeof(zip_stat_t);
+    default: return 0;
+    }
+}
 
 _Noreturn static void fail_writing(const Writer *writer) {
     zip_error_t *error = zip_get_error(writer->archive);
@@ -128,17 +172,23 @@ _Noreturn static void fail_writing(const Writer *writer) {
     fail(NOWHERE, "cannot write %s: %s", writer->file.path, zip_error_strerror(error));
 }
 
-static void add_entry(Writer *writer, NamedArray array) {
-    const char *name = string_format("%s" ENTRY_SUFFIX, array.name);
+static Content *prepare_content(Writer *writer, size_t position) {
+    Content *content = &writer->contents[position];
+    content->tensor = writer->arrays->items[position].tensor;
+    Text header = npy_header(content->tensor);
+    bool is_repeated = position > 0 && content[-1].header.length == header.length &&
+                       memcmp(content[-1].header.bytes, header.bytes, header.length) == 0;
+    content->header = is_repeated ? content[-1].header : header;
+    return content;
+}
+
+static void add_entry(Writer *writer, size_t position) {
+    const char *name = string_format("%s" ENTRY_SUFFIX, writer->arrays->items[position].name);
     if (strlen(name) > UINT16_MAX)
         fail(NOWHERE, "cannot write %s: a name of %zu bytes is past zip's limit of %d",
              writer->file.path, strlen(name), UINT16_MAX);
-    Text header = npy_header(array.tensor);
-    PUSH(writer->headers, header.bytes);
-    zip_buffer_fragment_t fragments[] = {{(zip_uint8_t *)header.bytes, header.length},
-                                         {array.tensor->data, tensor_bytes(array.tensor)}};
     zip_source_t *source =
-        zip_source_buffer_fragment(writer->archive, fragments, array.tensor->count ? 2 : 1, 0);
+        zip_source_function(writer->archive, serve_content, prepare_content(writer, position));
     zip_int64_t index = source ? zip_file_add(writer->archive, name, source, 0) : -1;
     if (index < 0)
         zip_source_free(source);
@@ -149,8 +199,9 @@ static void add_entry(Writer *writer, NamedArray array) {
 
 static void write_archive(void *context) {
     Writer *writer = context;
+    writer->contents = NEW_ARRAY(Content, writer->arrays->count);
     EACH(i, *writer->arrays)
-        add_entry(writer, writer->arrays->items[i]);
+        add_entry(writer, i);
     if (zip_close(writer->archive) != 0)
         fail_writing(writer);
 }
