@@ -36,6 +36,8 @@ $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
+$(BUILD)/prelude/prelude.o: $(wildcard prelude/*.relay)
+
 $(BUILD)/codegen/%.o: COMPILE += -isystem $(shell $(LLVM_CONFIG) --includedir)
 
 $(LIBRARY): $(call objects,$(LIBRARY_FOLDERS))

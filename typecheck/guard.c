@@ -33,11 +33,18 @@ static bool axis_needs_check(const Type *from, const Type *to, int axis) {
            from->tensor.dims[axis].name != wanted.name;
 }
 
-enum { NEEDS_CHECK = 1, NEEDS_WRAP = 2, NEEDS_NAMES = 4 };
+enum {
+    NEEDS_CHECK = 1,
+    NEEDS_WRAP = 2,
+    NEEDS_NAMES = 4,
+    NEEDS_INSTANCE = 8, // one side has a type parameter where the other has a type
+};
 
 static unsigned needs(const Type *from, const Type *to) {
-    if (from == to || from->kind != to->kind || from->parts.count != to->parts.count)
+    if (from == to)
         return 0;
+    if (from->kind != to->kind)
+        return NEEDS_INSTANCE;
     guard_stack(to->location);
     unsigned found = 0;
     if (to->kind == TYPE_TENSOR && to->tensor.rank != RANK_UNKNOWN) {
@@ -55,7 +62,7 @@ static unsigned needs(const Type *from, const Type *to) {
             part = needs(to->parts.items[i], from->parts.items[i]);
         bool is_in_function = to->kind == TYPE_FUNCTION ||
                               (to->kind == TYPE_DATA && to->data.declaration->holds_functions);
-        found |= part && is_in_function ? part | NEEDS_WRAP : part;
+        found |= (part & NEEDS_CHECK) && is_in_function ? part | NEEDS_WRAP : part;
     }
     return found;
 }
@@ -67,7 +74,7 @@ static bool same_types(const Guard *guard, const Type *from, const Type *to) {
 static const Guard *make_guard(const Type *from, const Type *to, Location blame,
                                const char *subject, const Guard *parent) {
     unsigned found = needs(from, to);
-    if (!found)
+    if (!(found & NEEDS_CHECK))
         return NULL;
     for (const Guard *outer = parent; outer; outer = outer->parent)
         if (to->kind == TYPE_DATA && same_types(outer, from, to))

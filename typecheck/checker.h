@@ -1,0 +1,114 @@
+// What the parts of the checker share. It copies the tree while it states the constraints
+// (infer*.c), solves them (solver.h), writes the types into the copy, and inserts checks
+// (coerce.c).
+#pragma once
+
+#include "base/map.h"
+#include "typecheck/scope.h"
+#include "typecheck/solver.h"
+
+// An expression of the copy, with its type so far.
+typedef struct Typed {
+    Expr *expr;
+    Term *term;
+} Typed;
+
+typedef struct Local {
+    Variable *variable;
+    Term *term;
+    const Tensor *constant; // its value, when a literal was passed to a template
+    bool is_provisional;    // a generic function whose body has yet to complete its type
+} Local;
+
+// The definition being copied.
+//
+// A prelude function that leaves a parameter's type open is a *template*: it is copied afresh for
+// each mention, and so serves tensors of any rank and element type.
+typedef struct Unit {
+    const struct Global *global;
+    Map locals; // parsed Variable -> Local
+    const char *template_name;
+    Location mention;         // of the template
+    Exprs template_arguments; // as parsed, if it is called where it is mentioned
+    struct Unit *outermost;   // the user's definition that it is part of
+    VECTOR(Relation *) relations;
+    bool uses_unfinished; // it mentions a definition whose type is not complete
+} Unit;
+
+// A place where a value may need a run-time check.
+typedef struct Coercion {
+    Expr *expr;
+    const Site *site;
+} Coercion;
+
+typedef struct PendingType {
+    const Type **slot;
+    Term *term;
+    Location location;
+} PendingType;
+
+// A function that names dimensions.
+typedef struct SizedFunction {
+    Function *function;
+    const char *name;
+} SizedFunction;
+
+typedef struct Checker {
+    Solver solver;
+    Scope *scope;
+    Module *module;
+    Unit *unit;
+    Map globals; // parsed Definition -> Global
+    VECTOR(struct Global *) unchecked;
+    VECTOR(PendingType) pending_types;
+    VECTOR(Coercion) coercions;
+    VECTOR(SizedFunction) sized_functions;
+    Exprs matches, list_operators;
+} Checker;
+
+// infer.c
+
+Typed infer(Checker *checker, const Expr *parsed);
+
+// Gives `expr` its type once that is solved.
+Typed typed(Checker *checker, Expr *expr, Term *term);
+Site *site_new(const Checker *checker, Location location, const char *subject);
+
+// Records an error and returns a stand-in, whose unknown type causes no further ones.
+Typed reject(Checker *checker, Location location, const char *format, ...) PRINTF_LIKE(3);
+
+// States that `value` is used where a `wanted` is expected.
+void expect(Checker *checker, Typed value, Term *wanted, const char *subject);
+
+// A written type, or an unknown for NULL.
+Term *annotation_term(Checker *checker, const Type *written);
+Local *bind_variable(Checker *checker, const Variable *parsed, Term *term);
+
+// The term, which is first made a `model` if it is unknown. NULL if it is of another kind.
+Term *require_kind(Checker *checker, Term *term, const Term *model);
+
+// infer_function.c
+
+Term *function_signature(Checker *checker, const Function *parsed);
+bool is_fully_annotated(const Function *parsed);
+Expr *infer_function_body(Checker *checker, const Expr *parsed, Term *signature, const char *name);
+
+// `arguments` are those of the call that it is the callee of, if any.
+Typed infer_global(Checker *checker, const Expr *parsed, Exprs arguments);
+void infer_definitions(Checker *checker, Definitions roots);
+
+// infer_call.c
+
+Typed infer_call(Checker *checker, const Expr *parsed);
+Typed infer_name(Checker *checker, const Expr *parsed);
+
+// A constructor's field in a data type with these arguments.
+Term *field_term(Checker *checker, const Constructor *constructor, size_t field, Terms arguments);
+
+// infer_match.c
+
+Typed infer_match(Checker *checker, const Expr *parsed);
+
+// coerce.c
+
+void insert_checks(Checker *checker);

@@ -1,0 +1,208 @@
+// Calls of functions, operators and constructors, and the last two as values.
+#include "typecheck/checker.h"
+
+#include "lang/parser.h"
+#include "lang/printer.h"
+
+// A call's arguments, copied.
+typedef struct Arguments {
+    size_t count;
+    Typed *items;
+    Exprs parsed;
+} Arguments;
+
+static Arguments infer_arguments(Checker *checker, Exprs parsed) {
+    Arguments arguments = {parsed.count, NEW_ARRAY(Typed, parsed.count), parsed};
+    EACH(i, parsed)
+        arguments.items[i] = infer(checker, parsed.items[i]);
+    return arguments;
+}
+
+static void add_operands(Expr *call, Arguments arguments) {
+    EACH(i, arguments)
+        PUSH(call->operands, arguments.items[i].expr);
+}
+
+static Typed reject_count(Checker *checker, Location location, const char *callee, size_t least,
+                          size_t most, size_t given) {
+    size_t wanted = given < least ? least : most;
+    return reject(checker, location, "%s takes %s%zu argument%s, but is given %zu", callee,
+                  least == most   ? ""
+                  : given < least ? "at least "
+                                  : "at most ",
+                  wanted, plural(wanted), given);
+}
+
+// `parts` are those of a function's term: the parameters, then the result.
+static Typed apply(Checker *checker, Expr *call, const char *callee, Terms parts,
+                   Arguments arguments) {
+    size_t arity = parts.count - 1;
+    if (arguments.count != arity)
+        return reject_count(checker, call->location, callee, arity, arity, arguments.count);
+    add_operands(call, arguments);
+    EACH(i, arguments)
+        expect(checker, arguments.items[i], parts.items[i],
+               string_format("argument %zu of %s", i + 1, callee));
+    return typed(checker, call, LAST(parts));
+}
+
+Term *field_term(Checker *checker, const Constructor *constructor, size_t field, Terms arguments) {
+    Term *declared = term_from_type(&checker->solver, constructor->fields.items[field]);
+    return term_substitute(&checker->solver, declared, constructor->owner->parameters, arguments);
+}
+
+static Typed infer_construct(Checker *checker, const Constructor *constructor, Location location,
+                             Arguments arguments) {
+    Terms instance = unknown_terms(constructor->owner->parameters.count), parts = {0};
+    EACH(i, constructor->fields)
+        PUSH(parts, field_term(checker, constructor, i, instance));
+    PUSH(parts, term_data(constructor->owner, instance));
+    Expr *expr = expr_new(EXPR_CONSTRUCT, location, NULL);
+    expr->constructor = constructor;
+    return apply(checker, expr, constructor->tag.name, parts, arguments);
+}
+
+static void bind_attributes(void *context) {
+    Expr *call = context;
+    call->op.settings = operator_bind(call->op.row, call->op.attributes, call->location);
+}
+
+static const Tensor *constant_of(const Checker *checker, const Expr *parsed) {
+    if (parsed->kind == EXPR_CONSTANT)
+        return value_to_tensor(parsed->constant);
+    const Local *local = parsed->kind == EXPR_VARIABLE
+                             ? map_get_address(&checker->unit->locals, parsed->variable)
+                             : NULL;
+    return local ? local->constant : NULL;
+}
+
+static Typed infer_operator(Checker *checker, const Operator *row, const Expr *parsed,
+                            Arguments arguments) {
+    Expr *call = expr_new(EXPR_OPERATOR, parsed->location, NULL);
+    call->op.name = row->name;
+    call->op.row = row;
+    call->op.attributes = parsed->attributes;
+    if (arguments.count < (size_t)row->least_arguments ||
+        arguments.count > (size_t)row->most_arguments)
+        return reject_count(checker, call->location, row->name, row->least_arguments,
+                            row->most_arguments, arguments.count);
+    Error *error = protect(bind_attributes, call);
+    if (error)
+        return reject(checker, error->location, "%s", error->message);
+    if (row->style == OPERANDS_VALUES) {
+        Source source = {"<prelude>", row->signature, strlen(row->signature), .is_prelude = true};
+        Term *signature = annotation_term(checker, parse_type(duplicate(&source, sizeof source)));
+        return apply(checker, call, row->name,
+                     term_instantiate(&checker->solver, signature, call->location)->parts,
+                     arguments);
+    }
+    if (row->style == OPERANDS_LIST)
+        PUSH(checker->list_operators, call);
+    add_operands(call, arguments);
+    Terms terms = {0};
+    const Tensor **constants = NEW_ARRAY(const Tensor *, arguments.count);
+    EACH(i, arguments) {
+        PUSH(terms, arguments.items[i].term);
+        constants[i] = constant_of(checker, arguments.parsed.items[i]);
+    }
+    Site *site = site_new(checker, call->location, string_format("the result of %s", row->name));
+    Term *result = relate_operator(&checker->solver, site, call, terms, constants);
+    PUSH(checker->unit->outermost->relations, LAST(checker->solver.relations));
+    return typed(checker, call, result);
+}
+
+static Typed reject_name(Checker *checker, const Expr *name) {
+    if (scope_definition(checker->scope, name->name, name->location))
+        return reject(checker, name->location,
+                      "unknown operator or constructor %s; did you mean @%s?", name->name,
+                      name->name);
+    Suggestion suggestion = {.written = name->name};
+    scope_suggest(checker->scope, PRELUDE_CONSTRUCTOR, &suggestion);
+    for (size_t i = 0; i < operator_count(); i++) {
+        const char *candidate = operator_at(i)->name, *dot = strchr(candidate, '.');
+        if (dot && string_equal(dot + 1, name->name))
+            suggestion = (Suggestion){name->name, candidate, 0};
+        suggestion_offer(&suggestion, candidate);
+    }
+    const char *hint = suggestion_text(&suggestion, "");
+    const Map *locals = &checker->unit->locals;
+    for (size_t i = 0; i < locals->capacity; i++) {
+        const Variable *variable = locals->entries[i].key;
+        if (variable && variable->name && string_equal(variable->name, name->name))
+            hint = string_format("; did you mean %%%s?", name->name);
+    }
+    return reject(checker, name->location, "unknown operator or constructor %s%s", name->name,
+                  hint);
+}
+
+// `fn (%a, %b) { name(%a, %b) }`
+static Expr *as_function(const Expr *name, size_t arity) {
+    Expr *function = expr_new(EXPR_FUNCTION, name->location, NULL);
+    Expr *call = expr_with(EXPR_CALL, name->location, NULL, 1, (Expr *[]){(Expr *)name});
+    for (size_t i = 0; i < arity; i++) {
+        PUSH(function->function.parameters, variable_new(NULL, name->location, NULL));
+        PUSH(call->operands, expr_variable(LAST(function->function.parameters), name->location));
+    }
+    function->function.body = call;
+    return function;
+}
+
+Typed infer_name(Checker *checker, const Expr *parsed) {
+    const Constructor *constructor =
+        scope_constructor(checker->scope, parsed->name, parsed->location);
+    if (constructor && !constructor->fields.count)
+        return infer_construct(checker, constructor, parsed->location, (Arguments){0});
+    const Operator *row = operator_find(parsed->name);
+    if (!constructor && !row)
+        return reject_name(checker, parsed);
+    return infer(checker, as_function(parsed, constructor ? constructor->fields.count
+                                                          : (size_t)row->least_arguments));
+}
+
+static const char *callee_subject(const Expr *callee) {
+    if (callee->kind == EXPR_GLOBAL)
+        return name_string('@', callee->global.name);
+    if (callee->kind == EXPR_VARIABLE && callee->variable->name)
+        return name_string('%', callee->variable->name);
+    return "the function";
+}
+
+static Typed infer_function_call(Checker *checker, const Expr *parsed, Exprs parsed_arguments) {
+    const Expr *written = parsed->operands.items[0];
+    Typed callee = written->kind == EXPR_GLOBAL ? infer_global(checker, written, parsed_arguments)
+                                                : infer(checker, written);
+    Arguments arguments = infer_arguments(checker, parsed_arguments);
+    Term *model = term_compound(TYPE_FUNCTION, unknown_terms(arguments.count + 1));
+    if (!require_kind(checker, callee.term, model)) {
+        expect(checker, callee, model, "what is called here");
+        return (Typed){callee.expr, term_unknown()};
+    }
+    Expr *call = expr_with(EXPR_CALL, parsed->location, NULL, 1, &callee.expr);
+    return apply(checker, call, callee_subject(written),
+                 term_instantiate(&checker->solver, callee.term, call->location)->parts, arguments);
+}
+
+Typed infer_call(Checker *checker, const Expr *parsed) {
+    const Expr *callee = parsed->operands.items[0];
+    Exprs arguments = {parsed->operands.items + 1, parsed->operands.count - 1,
+                       parsed->operands.count - 1};
+    const Operator *row = callee->kind == EXPR_NAME ? operator_find(callee->name) : NULL;
+    const Constructor *constructor =
+        callee->kind != EXPR_NAME ? NULL
+        : row ? scope_own_constructor(checker->scope, callee->name, callee->location)
+              : scope_constructor(checker->scope, callee->name, callee->location);
+    if (row && !constructor)
+        return infer_operator(checker, row, parsed, infer_arguments(checker, arguments));
+    if (callee->kind == EXPR_NAME && !constructor) {
+        infer_arguments(checker, arguments);
+        return reject_name(checker, callee);
+    }
+    if (parsed->attributes.count)
+        return reject(checker, parsed->attributes.items[0].location,
+                      "only an operator takes attributes, such as %s",
+                      parsed->attributes.items[0].name);
+    if (constructor)
+        return infer_construct(checker, constructor, parsed->location,
+                               infer_arguments(checker, arguments));
+    return infer_function_call(checker, parsed, arguments);
+}

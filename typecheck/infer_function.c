@@ -1,0 +1,208 @@
+// Functions and global definitions.
+//
+// A definition is checked when it is first mentioned, unless its annotations say all that a caller
+// needs. What its body leaves entirely open in its type becomes a type parameter. If instead an
+// operator in it still waits for a type, it stays unfinished, and its callers decide.
+#include "typecheck/checker.h"
+
+#include "lang/printer.h"
+
+typedef struct Global {
+    const Definition *parsed;
+    Definition *checked;
+    Term *signature;
+    bool is_started;
+    bool is_finished; // its type has no unknown structure left
+} Global;
+
+static bool is_complete(const Type *written) {
+    if (!written || written->kind == TYPE_HOLE)
+        return false;
+    EACH(i, written->parts)
+        if (!is_complete(written->parts.items[i]))
+            return false;
+    return true;
+}
+
+static bool has_annotated_parameters(const Function *parsed) {
+    EACH(i, parsed->parameters)
+        if (!is_complete(parsed->parameters.items[i]->type))
+            return false;
+    return true;
+}
+
+bool is_fully_annotated(const Function *parsed) {
+    return has_annotated_parameters(parsed) && is_complete(parsed->result);
+}
+
+Term *function_signature(Checker *checker, const Function *parsed) {
+    Terms parts = {0};
+    EACH(i, parsed->parameters) {
+        PUSH(parts, annotation_term(checker, parsed->parameters.items[i]->type));
+        LAST(parts)->is_lenient = true; // callers may well pass different sizes
+    }
+    PUSH(parts, annotation_term(checker, parsed->result));
+    Term *signature = term_compound(TYPE_FUNCTION, parts);
+    signature->head.generics = parsed->generics;
+    return signature;
+}
+
+Expr *infer_function_body(Checker *checker, const Expr *parsed, Term *signature, const char *name) {
+    Expr *expr = typed(checker, expr_new(EXPR_FUNCTION, parsed->location, NULL), signature).expr;
+    Function *function = &expr->function;
+    function->generics = parsed->function.generics;
+    Exprs arguments = checker->unit->template_arguments;
+    checker->unit->template_arguments = (Exprs){0};
+    EACH(i, parsed->function.parameters) {
+        Local *local =
+            bind_variable(checker, parsed->function.parameters.items[i], signature->parts.items[i]);
+        if (i < arguments.count && arguments.items[i]->kind == EXPR_CONSTANT &&
+            type_is_scalar(arguments.items[i]->type))
+            local->constant = value_to_tensor(arguments.items[i]->constant);
+        PUSH(function->parameters, local->variable);
+    }
+    Typed body = infer(checker, parsed->function.body);
+    function->body = body.expr;
+    expect(checker, body, LAST(signature->parts), string_format("the result of %s", name));
+    PUSH(checker->pending_types,
+         (PendingType){&function->result, LAST(signature->parts), parsed->location});
+    if (function->generics.count)
+        PUSH(checker->sized_functions, (SizedFunction){function, name});
+    return expr;
+}
+
+static void find_unknowns(Solver *solver, Term *term, Terms *unknowns, Location location) {
+    solver_spend(solver, location);
+    if (term_is_unknown(term))
+        PUSH(*unknowns, term);
+    EACH(i, term->parts)
+        find_unknowns(solver, term->parts.items[i], unknowns, location);
+}
+
+static const char *unused_name(TypeParameters taken) {
+    for (size_t number = 0;; number++) {
+        const char *name =
+            number < 26 ? string_format("%c", (int)('A' + number)) : string_format("T%zu", number);
+        bool is_free = true;
+        EACH(i, taken)
+            is_free &= !string_equal(taken.items[i]->name, name);
+        if (is_free)
+            return name;
+    }
+}
+
+static bool can_generalise(const Checker *checker) {
+    const Unit *unit = checker->unit;
+    EACH(i, unit->relations)
+        if (!unit->relations.items[i]->has_result)
+            return false;
+    return !unit->uses_unfinished && !checker->solver.errors.count &&
+           !checker->solver.mismatches.count;
+}
+
+static void finish(Checker *checker, Global *global) {
+    Terms unknowns = {0};
+    find_unknowns(&checker->solver, global->signature, &unknowns, global->parsed->location);
+    global->is_finished = !unknowns.count || can_generalise(checker);
+    if (!global->is_finished)
+        return;
+    TypeParameters generics = {0};
+    EACH(i, global->signature->head.generics)
+        PUSH(generics, global->signature->head.generics.items[i]);
+    EACH(i, unknowns) {
+        if (!term_is_unknown(unknowns.items[i]))
+            continue; // an earlier one has flowed into it
+        PUSH(generics, NEW_WITH(TypeParameter, .name = unused_name(generics),
+                                .location = global->parsed->location));
+        Term model = {.head = {.kind = TYPE_PARAMETER, .parameter = LAST(generics)}};
+        term_become_like(&checker->solver, unknowns.items[i], &model);
+        solver_run(&checker->solver);
+    }
+    global->signature->head.generics = global->checked->function->function.generics = generics;
+}
+
+static Global *global_new(Checker *checker, const Definition *parsed) {
+    Definition *checked = NEW_WITH(Definition, .name = parsed->name, .location = parsed->location);
+    PUSH(checker->module->definitions, checked);
+    return NEW_WITH(Global, .parsed = parsed, .checked = checked,
+                    .signature = function_signature(checker, &parsed->function->function),
+                    .is_finished = is_fully_annotated(&parsed->function->function));
+}
+
+static void check_body(Checker *checker, Global *global, Unit *unit) {
+    Unit *outer = checker->unit;
+    checker->unit = unit;
+    global->is_started = true;
+    global->checked->function =
+        infer_function_body(checker, global->parsed->function, global->signature,
+                            name_string('@', global->parsed->name));
+    if (!unit->template_name && !global->is_finished)
+        finish(checker, global);
+    checker->unit = outer;
+}
+
+static void start(Checker *checker, Global *global) {
+    if (global->is_started)
+        return;
+    Unit unit = {.global = global, .outermost = &unit};
+    check_body(checker, global, &unit);
+}
+
+static Global *global_of(Checker *checker, const Definition *parsed) {
+    Global *global = map_get_address(&checker->globals, parsed);
+    if (global)
+        return global;
+    global = global_new(checker, parsed);
+    map_set_address(&checker->globals, parsed, global);
+    PUSH(checker->unchecked, global);
+    return global;
+}
+
+static Global *copy_template(Checker *checker, const Definition *parsed, Location mention,
+                             Exprs arguments) {
+    const Unit *outer = checker->unit;
+    Unit unit = {.template_name = outer->template_name ? outer->template_name : parsed->name,
+                 .mention = outer->template_name ? outer->mention : mention,
+                 .template_arguments = arguments,
+                 .outermost = outer->outermost};
+    Global *global = global_new(checker, parsed);
+    check_body(checker, global, &unit);
+    return global;
+}
+
+Typed infer_global(Checker *checker, const Expr *parsed, Exprs arguments) {
+    const Definition *definition =
+        scope_definition(checker->scope, parsed->global.name, parsed->location);
+    if (!definition) {
+        Suggestion suggestion = {.written = parsed->global.name};
+        scope_suggest(checker->scope, PRELUDE_FUNCTION, &suggestion);
+        return reject(checker, parsed->location, "unknown function %s%s",
+                      name_string('@', parsed->global.name), suggestion_text(&suggestion, "@"));
+    }
+    Global *global;
+    if (!location_is_users(definition->location) &&
+        !has_annotated_parameters(&definition->function->function)) {
+        global = copy_template(checker, definition, parsed->location, arguments);
+    } else {
+        global = global_of(checker, definition);
+        if (!global->is_finished)
+            start(checker, global);
+        if (!global->is_finished && global != checker->unit->outermost->global)
+            checker->unit->outermost->uses_unfinished = true;
+    }
+    Expr *expr = expr_new(EXPR_GLOBAL, parsed->location, NULL);
+    expr->global.name = definition->name;
+    expr->global.definition = global->checked;
+    bool is_provisional = !global->is_finished && !global->checked->function;
+    return typed(checker, expr,
+                 is_provisional
+                     ? global->signature
+                     : term_instantiate(&checker->solver, global->signature, parsed->location));
+}
+
+void infer_definitions(Checker *checker, Definitions roots) {
+    EACH(i, roots)
+        global_of(checker, roots.items[i]);
+    EACH(i, checker->unchecked)
+        start(checker, checker->unchecked.items[i]);
+}

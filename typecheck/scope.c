@@ -1,0 +1,192 @@
+#include "typecheck/scope.h"
+
+#include "base/map.h"
+#include "lang/parser.h"
+#include "typecheck/repeats.h"
+
+// One map from names for each PreludeKind.
+typedef struct Namespace {
+    Map by_kind[PRELUDE_CONSTRUCTOR + 1];
+} Namespace;
+
+struct Scope {
+    Namespace own, prelude;
+};
+
+typedef VECTOR(DataType *) DataTypes;
+
+Scope *scope_new(void) { return NEW(Scope); }
+
+// A copy under its names, whose fields are still as they were written.
+static DataType *register_type(Namespace *names, const DataType *parsed) {
+    DataType *type = duplicate(parsed, sizeof *parsed);
+    type->is_list = !location_is_users(type->location) && string_equal(type->name, "List");
+    type->variances = NEW_ARRAY(unsigned, type->parameters.count);
+    type->constructors.items = NEW_ARRAY(Constructor *, type->constructors.count);
+    map_set(&names->by_kind[PRELUDE_TYPE], type->name, type);
+    EACH(i, type->constructors) {
+        Constructor *constructor = duplicate(parsed->constructors.items[i], sizeof *constructor);
+        constructor->owner = type;
+        type->constructors.items[i] = constructor;
+        map_set(&names->by_kind[PRELUDE_CONSTRUCTOR], constructor->tag.name, constructor);
+    }
+    return type;
+}
+
+static void forbid_holes(const Type *type) {
+    if (type->kind == TYPE_HOLE)
+        fail(type->location, "a constructor's field needs a complete type");
+    EACH(i, type->parts)
+        forbid_holes(type->parts.items[i]);
+}
+
+static void resolve_fields(Scope *scope, DataType *type) {
+    EACH(i, type->parameters) {
+        const TypeParameter *parameter = type->parameters.items[i];
+        if (parameter->is_dimension)
+            fail(parameter->location, "a data type cannot name a dimension; write ? for %s",
+                 parameter->name);
+    }
+    EACH(i, type->constructors) {
+        Constructor *constructor = type->constructors.items[i];
+        Types fields = {0};
+        EACH(j, constructor->fields) {
+            PUSH(fields, scope_resolve_type(scope, constructor->fields.items[j]));
+            forbid_holes(LAST(fields));
+        }
+        constructor->fields = fields;
+    }
+}
+
+static unsigned compose_variances(unsigned outer, unsigned inner) {
+    if (!outer || !inner)
+        return 0;
+    if (outer == VARIANCE_BOTH || inner == VARIANCE_BOTH)
+        return VARIANCE_BOTH;
+    return outer == inner ? VARIANCE_OUT : VARIANCE_IN;
+}
+
+// Notes how `field` uses the parameters of `owner`. Returns whether that was news.
+static bool note_uses(DataType *owner, const Type *field, unsigned variance) {
+    bool is_news = false;
+    if (!owner->holds_functions &&
+        (field->kind == TYPE_FUNCTION ||
+         (field->kind == TYPE_DATA && field->data.declaration->holds_functions)))
+        is_news = owner->holds_functions = true;
+    EACH(i, owner->parameters) {
+        if (field->kind != TYPE_PARAMETER || field->parameter != owner->parameters.items[i])
+            continue;
+        is_news |= (variance & ~owner->variances[i]) != 0;
+        owner->variances[i] |= variance;
+    }
+    EACH(i, field->parts)
+        is_news |= note_uses(owner, field->parts.items[i],
+                             compose_variances(variance, type_part_variance(field, i)));
+    return is_news;
+}
+
+static void infer_variances(DataTypes types) {
+    for (bool is_news = true; is_news;) {
+        is_news = false;
+        EACH(i, types) {
+            DataType *type = types.items[i];
+            EACH(j, type->constructors) {
+                Types fields = type->constructors.items[j]->fields;
+                EACH(k, fields)
+                    is_news |= note_uses(type, fields.items[k], VARIANCE_OUT);
+            }
+        }
+    }
+    EACH(i, types) // an unused parameter still has to agree
+        EACH(j, types.items[i]->parameters)
+            if (!types.items[i]->variances[j])
+                types.items[i]->variances[j] = VARIANCE_OUT;
+}
+
+static void declare(Scope *scope, Namespace *names, const Module *module) {
+    DataTypes types = {0};
+    EACH(i, module->types)
+        PUSH(types, register_type(names, module->types.items[i]));
+    EACH(i, types)
+        resolve_fields(scope, types.items[i]);
+    infer_variances(types);
+    EACH(i, module->definitions)
+        map_set(&names->by_kind[PRELUDE_FUNCTION], module->definitions.items[i]->name,
+                module->definitions.items[i]);
+}
+
+Module *scope_declare(Scope *scope, const Module *parsed) {
+    Module *own = without_prelude_repeats(parsed);
+    declare(scope, &scope->own, own);
+    return own;
+}
+
+static const void *look_up(Scope *scope, PreludeKind kind, const char *name, Location mention) {
+    const void *found =
+        location_is_users(mention) ? map_get(&scope->own.by_kind[kind], name) : NULL;
+    if (!found)
+        found = map_get(&scope->prelude.by_kind[kind], name);
+    if (found)
+        return found;
+    const Source *source = prelude_find(kind, name);
+    if (source)
+        declare(scope, &scope->prelude, parse_module(source));
+    return map_get(&scope->prelude.by_kind[kind], name);
+}
+
+const Definition *scope_definition(Scope *scope, const char *name, Location mention) {
+    return look_up(scope, PRELUDE_FUNCTION, name, mention);
+}
+
+const DataType *scope_data_type(Scope *scope, const char *name, Location mention) {
+    return look_up(scope, PRELUDE_TYPE, name, mention);
+}
+
+const Constructor *scope_constructor(Scope *scope, const char *name, Location mention) {
+    return look_up(scope, PRELUDE_CONSTRUCTOR, name, mention);
+}
+
+const Constructor *scope_own_constructor(const Scope *scope, const char *name, Location mention) {
+    return location_is_users(mention) ? map_get(&scope->own.by_kind[PRELUDE_CONSTRUCTOR], name)
+                                      : NULL;
+}
+
+void scope_suggest(const Scope *scope, PreludeKind kind, Suggestion *suggestion) {
+    const Map *own = &scope->own.by_kind[kind];
+    for (size_t i = 0; i < own->capacity; i++)
+        if (own->entries[i].value)
+            suggestion_offer(suggestion, own->entries[i].key);
+    Names names = prelude_names(kind, prelude_variant_of(suggestion->written));
+    EACH(i, names)
+        suggestion_offer(suggestion, names.items[i]);
+}
+
+static const DataType *resolve_name(Scope *scope, const Type *written) {
+    const DataType *type = scope_data_type(scope, written->data.name, written->location);
+    if (!type) {
+        Suggestion suggestion = {.written = written->data.name};
+        scope_suggest(scope, PRELUDE_TYPE, &suggestion);
+        for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
+            suggestion_offer(&suggestion, dtype_name((DType)dtype));
+        suggestion_offer(&suggestion, "Tensor");
+        fail(written->location, "unknown type %s%s", written->data.name,
+             suggestion_text(&suggestion, ""));
+    }
+    if (written->parts.count != type->parameters.count)
+        fail(written->location, "%s takes %zu type argument%s, but is given %zu", type->name,
+             type->parameters.count, plural(type->parameters.count), written->parts.count);
+    return type;
+}
+
+const Type *scope_resolve_type(Scope *scope, const Type *written) {
+    if (written->kind != TYPE_DATA && !written->parts.count)
+        return written;
+    guard_stack(written->location);
+    Type *type = duplicate(written, sizeof *written);
+    if (type->kind == TYPE_DATA)
+        type->data.declaration = resolve_name(scope, written);
+    type->parts = (Types){0};
+    EACH(i, written->parts)
+        PUSH(type->parts, scope_resolve_type(scope, written->parts.items[i]));
+    return type;
+}

@@ -1,0 +1,31 @@
+// The global names that a program can see: its own, and behind them the prelude's.
+//
+// Code in the prelude sees the prelude alone, so a lookup takes the place of the mention. Prelude
+// entries are parsed on first mention. Data types come back checked, with one identity per scope.
+#pragma once
+
+#include "base/error.h"
+#include "lang/ir.h"
+#include "prelude/prelude.h"
+
+typedef struct Scope Scope;
+
+Scope *scope_new(void);
+
+// Adds a parsed module's names, hiding earlier ones. Returns the module without what merely repeats
+// the prelude. Fails if a data type is faulty.
+Module *scope_declare(Scope *scope, const Module *parsed);
+
+// These give NULL for an unknown name. A definition comes back as it was parsed.
+const Definition *scope_definition(Scope *scope, const char *name, Location mention);
+const DataType *scope_data_type(Scope *scope, const char *name, Location mention);
+const Constructor *scope_constructor(Scope *scope, const char *name, Location mention);
+
+// The same without searching the prelude, none of whose constructors has an operator's name.
+const Constructor *scope_own_constructor(const Scope *scope, const char *name, Location mention);
+
+// Offers every visible name of one kind.
+void scope_suggest(const Scope *scope, PreludeKind kind, Suggestion *suggestion);
+
+// A written type with its data types resolved. Fails on an unknown one, or wrong arguments.
+const Type *scope_resolve_type(Scope *scope, const Type *written);

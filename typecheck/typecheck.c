@@ -1,0 +1,99 @@
+#include "typecheck/typecheck.h"
+
+#include "typecheck/checker.h"
+#include "typecheck/coverage.h"
+
+#include <stdlib.h>
+
+enum { BASE_BUDGET = 1000000 };
+
+static int compare_places(const void *left, const void *right) {
+    const Error *a = *(Error *const *)left, *b = *(Error *const *)right;
+    int order =
+        (a->location.offset > b->location.offset) - (a->location.offset < b->location.offset);
+    return order ? order : strcmp(a->message, b->message);
+}
+
+// In the order of the text, and one for each place: the others are its consequences.
+static Error *chain(Error **errors, size_t count) {
+    if (!count)
+        return NULL;
+    qsort(errors, count, sizeof *errors, compare_places);
+    Error *last = errors[0];
+    for (size_t i = 1; i < count; i++)
+        if (errors[i]->location.source != last->location.source ||
+            errors[i]->location.offset != last->location.offset)
+            last = last->next = errors[i];
+    last->next = NULL;
+    return errors[0];
+}
+
+static Error *check_matches(Checker *checker) {
+    VECTOR(Error *) warnings = {0};
+    EACH(i, checker->matches) {
+        const Expr *match = checker->matches.items[i];
+        Coverage coverage = match_coverage(match);
+        if (coverage.missing && !match->match.is_partial)
+            PUSH(checker->solver.errors,
+                 error_new(match->location,
+                           "this match has no arm for %s; add one, or write match?",
+                           coverage.missing));
+        EACH(arm, match->match.arms) {
+            if (coverage.is_reachable[arm])
+                continue;
+            PUSH(warnings, error_new(match->match.arms.items[arm].pattern->location,
+                                     "no value reaches this arm"));
+            LAST(warnings)->is_warning = true;
+        }
+    }
+    return chain(warnings.items, warnings.count);
+}
+
+// An empty list has no item to take a shape from, so the operator is told what its type says.
+static void describe_empty_result(Expr *call) {
+    AttributeValue shape = {.kind = ATTRIBUTE_LIST};
+    for (int axis = 0; axis == 0 || axis < call->type->tensor.rank; axis++) {
+        int64_t size = axis ? call->type->tensor.dims[axis].size : 0;
+        PUSH(shape.list,
+             (AttributeValue){.kind = ATTRIBUTE_INTEGER, .integer = size < 0 ? 0 : size});
+    }
+    AttributeValue dtype = {.kind = ATTRIBUTE_STRING,
+                            .string = dtype_name(call->type->tensor.dtype)};
+    Attributes attributes = {0};
+    PUSH(attributes, (Attribute){"empty_shape", call->location, shape});
+    PUSH(attributes, (Attribute){"dtype", call->location, dtype});
+    call->op.attributes = attributes;
+    call->op.settings = operator_bind(call->op.row, attributes, call->location);
+}
+
+Module *check_definitions(Scope *scope, Definitions roots, Error **warnings) {
+    Checker *checker =
+        NEW_WITH(Checker, .solver.budget = BASE_BUDGET, .scope = scope, .module = NEW(Module));
+    Solver *solver = &checker->solver;
+    infer_definitions(checker, roots);
+    solver_settle(solver);
+    solver_report(solver);
+    Error *unreachable = check_matches(checker);
+    if (solver->errors.count)
+        raise_error(chain(solver->errors.items, solver->errors.count));
+    if (warnings)
+        *warnings = unreachable;
+
+    solver->is_solved = true;
+    EACH(i, checker->pending_types) {
+        PendingType pending = checker->pending_types.items[i];
+        *pending.slot = term_to_type(solver, pending.term, pending.location);
+    }
+    EACH(i, checker->list_operators)
+        describe_empty_result(checker->list_operators.items[i]);
+    insert_checks(checker);
+    return checker->module;
+}
+
+Module *check_module(const Module *parsed, Error **warnings) {
+    Scope *scope = scope_new();
+    const Module *own = scope_declare(scope, parsed);
+    Module *checked = check_definitions(scope, own->definitions, warnings);
+    checked->types = own->types;
+    return checked;
+}
