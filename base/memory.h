@@ -20,7 +20,7 @@ void *allocate_data(size_t bytes) __attribute__((returns_nonnull));
 // A copy that may hold pointers.
 void *duplicate(const void *memory, size_t bytes) __attribute__((returns_nonnull));
 
-// Makes allocation fail once the heap would pass `bytes`.
+// Makes allocation fail once the heap would pass `bytes`; 0 for no limit.
 void memory_limit(size_t bytes);
 
 #define NEW(Type) ((Type *)allocate(sizeof(Type)))

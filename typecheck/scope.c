@@ -183,7 +183,7 @@ const Type *scope_resolve_type(Scope *scope, const Type *written) {
         return written;
     guard_stack(written->location);
     Type *type = duplicate(written, sizeof *written);
-    if (type->kind == TYPE_DATA)
+    if (type->kind == TYPE_DATA && !type->data.declaration)
         type->data.declaration = resolve_name(scope, written);
     type->parts = (Types){0};
     EACH(i, written->parts)

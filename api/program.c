@@ -1,0 +1,61 @@
+#include "api/program.h"
+
+#include "interp/interp.h"
+#include "lang/parser.h"
+#include "lang/printer.h"
+#include "typecheck/typecheck.h"
+
+Program *program_load(const Source *source) {
+    Scope *scope = scope_new();
+    const Module *parsed = scope_declare(scope, parse_module(source));
+    Error *warnings = NULL;
+    Module *checked = check_definitions(scope, parsed->definitions, &warnings);
+    return NEW_WITH(Program, source, scope, parsed, checked, warnings);
+}
+
+const Definition *program_entry(const Program *program, const char *name) {
+    name += *name == '@';
+    const Definition *entry = module_find(program->checked, name);
+    if (entry)
+        return entry;
+    Suggestion suggestion = {.written = name};
+    EACH(i, program->parsed->definitions)
+        suggestion_offer(&suggestion, program->parsed->definitions.items[i]->name);
+    fail(NOWHERE, "%s does not define %s%s", program->source->name, name_string('@', name),
+         suggestion_text(&suggestion, "@"));
+}
+
+// The type with a hole for each type parameter, since the argument decides those.
+static const Type *with_holes(const Type *type, const Variable *parameter) {
+    if (type->kind == TYPE_FUNCTION ||
+        (type->kind == TYPE_DATA && type->data.declaration->holds_functions))
+        fail(parameter->location,
+             "%s holds a function, which cannot be passed from outside the program",
+             name_string('%', parameter->name));
+    guard_stack(parameter->location);
+    Type *copy = duplicate(type, sizeof *type);
+    if (type->kind == TYPE_PARAMETER)
+        copy->kind = TYPE_HOLE;
+    copy->parts = (Types){0};
+    EACH(i, type->parts)
+        PUSH(copy->parts, with_holes(type->parts.items[i], parameter));
+    return copy;
+}
+
+Value program_argument(const Program *program, const Variable *parameter,
+                       const Source *expression) {
+    const Module *parsed = parse_module(expression);
+    Function *function =
+        parsed->definitions.count == 1 ? &parsed->definitions.items[0]->function->function : NULL;
+    if (!function || parsed->types.count || function->parameters.count)
+        fail((Location){expression, 0, 0},
+             "an argument must be an expression without free variables");
+    Location place = function->body->location;
+    Variable *argument =
+        variable_new(parameter->name, place, with_holes(parameter->type, parameter));
+    Bindings bindings = {0};
+    PUSH(bindings, (Binding){argument, function->body});
+    function->body = expr_block(bindings, expr_variable(argument, place));
+    const Module *checked = check_definitions(program->scope, parsed->definitions, NULL);
+    return interpret(checked->definitions.items[0], NULL, &(Stop){0});
+}

@@ -1,0 +1,20 @@
+// A program from its text to its checked tree.
+#pragma once
+
+#include "typecheck/scope.h"
+
+typedef struct Program {
+    const Source *source;
+    Scope *scope;
+    const Module *parsed;  // without what it repeats of the prelude
+    const Module *checked; // the definitions of `parsed` come first, in their order
+    const Error *warnings;
+} Program;
+
+Program *program_load(const Source *source);
+
+// The checked definition of that name, with or without its `@`. Fails if there is none.
+const Definition *program_entry(const Program *program, const char *name);
+
+// Evaluates an expression in the program's scope, as an argument for a checked parameter.
+Value program_argument(const Program *program, const Variable *parameter, const Source *expression);

@@ -1,0 +1,183 @@
+#include "cli/job.h"
+
+#include "api/named.h"
+#include "base/report.h"
+#include "lang/printer.h"
+#include "runtime/file.h"
+
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+void print_errors(const Error *errors) {
+    Text report = {0};
+    report_errors(&report, errors);
+    fputs(text_string(&report), stderr);
+}
+
+const Program *load_program(const Options *options) {
+    const Program *program = program_load(source_read(options->file));
+    print_errors(program->warnings);
+    return program;
+}
+
+static ArrayPool *read_pool(Words files) {
+    ArrayPool *pool = array_pool_new();
+    EACH(i, files) {
+        NamedArrays arrays = array_file_read(files.items[i]);
+        if (arrays.count == 1 && !*arrays.items[0].name)
+            fail(NOWHERE, "%s holds one array without a name; pass it as --input NAME=%s",
+                 files.items[i], files.items[i]);
+        array_pool_add(pool, arrays, files.items[i]);
+    }
+    return pool;
+}
+
+enum { MOST_NAMES_LISTED = 4 };
+
+// "a, b and 3 more", or NULL if every array was used.
+static const char *unused_names(const ArrayPool *pool) {
+    NamedArrays unused = array_pool_unused(pool);
+    Text names = {0};
+    for (size_t i = 0; i < unused.count && i < MOST_NAMES_LISTED; i++)
+        text_format(&names, "%s%s", i ? ", " : "", unused.items[i].name);
+    if (unused.count > MOST_NAMES_LISTED)
+        text_format(&names, " and %zu more", unused.count - MOST_NAMES_LISTED);
+    return names.bytes;
+}
+
+static void warn_of_unused(const ArrayPool *pool, const Definition *entry, const char *flag) {
+    const char *names = unused_names(pool);
+    if (!names)
+        return;
+    Error *warning = error_new(NOWHERE, "%s has no parameter for these arrays of %s: %s",
+                               name_string('@', entry->name), flag, names);
+    warning->is_warning = true;
+    print_errors(warning);
+}
+
+const Definition *load_entry(const Options *options, const Program *program) {
+    const Definition *entry = program_entry(program, options->entry);
+    Variables parameters = entry->function->function.parameters;
+    ArrayPool *pool = read_pool(options->parameter_files);
+    const Value **values = NEW_ARRAY(const Value *, parameters.count);
+    EACH(i, parameters) {
+        Value value;
+        if (array_pool_take(pool, parameters.items[i], &value))
+            values[i] = duplicate(&value, sizeof value);
+    }
+    warn_of_unused(pool, entry, "--params");
+    return bind_parameters(entry, values);
+}
+
+// The parameter that `NAME=VALUE` names. A name may hold `=` itself, so the longest one wins.
+static const Variable *named_parameter(const char *input, const Definition *entry) {
+    input += *input == '%';
+    const Variable *best = NULL;
+    Suggestion suggestion = {.written = string_copy(input, strcspn(input, "="))};
+    Variables parameters = entry->function->function.parameters;
+    EACH(i, parameters) {
+        const char *name = parameters.items[i]->name, *rest = string_after(input, name);
+        if (rest && *rest == '=' && (!best || strlen(name) > strlen(best->name)))
+            best = parameters.items[i];
+        suggestion_offer(&suggestion, name);
+    }
+    if (!best)
+        fail(entry->location,
+             "--input names %s, which is no parameter of %s that is still to be given%s",
+             suggestion.written, name_string('@', entry->name), suggestion_text(&suggestion, ""));
+    return best;
+}
+
+// Puts the files of `--input` in the pool, and returns its expressions by parameter.
+static Map sort_inputs(const Options *options, const Definition *entry, ArrayPool *pool) {
+    Map expressions = {0};
+    EACH(i, options->inputs) {
+        const char *input = options->inputs.items[i];
+        const Variable *parameter = named_parameter(input, entry);
+        const char *value = input + (*input == '%') + strlen(parameter->name) + 1;
+        if (string_ends_with(value, ".npy") || string_ends_with(value, ".npz") ||
+            string_ends_with(value, ".safetensors")) {
+            NamedArrays arrays = array_file_read(value);
+            if (arrays.count != 1)
+                fail(NOWHERE, "%s holds %zu arrays, not one; pass it with --inputs", value,
+                     arrays.count);
+            arrays.items[0].name = parameter->name;
+            array_pool_add(pool, arrays, value);
+        } else if (map_get_address(&expressions, parameter)) {
+            fail(parameter->location, "%s is given twice", name_string('%', parameter->name));
+        } else {
+            map_set_address(
+                &expressions, parameter,
+                source_new(string_format("--input %s", parameter->name), value, strlen(value)));
+        }
+    }
+    return expressions;
+}
+
+const Value *load_arguments(const Options *options, const Program *program,
+                            const Definition *entry) {
+    ArrayPool *pool = read_pool(options->input_files);
+    Map expressions = sort_inputs(options, entry, pool);
+    Variables parameters = entry->function->function.parameters;
+    Value *arguments = NEW_ARRAY(Value, parameters.count);
+    Error *missing = NULL, **last = &missing;
+    EACH(i, parameters) {
+        const Variable *parameter = parameters.items[i];
+        const Source *expression = map_get_address(&expressions, parameter);
+        bool is_in_file = array_pool_take(pool, parameter, &arguments[i]);
+        if (expression && is_in_file)
+            fail(parameter->location, "%s is given twice", name_string('%', parameter->name));
+        if (expression) {
+            arguments[i] = program_argument(program, parameter, expression);
+        } else if (!is_in_file) {
+            *last = error_new(parameter->location, "no value is given for %s: %s",
+                              name_string('%', parameter->name), type_string(parameter->type));
+            last = &(*last)->next;
+        }
+    }
+    if (missing) {
+        error_note(missing, NOWHERE,
+                   "give arguments with --input NAME=VALUE, --inputs FILE or --params FILE");
+        if (unused_names(pool))
+            error_note(missing, NOWHERE, "these arrays fit no parameter: %s", unused_names(pool));
+        raise_error(missing);
+    }
+    warn_of_unused(pool, entry, "--inputs");
+    return arguments;
+}
+
+Stop *job_stop(void) {
+    static Stop stop;
+    return &stop;
+}
+
+#define TIMEOUT_MESSAGE "the program ran past the limit of --timeout"
+
+// The executor stops at its next call or turn of a loop, and can then name the line. If one long
+// operator keeps it from that, the second alarm ends the process.
+static void on_alarm(int signal_number) {
+    static const char message[] = "error: " TIMEOUT_MESSAGE "\n";
+    (void)signal_number;
+    if (!atomic_exchange(&job_stop()->reason, TIMEOUT_MESSAGE))
+        return;
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(EXIT_FAULT);
+}
+
+void start_limits(const Options *options) {
+    enum { GRACE_MICROSECONDS = 500000 };
+    if (options->max_memory)
+        memory_limit(options->max_memory);
+    if (!options->timeout)
+        return;
+    long long microseconds = (long long)ceil(fmin(options->timeout, 1e9) * 1e6);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART}, NULL);
+    struct itimerval timer = {.it_value = {microseconds / 1000000, microseconds % 1000000},
+                              .it_interval = {0, GRACE_MICROSECONDS}};
+    setitimer(ITIMER_REAL, &timer, NULL);
+}
+
+void cancel_timeout(void) { setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL); }

@@ -1,0 +1,246 @@
+#include "cli/options.h"
+
+#include "cli/commands.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define BATON_VERSION "0.1.0"
+
+enum { THREAD_LIMIT = 1024 };
+
+static const Command commands[] = {
+    {"run", "Runs @main and prints its result.", FLAGS_PROGRAM | FLAGS_CALL | FLAGS_RESULT, false,
+     command_run},
+    {"check", "Checks the program and prints the type of each definition.", 0, false,
+     command_check},
+    {"print", "Prints the program as Relay text that reads back the same.",
+     FLAGS_PROGRAM | FLAGS_PRINT, false, command_print},
+    {"bench", "Compiles, warms up, and times whole calls of @main.",
+     FLAGS_PROGRAM | FLAGS_CALL | FLAGS_BENCH, false, command_bench},
+    {"ops", "Counts the operators that a program uses, or describes them all.", 0, true,
+     command_ops},
+};
+
+PRINTF_LIKE(2) _Noreturn static void wrong_usage(const Options *options, const char *format, ...) {
+    Text message = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_format_list(&message, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "error: %s\nTry 'baton %s%s--help'.\n", text_string(&message),
+            options->command ? options->command->name : "", options->command ? " " : "");
+    exit(EXIT_USAGE);
+}
+
+// A flag as it was given.
+typedef struct Given {
+    const struct Flag *flag;
+    const char *value;
+} Given;
+
+typedef struct Flag {
+    const char *name;
+    const char *value; // as help shows it, with `|` between choices; NULL for a switch
+    unsigned group;
+    void (*apply)(Options *options, Given given);
+    const char *help;
+} Flag;
+
+// The place of the value among the flag's choices.
+static int choice(const Options *options, Given given) {
+    const char *rest = given.flag->value;
+    for (int index = 0; *rest; index++) {
+        size_t length = strcspn(rest, "|");
+        if (string_equal(string_copy(rest, length), given.value))
+            return index;
+        rest += length + (rest[length] != 0);
+    }
+    wrong_usage(options, "--%s takes %s, not '%s'", given.flag->name, given.flag->value,
+                given.value);
+}
+
+// A positive number, which one of the letters of `units` may follow to multiply it by 1024,
+// 1024^2...
+static double amount(const Options *options, Given given, const char *units) {
+    char *end;
+    double number = strtod(given.value, &end);
+    const char *unit = *end ? strchr(units, *end) : NULL;
+    if (unit)
+        number = ldexp(number, 10 * (int)(unit - units + 1));
+    if (end[unit != NULL] || !(number > 0 && number < 1e18))
+        wrong_usage(options, "--%s takes a positive number, not '%s'", given.flag->name,
+                    given.value);
+    return number;
+}
+
+static void set_entry(Options *options, Given given) { options->entry = given.value; }
+static void add_parameters(Options *options, Given given) {
+    PUSH(options->parameter_files, given.value);
+}
+static void add_inputs(Options *options, Given given) { PUSH(options->input_files, given.value); }
+static void set_output(Options *options, Given given) { options->output = given.value; }
+static void set_format(Options *options, Given given) {
+    options->format = (Format)choice(options, given);
+}
+static void set_executor(Options *options, Given given) {
+    options->run.executor = (Executor)choice(options, given);
+}
+static void set_jit(Options *options, Given given) {
+    options->run.jit = (JitMode)choice(options, given);
+}
+static void set_target(Options *options, Given given) { options->run.target = given.value; }
+static void set_timeout(Options *options, Given given) {
+    options->timeout = amount(options, given, "");
+}
+static void set_seconds(Options *options, Given given) {
+    options->seconds = amount(options, given, "");
+}
+static void set_memory(Options *options, Given given) {
+    options->max_memory = (size_t)ceil(amount(options, given, "KMG"));
+}
+static void set_json(Options *options, Given given) { options->wants_json = given.flag; }
+static void set_bytecode(Options *options, Given given) { options->wants_bytecode = given.flag; }
+
+static void add_input(Options *options, Given given) {
+    if (!strchr(given.value, '='))
+        wrong_usage(options, "--input takes NAME=VALUE, not '%s'", given.value);
+    PUSH(options->inputs, given.value);
+}
+
+static void set_threads(Options *options, Given given) {
+    double threads = amount(options, given, "");
+    if (threads != floor(threads) || threads > THREAD_LIMIT)
+        wrong_usage(options, "--threads takes a whole number up to %d, not '%s'", THREAD_LIMIT,
+                    given.value);
+    options->run.threads = (int)threads;
+}
+
+static void set_pass(Options *options, Given given) {
+    options->after = pass_find(given.value);
+    if (options->after)
+        return;
+    Text names = {0};
+    for (size_t i = 0; i < pass_count(); i++)
+        text_format(&names, "\n  %-12s %s", pass_at(i)->name, pass_at(i)->help);
+    wrong_usage(options, "there is no pass '%s'; they are, in order:%s", given.value,
+                text_string(&names));
+}
+
+static const Flag flags[] = {
+    {"entry", "NAME", FLAGS_PROGRAM, set_entry, "the definition to use in place of @main"},
+    {"params", "FILE", FLAGS_PROGRAM, add_parameters,
+     "weights, bound as constants: .npz or .safetensors"},
+    {"inputs", "FILE", FLAGS_CALL, add_inputs, "arguments by name: .npz or .safetensors"},
+    {"input", "NAME=VALUE", FLAGS_CALL, add_input, "one argument: a .npy file or an expression"},
+    {"output", "FILE", FLAGS_RESULT, set_output, "write the result to .npz, .npy or .safetensors"},
+    {"format", "text|json|csv", FLAGS_RESULT, set_format, "json and csv print the whole result"},
+    {"seconds", "S", FLAGS_BENCH, set_seconds, "how long to time calls for (default 1)"},
+    {"json", NULL, FLAGS_BENCH, set_json, "print the figures as JSON"},
+    {"after", "PASS", FLAGS_PRINT, set_pass, "show the program after an optimiser pass"},
+    {"bytecode", NULL, FLAGS_PRINT, set_bytecode, "show the VM's code"},
+    {"executor", "vm|interp", FLAGS_CALL, set_executor,
+     "the VM (default) or the reference interpreter"},
+    {"jit", "auto|always|never", FLAGS_CALL, set_jit,
+     "what LLVM compiles (default auto: hot code)"},
+    {"target", "'llvm -mcpu=NAME'", FLAGS_CALL, set_target,
+     "the CPU to compile for (default: this one)"},
+    {"threads", "N", FLAGS_CALL, set_threads, "the most threads to use (default: all cores)"},
+    {"timeout", "SECONDS", FLAGS_CALL, set_timeout, "stop the program after this long"},
+    {"max-memory", "BYTES", FLAGS_CALL, set_memory,
+     "stop it at this heap size; K, M or G may follow"},
+};
+
+_Noreturn static void show_help(const Command *command) {
+    if (!command) {
+        printf("usage: baton COMMAND FILE [FLAGS]\n\n"
+               "Baton checks and runs Relay programs. FILE is Relay text, or - for standard "
+               "input.\n\n");
+        for (size_t i = 0; i < COUNT_OF(commands); i++)
+            printf("  %-8s %s\n", commands[i].name, commands[i].help);
+        printf("\n'baton COMMAND --help' lists a command's flags.\n");
+        exit(0);
+    }
+    printf("usage: baton %s %s%s\n\n%s\n%s", command->name,
+           command->is_file_optional ? "[FILE]" : "FILE", command->flags ? " [FLAGS]" : "",
+           command->help, command->flags ? "\n" : "");
+    for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
+        if (flag->group & command->flags)
+            printf("  --%-26s %s\n",
+                   string_format("%s %s", flag->name, flag->value ? flag->value : ""), flag->help);
+    exit(0);
+}
+
+static bool asks_for_help(const char *word) {
+    return string_equal(word, "--help") || string_equal(word, "-h");
+}
+
+static const Command *find_command(const char *word) {
+    if (asks_for_help(word) || string_equal(word, "help"))
+        show_help(NULL);
+    if (string_equal(word, "--version")) {
+        puts("baton " BATON_VERSION);
+        exit(0);
+    }
+    Suggestion suggestion = {.written = word};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (string_equal(word, commands[i].name))
+            return &commands[i];
+        suggestion_offer(&suggestion, commands[i].name);
+    }
+    if (string_ends_with(word, ".relay"))
+        suggestion.best = string_format("'baton run %s'", word);
+    wrong_usage(&(Options){0}, "unknown command '%s'%s", word, suggestion_text(&suggestion, ""));
+}
+
+// Abbreviations are not taken, since a later flag could make one ambiguous.
+static const Flag *find_flag(const Options *options, const char *word) {
+    const char *name = word + strspn(word, "-");
+    Suggestion suggestion = {.written = string_copy(name, strcspn(name, "="))};
+    for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
+        if (!(flag->group & options->command->flags))
+            continue;
+        if (string_equal(suggestion.written, flag->name))
+            return flag;
+        suggestion_offer(&suggestion, flag->name);
+    }
+    wrong_usage(options, "baton %s has no flag '%s'%s", options->command->name, word,
+                suggestion_text(&suggestion, "--"));
+}
+
+Options parse_options(int count, char **words) {
+    Options options = {.entry = "main", .seconds = 1};
+    if (count < 2)
+        wrong_usage(&options, "a command is missing");
+    options.command = find_command(words[1]);
+    bool takes_flags = true;
+    for (int i = 2; i < count; i++) {
+        const char *word = words[i];
+        if (!takes_flags || word[0] != '-' || !word[1]) {
+            if (options.file)
+                wrong_usage(&options, "one FILE is expected, but '%s' follows '%s'", word,
+                            options.file);
+            options.file = word;
+        } else if (string_equal(word, "--")) {
+            takes_flags = false;
+        } else if (asks_for_help(word)) {
+            show_help(options.command);
+        } else {
+            const Flag *flag = find_flag(&options, word);
+            const char *equals = strchr(word, '=');
+            if (!flag->value && equals)
+                wrong_usage(&options, "--%s takes no value", flag->name);
+            if (flag->value && !equals && i + 1 == count)
+                wrong_usage(&options, "--%s needs %s", flag->name, flag->value);
+            flag->apply(&options, (Given){flag, equals        ? equals + 1
+                                                : flag->value ? words[++i]
+                                                              : ""});
+        }
+    }
+    if (!options.file && !options.command->is_file_optional)
+        wrong_usage(&options, "FILE is missing");
+    if (options.output && options.format != FORMAT_TEXT)
+        wrong_usage(&options, "--output writes a file and --format prints, so give only one");
+    return options;
+}

@@ -1,0 +1,46 @@
+// The command line: its commands, its flags, and their help.
+#pragma once
+
+#include "api/model.h"
+#include "passes/passes.h"
+
+enum { EXIT_FAULT = 1, EXIT_USAGE = 2 };
+
+typedef enum Format { FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV } Format;
+
+typedef VECTOR(const char *) Words;
+
+typedef struct Options {
+    const struct Command *command;
+    const char *file, *entry;
+    Words input_files, inputs, parameter_files;
+    const char *output;
+    Format format;
+    double timeout;    // 0 for none
+    size_t max_memory; // 0 for none
+    RunOptions run;
+    double seconds;
+    bool wants_json, wants_bytecode;
+    const Pass *after;
+} Options;
+
+// Flags come in groups, and a command takes some of the groups.
+enum {
+    FLAGS_PROGRAM = 1 << 0,
+    FLAGS_CALL = 1 << 1,
+    FLAGS_RESULT = 1 << 2,
+    FLAGS_BENCH = 1 << 3,
+    FLAGS_PRINT = 1 << 4,
+};
+
+typedef struct Command {
+    const char *name;
+    const char *help;
+    unsigned flags;
+    bool is_file_optional;
+    // Adds what goes to standard output.
+    void (*run)(const Options *options, Text *out);
+} Command;
+
+// Exits after `--help` or `--version`, and on wrong usage.
+Options parse_options(int count, char **words);

@@ -1,0 +1,102 @@
+// The commands that call a program: run and bench.
+#include "api/named.h"
+#include "base/clock.h"
+#include "cli/commands.h"
+#include "cli/job.h"
+#include "runtime/show.h"
+
+#include <stdlib.h>
+
+void command_run(const Options *options, Text *out) {
+    start_limits(options);
+    const Program *program = load_program(options);
+    const Definition *entry = load_entry(options, program);
+    const Value *arguments = load_arguments(options, program, entry);
+    Value result = model_call(model_new(entry, options->run), arguments, job_stop());
+    cancel_timeout();
+    if (options->output) {
+        array_file_write(options->output, value_to_arrays(result, "out"));
+        return;
+    }
+    switch (options->format) {
+    case FORMAT_TEXT: show_value(out, result); break;
+    case FORMAT_JSON: show_json(out, result); break;
+    case FORMAT_CSV: show_csv(out, result); return;
+    }
+    text_add(out, "\n");
+}
+
+// The JIT has settled once it has compiled nothing for this long.
+static const double QUIET_SECONDS = 0.1;
+
+static void warm_up(Model *model, const Value *arguments) {
+    size_t compilations = 0;
+    for (double quiet_since = clock_seconds(); clock_seconds() - quiet_since < QUIET_SECONDS;) {
+        model_call(model, arguments, job_stop());
+        if (model->jit && jit_compilations(model->jit) != compilations) {
+            compilations = jit_compilations(model->jit);
+            quiet_since = clock_seconds();
+        }
+    }
+}
+
+// Quick calls are so many that only a sample of their times is kept: every `stride`th.
+typedef struct Timings {
+    double *seconds;
+    size_t count, stride, calls;
+    double least;
+} Timings;
+
+enum { MOST_TIMINGS = 1 << 16 };
+
+static void add_timing(Timings *timings, double seconds) {
+    if (!timings->calls || seconds < timings->least)
+        timings->least = seconds;
+    if (timings->calls++ % timings->stride)
+        return;
+    timings->seconds[timings->count++] = seconds;
+    if (timings->count < MOST_TIMINGS)
+        return;
+    timings->count /= 2;
+    timings->stride *= 2;
+    for (size_t i = 0; i < timings->count; i++)
+        timings->seconds[i] = timings->seconds[2 * i];
+}
+
+static int compare_seconds(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+void command_bench(const Options *options, Text *out) {
+    start_limits(options);
+    const Program *program = load_program(options);
+    const Definition *entry = load_entry(options, program);
+    const Value *arguments = load_arguments(options, program, entry);
+    double start = clock_seconds();
+    Model *model = model_new(entry, options->run);
+    double compile_seconds = clock_seconds() - start;
+    warm_up(model, arguments);
+
+    Timings timings = {.seconds = allocate_data(MOST_TIMINGS * sizeof(double)), .stride = 1};
+    double now = clock_seconds(), end = now + options->seconds;
+    do {
+        start = now;
+        model_call(model, arguments, job_stop());
+        now = clock_seconds();
+        add_timing(&timings, now - start);
+    } while (now < end);
+    cancel_timeout();
+
+    qsort(timings.seconds, timings.count, sizeof(double), compare_seconds);
+    double median =
+        (timings.seconds[(timings.count - 1) / 2] + timings.seconds[timings.count / 2]) / 2;
+    if (model->jit)
+        compile_seconds += jit_seconds(model->jit);
+    text_format(
+        out,
+        options->wants_json
+            ? "{\"median_us\": %.3f, \"min_us\": %.3f, \"calls\": %zu, \"compile_ms\": %.3f}\n"
+            : "median %.1f us, least %.1f us, over %zu calls; compiled in %.1f ms\n",
+        median * 1e6, timings.least * 1e6, timings.calls, compile_seconds * 1e3);
+}
