@@ -75,7 +75,7 @@ Typed typed(Checker *checker, Expr *expr, Term *term);
 Site *site_new(const Checker *checker, Location location, const char *subject);
 
 // Records an error and returns a stand-in, whose unknown type causes no further ones.
-Typed reject(Checker *checker, Location location, const char *format, ...) PRINTF_LIKE(3);
+Typed refuse(Checker *checker, Location location, const char *format, ...) PRINTF_LIKE(3);
 
 // States that `value` is used where a `wanted` is expected.
 void expect(Checker *checker, Typed value, Term *wanted, const char *subject);

@@ -18,7 +18,7 @@ Site *site_new(const Checker *checker, Location location, const char *subject) {
                     .inside = unit->template_name, .subject = subject);
 }
 
-Typed reject(Checker *checker, Location location, const char *format, ...) {
+Typed refuse(Checker *checker, Location location, const char *format, ...) {
     Text message = {0};
     va_list arguments;
     va_start(arguments, format);
@@ -91,7 +91,7 @@ static Typed infer_constant(Checker *checker, const Expr *parsed) {
 static Typed infer_variable(Checker *checker, const Expr *parsed) {
     const Local *local = map_get_address(&checker->unit->locals, parsed->variable);
     if (!local)
-        return reject(checker, parsed->location, "this variable is not in scope here");
+        return refuse(checker, parsed->location, "this variable is not in scope here");
     Term *term = local->is_provisional
                      ? local->term
                      : term_instantiate(&checker->solver, local->term, parsed->location);

@@ -26,7 +26,7 @@ static void add_operands(Expr *call, Arguments arguments) {
 static Typed reject_count(Checker *checker, Location location, const char *callee, size_t least,
                           size_t most, size_t given) {
     size_t wanted = given < least ? least : most;
-    return reject(checker, location, "%s takes %s%zu argument%s, but is given %zu", callee,
+    return refuse(checker, location, "%s takes %s%zu argument%s, but is given %zu", callee,
                   least == most   ? ""
                   : given < least ? "at least "
                                   : "at most ",
@@ -88,7 +88,7 @@ static Typed infer_operator(Checker *checker, const Operator *row, const Expr *p
                             row->most_arguments, arguments.count);
     Error *error = protect(bind_attributes, call);
     if (error)
-        return reject(checker, error->location, "%s", error->message);
+        return refuse(checker, error->location, "%s", error->message);
     if (row->style == OPERANDS_VALUES) {
         Source source = {"<prelude>", row->signature, strlen(row->signature), .is_prelude = true};
         Term *signature = annotation_term(checker, parse_type(duplicate(&source, sizeof source)));
@@ -113,7 +113,7 @@ static Typed infer_operator(Checker *checker, const Operator *row, const Expr *p
 
 static Typed reject_name(Checker *checker, const Expr *name) {
     if (scope_definition(checker->scope, name->name, name->location))
-        return reject(checker, name->location,
+        return refuse(checker, name->location,
                       "unknown operator or constructor %s; did you mean @%s?", name->name,
                       name->name);
     Suggestion suggestion = {.written = name->name};
@@ -131,7 +131,7 @@ static Typed reject_name(Checker *checker, const Expr *name) {
         if (variable && variable->name && string_equal(variable->name, name->name))
             hint = string_format("; did you mean %%%s?", name->name);
     }
-    return reject(checker, name->location, "unknown operator or constructor %s%s", name->name,
+    return refuse(checker, name->location, "unknown operator or constructor %s%s", name->name,
                   hint);
 }
 
@@ -198,7 +198,7 @@ Typed infer_call(Checker *checker, const Expr *parsed) {
         return reject_name(checker, callee);
     }
     if (parsed->attributes.count)
-        return reject(checker, parsed->attributes.items[0].location,
+        return refuse(checker, parsed->attributes.items[0].location,
                       "only an operator takes attributes, such as %s",
                       parsed->attributes.items[0].name);
     if (constructor)

@@ -176,7 +176,7 @@ Typed infer_global(Checker *checker, const Expr *parsed, Exprs arguments) {
     if (!definition) {
         Suggestion suggestion = {.written = parsed->global.name};
         scope_suggest(checker->scope, PRELUDE_FUNCTION, &suggestion);
-        return reject(checker, parsed->location, "unknown function %s%s",
+        return refuse(checker, parsed->location, "unknown function %s%s",
                       name_string('@', parsed->global.name), suggestion_text(&suggestion, "@"));
     }
     Global *global;

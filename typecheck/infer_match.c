@@ -43,12 +43,12 @@ static Terms constructor_fields(Checker *checker, Pattern *pattern, size_t count
     if (!constructor) {
         Suggestion suggestion = {.written = pattern->name};
         scope_suggest(checker->scope, PRELUDE_CONSTRUCTOR, &suggestion);
-        reject(checker, pattern->location, "unknown constructor %s%s", pattern->name,
+        refuse(checker, pattern->location, "unknown constructor %s%s", pattern->name,
                suggestion_text(&suggestion, ""));
         return unknown_terms(count);
     }
     if (constructor->fields.count != count) {
-        reject(checker, pattern->location, "%s has %zu field%s, but the pattern has %zu",
+        refuse(checker, pattern->location, "%s has %zu field%s, but the pattern has %zu",
                pattern->name, constructor->fields.count, plural(constructor->fields.count), count);
         return unknown_terms(count);
     }
