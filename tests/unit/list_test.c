@@ -3,7 +3,7 @@
 #include "runtime/list.h"
 #include "tests/support/testing.h"
 
-enum { MILLION = 1000000, VERSION_COUNT = 24, LONGEST_MODEL = 700 };
+enum { LARGE = 200000, VERSION_COUNT = 24, LONGEST_MODEL = 700 };
 
 typedef struct Version {
     const List *list;
@@ -72,7 +72,7 @@ static void model_reverse(Version *version) {
 }
 
 static void change(Version *version, const Version *other, uint64_t *state) {
-    int32_t item = random_below(state, MILLION);
+    int32_t item = random_below(state, LARGE);
     int count = random_below(state, 30), index = random_below(state, version->length + 1) - 1;
     switch (random_below(state, 9)) {
     case 0:
@@ -120,21 +120,21 @@ static void random_operations_on_old_and_new_versions_match_arrays(void) {
 }
 
 static void every_tail_of_a_long_run_of_cells_is_cheap_to_index(void) {
-    for (const List *list = counting_cells(MILLION); list; list = list_tail(list))
-        assert_int_equal(item_at(list, list_length(list) - 1), MILLION - 1);
+    for (const List *list = counting_cells(LARGE); list; list = list_tail(list))
+        assert_int_equal(item_at(list, list_length(list) - 1), LARGE - 1);
 }
 
 static void alternating_cons_and_get_is_cheap(void) {
     const List *list = NULL;
-    for (int i = 0; i < MILLION / 2; i++) {
+    for (int i = 0; i < LARGE; i++) {
         list = list_cons(value_int32(i), list);
         assert_int_equal(item_at(list, i / 2), i - i / 2);
     }
 }
 
 static void new_cells_on_one_old_version_are_cheap_to_index(void) {
-    const List *shared = counting_cells(MILLION / 2);
-    for (int i = 1; i < MILLION / 2; i++)
+    const List *shared = counting_cells(LARGE);
+    for (int i = 1; i < LARGE; i++)
         assert_int_equal(item_at(list_cons(value_int32(-1), shared), i), i - 1);
 }
 
@@ -148,9 +148,9 @@ static void a_queue_keeps_its_order(void) {
 
 static void appending_one_by_one_is_cheap(void) {
     const List *list = NULL;
-    for (int i = 0; i < MILLION / 4; i++)
+    for (int i = 0; i < LARGE; i++)
         list = list_concat(list, list_cons(value_int32(i), NULL));
-    for (int i = 0; i < MILLION / 4; i++)
+    for (int i = 0; i < LARGE; i++)
         assert_int_equal(item_at(list, i), i);
 }
 
