@@ -62,6 +62,7 @@ const Definition *load_entry(const Options *options, const Program *program) {
     const Definition *entry = program_entry(program, options->entry);
     Variables parameters = entry->function->function.parameters;
     ArrayPool *pool = read_pool(options->parameter_files);
+    array_pool_reserve(pool, parameters);
     const Value **values = NEW_ARRAY(const Value *, parameters.count);
     EACH(i, parameters) {
         Value value;
@@ -122,6 +123,7 @@ const Value *load_arguments(const Options *options, const Program *program,
     ArrayPool *pool = read_pool(options->input_files);
     Map expressions = sort_inputs(options, entry, pool);
     Variables parameters = entry->function->function.parameters;
+    array_pool_reserve(pool, parameters);
     Value *arguments = NEW_ARRAY(Value, parameters.count);
     Error *missing = NULL, **last = &missing;
     EACH(i, parameters) {

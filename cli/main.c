@@ -2,6 +2,7 @@
 #include "cli/job.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 
 typedef struct Invocation {
@@ -22,6 +23,7 @@ static void report(void *error) { print_errors(error); }
 
 int main(int count, char **words) {
     memory_start();
+    signal(SIGXFSZ, SIG_IGN); // a write past `ulimit -f` then fails, and is cleaned up
     Error *error = protect(run_command, &(Invocation){count, words});
     if (!error)
         return 0;
