@@ -74,6 +74,15 @@ static Operand variable_value(Compiler *compiler, const Variable *variable) {
                       new_register(compiler->assembler, NULL));
 }
 
+static Operands bind_new_registers(Compiler *compiler, Variables variables) {
+    Operands registers = {0};
+    EACH(i, variables) {
+        PUSH(registers, new_register(compiler->assembler, variables.items[i]->type));
+        bind_local(&compiler->locals, variables.items[i], LAST(registers));
+    }
+    return registers;
+}
+
 // Functions and calls.
 
 static Word global_routine(Compiler *compiler, const Definition *definition) {
@@ -354,17 +363,20 @@ static bool is_loop_variable(const Loop *loop, Operand operand) {
            operand >= loop->variables.items[0] && operand <= LAST(loop->variables);
 }
 
-static Loop start_loop(Compiler *compiler, const Expr *expr) {
-    Assembler *assembler = compiler->assembler;
-    Operands first_values = compile_operands(compiler, expr, 0);
-    Loop loop = {.head = new_label(assembler)};
-    EACH(i, expr->loop.variables) {
-        const Variable *variable = expr->loop.variables.items[i];
-        PUSH(loop.variables, new_register(assembler, variable->type));
-        emit_move(compiler, expr->location, LAST(loop.variables), first_values.items[i]);
-        bind_local(&compiler->locals, variable, LAST(loop.variables));
-    }
+static Operands start_loop_variables(Compiler *compiler, const Expr *loop) {
+    Operands first_values = compile_operands(compiler, loop, 0);
+    Operands variables = bind_new_registers(compiler, loop->loop.variables);
+    EACH(i, variables)
+        emit_move(compiler, loop->location, variables.items[i], first_values.items[i]);
+    return variables;
+}
+
+static void compile_loop(Compiler *compiler, const Expr *expr, Target target) {
+    Loop loop = {.head = new_label(compiler->assembler),
+                 .variables = start_loop_variables(compiler, expr)};
     LoopSite site = {.loop = expr, .variables = loop.variables};
+    // The site needs one operand for each free variable, so a spread tuple is built for the loop.
+    VECTOR(Local) outside = {0};
     Variables free = free_variables(expr->loop.body);
     EACH(i, free) {
         Operand value = variable_value(compiler, free.items[i]);
@@ -372,28 +384,15 @@ static Loop start_loop(Compiler *compiler, const Expr *expr) {
             continue;
         PUSH(site.free, free.items[i]);
         PUSH(site.free_values, value);
-        // A spread tuple is built once for the site, and the body reads that copy.
-        local_of(&compiler->locals, free.items[i])->operand = value;
+        PUSH(outside, *local_of(&compiler->locals, free.items[i]));
+        bind_local(&compiler->locals, free.items[i], value);
     }
     ADD_TO_TABLE(loop.site, compiler->executable->loop_sites, site);
-    return loop;
-}
-
-static void compile_loop(Compiler *compiler, const Expr *expr, Target target) {
-    Loop loop = start_loop(compiler, expr);
-    Variables free = compiler->executable->loop_sites.items[loop.site].free;
-    VECTOR(Local *) built = {0};
-    EACH(i, free) {
-        Local *local = local_of(&compiler->locals, free.items[i]);
-        if (local->is_spread)
-            PUSH(built, local);
-        local->is_spread = false;
-    }
     place_label(compiler->assembler, loop.head);
     target.loop = &loop;
     compile_to(compiler, expr->loop.body, target);
-    EACH(i, built)
-        built.items[i]->is_spread = true;
+    EACH(i, outside)
+        *local_of(&compiler->locals, site.free.items[i]) = outside.items[i];
 }
 
 // The back edge assigns in order, so a variable that becomes another's value is copied first.
@@ -449,15 +448,6 @@ static void compile_to(Compiler *compiler, const Expr *expr, Target target) {
 }
 
 // Routines.
-
-static Operands bind_new_registers(Compiler *compiler, Variables variables) {
-    Operands registers = {0};
-    EACH(i, variables) {
-        PUSH(registers, new_register(compiler->assembler, variables.items[i]->type));
-        bind_local(&compiler->locals, variables.items[i], LAST(registers));
-    }
-    return registers;
-}
 
 static void open_closure(Compiler *compiler, Job job) {
     Operand closure = new_register(compiler->assembler, NULL);
