@@ -6,10 +6,10 @@
 
 // The scalar that a TOKEN_NUMBER stands for. Without a suffix it is a float32, an int32, or an
 // int64 if it needs that. Fails when it does not fit its type.
-Value literal_scalar(Token number, bool is_negative);
+Value literal_scalar(Token token, bool is_negative);
 
 // The same as an attribute: an integer, or a double whatever its suffix, as TVM means it.
-AttributeValue literal_attribute(Token number, bool is_negative);
+AttributeValue literal_attribute(Token token, bool is_negative);
 
 // Whether `print_literal` keeps every bit. It does not for a NaN with a sign or a payload.
 bool literal_is_exact(DType dtype, Element element);

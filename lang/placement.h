@@ -6,7 +6,8 @@
 //
 // A node goes to the lowest scope that covers its uses. It does not sink into a function, where it
 // would be evaluated more than once; one that calls a function or touches a reference does not sink
-// past another such effect; and one that nothing uses stays where it is written.
+// past another such effect; and one that nothing uses stays where it is written. A node
+// that must rise runs just before the statement that it was written in.
 //
 // The parser reports what it reads, in order, and calls `placement_finish` after each definition.
 #pragma once

@@ -12,9 +12,12 @@
 // Deeper lines are indented no further, so that the text grows no faster than the tree.
 enum { INDENT_LIMIT = 40 };
 
+// Parentheses count as nesting, so inside this many, operators are printed as plain calls.
+enum { PARENTHESES_LIMIT = 16 };
+
 typedef struct Printer {
     Text *out;
-    size_t indent;
+    size_t indent, parentheses;
     bool is_checked;
     ConstantTable constants;
     Naming globals;
@@ -256,6 +259,7 @@ static void print_notation(Printer *printer, const Notation *notation, Exprs ope
                            Precedence least) {
     bool needs_parentheses = notation->precedence < least;
     add(printer, needs_parentheses ? "(" : "");
+    printer->parentheses += needs_parentheses;
     if (notation->precedence == PRECEDENCE_PREFIX) {
         add(printer, notation->symbol);
         print_expr(printer, operands.items[0], PRECEDENCE_PREFIX);
@@ -264,6 +268,7 @@ static void print_notation(Printer *printer, const Notation *notation, Exprs ope
         text_format(printer->out, " %s ", notation->symbol);
         print_expr(printer, operands.items[1], notation->precedence + 1);
     }
+    printer->parentheses -= needs_parentheses;
     add(printer, needs_parentheses ? ")" : "");
 }
 
@@ -302,7 +307,7 @@ static void print_index(Printer *printer, const char *subscripts, Expr *const *o
 
 static void print_application(Printer *printer, const Expr *expr, Precedence least) {
     Application call = application_of(expr);
-    const Notation *notation = notation_of(&call);
+    const Notation *notation = printer->parentheses < PARENTHESES_LIMIT ? notation_of(&call) : NULL;
     const char *subscripts = subscripts_of(&call);
     if (notation) {
         print_notation(printer, notation, call.arguments, least);

@@ -1,4 +1,5 @@
 // Printed text reads back to the same program; the metadata section carries what literals cannot.
+#include "lang/parser.h"
 #include "lang/printer.h"
 #include "runtime/list.h"
 #include "tests/support/syntax.h"
@@ -17,6 +18,13 @@ static void parentheses_stand_where_they_are_needed(void) {
     assert_body_prints("((-%x).0, -(1), (1).0, (%x,), (fn () { 1 })(), f((Nil)[0]))",
                        "((-%x).0, negative(1), (1).0, (%x,), (fn () { 1 })(), f((Nil)[0]))");
     assert_body_prints("(add(%x), add(%x, %y, k=1))", "(add(%x), add(%x, %y, k=1))");
+}
+
+static void a_deep_nest_of_calls_stays_within_the_limit(void) {
+    size_t depth = NESTING_LIMIT * 3 / 4;
+    const char *text =
+        printed(string_format("%s1%s", repeated("add(1, ", depth), repeated(")", depth)));
+    assert_non_null(strstr(text, "1 + add(1, add(1, "));
 }
 
 static void only_sound_subscripts_print_as_brackets(void) {
@@ -137,6 +145,7 @@ static void a_shared_type_is_abridged_in_messages(void) {
 }
 
 RUN_TESTS(TEST(the_layout_is_indented), TEST(parentheses_stand_where_they_are_needed),
-          TEST(only_sound_subscripts_print_as_brackets), TEST(names_stay_apart),
+          TEST(only_sound_subscripts_print_as_brackets),
+          TEST(a_deep_nest_of_calls_stays_within_the_limit), TEST(names_stay_apart),
           TEST(constants_read_back_bit_for_bit), TEST(faulty_metadata_is_refused),
           TEST(checked_trees_print_for_people), TEST(a_shared_type_is_abridged_in_messages))
