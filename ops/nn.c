@@ -25,19 +25,26 @@ static void match_channels(const Call *call, Shape *shape, int64_t axis, size_t 
     *size = size_merge(*size, length);
 }
 
+// The second operand has one element for each channel, or a single one that serves them all.
+static void give_per_channel(Call *call, const char *role) {
+    const Along *along = call->settings;
+    Shape shape = operand_shape(call, 0);
+    require_same_dtype(call, 0, 1);
+    require_class(call, 0, ON_NUMBERS, "the data");
+    if (sizes_differ(operand_of_rank(call, 1, 1, role).sizes[0], 1))
+        match_channels(call, &shape, along->axis, 1, role);
+    else if (has_rank(shape))
+        resolve_axis(call, along->axis, shape.rank);
+    give(call, operand_dtype(call, 0), shape);
+}
+
 static Lanes data_lanes(const Call *call, int64_t axis) {
     return lanes_along(call->operands[0], resolve_axis(call, axis, call->operands[0]->rank));
 }
 
 // ---- nn.bias_add
 
-static void rule_bias_add(Call *call) {
-    const Along *along = call->settings;
-    Shape shape = operand_shape(call, 0);
-    require_class(call, 0, ON_NUMBERS, "the data");
-    match_channels(call, &shape, along->axis, 1, "the bias");
-    give(call, operand_dtype(call, 0), shape);
-}
+static void rule_bias_add(Call *call) { give_per_channel(call, "the bias"); }
 
 static void compute_bias_add(const Call *call, Tensor *result) {
     const Along *along = call->settings;
@@ -63,18 +70,7 @@ static void rule_rectifier(Call *call) {
     rule_same_type(call);
 }
 
-// A single slope serves every channel.
-static void rule_prelu(Call *call) {
-    const Along *along = call->settings;
-    Shape shape = operand_shape(call, 0);
-    require_same_dtype(call, 0, 1);
-    if (sizes_differ(operand_of_rank(call, 1, 1, "alpha").sizes[0], 1))
-        match_channels(call, &shape, along->axis, 1, "alpha");
-    else if (has_rank(shape))
-        resolve_axis(call, along->axis, shape.rank);
-    require_class(call, 0, ON_NUMBERS, "the data");
-    give(call, operand_dtype(call, 0), shape);
-}
+static void rule_prelu(Call *call) { give_per_channel(call, "alpha"); }
 
 static void compute_relu(const Call *call, Tensor *result) {
     Tensor zero = scalar_tensor(result->dtype, &(Element){0});
