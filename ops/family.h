@@ -22,6 +22,7 @@ typedef struct Family {
     X(arrange)                                                                                     \
     X(join)                                                                                        \
     X(slice)                                                                                       \
+    X(index)                                                                                       \
     X(gather)                                                                                      \
     X(reduce)                                                                                      \
     X(search)                                                                                      \
