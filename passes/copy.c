@@ -21,28 +21,9 @@ Expr *atom_at(const Expr *atom, const Expr *use) {
     return copy;
 }
 
-static const Type *forget_dimensions(const Copier *copier, const Type *type) {
-    Dim *dims = NULL;
-    for (int axis = 0; axis < type->tensor.rank; axis++) {
-        const TypeParameter *name = type->tensor.dims[axis].name;
-        if (!name || !map_get_address(&copier->generics, name))
-            continue;
-        if (!dims)
-            dims = duplicate(type->tensor.dims, type->tensor.rank * sizeof *dims);
-        dims[axis].name = NULL;
-    }
-    if (!dims)
-        return type;
-    Type *copy = duplicate(type, sizeof *type);
-    copy->tensor.dims = dims;
-    return copy;
-}
-
 const Type *copy_type(Copier *copier, const Type *type) {
-    if (!type || !copier->generics.count)
+    if (!type || !copier->generics.count || type->kind == TYPE_TENSOR)
         return type;
-    if (type->kind == TYPE_TENSOR)
-        return forget_dimensions(copier, type);
     const Type *known = type->kind == TYPE_PARAMETER
                             ? map_get_address(&copier->generics, type->parameter)
                             : map_get_address(&copier->types, type);
@@ -80,10 +61,8 @@ void copier_instantiate(Copier *copier, const Function *function, const Expr *ca
     if (!function->generics.count)
         return;
     Map wanted = {0};
-    EACH(i, function->generics) {
-        const TypeParameter *generic = function->generics.items[i];
-        map_set_address(generic->is_dimension ? &copier->generics : &wanted, generic, instance);
-    }
+    EACH(i, function->generics)
+        map_set_address(&wanted, function->generics.items[i], function->generics.items[i]);
     EACH(i, function->parameters)
         match_generics(copier, &wanted, function->parameters.items[i]->type,
                        instance->parts.items[i]);

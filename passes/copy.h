@@ -7,7 +7,7 @@
 // What a copy changes. All zeros changes nothing, except that what is bound gets new variables.
 typedef struct Copier {
     Map atoms;      // from a Variable or a Definition to the atom that takes its place
-    Map generics;   // from a TypeParameter to its type; a dimension in here becomes `?`
+    Map generics;   // from a TypeParameter to its type
     Location blame; // if it is the user's, it replaces other locations outside nested functions
     Map types;      // the types that have been rewritten, since they share parts
 } Copier;
@@ -20,6 +20,7 @@ Variable *copy_variable(Copier *copier, const Variable *variable);
 Pattern *copy_pattern(Copier *copier, const Pattern *pattern);
 
 // Makes the copier replace the generics of `function` as the call `call` of it does.
+// Named dimensions stay: to the passes and what follows them, each is just a `?`.
 void copier_instantiate(Copier *copier, const Function *function, const Expr *call);
 
 // The Variable or Definition that an expression names, or NULL.

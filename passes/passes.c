@@ -6,6 +6,16 @@
 
 static const Pass PASSES[] = {
     {"normalise", "names every intermediate value and flattens blocks", normalise_module},
+    {"simplify", "folds constants and shapes, and removes repeated and dead code", simplify_module},
+    {"loops", "turns tail recursion into loops", make_loops},
+    {"inline", "inlines small functions and those that are used once", inline_calls},
+    {"specialise", "copies recursive functions for their known arguments", specialise_calls},
+    {"loops-again", "turns the tail recursion that inlining revealed into loops", make_loops},
+    {"inline-again", "inlines those loops, and the functions that became known", inline_calls},
+    {"carried", "splits the tuples that loops carry, and drops what never changes", trim_carried},
+    {"weights", "folds operators on large constants", fold_weights},
+    {"hoist", "moves invariant work out of loops", hoist_invariants},
+    {"batch", "turns a product per turn into one product over many rows", batch_products},
 };
 
 size_t pass_count(void) { return COUNT_OF(PASSES); }

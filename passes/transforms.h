@@ -4,4 +4,20 @@
 
 #include "lang/ir.h"
 
+// This one takes any checked module.
 void normalise_module(Module *module);
+
+void simplify_module(Module *module);
+void make_loops(Module *module);
+void inline_calls(Module *module);
+void specialise_calls(Module *module);
+void trim_carried(Module *module);
+void hoist_invariants(Module *module);
+void batch_products(Module *module);
+
+// Simplifies, and also folds operators on large constants. It comes after the passes that let such
+// operators cancel, so that no weight is copied in vain.
+void fold_weights(Module *module);
+
+// Normalises and simplifies. A pass may thus leave nested blocks, copies and dead code behind it.
+void tidy_module(Module *module);

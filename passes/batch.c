@@ -1,0 +1,323 @@
+// Takes a product that depends on the counter alone out of a counted loop, as one product over many
+// rows, together with the row-wise work before and behind it.
+//
+//     loop (%t = 0, %h = %h0) {
+//       if (%t < %n) { continue(%t + 1, tanh(nn.dense(%x[%t], %w) + %h)) } else { %h }
+//     }
+//  =>
+//     loop (%first = 0, %h1 = %h0) {
+//       if (%first < %n) {
+//         let %end = minimum(%first + 512, %n);
+//         let %products = nn.dense(%x[%first:%end], %w);
+//         let %next = loop (%t = %first, %h = %h1) {
+//           if (%t < %end) { continue(%t + 1, tanh(%products[%t - %first] + %h)) } else { (%t, %h)
+//           }
+//         };
+//         continue(%next.0, %next.1)
+//       } else { %h1 }
+//     }
+//
+// Working in blocks bounds the memory, keeps the products in the cache until they are used, and
+// multiplies no row that the loop does not visit. If one block is known to do, there is no outer
+// loop.
+#include "base/error.h"
+#include "lang/notation.h"
+#include "passes/copy.h"
+#include "passes/counted.h"
+#include "passes/normalise.h"
+#include "passes/operators.h"
+#include "passes/precision.h"
+#include "passes/rowwise.h"
+#include "passes/tails.h"
+#include "passes/transforms.h"
+
+// The elements of the widest value in a block.
+enum { BLOCK_COUNT = 1 << 18 };
+
+// A tensor whose rows the loop takes.
+typedef struct Origin {
+    Expr *tensor;
+    Location location; // of the step that takes a row
+    Expr *first_row;   // of the block
+    bool is_used;      // by a product
+} Origin;
+
+// The values that a variable has over a block.
+typedef struct Rows {
+    Expr *stacked;
+    Origin *origin;
+    bool has_product;
+} Rows;
+
+typedef struct Batcher {
+    const Map *steps;
+    CountedLoop counted;
+    Variable *counter;
+    Expr *first, *end; // the counter's range in a block
+    Map inside;        // the variables that the loop binds
+    Map rows;          // from a Variable to its Rows
+    Bindings block;    // what runs before each block
+    VECTOR(Origin *) origins;
+    int64_t widest; // of the rows, in known elements
+} Batcher;
+
+static Expr *emit(Batcher *self, Bindings *out, const char *name, Expr *a, Expr *b) {
+    return bind_value(
+        out, operator_step(name, self->counted.loop->location, OPERANDS(a, b), NO_ATTRIBUTES));
+}
+
+static Expr *number(const Batcher *self, int64_t integer) {
+    return integer_constant(self->counter->type->tensor.dtype, integer, self->counter->location);
+}
+
+static Expr *size_of(Batcher *self, Bindings *out, Expr *tensor, int axis) {
+    Attribute dtype = attribute_string("dtype", dtype_name(self->counter->type->tensor.dtype));
+    Expr *shape = operator_step("shape_of", tensor->location, OPERANDS(tensor), ATTRIBUTES(dtype));
+    return emit(self, out, "take", bind_value(out, shape), number(self, axis));
+}
+
+static bool is_inside(const Batcher *self, const Expr *atom) {
+    return atom->kind == EXPR_VARIABLE && map_get_address(&self->inside, atom->variable);
+}
+
+static bool takes_row(const Batcher *self, const Expr *step) {
+    bool is_take = is_operator(step, "take") && integer_attribute(step, "axis", -1) == 0;
+    bool is_index = is_operator(step, INDEX_OPERATOR) &&
+                    string_equal(attribute_of(step, INDEX_ATTRIBUTE)->string, "_");
+    if (!is_take && !is_index)
+        return false;
+    const Expr *tensor = step->operands.items[0];
+    return referent(step->operands.items[1]) == self->counter && !is_inside(self, tensor) &&
+           tensor->type->tensor.rank >= 1 && type_known_count(step->type) > 0 &&
+           step->type->tensor.rank == tensor->type->tensor.rank - 1;
+}
+
+static bool clips(const Expr *step) {
+    const AttributeValue *mode = attribute_of(step, "mode");
+    return is_operator(step, "take") && (!mode || string_equal(mode->string, "clip"));
+}
+
+// Where the counter may leave the tensor, the block keeps the nearest row, and so clips alike.
+static Rows *slice_rows(Batcher *self, const Expr *step) {
+    Expr *tensor = step->operands.items[0], *first = self->first, *end = self->end;
+    Bindings *out = &self->block;
+    if (!counts_within(self->steps, &self->counted, tensor)) {
+        if (!clips(step))
+            return NULL;
+        Expr *last = emit(self, out, "subtract", size_of(self, out, tensor, 0), number(self, 1));
+        first =
+            emit(self, out, "maximum", emit(self, out, "minimum", first, last), number(self, 0));
+        end = emit(self, out, "maximum", end, emit(self, out, "add", first, number(self, 1)));
+    }
+    Expr *slice = operator_step(INDEX_OPERATOR, step->location, OPERANDS(tensor, first, end),
+                                ATTRIBUTES(attribute_string(INDEX_ATTRIBUTE, "_:_")));
+    PUSH(self->origins, NEW_WITH(Origin, tensor, step->location, .first_row = first));
+    return NEW_WITH(Rows, bind_value(out, slice), .origin = LAST(self->origins));
+}
+
+static const Rows *rows_of(const Batcher *self, const Expr *atom) {
+    return atom->kind == EXPR_VARIABLE ? map_get_address(&self->rows, atom->variable) : NULL;
+}
+
+// All of the step's other operands must have known sizes, so that a block's size follows from those
+// of its origin. Behind a product, what makes the rows wider is cheaper inside the loop.
+static Rows *lift_step(Batcher *self, const Expr *step) {
+    Expr **stacked = NEW_ARRAY(Expr *, step->operands.count);
+    Rows lifted = {.has_product = is_operator(step, "nn.dense")};
+    EACH(i, step->operands) {
+        const Expr *atom = step->operands.items[i];
+        const Rows *rows = rows_of(self, atom);
+        if (!rows && (is_inside(self, atom) || !type_is_static(atom->type)))
+            return NULL;
+        if (!rows)
+            continue;
+        bool widens = step->op.row->scalar != SCALAR_NONE &&
+                      type_known_count(step->type) > type_known_count(atom->type);
+        if ((lifted.origin && lifted.origin != rows->origin) || (rows->has_product && widens))
+            return NULL;
+        stacked[i] = rows->stacked;
+        lifted.origin = rows->origin;
+        lifted.has_product |= rows->has_product;
+    }
+    Expr *all = lifted.origin ? step_on_all_rows(step, stacked) : NULL;
+    if (!all || !all->type)
+        return NULL;
+    lifted.stacked = bind_value(&self->block, all);
+    return duplicate(&lifted, sizeof lifted);
+}
+
+// Fills `block` with every step that can be done to all rows; those that no product needs are dead
+// code. Returns whether there is a product among them.
+static bool lift_work(Batcher *self) {
+    Bindings bindings = body_bindings(*self->counted.work);
+    bool has_product = false;
+    EACH(i, bindings) {
+        Binding binding = bindings.items[i];
+        map_set_address(&self->inside, binding.variable, binding.value);
+        if (binding.value->kind != EXPR_OPERATOR || binding.value->type->kind != TYPE_TENSOR)
+            continue;
+        Rows *rows = takes_row(self, binding.value) ? slice_rows(self, binding.value)
+                                                    : lift_step(self, binding.value);
+        if (!rows)
+            continue;
+        map_set_address(&self->rows, binding.variable, rows);
+        if (type_known_count(binding.value->type) > self->widest)
+            self->widest = type_known_count(binding.value->type);
+        rows->origin->is_used |= rows->has_product;
+        has_product |= rows->has_product;
+    }
+    return has_product;
+}
+
+// Makes the loop read the results of the lifted products.
+static void read_rows(Batcher *self) {
+    Expr *work = *self->counted.work;
+    Bindings bindings = {0};
+    EACH(i, work->block.bindings) {
+        Binding binding = work->block.bindings.items[i];
+        const Rows *rows = map_get_address(&self->rows, binding.variable);
+        if (rows && rows->has_product) {
+            Expr *counter = expr_variable(self->counter, rows->origin->location);
+            Expr *row = emit(self, &bindings, "subtract", counter, rows->origin->first_row);
+            binding.value =
+                operator_step("take", rows->origin->location, OPERANDS(rows->stacked, row),
+                              ATTRIBUTES(attribute_integer("axis", 0)));
+        }
+        PUSH(bindings, binding);
+    }
+    work->block.bindings = bindings;
+}
+
+static Expr *rows_per_block(Batcher *self, Bindings *out) {
+    Expr *count = number(self, BLOCK_COUNT / self->widest), *one = number(self, 1);
+    EACH(i, self->origins) {
+        Expr *tensor = self->origins.items[i]->tensor;
+        for (int axis = 1; self->origins.items[i]->is_used && axis < tensor->type->tensor.rank;
+             axis++) {
+            if (tensor->type->tensor.dims[axis].size >= 0)
+                continue;
+            Expr *size = emit(self, out, "maximum", size_of(self, out, tensor, axis), one);
+            count = emit(self, out, "divide", count, size);
+        }
+    }
+    return out->count ? emit(self, out, "maximum", count, one)
+                      : (self->widest > BLOCK_COUNT ? one : count);
+}
+
+static bool fits_one_block(const Batcher *self, const Expr *rows_per_block) {
+    int64_t first, bound, rows;
+    return is_integer_constant(self->counted.loop->operands.items[self->counted.counter], &first) &&
+           is_integer_constant(self->counted.bound, &bound) &&
+           is_integer_constant(rows_per_block, &rows) && first >= 0 && first < bound &&
+           bound - first <= rows;
+}
+
+static void set_result_type(Expr *body, const Type *type) {
+    guard_stack(body->location);
+    body->type = body_result(body)->type = type;
+    Slots arms = arms_of(body_result(body));
+    EACH(i, arms)
+        set_result_type(*arms.items[i], type);
+}
+
+// The loop over one block, which takes over the variables and the work of the counted loop, and
+// gives the tuple of those variables.
+static Expr *inner_loop(Batcher *self, Expr *work, Variables outer) {
+    Variables variables = self->counted.loop->loop.variables;
+    Location location = self->counted.loop->location;
+    Expr *loop = expr_new(EXPR_LOOP, location, NULL), *exit = expr_new(EXPR_TUPLE, location, NULL);
+    Types types = {0};
+    EACH(i, variables) {
+        PUSH(loop->operands, expr_variable(outer.items[i], location));
+        PUSH(exit->operands, expr_variable(variables.items[i], location));
+        PUSH(types, variables.items[i]->type);
+    }
+    loop->type = type_tuple(types);
+    Bindings header = body_bindings(self->counted.loop->loop.body); // the work may use the old test
+    Expr *test = emit(self, &header, "less", expr_variable(self->counter, location), self->end);
+    loop->loop.variables = variables;
+    loop->loop.body =
+        expr_block(header, expr_with(EXPR_IF, location, NULL, 3, (Expr *[]){test, work, exit}));
+    set_result_type(loop->loop.body, loop->type);
+    return loop;
+}
+
+// `first + rows`, held below the bound and below the end of the counter's type.
+static Expr *block_end(Batcher *self, Bindings *out, Expr *rows) {
+    bool is_wide = self->counter->type->tensor.dtype == DTYPE_INT64;
+    Expr *highest =
+        emit(self, out, "subtract", number(self, is_wide ? INT64_MAX : INT32_MAX), rows);
+    Expr *end = emit(self, out, "add", emit(self, out, "minimum", self->first, highest), rows);
+    return emit(self, out, "minimum", end, self->counted.bound);
+}
+
+// A copy of the counted loop keeps its test and its exit, and works through a block on each turn.
+static Expr *outer_loop(Batcher *self, Expr *rows) {
+    Expr *work = *self->counted.work;
+    Expr *next = expr_new(EXPR_CONTINUE, work->location, self->counted.loop->type);
+    *self->counted.work = next;
+    Expr *loop = copy_expr(&(Copier){0}, self->counted.loop);
+    Bindings bindings = {0};
+    Variable *counter = loop->loop.variables.items[self->counted.counter];
+    PUSH(bindings, (Binding){self->first->variable, expr_variable(counter, counter->location)});
+    PUSH(bindings, (Binding){self->end->variable, block_end(self, &bindings, rows)});
+    Expr *state = expr_block(self->block, inner_loop(self, work, loop->loop.variables));
+    state = bind_value(&bindings, state);
+    EACH(i, loop->loop.variables)
+        PUSH(next->operands, field_step(state, i));
+    Slots arms = arms_of(body_result(loop->loop.body));
+    *arms.items[(*arms.items[0])->kind != EXPR_CONTINUE] = expr_block(bindings, next);
+    return loop;
+}
+
+static Expr *new_counter(const Variable *counter, const char *name) {
+    return expr_variable(variable_new(name, counter->location, counter->type), counter->location);
+}
+
+static Expr *batch_loop(const Map *steps, Expr *loop) {
+    Batcher self = {.steps = steps, .widest = 1};
+    if (!recognise_counted(steps, loop, &self.counted))
+        return loop;
+    self.counter = loop->loop.variables.items[self.counted.counter];
+    self.first = new_counter(self.counter, "first");
+    self.end = new_counter(self.counter, "end");
+    EACH(i, loop->loop.variables)
+        map_set_address(&self.inside, loop->loop.variables.items[i], loop);
+    map_set_address(&self.inside, body_bindings(loop->loop.body).items[0].variable, loop);
+    if (!lift_work(&self))
+        return loop;
+    read_rows(&self);
+    Bindings before = {0};
+    Expr *rows = rows_per_block(&self, &before);
+    if (!fits_one_block(&self, rows))
+        return expr_block(before, outer_loop(&self, rows));
+    Expr *first = loop->operands.items[self.counted.counter], *end = self.counted.bound;
+    PUSH(before, (Binding){self.first->variable, atom_at(first, first)});
+    PUSH(before, (Binding){self.end->variable, atom_at(end, end)});
+    return expr_block(before, expr_block(self.block, loop));
+}
+
+typedef struct Search {
+    Map steps;
+    bool has_changed;
+} Search;
+
+static void visit(Expr **slot, void *context) {
+    Search *search = context;
+    Expr *expr = *slot;
+    Bindings bindings = body_bindings(expr);
+    EACH(i, bindings)
+        map_set_address(&search->steps, bindings.items[i].variable, bindings.items[i].value);
+    expr_each_child(expr, visit, search);
+    if (expr->kind == EXPR_LOOP)
+        *slot = batch_loop(&search->steps, expr);
+    search->has_changed |= *slot != expr;
+}
+
+void batch_products(Module *module) {
+    Search search = {0};
+    EACH(i, module->definitions)
+        visit(&module->definitions.items[i]->function, &search);
+    if (search.has_changed)
+        tidy_module(module);
+}

@@ -1,0 +1,15 @@
+// Finding a step that has been evaluated before.
+#pragma once
+
+#include "base/map.h"
+#include "passes/fold.h"
+
+// A body that is being gone through. What it binds is out of reach once it is closed.
+typedef struct Scope {
+    bool is_closed;
+} Scope;
+
+// Returns a variable of an open scope that is bound to a step equal to `step`. If there is none, it
+// notes in `seen` that `variable` of `scope` is, and returns that.
+Variable *find_common(Map *seen, const Folder *folder, const Scope *scope, const Expr *step,
+                      Variable *variable);

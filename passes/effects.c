@@ -1,0 +1,107 @@
+// What evaluating an expression may do besides giving a value.
+#include "passes/effects.h"
+
+#include "passes/operators.h"
+
+static void find_effect(Expr **child, void *context) {
+    bool *is_found = context;
+    *is_found = *is_found || must_run(*child);
+}
+
+bool must_run(const Expr *expr) {
+    switch (expr->kind) {
+    case EXPR_CALL:
+    case EXPR_LOOP:
+    case EXPR_CONTINUE:
+    case EXPR_REF_WRITE:
+    case EXPR_CHECK: return true;
+    case EXPR_OPERATOR: return expr->op.row->has_effect;
+    case EXPR_CONSTANT:
+    case EXPR_VARIABLE:
+    case EXPR_GLOBAL:
+    case EXPR_NAME:
+    case EXPR_CONSTRUCT:
+    case EXPR_TUPLE:
+    case EXPR_FIELD:
+    case EXPR_FUNCTION:
+    case EXPR_REF_NEW:
+    case EXPR_REF_READ: return false;
+    case EXPR_BLOCK:
+    case EXPR_IF:
+    case EXPR_MATCH: break;
+    }
+    bool is_found = expr->kind == EXPR_MATCH && expr->match.is_partial;
+    expr_each_child((Expr *)expr, find_effect, &is_found);
+    return is_found;
+}
+
+bool is_repeatable(const Expr *step) {
+    if (step->kind == EXPR_OPERATOR)
+        return !step->op.row->has_effect;
+    if (step->kind == EXPR_CHECK)
+        return step->operands.items[0]->kind == EXPR_VARIABLE;
+    return step->kind == EXPR_FIELD || step->kind == EXPR_TUPLE || step->kind == EXPR_CONSTRUCT;
+}
+
+// The operators that have no fault but those of their shape rule. Any other may have one.
+static const char *const FAULT_ONLY_ON_SHAPES[] = {
+    "cast",      "concatenate",   "expand_dims", "ndarray_size", "nn.bias_add",
+    "nn.dense",  "nn.layer_norm", "nn.relu",     "nn.softmax",   "ones",
+    "ones_like", "reshape",       "shape_of",    "split",        "squeeze",
+    "stack",     "strided_slice", "sum",         "transpose",    "where",
+    "zeros",     "zeros_like",    NULL};
+
+// `take` clips or wraps its indices, which needs an axis that is not empty.
+static bool take_may_fault(const Expr *take) {
+    const AttributeValue *mode = attribute_of(take, "mode");
+    if (mode && !string_equal(mode->string, "clip") && !string_equal(mode->string, "wrap"))
+        return true;
+    const Type *data = take->operands.items[0]->type;
+    for (int axis = 0; axis < data->tensor.rank; axis++)
+        if (data->tensor.dims[axis].size <= 0)
+            return true;
+    return false;
+}
+
+static bool scalar_operator_may_fault(const Expr *step) {
+    const Expr *last = LAST(step->operands);
+    int64_t divisor;
+    return scalar_may_fail(step->op.row->scalar, last->type->tensor.dtype) &&
+           !(is_integer_constant(last, &divisor) && divisor != 0);
+}
+
+static bool operator_may_fault(const Expr *step) {
+    if (step->op.row->scalar != SCALAR_NONE) {
+        if (scalar_operator_may_fault(step))
+            return true;
+    } else if (is_operator(step, "take") ? take_may_fault(step)
+                                         : !is_any_operator(step, FAULT_ONLY_ON_SHAPES)) {
+        return true;
+    }
+    return !operator_accepts_any_sizes(step);
+}
+
+bool may_fault(const Expr *step) {
+    switch (step->kind) {
+    case EXPR_OPERATOR: return operator_may_fault(step);
+    case EXPR_CALL:
+    case EXPR_BLOCK:
+    case EXPR_IF:
+    case EXPR_MATCH:
+    case EXPR_CHECK:
+    case EXPR_LOOP:
+    case EXPR_CONTINUE: return true;
+    case EXPR_CONSTANT:
+    case EXPR_VARIABLE:
+    case EXPR_GLOBAL:
+    case EXPR_NAME:
+    case EXPR_CONSTRUCT:
+    case EXPR_TUPLE:
+    case EXPR_FIELD:
+    case EXPR_FUNCTION:
+    case EXPR_REF_NEW:
+    case EXPR_REF_READ:
+    case EXPR_REF_WRITE: break;
+    }
+    return false;
+}

@@ -1,0 +1,21 @@
+// Working out operators at compile time.
+#pragma once
+
+#include "base/map.h"
+#include "lang/ir.h"
+
+typedef struct Folder {
+    Map steps;          // from a Variable to the step that it is bound to
+    bool folds_weights; // whether operands may be large
+    int64_t bytes_left; // for the constants that folding makes
+    Map credited;       // the constants that add no more to `bytes_left`
+} Folder;
+
+Folder folder_new(bool folds_weights);
+
+// The step that an atom is known to be bound to, or NULL.
+const Expr *step_of(const Folder *folder, const Expr *atom);
+
+// An atom or a tuple of constants that is equal to the operator step, or NULL. A step that faults
+// is left for the run.
+Expr *fold_operator(Folder *folder, const Expr *step);
