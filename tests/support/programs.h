@@ -1,0 +1,23 @@
+// Running Relay text in tests, and comparing what comes of it.
+#pragma once
+
+#include "base/error.h"
+#include "lang/ir.h"
+
+// The checked @main of `text`.
+Definition *checked_main(const char *text);
+
+// A value, or the fault that came instead.
+typedef struct Outcome {
+    Value value;
+    const Error *fault;
+} Outcome;
+
+Outcome interpreted(const Definition *entry, const Value *arguments);
+
+// On the VM, without native code.
+Outcome executed(const Module *module, const Value *arguments);
+
+// Equal values, with floats close; or faults on one line.
+bool same_outcome(Outcome a, Outcome b);
+const char *outcome_string(Outcome outcome);
