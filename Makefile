@@ -1,10 +1,12 @@
 # make            builds build/baton and its code generator
-# make test       runs the unit tests and the script tests
+# make test       runs the unit, script and command-line tests
 # make lint       checks format and runs the linters
 # Options: BUILD=folder, CC=clang, WERROR=1, SANITIZE=1, LLVM_CONFIG=llvm-config-19
 
 BUILD ?= build
 LLVM_CONFIG ?= llvm-config
+# Debian's own Python is the one that sees its python3-numpy.
+PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 
 LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)
@@ -26,7 +28,7 @@ CODEGEN := $(if $(call sources,codegen),$(BUILD)/baton-llvm.so)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call sources,tests/unit))
 TEST_SUPPORT := $(call objects,tests/support)
 
-.PHONY: all test unit-test lint format clean
+.PHONY: all test test-programs unit-test script-test cli-test lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -53,10 +55,18 @@ $(BUILD)/baton-llvm.so: $(call objects,codegen)
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(TEST_SUPPORT) $(LIBRARY) | $(CODEGEN)
 	$(LINK) $^ $(LIBRARIES) -lcmocka -o $@
 
+test-programs: $(UNIT_TESTS)
+
 unit-test: $(UNIT_TESTS)
 	@status=0; for test in $^; do $$test || status=1; done; exit $$status
 
-test: unit-test
+script-test: all
+	$(PYTHON) tests/run_scripts.py --baton $(BUILD)/baton
+
+cli-test: all
+	BATON=$(BUILD)/baton $(PYTHON) -m unittest discover --start-directory tests/cli
+
+test: unit-test script-test cli-test
 
 C_FOLDERS := $(LIBRARY_FOLDERS) codegen cli tests/unit tests/support
 C_FILES := $(wildcard $(addsuffix /*.[ch],$(C_FOLDERS)))

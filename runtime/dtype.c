@@ -1,5 +1,7 @@
 #include "runtime/dtype.h"
 
+#include <ctype.h>
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -133,18 +135,37 @@ static bool reads_back(const char *digits, DType dtype, double real) {
     return element_to_double(dtype, element_from_double(dtype, strtod(digits, NULL))) == real;
 }
 
+// Digits after the point with which any shorter decimal survives the trip through a normal number.
+static int safe_precision(DType dtype, double real) {
+    if (dtype == DTYPE_FLOAT32 && fabs(real) >= FLT_MIN)
+        return FLT_DIG - 1;
+    return dtype == DTYPE_FLOAT64 && fabs(real) >= DBL_MIN ? DBL_DIG - 1 : 0;
+}
+
 static void print_float(Text *out, DType dtype, double real) {
-    char digits[40];
-    int precision = 0;
+    char written[40];
+    int precision = safe_precision(dtype, real);
     do
-        snprintf(digits, sizeof digits, "%.*e", precision, real);
-    while (!reads_back(digits, dtype, real) && ++precision < 17);
-    int exponent = (int)strtol(strchr(digits, 'e') + 1, NULL, 10);
-    if (exponent < -4 || exponent >= 16)
-        text_add(out, digits);
-    else
-        text_format(out, "%.*f", precision > exponent ? precision - exponent : 0,
-                    strtod(digits, NULL));
+        snprintf(written, sizeof written, "%.*e", precision, real);
+    while (!reads_back(written, dtype, real) && ++precision < DBL_DECIMAL_DIG);
+
+    const char *exponent_text = strchr(written, 'e');
+    char digits[sizeof written] = {0};
+    int count = 0, exponent = (int)strtol(exponent_text + 1, NULL, 10);
+    for (const char *c = written; c < exponent_text; c++)
+        if (isdigit((unsigned char)*c))
+            digits[count++] = *c;
+    while (count > 1 && digits[count - 1] == '0')
+        count--;
+
+    bool is_scientific = exponent < -4 || exponent >= 16;
+    int before_point = is_scientific ? 1 : exponent + 1;
+    text_add(out, signbit(real) ? "-" : "");
+    for (int i = before_point > 0 ? 0 : before_point - 1; i < count || i < before_point; i++) {
+        text_add(out, i == before_point ? "." : "");
+        text_repeat(out, i >= 0 && i < count ? digits[i] : '0', 1);
+    }
+    text_add(out, is_scientific ? exponent_text : "");
 }
 
 void element_print(Text *out, DType dtype, Element element) {

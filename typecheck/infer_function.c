@@ -48,7 +48,7 @@ Term *function_signature(Checker *checker, const Function *parsed) {
 }
 
 Expr *infer_function_body(Checker *checker, const Expr *parsed, Term *signature, const char *name) {
-    Expr *expr = typed(checker, expr_new(EXPR_FUNCTION, parsed->location, NULL), signature).expr;
+    Expr *expr = expr_new(EXPR_FUNCTION, parsed->location, NULL);
     Function *function = &expr->function;
     function->generics = parsed->function.generics;
     Exprs arguments = checker->unit->template_arguments;
@@ -68,7 +68,7 @@ Expr *infer_function_body(Checker *checker, const Expr *parsed, Term *signature,
          (PendingType){&function->result, LAST(signature->parts), parsed->location});
     if (function->generics.count)
         PUSH(checker->sized_functions, (SizedFunction){function, name});
-    return expr;
+    return typed(checker, expr, signature).expr;
 }
 
 static void find_unknowns(Solver *solver, Term *term, Terms *unknowns, Location location) {
