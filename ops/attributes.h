@@ -47,8 +47,8 @@ typedef enum SettingKind {
 typedef struct AttributeSpec {
     const char *name;
     SettingKind kind;
-    size_t offset; // in the settings
     bool is_required;
+    size_t offset; // in the settings
     AttributeValue fallback;
     const char *const *choices; // ends in NULL
 } AttributeSpec;

@@ -93,7 +93,7 @@ static bool counts_in_integers(const Call *call) {
 }
 
 static double integer_steps(int64_t start, int64_t stop, int64_t step) {
-    if (step > 0 ? start >= stop : start <= stop)
+    if (!(step > 0 && start < stop) && !(step < 0 && start > stop))
         return 0;
     uint64_t distance = step > 0 ? (uint64_t)stop - start : (uint64_t)start - stop;
     uint64_t steps = (distance - 1) / (step > 0 ? (uint64_t)step : -(uint64_t)step) + 1;
