@@ -99,8 +99,7 @@ static Map sort_inputs(const Options *options, const Definition *entry, ArrayPoo
         const char *input = options->inputs.items[i];
         const Variable *parameter = named_parameter(input, entry);
         const char *value = input + (*input == '%') + strlen(parameter->name) + 1;
-        if (string_ends_with(value, ".npy") || string_ends_with(value, ".npz") ||
-            string_ends_with(value, ".safetensors")) {
+        if (is_array_file_name(value)) {
             NamedArrays arrays = array_file_read(value);
             if (arrays.count != 1)
                 fail(NOWHERE, "%s holds %zu arrays, not one; pass it with --inputs", value,

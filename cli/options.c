@@ -1,6 +1,7 @@
 #include "cli/options.h"
 
 #include "cli/commands.h"
+#include "runtime/array_file.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -80,7 +81,6 @@ static void add_parameters(Options *options, Given given) {
     PUSH(options->parameter_files, given.value);
 }
 static void add_inputs(Options *options, Given given) { PUSH(options->input_files, given.value); }
-static void set_output(Options *options, Given given) { options->output = given.value; }
 static void set_format(Options *options, Given given) {
     options->format = (Format)choice(options, given);
 }
@@ -107,6 +107,12 @@ static void add_input(Options *options, Given given) {
     if (!strchr(given.value, '='))
         wrong_usage(options, "--input takes NAME=VALUE, not '%s'", given.value);
     PUSH(options->inputs, given.value);
+}
+
+static void set_output(Options *options, Given given) {
+    if (!is_array_file_name(given.value))
+        wrong_usage(options, "--output takes a name that ends in .npz, .npy or .safetensors");
+    options->output = given.value;
 }
 
 static void set_threads(Options *options, Given given) {

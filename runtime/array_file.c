@@ -85,3 +85,8 @@ void array_file_write(const char *path, NamedArrays arrays) {
     else
         fail(NOWHERE, "cannot write %s: the name must end in .npz, .npy or .safetensors", path);
 }
+
+bool is_array_file_name(const char *path) {
+    return string_ends_with(path, ".npy") || string_ends_with(path, ".npz") ||
+           string_ends_with(path, ".safetensors");
+}

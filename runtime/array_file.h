@@ -15,3 +15,6 @@ NamedArrays array_file_read(const char *path);
 
 // The path's ending decides the format. The file appears whole or not at all.
 void array_file_write(const char *path, NamedArrays arrays);
+
+// Whether the path has one of the three endings.
+bool is_array_file_name(const char *path);

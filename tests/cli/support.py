@@ -1,0 +1,29 @@
+"""What the command-line tests share. BATON names the program; the default is build/baton."""
+
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BATON = Path(os.environ.get("BATON", ROOT / "build/baton")).resolve()
+
+
+class CommandTest(unittest.TestCase):
+    """Runs `baton` in a folder of its own."""
+
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def baton(self, *words, program=None, status=0, **options):
+        """Saves `program` as main.relay first. Gives the output, or the errors if it must fail."""
+        if program is not None:
+            (self.folder / "main.relay").write_text(program)
+        self.result = subprocess.run(
+            [BATON, *words], cwd=self.folder, capture_output=True, text=True, timeout=120, **options
+        )
+        self.assertEqual(self.result.returncode, status, self.result.stderr)
+        return self.result.stderr if status else self.result.stdout
