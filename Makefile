@@ -57,6 +57,7 @@ $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(TEST_SUPPORT) $(LIBRARY) | $(CO
 
 test-programs: $(UNIT_TESTS)
 
+unit-test: export BATON_CODEGEN = $(abspath $(CODEGEN))
 unit-test: $(UNIT_TESTS)
 	@status=0; for test in $^; do $$test || status=1; done; exit $$status
 

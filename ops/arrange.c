@@ -50,6 +50,14 @@ static const Tensor *share_transpose(const Call *call, const Tensor *wanted) {
     return share_layout(wanted, call->operands[0], transposed_layout(call));
 }
 
+static Node *lower_transpose(const Call *call) {
+    Node *data = call->nodes[0];
+    int axes[NODE_RANK_LIMIT] = {0};
+    for (int axis = 0; axis < data->rank; axis++)
+        axes[axis] = source_axis(call, axis, data->rank);
+    return node_transpose(data, axes);
+}
+
 // ---- broadcast_to
 
 typedef struct BroadcastTo {
@@ -70,6 +78,11 @@ static void rule_broadcast_to(Call *call) {
 
 static void compute_broadcast_to(const Call *call, Tensor *result) {
     copy_layout(result, call->operands[0], layout_of(call->operands[0], result->rank));
+}
+
+static Node *lower_broadcast_to(const Call *call) {
+    const Shape *shape = &call->outcomes.items[0].shape;
+    return node_broadcast(call->nodes[0], shape->rank, shape->sizes);
 }
 
 // ---- tile, repeat
@@ -243,6 +256,7 @@ static const Operator rows[] = {
         .rule = rule_transpose,
         .compute = compute_transpose,
         .share = share_transpose,
+        .lower = lower_transpose,
     },
     {
         .name = "broadcast_to",
@@ -251,6 +265,7 @@ static const Operator rows[] = {
         ATTRIBUTES(BroadcastTo, broadcast_to_specs),
         .rule = rule_broadcast_to,
         .compute = compute_broadcast_to,
+        .lower = lower_broadcast_to,
     },
     {
         .name = "tile",

@@ -71,6 +71,23 @@ static void compute_full_like(const Call *call, Tensor *result) {
     fill_elements(result, converted_at(call->operands[1], 0, result->dtype));
 }
 
+static Node *lower_filled(const Call *call, Node *value) {
+    const Outcome *outcome = &call->outcomes.items[0];
+    return node_broadcast(node_cast(node_reshape(value, 0, NULL), outcome->dtype),
+                          outcome->shape.rank, outcome->shape.sizes);
+}
+
+static Node *lower_constant(const Call *call, int64_t value) {
+    DType dtype = call->outcomes.items[0].dtype;
+    return lower_filled(call, node_literal(call->graph, dtype, element_from_integer(dtype, value)));
+}
+
+static Node *lower_zeros(const Call *call) { return lower_constant(call, 0); }
+static Node *lower_ones(const Call *call) { return lower_constant(call, 1); }
+static Node *lower_full(const Call *call) {
+    return lower_filled(call, call->nodes[call->operand_count - 1]);
+}
+
 // ---- arange
 
 typedef struct Typed {
@@ -219,6 +236,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Filled, filled_specs),
         .rule = rule_filled,
         .compute = compute_zeros,
+        .lower = lower_zeros,
     },
     {
         .name = "ones",
@@ -227,6 +245,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Filled, filled_specs),
         .rule = rule_filled,
         .compute = compute_ones,
+        .lower = lower_ones,
     },
     {
         .name = "full",
@@ -235,6 +254,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Filled, full_specs),
         .rule = rule_full,
         .compute = compute_full,
+        .lower = lower_full,
     },
     {
         .name = "dyn.zeros",
@@ -266,6 +286,7 @@ static const Operator rows[] = {
         ARGUMENTS(1),
         .rule = rule_same_type,
         .compute = compute_zeros,
+        .lower = lower_zeros,
     },
     {
         .name = "ones_like",
@@ -273,6 +294,7 @@ static const Operator rows[] = {
         ARGUMENTS(1),
         .rule = rule_same_type,
         .compute = compute_ones,
+        .lower = lower_ones,
     },
     {
         .name = "full_like",
@@ -280,6 +302,7 @@ static const Operator rows[] = {
         ARGUMENTS(2),
         .rule = rule_full_like,
         .compute = compute_full_like,
+        .lower = lower_full,
     },
     {
         .name = "arange",

@@ -22,6 +22,15 @@ static void compute_scalar(const Call *call, Tensor *result) {
                     result);
 }
 
+static Node *lower_scalar(const Call *call) {
+    return node_apply(call->row->scalar, call->nodes[0],
+                      call->operand_count == 2 ? call->nodes[1] : NULL);
+}
+
+static bool can_lower_scalar(const Expr *use) {
+    return node_has_operation(use->op.row->scalar, use_operand_type(use, 0)->tensor.dtype);
+}
+
 // ---- cast, cast_like
 
 typedef struct Cast {
@@ -48,6 +57,10 @@ static const Tensor *share_cast(const Call *call, const Tensor *wanted) {
     return wanted->dtype == operand_dtype(call, 0) ? call->operands[0] : NULL;
 }
 
+static Node *lower_cast(const Call *call) {
+    return node_cast(call->nodes[0], call->outcomes.items[0].dtype);
+}
+
 // ---- clip
 
 typedef struct Clip {
@@ -68,6 +81,13 @@ static void compute_clip(const Call *call, Tensor *result) {
     apply_broadcast(SCALAR_MINIMUM, call->operands[0], &bound, result);
     limit = element_from_double(result->dtype, clip->a_min);
     apply_broadcast(SCALAR_MAXIMUM, result, &bound, result);
+}
+
+static Node *lower_clip(const Call *call) {
+    const Clip *clip = call->settings;
+    Node *data = call->nodes[0];
+    Node *capped = node_apply(SCALAR_MINIMUM, data, node_real_like(data, clip->a_max));
+    return node_apply(SCALAR_MAXIMUM, capped, node_real_like(data, clip->a_min));
 }
 
 // ---- where
@@ -94,10 +114,14 @@ static void compute_where(const Call *call, Tensor *result) {
     } while (walk_next(&walk));
 }
 
+static Node *lower_where(const Call *call) {
+    return node_select(node_cast(call->nodes[0], DTYPE_BOOL), call->nodes[1], call->nodes[2]);
+}
+
 // clang-format off
 #define SCALAR_ROW(name_, op, arity, operands, rule_, gives)                                       \
     {.name = name_, .help = name_ operands ": " gives, ARGUMENTS(arity), .scalar = SCALAR_##op,    \
-     .rule = rule_, .compute = compute_scalar}
+     .rule = rule_, .compute = compute_scalar, .lower = lower_scalar, .can_lower = can_lower_scalar}
 // clang-format on
 #define UNARY(name, op, gives) SCALAR_ROW(name, op, 1, "(x)", rule_scalar, gives)
 #define BINARY(name, op, gives) SCALAR_ROW(name, op, 2, "(a, b)", rule_scalar, gives)
@@ -152,6 +176,7 @@ static const Operator rows[] = {
         .rule = rule_cast,
         .compute = compute_cast,
         .share = share_cast,
+        .lower = lower_cast,
     },
     {
         .name = "cast_like",
@@ -160,6 +185,7 @@ static const Operator rows[] = {
         .rule = rule_cast_like,
         .compute = compute_cast,
         .share = share_cast,
+        .lower = lower_cast,
     },
     {
         .name = "clip",
@@ -168,6 +194,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Clip, clip_specs),
         .rule = rule_clip,
         .compute = compute_clip,
+        .lower = lower_clip,
     },
     {
         .name = "where",
@@ -175,6 +202,7 @@ static const Operator rows[] = {
         ARGUMENTS(3),
         .rule = rule_where,
         .compute = compute_where,
+        .lower = lower_where,
     },
 };
 

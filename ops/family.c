@@ -15,6 +15,27 @@ void give(Call *call, DType dtype, Shape shape) { PUSH(call->outcomes, (Outcome)
 
 void rule_same_type(Call *call) { give(call, operand_dtype(call, 0), operand_shape(call, 0)); }
 
+Node *lower_same_elements(const Call *call) { return call->nodes[0]; }
+
+Node *lower_in_range(Node *indices, int64_t size) {
+    Node *is_inside = node_apply(
+        SCALAR_AND, node_apply(SCALAR_GREATER_EQUAL, indices, node_real_like(indices, 0)),
+        node_apply(SCALAR_LESS, indices, node_size_like(indices, size)));
+    return node_require(is_inside, indices);
+}
+
+Node *lower_index_into(Node *indices, int64_t size) {
+    Node *wide = node_cast(indices, DTYPE_INT64);
+    Node *from_end = node_apply(SCALAR_ADD, wide, node_size_like(wide, size));
+    Node *is_negative = node_apply(SCALAR_LESS, wide, node_real_like(wide, 0));
+    return lower_in_range(node_select(is_negative, from_end, wide), size);
+}
+
+bool gives_floats(const Expr *use) { return dtype_is_float(use->type->tensor.dtype); }
+
+// Kernels index by int64, which a uint64 does not fit.
+bool is_native_index(const Type *indices) { return indices->tensor.dtype != DTYPE_UINT64; }
+
 Shape operand_shape(const Call *call, size_t index) {
     const Tensor *operand = call->operands[index];
     Shape shape;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "kernel/node.h"
 #include "ops/operator.h"
 
 typedef struct Family {
@@ -61,7 +62,11 @@ struct Call {
 
     VECTOR(Outcome) outcomes;
     bool gives_tuple;
-    size_t field; // which result `compute` or `share` is asked for
+    size_t field; // which result `compute`, `share` or `lower` is asked for
+
+    // For `lower`. Of the operands, only scalar constants then have `data`.
+    Graph *graph;
+    Node *const *nodes;
 };
 
 // Fails with the operator's name in front.
@@ -72,6 +77,22 @@ void give(Call *call, DType dtype, Shape shape);
 
 // The rule of an operator whose result has its first operand's type.
 void rule_same_type(Call *call);
+
+// The form of an operator that gives its first operand's elements in their order.
+Node *lower_same_elements(const Call *call);
+
+// The index that `resolve_index` gives for each of `indices`, as an int64; else a fault.
+Node *lower_index_into(Node *indices, int64_t size);
+
+// A fault unless each of the int64 `indices` is at least 0 and below `size`.
+Node *lower_in_range(Node *indices, int64_t size);
+
+// For `can_lower`: the type of an operand, and two common answers.
+static inline const Type *use_operand_type(const Expr *use, size_t index) {
+    return use->operands.items[index]->type;
+}
+bool gives_floats(const Expr *use);
+bool is_native_index(const Type *indices);
 
 // ---- Operands. A `role` names one in a message: "the weight".
 

@@ -110,6 +110,30 @@ static const Tensor *share_take(const Call *call, const Tensor *wanted) {
                        wanted->rank, wanted->shape);
 }
 
+static Node *lower_taken_index(const Call *call, int64_t size) {
+    Node *indices = node_cast(call->nodes[1], DTYPE_INT64);
+    switch (((const Take *)call->settings)->mode) {
+    case TAKE_CLIP: break;
+    case TAKE_WRAP: return node_apply(SCALAR_FLOOR_MOD, indices, node_size_like(indices, size));
+    case TAKE_FAST: return lower_in_range(indices, size);
+    }
+    Node *capped = node_apply(SCALAR_MINIMUM, indices, node_size_like(indices, size - 1));
+    return node_apply(SCALAR_MAXIMUM, capped, node_real_like(indices, 0));
+}
+
+static Node *lower_take(const Call *call) {
+    Node *data = call->nodes[0];
+    if (!((const Take *)call->settings)->axis.is_given)
+        data = node_reshape(data, 1, (int64_t[]){node_count(data)});
+    int axis = take_axis(call);
+    return node_take(data, lower_taken_index(call, data->shape[axis]), axis);
+}
+
+static bool can_lower_take(const Expr *use) {
+    return ((const Take *)use->op.settings)->batch_dims == 0 &&
+           is_native_index(use_operand_type(use, 1));
+}
+
 // ---- gather
 
 typedef struct Gather {
@@ -276,6 +300,9 @@ static const Operator rows[] = {
         .rule = rule_take,
         .compute = compute_take,
         .share = share_take,
+        .lower = lower_take,
+        .can_lower = can_lower_take,
+        .is_selection = true,
     },
     {
         .name = "gather",

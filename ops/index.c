@@ -194,6 +194,50 @@ static const Tensor *share_index(const Call *call, const Tensor *wanted) {
     return share_layout(wanted, call->operands[0], selected_layout(call, &selection));
 }
 
+// Slices and constant indices make a view. The other indices then pick from that.
+static Node *lower_index(const Call *call) {
+    const Index *index = call->settings;
+    Selection selection;
+    select_subscripts(call, &selection);
+    Node *picks[NODE_RANK_LIMIT] = {0};
+    for (size_t axis = 0, next = 1; axis < (size_t)index->count; axis++) {
+        Subscript subscript = index->items[axis];
+        if (!subscript.is_slice && !call->operands[next]->data) {
+            int64_t size = call->nodes[0]->shape[axis], count = node_count(call->nodes[next]);
+            picks[axis] = lower_index_into(node_reshape(call->nodes[next], 1, &count), size);
+            selection.window.ranges[axis].count = size;
+        }
+        next += subscript.has_part[0] + subscript.has_part[1] + subscript.has_part[2];
+    }
+    Node *node = lower_window(call, &selection.window);
+    for (int axis = 0; axis < index->count; axis++)
+        if (picks[axis])
+            node = node_take(node, picks[axis], axis);
+    return node;
+}
+
+// The result's shape must follow from the operands' shapes, and a tensor of indices must leave its
+// axes where it stands.
+static bool can_lower_index(const Expr *use) {
+    const Index *index = use->op.settings;
+    size_t next = 1, plain_count = 0;
+    bool has_tensor = false;
+    for (const Subscript *item = index->items; item < index->items + index->count; item++) {
+        plain_count += !item->is_slice;
+        for (int part = 0; part < 3; part++) {
+            if (!item->has_part[part])
+                continue;
+            const Expr *operand = use->operands.items[next++];
+            if (operand->kind != EXPR_CONSTANT && item->is_slice)
+                return false;
+            if (!is_native_index(operand->type))
+                return false;
+            has_tensor |= !type_is_scalar(operand->type);
+        }
+    }
+    return !has_tensor || plain_count == 1;
+}
+
 static const Operator rows[] = {
     {
         .name = "index",
@@ -205,6 +249,9 @@ static const Operator rows[] = {
         .rule = rule_index,
         .compute = compute_index,
         .share = share_index,
+        .lower = lower_index,
+        .can_lower = can_lower_index,
+        .is_selection = true,
     },
 };
 

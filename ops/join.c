@@ -134,6 +134,35 @@ static const Tensor *share_concatenate(const Call *call, const Tensor *wanted) {
     return result;
 }
 
+static Node *lower_concatenate(const Call *call) {
+    return node_concatenate(call->nodes, call->operand_count,
+                            join_axis(call, call->nodes[0]->rank));
+}
+
+// A kernel would copy the tensor that is appended to, which `share_concatenate` avoids. Only one
+// whose length is unknown can be growing.
+static bool is_no_append(const Expr *use) {
+    const Type *head = use_operand_type(use, 0)->parts.items[0];
+    int64_t axis = ((const Join *)use->op.settings)->axis;
+    axis += axis < 0 ? head->tensor.rank : 0;
+    if (axis < 0 || axis >= head->tensor.rank)
+        return false;
+    for (int outer = 0; outer < axis; outer++)
+        if (head->tensor.dims[outer].size > 1)
+            return true;
+    return is_known(head->tensor.dims[axis].size);
+}
+
+static Node *lower_stack(const Call *call) {
+    Shape shape = call->outcomes.items[0].shape;
+    int axis = join_axis(call, shape.rank);
+    shape.sizes[axis] = 1;
+    Node **pieces = NEW_ARRAY(Node *, call->operand_count);
+    for (size_t i = 0; i < call->operand_count; i++)
+        pieces[i] = node_reshape(call->nodes[i], shape.rank, shape.sizes);
+    return node_concatenate(pieces, call->operand_count, axis);
+}
+
 static const Operator rows[] = {
     {
         .name = "concatenate",
@@ -144,6 +173,8 @@ static const Operator rows[] = {
         .rule = rule_concatenate,
         .compute = compute_join,
         .share = share_concatenate,
+        .lower = lower_concatenate,
+        .can_lower = is_no_append,
     },
     {
         .name = "stack",
@@ -153,6 +184,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Join, tuple_specs),
         .rule = rule_stack,
         .compute = compute_join,
+        .lower = lower_stack,
     },
     {
         .name = "list.concatenate",

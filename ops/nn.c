@@ -42,6 +42,16 @@ static Lanes data_lanes(const Call *call, int64_t axis) {
     return lanes_along(call->operands[0], resolve_axis(call, axis, call->operands[0]->rank));
 }
 
+// Operand `index`, ready to broadcast along an axis of the data.
+static Node *lower_channels(const Call *call, size_t index, int64_t axis) {
+    int rank = call->nodes[0]->rank;
+    return node_along(call->nodes[index], resolve_axis(call, axis, rank), rank);
+}
+
+static Node *lower_along(const Call *call, ScalarOp op, Node *node, int64_t axis) {
+    return node_reduce(op, node, 1U << resolve_axis(call, axis, node->rank));
+}
+
 // ---- nn.bias_add
 
 static void rule_bias_add(Call *call) { give_per_channel(call, "the bias"); }
@@ -55,6 +65,11 @@ static void compute_bias_add(const Call *call, Tensor *result) {
     bias.rank = shape.rank;
     bias.shape = shape.sizes;
     apply_broadcast(SCALAR_ADD, call->operands[0], &bias, result);
+}
+
+static Node *lower_bias_add(const Call *call) {
+    const Along *along = call->settings;
+    return node_apply(SCALAR_ADD, call->nodes[0], lower_channels(call, 1, along->axis));
 }
 
 // ---- nn.relu, nn.leaky_relu, nn.prelu
@@ -97,6 +112,25 @@ static void compute_prelu(const Call *call, Tensor *result) {
         rectify(call->operands[0], i, tensor_element(alpha, i / inner % alpha->count), result);
 }
 
+static Node *lower_relu(const Call *call) {
+    return node_apply(SCALAR_MAXIMUM, call->nodes[0], node_real_like(call->nodes[0], 0));
+}
+
+static Node *lower_rectified(Node *data, Node *slope) {
+    return node_select(node_apply(SCALAR_LESS_EQUAL, data, node_real_like(data, 0)),
+                       node_apply(SCALAR_MULTIPLY, data, slope), data);
+}
+
+static Node *lower_leaky_relu(const Call *call) {
+    const LeakyRelu *relu = call->settings;
+    return lower_rectified(call->nodes[0], node_real_like(call->nodes[0], relu->alpha));
+}
+
+static Node *lower_prelu(const Call *call) {
+    const Along *along = call->settings;
+    return lower_rectified(call->nodes[0], lower_channels(call, 1, along->axis));
+}
+
 // ---- nn.softmax, nn.log_softmax
 
 static void rule_softmax(Call *call) {
@@ -132,6 +166,21 @@ static void compute_softmax(const Call *call, Tensor *result) {
 static void compute_log_softmax(const Call *call, Tensor *result) {
     normalise_powers(call, result, true);
 }
+
+static Node *lower_powers(const Call *call, bool wants_logarithm) {
+    int64_t axis = ((const Along *)call->settings)->axis;
+    Node *data = call->nodes[0];
+    Node *shifted =
+        node_apply(SCALAR_SUBTRACT, data, lower_along(call, SCALAR_MAXIMUM, data, axis));
+    Node *powers = node_apply(SCALAR_EXP, shifted, NULL);
+    Node *total = lower_along(call, SCALAR_ADD, powers, axis);
+    return wants_logarithm
+               ? node_apply(SCALAR_SUBTRACT, shifted, node_apply(SCALAR_LOG, total, NULL))
+               : node_apply(SCALAR_DIVIDE, powers, total);
+}
+
+static Node *lower_softmax(const Call *call) { return lower_powers(call, false); }
+static Node *lower_log_softmax(const Call *call) { return lower_powers(call, true); }
 
 // ---- nn.layer_norm
 
@@ -178,6 +227,26 @@ static void compute_layer_norm(const Call *call, Tensor *result) {
     }
 }
 
+static Node *lower_mean_along(const Call *call, Node *node, int64_t axis) {
+    Node *sum = lower_along(call, SCALAR_ADD, node, axis);
+    return node_apply(SCALAR_DIVIDE, sum, node_size_like(sum, node_count(node) / node_count(sum)));
+}
+
+static Node *lower_layer_norm(const Call *call) {
+    const LayerNorm *norm = call->settings;
+    Node *data = call->nodes[0];
+    Node *centred = node_apply(SCALAR_SUBTRACT, data, lower_mean_along(call, data, norm->axis));
+    Node *variance =
+        lower_mean_along(call, node_apply(SCALAR_MULTIPLY, centred, centred), norm->axis);
+    variance = node_apply(SCALAR_ADD, variance, node_real_like(variance, norm->epsilon));
+    Node *result = node_apply(SCALAR_MULTIPLY, centred, node_apply(SCALAR_RSQRT, variance, NULL));
+    if (norm->scale)
+        result = node_apply(SCALAR_MULTIPLY, result, lower_channels(call, 1, norm->axis));
+    if (norm->center)
+        result = node_apply(SCALAR_ADD, result, lower_channels(call, 2, norm->axis));
+    return result;
+}
+
 static const Operator rows[] = {
     {
         .name = "nn.bias_add",
@@ -186,6 +255,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Along, channel_specs),
         .rule = rule_bias_add,
         .compute = compute_bias_add,
+        .lower = lower_bias_add,
     },
     {
         .name = "nn.relu",
@@ -193,6 +263,7 @@ static const Operator rows[] = {
         ARGUMENTS(1),
         .rule = rule_rectifier,
         .compute = compute_relu,
+        .lower = lower_relu,
     },
     {
         .name = "nn.leaky_relu",
@@ -201,6 +272,7 @@ static const Operator rows[] = {
         ATTRIBUTES(LeakyRelu, leaky_relu_specs),
         .rule = rule_rectifier,
         .compute = compute_leaky_relu,
+        .lower = lower_leaky_relu,
     },
     {
         .name = "nn.prelu",
@@ -209,6 +281,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Along, channel_specs),
         .rule = rule_prelu,
         .compute = compute_prelu,
+        .lower = lower_prelu,
     },
     {
         .name = "nn.softmax",
@@ -217,6 +290,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Along, softmax_specs),
         .rule = rule_softmax,
         .compute = compute_softmax,
+        .lower = lower_softmax,
     },
     {
         .name = "nn.log_softmax",
@@ -225,6 +299,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Along, softmax_specs),
         .rule = rule_softmax,
         .compute = compute_log_softmax,
+        .lower = lower_log_softmax,
     },
     {
         .name = "nn.layer_norm",
@@ -234,6 +309,7 @@ static const Operator rows[] = {
         ATTRIBUTES(LayerNorm, layer_norm_specs),
         .rule = rule_layer_norm,
         .compute = compute_layer_norm,
+        .lower = lower_layer_norm,
     },
 };
 

@@ -42,6 +42,13 @@ typedef struct Operator {
     const Tensor *(*share)(const Call *call, const Tensor *wanted);
     // OPERANDS_VALUES: takes the place of those three.
     Value (*evaluate)(const void *settings, const Value *arguments);
+
+    // Optional: the form in the loop IR. It describes the elements of one result, in any shape that
+    // has them in their order. It runs after the rule has accepted the operands' real shapes.
+    struct Node *(*lower)(const Call *call);
+    // Optional: whether the form serves this checked EXPR_OPERATOR, if it does not serve all.
+    bool (*can_lower)(const Expr *use);
+    bool is_selection; // its result may be a small part of its first operand
 } Operator;
 
 size_t operator_count(void);

@@ -71,6 +71,12 @@ static Element dot(Line a, Line b, int64_t depth, DType dtype) {
     return element_convert(total, wide, dtype);
 }
 
+static Node *lower_operand(const Call *call, size_t index) {
+    return node_cast(call->nodes[index], call->outcomes.items[0].dtype);
+}
+
+static bool gives_numbers(const Expr *use) { return use->type->tensor.dtype != DTYPE_BOOL; }
+
 // ---- nn.dense
 
 static int64_t dense_units(const Call *call, int64_t rows) {
@@ -109,6 +115,13 @@ static void compute_dense(const Call *call, Tensor *result) {
             set_element(result, row * units + unit,
                         dot((Line){data, row * depth, 1}, (Line){weight, unit * depth, 1}, depth,
                             result->dtype));
+}
+
+static Node *lower_dense(const Call *call) {
+    Node *data = lower_operand(call, 0), *weight = lower_operand(call, 1);
+    int64_t depth = weight->shape[1];
+    return node_product(node_reshape(data, 2, (int64_t[]){node_count(data) / depth, depth}),
+                        weight);
 }
 
 // ---- nn.batch_matmul
@@ -154,6 +167,19 @@ static void compute_batch_matmul(const Call *call, Tensor *result) {
     }
 }
 
+// By batch, row or column, and depth.
+static Node *lower_matrices(const Call *call, size_t index) {
+    int depth = depth_axis(call, index);
+    Node *node = node_transpose(lower_operand(call, index), (int[]){0, 3 - depth, depth});
+    int64_t batches = call->outcomes.items[0].shape.sizes[0];
+    return node_broadcast(node, 3, (int64_t[]){batches, node->shape[1], node->shape[2]});
+}
+
+static Node *lower_batch_matmul(const Call *call) {
+    Node *left = lower_matrices(call, 0);
+    return node_product(left, lower_matrices(call, 1));
+}
+
 static const Operator rows[] = {
     {
         .name = "nn.dense",
@@ -162,6 +188,8 @@ static const Operator rows[] = {
         ATTRIBUTES(Product, dense_specs),
         .rule = rule_dense,
         .compute = compute_dense,
+        .lower = lower_dense,
+        .can_lower = gives_numbers,
     },
     {
         .name = "nn.batch_matmul",
@@ -170,6 +198,8 @@ static const Operator rows[] = {
         ATTRIBUTES(Product, batch_matmul_specs),
         .rule = rule_batch_matmul,
         .compute = compute_batch_matmul,
+        .lower = lower_batch_matmul,
+        .can_lower = gives_numbers,
     },
 };
 

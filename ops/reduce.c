@@ -222,6 +222,52 @@ static void compute_argmin(const Call *call, Tensor *result) {
     reduce_groups(call, result, argmin_of);
 }
 
+static Node *lower_fold(const Call *call, ScalarOp op, Node *node) {
+    return node_reduce(op, node, reduced_axes(call, node->rank));
+}
+
+static Node *lower_sum(const Call *call) { return lower_fold(call, SCALAR_ADD, call->nodes[0]); }
+static Node *lower_prod(const Call *call) {
+    return lower_fold(call, SCALAR_MULTIPLY, call->nodes[0]);
+}
+static Node *lower_max(const Call *call) {
+    return lower_fold(call, SCALAR_MAXIMUM, call->nodes[0]);
+}
+static Node *lower_min(const Call *call) {
+    return lower_fold(call, SCALAR_MINIMUM, call->nodes[0]);
+}
+
+static Node *lower_average(const Call *call, Node *node) {
+    const Reduce *reduce = call->settings;
+    Node *sum = lower_fold(call, SCALAR_ADD, node);
+    int64_t freedom = node_count(node) / node_count(sum) - reduce->unbiased;
+    return node_apply(SCALAR_DIVIDE, sum, node_size_like(sum, freedom));
+}
+
+static Node *lower_mean(const Call *call) { return lower_average(call, call->nodes[0]); }
+
+static Node *lower_variance(const Call *call) {
+    Node *deviation = node_apply(SCALAR_SUBTRACT, call->nodes[0], call->nodes[1]);
+    return lower_average(call, node_apply(SCALAR_MULTIPLY, deviation, deviation));
+}
+
+// Finds the extreme, and then the first or last position that holds it. If there is a NaN, only the
+// NaNs do.
+static Node *lower_position(const Call *call, ScalarOp op) {
+    bool wants_last = ((const Reduce *)call->settings)->select_last_index;
+    Node *data = call->nodes[0];
+    Node *holds = node_apply(SCALAR_EQUAL, data, lower_fold(call, op, data));
+    if (dtype_is_float(data->dtype))
+        holds = node_apply(SCALAR_OR, holds, node_apply(SCALAR_NOT_EQUAL, data, data));
+    Node *positions = node_positions(data, DTYPE_INT32, reduced_axes(call, data->rank));
+    Node *loser = node_real_like(positions, wants_last ? 0 : INT32_MAX);
+    return lower_fold(call, wants_last ? SCALAR_MAXIMUM : SCALAR_MINIMUM,
+                      node_select(holds, positions, loser));
+}
+
+static Node *lower_argmax(const Call *call) { return lower_position(call, SCALAR_MAXIMUM); }
+static Node *lower_argmin(const Call *call) { return lower_position(call, SCALAR_MINIMUM); }
+
 // ---- cumsum, cumprod
 
 typedef struct Running {
@@ -293,6 +339,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Reduce, reduce_specs),
         .rule = rule_total,
         .compute = compute_sum,
+        .lower = lower_sum,
     },
     {
         .name = "prod",
@@ -301,6 +348,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Reduce, reduce_specs),
         .rule = rule_total,
         .compute = compute_prod,
+        .lower = lower_prod,
     },
     {
         .name = "mean",
@@ -309,6 +357,8 @@ static const Operator rows[] = {
         ATTRIBUTES(Reduce, reduce_specs),
         .rule = rule_mean,
         .compute = compute_mean,
+        .lower = lower_mean,
+        .can_lower = gives_floats,
     },
     {
         .name = "variance",
@@ -317,6 +367,8 @@ static const Operator rows[] = {
         ATTRIBUTES(Reduce, variance_specs),
         .rule = rule_variance,
         .compute = compute_variance,
+        .lower = lower_variance,
+        .can_lower = gives_floats,
     },
     {
         .name = "max",
@@ -325,6 +377,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Reduce, reduce_specs),
         .rule = rule_extreme,
         .compute = compute_max,
+        .lower = lower_max,
     },
     {
         .name = "min",
@@ -333,6 +386,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Reduce, reduce_specs),
         .rule = rule_extreme,
         .compute = compute_min,
+        .lower = lower_min,
     },
     {
         .name = "all",
@@ -341,6 +395,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Reduce, reduce_specs),
         .rule = rule_truth,
         .compute = compute_prod,
+        .lower = lower_prod,
     },
     {
         .name = "any",
@@ -349,6 +404,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Reduce, reduce_specs),
         .rule = rule_truth,
         .compute = compute_sum,
+        .lower = lower_sum,
     },
     {
         .name = "argmax",
@@ -357,6 +413,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Reduce, position_specs),
         .rule = rule_position,
         .compute = compute_argmax,
+        .lower = lower_argmax,
     },
     {
         .name = "argmin",
@@ -365,6 +422,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Reduce, position_specs),
         .rule = rule_position,
         .compute = compute_argmin,
+        .lower = lower_argmin,
     },
     {
         .name = "cumsum",

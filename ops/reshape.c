@@ -257,6 +257,7 @@ static const Operator rows[] = {
         .rule = rule_reshape,
         .compute = compute_same_elements,
         .share = share_same_elements,
+        .lower = lower_same_elements,
     },
     {
         .name = "dyn.reshape",
@@ -277,6 +278,7 @@ static const Operator rows[] = {
         .rule = rule_reshape_like,
         .compute = compute_same_elements,
         .share = share_same_elements,
+        .lower = lower_same_elements,
     },
     {
         .name = "squeeze",
@@ -286,6 +288,7 @@ static const Operator rows[] = {
         .rule = rule_squeeze,
         .compute = compute_same_elements,
         .share = share_same_elements,
+        .lower = lower_same_elements,
     },
     {
         .name = "expand_dims",
@@ -295,6 +298,7 @@ static const Operator rows[] = {
         .rule = rule_expand_dims,
         .compute = compute_same_elements,
         .share = share_same_elements,
+        .lower = lower_same_elements,
     },
     {
         .name = "nn.batch_flatten",
@@ -303,6 +307,7 @@ static const Operator rows[] = {
         .rule = rule_batch_flatten,
         .compute = compute_same_elements,
         .share = share_same_elements,
+        .lower = lower_same_elements,
     },
     {
         .name = "copy",
@@ -311,6 +316,7 @@ static const Operator rows[] = {
         .rule = rule_same_type,
         .compute = compute_same_elements,
         .share = share_same_elements,
+        .lower = lower_same_elements,
     },
 };
 

@@ -113,6 +113,11 @@ static const Tensor *share_strided_slice(const Call *call, const Tensor *wanted)
     return share_window(call, strided_window(call), wanted);
 }
 
+static Node *lower_strided_slice(const Call *call) {
+    Window window = strided_window(call);
+    return lower_window(call, &window);
+}
+
 // ---- slice_like
 
 typedef struct SliceLike {
@@ -219,6 +224,11 @@ static const Tensor *share_split(const Call *call, const Tensor *wanted) {
     return share_window(call, piece_window(call, call->field), wanted);
 }
 
+static Node *lower_split(const Call *call) {
+    Window window = piece_window(call, call->field);
+    return lower_window(call, &window);
+}
+
 static const Operator rows[] = {
     {
         .name = "strided_slice",
@@ -228,6 +238,8 @@ static const Operator rows[] = {
         .rule = rule_strided_slice,
         .compute = compute_strided_slice,
         .share = share_strided_slice,
+        .lower = lower_strided_slice,
+        .is_selection = true,
     },
     {
         .name = "dyn.strided_slice",
@@ -255,6 +267,7 @@ static const Operator rows[] = {
         .rule = rule_split,
         .compute = compute_split,
         .share = share_split,
+        .lower = lower_split,
     },
 };
 

@@ -44,3 +44,12 @@ Layout window_layout(const Call *call, const Window *window) {
     }
     return layout;
 }
+
+Node *lower_window(const Call *call, const Window *window) {
+    Node *node = call->nodes[0];
+    for (int axis = 0; axis < window->rank; axis++) {
+        Range range = window->ranges[axis];
+        node = node_slice(node, axis, range.start, range.count, range.step);
+    }
+    return node;
+}

@@ -29,3 +29,4 @@ Range resolve_slice(const Call *call, Slice slice, int64_t size);
 // Sets the window to all of `data`.
 void open_window(Window *window, const Tensor *data);
 Layout window_layout(const Call *call, const Window *window);
+Node *lower_window(const Call *call, const Window *window);

@@ -16,6 +16,7 @@ static const Pass PASSES[] = {
     {"weights", "folds operators on large constants", fold_weights},
     {"hoist", "moves invariant work out of loops", hoist_invariants},
     {"batch", "turns a product per turn into one product over many rows", batch_products},
+    {"fuse", "wraps runs of operators in functions that compile to one kernel", fuse_operators},
 };
 
 size_t pass_count(void) { return COUNT_OF(PASSES); }

@@ -19,5 +19,8 @@ void batch_products(Module *module);
 // operators cancel, so that no weight is copied in vain.
 void fold_weights(Module *module);
 
+// No pass comes after this one, as the others would take its functions apart.
+void fuse_operators(Module *module);
+
 // Normalises and simplifies. A pass may thus leave nested blocks, copies and dead code behind it.
 void tidy_module(Module *module);

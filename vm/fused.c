@@ -1,31 +1,273 @@
-// The sites where fused functions are called.
+// The sites where fused functions are called: which kernel serves which shapes, and when one is
+// worth compiling.
 #include "vm/fused.h"
 
-struct Jit {
-    JitMode mode;
-    size_t compilations;
-    double seconds;
+#include "base/error.h"
+#include "kernel/generate.h"
+#include "ops/lower.h"
+#include "vm/jit.h"
+
+// A site compiles once the reference kernels have spent about this many nanoseconds in its place.
+#define HOT_WORK 5e6
+
+enum {
+    VARIANT_LIMIT = 24,      // kernels of one site
+    SPECIALISED_LIMIT = 3,   // kernels of one structure that have numbers built in
+    REMEMBERED_SHAPES = 1021 // a prime
 };
+
+// A compiled kernel, and the plans that it serves.
+typedef struct Variant {
+    const Plan *plan;
+    const bool *is_open;
+    KernelEntry entry;
+} Variant;
+
+// What a site does for one combination of argument shapes. The arrays lie behind it, in one block.
+typedef struct Route {
+    KernelEntry entry;    // NULL if no kernel serves it
+    size_t variants_seen; // how many the site had when that was found
+    double work;          // 0 if it has no native form
+    int64_t scratch_bytes;
+    size_t packing_count;
+    const int64_t *key;
+    const int64_t *numbers;
+    const int64_t *results; // for each: the element type, the rank and the sizes
+    const Packing *packings;
+} Route;
 
 struct FusedSite {
     Jit *jit;
     const Function *function;
+    size_t argument_count, result_count;
+    const Route *last;
+    const Route **routes; // by the hash of the key; NULL until a second shape comes
+    Lowering *lowering;
+    VECTOR(int64_t) key; // for each argument: its heading, then its sizes
+    VECTOR(Variant) variants;
+    double work; // since the last compilation
 };
 
-Jit *jit_new(JitMode mode, const char *target, int threads) {
-    (void)target, (void)threads;
-    return NEW_WITH(Jit, .mode = mode);
-}
-
-size_t jit_compilations(const Jit *jit) { return jit->compilations; }
-double jit_seconds(const Jit *jit) { return jit->seconds; }
-
 FusedSite *fused_site_new(Jit *jit, const Function *function) {
-    return NEW_WITH(FusedSite, .jit = jit, .function = function);
+    return NEW_WITH(FusedSite, .jit = jit, .function = function,
+                    .argument_count = function->parameters.count,
+                    .result_count = function->body->type->parts.count);
 }
 
-// No operator has a form in the loop IR.
+// ---- Kernels
+
+static bool serves(const Variant *variant, const Plan *plan) {
+    if (!plan_same_structure(variant->plan, plan))
+        return false;
+    EACH(i, plan->numbers)
+        if (!variant->is_open[i] && variant->plan->numbers.items[i] != plan->numbers.items[i])
+            return false;
+    return true;
+}
+
+// Earlier kernels are the more specialised.
+static KernelEntry find_kernel(const FusedSite *site, const Plan *plan) {
+    EACH(i, site->variants)
+        if (serves(&site->variants.items[i], plan))
+            return site->variants.items[i].entry;
+    return NULL;
+}
+
+// Opens the numbers that have been seen to vary, or all of them when that keeps happening.
+static bool *choose_open_numbers(const FusedSite *site, const Plan *plan) {
+    bool *is_open = NEW_ARRAY(bool, plan->numbers.count);
+    int earlier = 0;
+    EACH(i, site->variants) {
+        const Plan *other = site->variants.items[i].plan;
+        if (!plan_same_structure(other, plan))
+            continue;
+        earlier++;
+        EACH(slot, plan->numbers)
+            is_open[slot] |= earlier == SPECIALISED_LIMIT ||
+                             other->numbers.items[slot] != plan->numbers.items[slot];
+    }
+    return is_open;
+}
+
+static bool wants_kernel(const FusedSite *site, double work) {
+    return site->variants.count < VARIANT_LIMIT &&
+           (site->jit->mode == JIT_ALWAYS || site->work + work >= HOT_WORK);
+}
+
+static KernelEntry add_kernel(FusedSite *site, const Plan *plan) {
+    const bool *is_open = choose_open_numbers(site, plan);
+    KernelEntry entry =
+        jit_compile(site->jit, generate_kernel(plan, is_open, &site->jit->graph.target));
+    PUSH(site->variants, (Variant){plan_copy(plan), is_open, entry});
+    site->work = 0;
+    return entry;
+}
+
+// ---- Routes
+
+// An argument's rank, and whether it is a constant.
+static int64_t heading(const Value *argument) {
+    if (argument->kind == VALUE_SCALAR)
+        return 0;
+    return 2 * argument->tensor->rank + (argument->tensor->derived != NULL);
+}
+
+static bool route_fits(const FusedSite *site, const Route *route, const Value *arguments) {
+    const int64_t *key = route->key;
+    for (size_t i = 0; i < site->argument_count; i++) {
+        int64_t head = heading(&arguments[i]);
+        if (*key++ != head)
+            return false;
+        for (int axis = 0; axis < head >> 1; axis++)
+            if (*key++ != arguments[i].tensor->shape[axis])
+                return false;
+    }
+    return true;
+}
+
+static void set_key(FusedSite *site, const Value *arguments) {
+    site->key.count = 0;
+    for (size_t i = 0; i < site->argument_count; i++) {
+        int64_t head = heading(&arguments[i]);
+        PUSH(site->key, head);
+        for (int axis = 0; axis < head >> 1; axis++)
+            PUSH(site->key, arguments[i].tensor->shape[axis]);
+    }
+}
+
+// Linear in each size, so the shapes of a tensor that grows do not collide.
+static size_t key_hash(const FusedSite *site) {
+    uint64_t hash = 0;
+    EACH(i, site->key)
+        hash = (hash * 31 + (uint64_t)site->key.items[i]) % REMEMBERED_SHAPES;
+    return hash;
+}
+
+typedef struct Planning {
+    FusedSite *site;
+    const Value *arguments;
+    Node *const *results;
+} Planning;
+
+static void plan_call(void *context) {
+    Planning *planning = context;
+    FusedSite *site = planning->site;
+    Tensor scalars[site->argument_count + 1];
+    const Tensor *tensors[site->argument_count + 1];
+    for (size_t i = 0; i < site->argument_count; i++)
+        tensors[i] = value_peek_tensor(&planning->arguments[i], &scalars[i]);
+    planning->results =
+        lower_function(site->lowering, tensors, &site->jit->graph, &site->jit->plan);
+}
+
+// Copies to `*room`, and moves that on.
+static const void *place(char **room, const void *items, size_t bytes) {
+    const char *start = *room;
+    if (bytes)
+        memcpy(*room, items, bytes);
+    *room += bytes;
+    return start;
+}
+
+// `results` is NULL for a call that has no native form.
+static Route *route_new(const FusedSite *site, const Plan *plan, Node *const *results) {
+    size_t result_count = results ? site->result_count : 0;
+    size_t words = site->key.count + plan->numbers.count;
+    for (size_t i = 0; i < result_count; i++)
+        words += 2 + (size_t)results[i]->rank;
+    size_t packing_bytes = plan->packings.count * sizeof(Packing);
+    Route *route = allocate_data(sizeof(Route) + words * sizeof(int64_t) + packing_bytes);
+    *route = (Route){.variants_seen = site->variants.count,
+                     .work = plan->work,
+                     .scratch_bytes = plan->scratch_bytes,
+                     .packing_count = plan->packings.count};
+    char *room = (char *)(route + 1);
+    route->key = place(&room, site->key.items, site->key.count * sizeof(int64_t));
+    route->numbers = place(&room, plan->numbers.items, plan->numbers.count * sizeof(int64_t));
+    route->packings = place(&room, plan->packings.items, packing_bytes);
+    route->results = (const int64_t *)room;
+    for (size_t i = 0; i < result_count; i++) {
+        place(&room, (int64_t[]){results[i]->dtype, results[i]->rank}, 2 * sizeof(int64_t));
+        place(&room, results[i]->shape, (size_t)results[i]->rank * sizeof(int64_t));
+    }
+    return route;
+}
+
+static const Route *plan_route(FusedSite *site, const Value *arguments) {
+    if (!site->lowering)
+        site->lowering = lowering_new(site->function);
+    Planning planning = {site, arguments, NULL};
+    if (protect(plan_call, &planning))
+        return route_new(site, &(Plan){0}, NULL);
+    const Plan *plan = &site->jit->plan;
+    KernelEntry entry = find_kernel(site, plan);
+    if (!entry && wants_kernel(site, plan->work))
+        entry = add_kernel(site, plan);
+    Route *route = route_new(site, plan, planning.results);
+    route->entry = entry;
+    return route;
+}
+
+// Whether planning again would give the same.
+static bool is_current(const FusedSite *site, const Route *route) {
+    return route->entry || route->work == 0 ||
+           (route->variants_seen == site->variants.count && !wants_kernel(site, route->work));
+}
+
+static const Route *find_route(FusedSite *site, const Value *arguments) {
+    bool is_last = site->last && route_fits(site, site->last, arguments);
+    if (is_last && is_current(site, site->last))
+        return site->last;
+    set_key(site, arguments);
+    if (site->last && !is_last && !site->routes)
+        site->routes = NEW_ARRAY(const Route *, REMEMBERED_SHAPES);
+    const Route **known = site->routes ? &site->routes[key_hash(site)] : &site->last;
+    if (!*known || !route_fits(site, *known, arguments) || !is_current(site, *known))
+        *known = plan_route(site, arguments);
+    return site->last = *known;
+}
+
+// ---- Calls
+
+static bool run_route(const FusedSite *site, const Route *route, const Value *arguments,
+                      Value *results) {
+    void *buffers[site->argument_count + site->result_count + 1 + route->packing_count];
+    Value made[site->result_count + 1];
+    void **buffer = buffers;
+    for (const Value *argument = arguments; argument < arguments + site->argument_count; argument++)
+        *buffer++ =
+            argument->kind == VALUE_SCALAR ? (void *)&argument->scalar : argument->tensor->data;
+    const int64_t *result = route->results;
+    for (size_t i = 0; i < site->result_count; i++, result += 2 + result[1]) {
+        if (result[1] == 0) {
+            made[i] = value_scalar((DType)result[0], (Element){0});
+            *buffer++ = &made[i].scalar;
+        } else {
+            made[i] = value_tensor(tensor_new((DType)result[0], (int)result[1], result + 2));
+            *buffer++ = made[i].tensor->data;
+        }
+    }
+    *buffer++ = jit_scratch(site->jit, route->scratch_bytes);
+    for (size_t i = 0; i < route->packing_count; i++)
+        *buffer++ = packed_weights(arguments[route->packings[i].argument].tensor,
+                                   &route->packings[i].layout);
+    site->jit->calls++;
+    if (route->entry(buffers, route->numbers) != KERNEL_DONE)
+        return false;
+    for (size_t i = 0; i < site->result_count; i++) {
+        results[i] = made[i];
+        if (made[i].kind == VALUE_SCALAR) // a narrow integer is extended
+            results[i].scalar = element_load(made[i].dtype, &made[i].scalar, 0);
+    }
+    return true;
+}
+
 bool fused_run(FusedSite *site, const Value *arguments, Value *results) {
-    (void)site, (void)arguments, (void)results;
+    if (site->jit->mode == JIT_NEVER)
+        return false;
+    const Route *route = find_route(site, arguments);
+    if (route->entry)
+        return run_route(site, route, arguments, results);
+    site->work += route->work;
     return false;
 }

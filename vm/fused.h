@@ -5,15 +5,23 @@
 
 typedef enum JitMode { JIT_AUTO, JIT_ALWAYS, JIT_NEVER } JitMode;
 
-// The compiled kernels of one program. Making one loads nothing.
+// The compiled kernels of one program. Making one loads nothing. It and its sites serve one thread
+// at a time.
 typedef struct Jit Jit;
 
-// `target` is spelt as TVM spells it, "llvm -mcpu=NAME"; NULL is this CPU.
+// `target` is spelt as TVM spells it, "llvm -mcpu=NAME"; NULL is this CPU. Fails on a target that
+// is unknown, or that this CPU cannot run.
 Jit *jit_new(JitMode mode, const char *target, int threads);
 
 // How many kernels it has compiled, and the time that took.
 size_t jit_compilations(const Jit *jit);
 double jit_seconds(const Jit *jit);
+
+// Appends the LLVM IR or the assembly of the kernels that it has compiled so far.
+void jit_listing(Text *out, Jit *jit, bool wants_assembly);
+
+// Frees the machine code, which the collector cannot. Its sites return false from then on.
+void jit_close(Jit *jit);
 
 typedef struct FusedSite FusedSite;
 
@@ -23,4 +31,5 @@ FusedSite *fused_site_new(Jit *jit, const Function *function);
 // Runs the function natively and stores the fields of its result. Returns false, having stored
 // nothing, when the code is cold, has no native form, or would fault on these arguments; the caller
 // then runs the function's operators itself, which gives a fault its message and its line.
+// Fails if the code generator is needed and cannot be loaded.
 bool fused_run(FusedSite *site, const Value *arguments, Value *results);

@@ -1,0 +1,182 @@
+// The plug-in's entry: optimises a kernel, emits it as an object, and links that into the process.
+#include "codegen/translate.h"
+#include "kernel/backend.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/LLJIT.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+// Kernels arrive vectorised and tiled, so this only puts accumulators in registers and tidies the
+// index arithmetic.
+static const char PASSES[] = "function(mem2reg,early-cse,simplifycfg,loop-mssa(licm))";
+
+struct Session {
+    LLVMTargetMachineRef machine;
+    LLVMOrcLLJITRef jit;
+};
+
+// Moves one of LLVM's messages to `*error`.
+static void take_message(char *message, char **error) {
+    *error = strdup(message);
+    LLVMDisposeMessage(message);
+}
+
+static bool succeeds(LLVMErrorRef outcome, char **error) {
+    if (!outcome)
+        return true;
+    char *message = LLVMGetErrorMessage(outcome);
+    *error = strdup(message);
+    LLVMDisposeErrorMessage(message);
+    return false;
+}
+
+static void start_llvm(void) {
+    LLVMInitializeNativeTarget();
+    LLVMInitializeNativeAsmPrinter();
+}
+
+// An LLVM older than the CPU does not know its name, so the features are passed too.
+static LLVMTargetMachineRef new_machine(const Target *target, char **error) {
+    char *triple = LLVMGetDefaultTargetTriple(), *message = NULL;
+    char *host = LLVMGetHostCPUName(), *features = LLVMGetHostCPUFeatures();
+    LLVMTargetRef architecture;
+    LLVMTargetMachineRef machine = NULL;
+    if (LLVMGetTargetFromTriple(triple, &architecture, &message))
+        take_message(message, error);
+    else
+        machine = LLVMCreateTargetMachine(architecture, triple, target->cpu ? target->cpu : host,
+                                          target->cpu ? "" : features, LLVMCodeGenLevelDefault,
+                                          LLVMRelocPIC, LLVMCodeModelSmall);
+    LLVMDisposeMessage(triple);
+    LLVMDisposeMessage(host);
+    LLVMDisposeMessage(features);
+    return machine;
+}
+
+// Kernels call the C library's mathematics, which the process has.
+static bool open_jit(Session *session, char **error) {
+    LLVMOrcDefinitionGeneratorRef process;
+    if (!succeeds(LLVMOrcCreateLLJIT(&session->jit, NULL), error) ||
+        !succeeds(LLVMOrcCreateDynamicLibrarySearchGeneratorForProcess(
+                      &process, LLVMOrcLLJITGetGlobalPrefix(session->jit), NULL, NULL),
+                  error))
+        return false;
+    LLVMOrcJITDylibAddGenerator(LLVMOrcLLJITGetMainJITDylib(session->jit), process);
+    return true;
+}
+
+static void close_session(Session *session) {
+    if (session->jit)
+        LLVMConsumeError(LLVMOrcDisposeLLJIT(session->jit));
+    if (session->machine)
+        LLVMDisposeTargetMachine(session->machine);
+    free(session);
+}
+
+static Session *open_session(const Target *target, char **error) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_llvm);
+    Session *session = calloc(1, sizeof *session);
+    if (!session)
+        return NULL;
+    session->machine = new_machine(target, error);
+    if (session->machine && open_jit(session, error))
+        return session;
+    close_session(session);
+    return NULL;
+}
+
+static void set_attribute(LLVMValueRef function, const char *name, const char *value) {
+    LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(function));
+    unsigned length = (unsigned)strlen(name), kind = LLVMGetEnumAttributeKindForName(name, length);
+    LLVMAddAttributeAtIndex(
+        function, LLVMAttributeFunctionIndex,
+        value ? LLVMCreateStringAttribute(context, name, length, value, (unsigned)strlen(value))
+              : LLVMCreateEnumAttribute(context, kind, 0));
+}
+
+static bool fill_module(const Session *session, LLVMModuleRef module, const Kernel *kernel,
+                        const char *name, char **error) {
+    char *triple = LLVMGetTargetMachineTriple(session->machine), *message = NULL;
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(session->machine);
+    LLVMSetTarget(module, triple);
+    LLVMSetModuleDataLayout(module, layout);
+    LLVMDisposeMessage(triple);
+    LLVMDisposeTargetData(layout);
+
+    LLVMValueRef function = translate_kernel(module, kernel, name);
+    if (!function)
+        return false;
+    set_attribute(function, "nounwind", NULL);
+    // Without these, LLVM halves AVX-512's vectors on CPUs that it thinks prefer that.
+    set_attribute(function, "prefer-vector-width", "512");
+    set_attribute(function, "min-legal-vector-width", "512");
+    if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message)) {
+        take_message(message, error);
+        return false;
+    }
+    LLVMDisposeMessage(message);
+
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    bool is_done = succeeds(LLVMRunPasses(module, PASSES, session->machine, options), error);
+    LLVMDisposePassBuilderOptions(options);
+    return is_done;
+}
+
+typedef enum Product { PRODUCT_IR, PRODUCT_ASSEMBLY, PRODUCT_OBJECT } Product;
+
+static LLVMMemoryBufferRef write_module(const Session *session, LLVMModuleRef module,
+                                        Product product, char **error) {
+    LLVMMemoryBufferRef buffer = NULL;
+    char *text = NULL;
+    if (product == PRODUCT_IR) {
+        text = LLVMPrintModuleToString(module);
+        buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "");
+        LLVMDisposeMessage(text);
+    } else if (LLVMTargetMachineEmitToMemoryBuffer(
+                   session->machine, module,
+                   product == PRODUCT_OBJECT ? LLVMObjectFile : LLVMAssemblyFile, &text, &buffer)) {
+        take_message(text, error);
+        return NULL;
+    }
+    return buffer;
+}
+
+static LLVMMemoryBufferRef produce(const Session *session, const Kernel *kernel, const char *name,
+                                   Product product, char **error) {
+    LLVMContextRef context = LLVMContextCreate();
+    LLVMModuleRef module = LLVMModuleCreateWithNameInContext(name, context);
+    LLVMMemoryBufferRef buffer = fill_module(session, module, kernel, name, error)
+                                     ? write_module(session, module, product, error)
+                                     : NULL;
+    LLVMDisposeModule(module);
+    LLVMContextDispose(context);
+    return buffer;
+}
+
+static KernelEntry compile(Session *session, const Kernel *kernel, const char *name, char **error) {
+    LLVMMemoryBufferRef object = produce(session, kernel, name, PRODUCT_OBJECT, error);
+    LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(session->jit);
+    LLVMOrcExecutorAddress address;
+    if (!object || !succeeds(LLVMOrcLLJITAddObjectFile(session->jit, library, object), error) ||
+        !succeeds(LLVMOrcLLJITLookup(session->jit, &address, name), error))
+        return NULL;
+    return (KernelEntry)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+static char *list(Session *session, const Kernel *kernel, const char *name, Listing listing,
+                  char **error) {
+    LLVMMemoryBufferRef buffer = produce(
+        session, kernel, name, listing == LISTING_IR ? PRODUCT_IR : PRODUCT_ASSEMBLY, error);
+    if (!buffer)
+        return NULL;
+    char *text = strndup(LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+    LLVMDisposeMemoryBuffer(buffer);
+    return text;
+}
+
+__attribute__((visibility("default")))
+const Backend baton_backend_1 = {open_session, close_session, compile, list};

@@ -1,0 +1,147 @@
+#include "codegen/emitter.h"
+
+#include <stdlib.h>
+
+static LLVMBasicBlockRef new_block(const Emitter *emitter, const char *name) {
+    return LLVMAppendBasicBlockInContext(emitter->context, emitter->function, name);
+}
+
+static LLVMValueRef emit_constant(const Emitter *emitter, const Instruction *instruction) {
+    if (!dtype_is_float(instruction->dtype))
+        return constant_integer(emitter, instruction->dtype, instruction->constant.integer);
+    return LLVMConstReal(register_type(emitter, instruction->dtype, 1),
+                         instruction->dtype == DTYPE_FLOAT32 ? instruction->constant.float32
+                                                             : instruction->constant.float64);
+}
+
+static LLVMValueRef emit_half(const Emitter *emitter, const Instruction *instruction) {
+    LLVMValueRef whole = value_of(emitter, instruction->a);
+    int first = (int)instruction->immediate * instruction->lanes;
+    if (instruction->lanes > 1)
+        return emit_lanes(emitter, whole, first, instruction->lanes);
+    return LLVMBuildExtractElement(emitter->builder, whole,
+                                   constant_integer(emitter, DTYPE_INT32, first), "");
+}
+
+// Goes on in a new block if `condition` holds.
+static LLVMValueRef continue_if(const Emitter *emitter, LLVMValueRef condition,
+                                LLVMBasicBlockRef otherwise) {
+    LLVMBasicBlockRef next = new_block(emitter, "next");
+    LLVMValueRef branch = LLVMBuildCondBr(emitter->builder, condition, next, otherwise);
+    LLVMPositionBuilderAtEnd(emitter->builder, next);
+    return branch;
+}
+
+// The test stands before the loop and at its end, so the body is one block. The counter is its phi.
+static LLVMValueRef emit_loop(const Emitter *emitter, const Instruction *loop) {
+    LLVMValueRef begin = value_of(emitter, loop->a), end = value_of(emitter, loop->b);
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(emitter->builder);
+    continue_if(emitter, LLVMBuildICmp(emitter->builder, LLVMIntSLT, begin, end, ""),
+                new_block(emitter, "after"));
+    LLVMValueRef counter = LLVMBuildPhi(emitter->builder, LLVMTypeOf(begin), "i");
+    LLVMAddIncoming(counter, &begin, &before, 1);
+    return counter;
+}
+
+static LLVMValueRef emit_end(const Emitter *emitter, const Instruction *loop) {
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMValueRef counter = value_of(emitter, loop);
+    LLVMValueRef first_test = LLVMGetBasicBlockTerminator(LLVMGetIncomingBlock(counter, 0));
+    LLVMBasicBlockRef last = LLVMGetInsertBlock(builder), after = LLVMGetSuccessor(first_test, 1);
+    LLVMValueRef next = LLVMBuildNSWAdd(
+        builder, counter, constant_integer(emitter, DTYPE_INT64, loop->immediate), "");
+    LLVMAddIncoming(counter, &next, &last, 1);
+    LLVMValueRef goes_on = LLVMBuildICmp(builder, LLVMIntSLT, next, value_of(emitter, loop->b), "");
+    LLVMValueRef branch = LLVMBuildCondBr(builder, goes_on, LLVMGetSuccessor(first_test, 0), after);
+    LLVMMoveBasicBlockAfter(after, last);
+    LLVMPositionBuilderAtEnd(builder, after);
+    return branch;
+}
+
+static LLVMValueRef emit_require(const Emitter *emitter, const Instruction *instruction) {
+    LLVMTypeRef word = LLVMIntTypeInContext(emitter->context, (unsigned)instruction->lanes);
+    LLVMValueRef bits =
+        LLVMBuildBitCast(emitter->builder, value_of(emitter, instruction->a), word, "");
+    return continue_if(emitter,
+                       LLVMBuildICmp(emitter->builder, LLVMIntEQ, bits, LLVMConstAllOnes(word), ""),
+                       emitter->fault);
+}
+
+static LLVMValueRef emit_accumulator(const Emitter *emitter, LLVMValueRef first) {
+    LLVMValueRef variable = LLVMBuildAlloca(emitter->entry, LLVMTypeOf(first), "sum");
+    LLVMBuildStore(emitter->builder, first, variable);
+    return variable;
+}
+
+static LLVMValueRef emit(const Emitter *emitter, const Instruction *instruction) {
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMTypeRef type = register_type(emitter, instruction->dtype, instruction->lanes);
+    LLVMValueRef a = instruction->a ? value_of(emitter, instruction->a) : NULL;
+    LLVMValueRef b = instruction->b ? value_of(emitter, instruction->b) : NULL;
+    LLVMValueRef c = instruction->c ? value_of(emitter, instruction->c) : NULL;
+    switch (instruction->code) {
+    case CODE_CONSTANT: return emit_constant(emitter, instruction);
+    case CODE_NUMBER: return emit_number(emitter, instruction);
+    case CODE_LANE: return constant_ramp(emitter, instruction->dtype, 0, instruction->lanes);
+    case CODE_SPLAT: return emit_splat(emitter, a, instruction->lanes);
+    case CODE_HALF: return emit_half(emitter, instruction);
+    case CODE_PRIMITIVE: return emit_primitive(emitter, instruction);
+    case CODE_LIBRARY: return emit_library_call(emitter, instruction);
+    case CODE_FMA:
+        return emit_intrinsic(emitter, "llvm.fmuladd", &type, 1, (LLVMValueRef[]){a, b, c}, 3);
+    case CODE_SELECT: return LLVMBuildSelect(builder, a, b, c, "");
+    case CODE_CAST: return emit_cast(emitter, instruction);
+    case CODE_BITS: return LLVMBuildBitCast(builder, a, type, "");
+    case CODE_LOAD: return emit_load(emitter, instruction);
+    case CODE_STORE: return emit_store(emitter, instruction);
+    case CODE_PREFETCH: return emit_prefetch(emitter, instruction);
+    case CODE_ACCUMULATOR: return emit_accumulator(emitter, a);
+    case CODE_READ: return LLVMBuildLoad2(builder, type, a, "");
+    case CODE_WRITE: return LLVMBuildStore(builder, b, a);
+    case CODE_LOOP: return emit_loop(emitter, instruction);
+    case CODE_END: return emit_end(emitter, instruction->a);
+    case CODE_REQUIRE: return emit_require(emitter, instruction);
+    }
+    return NULL;
+}
+
+static void emit_return(const Emitter *emitter, KernelStatus status) {
+    LLVMBuildRet(emitter->builder, constant_integer(emitter, DTYPE_INT32, status));
+}
+
+static void emit_body(Emitter *emitter, const Kernel *kernel) {
+    LLVMPositionBuilderAtEnd(emitter->entry, new_block(emitter, "entry"));
+    emitter->fault = new_block(emitter, "fault");
+    LLVMPositionBuilderAtEnd(emitter->builder, emitter->fault);
+    emit_return(emitter, KERNEL_FAULT);
+
+    LLVMBasicBlockRef start = new_block(emitter, "start");
+    LLVMPositionBuilderAtEnd(emitter->builder, start);
+    EACH(i, kernel->instructions)
+        emitter->values[i] = emit(emitter, kernel->instructions.items[i]);
+    emit_return(emitter, KERNEL_DONE);
+    LLVMBuildBr(emitter->entry, start);
+}
+
+LLVMValueRef translate_kernel(LLVMModuleRef module, const Kernel *kernel, const char *name) {
+    LLVMValueRef *values = calloc(kernel->instructions.count + 1, sizeof *values);
+    if (!values)
+        return NULL;
+    LLVMContextRef context = LLVMGetModuleContext(module);
+    LLVMTypeRef pointer = LLVMPointerType(LLVMInt8TypeInContext(context), 0);
+    LLVMTypeRef type = LLVMFunctionType(LLVMInt32TypeInContext(context),
+                                        (LLVMTypeRef[]){pointer, pointer}, 2, false);
+    Emitter emitter = {
+        .context = context,
+        .module = module,
+        .function = LLVMAddFunction(module, name, type),
+        .builder = LLVMCreateBuilderInContext(context),
+        .entry = LLVMCreateBuilderInContext(context),
+        .values = values,
+    };
+    emit_body(&emitter, kernel);
+    LLVMDisposeBuilder(emitter.builder);
+    LLVMDisposeBuilder(emitter.entry);
+    free(values);
+    return emitter.function;
+}

@@ -1,0 +1,9 @@
+// From the loop IR to LLVM's, instruction by instruction.
+#pragma once
+
+#include "kernel/kernel.h"
+
+#include <llvm-c/Core.h>
+
+// Adds a function of the type KernelEntry to `module`. Returns NULL if memory ran out.
+LLVMValueRef translate_kernel(LLVMModuleRef module, const Kernel *kernel, const char *name);

@@ -1,0 +1,24 @@
+// What a code generator's plug-in exports. It links none of the library: its memory comes from
+// malloc, and its errors are strings.
+#pragma once
+
+#include "kernel/kernel.h"
+#include "kernel/target.h"
+
+#define BACKEND_FILE "baton-llvm.so"
+#define BACKEND_SYMBOL "baton_backend_1"
+
+// Machine code for one target, which lives until the session is closed.
+typedef struct Session Session;
+
+typedef enum Listing { LISTING_IR, LISTING_ASSEMBLY } Listing;
+
+// A function that fails returns NULL and puts a message in `*error`. The caller frees every string.
+typedef struct Backend {
+    Session *(*open)(const Target *target, char **error);
+    void (*close)(Session *session);
+    // Each kernel of a session needs a name of its own.
+    KernelEntry (*compile)(Session *session, const Kernel *kernel, const char *name, char **error);
+    char *(*list)(Session *session, const Kernel *kernel, const char *name, Listing listing,
+                  char **error);
+} Backend;

@@ -1,0 +1,198 @@
+#include "kernel/builder.h"
+
+Wire build(Builder *builder, Instruction instruction) {
+    instruction.position = builder->kernel.instructions.count;
+    PUSH(builder->kernel.instructions, duplicate(&instruction, sizeof instruction));
+    return LAST(builder->kernel.instructions);
+}
+
+Wire build_constant(Builder *builder, DType dtype, Element element) {
+    return build(builder, (Instruction){CODE_CONSTANT, dtype, 1, .constant = element});
+}
+
+Wire build_index(Builder *builder, int64_t index) {
+    return build_constant(builder, DTYPE_INT64, (Element){.integer = index});
+}
+
+Wire build_like(Builder *builder, Wire like, double value) {
+    return build_constant(builder, like->dtype, element_from_double(like->dtype, value));
+}
+
+bool wire_is_known(Wire wire, int64_t *value) {
+    if (wire->code != CODE_CONSTANT || dtype_is_float(wire->dtype))
+        return false;
+    *value = wire->constant.integer;
+    return true;
+}
+
+static bool wire_equals(Wire wire, int64_t expected) {
+    int64_t value;
+    return wire_is_known(wire, &value) && value == expected;
+}
+
+Wire build_splat(Builder *builder, Wire value, int lanes) {
+    if (value->lanes == lanes)
+        return value;
+    return build(builder, (Instruction){CODE_SPLAT, value->dtype, lanes, .a = value});
+}
+
+// Gives the instruction, and each of its operands, the lanes of the widest operand.
+static Wire build_lanewise(Builder *builder, Instruction instruction) {
+    Wire *operands[] = {&instruction.a, &instruction.b, &instruction.c};
+    for (size_t i = 0; i < COUNT_OF(operands); i++)
+        if (*operands[i] && (*operands[i])->lanes > instruction.lanes)
+            instruction.lanes = (*operands[i])->lanes;
+    for (size_t i = 0; i < COUNT_OF(operands); i++)
+        if (*operands[i])
+            *operands[i] = build_splat(builder, *operands[i], instruction.lanes);
+    return build(builder, instruction);
+}
+
+// The result of an operation on integers if it needs no instruction, or NULL.
+static Wire fold(Builder *builder, ScalarOp op, DType result, Wire a, Wire b) {
+    int64_t x, y;
+    if (wire_is_known(a, &x) && wire_is_known(b, &y))
+        return build_constant(builder, result,
+                              scalar_apply(op, a->dtype, a->constant, b->constant));
+    if ((op == SCALAR_ADD || op == SCALAR_SUBTRACT) && wire_equals(b, 0))
+        return a;
+    if (op == SCALAR_ADD && wire_equals(a, 0))
+        return b;
+    if (op == SCALAR_MULTIPLY && (wire_equals(a, 0) || wire_equals(b, 1)))
+        return a;
+    if (op == SCALAR_MULTIPLY && (wire_equals(b, 0) || wire_equals(a, 1)))
+        return b;
+    return NULL;
+}
+
+Wire build_primitive(Builder *builder, ScalarOp op, Wire a, Wire b) {
+    DType dtype = scalar_traits(op)->gives_bool ? DTYPE_BOOL : a->dtype;
+    Wire folded = b ? fold(builder, op, dtype, a, b) : NULL;
+    if (folded)
+        return folded;
+    return build_lanewise(builder, (Instruction){CODE_PRIMITIVE, dtype, .a = a, .b = b, .op = op});
+}
+
+Wire build_library(Builder *builder, const char *function, Wire a, Wire b) {
+    return build_lanewise(
+        builder, (Instruction){CODE_LIBRARY, a->dtype, .a = a, .b = b, .function = function});
+}
+
+Wire build_multiply_add(Builder *builder, Wire a, Wire b, Wire c) {
+    if (!dtype_is_float(a->dtype))
+        return build_add(builder, build_multiply(builder, a, b), c);
+    return build_lanewise(builder, (Instruction){CODE_FMA, a->dtype, .a = a, .b = b, .c = c});
+}
+
+Wire build_select(Builder *builder, Wire condition, Wire yes, Wire no) {
+    int64_t holds;
+    if (wire_is_known(condition, &holds))
+        return holds ? yes : no;
+    return build_lanewise(
+        builder, (Instruction){CODE_SELECT, yes->dtype, .a = condition, .b = yes, .c = no});
+}
+
+Wire build_cast(Builder *builder, Wire value, DType dtype) {
+    if (value->dtype == dtype)
+        return value;
+    if (value->code == CODE_CONSTANT)
+        return build_constant(builder, dtype,
+                              element_convert(value->constant, value->dtype, dtype));
+    return build_lanewise(builder, (Instruction){CODE_CAST, dtype, .a = value});
+}
+
+Wire build_bits(Builder *builder, Wire value, DType dtype) {
+    return build_lanewise(builder, (Instruction){CODE_BITS, dtype, .a = value});
+}
+
+Wire build_lesser(Builder *builder, Wire a, Wire b) {
+    return build_select(builder, build_primitive(builder, SCALAR_LESS, a, b), a, b);
+}
+
+Wire build_whole_steps(Builder *builder, Wire begin, Wire end, int64_t step) {
+    Wire length = build_subtract(builder, end, begin);
+    Wire rest = build_primitive(builder, SCALAR_MOD, length, build_index(builder, step));
+    return build_subtract(builder, end, rest);
+}
+
+Wire build_ramp(Builder *builder, Wire first, Wire stride, int lanes) {
+    if (lanes == 1)
+        return first;
+    Wire lane = build(builder, (Instruction){CODE_LANE, first->dtype, .lanes = lanes});
+    return build_multiply_add(builder, lane, stride, first);
+}
+
+// NULL if all of `lanes` are known to be active.
+static Wire active_among(const Builder *builder, int lanes) {
+    int64_t count;
+    if (lanes == 1 || !builder->active ||
+        (wire_is_known(builder->active, &count) && count >= lanes))
+        return NULL;
+    return builder->active;
+}
+
+Wire build_masked(Builder *builder, Wire value, Wire fill) {
+    Wire active = active_among(builder, value->lanes);
+    if (!active)
+        return value;
+    active = build_lesser(builder, active, build_index(builder, value->lanes));
+    Wire lane = build(builder, (Instruction){CODE_LANE, DTYPE_INT32, .lanes = value->lanes});
+    Wire is_active =
+        build_primitive(builder, SCALAR_LESS, lane, build_cast(builder, active, DTYPE_INT32));
+    return build_select(builder, is_active, value, fill);
+}
+
+static Wire lane_indexes(Builder *builder, Wire index, Wire stride, int lanes) {
+    if (index->lanes == 1 && wire_equals(stride, 1))
+        return index;
+    return build_ramp(builder, index, stride, lanes);
+}
+
+Wire build_load(Builder *builder, DType dtype, int lanes, int buffer, Wire index, Wire stride) {
+    if (index->lanes == 1 && wire_equals(stride, 0))
+        lanes = 1;
+    return build(builder,
+                 (Instruction){CODE_LOAD, dtype, lanes,
+                               .a = lane_indexes(builder, index, stride, lanes),
+                               .active = active_among(builder, lanes), .immediate = buffer});
+}
+
+void build_store(Builder *builder, Wire value, int lanes, int buffer, Wire index, Wire stride) {
+    value = build_splat(builder, value, lanes);
+    build(builder, (Instruction){CODE_STORE, value->dtype, lanes,
+                                 .a = lane_indexes(builder, index, stride, lanes), .b = value,
+                                 .active = active_among(builder, lanes), .immediate = buffer});
+}
+
+void build_require(Builder *builder, Wire condition) {
+    if (wire_equals(condition, true))
+        return;
+    condition = build_masked(builder, condition, build_like(builder, condition, true));
+    build_lanewise(builder, (Instruction){CODE_REQUIRE, DTYPE_BOOL, .a = condition});
+}
+
+Wire build_accumulator(Builder *builder, Wire first, int lanes) {
+    return build_lanewise(builder,
+                          (Instruction){CODE_ACCUMULATOR, first->dtype, lanes, .a = first});
+}
+
+Wire build_read(Builder *builder, Wire accumulator) {
+    return build_lanewise(builder, (Instruction){CODE_READ, accumulator->dtype, .a = accumulator});
+}
+
+void build_write(Builder *builder, Wire accumulator, Wire value) {
+    build_lanewise(builder, (Instruction){CODE_WRITE, value->dtype, .a = accumulator, .b = value});
+}
+
+Wire build_loop(Builder *builder, Wire begin, Wire end, int64_t step) {
+    int64_t first, limit;
+    if (wire_is_known(begin, &first) && wire_is_known(end, &limit) && limit - first <= step)
+        return first < limit ? begin : NULL;
+    return build(builder,
+                 (Instruction){CODE_LOOP, DTYPE_INT64, 1, .a = begin, .b = end, .immediate = step});
+}
+
+void build_end(Builder *builder, Wire counter) {
+    if (counter->code == CODE_LOOP)
+        build(builder, (Instruction){CODE_END, DTYPE_INT64, 1, .a = counter});
+}

@@ -1,0 +1,83 @@
+// Writes a kernel, one instruction after another. It spreads a scalar over the lanes of the vectors
+// that it meets, and folds index arithmetic, so one generator serves constant and run-time sizes.
+#pragma once
+
+#include "kernel/kernel.h"
+
+typedef const Instruction *Wire;
+
+typedef struct Builder {
+    Kernel kernel;
+    Wire active; // how many lanes of a vector are in use; NULL for all
+} Builder;
+
+Wire build(Builder *builder, Instruction instruction);
+
+Wire build_constant(Builder *builder, DType dtype, Element element);
+Wire build_index(Builder *builder, int64_t index);
+
+// A scalar of the type of `like`.
+Wire build_like(Builder *builder, Wire like, double value);
+
+// Whether `wire` is a constant integer, which is then put in `*value`.
+bool wire_is_known(Wire wire, int64_t *value);
+
+Wire build_splat(Builder *builder, Wire value, int lanes);
+
+// `b` is NULL for an operation on one operand. The primitives are + - * / MOD, the comparisons,
+// AND, OR and XOR, and on floats NEGATE, ABS, SQRT and the roundings; kernel/math.h has the rest.
+Wire build_primitive(Builder *builder, ScalarOp op, Wire a, Wire b);
+Wire build_library(Builder *builder, const char *function, Wire a, Wire b);
+Wire build_multiply_add(Builder *builder, Wire a, Wire b, Wire c);
+Wire build_select(Builder *builder, Wire condition, Wire yes, Wire no);
+Wire build_cast(Builder *builder, Wire value, DType dtype);
+Wire build_bits(Builder *builder, Wire value, DType dtype);
+
+static inline Wire build_add(Builder *builder, Wire a, Wire b) {
+    return build_primitive(builder, SCALAR_ADD, a, b);
+}
+static inline Wire build_subtract(Builder *builder, Wire a, Wire b) {
+    return build_primitive(builder, SCALAR_SUBTRACT, a, b);
+}
+static inline Wire build_multiply(Builder *builder, Wire a, Wire b) {
+    return build_primitive(builder, SCALAR_MULTIPLY, a, b);
+}
+static inline Wire build_divide(Builder *builder, Wire a, Wire b) {
+    return build_primitive(builder, SCALAR_DIVIDE, a, b);
+}
+static inline Wire build_offset(Builder *builder, Wire index, int64_t offset) {
+    return build_add(builder, index, build_index(builder, offset));
+}
+
+// `a` if it is less than `b`, else `b`.
+Wire build_lesser(Builder *builder, Wire a, Wire b);
+
+// The last index up to `end` that is a whole number of steps from `begin`.
+Wire build_whole_steps(Builder *builder, Wire begin, Wire end, int64_t step);
+
+// `first`, then that plus `stride`, and so on. A scalar if the stride is known to be 0.
+Wire build_ramp(Builder *builder, Wire first, Wire stride, int lanes);
+
+// `value` in the active lanes, and `fill` in the others.
+Wire build_masked(Builder *builder, Wire value, Wire fill);
+
+// The active lanes lie `stride` elements apart. The same element in all of them loads as a scalar.
+Wire build_load(Builder *builder, DType dtype, int lanes, int buffer, Wire index, Wire stride);
+void build_store(Builder *builder, Wire value, int lanes, int buffer, Wire index, Wire stride);
+
+// A fault unless `condition` holds in the active lanes.
+void build_require(Builder *builder, Wire condition);
+
+Wire build_accumulator(Builder *builder, Wire first, int lanes);
+Wire build_read(Builder *builder, Wire accumulator);
+void build_write(Builder *builder, Wire accumulator, Wire value);
+
+// Gives the counter, or NULL if the loop is known never to run, in which case it needs no body and
+// no end. A loop known to run once leaves only its body.
+Wire build_loop(Builder *builder, Wire begin, Wire end, int64_t step);
+void build_end(Builder *builder, Wire counter);
+
+// BUILD_LOOP(builder, i, begin, end, step) { instructions that use i }
+#define BUILD_LOOP(builder, counter, begin, end, step)                                             \
+    for (Wire counter = build_loop(builder, begin, end, step); counter;                            \
+         build_end(builder, counter), counter = NULL)

@@ -1,0 +1,95 @@
+#include "kernel/generate.h"
+
+#include "kernel/math.h"
+#include "kernel/stage.h"
+
+Wire stage_address(const StageWriter *writer, const Access *access, const Wire *index) {
+    Wire address = writer->numbers[access->offset];
+    for (int axis = 0; axis < writer->stage->rank; axis++)
+        if (access->strides[axis])
+            address = build_multiply_add(writer->builder, index[axis],
+                                         writer->numbers[access->strides[axis]], address);
+    return address;
+}
+
+static Wire lane_stride(const StageWriter *writer, const Access *access) {
+    return writer->numbers[access->strides[writer->stage->rank - 1]];
+}
+
+static Wire load_shifted(const StageWriter *writer, const Access *access, DType dtype, Wire shift) {
+    Wire address = build_add(writer->builder, stage_address(writer, access, writer->index), shift);
+    return build_load(writer->builder, dtype, writer->lanes, access->buffer, address,
+                      lane_stride(writer, access));
+}
+
+Wire stage_load(const StageWriter *writer, const Access *access, DType dtype) {
+    return load_shifted(writer, access, dtype, writer->numbers[0]);
+}
+
+void stage_store(const StageWriter *writer, const Access *access, Wire value) {
+    build_store(writer->builder, value, writer->lanes, access->buffer,
+                stage_address(writer, access, writer->index), lane_stride(writer, access));
+}
+
+static Wire position(const StageWriter *writer, const Step *step) {
+    Builder *builder = writer->builder;
+    Wire first = stage_address(writer, &step->access, writer->index);
+    Wire stride = build_cast(builder, lane_stride(writer, &step->access), step->dtype);
+    return build_ramp(builder, build_cast(builder, first, step->dtype), stride, writer->lanes);
+}
+
+static Wire step_value(const StageWriter *writer, const Step *step) {
+    Builder *builder = writer->builder;
+    Wire operands[NODE_OPERAND_LIMIT] = {0};
+    for (int i = 0; i < NODE_OPERAND_LIMIT && step->operands[i] != NO_STEP; i++)
+        operands[i] = writer->values[step->operands[i]];
+    switch (step->kind) {
+    case NODE_LITERAL: return build_constant(builder, step->dtype, step->literal);
+    case NODE_POSITION: return position(writer, step);
+    case NODE_VIEW: return step->is_shifted ? NULL : stage_load(writer, &step->access, step->dtype);
+    case NODE_APPLY: return build_operation(builder, step->op, operands[0], operands[1]);
+    case NODE_CAST: return build_cast(builder, operands[0], step->dtype);
+    case NODE_SELECT: return build_select(builder, operands[0], operands[1], operands[2]);
+    case NODE_REQUIRE: build_require(builder, operands[0]); return operands[1];
+    case NODE_LOOKUP:
+        return load_shifted(writer, &writer->steps[step->operands[0]].access, step->dtype,
+                            operands[1]);
+    case NODE_REDUCE: break;
+    case NODE_PRODUCT: return writer->values[0];
+    }
+    return NULL;
+}
+
+void stage_compute(StageWriter *writer) {
+    for (int i = 0; i < writer->stage->step_count; i++) {
+        const Step *step = &writer->steps[i];
+        writer->values[i] = step_value(writer, step);
+        if (step->is_stored && step->kind != NODE_REDUCE)
+            stage_store(writer, &step->access, writer->values[i]);
+    }
+}
+
+Kernel generate_kernel(const Plan *plan, const bool *is_open, const Target *target) {
+    Builder builder = {0};
+    Wire *numbers = NEW_ARRAY(Wire, plan->numbers.count);
+    EACH(slot, plan->numbers) {
+        Instruction argument = {CODE_NUMBER, DTYPE_INT64, 1, .immediate = (int64_t)slot};
+        numbers[slot] = slot > 1 && is_open && is_open[slot]
+                            ? build(&builder, argument)
+                            : build_index(&builder, plan->numbers.items[slot]);
+    }
+    EACH(i, plan->stages) {
+        const Stage *stage = &plan->stages.items[i];
+        StageWriter writer = {&builder,
+                              target,
+                              numbers,
+                              stage,
+                              .steps = &plan->steps.items[stage->first_step],
+                              .values = NEW_ARRAY(Wire, (size_t)stage->step_count)};
+        if (writer.steps[0].kind == NODE_PRODUCT)
+            write_tiles(&writer);
+        else
+            write_loops(&writer);
+    }
+    return builder.kernel;
+}

@@ -1,0 +1,186 @@
+// Fusion: decides which stage computes each node, and which nodes reach memory.
+#include "kernel/graph.h"
+
+#include "base/error.h"
+
+// A product's tile repeats the work behind it for every accumulator, so that is kept short.
+enum { EPILOGUE_LIMIT = 4 };
+
+void graph_clear(Graph *graph) {
+    graph->node_count = graph->storages.count = graph->nests.count = graph->packings.count = 0;
+    graph->argument_count = graph->result_count = 0;
+}
+
+Node *graph_node(Graph *graph, NodeKind kind, DType dtype, int rank, const int64_t *shape) {
+    if (rank > NODE_RANK_LIMIT || !node_has_type(dtype))
+        fail(NOWHERE, "kernels have no %s tensors of rank %d", dtype_name(dtype), rank);
+    if (graph->node_count == graph->nodes.count)
+        PUSH(graph->nodes, NEW(Node));
+    Node *node = graph->nodes.items[graph->node_count++];
+    static const Node blank = {
+        .place.storage = NO_STORAGE, .stage = NO_STAGE, .step_stage = NO_STAGE};
+    *node = blank;
+    node->graph = graph;
+    node->kind = kind;
+    node->dtype = dtype;
+    node->rank = rank;
+    for (int axis = 0; axis < rank; axis++) {
+        if (shape[axis] <= 0)
+            fail(NOWHERE, "kernels have no empty tensors");
+        node->shape[axis] = shape[axis];
+    }
+    return node;
+}
+
+int64_t node_count(const Node *node) {
+    int64_t count = 1;
+    for (int axis = 0; axis < node->rank; axis++)
+        count *= node->shape[axis];
+    return count;
+}
+
+static int64_t node_bytes(const Node *node) {
+    return node_count(node) * (int64_t)dtype_size(node->dtype);
+}
+
+bool node_has_shape(const Node *node, int rank, const int64_t *shape) {
+    if (node->rank != rank)
+        return false;
+    for (int axis = 0; axis < rank; axis++)
+        if (node->shape[axis] != shape[axis])
+            return false;
+    return true;
+}
+
+bool node_is_row_major(const Node *view) {
+    int64_t stride = 1;
+    for (int axis = view->rank; axis-- > 0; stride *= view->shape[axis])
+        if (view->shape[axis] > 1 && view->place.strides[axis] != stride)
+            return false;
+    return true;
+}
+
+int graph_storage(Graph *graph, Storage storage) {
+    PUSH(graph->storages, storage);
+    return (int)graph->storages.count - 1;
+}
+
+void graph_store(Node *node) {
+    int64_t stride = 1;
+    for (int axis = node->rank; axis-- > 0; stride *= node->shape[axis])
+        node->place.strides[axis] = stride;
+    node->place.storage = graph_storage(
+        node->graph, (Storage){STORAGE_SCRATCH, .bytes = node_bytes(node), .first = node->stage,
+                               .written = node->stage, .read = node->stage});
+}
+
+Node *graph_argument(Graph *graph, DType dtype, int rank, const int64_t *shape, bool is_constant) {
+    Node *node = graph_node(graph, NODE_VIEW, dtype, rank, shape);
+    graph_store(node);
+    Storage *storage = &LAST(graph->storages);
+    storage->kind = STORAGE_ARGUMENT;
+    storage->index = graph->argument_count++;
+    storage->is_constant = is_constant;
+    return node;
+}
+
+Node *graph_view(Node *node) {
+    NodeKind kind = node_is_computed(node) ? NODE_VIEW : node->kind;
+    if (kind == NODE_VIEW && node->place.storage == NO_STORAGE)
+        graph_store(node);
+    Node *view = graph_node(node->graph, kind, node->dtype, node->rank, node->shape);
+    view->literal = node->literal;
+    view->place = node->place;
+    return view;
+}
+
+Node *graph_copy(Node *node) {
+    Node *copy = graph_node(node->graph, NODE_CAST, node->dtype, node->rank, node->shape);
+    copy->operands[0] = node;
+    return graph_view(graph_schedule(copy, 0));
+}
+
+Node *graph_in_memory(Node *node) {
+    return node->kind == NODE_LITERAL || node->kind == NODE_POSITION ? graph_copy(node)
+                                                                     : graph_view(node);
+}
+
+void graph_result(Node *node) {
+    Graph *graph = node->graph;
+    Node *view = graph_in_memory(node);
+    const Storage *storage = &graph->storages.items[view->place.storage];
+    if (storage->kind != STORAGE_SCRATCH || storage->bytes != node_bytes(view) ||
+        !node_is_row_major(view))
+        view = graph_copy(view);
+    graph->storages.items[view->place.storage].kind = STORAGE_RESULT;
+    graph->storages.items[view->place.storage].index = graph->result_count++;
+}
+
+// The first stage in which `operand` can be used.
+static int ready_stage(const Node *operand) {
+    if (node_is_computed(operand))
+        return operand->stage;
+    if (operand->kind == NODE_VIEW)
+        return operand->graph->storages.items[operand->place.storage].written + 1;
+    return 0;
+}
+
+static bool suits_epilogue(const Node *node, int stage) {
+    const Nest *nest = &node->graph->nests.items[stage];
+    if (node->kind != NODE_APPLY || nest->count > EPILOGUE_LIMIT || nest->product.tiling.is_blocked)
+        return false;
+    bool is_cheap = node->op == SCALAR_ADD || node->op == SCALAR_SUBTRACT ||
+                    node->op == SCALAR_MULTIPLY || node->op == SCALAR_MAXIMUM;
+    return is_cheap && (node->operands[0]->stage == stage || node->operands[1]->stage == stage);
+}
+
+static bool may_join(const Node *node, unsigned reduced, int stage) {
+    const Nest *nest = &node->graph->nests.items[stage];
+    if (!node_has_shape(nest->first, node->rank, node->shape))
+        return false;
+    if (nest->first->kind == NODE_PRODUCT)
+        return suits_epilogue(node, stage);
+    return !reduced || !nest->reduced || reduced == nest->reduced;
+}
+
+Nest *graph_new_nest(Node *node) {
+    Graph *graph = node->graph;
+    node->stage = (int)graph->nests.count;
+    PUSH(graph->nests, (Nest){.first = node, .last = node, .count = 1});
+    return &LAST(graph->nests);
+}
+
+static void join_nest(Node *node, int stage) {
+    Nest *nest = &node->graph->nests.items[stage];
+    node->stage = stage;
+    nest->last = nest->last->next = node;
+    nest->count++;
+}
+
+Node *graph_schedule(Node *node, unsigned reduced) {
+    Graph *graph = node->graph;
+    int earliest = 0, stage = (int)graph->nests.count - 1;
+    for (int i = 0; i < NODE_OPERAND_LIMIT && node->operands[i]; i++)
+        if (ready_stage(node->operands[i]) > earliest)
+            earliest = ready_stage(node->operands[i]);
+    while (stage >= earliest && !may_join(node, reduced, stage))
+        stage--;
+    if (stage < earliest)
+        graph_new_nest(node);
+    else
+        join_nest(node, stage);
+    graph->nests.items[node->stage].reduced |= reduced;
+
+    for (int i = 0; i < NODE_OPERAND_LIMIT && node->operands[i]; i++) {
+        Node *operand = node->operands[i];
+        if (operand->stage == node->stage ||
+            (!node_is_computed(operand) && operand->kind != NODE_VIEW))
+            continue;
+        if (operand->place.storage == NO_STORAGE)
+            graph_store(operand);
+        Storage *storage = &graph->storages.items[operand->place.storage];
+        if (storage->read < node->stage)
+            storage->read = node->stage;
+    }
+    return node;
+}

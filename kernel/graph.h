@@ -1,0 +1,92 @@
+// The nodes of one kernel, and the stages and storage that they have been given.
+#pragma once
+
+#include "kernel/node.h"
+#include "kernel/pack.h"
+#include "kernel/target.h"
+
+typedef enum StorageKind {
+    STORAGE_ARGUMENT,
+    STORAGE_RESULT,
+    STORAGE_SCRATCH,
+    STORAGE_PACKED
+} StorageKind;
+
+enum { NO_STAGE = -1 };
+
+typedef struct Storage {
+    StorageKind kind;
+    int index;        // among the arguments, the results or the packings
+    bool is_constant; // an argument that is a constant of the program
+    int64_t bytes;
+    int written, read; // the last stage that writes it, and the last that touches it
+    int first;         // the first stage that writes it
+    int64_t start;     // in the scratch space, in bytes
+} Storage;
+
+// How a matrix product is tiled. Its right side is read in panels: runs of adjacent columns.
+typedef struct Tiling {
+    int rows;          // of a tile
+    int panel_vectors; // a panel's width
+    int is_padded;     // whether the last panel may be read in full
+    int is_blocked;    // whether the depth is walked in several blocks
+} Tiling;
+
+typedef struct Product {
+    Strided left;  // by batch, row and depth
+    Strided right; // by batch, panel and depth
+    int64_t depth, depth_block, row_block;
+    Tiling tiling;
+} Product;
+
+// The nodes that one nest of loops computes. All have the shape of the first.
+typedef struct Nest {
+    Node *first, *last;
+    int count;
+    unsigned reduced; // the axes that its reductions fold
+    Product product;  // if the first node is a NODE_PRODUCT
+} Nest;
+
+// Set `target` and leave the rest zero. Its memory serves one kernel after another.
+struct Graph {
+    Target target;
+    VECTOR(Node *) nodes; // those from `node_count` on are spare
+    size_t node_count;
+    VECTOR(Storage) storages;
+    VECTOR(Nest) nests; // in the order that they run
+    Packings packings;
+    int argument_count, result_count;
+};
+
+void graph_clear(Graph *graph);
+
+// Declare the arguments in order, describe the work, then name the results in order.
+Node *graph_argument(Graph *graph, DType dtype, int rank, const int64_t *shape, bool is_constant);
+void graph_result(Node *node);
+
+// The rest is for the files that define nodes.
+
+Node *graph_node(Graph *graph, NodeKind kind, DType dtype, int rank, const int64_t *shape);
+int graph_storage(Graph *graph, Storage storage);
+
+// Gives `node` scratch space of its own, in row-major order.
+void graph_store(Node *node);
+
+// A new view, literal or position with the elements of `node`, for the caller to reshape.
+Node *graph_view(Node *node);
+
+// The same, but a view for certain. A copy is in row-major order.
+Node *graph_in_memory(Node *node);
+Node *graph_copy(Node *node);
+
+// Puts a computed node in a stage: one that is there already, if any will do. `reduced` has the
+// axes that it folds.
+Node *graph_schedule(Node *node, unsigned reduced);
+
+// Puts it in a new, last stage.
+Nest *graph_new_nest(Node *node);
+
+bool node_is_row_major(const Node *view);
+bool node_has_shape(const Node *node, int rank, const int64_t *shape);
+
+static inline bool node_is_computed(const Node *node) { return node->kind > NODE_VIEW; }

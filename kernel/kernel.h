@@ -1,0 +1,57 @@
+// The loop IR: a list of instructions on scalars and vectors, with counted loops. Every choice of
+// fusion, width and tile has been made, so a code generator translates it one for one.
+//
+// A kernel allocates nothing and holds no address. Its buffers and run-time numbers are arguments.
+#pragma once
+
+#include "kernel/scalar.h"
+
+// Operands are named a, b and c. Those of one instruction have its number of lanes, except where
+// the line says otherwise. An index counts elements and is an int64.
+//
+// `active` is NULL or a scalar int64: lanes from there on touch no memory, and load as zero.
+typedef enum Code {
+    CODE_CONSTANT,    // the scalar `constant`
+    CODE_NUMBER,      // the scalar numbers[immediate]
+    CODE_LANE,        // each lane's own number
+    CODE_SPLAT,       // the scalar a in every lane
+    CODE_HALF,        // half of a's lanes: the upper if `immediate` is 1, else the lower
+    CODE_PRIMITIVE,   // `op` of a and b, where `op` is primitive; no integer division may trap
+    CODE_LIBRARY,     // the C library's `function` of a, or of a and b, in each lane
+    CODE_FMA,         // the floats a * b + c, rounded once or twice
+    CODE_SELECT,      // b where a holds, else c
+    CODE_CAST,        // a, as `element_convert` converts it
+    CODE_BITS,        // the bits of a, as another type of the same size
+    CODE_LOAD,        // buffers[immediate] from the scalar index a on, or at each lane's index
+    CODE_STORE,       // puts b where such a load would read
+    CODE_PREFETCH,    // hints that buffers[immediate] at index a, valid or not, is soon read
+    CODE_ACCUMULATOR, // a variable that starts as a
+    CODE_READ,        // what the accumulator a holds
+    CODE_WRITE,       // puts b in the accumulator a
+    CODE_LOOP,        // counts from a while below b, by `immediate`, over what precedes its END
+    CODE_END,         // closes the loop a
+    CODE_REQUIRE,     // returns KERNEL_FAULT unless a holds in every lane
+} Code;
+
+// An instruction is also its result, which is usable up to the end of the enclosing loop.
+typedef struct Instruction {
+    Code code;
+    DType dtype;
+    int lanes;       // a power of two; 1 for a scalar
+    size_t position; // in the kernel
+    const struct Instruction *a, *b, *c, *active;
+    union {
+        Element constant;
+        int64_t immediate;
+        ScalarOp op;
+        const char *function;
+    };
+} Instruction;
+
+typedef struct Kernel {
+    VECTOR(const Instruction *) instructions;
+} Kernel;
+
+typedef enum KernelStatus { KERNEL_DONE, KERNEL_FAULT } KernelStatus;
+
+typedef KernelStatus (*KernelEntry)(void *const *buffers, const int64_t *numbers);

@@ -1,0 +1,176 @@
+// The loops of a stage of element-wise work and reductions. Kept axes are the outer loops and
+// reduced axes the inner ones, so accumulators stay in registers. Vectors run along the last axis.
+#include "kernel/math.h"
+#include "kernel/stage.h"
+
+#include <math.h>
+
+// A reduction along the vectors waits on its accumulator, so a short body gets several.
+enum { CHAINS = 4, SHORT_BODY_STEPS = 8 };
+
+typedef struct Loops {
+    StageWriter *writer;
+    int order[NODE_RANK_LIMIT], kept_count;
+    bool folds_lanes;
+    int chains, chain;
+    Wire *accumulators; // CHAINS for each step
+} Loops;
+
+// What changes nothing when it is folded in.
+static Wire identity(Builder *builder, const Step *step) {
+    double value = step->op == SCALAR_MAXIMUM   ? -INFINITY
+                   : step->op == SCALAR_MINIMUM ? INFINITY
+                                                : step->op == SCALAR_MULTIPLY;
+    if (step->dtype == DTYPE_BOOL)
+        value = value > 0;
+    return build_constant(builder, step->dtype, element_from_double(step->dtype, value));
+}
+
+static Wire accumulate(const Loops *loops, const Step *step, Wire sum) {
+    const StageWriter *writer = loops->writer;
+    Builder *builder = writer->builder;
+    const Step *source = &writer->steps[step->operands[0]];
+    bool is_dot = step->op == SCALAR_ADD && source->kind == NODE_APPLY &&
+                  source->op == SCALAR_MULTIPLY && dtype_is_float(step->dtype);
+    Wire next = is_dot ? build_multiply_add(builder, writer->values[source->operands[0]],
+                                            writer->values[source->operands[1]], sum)
+                       : build_operation(builder, step->op, writer->values[step->operands[0]], sum);
+    next = build_splat(builder, next, writer->lanes);
+    return loops->folds_lanes ? build_masked(builder, next, sum) : next;
+}
+
+static void write_body(Loops *loops) {
+    StageWriter *writer = loops->writer;
+    stage_compute(writer);
+    for (int i = 0; i < writer->stage->step_count; i++) {
+        if (writer->steps[i].kind != NODE_REDUCE)
+            continue;
+        Wire accumulator = loops->accumulators[i * CHAINS + loops->chain];
+        Wire sum = accumulate(loops, &writer->steps[i], build_read(writer->builder, accumulator));
+        build_write(writer->builder, accumulator, sum);
+    }
+}
+
+static Wire fold_lanes(Builder *builder, ScalarOp op, Wire value) {
+    while (value->lanes > 1) {
+        Instruction half = {CODE_HALF, value->dtype, value->lanes / 2, .a = value};
+        Wire lower = build(builder, half);
+        half.immediate = 1;
+        value = build_operation(builder, op, lower, build(builder, half));
+    }
+    return value;
+}
+
+static void store_reduction(const Loops *loops, const Step *step, const Wire *accumulators) {
+    StageWriter writer = *loops->writer;
+    Builder *builder = writer.builder;
+    Wire sums[CHAINS] = {0};
+    for (int chain = 0; chain < loops->chains; chain++)
+        sums[chain] = build_read(builder, accumulators[chain]);
+    for (int half = loops->chains / 2; half > 0; half /= 2)
+        for (int chain = 0; chain < half; chain++)
+            sums[chain] = build_operation(builder, step->op, sums[chain], sums[chain + half]);
+    if (loops->folds_lanes) {
+        sums[0] = fold_lanes(builder, step->op, sums[0]);
+        writer.lanes = 1;
+    }
+    stage_store(&writer, &step->access, sums[0]);
+}
+
+static void write_from(Loops *loops, int depth);
+
+static void write_vector_loops(Loops *loops, int depth, Wire extent) {
+    StageWriter *writer = loops->writer;
+    Builder *builder = writer->builder;
+    Wire *index = &writer->index[loops->order[depth]], done = writer->numbers[0];
+    for (int chains = loops->chains; chains > 0; chains /= CHAINS) {
+        Wire end = build_whole_steps(builder, done, extent, chains * writer->lanes);
+        BUILD_LOOP(builder, i, done, end, chains * writer->lanes) {
+            for (int chain = 0; chain < chains; chain++) {
+                loops->chain = chain;
+                *index = build_offset(builder, i, chain * writer->lanes);
+                write_from(loops, depth + 1);
+            }
+        }
+        done = end;
+    }
+    BUILD_LOOP(builder, i, done, extent, writer->lanes) {
+        *index = i;
+        builder->active = build_subtract(builder, extent, i);
+        write_from(loops, depth + 1);
+        builder->active = NULL;
+    }
+}
+
+static void write_loop(Loops *loops, int depth) {
+    StageWriter *writer = loops->writer;
+    int axis = loops->order[depth];
+    Wire extent = writer->numbers[writer->stage->extents[axis]];
+    if (axis == writer->stage->rank - 1) {
+        write_vector_loops(loops, depth, extent);
+        return;
+    }
+    BUILD_LOOP(writer->builder, i, writer->numbers[0], extent, 1) {
+        writer->index[axis] = i;
+        write_from(loops, depth + 1);
+    }
+}
+
+static void write_reductions(Loops *loops, int depth) {
+    StageWriter *writer = loops->writer;
+    const Step *steps = writer->steps;
+    for (int i = 0; i < writer->stage->step_count; i++)
+        for (int chain = 0; steps[i].kind == NODE_REDUCE && chain < loops->chains; chain++)
+            loops->accumulators[i * CHAINS + chain] = build_accumulator(
+                writer->builder, identity(writer->builder, &steps[i]), writer->lanes);
+    write_loop(loops, depth);
+    for (int i = 0; i < writer->stage->step_count; i++)
+        if (steps[i].kind == NODE_REDUCE)
+            store_reduction(loops, &steps[i], &loops->accumulators[i * CHAINS]);
+}
+
+static void write_from(Loops *loops, int depth) {
+    if (depth == loops->writer->stage->rank)
+        write_body(loops);
+    else if (depth == loops->kept_count)
+        write_reductions(loops, depth);
+    else
+        write_loop(loops, depth);
+}
+
+// As many as fit a register of the widest type that varies along the vectors, and that a known
+// extent has use for.
+static int choose_lanes(const StageWriter *writer, int64_t extent) {
+    int last = writer->stage->rank - 1;
+    size_t widest = sizeof(float);
+    for (int i = 0; i < writer->stage->step_count; i++) {
+        const Step *step = &writer->steps[i];
+        if (step->access.strides[last] && dtype_size(step->dtype) > widest)
+            widest = dtype_size(step->dtype);
+    }
+    int lanes = writer->target->vector_bytes / (int)widest;
+    while (lanes / 2 >= extent)
+        lanes /= 2;
+    return lanes;
+}
+
+void write_loops(StageWriter *writer) {
+    const Stage *stage = writer->stage;
+    Loops loops = {writer, .folds_lanes = stage->reduced >> (stage->rank - 1), .chains = 1,
+                   .accumulators = NEW_ARRAY(Wire, (size_t)stage->step_count * CHAINS)};
+    for (int axis = 0; axis < stage->rank; axis++)
+        if (!(stage->reduced >> axis & 1))
+            loops.order[loops.kept_count++] = axis;
+    for (int axis = 0, depth = loops.kept_count; axis < stage->rank; axis++)
+        if (stage->reduced >> axis & 1)
+            loops.order[depth++] = axis;
+
+    int64_t extent;
+    if (!wire_is_known(writer->numbers[stage->extents[stage->rank - 1]], &extent))
+        extent = INT64_MAX;
+    writer->lanes = choose_lanes(writer, extent);
+    if (loops.folds_lanes && stage->step_count <= SHORT_BODY_STEPS &&
+        extent >= 2 * CHAINS * writer->lanes)
+        loops.chains = CHAINS;
+    write_from(&loops, 0);
+}

@@ -1,0 +1,235 @@
+#include "kernel/math.h"
+
+#include "base/error.h"
+
+static Wire compare(Builder *builder, ScalarOp op, Wire a, double b) {
+    return build_primitive(builder, op, a, build_like(builder, a, b));
+}
+
+static Wire unary(Builder *builder, ScalarOp op, Wire a) {
+    return build_primitive(builder, op, a, NULL);
+}
+
+static Wire times_plus(Builder *builder, Wire a, double factor, Wire addend) {
+    return build_multiply_add(builder, a, build_like(builder, a, factor), addend);
+}
+
+static Wire plus(Builder *builder, Wire a, double addend) {
+    return build_add(builder, a, build_like(builder, a, addend));
+}
+
+// `magnitude`, whose sign bit is clear, with the sign of `sign`.
+static Wire with_sign(Builder *builder, Wire magnitude, Wire sign) {
+    DType word = sign->dtype == DTYPE_FLOAT32 ? DTYPE_INT32 : DTYPE_INT64;
+    Wire mask = build_constant(builder, word,
+                               (Element){.integer = word == DTYPE_INT32 ? INT32_MIN : INT64_MIN});
+    Wire bit = build_primitive(builder, SCALAR_AND, build_bits(builder, sign, word), mask);
+    Wire bits = build_primitive(builder, SCALAR_OR, build_bits(builder, magnitude, word), bit);
+    return build_bits(builder, bits, sign->dtype);
+}
+
+// Adding this to a small float32 rounds it to an integer, which is left in the low bits.
+#define ROUNDER 0x1.8p23
+#define LOG2_E 0x1.715476p0
+// The high part of ln 2 is short, so its products are exact with or without FMA.
+#define LN2_HIGH 0x1.63p-1
+#define LN2_LOW (-0x1.bd0106p-13)
+
+// The integer nearest to x * factor, plus ROUNDER.
+static Wire rounded(Builder *builder, Wire x, double factor) {
+    return times_plus(builder, x, factor, build_like(builder, x, ROUNDER));
+}
+
+// 2 to the power of the integer in the low bits of `bits`.
+static Wire power_of_two(Builder *builder, Wire bits) {
+    Wire shifted = times_plus(builder, bits, 1 << 23, build_like(builder, bits, 127 << 23));
+    return build_bits(builder, shifted, DTYPE_FLOAT32);
+}
+
+// e^r - 1 for r = x - n ln 2, where `n` is rounded(x, LOG2_E). The polynomial is the minimax fit
+// for the relative error, so a tiny x gives x itself.
+static Wire reduced_expm1(Builder *builder, Wire x, Wire n) {
+    static const double terms[] = {0x1.6becp-10, 0x1.12279cp-7, 0x1.555674p-5, 0x1.5554bp-3,
+                                   0x1.fffffep-2};
+    Wire whole = plus(builder, n, -ROUNDER);
+    Wire r = times_plus(builder, whole, -LN2_LOW, times_plus(builder, whole, -LN2_HIGH, x));
+    Wire sum = build_like(builder, x, terms[0]);
+    for (size_t i = 1; i < COUNT_OF(terms); i++)
+        sum = build_multiply_add(builder, sum, r, build_like(builder, x, terms[i]));
+    return build_multiply_add(builder, build_multiply(builder, r, r), sum, r);
+}
+
+// A NaN passes.
+static Wire at_most(Builder *builder, Wire x, double limit) {
+    return build_lesser(builder, build_like(builder, x, limit), x);
+}
+
+// For x up to 89. The scale comes in two halves, so that the last product rounds to a denormal or
+// overflows as it should. Arguments whose result is zero are kept from it, as underflow is slow.
+static Wire bounded_exp(Builder *builder, Wire x) {
+    Wire zero = build_like(builder, x, 0), vanishes = compare(builder, SCALAR_LESS, x, -104);
+    x = build_select(builder, vanishes, zero, x);
+    Wire n = rounded(builder, x, LOG2_E);
+    Wire half = build_bits(builder, rounded(builder, x, LOG2_E / 2), DTYPE_INT32);
+    Wire rest = build_subtract(builder, build_bits(builder, n, DTYPE_INT32), half);
+    Wire scale = power_of_two(builder, half);
+    Wire scaled = build_multiply_add(builder, reduced_expm1(builder, x, n), scale, scale);
+    return build_select(builder, vanishes, zero,
+                        build_multiply(builder, scaled, power_of_two(builder, rest)));
+}
+
+// With m = e^2|x| - 1, tanh |x| is m / (m + 2). It rounds to 1 long before |x| is 10.
+static Wire tanh_float32(Builder *builder, Wire x) {
+    Wire magnitude = at_most(builder, unary(builder, SCALAR_ABS, x), 10);
+    Wire twice = build_add(builder, magnitude, magnitude), n = rounded(builder, twice, LOG2_E);
+    Wire scale = power_of_two(builder, build_bits(builder, n, DTYPE_INT32));
+    Wire m = build_multiply_add(builder, reduced_expm1(builder, twice, n), scale,
+                                plus(builder, scale, -1));
+    return with_sign(builder, build_divide(builder, m, plus(builder, m, 2)), x);
+}
+
+// e^-|x| never overflows, so the results near zero keep their precision.
+static Wire sigmoid_float32(Builder *builder, Wire x) {
+    Wire e = bounded_exp(builder, unary(builder, SCALAR_NEGATE, unary(builder, SCALAR_ABS, x)));
+    Wire above =
+        build_select(builder, compare(builder, SCALAR_LESS, x, 0), e, build_like(builder, x, 1));
+    return build_divide(builder, above, plus(builder, e, 1));
+}
+
+static Wire library(Builder *builder, const char *name, Wire a, Wire b) {
+    return build_library(builder, string_format("%s%s", name, a->dtype == DTYPE_FLOAT32 ? "f" : ""),
+                         a, b);
+}
+
+static Wire reciprocal(Builder *builder, Wire x) {
+    return build_divide(builder, build_like(builder, x, 1), x);
+}
+
+static Wire sigmoid_float64(Builder *builder, Wire x) {
+    Wire e = library(builder, "exp", unary(builder, SCALAR_NEGATE, x), NULL);
+    return reciprocal(builder, plus(builder, e, 1));
+}
+
+// Whether a truncated remainder must move to take the divisor's sign.
+static Wire needs_floor(Builder *builder, Wire remainder, Wire divisor) {
+    Wire signs_differ =
+        build_primitive(builder, SCALAR_XOR, compare(builder, SCALAR_LESS, remainder, 0),
+                        compare(builder, SCALAR_LESS, divisor, 0));
+    return build_primitive(builder, SCALAR_AND, signs_differ,
+                           compare(builder, SCALAR_NOT_EQUAL, remainder, 0));
+}
+
+static Wire floor_remainder(Builder *builder, Wire remainder, Wire divisor) {
+    return build_select(builder, needs_floor(builder, remainder, divisor),
+                        build_add(builder, remainder, divisor), remainder);
+}
+
+static Wire real_division(Builder *builder, ScalarOp op, Wire a, Wire b) {
+    if (op == SCALAR_DIVIDE)
+        return build_divide(builder, a, b);
+    if (op == SCALAR_FLOOR_DIVIDE)
+        return unary(builder, SCALAR_FLOOR, build_divide(builder, a, b));
+    Wire remainder = library(builder, "fmod", a, b);
+    if (op == SCALAR_MOD)
+        return remainder;
+    return with_sign(builder, unary(builder, SCALAR_ABS, floor_remainder(builder, remainder, b)),
+                     b);
+}
+
+static Wire negated(Builder *builder, Wire a) {
+    return build_subtract(builder, build_like(builder, a, 0), a);
+}
+
+// The hardware traps on 0, which an idle lane may hold, and on the lowest integer by -1. Both
+// divisors become 1.
+static Wire integer_division(Builder *builder, ScalarOp op, Wire a, Wire b) {
+    Wire one = build_like(builder, b, 1), is_usable = compare(builder, SCALAR_NOT_EQUAL, b, 0);
+    build_require(builder, is_usable);
+    b = build_select(builder, is_usable, b, one);
+    if (dtype_class(a->dtype) == CLASS_SIGNED) {
+        Wire negates = compare(builder, SCALAR_EQUAL, b, -1);
+        a = build_select(builder, negates, negated(builder, a), a);
+        b = build_select(builder, negates, one, b);
+    }
+    Wire quotient = build_divide(builder, a, b);
+    Wire remainder = build_subtract(builder, a, build_multiply(builder, quotient, b));
+    if (op == SCALAR_FLOOR_DIVIDE)
+        return build_subtract(builder, quotient,
+                              build_cast(builder, needs_floor(builder, remainder, b), a->dtype));
+    if (op == SCALAR_FLOOR_MOD)
+        return floor_remainder(builder, remainder, b);
+    return op == SCALAR_DIVIDE ? quotient : remainder;
+}
+
+static Wire is_nan(Builder *builder, Wire a) {
+    return build_primitive(builder, SCALAR_NOT_EQUAL, a, a);
+}
+
+static Wire extreme(Builder *builder, ScalarOp beats, Wire a, Wire b) {
+    Wire winner = build_select(builder, build_primitive(builder, beats, a, b), a, b);
+    return dtype_is_float(a->dtype) ? build_select(builder, is_nan(builder, a), a, winner) : winner;
+}
+
+static Wire sign(Builder *builder, Wire a) {
+    Wire other =
+        build_select(builder, compare(builder, SCALAR_LESS, a, 0), build_like(builder, a, -1), a);
+    return build_select(builder, compare(builder, SCALAR_GREATER, a, 0), build_like(builder, a, 1),
+                        other);
+}
+
+static Wire complement(Builder *builder, Wire a) {
+    Wire ones = build_constant(builder, a->dtype, element_from_integer(a->dtype, -1));
+    return build_primitive(builder, SCALAR_XOR, a, ones);
+}
+
+Wire build_operation(Builder *builder, ScalarOp op, Wire a, Wire b) {
+    bool is_real = dtype_is_float(a->dtype), is_single = a->dtype == DTYPE_FLOAT32;
+    switch (op) {
+    case SCALAR_ADD: return build_primitive(builder, a->dtype == DTYPE_BOOL ? SCALAR_OR : op, a, b);
+    case SCALAR_SUBTRACT:
+    case SCALAR_MULTIPLY:
+    case SCALAR_EQUAL:
+    case SCALAR_NOT_EQUAL:
+    case SCALAR_LESS:
+    case SCALAR_LESS_EQUAL:
+    case SCALAR_GREATER:
+    case SCALAR_GREATER_EQUAL:
+    case SCALAR_AND:
+    case SCALAR_OR:
+    case SCALAR_XOR:
+    case SCALAR_SQRT: return build_primitive(builder, op, a, b);
+    case SCALAR_DIVIDE:
+    case SCALAR_MOD:
+    case SCALAR_FLOOR_DIVIDE:
+    case SCALAR_FLOOR_MOD:
+        return is_real ? real_division(builder, op, a, b) : integer_division(builder, op, a, b);
+    case SCALAR_MAXIMUM: return extreme(builder, SCALAR_GREATER, a, b);
+    case SCALAR_MINIMUM: return extreme(builder, SCALAR_LESS, a, b);
+    case SCALAR_NOT: return complement(builder, a);
+    case SCALAR_NEGATE: return is_real ? unary(builder, op, a) : negated(builder, a);
+    case SCALAR_ABS:
+        return is_real ? unary(builder, op, a)
+                       : build_select(builder, compare(builder, SCALAR_LESS, a, 0),
+                                      negated(builder, a), a);
+    case SCALAR_SIGN: return sign(builder, a);
+    case SCALAR_FLOOR:
+    case SCALAR_CEIL:
+    case SCALAR_TRUNC:
+    case SCALAR_ROUND: return is_real ? unary(builder, op, a) : a;
+    case SCALAR_RSQRT: return reciprocal(builder, unary(builder, SCALAR_SQRT, a));
+    case SCALAR_EXP:
+        return is_single ? bounded_exp(builder, at_most(builder, a, 89))
+                         : library(builder, "exp", a, b);
+    case SCALAR_TANH: return is_single ? tanh_float32(builder, a) : library(builder, "tanh", a, b);
+    case SCALAR_SIGMOID:
+        return is_single ? sigmoid_float32(builder, a) : sigmoid_float64(builder, a);
+    case SCALAR_POWER: return library(builder, "pow", a, b);
+    case SCALAR_LOG: return library(builder, "log", a, b);
+    case SCALAR_ERF: return library(builder, "erf", a, b);
+    case SCALAR_SIN: return library(builder, "sin", a, b);
+    case SCALAR_COS: return library(builder, "cos", a, b);
+    case SCALAR_IS_NAN: return is_nan(builder, a);
+    case SCALAR_NONE: break;
+    }
+    UNREACHABLE();
+}

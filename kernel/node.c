@@ -1,0 +1,231 @@
+// Views, element-wise work and reductions. Matrix products are in kernel/product.c.
+#include "kernel/graph.h"
+
+#include "base/error.h"
+
+bool node_has_type(DType dtype) { return dtype != DTYPE_FLOAT16; }
+
+bool node_has_operation(ScalarOp op, DType dtype) {
+    return node_has_type(dtype) && (op != SCALAR_POWER || dtype_is_float(dtype));
+}
+
+static Node *node_like(const Node *like, NodeKind kind, DType dtype) {
+    return graph_node(like->graph, kind, dtype, like->rank, like->shape);
+}
+
+Node *node_literal(Graph *graph, DType dtype, Element element) {
+    Node *node = graph_node(graph, NODE_LITERAL, dtype, 0, NULL);
+    node->literal = element;
+    return node;
+}
+
+Node *node_real_like(const Node *like, double value) {
+    Node *node = node_like(like, NODE_LITERAL, like->dtype);
+    node->literal = element_from_double(like->dtype, value);
+    return node;
+}
+
+Node *node_size_like(const Node *like, int64_t size) {
+    Node *node = node_like(like, NODE_POSITION, DTYPE_INT64);
+    node->place.offset = size;
+    return node_cast(node, like->dtype);
+}
+
+Node *node_positions(const Node *like, DType dtype, unsigned axes) {
+    Node *node = node_like(like, NODE_POSITION, dtype);
+    int64_t stride = 1;
+    for (int axis = like->rank; axis-- > 0;) {
+        if (axes >> axis & 1) {
+            node->place.strides[axis] = stride;
+            stride *= like->shape[axis];
+        }
+    }
+    if (stride > element_from_double(dtype, (double)INT64_MAX).integer)
+        fail(NOWHERE, "a position does not fit in %s", dtype_name(dtype));
+    return node;
+}
+
+// A view of the same memory in another shape, with all strides zero.
+static Node *blank_view(const Node *view, int rank, const int64_t *shape) {
+    Node *result = graph_node(view->graph, view->kind, view->dtype, rank, shape);
+    result->literal = view->literal;
+    result->place.storage = view->place.storage;
+    result->place.offset = view->place.offset;
+    return result;
+}
+
+static Node *as_view(Node *node) { return node_is_computed(node) ? graph_view(node) : node; }
+
+Node *node_broadcast(Node *node, int rank, const int64_t *shape) {
+    if (node_has_shape(node, rank, shape))
+        return node;
+    const Node *view = as_view(node);
+    Node *result = blank_view(view, rank, shape);
+    for (int axis = 0; axis < view->rank; axis++)
+        if (view->shape[axis] > 1)
+            result->place.strides[axis + rank - view->rank] = view->place.strides[axis];
+    return result;
+}
+
+// Finds the strides of `result`, unless it joins axes of `view` that do not follow each other in
+// memory.
+static bool restride(const Node *view, Node *result) {
+    int from = view->rank;
+    int64_t stride = 1, left = 1; // how many steps of `stride` remain in the axes taken so far
+    for (int axis = result->rank; axis-- > 0;) {
+        while (left % result->shape[axis] != 0) {
+            if (view->shape[--from] == 1)
+                continue;
+            if (left == 1)
+                stride = view->place.strides[from];
+            else if (view->place.strides[from] != stride * left)
+                return false;
+            left *= view->shape[from];
+        }
+        result->place.strides[axis] = stride;
+        stride *= result->shape[axis];
+        left /= result->shape[axis];
+    }
+    return true;
+}
+
+Node *node_reshape(Node *node, int rank, const int64_t *shape) {
+    if (node_has_shape(node, rank, shape))
+        return node;
+    Node *view = as_view(node), *result = blank_view(view, rank, shape);
+    return restride(view, result) ? result : node_reshape(graph_copy(view), rank, shape);
+}
+
+Node *node_along(Node *vector, int axis, int rank) {
+    int64_t shape[NODE_RANK_LIMIT] = {vector->shape[0]};
+    for (int i = 1; i < rank - axis; i++)
+        shape[i] = 1;
+    return node_reshape(vector, rank - axis, shape);
+}
+
+Node *node_transpose(Node *node, const int *axes) {
+    Node *result = graph_view(node);
+    for (int axis = 0; axis < node->rank; axis++) {
+        result->shape[axis] = node->shape[axes[axis]];
+        result->place.strides[axis] = node->place.strides[axes[axis]];
+    }
+    return result;
+}
+
+Node *node_slice(Node *node, int axis, int64_t start, int64_t count, int64_t step) {
+    if (count == node->shape[axis] && step == 1)
+        return node;
+    if (count <= 0)
+        fail(NOWHERE, "kernels have no empty tensors");
+    Node *result = graph_view(node);
+    result->shape[axis] = count;
+    result->place.offset += start * result->place.strides[axis];
+    result->place.strides[axis] *= count > 1 ? step : 1;
+    return result;
+}
+
+// An unscheduled node over the operands that are not NULL, broadcast to one shape.
+static Node *combine(NodeKind kind, DType dtype, Node *a, Node *b, Node *c) {
+    Node *operands[] = {a, b, c};
+    int64_t sizes[NODE_RANK_LIMIT]; // ending where the array ends
+    int rank = 0;
+    for (int i = 0; i < NODE_OPERAND_LIMIT && operands[i]; i++) {
+        for (int back = 1; back <= operands[i]->rank; back++) {
+            int64_t *size = &sizes[NODE_RANK_LIMIT - back];
+            if (back > rank || *size == 1)
+                *size = operands[i]->shape[operands[i]->rank - back];
+        }
+        rank = operands[i]->rank > rank ? operands[i]->rank : rank;
+    }
+    Node *node = graph_node(a->graph, kind, dtype, rank, sizes + NODE_RANK_LIMIT - rank);
+    for (int i = 0; i < NODE_OPERAND_LIMIT && operands[i]; i++)
+        node->operands[i] = node_broadcast(operands[i], rank, node->shape);
+    return node;
+}
+
+Node *node_apply(ScalarOp op, Node *a, Node *b) {
+    DType dtype = scalar_traits(op)->gives_bool ? DTYPE_BOOL : a->dtype;
+    Node *node = combine(NODE_APPLY, dtype, a, b, NULL);
+    node->op = op;
+    return graph_schedule(node, 0);
+}
+
+Node *node_cast(Node *node, DType dtype) {
+    if (node->dtype == dtype)
+        return node;
+    return graph_schedule(combine(NODE_CAST, dtype, node, NULL, NULL), 0);
+}
+
+Node *node_select(Node *condition, Node *yes, Node *no) {
+    return graph_schedule(combine(NODE_SELECT, yes->dtype, condition, yes, no), 0);
+}
+
+Node *node_require(Node *condition, Node *node) {
+    return graph_schedule(combine(NODE_REQUIRE, node->dtype, condition, node, NULL), 0);
+}
+
+Node *node_take(Node *node, Node *indices, int axis) {
+    const Node *source = graph_in_memory(node);
+    Node *stride = node_size_like(indices, source->place.strides[axis]);
+    const Node *offsets = graph_view(node_apply(SCALAR_MULTIPLY, indices, stride));
+
+    int rank = source->rank - 1 + offsets->rank, after = axis + offsets->rank;
+    int64_t shape[2 * NODE_RANK_LIMIT];
+    for (int i = 0; i < rank; i++)
+        shape[i] = i < axis    ? source->shape[i]
+                   : i < after ? offsets->shape[i - axis]
+                               : source->shape[i - offsets->rank + 1];
+    Node *base = blank_view(source, rank, shape), *shift = blank_view(offsets, rank, shape);
+    for (int i = 0; i < rank; i++) {
+        if (i >= axis && i < after)
+            shift->place.strides[i] = offsets->place.strides[i - axis];
+        else
+            base->place.strides[i] = source->place.strides[i < axis ? i : i - offsets->rank + 1];
+    }
+    return graph_schedule(combine(NODE_LOOKUP, node->dtype, base, shift, NULL), 0);
+}
+
+// Makes the scheduled `writer` store into `whole`, which the stages before it may not read.
+static void write_into(Node *writer, const Node *whole) {
+    Storage *storage = &whole->graph->storages.items[whole->place.storage];
+    writer->place = whole->place;
+    if (storage->first == NO_STAGE || writer->stage < storage->first)
+        storage->first = writer->stage;
+    if (writer->stage > storage->written)
+        storage->written = storage->read = writer->stage;
+}
+
+Node *node_concatenate(Node *const *pieces, size_t count, int axis) {
+    Node *whole = node_like(pieces[0], NODE_VIEW, pieces[0]->dtype);
+    for (size_t i = 1; i < count; i++)
+        whole->shape[axis] += pieces[i]->shape[axis];
+    graph_store(whole);
+    int64_t start = 0;
+    for (size_t i = 0; i < count; start += pieces[i++]->shape[axis]) {
+        Node *copy = graph_schedule(combine(NODE_CAST, whole->dtype, pieces[i], NULL, NULL), 0);
+        write_into(copy, whole);
+        copy->place.offset = start * whole->place.strides[axis];
+    }
+    return whole;
+}
+
+Node *node_reduce(ScalarOp op, Node *node, unsigned axes) {
+    Node *result = node_like(node, NODE_VIEW, node->dtype);
+    unsigned reduced = 0;
+    for (int axis = 0; axis < node->rank; axis++) {
+        if (axes >> axis & 1 && node->shape[axis] > 1) {
+            reduced |= 1U << axis;
+            result->shape[axis] = 1;
+        }
+    }
+    if (!reduced)
+        return node;
+    graph_store(result);
+    Node *fold = combine(NODE_REDUCE, node->dtype, node, NULL, NULL);
+    fold->op = op;
+    write_into(graph_schedule(fold, reduced), result);
+    for (int axis = 0; axis < node->rank; axis++)
+        if (reduced >> axis & 1)
+            fold->place.strides[axis] = 0;
+    return result;
+}

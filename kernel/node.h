@@ -1,0 +1,95 @@
+// Tensors that a kernel will compute. An operator's form describes its results as nodes, on shapes
+// that are fully known; kernel/plan.h then turns them into loops.
+//
+// A view moves no data. Element-wise work joins a stage, which is one nest of loops, and reaches
+// memory only if a view, another stage or the caller needs it there.
+//
+// Shapes must fit each other, as the operator's shape rule has checked. Whatever has no native form
+// fails: a tensor without elements, a rank past NODE_RANK_LIMIT.
+#pragma once
+
+#include "kernel/scalar.h"
+
+enum { NODE_RANK_LIMIT = 8, NODE_OPERAND_LIMIT = 3 };
+
+typedef struct Graph Graph;
+
+typedef enum NodeKind {
+    NODE_LITERAL,  // `literal` everywhere
+    NODE_POSITION, // the index that `place` gives, itself
+    NODE_VIEW,     // what lies at `place`
+    // A stage computes the rest, from operands of the same shape.
+    NODE_APPLY,   // `op` of the operands
+    NODE_CAST,    // the operand in this node's type, which may be its own
+    NODE_SELECT,  // the second operand where the first holds, else the third
+    NODE_REQUIRE, // the second operand; a fault unless the first holds
+    NODE_LOOKUP,  // what lies as many elements past the view as the second operand says
+    NODE_REDUCE,  // folds the operand by `op` into `place`, which does not move on reduced axes
+    NODE_PRODUCT, // the stage's matrix product
+} NodeKind;
+
+enum { NO_STORAGE = -1 };
+
+// The element at (i, j) has the index offset + i * strides[0] + j * strides[1].
+typedef struct Strided {
+    int storage;
+    int64_t offset, strides[NODE_RANK_LIMIT];
+} Strided;
+
+// Forms read `graph`, `dtype`, `rank` and `shape`. The rest is the planner's.
+typedef struct Node {
+    Graph *graph;
+    DType dtype;
+    int rank;
+    int64_t shape[NODE_RANK_LIMIT];
+
+    NodeKind kind;
+    ScalarOp op;
+    Element literal;
+    struct Node *operands[NODE_OPERAND_LIMIT];
+    Strided place; // a computed node is stored there, if it has a storage
+    int stage;
+    struct Node *next;    // in its stage
+    int step_stage, step; // the stage that last needed it, and its step there
+} Node;
+
+// Whether kernels hold this type, and compute this operation on it.
+bool node_has_type(DType dtype);
+bool node_has_operation(ScalarOp op, DType dtype);
+
+int64_t node_count(const Node *node);
+
+// A scalar.
+Node *node_literal(Graph *graph, DType dtype, Element element);
+
+// These have the type and shape of `like`. A size may differ from call to call of one kernel.
+Node *node_real_like(const Node *like, double value);
+Node *node_size_like(const Node *like, int64_t size);
+
+// Each element's row-major index within the axes whose bits are set, in the shape of `like`.
+Node *node_positions(const Node *like, DType dtype, unsigned axes);
+
+// Views. A slice takes `count` elements of one axis, from `start` on, `step` apart.
+Node *node_broadcast(Node *node, int rank, const int64_t *shape);
+Node *node_reshape(Node *node, int rank, const int64_t *shape);
+Node *node_transpose(Node *node, const int *axes);
+Node *node_slice(Node *node, int axis, int64_t start, int64_t count, int64_t step);
+
+// Gives a vector trailing 1s, so that it broadcasts along `axis` of a tensor of `rank`.
+Node *node_along(Node *vector, int axis, int rank);
+
+// Element-wise work, with broadcasting. `b` is NULL for an operation on one operand.
+Node *node_apply(ScalarOp op, Node *a, Node *b);
+Node *node_cast(Node *node, DType dtype);
+Node *node_select(Node *condition, Node *yes, Node *no);
+Node *node_require(Node *condition, Node *node);
+
+// Replaces `axis` by the axes of `indices`, which are int64 and in range.
+Node *node_take(Node *node, Node *indices, int axis);
+Node *node_concatenate(Node *const *pieces, size_t count, int axis);
+
+// Folds the axes whose bits are set by ADD, MULTIPLY, MAXIMUM or MINIMUM, and leaves them as 1s.
+Node *node_reduce(ScalarOp op, Node *node, unsigned axes);
+
+// (m, k) by (n, k) gives (m, n). Or all three have a batch axis in front, of one size.
+Node *node_product(Node *left, Node *right);

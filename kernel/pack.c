@@ -1,0 +1,60 @@
+#include "kernel/pack.h"
+
+#include <stdatomic.h>
+
+// One of the layouts in which a constant has been asked for.
+typedef struct Packed {
+    PanelLayout layout;
+    void *data;
+    struct Packed *next;
+} Packed;
+
+static inline void copy_strided(char *to, const char *from, int64_t count, int64_t stride,
+                                size_t size) {
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * (int64_t)size, from + i * stride * (int64_t)size, size);
+}
+
+// Fills one panel and returns its end.
+static char *pack_panel(char *to, const char *from, const PanelLayout *layout, int64_t columns,
+                        size_t size) {
+    for (int64_t k = 0; k < layout->depth; k++) {
+        const char *row = from + k * layout->depth_stride * (int64_t)size;
+        if (size == sizeof(float)) // a constant size makes each copy one move
+            copy_strided(to, row, columns, layout->column_stride, sizeof(float));
+        else
+            copy_strided(to, row, columns, layout->column_stride, size);
+        to += layout->width * (int64_t)size;
+    }
+    return to;
+}
+
+static void *pack(const Tensor *constant, const PanelLayout *layout) {
+    size_t size = dtype_size(constant->dtype);
+    int64_t width = layout->width, panels = (layout->columns + width - 1) / width;
+    size_t bytes = (size_t)(layout->batches * panels * layout->depth * width) * size;
+    char *block = allocate_data(bytes + TENSOR_ALIGNMENT);
+    char *data = block + (-(uintptr_t)block & (TENSOR_ALIGNMENT - 1));
+    char *to = memset(data, 0, bytes);
+    for (int64_t batch = 0; batch < layout->batches; batch++) {
+        for (int64_t column = 0; column < layout->columns; column += width) {
+            int64_t left = layout->columns - column;
+            int64_t start =
+                layout->offset + batch * layout->batch_stride + column * layout->column_stride;
+            to = pack_panel(to, (const char *)constant->data + start * (int64_t)size, layout,
+                            left < width ? left : width, size);
+        }
+    }
+    return data;
+}
+
+void *packed_weights(const Tensor *constant, const PanelLayout *layout) {
+    void *known = atomic_load(&constant->derived->packed);
+    for (const Packed *packed = known; packed; packed = packed->next)
+        if (memcmp(&packed->layout, layout, sizeof *layout) == 0)
+            return packed->data;
+    Packed *packed = NEW_WITH(Packed, *layout, pack(constant, layout), known);
+    while (!atomic_compare_exchange_weak(&constant->derived->packed, &known, packed))
+        packed->next = known;
+    return packed->data;
+}

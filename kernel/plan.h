@@ -1,0 +1,61 @@
+// A plan: the stages of a kernel, with every extent, stride and offset set apart as a number.
+//
+// Planning is quick, and is done for each new set of shapes. Plans that differ only in their
+// numbers can share one kernel, which takes the numbers that differ as arguments.
+#pragma once
+
+#include "kernel/graph.h"
+
+// A place in the plan's numbers. Slots 0 and 1 hold 0 and 1, and no other does, so a broadcast or
+// a unit stride is never left to run time.
+typedef int32_t Slot;
+
+// A Strided, by the axes of a stage. `buffer` counts through the kernel's buffers: the arguments,
+// the results, the scratch space, then the packed weights.
+typedef struct Access {
+    int32_t buffer;
+    Slot offset, strides[NODE_RANK_LIMIT];
+} Access;
+
+enum { NO_STEP = -1 };
+
+// What a node does for one element. Steps and stages have no padding, and compare as bytes.
+typedef struct Step {
+    Element literal;
+    NodeKind kind;
+    DType dtype;
+    ScalarOp op;
+    int32_t operands[NODE_OPERAND_LIMIT]; // earlier steps of the stage, or NO_STEP
+    int32_t is_stored;
+    int32_t is_shifted; // a NODE_VIEW that is read only by the NODE_LOOKUP that follows
+    Access access;      // what a view reads, or where a stored step goes
+} Step;
+
+typedef struct Stage {
+    int32_t rank; // at least 1; a product's axes are batch, row and column
+    Slot extents[NODE_RANK_LIMIT];
+    uint32_t reduced;
+    int32_t first_step, step_count;
+    // If the first step is a NODE_PRODUCT:
+    Access left, right;
+    Slot depth, depth_block, row_block;
+    Tiling tiling;
+} Stage;
+
+// All zeros is an empty plan.
+typedef struct Plan {
+    VECTOR(Stage) stages;
+    VECTOR(Step) steps;
+    VECTOR(int64_t) numbers;
+    Packings packings;
+    int64_t scratch_bytes; // the space is aligned to TENSOR_ALIGNMENT
+    double work;           // about how many nanoseconds the reference kernels would take
+} Plan;
+
+// Plans a graph whose results have been named, reusing the memory of `plan`.
+void plan_graph(Plan *plan, Graph *graph);
+
+Plan *plan_copy(const Plan *plan);
+
+// Whether the two differ in nothing but their numbers.
+bool plan_same_structure(const Plan *a, const Plan *b);

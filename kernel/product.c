@@ -1,0 +1,121 @@
+// Matrix products: chooses how the right side is read, and the sizes of tiles and cache blocks.
+#include "kernel/graph.h"
+
+// Six rows by a panel fill three quarters of the vector registers with accumulators.
+enum { TILE_ROWS = 6, REGISTERS_PER_PANEL_VECTOR = 8 };
+
+// Copying the right side costs about as much as this many rows of dot products.
+enum { ROWS_WORTH_A_COPY = 12 };
+
+// A product's operands, as views by batch, row or column, and depth.
+typedef struct Operands {
+    Node *left, *right;
+    int64_t batches, rows, columns, depth;
+    int64_t lanes, width; // of a vector and of a panel, in elements
+} Operands;
+
+static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+static Node *with_batch(Node *node) {
+    int64_t shape[] = {node->rank == 3 ? node->shape[0] : 1, node->shape[node->rank - 2],
+                       node->shape[node->rank - 1]};
+    return node_reshape(graph_in_memory(node), 3, shape);
+}
+
+static Storage *storage_of(const Node *view) {
+    return &view->graph->storages.items[view->place.storage];
+}
+
+// Each element as a sum along the depth, which reads both sides where they lie.
+static Node *dot_products(const Operands *o) {
+    Node *rows = node_reshape(o->left, 4, (int64_t[]){o->batches, o->rows, 1, o->depth});
+    Node *columns = node_reshape(o->right, 4, (int64_t[]){o->batches, 1, o->columns, o->depth});
+    return node_reduce(SCALAR_ADD, node_apply(SCALAR_MULTIPLY, rows, columns), 1U << 3);
+}
+
+static bool prefers_dot_products(const Operands *o) {
+    if (o->right->place.strides[2] != 1)
+        return false;
+    if (4 * o->columns <= o->lanes && o->depth >= 4 * o->lanes) // a tile would be mostly padding
+        return true;
+    return !storage_of(o->right)->is_constant && o->rows < ROWS_WORTH_A_COPY;
+}
+
+static Strided packed_panels(const Operands *o) {
+    Graph *graph = o->right->graph;
+    const Strided *from = &o->right->place;
+    int64_t batches = from->strides[0] ? o->batches : 1, panel = o->depth * o->width;
+    PUSH(graph->packings, (Packing){storage_of(o->right)->index,
+                                    {from->offset, batches, o->columns, o->depth, from->strides[0],
+                                     from->strides[1], from->strides[2], o->width}});
+    Storage storage = {STORAGE_PACKED, .index = (int)graph->packings.count - 1};
+    int64_t batch_stride = batches > 1 ? divide_up(o->columns, o->width) * panel : 0;
+    return (Strided){graph_storage(graph, storage), 0, {batch_stride, panel, o->width}};
+}
+
+static Strided copied_panels(const Operands *o) {
+    int64_t shape[] = {o->batches, o->columns / o->width, o->width, o->depth};
+    Node *panels = node_transpose(node_reshape(o->right, 4, shape), (int[]){0, 1, 3, 2});
+    return graph_copy(panels)->place;
+}
+
+// Panels of a right side that is no constant. Rows of adjacent columns serve as they are, but a
+// panel that is read again and again is better kept in one piece.
+static Strided varying_panels(const Operands *o) {
+    bool is_adjacent = o->right->place.strides[1] == 1;
+    bool is_reread = o->rows > 8 * TILE_ROWS && o->columns > o->width;
+    if (o->columns % o->width == 0 && (!is_adjacent || is_reread))
+        return copied_panels(o);
+    Node *rows = node_transpose(o->right, (int[]){0, 2, 1});
+    Strided place = (is_adjacent ? rows : graph_copy(rows))->place;
+    return (Strided){place.storage, place.offset, {place.strides[0], o->width, place.strides[1]}};
+}
+
+// A panel and a block of rows stay in the cache together while each is read many times.
+static void choose_blocks(Product *product, const Operands *o) {
+    int64_t room = o->left->graph->target.cache_bytes / 4 / (int64_t)dtype_size(o->left->dtype);
+    int64_t blocks = o->rows > TILE_ROWS ? divide_up(o->depth * o->width, room) : 1;
+    product->tiling.is_blocked = blocks > 1;
+    product->depth_block = divide_up(o->depth, blocks);
+    product->row_block = TILE_ROWS * divide_up(room, product->depth_block * TILE_ROWS);
+}
+
+static Node *tiled_product(const Operands *o, int rank, const int64_t *shape) {
+    Graph *graph = o->left->graph;
+    bool is_constant = storage_of(o->right)->is_constant;
+    Product product = {
+        .left = o->left->place,
+        .right = is_constant ? packed_panels(o) : varying_panels(o),
+        .depth = o->depth,
+        .tiling = {.rows = o->rows < TILE_ROWS ? (int)o->rows : TILE_ROWS,
+                   .panel_vectors = (int)(o->width / o->lanes),
+                   .is_padded = is_constant},
+    };
+    choose_blocks(&product, o);
+    Node *node = graph_node(graph, NODE_PRODUCT, o->left->dtype, rank, shape);
+    graph_new_nest(node)->product = product;
+    graph->storages.items[product.left.storage].read = node->stage;
+    graph->storages.items[product.right.storage].read = node->stage;
+    if (product.tiling.is_blocked)
+        graph_store(node);
+    return node;
+}
+
+Node *node_product(Node *left, Node *right) {
+    const Target *target = &left->graph->target;
+    Operands o = {.left = with_batch(left), .right = with_batch(right)};
+    o.batches = o.left->shape[0];
+    o.rows = o.left->shape[1];
+    o.columns = o.right->shape[1];
+    o.depth = o.left->shape[2];
+    o.lanes = target->vector_bytes / (int64_t)dtype_size(left->dtype);
+    o.width = o.lanes * (target->vector_registers / REGISTERS_PER_PANEL_VECTOR);
+    if (o.columns < o.width)
+        o.width = o.lanes * divide_up(o.columns, o.lanes);
+
+    int64_t sizes[] = {o.batches, o.rows, o.columns};
+    const int64_t *shape = sizes + 3 - left->rank;
+    if (prefers_dot_products(&o))
+        return node_reshape(dot_products(&o), left->rank, shape);
+    return tiled_product(&o, left->rank, shape);
+}

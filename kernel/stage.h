@@ -1,0 +1,31 @@
+// What the generators of plain loops and of product tiles share: the work on one vector of
+// elements.
+#pragma once
+
+#include "kernel/builder.h"
+#include "kernel/plan.h"
+
+typedef struct StageWriter {
+    Builder *builder;
+    const Target *target;
+    const Wire *numbers; // by slot
+    const Stage *stage;
+    const Step *steps;
+    int lanes;                   // which run along the last axis
+    Wire index[NODE_RANK_LIMIT]; // of the first lane
+    Wire *values;                // of each step there
+} StageWriter;
+
+// The element that `access` reaches at `index`, which has an entry for each axis of the stage.
+Wire stage_address(const StageWriter *writer, const Access *access, const Wire *index);
+
+// Load and store at the writer's index.
+Wire stage_load(const StageWriter *writer, const Access *access, DType dtype);
+void stage_store(const StageWriter *writer, const Access *access, Wire value);
+
+// Computes and stores the steps at the writer's index, except reductions. The value of a product is
+// the caller's to set.
+void stage_compute(StageWriter *writer);
+
+void write_loops(StageWriter *writer);
+void write_tiles(StageWriter *writer);

@@ -1,0 +1,236 @@
+// The loops of a matrix product. A tile of the result stays in registers while the depth is walked:
+// each step loads a few vectors of the right side and multiplies them by one element of each row.
+#include "kernel/stage.h"
+
+enum { BATCH, ROW, COLUMN };
+
+// This many independent multiply-adds keep a core's units busy.
+enum { BUSY_ACCUMULATORS = 8, ACCUMULATOR_LIMIT = 32 };
+
+typedef struct Tile {
+    StageWriter *writer;
+    Builder *builder;
+    Tiling tiling;
+    DType dtype;
+    Wire row_begin, row_end, depth_begin, depth_end; // the cache block
+    Wire row, panel;                                 // where the tile starts
+    int rows, vectors;
+    bool clamps_rows; // rows past the end repeat the last one
+    bool is_ragged;   // it may reach past the last column
+    int chains;       // sets of accumulators, which take turns along the depth
+    Wire accumulators[ACCUMULATOR_LIMIT];
+} Tile;
+
+static Wire number(const Tile *tile, Slot slot) { return tile->writer->numbers[slot]; }
+static Wire extent(const Tile *tile, int axis) {
+    return number(tile, tile->writer->stage->extents[axis]);
+}
+static int panel_width(const Tile *tile) {
+    return tile->tiling.panel_vectors * tile->writer->lanes;
+}
+
+static Wire *accumulator(Tile *tile, int chain, int row, int vector) {
+    return &tile->accumulators[(chain * tile->rows + row) * tile->vectors + vector];
+}
+
+static Wire row_index(const Tile *tile, int row) {
+    Wire index = build_offset(tile->builder, tile->row, row);
+    if (!tile->clamps_rows || row == 0)
+        return index;
+    return build_lesser(tile->builder, index, build_offset(tile->builder, tile->row_end, -1));
+}
+
+// Points the writer at one vector of the tile's columns.
+static void select_vector(const Tile *tile, int vector) {
+    Builder *builder = tile->builder;
+    Wire column = build_multiply_add(builder, tile->panel, build_index(builder, panel_width(tile)),
+                                     build_index(builder, vector * tile->writer->lanes));
+    tile->writer->index[COLUMN] = column;
+    builder->active =
+        tile->is_ragged ? build_subtract(builder, extent(tile, COLUMN), column) : NULL;
+}
+
+static Wire load_right(const Tile *tile, Wire depth, int vector) {
+    const StageWriter *writer = tile->writer;
+    Builder *builder = tile->builder;
+    const Access *right = &writer->stage->right;
+    Wire panel = build_offset(builder, tile->panel, vector / tile->tiling.panel_vectors);
+    Wire address = stage_address(writer, right, (Wire[]){writer->index[BATCH], panel, depth});
+    address = build_offset(builder, address, vector % tile->tiling.panel_vectors * writer->lanes);
+    builder->active = NULL;
+    if (!tile->tiling.is_padded)
+        select_vector(tile, vector);
+    return build_load(builder, tile->dtype, writer->lanes, right->buffer, address, number(tile, 1));
+}
+
+static void write_depth_step(Tile *tile, Wire depth, int chain) {
+    const StageWriter *writer = tile->writer;
+    Builder *builder = tile->builder;
+    const Access *left = &writer->stage->left;
+    Wire columns[ACCUMULATOR_LIMIT];
+    for (int vector = 0; vector < tile->vectors; vector++)
+        columns[vector] = load_right(tile, depth, vector);
+    for (int row = 0; row < tile->rows; row++) {
+        Wire index[] = {writer->index[BATCH], row_index(tile, row), depth};
+        Wire factor = build_load(builder, tile->dtype, 1, left->buffer,
+                                 stage_address(writer, left, index), number(tile, 0));
+        for (int vector = 0; vector < tile->vectors; vector++) {
+            Wire sum = *accumulator(tile, chain, row, vector);
+            build_write(
+                builder, sum,
+                build_multiply_add(builder, factor, columns[vector], build_read(builder, sum)));
+        }
+    }
+}
+
+static int choose_unrolling(const Tile *tile) {
+    enum { WHOLE_LIMIT = 32, SMALL_TILE = 12 }; // multiply-adds
+    int64_t depth;
+    int size = tile->rows * tile->vectors;
+    if (!wire_is_known(build_subtract(tile->builder, tile->depth_end, tile->depth_begin), &depth))
+        return tile->chains;
+    if (depth * size <= WHOLE_LIMIT)
+        return (int)depth;
+    return tile->chains == 1 && size <= SMALL_TILE ? 2 : tile->chains;
+}
+
+static void write_depth_loops(Tile *tile) {
+    Builder *builder = tile->builder;
+    int steps = choose_unrolling(tile);
+    Wire end = build_whole_steps(builder, tile->depth_begin, tile->depth_end, steps);
+    BUILD_LOOP(builder, depth, tile->depth_begin, end, steps)
+        for (int step = 0; step < steps; step++)
+            write_depth_step(tile, build_offset(builder, depth, step), step % tile->chains);
+    if (steps > 1)
+        BUILD_LOOP(builder, depth, end, tile->depth_end, 1)
+            write_depth_step(tile, depth, 0);
+}
+
+// What the earlier blocks of the depth have stored. In the first block no lane is loaded.
+static Wire earlier_sum(const Tile *tile, int row, int vector) {
+    StageWriter *writer = tile->writer;
+    Builder *builder = tile->builder;
+    select_vector(tile, vector);
+    writer->index[ROW] = row_index(tile, row);
+    Wire lanes = builder->active ? builder->active : build_index(builder, writer->lanes);
+    Wire is_first = build_primitive(builder, SCALAR_EQUAL, tile->depth_begin, number(tile, 0));
+    builder->active = build_select(builder, is_first, number(tile, 0), lanes);
+    return stage_load(writer, &writer->steps[0].access, tile->dtype);
+}
+
+static void write_tile(Tile *tile) {
+    StageWriter *writer = tile->writer;
+    Builder *builder = tile->builder;
+    int size = tile->rows * tile->vectors;
+    tile->chains = size <= 2 ? 4 : 2 * size <= BUSY_ACCUMULATORS ? 2 : 1;
+    Wire zero = build_constant(builder, tile->dtype, (Element){0});
+    for (int i = 0; i < tile->chains * size; i++) {
+        Wire first = tile->tiling.is_blocked && i < size
+                         ? earlier_sum(tile, i / tile->vectors, i % tile->vectors)
+                         : zero;
+        tile->accumulators[i] = build_accumulator(builder, first, writer->lanes);
+    }
+    write_depth_loops(tile);
+    for (int i = 0; i < size; i++) {
+        Wire sum = build_read(builder, tile->accumulators[i]);
+        for (int chain = 1; chain < tile->chains; chain++)
+            sum =
+                build_add(builder, sum, build_read(builder, tile->accumulators[chain * size + i]));
+        writer->values[0] = sum;
+        writer->index[ROW] = row_index(tile, i / tile->vectors);
+        select_vector(tile, i % tile->vectors);
+        stage_compute(writer);
+    }
+    builder->active = NULL;
+}
+
+// Rows that are left over get a smaller tile if their number is known.
+static void write_rows(Tile *tile) {
+    Builder *builder = tile->builder;
+    int rows = tile->tiling.rows;
+    int64_t count = 0;
+    bool is_known = wire_is_known(extent(tile, ROW), &count);
+    Wire end = tile->row_end;
+    if (is_known)
+        end = build_lesser(builder, end, build_index(builder, count - count % rows));
+    tile->clamps_rows = !is_known;
+    tile->rows = rows;
+    BUILD_LOOP(builder, row, tile->row_begin, end, rows) {
+        tile->row = row;
+        write_tile(tile);
+    }
+    tile->rows = (int)(count % rows);
+    if (tile->rows == 0)
+        return;
+    BUILD_LOOP(builder, row, end, tile->row_end, rows) {
+        tile->row = row;
+        write_tile(tile);
+    }
+}
+
+// A tile with few rows spans several panels, to have enough accumulators.
+static void write_panels(Tile *tile) {
+    Builder *builder = tile->builder;
+    int vectors = tile->tiling.panel_vectors, width = panel_width(tile);
+    int panels = BUSY_ACCUMULATORS / (tile->tiling.rows * vectors);
+    panels = panels > 1 ? panels : 1;
+    Wire columns = extent(tile, COLUMN), step = build_index(builder, width);
+    Wire whole =
+        build_whole_steps(builder, number(tile, 0), build_divide(builder, columns, step), panels);
+    tile->vectors = panels * vectors;
+    tile->is_ragged = false;
+    BUILD_LOOP(builder, panel, number(tile, 0), whole, panels) {
+        tile->panel = panel;
+        write_rows(tile);
+    }
+
+    int64_t count;
+    if (wire_is_known(columns, &count))
+        tile->vectors =
+            (int)((count % (panels * width) + tile->writer->lanes - 1) / tile->writer->lanes);
+    else
+        tile->vectors = vectors, panels = 1;
+    tile->is_ragged = true;
+    Wire all = build_divide(builder, build_offset(builder, columns, width - 1), step);
+    BUILD_LOOP(builder, panel, whole, all, panels) {
+        tile->panel = panel;
+        write_rows(tile);
+    }
+}
+
+static Wire block_count(const Tile *tile, Wire length, Wire block) {
+    Builder *builder = tile->builder;
+    return build_divide(builder, build_offset(builder, build_add(builder, length, block), -1),
+                        block);
+}
+
+static void set_block(const Tile *tile, Wire index, Wire block, Wire length, Wire *begin,
+                      Wire *end) {
+    *begin = build_multiply(tile->builder, index, block);
+    *end = build_lesser(tile->builder, build_add(tile->builder, *begin, block), length);
+}
+
+static void write_blocks(Tile *tile) {
+    const Stage *stage = tile->writer->stage;
+    Wire zero = number(tile, 0), one = number(tile, 1);
+    Wire depth = number(tile, stage->depth), depth_block = number(tile, stage->depth_block);
+    Wire rows = extent(tile, ROW), row_block = number(tile, stage->row_block);
+    Wire depth_blocks = tile->tiling.is_blocked ? block_count(tile, depth, depth_block) : one;
+    Wire row_blocks = tile->tiling.rows > 1 ? block_count(tile, rows, row_block) : one;
+    BUILD_LOOP(tile->builder, i, zero, row_blocks, 1) {
+        set_block(tile, i, row_block, rows, &tile->row_begin, &tile->row_end);
+        BUILD_LOOP(tile->builder, k, zero, depth_blocks, 1) {
+            set_block(tile, k, depth_block, depth, &tile->depth_begin, &tile->depth_end);
+            write_panels(tile);
+        }
+    }
+}
+
+void write_tiles(StageWriter *writer) {
+    Tile tile = {writer, writer->builder, writer->stage->tiling, .dtype = writer->steps[0].dtype};
+    writer->lanes = writer->target->vector_bytes / (int)dtype_size(tile.dtype);
+    BUILD_LOOP(tile.builder, batch, number(&tile, 0), extent(&tile, BATCH), 1) {
+        writer->index[BATCH] = batch;
+        write_blocks(&tile);
+    }
+}

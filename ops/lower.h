@@ -1,0 +1,22 @@
+// From a fused function and the shapes of its arguments to a plan, by its operators' forms.
+#pragma once
+
+#include "kernel/plan.h"
+#include "ops/operator.h"
+
+// How many tensors one operator of a fused function may take or give.
+enum { FORM_TENSOR_LIMIT = 32 };
+
+// Whether a fused function may hold this checked EXPR_OPERATOR.
+bool operator_has_form(const Expr *use);
+
+// A fused function, prepared for being planned again and again.
+typedef struct Lowering Lowering;
+
+Lowering *lowering_new(const Function *function);
+
+// Of `arguments` it reads the element types, the shapes, and whether `derived` is set. Returns the
+// nodes of the function's results, which last until `graph` or `lowering` is used again. Fails if
+// an operator rejects the shapes, or if they have no native form.
+Node *const *lower_function(Lowering *lowering, const Tensor *const *arguments, Graph *graph,
+                            Plan *plan);

@@ -1,0 +1,356 @@
+// Wraps runs of operators that have native forms in functions, which the VM compiles as one kernel.
+//
+//     %0 = nn.dense(%x, %w);               %3 = fn (%a, %b, Primitive=1) {
+//     %1 = add(%t, 1);                       %0 = nn.dense(%a, %b);
+//     %2 = tanh(%0);               =>        %4 = tanh(%0);
+//     (%1, %2)                               (%4,)
+//                                          }(%x, %w);
+//                                          (add(%t, 1), %3.0)
+//
+// Bindings without effects do not end a run: they move in front of the call, or behind it if they
+// need its results. So of two faults in one run, either may be the one that is reported.
+#include "base/map.h"
+#include "ops/lower.h"
+#include "passes/normalise.h"
+#include "passes/transforms.h"
+
+// The most operators in one function, which bounds the time to compile it.
+enum { GROUP_LIMIT = 64 };
+
+// Where a binding of the current run goes.
+typedef enum Side {
+    SIDE_BEFORE, // also every variable from outside the run
+    SIDE_EITHER, // a view or scalar arithmetic on those; it goes inside if it is used only there
+    SIDE_INSIDE,
+    SIDE_AFTER,
+} Side;
+
+typedef struct Usage {
+    size_t uses, uses_inside;
+    Side side;
+    const Expr *tuple; // the EXPR_TUPLE that it is bound to, or NULL
+} Usage;
+
+typedef struct Fuser {
+    Map usages; // by Variable
+} Fuser;
+
+typedef struct Run {
+    Fuser *fuser;
+    Bindings bindings;
+    size_t size;      // how many of them may go inside
+    Bindings *output; // of the whole block
+} Run;
+
+static Usage *usage_of(Fuser *fuser, const Variable *variable) {
+    Usage *usage = map_get_address(&fuser->usages, variable);
+    if (!usage) {
+        usage = NEW(Usage);
+        map_set_address(&fuser->usages, variable, usage);
+    }
+    return usage;
+}
+
+static Side side_of(Fuser *fuser, const Expr *atom) {
+    return atom->kind == EXPR_VARIABLE ? usage_of(fuser, atom->variable)->side : SIDE_BEFORE;
+}
+
+// While the pass works, an operator's tuple of operands may stand directly in it.
+static bool holds_tuple(const Expr *step) {
+    return step->kind == EXPR_OPERATOR && step->op.row->style == OPERANDS_TUPLE &&
+           step->operands.items[0]->kind == EXPR_TUPLE;
+}
+
+static Exprs atoms_of(const Expr *step) {
+    return holds_tuple(step) ? step->operands.items[0]->operands : step->operands;
+}
+
+static void draw_in_tuple(Fuser *fuser, Expr *step) {
+    Expr **operand = &step->operands.items[0];
+    const Expr *tuple =
+        (*operand)->kind == EXPR_VARIABLE ? usage_of(fuser, (*operand)->variable)->tuple : NULL;
+    if (!tuple || !operator_has_form(step))
+        return;
+    *operand = expr_with(EXPR_TUPLE, tuple->location, tuple->type, tuple->operands.count,
+                         tuple->operands.items);
+    EACH(i, tuple->operands)
+        (*operand)->operands.items[i] = duplicate(tuple->operands.items[i], sizeof(Expr));
+}
+
+static void count_uses(Expr **slot, void *fuser) {
+    Expr *expr = *slot;
+    if (expr->kind == EXPR_VARIABLE)
+        usage_of(fuser, expr->variable)->uses++;
+    if (expr->kind == EXPR_OPERATOR && expr->op.row->style == OPERANDS_TUPLE)
+        draw_in_tuple(fuser, expr);
+    Bindings bindings = body_bindings(expr);
+    EACH(i, bindings)
+        if (bindings.items[i].value->kind == EXPR_TUPLE)
+            usage_of(fuser, bindings.items[i].variable)->tuple = bindings.items[i].value;
+    expr_each_child(expr, count_uses, fuser);
+}
+
+static void append(Bindings *bindings, Binding binding) {
+    if (holds_tuple(binding.value))
+        binding.value->operands.items[0] = bind_value(bindings, binding.value->operands.items[0]);
+    PUSH(*bindings, binding);
+}
+
+// ---- Making the call
+
+typedef struct Group {
+    Fuser *fuser;
+    Function function;
+    Exprs arguments;
+    Bindings body;
+    Map inner; // from an outer Variable or a constant Tensor to the Variable that stands for it
+    Exprs results;
+    Bindings unpacking; // gives the outer variables their values, from `tuple`
+    Variable *tuple;
+} Group;
+
+// Tensors come in as arguments. Scalar constants stay in place.
+static Expr *inner_atom(Group *group, Expr *atom) {
+    if (atom->kind == EXPR_CONSTANT && atom->constant.kind == VALUE_SCALAR)
+        return atom;
+    bool is_variable = atom->kind == EXPR_VARIABLE;
+    const void *key = is_variable ? (const void *)atom->variable : atom->constant.tensor;
+    Variable *inner = map_get_address(&group->inner, key);
+    if (!inner) {
+        inner = variable_new(is_variable ? atom->variable->name : NULL, atom->location, atom->type);
+        map_set_address(&group->inner, key, inner);
+        PUSH(group->function.parameters, inner);
+        PUSH(group->arguments, atom);
+    }
+    return expr_variable(inner, atom->location);
+}
+
+// Makes an inner tensor a result, and returns the step that reads it outside.
+static Expr *export_tensor(Group *group, Expr *atom) {
+    Expr *field = expr_new(EXPR_FIELD, atom->location, atom->type);
+    field->field = group->results.count;
+    PUSH(field->operands, expr_variable(group->tuple, atom->location));
+    PUSH(group->results, atom);
+    return field;
+}
+
+static Expr *export_value(Group *group, Expr *atom) {
+    if (atom->type->kind != TYPE_TUPLE)
+        return export_tensor(group, atom);
+    Expr *tuple = expr_new(EXPR_TUPLE, atom->location, atom->type);
+    EACH(i, atom->type->parts) {
+        Expr *field = export_tensor(group, bind_value(&group->body, field_step(atom, i)));
+        PUSH(tuple->operands, bind_value(&group->unpacking, field));
+    }
+    return tuple;
+}
+
+static void add_member(Group *group, Binding binding) {
+    Exprs atoms = atoms_of(binding.value);
+    EACH(i, atoms)
+        atoms.items[i] = inner_atom(group, atoms.items[i]);
+    Variable *inner = duplicate(binding.variable, sizeof(Variable));
+    map_set_address(&group->inner, binding.variable, inner);
+    append(&group->body, (Binding){inner, binding.value});
+    const Usage *usage = usage_of(group->fuser, binding.variable);
+    if (usage->uses > usage->uses_inside) {
+        Expr *value = export_value(group, expr_variable(inner, binding.value->location));
+        PUSH(group->unpacking, (Binding){binding.variable, value});
+    }
+}
+
+static Types types_of(Exprs exprs) {
+    Types types = {0};
+    EACH(i, exprs)
+        PUSH(types, exprs.items[i]->type);
+    return types;
+}
+
+static void append_call(Bindings *output, Group *group) {
+    Location location = group->body.items[0].value->location;
+    const Type *type = group->tuple->type = type_tuple(types_of(group->results));
+    Expr *callee =
+        expr_new(EXPR_FUNCTION, location, type_function(types_of(group->arguments), type));
+    callee->function = group->function;
+    callee->function.is_fused = true;
+    callee->function.result = type;
+    callee->function.body =
+        expr_block(group->body, expr_with(EXPR_TUPLE, location, type, group->results.count,
+                                          group->results.items));
+    Expr *call = expr_with(EXPR_CALL, location, type, 1, &callee);
+    EACH(i, group->arguments)
+        PUSH(call->operands, group->arguments.items[i]);
+    PUSH(*output, (Binding){group->tuple, call});
+    EACH(i, group->unpacking) {
+        Binding binding = group->unpacking.items[i];
+        if (binding.value->kind == EXPR_FIELD)
+            binding.value->operands.items[0]->type = type;
+        PUSH(*output, binding);
+    }
+}
+
+// ---- Runs
+
+// What a selection reads stays outside if it can: the VM makes it as a view, where a kernel might
+// copy all of it for the sake of a part.
+static void count_inside(Fuser *fuser, const Expr *step) {
+    Exprs atoms = atoms_of(step);
+    EACH(i, atoms) {
+        if (atoms.items[i]->kind != EXPR_VARIABLE)
+            continue;
+        Usage *usage = usage_of(fuser, atoms.items[i]->variable);
+        bool is_selected = i == 0 && step->kind == EXPR_OPERATOR && step->op.row->is_selection;
+        usage->uses_inside += !is_selected || usage->side == SIDE_INSIDE;
+    }
+}
+
+static void settle_sides(Run *run) {
+    for (size_t i = run->bindings.count; i-- > 0;) {
+        Usage *usage = usage_of(run->fuser, run->bindings.items[i].variable);
+        if (usage->side == SIDE_EITHER)
+            usage->side =
+                usage->uses && usage->uses == usage->uses_inside ? SIDE_INSIDE : SIDE_BEFORE;
+        if (usage->side == SIDE_INSIDE)
+            count_inside(run->fuser, run->bindings.items[i].value);
+    }
+    // A tuple is no argument, so its fields are read where it is.
+    EACH(i, run->bindings) {
+        const Expr *step = run->bindings.items[i].value;
+        Usage *usage = usage_of(run->fuser, run->bindings.items[i].variable);
+        if (usage->side == SIDE_INSIDE && step->kind == EXPR_FIELD)
+            usage->side = side_of(run->fuser, step->operands.items[0]);
+    }
+}
+
+static void close_run(Run *run) {
+    if (!run->bindings.count)
+        return;
+    settle_sides(run);
+    Group group = {.fuser = run->fuser, .tuple = variable_new(NULL, NOWHERE, NULL)};
+    Bindings after = {0};
+    EACH(i, run->bindings) {
+        Binding binding = run->bindings.items[i];
+        Usage *usage = usage_of(run->fuser, binding.variable);
+        if (usage->side == SIDE_INSIDE)
+            add_member(&group, binding);
+        else
+            append(usage->side == SIDE_AFTER ? &after : run->output, binding);
+        usage->side = SIDE_BEFORE;
+    }
+    if (group.body.count)
+        append_call(run->output, &group);
+    EACH(i, after)
+        PUSH(*run->output, after.items[i]);
+    run->bindings.count = run->size = 0;
+}
+
+static bool is_movable(const Expr *step) {
+    if (step->kind == EXPR_OPERATOR)
+        return !step->op.row->has_effect;
+    if (step->kind == EXPR_CHECK)
+        return is_atom(step->operands.items[0]);
+    return step->kind == EXPR_TUPLE || step->kind == EXPR_FIELD || step->kind == EXPR_CONSTRUCT ||
+           is_atom(step);
+}
+
+static bool may_go_inside(Fuser *fuser, const Expr *step) {
+    if (step->kind == EXPR_FIELD) {
+        Side side = side_of(fuser, step->operands.items[0]);
+        return side == SIDE_INSIDE || side == SIDE_EITHER;
+    }
+    return step->kind == EXPR_OPERATOR && operator_has_form(step) &&
+           (step->op.row->style != OPERANDS_TUPLE || holds_tuple(step));
+}
+
+// Whether it is worth a kernel by itself. The VM has views and scalars at next to no cost.
+static bool is_work(const Expr *step) {
+    if (step->kind != EXPR_OPERATOR || step->type->kind != TYPE_TENSOR)
+        return false;
+    Exprs atoms = atoms_of(step);
+    if (step->op.row->share && atoms.items[0]->type->tensor.dtype == step->type->tensor.dtype)
+        return false;
+    EACH(i, atoms)
+        if (!type_is_scalar(atoms.items[i]->type))
+            return true;
+    return !type_is_scalar(step->type);
+}
+
+static Side latest_side(Fuser *fuser, const Expr *step) {
+    Exprs atoms = atoms_of(step);
+    Side latest = side_of(fuser, step);
+    EACH(i, atoms)
+        if (side_of(fuser, atoms.items[i]) > latest)
+            latest = side_of(fuser, atoms.items[i]);
+    return latest;
+}
+
+static void add_to_run(Run *run, Binding binding) {
+    Fuser *fuser = run->fuser;
+    const Expr *step = binding.value;
+    Usage *usage = usage_of(fuser, binding.variable);
+    if (may_go_inside(fuser, step)) {
+        if (step->kind == EXPR_OPERATOR &&
+            (run->size >= GROUP_LIMIT || latest_side(fuser, step) == SIDE_AFTER))
+            close_run(run);
+        run->size += step->kind == EXPR_OPERATOR;
+        bool is_inside = is_work(step) || latest_side(fuser, step) == SIDE_INSIDE;
+        usage->side = is_inside ? SIDE_INSIDE : SIDE_EITHER;
+    } else {
+        usage->side = latest_side(fuser, step) >= SIDE_INSIDE ? SIDE_AFTER : SIDE_BEFORE;
+    }
+    PUSH(run->bindings, binding);
+}
+
+// Drops a tuple that its operators have all drawn in.
+static bool drop_tuple(Fuser *fuser, Binding binding) {
+    if (binding.value->kind != EXPR_TUPLE || usage_of(fuser, binding.variable)->uses)
+        return false;
+    EACH(i, binding.value->operands)
+        if (binding.value->operands.items[i]->kind == EXPR_VARIABLE)
+            usage_of(fuser, binding.value->operands.items[i]->variable)->uses--;
+    return true;
+}
+
+static void fuse_within(Expr **slot, void *fuser);
+
+static Expr *fuse_body(Fuser *fuser, Expr *body) {
+    Bindings all = body_bindings(body), bindings = {0}, output = {0};
+    EACH(i, all)
+        if (!drop_tuple(fuser, all.items[i]))
+            PUSH(bindings, all.items[i]);
+    Expr *result = body_result(body);
+    if (result->kind == EXPR_OPERATOR && may_go_inside(fuser, result)) {
+        result = bind_value(&bindings, result);
+        usage_of(fuser, result->variable)->uses++;
+    }
+    Run run = {.fuser = fuser, .output = &output};
+    EACH(i, bindings) {
+        if (is_movable(bindings.items[i].value)) {
+            add_to_run(&run, bindings.items[i]);
+        } else {
+            close_run(&run);
+            expr_each_child(bindings.items[i].value, fuse_within, fuser);
+            PUSH(output, bindings.items[i]);
+        }
+    }
+    close_run(&run);
+    expr_each_child(result, fuse_within, fuser);
+    if (result != body_result(body) && output.count && LAST(output).variable == result->variable)
+        result = POP(output).value;
+    return expr_block(output, result);
+}
+
+static void fuse_within(Expr **slot, void *fuser) {
+    if ((*slot)->kind == EXPR_BLOCK || (*slot)->kind == EXPR_OPERATOR)
+        *slot = fuse_body(fuser, *slot);
+    else
+        expr_each_child(*slot, fuse_within, fuser);
+}
+
+void fuse_operators(Module *module) {
+    EACH(i, module->definitions) {
+        Fuser fuser = {0};
+        count_uses(&module->definitions.items[i]->function, &fuser);
+        fuse_within(&module->definitions.items[i]->function, &fuser);
+    }
+}

@@ -1,0 +1,30 @@
+// The compiled kernels of one program, and the plug-in that compiles them.
+#pragma once
+
+#include "kernel/backend.h"
+#include "kernel/plan.h"
+#include "vm/fused.h"
+
+struct Jit {
+    JitMode mode;
+    Graph graph; // which holds the target; with `plan`, the room in which any site plans
+    Plan plan;
+    const Backend *backend;
+    Session *session;
+    VECTOR(Kernel) kernels;
+    double seconds;
+    size_t calls; // of kernels
+    char *scratch;
+    int64_t scratch_bytes;
+};
+
+Jit *jit_for_target(JitMode mode, Target target);
+
+// Loads the code generator if this is the first kernel. Fails if that cannot be done.
+KernelEntry jit_compile(Jit *jit, Kernel kernel);
+
+// Aligned space that is the caller's until the next call.
+void *jit_larger_scratch(Jit *jit, int64_t bytes);
+static inline void *jit_scratch(Jit *jit, int64_t bytes) {
+    return bytes <= jit->scratch_bytes ? jit->scratch : jit_larger_scratch(jit, bytes);
+}
