@@ -8,9 +8,10 @@
 //                                          (add(%t, 1), %3.0)
 //
 // Bindings without effects do not end a run: they move in front of the call, or behind it if they
-// need its results. So of two faults in one run, either may be the one that is reported.
+// need its results. Those that may fault keep their order.
 #include "base/map.h"
 #include "ops/lower.h"
+#include "passes/effects.h"
 #include "passes/normalise.h"
 #include "passes/transforms.h"
 
@@ -28,6 +29,7 @@ typedef enum Side {
 typedef struct Usage {
     size_t uses, uses_inside;
     Side side;
+    bool may_fault;
     const Expr *tuple; // the EXPR_TUPLE that it is bound to, or NULL
 } Usage;
 
@@ -39,6 +41,7 @@ typedef struct Run {
     Fuser *fuser;
     Bindings bindings;
     size_t size;      // how many of them may go inside
+    Side fault_side;  // the latest side with a binding that may fault
     Bindings *output; // of the whole block
 } Run;
 
@@ -205,11 +208,14 @@ static void count_inside(Fuser *fuser, const Expr *step) {
 }
 
 static void settle_sides(Run *run) {
+    bool has_fault_before = false; // among the later bindings
     for (size_t i = run->bindings.count; i-- > 0;) {
         Usage *usage = usage_of(run->fuser, run->bindings.items[i].variable);
+        bool may_sink = usage->uses && usage->uses == usage->uses_inside &&
+                        !(usage->may_fault && has_fault_before);
         if (usage->side == SIDE_EITHER)
-            usage->side =
-                usage->uses && usage->uses == usage->uses_inside ? SIDE_INSIDE : SIDE_BEFORE;
+            usage->side = may_sink ? SIDE_INSIDE : SIDE_BEFORE;
+        has_fault_before |= usage->may_fault && usage->side == SIDE_BEFORE;
         if (usage->side == SIDE_INSIDE)
             count_inside(run->fuser, run->bindings.items[i].value);
     }
@@ -242,16 +248,10 @@ static void close_run(Run *run) {
     EACH(i, after)
         PUSH(*run->output, after.items[i]);
     run->bindings.count = run->size = 0;
+    run->fault_side = SIDE_BEFORE;
 }
 
-static bool is_movable(const Expr *step) {
-    if (step->kind == EXPR_OPERATOR)
-        return !step->op.row->has_effect;
-    if (step->kind == EXPR_CHECK)
-        return is_atom(step->operands.items[0]);
-    return step->kind == EXPR_TUPLE || step->kind == EXPR_FIELD || step->kind == EXPR_CONSTRUCT ||
-           is_atom(step);
-}
+static bool is_movable(const Expr *step) { return is_atom(step) || is_repeatable(step); }
 
 static bool may_go_inside(Fuser *fuser, const Expr *step) {
     if (step->kind == EXPR_FIELD) {
@@ -275,29 +275,34 @@ static bool is_work(const Expr *step) {
     return !type_is_scalar(step->type);
 }
 
-static Side latest_side(Fuser *fuser, const Expr *step) {
-    Exprs atoms = atoms_of(step);
-    Side latest = side_of(fuser, step);
+// The first side on which the binding has its operands, and overtakes no fault.
+static Side earliest_side(const Run *run, Binding binding) {
+    Exprs atoms = atoms_of(binding.value);
+    Side side = side_of(run->fuser, binding.value);
+    if (usage_of(run->fuser, binding.variable)->may_fault && run->fault_side > side)
+        side = run->fault_side;
     EACH(i, atoms)
-        if (side_of(fuser, atoms.items[i]) > latest)
-            latest = side_of(fuser, atoms.items[i]);
-    return latest;
+        if (side_of(run->fuser, atoms.items[i]) > side)
+            side = side_of(run->fuser, atoms.items[i]);
+    return side;
 }
 
 static void add_to_run(Run *run, Binding binding) {
-    Fuser *fuser = run->fuser;
     const Expr *step = binding.value;
-    Usage *usage = usage_of(fuser, binding.variable);
-    if (may_go_inside(fuser, step)) {
+    Usage *usage = usage_of(run->fuser, binding.variable);
+    usage->may_fault = may_fault(step);
+    if (may_go_inside(run->fuser, step)) {
         if (step->kind == EXPR_OPERATOR &&
-            (run->size >= GROUP_LIMIT || latest_side(fuser, step) == SIDE_AFTER))
+            (run->size >= GROUP_LIMIT || earliest_side(run, binding) == SIDE_AFTER))
             close_run(run);
         run->size += step->kind == EXPR_OPERATOR;
-        bool is_inside = is_work(step) || latest_side(fuser, step) == SIDE_INSIDE;
+        bool is_inside = is_work(step) || earliest_side(run, binding) == SIDE_INSIDE;
         usage->side = is_inside ? SIDE_INSIDE : SIDE_EITHER;
     } else {
-        usage->side = latest_side(fuser, step) >= SIDE_INSIDE ? SIDE_AFTER : SIDE_BEFORE;
+        usage->side = earliest_side(run, binding) >= SIDE_INSIDE ? SIDE_AFTER : SIDE_BEFORE;
     }
+    if (usage->may_fault && usage->side > run->fault_side)
+        run->fault_side = usage->side;
     PUSH(run->bindings, binding);
 }
 

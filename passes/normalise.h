@@ -4,6 +4,7 @@
 // step, or one flat block whose values and result are steps. A step is an atom or any other
 // expression but a block; its operands are atoms, except that:
 // - the arms of an `if` are bodies;
+// - the callee of a fused call is its EXPR_FUNCTION;
 // - in a function's tail position, a check stands directly around the call that it checks.
 // The operand of an operator that takes a tuple is a variable bound to an EXPR_TUPLE.
 #pragma once

@@ -101,7 +101,10 @@ static void verify_operands(Verifier *self, const Expr *step, Place place) {
         const Expr *operand = step->operands.items[i];
         bool is_checked_call = step->kind == EXPR_CHECK && place.is_tail &&
                                (operand->kind == EXPR_CALL || operand->kind == EXPR_CHECK);
-        require(is_atom(operand) || is_checked_call, step, "an operand is not an atom");
+        bool is_fused_callee = step->kind == EXPR_CALL && i == 0 &&
+                               operand->kind == EXPR_FUNCTION && operand->function.is_fused;
+        require(is_atom(operand) || is_checked_call || is_fused_callee, step,
+                "an operand is not an atom");
         verify_step(self, operand, (Place){.is_tail = place.is_tail});
     }
     if (step->kind == EXPR_OPERATOR && step->op.row->style == OPERANDS_TUPLE) {
