@@ -7,11 +7,11 @@
 //  =>
 //     loop (%first = 0, %h1 = %h0) {
 //       if (%first < %n) {
-//         let %end = minimum(%first + 512, %n);
-//         let %products = nn.dense(%x[%first:%end], %w);
+//         let %last = minimum(%first + 511, %n - 1);
+//         let %products = nn.dense(%x[%first:%last + 1], %w);
 //         let %next = loop (%t = %first, %h = %h1) {
-//           if (%t < %end) { continue(%t + 1, tanh(%products[%t - %first] + %h)) } else { (%t, %h)
-//           }
+//           if (%t <= %last) { continue(%t + 1, tanh(%products[%t - %first] + %h)) }
+//           else { (%t, %h) }
 //         };
 //         continue(%next.0, %next.1)
 //       } else { %h1 }
@@ -36,7 +36,7 @@ enum { BLOCK_COUNT = 1 << 18 };
 
 // A tensor whose rows the loop takes.
 typedef struct Origin {
-    Expr *tensor;
+    Expr *tensor, *index;
     Location location; // of the step that takes a row
     Expr *first_row;   // of the block
     bool is_used;      // by a product
@@ -50,13 +50,12 @@ typedef struct Rows {
 } Rows;
 
 typedef struct Batcher {
-    const Map *steps;
     CountedLoop counted;
     Variable *counter;
-    Expr *first, *end; // the counter's range in a block
-    Map inside;        // the variables that the loop binds
-    Map rows;          // from a Variable to its Rows
-    Bindings block;    // what runs before each block
+    Expr *first, *last; // the counter's values on those turns of a block
+    Map inside;         // the variables that the loop binds
+    Map rows;           // from a Variable to its Rows
+    Bindings block;     // what runs before each block
     VECTOR(Origin *) origins;
     int64_t widest; // of the rows, in known elements
 } Batcher;
@@ -87,7 +86,7 @@ static bool takes_row(const Batcher *self, const Expr *step) {
     if (!is_take && !is_index)
         return false;
     const Expr *tensor = step->operands.items[0];
-    return referent(step->operands.items[1]) == self->counter && !is_inside(self, tensor) &&
+    return type_is_scalar(step->operands.items[1]->type) && !is_inside(self, tensor) &&
            tensor->type->tensor.rank >= 1 && type_known_count(step->type) > 0 &&
            step->type->tensor.rank == tensor->type->tensor.rank - 1;
 }
@@ -97,21 +96,37 @@ static bool clips(const Expr *step) {
     return is_operator(step, "take") && (!mode || string_equal(mode->string, "clip"));
 }
 
+// The index on the turn when the counter is `count`.
+static Expr *index_at(Batcher *self, Linear index, Expr *count) {
+    Bindings *out = &self->block;
+    Expr *sum = index.per_turn > 0 ? count : emit(self, out, "subtract", number(self, 0), count);
+    if (index.per_size)
+        sum = emit(self, out, "add", sum,
+                   emit(self, out, "multiply", index.size, number(self, index.per_size)));
+    return emit(self, out, "add", sum, number(self, index.constant));
+}
+
 // Where the counter may leave the tensor, the block keeps the nearest row, and so clips alike.
 static Rows *slice_rows(Batcher *self, const Expr *step) {
-    Expr *tensor = step->operands.items[0], *first = self->first, *end = self->end;
+    Expr *tensor = step->operands.items[0], *index = step->operands.items[1];
+    Linear form;
+    bool is_within = walks_rows(&self->counted, index, tensor, &form);
+    if (!is_within && !(clips(step) && referent(index) == self->counter))
+        return NULL;
+    // The size is read again, since the loop may be the one that reads it.
     Bindings *out = &self->block;
-    if (!counts_within(self->steps, &self->counted, tensor)) {
-        if (!clips(step))
-            return NULL;
-        Expr *last = emit(self, out, "subtract", size_of(self, out, tensor, 0), number(self, 1));
-        first =
-            emit(self, out, "maximum", emit(self, out, "minimum", first, last), number(self, 0));
-        end = emit(self, out, "maximum", end, emit(self, out, "add", first, number(self, 1)));
+    Expr *rows = form.size = size_of(self, out, tensor, 0), *one = number(self, 1);
+    bool rises = form.per_turn * self->counted.direction > 0;
+    Expr *begin = index_at(self, form, rises ? self->first : self->last);
+    Expr *end = emit(self, out, "add", index_at(self, form, rises ? self->last : self->first), one);
+    if (!is_within) {
+        begin = emit(self, out, "minimum", begin, emit(self, out, "subtract", rows, one));
+        begin = emit(self, out, "maximum", begin, number(self, 0));
+        end = emit(self, out, "maximum", end, emit(self, out, "add", begin, one));
     }
-    Expr *slice = operator_step(INDEX_OPERATOR, step->location, OPERANDS(tensor, first, end),
+    Expr *slice = operator_step(INDEX_OPERATOR, step->location, OPERANDS(tensor, begin, end),
                                 ATTRIBUTES(attribute_string(INDEX_ATTRIBUTE, "_:_")));
-    PUSH(self->origins, NEW_WITH(Origin, tensor, step->location, .first_row = first));
+    PUSH(self->origins, NEW_WITH(Origin, tensor, index, step->location, .first_row = begin));
     return NEW_WITH(Rows, bind_value(out, slice), .origin = LAST(self->origins));
 }
 
@@ -156,8 +171,9 @@ static bool lift_work(Batcher *self) {
         map_set_address(&self->inside, binding.variable, binding.value);
         if (binding.value->kind != EXPR_OPERATOR || binding.value->type->kind != TYPE_TENSOR)
             continue;
-        Rows *rows = takes_row(self, binding.value) ? slice_rows(self, binding.value)
-                                                    : lift_step(self, binding.value);
+        Rows *rows = lift_step(self, binding.value);
+        if (!rows && takes_row(self, binding.value))
+            rows = slice_rows(self, binding.value);
         if (!rows)
             continue;
         map_set_address(&self->rows, binding.variable, rows);
@@ -177,8 +193,8 @@ static void read_rows(Batcher *self) {
         Binding binding = work->block.bindings.items[i];
         const Rows *rows = map_get_address(&self->rows, binding.variable);
         if (rows && rows->has_product) {
-            Expr *counter = expr_variable(self->counter, rows->origin->location);
-            Expr *row = emit(self, &bindings, "subtract", counter, rows->origin->first_row);
+            Expr *row =
+                emit(self, &bindings, "subtract", rows->origin->index, rows->origin->first_row);
             binding.value =
                 operator_step("take", rows->origin->location, OPERANDS(rows->stacked, row),
                               ATTRIBUTES(attribute_integer("axis", 0)));
@@ -205,11 +221,14 @@ static Expr *rows_per_block(Batcher *self, Bindings *out) {
 }
 
 static bool fits_one_block(const Batcher *self, const Expr *rows_per_block) {
-    int64_t first, bound, rows;
-    return is_integer_constant(self->counted.loop->operands.items[self->counted.counter], &first) &&
-           is_integer_constant(self->counted.bound, &bound) &&
-           is_integer_constant(rows_per_block, &rows) && first >= 0 && first < bound &&
-           bound - first <= rows;
+    int64_t first, bound, rows, distance;
+    if (!is_integer_constant(self->counted.loop->operands.items[self->counted.counter], &first) ||
+        !is_integer_constant(self->counted.bound, &bound) ||
+        !is_integer_constant(rows_per_block, &rows) ||
+        __builtin_sub_overflow(bound, first, &distance) ||
+        __builtin_mul_overflow(distance, self->counted.direction, &distance))
+        return false;
+    return distance > 0 && distance <= rows - self->counted.is_inclusive;
 }
 
 static void set_result_type(Expr *body, const Type *type) {
@@ -234,7 +253,8 @@ static Expr *inner_loop(Batcher *self, Expr *work, Variables outer) {
     }
     loop->type = type_tuple(types);
     Bindings header = body_bindings(self->counted.loop->loop.body); // the work may use the old test
-    Expr *test = emit(self, &header, "less", expr_variable(self->counter, location), self->end);
+    Expr *test = emit(self, &header, self->counted.direction > 0 ? "less_equal" : "greater_equal",
+                      expr_variable(self->counter, location), self->last);
     loop->loop.variables = variables;
     loop->loop.body =
         expr_block(header, expr_with(EXPR_IF, location, NULL, 3, (Expr *[]){test, work, exit}));
@@ -242,13 +262,23 @@ static Expr *inner_loop(Batcher *self, Expr *work, Variables outer) {
     return loop;
 }
 
-// `first + rows`, held below the bound and below the end of the counter's type.
-static Expr *block_end(Batcher *self, Bindings *out, Expr *rows) {
-    bool is_wide = self->counter->type->tensor.dtype == DTYPE_INT64;
-    Expr *highest =
-        emit(self, out, "subtract", number(self, is_wide ? INT64_MAX : INT32_MAX), rows);
-    Expr *end = emit(self, out, "add", emit(self, out, "minimum", self->first, highest), rows);
-    return emit(self, out, "minimum", end, self->counted.bound);
+// The counter on the last turn of all, given that there is a turn.
+static Expr *last_count(Batcher *self, Bindings *out) {
+    int overshoot = self->counted.is_inclusive ? 0 : self->counted.direction;
+    return emit(self, out, "subtract", self->counted.bound, number(self, overshoot));
+}
+
+// The counter on the last turn of a block, worked out so that it cannot wrap.
+static Expr *last_of_block(Batcher *self, Bindings *out, Expr *rows) {
+    bool rises = self->counted.direction > 0;
+    int64_t highest = self->counter->type->tensor.dtype == DTYPE_INT64 ? INT64_MAX : INT32_MAX;
+    const char *earlier = rises ? "minimum" : "maximum";
+    Expr *span = emit(self, out, "subtract", rows, number(self, 1));
+    Expr *edge = number(self, rises ? highest : -highest - 1);
+    Expr *start = emit(self, out, rises ? "subtract" : "add", edge, span);
+    start = emit(self, out, earlier, self->first, start);
+    Expr *last = emit(self, out, rises ? "add" : "subtract", start, span);
+    return emit(self, out, earlier, last, last_count(self, out));
 }
 
 // A copy of the counted loop keeps its test and its exit, and works through a block on each turn.
@@ -260,7 +290,7 @@ static Expr *outer_loop(Batcher *self, Expr *rows) {
     Bindings bindings = {0};
     Variable *counter = loop->loop.variables.items[self->counted.counter];
     PUSH(bindings, (Binding){self->first->variable, expr_variable(counter, counter->location)});
-    PUSH(bindings, (Binding){self->end->variable, block_end(self, &bindings, rows)});
+    PUSH(bindings, (Binding){self->last->variable, last_of_block(self, &bindings, rows)});
     Expr *state = expr_block(self->block, inner_loop(self, work, loop->loop.variables));
     state = bind_value(&bindings, state);
     EACH(i, loop->loop.variables)
@@ -275,12 +305,12 @@ static Expr *new_counter(const Variable *counter, const char *name) {
 }
 
 static Expr *batch_loop(const Map *steps, Expr *loop) {
-    Batcher self = {.steps = steps, .widest = 1};
+    Batcher self = {.widest = 1};
     if (!recognise_counted(steps, loop, &self.counted))
         return loop;
     self.counter = loop->loop.variables.items[self.counted.counter];
     self.first = new_counter(self.counter, "first");
-    self.end = new_counter(self.counter, "end");
+    self.last = new_counter(self.counter, "last");
     EACH(i, loop->loop.variables)
         map_set_address(&self.inside, loop->loop.variables.items[i], loop);
     map_set_address(&self.inside, body_bindings(loop->loop.body).items[0].variable, loop);
@@ -291,9 +321,9 @@ static Expr *batch_loop(const Map *steps, Expr *loop) {
     Expr *rows = rows_per_block(&self, &before);
     if (!fits_one_block(&self, rows))
         return expr_block(before, outer_loop(&self, rows));
-    Expr *first = loop->operands.items[self.counted.counter], *end = self.counted.bound;
+    Expr *first = loop->operands.items[self.counted.counter];
     PUSH(before, (Binding){self.first->variable, atom_at(first, first)});
-    PUSH(before, (Binding){self.end->variable, atom_at(end, end)});
+    PUSH(before, (Binding){self.last->variable, last_count(&self, &before)});
     return expr_block(before, expr_block(self.block, loop));
 }
 

@@ -1,53 +1,78 @@
-// Recognising a loop that counts up to a bound by ones.
+// Recognising a loop that counts by ones to a bound, and the indices that follow its counter.
 #include "passes/counted.h"
 
+#include "lang/notation.h"
 #include "passes/copy.h"
 #include "passes/normalise.h"
 #include "passes/operators.h"
 #include "passes/tails.h"
 
-static const Expr *step_behind(const Map *steps, const Expr *atom) {
-    return atom->kind == EXPR_VARIABLE ? map_get_address(steps, atom->variable) : NULL;
-}
+// How deep a sum may be, and how large its constants. Nothing here can then overflow.
+enum { SUM_DEPTH_LIMIT = 4, TERM_LIMIT = 1 << 26 };
 
-static bool is_integer(const Expr *atom, int64_t wanted) {
-    int64_t integer;
-    return is_integer_constant(atom, &integer) && integer == wanted;
+static const Expr *step_behind(const CountedLoop *self, const Expr *atom) {
+    return atom->kind == EXPR_VARIABLE ? map_get_address(self->steps, atom->variable) : NULL;
 }
 
 // The `shape_of` that the atom is an element of, or NULL.
-static const Expr *shape_behind(const Map *steps, const Expr *atom) {
-    const Expr *step = step_behind(steps, atom);
-    if (!(is_operator(step, "take") || is_operator(step, "index")) || step->operands.count != 2)
+static const Expr *shape_behind(const CountedLoop *self, const Expr *atom) {
+    const Expr *step = step_behind(self, atom);
+    if (!(is_operator(step, "take") || is_operator(step, INDEX_OPERATOR)) ||
+        step->operands.count != 2 || step->operands.items[1]->kind != EXPR_CONSTANT)
         return NULL;
-    const Expr *shape = step_behind(steps, step->operands.items[0]);
+    const Expr *shape = step_behind(self, step->operands.items[0]);
     return is_operator(shape, "shape_of") ? shape : NULL;
 }
 
-static bool starts_below_bound(const Map *steps, const CountedLoop *counted) {
-    int64_t first, bound;
-    if (!is_integer_constant(counted->loop->operands.items[counted->counter], &first))
+// Adds `factor * term` to `sum`. Returns false if they count different sizes.
+static bool add_form(Linear *sum, int64_t factor, Linear term) {
+    if (sum->size && term.size && referent(sum->size) != referent(term.size))
         return false;
-    if (is_integer_constant(counted->bound, &bound))
-        return first <= bound;
-    return first <= 0 && shape_behind(steps, counted->bound);
+    *sum = (Linear){sum->per_turn + factor * term.per_turn, sum->per_size + factor * term.per_size,
+                    sum->constant + factor * term.constant, term.size ? term.size : sum->size};
+    return true;
 }
 
-static bool adds_one(const Expr *step, const Variable *counter) {
-    if (!is_operator(step, "add"))
+// Adds `factor * atom` to `sum`. Returns false if the atom has no such form.
+static bool add_atom(const CountedLoop *self, Linear *sum, int64_t factor, Expr *atom, int depth) {
+    int64_t constant;
+    if (!type_is_scalar(atom->type))
         return false;
-    Expr *const *operands = step->operands.items;
-    return (referent(operands[0]) == counter && is_integer(operands[1], 1)) ||
-           (referent(operands[1]) == counter && is_integer(operands[0], 1));
+    if (is_integer_constant(atom, &constant))
+        return constant > -TERM_LIMIT && constant < TERM_LIMIT &&
+               add_form(sum, factor, (Linear){.constant = constant});
+    if (referent(atom) == self->loop->loop.variables.items[self->counter])
+        return add_form(sum, factor, (Linear){.per_turn = 1});
+    if (shape_behind(self, atom))
+        return add_form(sum, factor, (Linear){.per_size = 1, .size = atom});
+    const Expr *step = step_behind(self, atom);
+    bool subtracts = is_operator(step, "subtract");
+    return depth < SUM_DEPTH_LIMIT && (subtracts || is_operator(step, "add")) &&
+           add_atom(self, sum, factor, step->operands.items[0], depth + 1) &&
+           add_atom(self, sum, subtracts ? -factor : factor, step->operands.items[1], depth + 1);
 }
 
-static bool always_steps(const Map *steps, const CountedLoop *counted) {
-    const Variable *counter = counted->loop->loop.variables.items[counted->counter];
-    Slots tails = tails_of(counted->work);
+static bool is_never_negative(Linear form) { return form.per_size >= 0 && form.constant >= 0; }
+
+static Expr *first_count(const CountedLoop *self) {
+    return self->loop->operands.items[self->counter];
+}
+
+static bool meets_bound(const CountedLoop *self) {
+    Linear distance = {0};
+    return add_atom(self, &distance, self->direction, self->bound, 0) &&
+           add_atom(self, &distance, -self->direction, first_count(self), 0) &&
+           is_never_negative(distance);
+}
+
+static bool always_steps(const CountedLoop *self) {
+    Slots tails = tails_of(self->work);
     EACH(i, tails) {
         const Expr *tail = *tails.items[i];
+        Linear next = {0};
         if (tail->kind != EXPR_CONTINUE ||
-            !adds_one(step_behind(steps, tail->operands.items[counted->counter]), counter))
+            !add_atom(self, &next, 1, tail->operands.items[self->counter], 0) ||
+            next.per_turn != 1 || next.per_size || next.constant != self->direction)
             return false;
     }
     return true;
@@ -68,55 +93,81 @@ static bool is_counter_type(const Type *type) {
            (type->tensor.dtype == DTYPE_INT32 || type->tensor.dtype == DTYPE_INT64);
 }
 
-typedef struct Comparison {
-    ScalarOp op;
-    size_t counter_side, work_arm;
-} Comparison;
+// Sets of the ways that the counter may stand to the bound.
+enum { BELOW = 1, AT = 2, ABOVE = 4, ANYWHERE = 7 };
 
-static const Comparison COMPARISONS[] = {
-    {SCALAR_LESS, 0, 0},       {SCALAR_GREATER, 1, 0},   {SCALAR_GREATER_EQUAL, 0, 1},
-    {SCALAR_LESS_EQUAL, 1, 1}, {SCALAR_NOT_EQUAL, 0, 0}, {SCALAR_NOT_EQUAL, 1, 0},
-    {SCALAR_EQUAL, 0, 1},      {SCALAR_EQUAL, 1, 1},
-};
+// Where the comparison holds, if the counter is its operand `side`.
+static unsigned where_true(ScalarOp op, size_t side) {
+    unsigned less = side ? ABOVE : BELOW, greater = side ? BELOW : ABOVE, where = 0;
+    if (op == SCALAR_LESS || op == SCALAR_LESS_EQUAL || op == SCALAR_NOT_EQUAL)
+        where |= less;
+    if (op == SCALAR_GREATER || op == SCALAR_GREATER_EQUAL || op == SCALAR_NOT_EQUAL)
+        where |= greater;
+    if (op == SCALAR_EQUAL || op == SCALAR_LESS_EQUAL || op == SCALAR_GREATER_EQUAL)
+        where |= AT;
+    return where;
+}
 
-static bool counts_with(const Map *steps, Expr *loop, const Expr *test, Comparison comparison,
-                        CountedLoop *counted) {
-    if (test->op.row->scalar != comparison.op)
-        return false;
-    Slots arms = arms_of(body_result(loop->loop.body));
-    const Expr *counter = test->operands.items[comparison.counter_side];
-    *counted = (CountedLoop){.loop = loop,
-                             .bound = test->operands.items[1 - comparison.counter_side],
-                             .work = arms.items[comparison.work_arm]};
-    if (!find_variable(loop, counter, &counted->counter) ||
-        find_variable(loop, counted->bound, &(size_t){0}) || !is_counter_type(counter->type) ||
-        !is_counter_type(counted->bound->type))
-        return false;
-    bool needs_to_meet = comparison.op == SCALAR_EQUAL || comparison.op == SCALAR_NOT_EQUAL;
-    return (!needs_to_meet || starts_below_bound(steps, counted)) &&
-           !continues_of(*arms.items[1 - comparison.work_arm]).count &&
-           always_steps(steps, counted);
+// `working` is where the counter stands on the turns that work.
+static bool find_direction(CountedLoop *self, unsigned working) {
+    self->is_inclusive = working & AT;
+    for (self->direction = -1; self->direction <= 1; self->direction += 2) {
+        unsigned before = self->direction > 0 ? BELOW : ABOVE;
+        unsigned beyond = self->direction > 0 ? ABOVE : BELOW;
+        if ((working & before) && always_steps(self))
+            return !(working & beyond) || meets_bound(self);
+    }
+    return false;
 }
 
 bool recognise_counted(const Map *steps, Expr *loop, CountedLoop *counted) {
     Bindings header = body_bindings(loop->loop.body);
-    const Expr *branch = body_result(loop->loop.body);
+    Expr *branch = body_result(loop->loop.body);
     if (header.count != 1 || header.items[0].value->kind != EXPR_OPERATOR ||
         branch->kind != EXPR_IF || referent(branch->operands.items[0]) != header.items[0].variable)
         return false;
-    for (size_t i = 0; i < COUNT_OF(COMPARISONS); i++)
-        if (counts_with(steps, loop, header.items[0].value, COMPARISONS[i], counted))
-            return true;
-    return false;
+    const Expr *test = header.items[0].value;
+    Slots arms = arms_of(branch);
+    size_t work_arm = continues_of(*arms.items[1]).count > 0;
+    if (!where_true(test->op.row->scalar, 0) || continues_of(*arms.items[1 - work_arm]).count)
+        return false;
+    *counted = (CountedLoop){.steps = steps, .loop = loop, .work = arms.items[work_arm]};
+    size_t side = !find_variable(loop, test->operands.items[0], &counted->counter);
+    counted->bound = test->operands.items[1 - side];
+    unsigned holds = where_true(test->op.row->scalar, side);
+    return find_variable(loop, test->operands.items[side], &counted->counter) &&
+           !find_variable(loop, counted->bound, &(size_t){0}) &&
+           is_counter_type(test->operands.items[side]->type) &&
+           is_counter_type(counted->bound->type) &&
+           find_direction(counted, work_arm ? holds ^ ANYWHERE : holds);
 }
 
-bool counts_within(const Map *steps, const CountedLoop *counted, const Expr *tensor) {
-    int64_t first, bound;
-    if (!is_integer_constant(counted->loop->operands.items[counted->counter], &first) || first < 0)
+static bool counts_rows(const CountedLoop *self, const Expr *size, const Expr *tensor) {
+    int64_t axis;
+    return referent(tensor) &&
+           referent(shape_behind(self, size)->operands.items[0]) == referent(tensor) &&
+           is_integer_constant(step_behind(self, size)->operands.items[1], &axis) && axis == 0;
+}
+
+// Whether the index keeps within the rows at one end of its range: that of the first turn, or that
+// of the last.
+static bool ends_within(const CountedLoop *self, Linear index, bool is_first, const Expr *tensor) {
+    Expr *count = is_first ? first_count(self) : self->bound;
+    int shift = is_first || self->is_inclusive ? 0 : -self->direction;
+    Linear row = {0, index.per_size, index.constant + index.per_turn * shift, index.size};
+    if (!add_atom(self, &row, index.per_turn, count, 0) ||
+        (row.size && !counts_rows(self, row.size, tensor)))
         return false;
-    if (is_integer_constant(counted->bound, &bound))
-        return bound <= tensor->type->tensor.dims[0].size;
-    const Expr *shape = shape_behind(steps, counted->bound);
-    return shape && referent(tensor) && referent(shape->operands.items[0]) == referent(tensor) &&
-           is_integer(step_behind(steps, counted->bound)->operands.items[1], 0);
+    int64_t known_rows = tensor->type->tensor.dims[0].size;
+    Linear room = known_rows < 0 ? (Linear){.per_size = 1, .constant = -1}
+                                 : (Linear){.constant = known_rows - 1};
+    add_form(&room, -1, row);
+    bool is_lowest = (index.per_turn * self->direction > 0) == is_first;
+    return is_never_negative(is_lowest ? row : room);
+}
+
+bool walks_rows(const CountedLoop *counted, Expr *index, const Expr *tensor, Linear *form) {
+    *form = (Linear){0};
+    return add_atom(counted, form, 1, index, 0) && (form->per_turn == 1 || form->per_turn == -1) &&
+           ends_within(counted, *form, true, tensor) && ends_within(counted, *form, false, tensor);
 }

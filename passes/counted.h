@@ -1,19 +1,28 @@
-// Recognising a loop that counts up to a bound by ones.
+// Recognising a loop that counts by ones to a bound, and the indices that follow its counter.
 #pragma once
 
 #include "base/map.h"
 #include "lang/ir.h"
 
 typedef struct CountedLoop {
+    const Map *steps; // from a Variable to its step, for all that the loop sees and all it binds
     Expr *loop;
-    size_t counter; // which of the loop's variables; an int32 or int64 scalar
-    Expr *bound;    // an atom from outside the loop, which the counter stays below
-    Expr **work;    // the arm that runs while it does; every way through it continues
+    size_t counter;    // which of the loop's variables; an int32 or int64 scalar
+    int direction;     // what each turn adds to it: 1 or -1
+    Expr *bound;       // an atom from outside the loop
+    bool is_inclusive; // whether there is a turn at the bound itself
+    Expr **work;       // the arm that runs until then; every way through it continues
 } CountedLoop;
 
-// `steps` leads from a Variable to the step that it is bound to, for all that the loop can see and
-// all that it binds. The body of a counted loop is its comparison and an `if` on that.
+// The body of a counted loop is its comparison and an `if` on that.
 bool recognise_counted(const Map *steps, Expr *loop, CountedLoop *counted);
 
-// Whether the counter is always the index of one of the rows of the atom `tensor`.
-bool counts_within(const Map *steps, const CountedLoop *counted, const Expr *tensor);
+// An integer as `per_turn * counter + per_size * size + constant`.
+typedef struct Linear {
+    int64_t per_turn, per_size, constant;
+    Expr *size; // an atom that holds one of a tensor's sizes, or NULL
+} Linear;
+
+// Whether, on every turn, the atom `index` names one of the rows of the atom `tensor`, and the one
+// next to the last turn's. If so, `*form` is the index, and its size is the number of those rows.
+bool walks_rows(const CountedLoop *counted, Expr *index, const Expr *tensor, Linear *form);

@@ -303,7 +303,18 @@ static void simplify_all(Module *module, bool folds_weights) {
 
 void simplify_module(Module *module) { simplify_all(module, false); }
 
-void fold_weights(Module *module) { simplify_all(module, true); }
+static void find_tensor(Expr **slot, void *is_found) {
+    *(bool *)is_found |= (*slot)->kind == EXPR_CONSTANT && (*slot)->constant.kind == VALUE_TENSOR;
+    expr_each_child(*slot, find_tensor, is_found);
+}
+
+void fold_weights(Module *module) {
+    bool has_tensor = false;
+    EACH(i, module->definitions)
+        find_tensor(&module->definitions.items[i]->function, &has_tensor);
+    if (has_tensor)
+        simplify_all(module, true);
+}
 
 void tidy_module(Module *module) {
     normalise_module(module);

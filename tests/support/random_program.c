@@ -29,7 +29,7 @@ static const Sort SORTS[] = {
 enum { CARRIED_SORTS = 7 };
 
 // In a production's text:
-//   $i $v ...   an expression of that sort      $d     a digit
+//   $i $v ...   an expression of that sort      $d $e  a digit; -1, 0 or 1
 //   $* $# $~    one of the sort that is wanted, of another, or of another that loops may carry
 //   $0 ... $9   a name of its own               $:S    the type of sort S
 //   $+0S        makes name 0 visible as sort S  $-     hides those names again
@@ -46,6 +46,12 @@ typedef struct Production {
     "(let $4: $:x = $x; let $5 = $w; let $6 = $v; " LOOP(                                          \
         test, "(let $7 = " row "; $+7vtanh($7 + $v))", first) ")"
 #define ROW_COUNT "take(shape_of($4, dtype=\"int32\"), 0)"
+
+// Counts by `step` between ends that lie near those of the rows, and perhaps beyond them.
+#define WALK(first, test, step, row)                                                               \
+    "(let $4: $:x = $x; let $5 = $w; let $6 = " ROW_COUNT "; "                                     \
+    "let $1 = fn ($2: int32, $3: $:v) -> $:v { if (" test ") { $1($2 " step ", "                   \
+    "tanh(nn.dense(" row ", $5, units=None) - $3)) } else { $3 } }; $1(" first ", $v))"
 
 static const Production PRODUCTIONS[] = {
     {'*', "(let $0: $:# = $#; $+0#$*)"},
@@ -106,6 +112,9 @@ static const Production PRODUCTIONS[] = {
                     "newshape=[1, 4]), $5, units=None), reshape($6, newshape=[4]))")},
     {'v', "@scan(fn ($0: $:v, $1: $:v) { $+0v$+1v(tanh(nn.dense($1, %w, units=None) + $v), $0) }, "
           "$-$v, $x).0"},
+    {'v', WALK("$6 + $e", "$2 >= $e", "- 1", "take($4, $2 + $e, axis=0)")},
+    {'v', WALK("$e", "$6 + $e >= $2", "+ 1", "take($4, $6 - $2 + $e, axis=0, mode=\"wrap\")")},
+    {'v', WALK("$6 + $e", "$2 != -1", "- 1", "take($4, $2 + $e, axis=0, mode=\"wrap\")")},
     {'a', "$p.1"},
     {'a', "tanh($a - $a)"},
     {'a', "@loosen(tanh(nn.dense($a, $w, units=None)))"},
@@ -136,6 +145,8 @@ static const Production RISKS[] = {
     {'v', "$x[floor_mod($i, 5)]"},
     {'v', OVER_ROWS("$2 < 4", "0", "nn.dense($4[$2], $5, units=None)")},
     {'t', "($t + concatenate(($t, $v), axis=0))"},
+    {'v', WALK("$e", "$2 < $6 + $e", "+ 1", "$4[$2 + $e]")},
+    {'v', WALK("$6 + $e", "$2 > $e", "- 1", "$4[$6 - $2 + $e]")},
     {'a', "reshape($t, newshape=[1, 4])"},
 };
 
@@ -244,6 +255,8 @@ static void expand(Generator *self, const char *text, char sort, int depth) {
             text_add(&self->out, name_in(&use, code));
         } else if (code == 'd') {
             text_format(&self->out, "%zu", below(&self->state, 6));
+        } else if (code == 'e') {
+            text_format(&self->out, "%d", (int)below(&self->state, 3) - 1);
         } else if (code == ':') {
             text_add(&self->out, sort_of(resolve(&use, *++text))->type);
         } else if (code == '+') {

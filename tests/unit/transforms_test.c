@@ -297,9 +297,9 @@ static void a_fault_in_a_branch_stays_in_the_loop(void) {
     assert_int_equal(count_operator(inner_loop(module), "sum"), 1);
 }
 
-// A recurrent cell over %x. The arguments fill in the test, the first count, and the row.
-static const char *cell_program(const char *x, const char *test, const char *start,
-                                const char *row) {
+// A recurrent cell over %x, whose counter %t runs from `start` to `next` while `test` holds.
+static const char *walk_program(const char *x, const char *start, const char *test,
+                                const char *next, const char *row) {
     return string_format(
         "def @main(%%x: Tensor[%s, float32], %%w: Tensor[(4096, 3), float32], %%n: int32) {\n"
         "  let %%rows = take(shape_of(%%x, dtype=\"int32\"), 0);\n"
@@ -307,10 +307,15 @@ static const char *cell_program(const char *x, const char *test, const char *sta
         "      -> List[float32] {\n"
         "    if (%s) {\n"
         "      let %%next = tanh(nn.dense(%s, %%w) + %%h);\n"
-        "      %%go(%%t + 1, %%next, Cons(take(%%next, 5), %%ys))\n"
+        "      %%go(%s, %%next, Cons(take(%%next, 5), %%ys))\n"
         "    } else { %%ys } };\n"
         "  %%go(%s, zeros(shape=[1, 4096], dtype=\"float32\"), Nil) }",
-        x, test, row, start);
+        x, test, row, next, start);
+}
+
+static const char *cell_program(const char *x, const char *test, const char *start,
+                                const char *row) {
+    return walk_program(x, start, test, "%t + 1", row);
 }
 
 static void assert_batched(const char *text, size_t loops) {
@@ -347,6 +352,23 @@ static void batched_rows_are_clipped_as_before(void) {
     Outcome empty =
         assert_unchanged(text, (Value[]){FLOATS(0, 1, 3), FLOATS(4096, 3), value_int32(0)});
     assert_non_null(empty.fault);
+}
+
+static void rows_are_batched_in_either_direction(void) {
+    static const char *const WALKS[][4] = {
+        {"%rows - 1", "%t >= 0", "%t - 1", "%x[%t]"},
+        {"%rows", "%t != 0", "%t - 1", "%x[%t - 1]"},
+        {"0", "%rows > %t", "1 + %t", "%x[%rows - 1 - %t]"},
+        {"1", "%t <= %rows - 1", "%t + 1", "%x[%t - 1] * %x[%t - 1]"},
+        {"%n", "-3 < %t", "%t + -1", "take(%x, %t, axis=0)"},
+    };
+    for (size_t i = 0; i < COUNT_OF(WALKS); i++) {
+        const char *const *walk = WALKS[i];
+        const char *text = walk_program("(?, 1, 3)", walk[0], walk[1], walk[2], walk[3]);
+        assert_batched(text, 2);
+        for (int64_t rows = 0; rows <= 65; rows += 65)
+            assert_unchanged(text, (Value[]){FLOATS(rows, 1, 3), FLOATS(4096, 3), value_int32(70)});
+    }
 }
 
 static void a_row_that_may_be_missing_is_not_batched(void) {
@@ -392,5 +414,6 @@ RUN_TESTS(TEST(normalise_keeps_a_checked_call_in_tail_position),
           TEST(a_size_that_a_loop_keeps_becomes_known), TEST(invariants_move_behind_the_loops_test),
           TEST(a_fault_in_a_branch_stays_in_the_loop), TEST(products_are_batched_in_blocks),
           TEST(a_short_known_loop_needs_no_blocks), TEST(batched_rows_are_clipped_as_before),
+          TEST(rows_are_batched_in_either_direction),
           TEST(a_row_that_may_be_missing_is_not_batched),
           TEST(a_scanned_cell_is_one_product_and_a_bare_loop))
