@@ -28,6 +28,7 @@
 #include "passes/operators.h"
 #include "passes/precision.h"
 #include "passes/rowwise.h"
+#include "passes/separate.h"
 #include "passes/tails.h"
 #include "passes/transforms.h"
 
@@ -58,6 +59,7 @@ typedef struct Batcher {
     Bindings block;     // what runs before each block
     VECTOR(Origin *) origins;
     int64_t widest; // of the rows, in known elements
+    bool has_product;
 } Batcher;
 
 static Expr *emit(Batcher *self, Bindings *out, const char *name, Expr *a, Expr *b) {
@@ -161,47 +163,55 @@ static Rows *lift_step(Batcher *self, const Expr *step) {
     return duplicate(&lifted, sizeof lifted);
 }
 
-// Fills `block` with every step that can be done to all rows; those that no product needs are dead
-// code. Returns whether there is a product among them.
-static bool lift_work(Batcher *self) {
-    Bindings bindings = body_bindings(*self->counted.work);
-    bool has_product = false;
-    EACH(i, bindings) {
-        Binding binding = bindings.items[i];
-        map_set_address(&self->inside, binding.variable, binding.value);
-        if (binding.value->kind != EXPR_OPERATOR || binding.value->type->kind != TYPE_TENSOR)
-            continue;
-        Rows *rows = lift_step(self, binding.value);
-        if (!rows && takes_row(self, binding.value))
-            rows = slice_rows(self, binding.value);
-        if (!rows)
-            continue;
+// Appends a binding of the loop's work to `out`. If its step can be done to all rows, that goes
+// into `block`, where it is dead code unless a product needs it; behind a product, the loop reads
+// the result.
+static void lift_binding(Batcher *self, Binding binding, Bindings *out) {
+    const Expr *step = binding.value;
+    map_set_address(&self->inside, binding.variable, step);
+    bool gives_tensor = step->kind == EXPR_OPERATOR && step->type->kind == TYPE_TENSOR;
+    Rows *rows = gives_tensor ? lift_step(self, step) : NULL;
+    if (!rows && takes_row(self, step))
+        rows = slice_rows(self, step);
+    if (rows) {
         map_set_address(&self->rows, binding.variable, rows);
-        if (type_known_count(binding.value->type) > self->widest)
-            self->widest = type_known_count(binding.value->type);
-        rows->origin->is_used |= rows->has_product;
-        has_product |= rows->has_product;
+        if (type_known_count(step->type) > self->widest)
+            self->widest = type_known_count(step->type);
     }
-    return has_product;
+    if (rows && rows->has_product) {
+        Origin *origin = rows->origin;
+        origin->is_used = self->has_product = true;
+        Expr *row = emit(self, out, "subtract", origin->index, origin->first_row);
+        binding.value = operator_step("take", origin->location, OPERANDS(rows->stacked, row),
+                                      ATTRIBUTES(attribute_integer("axis", 0)));
+    }
+    PUSH(*out, binding);
 }
 
-// Makes the loop read the results of the lifted products.
-static void read_rows(Batcher *self) {
-    Expr *work = *self->counted.work;
-    Bindings bindings = {0};
-    EACH(i, work->block.bindings) {
-        Binding binding = work->block.bindings.items[i];
-        const Rows *rows = map_get_address(&self->rows, binding.variable);
-        if (rows && rows->has_product) {
-            Expr *row =
-                emit(self, &bindings, "subtract", rows->origin->index, rows->origin->first_row);
-            binding.value =
-                operator_step("take", rows->origin->location, OPERANDS(rows->stacked, row),
-                              ATTRIBUTES(attribute_integer("axis", 0)));
-        }
-        PUSH(bindings, binding);
+// A product of a row that is joined to the state becomes two, of which one can be lifted.
+static Expr *separate_rows(Batcher *self, Expr *step, Bindings *out) {
+    Exprs parts = joined_parts(self->counted.steps, step);
+    bool has_row = false;
+    EACH(i, parts)
+        has_row |= rows_of(self, parts.items[i]) != NULL;
+    if (!has_row || is_inside(self, step->operands.items[1]))
+        return step;
+    Bindings products = {0};
+    Expr *sum = separate_product(step, parts, &self->block, &products);
+    EACH(i, products)
+        lift_binding(self, products.items[i], out);
+    return sum;
+}
+
+// The loop's work, once its products are lifted.
+static Expr *lift_work(Batcher *self) {
+    Bindings bindings = body_bindings(*self->counted.work), out = {0};
+    EACH(i, bindings) {
+        Binding binding = bindings.items[i];
+        binding.value = separate_rows(self, binding.value, &out);
+        lift_binding(self, binding, &out);
     }
-    work->block.bindings = bindings;
+    return expr_block(out, body_result(*self->counted.work));
 }
 
 static Expr *rows_per_block(Batcher *self, Bindings *out) {
@@ -314,9 +324,10 @@ static Expr *batch_loop(const Map *steps, Expr *loop) {
     EACH(i, loop->loop.variables)
         map_set_address(&self.inside, loop->loop.variables.items[i], loop);
     map_set_address(&self.inside, body_bindings(loop->loop.body).items[0].variable, loop);
-    if (!lift_work(&self))
+    Expr *work = lift_work(&self);
+    if (!self.has_product)
         return loop;
-    read_rows(&self);
+    *self.counted.work = work;
     Bindings before = {0};
     Expr *rows = rows_per_block(&self, &before);
     if (!fits_one_block(&self, rows))
@@ -348,6 +359,8 @@ void batch_products(Module *module) {
     Search search = {0};
     EACH(i, module->definitions)
         visit(&module->definitions.items[i]->function, &search);
-    if (search.has_changed)
+    if (search.has_changed) {
         tidy_module(module);
+        fold_weights(module);
+    }
 }

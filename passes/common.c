@@ -4,6 +4,7 @@
 
 #include "passes/copy.h"
 #include "passes/effects.h"
+#include "passes/normalise.h"
 #include "passes/operators.h"
 
 typedef struct Sighting {
@@ -50,14 +51,14 @@ static void add_attribute_value(Text *key, const AttributeValue *value) {
 }
 
 // NULL for a step that is not worth sharing. Tuples stay beside the operators that take them.
-static const char *key_of(const Folder *folder, const Expr *step) {
+static const char *key_of(const Map *steps, const Expr *step) {
     Text key = {0};
     Exprs operands = step->operands;
     if (step->kind == EXPR_FIELD) {
         add_number(&key, step->field);
     } else if (step->kind == EXPR_OPERATOR && is_repeatable(step)) {
         OperandStyle style = step->op.row->style;
-        const Expr *tuple = style == OPERANDS_TUPLE ? step_of(folder, operands.items[0]) : NULL;
+        const Expr *tuple = style == OPERANDS_TUPLE ? step_of(steps, operands.items[0]) : NULL;
         if (tuple && tuple->kind == EXPR_TUPLE)
             operands = tuple->operands;
         else if (style != OPERANDS_TENSORS)
@@ -77,9 +78,9 @@ static const char *key_of(const Folder *folder, const Expr *step) {
     return text_string(&key);
 }
 
-Variable *find_common(Map *seen, const Folder *folder, const Scope *scope, const Expr *step,
+Variable *find_common(Map *seen, const Map *steps, const Scope *scope, const Expr *step,
                       Variable *variable) {
-    const char *key = key_of(folder, step);
+    const char *key = key_of(steps, step);
     if (!key)
         return variable;
     const Sighting *earlier = map_get(seen, key);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "passes/fold.h"
+#include "lang/ir.h"
 
 // A body that is being gone through. What it binds is out of reach once it is closed.
 typedef struct Scope {
@@ -10,6 +10,6 @@ typedef struct Scope {
 } Scope;
 
 // Returns a variable of an open scope that is bound to a step equal to `step`. If there is none, it
-// notes in `seen` that `variable` of `scope` is, and returns that.
-Variable *find_common(Map *seen, const Folder *folder, const Scope *scope, const Expr *step,
+// notes in `seen` that `variable` of `scope` is, and returns that. `steps` is as for `step_of`.
+Variable *find_common(Map *seen, const Map *steps, const Scope *scope, const Expr *step,
                       Variable *variable);

@@ -10,17 +10,13 @@
 // How deep a sum may be, and how large its constants. Nothing here can then overflow.
 enum { SUM_DEPTH_LIMIT = 4, TERM_LIMIT = 1 << 26 };
 
-static const Expr *step_behind(const CountedLoop *self, const Expr *atom) {
-    return atom->kind == EXPR_VARIABLE ? map_get_address(self->steps, atom->variable) : NULL;
-}
-
 // The `shape_of` that the atom is an element of, or NULL.
 static const Expr *shape_behind(const CountedLoop *self, const Expr *atom) {
-    const Expr *step = step_behind(self, atom);
+    const Expr *step = step_of(self->steps, atom);
     if (!(is_operator(step, "take") || is_operator(step, INDEX_OPERATOR)) ||
         step->operands.count != 2 || step->operands.items[1]->kind != EXPR_CONSTANT)
         return NULL;
-    const Expr *shape = step_behind(self, step->operands.items[0]);
+    const Expr *shape = step_of(self->steps, step->operands.items[0]);
     return is_operator(shape, "shape_of") ? shape : NULL;
 }
 
@@ -45,7 +41,7 @@ static bool add_atom(const CountedLoop *self, Linear *sum, int64_t factor, Expr 
         return add_form(sum, factor, (Linear){.per_turn = 1});
     if (shape_behind(self, atom))
         return add_form(sum, factor, (Linear){.per_size = 1, .size = atom});
-    const Expr *step = step_behind(self, atom);
+    const Expr *step = step_of(self->steps, atom);
     bool subtracts = is_operator(step, "subtract");
     return depth < SUM_DEPTH_LIMIT && (subtracts || is_operator(step, "add")) &&
            add_atom(self, sum, factor, step->operands.items[0], depth + 1) &&
@@ -146,7 +142,7 @@ static bool counts_rows(const CountedLoop *self, const Expr *size, const Expr *t
     int64_t axis;
     return referent(tensor) &&
            referent(shape_behind(self, size)->operands.items[0]) == referent(tensor) &&
-           is_integer_constant(step_behind(self, size)->operands.items[1], &axis) && axis == 0;
+           is_integer_constant(step_of(self->steps, size)->operands.items[1], &axis) && axis == 0;
 }
 
 // Whether the index keeps within the rows at one end of its range: that of the first turn, or that

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "passes/copy.h"
+#include "passes/normalise.h"
 #include "passes/operators.h"
 #include "passes/precision.h"
 
@@ -15,10 +16,6 @@ enum {
 
 Folder folder_new(bool folds_weights) {
     return (Folder){.folds_weights = folds_weights, .bytes_left = FREE_BYTES};
-}
-
-const Expr *step_of(const Folder *folder, const Expr *atom) {
-    return atom->kind == EXPR_VARIABLE ? map_get_address(&folder->steps, atom->variable) : NULL;
 }
 
 typedef struct Application {
@@ -95,7 +92,7 @@ static void credit(Folder *folder, const Expr *atom) {
 // product of two of them.
 static Expr *fold_constants(Folder *folder, const Expr *step) {
     bool takes_tuple = step->op.row->style == OPERANDS_TUPLE;
-    const Expr *holder = takes_tuple ? step_of(folder, step->operands.items[0]) : step;
+    const Expr *holder = takes_tuple ? step_of(&folder->steps, step->operands.items[0]) : step;
     if (!holder || (takes_tuple && holder->kind != EXPR_TUPLE))
         return NULL;
     Values values = {0};
@@ -145,7 +142,7 @@ static const char *const SELECT_ELEMENTS[] = {"take", "index", "strided_slice", 
 
 // Selects from a shape in which each `?` is negative, and succeeds if it picked none of those.
 static Expr *fold_known_sizes(Folder *folder, const Expr *step) {
-    const Expr *shape_of = step_of(folder, step->operands.items[0]);
+    const Expr *shape_of = step_of(&folder->steps, step->operands.items[0]);
     if (!is_operator(shape_of, "shape_of") || !type_is_static(shape_of->type) ||
         dtype_class(shape_of->type->tensor.dtype) != CLASS_SIGNED)
         return NULL;
@@ -201,7 +198,7 @@ static const char *const KEEP_THE_ELEMENTS[] = {"reshape",      "reshape_like", 
 static const Expr *identity_operand(const Folder *folder, const Expr *step) {
     const Expr *operand = step->operands.items[0];
     if (is_operator(step, "transpose")) {
-        const Expr *inner = step_of(folder, operand);
+        const Expr *inner = step_of(&folder->steps, operand);
         if (is_operator(inner, "transpose") && transposes_cancel(step, inner))
             return inner->operands.items[0];
         return transposes_cancel(step, NULL) ? operand : NULL;

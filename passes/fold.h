@@ -13,9 +13,6 @@ typedef struct Folder {
 
 Folder folder_new(bool folds_weights);
 
-// The step that an atom is known to be bound to, or NULL.
-const Expr *step_of(const Folder *folder, const Expr *atom);
-
 // An atom or a tuple of constants that is equal to the operator step, or NULL. A step that faults
 // is left for the run.
 Expr *fold_operator(Folder *folder, const Expr *step);

@@ -9,6 +9,7 @@
 // The operand of an operator that takes a tuple is a variable bound to an EXPR_TUPLE.
 #pragma once
 
+#include "base/map.h"
 #include "lang/ir.h"
 
 static inline bool is_atom(const Expr *expr) {
@@ -22,6 +23,11 @@ static inline Expr *body_result(Expr *body) {
 
 static inline Bindings body_bindings(const Expr *body) {
     return body->kind == EXPR_BLOCK ? body->block.bindings : (Bindings){0};
+}
+
+// The step that an atom is bound to, as far as `steps` knows, which is keyed by Variable; or NULL.
+static inline const Expr *step_of(const Map *steps, const Expr *atom) {
+    return atom->kind == EXPR_VARIABLE ? map_get_address(steps, atom->variable) : NULL;
 }
 
 // Appends a binding of `value` to a new variable, and returns a use of that.

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "passes/common.h"
 #include "passes/copy.h"
+#include "passes/fold.h"
 #include "passes/normalise.h"
 #include "passes/operators.h"
 #include "passes/precision.h"
@@ -39,7 +40,8 @@ static void bind(Simplifier *self, const Variable *old, Expr *step, Bindings *ou
             variable_new(old->name, old->location, type_narrow(old->type, step->type));
         if (step->kind == EXPR_CHECK)
             variable->type = type_narrow(variable->type, step->operands.items[0]->type);
-        Variable *common = find_common(&self->seen, &self->folder, self->scope, step, variable);
+        Variable *common =
+            find_common(&self->seen, &self->folder.steps, self->scope, step, variable);
         if (common == variable) {
             PUSH(*out, (Binding){variable, step});
             map_set_address(&self->folder.steps, variable, step);
@@ -117,7 +119,7 @@ static Expr *simplify_if(Simplifier *self, Expr *step, const Expr *old, Bindings
 
 static Expr *simplify_field(Simplifier *self, Expr *step) {
     const Expr *tuple = step->operands.items[0];
-    const Expr *known = step_of(&self->folder, tuple);
+    const Expr *known = step_of(&self->folder.steps, tuple);
     if (known && known->kind == EXPR_TUPLE)
         return atom_at(known->operands.items[step->field], step);
     step->type = type_narrow(step->type, tuple->type->parts.items[step->field]);
@@ -133,7 +135,7 @@ typedef enum Fit { FIT_NEVER, FIT_PERHAPS, FIT_ALWAYS } Fit;
 // How a pattern fits an atom, or a value about which nothing is known if that is NULL.
 static Fit fit(const Simplifier *self, const Pattern *pattern, const Expr *atom) {
     guard_stack(pattern->location);
-    const Expr *known = atom ? step_of(&self->folder, atom) : NULL;
+    const Expr *known = atom ? step_of(&self->folder.steps, atom) : NULL;
     if (known && known->kind != EXPR_CONSTRUCT && known->kind != EXPR_TUPLE)
         known = NULL;
     if (pattern->kind == PATTERN_CONSTRUCTOR && !known)
@@ -156,7 +158,7 @@ static void bind_pattern(Simplifier *self, const Pattern *pattern, Expr *atom, B
     EACH(i, pattern->fields) {
         Expr *field = pattern->kind == PATTERN_TUPLE
                           ? simplify_field(self, field_step(atom, i))
-                          : step_of(&self->folder, atom)->operands.items[i];
+                          : step_of(&self->folder.steps, atom)->operands.items[i];
         bind_pattern(self, pattern->fields.items[i],
                      is_atom(field) ? field : bind_value(out, field), out);
     }

@@ -115,6 +115,9 @@ static const Production PRODUCTIONS[] = {
     {'v', WALK("$6 + $e", "$2 >= $e", "- 1", "take($4, $2 + $e, axis=0)")},
     {'v', WALK("$e", "$6 + $e >= $2", "+ 1", "take($4, $6 - $2 + $e, axis=0, mode=\"wrap\")")},
     {'v', WALK("$6 + $e", "$2 != -1", "- 1", "take($4, $2 + $e, axis=0, mode=\"wrap\")")},
+    {'v', OVER_ROWS("$2 < 3", "0",
+                    "nn.dense(concatenate(($3, take($4, $2, axis=0), $6), axis=1), "
+                    "concatenate(($5, %w, $5 * 0.5f), axis=1), units=None)")},
     {'a', "$p.1"},
     {'a', "tanh($a - $a)"},
     {'a', "@loosen(tanh(nn.dense($a, $w, units=None)))"},

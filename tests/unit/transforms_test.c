@@ -371,6 +371,20 @@ static void rows_are_batched_in_either_direction(void) {
     }
 }
 
+static void a_row_that_is_joined_to_the_state_is_batched_alone(void) {
+    const char *text =
+        "def @main(%w: Tensor[(200, 203), float32], %x: Tensor[(?, 1, 3), float32]) {"
+        "  @scan(fn (%h, %row) { (tanh(nn.dense(concatenate((%row, %h), axis=1), %w)), %h) },"
+        "        zeros(shape=[1, 200], dtype=\"float32\"), %x).1 }";
+    assert_unchanged(text, (Value[]){FLOATS(200, 203), FLOATS(3, 1, 3)});
+    Expr *loop = inner_loop(with_weight(text, FLOATS(200, 203)));
+    assert_int_equal(count_operator(loop, "concatenate"), 0);
+    assert_int_equal(count_operator(loop, "nn.dense"), 1);
+    const Expr *weight = first(loop, EXPR_OPERATOR, "nn.dense")->operands.items[1];
+    assert_int_equal(weight->kind, EXPR_CONSTANT);
+    assert_string_equal(type_string(weight->type), "Tensor[(200, 200), float32]");
+}
+
 static void a_row_that_may_be_missing_is_not_batched(void) {
     Module *module = after("batch", cell_program("(?, 1, 3)", "%t < %n", "0", "%x[%t]"));
     assert_int_equal(count_operator(inner_loop(module), "nn.dense"), 1);
@@ -415,5 +429,6 @@ RUN_TESTS(TEST(normalise_keeps_a_checked_call_in_tail_position),
           TEST(a_fault_in_a_branch_stays_in_the_loop), TEST(products_are_batched_in_blocks),
           TEST(a_short_known_loop_needs_no_blocks), TEST(batched_rows_are_clipped_as_before),
           TEST(rows_are_batched_in_either_direction),
+          TEST(a_row_that_is_joined_to_the_state_is_batched_alone),
           TEST(a_row_that_may_be_missing_is_not_batched),
           TEST(a_scanned_cell_is_one_product_and_a_bare_loop))
