@@ -1,0 +1,104 @@
+#include "tests/support/native.h"
+
+#include "passes/passes.h"
+#include "tests/support/programs.h"
+
+#include <math.h>
+
+// The cache is tiny, so that small products are split into blocks.
+Target test_target(size_t index) {
+    static const int sizes[TEST_TARGET_COUNT][2] = {{16, 16}, {16, 32}, {32, 16}, {64, 32}};
+    const int *size = sizes[index % TEST_TARGET_COUNT];
+    return (Target){.vector_bytes = size[0], .vector_registers = size[1], .cache_bytes = 16 << 10};
+}
+
+Native native_program(const char *text, JitMode mode, Target target) {
+    Native native = {text, checked_main(text), jit_for_target(mode, target), NULL};
+    native.executable = vm_compile(optimise(native.entry, NULL), native.jit);
+    return native;
+}
+
+Value native_run(const Native *native, const Value *arguments) {
+    return vm_run(native->executable, arguments, &(Stop){0});
+}
+
+static bool is_close(double expected, double found, double tolerance) {
+    if (isnan(expected) || isnan(found))
+        return isnan(expected) && isnan(found);
+    if (tolerance == 0 || isinf(expected))
+        return expected == found && !signbit(expected) == !signbit(found);
+    return fabs(expected - found) <= tolerance * (1 + fabs(expected));
+}
+
+static void compare_tensors(const Tensor *a, const Tensor *b, double tolerance, size_t field) {
+    const char *expected_shape = shape_string(a->rank, a->shape);
+    if (a->dtype != b->dtype || !string_equal(expected_shape, shape_string(b->rank, b->shape)))
+        fail(NOWHERE, "result %zu is no %s of shape %s", field, dtype_name(a->dtype),
+             expected_shape);
+    for (int64_t i = 0; i < a->count; i++) {
+        Element expected = tensor_element(a, i), found = tensor_element(b, i);
+        double x = element_to_double(a->dtype, expected), y = element_to_double(a->dtype, found);
+        if (dtype_is_float(a->dtype) ? !is_close(x, y, tolerance)
+                                     : expected.integer != found.integer)
+            fail(NOWHERE, "result %zu of shape %s has %.9g at %lld, not %.9g", field,
+                 expected_shape, y, (long long)i, x);
+    }
+}
+
+static void compare_values(Value a, Value b, double tolerance, size_t field) {
+    if (a.kind != b.kind || (a.kind == VALUE_SCALAR && !dtype_is_float(a.dtype) &&
+                             a.scalar.integer != b.scalar.integer))
+        fail(NOWHERE, "result %zu differs", field);
+    if (value_is_tensor(a))
+        compare_tensors(value_to_tensor(a), value_to_tensor(b), tolerance, field);
+    for (size_t i = 0; a.kind == VALUE_TUPLE && i < a.tuple->count; i++)
+        compare_values(a.tuple->fields[i], b.tuple->fields[i], tolerance, i);
+}
+
+typedef struct Check {
+    const Native *native;
+    const Value *arguments;
+    double tolerance;
+    Outcome expected, found;
+} Check;
+
+static void run_natively(void *context) {
+    Check *check = context;
+    check->found.value = native_run(check->native, check->arguments);
+}
+
+static void compare_outcomes(void *context) {
+    const Check *check = context;
+    if (!check->expected.fault && !check->found.fault)
+        compare_values(check->expected.value, check->found.value, check->tolerance, 0);
+    else if (!string_equal(outcome_string(check->expected), outcome_string(check->found)))
+        fail(NOWHERE, "expected %s\nbut found %s", outcome_string(check->expected),
+             outcome_string(check->found));
+}
+
+size_t native_check(const Native *native, const Value *arguments, double tolerance) {
+    size_t calls = native->jit->calls;
+    Check check = {native, arguments, tolerance, .expected = interpreted(native->entry, arguments)};
+    check.found.fault = protect(run_natively, &check);
+    const Error *error = protect(compare_outcomes, &check);
+    if (error)
+        fail(NOWHERE, "%s\nwith vectors of %d bytes: %s", native->text,
+             native->jit->graph.target.vector_bytes, error->message);
+    return native->jit->calls - calls;
+}
+
+int64_t random_below(uint64_t *state, int64_t bound) {
+    *state = *state * 6364136223846793005U + 1442695040888963407U;
+    return (int64_t)(*state >> 33) % bound;
+}
+
+Value random_tensor(uint64_t *state, DType dtype, int rank, const int64_t *shape) {
+    Tensor *tensor = tensor_new(dtype, rank, shape);
+    for (int64_t i = 0; i < tensor->count; i++) {
+        int64_t number = random_below(state, 2001) - 1000;
+        element_store(dtype, tensor->data, i,
+                      dtype_is_float(dtype) ? element_from_double(dtype, (double)number / 1000)
+                                            : element_from_integer(dtype, number % 10));
+    }
+    return value_tensor(tensor);
+}

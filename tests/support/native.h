@@ -1,0 +1,31 @@
+// Running Relay text on native kernels, against the interpreter.
+#pragma once
+
+#include "vm/jit.h"
+#include "vm/vm.h"
+
+// SSE2's registers, NEON's, AVX2's and AVX-512's. The code is for this CPU, whatever the tiles.
+enum { TEST_TARGET_COUNT = 4 };
+Target test_target(size_t index);
+
+typedef struct Native {
+    const char *text;
+    const Definition *entry;
+    Jit *jit;
+    Executable *executable;
+} Native;
+
+Native native_program(const char *text, JitMode mode, Target target);
+
+// The result on the VM.
+Value native_run(const Native *native, const Value *arguments);
+
+// Fails unless the VM gives the interpreter's result or fault. Floats may differ by `tolerance`
+// times one more than their size; at 0, even their signs must agree. Returns how many kernels ran.
+size_t native_check(const Native *native, const Value *arguments, double tolerance);
+
+// A seeded generator.
+int64_t random_below(uint64_t *state, int64_t bound);
+
+// Floats between -1 and 1, or integers between -9 and 9.
+Value random_tensor(uint64_t *state, DType dtype, int rank, const int64_t *shape);

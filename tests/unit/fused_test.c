@@ -1,0 +1,149 @@
+// What is fused, when a site compiles, and what it does with faults and targets.
+#include "ops/operator.h"
+#include "passes/passes.h"
+#include "tests/support/native.h"
+#include "tests/support/programs.h"
+#include "tests/support/testing.h"
+#include "tests/support/values.h"
+#include "tests/support/verify.h"
+
+#include <stdlib.h>
+
+static void outline(Expr **slot, void *text) {
+    Expr *expr = *slot;
+    bool is_group = expr->kind == EXPR_FUNCTION && expr->function.is_fused;
+    text_add(text, is_group ? "[ " : "");
+    if (expr->kind == EXPR_OPERATOR)
+        text_format(text, "%s ", expr->op.row->name);
+    expr_each_child(expr, outline, text);
+    text_add(text, is_group ? "] " : "");
+}
+
+// The operators of @main in order, with each group in brackets.
+static const char *groups_of(const char *body) {
+    const char *text = string_format("def @main(%%x: Tensor[(2, 4), float32], %%t: int32,"
+                                     " %%rows: Tensor[(?, 4), float32]) { %s }",
+                                     body);
+    Module *module = optimise(checked_main(text), pass_find("normalise"));
+    pass_find("fuse")->run(module);
+    verify_module(module);
+    Text outlined = {0};
+    outline(&module->definitions.items[0]->function, &outlined);
+    return string_copy(text_string(&outlined), outlined.length - 1);
+}
+
+static void a_recurrent_step_is_one_group(void) {
+    assert_string_equal(
+        groups_of("let %g = split(nn.dense(take(%rows, %t, axis=0), %x), indices_or_sections=2);"
+                  "let %next = %t + 1; let %h = sigmoid(%g.0); let %all = Cons(%h, Nil);"
+                  "(%next, %all, concatenate((%h, tanh(%g.1))))"),
+        "add [ take nn.dense split sigmoid tanh concatenate ]");
+}
+
+static void views_scalars_and_appends_stay_with_the_vm(void) {
+    assert_string_equal(groups_of("(%t * 2, reshape(%x, newshape=[8]))"), "multiply reshape");
+    assert_string_equal(groups_of("let %rest = %rows[1:]; (%rest, exp(%rest))"), "index [ exp ]");
+    assert_string_equal(groups_of("exp(%rows[%t][1:])"), "index [ index exp ]");
+    assert_string_equal(groups_of("exp(concatenate((%rows, -%x)))"),
+                        "[ negative ] concatenate [ exp ]");
+}
+
+static void what_has_no_form_stays_out(void) {
+    assert_string_equal(groups_of("let %a = exp(%x); %a + cumsum(%x, axis=0)"),
+                        "cumsum [ exp add ]");
+    assert_string_equal(groups_of("-cast(exp(%x), dtype=\"float16\")"), "[ exp ] cast negative");
+}
+
+static void a_long_chain_is_cut(void) {
+    Text body = {0};
+    for (int i = 0; i < 100; i++)
+        text_add(&body, "let %x = -%x;");
+    text_add(&body, "%x");
+    const char *cut = strstr(groups_of(text_string(&body)), "] [");
+    assert_true(cut && !strstr(cut + 1, "] ["));
+}
+
+static const char SCALED[] =
+    "def @main(%x: Tensor[(?, ?), float32], %y: Tensor[(?), float32]) { nn.softmax(%x * %y) }";
+
+static size_t check_scaled(const Native *native, int64_t rows, int64_t columns, int64_t length) {
+    uint64_t state = 1;
+    Value arguments[] = {random_tensor(&state, DTYPE_FLOAT32, SHAPE(rows, columns)),
+                         random_tensor(&state, DTYPE_FLOAT32, SHAPE(length))};
+    return native_check(native, arguments, 1e-6);
+}
+
+static void many_shapes_take_few_kernels(void) {
+    Native native = native_program(SCALED, JIT_ALWAYS, target_parse(NULL));
+    for (int64_t turn = 0; turn < 2400; turn++)
+        assert_int_equal(check_scaled(&native, 2 + turn / 60, 2 + turn % 60, 2 + turn % 60), 1);
+    assert_in_range(jit_compilations(native.jit), 2, 4);
+    assert_int_equal(check_scaled(&native, 3, 5, 1), 1);
+}
+
+static void empty_and_mismatched_shapes_are_left_to_the_vm(void) {
+    Native native = native_program(SCALED, JIT_ALWAYS, target_parse(NULL));
+    assert_int_equal(check_scaled(&native, 0, 5, 5), 0);
+    assert_int_equal(check_scaled(&native, 3, 5, 4), 0);
+    assert_int_equal(jit_compilations(native.jit), 0);
+}
+
+static void work_makes_a_site_hot(void) {
+    Native native = native_program(SCALED, JIT_AUTO, target_parse(NULL));
+    for (int turn = 0; turn < 10; turn++)
+        assert_int_equal(check_scaled(&native, 3, 5, 5), 0);
+    assert_null(native.jit->session);
+    assert_int_equal(check_scaled(&native, 1000, 500, 500), 1);
+    for (int turn = 0; turn < 10000 && jit_compilations(native.jit) == 1; turn++)
+        check_scaled(&native, 3, 5, 5);
+    assert_int_equal(check_scaled(&native, 3, 5, 5), 1);
+    jit_close(native.jit);
+    assert_int_equal(check_scaled(&native, 3, 5, 5), 0);
+}
+
+static void only_an_active_lane_faults(void) {
+    Native native = native_program("def @main(%x: Tensor[(?), int32], %i: int32) {\n"
+                                   "  let %y = 100 / %x;\n"
+                                   "  %y[%i] + %y }",
+                                   JIT_ALWAYS, target_parse(NULL));
+    Value fine = VECTOR_OF(DTYPE_INT32, 1, 2, 3), zero = VECTOR_OF(DTYPE_INT32, 1, 2, 0);
+    for (int index = -4; index < 4; index++)
+        assert_int_equal(native_check(&native, (Value[]){fine, value_int32(index)}, 0), 1);
+    assert_int_equal(native_check(&native, (Value[]){zero, value_int32(5)}, 0), 1);
+}
+
+static void parse_target(void *text) { target_parse(text); }
+
+static void unknown_targets_are_refused(void) {
+    expect_failure(parse_target, "cuda", "the target 'cuda' is unknown");
+    expect_failure(parse_target, "llvm -fast", "the target option '-fast' is unknown");
+    expect_failure(parse_target, "llvm -mcpu=z80", "the CPU 'z80' is unknown");
+    expect_failure(parse_target, "llvm -mcpu=", "the CPU '' is unknown");
+    assert_int_equal(target_parse(" llvm  -mcpu=generic ").vector_bytes, 16);
+}
+
+static void kernels_are_listed(void) {
+    Native native = native_program(SCALED, JIT_ALWAYS, test_target(0));
+    check_scaled(&native, 3, 8, 8);
+    Text ir = {0}, assembly = {0};
+    jit_listing(&ir, native.jit, false);
+    jit_listing(&assembly, native.jit, true);
+    assert_non_null(strstr(text_string(&ir), "fmul <4 x float>"));
+    assert_non_null(strstr(text_string(&assembly), "kernel_0:"));
+}
+
+static void compile_nothing(void *jit) { jit_compile(jit, (Kernel){0}); }
+
+static void a_missing_code_generator_is_an_error(void) {
+    const char *path = getenv("BATON_CODEGEN");
+    setenv("BATON_CODEGEN", "no-such-folder/" BACKEND_FILE, true);
+    expect_failure(compile_nothing, jit_new(JIT_ALWAYS, NULL, 1), "cannot load the code generator");
+    setenv("BATON_CODEGEN", path ? path : "", true);
+}
+
+RUN_TESTS(TEST(a_recurrent_step_is_one_group), TEST(views_scalars_and_appends_stay_with_the_vm),
+          TEST(what_has_no_form_stays_out), TEST(a_long_chain_is_cut),
+          TEST(many_shapes_take_few_kernels), TEST(empty_and_mismatched_shapes_are_left_to_the_vm),
+          TEST(work_makes_a_site_hot), TEST(only_an_active_lane_faults),
+          TEST(unknown_targets_are_refused), TEST(kernels_are_listed),
+          TEST(a_missing_code_generator_is_an_error))
