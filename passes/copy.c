@@ -56,6 +56,8 @@ static void match_generics(Copier *copier, Map *wanted, const Type *general, con
     }
 }
 
+bool is_instantiated(const Expr *call) { return !is_generic(call->operands.items[0]->type); }
+
 void copier_instantiate(Copier *copier, const Function *function, const Expr *call) {
     const Type *instance = call->operands.items[0]->type;
     if (!function->generics.count)

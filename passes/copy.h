@@ -19,6 +19,9 @@ const Type *copy_type(Copier *copier, const Type *type);
 Variable *copy_variable(Copier *copier, const Variable *variable);
 Pattern *copy_pattern(Copier *copier, const Pattern *pattern);
 
+// Whether the call says what its callee's generics stand for. That of a generic literal does not.
+bool is_instantiated(const Expr *call);
+
 // Makes the copier replace the generics of `function` as the call `call` of it does.
 // Named dimensions stay: to the passes and what follows them, each is just a `?`.
 void copier_instantiate(Copier *copier, const Function *function, const Expr *call);

@@ -66,7 +66,7 @@ static bool has_known_argument(const Inliner *self, const Expr *call) {
 }
 
 static bool should_inline(const Inliner *self, Callee *callee, const Expr *call) {
-    if (!callee || callee->is_active || self->depth > DEPTH_LIMIT)
+    if (!callee || callee->is_active || self->depth > DEPTH_LIMIT || !is_instantiated(call))
         return false;
     if (!callee->size) {
         Recursion recursion = recursion_of(&callee->function->function, callee->name);

@@ -95,7 +95,7 @@ static Expr *specialise_call(const Callee *callee, Expr *call, const bool *is_dr
 static void visit_call(Specialiser *self, Expr **slot) {
     Expr *call = *slot;
     Callee *callee = callee_of(self, call->operands.items[0]);
-    if (!callee || callee->is_active)
+    if (!callee || callee->is_active || !is_instantiated(call))
         return;
     if (!callee->size)
         examine(callee, referent(call->operands.items[0]));

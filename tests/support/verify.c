@@ -125,6 +125,8 @@ static void verify_call(const Expr *call) {
     const Type *callee = call->operands.items[0]->type;
     require(callee->kind == TYPE_FUNCTION && callee->parts.count == call->operands.count, call,
             "the arguments do not fit the callee");
+    if (callee->generics.count)
+        return;
     for (size_t i = 1; i < call->operands.count; i++)
         require_flow(call->operands.items[i], callee->parts.items[i - 1]);
     require_flow(call, function_type_result(callee));

@@ -213,6 +213,17 @@ static void an_inlined_prelude_fault_blames_the_users_call(void) {
         strstr(outcome_string(assert_unchanged(text, (Value[]){value_int32(3)})), "line 3"));
 }
 
+static void generic_literals_and_recursion_at_other_types_keep_their_generics(void) {
+    const char *text =
+        "def @nest[A](%n: int32, %x: A, %f: fn (A) -> int32) -> int32 {"
+        "  if (%n == 0) { %f(%x) }"
+        "  else { @nest(%n - 1, (%x, %x), fn (%p: (A, A)) { %f(%p.0) + %f(%p.1) }) } }"
+        "def @main(%n: int32) {"
+        "  (fn [A](%x: A) -> A { if (%n > 0) { %x } else { @id(%x) } })((@nest(%n, 1, @id), 2)).0 "
+        "}";
+    assert_string_equal(outcome_string(assert_unchanged(text, (Value[]){value_int32(3)})), "8");
+}
+
 static void inlining_bounds_growth(void) {
     Text text = {0};
     text_add(&text, "def @f0(%x: int32) -> int32 { %x * %x }");
@@ -421,8 +432,9 @@ RUN_TESTS(TEST(normalise_keeps_a_checked_call_in_tail_position),
           TEST(tail_recursion_becomes_a_loop_of_what_changes),
           TEST(a_loop_keeps_its_tail_call_of_another_function),
           TEST(inlining_turns_a_fold_into_a_typed_loop),
-          TEST(an_inlined_prelude_fault_blames_the_users_call), TEST(inlining_bounds_growth),
-          TEST(a_long_chain_of_definitions_is_optimised),
+          TEST(an_inlined_prelude_fault_blames_the_users_call),
+          TEST(generic_literals_and_recursion_at_other_types_keep_their_generics),
+          TEST(inlining_bounds_growth), TEST(a_long_chain_of_definitions_is_optimised),
           TEST(recursion_is_specialised_on_its_function_and_its_weights),
           TEST(carried_tuples_are_split_and_fixed_fields_dropped),
           TEST(a_size_that_a_loop_keeps_becomes_known), TEST(invariants_move_behind_the_loops_test),
