@@ -135,8 +135,7 @@ Expr *copy_expr(Copier *copier, const Expr *expr) {
         const Expr *atom = map_get_address(&copier->atoms, referent(expr));
         return atom ? atom_at(atom, copy) : copy;
     }
-    copy->operands.items = duplicate(expr->operands.items, expr->operands.count * sizeof expr);
-    copy->operands.capacity = expr->operands.count;
+    copy->operands = operands_copy(expr);
     EACH(i, expr->operands)
         copy->operands.items[i] = copy_expr(copier, expr->operands.items[i]);
     if (expr->kind == EXPR_FUNCTION) {

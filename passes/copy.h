@@ -26,6 +26,12 @@ bool is_instantiated(const Expr *call);
 // Named dimensions stay: to the passes and what follows them, each is just a `?`.
 void copier_instantiate(Copier *copier, const Function *function, const Expr *call);
 
+// A vector of its own with the same operands.
+static inline Exprs operands_copy(const Expr *expr) {
+    size_t count = expr->operands.count;
+    return (Exprs){duplicate(expr->operands.items, count * sizeof expr), count, count};
+}
+
 // The Variable or Definition that an expression names, or NULL.
 const void *referent(const Expr *expr);
 

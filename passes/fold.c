@@ -195,31 +195,34 @@ static const char *const KEEP_THE_ELEMENTS[] = {"reshape",      "reshape_like", 
                                                 "broadcast_to", "cast",         NULL};
 
 // The atom that the step gives back unchanged, or NULL.
-static const Expr *identity_operand(const Folder *folder, const Expr *step) {
+static Expr *fold_identity(const Folder *folder, const Expr *step) {
     const Expr *operand = step->operands.items[0];
     if (is_operator(step, "transpose")) {
         const Expr *inner = step_of(&folder->steps, operand);
         if (is_operator(inner, "transpose") && transposes_cancel(step, inner))
-            return inner->operands.items[0];
-        return transposes_cancel(step, NULL) ? operand : NULL;
+            return atom_at(inner->operands.items[0], step);
+        return transposes_cancel(step, NULL) ? atom_at(operand, step) : NULL;
     }
     int64_t term;
     if (is_operator(step, "add") || is_operator(step, "subtract"))
-        return is_integer_constant(step->operands.items[1], &term) && term == 0 ? operand : NULL;
+        return is_integer_constant(step->operands.items[1], &term) && term == 0
+                   ? atom_at(operand, step)
+                   : NULL;
     if (!is_any_operator(step, KEEP_THE_ELEMENTS))
         return NULL;
     const Type *result = operator_result_type(step);
     bool keeps_shape = is_operator(step, "cast") || (result && type_is_static(result));
-    return result && keeps_shape && type_equal(result, operand->type) ? operand : NULL;
+    return result && keeps_shape && type_equal(result, operand->type) ? atom_at(operand, step)
+                                                                      : NULL;
 }
 
 Expr *fold_operator(Folder *folder, const Expr *step) {
     const Operator *row = step->op.row;
     if (row->has_effect || (row->style != OPERANDS_TENSORS && row->style != OPERANDS_TUPLE))
         return NULL;
-    const Expr *same = step->operands.count ? identity_operand(folder, step) : NULL;
+    Expr *same = step->operands.count ? fold_identity(folder, step) : NULL;
     if (same)
-        return atom_at(same, step);
+        return same;
     if (is_any_operator(step, READ_ONLY_THE_SHAPE))
         return fold_known_shape(folder, step);
     Expr *folded = is_any_operator(step, SELECT_ELEMENTS) ? fold_known_sizes(folder, step) : NULL;

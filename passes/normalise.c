@@ -29,6 +29,10 @@ static const Place INSIDE = {.is_tail = false};
 
 static Expr *to_step(Normaliser *self, Expr *expr, Place place, Bindings *out);
 
+Bindings body_bindings(const Expr *body) {
+    return body->kind == EXPR_BLOCK ? body->block.bindings : (Bindings){0};
+}
+
 Expr *bind_value(Bindings *bindings, Expr *value) {
     Variable *variable = variable_new(NULL, value->location, value->type);
     PUSH(*bindings, (Binding){variable, value});

@@ -21,9 +21,8 @@ static inline Expr *body_result(Expr *body) {
     return body->kind == EXPR_BLOCK ? body->block.result : body;
 }
 
-static inline Bindings body_bindings(const Expr *body) {
-    return body->kind == EXPR_BLOCK ? body->block.bindings : (Bindings){0};
-}
+// None unless the body is a block.
+Bindings body_bindings(const Expr *body);
 
 // The step that an atom is bound to, as far as `steps` knows, which is keyed by Variable; or NULL.
 static inline const Expr *step_of(const Map *steps, const Expr *atom) {

@@ -111,8 +111,8 @@ static Expr *simplify_if(Simplifier *self, Expr *step, const Expr *old, Bindings
     if (condition->kind == EXPR_CONSTANT && condition->constant.kind == VALUE_SCALAR)
         return splice_body(self, old->operands.items[condition->constant.scalar.integer ? 1 : 2],
                            out);
-    PUSH(step->operands, simplify_body(self, old->operands.items[1]));
-    PUSH(step->operands, simplify_body(self, old->operands.items[2]));
+    step->operands.items[1] = simplify_body(self, old->operands.items[1]);
+    step->operands.items[2] = simplify_body(self, old->operands.items[2]);
     join_results(step, arms_of(step));
     return step;
 }
@@ -188,7 +188,7 @@ static Expr *simplify_match(Simplifier *self, Expr *step, const Expr *old, Bindi
 // What a loop's variables are taken to be. It only widens, also when an enclosing loop is gone
 // through again, so the failed guesses of nested loops add up and do not multiply.
 typedef struct Guess {
-    Types types;
+    const Type **types;
     int failures;
 } Guess;
 
@@ -196,11 +196,11 @@ typedef struct Guess {
 static bool widen_guess(Guess *guess, Variables declared, Exprs values) {
     bool has_changed = false;
     EACH(i, declared) {
-        const Type *before = guess->types.items[i];
+        const Type *before = guess->types[i];
         const Type *after =
             type_narrow_to_both(declared.items[i]->type, before, values.items[i]->type);
         has_changed |= type_knows_more(before, after);
-        guess->types.items[i] = after;
+        guess->types[i] = after;
     }
     return has_changed;
 }
@@ -208,9 +208,9 @@ static bool widen_guess(Guess *guess, Variables declared, Exprs values) {
 static Guess *guess_for(Simplifier *self, const Expr *old, Exprs first_values) {
     Guess *guess = map_get_address(&self->guesses, old);
     if (!guess) {
-        guess = NEW(Guess);
+        guess = NEW_WITH(Guess, .types = NEW_ARRAY(const Type *, first_values.count));
         EACH(i, first_values)
-            PUSH(guess->types, first_values.items[i]->type);
+            guess->types[i] = first_values.items[i]->type;
         map_set_address(&self->guesses, old, guess);
     }
     widen_guess(guess, old->loop.variables, first_values);
@@ -229,9 +229,9 @@ static Expr *simplify_loop(Simplifier *self, Expr *step, const Expr *old) {
         EACH(i, declared) {
             const Variable *variable = declared.items[i];
             if (gives_up)
-                guess->types.items[i] = variable->type;
+                guess->types[i] = variable->type;
             PUSH(step->loop.variables,
-                 variable_new(variable->name, variable->location, guess->types.items[i]));
+                 variable_new(variable->name, variable->location, guess->types[i]));
             map_set_address(&self->copier.atoms, variable,
                             expr_variable(LAST(step->loop.variables), variable->location));
         }
@@ -266,9 +266,9 @@ static Expr *simplify_step(Simplifier *self, const Expr *old, Bindings *out) {
     if (is_atom(old))
         return simplify_atom(self, old);
     Expr *step = duplicate(old, sizeof *old);
-    step->operands = (Exprs){0};
+    step->operands = operands_copy(old);
     for (size_t i = 0; i < (old->kind == EXPR_IF ? 1 : old->operands.count); i++)
-        PUSH(step->operands, simplify_step(self, old->operands.items[i], out));
+        step->operands.items[i] = simplify_step(self, old->operands.items[i], out);
     switch (old->kind) {
     case EXPR_OPERATOR: return simplify_operator(self, step);
     case EXPR_TUPLE: return simplify_tuple(step);
@@ -298,7 +298,7 @@ static void simplify_all(Module *module, bool folds_weights) {
     Simplifier self = {.folder = folder_new(folds_weights)};
     EACH(i, module->definitions) {
         Definition *definition = module->definitions.items[i];
-        definition->function = simplify_step(&self, definition->function, NULL);
+        definition->function = simplify_step(&self, definition->function, &(Bindings){0});
     }
     remove_unused(module);
 }

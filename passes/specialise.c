@@ -51,11 +51,11 @@ static bool is_known(const Specialiser *self, const Expr *atom) {
 }
 
 static void drop_arguments(Expr *call, const bool *is_dropped, const Type *type) {
-    Exprs operands = {0};
-    EACH(i, call->operands)
-        if (i == 0 || !is_dropped[i - 1])
-            PUSH(operands, call->operands.items[i]);
-    call->operands = operands;
+    size_t kept = 1;
+    for (size_t i = 1; i < call->operands.count; i++)
+        if (!is_dropped[i - 1])
+            call->operands.items[kept++] = call->operands.items[i];
+    call->operands.count = kept;
     call->operands.items[0]->type = type;
 }
 

@@ -25,9 +25,9 @@ typedef struct Run {
 
 static void run_to_end(void *context) {
     Run *run = context;
-    Stop stop = {0};
-    run->result = run->executable ? vm_run(run->executable, run->arguments, &stop)
-                                  : interpret(run->entry, run->arguments, &stop);
+    Stop *stop = NEW(Stop);
+    run->result = run->executable ? vm_run(run->executable, run->arguments, stop)
+                                  : interpret(run->entry, run->arguments, stop);
 }
 
 static Outcome outcome_of(Run run) {

@@ -115,8 +115,8 @@ static void verify_operands(Verifier *self, const Expr *step, Place place) {
 }
 
 static void verify_turn(const Expr *step, const Expr *loop) {
-    require(loop && loop->loop.variables.count == step->operands.count, step,
-            "the values fit no loop");
+    if (!loop || loop->loop.variables.count != step->operands.count)
+        fail(step->location, "broken tree: the values fit no loop");
     EACH(i, step->operands)
         require_flow(step->operands.items[i], loop->loop.variables.items[i]->type);
 }
