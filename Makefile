@@ -46,8 +46,9 @@ $(LIBRARY): $(call objects,$(LIBRARY_FOLDERS))
 	rm -f $@
 	$(AR) rcs $@ $^
 
-$(BUILD)/baton: $(call objects,cli) $(LIBRARY)
-	$(LINK) $^ $(LIBRARIES) -o $@
+# readline is under the GPL, so it goes into this program and never into the library.
+$(BUILD)/baton: $(call objects,cli repl) $(LIBRARY)
+	$(LINK) $^ $(LIBRARIES) -lreadline -o $@
 
 $(BUILD)/baton-llvm.so: $(call objects,codegen)
 	$(LINK) -shared $^ $(shell $(LLVM_CONFIG) --ldflags --libs) -lm -o $@
@@ -69,7 +70,7 @@ cli-test: all
 
 test: unit-test script-test cli-test
 
-C_FOLDERS := $(LIBRARY_FOLDERS) codegen cli tests/unit tests/support
+C_FOLDERS := $(LIBRARY_FOLDERS) codegen repl cli tests/unit tests/support
 C_FILES := $(wildcard $(addsuffix /*.[ch],$(C_FOLDERS)))
 
 format:

@@ -81,6 +81,11 @@ static void add_parameters(Options *options, Given given) {
     PUSH(options->parameter_files, given.value);
 }
 static void add_inputs(Options *options, Given given) { PUSH(options->input_files, given.value); }
+static void set_plot(Options *options, Given given) {
+    if (*given.value && !string_ends_with(given.value, ".svg"))
+        wrong_usage(options, "--plot writes only .svg files, not '%s'", given.value);
+    options->plot = given.value;
+}
 static void set_format(Options *options, Given given) {
     options->format = (Format)choice(options, given);
 }
@@ -142,6 +147,7 @@ static const Flag flags[] = {
     {"input", "NAME=VALUE", FLAGS_CALL, add_input, "one argument: a .npy file or an expression"},
     {"output", "FILE", FLAGS_RESULT, set_output, "write the result to .npz, .npy or .safetensors"},
     {"format", "text|json|csv", FLAGS_RESULT, set_format, "json and csv print the whole result"},
+    {"plot", "[FILE.svg]", FLAGS_RESULT, set_plot, "draw the result: a line chart or a heat map"},
     {"seconds", "S", FLAGS_BENCH, set_seconds, "how long to time calls for (default 1)"},
     {"json", NULL, FLAGS_BENCH, set_json, "print the figures as JSON"},
     {"after", "PASS", FLAGS_PRINT, set_pass, "show the program after an optimiser pass"},
@@ -215,6 +221,22 @@ static const Flag *find_flag(const Options *options, const char *word) {
                 suggestion_text(&suggestion, "--"));
 }
 
+// Returns whether the flag took `next`, the word behind it, for its value. It takes an optional
+// value, such as "[FILE.svg]", only if the word has that ending.
+static bool apply_flag(Options *options, const char *word, const char *next) {
+    const Flag *flag = find_flag(options, word);
+    const char *equals = strchr(word, '=');
+    if (!flag->value && equals)
+        wrong_usage(options, "--%s takes no value", flag->name);
+    bool takes_next = flag->value && !equals;
+    if (takes_next && *flag->value == '[')
+        takes_next = next && string_ends_with(string_format("%s]", next), strchr(flag->value, '.'));
+    if (takes_next && !next)
+        wrong_usage(options, "--%s needs %s", flag->name, flag->value);
+    flag->apply(options, (Given){flag, equals ? equals + 1 : takes_next ? next : ""});
+    return takes_next;
+}
+
 Options parse_options(int count, char **words) {
     Options options = {.entry = "main", .seconds = 1};
     if (count < 2)
@@ -233,20 +255,14 @@ Options parse_options(int count, char **words) {
         } else if (asks_for_help(word)) {
             show_help(options.command);
         } else {
-            const Flag *flag = find_flag(&options, word);
-            const char *equals = strchr(word, '=');
-            if (!flag->value && equals)
-                wrong_usage(&options, "--%s takes no value", flag->name);
-            if (flag->value && !equals && i + 1 == count)
-                wrong_usage(&options, "--%s needs %s", flag->name, flag->value);
-            flag->apply(&options, (Given){flag, equals        ? equals + 1
-                                                : flag->value ? words[++i]
-                                                              : ""});
+            i += apply_flag(&options, word, i + 1 < count ? words[i + 1] : NULL);
         }
     }
     if (!options.file && !options.command->is_file_optional)
         wrong_usage(&options, "FILE is missing");
     if (options.output && options.format != FORMAT_TEXT)
         wrong_usage(&options, "--output writes a file and --format prints, so give only one");
+    if (options.plot && !*options.plot && options.format != FORMAT_TEXT)
+        wrong_usage(&options, "--plot and --format both print, so give only one");
     return options;
 }

@@ -16,6 +16,7 @@ typedef struct Options {
     Words input_files, inputs, parameter_files;
     const char *output;
     Format format;
+    const char *plot;  // NULL for none, and empty for one on standard output
     double timeout;    // 0 for none
     size_t max_memory; // 0 for none
     RunOptions run;

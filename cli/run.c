@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/job.h"
+#include "repl/plot.h"
 #include "runtime/show.h"
 
 #include <stdlib.h>
@@ -14,10 +15,14 @@ void command_run(const Options *options, Text *out) {
     const Value *arguments = load_arguments(options, program, entry);
     Value result = model_call(model_new(entry, options->run), arguments, job_stop());
     cancel_timeout();
-    if (options->output) {
+    if (options->plot && *options->plot)
+        plot_svg(options->plot, result, "out");
+    else if (options->plot)
+        plot_text(out, result, "out");
+    if (options->output)
         array_file_write(options->output, value_to_arrays(result, "out"));
+    if (options->output || (options->plot && options->format == FORMAT_TEXT))
         return;
-    }
     switch (options->format) {
     case FORMAT_TEXT: show_value(out, result); break;
     case FORMAT_JSON: show_json(out, result); break;
