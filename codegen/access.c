@@ -3,8 +3,6 @@
 
 #include <llvm/Config/llvm-config.h>
 
-enum { PARAMETER_BUFFERS, PARAMETER_NUMBERS };
-
 static DType stored_dtype(const Instruction *instruction) {
     return instruction->dtype == DTYPE_BOOL ? DTYPE_UINT8 : instruction->dtype;
 }

@@ -82,6 +82,7 @@ static LLVMValueRef emit(const Emitter *emitter, const Instruction *instruction)
     switch (instruction->code) {
     case CODE_CONSTANT: return emit_constant(emitter, instruction);
     case CODE_NUMBER: return emit_number(emitter, instruction);
+    case CODE_PARAMETER: return LLVMGetParam(emitter->function, (unsigned)instruction->immediate);
     case CODE_LANE: return constant_ramp(emitter, instruction->dtype, 0, instruction->lanes);
     case CODE_SPLAT: return emit_splat(emitter, a, instruction->lanes);
     case CODE_HALF: return emit_half(emitter, instruction);
@@ -129,8 +130,10 @@ LLVMValueRef translate_kernel(LLVMModuleRef module, const Kernel *kernel, const 
         return NULL;
     LLVMContextRef context = LLVMGetModuleContext(module);
     LLVMTypeRef pointer = LLVMPointerType(LLVMInt8TypeInContext(context), 0);
-    LLVMTypeRef type = LLVMFunctionType(LLVMInt32TypeInContext(context),
-                                        (LLVMTypeRef[]){pointer, pointer}, 2, false);
+    LLVMTypeRef integer = LLVMInt64TypeInContext(context);
+    LLVMTypeRef parameters[] = {pointer, pointer, integer, integer, integer};
+    LLVMTypeRef type =
+        LLVMFunctionType(LLVMInt32TypeInContext(context), parameters, COUNT_OF(parameters), false);
     Emitter emitter = {
         .context = context,
         .module = module,

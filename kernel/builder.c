@@ -14,6 +14,10 @@ Wire build_index(Builder *builder, int64_t index) {
     return build_constant(builder, DTYPE_INT64, (Element){.integer = index});
 }
 
+Wire build_parameter(Builder *builder, KernelParameter parameter) {
+    return build(builder, (Instruction){CODE_PARAMETER, DTYPE_INT64, 1, .immediate = parameter});
+}
+
 Wire build_like(Builder *builder, Wire like, double value) {
     return build_constant(builder, like->dtype, element_from_double(like->dtype, value));
 }
@@ -162,6 +166,10 @@ void build_store(Builder *builder, Wire value, int lanes, int buffer, Wire index
     build(builder, (Instruction){CODE_STORE, value->dtype, lanes,
                                  .a = lane_indexes(builder, index, stride, lanes), .b = value,
                                  .active = active_among(builder, lanes), .immediate = buffer});
+}
+
+void build_prefetch(Builder *builder, DType dtype, int buffer, Wire index) {
+    build(builder, (Instruction){CODE_PREFETCH, dtype, 1, .a = index, .immediate = buffer});
 }
 
 void build_require(Builder *builder, Wire condition) {

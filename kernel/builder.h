@@ -16,6 +16,8 @@ Wire build(Builder *builder, Instruction instruction);
 Wire build_constant(Builder *builder, DType dtype, Element element);
 Wire build_index(Builder *builder, int64_t index);
 
+Wire build_parameter(Builder *builder, KernelParameter parameter);
+
 // A scalar of the type of `like`.
 Wire build_like(Builder *builder, Wire like, double value);
 
@@ -64,6 +66,8 @@ Wire build_masked(Builder *builder, Wire value, Wire fill);
 // The active lanes lie `stride` elements apart. The same element in all of them loads as a scalar.
 Wire build_load(Builder *builder, DType dtype, int lanes, int buffer, Wire index, Wire stride);
 void build_store(Builder *builder, Wire value, int lanes, int buffer, Wire index, Wire stride);
+
+void build_prefetch(Builder *builder, DType dtype, int buffer, Wire index);
 
 // A fault unless `condition` holds in the active lanes.
 void build_require(Builder *builder, Wire condition);

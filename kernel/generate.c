@@ -69,27 +69,57 @@ void stage_compute(StageWriter *writer) {
     }
 }
 
-Kernel generate_kernel(const Plan *plan, const bool *is_open, const Target *target) {
-    Builder builder = {0};
+Span stage_share(const StageWriter *writer, Span span, int64_t step) {
+    int64_t length;
+    Builder *builder = writer->builder;
+    Wire distance = build_subtract(builder, span.end, span.begin);
+    if (!writer->is_shared || (wire_is_known(distance, &length) && length <= 0))
+        return span;
+    Wire size = build_index(builder, step), bounds[2];
+    Wire steps = build_divide(builder, build_offset(builder, distance, step - 1), size);
+    for (int side = 0; side < 2; side++) {
+        Wire part = build_offset(builder, build_parameter(builder, PARAMETER_PART), side);
+        Wire before = build_divide(builder, build_multiply(builder, steps, part),
+                                   build_parameter(builder, PARAMETER_PARTS));
+        bounds[side] = build_multiply_add(builder, before, size, span.begin);
+    }
+    return (Span){bounds[0], build_lesser(builder, bounds[1], span.end)};
+}
+
+static Wire *build_numbers(Builder *builder, const Plan *plan, const bool *is_open) {
     Wire *numbers = NEW_ARRAY(Wire, plan->numbers.count);
     EACH(slot, plan->numbers) {
         Instruction argument = {CODE_NUMBER, DTYPE_INT64, 1, .immediate = (int64_t)slot};
         numbers[slot] = slot > 1 && is_open && is_open[slot]
-                            ? build(&builder, argument)
-                            : build_index(&builder, plan->numbers.items[slot]);
+                            ? build(builder, argument)
+                            : build_index(builder, plan->numbers.items[slot]);
     }
-    EACH(i, plan->stages) {
-        const Stage *stage = &plan->stages.items[i];
-        StageWriter writer = {&builder,
-                              target,
-                              numbers,
-                              stage,
-                              .steps = &plan->steps.items[stage->first_step],
-                              .values = NEW_ARRAY(Wire, (size_t)stage->step_count)};
-        if (writer.steps[0].kind == NODE_PRODUCT)
-            write_tiles(&writer);
-        else
-            write_loops(&writer);
-    }
+    return numbers;
+}
+
+static void write_stage(StageWriter writer, const Plan *plan, size_t stage) {
+    writer.stage = &plan->stages.items[stage];
+    writer.steps = &plan->steps.items[writer.stage->first_step];
+    writer.values = NEW_ARRAY(Wire, (size_t)writer.stage->step_count);
+    if (writer.steps[0].kind == NODE_PRODUCT)
+        write_tiles(&writer);
+    else
+        write_loops(&writer);
+}
+
+Kernel generate_kernel(const Plan *plan, const bool *is_open, const Target *target) {
+    Builder builder = {0};
+    StageWriter writer = {&builder, target, .numbers = build_numbers(&builder, plan, is_open)};
+    EACH(stage, plan->stages)
+        write_stage(writer, plan, stage);
+    return builder.kernel;
+}
+
+Kernel generate_shared_stage(const Plan *plan, const bool *is_open, const Target *target,
+                             size_t stage) {
+    Builder builder = {0};
+    StageWriter writer = {&builder, target, build_numbers(&builder, plan, is_open),
+                          .is_shared = true};
+    write_stage(writer, plan, stage);
     return builder.kernel;
 }

@@ -24,12 +24,16 @@ typedef struct Storage {
     int64_t start;     // in the scratch space, in bytes
 } Storage;
 
+// Six rows by a panel fill three quarters of the vector registers with accumulators.
+enum { TILE_ROWS = 6, REGISTERS_PER_PANEL_VECTOR = 8 };
+
 // How a matrix product is tiled. Its right side is read in panels: runs of adjacent columns.
 typedef struct Tiling {
     int rows;          // of a tile
     int panel_vectors; // a panel's width
     int is_padded;     // whether the last panel may be read in full
     int is_blocked;    // whether the depth is walked in several blocks
+    int alternates;    // whether odd turns walk the panels backwards
 } Tiling;
 
 typedef struct Product {

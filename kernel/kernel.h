@@ -13,6 +13,7 @@
 typedef enum Code {
     CODE_CONSTANT,    // the scalar `constant`
     CODE_NUMBER,      // the scalar numbers[immediate]
+    CODE_PARAMETER,   // the KernelParameter `immediate`
     CODE_LANE,        // each lane's own number
     CODE_SPLAT,       // the scalar a in every lane
     CODE_HALF,        // half of a's lanes: the upper if `immediate` is 1, else the lower
@@ -54,4 +55,15 @@ typedef struct Kernel {
 
 typedef enum KernelStatus { KERNEL_DONE, KERNEL_FAULT } KernelStatus;
 
-typedef KernelStatus (*KernelEntry)(void *const *buffers, const int64_t *numbers);
+// `turn` counts the calls, and changes only the order of work. Of `parts` calls that share the work
+// of one stage, this is number `part`; a kernel of a whole plan ignores the two.
+typedef KernelStatus (*KernelEntry)(void *const *buffers, const int64_t *numbers, int64_t turn,
+                                    int64_t part, int64_t parts);
+
+typedef enum KernelParameter {
+    PARAMETER_BUFFERS,
+    PARAMETER_NUMBERS,
+    PARAMETER_TURN,
+    PARAMETER_PART,
+    PARAMETER_PARTS,
+} KernelParameter;

@@ -79,13 +79,20 @@ static void store_reduction(const Loops *loops, const Step *step, const Wire *ac
 
 static void write_from(Loops *loops, int depth);
 
+// Calls share the outermost loop, unless it reduces.
+static Span span_at(const Loops *loops, int depth, Wire begin, Wire end, int64_t step) {
+    Span span = {begin, end};
+    return depth == 0 && loops->kept_count ? stage_share(loops->writer, span, step) : span;
+}
+
 static void write_vector_loops(Loops *loops, int depth, Wire extent) {
     StageWriter *writer = loops->writer;
     Builder *builder = writer->builder;
     Wire *index = &writer->index[loops->order[depth]], done = writer->numbers[0];
     for (int chains = loops->chains; chains > 0; chains /= CHAINS) {
         Wire end = build_whole_steps(builder, done, extent, chains * writer->lanes);
-        BUILD_LOOP(builder, i, done, end, chains * writer->lanes) {
+        Span span = span_at(loops, depth, done, end, chains * writer->lanes);
+        BUILD_LOOP(builder, i, span.begin, span.end, chains * writer->lanes) {
             for (int chain = 0; chain < chains; chain++) {
                 loops->chain = chain;
                 *index = build_offset(builder, i, chain * writer->lanes);
@@ -94,9 +101,10 @@ static void write_vector_loops(Loops *loops, int depth, Wire extent) {
         }
         done = end;
     }
-    BUILD_LOOP(builder, i, done, extent, writer->lanes) {
-        *index = i;
-        builder->active = build_subtract(builder, extent, i);
+    Span tail = span_at(loops, depth, done, extent, writer->lanes);
+    BUILD_LOOP(builder, i, tail.begin, tail.end, writer->lanes) {
+        *index = done;
+        builder->active = build_subtract(builder, extent, done);
         write_from(loops, depth + 1);
         builder->active = NULL;
     }
@@ -110,7 +118,8 @@ static void write_loop(Loops *loops, int depth) {
         write_vector_loops(loops, depth, extent);
         return;
     }
-    BUILD_LOOP(writer->builder, i, writer->numbers[0], extent, 1) {
+    Span span = span_at(loops, depth, writer->numbers[0], extent, 1);
+    BUILD_LOOP(writer->builder, i, span.begin, span.end, 1) {
         writer->index[axis] = i;
         write_from(loops, depth + 1);
     }
@@ -172,5 +181,9 @@ void write_loops(StageWriter *writer) {
     if (loops.folds_lanes && stage->step_count <= SHORT_BODY_STEPS &&
         extent >= 2 * CHAINS * writer->lanes)
         loops.chains = CHAINS;
-    write_from(&loops, 0);
+    Span once = {writer->numbers[0], writer->numbers[1]};
+    if (!loops.kept_count) // one call does it all
+        once = stage_share(writer, once, 1);
+    BUILD_LOOP(writer->builder, i, once.begin, once.end, 1)
+        write_from(&loops, 0);
 }

@@ -1,9 +1,6 @@
 // Matrix products: chooses how the right side is read, and the sizes of tiles and cache blocks.
 #include "kernel/graph.h"
 
-// Six rows by a panel fill three quarters of the vector registers with accumulators.
-enum { TILE_ROWS = 6, REGISTERS_PER_PANEL_VECTOR = 8 };
-
 // Copying the right side costs about as much as this many rows of dot products.
 enum { ROWS_WORTH_A_COPY = 12 };
 
@@ -76,6 +73,8 @@ static void choose_blocks(Product *product, const Operands *o) {
     int64_t room = o->left->graph->target.cache_bytes / 4 / (int64_t)dtype_size(o->left->dtype);
     int64_t blocks = o->rows > TILE_ROWS ? divide_up(o->depth * o->width, room) : 1;
     product->tiling.is_blocked = blocks > 1;
+    // Weights that are read once a call and outgrow the cache: what was read last is still there.
+    product->tiling.alternates = o->rows <= TILE_ROWS && o->depth * o->columns > 2 * room;
     product->depth_block = divide_up(o->depth, blocks);
     product->row_block = TILE_ROWS * divide_up(room, product->depth_block * TILE_ROWS);
 }

@@ -14,7 +14,16 @@ typedef struct StageWriter {
     int lanes;                   // which run along the last axis
     Wire index[NODE_RANK_LIMIT]; // of the first lane
     Wire *values;                // of each step there
+    bool is_shared;              // between several calls
 } StageWriter;
+
+// The bounds of a loop.
+typedef struct Span {
+    Wire begin, end;
+} Span;
+
+// The steps of a loop that fall to this call: all of them, unless the stage is shared.
+Span stage_share(const StageWriter *writer, Span span, int64_t step);
 
 // The element that `access` reaches at `index`, which has an entry for each axis of the stage.
 Wire stage_address(const StageWriter *writer, const Access *access, const Wire *index);

@@ -3,6 +3,7 @@
 #include "kernel/stage.h"
 
 enum { BATCH, ROW, COLUMN };
+enum { CACHE_LINE_BYTES = 64 };
 
 // This many independent multiply-adds keep a core's units busy.
 enum { BUSY_ACCUMULATORS = 8, ACCUMULATOR_LIMIT = 32 };
@@ -17,6 +18,8 @@ typedef struct Tile {
     int rows, vectors;
     bool clamps_rows; // rows past the end repeat the last one
     bool is_ragged;   // it may reach past the last column
+    bool shares_rows; // else calls share the panels
+    bool prefetches;  // each panel is read by several tiles, which fetch the next one
     int chains;       // sets of accumulators, which take turns along the depth
     Wire accumulators[ACCUMULATOR_LIMIT];
 } Tile;
@@ -63,10 +66,29 @@ static Wire load_right(const Tile *tile, Wire depth, int vector) {
     return build_load(builder, tile->dtype, writer->lanes, right->buffer, address, number(tile, 1));
 }
 
+static int line_elements(const Tile *tile) {
+    return CACHE_LINE_BYTES / (int)dtype_size(tile->dtype);
+}
+
+// The tiles of a panel take turns at the cache lines of one step along the depth.
+static void prefetch_next_panel(const Tile *tile, Wire depth) {
+    Builder *builder = tile->builder;
+    const Access *right = &tile->writer->stage->right;
+    int lines = (panel_width(tile) + line_elements(tile) - 1) / line_elements(tile);
+    Wire turn = build_divide(builder, tile->row, build_index(builder, tile->tiling.rows));
+    Wire line = build_primitive(builder, SCALAR_MOD, turn, build_index(builder, lines));
+    Wire index[] = {tile->writer->index[BATCH], build_offset(builder, tile->panel, 1), depth};
+    Wire address = build_multiply_add(builder, line, build_index(builder, line_elements(tile)),
+                                      stage_address(tile->writer, right, index));
+    build_prefetch(builder, tile->dtype, right->buffer, address);
+}
+
 static void write_depth_step(Tile *tile, Wire depth, int chain) {
     const StageWriter *writer = tile->writer;
     Builder *builder = tile->builder;
     const Access *left = &writer->stage->left;
+    if (tile->prefetches)
+        prefetch_next_panel(tile, depth);
     Wire columns[ACCUMULATOR_LIMIT];
     for (int vector = 0; vector < tile->vectors; vector++)
         columns[vector] = load_right(tile, depth, vector);
@@ -144,6 +166,15 @@ static void write_tile(Tile *tile) {
     builder->active = NULL;
 }
 
+static void write_row_loop(Tile *tile, Span span) {
+    if (tile->shares_rows)
+        span = stage_share(tile->writer, span, tile->tiling.rows);
+    BUILD_LOOP(tile->builder, row, span.begin, span.end, tile->tiling.rows) {
+        tile->row = row;
+        write_tile(tile);
+    }
+}
+
 // Rows that are left over get a smaller tile if their number is known.
 static void write_rows(Tile *tile) {
     Builder *builder = tile->builder;
@@ -155,16 +186,26 @@ static void write_rows(Tile *tile) {
         end = build_lesser(builder, end, build_index(builder, count - count % rows));
     tile->clamps_rows = !is_known;
     tile->rows = rows;
-    BUILD_LOOP(builder, row, tile->row_begin, end, rows) {
-        tile->row = row;
-        write_tile(tile);
-    }
+    write_row_loop(tile, (Span){tile->row_begin, end});
     tile->rows = (int)(count % rows);
-    if (tile->rows == 0)
-        return;
-    BUILD_LOOP(builder, row, end, tile->row_end, rows) {
-        tile->row = row;
-        write_tile(tile);
+    if (tile->rows)
+        write_row_loop(tile, (Span){end, tile->row_end});
+}
+
+static void write_panel_loop(Tile *tile, Span span, int step) {
+    Builder *builder = tile->builder;
+    if (!tile->shares_rows)
+        span = stage_share(tile->writer, span, step);
+    BUILD_LOOP(builder, panel, span.begin, span.end, step) {
+        tile->panel = panel;
+        if (tile->tiling.alternates && !tile->is_ragged) {
+            Wire turn = build_parameter(builder, PARAMETER_TURN);
+            Wire parity = build_primitive(builder, SCALAR_AND, turn, number(tile, 1));
+            Wire sum = build_offset(builder, build_add(builder, span.begin, span.end), -step);
+            tile->panel = build_select(builder, build_cast(builder, parity, DTYPE_BOOL),
+                                       build_subtract(builder, sum, panel), panel);
+        }
+        write_rows(tile);
     }
 }
 
@@ -179,23 +220,19 @@ static void write_panels(Tile *tile) {
         build_whole_steps(builder, number(tile, 0), build_divide(builder, columns, step), panels);
     tile->vectors = panels * vectors;
     tile->is_ragged = false;
-    BUILD_LOOP(builder, panel, number(tile, 0), whole, panels) {
-        tile->panel = panel;
-        write_rows(tile);
-    }
+    write_panel_loop(tile, (Span){number(tile, 0), whole}, panels);
 
     int64_t count;
-    if (wire_is_known(columns, &count))
+    if (wire_is_known(columns, &count)) {
         tile->vectors =
             (int)((count % (panels * width) + tile->writer->lanes - 1) / tile->writer->lanes);
-    else
-        tile->vectors = vectors, panels = 1;
+    } else {
+        tile->vectors = vectors;
+        panels = 1;
+    }
     tile->is_ragged = true;
     Wire all = build_divide(builder, build_offset(builder, columns, width - 1), step);
-    BUILD_LOOP(builder, panel, whole, all, panels) {
-        tile->panel = panel;
-        write_rows(tile);
-    }
+    write_panel_loop(tile, (Span){whole, all}, panels);
 }
 
 static Wire block_count(const Tile *tile, Wire length, Wire block) {
@@ -229,6 +266,10 @@ static void write_blocks(Tile *tile) {
 void write_tiles(StageWriter *writer) {
     Tile tile = {writer, writer->builder, writer->stage->tiling, .dtype = writer->steps[0].dtype};
     writer->lanes = writer->target->vector_bytes / (int)dtype_size(tile.dtype);
+    int64_t columns;
+    tile.shares_rows =
+        wire_is_known(extent(&tile, COLUMN), &columns) && columns <= panel_width(&tile);
+    tile.prefetches = tile.tiling.rows == TILE_ROWS && !tile.shares_rows;
     BUILD_LOOP(tile.builder, batch, number(&tile, 0), extent(&tile, BATCH), 1) {
         writer->index[BATCH] = batch;
         write_blocks(&tile);

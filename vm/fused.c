@@ -46,6 +46,7 @@ struct FusedSite {
     VECTOR(int64_t) key; // for each argument: its heading, then its sizes
     VECTOR(Variant) variants;
     double work; // since the last compilation
+    int64_t turn;
 };
 
 FusedSite *fused_site_new(Jit *jit, const Function *function) {
@@ -229,8 +230,7 @@ static const Route *find_route(FusedSite *site, const Value *arguments) {
 
 // ---- Calls
 
-static bool run_route(const FusedSite *site, const Route *route, const Value *arguments,
-                      Value *results) {
+static bool run_route(FusedSite *site, const Route *route, const Value *arguments, Value *results) {
     void *buffers[site->argument_count + site->result_count + 1 + route->packing_count];
     Value made[site->result_count + 1];
     void **buffer = buffers;
@@ -252,7 +252,7 @@ static bool run_route(const FusedSite *site, const Route *route, const Value *ar
         *buffer++ = packed_weights(arguments[route->packings[i].argument].tensor,
                                    &route->packings[i].layout);
     site->jit->calls++;
-    if (route->entry(buffers, route->numbers) != KERNEL_DONE)
+    if (route->entry(buffers, route->numbers, site->turn++, 0, 1) != KERNEL_DONE)
         return false;
     for (size_t i = 0; i < site->result_count; i++) {
         results[i] = made[i];

@@ -1,5 +1,8 @@
 // Seeded random groups of operators, and matrix products, against the interpreter: at every vector
 // width, and with shapes that change under one site. BATON_SEEDS sets how many there are.
+#include "kernel/generate.h"
+#include "ops/lower.h"
+#include "passes/passes.h"
 #include "tests/support/native.h"
 #include "tests/support/testing.h"
 #include "tests/support/values.h"
@@ -217,4 +220,50 @@ static void products_match_the_interpreter(void) {
         check_product(seed);
 }
 
-RUN_TESTS(TEST(random_groups_match_the_interpreter), TEST(products_match_the_interpreter))
+static void find_group(Expr **slot, void *found) {
+    if ((*slot)->kind == EXPR_FUNCTION && (*slot)->function.is_fused)
+        *(const Function **)found = &(*slot)->function;
+    expr_each_child(*slot, find_group, found);
+}
+
+// Runs each stage as three calls, the last part first.
+static Value run_in_parts(const Native *native, const Tensor *x, const Tensor *w) {
+    const Function *group = NULL;
+    find_group(&optimise(native->entry, NULL)->definitions.items[0]->function, &group);
+    Jit *jit = native->jit;
+    Plan plan = {0};
+    const Node *node =
+        *lower_function(lowering_new(group), (const Tensor *[]){x, w}, &jit->graph, &plan);
+    Tensor *result = tensor_zeros(node->dtype, node->rank, node->shape);
+    void *scratch = memset(jit_scratch(jit, plan.scratch_bytes), 0, (size_t)plan.scratch_bytes);
+    void *buffers[] = {x->data, w->data, result->data, scratch,
+                       packed_weights(w, &plan.packings.items[0].layout)};
+    EACH(stage, plan.stages) {
+        KernelEntry entry =
+            jit_compile(jit, generate_shared_stage(&plan, NULL, &jit->graph.target, stage));
+        for (int part = 3; part-- > 0;)
+            assert_int_equal(entry(buffers, plan.numbers.items, 1, part, 3), KERNEL_DONE);
+    }
+    return value_tensor(result);
+}
+
+static void shared_stages_give_the_same_bits(void) {
+    static const int64_t sizes[][2] = {{1, 301}, {20, 13}, {15, 150}, {9, 8}};
+    for (uint64_t seed = 0; seed < COUNT_OF(sizes); seed++) {
+        Native native = native_program(
+            "def @main(%x: Tensor[(?, 300), float32], %w: Tensor[(?, 300), float32]) {"
+            "  let %y = nn.softmax(nn.dense(%x, %w)); %y / max(%y) }",
+            JIT_ALWAYS, test_target(seed + 1));
+        uint64_t state = seed;
+        const Tensor *x = random_tensor(&state, DTYPE_FLOAT32, SHAPE(sizes[seed][0], 300)).tensor;
+        const Tensor *w = random_tensor(&state, DTYPE_FLOAT32, SHAPE(sizes[seed][1], 300)).tensor;
+        w = tensor_as_constant(w);
+        const Tensor *whole =
+            native_run(&native, (Value[]){value_tensor(x), value_tensor(w)}).tensor;
+        assert_memory_equal(run_in_parts(&native, x, w).tensor->data, whole->data,
+                            tensor_bytes(whole));
+    }
+}
+
+RUN_TESTS(TEST(random_groups_match_the_interpreter), TEST(shared_stages_give_the_same_bits),
+          TEST(products_match_the_interpreter))
