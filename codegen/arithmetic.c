@@ -1,6 +1,8 @@
 // Primitives, casts and calls of the C library. No fast-math flag is ever set.
 #include "codegen/emitter.h"
 
+#include <stdio.h>
+
 // How LLVM spells a primitive on floats, on signed integers and on the rest.
 typedef struct Spelling {
     const char *intrinsic;
@@ -50,27 +52,56 @@ LLVMValueRef emit_primitive(const Emitter *emitter, const Instruction *instructi
                                 : LLVMBuildICmp(emitter->builder, (LLVMIntPredicate)code, a, b, "");
 }
 
-LLVMValueRef emit_library_call(const Emitter *emitter, const Instruction *instruction) {
-    LLVMBuilderRef builder = emitter->builder;
-    unsigned count = instruction->b ? 2 : 1;
-    LLVMTypeRef real = register_type(emitter, instruction->dtype, 1);
-    LLVMTypeRef type = LLVMFunctionType(real, (LLVMTypeRef[]){real, real}, count, false);
-    LLVMValueRef callee = LLVMGetNamedFunction(emitter->module, instruction->function);
-    if (!callee)
-        callee = LLVMAddFunction(emitter->module, instruction->function, type);
-    LLVMValueRef operands[] = {value_of(emitter, instruction->a),
-                               instruction->b ? value_of(emitter, instruction->b) : NULL};
-    if (instruction->lanes == 1)
-        return LLVMBuildCall2(builder, type, callee, operands, count, "");
-    LLVMValueRef result = operands[0];
-    for (int lane = 0; lane < instruction->lanes; lane++) {
+static LLVMTypeRef library_type(const Emitter *emitter, const Instruction *call, int lanes) {
+    LLVMTypeRef real = register_type(emitter, call->dtype, lanes);
+    return LLVMFunctionType(real, (LLVMTypeRef[]){real, real}, call->b ? 2 : 1, false);
+}
+
+static LLVMValueRef call_function(LLVMBuilderRef builder, LLVMValueRef callee,
+                                  LLVMValueRef *arguments) {
+    return LLVMBuildCall2(builder, LLVMGlobalGetValueType(callee), callee, arguments,
+                          LLVMCountParams(callee), "");
+}
+
+static LLVMValueRef library_function(const Emitter *emitter, const Instruction *call) {
+    LLVMValueRef function = LLVMGetNamedFunction(emitter->module, call->function);
+    return function
+               ? function
+               : LLVMAddFunction(emitter->module, call->function, library_type(emitter, call, 1));
+}
+
+// One function makes the calls for all lanes, since each call among live vectors is slow to
+// compile.
+static LLVMValueRef lanewise_function(const Emitter *emitter, const Instruction *call) {
+    char name[64];
+    snprintf(name, sizeof name, "%s.%d", call->function, call->lanes);
+    LLVMValueRef function = LLVMGetNamedFunction(emitter->module, name);
+    if (function)
+        return function;
+    function = LLVMAddFunction(emitter->module, name, library_type(emitter, call, call->lanes));
+    LLVMSetLinkage(function, LLVMInternalLinkage);
+    LLVMBuilderRef builder = LLVMCreateBuilderInContext(emitter->context);
+    LLVMPositionBuilderAtEnd(builder,
+                             LLVMAppendBasicBlockInContext(emitter->context, function, ""));
+    LLVMValueRef result = LLVMGetParam(function, 0);
+    for (int lane = 0; lane < call->lanes; lane++) {
         LLVMValueRef index = constant_integer(emitter, DTYPE_INT32, lane), arguments[2];
-        for (unsigned i = 0; i < count; i++)
-            arguments[i] = LLVMBuildExtractElement(builder, operands[i], index, "");
-        LLVMValueRef element = LLVMBuildCall2(builder, type, callee, arguments, count, "");
+        for (unsigned i = 0; i < (call->b ? 2 : 1); i++)
+            arguments[i] = LLVMBuildExtractElement(builder, LLVMGetParam(function, i), index, "");
+        LLVMValueRef element = call_function(builder, library_function(emitter, call), arguments);
         result = LLVMBuildInsertElement(builder, result, element, index, "");
     }
-    return result;
+    LLVMBuildRet(builder, result);
+    LLVMDisposeBuilder(builder);
+    return function;
+}
+
+LLVMValueRef emit_library_call(const Emitter *emitter, const Instruction *instruction) {
+    LLVMValueRef operands[] = {value_of(emitter, instruction->a),
+                               instruction->b ? value_of(emitter, instruction->b) : NULL};
+    LLVMValueRef callee = instruction->lanes == 1 ? library_function(emitter, instruction)
+                                                  : lanewise_function(emitter, instruction);
+    return call_function(emitter->builder, callee, operands);
 }
 
 LLVMValueRef emit_cast(const Emitter *emitter, const Instruction *instruction) {

@@ -107,13 +107,17 @@ static bool fill_module(const Session *session, LLVMModuleRef module, const Kern
     LLVMDisposeMessage(triple);
     LLVMDisposeTargetData(layout);
 
-    LLVMValueRef function = translate_kernel(module, kernel, name);
-    if (!function)
+    if (!translate_kernel(module, kernel, name))
         return false;
-    set_attribute(function, "nounwind", NULL);
-    // Without these, LLVM halves AVX-512's vectors on CPUs that it thinks prefer that.
-    set_attribute(function, "prefer-vector-width", "512");
-    set_attribute(function, "min-legal-vector-width", "512");
+    for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
+         function = LLVMGetNextFunction(function)) {
+        if (LLVMIsDeclaration(function))
+            continue;
+        set_attribute(function, "nounwind", NULL);
+        // Without these, LLVM halves AVX-512's vectors on CPUs that it thinks prefer that.
+        set_attribute(function, "prefer-vector-width", "512");
+        set_attribute(function, "min-legal-vector-width", "512");
+    }
     if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message)) {
         take_message(message, error);
         return false;

@@ -2,7 +2,7 @@
 #include "kernel/graph.h"
 
 // Copying the right side costs about as much as this many rows of dot products.
-enum { ROWS_WORTH_A_COPY = 12 };
+enum { ROWS_WORTH_A_COPY = 20 };
 
 // A product's operands, as views by batch, row or column, and depth.
 typedef struct Operands {

@@ -291,6 +291,7 @@ static const Operator rows[] = {
         .rule = rule_softmax,
         .compute = compute_softmax,
         .lower = lower_softmax,
+        .form_weight = 6,
     },
     {
         .name = "nn.log_softmax",
@@ -300,6 +301,7 @@ static const Operator rows[] = {
         .rule = rule_softmax,
         .compute = compute_log_softmax,
         .lower = lower_log_softmax,
+        .form_weight = 6,
     },
     {
         .name = "nn.layer_norm",
@@ -310,6 +312,7 @@ static const Operator rows[] = {
         .rule = rule_layer_norm,
         .compute = compute_layer_norm,
         .lower = lower_layer_norm,
+        .form_weight = 6,
     },
 };
 

@@ -48,6 +48,7 @@ typedef struct Operator {
     struct Node *(*lower)(const Call *call);
     // Optional: whether the form serves this checked EXPR_OPERATOR, if it does not serve all.
     bool (*can_lower)(const Expr *use);
+    int form_weight;   // how much longer than an addition's its form takes to compile
     bool is_selection; // its result may be a small part of its first operand
 } Operator;
 

@@ -189,6 +189,7 @@ static const Operator rows[] = {
         .rule = rule_dense,
         .compute = compute_dense,
         .lower = lower_dense,
+        .form_weight = 12,
         .can_lower = gives_numbers,
     },
     {
@@ -199,6 +200,7 @@ static const Operator rows[] = {
         .rule = rule_batch_matmul,
         .compute = compute_batch_matmul,
         .lower = lower_batch_matmul,
+        .form_weight = 12,
         .can_lower = gives_numbers,
     },
 };

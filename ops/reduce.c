@@ -414,6 +414,7 @@ static const Operator rows[] = {
         .rule = rule_position,
         .compute = compute_argmax,
         .lower = lower_argmax,
+        .form_weight = 4,
     },
     {
         .name = "argmin",
@@ -423,6 +424,7 @@ static const Operator rows[] = {
         .rule = rule_position,
         .compute = compute_argmin,
         .lower = lower_argmin,
+        .form_weight = 4,
     },
     {
         .name = "cumsum",

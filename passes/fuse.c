@@ -15,7 +15,7 @@
 #include "passes/normalise.h"
 #include "passes/transforms.h"
 
-// The most operators in one function, which bounds the time to compile it.
+// The most operators in one function, each with its form's weight. It bounds the time to compile.
 enum { GROUP_LIMIT = 64 };
 
 // Where a binding of the current run goes.
@@ -40,7 +40,7 @@ typedef struct Fuser {
 typedef struct Run {
     Fuser *fuser;
     Bindings bindings;
-    size_t size;      // how many of them may go inside
+    size_t size;      // of those that may go inside
     Side fault_side;  // the latest side with a binding that may fault
     Bindings *output; // of the whole block
 } Run;
@@ -295,7 +295,7 @@ static void add_to_run(Run *run, Binding binding) {
         if (step->kind == EXPR_OPERATOR &&
             (run->size >= GROUP_LIMIT || earliest_side(run, binding) == SIDE_AFTER))
             close_run(run);
-        run->size += step->kind == EXPR_OPERATOR;
+        run->size += step->kind == EXPR_OPERATOR ? 1 + (size_t)step->op.row->form_weight : 0;
         bool is_inside = is_work(step) || earliest_side(run, binding) == SIDE_INSIDE;
         usage->side = is_inside ? SIDE_INSIDE : SIDE_EITHER;
     } else {
