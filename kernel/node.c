@@ -209,6 +209,18 @@ Node *node_concatenate(Node *const *pieces, size_t count, int axis) {
     return whole;
 }
 
+// Whether a float32 sum would add so many elements to one accumulator that it drifts. Along the
+// last axis there are many accumulators.
+static bool is_long_sum(const Node *node, const Node *result) {
+    enum { ADDITIONS = 1024, ACCUMULATORS = 32 };
+    int last = node->rank - 1;
+    while (node->shape[last] == 1)
+        last--;
+    return node->dtype == DTYPE_FLOAT32 &&
+           node_count(node) / node_count(result) >
+               ADDITIONS * (result->shape[last] == 1 ? ACCUMULATORS : 1);
+}
+
 Node *node_reduce(ScalarOp op, Node *node, unsigned axes) {
     Node *result = node_like(node, NODE_VIEW, node->dtype);
     unsigned reduced = 0;
@@ -220,6 +232,8 @@ Node *node_reduce(ScalarOp op, Node *node, unsigned axes) {
     }
     if (!reduced)
         return node;
+    if (op == SCALAR_ADD && is_long_sum(node, result))
+        return node_cast(node_reduce(op, node_cast(node, DTYPE_FLOAT64), axes), node->dtype);
     graph_store(result);
     Node *fold = combine(NODE_REDUCE, node->dtype, node, NULL, NULL);
     fold->op = op;
