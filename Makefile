@@ -19,7 +19,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -ffp-contract=off -fPIC -f
 LINK = $(CC) $(SANITIZERS) $(LDFLAGS)
 LIBRARIES := -lgc -lzip -ljansson -lresolv -lm -ldl -lpthread
 
-LIBRARY_FOLDERS := base runtime lang kernel ops prelude typecheck interp passes vm api
+LIBRARY_FOLDERS := base runtime lang kernel ops prelude typecheck interp passes native vm api
 sources = $(wildcard $(addsuffix /*.c,$(1)))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(1)))
 

@@ -75,10 +75,15 @@ static uintptr_t lowest_safe_address(void) {
     return (uintptr_t)lowest + STACK_RESERVE;
 }
 
-void guard_stack(Location location) {
+size_t stack_room(void) {
     static _Thread_local uintptr_t limit;
     if (!limit)
         limit = lowest_safe_address();
-    if ((uintptr_t)__builtin_frame_address(0) < limit)
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    return here > limit ? here - limit : 0;
+}
+
+void guard_stack(Location location) {
+    if (!stack_room())
         fail(location, "this is nested too deeply: it reached the limit of the thread's stack");
 }

@@ -37,6 +37,9 @@ _Noreturn void fail_out_of_memory(void);
 // For a broken invariant of Baton's own.
 #define UNREACHABLE() fail(NOWHERE, "internal error at %s:%d", __FILE__, __LINE__)
 
+// How many more bytes of this thread's stack may be used.
+size_t stack_room(void);
+
 // Fails when this thread's stack is nearly used up. Every recursion whose depth the input decides
 // calls it.
 void guard_stack(Location location);

@@ -28,6 +28,15 @@ LLVMValueRef emit_number(const Emitter *emitter, const Instruction *instruction)
                           instruction->immediate);
 }
 
+LLVMValueRef emit_volatile_word(const Emitter *emitter, const Instruction *instruction) {
+    LLVMTypeRef word = register_type(emitter, DTYPE_INT64, 1);
+    LLVMValueRef address = load_parameter(emitter, PARAMETER_BUFFERS, LLVMPointerType(word, 0),
+                                          instruction->immediate);
+    LLVMValueRef value = LLVMBuildLoad2(emitter->builder, word, address, "");
+    LLVMSetVolatile(value, true);
+    return value;
+}
+
 // A pointer to an element, or a vector of them.
 static LLVMValueRef address_of(const Emitter *emitter, const Instruction *instruction) {
     LLVMTypeRef element = register_type(emitter, stored_dtype(instruction), 1);

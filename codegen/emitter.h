@@ -42,6 +42,7 @@ LLVMValueRef emit_cast(const Emitter *emitter, const Instruction *instruction);
 
 // codegen/access.c
 LLVMValueRef emit_number(const Emitter *emitter, const Instruction *instruction);
+LLVMValueRef emit_volatile_word(const Emitter *emitter, const Instruction *instruction);
 LLVMValueRef emit_load(const Emitter *emitter, const Instruction *instruction);
 LLVMValueRef emit_store(const Emitter *emitter, const Instruction *instruction);
 LLVMValueRef emit_prefetch(const Emitter *emitter, const Instruction *instruction);

@@ -73,6 +73,23 @@ static LLVMValueRef emit_accumulator(const Emitter *emitter, LLVMValueRef first)
     return variable;
 }
 
+static LLVMValueRef emit_place(const Emitter *emitter, LLVMBasicBlockRef block) {
+    LLVMMoveBasicBlockAfter(block, LLVMGetInsertBlock(emitter->builder));
+    LLVMPositionBuilderAtEnd(emitter->builder, block);
+    return NULL;
+}
+
+static LLVMValueRef continue_if_zero(const Emitter *emitter, LLVMValueRef value) {
+    return continue_if(emitter, LLVMBuildIsNull(emitter->builder, value, ""), emitter->fault);
+}
+
+static LLVMValueRef emit_recursion(const Emitter *emitter) {
+    LLVMValueRef function = emitter->function,
+                 arguments[] = {LLVMGetParam(function, 0), LLVMGetParam(function, 1)};
+    return LLVMBuildCall2(emitter->builder, LLVMGlobalGetValueType(function), function, arguments,
+                          2, "");
+}
+
 static LLVMValueRef emit(const Emitter *emitter, const Instruction *instruction) {
     LLVMBuilderRef builder = emitter->builder;
     LLVMTypeRef type = register_type(emitter, instruction->dtype, instruction->lanes);
@@ -102,6 +119,12 @@ static LLVMValueRef emit(const Emitter *emitter, const Instruction *instruction)
     case CODE_LOOP: return emit_loop(emitter, instruction);
     case CODE_END: return emit_end(emitter, instruction->a);
     case CODE_REQUIRE: return emit_require(emitter, instruction);
+    case CODE_LABEL: return LLVMBasicBlockAsValue(new_block(emitter, "label"));
+    case CODE_PLACE: return emit_place(emitter, LLVMValueAsBasicBlock(a));
+    case CODE_JUMP: return LLVMBuildBr(builder, LLVMValueAsBasicBlock(a));
+    case CODE_JUMP_UNLESS: return continue_if(emitter, a, LLVMValueAsBasicBlock(b));
+    case CODE_POLL: return continue_if_zero(emitter, emit_volatile_word(emitter, instruction));
+    case CODE_RECURSE: return continue_if_zero(emitter, emit_recursion(emitter));
     }
     return NULL;
 }

@@ -192,6 +192,20 @@ void build_write(Builder *builder, Wire accumulator, Wire value) {
     build_lanewise(builder, (Instruction){CODE_WRITE, value->dtype, .a = accumulator, .b = value});
 }
 
+Wire build_label(Builder *builder) {
+    return build(builder, (Instruction){CODE_LABEL, DTYPE_BOOL, .lanes = 1});
+}
+void build_place(Builder *builder, Wire label) {
+    build(builder, (Instruction){CODE_PLACE, DTYPE_BOOL, 1, .a = label});
+}
+void build_jump(Builder *builder, Wire label) {
+    build(builder, (Instruction){CODE_JUMP, DTYPE_BOOL, 1, .a = label});
+}
+
+void build_jump_unless(Builder *builder, Wire condition, Wire label) {
+    build(builder, (Instruction){CODE_JUMP_UNLESS, DTYPE_BOOL, 1, .a = condition, .b = label});
+}
+
 Wire build_loop(Builder *builder, Wire begin, Wire end, int64_t step) {
     int64_t first, limit;
     if (wire_is_known(begin, &first) && wire_is_known(end, &limit) && limit - first <= step)

@@ -76,6 +76,11 @@ Wire build_accumulator(Builder *builder, Wire first, int lanes);
 Wire build_read(Builder *builder, Wire accumulator);
 void build_write(Builder *builder, Wire accumulator, Wire value);
 
+Wire build_label(Builder *builder);
+void build_place(Builder *builder, Wire label);
+void build_jump(Builder *builder, Wire label);
+void build_jump_unless(Builder *builder, Wire condition, Wire label);
+
 // Gives the counter, or NULL if the loop is known never to run, in which case it needs no body and
 // no end. A loop known to run once leaves only its body.
 Wire build_loop(Builder *builder, Wire begin, Wire end, int64_t step);

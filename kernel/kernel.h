@@ -32,6 +32,14 @@ typedef enum Code {
     CODE_LOOP,        // counts from a while below b, by `immediate`, over what precedes its END
     CODE_END,         // closes the loop a
     CODE_REQUIRE,     // returns KERNEL_FAULT unless a holds in every lane
+
+    // Whole loops and recursions have control flow of their own. What follows a jump is a PLACE.
+    CODE_LABEL,       // something to jump to
+    CODE_PLACE,       // the label a is here
+    CODE_JUMP,        // goes to the label a
+    CODE_JUMP_UNLESS, // goes to the label b unless the scalar a holds
+    CODE_POLL,    // returns KERNEL_FAULT if another thread has set the word at buffers[immediate]
+    CODE_RECURSE, // runs this kernel again with the same arguments, and passes a fault on
 } Code;
 
 // An instruction is also its result, which is usable up to the end of the enclosing loop.

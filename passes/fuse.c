@@ -13,6 +13,7 @@
 #include "ops/lower.h"
 #include "passes/effects.h"
 #include "passes/normalise.h"
+#include "passes/rows.h"
 #include "passes/transforms.h"
 
 // The most operators in one function, each with its form's weight. It bounds the time to compile.
@@ -258,6 +259,10 @@ static bool may_go_inside(Fuser *fuser, const Expr *step) {
         Side side = side_of(fuser, step->operands.items[0]);
         return side == SIDE_INSIDE || side == SIDE_EITHER;
     }
+    // A row is a view, and a group that takes only that does not depend on how many rows there are.
+    if (row_choice(step) && side_of(fuser, step->operands.items[0]) != SIDE_INSIDE &&
+        side_of(fuser, step->operands.items[1]) != SIDE_INSIDE)
+        return false;
     return step->kind == EXPR_OPERATOR && operator_has_form(step) &&
            (step->op.row->style != OPERANDS_TUPLE || holds_tuple(step));
 }

@@ -176,13 +176,44 @@ Value *list_to_array(const List *list) {
     return items;
 }
 
+Value *list_first_items(const List *list, int64_t count) {
+    if (count == list_length(list))
+        return list_to_array(list);
+    Value *items = NEW_ARRAY(Value, count);
+    int64_t copied = 0;
+    for (; copied < count && !known_rope(list); list = as_cell(list)->tail)
+        items[copied++] = list_head(list);
+    for (int64_t first = copied; copied < count;) {
+        Run run = rope_run(known_rope(list), offset_in(known_rope(list), list) + copied - first);
+        for (int32_t i = 0; i < run.count && copied < count; i++)
+            items[copied++] = run.items[i];
+    }
+    return items;
+}
+
+const List *list_drop(const List *list, int64_t count) {
+    if (count == list_length(list))
+        return NULL;
+    for (; count && !known_rope(list); count--)
+        list = as_cell(list)->tail;
+    if (!count)
+        return list;
+    const Rope *rope = known_rope(list);
+    return slice_new(rope, (int32_t)(list->length - count),
+                     rope_run(rope, offset_in(rope, list) + count));
+}
+
+void values_reverse(Value *values, int64_t count) {
+    for (int64_t low = 0, high = count - 1; low < high; low++, high--) {
+        Value value = values[low];
+        values[low] = values[high];
+        values[high] = value;
+    }
+}
+
 const List *list_reverse(const List *list) {
     Value *items = list_to_array(list);
-    for (int64_t low = 0, high = list_length(list) - 1; low < high; low++, high--) {
-        Value item = items[low];
-        items[low] = items[high];
-        items[high] = item;
-    }
+    values_reverse(items, list_length(list));
     return list_from_array(items, list_length(list));
 }
 

@@ -24,10 +24,16 @@ const List *list_set(const List *list, int64_t index, Value item);
 const List *list_concat(const List *front, const List *back);
 const List *list_repeat(Value item, int64_t count);
 
+// `count` is at most the length. O(count + log n).
+const List *list_drop(const List *list, int64_t count);
+Value *list_first_items(const List *list, int64_t count);
+
 // O(n).
 const List *list_from_array(const Value *items, int64_t count);
 Value *list_to_array(const List *list);
 const List *list_reverse(const List *list);
+
+void values_reverse(Value *values, int64_t count);
 
 // Calls `visit` on the items, skipping each part of the list whose mark satisfies `is_settled`, and
 // then marks the visited parts with `mark`. A list that is checked after every small change is thus

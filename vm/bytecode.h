@@ -2,6 +2,7 @@
 // apart. Only vm/ and its tests look inside.
 #pragma once
 
+#include "native/whole.h"
 #include "vm/opcodes.h"
 #include "vm/vm.h"
 
@@ -41,6 +42,7 @@ typedef struct LoopSite {
     Operands variables; // in the order of the loop's own
     Variables free;     // of its body, without those
     Operands free_values;
+    WholeSite *whole;
 } LoopSite;
 
 typedef struct SourceMark {
@@ -62,6 +64,7 @@ struct Executable {
     VECTOR(Location) call_sites;
     VECTOR(FusedSite *) fused_sites;
     VECTOR(LoopSite) loop_sites;
+    VECTOR(WholeSite *) recursion_sites;
     _Atomic(struct Segment *) spare_stack; // left empty by the last run, for the next to take
 };
 

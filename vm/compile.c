@@ -12,7 +12,8 @@ typedef struct Job {
     const Expr *function;
     const char *name;
     Variables captured;
-    const Variable *self; // by which it calls itself, or NULL
+    const Variable *self;         // by which it calls itself, or NULL
+    const Definition *definition; // or NULL
 } Job;
 
 typedef struct Compiler {
@@ -90,7 +91,8 @@ static Word global_routine(Compiler *compiler, const Definition *definition) {
     if (!index) {
         index = NEW(Word);
         ADD_TO_TABLE(*index, compiler->jobs,
-                     (Job){definition->function, .name = string_format("@%s", definition->name)});
+                     (Job){definition->function, .definition = definition,
+                           .name = string_format("@%s", definition->name)});
         map_set_address(&compiler->routines, definition, index);
         count_uses(&compiler->locals, definition->function);
     }
@@ -387,6 +389,7 @@ static void compile_loop(Compiler *compiler, const Expr *expr, Target target) {
         PUSH(outside, *local_of(&compiler->locals, free.items[i]));
         bind_local(&compiler->locals, free.items[i], value);
     }
+    site.whole = whole_loop_new(compiler->jit, expr, site.free);
     ADD_TO_TABLE(loop.site, compiler->executable->loop_sites, site);
     place_label(compiler->assembler, loop.head);
     target.loop = &loop;
@@ -460,6 +463,29 @@ static void open_closure(Compiler *compiler, Job job) {
     emit_word(compiler->assembler, closure);
 }
 
+// Offers the call to native code, with the arguments and then what the function captures.
+static void compile_body(Compiler *compiler, Job job, Operands values) {
+    Assembler *assembler = compiler->assembler;
+    const void *self = job.self ? (const void *)job.self : job.definition;
+    WholeSite *site = whole_function_new(compiler->jit, job.function, self, job.captured);
+    Operand result = site ? new_register(assembler, job.function->function.result) : 0;
+    Label done = new_label(assembler);
+    if (site) {
+        Word index;
+        ADD_TO_TABLE(index, compiler->executable->recursion_sites, site);
+        EACH(i, job.captured)
+            PUSH(values, variable_value(compiler, job.captured.items[i]));
+        EMIT(assembler, job.function->location, OP_RECURSION, result, index,
+             use_label(assembler, done));
+        emit_list(assembler, values);
+    }
+    compile_to(compiler, job.function->function.body, (Target){.is_return = true});
+    if (site) {
+        place_label(assembler, done);
+        EMIT(assembler, job.function->location, OP_RETURN, result);
+    }
+}
+
 static Routine compile_routine(Compiler *compiler, Job job) {
     const Function *function = &job.function->function;
     Routine routine = {.name = job.name,
@@ -467,10 +493,10 @@ static Routine compile_routine(Compiler *compiler, Job job) {
                        .arity = function->parameters.count,
                        .takes_closure = job.self || job.captured.count};
     *compiler->assembler = assembler_start(compiler->executable, routine);
-    bind_new_registers(compiler, function->parameters);
+    Operands arguments = bind_new_registers(compiler, function->parameters);
     if (routine.takes_closure)
         open_closure(compiler, job);
-    compile_to(compiler, function->body, (Target){.is_return = true});
+    compile_body(compiler, job, arguments);
     return assembler_finish(compiler->assembler);
 }
 

@@ -47,6 +47,7 @@ static void print_operand(Text *out, const Executable *executable, OperandFormat
     case FORMAT_CALL_SITE: text_format(out, "site%u", word); break;
     case FORMAT_FUSED_SITE: text_format(out, "kernel%u", word); break;
     case FORMAT_LOOP_SITE: text_format(out, "loop%u", word); break;
+    case FORMAT_RECURSION_SITE: text_format(out, "recursion%u", word); break;
     }
 }
 

@@ -18,6 +18,7 @@ typedef enum OperandFormat {
     FORMAT_CALL_SITE = 's',
     FORMAT_FUSED_SITE = 'k',
     FORMAT_LOOP_SITE = 'l',
+    FORMAT_RECURSION_SITE = 'r',
 } OperandFormat;
 
 // X(name, format, what it does). Operands are named by their letters; two values are a and b.
@@ -39,6 +40,7 @@ typedef enum OperandFormat {
                                                                                                    \
     X(APPLY, "doV", "d = o(V), by the operator's reference kernel")                                \
     X(FUSED, "kjDV", "if k has native code that takes V: D = its results, and go to j")            \
+    X(RECURSION, "drjV", "if r has native code: d = its result for V, and go to j")                \
     X(CHECK, "dgv", "d = v, which must pass g")                                                    \
     X(CHECK_RESULT, "g", "whatever this frame returns must pass g")                                \
                                                                                                    \

@@ -156,6 +156,28 @@ static bool try_fused(FusedSite *site, Frame *frame, const Bases bases, const Wo
     return has_run;
 }
 
+static void try_whole_loop(const Machine *machine, const LoopSite *site, const Bases bases) {
+    Value variables[site->variables.count + 1], free[site->free_values.count + 1];
+    EACH(i, site->variables)
+        variables[i] = *operand_value(bases, site->variables.items[i]);
+    EACH(i, site->free_values)
+        free[i] = *operand_value(bases, site->free_values.items[i]);
+    whole_run_loop(site->whole, variables, free, machine->stop);
+    EACH(i, site->variables)
+        *register_at(machine->frame, site->variables.items[i]) = variables[i];
+}
+
+static bool try_whole_call(const Machine *machine, const Word *pc, const Bases bases) {
+    Frame *frame = machine->frame;
+    Value *arguments = frame_end(frame), *end = gather(arguments, bases, pc + 4), result;
+    bool has_run = whole_call(machine->executable->recursion_sites.items[pc[2]], arguments,
+                              arguments + frame->routine->arity, machine->stop, &result);
+    if (has_run)
+        *register_at(frame, pc[1]) = result;
+    forget_values(arguments, end);
+    return has_run;
+}
+
 INLINE void store_scalar(Value *to, DType dtype, int64_t bits) {
     uint64_t tag = (uint64_t)dtype << 32 | VALUE_SCALAR;
     _Static_assert(offsetof(Value, dtype) == 4, "the element type is the upper half of the tag");
@@ -292,6 +314,11 @@ op_FUSED:
     if (try_fused(executable->fused_sites.items[pc[1]], frame, bases, pc + 3))
         JUMP(pc[2]);
     GO_TO(pc + LENGTH_FUSED + pc[3] + pc[4 + pc[3]]);
+op_RECURSION:
+    if (whole_is_due(executable->recursion_sites.items[pc[2]]) &&
+        try_whole_call(machine, pc, bases))
+        JUMP(pc[3]);
+    NEXT_AFTER_LIST(RECURSION);
 op_CHECK:
     *RESULT = guard_apply(executable->guards.items[pc[2]], *VALUE(3));
     NEXT(CHECK);
@@ -339,6 +366,8 @@ op_LOOP:
     stop_poll(machine->stop);
     for (Word i = 0, count = pc[3]; i < count; i++)
         copy_value(register_at(frame, pc[4 + i]), VALUE(5 + count + i));
+    if (whole_is_due(executable->loop_sites.items[pc[1]].whole))
+        try_whole_loop(machine, &executable->loop_sites.items[pc[1]], bases);
     JUMP(pc[2]);
 op_JUMP_UNLESS:
     if (INTEGER(1))

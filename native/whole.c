@@ -1,0 +1,200 @@
+// When a region is worth compiling, and which of its kernels serves the values at hand.
+#include "native/whole.h"
+
+#include "base/clock.h"
+#include "native/launch.h"
+#include "passes/recursion.h"
+
+// Times in nanoseconds: what the VM spends beyond the arithmetic, which is what native code saves.
+enum {
+    COST_OF_SCALAR_STEP = 4,
+    COST_OF_STEP = 80, // that allocates
+    COST_OF_INNER_LOOP = 1000,
+    COST_OF_ENTRY = 300, // into native code
+    COST_OF_COMPILING = 2000000,
+    COST_OF_LOADING = 10000000, // the code generator, too
+};
+
+enum {
+    VARIANT_LIMIT = 6,
+    STEP_LIMIT = 2000,
+    TRIAL_ENTRIES = 256,  // how many it takes to see that entering does not pay
+    REST_TURNS = 1 << 16, // how long the VM then goes on alone
+};
+
+typedef struct Variant {
+    const Blueprint *blueprint;
+    KernelEntry entry;
+} Variant;
+
+typedef struct Specialiser {
+    Jit *jit;
+    Region region;
+    size_t variable_count, step_count;
+    int64_t turn_cost;
+    VECTOR(Variant) variants;
+    int attempts;
+    int64_t unserved_turns; // since the last attempt
+    int64_t last_turns;     // of the last entry
+    int64_t trial_entries, trial_turns;
+} Specialiser;
+
+static void weigh(Expr **slot, void *context) {
+    Specialiser *self = context;
+    const Expr *step = *slot;
+    if (step->kind == EXPR_VARIABLE || step->kind == EXPR_CONSTANT || step->kind == EXPR_FUNCTION ||
+        self->step_count > STEP_LIMIT)
+        return;
+    bool allocates = step->kind == EXPR_CALL || step->kind == EXPR_CONSTRUCT ||
+                     (step->kind == EXPR_OPERATOR && !type_is_scalar(step->type));
+    self->step_count++;
+    self->turn_cost += step->kind == EXPR_LOOP ? COST_OF_INNER_LOOP
+                       : allocates             ? COST_OF_STEP
+                                               : COST_OF_SCALAR_STEP;
+    expr_each_child(*slot, weigh, self);
+}
+
+static void wait_for(WholeSite *site, int64_t turns) {
+    site->report.vm_turns += site->period - site->countdown;
+    site->period = site->countdown = turns;
+}
+
+static int64_t turns_to_pay_off(const Specialiser *self) {
+    if (self->jit->mode == JIT_ALWAYS)
+        return 0;
+    return (jit_compilations(self->jit) ? COST_OF_COMPILING : COST_OF_LOADING) / self->turn_cost;
+}
+
+static WholeSite *site_new(Jit *jit, Region region, Expr *body, size_t variable_count) {
+    Specialiser *self =
+        NEW_WITH(Specialiser, jit, region, variable_count, .turn_cost = COST_OF_SCALAR_STEP);
+    weigh(&body, self);
+    WholeSite *site = NEW_WITH(WholeSite, .report.expr = region.expr, .specialiser = self);
+    wait_for(site, jit->mode == JIT_NEVER ? INT64_MAX : 0);
+    return site;
+}
+
+WholeSite *whole_loop_new(Jit *jit, const Expr *loop, Variables free) {
+    return site_new(jit, (Region){loop, NULL, free}, loop->loop.body, loop->loop.variables.count);
+}
+
+WholeSite *whole_function_new(Jit *jit, const Expr *function, const void *self, Variables free) {
+    if (!self || function->type->kind != TYPE_FUNCTION ||
+        !form_is_plain(form_of_type(function->function.result)))
+        return NULL;
+    Variables parameters = function->function.parameters;
+    EACH(i, parameters)
+        if (!form_is_plain(form_of_type(parameters.items[i]->type)))
+            return NULL;
+    if (!recursion_of(&function->function, self).calls.count)
+        return NULL;
+    return site_new(jit, (Region){function, self, free}, function->function.body, parameters.count);
+}
+
+typedef struct Translation {
+    Specialiser *specialiser;
+    const Value *variables, *free;
+    const Blueprint *blueprint;
+} Translation;
+
+static void run_translation(void *context) {
+    Translation *translation = context;
+    const Specialiser *self = translation->specialiser;
+    if (self->step_count > STEP_LIMIT)
+        fail(self->region.expr->location, "one turn is too much code to compile at once");
+    if (self->attempts > VARIANT_LIMIT)
+        fail(self->region.expr->location, "it meets too many different shapes");
+    translation->blueprint =
+        translate_region(self->jit, &self->region, translation->variables, translation->free);
+}
+
+// NULL, with the countdown set again, if there is none and none is to be made now.
+static const Variant *find_variant(WholeSite *site, const Value *variables, const Value *free) {
+    Specialiser *self = site->specialiser;
+    self->unserved_turns += site->period + 1;
+    EACH(i, self->variants) {
+        if (!blueprint_fits(self->variants.items[i].blueprint, variables, self->variable_count,
+                            free))
+            continue;
+        self->unserved_turns -= site->period + 1;
+        return &self->variants.items[i];
+    }
+    if (self->unserved_turns > turns_to_pay_off(self) && self->attempts <= VARIANT_LIMIT) {
+        self->attempts++;
+        Translation translation = {self, variables, free, NULL};
+        const Error *obstacle = protect(run_translation, &translation);
+        if (translation.blueprint) {
+            PUSH(self->variants, (Variant){translation.blueprint,
+                                           jit_compile(self->jit, translation.blueprint->kernel)});
+            self->unserved_turns = 0;
+            site->report.obstacle = NULL;
+            return &LAST(self->variants);
+        }
+        if (!obstacle)
+            self->attempts--;
+        else if (!site->report.obstacle)
+            site->report.obstacle = obstacle;
+        if (obstacle)
+            self->unserved_turns = 0;
+    }
+    // Looking costs about as much as a short turn, so it is done for one in several.
+    bool is_over = self->attempts > VARIANT_LIMIT && !self->variants.count;
+    wait_for(site, is_over                         ? INT64_MAX
+                   : self->jit->mode == JIT_ALWAYS ? 0
+                                                   : 4 * COST_OF_ENTRY / self->turn_cost);
+    return NULL;
+}
+
+static void count_entry(WholeSite *site, int64_t turns, double start) {
+    Specialiser *self = site->specialiser;
+    if (site->report.is_timed)
+        site->report.native_seconds += clock_seconds() - start;
+    site->report.entries++;
+    site->report.native_turns += turns;
+    self->last_turns = turns;
+    self->trial_turns += turns;
+    bool is_wasted = false;
+    if (++self->trial_entries == TRIAL_ENTRIES) {
+        is_wasted = self->trial_turns < TRIAL_ENTRIES * COST_OF_ENTRY / self->turn_cost;
+        site->report.obstacle = is_wasted ? error_new(site->report.expr->location,
+                                                      "it ends after too few turns to gain")
+                                          : NULL;
+        self->trial_entries = self->trial_turns = 0;
+    }
+    wait_for(site, is_wasted ? REST_TURNS : 0);
+}
+
+void whole_run_loop(WholeSite *site, Value *variables, const Value *free, Stop *stop) {
+    const Variant *variant = find_variant(site, variables, free);
+    if (!variant)
+        return;
+    Specialiser *self = site->specialiser;
+    double start = site->report.is_timed ? clock_seconds() : 0;
+    Launch launch = {self->jit, variant->blueprint, variant->entry, free, stop};
+    count_entry(site, launch_loop(&launch, variables, self->last_turns), start);
+}
+
+bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop *stop,
+                Value *result) {
+    const Variant *variant = find_variant(site, arguments, free);
+    if (!variant)
+        return false;
+    double start = site->report.is_timed ? clock_seconds() : 0;
+    int64_t calls = launch_call(
+        &(Launch){site->specialiser->jit, variant->blueprint, variant->entry, free, stop},
+        arguments, result);
+    count_entry(site, calls, start);
+    if (calls)
+        return true;
+    // Each of the calls that the VM now makes would fail in the same way, after the same work.
+    site->report.obstacle = error_new(site->report.expr->location,
+                                      "it faulted, or went deeper than the thread's stack allows");
+    wait_for(site, (int64_t)CALL_DEPTH_LIMIT * 4);
+    return false;
+}
+
+WholeReport whole_report(const WholeSite *site) {
+    WholeReport report = site->report;
+    report.vm_turns += site->period - site->countdown;
+    return report;
+}

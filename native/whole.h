@@ -1,0 +1,47 @@
+// Where the VM hands a hot loop, or a hot recursion on scalars, to native code as a whole.
+//
+// The code is specialised on the shapes that it meets, so a `?` is a constant there; only the
+// number of rows of a tensor that is read row by row stays open. A site keeps a few
+// specialisations.
+#pragma once
+
+#include "lang/ir.h"
+#include "runtime/limits.h"
+#include "vm/fused.h"
+
+// What became of a site, for the profile.
+typedef struct WholeReport {
+    const Expr *expr; // an EXPR_LOOP or EXPR_FUNCTION
+    int64_t vm_turns; // or calls
+    int64_t native_turns, entries;
+    double native_seconds; // counted while `is_timed` is set
+    bool is_timed;
+    const Error *obstacle; // the line and reason that kept it in the VM, or NULL
+} WholeReport;
+
+typedef struct WholeSite {
+    int64_t countdown; // of the VM's turns until native code is worth a try
+    int64_t period;    // what it started from
+    WholeReport report;
+    struct Specialiser *specialiser;
+} WholeSite;
+
+// `free` are the variables from outside that the code reads.
+WholeSite *whole_loop_new(Jit *jit, const Expr *loop, Variables free);
+
+// `self` is the Variable or Definition that names it. NULL unless it calls itself, and takes and
+// gives only scalars.
+WholeSite *whole_function_new(Jit *jit, const Expr *function, const void *self, Variables free);
+
+// Counts a turn or a call.
+static inline bool whole_is_due(WholeSite *site) { return --site->countdown < 0; }
+
+// At the start of a turn: takes all the turns that it can, and updates `variables`. The VM goes on
+// from there, and is the one to leave the loop or to meet a fault.
+void whole_run_loop(WholeSite *site, Value *variables, const Value *free, Stop *stop);
+
+// Returns false if the VM must make the call.
+bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop *stop,
+                Value *result);
+
+WholeReport whole_report(const WholeSite *site);
