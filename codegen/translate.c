@@ -84,10 +84,10 @@ static LLVMValueRef continue_if_zero(const Emitter *emitter, LLVMValueRef value)
 }
 
 static LLVMValueRef emit_recursion(const Emitter *emitter) {
-    LLVMValueRef function = emitter->function,
-                 arguments[] = {LLVMGetParam(function, 0), LLVMGetParam(function, 1)};
+    LLVMValueRef function = emitter->function, arguments[PARAMETER_PARTS + 1];
+    LLVMGetParams(function, arguments);
     return LLVMBuildCall2(emitter->builder, LLVMGlobalGetValueType(function), function, arguments,
-                          2, "");
+                          COUNT_OF(arguments), "");
 }
 
 static LLVMValueRef emit(const Emitter *emitter, const Instruction *instruction) {

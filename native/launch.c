@@ -172,7 +172,7 @@ int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_tur
             if (carried[i].cursor_buffer)
                 open_table(&frame, &carried[i], variables[i], &cursors[i], rows);
         frame.progress = (Progress){0};
-        launch->entry(buffers, numbers);
+        launch->entry(buffers, numbers, 0, 0, 1);
         turns += frame.progress.turns;
         EACH(i, blueprint->carried)
             if (carried[i].cursor_buffer)
@@ -200,7 +200,7 @@ int64_t launch_call(const Launch *launch, const Value *arguments, Value *result)
         const Table *table = &blueprint->carried.items[i].table;
         table_store(table->form, columns_of(&frame, table), 0, arguments[i]);
     }
-    if (launch->entry(buffers, numbers) != KERNEL_DONE)
+    if (launch->entry(buffers, numbers, 0, 0, 1) != KERNEL_DONE)
         return 0;
     *result = close_table(&frame, &LAST(blueprint->carried), value_unit(), 1);
     return frame.progress.turns;

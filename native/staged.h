@@ -42,6 +42,7 @@ typedef struct Translator {
     Map staged;                   // by Variable
     Map constant_buffers;         // by Tensor
     Location location;            // of the step at hand
+    Wire turns;                   // the accumulator that counts a loop's turns
     Wire pause;                   // the label that asks for more rows
     Stageds homes;                // of the region's variables
     bool *is_growing;             // for each of them

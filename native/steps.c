@@ -26,7 +26,9 @@ static void splice(Translator *self, Kernel kernel, Stageds places) {
             copy.immediate = place->buffer;
             copy.a = build_add(self->builder, copy.a, place->wire);
         }
-        copies[i] = build(self->builder, copy);
+        bool is_turn = copy.code == CODE_PARAMETER && copy.immediate == PARAMETER_TURN;
+        copies[i] = is_turn && self->turns ? build_read(self->builder, self->turns)
+                                           : build(self->builder, copy);
     }
     if (self->builder->kernel.instructions.count > INSTRUCTION_LIMIT)
         give_up(self, "one turn is too much code to compile at once");

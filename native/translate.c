@@ -275,6 +275,7 @@ static void translate_loop(Translator *self) {
     Cycle loop = {expr->loop.variables, self->homes,
                   .turns = build_accumulator(builder, build_index(builder, 0), 1)};
     Destination destination = {.exit = build_label(builder), .loop = &loop};
+    self->turns = loop.turns;
     self->pause = build_label(builder);
     begin_turn(self, &loop);
     translate_to(self, expr->loop.body, destination);
