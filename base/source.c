@@ -20,7 +20,7 @@ Location location_span(Location first, Location last) {
 
 Position location_position(Location location) {
     const char *text = location.source->text;
-    Position position = {.line = 1, .column = 1};
+    Position position = {.line = 1 + location.source->lines_before, .column = 1};
     for (size_t i = 0; i < location.offset; i++) {
         if (text[i] == '\n' || (text[i] == '\r' && text[i + 1] != '\n'))
             position = (Position){.line = position.line + 1, .column = 1, .line_start = i + 1};

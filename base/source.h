@@ -10,6 +10,7 @@ typedef struct Source {
     const char *text; // without a byte-order mark, and with a zero after its `length` bytes
     size_t length;
     bool is_prelude;
+    size_t lines_before; // when the text is a part of a longer input
 } Source;
 
 // A run of bytes in a source.

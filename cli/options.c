@@ -12,14 +12,16 @@
 enum { THREAD_LIMIT = 1024 };
 
 static const Command commands[] = {
-    {"run", "Runs @main and prints its result.", FLAGS_PROGRAM | FLAGS_CALL | FLAGS_RESULT, false,
-     command_run},
+    {"repl", "Starts the REPL, having loaded FILE. So does `baton` alone.", FLAGS_EXECUTOR, true,
+     command_repl},
+    {"run", "Runs @main and prints its result.",
+     FLAGS_PROGRAM | FLAGS_CALL | FLAGS_EXECUTOR | FLAGS_RESULT, false, command_run},
     {"check", "Checks the program and prints the type of each definition.", 0, false,
      command_check},
     {"print", "Prints the program as Relay text that reads back the same.",
      FLAGS_PROGRAM | FLAGS_PRINT, false, command_print},
     {"bench", "Compiles, warms up, and times whole calls of @main.",
-     FLAGS_PROGRAM | FLAGS_CALL | FLAGS_BENCH, false, command_bench},
+     FLAGS_PROGRAM | FLAGS_CALL | FLAGS_EXECUTOR | FLAGS_BENCH, false, command_bench},
     {"ops", "Counts the operators that a program uses, or describes them all.", 0, true,
      command_ops},
 };
@@ -152,13 +154,13 @@ static const Flag flags[] = {
     {"json", NULL, FLAGS_BENCH, set_json, "print the figures as JSON"},
     {"after", "PASS", FLAGS_PRINT, set_pass, "show the program after an optimiser pass"},
     {"bytecode", NULL, FLAGS_PRINT, set_bytecode, "show the VM's code"},
-    {"executor", "vm|interp", FLAGS_CALL, set_executor,
+    {"executor", "vm|interp", FLAGS_EXECUTOR, set_executor,
      "the VM (default) or the reference interpreter"},
-    {"jit", "auto|always|never", FLAGS_CALL, set_jit,
+    {"jit", "auto|always|never", FLAGS_EXECUTOR, set_jit,
      "what LLVM compiles (default auto: hot code)"},
-    {"target", "'llvm -mcpu=NAME'", FLAGS_CALL, set_target,
+    {"target", "'llvm -mcpu=NAME'", FLAGS_EXECUTOR, set_target,
      "the CPU to compile for (default: this one)"},
-    {"threads", "N", FLAGS_CALL, set_threads, "the most threads to use (default: all cores)"},
+    {"threads", "N", FLAGS_EXECUTOR, set_threads, "the most threads to use (default: all cores)"},
     {"timeout", "SECONDS", FLAGS_CALL, set_timeout, "stop the program after this long"},
     {"max-memory", "BYTES", FLAGS_CALL, set_memory,
      "stop it at this heap size; K, M or G may follow"},
@@ -166,7 +168,7 @@ static const Flag flags[] = {
 
 _Noreturn static void show_help(const Command *command) {
     if (!command) {
-        printf("usage: baton COMMAND FILE [FLAGS]\n\n"
+        printf("usage: baton [COMMAND FILE [FLAGS]]\n\n"
                "Baton checks and runs Relay programs. FILE is Relay text, or - for standard "
                "input.\n\n");
         for (size_t i = 0; i < COUNT_OF(commands); i++)
@@ -239,9 +241,7 @@ static bool apply_flag(Options *options, const char *word, const char *next) {
 
 Options parse_options(int count, char **words) {
     Options options = {.entry = "main", .seconds = 1};
-    if (count < 2)
-        wrong_usage(&options, "a command is missing");
-    options.command = find_command(words[1]);
+    options.command = find_command(count < 2 ? "repl" : words[1]);
     bool takes_flags = true;
     for (int i = 2; i < count; i++) {
         const char *word = words[i];

@@ -32,6 +32,7 @@ enum {
     FLAGS_RESULT = 1 << 2,
     FLAGS_BENCH = 1 << 3,
     FLAGS_PRINT = 1 << 4,
+    FLAGS_EXECUTOR = 1 << 5,
 };
 
 typedef struct Command {

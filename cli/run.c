@@ -1,12 +1,19 @@
-// The commands that call a program: run and bench.
+// The commands that call a program: repl, run and bench.
 #include "api/named.h"
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "repl/plot.h"
+#include "repl/repl.h"
 #include "runtime/show.h"
 
 #include <stdlib.h>
+
+void command_repl(const Options *options, Text *out) {
+    (void)out;
+    if (!repl_run(options->file, options->run))
+        exit(EXIT_FAULT);
+}
 
 void command_run(const Options *options, Text *out) {
     start_limits(options);

@@ -116,7 +116,7 @@ struct Expr {
     const Type *type; // NULL before checking
     Exprs operands;   // evaluated from left to right
     union {
-        Value constant; // before the passes, a scalar or a tensor
+        Value constant; // in a text, a scalar or a tensor
         Variable *variable;
         struct {
             const char *name;              // without the `@`

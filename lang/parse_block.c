@@ -62,16 +62,22 @@ static Expr *parse_recursive_value(Parser *parser, Variable *variable) {
     return value;
 }
 
-// let = "let" pattern "=" expression ";"
-static void parse_let(Parser *parser) {
-    parser_take(parser);
+// assignment = pattern "=" expression
+Pattern *parse_assignment(Parser *parser) {
     Pattern *pattern = parse_pattern(parser);
     parser_expect(parser, "=");
     Expr *value = pattern->kind == PATTERN_VARIABLE && parser_at(parser, "fn")
                       ? parse_recursive_value(parser, pattern->variable)
                       : parse_expression(parser);
-    parser_expect(parser, ";");
     bind_pattern(parser, pattern, value);
+    return pattern;
+}
+
+// let = "let" assignment ";"
+static void parse_let(Parser *parser) {
+    parser_take(parser);
+    Pattern *pattern = parse_assignment(parser);
+    parser_expect(parser, ";");
     declare_pattern(parser, pattern);
 }
 

@@ -30,7 +30,8 @@ typedef struct Symbol {
     struct Symbol *hidden;   // what the name meant before
     struct Symbol *replaced; // what stood for the identity before
     bool is_forgotten;
-    bool is_free; // in scope in all of the bare expression, and so on no stack
+    bool is_free;  // in scope in all of the bare expression, and so on no stack
+    bool is_outer; // also free, and in scope in all of an entry
     // The rest is a node's.
     Scope *scope;
     size_t definition_number;
@@ -142,6 +143,14 @@ void parse_free_variable(Parser *parser) {
     PUSH(*parser->free_variables, variable);
 }
 
+void bind_outer_variable(Parser *parser, const char *name) {
+    Binder *binder = NEW_WITH(Binder, .variable.name = name);
+    binder->identity = NEW_WITH(Identity, .first = &binder->variable);
+    Symbol *symbol = binder->identity->current = symbol_new(&parser->names, &binder->variable);
+    symbol->is_free = symbol->is_outer = true;
+    map_set(&parser->names.outer, name, symbol);
+}
+
 // graph node = LOCAL "=" expression ";"
 void parse_graph_node(Parser *parser) {
     Names *names = &parser->names;
@@ -217,7 +226,15 @@ static void copy_node(Parser *parser, const Identity *wanted, Location use) {
     }
 }
 
-static Identity *look_up(const Parser *parser, const char *name) {
+static Identity *look_up_outer(Parser *parser, const char *name) {
+    const Names *names = &parser->names;
+    if (names->bound_before && !map_get(&names->outer, name) && map_get(names->bound_before, name))
+        bind_outer_variable(parser, name);
+    const Symbol *symbol = map_get(&names->outer, name);
+    return symbol ? symbol->identity : NULL;
+}
+
+static Identity *look_up(Parser *parser, const char *name) {
     const Names *names = &parser->names;
     const Symbol *symbol = map_get(&names->visible, name);
     if (!symbol && parser->free_variables)
@@ -225,12 +242,18 @@ static Identity *look_up(const Parser *parser, const char *name) {
     if (symbol)
         return symbol->identity;
     Identity *latest = map_get(&names->latest, name);
-    if (!latest || !latest->is_node)
-        return NULL;
+    bool is_node = latest && latest->is_node;
+    if (is_node && latest->current->definition_number == parser->definition_number)
+        return latest;
+    Identity *outer = look_up_outer(parser, name);
     // Only TVM shares a node between definitions, and it numbers them.
-    bool is_number = !name[strspn(name, "0123456789")];
-    return is_number || latest->current->definition_number == parser->definition_number ? latest
-                                                                                        : NULL;
+    return !outer && is_node && !name[strspn(name, "0123456789")] ? latest : outer;
+}
+
+static void offer_keys(Suggestion *suggestion, const Map *map) {
+    for (size_t i = 0; map && i < map->capacity; i++)
+        if (map->entries[i].value)
+            suggestion_offer(suggestion, map->entries[i].key);
 }
 
 _Noreturn static void fail_unknown(const Parser *parser, Token token) {
@@ -241,6 +264,8 @@ _Noreturn static void fail_unknown(const Parser *parser, Token token) {
     if (parser->free_variables)
         EACH(i, *parser->free_variables)
             suggestion_offer(&suggestion, parser->free_variables->items[i]->name);
+    offer_keys(&suggestion, names->bound_before);
+    offer_keys(&suggestion, &names->outer);
     Error *error = error_new(token.location, "unknown variable %s%s", name_string('%', token.text),
                              suggestion_text(&suggestion, "%"));
     const Identity *earlier = map_get(&names->latest, token.text);
@@ -286,7 +311,7 @@ Expr *parse_variable(Parser *parser) {
         copy_node(parser, mention.identity, location);
 
     const Symbol *symbol = mention.identity->current;
-    if (!symbol || (symbol->is_free && !parser->free_variables)) {
+    if (!symbol || (symbol->is_free && !symbol->is_outer && !parser->free_variables)) {
         if (!names->copying)
             UNREACHABLE();
         fail(names->copying->use, "%s cannot be used here: it needs %s, which is not in scope",

@@ -1,30 +1,42 @@
 // The top of the grammar: a file, its data types and its definitions.
+#include "lang/constants_file.h"
 #include "lang/parsing.h"
 
-// The module being read, and the names that it has declared.
-typedef struct Declared {
-    Module *module;
-    Map types, constructors, definitions;
-    bool has_bare_expression;
-} Declared;
-
-static Parser parser_start(const Source *source) {
+Parser parser_start(const Source *source, size_t offset) {
     lex_validate(source);
-    return (Parser){.source = source, .token = lex_token(source, 0)};
+    return (Parser){.source = source, .token = lex_token(source, offset)};
 }
 
-// version = "#" "[" "version" "=" STRING "]"
-static void parse_version(Parser *parser) {
+void parser_finish(Parser *parser) {
+    if (parser->constants_file.text && parser->token.kind == TOKEN_METADATA)
+        fail(parser->token.location, "the constants are in %s, so there can be no #[metadata]",
+             parser->constants_file.text);
+    if (parser->constants_file.text)
+        constants_file_read(parser->constants_file.text, parser->constants_file.location,
+                            parser->constant_uses);
+    else
+        metadata_read(parser->token.kind == TOKEN_METADATA ? parser->token.location : NOWHERE,
+                      parser->constant_uses);
+}
+
+// directive = "#" "[" ("version" | "constants") "=" STRING "]"
+void parse_directive(Parser *parser) {
     Location start = parser_take(parser).location;
-    if (!parser_accept(parser, "[") || !string_equal(parser->token.text, "version"))
-        fail(start, "'#' starts only #[version = \"" RELAY_VERSION "\"] and #[metadata]; "
-                    "a comment starts with //");
-    parser_take(parser);
+    const char *key = parser_accept(parser, "[") ? parser_take(parser).text : "";
+    bool is_version = string_equal(key, "version");
+    if (!is_version && !string_equal(key, "constants"))
+        fail(start, "'#' starts only #[version = \"" RELAY_VERSION "\"], #[constants = \"FILE\"] "
+                    "and #[metadata]; a comment starts with //");
     parser_expect(parser, "=");
-    Token version = parser_expect_kind(parser, TOKEN_STRING, "\"" RELAY_VERSION "\"");
-    if (!string_equal(version.text, RELAY_VERSION))
-        fail(version.location, "this is Relay text of version %s, but Baton reads " RELAY_VERSION,
-             version.text);
+    Token value = parser_expect_kind(
+        parser, TOKEN_STRING, is_version ? "\"" RELAY_VERSION "\"" : "a file name in quotes");
+    if (!is_version && parser->constants_file.text)
+        fail(value.location, "the constants are in %s already", parser->constants_file.text);
+    if (!is_version)
+        parser->constants_file = value;
+    else if (!string_equal(value.text, RELAY_VERSION))
+        fail(value.location, "this is Relay text of version %s, but Baton reads " RELAY_VERSION,
+             value.text);
     parser_expect(parser, "]");
 }
 
@@ -42,7 +54,7 @@ static Constructor *parse_constructor(Parser *parser, Declared *declared, const 
 
 // data type = "type" NAME type parameters "{" constructor,* "}"
 //           | "extern" "type" NAME type parameters
-static void parse_data_type(Parser *parser, Declared *declared) {
+void parse_data_type(Parser *parser, Declared *declared) {
     bool is_extern = parser_accept(parser, "extern");
     parser_expect(parser, "type");
     Token name = parser_expect_kind(parser, TOKEN_NAME, "the name of the type");
@@ -66,7 +78,7 @@ static void parse_data_type(Parser *parser, Declared *declared) {
     PUSH(declared->module->types, type);
 }
 
-static void finish_definition(Parser *parser) {
+void finish_definition(Parser *parser) {
     placement_finish(&parser->placement);
     parser->definition_number++;
 }
@@ -78,7 +90,7 @@ static void add_definition(Declared *declared, const char *name, Location locati
 }
 
 // definition = "def" GLOBAL function
-static void parse_definition(Parser *parser, Declared *declared) {
+void parse_definition(Parser *parser, Declared *declared) {
     parser_take(parser);
     Token name = parser_expect_kind(parser, TOKEN_GLOBAL, "a name such as @main");
     Expr *function = parse_function(parser, name.location);
@@ -87,7 +99,7 @@ static void parse_definition(Parser *parser, Declared *declared) {
 }
 
 // A bare `fn` is @main itself, and any other sequence is its body. Free variables are parameters.
-static void parse_bare_expression(Parser *parser, Declared *declared) {
+void parse_bare_expression(Parser *parser, Declared *declared) {
     Location location = parser->token.location;
     Variables *free_variables = parser->free_variables = NEW(Variables);
     Expr *body = parse_sequence(parser, SCOPE_FUNCTION), *function = body;
@@ -108,14 +120,14 @@ static void parse_bare_expression(Parser *parser, Declared *declared) {
     declared->has_bare_expression = true;
 }
 
-// file = [version] {data type | definition | sequence} ["#[metadata]" JSON], with one sequence at
+// file = {directive} {data type | definition | sequence} ["#[metadata]" JSON], with one sequence at
 // most
 Module *parse_module(const Source *source) {
-    Parser parser = parser_start(source);
+    Parser parser = parser_start(source, 0);
     Declared declared = {.module = NEW(Module)};
     while (parser.token.kind != TOKEN_END && parser.token.kind != TOKEN_METADATA) {
         if (parser_at(&parser, "#"))
-            parse_version(&parser);
+            parse_directive(&parser);
         else if (parser_at(&parser, "def"))
             parse_definition(&parser, &declared);
         else if (parser_at(&parser, "type") || parser_at(&parser, "extern"))
@@ -127,13 +139,12 @@ Module *parse_module(const Source *source) {
         else
             parse_bare_expression(&parser, &declared);
     }
-    metadata_read(parser.token.kind == TOKEN_METADATA ? parser.token.location : NOWHERE,
-                  parser.constant_uses);
+    parser_finish(&parser);
     return declared.module;
 }
 
 const Type *parse_type(const Source *source) {
-    Parser parser = parser_start(source);
+    Parser parser = parser_start(source, 0);
     const Type *type = parse_annotation(&parser);
     parser_expect_kind(&parser, TOKEN_END, "the end of the type");
     return type;

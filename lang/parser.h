@@ -8,6 +8,7 @@
 #include "lang/ir.h"
 
 #define RELAY_VERSION "0.0.5"
+#define VERSION_LINE "#[version = \"" RELAY_VERSION "\"]\n"
 
 // How deeply expressions, patterns and types may nest.
 enum { NESTING_LIMIT = 2000 };

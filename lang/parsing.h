@@ -17,6 +17,8 @@ typedef struct Names {
     Map visible;                   // name -> the innermost Symbol on that stack
     Map free;                      // name -> Symbol of a `free_var`
     Map latest;                    // name -> the Identity last bound to it, in scope or not
+    const Map *bound_before;       // the names that were bound before an entry; NULL in a file
+    Map outer; // name -> Symbol of one of those, or of one that the entry binds at its top
     VECTOR(struct Symbol *) open_nodes;
     VECTOR(struct Mention) mentions;
     struct Copying *copying; // set while a node's text is being read again
@@ -40,10 +42,32 @@ typedef struct Parser {
     Variables *free_variables; // NULL outside a bare expression
     Map constructors;          // name -> Constructor, of the types read so far
     ConstantUses constant_uses;
+    Token constants_file; // its text is NULL without a #[constants]
     Names names;
     TypeNames type_names;
     Placement placement;
 } Parser;
+
+// lang/parser.c
+
+// The module being read, and the names that it has declared.
+typedef struct Declared {
+    Module *module;
+    Map types, constructors, definitions;
+    bool has_bare_expression;
+} Declared;
+
+Parser parser_start(const Source *source, size_t offset);
+
+// Gives the constants their values, at the end of the text.
+void parser_finish(Parser *parser);
+void parse_directive(Parser *parser);
+void parse_data_type(Parser *parser, Declared *declared);
+void parse_definition(Parser *parser, Declared *declared);
+void parse_bare_expression(Parser *parser, Declared *declared);
+
+// Ends a definition, or any other stretch of text that graph nodes do not move out of.
+void finish_definition(Parser *parser);
 
 // lang/parse_token.c
 
@@ -91,6 +115,9 @@ void declare_variable(Parser *parser, Variable *variable);
 
 // Takes out of scope what was declared since `names.stack.count` was `height`.
 void forget_variables(Parser *parser, size_t height);
+
+// Lets every later part of an entry use the name, as a free variable.
+void bind_outer_variable(Parser *parser, const char *name);
 bool variable_is_used(const Variable *variable);
 Expr *parse_variable(Parser *parser);
 void parse_free_variable(Parser *parser);
@@ -131,6 +158,9 @@ void declare_pattern(Parser *parser, const Pattern *pattern);
 Expr *parse_sequence(Parser *parser, ScopeKind kind);
 Expr *parse_braces(Parser *parser);
 Expr *parse_let_expression(Parser *parser);
+
+// Reads `pattern = expression` and binds it in the current scope, but declares nothing.
+Pattern *parse_assignment(Parser *parser);
 
 // What follows `fn` or `def @name`.
 Expr *parse_function(Parser *parser, Location location);

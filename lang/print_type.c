@@ -74,7 +74,7 @@ static void print_abridged(Text *out, const Type *type, size_t limit) {
         print_abridged(out, function_type_result(type), limit);
         break;
     case TYPE_DATA:
-        text_add(out, type->data.name);
+        text_add(out, type->data.declaration ? type->data.declaration->name : type->data.name);
         if (count)
             print_parts(out, "[", type, count, "]", limit);
         break;

@@ -406,7 +406,7 @@ static void print_data_type(Printer *printer, const DataType *type) {
     add(printer, "\n");
 }
 
-void print_module(Text *out, const Module *module) {
+Values print_declarations(Text *out, const Module *module) {
     Printer printer = {.out = out};
     // The user's definitions choose their names before the prelude's.
     EACH(i, module->definitions) {
@@ -417,13 +417,18 @@ void print_module(Text *out, const Module *module) {
     }
     printer.constants.shows_type = printer.is_checked;
 
-    text_add(out, "#[version = \"" RELAY_VERSION "\"]\n");
     EACH(i, module->types)
         print_data_type(&printer, module->types.items[i]);
     EACH(i, module->definitions)
         print_definition(&printer, module->definitions.items[i]);
-    if (printer.constants.constants.count && !printer.is_checked) {
+    return printer.is_checked ? (Values){0} : printer.constants.constants;
+}
+
+void print_module(Text *out, const Module *module) {
+    text_add(out, VERSION_LINE);
+    Values constants = print_declarations(out, module);
+    if (constants.count) {
         text_add(out, "\n");
-        metadata_write(out, printer.constants.constants);
+        metadata_write(out, constants);
     }
 }

@@ -8,6 +8,10 @@
 // people to read.
 void print_module(Text *out, const Module *module);
 
+// The same without the version line and the metadata section. Returns the values that the text
+// calls meta[relay.Constant][i].
+Values print_declarations(Text *out, const Module *module);
+
 void print_type(Text *out, const Type *type);
 
 // The same, with `...` for what lies past 64 KiB.

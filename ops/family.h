@@ -29,6 +29,7 @@ typedef struct Family {
     X(search)                                                                                      \
     X(nn)                                                                                          \
     X(product)                                                                                     \
+    X(explore)                                                                                     \
     X(values)
 // clang-format on
 

@@ -52,12 +52,17 @@ static void include_globals(Expr **slot, void *self) {
     expr_each_child(expr, include_globals, self);
 }
 
-Module *optimise(const Definition *entry, const Pass *last) {
+Module *extract_program(const Definition *entry) {
     Extraction extraction = {.module = NEW(Module)};
     Module *module = extraction.module;
     include(&extraction, entry);
     EACH(i, module->definitions)
         include_globals(&module->definitions.items[i]->function, &extraction);
+    return module;
+}
+
+Module *optimise(const Definition *entry, const Pass *last) {
+    Module *module = extract_program(entry);
     for (size_t i = 0; i < pass_count(); i++) {
         PASSES[i].run(module);
         if (&PASSES[i] == last)

@@ -13,6 +13,8 @@ size_t pass_count(void);
 const Pass *pass_at(size_t index);
 const Pass *pass_find(const char *name);
 
-// Copies `entry` and what it reaches into a new module, whose first definition is the entry, and
-// runs the passes on that up to and including `last`; all of them if it is NULL.
+// Copies `entry` and what it reaches into a new module, whose first definition is the entry.
+Module *extract_program(const Definition *entry);
+
+// Runs the passes on such a copy, up to and including `last`; all of them if it is NULL.
 Module *optimise(const Definition *entry, const Pass *last);

@@ -97,6 +97,12 @@ Expr *infer_function_body(Checker *checker, const Expr *parsed, Term *signature,
 Typed infer_global(Checker *checker, const Expr *parsed, Exprs arguments);
 void infer_definitions(Checker *checker, Definitions roots);
 
+// The type so far of a definition that waits for its callers; NULL for any other.
+Term *unfinished_signature(Checker *checker, const Definition *parsed);
+
+// Hands the scope the checked definitions that will serve any later caller.
+void keep_finished(Checker *checker, const Definition *root);
+
 // infer_call.c
 
 Typed infer_call(Checker *checker, const Expr *parsed);

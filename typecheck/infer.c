@@ -82,6 +82,8 @@ Term *require_kind(Checker *checker, Term *term, const Term *model) {
 
 static Typed infer_constant(Checker *checker, const Expr *parsed) {
     Expr *expr = expr_constant(parsed->constant, parsed->location);
+    if (!value_is_tensor(parsed->constant)) // from a workspace, which knows its type
+        return typed(checker, expr, term_from_type(&checker->solver, parsed->type));
     Term *term = term_from_type(&checker->solver, expr->type);
     for (int axis = 0; axis < term->shape->rank; axis++)
         term->shape->dims[axis].origin = parsed->location;

@@ -6,6 +6,7 @@
 #include "typecheck/checker.h"
 
 #include "lang/printer.h"
+#include "typecheck/typecheck.h"
 
 typedef struct Global {
     const Definition *parsed;
@@ -24,7 +25,7 @@ static bool is_complete(const Type *written) {
     return true;
 }
 
-static bool has_annotated_parameters(const Function *parsed) {
+bool has_annotated_parameters(const Function *parsed) {
     EACH(i, parsed->parameters)
         if (!is_complete(parsed->parameters.items[i]->type))
             return false;
@@ -152,9 +153,16 @@ static Global *global_of(Checker *checker, const Definition *parsed) {
     Global *global = map_get_address(&checker->globals, parsed);
     if (global)
         return global;
-    global = global_new(checker, parsed);
+    Definition *kept = scope_kept(checker->scope, parsed);
+    if (kept) {
+        global =
+            NEW_WITH(Global, parsed, kept, term_from_type(&checker->solver, kept->function->type),
+                     .is_started = true, .is_finished = true);
+    } else {
+        global = global_new(checker, parsed);
+        PUSH(checker->unchecked, global);
+    }
     map_set_address(&checker->globals, parsed, global);
-    PUSH(checker->unchecked, global);
     return global;
 }
 
@@ -205,4 +213,19 @@ void infer_definitions(Checker *checker, Definitions roots) {
         global_of(checker, roots.items[i]);
     EACH(i, checker->unchecked)
         start(checker, checker->unchecked.items[i]);
+}
+
+Term *unfinished_signature(Checker *checker, const Definition *parsed) {
+    const Global *global = global_of(checker, parsed);
+    return global->is_finished ? NULL : global->signature;
+}
+
+// The sizes of a parameter that has no annotation follow the callers, and only the root has none.
+void keep_finished(Checker *checker, const Definition *root) {
+    EACH(i, checker->unchecked) {
+        const Global *global = checker->unchecked.items[i];
+        if (global->is_finished && (global->parsed == root ||
+                                    has_annotated_parameters(&global->parsed->function->function)))
+            scope_keep(checker->scope, global->parsed, global->checked);
+    }
 }

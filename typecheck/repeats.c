@@ -20,11 +20,7 @@ static Type *generic_type(TypeParameters generics, Types parts) {
     return NEW_WITH(Type, .kind = TYPE_FUNCTION, .parts = parts, .generics = generics);
 }
 
-static bool repeats_type(const DataType *type, const Map *own) {
-    const Source *source = prelude_find(PRELUDE_TYPE, type->name);
-    if (!source)
-        return false;
-    const DataType *original = parse_module(source)->types.items[0];
+bool is_declared_alike(const DataType *type, const DataType *original, const Map *own) {
     if (type->constructors.count != original->constructors.count)
         return false;
     EACH(i, type->constructors) {
@@ -35,6 +31,11 @@ static bool repeats_type(const DataType *type, const Map *own) {
             return false;
     }
     return true;
+}
+
+static bool repeats_type(const DataType *type, const Map *own) {
+    const Source *source = prelude_find(PRELUDE_TYPE, type->name);
+    return source && is_declared_alike(type, parse_module(source)->types.items[0], own);
 }
 
 // The type that the annotations spell, or NULL if one is missing.

@@ -7,15 +7,23 @@
 // One map from names for each PreludeKind.
 typedef struct Namespace {
     Map by_kind[PRELUDE_CONSTRUCTOR + 1];
+    Journal *journal;
 } Namespace;
 
 struct Scope {
     Namespace own, prelude;
+    Map kept; // parsed Definition -> its checked copy
 };
 
 typedef VECTOR(DataType *) DataTypes;
 
 Scope *scope_new(void) { return NEW(Scope); }
+
+void scope_use_journal(Scope *scope, Journal *journal) { scope->own.journal = journal; }
+
+static void set_name(Namespace *names, PreludeKind kind, const char *name, const void *meaning) {
+    journal_set(names->journal, &names->by_kind[kind], name, meaning);
+}
 
 // A copy under its names, whose fields are still as they were written.
 static DataType *register_type(Namespace *names, const DataType *parsed) {
@@ -23,12 +31,12 @@ static DataType *register_type(Namespace *names, const DataType *parsed) {
     type->is_list = !location_is_users(type->location) && string_equal(type->name, "List");
     type->variances = NEW_ARRAY(unsigned, type->parameters.count);
     type->constructors.items = NEW_ARRAY(Constructor *, type->constructors.count);
-    map_set(&names->by_kind[PRELUDE_TYPE], type->name, type);
+    set_name(names, PRELUDE_TYPE, type->name, type);
     EACH(i, type->constructors) {
         Constructor *constructor = duplicate(parsed->constructors.items[i], sizeof *constructor);
         constructor->owner = type;
         type->constructors.items[i] = constructor;
-        map_set(&names->by_kind[PRELUDE_CONSTRUCTOR], constructor->tag.name, constructor);
+        set_name(names, PRELUDE_CONSTRUCTOR, constructor->tag.name, constructor);
     }
     return type;
 }
@@ -111,14 +119,31 @@ static void declare(Scope *scope, Namespace *names, const Module *module) {
         resolve_fields(scope, types.items[i]);
     infer_variances(types);
     EACH(i, module->definitions)
-        map_set(&names->by_kind[PRELUDE_FUNCTION], module->definitions.items[i]->name,
-                module->definitions.items[i]);
+        set_name(names, PRELUDE_FUNCTION, module->definitions.items[i]->name,
+                 module->definitions.items[i]);
 }
 
 Module *scope_declare(Scope *scope, const Module *parsed) {
     Module *own = without_prelude_repeats(parsed);
     declare(scope, &scope->own, own);
     return own;
+}
+
+void scope_forget_type(Scope *scope, const DataType *type) {
+    set_name(&scope->own, PRELUDE_TYPE, type->name, NULL);
+    EACH(i, type->constructors) {
+        const Constructor *constructor = type->constructors.items[i];
+        if (map_get(&scope->own.by_kind[PRELUDE_CONSTRUCTOR], constructor->tag.name) == constructor)
+            set_name(&scope->own, PRELUDE_CONSTRUCTOR, constructor->tag.name, NULL);
+    }
+}
+
+void scope_keep(Scope *scope, const Definition *parsed, const Definition *checked) {
+    journal_set_address(scope->own.journal, &scope->kept, parsed, checked);
+}
+
+Definition *scope_kept(const Scope *scope, const Definition *parsed) {
+    return map_get_address(&scope->kept, parsed);
 }
 
 static const void *look_up(Scope *scope, PreludeKind kind, const char *name, Location mention) {

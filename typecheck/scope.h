@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/journal.h"
 #include "lang/ir.h"
 #include "prelude/prelude.h"
 
@@ -12,9 +13,20 @@ typedef struct Scope Scope;
 
 Scope *scope_new(void);
 
+// Has every later change to the program's own names, and to what is kept, go through `journal`.
+void scope_use_journal(Scope *scope, Journal *journal);
+
 // Adds a parsed module's names, hiding earlier ones. Returns the module without what merely repeats
 // the prelude. Fails if a data type is faulty.
 Module *scope_declare(Scope *scope, const Module *parsed);
+
+// Takes one of the program's own types, and its constructors, out of sight.
+void scope_forget_type(Scope *scope, const DataType *type);
+
+// The checker takes a definition's kept copy in place of checking it again. Whoever changes what a
+// name means must drop the copies that mention it, by keeping NULL.
+void scope_keep(Scope *scope, const Definition *parsed, const Definition *checked);
+Definition *scope_kept(const Scope *scope, const Definition *parsed);
 
 // These give NULL for an unknown name. A definition comes back as it was parsed.
 const Definition *scope_definition(Scope *scope, const char *name, Location mention);

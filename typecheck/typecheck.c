@@ -66,11 +66,15 @@ static void describe_empty_result(Expr *call) {
     call->op.settings = operator_bind(call->op.row, attributes, call->location);
 }
 
-Module *check_definitions(Scope *scope, Definitions roots, Error **warnings) {
+static Checker *start_checking(Scope *scope, Definitions roots) {
     Checker *checker =
         NEW_WITH(Checker, .solver.budget = BASE_BUDGET, .scope = scope, .module = NEW(Module));
-    Solver *solver = &checker->solver;
     infer_definitions(checker, roots);
+    return checker;
+}
+
+static Module *finish_checking(Checker *checker, Error **warnings) {
+    Solver *solver = &checker->solver;
     solver_settle(solver);
     solver_report(solver);
     Error *unreachable = check_matches(checker);
@@ -88,6 +92,34 @@ Module *check_definitions(Scope *scope, Definitions roots, Error **warnings) {
         describe_empty_result(checker->list_operators.items[i]);
     insert_checks(checker);
     return checker->module;
+}
+
+Module *check_definitions(Scope *scope, Definitions roots, Error **warnings) {
+    return finish_checking(start_checking(scope, roots), warnings);
+}
+
+Verdict check_alone(Scope *scope, const Definition *root, bool should_keep) {
+    Verdict verdict = {.checked = scope_kept(scope, root)};
+    if (verdict.checked) {
+        verdict.type = verdict.checked->function->type;
+        return verdict;
+    }
+    Checker *checker = start_checking(scope, (Definitions){(Definition **)&root, 1, 1});
+    Solver *solver = &checker->solver;
+    Term *unfinished = unfinished_signature(checker, root);
+    if (unfinished) {
+        solver_run(solver);
+        solver_report(solver);
+        if (solver->errors.count)
+            raise_error(chain(solver->errors.items, solver->errors.count));
+        verdict.type = term_to_type(solver, unfinished, root->location);
+        return verdict;
+    }
+    verdict.checked = finish_checking(checker, &verdict.warnings)->definitions.items[0];
+    verdict.type = verdict.checked->function->type;
+    if (should_keep)
+        keep_finished(checker, root);
+    return verdict;
 }
 
 Module *check_module(const Module *parsed, Error **warnings) {

@@ -10,5 +10,18 @@
 // not NULL.
 Module *check_definitions(Scope *scope, Definitions roots, Error **warnings);
 
+// Otherwise the callers may have a say in its type.
+bool has_annotated_parameters(const Function *parsed);
+
+typedef struct Verdict {
+    const Type *type;          // with holes, if there is no checked copy
+    const Definition *checked; // NULL if only its callers can decide its type
+    Error *warnings;
+} Verdict;
+
+// Checks a definition whose callers are yet to come. With `should_keep` the scope keeps it, and
+// what it mentions, for them.
+Verdict check_alone(Scope *scope, const Definition *root, bool should_keep);
+
 // Checks a whole file in a scope of its own.
 Module *check_module(const Module *parsed, Error **warnings);

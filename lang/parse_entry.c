@@ -1,0 +1,114 @@
+// The top of the grammar at a prompt. Unlike a file, an entry may bind variables at its top.
+#include "lang/entry.h"
+#include "lang/parsing.h"
+
+typedef struct Reading {
+    Parser parser;
+    Entry entry;
+    Declared declared; // its module is NULL unless the last item is a run of declarations
+} Reading;
+
+// Whether the declaration ahead has a name that the run has declared.
+static bool declares_again(const Reading *reading) {
+    Token name = token_after(reading->parser.token);
+    if (token_is(&name, "type"))
+        name = token_after(name);
+    const Declared *declared = &reading->declared;
+    return (name.kind == TOKEN_GLOBAL && map_get(&declared->definitions, name.text)) ||
+           (name.kind == TOKEN_NAME && map_get(&declared->types, name.text));
+}
+
+static Module *open_run(Reading *reading, bool is_new) {
+    if (is_new || !reading->declared.module) {
+        reading->declared = (Declared){.module = NEW(Module)};
+        PUSH(reading->entry.items, (Item){.declarations = reading->declared.module});
+    }
+    return reading->declared.module;
+}
+
+// From the `//` lines right above a token, if it starts its line.
+static Location with_comment(Location token) {
+    const char *text = token.source->text;
+    for (uint32_t line = token.offset; line && text[line - 1] == '\n'; token.offset = line) {
+        do
+            line--;
+        while (line && text[line - 1] != '\n');
+        if (!string_after(text + line, "//"))
+            break;
+    }
+    return token;
+}
+
+static void read_declaration(Reading *reading) {
+    Parser *parser = &reading->parser;
+    Location start = with_comment(parser->token.location);
+    Module *module = open_run(reading, declares_again(reading));
+    const void *declared;
+    if (parser_at(parser, "def")) {
+        parse_definition(parser, &reading->declared);
+        declared = LAST(module->definitions);
+    } else {
+        parse_data_type(parser, &reading->declared);
+        declared = LAST(module->types);
+    }
+    Location text = parser_span(parser, start);
+    map_set_address(&reading->entry.texts, declared, duplicate(&text, sizeof text));
+    parser_accept(parser, ";");
+}
+
+static bool at_declaration(const Parser *parser) {
+    return parser_at(parser, "def") || parser_at(parser, "type") || parser_at(parser, "extern");
+}
+
+static bool at_end(const Parser *parser) {
+    return parser->token.kind == TOKEN_END || parser->token.kind == TOKEN_METADATA;
+}
+
+// statement = (["let"] pattern "=" expression | expression) [";"]
+static void read_statement(Reading *reading) {
+    Parser *parser = &reading->parser;
+    Location start = parser->token.location;
+    bool is_let = parser_accept(parser, "let") || parser_at_assignment(parser, TOKEN_LOCAL);
+    placement_open(&parser->placement, SCOPE_FUNCTION, placement_time(&parser->placement));
+    if (is_let)
+        parse_assignment(parser);
+    else
+        placement_bind(&parser->placement,
+                       (Binding){variable_new(RESULT_NAME, start, NULL), parse_expression(parser)},
+                       NULL);
+    const Expr *block = placement_close(&parser->placement, expr_new(EXPR_TUPLE, start, NULL));
+    finish_definition(parser);
+    bool is_closed = parser_accept(parser, ";");
+    if (!is_closed && !at_end(parser) && !at_declaration(parser))
+        parser_fail_expected(parser, "';' or the end of the entry");
+
+    reading->declared.module = NULL;
+    EACH(i, block->block.bindings) {
+        Binding binding = block->block.bindings.items[i];
+        PUSH(reading->entry.items, (Item){NULL, binding, !is_let, is_closed});
+        if (binding.variable->name)
+            bind_outer_variable(parser, binding.variable->name);
+    }
+}
+
+// entry = {directive | data type | definition | statement | bare expression} ["#[metadata]" JSON],
+// where a bare expression starts with "free_var" and is @main
+Entry parse_entry(const Source *source, size_t start, const Map *bound) {
+    Reading reading = {.parser = parser_start(source, start)};
+    Parser *parser = &reading.parser;
+    parser->names.bound_before = bound;
+    while (!at_end(parser)) {
+        if (parser_at(parser, "#")) {
+            parse_directive(parser);
+        } else if (at_declaration(parser)) {
+            read_declaration(&reading);
+        } else if (parser_at(parser, "free_var")) {
+            open_run(&reading, false);
+            parse_bare_expression(parser, &reading.declared);
+        } else {
+            read_statement(&reading);
+        }
+    }
+    parser_finish(parser);
+    return reading.entry;
+}

@@ -1,0 +1,150 @@
+// The commands that read and write files, and :plot, which may.
+#include "api/named.h"
+#include "lang/lexer.h"
+#include "lang/printer.h"
+#include "repl/commands.h"
+#include "repl/plot.h"
+#include "runtime/file.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <readline/tilde.h>
+
+// A file name as it was typed: perhaps in quotes, and perhaps with `~` for the home folder.
+static const char *path_of(const Turn *turn, const char *typed) {
+    size_t length = strlen(typed);
+    if (length >= 2 && *typed == '"' && typed[length - 1] == '"')
+        typed = string_copy(typed + 1, length - 2);
+    if (!*typed || string_equal(typed, "-"))
+        fail_usage(turn);
+    char *expanded = tilde_expand_word(typed);
+    const char *path = string_copy(expanded, strlen(expanded));
+    free(expanded);
+    return path;
+}
+
+static bool is_picture(const char *path) { return string_ends_with(path, ".svg"); }
+
+static bool is_array_file(const char *path) {
+    return string_ends_with(path, ".npy") || string_ends_with(path, ".npz") ||
+           string_ends_with(path, ".safetensors");
+}
+
+// Takes a file name off either end of the arguments, and leaves the rest in `turn`. NULL if neither
+// the first nor the last word is such a name.
+static const char *take_path(Turn *turn, bool (*is_wanted)(const char *path)) {
+    const char *words = turn_arguments(turn);
+    size_t length = strlen(words);
+    if (!length)
+        return NULL;
+    size_t first_end = *words == '"' ? 1 + strcspn(words + 1, "\"") : strcspn(words, " \t");
+    first_end += words[first_end] == '"';
+    const char *path = path_of(turn, string_copy(words, first_end));
+    if (is_wanted(path)) {
+        turn->start += first_end + strspn(words + first_end, " \t");
+        return path;
+    }
+    bool is_quoted = words[length - 1] == '"';
+    const char *before = memrchr(words, is_quoted ? '"' : ' ', length - 1);
+    if (!before || !is_wanted(path = path_of(turn, before + !is_quoted)))
+        return NULL;
+    Source *shorter = duplicate(turn->source, sizeof *shorter);
+    shorter->length = turn->start + (size_t)(before - words);
+    shorter->text = string_copy(shorter->text, shorter->length);
+    turn->source = shorter;
+    return path;
+}
+
+// The name of the variable that is all of the entry, or NULL.
+static const char *sole_variable(Entry entry) {
+    const Expr *value = entry.items.count == 1 ? entry.items.items[0].binding.value : NULL;
+    return value && value->kind == EXPR_VARIABLE ? value->variable->name : NULL;
+}
+
+static void enter_file(Turn *turn, const char *path) {
+    Workspace *workspace = turn->session->workspace;
+    workspace_enter(workspace, workspace_parse(workspace, source_read(path), 0), &turn->reply);
+}
+
+// A file is remembered even if it does not check, since :reload is what follows mending it.
+void load_file(Turn *turn) {
+    Session *session = turn->session;
+    const char *path = path_of(turn, turn_arguments(turn));
+    bool is_new = access(path, R_OK) == 0;
+    EACH(i, session->loaded)
+        is_new &= !string_equal(session->loaded.items[i], path);
+    if (is_new)
+        PUSH(session->loaded, path);
+    enter_file(turn, path);
+}
+
+void reload_files(Turn *turn) {
+    const Session *session = turn->session;
+    if (!session->loaded.count)
+        fail(NOWHERE, "no file is loaded yet; :load FILE comes first");
+    EACH(i, session->loaded)
+        enter_file(turn, session->loaded.items[i]);
+}
+
+static const char *stem_of(const char *path) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path,
+               *dot = strrchr(name, '.');
+    return dot && dot > name ? string_copy(name, (size_t)(dot - name)) : name;
+}
+
+void input_arrays(Turn *turn) {
+    const char *name = NULL;
+    if (turn->source->text[turn->start] == '%') {
+        Token token = lex_token(turn->source, turn->start);
+        name = token.text;
+        turn->start += token.location.length;
+        turn->start += strspn(turn->source->text + turn->start, " \t=");
+    }
+    const char *path = path_of(turn, turn_arguments(turn));
+    NamedArrays arrays = array_file_read(path);
+    if (name && arrays.count != 1)
+        fail(NOWHERE, "%s holds %zu arrays, not one; without %s, each is bound under its own name",
+             path, arrays.count, name_string('%', name));
+    if (!arrays.count)
+        PUSH(turn->reply.remarks, string_format("%s holds no arrays", path));
+    EACH(i, arrays) {
+        NamedArray array = arrays.items[i];
+        workspace_bind(turn->session->workspace,
+                       name          ? name
+                       : *array.name ? array.name
+                                     : stem_of(path),
+                       value_tensor(array.tensor), &turn->reply);
+    }
+}
+
+void output_arrays(Turn *turn) {
+    const char *path = take_path(turn, is_array_file);
+    if (!path)
+        fail(NOWHERE, ":output needs a file whose name ends in .npy, .npz or .safetensors");
+    Entry entry = turn_entry(turn);
+    const char *variable = sole_variable(entry);
+    bool is_named = variable && !string_equal(variable, RESULT_NAME);
+    NamedArrays arrays =
+        value_to_arrays(workspace_evaluate(turn->session->workspace, entry, &turn->reply),
+                        is_named ? variable : "out");
+    array_file_write(path, arrays);
+    PUSH(turn->reply.remarks,
+         string_format("wrote %zu array%s to %s", arrays.count, plural(arrays.count), path));
+}
+
+void save_script(Turn *turn) {
+    workspace_save(turn->session->workspace, path_of(turn, turn_arguments(turn)), &turn->reply);
+}
+
+void plot_value(Turn *turn) {
+    const char *path = take_path(turn, is_picture), *words = turn_arguments(turn);
+    const char *title = *words ? words : "%" RESULT_NAME;
+    Value value = workspace_evaluate(turn->session->workspace, turn_entry(turn), &turn->reply);
+    if (!path) {
+        plot_text(&turn->out, value, title);
+        return;
+    }
+    plot_svg(path, value, title);
+    PUSH(turn->reply.remarks, string_format("wrote %s", path));
+}

@@ -1,0 +1,193 @@
+// The commands that look at names, code and runs.
+#include "base/clock.h"
+#include "lang/lexer.h"
+#include "lang/printer.h"
+#include "ops/operator.h"
+#include "passes/passes.h"
+#include "repl/commands.h"
+#include "repl/terminal.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+void look_at_type(Turn *turn) {
+    const Member *member = workspace_type_of(turn->session->workspace, turn_entry(turn));
+    text_format(&turn->out, "%s\n", type_string(member->type));
+}
+
+void look_at_members(Turn *turn) {
+    Members members = workspace_members(turn->session->workspace);
+    EACH(i, members) {
+        display_heading(&turn->out, members.items[i]);
+        text_add(&turn->out, members.items[i]->is_broken ? "  // broken\n" : "\n");
+    }
+    if (!members.count)
+        PUSH(turn->reply.remarks, "nothing is defined yet; :doc lists what is built in");
+}
+
+// ---- :doc
+
+static void add_member_doc(Text *out, const Member *member) {
+    if (!member)
+        return;
+    if (member->kind != MEMBER_TYPE) {
+        display_heading(out, member);
+        text_add(out, "\n");
+    }
+    Location text = member->text;
+    if (text.source)
+        text_format(out, "%.*s\n", (int)text.length, text.source->text + text.offset);
+}
+
+// The user's name hides the prelude's.
+static void add_doc(Turn *turn, const Member *own, PreludeKind kind, const char *name) {
+    const Source *source = own ? NULL : prelude_find(kind, name);
+    add_member_doc(&turn->out, own);
+    text_add(&turn->out, source ? source->text : "");
+}
+
+static void add_plain_name_docs(Turn *turn, const char *name) {
+    Workspace *workspace = turn->session->workspace;
+    const Operator *row = operator_find(name);
+    if (row) {
+        operator_describe(&turn->out, row);
+        text_add(&turn->out, "\n");
+    }
+    const Constructor *constructor = workspace_constructor(workspace, name);
+    const char *type = constructor ? constructor->owner->name : name;
+    add_doc(turn, workspace_member(workspace, MEMBER_TYPE, type), PRELUDE_TYPE, type);
+}
+
+static int compare_names(const void *left, const void *right) {
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static void add_wrapped(Text *out, const char *heading, const char *sigil, Names names) {
+    size_t width = (size_t)terminal_columns(STDOUT_FILENO), column = width;
+    qsort(names.items, names.count, sizeof *names.items, compare_names);
+    text_add(out, heading);
+    EACH(i, names) {
+        size_t length = 1 + strlen(sigil) + strlen(names.items[i]);
+        if (column + length >= width) {
+            text_add(out, "\n ");
+            column = 1;
+        }
+        text_format(out, " %s%s", sigil, names.items[i]);
+        column += length;
+    }
+    text_add(out, "\n");
+}
+
+static void add_index(Text *out) {
+    Names operators = {0};
+    for (size_t i = 0; i < operator_count(); i++)
+        PUSH(operators, operator_at(i)->name);
+    add_wrapped(out, "Operators:", "", operators);
+    add_wrapped(out, "Functions:", "@", prelude_names(PRELUDE_FUNCTION, NULL));
+    add_wrapped(out, "Types:", "", prelude_names(PRELUDE_TYPE, NULL));
+    text_add(out, "Tensor arrays are made for the shape in their name, as in "
+                  ":doc @tensor_array_stack_float32_2_4\n");
+}
+
+// One line for each operator and function whose name or description holds the word.
+static void add_matches(Text *out, Suggestion *suggestion) {
+    const char *word = suggestion->written;
+    for (size_t i = 0; i < operator_count(); i++) {
+        suggestion_offer(suggestion, operator_at(i)->name);
+        if (strcasestr(operator_at(i)->help, word))
+            text_format(out, "%s\n", operator_at(i)->help);
+    }
+    Names functions = prelude_names(PRELUDE_FUNCTION, prelude_variant_of(word));
+    EACH(i, functions) {
+        const char *name = functions.items[i], *text = prelude_find(PRELUDE_FUNCTION, name)->text;
+        text += strspn(text, "/ ");
+        const char *line = string_format("@%s: %.*s", name, (int)strcspn(text, "\n"), text);
+        suggestion_offer(suggestion, string_format("@%s", name));
+        if (strcasestr(line, word))
+            text_format(out, "%s\n", line);
+    }
+}
+
+void look_at_doc(Turn *turn) {
+    const Workspace *workspace = turn->session->workspace;
+    const char *word = turn_arguments(turn), *name = word + (*word == '@' || *word == '%');
+    if (!*word) {
+        add_index(&turn->out);
+        return;
+    }
+    if (name == word)
+        add_plain_name_docs(turn, name);
+    if (*word == '@' || (name == word && !turn->out.length))
+        add_doc(turn, workspace_member(workspace, MEMBER_DEFINITION, name), PRELUDE_FUNCTION, name);
+    if (*word == '%')
+        add_member_doc(&turn->out, workspace_member(workspace, MEMBER_VARIABLE, name));
+    Suggestion suggestion = {.written = word};
+    if (!turn->out.length)
+        add_matches(&turn->out, &suggestion);
+    if (!turn->out.length)
+        fail(NOWHERE, "nothing is called %s%s", word, suggestion_text(&suggestion, ""));
+}
+
+// ---- :watch
+
+void watch_variable(Turn *turn) {
+    Token function = lex_token(turn->source, turn->start), names[3], previous = function;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        previous = names[i] =
+            lex_token(turn->source, previous.location.offset + previous.location.length);
+    bool has_target = names[1].kind == TOKEN_LOCAL;
+    if (function.kind != TOKEN_GLOBAL || names[0].kind != TOKEN_LOCAL ||
+        names[1 + has_target].kind != TOKEN_END)
+        fail_usage(turn);
+    const char *target = names[has_target].text;
+    workspace_watch(turn->session->workspace, function.text, names[0].text, target);
+    PUSH(turn->reply.remarks,
+         string_format("the next evaluation that reaches %s binds %s",
+                       name_string('@', function.text), name_string('%', target)));
+}
+
+// ---- :time
+
+typedef struct Timing {
+    double compiling, running;
+    bool is_interpreted;
+} Timing;
+
+static Value run_timed(const Definition *entry, RunOptions options, Stop *stop, void *context) {
+    Timing *timing = context;
+    double start = clock_seconds();
+    Model *model = model_new(entry, options);
+    double ready = clock_seconds();
+    Value result = model_call(model, NULL, stop);
+    double end = clock_seconds(), generating = model->jit ? jit_seconds(model->jit) : 0;
+    timing->compiling += ready - start + generating;
+    timing->running += end - ready - generating;
+    timing->is_interpreted |= options.executor == EXECUTOR_INTERP;
+    return result;
+}
+
+static const char *duration(double seconds) {
+    if (seconds >= 1)
+        return string_format("%.2f s", seconds);
+    return seconds >= 1e-3 ? string_format("%.2f ms", seconds * 1e3)
+                           : string_format("%.1f us", seconds * 1e6);
+}
+
+void look_at_time(Turn *turn) {
+    if (!*turn_arguments(turn))
+        fail_usage(turn);
+    Timing *timing = NEW(Timing);
+    turn->reply.run = run_timed;
+    turn->reply.context = timing;
+    workspace_enter(turn->session->workspace, turn_entry(turn), &turn->reply);
+    PUSH(turn->reply.remarks,
+         timing->is_interpreted
+             ? string_format("ran in %s on the interpreter", duration(timing->running))
+             : string_format("ran in %s, and compiled in %s", duration(timing->running),
+                             duration(timing->compiling)));
+}
+
+void look_at_bytecode(Turn *turn) {
+    const Definition *entry = workspace_code_of(turn->session->workspace, turn_entry(turn));
+    vm_disassemble(&turn->out, vm_compile(optimise(entry, NULL), jit_new(JIT_NEVER, NULL, 1)));
+}

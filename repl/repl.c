@@ -1,0 +1,139 @@
+// The loop: it takes entries and commands, and prints what they did or why they failed.
+#include "repl/repl.h"
+
+#include "repl/commands.h"
+
+#include <stdio.h>
+
+// A pasted file whose declarations fail may not all have arrived; this is how long the rest may
+// take.
+enum { PASTE_MILLISECONDS = 100 };
+
+// How often a run of declarations is tried as a whole, each time without one more that failed.
+enum { MOST_JOINT_TRIES = 8 };
+
+typedef VECTOR(Chunk) Chunks;
+
+static void take_turn(void *context) {
+    Turn *turn = context;
+    Workspace *workspace = turn->session->workspace;
+    if (is_command(turn->source->text))
+        command_run_line(turn);
+    else
+        workspace_enter(workspace, workspace_parse(workspace, turn->source, 0), &turn->reply);
+    Text out = {0};
+    display_reply(&out, &turn->reply);
+    text_add(&out, text_string(&turn->out));
+    turn->out = out;
+}
+
+static const Source *source_of(const Session *session, Chunk chunk) {
+    bool is_terminal = input_is_terminal(session->input);
+    Source *source = source_new(is_terminal ? "<repl>" : "<stdin>", chunk.text, strlen(chunk.text));
+    source->lines_before = is_terminal ? 0 : chunk.lines_before;
+    return source;
+}
+
+// Prints the outcome only if it is a success.
+static Error *try_chunk(Session *session, Chunk chunk) {
+    Turn turn = {.session = session, .source = source_of(session, chunk)};
+    Error *error = workspace_attempt(session->workspace, take_turn, &turn);
+    if (error) {
+        // Someone who reads a long input's errors needs to know whose they are.
+        if (!error->location.source && !input_is_terminal(session->input))
+            error->location =
+                (Location){turn.source, 0, (uint32_t)strcspn(turn.source->text, "\n")};
+        return error;
+    }
+    EACH(i, turn.reply.warnings)
+        display_errors(turn.reply.warnings.items[i]);
+    if (fputs(text_string(&turn.out), stdout) < 0 || fflush(stdout)) {
+        perror("error: cannot write to standard output");
+        session->has_failed = session->is_over = true;
+    }
+    return NULL;
+}
+
+static void report_failure(Session *session, const Error *error) {
+    if (!error)
+        return;
+    if (session->stop->reason && input_is_terminal(session->input))
+        fputs("\n", stderr); // the terminal has echoed ^C
+    display_errors(error);
+    session->has_failed = true;
+}
+
+static Chunk joined(Chunks chunks, size_t first) {
+    Text text = {0};
+    for (size_t i = first; i < chunks.count; i++)
+        text_format(&text, "%s%s", i > first ? "\n" : "", chunks.items[i].text);
+    return (Chunk){text_string(&text), chunks.items[first].lines_before};
+}
+
+// Returns whether there were any.
+static bool gather_declarations(Session *session, Chunks *chunks, int milliseconds) {
+    size_t count = chunks->count;
+    const char *next;
+    while (!session->stop->reason && (next = input_peek(session->input, milliseconds)) &&
+           starts_declaration(next)) {
+        Chunk chunk = gather_chunk(session);
+        if (!chunk.text)
+            break;
+        PUSH(*chunks, chunk);
+        milliseconds = 0;
+    }
+    return chunks->count > count;
+}
+
+// Declarations that arrive together may mention each other, so they are entered as one. If that
+// fails, only those that are at fault are lost.
+static void enter_declarations(Session *session, Chunk first) {
+    Chunks chunks = {0};
+    PUSH(chunks, first);
+    gather_declarations(session, &chunks, 0);
+    do {
+        if (session->stop->reason || !try_chunk(session, joined(chunks, 0)))
+            return;
+    } while (gather_declarations(session, &chunks, PASTE_MILLISECONDS));
+
+    int tries = 1;
+    for (size_t i = 0; i < chunks.count && !session->stop->reason; i++) {
+        const Error *error = try_chunk(session, chunks.items[i]);
+        if (error && i && i + 1 < chunks.count && tries++ < MOST_JOINT_TRIES &&
+            !try_chunk(session, joined(chunks, i)))
+            return;
+        report_failure(session, error);
+    }
+}
+
+static void step(void *context) {
+    Session *session = context;
+    Chunk chunk = gather_chunk(session);
+    if (!chunk.text)
+        session->is_over = true;
+    else if (*chunk.text && starts_declaration(chunk.text))
+        enter_declarations(session, chunk);
+    else if (*chunk.text)
+        report_failure(session, try_chunk(session, chunk));
+}
+
+bool repl_run(const char *file, RunOptions options) {
+    Session *session = NEW_WITH(Session, .stop = NEW(Stop));
+    session->workspace = workspace_new(options, session->stop);
+    session->input = input_open(session->stop);
+    bool is_terminal = input_is_terminal(session->input);
+    if (is_terminal) {
+        completion_start(session);
+        puts("Baton's REPL for Relay. :help lists the commands, and Ctrl-D leaves.");
+    }
+    if (file)
+        report_failure(session, try_chunk(session, (Chunk){string_format(":load %s", file), 0}));
+    while (!session->is_over) {
+        report_failure(session, protect(step, session));
+        if (!atomic_exchange(&session->stop->reason, NULL))
+            continue;
+        input_discard(session->input);
+        session->has_failed = true;
+    }
+    return is_terminal || !session->has_failed;
+}

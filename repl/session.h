@@ -1,0 +1,55 @@
+// The state of one run of the REPL, and what its files share.
+#pragma once
+
+#include "api/workspace.h"
+#include "repl/input.h"
+
+typedef struct Session {
+    Workspace *workspace;
+    Input *input;
+    Stop *stop;
+    VECTOR(const char *) loaded; // the files of :load
+    const char *unfinished;      // the lines so far of the entry being typed
+    bool has_failed, is_over;
+} Session;
+
+// One entry or command under way. What it has to say is printed only if it succeeds.
+typedef struct Turn {
+    Session *session;
+    const Source *source;
+    size_t start; // of a command's arguments
+    Reply reply;
+    Text out; // comes after the reply
+} Turn;
+
+// repl/display.c
+
+// `%x: int32`, `@f: fn () -> int32` or `type T`.
+void display_heading(Text *out, const Member *member);
+
+// Adds the answers and remarks.
+void display_reply(Text *out, const Reply *reply);
+
+// To standard error.
+void display_errors(const Error *errors);
+
+// repl/gather.c
+
+// The lines of one entry, or of one command.
+typedef struct Chunk {
+    const char *text; // NULL at the end of the input
+    size_t lines_before;
+} Chunk;
+
+// Reads lines until they are a whole entry, or one that no more lines can cure. Ctrl-C gives an
+// empty one.
+Chunk gather_chunk(Session *session);
+
+// Whether the first line holds only a declaration's start, a directive, a comment, or nothing.
+bool starts_declaration(const char *text);
+bool is_command(const char *text);
+
+// repl/complete.c
+
+// Has readline complete from the session.
+void completion_start(Session *session);
