@@ -39,9 +39,12 @@ Outcome interpreted(const Definition *entry, const Value *arguments) {
     return outcome_of((Run){.entry = entry, .arguments = arguments});
 }
 
-Outcome executed(const Module *module, const Value *arguments) {
-    Executable *executable = vm_compile(module, jit_new(JIT_NEVER, NULL, 1));
+Outcome outcome_of_executable(Executable *executable, const Value *arguments) {
     return outcome_of((Run){.executable = executable, .arguments = arguments});
+}
+
+Outcome executed(const Module *module, const Value *arguments) {
+    return outcome_of_executable(vm_compile(module, jit_new(JIT_NEVER, NULL, 1)), arguments);
 }
 
 static bool same_tensor(const Tensor *a, const Tensor *b) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "lang/ir.h"
+#include "vm/vm.h"
 
 // The checked @main of `text`.
 Definition *checked_main(const char *text);
@@ -14,6 +14,8 @@ typedef struct Outcome {
 } Outcome;
 
 Outcome interpreted(const Definition *entry, const Value *arguments);
+
+Outcome outcome_of_executable(Executable *executable, const Value *arguments);
 
 // On the VM, without native code.
 Outcome executed(const Module *module, const Value *arguments);

@@ -1,0 +1,227 @@
+// Loops and recursions that are compiled whole, against the interpreter: chosen ones, which must
+// really run natively or give their reason, and seeded random ones. BATON_SEEDS sets how many.
+#include "passes/passes.h"
+#include "tests/support/programs.h"
+#include "tests/support/random_program.h"
+#include "tests/support/testing.h"
+#include "vm/bytecode.h"
+
+#include <stdlib.h>
+
+typedef struct Tally {
+    int64_t native_turns;
+    size_t kernels;
+    const char *obstacle;
+    bool faults;
+} Tally;
+
+static void add_site(Tally *tally, const WholeSite *site) {
+    WholeReport report = whole_report(site);
+    tally->native_turns += report.native_turns;
+    if (report.obstacle)
+        tally->obstacle = report.obstacle->message;
+}
+
+// Runs the program natively, and requires what the interpreter makes of the same optimised tree.
+static Tally compare(const char *text, const Value *arguments) {
+    const Module *module = optimise(checked_main(text), NULL);
+    Jit *jit = jit_new(JIT_ALWAYS, NULL, 1);
+    Executable *executable = vm_compile(module, jit);
+    Outcome expected = interpreted(module->definitions.items[0], arguments),
+            found = outcome_of_executable(executable, arguments);
+    if (!same_outcome(expected, found))
+        fail(NOWHERE, "%s\nexpected %s\nbut found %s", text, outcome_string(expected),
+             outcome_string(found));
+    Tally tally = {.kernels = jit_compilations(jit), .obstacle = "", .faults = found.fault};
+    EACH(i, executable->loop_sites)
+        add_site(&tally, executable->loop_sites.items[i].whole);
+    EACH(i, executable->recursion_sites)
+        add_site(&tally, executable->recursion_sites.items[i]);
+    jit_close(jit);
+    return tally;
+}
+
+// A program whose loop %go takes `turns` turns, counted by %i. It has a matrix %rows of that many
+// rows.
+static Tally run_loop(int32_t turns, const char *parameters, const char *first, const char *turn,
+                      const char *result) {
+    const char *text = string_format("def @main(%%n: int32) {\n"
+                                     "  let %%rows = sin(reshape(cast(arange(0, %%n * 3, 1, "
+                                     "dtype=\"int32\"), dtype=\"float32\"), newshape=[-1, 3]));\n"
+                                     "  let %%go = fn (%%i: int32, %s) {\n"
+                                     "    if (%%i < %%n) {\n%s\n    } else { %s }\n"
+                                     "  };\n"
+                                     "  %%go(0, %s)\n"
+                                     "}\n",
+                                     parameters, turn, result, first);
+    return compare(text, (Value[]){value_int32(turns)});
+}
+
+enum { TURNS = 150 }; // enough to outgrow the first few tables
+
+static void require_native(const char *parameters, const char *first, const char *turn,
+                           const char *result) {
+    Tally tally = run_loop(TURNS, parameters, first, turn, result);
+    if (tally.native_turns < TURNS - 2 || tally.faults)
+        fail(NOWHERE, "%s\ntook %lld native turns: %s", turn, (long long)tally.native_turns,
+             tally.obstacle);
+}
+
+static void state_stays_in_native_code(void) {
+    require_native("%sum", "0i64", "%go(%i + 1, %sum * 3i64 + cast(%i, dtype=\"int64\"))", "%sum");
+    require_native("%h", "[0f, 0f, 0f]", "%go(%i + 1, tanh(%h + %rows[%i]))", "%h");
+    require_native("%best", "Some(0f)",
+                   "match? (%best) { Some(%b) => %go(%i + 1, Some(maximum(%b, %rows[%i][0]))) }",
+                   "%best");
+    require_native("%h: Tensor[(?), float32]", "%rows[0] * 2f",
+                   "let %g: Tensor[(3), float32] = %h; %go(%i + 1, concatenate((%g[1:], %g[:1])))",
+                   "%h");
+}
+
+static void variables_are_assigned_all_at_once(void) {
+    require_native("%a, %b, %c", "[1, 2], [3, 4], [5, 6]", "%go(%i + 1, %b, %c, %a + %b)",
+                   "(%a, %b, %c)");
+    require_native("%m, %r", "[[1, 2], [3, 4]], [0, 0]", "%go(%i + 1, %m + %r, %m[1])", "(%m, %r)");
+}
+
+static void branches_and_inner_loops_are_compiled(void) {
+    require_native("%h", "[1f, 2f, 3f]",
+                   "%go(%i + 1, %rows[%i] + if (sum(%h) > 0f) { %h - 1f } else { %h * 0.5f })",
+                   "%h");
+    require_native("%h", "[1, 2]",
+                   "let %inner = fn (%k, %x, %y) { if (%k == 0) { %x } else { %inner(%k - 1, %y, "
+                   "%x + %y) } };\n"
+                   "%go(%i + 1, %inner(mod(%i, 4), %h, [1, 0]))",
+                   "%h");
+}
+
+static void rows_are_clipped_wrapped_and_counted_from_the_end(void) {
+    require_native("%h", "[0f, 0f, 0f]",
+                   "%go(%i + 1, %h + take(%rows, %i * 3 - 99, axis=0) + take(%rows, %i * 7 - 400, "
+                   "axis=0, mode=\"wrap\") * %rows[-1 - %i])",
+                   "%h");
+}
+
+static void lists_and_growing_tensors_are_tables(void) {
+    require_native("%ys", "Nil", "%go(%i + 1, Cons((%i, Some(%rows[%i] * 2f), ()), %ys))", "%ys");
+    require_native("%ys", "Nil", "%go(%i + 1, @concat(%ys, Cons(%i, Cons(-%i, Nil))))", "%ys");
+    require_native("%ys", "Nil",
+                   "%go(%i + 1, if (mod(%i, 3) == 0) { Cons(%rows[%i], %ys) } else { %ys })",
+                   "%ys");
+    require_native("%ys", "@unstack(%rows)",
+                   "%go(%i + 1, @update(%ys, mod(%i * 7, 40), %rows[%i]))", "%ys");
+    require_native("%ys", "list.repeat(0, 9000)", "%go(%i + 1, @update(%ys, %i * 50, %i))", "%ys");
+    require_native("%ys: Tensor[(?, 3), float32]", "%rows[:1]",
+                   "%go(%i + 1, concatenate((%ys, stack((%rows[%i], -%rows[%i])))))", "%ys");
+    require_native("%xs, %h", "@map(Some, @unstack(%rows)), [0f, 0f, 0f]",
+                   "match? (%xs) { Cons(Some(%x), %rest) => %go(%i + 1, %rest, %h * 0.5f + %x) }",
+                   "(%xs, %h)");
+}
+
+static void items_of_another_form_go_to_the_vm(void) {
+    Tally tally = run_loop(TURNS, "%xs, %sum",
+                           "@update(@update(list.repeat(Some(2), %n), 70, None), 71, None), 0",
+                           "match? (%xs) { Cons(Some(%x), %rest) => %go(%i + 1, %rest, %sum + %x), "
+                           "Cons(None, %rest) => %go(%i + 1, %rest, -%sum) }",
+                           "%sum");
+    assert_in_range(tally.native_turns, TURNS - 4, TURNS - 2);
+}
+
+static void faults_keep_their_line(void) {
+    static const char *const turns[] = {
+        "let %j = %i + 1;\n%go(%j, %sum + 1 / (100 - %i), %ys)",
+        "let %j = %i + 1;\n%go(%j, %sum + cast(%rows[%i + 50][0], dtype=\"int32\"), %ys)",
+        "let %j = %i + 1;\n%go(%j, %sum, @update(%ys, %i, %i))",
+        "assert(%i < 100, message=\"too far\");\n%go(%i + 1, %sum, %ys)",
+    };
+    for (size_t i = 0; i < COUNT_OF(turns); i++) {
+        Tally tally =
+            run_loop(TURNS, "%sum, %ys", "0, list.repeat(0, 100)", turns[i], "(%sum, %ys)");
+        assert_true(tally.faults);
+        assert_int_equal(tally.native_turns, 99);
+    }
+}
+
+static void obstacles_are_named(void) {
+    static const struct {
+        const char *parameters, *first, *turn, *reason;
+    } cases[] = {
+        {"%r", "ref(0)", "ref_write(%r, %i); %go(%i + 1, %r)", "reference"},
+        {"%r: Tensor[(?), int32]", "[1]",
+         "%go(%i + 1, concatenate((%r, reshape(sum(%r), newshape=[1]))))",
+         "%r, whose shape changes"},
+        {"%r", "[1, 2]", "%go(%i + 1, cumsum(%r, axis=0))", "cumsum has no native form"},
+        {"%r", "Nil", "%go(%i + 1, @concat(Cons(%i, %r), Cons(%i, Nil)))", "two different ways"},
+        {"%r", "Nil",
+         "let %a = Cons(1, %r); let %b = Cons(2, %r); %go(%i + 1, if (%i < 9) { %a } else { %b })",
+         "older version"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        Tally tally = run_loop(20, cases[i].parameters, cases[i].first, cases[i].turn, "%r");
+        if (!strstr(tally.obstacle, cases[i].reason))
+            fail(NOWHERE, "%s: %s", cases[i].turn, tally.obstacle);
+    }
+}
+
+static void one_kernel_serves_every_length(void) {
+    const char *text =
+        "def @total(%x: Tensor[(?), int32], %i: int32, %n: int32, %sum: int32) -> int32 {\n"
+        "  if (%i < %n) { @total(%x, %i + 1, %n, %sum + %x[%i]) } else { %sum }\n"
+        "}\n"
+        "def @main(%n: int32) {\n"
+        "  @iterate(fn (%k) { 10 + mod(@total(arange(0, %k, 1, dtype=\"int32\"), 0, %k, 0), 89) }, "
+        "%n)(10)\n"
+        "}\n";
+    Tally tally = compare(text, (Value[]){value_int32(30)});
+    assert_int_equal(tally.kernels, 1);
+    assert_in_range(tally.native_turns, 30 * 9, 30 * 99);
+}
+
+static void recursions_on_scalars_are_compiled(void) {
+    static const char *const texts[] = {
+        "def @fib(%n: int32) -> int32 { if (%n < 2) { %n } else { @fib(%n - 1) + @fib(%n - 2) } }\n"
+        "def @main(%n: int32) { @fib(%n) }",
+        "def @ackermann(%m: int32, %n: int32) -> int32 {\n"
+        "  if (%m == 0) { %n + 1 } else if (%n == 0) { @ackermann(%m - 1, 1) } else { "
+        "@ackermann(%m - 1, @ackermann(%m, %n - 1)) }\n"
+        "}\n"
+        "def @main(%n: int32) { @ackermann(2, %n) }",
+        "def @main(%n: int32) {\n"
+        "  let %x = arange(0, %n * 8, 1, dtype=\"int32\");\n"
+        "  let %span = fn (%a: int32, %b: int32) -> (int32, float32) {\n"
+        "    if (%b - %a == 1) { (%x[%a], 1f) } else {\n"
+        "      let (%l, %r) = (%span(%a, (%a + %b) / 2), %span((%a + %b) / 2, %b));\n"
+        "      (%l.0 * 3 - %r.0, %l.1 + %r.1)\n"
+        "    }\n"
+        "  };\n"
+        "  %span(0, %n * 8)\n"
+        "}",
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        assert_true(compare(texts[i], (Value[]){value_int32(15)}).native_turns > 100);
+}
+
+static void deep_recursion_goes_back_to_the_vm(void) {
+    const char *text =
+        "def @sum(%n: int32) -> int32 { if (%n == 0) { 0 } else { %n + @sum(%n - 1) } }\n"
+        "def @main(%n: int32) { @sum(%n) }";
+    Tally tally = compare(text, (Value[]){value_int32(300000)});
+    assert_false(tally.faults);
+    assert_non_null(strstr(tally.obstacle, "deeper"));
+}
+
+static void random_programs_agree(void) {
+    const char *setting = getenv("BATON_SEEDS");
+    uint64_t count = setting ? strtoull(setting, NULL, 10) : 60, native = 0;
+    for (uint64_t seed = 0; seed < count; seed++)
+        native += compare(random_program(seed), random_arguments(seed)).native_turns > 0;
+    assert_true(native >= count / 5);
+}
+
+RUN_TESTS(TEST(state_stays_in_native_code), TEST(variables_are_assigned_all_at_once),
+          TEST(branches_and_inner_loops_are_compiled),
+          TEST(rows_are_clipped_wrapped_and_counted_from_the_end),
+          TEST(lists_and_growing_tensors_are_tables), TEST(items_of_another_form_go_to_the_vm),
+          TEST(faults_keep_their_line), TEST(obstacles_are_named),
+          TEST(one_kernel_serves_every_length), TEST(recursions_on_scalars_are_compiled),
+          TEST(deep_recursion_goes_back_to_the_vm), TEST(random_programs_agree))
