@@ -98,7 +98,7 @@ static LLVMValueRef lanewise_function(const Emitter *emitter, const Instruction 
 
 LLVMValueRef emit_library_call(const Emitter *emitter, const Instruction *instruction) {
     LLVMValueRef operands[] = {value_of(emitter, instruction->a),
-                               instruction->b ? value_of(emitter, instruction->b) : NULL};
+                               value_of(emitter, instruction->b)};
     LLVMValueRef callee = instruction->lanes == 1 ? library_function(emitter, instruction)
                                                   : lanewise_function(emitter, instruction);
     return call_function(emitter->builder, callee, operands);

@@ -16,8 +16,9 @@ typedef struct Emitter {
     LLVMValueRef *values; // by position
 } Emitter;
 
+// NULL for an operand that is not there.
 static inline LLVMValueRef value_of(const Emitter *emitter, const Instruction *instruction) {
-    return emitter->values[instruction->position];
+    return instruction ? emitter->values[instruction->position] : NULL;
 }
 
 // A bool is one bit in a register.

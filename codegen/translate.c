@@ -43,15 +43,15 @@ static LLVMValueRef emit_loop(const Emitter *emitter, const Instruction *loop) {
     return counter;
 }
 
-static LLVMValueRef emit_end(const Emitter *emitter, const Instruction *loop) {
+static LLVMValueRef emit_end(const Emitter *emitter, const Instruction *end) {
     LLVMBuilderRef builder = emitter->builder;
-    LLVMValueRef counter = value_of(emitter, loop);
+    LLVMValueRef counter = value_of(emitter, end->a);
     LLVMValueRef first_test = LLVMGetBasicBlockTerminator(LLVMGetIncomingBlock(counter, 0));
     LLVMBasicBlockRef last = LLVMGetInsertBlock(builder), after = LLVMGetSuccessor(first_test, 1);
-    LLVMValueRef next = LLVMBuildNSWAdd(
-        builder, counter, constant_integer(emitter, DTYPE_INT64, loop->immediate), "");
+    LLVMValueRef next = LLVMBuildNSWAdd(builder, counter,
+                                        constant_integer(emitter, DTYPE_INT64, end->immediate), "");
     LLVMAddIncoming(counter, &next, &last, 1);
-    LLVMValueRef goes_on = LLVMBuildICmp(builder, LLVMIntSLT, next, value_of(emitter, loop->b), "");
+    LLVMValueRef goes_on = LLVMBuildICmp(builder, LLVMIntSLT, next, value_of(emitter, end->b), "");
     LLVMValueRef branch = LLVMBuildCondBr(builder, goes_on, LLVMGetSuccessor(first_test, 0), after);
     LLVMMoveBasicBlockAfter(after, last);
     LLVMPositionBuilderAtEnd(builder, after);
@@ -93,9 +93,9 @@ static LLVMValueRef emit_recursion(const Emitter *emitter) {
 static LLVMValueRef emit(const Emitter *emitter, const Instruction *instruction) {
     LLVMBuilderRef builder = emitter->builder;
     LLVMTypeRef type = register_type(emitter, instruction->dtype, instruction->lanes);
-    LLVMValueRef a = instruction->a ? value_of(emitter, instruction->a) : NULL;
-    LLVMValueRef b = instruction->b ? value_of(emitter, instruction->b) : NULL;
-    LLVMValueRef c = instruction->c ? value_of(emitter, instruction->c) : NULL;
+    LLVMValueRef a = value_of(emitter, instruction->a);
+    LLVMValueRef b = value_of(emitter, instruction->b);
+    LLVMValueRef c = value_of(emitter, instruction->c);
     switch (instruction->code) {
     case CODE_CONSTANT: return emit_constant(emitter, instruction);
     case CODE_NUMBER: return emit_number(emitter, instruction);
@@ -117,7 +117,7 @@ static LLVMValueRef emit(const Emitter *emitter, const Instruction *instruction)
     case CODE_READ: return LLVMBuildLoad2(builder, type, a, "");
     case CODE_WRITE: return LLVMBuildStore(builder, b, a);
     case CODE_LOOP: return emit_loop(emitter, instruction);
-    case CODE_END: return emit_end(emitter, instruction->a);
+    case CODE_END: return emit_end(emitter, instruction);
     case CODE_REQUIRE: return emit_require(emitter, instruction);
     case CODE_LABEL: return LLVMBasicBlockAsValue(new_block(emitter, "label"));
     case CODE_PLACE: return emit_place(emitter, LLVMValueAsBasicBlock(a));

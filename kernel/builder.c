@@ -216,5 +216,6 @@ Wire build_loop(Builder *builder, Wire begin, Wire end, int64_t step) {
 
 void build_end(Builder *builder, Wire counter) {
     if (counter->code == CODE_LOOP)
-        build(builder, (Instruction){CODE_END, DTYPE_INT64, 1, .a = counter});
+        build(builder, (Instruction){CODE_END, DTYPE_INT64, 1, .a = counter, .b = counter->b,
+                                     .immediate = counter->immediate});
 }

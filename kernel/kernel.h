@@ -30,7 +30,7 @@ typedef enum Code {
     CODE_READ,        // what the accumulator a holds
     CODE_WRITE,       // puts b in the accumulator a
     CODE_LOOP,        // counts from a while below b, by `immediate`, over what precedes its END
-    CODE_END,         // closes the loop a
+    CODE_END,         // closes the loop a, whose b and `immediate` it repeats
     CODE_REQUIRE,     // returns KERNEL_FAULT unless a holds in every lane
 
     // Whole loops and recursions have control flow of their own. What follows a jump is a PLACE.

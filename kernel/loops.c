@@ -64,8 +64,8 @@ static Wire fold_lanes(Builder *builder, ScalarOp op, Wire value) {
 static void store_reduction(const Loops *loops, const Step *step, const Wire *accumulators) {
     StageWriter writer = *loops->writer;
     Builder *builder = writer.builder;
-    Wire sums[CHAINS] = {0};
-    for (int chain = 0; chain < loops->chains; chain++)
+    Wire sums[CHAINS] = {build_read(builder, accumulators[0])};
+    for (int chain = 1; chain < loops->chains; chain++)
         sums[chain] = build_read(builder, accumulators[chain]);
     for (int half = loops->chains / 2; half > 0; half /= 2)
         for (int chain = 0; chain < half; chain++)

@@ -66,8 +66,7 @@ static Numbers number_expr(Lowering *lowering, const Expr *expr) {
         }
         return number_expr(lowering, expr->block.result);
     }
-    if (expr->kind == EXPR_FIELD)
-        return (Numbers){number_expr(lowering, expr->operands.items[0]).items + expr->field, 1, 1};
+
     Numbers operands = {0};
     EACH(i, expr->operands) {
         Numbers operand = number_expr(lowering, expr->operands.items[i]);
@@ -76,6 +75,11 @@ static Numbers number_expr(Lowering *lowering, const Expr *expr) {
     }
     if (expr->kind == EXPR_TUPLE)
         return operands;
+    if (expr->kind == EXPR_FIELD) {
+        if (expr->field >= operands.count)
+            UNREACHABLE();
+        return (Numbers){&operands.items[expr->field], 1, 1};
+    }
     PUSH(lowering->actions, (Action){expr, operands});
     return new_numbers(lowering, expr->type);
 }

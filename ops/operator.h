@@ -26,7 +26,9 @@ typedef struct Operator {
     const char *signature; // OPERANDS_VALUES: a function type in Relay text
     // For an operator that applies one scalar operation to broadcast operands; else SCALAR_NONE.
     ScalarOp scalar;
-    bool has_effect; // it must run even if nothing uses its result, and never at compile time
+    bool has_effect;     // it must run even if nothing uses its result, and never at compile time
+    bool is_selection;   // its result may be a small part of its first operand
+    uint8_t form_weight; // how much longer than an addition's its form takes to compile
 
     const AttributeSpec *attributes;
     size_t attribute_count, settings_size;
@@ -48,8 +50,6 @@ typedef struct Operator {
     struct Node *(*lower)(const Call *call);
     // Optional: whether the form serves this checked EXPR_OPERATOR, if it does not serve all.
     bool (*can_lower)(const Expr *use);
-    int form_weight;   // how much longer than an addition's its form takes to compile
-    bool is_selection; // its result may be a small part of its first operand
 } Operator;
 
 size_t operator_count(void);

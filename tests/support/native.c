@@ -19,7 +19,7 @@ Native native_program(const char *text, JitMode mode, Target target) {
 }
 
 Value native_run(const Native *native, const Value *arguments) {
-    return vm_run(native->executable, arguments, &(Stop){0});
+    return vm_run(native->executable, arguments, &(Stop){NULL});
 }
 
 static bool is_close(double expected, double found, double tolerance) {

@@ -37,7 +37,7 @@ static void a_recurrent_step_is_one_group(void) {
         groups_of("let %g = split(nn.dense(take(%rows, %t, axis=0), %x), indices_or_sections=2);"
                   "let %next = %t + 1; let %h = sigmoid(%g.0); let %all = Cons(%h, Nil);"
                   "(%next, %all, concatenate((%h, tanh(%g.1))))"),
-        "add [ take nn.dense split sigmoid tanh concatenate ]");
+        "take add [ nn.dense split sigmoid tanh concatenate ]");
 }
 
 static void views_scalars_and_appends_stay_with_the_vm(void) {

@@ -170,7 +170,7 @@ typedef struct Spelling {
 
 static const Spelling PRODUCTS[] = {
     {"nn.dense(%a, %w)", "mk", "nk"},
-    {"nn.relu(nn.dense(%a, transpose(%w)) + %w[0])", "mk", "kn"},
+    {"nn.relu(nn.dense(%a, transpose(%w)) + %w[:1])", "mk", "kn"},
     {"nn.dense(%a, %w)", "bmk", "nk"},
     {"nn.batch_matmul(%a, %w)", "bmk", "bkn"},
     {"nn.batch_matmul(%a, %w, transpose_a=True, transpose_b=True)", "bkm", "1nk"},
