@@ -1,5 +1,6 @@
 #include "api/model.h"
 
+#include "base/clock.h"
 #include "interp/interp.h"
 #include "passes/passes.h"
 #include "runtime/list.h"
@@ -75,4 +76,18 @@ Model *model_new(const Definition *entry, RunOptions options) {
 Value model_call(Model *model, const Value *arguments, Stop *stop) {
     return model->executable ? vm_run(model->executable, arguments, stop)
                              : interpret(model->entry, arguments, stop);
+}
+
+// The JIT has settled once it has compiled nothing for this long.
+static const double QUIET_SECONDS = 0.1;
+
+void model_warm_up(Model *model, const Value *arguments, Stop *stop) {
+    size_t compilations = 0;
+    for (double quiet_since = clock_seconds(); clock_seconds() - quiet_since < QUIET_SECONDS;) {
+        model_call(model, arguments, stop);
+        if (model->jit && jit_compilations(model->jit) != compilations) {
+            compilations = jit_compilations(model->jit);
+            quiet_since = clock_seconds();
+        }
+    }
 }

@@ -27,3 +27,6 @@ Model *model_new(const Definition *entry, RunOptions options);
 
 // The arguments must have the parameters' types.
 Value model_call(Model *model, const Value *arguments, Stop *stop);
+
+// Calls it until the JIT has settled.
+void model_warm_up(Model *model, const Value *arguments, Stop *stop);

@@ -48,7 +48,7 @@ Value program_argument(const Program *program, const Variable *parameter,
     Function *function =
         parsed->definitions.count == 1 ? &parsed->definitions.items[0]->function->function : NULL;
     if (!function || parsed->types.count || function->parameters.count)
-        fail((Location){expression, 0, 0},
+        fail((Location){.source = expression},
              "an argument must be an expression without free variables");
     Location place = function->body->location;
     Variable *argument =

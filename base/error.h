@@ -14,10 +14,19 @@ typedef struct Note {
     const char *message;
 } Note;
 
+// A place where calls in progress stand, and how many do.
+typedef struct TraceRow {
+    Location location; // which has a context
+    size_t count;
+} TraceRow;
+
+typedef VECTOR(TraceRow) Trace;
+
 typedef struct Error {
     Location location;
     const char *message; // one line with the facts: lower case, no full stop
     VECTOR(Note) notes;
+    Trace trace; // of a fault inside a call: its own place, then those of the callers
     bool is_warning;
     bool is_incomplete; // the text ended where more was expected, so more text may cure it
     struct Error *next; // further, independent errors

@@ -1,7 +1,17 @@
-// Errors as people read them: place and facts, then the source line with a caret, then the notes.
+// Errors as people read them: place and facts, then the source line with a caret, the notes and the
+// call trace. Or as editors read them: one JSON object to a line.
 #pragma once
 
 #include "base/error.h"
 
+typedef enum ReportStyle { REPORT_TEXT, REPORT_JSON, REPORT_COLOUR } ReportStyle;
+
+// Of a longer chain, the rest are only counted.
+enum { REPORT_LIMIT = 100 };
+
 // Renders `error` and those chained behind it.
-void report_errors(Text *out, const Error *error);
+void report_errors_as(Text *out, const Error *error, ReportStyle style);
+
+static inline void report_errors(Text *out, const Error *error) {
+    report_errors_as(out, error, REPORT_TEXT);
+}

@@ -18,15 +18,48 @@ Location location_span(Location first, Location last) {
     return first;
 }
 
-Position location_position(Location location) {
-    const char *text = location.source->text;
-    Position position = {.line = 1 + location.source->lines_before, .column = 1};
-    for (size_t i = 0; i < location.offset; i++) {
+// The position of every such byte of a source is remembered.
+enum { MILESTONE_BYTES = 1024 };
+
+static Position advance(Position position, const char *text, size_t from, size_t to) {
+    for (size_t i = from; i < to; i++) {
         if (text[i] == '\n' || (text[i] == '\r' && text[i + 1] != '\n'))
             position = (Position){.line = position.line + 1, .column = 1, .line_start = i + 1};
         else if ((text[i] & 0xc0) != 0x80)
             position.column++;
     }
-    position.line_end = position.line_start + strcspn(text + position.line_start, "\r\n");
     return position;
+}
+
+static const Position *milestones_of(const Source *source) {
+    if (source->milestones)
+        return source->milestones;
+    size_t count = source->length / MILESTONE_BYTES + 1;
+    Position *milestones = allocate_data(count * sizeof(Position));
+    milestones[0] = (Position){.line = 1 + source->lines_before, .column = 1};
+    for (size_t i = 1; i < count; i++)
+        milestones[i] = advance(milestones[i - 1], source->text, (i - 1) * MILESTONE_BYTES,
+                                i * MILESTONE_BYTES);
+    return ((Source *)source)->milestones = milestones;
+}
+
+// Without the end of the line.
+static Position find_position(Location location) {
+    size_t milestone = location.offset / MILESTONE_BYTES;
+    return advance(milestones_of(location.source)[milestone], location.source->text,
+                   milestone * MILESTONE_BYTES, location.offset);
+}
+
+Position location_position(Location location) {
+    Position position = find_position(location);
+    position.line_end =
+        position.line_start + strcspn(location.source->text + position.line_start, "\r\n");
+    return position;
+}
+
+size_t location_line(Location location) { return find_position(location).line; }
+
+const char *location_string(Location location) {
+    Position position = find_position(location);
+    return string_format("%s:%zu:%zu", location.source->name, position.line, position.column);
 }

@@ -10,14 +10,22 @@ typedef struct Source {
     const char *text; // without a byte-order mark, and with a zero after its `length` bytes
     size_t length;
     bool is_prelude;
-    size_t lines_before; // when the text is a part of a longer input
+    size_t lines_before;                         // when the text is a part of a longer input
+    _Atomic(const struct Position *) milestones; // made by the first search for a position
 } Source;
 
 // A run of bytes in a source.
 typedef struct Location {
     const Source *source; // NULL for no place at all
     uint32_t offset, length;
+    const struct Context *context; // NULL outside a checked function's body
 } Location;
+
+// The function that a place is in, for call traces.
+typedef struct Context {
+    const char *function; // "@f", "%step" or "fn"; its address is the function's identity
+    Location inlined_at;  // the call that this copy of the function has replaced, or NOWHERE
+} Context;
 
 #define NOWHERE ((Location){0})
 
@@ -37,5 +45,9 @@ typedef struct Position {
     size_t line_start, line_end; // byte offsets, without the line ending
 } Position;
 
-// Searches the text, so it is for messages and not for loops.
+// The first call for a source reads all of its text, and later ones little more than the line.
 Position location_position(Location location);
+size_t location_line(Location location);
+
+// "model.relay:16:15"
+const char *location_string(Location location);

@@ -1,5 +1,7 @@
 // The commands that look at a program without calling it: check, print and ops.
-#include "base/map.h"
+#include "api/dot.h"
+#include "api/listing.h"
+#include "api/unknowns.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "lang/printer.h"
@@ -13,20 +15,46 @@ void command_check(const Options *options, Text *out) {
         const Definition *definition = program->checked->definitions.items[i];
         text_format(out, "%s: %s\n", name_string('@', definition->name),
                     type_string(definition->function->type));
+        if (options->wants_unknowns)
+            list_unknowns(out, definition);
     }
+}
+
+static const Module *optimised(const Options *options, const Program *program) {
+    return optimise(load_entry(options, program), options->after);
+}
+
+static void print_text(const Options *options, const Program *program, Text *out) {
+    bool has_types = options->view == VIEW_TYPES;
+    if (options->after)
+        (has_types ? print_module_with_types : print_module)(out, optimised(options, program));
+    else if (options->parameter_files.count)
+        fail(NOWHERE, "--params takes effect in the optimiser, so give --after or --bytecode too");
+    else if (has_types)
+        print_annotated(out, program->parsed, program->checked);
+    else
+        print_module(out, program->parsed);
+}
+
+static void print_kernels(const Options *options, const Program *program, Text *out) {
+    const Definition *entry = load_entry(options, program);
+    const Value *arguments = options->inputs.count || options->input_files.count ||
+                                     !entry->function->function.parameters.count
+                                 ? load_arguments(options, program, entry)
+                                 : NULL;
+    list_kernels(out, entry, arguments, options->run, job_stop(), options->view == VIEW_ASSEMBLY);
 }
 
 void command_print(const Options *options, Text *out) {
     const Program *program = load_program(options);
-    if (options->wants_bytecode)
-        vm_disassemble(out, vm_compile(optimise(load_entry(options, program), options->after),
-                                       jit_new(JIT_NEVER, NULL, 1)));
-    else if (options->after)
-        print_module(out, optimise(load_entry(options, program), options->after));
-    else if (options->parameter_files.count)
-        fail(NOWHERE, "--params takes effect in the optimiser, so give --after or --bytecode too");
-    else
-        print_module(out, program->parsed);
+    switch (options->view) {
+    case VIEW_TEXT:
+    case VIEW_TYPES: print_text(options, program, out); break;
+    case VIEW_BYTECODE: list_bytecode(out, load_entry(options, program), options->after); break;
+    case VIEW_LLVM:
+    case VIEW_ASSEMBLY: print_kernels(options, program, out); break;
+    case VIEW_DOT: draw_module(out, optimised(options, program)); break;
+    }
 }
 
 typedef struct Use {

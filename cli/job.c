@@ -1,7 +1,6 @@
 #include "cli/job.h"
 
 #include "api/named.h"
-#include "base/report.h"
 #include "lang/printer.h"
 #include "runtime/file.h"
 
@@ -11,15 +10,15 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-void print_errors(const Error *errors) {
+void print_errors(const Options *options, const Error *errors) {
     Text report = {0};
-    report_errors(&report, errors);
+    report_errors_as(&report, errors, options->errors);
     fputs(text_string(&report), stderr);
 }
 
 const Program *load_program(const Options *options) {
     const Program *program = program_load(source_read(options->file));
-    print_errors(program->warnings);
+    print_errors(options, program->warnings);
     return program;
 }
 
@@ -48,14 +47,15 @@ static const char *unused_names(const ArrayPool *pool) {
     return names.bytes;
 }
 
-static void warn_of_unused(const ArrayPool *pool, const Definition *entry, const char *flag) {
+static void warn_of_unused(const Options *options, const ArrayPool *pool, const Definition *entry,
+                           const char *flag) {
     const char *names = unused_names(pool);
     if (!names)
         return;
     Error *warning = error_new(NOWHERE, "%s has no parameter for these arrays of %s: %s",
                                name_string('@', entry->name), flag, names);
     warning->is_warning = true;
-    print_errors(warning);
+    print_errors(options, warning);
 }
 
 const Definition *load_entry(const Options *options, const Program *program) {
@@ -69,7 +69,7 @@ const Definition *load_entry(const Options *options, const Program *program) {
         if (array_pool_take(pool, parameters.items[i], &value))
             values[i] = duplicate(&value, sizeof value);
     }
-    warn_of_unused(pool, entry, "--params");
+    warn_of_unused(options, pool, entry, "--params");
     return bind_parameters(entry, values);
 }
 
@@ -146,7 +146,7 @@ const Value *load_arguments(const Options *options, const Program *program,
             error_note(missing, NOWHERE, "these arrays fit no parameter: %s", unused_names(pool));
         raise_error(missing);
     }
-    warn_of_unused(pool, entry, "--inputs");
+    warn_of_unused(options, pool, entry, "--inputs");
     return arguments;
 }
 
@@ -158,13 +158,17 @@ Stop *job_stop(void) {
 #define TIMEOUT_MESSAGE "the program ran past the limit of --timeout"
 
 // The executor stops at its next call or turn of a loop, and can then name the line. If one long
-// operator keeps it from that, the second alarm ends the process.
+// operator keeps it from that, the second alarm ends the process with a report made beforehand.
+static Text *last_words(void) {
+    static Text report;
+    return &report;
+}
+
 static void on_alarm(int signal_number) {
-    static const char message[] = "error: " TIMEOUT_MESSAGE "\n";
     (void)signal_number;
     if (!atomic_exchange(&job_stop()->reason, TIMEOUT_MESSAGE))
         return;
-    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    (void)!write(STDERR_FILENO, last_words()->bytes, last_words()->length);
     _exit(EXIT_FAULT);
 }
 
@@ -174,6 +178,7 @@ void start_limits(const Options *options) {
         memory_limit(options->max_memory);
     if (!options->timeout)
         return;
+    report_errors_as(last_words(), error_new(NOWHERE, TIMEOUT_MESSAGE), options->errors);
     long long microseconds = (long long)ceil(fmin(options->timeout, 1e9) * 1e6);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART}, NULL);
     struct itimerval timer = {.it_value = {microseconds / 1000000, microseconds % 1000000},

@@ -5,7 +5,7 @@
 #include "cli/options.h"
 
 // Prints errors or warnings to standard error.
-void print_errors(const Error *errors);
+void print_errors(const Options *options, const Error *errors);
 
 // Also prints the program's warnings.
 const Program *load_program(const Options *options);

@@ -8,28 +8,34 @@
 typedef struct Invocation {
     int count;
     char **words;
+    Options options;
+    Error error;
 } Invocation;
 
 static void run_command(void *context) {
-    const Invocation *invocation = context;
-    Options options = parse_options(invocation->count, invocation->words);
+    Invocation *invocation = context;
+    invocation->options = parse_options(invocation->count, invocation->words);
     Text out = {0};
-    options.command->run(&options, &out);
+    invocation->options.command->run(&invocation->options, &out);
     if (fwrite(text_string(&out), 1, out.length, stdout) != out.length || fflush(stdout))
         fail(NOWHERE, "cannot write to standard output: %s", strerror(errno));
 }
 
-static void report(void *error) { print_errors(error); }
+static void report(void *context) {
+    const Invocation *invocation = context;
+    print_errors(&invocation->options, &invocation->error);
+}
 
 int main(int count, char **words) {
     memory_start();
     signal(SIGXFSZ, SIG_IGN); // a write past `ulimit -f` then fails, and is cleaned up
-    Error *error = protect(run_command, &(Invocation){count, words});
+    Invocation invocation = {.count = count, .words = words};
+    Error *error = protect(run_command, &invocation);
     if (!error)
         return 0;
     memory_limit(0); // the report needs a little room
-    Error copy = *error;
-    if (protect(report, &copy))
-        fprintf(stderr, "error: %s\n", copy.message);
+    invocation.error = *error;
+    if (protect(report, &invocation))
+        fprintf(stderr, "error: %s\n", invocation.error.message);
     return EXIT_FAULT;
 }

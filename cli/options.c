@@ -1,11 +1,14 @@
 #include "cli/options.h"
 
 #include "cli/commands.h"
+#include "cli/job.h"
+#include "repl/terminal.h"
 #include "runtime/array_file.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define BATON_VERSION "0.1.0"
 
@@ -16,12 +19,14 @@ static const Command commands[] = {
      command_repl},
     {"run", "Runs @main and prints its result.",
      FLAGS_PROGRAM | FLAGS_CALL | FLAGS_EXECUTOR | FLAGS_RESULT, false, command_run},
-    {"check", "Checks the program and prints the type of each definition.", 0, false,
+    {"check", "Checks the program and prints the type of each definition.", FLAGS_CHECK, false,
      command_check},
-    {"print", "Prints the program as Relay text that reads back the same.",
+    {"print", "Prints the program as Relay text that reads back the same, or a later stage of it.",
      FLAGS_PROGRAM | FLAGS_PRINT, false, command_print},
     {"bench", "Compiles, warms up, and times whole calls of @main.",
      FLAGS_PROGRAM | FLAGS_CALL | FLAGS_EXECUTOR | FLAGS_BENCH, false, command_bench},
+    {"profile", "Warms up, and shows the kernels of one call of @main with their times.",
+     FLAGS_PROGRAM | FLAGS_CALL | FLAGS_EXECUTOR | FLAGS_PROFILE, false, command_profile},
     {"ops", "Counts the operators that a program uses, or describes them all.", 0, true,
      command_ops},
 };
@@ -32,8 +37,10 @@ PRINTF_LIKE(2) _Noreturn static void wrong_usage(const Options *options, const c
     va_start(arguments, format);
     text_format_list(&message, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "error: %s\nTry 'baton %s%s--help'.\n", text_string(&message),
-            options->command ? options->command->name : "", options->command ? " " : "");
+    print_errors(options, error_new(NOWHERE, "%s", text_string(&message)));
+    if (options->errors != REPORT_JSON)
+        fprintf(stderr, "Try 'baton %s%s--help'.\n", options->command ? options->command->name : "",
+                options->command ? " " : "");
     exit(EXIT_USAGE);
 }
 
@@ -46,7 +53,7 @@ typedef struct Given {
 typedef struct Flag {
     const char *name;
     const char *value; // as help shows it, with `|` between choices; NULL for a switch
-    unsigned group;
+    unsigned groups;   // 0 for a flag of every command
     void (*apply)(Options *options, Given given);
     const char *help;
 } Flag;
@@ -108,7 +115,25 @@ static void set_memory(Options *options, Given given) {
     options->max_memory = (size_t)ceil(amount(options, given, "KMG"));
 }
 static void set_json(Options *options, Given given) { options->wants_json = given.flag; }
-static void set_bytecode(Options *options, Given given) { options->wants_bytecode = given.flag; }
+static void set_unknowns(Options *options, Given given) { options->wants_unknowns = given.flag; }
+static void set_check_nan(Options *options, Given given) { options->checks_nan = given.flag; }
+static void set_trace_calls(Options *options, Given given) { options->traces_calls = given.flag; }
+static void set_trace(Options *options, Given given) { options->trace = given.value; }
+
+// `error_style` has read it already.
+static void check_error_format(Options *options, Given given) { choice(options, given); }
+
+static void set_view(Options *options, Given given) {
+    static const char *const names[] = {
+        [VIEW_TEXT] = "",     [VIEW_TYPES] = "types",  [VIEW_BYTECODE] = "bytecode",
+        [VIEW_LLVM] = "llvm", [VIEW_ASSEMBLY] = "asm", [VIEW_DOT] = "dot"};
+    if (options->view != VIEW_TEXT && !string_equal(names[options->view], given.flag->name))
+        wrong_usage(options, "--%s and --%s show different things, so give only one",
+                    names[options->view], given.flag->name);
+    for (size_t view = 0; view < COUNT_OF(names); view++)
+        if (string_equal(names[view], given.flag->name))
+            options->view = (View)view;
+}
 
 static void add_input(Options *options, Given given) {
     if (!strchr(given.value, '='))
@@ -145,26 +170,42 @@ static const Flag flags[] = {
     {"entry", "NAME", FLAGS_PROGRAM, set_entry, "the definition to use in place of @main"},
     {"params", "FILE", FLAGS_PROGRAM, add_parameters,
      "weights, bound as constants: .npz or .safetensors"},
-    {"inputs", "FILE", FLAGS_CALL, add_inputs, "arguments by name: .npz or .safetensors"},
-    {"input", "NAME=VALUE", FLAGS_CALL, add_input, "one argument: a .npy file or an expression"},
+    {"inputs", "FILE", FLAGS_CALL | FLAGS_PRINT, add_inputs,
+     "arguments by name: .npz or .safetensors"},
+    {"input", "NAME=VALUE", FLAGS_CALL | FLAGS_PRINT, add_input,
+     "one argument: a .npy file or an expression"},
     {"output", "FILE", FLAGS_RESULT, set_output, "write the result to .npz, .npy or .safetensors"},
     {"format", "text|json|csv", FLAGS_RESULT, set_format, "json and csv print the whole result"},
     {"plot", "[FILE.svg]", FLAGS_RESULT, set_plot, "draw the result: a line chart or a heat map"},
     {"seconds", "S", FLAGS_BENCH, set_seconds, "how long to time calls for (default 1)"},
-    {"json", NULL, FLAGS_BENCH, set_json, "print the figures as JSON"},
+    {"json", NULL, FLAGS_BENCH | FLAGS_PROFILE, set_json, "print the figures as JSON"},
+    {"trace", "FILE", FLAGS_PROFILE, set_trace, "also write a timeline, for Perfetto"},
+    {"unknowns", NULL, FLAGS_CHECK, set_unknowns, "show where each ? in the types came from"},
+    {"check-nan", NULL, FLAGS_RESULT, set_check_nan, "stop at the first operator that makes a NaN"},
+    {"trace-calls", NULL, FLAGS_RESULT, set_trace_calls,
+     "show calls and returns on standard error"},
     {"after", "PASS", FLAGS_PRINT, set_pass, "show the program after an optimiser pass"},
-    {"bytecode", NULL, FLAGS_PRINT, set_bytecode, "show the VM's code"},
+    {"bytecode", NULL, FLAGS_PRINT, set_view, "show the VM's code"},
+    {"llvm", NULL, FLAGS_PRINT, set_view, "show the kernels as LLVM IR; for --input, if given"},
+    {"asm", NULL, FLAGS_PRINT, set_view, "show the kernels as assembly, likewise"},
+    {"types", NULL, FLAGS_PRINT, set_view, "annotate every binding with its type"},
+    {"dot", NULL, FLAGS_PRINT, set_view, "draw the optimised program, for Graphviz"},
     {"executor", "vm|interp", FLAGS_EXECUTOR, set_executor,
      "the VM (default) or the reference interpreter"},
     {"jit", "auto|always|never", FLAGS_EXECUTOR, set_jit,
      "what LLVM compiles (default auto: hot code)"},
-    {"target", "'llvm -mcpu=NAME'", FLAGS_EXECUTOR, set_target,
+    {"target", "'llvm -mcpu=NAME'", FLAGS_EXECUTOR | FLAGS_PRINT, set_target,
      "the CPU to compile for (default: this one)"},
     {"threads", "N", FLAGS_EXECUTOR, set_threads, "the most threads to use (default: all cores)"},
     {"timeout", "SECONDS", FLAGS_CALL, set_timeout, "stop the program after this long"},
     {"max-memory", "BYTES", FLAGS_CALL, set_memory,
      "stop it at this heap size; K, M or G may follow"},
+    {"error-format", "text|json", 0, check_error_format, "json gives one object to a line"},
 };
+
+static bool takes_flag(const Command *command, const Flag *flag) {
+    return !flag->groups || (flag->groups & command->flags);
+}
 
 _Noreturn static void show_help(const Command *command) {
     if (!command) {
@@ -176,11 +217,10 @@ _Noreturn static void show_help(const Command *command) {
         printf("\n'baton COMMAND --help' lists a command's flags.\n");
         exit(0);
     }
-    printf("usage: baton %s %s%s\n\n%s\n%s", command->name,
-           command->is_file_optional ? "[FILE]" : "FILE", command->flags ? " [FLAGS]" : "",
-           command->help, command->flags ? "\n" : "");
+    printf("usage: baton %s %s [FLAGS]\n\n%s\n\n", command->name,
+           command->is_file_optional ? "[FILE]" : "FILE", command->help);
     for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
-        if (flag->group & command->flags)
+        if (takes_flag(command, flag))
             printf("  --%-26s %s\n",
                    string_format("%s %s", flag->name, flag->value ? flag->value : ""), flag->help);
     exit(0);
@@ -190,7 +230,7 @@ static bool asks_for_help(const char *word) {
     return string_equal(word, "--help") || string_equal(word, "-h");
 }
 
-static const Command *find_command(const char *word) {
+static const Command *find_command(const Options *options, const char *word) {
     if (asks_for_help(word) || string_equal(word, "help"))
         show_help(NULL);
     if (string_equal(word, "--version")) {
@@ -205,7 +245,7 @@ static const Command *find_command(const char *word) {
     }
     if (string_ends_with(word, ".relay"))
         suggestion.best = string_format("'baton run %s'", word);
-    wrong_usage(&(Options){0}, "unknown command '%s'%s", word, suggestion_text(&suggestion, ""));
+    wrong_usage(options, "unknown command '%s'%s", word, suggestion_text(&suggestion, ""));
 }
 
 // Abbreviations are not taken, since a later flag could make one ambiguous.
@@ -213,7 +253,7 @@ static const Flag *find_flag(const Options *options, const char *word) {
     const char *name = word + strspn(word, "-");
     Suggestion suggestion = {.written = string_copy(name, strcspn(name, "="))};
     for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
-        if (!(flag->group & options->command->flags))
+        if (!takes_flag(options->command, flag))
             continue;
         if (string_equal(suggestion.written, flag->name))
             return flag;
@@ -239,9 +279,32 @@ static bool apply_flag(Options *options, const char *word, const char *next) {
     return takes_next;
 }
 
+// It is found before the other flags, since it also serves the errors in them.
+static ReportStyle error_style(int count, char **words) {
+    ReportStyle text = terminal_has_colour(STDERR_FILENO) ? REPORT_COLOUR : REPORT_TEXT;
+    ReportStyle style = text;
+    for (int i = 1; i < count && !string_equal(words[i], "--"); i++) {
+        const char *value = string_equal(words[i - 1], "--error-format")
+                                ? words[i]
+                                : string_after(words[i], "--error-format=");
+        if (value)
+            style = string_equal(value, "json") ? REPORT_JSON : text;
+    }
+    return style;
+}
+
+static void check_view(const Options *options) {
+    bool shows_kernels = options->view == VIEW_LLVM || options->view == VIEW_ASSEMBLY;
+    if (shows_kernels && options->after)
+        wrong_usage(options, "kernels come after all the passes, so leave out --after");
+    if (!shows_kernels &&
+        (options->inputs.count || options->input_files.count || options->run.target))
+        wrong_usage(options, "arguments and --target change only what --llvm and --asm show");
+}
+
 Options parse_options(int count, char **words) {
-    Options options = {.entry = "main", .seconds = 1};
-    options.command = find_command(count < 2 ? "repl" : words[1]);
+    Options options = {.entry = "main", .seconds = 1, .errors = error_style(count, words)};
+    options.command = find_command(&options, count < 2 ? "repl" : words[1]);
     bool takes_flags = true;
     for (int i = 2; i < count; i++) {
         const char *word = words[i];
@@ -264,5 +327,7 @@ Options parse_options(int count, char **words) {
         wrong_usage(&options, "--output writes a file and --format prints, so give only one");
     if (options.plot && !*options.plot && options.format != FORMAT_TEXT)
         wrong_usage(&options, "--plot and --format both print, so give only one");
+    if (options.command->flags & FLAGS_PRINT)
+        check_view(&options);
     return options;
 }

@@ -2,11 +2,15 @@
 #pragma once
 
 #include "api/model.h"
+#include "base/report.h"
 #include "passes/passes.h"
 
 enum { EXIT_FAULT = 1, EXIT_USAGE = 2 };
 
 typedef enum Format { FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV } Format;
+
+// What `baton print` shows.
+typedef enum View { VIEW_TEXT, VIEW_TYPES, VIEW_BYTECODE, VIEW_LLVM, VIEW_ASSEMBLY, VIEW_DOT } View;
 
 typedef VECTOR(const char *) Words;
 
@@ -21,7 +25,10 @@ typedef struct Options {
     size_t max_memory; // 0 for none
     RunOptions run;
     double seconds;
-    bool wants_json, wants_bytecode;
+    bool wants_json, wants_unknowns, checks_nan, traces_calls;
+    const char *trace; // the file for a profile's trace, or NULL
+    ReportStyle errors;
+    View view;
     const Pass *after;
 } Options;
 
@@ -33,6 +40,8 @@ enum {
     FLAGS_BENCH = 1 << 3,
     FLAGS_PRINT = 1 << 4,
     FLAGS_EXECUTOR = 1 << 5,
+    FLAGS_PROFILE = 1 << 6,
+    FLAGS_CHECK = 1 << 7,
 };
 
 typedef struct Command {

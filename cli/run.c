@@ -1,10 +1,13 @@
-// The commands that call a program: repl, run and bench.
+// The commands that call a program: repl, run, bench and profile.
 #include "api/named.h"
+#include "api/profile.h"
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/job.h"
+#include "interp/debug.h"
 #include "repl/plot.h"
 #include "repl/repl.h"
+#include "runtime/file.h"
 #include "runtime/show.h"
 
 #include <stdlib.h>
@@ -15,12 +18,17 @@ void command_repl(const Options *options, Text *out) {
         exit(EXIT_FAULT);
 }
 
+static void print_call(const char *line) { fputs(line, stderr); }
+
 void command_run(const Options *options, Text *out) {
     start_limits(options);
     const Program *program = load_program(options);
     const Definition *entry = load_entry(options, program);
     const Value *arguments = load_arguments(options, program, entry);
-    Value result = model_call(model_new(entry, options->run), arguments, job_stop());
+    Debugging debugging = {options->checks_nan, options->traces_calls ? print_call : NULL};
+    Value result = debugging.checks_nan || debugging.show_line
+                       ? interpret_debugging(entry, arguments, job_stop(), debugging)
+                       : model_call(model_new(entry, options->run), arguments, job_stop());
     cancel_timeout();
     if (options->plot && *options->plot)
         plot_svg(options->plot, result, "out");
@@ -36,20 +44,6 @@ void command_run(const Options *options, Text *out) {
     case FORMAT_CSV: show_csv(out, result); return;
     }
     text_add(out, "\n");
-}
-
-// The JIT has settled once it has compiled nothing for this long.
-static const double QUIET_SECONDS = 0.1;
-
-static void warm_up(Model *model, const Value *arguments) {
-    size_t compilations = 0;
-    for (double quiet_since = clock_seconds(); clock_seconds() - quiet_since < QUIET_SECONDS;) {
-        model_call(model, arguments, job_stop());
-        if (model->jit && jit_compilations(model->jit) != compilations) {
-            compilations = jit_compilations(model->jit);
-            quiet_since = clock_seconds();
-        }
-    }
 }
 
 // Quick calls are so many that only a sample of their times is kept: every `stride`th.
@@ -88,7 +82,7 @@ void command_bench(const Options *options, Text *out) {
     double start = clock_seconds();
     Model *model = model_new(entry, options->run);
     double compile_seconds = clock_seconds() - start;
-    warm_up(model, arguments);
+    model_warm_up(model, arguments, job_stop());
 
     Timings timings = {.seconds = allocate_data(MOST_TIMINGS * sizeof(double)), .stride = 1};
     double now = clock_seconds(), end = now + options->seconds;
@@ -111,4 +105,24 @@ void command_bench(const Options *options, Text *out) {
             ? "{\"median_us\": %.3f, \"min_us\": %.3f, \"calls\": %zu, \"compile_ms\": %.3f}\n"
             : "median %.1f us, least %.1f us, over %zu calls; compiled in %.1f ms\n",
         median * 1e6, timings.least * 1e6, timings.calls, compile_seconds * 1e3);
+}
+
+// A profile describes the quickest of the calls that fit into this.
+static const double PROFILE_SECONDS = 0.1;
+
+void command_profile(const Options *options, Text *out) {
+    start_limits(options);
+    const Program *program = load_program(options);
+    const Definition *entry = load_entry(options, program);
+    const Value *arguments = load_arguments(options, program, entry);
+    Model *model = model_new(entry, options->run);
+    model_warm_up(model, arguments, job_stop());
+    const Profile *profile = profile_model(model, arguments, job_stop(), PROFILE_SECONDS);
+    cancel_timeout();
+    if (options->trace) {
+        Text trace = {0};
+        profile_trace(&trace, profile);
+        file_write(options->trace, trace.bytes, trace.length);
+    }
+    (options->wants_json ? profile_json : profile_table)(out, profile);
 }

@@ -3,6 +3,7 @@
 #include "interp/interp.h"
 
 #include "base/map.h"
+#include "base/trace.h"
 #include "lang/free.h"
 #include "lang/pattern.h"
 #include "ops/operator.h"
@@ -23,8 +24,9 @@ typedef struct Layout {
 typedef struct Activation {
     const Layout *layout;
     struct Activation *caller;
-    size_t base;   // how many steps belong to its callers
-    Location site; // the last call that the user wrote
+    size_t base;          // how many steps belong to its callers
+    const Location *call; // that the caller waits at
+    const Location *site; // the last call that the user wrote
     const GuardSet *on_result;
     Value slots[];
 } Activation;
@@ -40,9 +42,10 @@ typedef struct Machine {
     Values values;
     Activation *activation;
     size_t depth, live_slots;
-    Map layouts;       // EXPR_FUNCTION -> Layout
-    Location location; // of what is being done
+    Map layouts;              // EXPR_FUNCTION -> Layout
+    const Location *location; // of what is being done
     Stop *stop;
+    Observer *observer;
 } Machine;
 
 static void add_slots(Layout *layout, Variables variables) {
@@ -128,16 +131,22 @@ static bool take_over_tail(Machine *machine, const GuardSet **on_result) {
     return true;
 }
 
+// The user's place for what is being done.
+static const Location *blame(const Machine *machine) {
+    return location_is_users(*machine->location) || !machine->activation
+               ? machine->location
+               : machine->activation->site;
+}
+
 static void call(Machine *machine, const Closure *closure, Value *arguments) {
     stop_poll(machine->stop);
     const Layout *layout = closure->code;
-    Location site = machine->location;
-    if (!location_is_users(site) && machine->activation)
-        site = machine->activation->site;
+    const Location *site = blame(machine);
     const GuardSet *on_result = NULL;
     bool is_tail = take_over_tail(machine, &on_result);
     if (closure->guards)
         on_result = guard_call(closure->guards, arguments, on_result);
+    const Location *waiting = is_tail ? machine->activation->call : machine->location;
     if (is_tail)
         leave_activation(machine);
     if (++machine->depth > CALL_DEPTH_LIMIT)
@@ -147,7 +156,8 @@ static void call(Machine *machine, const Closure *closure, Value *arguments) {
         fail(NOWHERE, "recursion reached the limit of %d variables in progress", LIVE_SLOT_LIMIT);
 
     Activation *activation = allocate(sizeof(Activation) + layout->slots.count * sizeof(Value));
-    *activation = (Activation){layout, machine->activation, machine->steps.count, site, on_result};
+    *activation =
+        (Activation){layout, machine->activation, machine->steps.count, waiting, site, on_result};
     size_t arity = layout->function->parameters.count;
     for (size_t i = 0; i < arity; i++)
         activation->slots[i] = arguments[i];
@@ -155,6 +165,8 @@ static void call(Machine *machine, const Closure *closure, Value *arguments) {
         activation->slots[arity + i] = closure->captured[i];
     machine->activation = activation;
     begin(machine, layout->function->body);
+    if (machine->observer->enter)
+        machine->observer->enter(machine->observer, layout->function, activation->slots, is_tail);
 }
 
 static bool match_pattern(Machine *machine, const Pattern *pattern, Value value) {
@@ -222,7 +234,9 @@ static void finish(Machine *machine, Step step, size_t count) {
         break;
     case EXPR_FUNCTION: result = make_closure(machine, expr, NULL); break;
     case EXPR_OPERATOR:
-        result = operator_apply(expr->op.row, expr->op.settings, operands, count);
+        result = machine->observer->apply
+                     ? machine->observer->apply(machine->observer, expr, *blame(machine), operands)
+                     : operator_apply(expr->op.row, expr->op.settings, operands, count);
         break;
     case EXPR_CONSTRUCT: result = construct(expr->constructor, operands); break;
     case EXPR_TUPLE: result = value_tuple(tuple_new(count, operands)); break;
@@ -251,7 +265,7 @@ static void advance(Machine *machine) {
         return;
     }
     Step step = POP(machine->steps);
-    machine->location = step.expr->location;
+    machine->location = &step.expr->location;
     bool has_left_loop = step.expr->kind == EXPR_LOOP && step.next > count;
     if (!has_left_loop)
         finish(machine, step, count);
@@ -274,19 +288,33 @@ static void run_to_end(void *context) {
         } else {
             LAST(machine->values) =
                 guard_set_apply(machine->activation->on_result, LAST(machine->values));
+            if (machine->observer->leave)
+                machine->observer->leave(machine->observer, LAST(machine->values));
             leave_activation(machine);
         }
     }
 }
 
-Value interpret(const Definition *entry, const Value *arguments, Stop *stop) {
-    Run run = {{.location = entry->location, .stop = stop}, entry, arguments};
+static void describe_frames(Tracer *tracer, const void *context) {
+    const Machine *machine = context;
+    const Location *place = machine->location;
+    for (const Activation *frame = machine->activation; frame; frame = frame->caller) {
+        trace_frame(tracer, *place, *frame->site);
+        place = frame->call;
+    }
+}
+
+Value interpret_observed(const Definition *entry, const Value *arguments, Stop *stop,
+                         Observer *observer) {
+    Run run = {
+        {.location = &entry->location, .stop = stop, .observer = observer}, entry, arguments};
     Error *error = protect(run_to_end, &run);
     if (!error)
         return LAST(run.machine.values);
-    if (!location_is_users(error->location))
-        error->location = run.machine.location;
-    if (!location_is_users(error->location) && run.machine.activation)
-        error->location = run.machine.activation->site;
+    trace_fault(error, *blame(&run.machine), describe_frames, &run.machine);
     raise_error(error);
+}
+
+Value interpret(const Definition *entry, const Value *arguments, Stop *stop) {
+    return interpret_observed(entry, arguments, stop, &(Observer){0});
 }

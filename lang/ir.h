@@ -84,7 +84,8 @@ typedef struct Function {
     Variables parameters;
     const Type *result; // before checking, the annotation or NULL
     Expr *body;
-    bool is_fused; // made by the fusion pass: closed, only operators, and called where it stands
+    const char *name; // once checked, "@f", "%step" or "fn"; NULL for one of the prelude's
+    bool is_fused;    // made by the fusion pass: closed, only operators, and called where it stands
 } Function;
 
 typedef enum ExprKind {

@@ -18,7 +18,7 @@ static const char *const RESERVED_WORDS[] = {
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 static Location place(const Source *source, const char *start, size_t length) {
-    return (Location){source, (uint32_t)(start - source->text), (uint32_t)length};
+    return (Location){source, (uint32_t)(start - source->text), (uint32_t)length, NULL};
 }
 
 size_t utf8_character_length(const char *text) {

@@ -157,7 +157,8 @@ static json_t *load_document(Location heading) {
     json_t *document = json_loadb(source->text + start, source->length - start, 0, &problem);
     if (document)
         return document;
-    Location location = {source, (uint32_t)(start + problem.position - (problem.position > 0)), 1};
+    Location location = {source, (uint32_t)(start + problem.position - (problem.position > 0)), 1,
+                         NULL};
     Error *error = error_new(location, "the metadata is not valid JSON: %s", problem.text);
     error->is_incomplete = json_error_code(&problem) == json_error_premature_end_of_input;
     raise_error(error);

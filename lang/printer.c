@@ -3,6 +3,7 @@
 #include "lang/printer.h"
 
 #include "base/error.h"
+#include "lang/inferred.h"
 #include "lang/metadata.h"
 #include "lang/naming.h"
 #include "lang/notation.h"
@@ -19,6 +20,8 @@ typedef struct Printer {
     Text *out;
     size_t indent, parentheses;
     bool is_checked;
+    bool shows_types;  // on every binding of a checked module
+    Inferred inferred; // for those of a parsed one
     ConstantTable constants;
     Naming globals;
     Naming variables; // of the current definition
@@ -75,7 +78,8 @@ static void print_variable(Printer *printer, const Variable *variable) {
 // Once checked, every variable has a type; on each `let` and pattern they would bury the program.
 static void print_binder(Printer *printer, const Variable *variable) {
     print_variable(printer, variable);
-    print_annotation(printer, ": ", printer->is_checked ? NULL : variable->type);
+    if (!printer->is_checked || printer->shows_types)
+        print_annotation(printer, ": ", inferred_variable(&printer->inferred, variable));
 }
 
 static void print_global(Printer *printer, const Definition *definition, const char *name) {
@@ -102,7 +106,10 @@ static void print_binding(Printer *printer, Binding binding) {
     if (variable->name || map_get_address(&printer->used, variable) ||
         (variable->type && !printer->is_checked)) {
         add(printer, "let ");
-        print_binder(printer, variable);
+        // A function's own heading has its type.
+        bool is_typed =
+            binding.value->kind == EXPR_FUNCTION && (printer->is_checked || !variable->type);
+        (is_typed ? print_variable : print_binder)(printer, variable);
         add(printer, " = ");
     }
     print_expr(printer, binding.value, PRECEDENCE_LOWEST);
@@ -125,13 +132,15 @@ static void print_lines(Printer *printer, const char *opener, const Expr *expr,
 
 static void print_body(Printer *printer, const Expr *body) { print_lines(printer, "{", body, "}"); }
 
-static void print_function(Printer *printer, const Function *function) {
+static void print_function(Printer *printer, const Expr *expr) {
+    const Function annotated = inferred_function(&printer->inferred, expr), *function = &annotated;
     print_type_parameters(printer->out, function->generics);
     add(printer, "(");
     EACH(i, function->parameters) {
         add(printer, i ? ", " : "");
         print_variable(printer, function->parameters.items[i]);
-        print_annotation(printer, ": ", function->parameters.items[i]->type);
+        print_annotation(printer, ": ",
+                         inferred_variable(&printer->inferred, function->parameters.items[i]));
     }
     if (function->is_fused) // as TVM marks it
         add(printer, function->parameters.count ? ", Primitive=1" : "Primitive=1");
@@ -198,7 +207,7 @@ static void print_loop(Printer *printer, const Expr *expr) {
     add(printer, "loop (");
     EACH(i, expr->loop.variables) {
         add(printer, i ? ", " : "");
-        print_variable(printer, expr->loop.variables.items[i]);
+        print_binder(printer, expr->loop.variables.items[i]);
         add(printer, " = ");
         print_expr(printer, expr->operands.items[i], PRECEDENCE_LOWEST);
     }
@@ -354,7 +363,7 @@ static void print_expr(Printer *printer, const Expr *expr, Precedence least) {
         break;
     case EXPR_FUNCTION:
         add(printer, "fn ");
-        print_function(printer, &expr->function);
+        print_function(printer, expr);
         break;
     case EXPR_BLOCK: print_lines(printer, "(", expr, ")"); break;
     case EXPR_IF: print_if(printer, expr); break;
@@ -380,11 +389,11 @@ static void find_used(Expr **expr, void *used) {
 
 static void print_definition(Printer *printer, Definition *definition) {
     printer->variables = (Naming){0};
-    printer->used = (Map){0};
+    printer->used = printer->inferred.visible = (Map){0};
     find_used(&definition->function, &printer->used);
     add(printer, "\ndef ");
     print_global(printer, definition, NULL);
-    print_function(printer, &definition->function->function);
+    print_function(printer, definition->function);
     add(printer, "\n");
 }
 
@@ -406,8 +415,7 @@ static void print_data_type(Printer *printer, const DataType *type) {
     add(printer, "\n");
 }
 
-Values print_declarations(Text *out, const Module *module) {
-    Printer printer = {.out = out};
+static Values print_parts(Printer printer, const Module *module) {
     // The user's definitions choose their names before the prelude's.
     EACH(i, module->definitions) {
         const Definition *definition = module->definitions.items[i];
@@ -424,11 +432,26 @@ Values print_declarations(Text *out, const Module *module) {
     return printer.is_checked ? (Values){0} : printer.constants.constants;
 }
 
-void print_module(Text *out, const Module *module) {
+Values print_declarations(Text *out, const Module *module) {
+    return print_parts((Printer){.out = out}, module);
+}
+
+static void print_whole(Printer printer, const Module *module) {
+    Text *out = printer.out;
     text_add(out, VERSION_LINE);
-    Values constants = print_declarations(out, module);
+    Values constants = print_parts(printer, module);
     if (constants.count) {
         text_add(out, "\n");
         metadata_write(out, constants);
     }
+}
+
+void print_module(Text *out, const Module *module) { print_whole((Printer){.out = out}, module); }
+
+void print_module_with_types(Text *out, const Module *checked) {
+    print_whole((Printer){.out = out, .shows_types = true}, checked);
+}
+
+void print_annotated(Text *out, const Module *parsed, const Module *checked) {
+    print_whole((Printer){.out = out, .inferred = inferred_from(checked)}, parsed);
 }

@@ -12,6 +12,12 @@ void print_module(Text *out, const Module *module);
 // calls meta[relay.Constant][i].
 Values print_declarations(Text *out, const Module *module);
 
+// A checked or optimised module, with the type of every binding.
+void print_module_with_types(Text *out, const Module *checked);
+
+// A parsed module, annotated with the types of its checked copy. The text reads back.
+void print_annotated(Text *out, const Module *parsed, const Module *checked);
+
 void print_type(Text *out, const Type *type);
 
 // The same, with `...` for what lies past 64 KiB.

@@ -36,7 +36,7 @@ typedef enum TypeKind {
 
 struct Type {
     TypeKind kind;
-    Location location;
+    Location location; // of a checked tensor of unknown rank, where that `?` came from
     // A tuple's fields, a function's parameters and then its result, a data type's arguments, or a
     // reference's content.
     Types parts;

@@ -1,7 +1,6 @@
 // When a region is worth compiling, and which of its kernels serves the values at hand.
 #include "native/whole.h"
 
-#include "base/clock.h"
 #include "native/launch.h"
 #include "passes/recursion.h"
 
@@ -25,6 +24,7 @@ enum {
 typedef struct Variant {
     const Blueprint *blueprint;
     KernelEntry entry;
+    size_t number; // among the program's kernels
 } Variant;
 
 typedef struct Specialiser {
@@ -124,8 +124,10 @@ static const Variant *find_variant(WholeSite *site, const Value *variables, cons
         Translation translation = {self, variables, free, NULL};
         const Error *obstacle = protect(run_translation, &translation);
         if (translation.blueprint) {
-            PUSH(self->variants, (Variant){translation.blueprint,
-                                           jit_compile(self->jit, translation.blueprint->kernel)});
+            size_t number = jit_compilations(self->jit);
+            PUSH(self->variants,
+                 (Variant){translation.blueprint,
+                           jit_compile(self->jit, translation.blueprint->kernel), number});
             self->unserved_turns = 0;
             site->report.obstacle = NULL;
             return &LAST(self->variants);
@@ -145,10 +147,8 @@ static const Variant *find_variant(WholeSite *site, const Value *variables, cons
     return NULL;
 }
 
-static void count_entry(WholeSite *site, int64_t turns, double start) {
+static void count_entry(WholeSite *site, int64_t turns) {
     Specialiser *self = site->specialiser;
-    if (site->report.is_timed)
-        site->report.native_seconds += clock_seconds() - start;
     site->report.entries++;
     site->report.native_turns += turns;
     self->last_turns = turns;
@@ -169,9 +169,8 @@ void whole_run_loop(WholeSite *site, Value *variables, const Value *free, Stop *
     if (!variant)
         return;
     Specialiser *self = site->specialiser;
-    double start = site->report.is_timed ? clock_seconds() : 0;
     Launch launch = {self->jit, variant->blueprint, variant->entry, free, stop};
-    count_entry(site, launch_loop(&launch, variables, self->last_turns), start);
+    count_entry(site, launch_loop(&launch, variables, self->last_turns));
 }
 
 bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop *stop,
@@ -179,11 +178,10 @@ bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop
     const Variant *variant = find_variant(site, arguments, free);
     if (!variant)
         return false;
-    double start = site->report.is_timed ? clock_seconds() : 0;
     int64_t calls = launch_call(
         &(Launch){site->specialiser->jit, variant->blueprint, variant->entry, free, stop},
         arguments, result);
-    count_entry(site, calls, start);
+    count_entry(site, calls);
     if (calls)
         return true;
     // Each of the calls that the VM now makes would fail in the same way, after the same work.
@@ -197,4 +195,10 @@ WholeReport whole_report(const WholeSite *site) {
     WholeReport report = site->report;
     report.vm_turns += site->period - site->countdown;
     return report;
+}
+
+void whole_listing(Text *out, const WholeSite *site, bool wants_assembly) {
+    const Specialiser *self = site->specialiser;
+    EACH(i, self->variants)
+        jit_list_kernel(out, self->jit, self->variants.items[i].number, wants_assembly);
 }

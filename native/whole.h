@@ -14,8 +14,6 @@ typedef struct WholeReport {
     const Expr *expr; // an EXPR_LOOP or EXPR_FUNCTION
     int64_t vm_turns; // or calls
     int64_t native_turns, entries;
-    double native_seconds; // counted while `is_timed` is set
-    bool is_timed;
     const Error *obstacle; // the line and reason that kept it in the VM, or NULL
 } WholeReport;
 
@@ -45,3 +43,6 @@ bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop
                 Value *result);
 
 WholeReport whole_report(const WholeSite *site);
+
+// Appends the LLVM IR or the assembly of each specialisation.
+void whole_listing(Text *out, const WholeSite *site, bool wants_assembly);

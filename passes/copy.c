@@ -125,12 +125,28 @@ static void copy_arms(Copier *copier, const Expr *match, Expr *copy) {
     }
 }
 
+static Location inlined_location(Copier *copier, Location location) {
+    if (!location_is_users(location))
+        return copier->blame;
+    const Context *original = location.context;
+    if (!original)
+        return location;
+    guard_stack(location);
+    location.context = map_get_address(&copier->contexts, original);
+    if (!location.context) {
+        location.context =
+            NEW_WITH(Context, original->function, inlined_location(copier, original->inlined_at));
+        map_set_address(&copier->contexts, original, location.context);
+    }
+    return location;
+}
+
 Expr *copy_expr(Copier *copier, const Expr *expr) {
     guard_stack(expr->location);
     Expr *copy = duplicate(expr, sizeof *expr);
     copy->type = copy_type(copier, expr->type);
-    if (location_is_users(copier->blame) && !location_is_users(expr->location))
-        copy->location = copier->blame;
+    if (location_is_users(copier->blame))
+        copy->location = inlined_location(copier, expr->location);
     if (referent(expr)) {
         const Expr *atom = map_get_address(&copier->atoms, referent(expr));
         return atom ? atom_at(atom, copy) : copy;

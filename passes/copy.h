@@ -6,10 +6,13 @@
 
 // What a copy changes. All zeros changes nothing, except that what is bound gets new variables.
 typedef struct Copier {
-    Map atoms;      // from a Variable or a Definition to the atom that takes its place
-    Map generics;   // from a TypeParameter to its type
-    Location blame; // if it is the user's, it replaces other locations outside nested functions
-    Map types;      // the types that have been rewritten, since they share parts
+    Map atoms;    // from a Variable or a Definition to the atom that takes its place
+    Map generics; // from a TypeParameter to its type
+    // The call that the copy replaces. If it is the user's, then outside nested functions it takes
+    // the place of the prelude's locations, and the user's own remember it for call traces.
+    Location blame;
+    Map contexts; // the contexts that have been made for that
+    Map types;    // the types that have been rewritten, since they share parts
 } Copier;
 
 Expr *copy_expr(Copier *copier, const Expr *expr);

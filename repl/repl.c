@@ -42,7 +42,7 @@ static Error *try_chunk(Session *session, Chunk chunk) {
         // Someone who reads a long input's errors needs to know whose they are.
         if (!error->location.source && !input_is_terminal(session->input))
             error->location =
-                (Location){turn.source, 0, (uint32_t)strcspn(turn.source->text, "\n")};
+                (Location){turn.source, 0, (uint32_t)strcspn(turn.source->text, "\n"), NULL};
         return error;
     }
     EACH(i, turn.reply.warnings)

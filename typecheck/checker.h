@@ -58,7 +58,8 @@ typedef struct Checker {
     Scope *scope;
     Module *module;
     Unit *unit;
-    Map globals; // parsed Definition -> Global
+    const Context *context; // of the function whose body is being copied
+    Map globals;            // parsed Definition -> Global
     VECTOR(struct Global *) unchecked;
     VECTOR(PendingType) pending_types;
     VECTOR(Coercion) coercions;

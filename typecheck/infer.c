@@ -14,6 +14,7 @@ Typed typed(Checker *checker, Expr *expr, Term *term) {
 
 Site *site_new(const Checker *checker, Location location, const char *subject) {
     const Unit *unit = checker->unit;
+    location.context = checker->context;
     return NEW_WITH(Site, .location = unit->template_name ? unit->mention : location,
                     .inside = unit->template_name, .subject = subject);
 }
@@ -198,9 +199,7 @@ static Typed infer_from_operands(Checker *checker, const Expr *parsed) {
     return typed(checker, expr, term);
 }
 
-Typed infer(Checker *checker, const Expr *parsed) {
-    guard_stack(parsed->location);
-    checker->solver.budget += BUDGET_PER_EXPRESSION;
+static Typed infer_by_kind(Checker *checker, const Expr *parsed) {
     switch (parsed->kind) {
     case EXPR_CONSTANT: return infer_constant(checker, parsed);
     case EXPR_VARIABLE: return infer_variable(checker, parsed);
@@ -223,4 +222,12 @@ Typed infer(Checker *checker, const Expr *parsed) {
     case EXPR_CONTINUE: break; // only in checked trees
     }
     UNREACHABLE();
+}
+
+Typed infer(Checker *checker, const Expr *parsed) {
+    guard_stack(parsed->location);
+    checker->solver.budget += BUDGET_PER_EXPRESSION;
+    Typed copy = infer_by_kind(checker, parsed);
+    copy.expr->location.context = checker->context;
+    return copy;
 }

@@ -178,8 +178,11 @@ static Typed infer_function_call(Checker *checker, const Expr *parsed, Exprs par
         return (Typed){callee.expr, term_unknown()};
     }
     Expr *call = expr_with(EXPR_CALL, parsed->location, NULL, 1, &callee.expr);
-    return apply(checker, call, callee_subject(written),
-                 term_instantiate(&checker->solver, callee.term, call->location)->parts, arguments);
+    Term *signature = term_instantiate(&checker->solver, callee.term, call->location);
+    if (callee.expr->kind == EXPR_GLOBAL && location_is_users(call->location) &&
+        !location_is_users(callee.expr->global.definition->location))
+        signature = term_placed_at(&checker->solver, signature, call->location);
+    return apply(checker, call, callee_subject(written), signature->parts, arguments);
 }
 
 Typed infer_call(Checker *checker, const Expr *parsed) {

@@ -62,9 +62,15 @@ Expr *infer_function_body(Checker *checker, const Expr *parsed, Term *signature,
             local->constant = value_to_tensor(arguments.items[i]->constant);
         PUSH(function->parameters, local->variable);
     }
+    const Context *outer = checker->context;
+    checker->context =
+        NEW_WITH(Context, .function = string_format("%s", strchr("@%", *name) ? name : "fn"));
+    if (location_is_users(parsed->location))
+        function->name = checker->context->function;
     Typed body = infer(checker, parsed->function.body);
     function->body = body.expr;
     expect(checker, body, LAST(signature->parts), string_format("the result of %s", name));
+    checker->context = outer;
     PUSH(checker->pending_types,
          (PendingType){&function->result, LAST(signature->parts), parsed->location});
     if (function->generics.count)

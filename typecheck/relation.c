@@ -40,6 +40,7 @@ typedef struct RuleRun {
     const Expr *call;
     Inference inference;
     VECTOR(Dim) unknowns, knowns;
+    Terms operands;
 } RuleRun;
 
 static int64_t encode_dim(RuleRun *run, Dim dim) {
@@ -53,6 +54,22 @@ static int64_t encode_dim(RuleRun *run, Dim dim) {
                 return FIRST_UNKNOWN - (int64_t)i;
     PUSH(run->unknowns, (Dim){SIZE_UNKNOWN, dim.name, dim.origin});
     return FIRST_UNKNOWN - (int64_t)(run->unknowns.count - 1);
+}
+
+// Where a `?` that the rule made comes from: an operand of unknown rank, an operand's `?` that
+// broadcasting has met, or else the operator itself. `axis` counts from the end; 0 is for the rank.
+static Location origin_of_unknown(const RuleRun *run, int axis, Location call) {
+    EACH(i, run->operands) {
+        const Shape *shape = run->operands.items[i]->shape;
+        if (shape->rank < 0)
+            return shape->rank_origin;
+        if (axis && axis <= shape->rank && run->call->op.row->scalar != SCALAR_NONE) {
+            Dim dim = shape->dims[shape->rank - axis];
+            if (dim.size < 0 && !dim.name)
+                return dim.origin;
+        }
+    }
+    return call;
 }
 
 static Dim decode_dim(const RuleRun *run, int64_t size, Location location) {
@@ -105,10 +122,14 @@ static void take_results(Solver *solver, Relation *relation, const RuleRun *run)
             PUSH(relation->outputs,
                  term_tensor(result->dtype, NEW_WITH(Shape, .is_lenient = true)));
         Dim dims[RANK_LIMIT];
-        for (int axis = 0; axis < result->rank; axis++)
-            dims[axis] = decode_dim(run, result->shape[axis], relation->site->location);
+        Location call = relation->site->location;
+        for (int axis = 0; axis < result->rank; axis++) {
+            dims[axis] = decode_dim(run, result->shape[axis], call);
+            if (result->shape[axis] == SIZE_UNKNOWN)
+                dims[axis].origin = origin_of_unknown(run, result->rank - axis, call);
+        }
         shape_join(solver, relation->outputs.items[i]->shape, result->rank, dims,
-                   relation->site->location);
+                   result->rank < 0 ? origin_of_unknown(run, 0, call) : call);
     }
     if (!relation->has_result)
         deliver(solver, relation,
@@ -139,8 +160,7 @@ static void run_operator(Solver *solver, Task *task) {
                    {.operands = described,
                     .operand_count = operands.tensors.count,
                     .is_open = row->style == OPERANDS_LIST},
-                   {0},
-                   {0}};
+                   .operands = operands.tensors};
     EACH(i, operands.tensors) {
         const Tensor *constant = row->style == OPERANDS_TENSORS ? relation->constants[i] : NULL;
         described[i] = constant ? constant : describe(&run, operands.tensors.items[i]);

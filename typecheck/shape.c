@@ -50,6 +50,8 @@ static int join_ranks(int old, int new, bool is_lenient) {
 }
 
 void shape_join(Solver *solver, Shape *shape, int rank, const Dim *dims, Location location) {
+    if (!shape->is_reached || shape->rank >= 0)
+        shape->rank_origin = location;
     if (!shape->is_reached) {
         set_shape(solver, shape, rank, dims);
         return;
@@ -101,7 +103,8 @@ static void find_best_size(const Shape *shape, const TypeParameter *name, Dim *b
         for (int axis = 0; source->is_reached && axis < shape->rank; axis++) {
             if (shape->pattern[axis].name != name)
                 continue;
-            Dim dim = {SIZE_UNKNOWN, NULL, shape->in.items[i]->site->location};
+            Dim dim = {SIZE_UNKNOWN, NULL,
+                       source->rank < 0 ? source->rank_origin : shape->in.items[i]->site->location};
             if (source->rank == shape->rank && source->dims[axis].size != SIZE_CLASH)
                 dim = source->dims[axis];
             if (!*is_found || precision(dim) > precision(*best))
@@ -147,10 +150,12 @@ static void run_edge(Solver *solver, Task *task) {
         update_variables(solver, to);
     } else if (edge->is_exact && from->is_fixed) {
         to->is_fixed = true;
+        to->rank_origin = from->rank_origin;
         set_shape(solver, to, from->rank, from->dims);
     } else {
         Shape before = *to;
-        shape_join(solver, to, from->rank, from->dims, edge->site->location);
+        shape_join(solver, to, from->rank, from->dims,
+                   from->rank < 0 ? from->rank_origin : edge->site->location);
         if (shape_has_clash(to) && !shape_has_clash(&before) && !shape_has_clash(from)) {
             to->clashing_edge = edge;
             to->before_clash = duplicate(&before, sizeof before);

@@ -42,7 +42,8 @@ typedef struct Shape {
     bool is_searched; // for a hint
     int rank;
     Dim *dims;
-    const Dim *pattern; // of a fixed shape whose named sizes follow `variables`
+    Location rank_origin; // of an unknown rank
+    const Dim *pattern;   // of a fixed shape whose named sizes follow `variables`
     DimVariables variables;
     VECTOR(struct Edge *) in, out;
     Tasks readers;
@@ -124,6 +125,9 @@ Term *term_substitute(Solver *solver, Term *term, TypeParameters parameters, Ter
 // A generic function's term with unknowns for its type parameters and named dimensions.
 Term *term_instantiate(Solver *solver, Term *function, Location use);
 
+// The same type, in which the sizes that the prelude wrote have their origin at the user's `use`.
+Term *term_placed_at(Solver *solver, Term *term, Location use);
+
 // Only once solving is over.
 const Type *term_to_type(Solver *solver, Term *term, Location location);
 
@@ -146,6 +150,8 @@ Shape *shape_fixed(Solver *solver, int rank, const Dim *dims);
 // A fixed shape like `model`, in which the names of `variables` take the sizes that flow in.
 Shape *shape_from_pattern(Solver *solver, const Shape *model, DimVariables variables);
 void shape_connect(Solver *solver, Shape *from, Shape *to, Site *site, bool is_exact);
+
+// `location` is the origin of a `?` that the join makes, and that of `rank` if it is unknown.
 void shape_join(Solver *solver, Shape *shape, int rank, const Dim *dims, Location location);
 
 // Gives a shape that nothing flows into the sizes that its uses ask for, or else an unknown rank.

@@ -25,9 +25,11 @@ Terms unknown_terms(size_t count) {
 }
 
 Term *term_from_type(Solver *solver, const Type *type) {
-    if (type->kind == TYPE_TENSOR)
-        return term_tensor(type->tensor.dtype,
-                           shape_fixed(solver, type->tensor.rank, type->tensor.dims));
+    if (type->kind == TYPE_TENSOR) {
+        Shape *shape = shape_fixed(solver, type->tensor.rank, type->tensor.dims);
+        shape->rank_origin = type->location;
+        return term_tensor(type->tensor.dtype, shape);
+    }
     guard_stack(type->location);
     Terms parts = {0};
     EACH(i, type->parts)
@@ -88,8 +90,29 @@ Term *term_instantiate(Solver *solver, Term *function, Location use) {
     return term_compound(TYPE_FUNCTION, substitute(solver, function, &substitution)->parts);
 }
 
+Term *term_placed_at(Solver *solver, Term *term, Location use) {
+    solver_spend(solver, use);
+    const Shape *written = term->shape;
+    if (written && written->is_fixed && written->is_reached && !written->pattern && written->rank) {
+        Shape *shape = shape_fixed(solver, written->rank, written->dims);
+        shape->rank_origin = location_is_users(written->rank_origin) ? written->rank_origin : use;
+        for (int axis = 0; axis < shape->rank; axis++)
+            if (!location_is_users(shape->dims[axis].origin))
+                shape->dims[axis].origin = use;
+        return term_tensor(term->head.tensor.dtype, shape);
+    }
+    Terms parts = {0};
+    bool is_changed = false;
+    EACH(i, term->parts) {
+        PUSH(parts, term_placed_at(solver, term->parts.items[i], use));
+        is_changed |= LAST(parts) != term->parts.items[i];
+    }
+    return is_changed ? term_new(term->head, parts) : term;
+}
+
 static void set_shape(Type *type, const Shape *shape) {
     type->tensor.rank = shape->is_reached && shape->rank >= 0 ? shape->rank : RANK_UNKNOWN;
+    type->location = shape->rank_origin;
     if (type->tensor.rank <= 0)
         return;
     Dim *dims = duplicate(shape->dims, shape->rank * sizeof(Dim));

@@ -3,6 +3,7 @@
 #include "vm/fused.h"
 
 #include "base/error.h"
+#include "interp/meter.h"
 #include "kernel/generate.h"
 #include "ops/lower.h"
 #include "vm/jit.h"
@@ -21,6 +22,7 @@ typedef struct Variant {
     const Plan *plan;
     const bool *is_open;
     KernelEntry entry;
+    size_t number; // among the program's kernels
 } Variant;
 
 // What a site does for one combination of argument shapes. The arrays lie behind it, in one block.
@@ -99,7 +101,8 @@ static KernelEntry add_kernel(FusedSite *site, const Plan *plan) {
     const bool *is_open = choose_open_numbers(site, plan);
     KernelEntry entry =
         jit_compile(site->jit, generate_kernel(plan, is_open, &site->jit->graph.target));
-    PUSH(site->variants, (Variant){plan_copy(plan), is_open, entry});
+    PUSH(site->variants,
+         (Variant){plan_copy(plan), is_open, entry, jit_compilations(site->jit) - 1});
     site->work = 0;
     return entry;
 }
@@ -270,4 +273,23 @@ bool fused_run(FusedSite *site, const Value *arguments, Value *results) {
         return run_route(site, route, arguments, results);
     site->work += route->work;
     return false;
+}
+
+// ---- Profiles and listings
+
+const Function *fused_site_function(const FusedSite *site) { return site->function; }
+
+const char *fused_site_runner(const FusedSite *site) {
+    (void)site;
+    return RUNNER_LLVM;
+}
+
+bool fused_site_prepare(FusedSite *site, const Value *arguments) {
+    return find_route(site, arguments)->entry != NULL;
+}
+
+size_t fused_site_kernel_count(const FusedSite *site) { return site->variants.count; }
+
+void fused_site_listing(Text *out, const FusedSite *site, size_t index, bool wants_assembly) {
+    jit_list_kernel(out, site->jit, site->variants.items[index].number, wants_assembly);
 }

@@ -13,6 +13,8 @@ typedef struct Jit Jit;
 // is unknown, or that this CPU cannot run.
 Jit *jit_new(JitMode mode, const char *target, int threads);
 
+JitMode jit_mode(const Jit *jit);
+
 // How many kernels it has compiled, and the time that took.
 size_t jit_compilations(const Jit *jit);
 double jit_seconds(const Jit *jit);
@@ -33,3 +35,17 @@ FusedSite *fused_site_new(Jit *jit, const Function *function);
 // then runs the function's operators itself, which gives a fault its message and its line.
 // Fails if the code generator is needed and cannot be loaded.
 bool fused_run(FusedSite *site, const Value *arguments, Value *results);
+
+// For profiles and listings.
+
+const Function *fused_site_function(const FusedSite *site);
+
+// Who did the work of the last `fused_run` that succeeded, as interp/meter.h names runners.
+const char *fused_site_runner(const FusedSite *site);
+
+// Compiles what `fused_run` would, but reads only shapes. Returns whether a kernel serves them.
+bool fused_site_prepare(FusedSite *site, const Value *arguments);
+
+// The kernels that the site has compiled, oldest first, as LLVM IR or assembly.
+size_t fused_site_kernel_count(const FusedSite *site);
+void fused_site_listing(Text *out, const FusedSite *site, size_t index, bool wants_assembly);

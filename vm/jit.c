@@ -20,6 +20,7 @@ Jit *jit_new(JitMode mode, const char *target, int threads) {
     return jit_for_target(mode, target_parse(target));
 }
 
+JitMode jit_mode(const Jit *jit) { return jit->mode; }
 size_t jit_compilations(const Jit *jit) { return jit->kernels.count; }
 double jit_seconds(const Jit *jit) { return jit->seconds; }
 
@@ -94,15 +95,18 @@ KernelEntry jit_compile(Jit *jit, Kernel kernel) {
     return entry;
 }
 
+void jit_list_kernel(Text *out, Jit *jit, size_t number, bool wants_assembly) {
+    char *error = NULL;
+    char *text = jit->backend->list(jit->session, &jit->kernels.items[number], kernel_name(number),
+                                    wants_assembly ? LISTING_ASSEMBLY : LISTING_IR, &error);
+    if (!text)
+        fail_backend(error);
+    text_add(out, adopt(text));
+}
+
 void jit_listing(Text *out, Jit *jit, bool wants_assembly) {
-    EACH(i, jit->kernels) {
-        char *error = NULL;
-        char *text = jit->backend->list(jit->session, &jit->kernels.items[i], kernel_name(i),
-                                        wants_assembly ? LISTING_ASSEMBLY : LISTING_IR, &error);
-        if (!text)
-            fail_backend(error);
-        text_add(out, adopt(text));
-    }
+    EACH(i, jit->kernels)
+        jit_list_kernel(out, jit, i, wants_assembly);
 }
 
 void jit_close(Jit *jit) {

@@ -23,6 +23,9 @@ Jit *jit_for_target(JitMode mode, Target target);
 // Loads the code generator if this is the first kernel. Fails if that cannot be done.
 KernelEntry jit_compile(Jit *jit, Kernel kernel);
 
+// Kernels are numbered from 0, in the order that they were compiled.
+void jit_list_kernel(Text *out, Jit *jit, size_t number, bool wants_assembly);
+
 // Aligned space that is the caller's until the next call.
 void *jit_larger_scratch(Jit *jit, int64_t bytes);
 static inline void *jit_scratch(Jit *jit, int64_t bytes) {

@@ -3,7 +3,7 @@
 #include "ops/operator.h"
 #include "runtime/list.h"
 #include "typecheck/guard.h"
-#include "vm/stack.h"
+#include "vm/blame.h"
 
 // One run. A fault finds `frame` and `pc` at the instruction that raised it.
 typedef struct Machine {
@@ -15,6 +15,7 @@ typedef struct Machine {
     size_t depth;
     const Value *arguments;
     Value result;
+    Meter *meter; // NULL unless the run is profiled
 } Machine;
 
 // The parts of handlers, whose operands would otherwise pass through memory.
@@ -125,9 +126,27 @@ INLINE Frame *pop_frame(Machine *machine, Frame *frame) {
 
 // Operators.
 
-static Value apply(const Operation *operation, Frame *frame, const Bases bases, const Word *list) {
-    Value *arguments = frame_end(frame), *end = gather(arguments, bases, list);
+// Adds the instruction at hand to the profile. `code` is NULL for an operator.
+static void measure(const Machine *machine, double start, const char *runner, const char *name,
+                    const Expr *code, const Value *operands, size_t count) {
+    double end = clock_seconds();
+    Gauge *gauge = meter_gauge(machine->meter, machine->pc, runner);
+    if (!gauge->name) {
+        gauge->name = name;
+        gauge->code = code;
+        gauge->location = blamed_location(machine->executable, machine->frame,
+                                          machine->pc - machine->executable->code.items);
+    }
+    meter_add(machine->meter, gauge, start, end, operands, count);
+}
+
+static Value apply(const Machine *machine, const Operation *operation, const Bases bases,
+                   const Word *list) {
+    Value *arguments = frame_end(machine->frame), *end = gather(arguments, bases, list);
+    double start = machine->meter ? clock_seconds() : 0;
     Value result = operator_apply(operation->row, operation->settings, arguments, *list);
+    if (machine->meter)
+        measure(machine, start, RUNNER_REFERENCE, operation->row->name, NULL, arguments, *list);
     forget_values(arguments, end);
     return result;
 }
@@ -146,10 +165,16 @@ static Value apply_to_scalars(const Operation *operation, DType dtype, const Val
                         scalar_apply(op, dtype, a->scalar, b->scalar));
 }
 
-static bool try_fused(FusedSite *site, Frame *frame, const Bases bases, const Word *destinations) {
+static bool try_fused(const Machine *machine, FusedSite *site, const Bases bases,
+                      const Word *destinations) {
+    Frame *frame = machine->frame;
     const Word *sources = destinations + 1 + *destinations;
     Value *arguments = frame_end(frame), *results = gather(arguments, bases, sources);
+    double start = machine->meter ? clock_seconds() : 0;
     bool has_run = fused_run(site, arguments, results);
+    if (has_run && machine->meter)
+        measure(machine, start, fused_site_runner(site), "fused", fused_site_function(site)->body,
+                arguments, *sources);
     if (has_run)
         scatter(frame, destinations, results);
     forget_values(arguments, results + *destinations);
@@ -162,7 +187,12 @@ static void try_whole_loop(const Machine *machine, const LoopSite *site, const B
         variables[i] = *operand_value(bases, site->variables.items[i]);
     EACH(i, site->free_values)
         free[i] = *operand_value(bases, site->free_values.items[i]);
+    int64_t entries = site->whole->report.entries;
+    double start = machine->meter ? clock_seconds() : 0;
     whole_run_loop(site->whole, variables, free, machine->stop);
+    if (machine->meter && site->whole->report.entries > entries)
+        measure(machine, start, RUNNER_LLVM, "whole loop", site->loop, free,
+                site->free_values.count);
     EACH(i, site->variables)
         *register_at(machine->frame, site->variables.items[i]) = variables[i];
 }
@@ -170,8 +200,13 @@ static void try_whole_loop(const Machine *machine, const LoopSite *site, const B
 static bool try_whole_call(const Machine *machine, const Word *pc, const Bases bases) {
     Frame *frame = machine->frame;
     Value *arguments = frame_end(frame), *end = gather(arguments, bases, pc + 4), result;
-    bool has_run = whole_call(machine->executable->recursion_sites.items[pc[2]], arguments,
-                              arguments + frame->routine->arity, machine->stop, &result);
+    WholeSite *site = machine->executable->recursion_sites.items[pc[2]];
+    double start = machine->meter ? clock_seconds() : 0;
+    bool has_run =
+        whole_call(site, arguments, arguments + frame->routine->arity, machine->stop, &result);
+    if (has_run && machine->meter)
+        measure(machine, start, RUNNER_LLVM, "whole recursion", site->report.expr, arguments,
+                pc[4]);
     if (has_run)
         *register_at(frame, pc[1]) = result;
     forget_values(arguments, end);
@@ -308,10 +343,10 @@ op_CAPTURED:
     GO_TO(pc + LENGTH_CAPTURED + pc[1]);
 
 op_APPLY:
-    *RESULT = apply(OPERATION(2), frame, bases, pc + 3);
+    *RESULT = apply(machine, OPERATION(2), bases, pc + 3);
     NEXT_AFTER_LIST(APPLY);
 op_FUSED:
-    if (try_fused(executable->fused_sites.items[pc[1]], frame, bases, pc + 3))
+    if (try_fused(machine, executable->fused_sites.items[pc[1]], bases, pc + 3))
         JUMP(pc[2]);
     GO_TO(pc + LENGTH_FUSED + pc[3] + pc[4 + pc[3]]);
 op_RECURSION:
@@ -405,28 +440,22 @@ op_CAST:
     COMPARISON_HANDLERS(LESS_EQUAL, FLOAT32, <=);
 }
 
-// Moves a fault to a line that the user wrote, if the machine knows one.
-static void blame(const Machine *machine, Error *error) {
-    if (location_is_users(error->location) || !machine->frame)
-        return;
-    const Executable *executable = machine->executable;
-    Location location = instruction_location(executable, machine->pc - executable->code.items);
-    if (!location_is_users(location) && machine->frame->site != SITE_INHERITED)
-        location = executable->call_sites.items[machine->frame->site];
-    if (location.source)
-        error->location = location;
-}
-
-Value vm_run(Executable *executable, const Value *arguments, Stop *stop) {
+Value vm_run_metered(Executable *executable, const Value *arguments, Stop *stop, Meter *meter) {
     Machine machine = {.executable = executable,
                        .stop = stop,
                        .segment = atomic_exchange(&executable->spare_stack, NULL),
-                       .arguments = arguments};
+                       .arguments = arguments,
+                       .meter = meter};
     Error *error = protect(execute, &machine);
     if (error) {
-        blame(&machine, error);
+        if (machine.frame)
+            blame_fault(error, executable, machine.frame, machine.pc - executable->code.items);
         raise_error(error);
     }
     atomic_store_explicit(&executable->spare_stack, machine.segment, memory_order_release);
     return machine.result;
+}
+
+Value vm_run(Executable *executable, const Value *arguments, Stop *stop) {
+    return vm_run_metered(executable, arguments, stop, NULL);
 }

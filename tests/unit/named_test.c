@@ -85,7 +85,7 @@ static Value taken(ArrayPool *pool, const char *name, const Type *type) {
 }
 
 static void assert_refused(const Type *type, NamedArrays arrays, const char *words) {
-    Location place = {source_new("a.relay", "%x", 2), 0, 2};
+    Location place = {source_new("a.relay", "%x", 2), 0, 2, NULL};
     Request request = {.pool = pool_of(arrays), .parameter = variable_new("x", place, type)};
     assert_ptr_equal(expect_failure(take, &request, words)->location.source, place.source);
 }

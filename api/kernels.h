@@ -1,0 +1,25 @@
+// What people are told about a kernel: the operators in it, and the lines that they came from.
+#pragma once
+
+#include "lang/ir.h"
+
+typedef struct KernelSummary {
+    VECTOR(const char *) operators; // in the order that they run
+    const Source *source;           // NULL if the user wrote none of it
+    VECTOR(size_t) lines;           // of that source, ascending
+} KernelSummary;
+
+// `place` stands in if `code` has no operator that the user wrote. `code` may be NULL.
+KernelSummary summarise_kernel(const Expr *code, Location place);
+
+// "nn.dense, add x2, tanh". Past `width` characters, the rest are only counted.
+const char *summary_operators(const KernelSummary *summary, size_t width);
+
+// "lstm.relay:4-7,9"
+const char *summary_lines(const KernelSummary *summary);
+
+// Whether the expression is a call of a function that the fusion pass made.
+static inline bool is_kernel_call(const Expr *expr) {
+    return expr->kind == EXPR_CALL && expr->operands.items[0]->kind == EXPR_FUNCTION &&
+           expr->operands.items[0]->function.is_fused;
+}

@@ -1,0 +1,160 @@
+#include "api/listing.h"
+
+#include "api/kernels.h"
+#include "lang/printer.h"
+#include "native/whole.h"
+
+// A site that meets a `?` at both of these sizes leaves it open in its second kernel.
+static const int64_t STAND_INS[] = {96, 192};
+
+typedef struct Lister {
+    Text *out;
+    Jit *jit;
+    bool wants_assembly;
+    size_t group_count;
+} Lister;
+
+void list_bytecode(Text *out, const Definition *entry, const Pass *last) {
+    vm_disassemble(out, vm_compile(optimise(entry, last), jit_new(JIT_NEVER, NULL, 1)));
+}
+
+// A comment, in which a line break in a file's name must not end it.
+static void remark(const Lister *lister, const char *text) {
+    text_add(lister->out, lister->wants_assembly ? "# " : "; ");
+    for (; *text; text++)
+        text_add_bytes(lister->out, *text == '\n' ? " " : text, 1);
+    text_add(lister->out, "\n");
+}
+
+static void name_code(Lister *lister, const char *kind, const Expr *code) {
+    KernelSummary summary = summarise_kernel(code, code->location);
+    text_add(lister->out, lister->group_count++ ? "\n" : "");
+    remark(lister, string_format("%s: %s: %s", summary_lines(&summary), kind,
+                                 summary_operators(&summary, SIZE_MAX)));
+}
+
+static void introduce(Lister *lister, const Function *function) {
+    name_code(lister, "fused", function->body);
+    Text types = {0};
+    EACH(i, function->parameters)
+        text_format(&types, "%s%s", i ? ", " : "",
+                    type_string(function->parameters.items[i]->type));
+    remark(lister, string_format("takes (%s)", text_string(&types)));
+}
+
+// ---- From types
+
+// Arguments that have shapes, but no elements. NULL if a rank is not known.
+static const Value *stand_ins(const Expr *call, int64_t unknown_size) {
+    Value *values = NEW_ARRAY(Value, call->operands.count);
+    for (size_t i = 1; i < call->operands.count; i++) {
+        const Expr *argument = call->operands.items[i];
+        const Type *type = argument->type;
+        if (argument->kind == EXPR_CONSTANT) {
+            values[i - 1] = argument->constant;
+        } else if (type->tensor.rank == RANK_UNKNOWN) {
+            return NULL;
+        } else if (!type->tensor.rank) {
+            values[i - 1] = value_scalar(type->tensor.dtype, (Element){0});
+        } else {
+            int64_t *shape = NEW_ARRAY(int64_t, type->tensor.rank);
+            for (int axis = 0; axis < type->tensor.rank; axis++)
+                shape[axis] =
+                    type->tensor.dims[axis].size < 0 ? unknown_size : type->tensor.dims[axis].size;
+            values[i - 1] = value_tensor(NEW_WITH(Tensor, .dtype = type->tensor.dtype,
+                                                  .rank = type->tensor.rank, .shape = shape));
+        }
+    }
+    return values;
+}
+
+// Where a `?` has to agree with a size that is known somewhere in the kernel, that size serves.
+typedef struct SizeSearch {
+    FusedSite *site;
+    const Expr *call;
+    int64_t size; // 0 until one is found
+} SizeSearch;
+
+static void try_known_sizes(Expr **slot, void *context) {
+    SizeSearch *search = context;
+    const Type *type = (*slot)->type;
+    for (int axis = 0; type->kind == TYPE_TENSOR && axis < type->tensor.rank; axis++) {
+        int64_t size = type->tensor.dims[axis].size;
+        if (!search->size && size > 0 &&
+            fused_site_prepare(search->site, stand_ins(search->call, size)))
+            search->size = size;
+    }
+    expr_each_child(*slot, try_known_sizes, search);
+}
+
+static void list_from_types(Lister *lister, const Expr *call) {
+    const Function *function = &call->operands.items[0]->function;
+    introduce(lister, function);
+    FusedSite *site = fused_site_new(lister->jit, function);
+    SizeSearch search = {site, call, 0};
+    if (stand_ins(call, 1)) {
+        for (size_t i = 0; i < COUNT_OF(STAND_INS); i++)
+            if (fused_site_prepare(site, stand_ins(call, STAND_INS[i])))
+                search.size = STAND_INS[i];
+        try_known_sizes((Expr **)&function->body, &search);
+    }
+    size_t count = fused_site_kernel_count(site);
+    if (!count) {
+        remark(lister, "these types do not decide the kernel; give arguments to see it");
+        return;
+    }
+    if (count > 1 || search.size != STAND_INS[COUNT_OF(STAND_INS) - 1])
+        remark(lister, string_format("planned with %lld for each ?", (long long)search.size));
+    fused_site_listing(lister->out, site, count - 1, lister->wants_assembly);
+}
+
+static void list_calls(Expr **slot, void *lister) {
+    if (is_kernel_call(*slot))
+        list_from_types(lister, *slot);
+    else
+        expr_each_child(*slot, list_calls, lister);
+}
+
+// ---- From a call
+
+static void list_site(Lister *lister, const FusedSite *site) {
+    introduce(lister, fused_site_function(site));
+    if (!fused_site_kernel_count(site))
+        remark(lister, "this call did not run it natively");
+    for (size_t i = 0; i < fused_site_kernel_count(site); i++)
+        fused_site_listing(lister->out, site, i, lister->wants_assembly);
+}
+
+static void list_whole(Lister *lister, const WholeSite *site) {
+    WholeReport report = whole_report(site);
+    if (!report.entries)
+        return;
+    name_code(lister, report.expr->kind == EXPR_LOOP ? "whole loop" : "whole recursion",
+              report.expr);
+    whole_listing(lister->out, site, lister->wants_assembly);
+}
+
+void list_kernels(Text *out, const Definition *entry, const Value *arguments, RunOptions options,
+                  Stop *stop, bool wants_assembly) {
+    Lister lister = {out, jit_new(JIT_ALWAYS, options.target, options.threads), wants_assembly, 0};
+    Module *module = optimise(entry, NULL);
+    if (arguments) {
+        Executable *executable = vm_compile(module, lister.jit);
+        vm_run(executable, arguments, stop);
+        for (size_t i = 0; i < vm_whole_site_count(executable); i++)
+            list_whole(&lister, vm_whole_site(executable, i));
+        for (size_t i = 0; i < vm_fused_site_count(executable); i++)
+            list_site(&lister, vm_fused_site(executable, i));
+    } else {
+        EACH(i, module->definitions)
+            list_calls(&module->definitions.items[i]->function, &lister);
+    }
+    if (!lister.group_count)
+        remark(&lister,
+               arguments ? "this call has no kernels" : "this program has no fused kernels");
+    if (!arguments)
+        remark(
+            &lister,
+            "whole loops and recursions are compiled for a call, so give arguments to see those");
+    jit_close(lister.jit);
+}

@@ -1,0 +1,9 @@
+// Where the `?`s in a definition's types came from.
+#pragma once
+
+#include "base/text.h"
+#include "lang/ir.h"
+
+// For each place that brought a `?` into the types of a checked definition's parameters, bindings
+// or result: one indented line with the place and the cause, and one with the types that have it.
+void list_unknowns(Text *out, const Definition *definition);

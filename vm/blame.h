@@ -1,0 +1,10 @@
+// Finds the user's line and the call trace for a fault, from the frames that it left.
+#pragma once
+
+#include "base/error.h"
+#include "vm/stack.h"
+
+// The user's place for the instruction at `offset`: its own, or else the frame's site.
+Location blamed_location(const Executable *executable, const Frame *frame, Word offset);
+
+void blame_fault(Error *error, const Executable *executable, const Frame *frame, Word offset);
