@@ -27,12 +27,18 @@ static void *data_block(size_t bytes) { return malloc(bytes ? bytes : 1); }
 // A collection has a fixed cost, so a small heap grows by this much before the next one.
 enum { BYTES_BETWEEN_COLLECTIONS = 2 << 20 };
 
+// The bounds of the program's own variables, from the linker.
+extern char data_start[], end[];
+
 void memory_start(void) {
     GC_set_markers_count(1);
     GC_set_handle_fork(1);
     GC_set_all_interior_pointers(1);
     GC_set_warn_proc(GC_ignore_warn_proc);
+    // Shared libraries hold none of our pointers, and LLVM's data would take longest to search.
+    GC_set_no_dls(1);
     GC_INIT();
+    GC_add_roots(data_start, end);
     GC_set_min_bytes_allocd(BYTES_BETWEEN_COLLECTIONS);
     GC_expand_hp(BYTES_BETWEEN_COLLECTIONS);
 }
