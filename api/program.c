@@ -57,5 +57,5 @@ Value program_argument(const Program *program, const Variable *parameter,
     PUSH(bindings, (Binding){argument, function->body});
     function->body = expr_block(bindings, expr_variable(argument, place));
     const Module *checked = check_definitions(program->scope, parsed->definitions, NULL);
-    return interpret(checked->definitions.items[0], NULL, &(Stop){0});
+    return interpret(checked->definitions.items[0], NULL, &(Stop){NULL});
 }

@@ -24,8 +24,14 @@ static void *data_block(size_t bytes) { return malloc(bytes ? bytes : 1); }
 #define GC_NO_THREAD_REDIRECTS
 #include <gc.h>
 
-// A collection has a fixed cost, so a small heap grows by this much before the next one.
-enum { BYTES_BETWEEN_COLLECTIONS = 2 << 20 };
+// A collection has a fixed cost, so even a small heap grows by some megabytes before the next one.
+enum { FEWEST_BYTES_BETWEEN_COLLECTIONS = 2 << 20, MOST_BYTES_BETWEEN_COLLECTIONS = 16 << 20 };
+
+// A short run stays small, and one that keeps allocating is collected less often.
+static void widen_interval(void) {
+    if (GC_get_min_bytes_allocd() < MOST_BYTES_BETWEEN_COLLECTIONS)
+        GC_set_min_bytes_allocd(2 * GC_get_min_bytes_allocd());
+}
 
 // The bounds of the program's own variables, from the linker.
 extern char data_start[], end[];
@@ -39,8 +45,9 @@ void memory_start(void) {
     GC_set_no_dls(1);
     GC_INIT();
     GC_add_roots(data_start, end);
-    GC_set_min_bytes_allocd(BYTES_BETWEEN_COLLECTIONS);
-    GC_expand_hp(BYTES_BETWEEN_COLLECTIONS);
+    GC_set_min_bytes_allocd(FEWEST_BYTES_BETWEEN_COLLECTIONS);
+    GC_set_start_callback(widen_interval);
+    GC_expand_hp(FEWEST_BYTES_BETWEEN_COLLECTIONS);
 }
 
 void memory_limit(size_t bytes) {

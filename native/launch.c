@@ -5,9 +5,6 @@
 // A loop's tables start with at least the first, and double up to the second.
 enum { FEWEST_ROWS = 16, MOST_TABLE_BYTES = 4 << 20 };
 
-// What each value that is made from a row takes, beside its elements.
-enum { BYTES_PER_ITEM = 64 };
-
 bool blueprint_fits(const Blueprint *blueprint, const Value *variables, size_t count,
                     const Value *free) {
     for (size_t i = 0; i < count; i++)
@@ -69,23 +66,47 @@ static void allocate_table(Frame *frame, const Table *table, int64_t rows) {
     }
 }
 
-// Puts the list's first items in the table, as far as they have its form. Returns how many.
-static int64_t fill_table(Frame *frame, const Table *table, const List *list, int64_t rows) {
-    rows = rows < list_length(list) ? rows : list_length(list);
-    const Value *items = list_first_items(list, rows);
-    allocate_table(frame, table, rows);
-    for (int64_t row = 0; row < rows; row++) {
-        if (!form_fits(table->form, items[row]))
-            return row;
-        table_store(table->form, columns_of(frame, table), row, items[row]);
+static void copy_rows(Frame *frame, const Table *table, int64_t first, Rows rows) {
+    EACH(i, table->leaves) {
+        size_t bytes = tensor_bytes(&table->leaves.items[i]->tensor);
+        rows_copy_column(rows, i, bytes, (char *)columns_of(frame, table)[i] + first * bytes);
     }
-    return rows;
+}
+
+// Puts the list's first items in the table, as far as they have its form. Returns how many. Items
+// that are rows of such a table already are read where they are.
+static int64_t fill_table(Frame *frame, const Table *table, const List *list, int64_t most) {
+    Stretches stretches = list_stretches(list, most < list_length(list) ? most : list_length(list));
+    Rows lead = stretches.count ? stretches.items[0].rows : (Rows){0};
+    if (lead.step > 0 && form_equal(lead.form, table->form)) {
+        EACH(i, table->leaves)
+            frame->buffers[table->first_buffer + i] =
+                (char *)lead.columns[i] +
+                lead.first * tensor_bytes(&table->leaves.items[i]->tensor);
+        return lead.count;
+    }
+    int64_t filled = 0;
+    allocate_table(frame, table, most < list_length(list) ? most : list_length(list));
+    EACH(i, stretches) {
+        Stretch stretch = stretches.items[i];
+        if (!stretch.items && !form_equal(stretch.rows.form, table->form))
+            break;
+        if (!stretch.items)
+            copy_rows(frame, table, filled, stretch.rows);
+        for (int64_t k = 0; stretch.items && k < stretch.rows.count; k++) {
+            if (!form_fits(table->form, stretch.items[k]))
+                return filled + k;
+            table_store(table->form, columns_of(frame, table), filled + k, stretch.items[k]);
+        }
+        filled += stretch.rows.count;
+    }
+    return filled;
 }
 
 static void open_table(Frame *frame, const Carried *carried, Value value, Cursor *cursor,
                        int64_t rows) {
     *cursor = (Cursor){.list_length = value.kind == VALUE_LIST ? list_length(value.list) : 0};
-    int64_t most = MOST_TABLE_BYTES / (int64_t)(table_row_bytes(&carried->table) + BYTES_PER_ITEM) +
+    int64_t most = MOST_TABLE_BYTES / (int64_t)(table_row_bytes(&carried->table) + sizeof(Value)) +
                    FEWEST_ROWS;
     rows = rows < most ? rows : most;
     if (carried->role == ROLE_WALKED)
@@ -96,56 +117,57 @@ static void open_table(Frame *frame, const Carried *carried, Value value, Cursor
     frame->rows[carried->cursor_buffer] = rows;
 }
 
-static const List *with_updates(const List *list, const Table *table, void *const *columns,
-                                int64_t count) {
-    enum { ITEMS_PER_WRITE = 32 }; // how many can be copied in the time of one write
-    const int32_t *indices = columns[0];
-    Value *updates = NEW_ARRAY(Value, count);
-    table_load(table->form->fields.items[1], columns + 1, count, updates);
-    if (count * ITEMS_PER_WRITE < list_length(list)) {
-        for (int64_t i = 0; i < count; i++)
-            list = list_set(list, indices[i], updates[i]);
-        return list;
+// The rows are pairs of index and item. A run of neighbouring indices is written at once.
+static const List *with_updates(const List *list, Rows updates) {
+    const int32_t *indices = updates.columns[0];
+    Rows items = {updates.form->fields.items[1], updates.columns + 1, 0, updates.count, 1};
+    for (int64_t first = 0, end; first < items.count; first = end) {
+        int64_t step = first + 1 < items.count && indices[first + 1] < indices[first] ? -1 : 1;
+        for (end = first + 1; end < items.count && indices[end] == indices[end - 1] + step;)
+            end++;
+        Rows run = rows_part(items, first, end - first);
+        int64_t lowest = indices[step > 0 ? first : end - 1];
+        if (run.count == 1) {
+            Value item;
+            rows_load(run, &item);
+            list = list_set(list, lowest, item);
+        } else {
+            const List *written = list_from_rows(step > 0 ? run : rows_reversed(run));
+            list = list_concat(list_concat(list_take(list, lowest), written),
+                               list_drop(list, lowest + run.count));
+        }
     }
-    Value *items = list_to_array(list);
-    for (int64_t i = 0; i < count; i++)
-        items[indices[i]] = updates[i];
-    return list_from_array(items, list_length(list));
+    return list;
 }
 
-static const Tensor *with_rows(const Tensor *tensor, const Table *table, const void *rows,
-                               int64_t count) {
+static const Tensor *with_rows(const Tensor *tensor, Rows rows) {
     int64_t shape[RANK_LIMIT];
     memcpy(shape, tensor->shape, tensor->rank * sizeof *shape);
-    shape[0] += count * table->form->tensor.shape[0];
+    shape[0] += rows.count * rows.form->tensor.shape[0];
+    if (!tensor->count)
+        return tensor_view(&(Tensor){tensor->dtype, .data = rows.columns[0]}, 0, tensor->rank,
+                           shape);
     Tensor *longer = tensor_append(tensor, tensor->rank, shape);
-    memcpy((char *)longer->data + tensor_bytes(tensor), rows,
-           tensor_bytes(longer) - tensor_bytes(tensor));
+    rows_copy_column(rows, 0, tensor_bytes(&rows.form->tensor),
+                     (char *)longer->data + tensor_bytes(tensor));
     return longer;
-}
-
-static const List *with_items(const List *list, const Table *table, void *const *columns,
-                              int64_t count, bool is_in_front) {
-    Value *items = NEW_ARRAY(Value, count);
-    table_load(table->form, columns, count, items);
-    if (!is_in_front)
-        return list_concat(list, list_from_array(items, count));
-    values_reverse(items, count);
-    return list_concat(list_from_array(items, count), list);
 }
 
 // The variable's value, once the kernel has used `count` rows of its table.
 static Value close_table(const Frame *frame, const Carried *carried, Value value, int64_t count) {
     const Table *table = &carried->table;
-    void *const *columns = columns_of(frame, table);
+    Rows rows = {table->form, columns_of(frame, table), 0, count, 1};
+    if (carried->role != ROLE_STATE)
+        rows.columns = duplicate(rows.columns, table->leaves.count * sizeof(void *));
     switch (count ? carried->role : ROLE_KEPT) {
     case ROLE_KEPT: break;
-    case ROLE_STATE: table_load(table->form, columns, 1, &value); break;
+    case ROLE_STATE: rows_load(rows_part(rows, 0, 1), &value); break;
     case ROLE_WALKED: return value_list(list_drop(value.list, count));
-    case ROLE_PREPENDED: return value_list(with_items(value.list, table, columns, count, true));
-    case ROLE_APPENDED: return value_list(with_items(value.list, table, columns, count, false));
-    case ROLE_UPDATED: return value_list(with_updates(value.list, table, columns, count));
-    case ROLE_GROWN: return value_tensor(with_rows(value.tensor, table, columns[0], count));
+    case ROLE_PREPENDED:
+        return value_list(list_concat(list_from_rows(rows_reversed(rows)), value.list));
+    case ROLE_APPENDED: return value_list(list_concat(value.list, list_from_rows(rows)));
+    case ROLE_UPDATED: return value_list(with_updates(value.list, rows));
+    case ROLE_GROWN: return value_tensor(with_rows(value.tensor, rows));
     }
     return value;
 }

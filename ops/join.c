@@ -1,5 +1,6 @@
 // Operators that put several tensors together, from a tuple or from a list.
 #include "ops/elements.h"
+#include "runtime/list.h"
 
 typedef struct Join {
     int64_t axis;
@@ -134,6 +135,46 @@ static const Tensor *share_concatenate(const Call *call, const Tensor *wanted) {
     return result;
 }
 
+static bool stretch_fits(const Form *form, Stretch stretch) {
+    for (int64_t i = 0; stretch.items && i < stretch.rows.count; i++)
+        if (!form_fits(form, stretch.items[i]))
+            return false;
+    return stretch.items || form_equal(form, stretch.rows.form);
+}
+
+// Stacks tensors that all have one shape. If they are rows of one table, that is the result
+// already.
+static Value stack_alike(const void *settings, const Value *arguments) {
+    (void)settings;
+    const List *list = arguments->list;
+    if (!list)
+        return value_unit();
+    Form form = {.kind = FORM_TENSOR, .tensor = *value_to_tensor(list_head(list))};
+    const Tensor *item = &form.tensor;
+    form.tensor.derived = NULL;
+    Stretches stretches = list_stretches(list, list_length(list));
+    EACH(i, stretches)
+        if (item->rank == RANK_LIMIT || !stretch_fits(&form, stretches.items[i]))
+            return value_unit();
+    int64_t shape[RANK_LIMIT] = {list_length(list)}, done = 0;
+    memcpy(shape + 1, item->shape, item->rank * sizeof *shape);
+    Rows lead = stretches.items[0].rows;
+    if (stretches.count == 1 && lead.step > 0)
+        return value_tensor(tensor_view(&(Tensor){item->dtype, .data = lead.columns[0]},
+                                        lead.first * item->count, item->rank + 1, shape));
+    Tensor *result = tensor_new(item->dtype, item->rank + 1, shape);
+    EACH(i, stretches) {
+        Stretch stretch = stretches.items[i];
+        if (!stretch.items)
+            rows_copy_column(stretch.rows, 0, tensor_bytes(item),
+                             (char *)result->data + done * tensor_bytes(item));
+        for (int64_t k = 0; stretch.items && k < stretch.rows.count; k++)
+            table_store(&form, &result->data, done + k, stretch.items[k]);
+        done += stretch.rows.count;
+    }
+    return value_tensor(result);
+}
+
 static Node *lower_concatenate(const Call *call) {
     return node_concatenate(call->nodes, call->operand_count,
                             join_axis(call, call->nodes[0]->rank));
@@ -202,6 +243,7 @@ static const Operator rows[] = {
         ARGUMENTS(1),
         ATTRIBUTES(Join, list_specs),
         .rule = rule_list_stack,
+        .evaluate = stack_alike,
         .compute = compute_join,
     },
 };

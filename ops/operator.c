@@ -127,6 +127,13 @@ static Value apply_to_tensors(const Operator *row, const void *settings, const V
     return value_tuple(results);
 }
 
+static Value apply_to_list(const Operator *row, const void *settings, const Value *list) {
+    Value result = row->evaluate ? row->evaluate(settings, list) : value_unit();
+    return value_is_tensor(result) ? result
+                                   : apply_to_tensors(row, settings, list_to_array(list->list),
+                                                      list_length(list->list));
+}
+
 Value operator_apply(const Operator *row, const void *settings, const Value *arguments,
                      size_t count) {
     if (row->scalar != SCALAR_NONE && arguments[0].kind == VALUE_SCALAR &&
@@ -140,9 +147,7 @@ Value operator_apply(const Operator *row, const void *settings, const Value *arg
     case OPERANDS_TENSORS: return apply_to_tensors(row, settings, arguments, count);
     case OPERANDS_TUPLE:
         return apply_to_tensors(row, settings, arguments->tuple->fields, arguments->tuple->count);
-    case OPERANDS_LIST:
-        return apply_to_tensors(row, settings, list_to_array(arguments->list),
-                                list_length(arguments->list));
+    case OPERANDS_LIST: return apply_to_list(row, settings, arguments);
     case OPERANDS_VALUES: return row->evaluate(settings, arguments);
     }
     UNREACHABLE();

@@ -26,8 +26,9 @@ typedef struct Operator {
     const char *signature; // OPERANDS_VALUES: a function type in Relay text
     // For an operator that applies one scalar operation to broadcast operands; else SCALAR_NONE.
     ScalarOp scalar;
-    bool has_effect;     // it must run even if nothing uses its result, and never at compile time
-    bool is_selection;   // its result may be a small part of its first operand
+    bool has_effect;   // it must run even if nothing uses its result, and never at compile time
+    bool is_private;   // its signature promises more than it checks, so only the prelude may use it
+    bool is_selection; // its result may be a small part of its first operand
     uint8_t form_weight; // how much longer than an addition's its form takes to compile
 
     const AttributeSpec *attributes;
@@ -42,7 +43,8 @@ typedef struct Operator {
     // Optional, and tried first: the result that `wanted` describes, made on the first operand's
     // memory, or NULL. Neither of the two is a scalar, and the result is not empty.
     const Tensor *(*share)(const Call *call, const Tensor *wanted);
-    // OPERANDS_VALUES: takes the place of those three.
+    // OPERANDS_VALUES: takes the place of those three. OPERANDS_LIST: optional, and tried first;
+    // it gives () to leave the work to them.
     Value (*evaluate)(const void *settings, const Value *arguments);
 
     // Optional: the form in the loop IR. It describes the elements of one result, in any shape that

@@ -1,6 +1,7 @@
 // Operators on values other than tensors: the primitives under the prelude's lists, and `assert`.
 //
 // Users meet these through prelude functions, so their messages name no operator.
+#include "lang/pattern.h"
 #include "ops/family.h"
 #include "runtime/list.h"
 
@@ -43,6 +44,31 @@ static Value evaluate_repeat(const void *settings, const Value *arguments) {
     if (count < 0)
         fail(NOWHERE, "a list cannot have the negative length %lld", (long long)count);
     return value_list(list_repeat(arguments[0], count));
+}
+
+static Value only_field(Value slot) {
+    if (!slot.data->tag->field_count)
+        fail_no_match(slot);
+    return slot.data->fields[0];
+}
+
+static Value evaluate_unwrap(const void *settings, const Value *arguments) {
+    (void)settings;
+    Stretches stretches = list_stretches(arguments[0].list, list_length(arguments[0].list));
+    EACH(i, stretches) {
+        Stretch *stretch = &stretches.items[i];
+        if (stretch->items) {
+            Value *fields = NEW_ARRAY(Value, stretch->rows.count);
+            for (int64_t k = 0; k < stretch->rows.count; k++)
+                fields[k] = only_field(stretch->items[k]);
+            stretch->items = fields;
+        } else if (stretch->rows.form->fields.count) {
+            stretch->rows.form = stretch->rows.form->fields.items[0];
+        } else {
+            fail_no_match(value_data(data_new(stretch->rows.form->tag, NULL)));
+        }
+    }
+    return value_list(list_from_stretches(stretches));
 }
 
 typedef struct Assert {
@@ -105,6 +131,15 @@ static const Operator rows[] = {
         ARGUMENTS(2),
         .signature = "fn [A](A, int32) -> List[A]",
         .evaluate = evaluate_repeat,
+    },
+    {
+        .name = "list.unwrap",
+        .help = "list.unwrap(slots): what a tensor array's slots hold; for the prelude alone",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(1),
+        .signature = "fn [A, B](List[A]) -> List[B]",
+        .is_private = true,
+        .evaluate = evaluate_unwrap,
     },
     {
         .name = "assert",

@@ -78,6 +78,8 @@ static const char *related_name(const Variant *variant, const char *prefix, int 
 }
 
 static const char *tensor_type(const Variant *variant) {
+    if (!variant->is_static)
+        return string_format("Tensor[?, %s]", variant->dtype);
     Text type = {0};
     for (int axis = 0; axis < variant->rank; axis++)
         text_format(&type, "%s%s", axis ? ", " : "",

@@ -63,7 +63,7 @@ static const List *slice_new(const Rope *rope, int32_t length, Run run) {
 }
 
 static const List *list_of_rope(const Rope *rope) {
-    return rope ? slice_new(rope, rope->length, rope_run(rope, 0)) : NULL;
+    return rope ? slice_new(rope, rope->length, rope_run(rope, 0, LEAF_WIDTH)) : NULL;
 }
 
 int64_t list_length(const List *list) { return list ? list->length : 0; }
@@ -94,7 +94,7 @@ const List *list_tail(const List *list) {
         return NULL;
     const Rope *rope = known_rope(list);
     Run run = list->run_count > 1 ? (Run){((const Slice *)list)->run + 1, list->run_count - 1}
-                                  : rope_run(rope, offset_in(rope, list) + 1);
+                                  : rope_run(rope, offset_in(rope, list) + 1, LEAF_WIDTH);
     return slice_new(rope, list->length - 1, run);
 }
 
@@ -135,22 +135,13 @@ Value list_get(const List *list, int64_t index) {
             return list_head(part);
         const Rope *rope = known_rope(part);
         if (rope)
-            return *rope_run(rope, offset_in(rope, list) + index).items;
+            return *rope_run(rope, offset_in(rope, list) + index, 1).items;
     }
-    return *rope_run(exact_rope(list), index).items;
+    return *rope_run(exact_rope(list), index, 1).items;
 }
 
 const List *list_set(const List *list, int64_t index, Value item) {
     return list_of_rope(rope_set(exact_rope(list), index, item));
-}
-
-static void copy_items(const List *list, Value *out) {
-    const List *rest = skip_bare_cells(list);
-    copy_cells(list, rest, out);
-    if (rest) {
-        const Rope *rope = known_rope(rest);
-        rope_copy(rope, offset_in(rope, rest), out + (list->length - rest->length));
-    }
 }
 
 const List *list_concat(const List *front, const List *back) {
@@ -170,25 +161,13 @@ const List *list_from_array(const Value *items, int64_t count) {
     return list_of_rope(rope_from_array(items, checked_length(count)));
 }
 
-Value *list_to_array(const List *list) {
-    Value *items = NEW_ARRAY(Value, list_length(list));
-    copy_items(list, items);
-    return items;
+const List *list_from_rows(Rows rows) {
+    checked_length(rows.count);
+    return list_of_rope(rope_from_rows(rows));
 }
 
-Value *list_first_items(const List *list, int64_t count) {
-    if (count == list_length(list))
-        return list_to_array(list);
-    Value *items = NEW_ARRAY(Value, count);
-    int64_t copied = 0;
-    for (; copied < count && !known_rope(list); list = as_cell(list)->tail)
-        items[copied++] = list_head(list);
-    for (int64_t first = copied; copied < count;) {
-        Run run = rope_run(known_rope(list), offset_in(known_rope(list), list) + copied - first);
-        for (int32_t i = 0; i < run.count && copied < count; i++)
-            items[copied++] = run.items[i];
-    }
-    return items;
+const List *list_take(const List *list, int64_t count) {
+    return list_of_rope(rope_take(exact_rope(list), count));
 }
 
 const List *list_drop(const List *list, int64_t count) {
@@ -200,21 +179,85 @@ const List *list_drop(const List *list, int64_t count) {
         return list;
     const Rope *rope = known_rope(list);
     return slice_new(rope, (int32_t)(list->length - count),
-                     rope_run(rope, offset_in(rope, list) + count));
+                     rope_run(rope, offset_in(rope, list) + count, LEAF_WIDTH));
 }
 
-void values_reverse(Value *values, int64_t count) {
-    for (int64_t low = 0, high = count - 1; low < high; low++, high--) {
-        Value value = values[low];
-        values[low] = values[high];
-        values[high] = value;
+static void each_stretch(const List *list, int64_t count,
+                         void (*visit)(Stretch stretch, void *context), void *context) {
+    for (; count && !known_rope(list); list = as_cell(list)->tail, count--)
+        visit((Stretch){(Value[]){list_head(list)}, {.count = 1}}, context);
+    if (count)
+        rope_each_stretch(known_rope(list), offset_in(known_rope(list), list), count, visit,
+                          context);
+}
+
+static void copy_stretch(Stretch stretch, void *context) {
+    Value **next = context;
+    if (stretch.items)
+        memcpy(*next, stretch.items, stretch.rows.count * sizeof(Value));
+    else
+        rows_load(stretch.rows, *next);
+    *next += stretch.rows.count;
+}
+
+Value *list_to_array(const List *list) {
+    Value *items = NEW_ARRAY(Value, list_length(list)), *next = items;
+    each_stretch(list, list_length(list), copy_stretch, &next);
+    return items;
+}
+
+// Values that follow each other are gathered in one array.
+typedef struct Gathering {
+    Stretches stretches;
+    Values items;
+} Gathering;
+
+static void gather_stretch(Stretch stretch, void *context) {
+    Gathering *gathering = context;
+    if (!stretch.items || !gathering->items.count)
+        PUSH(gathering->stretches, stretch);
+    if (!stretch.items) {
+        gathering->items = (Values){0};
+        return;
     }
+    for (int64_t i = 0; i < stretch.rows.count; i++)
+        PUSH(gathering->items, stretch.items[i]);
+    LAST(gathering->stretches) =
+        (Stretch){gathering->items.items, {.count = (int64_t)gathering->items.count}};
+}
+
+Stretches list_stretches(const List *list, int64_t count) {
+    Gathering gathering = {0};
+    each_stretch(list, count, gather_stretch, &gathering);
+    return gathering.stretches;
+}
+
+static const Rope *rope_of_stretch(Stretch stretch) {
+    return stretch.items ? rope_from_array(stretch.items, stretch.rows.count)
+                         : rope_from_rows(stretch.rows);
+}
+
+const List *list_from_stretches(Stretches stretches) {
+    const Rope *rope = NULL;
+    EACH(i, stretches)
+        rope = rope_join(rope, rope_of_stretch(stretches.items[i]));
+    return list_of_rope(rope);
 }
 
 const List *list_reverse(const List *list) {
-    Value *items = list_to_array(list);
-    values_reverse(items, list_length(list));
-    return list_from_array(items, list_length(list));
+    Stretches stretches = list_stretches(list, list_length(list));
+    const Rope *rope = NULL;
+    EACH(i, stretches) {
+        Stretch stretch = stretches.items[i];
+        Value *items = (Value *)stretch.items; // a copy, and ours
+        for (int64_t low = 0, high = stretch.rows.count - 1; items && low < high; low++, high--) {
+            Value item = items[low];
+            items[low] = items[high];
+            items[high] = item;
+        }
+        rope = rope_join(rope_of_stretch((Stretch){items, rows_reversed(stretch.rows)}), rope);
+    }
+    return list_of_rope(rope);
 }
 
 void list_visit_unmarked(const List *list, const ListVisitor *visitor) {

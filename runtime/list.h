@@ -2,7 +2,7 @@
 // that exists, and none takes stack in proportion to a length.
 #pragma once
 
-#include "runtime/value.h"
+#include "runtime/table.h"
 
 typedef struct List List;
 
@@ -23,21 +23,34 @@ Value list_get(const List *list, int64_t index);
 const List *list_set(const List *list, int64_t index, Value item);
 const List *list_concat(const List *front, const List *back);
 const List *list_repeat(Value item, int64_t count);
-
-// `count` is at most the length. O(count + log n).
+const List *list_take(const List *list, int64_t count);
 const List *list_drop(const List *list, int64_t count);
-Value *list_first_items(const List *list, int64_t count);
 
 // O(n).
 const List *list_from_array(const Value *items, int64_t count);
 Value *list_to_array(const List *list);
 const List *list_reverse(const List *list);
 
-void values_reverse(Value *values, int64_t count);
+// O(1). The table must not change from now on.
+const List *list_from_rows(Rows rows);
+
+// Items that follow each other in a list: `rows.count` values, or the rows if `items` is NULL. Work
+// that goes by stretches, as `list_reverse` does, takes no time for each row of a table.
+typedef struct Stretch {
+    const Value *items;
+    Rows rows;
+} Stretch;
+
+typedef VECTOR(Stretch) Stretches;
+
+// Of the first `count` items.
+Stretches list_stretches(const List *list, int64_t count);
+const List *list_from_stretches(Stretches stretches);
 
 // Calls `visit` on the items, skipping each part of the list whose mark satisfies `is_settled`, and
 // then marks the visited parts with `mark`. A list that is checked after every small change is thus
-// not walked again. `visit` may fail, which leaves no mark on a part that was not wholly visited.
+// not walked again. One row of a table stands for all, as they have the same shapes. `visit` may
+// fail, which leaves no mark on a part that was not wholly visited.
 typedef struct ListVisitor {
     const void *mark;
     bool (*is_settled)(const void *old_mark, const void *mark); // never asked about a NULL mark

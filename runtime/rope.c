@@ -8,12 +8,18 @@ typedef struct Leaf {
     Value items[];
 } Leaf;
 
+typedef struct Strip {
+    Rope rope;
+    Rows rows;
+} Strip;
+
 typedef struct Branch {
     Rope rope;
     const Rope *left, *right;
 } Branch;
 
 static const Value *items_of(const Rope *leaf) { return ((const Leaf *)leaf)->items; }
+static Rows rows_of(const Rope *strip) { return ((const Strip *)strip)->rows; }
 static const Rope *left_of(const Rope *branch) { return ((const Branch *)branch)->left; }
 static const Rope *right_of(const Rope *branch) { return ((const Branch *)branch)->right; }
 
@@ -29,7 +35,8 @@ static Leaf *leaf_new(int64_t length, const Value *items, int64_t count) {
 static const Rope *branch_new(const Rope *left, const Rope *right) {
     Branch *branch = NEW(Branch);
     branch->rope.length = left->length + right->length;
-    branch->rope.height = 1 + (left->height > right->height ? left->height : right->height);
+    branch->rope.height =
+        (int16_t)(1 + (left->height > right->height ? left->height : right->height));
     branch->left = left;
     branch->right = right;
     return &branch->rope;
@@ -71,7 +78,23 @@ const Rope *rope_join(const Rope *front, const Rope *back) {
     return &merged->rope;
 }
 
-Run rope_run(const Rope *rope, int64_t index) {
+// A few rows become an ordinary leaf, so a leaf of rows is always too long to be merged.
+const Rope *rope_from_rows(Rows rows) {
+    if (rows.count > LEAF_WIDTH)
+        return &NEW_WITH(Strip, {.length = (int32_t)rows.count, .has_rows = true}, rows)->rope;
+    if (rows.count == 0)
+        return NULL;
+    Leaf *leaf = leaf_new(rows.count, NULL, 0);
+    rows_load(rows, leaf->items);
+    return &leaf->rope;
+}
+
+static const Rope *leaf_part(const Rope *leaf, int64_t skipped, int64_t count) {
+    return leaf->has_rows ? rope_from_rows(rows_part(rows_of(leaf), skipped, count))
+                          : rope_from_array(items_of(leaf) + skipped, count);
+}
+
+Run rope_run(const Rope *rope, int64_t index, int32_t most) {
     while (rope->height > 0) {
         const Rope *left = left_of(rope);
         if (index < left->length) {
@@ -81,10 +104,15 @@ Run rope_run(const Rope *rope, int64_t index) {
             rope = right_of(rope);
         }
     }
-    return (Run){items_of(rope) + index, rope->length - (int32_t)index};
+    int32_t count = rope->length - index < most ? rope->length - (int32_t)index : most;
+    return (Run){rope->has_rows ? items_of(leaf_part(rope, index, count)) : items_of(rope) + index,
+                 count};
 }
 
 const Rope *rope_set(const Rope *rope, int64_t index, Value item) {
+    if (rope->has_rows)
+        return rope_join(rope_join(leaf_part(rope, 0, index), rope_from_array(&item, 1)),
+                         leaf_part(rope, index + 1, rope->length - index - 1));
     if (rope->height == 0) {
         Leaf *leaf = leaf_new(rope->length, items_of(rope), rope->length);
         leaf->items[index] = item;
@@ -92,19 +120,33 @@ const Rope *rope_set(const Rope *rope, int64_t index, Value item) {
     }
     const Rope *left = left_of(rope), *right = right_of(rope);
     if (index < left->length)
-        return branch_new(rope_set(left, index, item), right);
-    return branch_new(left, rope_set(right, index - left->length, item));
+        left = rope_set(left, index, item);
+    else
+        right = rope_set(right, index - left->length, item);
+    bool is_balanced = left->height <= right->height + 1 && right->height <= left->height + 1;
+    return is_balanced ? branch_new(left, right) : rope_join(left, right);
 }
 
 const Rope *rope_drop(const Rope *rope, int64_t count) {
     if (count == 0)
         return rope;
     if (rope->height == 0)
-        return rope_from_array(items_of(rope) + count, rope->length - count);
+        return leaf_part(rope, count, rope->length - count);
     const Rope *left = left_of(rope);
     if (count >= left->length)
         return rope_drop(right_of(rope), count - left->length);
     return rope_join(rope_drop(left, count), right_of(rope));
+}
+
+const Rope *rope_take(const Rope *rope, int64_t count) {
+    if (count == rope_length(rope))
+        return rope;
+    if (rope->height == 0)
+        return leaf_part(rope, 0, count);
+    const Rope *left = left_of(rope);
+    if (count <= left->length)
+        return rope_take(left, count);
+    return rope_join(left, rope_take(right_of(rope), count - left->length));
 }
 
 // Both halves are the same rope.
@@ -130,16 +172,21 @@ const Rope *rope_from_array(const Value *items, int64_t count) {
 
 static int64_t at_least_zero(int64_t number) { return number > 0 ? number : 0; }
 
-void rope_copy(const Rope *rope, int64_t skipped, Value *out) {
-    if (skipped >= rope_length(rope))
+void rope_each_stretch(const Rope *rope, int64_t skipped, int64_t count,
+                       void (*visit)(Stretch stretch, void *context), void *context) {
+    if (count <= 0)
         return;
     if (rope->height == 0) {
-        memcpy(out, items_of(rope) + skipped, (size_t)(rope->length - skipped) * sizeof(Value));
+        visit(rope->has_rows ? (Stretch){.rows = rows_part(rows_of(rope), skipped, count)}
+                             : (Stretch){items_of(rope) + skipped, {.count = count}},
+              context);
         return;
     }
-    int64_t from_left = left_of(rope)->length - skipped;
-    rope_copy(left_of(rope), skipped, out);
-    rope_copy(right_of(rope), at_least_zero(-from_left), out + at_least_zero(from_left));
+    int64_t in_left = at_least_zero(left_of(rope)->length - skipped),
+            from_left = count < in_left ? count : in_left;
+    rope_each_stretch(left_of(rope), skipped, from_left, visit, context);
+    rope_each_stretch(right_of(rope), at_least_zero(skipped - left_of(rope)->length),
+                      count - from_left, visit, context);
 }
 
 bool mark_is_settled(const _Atomic(const void *) *mark, const ListVisitor *visitor) {
@@ -154,7 +201,9 @@ void mark_set(const _Atomic(const void *) *mark, const ListVisitor *visitor) {
 void rope_visit_unmarked(const Rope *rope, int64_t skipped, const ListVisitor *visitor) {
     if (skipped >= rope_length(rope) || mark_is_settled(&rope->mark, visitor))
         return;
-    if (rope->height == 0) {
+    if (rope->has_rows) {
+        visitor->visit(*rope_run(rope, skipped, 1).items, visitor->context);
+    } else if (rope->height == 0) {
         for (int64_t i = skipped; i < rope->length; i++)
             visitor->visit(items_of(rope)[i], visitor->context);
     } else {

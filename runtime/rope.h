@@ -1,5 +1,6 @@
-// The tree behind a List: a persistent AVL tree whose leaves are short arrays of values. NULL is
-// the empty rope. The caller keeps lengths within LIST_LENGTH_LIMIT, so heights stay under 46.
+// The tree behind a List: a persistent AVL tree whose leaves are short arrays of values, or any
+// number of rows of a table. NULL is the empty rope. The caller keeps lengths within
+// LIST_LENGTH_LIMIT, so heights stay under 46.
 #pragma once
 
 #include "runtime/list.h"
@@ -9,7 +10,8 @@ enum { LEAF_WIDTH = 8 };
 
 typedef struct Rope {
     int32_t length;             // never 0
-    int32_t height;             // 0 for a leaf; those of two siblings differ by one at most
+    int16_t height;             // 0 for a leaf; those of two siblings differ by one at most
+    bool has_rows;              // a leaf that is rows of a table
     _Atomic(const void *) mark; // of the last visitor that saw all of it
 } Rope;
 
@@ -21,18 +23,21 @@ typedef struct Run {
     int32_t count;
 } Run;
 
-// O(log n). `rope_run` gives the item at `index` and those behind it in its leaf.
-Run rope_run(const Rope *rope, int64_t index);
+// O(log n). `rope_run` gives the item at `index`, and up to `most` in all from its leaf.
+Run rope_run(const Rope *rope, int64_t index, int32_t most);
 const Rope *rope_set(const Rope *rope, int64_t index, Value item);
 const Rope *rope_join(const Rope *front, const Rope *back);
 const Rope *rope_drop(const Rope *rope, int64_t count);
+const Rope *rope_take(const Rope *rope, int64_t count);
+const Rope *rope_from_rows(Rows rows);
 const Rope *rope_repeat(Value item, int64_t count);
 
 // O(n).
 const Rope *rope_from_array(const Value *items, int64_t count);
 
 // These leave out the first `skipped` items.
-void rope_copy(const Rope *rope, int64_t skipped, Value *out);
+void rope_each_stretch(const Rope *rope, int64_t skipped, int64_t count,
+                       void (*visit)(Stretch stretch, void *context), void *context);
 void rope_visit_unmarked(const Rope *rope, int64_t skipped, const ListVisitor *visitor);
 
 // Marks are a cache on objects that are otherwise immutable, and threads may race to set them.

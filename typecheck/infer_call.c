@@ -86,6 +86,8 @@ static Typed infer_operator(Checker *checker, const Operator *row, const Expr *p
         arguments.count > (size_t)row->most_arguments)
         return reject_count(checker, call->location, row->name, row->least_arguments,
                             row->most_arguments, arguments.count);
+    if (row->is_private && location_is_users(call->location))
+        return refuse(checker, call->location, "%s is for the prelude's own use", row->name);
     Error *error = protect(bind_attributes, call);
     if (error)
         return refuse(checker, error->location, "%s", error->message);

@@ -391,6 +391,11 @@ static void compile_loop(Compiler *compiler, const Expr *expr, Target target) {
     }
     site.whole = whole_loop_new(compiler->jit, expr, site.free);
     ADD_TO_TABLE(loop.site, compiler->executable->loop_sites, site);
+    // The first turn is offered to native code as well.
+    EMIT(compiler->assembler, expr->location, OP_LOOP, loop.site,
+         use_label(compiler->assembler, loop.head));
+    emit_list(compiler->assembler, (Operands){0});
+    emit_list(compiler->assembler, (Operands){0});
     place_label(compiler->assembler, loop.head);
     target.loop = &loop;
     compile_to(compiler, expr->loop.body, target);

@@ -1,0 +1,62 @@
+// Tables: many values of one structure, stored as an array for each of their tensors. Native loops
+// read and write them, and a list can hold their rows without making a value of each.
+#pragma once
+
+#include "runtime/value.h"
+
+typedef enum FormKind {
+    FORM_TENSOR,   // or a scalar: a *leaf*
+    FORM_COMPOUND, // a tuple, or data made by one constructor
+    FORM_EMPTY_LIST,
+    FORM_ANY,
+} FormKind;
+
+// The structure of a value, down to the shapes of its tensors.
+typedef struct Form {
+    FormKind kind;
+    Tensor tensor;      // without data; `derived` is set if it must be a constant
+    bool has_any_rows;  // its first size may differ from that of `tensor`
+    const DataTag *tag; // NULL for a tuple
+    VECTOR(struct Form *) fields;
+} Form;
+
+typedef VECTOR(Form *) Forms;
+
+// How many leaves a form may have.
+enum { FORM_PART_LIMIT = 64 };
+
+// Whether it has only leaves and compounds, as that of a table must.
+bool form_is_plain(const Form *form);
+bool form_fits(const Form *form, Value value);
+bool form_equal(const Form *a, const Form *b);
+
+// Appends the leaves, from left to right.
+void form_leaves(Form *form, Forms *leaves);
+
+// Stores the addresses of the leaves of a value that fits, and returns their end.
+const Value **value_leaves(const Form *form, const Value *value, const Value **leaves);
+
+// `columns` has one array for each leaf.
+void table_store(const Form *form, void *const *columns, int64_t row, Value value);
+
+// Rows of a table, from `first` on in steps of 1 or -1.
+typedef struct Rows {
+    const Form *form;
+    void *const *columns;
+    int64_t first, count, step;
+} Rows;
+
+static inline Rows rows_part(Rows rows, int64_t skipped, int64_t count) {
+    return (Rows){rows.form, rows.columns, rows.first + skipped * rows.step, count, rows.step};
+}
+
+static inline Rows rows_reversed(Rows rows) {
+    return (Rows){rows.form, rows.columns, rows.first + (rows.count - 1) * rows.step, rows.count,
+                  -rows.step};
+}
+
+// Makes their values, whose tensors share the table's memory.
+void rows_load(Rows rows, Value *values);
+
+// Copies what they hold in one column, whose rows have `bytes` each.
+void rows_copy_column(Rows rows, size_t column, size_t bytes, char *to);
