@@ -23,6 +23,7 @@ static void *data_block(size_t bytes) { return malloc(bytes ? bytes : 1); }
 #define GC_THREADS
 #define GC_NO_THREAD_REDIRECTS
 #include <gc.h>
+#include <gc/gc_mark.h>
 
 // A collection has a fixed cost, so even a small heap grows by some megabytes before the next one.
 enum { FEWEST_BYTES_BETWEEN_COLLECTIONS = 2 << 20, MOST_BYTES_BETWEEN_COLLECTIONS = 16 << 20 };

@@ -10,7 +10,7 @@
 #include "kernel/pack.h"
 #include "lang/ir.h"
 #include "native/form.h"
-#include "vm/jit.h"
+#include "native/jit.h"
 
 // The kernel's first buffers. Its numbers go with its buffers: each is how many rows that one has.
 enum {

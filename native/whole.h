@@ -6,8 +6,8 @@
 #pragma once
 
 #include "lang/ir.h"
+#include "native/fused.h"
 #include "runtime/limits.h"
-#include "vm/fused.h"
 
 // What became of a site, for the profile.
 typedef struct WholeReport {

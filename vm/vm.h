@@ -2,8 +2,8 @@
 #pragma once
 
 #include "interp/meter.h"
+#include "native/fused.h"
 #include "runtime/limits.h"
-#include "vm/fused.h"
 
 typedef struct Executable Executable;
 

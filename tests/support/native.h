@@ -1,7 +1,7 @@
 // Running Relay text on native kernels, against the interpreter.
 #pragma once
 
-#include "vm/jit.h"
+#include "native/jit.h"
 #include "vm/vm.h"
 
 // SSE2's registers, NEON's, AVX2's and AVX-512's. The code is for this CPU, whatever the tiles.

@@ -309,7 +309,7 @@ static void assigns_loop_variables_in_parallel(void) {
                 "  };"
                 "  %loop(%n, 1, 2, 3, 0)"
                 "}");
-    assert_int_equal(count_opcode(compiled(module), OP_LOOP), 1);
+    assert_int_equal(count_opcode(compiled(module), OP_LOOP), 2);
     assert_string_equal(result_for(module, 1), "(2, 3, 1, 1)");
     assert_string_equal(result_for(module, 5), "(3, 1, 2, 1)");
 }

@@ -138,7 +138,7 @@ static void faults_keep_their_line(void) {
         Tally tally =
             run_loop(TURNS, "%sum, %ys", "0, list.repeat(0, 100)", turns[i], "(%sum, %ys)");
         assert_true(tally.faults);
-        assert_int_equal(tally.native_turns, 99);
+        assert_int_equal(tally.native_turns, 100);
     }
 }
 

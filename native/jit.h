@@ -3,7 +3,7 @@
 
 #include "kernel/backend.h"
 #include "kernel/plan.h"
-#include "vm/fused.h"
+#include "native/fused.h"
 
 struct Jit {
     JitMode mode;

@@ -1,4 +1,4 @@
-#include "vm/jit.h"
+#include "native/jit.h"
 
 #include "base/error.h"
 

@@ -1,12 +1,12 @@
 // The sites where fused functions are called: which kernel serves which shapes, and when one is
 // worth compiling.
-#include "vm/fused.h"
+#include "native/fused.h"
 
 #include "base/error.h"
 #include "interp/meter.h"
 #include "kernel/generate.h"
+#include "native/jit.h"
 #include "ops/lower.h"
-#include "vm/jit.h"
 
 // A site compiles once the reference kernels have spent about this many nanoseconds in its place.
 #define HOT_WORK 5e6
