@@ -56,6 +56,9 @@ $(BUILD)/baton-llvm.so: $(call objects,codegen)
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(TEST_SUPPORT) $(LIBRARY) | $(CODEGEN)
 	$(LINK) $^ $(LIBRARIES) -lcmocka -o $@
 
+# Tests neither read nor fill the user's cache of kernels.
+unit-test script-test cli-test: export BATON_CACHE =
+
 test-programs: $(UNIT_TESTS)
 
 unit-test: export BATON_CODEGEN = $(abspath $(CODEGEN))

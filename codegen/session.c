@@ -6,7 +6,9 @@
 #include <llvm-c/LLJIT.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Config/llvm-config.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 // Kernels arrive vectorised and tiled, so this only puts accumulators in registers and tidies the
@@ -161,11 +163,33 @@ static LLVMMemoryBufferRef produce(const Session *session, const Kernel *kernel,
     return buffer;
 }
 
-static KernelEntry compile(Session *session, const Kernel *kernel, const char *name, char **error) {
-    LLVMMemoryBufferRef object = produce(session, kernel, name, PRODUCT_OBJECT, error);
+static char *describe(Session *session) {
+    char *cpu = LLVMGetTargetMachineCPU(session->machine),
+         *features = LLVMGetTargetMachineFeatureString(session->machine), *text;
+    if (asprintf(&text, "LLVM " LLVM_VERSION_STRING " %s %s", cpu, features) < 0)
+        text = NULL;
+    LLVMDisposeMessage(cpu);
+    LLVMDisposeMessage(features);
+    return text;
+}
+
+static Object compile(Session *session, const Kernel *kernel, const char *name, char **error) {
+    LLVMMemoryBufferRef buffer = produce(session, kernel, name, PRODUCT_OBJECT, error);
+    if (!buffer)
+        return (Object){0};
+    Object object = {malloc(LLVMGetBufferSize(buffer)), LLVMGetBufferSize(buffer)};
+    if (object.bytes)
+        memcpy(object.bytes, LLVMGetBufferStart(buffer), object.size);
+    LLVMDisposeMemoryBuffer(buffer);
+    return object;
+}
+
+static KernelEntry link_object(Session *session, Object object, const char *name, char **error) {
+    LLVMMemoryBufferRef buffer =
+        LLVMCreateMemoryBufferWithMemoryRangeCopy(object.bytes, object.size, name);
     LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(session->jit);
     LLVMOrcExecutorAddress address;
-    if (!object || !succeeds(LLVMOrcLLJITAddObjectFile(session->jit, library, object), error) ||
+    if (!succeeds(LLVMOrcLLJITAddObjectFile(session->jit, library, buffer), error) ||
         !succeeds(LLVMOrcLLJITLookup(session->jit, &address, name), error))
         return NULL;
     return (KernelEntry)address; // NOLINT(performance-no-int-to-ptr)
@@ -183,4 +207,4 @@ static char *list(Session *session, const Kernel *kernel, const char *name, List
 }
 
 __attribute__((visibility("default")))
-const Backend baton_backend_1 = {open_session, close_session, compile, list};
+const Backend baton_backend_2 = {open_session, close_session, describe, compile, link_object, list};

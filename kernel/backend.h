@@ -6,19 +6,29 @@
 #include "kernel/target.h"
 
 #define BACKEND_FILE "baton-llvm.so"
-#define BACKEND_SYMBOL "baton_backend_1"
+#define BACKEND_SYMBOL "baton_backend_2"
 
 // Machine code for one target, which lives until the session is closed.
 typedef struct Session Session;
 
 typedef enum Listing { LISTING_IR, LISTING_ASSEMBLY } Listing;
 
-// A function that fails returns NULL and puts a message in `*error`. The caller frees every string.
+// A relocatable object file with one kernel.
+typedef struct Object {
+    char *bytes;
+    size_t size;
+} Object;
+
+// A function that fails returns NULL and puts a message in `*error`. The caller frees every string
+// and object.
 typedef struct Backend {
     Session *(*open)(const Target *target, char **error);
     void (*close)(Session *session);
+    // The compiler's version, the CPU and its features.
+    char *(*describe)(Session *session);
+    Object (*compile)(Session *session, const Kernel *kernel, const char *name, char **error);
     // Each kernel of a session needs a name of its own.
-    KernelEntry (*compile)(Session *session, const Kernel *kernel, const char *name, char **error);
+    KernelEntry (*link)(Session *session, Object object, const char *name, char **error);
     char *(*list)(Session *session, const Kernel *kernel, const char *name, Listing listing,
                   char **error);
 } Backend;

@@ -1,11 +1,13 @@
 #include "native/jit.h"
 
+#include "base/clock.h"
 #include "base/error.h"
+#include "native/cache.h"
 
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <time.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 // Larger scratch space is left to the collector after its one use.
@@ -69,30 +71,52 @@ static void open_session(Jit *jit) {
              dlerror());
     char *error = NULL;
     jit->session = jit->backend->open(&jit->graph.target, &error);
-    if (!jit->session)
+    char *description = jit->session ? jit->backend->describe(jit->session) : NULL;
+    if (!description)
         fail_backend(error);
+    // The plug-in's size and date stand for its version, so a rebuilt one trusts no older code.
+    struct stat file = {0};
+    stat(backend_path(), &file);
+    jit->maker = string_format("%s %lld %lld.%ld", adopt(description), (long long)file.st_size,
+                               (long long)file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
+    jit->cache_folder = cache_folder();
 }
 
 static const char *kernel_name(size_t index) { return string_format("kernel_%zu", index); }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+static Object object_of(Jit *jit, const Kernel *kernel, uint64_t key, const char *name) {
+    Object object = jit->cache_folder ? cache_read(jit->cache_folder, key) : (Object){0};
+    if (object.bytes)
+        return object;
+    char *error = NULL;
+    Object made = jit->backend->compile(jit->session, kernel, name, &error);
+    if (!made.bytes)
+        fail_backend(error);
+    object = (Object){(char *)string_copy(made.bytes, made.size), made.size};
+    free(made.bytes);
+    if (jit->cache_folder)
+        cache_write(jit->cache_folder, key, object);
+    return object;
 }
 
 KernelEntry jit_compile(Jit *jit, Kernel kernel) {
-    double start = now();
-    if (!jit->session)
+    double start = clock_seconds();
+    if (!jit->maker)
         open_session(jit);
-    const char *name = kernel_name(jit->kernels.count);
     PUSH(jit->kernels, kernel);
-    char *error = NULL;
-    KernelEntry entry = jit->backend->compile(jit->session, &kernel, name, &error);
-    if (!entry)
-        fail_backend(error);
-    jit->seconds += now() - start;
-    return entry;
+    uint64_t key = cache_key(&kernel, jit->maker);
+    const char *name = string_format("kernel_%016llx", (unsigned long long)key);
+    KernelEntry *entry = map_get(&jit->entries, name);
+    if (!entry) {
+        char *error = NULL;
+        entry = NEW(KernelEntry);
+        *entry = jit->backend->link(jit->session, object_of(jit, &kernel, key, name), name, &error);
+        if (!*entry)
+            fail_backend(error);
+        map_set(&jit->entries, name, entry);
+    }
+    jit->seconds += clock_seconds() - start;
+    return *entry;
 }
 
 void jit_list_kernel(Text *out, Jit *jit, size_t number, bool wants_assembly) {

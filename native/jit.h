@@ -1,6 +1,7 @@
 // The compiled kernels of one program, and the plug-in that compiles them.
 #pragma once
 
+#include "base/map.h"
 #include "kernel/backend.h"
 #include "kernel/plan.h"
 #include "native/fused.h"
@@ -11,7 +12,9 @@ struct Jit {
     Plan plan;
     const Backend *backend;
     Session *session;
+    const char *maker, *cache_folder; // native/cache.h
     VECTOR(Kernel) kernels;
+    Map entries; // from a name that is made of the kernel's key to its KernelEntry
     double seconds;
     size_t calls; // of kernels
     char *scratch;

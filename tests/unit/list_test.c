@@ -71,10 +71,25 @@ static void model_reverse(Version *version) {
     version->list = list_reverse(old.list);
 }
 
+static void model_rows(Version *version, int32_t first, int count) {
+    static const Form form = {FORM_TENSOR, {.dtype = DTYPE_INT32, .count = 1}, .tag = NULL};
+    version->length = count;
+    for (int i = 0; i < count; i++)
+        version->items[i] = first + i;
+    void *column = duplicate(version->items, count * sizeof first);
+    version->list = list_from_rows((Rows){&form, duplicate(&column, sizeof column), 0, count, 1});
+}
+
+static void model_part(Version *version, int dropped, int kept) {
+    memmove(version->items, version->items + dropped, kept * sizeof(int32_t));
+    version->length = kept;
+    version->list = list_take(list_drop(version->list, dropped), kept);
+}
+
 static void change(Version *version, const Version *other, uint64_t *state) {
     int32_t item = random_below(state, LARGE);
     int count = random_below(state, 30), index = random_below(state, version->length + 1) - 1;
-    switch (random_below(state, 9)) {
+    switch (random_below(state, 12)) {
     case 0:
         while (count--)
             model_cons(version, item + count);
@@ -98,6 +113,11 @@ static void change(Version *version, const Version *other, uint64_t *state) {
             version->items[i] = item;
         break;
     case 6: model_reverse(version); break;
+    case 7: model_rows(version, item, count * 3); break;
+    case 8: model_part(version, (index + 1) / 4, version->length - (index + 1) / 2); break;
+    case 9:
+        version->list = list_from_stretches(list_stretches(version->list, version->length));
+        break;
     default:
         if (index >= 0)
             assert_int_equal(item_at(version->list, index), version->items[index]);
