@@ -1,11 +1,6 @@
-// The workspace's names, and the evaluation of its expressions.
-//
-// Only the executor that made a closure can call it, and the VM's closures belong to one compiled
-// program. So an evaluation that takes a closure from the workspace, or may leave one in it, runs
-// on the interpreter, whose closures stand alone.
+// The workspace's names, and how an entry binds its variables.
 #include "api/workspace_parts.h"
 #include "lang/printer.h"
-#include "passes/passes.h"
 #include "runtime/list.h"
 #include "typecheck/typecheck.h"
 
@@ -158,6 +153,16 @@ typedef struct Pending {
     bool is_function; // it gets no value
 } Pending;
 
+static bool is_function_recipe(Workspace *workspace, const Bound *bound) {
+    const Expr *value = bound->recipe;
+    if (value->kind == EXPR_VARIABLE)
+        return !bound->inputs.items[0]->member.value;
+    if (value->kind != EXPR_NAME)
+        return value->kind == EXPR_FUNCTION || value->kind == EXPR_GLOBAL;
+    const Constructor *constructor = workspace_constructor(workspace, value->name);
+    return !constructor || constructor->fields.count;
+}
+
 static Pending prepare(Workspace *workspace, Binding binding, const Map *unnamed) {
     Expr *value = binding.value;
     Bound *bound = NEW_WITH(Bound, .variable = binding.variable, .recipe = value);
@@ -169,9 +174,7 @@ static Pending prepare(Workspace *workspace, Binding binding, const Map *unnamed
     Definition *thunk = close_definition(
         definition_without_parameters("entry", value->location, body), bound->inputs);
     bound->mentions = mentions_of(thunk->function);
-    bool is_function = value->kind == EXPR_FUNCTION || value->kind == EXPR_GLOBAL ||
-                       (value->kind == EXPR_VARIABLE && !bound->inputs.items[0]->member.value);
-    return (Pending){bound, thunk, is_function};
+    return (Pending){bound, thunk, is_function_recipe(workspace, bound)};
 }
 
 // The parsed definition that the binding merely names, or NULL.
@@ -213,37 +216,6 @@ static const Definition *check_thunk(Workspace *workspace, Pending pending, Repl
     return checked;
 }
 
-typedef struct Survey {
-    bool has_closures, has_references;
-} Survey;
-
-static void survey_constants(Expr **slot, void *context) {
-    Survey *survey = context;
-    if ((*slot)->kind == EXPR_CONSTANT && !value_is_tensor((*slot)->constant)) {
-        survey->has_closures |= type_holds_functions((*slot)->type);
-        survey->has_references |= type_holds_references((*slot)->type);
-    }
-    expr_each_child(*slot, survey_constants, survey);
-}
-
-static Value run(Workspace *workspace, const Definition *checked, Bound *bound, Reply *reply) {
-    Module *program = extract_program(checked);
-    Survey survey = {0};
-    EACH(i, program->definitions)
-        survey_constants(&program->definitions.items[i]->function, &survey);
-    bound->has_used_state = survey.has_closures || survey.has_references;
-    Probes probes = place_probes(workspace, program);
-    RunOptions options = workspace->options;
-    if (survey.has_closures || type_holds_functions(bound->member.type))
-        options.executor = EXECUTOR_INTERP;
-    const Definition *entry = program->definitions.items[0];
-    Value value = reply->run ? reply->run(entry, options, workspace->stop, reply->context)
-                             : model_call(model_new(entry, options), NULL, workspace->stop);
-    stop_poll(workspace->stop);
-    read_probes(workspace, probes, reply);
-    return value;
-}
-
 // Whether a type parameter stands where later entries could put values of two types in.
 static bool is_unsettled(const Type *type, bool takes_values) {
     guard_stack(type->location);
@@ -267,7 +239,8 @@ static bool evaluate_binding(Workspace *workspace, Pending pending, const Item *
     if (!is_settled && !item->is_expression)
         fail(location, "nothing settles the type %s, and a later entry cannot; annotate it",
              type_string(type));
-    set_value(bound, run(workspace, checked, bound, reply), item->binding.value->location);
+    Value value = run_thunk(workspace, checked, &bound->has_used_state, reply);
+    set_value(bound, value, item->binding.value->location);
     return is_settled && !(item->is_expression && is_unit(type));
 }
 
@@ -323,18 +296,18 @@ const Member *workspace_type_of(Workspace *workspace, Entry expression) {
 
 Value workspace_evaluate(Workspace *workspace, Entry expression, Reply *reply) {
     Pending pending = prepare_expression(workspace, expression);
-    return run(workspace, check_thunk(workspace, pending, reply), pending.bound, reply);
+    return run_thunk(workspace, check_thunk(workspace, pending, reply), &(bool){0}, reply);
 }
 
-const Definition *workspace_code_of(Workspace *workspace, Entry expression) {
+Code workspace_code_of(Workspace *workspace, Entry expression) {
     Pending pending = prepare_expression(workspace, expression);
     const Definition *named = named_definition(workspace, pending.bound);
     if (!named)
-        return check_thunk(workspace, pending, &(Reply){0});
+        return code_of_thunk(check_thunk(workspace, pending, &(Reply){0}));
     const Definition *checked = check_alone(workspace->scope, named, false).checked;
     if (!checked)
         fail(pending.thunk->location,
              "the code of %s depends on the types of its arguments; give a call of it",
              name_string('@', named->name));
-    return checked;
+    return (Code){checked, NULL};
 }

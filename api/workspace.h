@@ -51,14 +51,23 @@ typedef struct Answer {
     bool is_closed;       // as in its Item
 } Answer;
 
+// An expression that is ready to be called.
+typedef struct Evaluation {
+    Model *model;
+    const Value *arguments;
+    Stop *stop;
+    double compile_seconds;
+    bool is_repeatable; // no reference or watch would show a second call
+} Evaluation;
+
 // What an entry did. All zeros is the reply before it.
 typedef struct Reply {
     VECTOR(Answer) answers;
     VECTOR(const Error *) warnings; // each is a chain
     VECTOR(const char *) remarks;
 
-    // Optional: takes the place of compiling and calling each expression.
-    Value (*run)(const Definition *entry, RunOptions options, Stop *stop, void *context);
+    // Optional: takes the place of `model_call` in each evaluation.
+    Value (*call)(const Evaluation *evaluation, void *context);
     void *context;
 } Reply;
 
@@ -74,8 +83,13 @@ void workspace_bind(Workspace *workspace, const char *name, Value value, Reply *
 const Member *workspace_type_of(Workspace *workspace, Entry expression);
 Value workspace_evaluate(Workspace *workspace, Entry expression, Reply *reply);
 
-// The checked definition that the expression names, or else one that evaluates it.
-const Definition *workspace_code_of(Workspace *workspace, Entry expression);
+typedef struct Code {
+    const Definition *entry; // checked
+    const Value *arguments;  // NULL if the expression only names it
+} Code;
+
+// The definition that the expression names, or else a call that evaluates it on the VM.
+Code workspace_code_of(Workspace *workspace, Entry expression);
 
 // Has the next evaluation that reaches `function` collect each value of its `variable`, and bind
 // them to `target`: stacked if they are tensors of one shape, and otherwise as a list.

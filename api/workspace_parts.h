@@ -113,6 +113,12 @@ bool has_own_constructors(Workspace *workspace, const DataType *type);
 // Adds a note on each retired type that the messages name.
 void explain_retired_types(const Workspace *workspace, Error *errors);
 
+// api/workspace_run.c
+
+// A thunk is checked and closed, and has no parameters. `has_used_state` is as in a Bound.
+Value run_thunk(Workspace *workspace, const Definition *thunk, bool *has_used_state, Reply *reply);
+Code code_of_thunk(const Definition *thunk);
+
 // api/workspace_watch.c
 
 typedef VECTOR(struct Probe) Probes;

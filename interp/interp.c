@@ -308,7 +308,7 @@ Value interpret_observed(const Definition *entry, const Value *arguments, Stop *
                          Observer *observer) {
     Run run = {
         {.location = &entry->location, .stop = stop, .observer = observer}, entry, arguments};
-    Error *error = protect(run_to_end, &run);
+    Error *error = protect_run(stop, run_to_end, &run);
     if (!error)
         return LAST(run.machine.values);
     trace_fault(error, *blame(&run.machine), describe_frames, &run.machine);

@@ -10,22 +10,19 @@
 // ---- random.uniform and random.normal
 
 typedef struct Random {
+    OptionalInteger seed;
     Integers shape;
     DType dtype;
     double low, high, mean, scale;
 } Random;
 
 static const AttributeSpec uniform_specs[] = {
-    SPEC_REQUIRED(Random, shape),
-    SPEC_REAL(Random, low, 0),
-    SPEC_REAL(Random, high, 1),
-    SPEC_STRING(Random, dtype, "float32"),
+    SPEC_REQUIRED(Random, shape), SPEC_OPTIONAL(Random, seed),           SPEC_REAL(Random, low, 0),
+    SPEC_REAL(Random, high, 1),   SPEC_STRING(Random, dtype, "float32"),
 };
 static const AttributeSpec normal_specs[] = {
-    SPEC_REQUIRED(Random, shape),
-    SPEC_REAL(Random, mean, 0),
-    SPEC_REAL(Random, scale, 1),
-    SPEC_STRING(Random, dtype, "float32"),
+    SPEC_REQUIRED(Random, shape), SPEC_OPTIONAL(Random, seed),           SPEC_REAL(Random, mean, 0),
+    SPEC_REAL(Random, scale, 1),  SPEC_STRING(Random, dtype, "float32"),
 };
 
 static const char *prepare_normal(void *settings) {
@@ -43,8 +40,12 @@ static const char *prepare_uniform(void *settings) {
 
 static void rule_random(Call *call) {
     const Random *random = call->settings;
-    require_single(call, 0, "the seed");
-    require_class(call, 0, ON_INTEGERS, "the seed");
+    if (random->seed.is_given == (call->operand_count == 1))
+        reject(call, "it takes one seed, as in %s(1, shape=[2, 3])", call->row->name);
+    if (call->operand_count) {
+        require_single(call, 0, "the seed");
+        require_class(call, 0, ON_INTEGERS, "the seed");
+    }
     give(call, random->dtype, shape_from(call, random->shape.count, random->shape.items));
 }
 
@@ -56,7 +57,10 @@ static uint64_t mix(uint64_t bits) {
 
 // In [0, 1). The seed is mixed first, so that no two seeds give shifted copies of one sequence.
 static double draw(const Call *call, uint64_t index) {
-    uint64_t start = mix((uint64_t)tensor_element(call->operands[0], 0).integer);
+    const Random *random = call->settings;
+    uint64_t start =
+        mix((uint64_t)(call->operand_count ? tensor_element(call->operands[0], 0).integer
+                                           : random->seed.value));
     return (double)(mix(start + (index + 1) * 0x9e3779b97f4a7c15U) >> 11) * 0x1p-53;
 }
 
@@ -176,7 +180,7 @@ static const Operator rows[] = {
     {
         .name = "random.uniform",
         .help = "random.uniform(seed): numbers from low up to high, the same for the same seed",
-        ARGUMENTS(1),
+        .most_arguments = 1,
         ATTRIBUTES(Random, uniform_specs),
         .prepare = prepare_uniform,
         .rule = rule_random,
@@ -185,7 +189,7 @@ static const Operator rows[] = {
     {
         .name = "random.normal",
         .help = "random.normal(seed): normally distributed numbers, the same for the same seed",
-        ARGUMENTS(1),
+        .most_arguments = 1,
         ATTRIBUTES(Random, normal_specs),
         .prepare = prepare_normal,
         .rule = rule_random,

@@ -1,5 +1,6 @@
 // Matrix products. Elements are converted to the result's type, and floats summed as float64.
 #include "ops/elements.h"
+#include "runtime/limits.h"
 
 typedef struct Product {
     OptionalInteger units;
@@ -50,6 +51,7 @@ static double dot_float32(const float *a, const float *b, int64_t depth) {
 }
 
 static Element dot(Line a, Line b, int64_t depth, DType dtype) {
+    stop_poll_running();
     if (dtype == DTYPE_FLOAT32 && a.tensor->dtype == dtype && b.tensor->dtype == dtype) {
         const float *left = a.tensor->data, *right = b.tensor->data;
         if (a.step == 1 && b.step == 1)

@@ -1,9 +1,7 @@
-// The commands that look at names, code and runs.
-#include "base/clock.h"
+// The commands that look at names and variables.
 #include "lang/lexer.h"
 #include "lang/printer.h"
 #include "ops/operator.h"
-#include "passes/passes.h"
 #include "repl/commands.h"
 #include "repl/terminal.h"
 
@@ -144,50 +142,4 @@ void watch_variable(Turn *turn) {
     PUSH(turn->reply.remarks,
          string_format("the next evaluation that reaches %s binds %s",
                        name_string('@', function.text), name_string('%', target)));
-}
-
-// ---- :time
-
-typedef struct Timing {
-    double compiling, running;
-    bool is_interpreted;
-} Timing;
-
-static Value run_timed(const Definition *entry, RunOptions options, Stop *stop, void *context) {
-    Timing *timing = context;
-    double start = clock_seconds();
-    Model *model = model_new(entry, options);
-    double ready = clock_seconds();
-    Value result = model_call(model, NULL, stop);
-    double end = clock_seconds(), generating = model->jit ? jit_seconds(model->jit) : 0;
-    timing->compiling += ready - start + generating;
-    timing->running += end - ready - generating;
-    timing->is_interpreted |= options.executor == EXECUTOR_INTERP;
-    return result;
-}
-
-static const char *duration(double seconds) {
-    if (seconds >= 1)
-        return string_format("%.2f s", seconds);
-    return seconds >= 1e-3 ? string_format("%.2f ms", seconds * 1e3)
-                           : string_format("%.1f us", seconds * 1e6);
-}
-
-void look_at_time(Turn *turn) {
-    if (!*turn_arguments(turn))
-        fail_usage(turn);
-    Timing *timing = NEW(Timing);
-    turn->reply.run = run_timed;
-    turn->reply.context = timing;
-    workspace_enter(turn->session->workspace, turn_entry(turn), &turn->reply);
-    PUSH(turn->reply.remarks,
-         timing->is_interpreted
-             ? string_format("ran in %s on the interpreter", duration(timing->running))
-             : string_format("ran in %s, and compiled in %s", duration(timing->running),
-                             duration(timing->compiling)));
-}
-
-void look_at_bytecode(Turn *turn) {
-    const Definition *entry = workspace_code_of(turn->session->workspace, turn_entry(turn));
-    vm_disassemble(&turn->out, vm_compile(optimise(entry, NULL), jit_new(JIT_NEVER, NULL, 1)));
 }

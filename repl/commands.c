@@ -1,8 +1,6 @@
 // The table of commands, and those that are about the REPL itself: :help, :set and :quit.
 #include "repl/commands.h"
 
-#include "lang/lexer.h"
-
 #include <stdlib.h>
 
 enum { THREAD_LIMIT = 1024 };
@@ -11,6 +9,10 @@ static void show_help(Turn *turn);
 static void change_setting(Turn *turn);
 static void quit(Turn *turn) { turn->session->is_over = true; }
 
+#define KERNEL_DETAILS                                                                             \
+    "A @function's kernels are made for the shapes in its type. Any other EXPR is run, and\n"      \
+    "shows the kernels and whole loops of that run."
+
 // A prefix means the first row that it fits, so the most used come first.
 static const ReplCommand commands[] = {
     {"help", "[COMMAND]", COMPLETES_COMMANDS, show_help, "this list, or more on one command",
@@ -18,10 +20,10 @@ static const ReplCommand commands[] = {
     {"type", "EXPR", COMPLETES_CODE, look_at_type, "the type of an expression, without running it",
      "A ? is a size that is known only when the program runs."},
     {"doc", "[NAME]", COMPLETES_CODE, look_at_doc,
-     "what an operator, @function or type does; alone, all names",
+     "what an operator or @function does; alone, all names",
      "Functions and types come with their source. A word that is no name finds the names and\n"
      "descriptions that hold it.\n"
-     "  :doc nn.dense\n  :doc @scan\n  :doc random"},
+     "  :doc nn.dense\n  :doc @scan\n  :doc List\n  :doc random"},
     {"browse", "", COMPLETES_CODE, look_at_members, "your types, definitions and variables",
      "They come in the order in which they were entered."},
     {"load", "FILE", COMPLETES_FILES, load_file, "enter a file of Relay text",
@@ -49,22 +51,28 @@ static const ReplCommand commands[] = {
      "draws %it.\n"
      "  :plot %ys[:, 0]\n  :plot %ys states.svg"},
     {"watch", "@F %VAR [%NAME]", COMPLETES_CODE, watch_variable,
-     "collect each value of a function's variable in the next run",
+     "collect a function's variable over the next run",
      "The next evaluation that reaches @F binds them to %NAME, or to %VAR: stacked if they are\n"
      "tensors of one shape, and otherwise as a list.\n"
      "  :watch @cell %gates"},
-    {"time", "EXPR", COMPLETES_CODE, look_at_time, "evaluate once, and say how long it took",
+    {"time", "EXPR", COMPLETES_CODE, measure_time, "evaluate once, and say how long it took",
      "A let may stand in place of EXPR."},
-    {"bytecode", "EXPR", COMPLETES_CODE, look_at_bytecode,
+    {"profile", "EXPR", COMPLETES_CODE, measure_profile,
+     "each kernel's calls and time, and who ran it",
+     "It runs EXPR again and again, until all that is hot is compiled, and shows the quickest\n"
+     "run. One that uses a reference or is watched runs once."},
+    {"bytecode", "EXPR", COMPLETES_CODE, show_bytecode,
      "the VM's code for an expression or a @function", "It shows the code after optimising."},
+    {"llvm", "EXPR", COMPLETES_CODE, show_llvm, "the LLVM IR of its kernels", KERNEL_DETAILS},
+    {"asm", "EXPR", COMPLETES_CODE, show_assembly, "their assembly", KERNEL_DETAILS},
     {"quit", "", COMPLETES_CODE, quit, "leave; so does Ctrl-D", "The history is kept."},
     {0},
 };
 
 static const char INTRODUCTION[] =
-    "Enter Relay: an expression, let, def or type. An unfinished entry goes on over lines.\n"
-    "The latest result is %it, and a ; behind an entry hides a long value. Tab completes, and\n"
-    "Ctrl-C stops a run or clears the entry. For example:\n"
+    "Enter Relay: an expression, let, def or type. An unfinished entry goes on over\n"
+    "lines. The latest result is %it, and a ; behind an entry hides a long value.\n"
+    "Tab completes, and Ctrl-C stops a run or clears the entry. For example:\n"
     "\n"
     "  let %w = random.normal(1, shape=[4, 4]) * 0.5f;\n"
     "  let %xs = random.uniform(2, shape=[30, 1, 4]);\n"
@@ -98,10 +106,7 @@ static const ReplCommand *require_command(const char *name) {
 // The word behind the line's colon.
 static const char *command_word(const char *line) {
     const char *word = strchr(line, ':') + 1;
-    size_t length = *word == '?';
-    while (is_word_character(word[length]))
-        length++;
-    return string_copy(word, length);
+    return *word == '?' ? "?" : leading_word(word);
 }
 
 static const ReplCommand *command_of(const Turn *turn) {

@@ -46,9 +46,15 @@ Names setting_words(const char *name);
 void look_at_type(Turn *turn);
 void look_at_doc(Turn *turn);
 void look_at_members(Turn *turn);
-void look_at_time(Turn *turn);
-void look_at_bytecode(Turn *turn);
 void watch_variable(Turn *turn);
+
+// repl/command_measure.c
+
+void measure_time(Turn *turn);
+void measure_profile(Turn *turn);
+void show_bytecode(Turn *turn);
+void show_llvm(Turn *turn);
+void show_assembly(Turn *turn);
 
 // repl/command_files.c
 

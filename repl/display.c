@@ -85,6 +85,7 @@ void display_reply(Text *out, const Reply *reply) {
 
 void display_errors(const Error *errors) {
     Text report = {0};
-    report_errors(&report, errors);
+    report_errors_as(&report, errors,
+                     terminal_has_colour(STDERR_FILENO) ? REPORT_COLOUR : REPORT_TEXT);
     fputs(text_string(&report), stderr);
 }

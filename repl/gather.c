@@ -13,17 +13,20 @@ enum { SHORT_LINES = 128 };
 
 static const char *after_spaces(const char *text) { return text + strspn(text, " \t"); }
 
-static bool starts_with_word(const char *text, const char *word) {
-    const char *rest = string_after(text, word);
-    return rest && !is_word_character(*rest);
+const char *leading_word(const char *text) {
+    size_t length = 0;
+    while (is_word_character(text[length]))
+        length++;
+    return string_copy(text, length);
 }
 
 bool is_command(const char *text) { return *after_spaces(text) == ':'; }
 
 bool starts_declaration(const char *text) {
     text = after_spaces(text);
-    return strchr("#\n", *text) || string_after(text, "//") || starts_with_word(text, "def") ||
-           starts_with_word(text, "type") || starts_with_word(text, "extern");
+    const char *word = leading_word(text);
+    return strchr("#\n", *text) || string_after(text, "//") || string_equal(word, "def") ||
+           string_equal(word, "type") || string_equal(word, "extern");
 }
 
 // How many more brackets the line opens than it closes.

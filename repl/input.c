@@ -15,7 +15,7 @@
 #include <readline/history.h>
 #include <readline/readline.h>
 
-enum { HISTORY_ENTRIES = 2000, HISTORY_FILE_LINES = 20000, READ_BYTES = 1 << 16 };
+enum { HISTORY_ENTRIES = 2000, HISTORY_ENTRY_BYTES = 1 << 16, READ_BYTES = 1 << 16 };
 
 // A signal that comes just before a wait, or to another thread, is seen after this long.
 enum { WAKE_MILLISECONDS = 200 };
@@ -150,8 +150,9 @@ static void load_history(Input *input) {
     history_write_timestamps = 1;
     if (!input->history_path)
         return;
-    history_truncate_file(input->history_path, HISTORY_FILE_LINES);
     read_history(input->history_path);
+    if (history_length == HISTORY_ENTRIES)
+        write_history(input->history_path); // without the oldest
 }
 
 static void start_readline(Input *input) {
@@ -166,7 +167,7 @@ static void start_readline(Input *input) {
 }
 
 void input_remember(Input *input, const char *entry) {
-    if (!input->is_terminal)
+    if (!input->is_terminal || strlen(entry) > HISTORY_ENTRY_BYTES)
         return;
     const HIST_ENTRY *last = history_get(history_base + history_length - 1);
     if (last && string_equal(last->line, entry))

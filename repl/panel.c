@@ -127,8 +127,9 @@ const char *panel_label(const Panel *panel, double fraction) {
     double digits = FEWEST_DIGITS + (range > 0 ? fmax(0, floor(log10(size / range))) : 0);
     if (size >= 500 && size < 5e5) // no exponent for these
         digits = fmax(digits, floor(log10(2 * size)) + 1);
+    double real = panel->low * (1 - fraction) + panel->high * fraction;
     return string_format("%.*g", (int)fmin(digits, MOST_DIGITS),
-                         panel->low * (1 - fraction) + panel->high * fraction);
+                         fabs(real) < range / 500 ? 0 : real);
 }
 
 Colour heat_colour(double fraction) {

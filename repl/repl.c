@@ -3,6 +3,7 @@
 
 #include "repl/commands.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
 // A pasted file whose declarations fail may not all have arrived; this is how long the rest may
@@ -27,11 +28,36 @@ static void take_turn(void *context) {
     turn->out = out;
 }
 
+// On a terminal each entry counts its lines from 1, so one that is a single definition is named for
+// that: a profile's or a fault's "<@cell>:3" then says where to look.
+static const char *entry_name(const char *text) {
+    const char *name = string_after(text, "def @");
+    if (!name || strstr(name, "def @"))
+        return "<repl>";
+    return string_format("<@%s>", leading_word(name));
+}
+
 static const Source *source_of(const Session *session, Chunk chunk) {
     bool is_terminal = input_is_terminal(session->input);
-    Source *source = source_new(is_terminal ? "<repl>" : "<stdin>", chunk.text, strlen(chunk.text));
+    Source *source = source_new(is_terminal ? entry_name(chunk.text) : "<stdin>", chunk.text,
+                                strlen(chunk.text));
     source->lines_before = is_terminal ? 0 : chunk.lines_before;
     return source;
+}
+
+// For an entry that is, or that assigns to, a bare word, as one in another language would be.
+static void hint_at_sigil(const Session *session, const char *text, Error *error) {
+    const char *start = string_after(text, "let ") ? string_after(text, "let ") : text;
+    const char *word = leading_word(start), *rest = start + strlen(word);
+    rest += strspn(rest, " ");
+    if (!isalpha((unsigned char)*word))
+        return;
+    const ReplCommand *command = command_find(string_equal(word, "exit") ? "quit" : word);
+    if ((*rest == '=' && rest[1] != '=') ||
+        workspace_member(session->workspace, MEMBER_VARIABLE, word))
+        error_note(error, NOWHERE, "a variable's name starts with %%, as in %%%s", word);
+    else if (command && (!*rest || string_equal(rest, "()")))
+        error_note(error, NOWHERE, "a command starts with a colon, as in :%s", command->name);
 }
 
 // Prints the outcome only if it is a success.
@@ -39,6 +65,7 @@ static Error *try_chunk(Session *session, Chunk chunk) {
     Turn turn = {.session = session, .source = source_of(session, chunk)};
     Error *error = workspace_attempt(session->workspace, take_turn, &turn);
     if (error) {
+        hint_at_sigil(session, chunk.text, error);
         // Someone who reads a long input's errors needs to know whose they are.
         if (!error->location.source && !input_is_terminal(session->input))
             error->location =
@@ -91,10 +118,14 @@ static void enter_declarations(Session *session, Chunk first) {
     Chunks chunks = {0};
     PUSH(chunks, first);
     gather_declarations(session, &chunks, 0);
-    do {
-        if (session->stop->reason || !try_chunk(session, joined(chunks, 0)))
-            return;
-    } while (gather_declarations(session, &chunks, PASTE_MILLISECONDS));
+    const Error *joint;
+    do
+        joint = try_chunk(session, joined(chunks, 0));
+    while (joint && gather_declarations(session, &chunks, PASTE_MILLISECONDS));
+    if (!joint || chunks.count == 1 || session->stop->reason) {
+        report_failure(session, joint);
+        return;
+    }
 
     int tries = 1;
     for (size_t i = 0; i < chunks.count && !session->stop->reason; i++) {

@@ -49,6 +49,9 @@ Chunk gather_chunk(Session *session);
 bool starts_declaration(const char *text);
 bool is_command(const char *text);
 
+// The letters, digits and `_` that `text` starts with.
+const char *leading_word(const char *text);
+
 // repl/complete.c
 
 // Has readline complete from the session.

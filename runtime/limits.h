@@ -18,6 +18,12 @@ typedef struct Stop {
     _Atomic(const char *) reason;
 } Stop;
 
+// `protect`, for an executor's run. Inside it, `stop_poll_running` looks at `stop`.
+Error *protect_run(Stop *stop, void (*body)(void *context), void *context);
+
+// For an operator whose work can be far more than the size of its operands.
+void stop_poll_running(void);
+
 static inline void stop_poll(Stop *stop) {
     const char *reason = atomic_load_explicit(&stop->reason, memory_order_relaxed);
     if (reason)

@@ -446,7 +446,7 @@ Value vm_run_metered(Executable *executable, const Value *arguments, Stop *stop,
                        .segment = atomic_exchange(&executable->spare_stack, NULL),
                        .arguments = arguments,
                        .meter = meter};
-    Error *error = protect(execute, &machine);
+    Error *error = protect_run(stop, execute, &machine);
     if (error) {
         if (machine.frame)
             blame_fault(error, executable, machine.frame, machine.pc - executable->code.items);
