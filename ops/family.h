@@ -31,10 +31,16 @@ typedef struct Family {
     X(product)                                                                                     \
     X(explore)                                                                                     \
     X(values)
+
+// And for each file of internal operators.
+#define INTERNAL_FAMILIES(X)                                                                       \
+    X(block)                                                                                       \
+    X(tree_walk)
 // clang-format on
 
 #define DECLARE_FAMILY(name) extern const Family name##_family;
 FAMILIES(DECLARE_FAMILY)
+INTERNAL_FAMILIES(DECLARE_FAMILY)
 #undef DECLARE_FAMILY
 
 // Parts of a row.

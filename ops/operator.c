@@ -6,6 +6,7 @@
 
 #define FAMILY_ADDRESS(name) &name##_family,
 static const Family *const families[] = {FAMILIES(FAMILY_ADDRESS)};
+static const Family *const internal_families[] = {INTERNAL_FAMILIES(FAMILY_ADDRESS)};
 #undef FAMILY_ADDRESS
 
 // A call with no more operands and results than these allocates nothing but its results.
@@ -25,14 +26,23 @@ const Operator *operator_at(size_t index) {
     UNREACHABLE();
 }
 
-const Operator *operator_find(const char *name) {
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
-        const Operator *rows = families[i]->rows;
-        for (const Operator *row = rows; row < rows + families[i]->count; row++)
+static const Operator *find_among(const Family *const *list, size_t count, const char *name) {
+    for (size_t i = 0; i < count; i++) {
+        const Operator *rows = list[i]->rows;
+        for (const Operator *row = rows; row < rows + list[i]->count; row++)
             if (row->name[0] == name[0] && string_equal(row->name, name))
                 return row;
     }
     return NULL;
+}
+
+const Operator *operator_find(const char *name) {
+    return find_among(families, COUNT_OF(families), name);
+}
+
+const Operator *operator_find_any(const char *name) {
+    const Operator *row = operator_find(name);
+    return row ? row : find_among(internal_families, COUNT_OF(internal_families), name);
 }
 
 static void require_operands(const Call *call) {

@@ -58,6 +58,10 @@ size_t operator_count(void);
 const Operator *operator_at(size_t index);
 const Operator *operator_find(const char *name);
 
+// Also finds the internal operators, which are not in the table. They have no signature and trust
+// their operands, so only a pass may apply them, and no program can name them.
+const Operator *operator_find_any(const char *name);
+
 // The help line, then the attributes with their defaults, if it has any, on an indented second
 // line. No newline ends it.
 void operator_describe(Text *out, const Operator *row);

@@ -24,6 +24,7 @@
 #include "lang/notation.h"
 #include "passes/copy.h"
 #include "passes/counted.h"
+#include "passes/effects.h"
 #include "passes/normalise.h"
 #include "passes/operators.h"
 #include "passes/precision.h"
@@ -139,24 +140,24 @@ static const Rows *rows_of(const Batcher *self, const Expr *atom) {
 // All of the step's other operands must have known sizes, so that a block's size follows from those
 // of its origin. Behind a product, what makes the rows wider is cheaper inside the loop.
 static Rows *lift_step(Batcher *self, const Expr *step) {
-    Expr **stacked = NEW_ARRAY(Expr *, step->operands.count);
+    RowOperands operands = {0};
     Rows lifted = {.has_product = is_operator(step, "nn.dense")};
     EACH(i, step->operands) {
         const Expr *atom = step->operands.items[i];
         const Rows *rows = rows_of(self, atom);
         if (!rows && (is_inside(self, atom) || !type_is_static(atom->type)))
             return NULL;
+        PUSH(operands, (RowOperand){rows ? rows->stacked : step->operands.items[i], rows != NULL});
         if (!rows)
             continue;
         bool widens = step->op.row->scalar != SCALAR_NONE &&
                       type_known_count(step->type) > type_known_count(atom->type);
         if ((lifted.origin && lifted.origin != rows->origin) || (rows->has_product && widens))
             return NULL;
-        stacked[i] = rows->stacked;
         lifted.origin = rows->origin;
         lifted.has_product |= rows->has_product;
     }
-    Expr *all = lifted.origin ? step_on_all_rows(step, stacked) : NULL;
+    Expr *all = lifted.origin && !may_fault(step) ? step_on_all_rows(step, operands, &self->block) : NULL;
     if (!all || !all->type)
         return NULL;
     lifted.stacked = bind_value(&self->block, all);

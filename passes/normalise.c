@@ -47,6 +47,17 @@ Expr *field_step(const Expr *tuple, size_t index) {
     return field;
 }
 
+Expr *tuple_step(Exprs atoms, Location location) {
+    Expr *tuple = expr_new(EXPR_TUPLE, location, NULL);
+    Types types = {0};
+    EACH(i, atoms) {
+        PUSH(tuple->operands, duplicate(atoms.items[i], sizeof(Expr)));
+        PUSH(types, atoms.items[i]->type);
+    }
+    tuple->type = type_tuple(types);
+    return tuple;
+}
+
 static Expr *to_body(Normaliser *self, Expr *expr, Place place) {
     Bindings bindings = {0};
     Expr *result = to_step(self, expr, place, &bindings);

@@ -34,3 +34,6 @@ Expr *bind_value(Bindings *bindings, Expr *value);
 
 // The step `tuple.index`, of an atom that it leaves alone.
 Expr *field_step(const Expr *tuple, size_t index);
+
+// The tuple of atoms that it leaves alone.
+Expr *tuple_step(Exprs atoms, Location location);

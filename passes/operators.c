@@ -151,10 +151,17 @@ Expr *operator_step(const char *name, Location location, Exprs operands, Attribu
     EACH(i, attributes)
         PUSH(step->op.attributes, attributes.items[i]);
     step->op.name = name;
-    step->op.row = operator_find(name);
+    step->op.row = operator_find_any(name);
     if (!step->op.row)
         UNREACHABLE();
     step->op.settings = operator_bind(step->op.row, step->op.attributes, location);
     step->type = operator_result_type(step);
+    return step;
+}
+
+Expr *typed_step(const char *name, const Type *type, Location location, Exprs operands,
+                 Attributes attributes) {
+    Expr *step = operator_step(name, location, operands, attributes);
+    step->type = type;
     return step;
 }

@@ -30,6 +30,10 @@ Attribute attribute_string(const char *name, const char *string);
 // A step on copies of the atoms `operands`. It has no type if the shape rule rejects them.
 Expr *operator_step(const char *name, Location location, Exprs operands, Attributes attributes);
 
+// The same for an operator that has no shape rule, whose result has that type.
+Expr *typed_step(const char *name, const Type *type, Location location, Exprs operands,
+                 Attributes attributes);
+
 #define VECTOR_OF(Vector, Item, ...)                                                               \
     ((Vector){(Item[]){__VA_ARGS__}, sizeof((Item[]){__VA_ARGS__}) / sizeof(Item), 0})
 #define OPERANDS(...) VECTOR_OF(Exprs, Expr *, __VA_ARGS__)

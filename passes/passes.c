@@ -14,6 +14,7 @@ static const Pass PASSES[] = {
     {"inline-again", "inlines those loops, and the functions that became known", inline_calls},
     {"carried", "splits the tuples that loops carry, and drops what never changes", trim_carried},
     {"weights", "folds operators on large constants", fold_weights},
+    {"trees", "runs recursions over trees in batches of equal height", batch_trees},
     {"hoist", "moves invariant work out of loops", hoist_invariants},
     {"batch", "turns a product per turn into one product over many rows", batch_products},
     {"fuse", "wraps runs of operators in functions that compile to one kernel", fuse_operators},

@@ -12,6 +12,7 @@ void make_loops(Module *module);
 void inline_calls(Module *module);
 void specialise_calls(Module *module);
 void trim_carried(Module *module);
+void batch_trees(Module *module);
 void hoist_invariants(Module *module);
 void batch_products(Module *module);
 

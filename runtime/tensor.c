@@ -113,3 +113,16 @@ Tensor *tensor_append(const Tensor *head, int rank, const int64_t *shape) {
     result->spare = spare;
     return result;
 }
+
+Tensor *tensor_for_rows(const Tensor *row, int64_t count) {
+    int64_t shape[RANK_LIMIT + 1] = {count};
+    for (int axis = 0; axis < row->rank; axis++)
+        shape[1 + axis] = row->shape[axis];
+    return tensor_new(row->dtype, 1 + row->rank, shape);
+}
+
+void tensor_set_row(Tensor *rows, int64_t index, const Tensor *row) {
+    if (row->dtype != rows->dtype || row->count * rows->shape[0] != rows->count)
+        UNREACHABLE();
+    memcpy((char *)rows->data + (size_t)index * tensor_bytes(row), row->data, tensor_bytes(row));
+}

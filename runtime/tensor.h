@@ -43,6 +43,10 @@ const Tensor *tensor_as_constant(const Tensor *tensor);
 // claims room behind `head`'s data, which no older tensor can see.
 Tensor *tensor_append(const Tensor *head, int rank, const int64_t *shape);
 
+// A tensor for `count` rows like `row`, along a new first axis. The elements are not set.
+Tensor *tensor_for_rows(const Tensor *row, int64_t count);
+void tensor_set_row(Tensor *rows, int64_t index, const Tensor *row);
+
 static inline size_t tensor_bytes(const Tensor *tensor) {
     return (size_t)tensor->count * dtype_size(tensor->dtype);
 }
