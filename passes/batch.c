@@ -1,4 +1,4 @@
-// Takes a product that depends on the counter alone out of a counted loop, as one product over many
+// Takes a product that does not depend on a loop's state out of the loop, as one product over many
 // rows, together with the row-wise work before and behind it.
 //
 //     loop (%t = 0, %h = %h0) {
@@ -7,336 +7,318 @@
 //  =>
 //     loop (%first = 0, %h1 = %h0) {
 //       if (%first < %n) {
-//         let %last = minimum(%first + 511, %n - 1);
-//         let %products = nn.dense(%x[%first:%last + 1], %w);
-//         let %next = loop (%t = %first, %h = %h1) {
-//           if (%t <= %last) { continue(%t + 1, tanh(%products[%t - %first] + %h)) }
+//         let %turns = minimum(%n - %first, 512);
+//         let %products = nn.dense(%x[%first:%first + %turns], %w);
+//         let %next = loop (%t = %first, %h = %h1, %i = 0) {
+//           if (%i < %turns) { continue(%t + 1, tanh(%products[%i] + %h), %i + 1) }
 //           else { (%t, %h) }
 //         };
 //         continue(%next.0, %next.1)
 //       } else { %h1 }
 //     }
 //
-// Working in blocks bounds the memory, keeps the products in the cache until they are used, and
-// multiplies no row that the loop does not visit. If one block is known to do, there is no outer
-// loop.
+// Working in blocks bounds the memory and keeps the products in the cache until they are used. If
+// one block is known to do, there is no outer loop. If the loop may leave early, its blocks start
+// small and double, so that the rows multiplied in vain are in proportion to the others.
 #include "base/error.h"
-#include "lang/notation.h"
 #include "passes/copy.h"
-#include "passes/counted.h"
 #include "passes/effects.h"
+#include "passes/lift.h"
 #include "passes/normalise.h"
 #include "passes/operators.h"
-#include "passes/precision.h"
-#include "passes/rowwise.h"
-#include "passes/separate.h"
+#include "passes/recount.h"
 #include "passes/tails.h"
 #include "passes/transforms.h"
+#include "passes/uses.h"
 
-// The elements of the widest value in a block.
-enum { BLOCK_COUNT = 1 << 18 };
-
-// A tensor whose rows the loop takes.
-typedef struct Origin {
-    Expr *tensor, *index;
-    Location location; // of the step that takes a row
-    Expr *first_row;   // of the block
-    bool is_used;      // by a product
-} Origin;
-
-// The values that a variable has over a block.
-typedef struct Rows {
-    Expr *stacked;
-    Origin *origin;
-    bool has_product;
-} Rows;
+enum {
+    FIRST_BLOCK = 12,       // of a loop that may leave early, in turns
+    TEST_SIZE_LIMIT = 2000, // of nodes, in the tests and exits that the outer loop repeats
+};
 
 typedef struct Batcher {
+    Expr *loop;
+    Lookahead ahead;
     CountedLoop counted;
-    Variable *counter;
-    Expr *first, *last; // the counter's values on those turns of a block
-    Map inside;         // the variables that the loop binds
-    Map rows;           // from a Variable to its Rows
-    Bindings block;     // what runs before each block
-    VECTOR(Origin *) origins;
-    int64_t widest; // of the rows, in known elements
-    bool has_product;
+    bool may_leave; // before the bound, or without one
 } Batcher;
 
-static Expr *emit(Batcher *self, Bindings *out, const char *name, Expr *a, Expr *b) {
-    return bind_value(
-        out, operator_step(name, self->counted.loop->location, OPERANDS(a, b), NO_ATTRIBUTES));
+static Expr *emit(const Batcher *self, Bindings *out, const char *name, Exprs operands) {
+    return bind_value(out, operator_step(name, self->loop->location, operands, NO_ATTRIBUTES));
+}
+
+static Expr *emit_cast(const Batcher *self, Bindings *out, Expr *atom, DType dtype) {
+    return bind_value(out, operator_step("cast", self->loop->location, OPERANDS(atom),
+                                         ATTRIBUTES(attribute_string("dtype", dtype_name(dtype)))));
 }
 
 static Expr *number(const Batcher *self, int64_t integer) {
-    return integer_constant(self->counter->type->tensor.dtype, integer, self->counter->location);
+    return integer_constant(DTYPE_INT32, integer, self->loop->location);
 }
 
-static Expr *size_of(Batcher *self, Bindings *out, Expr *tensor, int axis) {
-    Attribute dtype = attribute_string("dtype", dtype_name(self->counter->type->tensor.dtype));
-    Expr *shape = operator_step("shape_of", tensor->location, OPERANDS(tensor), ATTRIBUTES(dtype));
-    return emit(self, out, "take", bind_value(out, shape), number(self, axis));
+static Expr *new_atom(const Batcher *self, const char *name, const Type *type) {
+    return expr_variable(variable_new(name, self->loop->location, type), self->loop->location);
 }
 
-static bool is_inside(const Batcher *self, const Expr *atom) {
-    return atom->kind == EXPR_VARIABLE && map_get_address(&self->inside, atom->variable);
+static Expr *new_count(const Batcher *self, const char *name) {
+    return new_atom(self, name, type_tensor(DTYPE_INT32, 0, NULL));
 }
 
-static bool takes_row(const Batcher *self, const Expr *step) {
-    bool is_take = is_operator(step, "take") && integer_attribute(step, "axis", -1) == 0;
-    bool is_index = is_operator(step, INDEX_OPERATOR) &&
-                    string_equal(attribute_of(step, INDEX_ATTRIBUTE)->string, "_");
-    if (!is_take && !is_index)
-        return false;
-    const Expr *tensor = step->operands.items[0];
-    return type_is_scalar(step->operands.items[1]->type) && !is_inside(self, tensor) &&
-           tensor->type->tensor.rank >= 1 && type_known_count(step->type) > 0 &&
-           step->type->tensor.rank == tensor->type->tensor.rank - 1;
+static void define(Bindings *out, const Expr *variable, const Expr *atom) {
+    PUSH(*out, (Binding){variable->variable, atom_at(atom, atom)});
 }
 
-static bool clips(const Expr *step) {
-    const AttributeValue *mode = attribute_of(step, "mode");
-    return is_operator(step, "take") && (!mode || string_equal(mode->string, "clip"));
+// ---- Which loops
+
+static bool has_product(Bindings bindings) {
+    EACH(i, bindings)
+        if (is_operator(bindings.items[i].value, "nn.dense"))
+            return true;
+    return false;
 }
 
-// The index on the turn when the counter is `count`.
-static Expr *index_at(Batcher *self, Linear index, Expr *count) {
-    Bindings *out = &self->block;
-    Expr *sum = index.per_turn > 0 ? count : emit(self, out, "subtract", number(self, 0), count);
-    if (index.per_size)
-        sum = emit(self, out, "add", sum,
-                   emit(self, out, "multiply", index.size, number(self, index.per_size)));
-    return emit(self, out, "add", sum, number(self, index.constant));
+static bool multiplies_every_turn(Expr *loop) {
+    for (Expr **body = &loop->loop.body; body; body = working_arm(body_result(*body)))
+        if (has_product(body_bindings(*body)))
+            return true;
+    return false;
 }
 
-// Where the counter may leave the tensor, the block keeps the nearest row, and so clips alike.
-static Rows *slice_rows(Batcher *self, const Expr *step) {
-    Expr *tensor = step->operands.items[0], *index = step->operands.items[1];
-    Linear form;
-    bool is_within = walks_rows(&self->counted, index, tensor, &form);
-    if (!is_within && !(clips(step) && referent(index) == self->counter))
-        return NULL;
-    // The size is read again, since the loop may be the one that reads it.
-    Bindings *out = &self->block;
-    Expr *rows = form.size = size_of(self, out, tensor, 0), *one = number(self, 1);
-    bool rises = form.per_turn * self->counted.direction > 0;
-    Expr *begin = index_at(self, form, rises ? self->first : self->last);
-    Expr *end = emit(self, out, "add", index_at(self, form, rises ? self->last : self->first), one);
-    if (!is_within) {
-        begin = emit(self, out, "minimum", begin, emit(self, out, "subtract", rows, one));
-        begin = emit(self, out, "maximum", begin, number(self, 0));
-        end = emit(self, out, "maximum", end, emit(self, out, "add", begin, one));
+// Goes past the tests that are cheap and harmless to repeat at the start of each block.
+static Expr **find_entry(Expr *loop) {
+    size_t size = expr_size(loop);
+    for (Expr **body = &loop->loop.body;;) {
+        Bindings bindings = body_bindings(*body);
+        Expr **arm = working_arm(body_result(*body));
+        bool is_test = arm && !has_product(bindings) && size - expr_size(*arm) <= TEST_SIZE_LIMIT;
+        EACH(i, bindings)
+            is_test &= is_repeatable(bindings.items[i].value);
+        if (!is_test)
+            return body;
+        body = arm;
     }
-    Expr *slice = operator_step(INDEX_OPERATOR, step->location, OPERANDS(tensor, begin, end),
-                                ATTRIBUTES(attribute_string(INDEX_ATTRIBUTE, "_:_")));
-    PUSH(self->origins, NEW_WITH(Origin, tensor, index, step->location, .first_row = begin));
-    return NEW_WITH(Rows, bind_value(out, slice), .origin = LAST(self->origins));
 }
 
-static const Rows *rows_of(const Batcher *self, const Expr *atom) {
-    return atom->kind == EXPR_VARIABLE ? map_get_address(&self->rows, atom->variable) : NULL;
-}
-
-// All of the step's other operands must have known sizes, so that a block's size follows from those
-// of its origin. Behind a product, what makes the rows wider is cheaper inside the loop.
-static Rows *lift_step(Batcher *self, const Expr *step) {
-    RowOperands operands = {0};
-    Rows lifted = {.has_product = is_operator(step, "nn.dense")};
-    EACH(i, step->operands) {
-        const Expr *atom = step->operands.items[i];
-        const Rows *rows = rows_of(self, atom);
-        if (!rows && (is_inside(self, atom) || !type_is_static(atom->type)))
-            return NULL;
-        PUSH(operands, (RowOperand){rows ? rows->stacked : step->operands.items[i], rows != NULL});
-        if (!rows)
-            continue;
-        bool widens = step->op.row->scalar != SCALAR_NONE &&
-                      type_known_count(step->type) > type_known_count(atom->type);
-        if ((lifted.origin && lifted.origin != rows->origin) || (rows->has_product && widens))
-            return NULL;
-        lifted.origin = rows->origin;
-        lifted.has_product |= rows->has_product;
+// An inner loop would keep a call in which the loop ends from being a tail call.
+static bool may_end_in_call(Expr **body) {
+    Slots tails = tails_of(body);
+    EACH(i, tails) {
+        const Expr *tail = *tails.items[i];
+        while (tail->kind == EXPR_CHECK)
+            tail = tail->operands.items[0];
+        if (tail->kind == EXPR_CALL || tail->kind == EXPR_LOOP)
+            return true;
     }
-    Expr *all = lifted.origin && !may_fault(step) ? step_on_all_rows(step, operands, &self->block) : NULL;
-    if (!all || !all->type)
-        return NULL;
-    lifted.stacked = bind_value(&self->block, all);
-    return duplicate(&lifted, sizeof lifted);
+    return false;
 }
 
-// Appends a binding of the loop's work to `out`. If its step can be done to all rows, that goes
-// into `block`, where it is dead code unless a product needs it; behind a product, the loop reads
-// the result.
-static void lift_binding(Batcher *self, Binding binding, Bindings *out) {
-    const Expr *step = binding.value;
-    map_set_address(&self->inside, binding.variable, step);
-    bool gives_tensor = step->kind == EXPR_OPERATOR && step->type->kind == TYPE_TENSOR;
-    Rows *rows = gives_tensor ? lift_step(self, step) : NULL;
-    if (!rows && takes_row(self, step))
-        rows = slice_rows(self, step);
-    if (rows) {
-        map_set_address(&self->rows, binding.variable, rows);
-        if (type_known_count(step->type) > self->widest)
-            self->widest = type_known_count(step->type);
-    }
-    if (rows && rows->has_product) {
-        Origin *origin = rows->origin;
-        origin->is_used = self->has_product = true;
-        Expr *row = emit(self, out, "subtract", origin->index, origin->first_row);
-        binding.value = operator_step("take", origin->location, OPERANDS(rows->stacked, row),
-                                      ATTRIBUTES(attribute_integer("axis", 0)));
-    }
-    PUSH(*out, binding);
-}
+// ---- The inner loop
 
-// A product of a row that is joined to the state becomes two, of which one can be lifted.
-static Expr *separate_rows(Batcher *self, Expr *step, Bindings *out) {
-    Exprs parts = joined_parts(self->counted.steps, step);
-    bool has_row = false;
-    EACH(i, parts)
-        has_row |= rows_of(self, parts.items[i]) != NULL;
-    if (!has_row || is_inside(self, step->operands.items[1]))
-        return step;
-    Bindings products = {0};
-    Expr *sum = separate_product(step, parts, &self->block, &products);
-    EACH(i, products)
-        lift_binding(self, products.items[i], out);
-    return sum;
-}
-
-// The loop's work, once its products are lifted.
-static Expr *lift_work(Batcher *self) {
-    Bindings bindings = body_bindings(*self->counted.work), out = {0};
-    EACH(i, bindings) {
-        Binding binding = bindings.items[i];
-        binding.value = separate_rows(self, binding.value, &out);
-        lift_binding(self, binding, &out);
-    }
-    return expr_block(out, body_result(*self->counted.work));
-}
-
-static Expr *rows_per_block(Batcher *self, Bindings *out) {
-    Expr *count = number(self, BLOCK_COUNT / self->widest), *one = number(self, 1);
-    EACH(i, self->origins) {
-        Expr *tensor = self->origins.items[i]->tensor;
-        for (int axis = 1; self->origins.items[i]->is_used && axis < tensor->type->tensor.rank;
-             axis++) {
-            if (tensor->type->tensor.dims[axis].size >= 0)
-                continue;
-            Expr *size = emit(self, out, "maximum", size_of(self, out, tensor, axis), one);
-            count = emit(self, out, "divide", count, size);
-        }
-    }
-    return out->count ? emit(self, out, "maximum", count, one)
-                      : (self->widest > BLOCK_COUNT ? one : count);
-}
-
-static bool fits_one_block(const Batcher *self, const Expr *rows_per_block) {
-    int64_t first, bound, rows, distance;
-    if (!is_integer_constant(self->counted.loop->operands.items[self->counted.counter], &first) ||
-        !is_integer_constant(self->counted.bound, &bound) ||
-        !is_integer_constant(rows_per_block, &rows) ||
-        __builtin_sub_overflow(bound, first, &distance) ||
-        __builtin_mul_overflow(distance, self->counted.direction, &distance))
-        return false;
-    return distance > 0 && distance <= rows - self->counted.is_inclusive;
+static void count_positions(const Batcher *self) {
+    Expr *position = self->ahead.position;
+    Exprs continues = continues_of(self->loop->loop.body);
+    EACH(i, continues)
+        PUSH(continues.items[i]->operands,
+             operator_step("add", position->location, OPERANDS(position, number(self, 1)),
+                           NO_ATTRIBUTES));
+    PUSH(self->loop->loop.variables, position->variable);
+    PUSH(self->loop->operands, number(self, 0));
 }
 
 static void set_result_type(Expr *body, const Type *type) {
     guard_stack(body->location);
-    body->type = body_result(body)->type = type;
-    Slots arms = arms_of(body_result(body));
+    for (; body->kind == EXPR_BLOCK; body = body->block.result)
+        body->type = type;
+    body->type = type;
+    Slots arms = arms_of(body);
     EACH(i, arms)
         set_result_type(*arms.items[i], type);
 }
 
-// The loop over one block, which takes over the variables and the work of the counted loop, and
-// gives the tuple of those variables.
-static Expr *inner_loop(Batcher *self, Expr *work, Variables outer) {
-    Variables variables = self->counted.loop->loop.variables;
-    Location location = self->counted.loop->location;
-    Expr *loop = expr_new(EXPR_LOOP, location, NULL), *exit = expr_new(EXPR_TUPLE, location, NULL);
-    Types types = {0};
-    EACH(i, variables) {
-        PUSH(loop->operands, expr_variable(outer.items[i], location));
-        PUSH(exit->operands, expr_variable(variables.items[i], location));
-        PUSH(types, variables.items[i]->type);
+// The type `Block { Paused(state), Ended(result) }`.
+enum { PAUSED, ENDED };
+
+static const Type *block_type(const Type *state, const Type *result, Location location) {
+    DataType *declaration = NEW_WITH(DataType, .name = "Block", .location = location);
+    for (size_t index = PAUSED; index <= ENDED; index++) {
+        DataTag tag = {index == PAUSED ? "Paused" : "Ended", index, 1};
+        PUSH(declaration->constructors, NEW_WITH(Constructor, tag, location, .owner = declaration));
+        PUSH(LAST(declaration->constructors)->fields, index == PAUSED ? state : result);
     }
-    loop->type = type_tuple(types);
-    Bindings header = body_bindings(self->counted.loop->loop.body); // the work may use the old test
-    Expr *test = emit(self, &header, self->counted.direction > 0 ? "less_equal" : "greater_equal",
-                      expr_variable(self->counter, location), self->last);
-    loop->loop.variables = variables;
-    loop->loop.body =
-        expr_block(header, expr_with(EXPR_IF, location, NULL, 3, (Expr *[]){test, work, exit}));
-    set_result_type(loop->loop.body, loop->type);
+    return NEW_WITH(Type, TYPE_DATA, location, .data = {declaration->name, declaration});
+}
+
+static Expr *construct(const Type *type, size_t index, Expr *field) {
+    Expr *step = expr_with(EXPR_CONSTRUCT, field->location, type, 1, &field);
+    step->constructor = type->data.declaration->constructors.items[index];
+    return step;
+}
+
+// Makes the loop run over one block and give the tuple of its variables, or a Block if it may
+// leave.
+static Expr *inner_loop(const Batcher *self) {
+    Expr *loop = self->loop, *work = loop->loop.body;
+    Location location = loop->location;
+    Exprs variables = {0};
+    EACH(i, loop->loop.variables) {
+        PUSH(variables, expr_variable(loop->loop.variables.items[i], location));
+        loop->operands.items[i] = atom_at(self->ahead.starts.items[i], loop);
+    }
+    Expr *pause = tuple_step(variables, location);
+    if (self->may_leave) {
+        pause = construct(block_type(pause->type, loop->type, location), PAUSED, pause);
+        Slots tails = tails_of(&work);
+        EACH(i, tails)
+            if ((*tails.items[i])->kind != EXPR_CONTINUE)
+                *tails.items[i] = construct(pause->type, ENDED, *tails.items[i]);
+    } else {
+        work = expr_block(body_bindings(work), *self->counted.work); // it may use the old test
+    }
+    Expr *test = operator_step("less", location, OPERANDS(self->ahead.position, self->ahead.turns),
+                               NO_ATTRIBUTES);
+    loop->loop.body = expr_with(EXPR_IF, location, NULL, 3, (Expr *[]){test, work, pause});
+    set_result_type(loop->loop.body, loop->type = pause->type);
+    count_positions(self);
     return loop;
 }
 
-// The counter on the last turn of all, given that there is a turn.
-static Expr *last_count(Batcher *self, Bindings *out) {
-    int overshoot = self->counted.is_inclusive ? 0 : self->counted.direction;
-    return emit(self, out, "subtract", self->counted.bound, number(self, overshoot));
+// ---- The outer loop
+
+// `most`, or the turns that are left if they are fewer. There is a turn, so a difference that is
+// not positive has wrapped.
+static Expr *hold_to_bound(const Batcher *self, Bindings *out, Expr *most) {
+    const CountedLoop *counted = &self->counted;
+    Expr *first = self->ahead.starts.items[counted->counter];
+    DType dtype = first->type->tensor.dtype;
+    Expr *left = emit(self, out, "subtract",
+                      counted->direction > 0 ? OPERANDS(counted->bound, first)
+                                             : OPERANDS(first, counted->bound));
+    Expr *zero = integer_constant(dtype, 0, first->location);
+    left = emit(self, out, "add",
+                OPERANDS(left, integer_constant(dtype, counted->is_inclusive, first->location)));
+    Expr *fewer = emit(self, out, "minimum", OPERANDS(left, emit_cast(self, out, most, dtype)));
+    Expr *is_near = emit(self, out, "greater", OPERANDS(left, zero));
+    return expr_with(EXPR_IF, first->location, most->type, 3,
+                     (Expr *[]){is_near, emit_cast(self, out, fewer, DTYPE_INT32),
+                                atom_at(most, most)});
 }
 
-// The counter on the last turn of a block, worked out so that it cannot wrap.
-static Expr *last_of_block(Batcher *self, Bindings *out, Expr *rows) {
-    bool rises = self->counted.direction > 0;
-    int64_t highest = self->counter->type->tensor.dtype == DTYPE_INT64 ? INT64_MAX : INT32_MAX;
-    const char *earlier = rises ? "minimum" : "maximum";
-    Expr *span = emit(self, out, "subtract", rows, number(self, 1));
-    Expr *edge = number(self, rises ? highest : -highest - 1);
-    Expr *start = emit(self, out, rises ? "subtract" : "add", edge, span);
-    start = emit(self, out, earlier, self->first, start);
-    Expr *last = emit(self, out, rises ? "add" : "subtract", start, span);
-    return emit(self, out, earlier, last, last_count(self, out));
-}
-
-// A copy of the counted loop keeps its test and its exit, and works through a block on each turn.
-static Expr *outer_loop(Batcher *self, Expr *rows) {
-    Expr *work = *self->counted.work;
-    Expr *next = expr_new(EXPR_CONTINUE, work->location, self->counted.loop->type);
-    *self->counted.work = next;
-    Expr *loop = copy_expr(&(Copier){0}, self->counted.loop);
-    Bindings bindings = {0};
-    Variable *counter = loop->loop.variables.items[self->counted.counter];
-    PUSH(bindings, (Binding){self->first->variable, expr_variable(counter, counter->location)});
-    PUSH(bindings, (Binding){self->last->variable, last_of_block(self, &bindings, rows)});
-    Expr *state = expr_block(self->block, inner_loop(self, work, loop->loop.variables));
-    state = bind_value(&bindings, state);
-    EACH(i, loop->loop.variables)
+static Expr *resume(const Expr *state, const Type *result) {
+    Expr *next = expr_new(EXPR_CONTINUE, state->location, result);
+    EACH(i, state->type->parts)
         PUSH(next->operands, field_step(state, i));
-    Slots arms = arms_of(body_result(loop->loop.body));
-    *arms.items[(*arms.items[0])->kind != EXPR_CONTINUE] = expr_block(bindings, next);
-    return loop;
+    return next;
 }
 
-static Expr *new_counter(const Variable *counter, const char *name) {
-    return expr_variable(variable_new(name, counter->location, counter->type), counter->location);
+static Expr *add_arm(const Batcher *self, Expr *match, size_t index) {
+    const Constructor *constructor =
+        match->operands.items[0]->type->data.declaration->constructors.items[index];
+    Expr *field = new_atom(self, NULL, constructor->fields.items[0]);
+    Pattern *pattern = NEW_WITH(Pattern, PATTERN_CONSTRUCTOR, match->location,
+                                .name = constructor->tag.name, .constructor = constructor);
+    PUSH(pattern->fields,
+         NEW_WITH(Pattern, PATTERN_VARIABLE, match->location, .variable = field->variable));
+    PUSH(match->match.arms, (Arm){pattern, field});
+    return field;
 }
 
+// `growing` is the variable that holds this block to a number of turns.
+static Expr *resume_or_end(const Batcher *self, Expr *block, const Type *result, Expr *growing) {
+    Expr *match = expr_with(EXPR_MATCH, block->location, result, 1, &block);
+    Bindings bindings = {0};
+    Expr *next = resume(add_arm(self, match, PAUSED), result);
+    Expr *size = emit(self, &bindings, "minimum", OPERANDS(growing, self->ahead.room));
+    PUSH(next->operands, emit(self, &bindings, "add", OPERANDS(size, size)));
+    LAST(match->match.arms).body = expr_block(bindings, next);
+    add_arm(self, match, ENDED);
+    return match;
+}
+
+// `outer` is a copy of the loop that keeps its tests; this gives it the work of a block.
+static Expr *outer_loop(Batcher *self, Expr *outer, Expr **entry) {
+    Lookahead *ahead = &self->ahead;
+    Bindings bindings = {0};
+    EACH(i, ahead->starts)
+        define(&bindings, ahead->starts.items[i],
+               expr_variable(outer->loop.variables.items[i], outer->location));
+    EACH(i, ahead->survey)
+        PUSH(bindings, ahead->survey.items[i]);
+    Expr *most = ahead->room, *growing = new_count(self, "growing");
+    if (self->may_leave) {
+        PUSH(outer->loop.variables, growing->variable);
+        PUSH(outer->operands, number(self, FIRST_BLOCK));
+        most = emit(self, &bindings, "minimum", OPERANDS(most, growing));
+    }
+    if (ahead->counted)
+        most = bind_value(&bindings, hold_to_bound(self, &bindings, most));
+    define(&bindings, ahead->most, most);
+    Expr *block = bind_value(&bindings, expr_block(ahead->block, inner_loop(self)));
+    *entry = expr_block(bindings, self->may_leave ? resume_or_end(self, block, outer->type, growing)
+                                                  : resume(block, outer->type));
+    return outer;
+}
+
+// The number of turns, if it is known to make one whole block; else 0. A step beside the test would
+// run once more than the block has rows.
+static int64_t only_block(const Batcher *self) {
+    const CountedLoop *counted = &self->counted;
+    int64_t first, bound, room, distance;
+    if (self->may_leave || self->ahead.turns != self->ahead.most ||
+        !is_integer_constant(self->loop->operands.items[counted->counter], &first) ||
+        !is_integer_constant(counted->bound, &bound) ||
+        !is_integer_constant(self->ahead.room, &room) ||
+        __builtin_sub_overflow(bound, first, &distance) ||
+        __builtin_mul_overflow(distance, counted->direction, &distance) || distance <= 0 ||
+        distance > room - counted->is_inclusive ||
+ body_bindings(self->loop->loop.body).count > 1)
+        return 0;
+    return distance + counted->is_inclusive;
+}
+
+static Expr *single_loop(const Batcher *self, int64_t turns) {
+    Bindings bindings = {0};
+    EACH(i, self->ahead.starts)
+        define(&bindings, self->ahead.starts.items[i], self->loop->operands.items[i]);
+    define(&bindings, self->ahead.most, number(self, turns));
+    count_positions(self);
+    return expr_block(bindings,
+                      expr_block(self->ahead.survey, expr_block(self->ahead.block, self->loop)));
+}
+
+// ---- The pass
+
+static void note_steps(Expr **slot, void *steps) {
+    Bindings bindings = body_bindings(*slot);
+    EACH(i, bindings)
+        map_set_address(steps, bindings.items[i].variable, bindings.items[i].value);
+    expr_each_child(*slot, note_steps, steps);
+}
+
+// Takes the loop apart. Returns NULL if it has no product to batch.
 static Expr *batch_loop(const Map *steps, Expr *loop) {
-    Batcher self = {.widest = 1};
-    if (!recognise_counted(steps, loop, &self.counted))
-        return loop;
-    self.counter = loop->loop.variables.items[self.counted.counter];
-    self.first = new_counter(self.counter, "first");
-    self.last = new_counter(self.counter, "last");
+    Batcher self = {loop, .ahead = {steps, loop, .entry = find_entry(loop)}};
+    Lookahead *ahead = &self.ahead;
+    if (ahead->entry != &loop->loop.body && recognise_counted(steps, loop, &self.counted))
+        ahead->counted = &self.counted;
+    self.may_leave = !ahead->counted || self.counted.may_leave;
+    if (self.may_leave && may_end_in_call(&loop->loop.body))
+        return NULL;
     EACH(i, loop->loop.variables)
-        map_set_address(&self.inside, loop->loop.variables.items[i], loop);
-    map_set_address(&self.inside, body_bindings(loop->loop.body).items[0].variable, loop);
-    Expr *work = lift_work(&self);
-    if (!self.has_product)
-        return loop;
-    *self.counted.work = work;
-    Bindings before = {0};
-    Expr *rows = rows_per_block(&self, &before);
-    if (!fits_one_block(&self, rows))
-        return expr_block(before, outer_loop(&self, rows));
-    Expr *first = loop->operands.items[self.counted.counter];
-    PUSH(before, (Binding){self.first->variable, atom_at(first, first)});
-    PUSH(before, (Binding){self.last->variable, last_count(&self, &before)});
-    return expr_block(before, expr_block(self.block, loop));
+        PUSH(ahead->starts, new_atom(&self, NULL, loop->loop.variables.items[i]->type));
+    ahead->position = new_count(&self, "position");
+    ahead->most = new_count(&self, "most");
+
+    Expr *work = *ahead->entry;
+    *ahead->entry = expr_new(EXPR_CONTINUE, work->location, loop->type);
+    Expr *outer = copy_expr(&(Copier){0}, loop), **entry = &outer->loop.body;
+    *ahead->entry = work;
+    while ((*entry)->kind != EXPR_CONTINUE)
+        entry = working_arm(body_result(*entry));
+
+    if (!lift_products(ahead))
+        return NULL;
+    int64_t turns = only_block(&self);
+    return turns ? single_loop(&self, turns) : outer_loop(&self, outer, entry);
 }
 
 typedef struct Search {
@@ -346,22 +328,28 @@ typedef struct Search {
 
 static void visit(Expr **slot, void *context) {
     Search *search = context;
-    Expr *expr = *slot;
-    Bindings bindings = body_bindings(expr);
-    EACH(i, bindings)
-        map_set_address(&search->steps, bindings.items[i].variable, bindings.items[i].value);
-    expr_each_child(expr, visit, search);
-    if (expr->kind == EXPR_LOOP)
-        *slot = batch_loop(&search->steps, expr);
-    search->has_changed |= *slot != expr;
+    expr_each_child(*slot, visit, search);
+    if ((*slot)->kind != EXPR_LOOP || !multiplies_every_turn(*slot))
+        return;
+    Expr *copy = copy_expr(&(Copier){0}, *slot);
+    Bindings before = recount_loop(copy);
+    note_steps(&copy, &search->steps);
+    Expr *batched = batch_loop(&search->steps, copy);
+    if (batched) {
+        *slot = expr_block(before, batched);
+        search->has_changed = true;
+    }
 }
 
 void batch_products(Module *module) {
     Search search = {0};
-    EACH(i, module->definitions)
+    EACH(i, module->definitions) {
+        note_steps(&module->definitions.items[i]->function, &search.steps);
         visit(&module->definitions.items[i]->function, &search);
+    }
     if (search.has_changed) {
         tidy_module(module);
+        trim_carried(module);
         fold_weights(module);
     }
 }

@@ -61,20 +61,7 @@ static bool meets_bound(const CountedLoop *self) {
            is_never_negative(distance);
 }
 
-static bool always_steps(const CountedLoop *self) {
-    Slots tails = tails_of(self->work);
-    EACH(i, tails) {
-        const Expr *tail = *tails.items[i];
-        Linear next = {0};
-        if (tail->kind != EXPR_CONTINUE ||
-            !add_atom(self, &next, 1, tail->operands.items[self->counter], 0) ||
-            next.per_turn != 1 || next.per_size || next.constant != self->direction)
-            return false;
-    }
-    return true;
-}
-
-static bool find_variable(const Expr *loop, const Expr *atom, size_t *index) {
+bool find_loop_variable(const Expr *loop, const Expr *atom, size_t *index) {
     EACH(i, loop->loop.variables) {
         if (loop->loop.variables.items[i] == referent(atom)) {
             *index = i;
@@ -87,6 +74,22 @@ static bool find_variable(const Expr *loop, const Expr *atom, size_t *index) {
 static bool is_counter_type(const Type *type) {
     return type_is_scalar(type) &&
            (type->tensor.dtype == DTYPE_INT32 || type->tensor.dtype == DTYPE_INT64);
+}
+
+int64_t step_per_turn(const Map *steps, Expr *loop, size_t index) {
+    if (!is_counter_type(loop->loop.variables.items[index]->type))
+        return 0;
+    CountedLoop counted = {.steps = steps, .loop = loop, .counter = index};
+    Exprs continues = continues_of(loop->loop.body);
+    int64_t step = 0;
+    EACH(i, continues) {
+        Linear next = {0};
+        if (!add_atom(&counted, &next, 1, continues.items[i]->operands.items[index], 0) ||
+            next.per_turn != 1 || next.per_size || (i && next.constant != step))
+            return 0;
+        step = next.constant;
+    }
+    return step;
 }
 
 // Sets of the ways that the counter may stand to the bound.
@@ -106,36 +109,57 @@ static unsigned where_true(ScalarOp op, size_t side) {
 
 // `working` is where the counter stands on the turns that work.
 static bool find_direction(CountedLoop *self, unsigned working) {
+    int64_t step = step_per_turn(self->steps, self->loop, self->counter);
+    if (step != 1 && step != -1)
+        return false;
+    unsigned before = step > 0 ? BELOW : ABOVE, beyond = step > 0 ? ABOVE : BELOW;
+    self->direction = (int)step;
     self->is_inclusive = working & AT;
-    for (self->direction = -1; self->direction <= 1; self->direction += 2) {
-        unsigned before = self->direction > 0 ? BELOW : ABOVE;
-        unsigned beyond = self->direction > 0 ? ABOVE : BELOW;
-        if ((working & before) && always_steps(self))
-            return !(working & beyond) || meets_bound(self);
-    }
+    self->is_met = !(working & beyond) || meets_bound(self);
+    return working & before;
+}
+
+static bool is_bound_in(const Expr *body, const Expr *atom) {
+    Bindings bindings = body_bindings(body);
+    EACH(i, bindings)
+        if (bindings.items[i].variable == referent(atom))
+            return true;
     return false;
 }
 
-bool recognise_counted(const Map *steps, Expr *loop, CountedLoop *counted) {
-    Bindings header = body_bindings(loop->loop.body);
-    Expr *branch = body_result(loop->loop.body);
-    if (header.count != 1 || header.items[0].value->kind != EXPR_OPERATOR ||
-        branch->kind != EXPR_IF || referent(branch->operands.items[0]) != header.items[0].variable)
+// Whether the loop works only while a comparison of a counter holds, given that it works only when
+// the atom `condition` is `truth`.
+static bool find_comparison(CountedLoop *self, const Expr *condition, bool truth, int depth) {
+    const Expr *test = step_of(self->steps, condition), *loop = self->loop;
+    if (!test || test->kind != EXPR_OPERATOR || depth > SUM_DEPTH_LIMIT)
         return false;
-    const Expr *test = header.items[0].value;
-    Slots arms = arms_of(branch);
-    size_t work_arm = continues_of(*arms.items[1]).count > 0;
-    if (!where_true(test->op.row->scalar, 0) || continues_of(*arms.items[1 - work_arm]).count)
+    Expr *const *operands = test->operands.items;
+    if (is_operator(test, "logical_not"))
+        return find_comparison(self, operands[0], !truth, depth + 1);
+    if (is_operator(test, truth ? "logical_and" : "logical_or")) {
+        self->may_leave = true;
+        return find_comparison(self, operands[0], truth, depth + 1) ||
+               find_comparison(self, operands[1], truth, depth + 1);
+    }
+    if (!where_true(test->op.row->scalar, 0))
         return false;
-    *counted = (CountedLoop){.steps = steps, .loop = loop, .work = arms.items[work_arm]};
-    size_t side = !find_variable(loop, test->operands.items[0], &counted->counter);
-    counted->bound = test->operands.items[1 - side];
+    size_t side = !find_loop_variable(loop, operands[0], &self->counter);
+    self->bound = operands[1 - side];
     unsigned holds = where_true(test->op.row->scalar, side);
-    return find_variable(loop, test->operands.items[side], &counted->counter) &&
-           !find_variable(loop, counted->bound, &(size_t){0}) &&
-           is_counter_type(test->operands.items[side]->type) &&
-           is_counter_type(counted->bound->type) &&
-           find_direction(counted, work_arm ? holds ^ ANYWHERE : holds);
+    return find_loop_variable(loop, operands[side], &self->counter) &&
+           !find_loop_variable(loop, self->bound, &(size_t){0}) &&
+           !is_bound_in(loop->loop.body, self->bound) && is_counter_type(self->bound->type) &&
+           find_direction(self, truth ? holds : holds ^ ANYWHERE);
+}
+
+bool recognise_counted(const Map *steps, Expr *loop, CountedLoop *counted) {
+    Expr *branch = body_result(loop->loop.body);
+    *counted = (CountedLoop){.steps = steps, .loop = loop, .work = working_arm(branch)};
+    if (branch->kind != EXPR_IF || !counted->work)
+        return false;
+    counted->may_leave = continues_of(*counted->work).count < tails_of(counted->work).count;
+    bool works_if_true = counted->work == &branch->operands.items[1];
+    return find_comparison(counted, branch->operands.items[0], works_if_true, 0);
 }
 
 static bool counts_rows(const CountedLoop *self, const Expr *size, const Expr *tensor) {
@@ -164,6 +188,6 @@ static bool ends_within(const CountedLoop *self, Linear index, bool is_first, co
 
 bool walks_rows(const CountedLoop *counted, Expr *index, const Expr *tensor, Linear *form) {
     *form = (Linear){0};
-    return add_atom(counted, form, 1, index, 0) && (form->per_turn == 1 || form->per_turn == -1) &&
+    return counted->is_met && add_atom(counted, form, 1, index, 0) && (form->per_turn == 1 || form->per_turn == -1) &&
            ends_within(counted, *form, true, tensor) && ends_within(counted, *form, false, tensor);
 }

@@ -11,11 +11,19 @@ typedef struct CountedLoop {
     int direction;     // what each turn adds to it: 1 or -1
     Expr *bound;       // an atom from outside the loop
     bool is_inclusive; // whether there is a turn at the bound itself
-    Expr **work;       // the arm that runs until then; every way through it continues
+    bool is_met;       // whether the counter is known to reach the bound without wrapping
+    bool may_leave;    // before the counter does
+    Expr **work;       // the arm that runs until then
 } CountedLoop;
 
-// The body of a counted loop is its comparison and an `if` on that.
+// The body of a counted loop ends in an `if` on its comparison, or on that and other conditions.
 bool recognise_counted(const Map *steps, Expr *loop, CountedLoop *counted);
+
+// Whether the atom is one of the loop's variables, whose number is then stored.
+bool find_loop_variable(const Expr *loop, const Expr *atom, size_t *index);
+
+// The constant that every turn adds to that variable, if it is an int32 or int64 scalar; else 0.
+int64_t step_per_turn(const Map *steps, Expr *loop, size_t index);
 
 // An integer as `per_turn * counter + per_size * size + constant`.
 typedef struct Linear {

@@ -1,6 +1,7 @@
 // What evaluating an expression may do besides giving a value.
 #include "passes/effects.h"
 
+#include "lang/notation.h"
 #include "passes/operators.h"
 
 static void find_effect(Expr **child, void *context) {
@@ -44,23 +45,33 @@ bool is_repeatable(const Expr *step) {
 }
 
 // The operators that have no fault but those of their shape rule. Any other may have one.
+// clang-format off
 static const char *const FAULT_ONLY_ON_SHAPES[] = {
-    "cast",      "concatenate",   "expand_dims", "ndarray_size", "nn.bias_add",
-    "nn.dense",  "nn.layer_norm", "nn.relu",     "nn.softmax",   "ones",
-    "ones_like", "reshape",       "shape_of",    "split",        "squeeze",
-    "stack",     "strided_slice", "sum",         "transpose",    "where",
-    "zeros",     "zeros_like",    NULL};
+    "cast", "clip", "concatenate", "copy", "expand_dims", "max", "mean", "min", "ndarray_size",
+    "nn.batch_flatten", "nn.bias_add", "nn.dense", "nn.layer_norm", "nn.leaky_relu",
+    "nn.log_softmax", "nn.relu", "nn.softmax", "ones", "ones_like", "prod", "reshape", "shape_of",
+    "split", "squeeze", "stack", "strided_slice", "sum", "transpose", "variance", "where", "zeros",
+    "zeros_like", NULL};
+// clang-format on
 
-// `take` clips or wraps its indices, which needs an axis that is not empty.
-static bool take_may_fault(const Expr *take) {
+static bool takes_any_index(const Expr *take) {
     const AttributeValue *mode = attribute_of(take, "mode");
-    if (mode && !string_equal(mode->string, "clip") && !string_equal(mode->string, "wrap"))
-        return true;
-    const Type *data = take->operands.items[0]->type;
-    for (int axis = 0; axis < data->tensor.rank; axis++)
-        if (data->tensor.dims[axis].size <= 0)
+    return !mode || string_equal(mode->string, "clip") || string_equal(mode->string, "wrap");
+}
+
+static bool may_be_empty(const Type *tensor) {
+    for (int axis = 0; axis < tensor->tensor.rank; axis++)
+        if (tensor->tensor.dims[axis].size <= 0)
             return true;
     return false;
+}
+
+// The shape rule sees such subscripts, and so finds those that are out of range.
+static bool has_constant_subscripts(const Expr *index) {
+    for (size_t i = 1; i < index->operands.count; i++)
+        if (!is_integer_constant(index->operands.items[i], &(int64_t){0}))
+            return false;
+    return true;
 }
 
 static bool scalar_operator_may_fault(const Expr *step) {
@@ -70,15 +81,21 @@ static bool scalar_operator_may_fault(const Expr *step) {
            !(is_integer_constant(last, &divisor) && divisor != 0);
 }
 
+bool faults_only_on_shapes(const Expr *step) {
+    if (step->op.row->scalar != SCALAR_NONE)
+        return !scalar_operator_may_fault(step);
+    if (is_operator(step, "take"))
+        return takes_any_index(step);
+    if (is_operator(step, INDEX_OPERATOR))
+        return has_constant_subscripts(step);
+    return is_any_operator(step, FAULT_ONLY_ON_SHAPES);
+}
+
+// To clip or wrap its indices, `take` needs an axis that is not empty.
 static bool operator_may_fault(const Expr *step) {
-    if (step->op.row->scalar != SCALAR_NONE) {
-        if (scalar_operator_may_fault(step))
-            return true;
-    } else if (is_operator(step, "take") ? take_may_fault(step)
-                                         : !is_any_operator(step, FAULT_ONLY_ON_SHAPES)) {
-        return true;
-    }
-    return !operator_accepts_any_sizes(step);
+    return !faults_only_on_shapes(step) ||
+           (is_operator(step, "take") && may_be_empty(step->operands.items[0]->type)) ||
+           !operator_accepts_any_sizes(step);
 }
 
 bool may_fault(const Expr *step) {

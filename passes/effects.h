@@ -13,3 +13,6 @@ bool is_repeatable(const Expr *step);
 
 // False only for a step that evidently ends without a fault, short of running out of memory.
 bool may_fault(const Expr *step);
+
+// Whether an operator step's fault, if it has one, follows from its operands' shapes alone.
+bool faults_only_on_shapes(const Expr *step);

@@ -98,21 +98,12 @@ static void move_from_arms(Hoister *self, Expr *step) {
 }
 
 // The one arm of the loop's test that may continue, or NULL if the test cannot be copied.
-static Expr **working_arm(Expr *loop) {
+static Expr **arm_behind_test(Expr *loop) {
     Bindings header = body_bindings(loop->loop.body);
     EACH(i, header)
         if (!is_repeatable(header.items[i].value))
             return NULL;
-    Slots arms = arms_of(body_result(loop->loop.body));
-    Expr **working = NULL;
-    EACH(i, arms) {
-        if (!continues_of(*arms.items[i]).count)
-            continue;
-        if (working)
-            return NULL;
-        working = arms.items[i];
-    }
-    return working;
+    return working_arm(body_result(loop->loop.body));
 }
 
 // The loop's body on the first values, with `entered` in the place of the working arm.
@@ -132,7 +123,7 @@ static Expr *copy_test(Expr *loop, Expr **working, Expr *entered) {
 }
 
 static Expr *hoist_behind_test(Hoister *self, Expr *loop) {
-    Expr **working = working_arm(loop);
+    Expr **working = arm_behind_test(loop);
     if (!working || expr_size(loop->loop.body) - expr_size(*working) > TEST_SIZE_LIMIT)
         return loop;
     move_bindings(self, working, true);

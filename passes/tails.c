@@ -40,3 +40,16 @@ Exprs continues_of(Expr *body) {
             PUSH(continues, *tails.items[i]);
     return continues;
 }
+
+Expr **working_arm(Expr *step) {
+    Slots arms = arms_of(step);
+    Expr **working = NULL;
+    EACH(i, arms) {
+        if (!continues_of(*arms.items[i]).count)
+            continue;
+        if (working)
+            return NULL;
+        working = arms.items[i];
+    }
+    return working;
+}

@@ -13,3 +13,6 @@ Slots tails_of(Expr **body);
 
 // The EXPR_CONTINUEs that a body may end in.
 Exprs continues_of(Expr *body);
+
+// The address of the one arm of `step` that may continue a loop; NULL if there is not just one.
+Expr **working_arm(Expr *step);

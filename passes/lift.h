@@ -1,0 +1,26 @@
+// Working out ahead, for a block of a loop's turns at once, the products that do not depend on the
+// state that the loop carries.
+#pragma once
+
+#include "passes/counted.h"
+
+// A block runs `survey`, binds `most`, runs `block`, and then does `turns` turns. The counts are
+// int32 scalars.
+typedef struct Lookahead {
+    // Given:
+    const Map *steps;           // as for `step_of`
+    Expr *loop;                 // whose body is changed to read what the block has worked out
+    const CountedLoop *counted; // NULL unless its bound holds on all of the block's turns
+    Expr **entry;               // an arm or the body, which the first turn is known to reach
+    Exprs starts;               // the values of the loop's variables on that turn
+    Expr *position;             // of a turn in its block
+    Expr *most;                 // at least 1, and at most `room`
+
+    // Made:
+    Bindings survey, block;
+    Expr *room;  // how many turns fit the memory of a block
+    Expr *turns; // `most` itself, unless the block may end sooner; at least 1
+} Lookahead;
+
+// Returns whether there is such a product. If not, the loop's body is spoilt.
+bool lift_products(Lookahead *ahead);
