@@ -77,11 +77,11 @@ static bool has_product(Bindings bindings) {
     return false;
 }
 
-static bool multiplies_every_turn(Expr *loop) {
-    for (Expr **body = &loop->loop.body; body; body = working_arm(body_result(*body)))
-        if (has_product(body_bindings(*body)))
-            return true;
-    return false;
+// Those in an inner loop or function do not count.
+static void find_product(Expr **slot, void *is_found) {
+    *(bool *)is_found |= is_operator(*slot, "nn.dense");
+    if ((*slot)->kind != EXPR_LOOP && (*slot)->kind != EXPR_FUNCTION)
+        expr_each_child(*slot, find_product, is_found);
 }
 
 // Goes past the tests that are cheap and harmless to repeat at the start of each block.
@@ -198,9 +198,9 @@ static Expr *hold_to_bound(const Batcher *self, Bindings *out, Expr *most) {
                 OPERANDS(left, integer_constant(dtype, counted->is_inclusive, first->location)));
     Expr *fewer = emit(self, out, "minimum", OPERANDS(left, emit_cast(self, out, most, dtype)));
     Expr *is_near = emit(self, out, "greater", OPERANDS(left, zero));
-    return expr_with(EXPR_IF, first->location, most->type, 3,
-                     (Expr *[]){is_near, emit_cast(self, out, fewer, DTYPE_INT32),
-                                atom_at(most, most)});
+    return expr_with(
+        EXPR_IF, first->location, most->type, 3,
+        (Expr *[]){is_near, emit_cast(self, out, fewer, DTYPE_INT32), atom_at(most, most)});
 }
 
 static Expr *resume(const Expr *state, const Type *result) {
@@ -269,8 +269,7 @@ static int64_t only_block(const Batcher *self) {
         !is_integer_constant(self->ahead.room, &room) ||
         __builtin_sub_overflow(bound, first, &distance) ||
         __builtin_mul_overflow(distance, counted->direction, &distance) || distance <= 0 ||
-        distance > room - counted->is_inclusive ||
- body_bindings(self->loop->loop.body).count > 1)
+        distance > room - counted->is_inclusive || body_bindings(self->loop->loop.body).count > 1)
         return 0;
     return distance + counted->is_inclusive;
 }
@@ -329,7 +328,10 @@ typedef struct Search {
 static void visit(Expr **slot, void *context) {
     Search *search = context;
     expr_each_child(*slot, visit, search);
-    if ((*slot)->kind != EXPR_LOOP || !multiplies_every_turn(*slot))
+    bool multiplies = false;
+    if ((*slot)->kind == EXPR_LOOP)
+        find_product(&(*slot)->loop.body, &multiplies);
+    if (!multiplies)
         return;
     Expr *copy = copy_expr(&(Copier){0}, *slot);
     Bindings before = recount_loop(copy);

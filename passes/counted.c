@@ -188,6 +188,7 @@ static bool ends_within(const CountedLoop *self, Linear index, bool is_first, co
 
 bool walks_rows(const CountedLoop *counted, Expr *index, const Expr *tensor, Linear *form) {
     *form = (Linear){0};
-    return counted->is_met && add_atom(counted, form, 1, index, 0) && (form->per_turn == 1 || form->per_turn == -1) &&
+    return counted->is_met && add_atom(counted, form, 1, index, 0) &&
+           (form->per_turn == 1 || form->per_turn == -1) &&
            ends_within(counted, *form, true, tensor) && ends_within(counted, *form, false, tensor);
 }

@@ -46,12 +46,13 @@ typedef struct Lifter {
     Copier samples;    // from a Variable to its sample
     Map unknown;       // the variables that have no sample
     Map rows;          // from a Variable to its Rows; any other with a sample is fixed
-    Bindings counting; // finds `count`
-    Expr *count;       // how many rows there are: a variable, which is bound last
+    Bindings counting; // finds `alike`, and comes before the rest of the block
+    Expr *alike;       // for how many turns the lists so far have items that are alike
+    Expr *count;       // of the rows: a variable that is bound to the last `alike`
     Expr *positions;   // from 0 up to that
-    Exprs list_ends, tensor_ends; // turns before which the block must end
-    Exprs unsized;                // samples that bring in sizes that are not known
-    int64_t widest;               // of the rows, in known elements
+    Exprs ends;        // turns before which the block must end
+    Exprs unsized;     // samples that bring in sizes that are not known
+    int64_t widest;    // of the rows, in known elements
     bool is_before_entry, is_blocked, has_product;
 } Lifter;
 
@@ -88,25 +89,27 @@ static Expr *sample_of(Lifter *self, const Expr *expr) { return copy_expr(&self-
 
 static Expr *items_step(const Lifter *self, const char *name, const Type *type, const Items *items,
                         Expr *count) {
-    return typed_step(name, type, self->location, OPERANDS(items->list, items->first, count),
-                      ATTRIBUTES(attribute_integers("path", (int)items->path.count,
-                                                    items->path.items),
-                                 attribute_integer("step", items->step)));
+    return typed_step(
+        name, type, self->location, OPERANDS(items->list, items->first, count),
+        ATTRIBUTES(attribute_integers("path", (int)items->path.count, items->path.items),
+                   attribute_integer("step", items->step)));
+}
+
+static Rows *stack_items(Lifter *self, const Items *items, const Type *type) {
+    Rows *rows = NEW_WITH(Rows, .items = items);
+    const Type *stacked = type->kind == TYPE_TENSOR ? type_of_rows(type) : NULL;
+    if (stacked)
+        rows->stacked = bind_value(&self->ahead->block,
+                                   items_step(self, "block.rows", stacked, items, self->count));
+    return rows;
 }
 
 // The block ends where the items stop being alike, so what holds of the first holds of all.
 static Rows *rows_of_items(Lifter *self, const Items *items, const Type *type) {
-    Rows *rows = NEW_WITH(Rows, .items = items);
-    if (type->kind != TYPE_TENSOR)
-        return rows;
-    Expr *most = self->ahead->most;
-    PUSH(self->list_ends,
-         bind_value(&self->counting, items_step(self, "block.alike", most->type, items, most)));
-    if (type_of_rows(type))
-        rows->stacked = bind_value(&self->ahead->block, items_step(self, "block.rows",
-                                                                   type_of_rows(type), items,
-                                                                   self->count));
-    return rows;
+    if (type->kind == TYPE_TENSOR)
+        self->alike = bind_value(&self->counting, items_step(self, "block.alike", self->count->type,
+                                                             items, self->alike));
+    return stack_items(self, items, type);
 }
 
 static Rows *lift_nth(Lifter *self, const Expr *step) {
@@ -183,13 +186,14 @@ static void end_at_stray(Lifter *self, const Expr *step, RowOperands operands, i
     Expr *is_stray = emit(self, out, "less", OPERANDS(indices, least));
     Expr *is_past = emit(self, out, "greater_equal", OPERANDS(indices, size));
     is_stray = emit(self, out, "logical_or", OPERANDS(is_stray, is_past));
-    Attributes spread = ATTRIBUTES(attribute_integer("axis", 1),
-                                   attribute_integer("num_newaxis", indices->type->tensor.rank - 1));
+    Attributes spread =
+        ATTRIBUTES(attribute_integer("axis", 1),
+                   attribute_integer("num_newaxis", indices->type->tensor.rank - 1));
     Expr *turns = bind_value(
         out, operator_step("expand_dims", self->location, OPERANDS(self->positions), spread));
     Expr *ends = emit(self, out, "where", OPERANDS(is_stray, turns, self->count));
     Expr *end = emit(self, out, "min", OPERANDS(ends));
-    PUSH(self->tensor_ends, emit(self, out, "maximum", OPERANDS(end, number(self, DTYPE_INT32, 1))));
+    PUSH(self->ends, emit(self, out, "maximum", OPERANDS(end, number(self, DTYPE_INT32, 1))));
 }
 
 // A pick that faults on a stray index is done with indices that wrap.
@@ -204,7 +208,8 @@ static Expr *pick_rows(Lifter *self, const Expr *step, RowOperands operands, boo
     Expr *wrapping = operator_step(
         "take", step->location, step->operands,
         ATTRIBUTES(attribute_integer("axis", axis), attribute_string("mode", "wrap")));
-    Expr *lifted = wrapping->type ? step_on_all_rows(wrapping, operands, &self->ahead->block) : NULL;
+    Expr *lifted =
+        wrapping->type ? step_on_all_rows(wrapping, operands, &self->ahead->block) : NULL;
     if (lifted && !is_within)
         end_at_stray(self, step, operands, axis);
     return lifted;
@@ -244,10 +249,10 @@ static Rows *lift_operator(Lifter *self, const Expr *step) {
     }
     Linear form;
     bool is_within = is_known_within(self, step, &form);
-    Expr *all = is_within && form.per_turn == self->ahead->counted->direction
-                    ? slice_rows(self, step)
-                : faults_only_on_shapes(step) ? step_on_all_rows(step, operands, &self->ahead->block)
-                                              : pick_rows(self, step, operands, is_within);
+    Expr *all =
+        is_within && form.per_turn == self->ahead->counted->direction ? slice_rows(self, step)
+        : faults_only_on_shapes(step) ? step_on_all_rows(step, operands, &self->ahead->block)
+                                      : pick_rows(self, step, operands, is_within);
     if (!all || !all->type)
         return NULL;
     lifted.stacked = bind_value(&self->ahead->block, all);
@@ -269,7 +274,7 @@ static Rows *lift_selection(Lifter *self, const Expr *step, const Rows *whole) {
     if (step->kind != EXPR_CHECK || step->type->kind != TYPE_TENSOR)
         return NULL;
     if (whole->items)
-        return rows_of_items(self, whole->items, step->type);
+        return stack_items(self, whole->items, step->type);
     return duplicate(whole, sizeof *whole);
 }
 
@@ -337,7 +342,8 @@ static Expr *lift_value(Lifter *self, Binding binding) {
             map_set_address(&self->unknown, binding.variable, step);
         return step;
     }
-    Rows *rows = is_known && varies && !(is_risky && self->is_blocked) ? lift_step(self, step) : NULL;
+    Rows *rows =
+        is_known && varies && !(is_risky && self->is_blocked) ? lift_step(self, step) : NULL;
     if (!rows) {
         map_set_address(&self->unknown, binding.variable, step);
         self->is_blocked |= !self->is_before_entry && (is_risky || must_run(step));
@@ -345,8 +351,9 @@ static Expr *lift_value(Lifter *self, Binding binding) {
     }
     Expr *sample = take_sample(self, binding);
     if (is_risky)
-        bind_value(&self->ahead->survey, typed_step("block.keep", type_tuple((Types){0}),
-                                                    step->location, OPERANDS(sample), NO_ATTRIBUTES));
+        bind_value(&self->ahead->survey,
+                   typed_step("block.keep", type_tuple((Types){0}), step->location,
+                              OPERANDS(sample), NO_ATTRIBUTES));
     note_size(self, step, rows, sample);
     map_set_address(&self->rows, binding.variable, rows);
     self->has_product |= rows->has_product;
@@ -452,20 +459,20 @@ static Expr *find_room(const Lifter *self) {
 }
 
 bool lift_products(Lookahead *ahead) {
-    Lifter self = {ahead, ahead->loop->location, .widest = 1, .is_before_entry = true};
-    self.count = expr_variable(variable_new("rows", self.location, ahead->most->type), self.location);
-    Exprs range = OPERANDS(number(&self, DTYPE_INT32, 0), self.count, number(&self, DTYPE_INT32, 1));
+    Lifter self = {ahead, ahead->loop->location, .alike = ahead->most, .widest = 1,
+                   .is_before_entry = true};
+    self.count =
+        expr_variable(variable_new("rows", self.location, ahead->most->type), self.location);
+    Exprs range =
+        OPERANDS(number(&self, DTYPE_INT32, 0), self.count, number(&self, DTYPE_INT32, 1));
     self.positions = emit_as(&self, &ahead->block, "arange", range, DTYPE_INT32);
     lift_counters(&self);
     lift_body(&self);
     if (!self.has_product)
         return false;
     ahead->room = find_room(&self);
-    ahead->turns = self.list_ends.count || self.tensor_ends.count
-                       ? least_of(&self, &ahead->block, self.count, self.tensor_ends)
-                       : ahead->most;
-    Expr *count = least_of(&self, &self.counting, ahead->most, self.list_ends);
-    PUSH(self.counting, (Binding){self.count->variable, atom_at(count, count)});
+    ahead->turns = least_of(&self, &ahead->block, self.alike, self.ends);
+    PUSH(self.counting, (Binding){self.count->variable, atom_at(self.alike, self.alike)});
     EACH(i, ahead->block)
         PUSH(self.counting, ahead->block.items[i]);
     ahead->block = self.counting;

@@ -64,28 +64,32 @@ static void spell_out(const Expr *match, const Pattern *pattern, Expr *step, Bin
                   out);
 }
 
-static Expr *with_bindings(Bindings bindings, Expr *body) {
-    Bindings inner = body_bindings(body);
-    EACH(i, inner)
-        PUSH(bindings, inner.items[i]);
-    return expr_block(bindings, body_result(body));
+static Expr *splice_step(Expr *step, Bindings *out);
+
+// Appends the body's bindings to `out`, and returns the step that it ends in.
+static Expr *splice_body(Expr *body, Bindings *out) {
+    Bindings bindings = body_bindings(body);
+    EACH(i, bindings)
+        PUSH(*out,
+             (Binding){bindings.items[i].variable, splice_step(bindings.items[i].value, out)});
+    return splice_step(body_result(body), out);
 }
 
-// Splices the arm of each match that has only one into the body that ends in it.
-static void flatten_matches(Expr **body) {
-    while (body) {
-        Expr *match = body_result(*body);
-        const Arm *arm = match->kind == EXPR_MATCH && match->match.arms.count == 1
-                             ? match->match.arms.items
-                             : NULL;
-        if (arm && arm->pattern->fields.count && can_spell_out(arm->pattern, true)) {
-            Bindings bindings = body_bindings(*body);
-            spell_out(match, arm->pattern, match->operands.items[0], &bindings);
-            *body = with_bindings(bindings, arm->body);
-        } else {
-            body = working_arm(match);
-        }
-    }
+// A match that has only one arm gives way to that arm.
+static Expr *splice_step(Expr *step, Bindings *out) {
+    guard_stack(step->location);
+    const Arm *arm =
+        step->kind == EXPR_MATCH && step->match.arms.count == 1 ? step->match.arms.items : NULL;
+    if (!arm || !arm->pattern->fields.count || is_atom(body_result(arm->body)) ||
+        !can_spell_out(arm->pattern, true))
+        return step;
+    spell_out(step, arm->pattern, step->operands.items[0], out);
+    return splice_body(arm->body, out);
+}
+
+static Expr *with_bindings(Bindings bindings, Expr *body) {
+    Expr *result = splice_body(body, &bindings);
+    return expr_block(bindings, result);
 }
 
 typedef struct ListWalk {
@@ -108,8 +112,9 @@ static bool recognise_walk(Expr *loop, ListWalk *walk) {
     walk->cons = match->match.arms.items[cons];
     walk->nil = match->match.arms.items[1 - cons];
     const Pattern *nil = walk->nil.pattern;
-    if (!is_cons(walk->cons.pattern) || !can_spell_out(walk->cons.pattern->fields.items[0], false) ||
-        is_cons(nil) || !(nil->kind == PATTERN_CONSTRUCTOR || (nil->kind == PATTERN_WILDCARD && !cons)))
+    if (!is_cons(walk->cons.pattern) ||
+        !can_spell_out(walk->cons.pattern->fields.items[0], false) || is_cons(nil) ||
+        !(nil->kind == PATTERN_CONSTRUCTOR || (nil->kind == PATTERN_WILDCARD && !cons)))
         return false;
     const Variable *rest = walk->cons.pattern->fields.items[1]->variable;
     Exprs continues = continues_of(walk->cons.body);
@@ -155,6 +160,7 @@ Bindings recount_loop(Expr *loop) {
     ListWalk walk;
     if (recognise_walk(loop, &walk))
         count_items(loop, &walk, &before);
-    flatten_matches(&loop->loop.body);
+    for (Expr **body = &loop->loop.body; body; body = working_arm(body_result(*body)))
+        *body = with_bindings((Bindings){0}, *body);
     return before;
 }

@@ -76,7 +76,8 @@ typedef struct Batch {
     int64_t children; // a bit for each field
 } Batch;
 
-static Expr *walk_step(const Tree *tree, const char *name, const Type *type, Attributes attributes) {
+static Expr *walk_step(const Tree *tree, const char *name, const Type *type,
+                       Attributes attributes) {
     return typed_step(name, type, tree->match->location, OPERANDS(tree->walk), attributes);
 }
 

@@ -24,6 +24,8 @@ static const Sort SORTS[] = {
     {'w', "Tensor[(4, 4), float32]",
      "(reshape(concatenate(($v, $v, $v, $v), axis=1), newshape=[4, 4]) * 0.25f)"},
     {'x', "Tensor[(?, 1, 4), float32]", "@sequence(stack(($v, $v, $v), axis=0))"},
+    {'q', "List[Tensor[(1, 4), float32]]", "@unstack($x)"},
+    {'n', "Node", "Fork(Leaf($v), 0.$df, Word($d))"},
 };
 
 enum { CARRIED_SORTS = 7 };
@@ -52,6 +54,21 @@ typedef struct Production {
     "(let $4: $:x = $x; let $5 = $w; let $6 = " ROW_COUNT "; "                                     \
     "let $1 = fn ($2: int32, $3: $:v) -> $:v { if (" test ") { $1($2 " step ", "                   \
     "tanh(nn.dense(" row ", $5, units=None) - $3)) } else { $3 } }; $1(" first ", $v))"
+
+// A loop of two counters whose body may use `STEP`, the state after one turn.
+#define TURNS(body)                                                                                \
+    "(let $4: $:x = $x; let $5 = $w; let $6 = " ROW_COUNT "; let $7 = $i; let $8 = $q; "           \
+    "let $1 = fn ($2: int32, $0: int32, $3: $:v) -> $:v { " body " }; $1(0, $e, $v))"
+#define STEP(row) "tanh(nn.dense(" row ", $5, units=None) - $3)"
+#define NEXT(row) "$1($2 + 1, $0 + 2, " STEP(row) ")"
+
+// A recursion over a Node. The holes of `word` and `fork` are mostly too rich for it to be batched.
+#define OVER_TREE(word, fork)                                                                      \
+    "(let $5 = $w; let $6 = $v; let $1 = fn ($2: Node) -> ($:v, int32) { match ($2) {\n"           \
+    "Leaf($3) => (tanh(nn.dense($3, $5, units=None)), 1), Word($4) => (" word ", $4),\n"           \
+    "Fork($7, $8, $9) => { let $0 = $1($7); let $3 = $1($9).0; let $4 = $0.0; "                    \
+    "(tanh(" fork "), $0.1 + 1) }, _ => ($6, 0) } }; $-let $2 = $1($n); "                          \
+    "$2.0 * cast(floor_mod($2.1, 3), dtype=\"float32\"))"
 
 static const Production PRODUCTIONS[] = {
     {'*', "(let $0: $:# = $#; $+0#$*)"},
@@ -118,6 +135,30 @@ static const Production PRODUCTIONS[] = {
     {'v', OVER_ROWS("$2 < 3", "0",
                     "nn.dense(concatenate(($3, take($4, $2, axis=0), $6), axis=1), "
                     "concatenate(($5, %w, $5 * 0.5f), axis=1), units=None)")},
+    {'v', TURNS("if ($2 == $6) { $3 } else { " NEXT("take($4, $0, axis=0, mode=\"wrap\")") " }")},
+    {'v', TURNS("if ($2 < $6 && $3[0, 1] != 0.5f) { " NEXT("$4[$2]") " } else { $3 }")},
+    {'v', TURNS("if ($2 >= 30 || $0 > $7) { $3 } else { " NEXT("take($4, $2 / 3, axis=0)") " }")},
+    {'v',
+     TURNS("if ($2 < $6) { if ($+2i$b) { $+3v$v } else { " NEXT("$4[$2]") " } } else { $3 }$-")},
+    {'v', TURNS("let $9 = " STEP("take($4, $0, axis=0)") "; "
+                                                         "if ($2 < floor_mod($7, 16)) { $1($2 + 1, "
+                                                         "$0 - 1, $9) } else { $9 * $3 }")},
+    {'v', TURNS("if ($2 < @length($8)) { " NEXT("@nth($8, $2) * $4[0]") " } else { $3 }")},
+    {'v', "(let $5 = $w; @foldl(fn ($3: $:v, $1: $:v) { $+3v$+1vlet $2 = " STEP(
+              "$1") "; $+2v$v }, $-$v, $q))"},
+    {'v', "(let $5 = $w; @foldr(fn ($1: ($:v, int32), $3: $:v) { " STEP(
+              "$1.0") " }, $v, @zip($q, $l)))"},
+    {'v', OVER_TREE("take($5, expand_dims($4, axis=0), axis=0)",
+                    "nn.dense($3 * $8 - $4, $5, units=None)")},
+    {'v', OVER_TREE("$6", "nn.dense(concatenate(($3, $6, $4), axis=1), "
+                          "concatenate(($5, %w, $5), axis=1), units=None)")},
+    {'v', OVER_TREE("$+4i$v$-", "$3 + $+3v$+4v$v")},
+    {'q', "Cons($v, $q)"},
+    {'q',
+     "(let $5 = $w; @map(fn ($0: $:v) { tanh(nn.dense($0, $5, units=None) + $+0v$v) }, $-$q))"},
+    {'n', "Fork($n, 0.$df, $n)"},
+    {'n', "(let $0 = $n; Fork($0, -0.5f, Fork(Bare, 1f, $0)))"},
+    {'n', "Leaf($v)"},
     {'a', "$p.1"},
     {'a', "tanh($a - $a)"},
     {'a', "@loosen(tanh(nn.dense($a, $w, units=None)))"},
@@ -150,10 +191,16 @@ static const Production RISKS[] = {
     {'t', "($t + concatenate(($t, $v), axis=0))"},
     {'v', WALK("$e", "$2 < $6 + $e", "+ 1", "$4[$2 + $e]")},
     {'v', WALK("$6 + $e", "$2 > $e", "- 1", "$4[$6 - $2 + $e]")},
+    {'v', TURNS("if ($2 != floor_mod($7, 4)) { " NEXT("$4[$0]") " } else { $3 }")},
+    {'v', TURNS("if ($2 < $6) { " NEXT("@nth($8, $0)") " } else { $3 }")},
+    {'v', "(let $5 = $w; @foldl(fn ($3: $:v, $1: $:o) { match? ($1) { Some($2) => " STEP(
+              "$2") " } }, $v, Cons($o, Cons($o, Cons($o, Nil)))))"},
+    {'v', OVER_TREE("$5[expand_dims($4, axis=0)]", "$3 - $4")},
     {'a', "reshape($t, newshape=[1, 4])"},
 };
 
 static const char LIBRARY[] =
+    "type Node { Leaf(Tensor[(1, 4), float32]), Word(int32), Fork(Node, float32, Node), Bare }\n"
     "def @loosen(%v: Tensor[(?, ?), float32]) -> Tensor[(?, ?), float32] { %v }\n"
     "def @rows(%v: Tensor[(?, 4), float32]) -> Tensor[(?, 4), float32] { %v }\n"
     "def @sequence(%v: Tensor[(?, 1, 4), float32]) -> Tensor[(?, 1, 4), float32] { %v }\n"

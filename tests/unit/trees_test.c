@@ -1,0 +1,156 @@
+// Recursions over trees run in batches, and still give the same results and the same faults.
+#include "ops/operator.h"
+#include "tests/support/optimised.h"
+#include "tests/support/testing.h"
+
+#define ROW "Tensor[(1, 4), float32]"
+
+// @grow makes a tree of %n leaves, whose shape and payloads follow from %seed.
+static const char LIBRARY[] =
+    "type T { Empty, Word(int32), Leaf(" ROW "), One(T), Two(T, float32, T), Three(T, T, T) }\n"
+    "def @grow(%n: int32, %seed: int32) -> T {\n"
+    "  let %k = floor_mod(%seed * 7919, 1009); let %f = cast(%k, dtype=\"float32\") / 1009f;\n"
+    "  let %cut = 1 + floor_mod(%k, maximum(%n - 1, 1));\n"
+    "  if (floor_mod(%k, 7) == 0) { One(@grow(%n, %k + 1)) }\n"
+    "  else if (%n == 1) { if (%k < 100) { Empty } else if (%k < 600) { Word(floor_mod(%k, 5)) }\n"
+    "                      else { Leaf([[1f, -1f, 0.5f, 2f]] * %f) } }\n"
+    "  else if (%n - %cut > 1 && %k < 300) {\n"
+    "    Three(@grow(%cut, %k + 1), @grow(1, %k + 2), @grow(%n - %cut - 1, %k + 3)) }\n"
+    "  else { Two(@grow(%cut, %k + 1), %f, @grow(%n - %cut, %k + 2)) } }\n"
+    "def @stack_up(%n: int32, %t: T, %shares: bool) -> T {\n"
+    "  if (%n == 0) { %t }\n"
+    "  else { @stack_up(%n - 1, Two(%t, 0.5f, if (%shares) { %t } else { Word(1) }), %shares) } "
+    "}\n";
+
+// `word` and `two` are those arms of @f, and `tree` is what @main applies it to.
+static const char *tree_program(const char *word, const char *two, const char *tree) {
+    return string_format("%s"
+                         "def @f(%%w: Tensor[(4, 4), float32], %%t: T) -> " ROW " {\n"
+                         "  let %%h = match (%%t) {\n"
+                         "    Word(%%id) => %s,\n"
+                         "    Leaf(%%x) => %%x,\n"
+                         "    Two(%%left, %%s, %%right) => {\n"
+                         "      let %%a = @f(%%w, %%left); let %%b = @f(%%w, %%right);\n %s },\n"
+                         "    One(%%only) => @f(%%w, %%only),\n"
+                         "    Three(%%first, _, %%last) => @f(%%w, %%last) - @f(%%w, %%first),\n"
+                         "    _ => [[0.5f, 0f, 0f, 1f]] };\n"
+                         "  tanh(nn.dense(%%h, %%w)) }\n"
+                         "def @main(%%w: Tensor[(4, 4), float32], %%n: int32) { @f(%%w, %s) }",
+                         LIBRARY, word, two, tree);
+}
+
+static const char WORD[] = "expand_dims(take(%w, %id, axis=0), axis=0)";
+
+static bool is_batched(const char *text) {
+    const Module *module = module_after("trees", text);
+    size_t walks = 0;
+    EACH(i, module->definitions)
+        walks += count_operator(module->definitions.items[i]->function, "tree.walk");
+    return walks;
+}
+
+static Outcome assert_unchanged_at(const char *text, int32_t size) {
+    return assert_unchanged(text, (Value[]){FLOATS(4, 4), value_int32(size)});
+}
+
+// The largest has several windows.
+static void trees_of_any_size_give_the_same(void) {
+    const char *text = tree_program(WORD, "%a * %s - %b", "@grow(%n, %n)");
+    assert_true(is_batched(text));
+    static const int32_t SIZES[] = {1, 2, 3, 7, 40, 3000};
+    for (size_t i = 0; i < COUNT_OF(SIZES); i++)
+        assert_null(assert_unchanged_at(text, SIZES[i]).fault);
+}
+
+static void each_operator_has_its_row_wise_form(void) {
+    static const char *const ARMS[] = {
+        "where(%a < %b, clip(%a, a_min=0, a_max=0.1), nn.leaky_relu(%b)) + %s",
+        "split(concatenate((%a, %w[1:2], %b), axis=1), indices_or_sections=[3, 7], axis=-1).1",
+        "sum(stack((%a, %b * %s, %w[:1]), axis=1), axis=[1])",
+        "mean(stack((%a, %b)), axis=[1, 2], exclude=True) - max(%a) + variance(%b, mean(%b, "
+        "keepdims=True))",
+        "min(concatenate((%a, %b)), axis=0, keepdims=True) * prod(%b, axis=[-1])",
+        "nn.layer_norm(nn.bias_add(%a, %w[0]), %w[1], %w[2]) * nn.softmax(%b)",
+        "nn.log_softmax(concatenate((%a, %b)), axis=0)[1:]",
+        "strided_slice(concatenate((%a, %b), axis=1), begin=[0, 7], end=[1, 0], strides=[1, -2])",
+        "strided_slice(concatenate((%a, %b), axis=1), begin=[1], end=[5], axes=[-1])",
+        "reshape(transpose(reshape(%a, newshape=[2, 2])), newshape=[1, 4]) - squeeze(%b)",
+        "transpose(nn.dense(%w, %a, units=1), axes=[1, 0]) + squeeze(%b, axis=[0])",
+        "take(%a, [3, 3, 0, 1], axis=1) + take(%w, argmax(%b, axis=1), axis=0)",
+        "transpose(take(%w, argmin(%b, axis=1), axis=1)) + %a[0, ::-1]",
+    };
+    for (size_t i = 0; i < COUNT_OF(ARMS); i++) {
+        const char *text = tree_program(WORD, ARMS[i], "@grow(%n, 3)");
+        assert_string_equal(is_batched(text) ? ARMS[i] : "not batched", ARMS[i]);
+        assert_null(assert_unchanged_at(text, 30).fault);
+    }
+}
+
+static void results_may_be_nested_tuples_with_scalars(void) {
+    const char *text = string_format(
+        "%s%s", LIBRARY,
+        "def @main(%w: Tensor[(4, 4), float32], %n: int32) {"
+        "  let %f = fn (%t: T) -> (int32, (" ROW ", bool)) { match (%t) {"
+        "    Two(%left, %s, %right) => { let (%i, (%a, _)) = %f(%left); let %r = %f(%right);"
+        "      (%i + %r.0, (tanh(nn.dense(%a + %r.1.0, %w)), %s < 0.5f)) },"
+        "    One(%only) => %f(%only),"
+        "    _ => (%n, (%w[:1], False)) } };"
+        "  %f(@grow(%n, 11)) }");
+    assert_true(is_batched(text));
+    assert_null(assert_unchanged_at(text, 50).fault);
+}
+
+static void a_deep_tree_takes_no_stack(void) {
+    const char *text = tree_program(WORD, "%a - %b", "@stack_up(%n, Empty, False)");
+    assert_null(assert_unchanged_at(text, 20000).fault);
+}
+
+// The recursion itself would make 2^200 calls. That over a chain works out the same.
+static void a_shared_subtree_is_done_once(void) {
+    const char *shared = tree_program(WORD, "%a + %b * %b", "@stack_up(%n, Empty, True)");
+    const char *chain = tree_program(WORD, "%a + %a * %a", "@stack_up(%n, Empty, False)");
+    const Value arguments[] = {FLOATS(4, 4), value_int32(200)};
+    assert_true(same_outcome(interpreted(checked_main(chain), arguments),
+                             executed(module_after("batch", shared), arguments)));
+}
+
+static void one_step_may_fault(void) {
+    const char *text = tree_program("expand_dims(%w[%id], axis=0)", "%a - %b",
+                                    "Two(Word(-4), 1f, Two(Word(%n), 1f, Empty))");
+    assert_true(is_batched(text));
+    assert_null(assert_unchanged_at(text, 3).fault);
+    assert_non_null(assert_unchanged_at(text, 4).fault);
+}
+
+static void effects_and_competing_faults_keep_their_order(void) {
+    const char *tree = "Two(Two(Empty, 9f, Empty), 1f, Word(%n))";
+    static const char *const ARMS[] = {"assert(%s < 2f); %a - %b",
+                                       "%a - %w[cast(%s, dtype=\"int32\")]"};
+    for (size_t i = 0; i < COUNT_OF(ARMS); i++) {
+        const char *text = tree_program("expand_dims(%w[%id], axis=0)", ARMS[i], tree);
+        assert_false(is_batched(text));
+        assert_non_null(assert_unchanged_at(text, 4).fault);
+    }
+}
+
+static void other_recursions_are_left_alone(void) {
+    static const char *const ARMS[] = {"%a - @f(-%w, %right)", "%a - @f(%w, Empty)",
+                                       "if (%s < 0.5f) { %a } else { %b }",
+                                       "match (%left) { Empty => %a, _ => %b }"};
+    for (size_t i = 0; i < COUNT_OF(ARMS); i++)
+        assert_false(is_batched(tree_program(WORD, ARMS[i], "@grow(%n, 3)")));
+}
+
+static void check_text(void *text) { checked_main(text); }
+
+static void no_program_can_name_an_internal_operator(void) {
+    assert_non_null(operator_find_any("tree.next"));
+    const Error *error = protect(check_text, "tree.next(ref(()))");
+    assert_non_null(strstr(error ? error->message : "", "unknown operator"));
+}
+
+RUN_TESTS(TEST(trees_of_any_size_give_the_same), TEST(each_operator_has_its_row_wise_form),
+          TEST(results_may_be_nested_tuples_with_scalars), TEST(a_deep_tree_takes_no_stack),
+          TEST(a_shared_subtree_is_done_once), TEST(one_step_may_fault),
+          TEST(effects_and_competing_faults_keep_their_order),
+          TEST(other_recursions_are_left_alone), TEST(no_program_can_name_an_internal_operator))
