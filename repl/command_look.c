@@ -62,7 +62,8 @@ static int compare_names(const void *left, const void *right) {
 
 static void add_wrapped(Text *out, const char *heading, const char *sigil, Names names) {
     size_t width = (size_t)terminal_columns(STDOUT_FILENO), column = width;
-    qsort(names.items, names.count, sizeof *names.items, compare_names);
+    if (names.count)
+        qsort(names.items, names.count, sizeof *names.items, compare_names);
     text_add(out, heading);
     EACH(i, names) {
         size_t length = 1 + strlen(sigil) + strlen(names.items[i]);

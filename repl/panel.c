@@ -136,8 +136,8 @@ Colour heat_colour(double fraction) {
     // Five points of the viridis map.
     static const Colour stops[] = {
         {68, 1, 84}, {59, 82, 139}, {33, 145, 140}, {94, 201, 98}, {253, 231, 37}};
-    double place = fraction * (COUNT_OF(stops) - 1),
-           below = fmin(floor(place), COUNT_OF(stops) - 2);
+    enum { LAST_STOP = COUNT_OF(stops) - 1 };
+    double place = fraction * LAST_STOP, below = fmin(floor(place), LAST_STOP - 1);
     Colour a = stops[(int)below], b = stops[(int)below + 1];
     double rest = place - below;
     return (Colour){a.red + (int)(rest * (b.red - a.red)),

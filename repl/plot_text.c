@@ -117,12 +117,12 @@ static void add_line_chart(const Page *page, const Panel *panel) {
 // ---- Heat maps
 
 static const char *const SHADES[] = {"·", "░", "▒", "▓", "█"};
+enum { SHADE_COUNT = COUNT_OF(SHADES) };
 
 // In colour a character shows two samples, one above the other.
 static void add_cell(const Page *page, Sample upper, Sample lower) {
     if (!page->has_colour) {
-        size_t shade =
-            (size_t)smaller((int64_t)(upper.mean * COUNT_OF(SHADES)), COUNT_OF(SHADES) - 1);
+        size_t shade = (size_t)smaller((int64_t)(upper.mean * SHADE_COUNT), SHADE_COUNT - 1);
         text_add(page->out, upper.is_whole ? SHADES[shade] : "!");
         return;
     }
@@ -132,7 +132,7 @@ static void add_cell(const Page *page, Sample upper, Sample lower) {
 }
 
 static void add_legend(const Page *page, const Panel *panel, int margin) {
-    enum { STEPS = 2 * COUNT_OF(SHADES) };
+    enum { STEPS = 2 * SHADE_COUNT };
     text_format(page->out, "%*s  %s ", margin, "", panel_label(panel, 0));
     for (int i = 0; i < STEPS; i++) {
         Sample sample = {.is_whole = true, .mean = (i + 0.5) / STEPS};
