@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "ops/operator.h"
 
 #include <stdlib.h>
 
@@ -12,10 +13,19 @@ static void add_line(KernelSummary *summary, Location location) {
     PUSH(summary->lines, location_line(location));
 }
 
+typedef struct Walk {
+    KernelSummary *summary;
+    bool wants_scalars;
+} Walk;
+
 static void add_operators(Expr **slot, void *context) {
-    KernelSummary *summary = context;
-    expr_each_child(*slot, add_operators, summary);
+    const Walk *walk = context;
+    KernelSummary *summary = walk->summary;
+    expr_each_child(*slot, add_operators, context);
     if ((*slot)->kind != EXPR_OPERATOR)
+        return;
+    bool is_on_scalars = type_is_scalar((*slot)->type) && (*slot)->op.row->scalar != SCALAR_NONE;
+    if (is_on_scalars != walk->wants_scalars)
         return;
     PUSH(summary->operators, (*slot)->op.name);
     add_line(summary, (*slot)->location);
@@ -28,8 +38,10 @@ static int compare_lines(const void *left, const void *right) {
 
 KernelSummary summarise_kernel(const Expr *code, Location place) {
     KernelSummary summary = {0};
-    if (code)
-        add_operators((Expr **)&code, &summary);
+    if (code) {
+        add_operators((Expr **)&code, &(Walk){&summary, false});
+        add_operators((Expr **)&code, &(Walk){&summary, true});
+    }
     if (!summary.lines.count)
         add_line(&summary, place);
     if (!summary.lines.count)

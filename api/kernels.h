@@ -4,7 +4,7 @@
 #include "lang/ir.h"
 
 typedef struct KernelSummary {
-    VECTOR(const char *) operators; // in the order that they run
+    VECTOR(const char *) operators; // in their order, but those on scalars alone come last
     const Source *source;           // NULL if the user wrote none of it
     VECTOR(size_t) lines;           // of that source, ascending
 } KernelSummary;

@@ -7,9 +7,11 @@
 
 Program *program_load(const Source *source) {
     Scope *scope = scope_new();
-    const Module *parsed = scope_declare(scope, parse_module(source));
+    Errors errors = {0};
+    const Module *parsed =
+        scope_declare_leniently(scope, parse_module_leniently(source, &errors), &errors);
     Error *warnings = NULL;
-    Module *checked = check_definitions(scope, parsed->definitions, &warnings);
+    Module *checked = check_despite(errors, scope, parsed->definitions, &warnings);
     return NEW_WITH(Program, source, scope, parsed, checked, warnings);
 }
 

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <setjmp.h>
+#include <stdlib.h>
 
 typedef struct Handler {
     jmp_buf target;
@@ -52,6 +53,26 @@ void fail(Location location, const char *format, ...) {
     Text message = {0};
     FORMAT_REST(message, format);
     raise_error(NEW_WITH(Error, .location = location, .message = text_string(&message)));
+}
+
+static int compare_places(const void *left, const void *right) {
+    const Error *a = *(Error *const *)left, *b = *(Error *const *)right;
+    int order =
+        (a->location.offset > b->location.offset) - (a->location.offset < b->location.offset);
+    return order ? order : strcmp(a->message, b->message);
+}
+
+Error *chain_errors(Errors errors) {
+    if (!errors.count)
+        return NULL;
+    qsort(errors.items, errors.count, sizeof(Error *), compare_places);
+    Error *last = errors.items[0];
+    EACH(i, errors)
+        if (errors.items[i]->location.source != last->location.source ||
+            errors.items[i]->location.offset != last->location.offset)
+            last = last->next = errors.items[i];
+    last->next = NULL;
+    return errors.items[0];
 }
 
 void fail_out_of_memory(void) {

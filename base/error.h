@@ -32,6 +32,12 @@ typedef struct Error {
     struct Error *next; // further, independent errors
 } Error;
 
+typedef VECTOR(Error *) Errors;
+
+// Links them in the order of the text, one for each place: the others are its consequences. NULL if
+// there are none.
+Error *chain_errors(Errors errors);
+
 // Runs `body(context)`. Returns NULL, or the error that ended it.
 Error *protect(void (*body)(void *context), void *context);
 

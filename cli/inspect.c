@@ -11,12 +11,13 @@
 
 void command_check(const Options *options, Text *out) {
     const Program *program = load_program(options);
+    Map makers = options->wants_unknowns ? unknown_makers(program->checked) : (Map){0};
     EACH(i, program->parsed->definitions) {
         const Definition *definition = program->checked->definitions.items[i];
         text_format(out, "%s: %s\n", name_string('@', definition->name),
                     type_string(definition->function->type));
         if (options->wants_unknowns)
-            list_unknowns(out, definition);
+            list_unknowns(out, definition, &makers);
     }
 }
 

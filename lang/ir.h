@@ -111,6 +111,9 @@ typedef enum ExprKind {
                     // body
 } ExprKind;
 
+// The EXPR_NAME that stands for text with an error, which has been reported.
+#define FAULTY_NAME ""
+
 struct Expr {
     ExprKind kind;
     Location location;
@@ -161,6 +164,8 @@ typedef VECTOR(Definition *) Definitions;
 typedef struct Module {
     VECTOR(DataType *) types;
     Definitions definitions;
+    // The names in the declarations that did not parse: globals, and types or constructors.
+    VECTOR(const char *) lost_globals, lost_types;
 } Module;
 
 Expr *expr_new(ExprKind kind, Location location, const Type *type);

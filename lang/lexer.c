@@ -1,6 +1,8 @@
 // Characters to tokens: names, numbers, strings and symbols, with comments skipped.
 #include "lang/lexer.h"
 
+#include "lang/hints.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -161,7 +163,7 @@ static Token lex_variable(const Source *source, const char *start) {
     size_t length = plain_name_length(start + 1);
     if (!length)
         fail(place(source, start, 1), "expected a name right after '%c'%s", *start,
-             kind == TOKEN_LOCAL ? "; a remainder is spelt mod(a, b)" : "");
+             character_hint(*start));
     Token token = cut(source, kind, start, 1, 1 + length);
     const char *end = string_after(start + 1 + length, "-malformed-ir");
     if (end) {
@@ -208,8 +210,7 @@ _Noreturn static void fail_character(const Source *source, const char *at) {
         code = code << 6 | (at[i] & 0x3f);
     Location location = place(source, at, length);
     if (code > ' ' && code < 0x7f)
-        fail(location, "unexpected character '%c'%s", *at,
-             *at == '.' ? "; a dot is followed by the number of a field, as in %pair.0" : "");
+        fail(location, "unexpected character '%c'%s", *at, character_hint(*at));
     fail(location, "unexpected character U+%04X; outside comments and quotes, Relay text is ASCII",
          code);
 }

@@ -28,6 +28,9 @@ static void bind_pattern(Parser *parser, const Pattern *pattern, Expr *value) {
         add_binding(parser, variable_new(NULL, pattern->location, NULL), value);
         return;
     case PATTERN_CONSTRUCTOR:
+        if (!pattern->fields.count && *pattern->name >= 'a')
+            fail(pattern->location, "a variable's name starts with %%; did you mean %%%s?",
+                 pattern->name);
         fail(pattern->location,
              "let binds a variable such as %%x, or a tuple; for a constructor "
              "such as %s, use match",
@@ -76,7 +79,12 @@ Pattern *parse_assignment(Parser *parser) {
 // let = "let" assignment ";"
 static void parse_let(Parser *parser) {
     parser_take(parser);
+    size_t start = parser->token.location.offset;
     Pattern *pattern = parse_assignment(parser);
+    if (!parser_at(parser, ";") && parser->token.kind != TOKEN_END &&
+        parser->before_loose_bracket.offset > start)
+        fail(parser->before_loose_bracket,
+             "expected ';', without which the bracket on the next line applies to this");
     parser_expect(parser, ";");
     declare_pattern(parser, pattern);
 }
@@ -159,6 +167,8 @@ Expr *parse_function(Parser *parser, Location location) {
     function->parameters = parse_parameters(parser);
     if (parser_accept(parser, "->"))
         function->result = parse_annotation(parser);
+    if (parser->open_definition && !parser->open_definition->function && parser_at(parser, "{"))
+        parser->open_definition->function = expr;
     function->body = close_scope(parser, height, parse_body(parser));
     forget_type_parameters(parser, function->generics);
     return expr;

@@ -56,14 +56,6 @@ static void read_declaration(Reading *reading) {
     parser_accept(parser, ";");
 }
 
-static bool at_declaration(const Parser *parser) {
-    return parser_at(parser, "def") || parser_at(parser, "type") || parser_at(parser, "extern");
-}
-
-static bool at_end(const Parser *parser) {
-    return parser->token.kind == TOKEN_END || parser->token.kind == TOKEN_METADATA;
-}
-
 // statement = (["let"] pattern "=" expression | expression) [";"]
 static void read_statement(Reading *reading) {
     Parser *parser = &reading->parser;
@@ -79,7 +71,7 @@ static void read_statement(Reading *reading) {
     const Expr *block = placement_close(&parser->placement, expr_new(EXPR_TUPLE, start, NULL));
     finish_definition(parser);
     bool is_closed = parser_accept(parser, ";");
-    if (!is_closed && !at_end(parser) && !at_declaration(parser))
+    if (!is_closed && !parser_at_end(parser) && !token_starts_declaration(&parser->token))
         parser_fail_expected(parser, "';' or the end of the entry");
 
     reading->declared.module = NULL;
@@ -97,10 +89,10 @@ Entry parse_entry(const Source *source, size_t start, const Map *bound) {
     Reading reading = {.parser = parser_start(source, start)};
     Parser *parser = &reading.parser;
     parser->names.bound_before = bound;
-    while (!at_end(parser)) {
+    while (!parser_at_end(parser)) {
         if (parser_at(parser, "#")) {
             parse_directive(parser);
-        } else if (at_declaration(parser)) {
+        } else if (token_starts_declaration(&parser->token)) {
             read_declaration(&reading);
         } else if (parser_at(parser, "free_var")) {
             open_run(&reading, false);

@@ -233,6 +233,10 @@ static Expr *parse_postfix(Parser *parser) {
         bool is_call = parser_at(parser, "("), is_index = parser_at(parser, "[");
         if (!is_call && !is_index && parser->token.kind != TOKEN_FIELD)
             return expr;
+        Location previous = parser->previous;
+        size_t end = previous.offset + previous.length;
+        if (memchr(parser->source->text + end, '\n', parser->token.location.offset - end))
+            parser->before_loose_bracket = previous;
         parser_deepen(parser);
         expr = is_call    ? parse_call(parser, expr)
                : is_index ? parse_index(parser, expr)

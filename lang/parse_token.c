@@ -1,4 +1,5 @@
 // The parser's steps over tokens, and the limit on nesting.
+#include "lang/hints.h"
 #include "lang/parsing.h"
 
 // A message quotes no more of a token than this.
@@ -49,7 +50,8 @@ void parser_fail_expected(const Parser *parser, const char *description) {
     Location location =
         string_equal(description, "';'") ? parser->previous : parser->token.location;
     Error *error =
-        error_new(location, "expected %s but found %s", description, describe(&parser->token));
+        error_new(location, "expected %s but found %s%s", description, describe(&parser->token),
+                  syntax_hint(parser->previous, parser->token, description));
     error->is_incomplete = parser->token.kind == TOKEN_END;
     raise_error(error);
 }

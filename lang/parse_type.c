@@ -1,4 +1,5 @@
 // Types, and the type parameters that they may name.
+#include "lang/hints.h"
 #include "lang/parsing.h"
 
 static Type *type_new(TypeKind kind) { return NEW_WITH(Type, .kind = kind); }
@@ -47,6 +48,8 @@ static Dim parse_dimension(Parser *parser) {
     if (parser->token.kind == TOKEN_NAME) {
         const char *name = parser_take(parser).text;
         TypeParameter *parameter = map_get(&parser->type_names.visible, name);
+        if (!parameter && string_equal(name, "None"))
+            fail(dim.origin, "unknown dimension None; a size that is not known is spelt ?");
         if (!parameter)
             fail(dim.origin, "unknown dimension %s; write ?, or declare it as in def @f[%s](...)",
                  name, name);
@@ -86,6 +89,7 @@ static DType parse_dtype(Parser *parser) {
     Suggestion suggestion = {.written = name.text};
     for (int i = 0; i < DTYPE_COUNT; i++)
         suggestion_offer(&suggestion, dtype_name((DType)i));
+    suggest_sized_type(&suggestion);
     fail(name.location, "unknown element type %s%s", name.text, suggestion_text(&suggestion, ""));
 }
 

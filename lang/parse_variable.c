@@ -4,6 +4,7 @@
 // scope, lang/placement.h moves it up to cover the new use. Otherwise (the use is in another
 // definition, or behind a `%x-malformed-ir` that binds such a variable anew) the node is copied, by
 // reading its text again. A log of what each name meant the first time keeps that reading faithful.
+#include "base/report.h"
 #include "lang/parsing.h"
 #include "lang/printer.h"
 
@@ -46,8 +47,8 @@ typedef struct Binder {
 
 // One binding or use of a name in the text.
 typedef struct Mention {
-    Identity *identity;
-    uint32_t length; // of the part of the token that was the name
+    Identity *identity; // NULL if the name is unknown
+    uint32_t length;    // of the part of the token that was the name
 } Mention;
 
 typedef struct Copying {
@@ -221,7 +222,8 @@ static void copy_node(Parser *parser, const Identity *wanted, Location use) {
             continue;
         }
         const Identity *needed = names->mentions.items[visit->mention++].identity;
-        if (needs_copy(parser, needed) && needed->end_mention <= visit->node->first_mention)
+        if (needed && needs_copy(parser, needed) &&
+            needed->end_mention <= visit->node->first_mention)
             PUSH(path, (Visit){needed, needed->first_mention});
     }
 }
@@ -256,7 +258,7 @@ static void offer_keys(Suggestion *suggestion, const Map *map) {
             suggestion_offer(suggestion, map->entries[i].key);
 }
 
-_Noreturn static void fail_unknown(const Parser *parser, Token token) {
+static const char *suggest_variable(const Parser *parser, Token token) {
     const Names *names = &parser->names;
     Suggestion suggestion = {.written = token.text};
     EACH(i, names->stack)
@@ -266,12 +268,27 @@ _Noreturn static void fail_unknown(const Parser *parser, Token token) {
             suggestion_offer(&suggestion, parser->free_variables->items[i]->name);
     offer_keys(&suggestion, names->bound_before);
     offer_keys(&suggestion, &names->outer);
-    Error *error = error_new(token.location, "unknown variable %s%s", name_string('%', token.text),
-                             suggestion_text(&suggestion, "%"));
+    if ((parser->globals && map_get(parser->globals, token.text)) ||
+        (parser->open_definition && string_equal(parser->open_definition->name, token.text)))
+        return suggestion_text(&(Suggestion){.best = token.text}, "@");
+    return suggestion_text(&suggestion, "%");
+}
+
+static void report_unknown(Parser *parser, Token token) {
+    Names *names = &parser->names;
+    if (map_get(&names->unknown, token.text))
+        return;
+    map_set(&names->unknown, token.text, token.text);
+    // A search reads every name, so it is made only for the errors that will be shown.
+    Error *error =
+        error_new(token.location, "unknown variable %s%s", name_string('%', token.text),
+                  parser->errors.count < REPORT_LIMIT ? suggest_variable(parser, token) : "");
     const Identity *earlier = map_get(&names->latest, token.text);
     if (earlier)
         error_note(error, earlier->first->location, "the one bound here is no longer in scope");
-    raise_error(error);
+    if (!parser->is_lenient)
+        raise_error(error);
+    PUSH(parser->errors, error);
 }
 
 // The longest prefix of the next token's name that is bound.
@@ -284,8 +301,10 @@ static Mention resolve(Parser *parser) {
             if (!is_word_character(token.text[length]))
                 mention = (Mention){look_up(parser, string_copy(token.text, length)), 1 + length};
     }
-    if (!mention.identity)
-        fail_unknown(parser, token);
+    if (!mention.identity) {
+        report_unknown(parser, token);
+        mention.length = token.location.length;
+    }
     PUSH(parser->names.mentions, mention);
     return mention;
 }
@@ -307,6 +326,8 @@ Expr *parse_variable(Parser *parser) {
     Mention mention = names->copying ? replay_mention(names) : resolve(parser);
     parser->token.location.length = mention.length;
     Location location = parser_take(parser).location;
+    if (!mention.identity)
+        return faulty_expression(location);
     if (needs_copy(parser, mention.identity))
         copy_node(parser, mention.identity, location);
 

@@ -81,6 +81,7 @@ void parse_data_type(Parser *parser, Declared *declared) {
 void finish_definition(Parser *parser) {
     placement_finish(&parser->placement);
     parser->definition_number++;
+    parser->names.unknown = (Map){0};
 }
 
 static void add_definition(Declared *declared, const char *name, Location location,
@@ -93,7 +94,9 @@ static void add_definition(Declared *declared, const char *name, Location locati
 void parse_definition(Parser *parser, Declared *declared) {
     parser_take(parser);
     Token name = parser_expect_kind(parser, TOKEN_GLOBAL, "a name such as @main");
+    parser->open_definition = NEW_WITH(Definition, name.text, name.location, NULL);
     Expr *function = parse_function(parser, name.location);
+    parser->open_definition = NULL;
     finish_definition(parser);
     add_definition(declared, name.text, name.location, function);
 }
@@ -103,6 +106,9 @@ void parse_bare_expression(Parser *parser, Declared *declared) {
     Location location = parser->token.location;
     Variables *free_variables = parser->free_variables = NEW(Variables);
     Expr *body = parse_sequence(parser, SCOPE_FUNCTION), *function = body;
+    if (parser->is_lenient && !parser_at_end(parser) && !token_starts_declaration(&parser->token) &&
+        !parser_at(parser, "#"))
+        parser_fail_expected(parser, "';' or the end of the text");
     parser->free_variables = NULL;
     finish_definition(parser);
     if (body->kind != EXPR_FUNCTION) {
@@ -120,27 +126,68 @@ void parse_bare_expression(Parser *parser, Declared *declared) {
     declared->has_bare_expression = true;
 }
 
+typedef struct Reading {
+    Parser parser;
+    Declared declared;
+} Reading;
+
+static void read_first_token(void *context) {
+    Parser *parser = &((Reading *)context)->parser;
+    parser->token = lex_token(parser->source, 0);
+}
+
+static void parse_declaration(void *context) {
+    Parser *parser = &((Reading *)context)->parser;
+    Declared *declared = &((Reading *)context)->declared;
+    if (parser_at(parser, "#"))
+        parse_directive(parser);
+    else if (parser_at(parser, "def"))
+        parse_definition(parser, declared);
+    else if (parser_at(parser, "type") || parser_at(parser, "extern"))
+        parse_data_type(parser, declared);
+    else if (declared->has_bare_expression)
+        parser_fail_expected(parser, "';' or the end of the text");
+    else if (map_get(&declared->definitions, "main"))
+        parser_fail_expected(parser, "'def' or 'type'");
+    else
+        parse_bare_expression(parser, declared);
+}
+
+static void read_constants(void *parser) { parser_finish(parser); }
+
 // file = {directive} {data type | definition | sequence} ["#[metadata]" JSON], with one sequence at
 // most
-Module *parse_module(const Source *source) {
-    Parser parser = parser_start(source, 0);
-    Declared declared = {.module = NEW(Module)};
-    while (parser.token.kind != TOKEN_END && parser.token.kind != TOKEN_METADATA) {
-        if (parser_at(&parser, "#"))
-            parse_directive(&parser);
-        else if (parser_at(&parser, "def"))
-            parse_definition(&parser, &declared);
-        else if (parser_at(&parser, "type") || parser_at(&parser, "extern"))
-            parse_data_type(&parser, &declared);
-        else if (declared.has_bare_expression)
-            parser_fail_expected(&parser, "';' or the end of the text");
-        else if (map_get(&declared.definitions, "main"))
-            parser_fail_expected(&parser, "'def' or 'type'");
-        else
-            parse_bare_expression(&parser, &declared);
+Module *parse_module_leniently(const Source *source, Errors *errors) {
+    lex_validate(source);
+    Reading file = {{.source = source, .is_lenient = true, .errors = *errors},
+                    {.module = NEW(Module)}};
+    Parser *parser = &file.parser;
+    parser->globals = &file.declared.definitions;
+    Error *error = protect(read_first_token, &file);
+    for (size_t start = 0;; error = protect(parse_declaration, &file)) {
+        if (error && !error->location.source) // such as the end of memory
+            raise_error(error);
+        if (error)
+            parser_recover(parser, &file.declared, start, error);
+        if (parser_at_end(parser))
+            break;
+        start = parser->token.location.offset;
     }
-    parser_finish(&parser);
-    return declared.module;
+    error = protect(read_constants, parser);
+    if (error) {
+        PUSH(parser->errors, error);
+        raise_error(chain_errors(parser->errors));
+    }
+    *errors = parser->errors;
+    return file.declared.module;
+}
+
+Module *parse_module(const Source *source) {
+    Errors errors = {0};
+    Module *module = parse_module_leniently(source, &errors);
+    if (errors.count)
+        raise_error(chain_errors(errors));
+    return module;
 }
 
 const Type *parse_type(const Source *source) {

@@ -5,6 +5,7 @@
 // data types stay names. Infix operators, negation and indexing become calls of EXPR_NAMEs.
 #pragma once
 
+#include "base/error.h"
 #include "lang/ir.h"
 
 #define RELAY_VERSION "0.0.5"
@@ -13,8 +14,13 @@
 // How deeply expressions, patterns and types may nest.
 enum { NESTING_LIMIT = 2000 };
 
-// A file of definitions, or of one bare expression or `fn`, which becomes @main.
+// A file of definitions, or of one bare expression or `fn`, which becomes @main. Fails with
+// each unknown variable, and the first syntax error of each declaration.
 Module *parse_module(const Source *source);
+
+// Adds those errors to `errors` instead, and gives what it could read, so that the checker may find
+// the others. It still fails if the text is not UTF-8 or the constants cannot be read.
+Module *parse_module_leniently(const Source *source, Errors *errors);
 
 // A type on its own, such as "fn [A](List[A]) -> int32".
 const Type *parse_type(const Source *source);

@@ -18,6 +18,7 @@ typedef struct Names {
     Map free;                      // name -> Symbol of a `free_var`
     Map latest;                    // name -> the Identity last bound to it, in scope or not
     const Map *bound_before;       // the names that were bound before an entry; NULL in a file
+    Map unknown;                   // the names that have been reported in this definition
     Map outer; // name -> Symbol of one of those, or of one that the entry binds at its top
     VECTOR(struct Symbol *) open_nodes;
     VECTOR(struct Mention) mentions;
@@ -43,6 +44,13 @@ typedef struct Parser {
     Map constructors;          // name -> Constructor, of the types read so far
     ConstantUses constant_uses;
     Token constants_file; // its text is NULL without a #[constants]
+    const Map *globals;   // the names of the definitions read so far, or NULL
+    bool is_lenient;      // it goes on after an error
+    Errors errors;        // those that it has gone on after
+    Definition
+        *open_definition; // the one being read; it gets its function once the heading is read
+    Location
+        before_loose_bracket; // the token before the last `(` or `[` that applied to the line above
     Names names;
     TypeNames type_names;
     Placement placement;
@@ -69,6 +77,13 @@ void parse_bare_expression(Parser *parser, Declared *declared);
 // Ends a definition, or any other stretch of text that graph nodes do not move out of.
 void finish_definition(Parser *parser);
 
+// lang/parse_recover.c
+
+Expr *faulty_expression(Location location);
+
+// Notes the error of the declaration at the offset `start`, and moves on to the next.
+void parser_recover(Parser *parser, Declared *declared, size_t start, Error *error);
+
 // lang/parse_token.c
 
 static inline bool token_is(const Token *token, const char *symbol) {
@@ -78,6 +93,14 @@ static inline bool token_is(const Token *token, const char *symbol) {
 
 static inline bool parser_at(const Parser *parser, const char *symbol) {
     return token_is(&parser->token, symbol);
+}
+
+static inline bool token_starts_declaration(const Token *token) {
+    return token_is(token, "def") || token_is(token, "type") || token_is(token, "extern");
+}
+
+static inline bool parser_at_end(const Parser *parser) {
+    return parser->token.kind == TOKEN_END || parser->token.kind == TOKEN_METADATA;
 }
 
 Token token_after(Token token);

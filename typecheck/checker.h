@@ -64,6 +64,8 @@ typedef struct Checker {
     VECTOR(PendingType) pending_types;
     VECTOR(Coercion) coercions;
     VECTOR(SizedFunction) sized_functions;
+    Map misnamed; // the variables of patterns that lack their `%`
+    size_t advised_names;
     Exprs matches, list_operators;
 } Checker;
 
@@ -77,6 +79,9 @@ Site *site_new(const Checker *checker, Location location, const char *subject);
 
 // Records an error and returns a stand-in, whose unknown type causes no further ones.
 Typed refuse(Checker *checker, Location location, const char *format, ...) PRINTF_LIKE(3);
+
+// The same for a consequence of an error that has been recorded.
+Typed excuse(Checker *checker, Location location);
 
 // States that `value` is used where a `wanted` is expected.
 void expect(Checker *checker, Typed value, Term *wanted, const char *subject);

@@ -4,7 +4,8 @@
 
 #include "base/error.h"
 
-enum { WORK_LIMIT = 20000000 };
+// Where no case can be missing, the search serves only warnings, and is given up sooner.
+enum { WORK_LIMIT = 20000000, OPTIONAL_WORK_LIMIT = 2000000 };
 
 // A row's remaining patterns. NULL stands for a wildcard.
 typedef struct Cell {
@@ -28,8 +29,10 @@ typedef struct Example {
 
 typedef struct Search {
     bool *is_reachable;
-    size_t work;
+    size_t work, work_limit;
     Location location;
+    Rows arms;
+    const Example *missing;
 } Search;
 
 static const Pattern *as_test(const Pattern *pattern) {
@@ -39,8 +42,9 @@ static const Pattern *as_test(const Pattern *pattern) {
 // The rows that can match a value made by `constructor`, with its `arity` fields as new columns.
 static Rows specialise(Search *search, Rows rows, const Constructor *constructor, size_t arity) {
     search->work += rows.count * (arity + 1);
-    if (search->work > WORK_LIMIT)
-        fail(search->location, "this match has more cases than the checker's limit");
+    if (search->work > search->work_limit)
+        fail(search->location, "this match has more cases than the checker's limit; end it with an "
+                               "arm for _, or write match?");
     Rows kept = {0};
     EACH(i, rows) {
         const Pattern *first = rows.items[i].cells->pattern;
@@ -114,13 +118,34 @@ static const Example *explore(Search *search, Rows rows, size_t columns) {
     return example;
 }
 
+static bool matches_everything(const Pattern *pattern) {
+    guard_stack(pattern->location);
+    if (pattern->kind == PATTERN_CONSTRUCTOR && pattern->constructor->owner->constructors.count > 1)
+        return false;
+    EACH(i, pattern->fields)
+        if (!matches_everything(pattern->fields.items[i]))
+            return false;
+    return true;
+}
+
+static void search_arms(void *context) {
+    Search *search = context;
+    search->missing = explore(search, search->arms, 1);
+}
+
 Coverage match_coverage(const Expr *match) {
-    Search search = {NEW_ARRAY(bool, match->match.arms.count), 0, match->location};
-    Rows rows = {0};
+    size_t count = match->match.arms.count;
+    Search search = {.is_reachable = NEW_ARRAY(bool, count), .location = match->location};
+    bool is_optional = match->match.is_partial;
     EACH(i, match->match.arms) {
-        const Pattern *test = as_test(match->match.arms.items[i].pattern);
-        PUSH(rows, (Row){NEW_WITH(Cell, test, NULL), i, test != NULL});
+        const Pattern *pattern = match->match.arms.items[i].pattern, *test = as_test(pattern);
+        PUSH(search.arms, (Row){NEW_WITH(Cell, test, NULL), i, test != NULL});
+        is_optional |= matches_everything(pattern);
     }
-    const Example *missing = explore(&search, rows, 1);
-    return (Coverage){missing ? missing->text : NULL, search.is_reachable};
+    search.work_limit = is_optional ? OPTIONAL_WORK_LIMIT : WORK_LIMIT;
+    Error *error = protect(search_arms, &search);
+    if (error)
+        memset(search.is_reachable, true, count * sizeof(bool));
+    return (Coverage){search.missing ? search.missing->text : NULL, search.is_reachable,
+                      is_optional ? NULL : error};
 }

@@ -96,10 +96,13 @@ static void run_flow(Solver *solver, Task *task) {
         raise_error(site_error(
             flow->site, "the type of %s would contain itself, or nest past the limit of %d levels",
             flow->site->subject, TYPE_DEPTH_LIMIT));
-    if (term_is_unknown(from))
+    if (term_is_unknown(from)) {
+        from->reason = to->reason && !to->reason->inside ? to->reason : flow->site;
         term_become_like(solver, from, to);
-    if (term_is_unknown(to))
+    } else if (term_is_unknown(to)) {
+        to->reason = flow->site;
         term_become_like(solver, to, from);
+    }
     if (!same_head(from, to)) {
         PUSH(solver->mismatches, flow->site);
         return;

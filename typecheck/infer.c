@@ -30,14 +30,22 @@ Typed refuse(Checker *checker, Location location, const char *format, ...) {
     return (Typed){expr_new(EXPR_TUPLE, location, NULL), term_unknown()};
 }
 
-static Location result_location(const Expr *expr) {
+Typed excuse(Checker *checker, Location location) {
+    if (!checker->solver.errors.count)
+        UNREACHABLE();
+    PUSH(checker->solver.errors, checker->solver.errors.items[0]); // it is still reported once
+    return (Typed){expr_new(EXPR_TUPLE, location, NULL), term_unknown()};
+}
+
+static const Expr *result_of(const Expr *expr) {
     while (expr->kind == EXPR_BLOCK)
         expr = expr->block.result;
-    return expr->location;
+    return expr;
 }
 
 void expect(Checker *checker, Typed value, Term *wanted, const char *subject) {
-    Site *site = site_new(checker, result_location(value.expr), subject);
+    Site *site = site_new(checker, result_of(value.expr)->location, subject);
+    site->value = result_of(value.expr);
     site->from = value.term;
     site->to = wanted;
     solver_flow(&checker->solver, site);

@@ -3,6 +3,7 @@
 
 #include "lang/parser.h"
 #include "lang/printer.h"
+#include "typecheck/advice.h"
 
 // A call's arguments, copied.
 typedef struct Arguments {
@@ -82,15 +83,17 @@ static Typed infer_operator(Checker *checker, const Operator *row, const Expr *p
     call->op.name = row->name;
     call->op.row = row;
     call->op.attributes = parsed->attributes;
-    if (arguments.count < (size_t)row->least_arguments ||
-        arguments.count > (size_t)row->most_arguments)
-        return reject_count(checker, call->location, row->name, row->least_arguments,
-                            row->most_arguments, arguments.count);
-    if (row->is_private && location_is_users(call->location))
-        return refuse(checker, call->location, "%s is for the prelude's own use", row->name);
-    Error *error = protect(bind_attributes, call);
-    if (error)
-        return refuse(checker, error->location, "%s", error->message);
+    bool has_wrong_count = arguments.count < (size_t)row->least_arguments ||
+                           arguments.count > (size_t)row->most_arguments;
+    Error *error = has_wrong_count ? NULL : protect(bind_attributes, call);
+    if (has_wrong_count || error) {
+        Typed refused = error
+                            ? refuse(checker, error->location, "%s", error->message)
+                            : reject_count(checker, call->location, row->name, row->least_arguments,
+                                           row->most_arguments, arguments.count);
+        advise_on_usage(LAST(checker->solver.errors), row);
+        return refused;
+    }
     if (row->style == OPERANDS_VALUES) {
         Source source = {"<prelude>", row->signature, strlen(row->signature), .is_prelude = true};
         Term *signature = annotation_term(checker, parse_type(duplicate(&source, sizeof source)));
@@ -114,27 +117,11 @@ static Typed infer_operator(Checker *checker, const Operator *row, const Expr *p
 }
 
 static Typed reject_name(Checker *checker, const Expr *name) {
-    if (scope_definition(checker->scope, name->name, name->location))
-        return refuse(checker, name->location,
-                      "unknown operator or constructor %s; did you mean @%s?", name->name,
-                      name->name);
-    Suggestion suggestion = {.written = name->name};
-    scope_suggest(checker->scope, PRELUDE_CONSTRUCTOR, &suggestion);
-    for (size_t i = 0; i < operator_count(); i++) {
-        const char *candidate = operator_at(i)->name, *dot = strchr(candidate, '.');
-        if (dot && string_equal(dot + 1, name->name))
-            suggestion = (Suggestion){name->name, candidate, 0};
-        suggestion_offer(&suggestion, candidate);
-    }
-    const char *hint = suggestion_text(&suggestion, "");
-    const Map *locals = &checker->unit->locals;
-    for (size_t i = 0; i < locals->capacity; i++) {
-        const Variable *variable = locals->entries[i].key;
-        if (variable && variable->name && string_equal(variable->name, name->name))
-            hint = string_format("; did you mean %%%s?", name->name);
-    }
+    if (string_equal(name->name, FAULTY_NAME) || map_get(&checker->misnamed, name->name) ||
+        scope_has_lost(checker->scope, PRELUDE_CONSTRUCTOR, name->name))
+        return excuse(checker, name->location);
     return refuse(checker, name->location, "unknown operator or constructor %s%s", name->name,
-                  hint);
+                  advise_on_name(checker, "", name->name, name->location));
 }
 
 // `fn (%a, %b) { name(%a, %b) }`
@@ -176,6 +163,10 @@ static Typed infer_function_call(Checker *checker, const Expr *parsed, Exprs par
     Arguments arguments = infer_arguments(checker, parsed_arguments);
     Term *model = term_compound(TYPE_FUNCTION, unknown_terms(arguments.count + 1));
     if (!require_kind(checker, callee.term, model)) {
+        if (callee.term->shape && callee.term->shape->rank)
+            return refuse(checker, parsed->location,
+                          "%s is a tensor, so it cannot be called; it is indexed as in %%x[0]",
+                          written->kind == EXPR_VARIABLE ? callee_subject(written) : "this");
         expect(checker, callee, model, "what is called here");
         return (Typed){callee.expr, term_unknown()};
     }

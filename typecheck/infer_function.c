@@ -6,6 +6,7 @@
 #include "typecheck/checker.h"
 
 #include "lang/printer.h"
+#include "typecheck/advice.h"
 #include "typecheck/typecheck.h"
 
 typedef struct Global {
@@ -103,8 +104,7 @@ static bool can_generalise(const Checker *checker) {
     EACH(i, unit->relations)
         if (!unit->relations.items[i]->has_result)
             return false;
-    return !unit->uses_unfinished && !checker->solver.errors.count &&
-           !checker->solver.mismatches.count;
+    return !unit->uses_unfinished;
 }
 
 static void finish(Checker *checker, Global *global) {
@@ -113,13 +113,15 @@ static void finish(Checker *checker, Global *global) {
     global->is_finished = !unknowns.count || can_generalise(checker);
     if (!global->is_finished)
         return;
+    // What an error has left open must not look like a choice of the program's.
+    bool has_failed = checker->solver.errors.count || checker->solver.mismatches.count;
     TypeParameters generics = {0};
     EACH(i, global->signature->head.generics)
         PUSH(generics, global->signature->head.generics.items[i]);
     EACH(i, unknowns) {
         if (!term_is_unknown(unknowns.items[i]))
             continue; // an earlier one has flowed into it
-        PUSH(generics, NEW_WITH(TypeParameter, .name = unused_name(generics),
+        PUSH(generics, NEW_WITH(TypeParameter, .name = has_failed ? "_" : unused_name(generics),
                                 .location = global->parsed->location));
         Term model = {.head = {.kind = TYPE_PARAMETER, .parameter = LAST(generics)}};
         term_become_like(&checker->solver, unknowns.items[i], &model);
@@ -187,12 +189,12 @@ static Global *copy_template(Checker *checker, const Definition *parsed, Locatio
 Typed infer_global(Checker *checker, const Expr *parsed, Exprs arguments) {
     const Definition *definition =
         scope_definition(checker->scope, parsed->global.name, parsed->location);
-    if (!definition) {
-        Suggestion suggestion = {.written = parsed->global.name};
-        scope_suggest(checker->scope, PRELUDE_FUNCTION, &suggestion);
-        return refuse(checker, parsed->location, "unknown function %s%s",
-                      name_string('@', parsed->global.name), suggestion_text(&suggestion, "@"));
-    }
+    const char *name = parsed->global.name;
+    if (!definition && scope_has_lost(checker->scope, PRELUDE_FUNCTION, name))
+        return excuse(checker, parsed->location);
+    if (!definition)
+        return refuse(checker, parsed->location, "unknown function %s%s", name_string('@', name),
+                      advise_on_name(checker, "@", name, parsed->location));
     Global *global;
     if (!location_is_users(definition->location) &&
         !has_annotated_parameters(&definition->function->function)) {

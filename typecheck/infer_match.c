@@ -1,6 +1,7 @@
 // Matches and their patterns.
 #include "typecheck/checker.h"
 
+#include "base/report.h"
 #include "lang/printer.h"
 
 // One arm's pattern being copied. An annotated variable becomes a plain one and a `let` in the arm,
@@ -37,14 +38,27 @@ static Terms parts_like(Checker *checker, Term *subject, Term *model, Location l
     return model->parts;
 }
 
+static void reject_constructor(Checker *checker, const Pattern *pattern, size_t count) {
+    if (scope_has_lost(checker->scope, PRELUDE_CONSTRUCTOR, pattern->name)) {
+        excuse(checker, pattern->location);
+        return;
+    }
+    Suggestion suggestion = {.written = pattern->name};
+    if (checker->advised_names++ < REPORT_LIMIT)
+        scope_suggest(checker->scope, PRELUDE_CONSTRUCTOR, &suggestion);
+    if (!suggestion.best && !count && *pattern->name >= 'a') {
+        suggestion.best = name_string('%', pattern->name);
+        map_set(&checker->misnamed, pattern->name, pattern);
+    }
+    refuse(checker, pattern->location, "unknown constructor %s%s", pattern->name,
+           suggestion_text(&suggestion, ""));
+}
+
 static Terms constructor_fields(Checker *checker, Pattern *pattern, size_t count, Term *subject) {
     const Constructor *constructor =
         scope_constructor(checker->scope, pattern->name, pattern->location);
     if (!constructor) {
-        Suggestion suggestion = {.written = pattern->name};
-        scope_suggest(checker->scope, PRELUDE_CONSTRUCTOR, &suggestion);
-        refuse(checker, pattern->location, "unknown constructor %s%s", pattern->name,
-               suggestion_text(&suggestion, ""));
+        reject_constructor(checker, pattern, count);
         return unknown_terms(count);
     }
     if (constructor->fields.count != count) {
@@ -56,8 +70,12 @@ static Terms constructor_fields(Checker *checker, Pattern *pattern, size_t count
     Term *model =
         term_data(constructor->owner, unknown_terms(constructor->owner->parameters.count));
     Terms instance = parts_like(checker, subject, model, pattern->location), fields = {0};
-    EACH(i, constructor->fields)
+    EACH(i, constructor->fields) {
         PUSH(fields, field_term(checker, constructor, i, instance));
+        if (location_is_users(pattern->location) && !location_is_users(constructor->location) &&
+            !instance.count)
+            LAST(fields) = term_placed_at(&checker->solver, LAST(fields), pattern->location);
+    }
     return fields;
 }
 

@@ -2,6 +2,7 @@
 #include "typecheck/solver.h"
 
 #include "lang/printer.h"
+#include "typecheck/advice.h"
 
 #include <ctype.h>
 
@@ -81,6 +82,8 @@ static void report_edge(Solver *solver, const Edge *edge) {
     if (!error)
         return;
     note_origins(error, from, to, edge->is_exact);
+    if (edge->site->to->shape == to)
+        advise_on_site(error, edge->site);
     if (!disagree(from, to, false))
         error_note(error, NOWHERE,
                    "the sizes in a reference's type must be the same on both sides, and `?` is no "
@@ -184,12 +187,16 @@ static void report_relation(Solver *solver, const Relation *relation) {
     Terms operands = is_packed ? relation->arguments.items[0]->parts : relation->arguments;
     if (relation->is_reading && operands.count <= MOST_OPERANDS_EXPLAINED)
         note_operand_sizes(error, operands);
+    advise_on_relation(error, relation);
     PUSH(solver->errors, error);
 }
 
 void solver_report(Solver *solver) {
-    EACH(i, solver->mismatches)
-        report_site(solver, solver->mismatches.items[i]);
+    EACH(i, solver->mismatches) {
+        Error *error = report_site(solver, solver->mismatches.items[i]);
+        if (error)
+            advise_on_site(error, solver->mismatches.items[i]);
+    }
     EACH(i, solver->relations)
         report_relation(solver, solver->relations.items[i]);
     EACH(i, solver->edges)

@@ -1,6 +1,8 @@
 #include "typecheck/scope.h"
 
 #include "base/map.h"
+#include "base/report.h"
+#include "lang/hints.h"
 #include "lang/parser.h"
 #include "typecheck/repeats.h"
 
@@ -12,6 +14,8 @@ typedef struct Namespace {
 
 struct Scope {
     Namespace own, prelude;
+    Map lost_globals, lost_types; // see Module
+    size_t unknown_type_count;
     Map kept; // parsed Definition -> its checked copy
 };
 
@@ -48,7 +52,19 @@ static void forbid_holes(const Type *type) {
         forbid_holes(type->parts.items[i]);
 }
 
-static void resolve_fields(Scope *scope, DataType *type) {
+typedef struct Resolution {
+    Scope *scope;
+    const Type *type;
+} Resolution;
+
+static void resolve_field(void *context) {
+    Resolution *field = context;
+    forbid_holes(field->type);
+    field->type = scope_resolve_type(field->scope, field->type);
+}
+
+// A faulty field becomes a hole, which takes anything.
+static void resolve_fields(Scope *scope, DataType *type, Errors *errors) {
     EACH(i, type->parameters) {
         const TypeParameter *parameter = type->parameters.items[i];
         if (parameter->is_dimension)
@@ -59,8 +75,11 @@ static void resolve_fields(Scope *scope, DataType *type) {
         Constructor *constructor = type->constructors.items[i];
         Types fields = {0};
         EACH(j, constructor->fields) {
-            PUSH(fields, scope_resolve_type(scope, constructor->fields.items[j]));
-            forbid_holes(LAST(fields));
+            Resolution field = {scope, constructor->fields.items[j]};
+            Error *error = protect(resolve_field, &field);
+            if (error)
+                PUSH(*errors, error);
+            PUSH(fields, error ? NEW_WITH(Type, .kind = TYPE_HOLE) : field.type);
         }
         constructor->fields = fields;
     }
@@ -111,22 +130,39 @@ static void infer_variances(DataTypes types) {
                 types.items[i]->variances[j] = VARIANCE_OUT;
 }
 
-static void declare(Scope *scope, Namespace *names, const Module *module) {
+static void declare(Scope *scope, Namespace *names, const Module *module, Errors *errors) {
     DataTypes types = {0};
     EACH(i, module->types)
         PUSH(types, register_type(names, module->types.items[i]));
     EACH(i, types)
-        resolve_fields(scope, types.items[i]);
+        resolve_fields(scope, types.items[i], errors);
     infer_variances(types);
     EACH(i, module->definitions)
         set_name(names, PRELUDE_FUNCTION, module->definitions.items[i]->name,
                  module->definitions.items[i]);
 }
 
-Module *scope_declare(Scope *scope, const Module *parsed) {
+Module *scope_declare_leniently(Scope *scope, const Module *parsed, Errors *errors) {
+    EACH(i, parsed->lost_globals)
+        map_set(&scope->lost_globals, parsed->lost_globals.items[i], scope);
+    EACH(i, parsed->lost_types)
+        map_set(&scope->lost_types, parsed->lost_types.items[i], scope);
+    scope->unknown_type_count = 0;
     Module *own = without_prelude_repeats(parsed);
-    declare(scope, &scope->own, own);
+    declare(scope, &scope->own, own, errors);
     return own;
+}
+
+Module *scope_declare(Scope *scope, const Module *parsed) {
+    Errors errors = {0};
+    Module *own = scope_declare_leniently(scope, parsed, &errors);
+    if (errors.count)
+        raise_error(chain_errors(errors));
+    return own;
+}
+
+bool scope_has_lost(const Scope *scope, PreludeKind kind, const char *name) {
+    return map_get(kind == PRELUDE_FUNCTION ? &scope->lost_globals : &scope->lost_types, name);
 }
 
 void scope_forget_type(Scope *scope, const DataType *type) {
@@ -149,13 +185,18 @@ Definition *scope_kept(const Scope *scope, const Definition *parsed) {
 static const void *look_up(Scope *scope, PreludeKind kind, const char *name, Location mention) {
     const void *found =
         location_is_users(mention) ? map_get(&scope->own.by_kind[kind], name) : NULL;
+    if (!found && location_is_users(mention) && scope_has_lost(scope, kind, name))
+        return NULL;
     if (!found)
         found = map_get(&scope->prelude.by_kind[kind], name);
     if (found)
         return found;
     const Source *source = prelude_find(kind, name);
+    Errors errors = {0};
     if (source)
-        declare(scope, &scope->prelude, parse_module(source));
+        declare(scope, &scope->prelude, parse_module(source), &errors);
+    if (errors.count)
+        raise_error(chain_errors(errors));
     return map_get(&scope->prelude.by_kind[kind], name);
 }
 
@@ -176,6 +217,10 @@ const Constructor *scope_own_constructor(const Scope *scope, const char *name, L
                                       : NULL;
 }
 
+const Definition *scope_own_definition(const Scope *scope, const char *name) {
+    return map_get(&scope->own.by_kind[PRELUDE_FUNCTION], name);
+}
+
 void scope_suggest(const Scope *scope, PreludeKind kind, Suggestion *suggestion) {
     const Map *own = &scope->own.by_kind[kind];
     for (size_t i = 0; i < own->capacity; i++)
@@ -186,14 +231,19 @@ void scope_suggest(const Scope *scope, PreludeKind kind, Suggestion *suggestion)
         suggestion_offer(suggestion, names.items[i]);
 }
 
+// NULL for a type whose declaration did not parse.
 static const DataType *resolve_name(Scope *scope, const Type *written) {
     const DataType *type = scope_data_type(scope, written->data.name, written->location);
+    if (!type && scope_has_lost(scope, PRELUDE_TYPE, written->data.name))
+        return NULL;
     if (!type) {
         Suggestion suggestion = {.written = written->data.name};
-        scope_suggest(scope, PRELUDE_TYPE, &suggestion);
+        if (scope->unknown_type_count++ < REPORT_LIMIT) // it reads every name
+            scope_suggest(scope, PRELUDE_TYPE, &suggestion);
         for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
             suggestion_offer(&suggestion, dtype_name((DType)dtype));
         suggestion_offer(&suggestion, "Tensor");
+        suggest_sized_type(&suggestion);
         fail(written->location, "unknown type %s%s", written->data.name,
              suggestion_text(&suggestion, ""));
     }
@@ -210,6 +260,8 @@ const Type *scope_resolve_type(Scope *scope, const Type *written) {
     Type *type = duplicate(written, sizeof *written);
     if (type->kind == TYPE_DATA && !type->data.declaration)
         type->data.declaration = resolve_name(scope, written);
+    if (type->kind == TYPE_DATA && !type->data.declaration)
+        return NEW_WITH(Type, .kind = TYPE_HOLE, .location = written->location);
     type->parts = (Types){0};
     EACH(i, written->parts)
         PUSH(type->parts, scope_resolve_type(scope, written->parts.items[i]));

@@ -20,6 +20,12 @@ void scope_use_journal(Scope *scope, Journal *journal);
 // the prelude. Fails if a data type is faulty.
 Module *scope_declare(Scope *scope, const Module *parsed);
 
+// Adds the errors to `errors` instead. A faulty field of a constructor then takes any value.
+Module *scope_declare_leniently(Scope *scope, const Module *parsed, Errors *errors);
+
+// Whether a name that is unknown was in a declaration that did not parse, and so needs no error.
+bool scope_has_lost(const Scope *scope, PreludeKind kind, const char *name);
+
 // Takes one of the program's own types, and its constructors, out of sight.
 void scope_forget_type(Scope *scope, const DataType *type);
 
@@ -35,6 +41,8 @@ const Constructor *scope_constructor(Scope *scope, const char *name, Location me
 
 // The same without searching the prelude, none of whose constructors has an operator's name.
 const Constructor *scope_own_constructor(const Scope *scope, const char *name, Location mention);
+
+const Definition *scope_own_definition(const Scope *scope, const char *name);
 
 // Offers every visible name of one kind.
 void scope_suggest(const Scope *scope, PreludeKind kind, Suggestion *suggestion);

@@ -59,9 +59,10 @@ struct Term {
     Type head;
     Terms parts;
     Shape *shape;
-    bool is_lenient; // so are the shapes that it comes to have
-    int depth;       // how many unknowns were given a structure on the way to this one
-    Tasks waiting;   // for it to be known
+    bool is_lenient;           // so are the shapes that it comes to have
+    int depth;                 // how many unknowns were given a structure on the way to this one
+    const struct Site *reason; // the flow that gave it its structure, if one did
+    Tasks waiting;             // for it to be known
     const Type *solved;
     size_t solved_size;
 };
@@ -73,6 +74,7 @@ typedef struct Site {
     Location location;   // the user's; inside a prelude function, the place that mentions it
     const char *inside;  // the name of that prelude function, or NULL
     const char *subject; // "argument 2 of @f"
+    const Expr *value;   // what flows, or NULL
     Term *from, *to;
     bool is_reported;
 } Site;
@@ -103,7 +105,7 @@ struct Solver {
     VECTOR(Edge *) edges;
     VECTOR(Relation *) relations;
     VECTOR(Site *) mismatches; // where the structures differ
-    VECTOR(Error *) errors;
+    Errors errors;
     int64_t budget; // of flows and copies; the checker adds to it for each expression
     bool is_solved; // from then on, a term that is still unknown is ()
 };

@@ -1,38 +1,18 @@
 #include "typecheck/typecheck.h"
 
+#include "base/report.h"
 #include "typecheck/checker.h"
 #include "typecheck/coverage.h"
 
-#include <stdlib.h>
-
 enum { BASE_BUDGET = 1000000 };
 
-static int compare_places(const void *left, const void *right) {
-    const Error *a = *(Error *const *)left, *b = *(Error *const *)right;
-    int order =
-        (a->location.offset > b->location.offset) - (a->location.offset < b->location.offset);
-    return order ? order : strcmp(a->message, b->message);
-}
-
-// In the order of the text, and one for each place: the others are its consequences.
-static Error *chain(Error **errors, size_t count) {
-    if (!count)
-        return NULL;
-    qsort(errors, count, sizeof *errors, compare_places);
-    Error *last = errors[0];
-    for (size_t i = 1; i < count; i++)
-        if (errors[i]->location.source != last->location.source ||
-            errors[i]->location.offset != last->location.offset)
-            last = last->next = errors[i];
-    last->next = NULL;
-    return errors[0];
-}
-
 static Error *check_matches(Checker *checker) {
-    VECTOR(Error *) warnings = {0};
+    Errors warnings = {0};
     EACH(i, checker->matches) {
         const Expr *match = checker->matches.items[i];
         Coverage coverage = match_coverage(match);
+        if (coverage.undecided)
+            PUSH(checker->solver.errors, coverage.undecided);
         if (coverage.missing && !match->match.is_partial)
             PUSH(checker->solver.errors,
                  error_new(match->location,
@@ -46,7 +26,7 @@ static Error *check_matches(Checker *checker) {
             LAST(warnings)->is_warning = true;
         }
     }
-    return chain(warnings.items, warnings.count);
+    return chain_errors(warnings);
 }
 
 // An empty list has no item to take a shape from, so the operator is told what its type says.
@@ -66,11 +46,40 @@ static void describe_empty_result(Expr *call) {
     call->op.settings = operator_bind(call->op.row, attributes, call->location);
 }
 
-static Checker *start_checking(Scope *scope, Definitions roots) {
-    Checker *checker =
-        NEW_WITH(Checker, .solver.budget = BASE_BUDGET, .scope = scope, .module = NEW(Module));
-    infer_definitions(checker, roots);
-    return checker;
+typedef struct Start {
+    Checker *checker;
+    Definitions roots;
+} Start;
+
+static void infer_roots(void *context) {
+    const Start *start = context;
+    infer_definitions(start->checker, start->roots);
+}
+
+static void report(void *context) {
+    Checker *checker = context;
+    check_matches(checker);
+    solver_report(&checker->solver);
+}
+
+// A type that passes a limit ends the checking of its definition. Others that meet the limit most
+// likely do so with the same type, so only the first is reported.
+static Checker *start_checking(Scope *scope, Definitions roots, Errors earlier) {
+    Checker *checker = NEW_WITH(Checker, .solver = {.budget = BASE_BUDGET, .errors = earlier},
+                                .scope = scope, .module = NEW(Module));
+    Error *fatal = protect(infer_roots, &(Start){checker, roots});
+    if (!fatal)
+        return checker;
+    if (!fatal->location.source)
+        raise_error(fatal);
+    PUSH(checker->solver.errors, fatal);
+    for (int tries = 0; fatal && tries < REPORT_LIMIT; tries++) {
+        checker->solver.queue.count = 0;
+        checker->unit = NULL;
+        fatal = protect(infer_roots, &(Start){checker, roots});
+    }
+    protect(report, checker);
+    raise_error(chain_errors(checker->solver.errors));
 }
 
 static Module *finish_checking(Checker *checker, Error **warnings) {
@@ -79,7 +88,7 @@ static Module *finish_checking(Checker *checker, Error **warnings) {
     solver_report(solver);
     Error *unreachable = check_matches(checker);
     if (solver->errors.count)
-        raise_error(chain(solver->errors.items, solver->errors.count));
+        raise_error(chain_errors(solver->errors));
     if (warnings)
         *warnings = unreachable;
 
@@ -95,7 +104,11 @@ static Module *finish_checking(Checker *checker, Error **warnings) {
 }
 
 Module *check_definitions(Scope *scope, Definitions roots, Error **warnings) {
-    return finish_checking(start_checking(scope, roots), warnings);
+    return finish_checking(start_checking(scope, roots, (Errors){0}), warnings);
+}
+
+Module *check_despite(Errors earlier, Scope *scope, Definitions roots, Error **warnings) {
+    return finish_checking(start_checking(scope, roots, earlier), warnings);
 }
 
 Verdict check_alone(Scope *scope, const Definition *root, bool should_keep) {
@@ -104,14 +117,15 @@ Verdict check_alone(Scope *scope, const Definition *root, bool should_keep) {
         verdict.type = verdict.checked->function->type;
         return verdict;
     }
-    Checker *checker = start_checking(scope, (Definitions){(Definition **)&root, 1, 1});
+    Checker *checker =
+        start_checking(scope, (Definitions){(Definition **)&root, 1, 1}, (Errors){0});
     Solver *solver = &checker->solver;
     Term *unfinished = unfinished_signature(checker, root);
     if (unfinished) {
         solver_run(solver);
         solver_report(solver);
         if (solver->errors.count)
-            raise_error(chain(solver->errors.items, solver->errors.count));
+            raise_error(chain_errors(solver->errors));
         verdict.type = term_to_type(solver, unfinished, root->location);
         return verdict;
     }

@@ -10,6 +10,10 @@
 // not NULL.
 Module *check_definitions(Scope *scope, Definitions roots, Error **warnings);
 
+// The same for a program in which the parser or the scope may have found errors. They are among
+// those that it fails with.
+Module *check_despite(Errors earlier, Scope *scope, Definitions roots, Error **warnings);
+
 // Otherwise the callers may have a say in its type.
 bool has_annotated_parameters(const Function *parsed);
 
