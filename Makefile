@@ -1,5 +1,6 @@
 # make            builds build/baton and its code generator
 # make test       runs the unit, script and command-line tests
+# make bench      times Baton beside the peers that PYTHON has; BENCH_FLAGS go to bench/run.py
 # make lint       checks format and runs the linters
 # Options: BUILD=folder, CC=clang, WERROR=1, SANITIZE=1, LLVM_CONFIG=llvm-config-19
 
@@ -28,7 +29,7 @@ CODEGEN := $(if $(call sources,codegen),$(BUILD)/baton-llvm.so)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call sources,tests/unit))
 TEST_SUPPORT := $(call objects,tests/support)
 
-.PHONY: all test test-programs unit-test script-test cli-test lint format clean
+.PHONY: all bench test test-programs unit-test script-test cli-test lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -73,8 +74,11 @@ cli-test: all
 
 test: unit-test script-test cli-test
 
-C_FOLDERS := $(LIBRARY_FOLDERS) codegen repl cli tests/unit tests/support
+C_FOLDERS := $(LIBRARY_FOLDERS) codegen repl cli tests/unit tests/support bench
 C_FILES := $(wildcard $(addsuffix /*.[ch],$(C_FOLDERS)))
+
+bench: all
+	$(PYTHON) bench/run.py --baton $(BUILD)/baton $(BENCH_FLAGS)
 
 format:
 	clang-format -i $(C_FILES)
