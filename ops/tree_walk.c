@@ -1,9 +1,10 @@
 // Internal operators that go through a tree in batches of nodes that do not depend on each other.
 // passes/trees.c shows how they are used.
 //
-// The nodes are put in post-order, a shared one once, and that order is cut into windows. A batch
-// is the nodes of one window that have the same constructor and the same height within it. A result
-// is dropped once its last parent has been done, so only the window and the way to it are held.
+// The nodes are put in post-order, a shared inner one once, and that order is cut into windows. A
+// batch is the nodes of one window that have the same constructor and the same height within it. A
+// result is dropped once its last parent has been done, so only the window and the way to it are
+// held.
 #include "base/map.h"
 #include "ops/family.h"
 
@@ -12,24 +13,42 @@
 typedef struct TreeNode {
     const Data *data;
     const Tuple *results; // of its batch
-    int64_t row;          // in those
-    size_t position;      // in post-order
-    size_t height;
-    size_t uses; // by parents that are still to be done
-    size_t next_field;
-    struct TreeNode *children[]; // by field; NULL for one that is no child
+    size_t children;      // where the walk lists them
+    uint32_t row;         // in `results`
+    uint32_t uses;        // by parents that are still to be done
 } TreeNode;
 
-typedef VECTOR(TreeNode *) TreeNodes;
+// A node's place in its window's order.
+typedef struct Turn {
+    uint32_t height, constructor;
+    TreeNode *node;
+} Turn;
+
+typedef VECTOR(size_t) Positions; // in post-order
 
 typedef struct TreeWalk {
     Value cell; // first, since programs hold a walk as a reference to ()
-    TreeNodes nodes;
-    size_t window, window_end;
-    size_t begin, end; // of the batch
+    const int64_t *child_fields;
+    VECTOR(TreeNode) nodes;
+    Positions children;    // each node's, in the order of its fields
+    size_t window, opened; // the most nodes in a window, and the nodes in all so far
+    VECTOR(Turn) turns;    // of the last window
+    size_t begin, end;     // the turns of the batch
 } TreeWalk;
 
 static TreeWalk *walk_of(const Value *arguments) { return (TreeWalk *)arguments[0].ref; }
+
+static uint64_t child_fields(const TreeWalk *walk, const Data *data) {
+    return (uint64_t)walk->child_fields[data->tag->index];
+}
+
+static size_t child_count(const TreeWalk *walk, const Data *data) {
+    return (size_t)__builtin_popcountll(child_fields(walk, data));
+}
+
+static TreeNode *child_of(const TreeWalk *walk, const TreeNode *node, size_t index) {
+    return &walk->nodes.items[walk->children.items[node->children + index]];
+}
 
 // ---- tree.walk
 
@@ -41,81 +60,104 @@ typedef struct Start {
 static const AttributeSpec start_specs[] = {SPEC_REQUIRED(Start, children),
                                             SPEC_REQUIRED(Start, window)};
 
-// A node that is met for the first time goes on `path`.
-static TreeNode *meet(Map *met, TreeNodes *path, const Data *data) {
-    TreeNode *node = map_get_address(met, data);
-    if (!node) {
-        node = allocate(sizeof(TreeNode) + data->tag->field_count * sizeof(TreeNode *));
-        node->data = data;
-        map_set_address(met, data, node);
-        PUSH(*path, node);
+typedef struct Visit {
+    const Data *data;
+    uint64_t fields; // the children that it has yet to enter
+} Visit;
+
+typedef struct Search {
+    TreeWalk *walk;
+    VECTOR(Visit) path;
+    Positions found; // the children so far of the nodes on the path
+    Map listed;      // from an inner node's Data to its position plus one
+} Search;
+
+static void enter(Search *self, const Data *data) {
+    uint64_t fields = child_fields(self->walk, data);
+    uintptr_t known = fields ? (uintptr_t)map_get_address(&self->listed, data) : 0;
+    if (known)
+        PUSH(self->found, known - 1);
+    else
+        PUSH(self->path, (Visit){data, fields});
+}
+
+static void leave(Search *self, const Data *data) {
+    TreeWalk *walk = self->walk;
+    size_t count = child_count(walk, data);
+    PUSH(walk->nodes, (TreeNode){data, .children = walk->children.count});
+    self->found.count -= count;
+    for (size_t i = 0; i < count; i++) {
+        PUSH(walk->children, self->found.items[self->found.count + i]);
+        walk->nodes.items[LAST(walk->children)].uses++;
     }
-    node->uses++;
-    return node;
+    if (walk->children.count >= UINT32_MAX)
+        fail_out_of_memory();
+    PUSH(self->found, walk->nodes.count - 1);
+    if (count) // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        map_set_address(&self->listed, data, (void *)walk->nodes.count);
 }
 
 static Value evaluate_walk(const void *settings, const Value *arguments) {
     const Start *start = settings;
-    TreeWalk *walk = NEW_WITH(TreeWalk, value_unit(), .window = (size_t)start->window);
-    Map met = {0};
-    TreeNodes path = {0};
-    meet(&met, &path, arguments[0].data);
-    while (path.count) {
-        TreeNode *node = LAST(path);
-        uint64_t children = (uint64_t)start->children.items[node->data->tag->index];
-        size_t field = node->next_field++;
-        if (!(children >> field)) {
-            node->position = walk->nodes.count;
-            PUSH(walk->nodes, POP(path));
-        } else if (children >> field & 1) {
-            node->children[field] = meet(&met, &path, node->data->fields[field].data);
+    Search search = {.walk = NEW_WITH(TreeWalk, value_unit(), start->children.items,
+                                      .window = (size_t)start->window)};
+    enter(&search, arguments[0].data);
+    while (search.path.count) {
+        Visit *visit = &LAST(search.path);
+        if (visit->fields) {
+            int field = __builtin_ctzll(visit->fields);
+            visit->fields &= visit->fields - 1;
+            enter(&search, visit->data->fields[field].data);
+        } else {
+            leave(&search, POP(search.path).data);
         }
     }
-    return (Value){.kind = VALUE_REF, .ref = &walk->cell};
+    return (Value){.kind = VALUE_REF, .ref = &search.walk->cell};
 }
 
 // ---- tree.next
 
-static int compare(size_t a, size_t b) { return (a > b) - (a < b); }
-
-static int compare_batches(const TreeNode *a, const TreeNode *b) {
-    int order = compare(a->height, b->height);
-    return order ? order : compare(a->data->tag->index, b->data->tag->index);
+static uint64_t batch_of(const Turn *turn) {
+    return (uint64_t)turn->height << 32 | turn->constructor;
 }
 
-static int compare_nodes(const void *left, const void *right) {
-    const TreeNode *a = *(TreeNode *const *)left, *b = *(TreeNode *const *)right;
-    int order = compare_batches(a, b);
-    return order ? order : compare(a->position, b->position);
+static int compare_turns(const void *left, const void *right) {
+    const Turn *a = left, *b = right;
+    if (batch_of(a) != batch_of(b))
+        return batch_of(a) < batch_of(b) ? -1 : 1;
+    return (a->node > b->node) - (a->node < b->node);
 }
 
 static void open_window(TreeWalk *walk) {
-    size_t left = walk->nodes.count - walk->begin,
-           count = left < walk->window ? left : walk->window;
-    TreeNode **nodes = walk->nodes.items + walk->begin;
-    for (size_t i = 0; i < count; i++) {
-        for (size_t field = 0; field < nodes[i]->data->tag->field_count; field++) {
-            const TreeNode *child = nodes[i]->children[field];
-            if (child && child->position >= walk->begin && child->height >= nodes[i]->height)
-                nodes[i]->height = child->height + 1;
+    TreeNode *first = walk->nodes.items + walk->opened;
+    walk->turns.count = walk->end = 0;
+    while (walk->turns.count < walk->window && walk->opened < walk->nodes.count) {
+        TreeNode *node = &walk->nodes.items[walk->opened++];
+        Turn turn = {0, (uint32_t)node->data->tag->index, node};
+        for (size_t i = 0; i < child_count(walk, node->data); i++) {
+            const TreeNode *child = child_of(walk, node, i);
+            if (child >= first && walk->turns.items[child - first].height >= turn.height)
+                turn.height = walk->turns.items[child - first].height + 1;
         }
+        PUSH(walk->turns, turn);
     }
-    qsort((void *)nodes, count, sizeof(TreeNode *), compare_nodes);
-    walk->window_end = walk->begin + count;
+    if (walk->turns.count)
+        qsort(walk->turns.items, walk->turns.count, sizeof(Turn), compare_turns);
 }
 
 static Value evaluate_next(const void *settings, const Value *arguments) {
     (void)settings;
     TreeWalk *walk = walk_of(arguments);
-    walk->begin = walk->end;
-    if (walk->begin == walk->nodes.count)
-        return value_int32(-1);
-    if (walk->begin == walk->window_end)
+    if (walk->end == walk->turns.count)
         open_window(walk);
-    const TreeNode *first = walk->nodes.items[walk->begin];
-    while (walk->end < walk->window_end && !compare_batches(first, walk->nodes.items[walk->end]))
+    if (!walk->turns.count)
+        return value_int32(-1);
+    const Turn *turns = walk->turns.items;
+    walk->begin = walk->end;
+    while (walk->end < walk->turns.count &&
+           batch_of(&turns[walk->end]) == batch_of(&turns[walk->begin]))
         walk->end++;
-    return value_int32((int32_t)first->data->tag->index);
+    return value_int32((int32_t)turns[walk->begin].constructor);
 }
 
 // ---- tree.read, tree.write, tree.root
@@ -127,30 +169,40 @@ typedef struct Read {
 
 static const AttributeSpec read_specs[] = {SPEC_INTEGER(Read, field, 0), SPEC_OPTIONAL(Read, part)};
 
-// Describes, without allocating, one tensor of a node's result.
-static Tensor result_of(const TreeNode *node, int64_t part) {
-    const Tensor *rows = node->results->fields[part].tensor;
-    Tensor row = {rows->dtype, rows->rank - 1, rows->count / rows->shape[0], rows->shape + 1,
-                  .data = rows->data};
-    if (rows->shape[0] > 1)
-        row.data = (char *)rows->data + (size_t)node->row * tensor_bytes(&row);
-    return row;
+static const Tensor *part_of(const TreeNode *node, const Read *read) {
+    return node->results->fields[read->part.value].tensor;
 }
 
-static Tensor read_row(const TreeNode *node, const Read *read) {
-    if (read->part.is_given)
-        return result_of(node->children[read->field], read->part.value);
-    Tensor scalar;
-    return *value_peek_tensor(&node->data->fields[read->field], &scalar);
+static Value read_payloads(const Turn *turns, int64_t count, const Read *read) {
+    Tensor *rows = NULL, scalar;
+    for (int64_t i = 0; i < count; i++) {
+        const Tensor *row = value_peek_tensor(&turns[i].node->data->fields[read->field], &scalar);
+        rows = rows ? rows : tensor_for_rows(row, count);
+        tensor_set_row(rows, i, row);
+    }
+    return value_tensor(rows);
 }
 
 static Value evaluate_read(const void *settings, const Value *arguments) {
+    const Read *read = settings;
     const TreeWalk *walk = walk_of(arguments);
-    Tensor row = read_row(walk->nodes.items[walk->begin], settings);
-    Tensor *rows = tensor_for_rows(&row, (int64_t)(walk->end - walk->begin));
-    for (size_t i = walk->begin; i < walk->end; i++) {
-        row = read_row(walk->nodes.items[i], settings);
-        tensor_set_row(rows, (int64_t)(i - walk->begin), &row);
+    const Turn *turns = walk->turns.items + walk->begin;
+    int64_t count = (int64_t)(walk->end - walk->begin);
+    if (!read->part.is_given)
+        return read_payloads(turns, count, read);
+    uint64_t earlier = child_fields(walk, turns->node->data) & (((uint64_t)1 << read->field) - 1);
+    size_t index = (size_t)__builtin_popcountll(earlier);
+    const Tensor *model = part_of(child_of(walk, turns->node, index), read);
+    if (count == 1 && model->shape[0] == 1)
+        return value_tensor(model);
+    Tensor row = {model->dtype, model->rank - 1, model->count / model->shape[0],
+                  .shape = model->shape + 1};
+    Tensor *rows = tensor_for_rows(&row, count);
+    for (int64_t i = 0; i < count; i++) {
+        const TreeNode *child = child_of(walk, turns[i].node, index);
+        const Tensor *part = part_of(child, read);
+        row.data = (char *)part->data + (part->shape[0] > 1 ? child->row * tensor_bytes(&row) : 0);
+        tensor_set_row(rows, i, &row);
     }
     return value_tensor(rows);
 }
@@ -159,20 +211,20 @@ static Value evaluate_write(const void *settings, const Value *arguments) {
     (void)settings;
     const TreeWalk *walk = walk_of(arguments);
     for (size_t i = walk->begin; i < walk->end; i++) {
-        TreeNode *node = walk->nodes.items[i];
+        TreeNode *node = walk->turns.items[i].node;
         node->results = arguments[1].tuple;
-        node->row = (int64_t)(i - walk->begin);
-        for (size_t field = 0; field < node->data->tag->field_count; field++)
-            if (node->children[field] && !--node->children[field]->uses)
-                node->children[field]->results = NULL;
+        node->row = (uint32_t)(i - walk->begin);
+        for (size_t j = 0; j < child_count(walk, node->data); j++)
+            if (!--child_of(walk, node, j)->uses)
+                child_of(walk, node, j)->results = NULL;
     }
     return value_unit();
 }
 
-// The root is the highest node of the last window, and so stays last.
+// The root is higher than the other nodes of its window, and so is a batch by itself.
 static Value evaluate_root(const void *settings, const Value *arguments) {
-    Tensor row = result_of(LAST(walk_of(arguments)->nodes), ((const Read *)settings)->part.value);
-    return value_tensor(tensor_view(&row, 0, row.rank, row.shape));
+    const Tensor *part = part_of(&LAST(walk_of(arguments)->nodes), settings);
+    return value_tensor(tensor_view(part, 0, part->rank - 1, part->shape + 1));
 }
 
 #define STEP_OF_A_WALK(count) .style = OPERANDS_VALUES, ARGUMENTS(count), .has_effect = true
