@@ -33,6 +33,7 @@
 
 enum {
     FIRST_BLOCK = 12,       // of a loop that may leave early, in turns
+    TAIL_LIMIT = 64,        // of the ways through a turn, each of which is looked at many times
     TEST_SIZE_LIMIT = 2000, // of nodes, in the tests and exits that the outer loop repeats
 };
 
@@ -234,10 +235,33 @@ static Expr *resume_or_end(const Batcher *self, Expr *block, const Type *result,
     return match;
 }
 
-// `outer` is a copy of the loop that keeps its tests; this gives it the work of a block.
-static Expr *outer_loop(Batcher *self, Expr *outer, Expr **entry) {
+// A copy of the loop, with a bare EXPR_CONTINUE in the place of all that is behind its tests.
+static Expr *copy_tests(Expr *loop, Expr **entry) {
+    Expr *work = *entry;
+    *entry = expr_new(EXPR_CONTINUE, work->location, loop->type);
+    Expr *copy = copy_expr(&(Copier){0}, loop);
+    *entry = work;
+    return copy;
+}
+
+// Returns the place of that EXPR_CONTINUE. A fault on the way to it comes before any of the
+// block's, so it is kept even if no test needs the step.
+static Expr **keep_faults(Expr *outer, Bindings *out) {
+    Expr **body = &outer->loop.body;
+    for (; (*body)->kind != EXPR_CONTINUE; body = working_arm(body_result(*body))) {
+        Bindings bindings = body_bindings(*body);
+        EACH(i, bindings)
+            if (may_fault(bindings.items[i].value))
+                keep_value(out, expr_variable(bindings.items[i].variable, outer->location));
+    }
+    return body;
+}
+
+// Gives that copy the work of a block.
+static Expr *outer_loop(Batcher *self, Expr *outer) {
     Lookahead *ahead = &self->ahead;
     Bindings bindings = {0};
+    Expr **entry = keep_faults(outer, &bindings);
     EACH(i, ahead->starts)
         define(&bindings, ahead->starts.items[i],
                expr_variable(outer->loop.variables.items[i], outer->location));
@@ -307,17 +331,11 @@ static Expr *batch_loop(const Map *steps, Expr *loop) {
     ahead->position = new_count(&self, "position");
     ahead->most = new_count(&self, "most");
 
-    Expr *work = *ahead->entry;
-    *ahead->entry = expr_new(EXPR_CONTINUE, work->location, loop->type);
-    Expr *outer = copy_expr(&(Copier){0}, loop), **entry = &outer->loop.body;
-    *ahead->entry = work;
-    while ((*entry)->kind != EXPR_CONTINUE)
-        entry = working_arm(body_result(*entry));
-
+    Expr *outer = copy_tests(loop, ahead->entry);
     if (!lift_products(ahead))
         return NULL;
     int64_t turns = only_block(&self);
-    return turns ? single_loop(&self, turns) : outer_loop(&self, outer, entry);
+    return turns ? single_loop(&self, turns) : outer_loop(&self, outer);
 }
 
 typedef struct Search {
@@ -331,7 +349,7 @@ static void visit(Expr **slot, void *context) {
     bool multiplies = false;
     if ((*slot)->kind == EXPR_LOOP)
         find_product(&(*slot)->loop.body, &multiplies);
-    if (!multiplies)
+    if (!multiplies || tails_of(&(*slot)->loop.body).count > TAIL_LIMIT)
         return;
     Expr *copy = copy_expr(&(Copier){0}, *slot);
     Bindings before = recount_loop(copy);

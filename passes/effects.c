@@ -47,8 +47,8 @@ bool is_repeatable(const Expr *step) {
 // The operators that have no fault but those of their shape rule. Any other may have one.
 // clang-format off
 static const char *const FAULT_ONLY_ON_SHAPES[] = {
-    "cast", "clip", "concatenate", "copy", "expand_dims", "max", "mean", "min", "ndarray_size",
-    "nn.batch_flatten", "nn.bias_add", "nn.dense", "nn.layer_norm", "nn.leaky_relu",
+    "argmax", "argmin", "cast", "clip", "concatenate", "copy", "expand_dims", "max", "mean", "min",
+    "ndarray_size", "nn.batch_flatten", "nn.bias_add", "nn.dense", "nn.layer_norm", "nn.leaky_relu",
     "nn.log_softmax", "nn.relu", "nn.softmax", "ones", "ones_like", "prod", "reshape", "shape_of",
     "split", "squeeze", "stack", "strided_slice", "sum", "transpose", "variance", "where", "zeros",
     "zeros_like", NULL};

@@ -291,6 +291,11 @@ static Rows *lift_step(Lifter *self, const Expr *step) {
     return whole ? lift_selection(self, step, whole) : NULL;
 }
 
+void keep_value(Bindings *out, Expr *atom) {
+    bind_value(out, typed_step("block.keep", type_tuple((Types){0}), atom->location, OPERANDS(atom),
+                               NO_ATTRIBUTES));
+}
+
 static Expr *take_sample(Lifter *self, Binding binding) {
     Expr *step = sample_of(self, binding.value);
     Variable *sample = copy_variable(&self->samples, binding.variable);
@@ -351,9 +356,7 @@ static Expr *lift_value(Lifter *self, Binding binding) {
     }
     Expr *sample = take_sample(self, binding);
     if (is_risky)
-        bind_value(&self->ahead->survey,
-                   typed_step("block.keep", type_tuple((Types){0}), step->location,
-                              OPERANDS(sample), NO_ATTRIBUTES));
+        keep_value(&self->ahead->survey, sample);
     note_size(self, step, rows, sample);
     map_set_address(&self->rows, binding.variable, rows);
     self->has_product |= rows->has_product;

@@ -24,3 +24,6 @@ typedef struct Lookahead {
 
 // Returns whether there is such a product. If not, the loop's body is spoilt.
 bool lift_products(Lookahead *ahead);
+
+// Appends a step that must run and that uses the atom, so that no fault behind it vanishes.
+void keep_value(Bindings *out, Expr *atom);

@@ -185,6 +185,13 @@ static void loops_that_leave_early_are_batched(void) {
     }
 }
 
+static void a_fault_before_the_test_comes_first(void) {
+    const char *text = leaving_program("let %next = 7 / (%k - 1);\n"
+                                       "if (%t < %n) { %go(%t + 1, %next, %step()) } else { %h }");
+    assert_batched(text, 2);
+    assert_same_fault(text, (Value[]){FLOATS(0, 1, 3), FLOATS(3, 3), value_int32(1)});
+}
+
 // `wrap` makes an item of %xs from each row of %x.
 static const char *list_program(const char *wrap, const char *loop) {
     return string_format(
@@ -260,5 +267,5 @@ RUN_TESTS(TEST(products_are_batched_in_blocks), TEST(a_short_known_loop_needs_no
           TEST(a_missing_row_faults_on_its_own_turn),
           TEST(any_index_that_follows_the_counter_is_batched),
           TEST(a_fault_does_not_overtake_an_effect), TEST(loops_that_leave_early_are_batched),
-          TEST(loops_over_lists_are_batched), TEST(a_block_ends_where_the_items_change),
-          TEST(a_missing_item_faults_on_its_own_turn))
+          TEST(a_fault_before_the_test_comes_first), TEST(loops_over_lists_are_batched),
+          TEST(a_block_ends_where_the_items_change), TEST(a_missing_item_faults_on_its_own_turn))
