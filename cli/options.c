@@ -195,7 +195,7 @@ static const Flag flags[] = {
     {"jit", "auto|always|never", FLAGS_EXECUTOR, set_jit,
      "what LLVM compiles (default auto: hot code)"},
     {"target", "'llvm -mcpu=NAME'", FLAGS_EXECUTOR | FLAGS_PRINT, set_target,
-     "the CPU to compile for (default: this one)"},
+     "the CPU to compile for (default: this one); -libs=cblas adds OpenBLAS"},
     {"threads", "N", FLAGS_EXECUTOR, set_threads, "the most threads to use (default: all cores)"},
     {"timeout", "SECONDS", FLAGS_CALL, set_timeout, "stop the program after this long"},
     {"max-memory", "BYTES", FLAGS_CALL, set_memory,

@@ -7,6 +7,7 @@
 
 #define RUNNER_REFERENCE "reference"
 #define RUNNER_LLVM "LLVM"
+#define RUNNER_BLAS "BLAS"
 
 // The shapes that one operand has had. A rank that has varied is RANK_UNKNOWN.
 typedef struct ShapeRange {

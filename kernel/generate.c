@@ -3,6 +3,8 @@
 #include "kernel/math.h"
 #include "kernel/stage.h"
 
+#include <string.h>
+
 Wire stage_address(const StageWriter *writer, const Access *access, const Wire *index) {
     Wire address = writer->numbers[access->offset];
     for (int axis = 0; axis < writer->stage->rank; axis++)
@@ -69,31 +71,51 @@ void stage_compute(StageWriter *writer) {
     }
 }
 
-Span stage_share(const StageWriter *writer, Span span, int64_t step) {
+static Span part_of(Builder *builder, Span span, int64_t step, Wire part, Wire parts) {
     int64_t length;
-    Builder *builder = writer->builder;
     Wire distance = build_subtract(builder, span.end, span.begin);
-    if (!writer->is_shared || (wire_is_known(distance, &length) && length <= 0))
+    if (wire_is_known(distance, &length) && length <= 0)
         return span;
     Wire size = build_index(builder, step), bounds[2];
     Wire steps = build_divide(builder, build_offset(builder, distance, step - 1), size);
     for (int side = 0; side < 2; side++) {
-        Wire part = build_offset(builder, build_parameter(builder, PARAMETER_PART), side);
-        Wire before = build_divide(builder, build_multiply(builder, steps, part),
-                                   build_parameter(builder, PARAMETER_PARTS));
-        bounds[side] = build_multiply_add(builder, before, size, span.begin);
+        Wire before = build_multiply(builder, steps, build_offset(builder, part, side));
+        bounds[side] =
+            build_multiply_add(builder, build_divide(builder, before, parts), size, span.begin);
     }
     return (Span){bounds[0], build_lesser(builder, bounds[1], span.end)};
 }
 
+Span stage_share(const StageWriter *writer, Span span, int64_t step) {
+    Builder *builder = writer->builder;
+    if (!writer->shared_axis)
+        return span;
+    return part_of(builder, span, step, build_parameter(builder, PARAMETER_PART),
+                   build_parameter(builder, PARAMETER_PARTS));
+}
+
+Span stage_share_along(const StageWriter *writer, ProductAxis axis, Span span, int64_t step) {
+    Builder *builder = writer->builder;
+    if (!writer->shared_axis || writer->stage->extents[axis] == 1)
+        return span;
+    Wire is_cut =
+        build_primitive(builder, SCALAR_EQUAL, writer->shared_axis, build_index(builder, axis));
+    Wire part = build_parameter(builder, PARAMETER_PART);
+    Wire parts = build_parameter(builder, PARAMETER_PARTS);
+    return part_of(builder, span, step, build_select(builder, is_cut, part, writer->numbers[0]),
+                   build_select(builder, is_cut, parts, writer->numbers[1]));
+}
+
+static Wire build_number(Builder *builder, size_t slot) {
+    return build(builder, (Instruction){CODE_NUMBER, DTYPE_INT64, 1, .immediate = (int64_t)slot});
+}
+
 static Wire *build_numbers(Builder *builder, const Plan *plan, const bool *is_open) {
     Wire *numbers = NEW_ARRAY(Wire, plan->numbers.count);
-    EACH(slot, plan->numbers) {
-        Instruction argument = {CODE_NUMBER, DTYPE_INT64, 1, .immediate = (int64_t)slot};
+    EACH(slot, plan->numbers)
         numbers[slot] = slot > 1 && is_open && is_open[slot]
-                            ? build(builder, argument)
+                            ? build_number(builder, slot)
                             : build_index(builder, plan->numbers.items[slot]);
-    }
     return numbers;
 }
 
@@ -115,11 +137,31 @@ Kernel generate_kernel(const Plan *plan, const bool *is_open, const Target *targ
     return builder.kernel;
 }
 
-Kernel generate_shared_stage(const Plan *plan, const bool *is_open, const Target *target,
-                             size_t stage) {
+// What follows the plan's own numbers.
+enum { NUMBER_STAGE, NUMBER_AXIS, STAGED_NUMBER_COUNT };
+
+Kernel generate_staged_kernel(const Plan *plan, const bool *is_open, const Target *target) {
     Builder builder = {0};
-    StageWriter writer = {&builder, target, build_numbers(&builder, plan, is_open),
-                          .is_shared = true};
-    write_stage(writer, plan, stage);
+    StageWriter writer = {&builder, target, .numbers = build_numbers(&builder, plan, is_open)};
+    writer.shared_axis = build_number(&builder, plan->numbers.count + NUMBER_AXIS);
+    Wire chosen = build_number(&builder, plan->numbers.count + NUMBER_STAGE);
+    EACH(stage, plan->stages) {
+        if (plan->stages.items[stage].tiling.uses_blas)
+            continue;
+        Wire next = build_label(&builder), number = build_index(&builder, (int64_t)stage);
+        build_jump_unless(&builder, build_primitive(&builder, SCALAR_EQUAL, chosen, number), next);
+        write_stage(writer, plan, stage);
+        build_jump(&builder, next);
+        build_place(&builder, next);
+    }
     return builder.kernel;
+}
+
+const int64_t *staged_numbers(const Plan *plan, size_t stage, ProductAxis axis) {
+    size_t count = plan->numbers.count;
+    int64_t *numbers = allocate_data((count + STAGED_NUMBER_COUNT) * sizeof *numbers);
+    memcpy(numbers, plan->numbers.items, count * sizeof *numbers);
+    numbers[count + NUMBER_STAGE] = (int64_t)stage;
+    numbers[count + NUMBER_AXIS] = axis;
+    return numbers;
 }

@@ -9,7 +9,10 @@
 // same structure that agrees on the built-in numbers.
 Kernel generate_kernel(const Plan *plan, const bool *is_open, const Target *target);
 
-// The same for one stage, whose work several calls share. Each writes elements of its own, so they
-// may run at once. All must end before the next stage starts.
-Kernel generate_shared_stage(const Plan *plan, const bool *is_open, const Target *target,
-                             size_t stage);
+// The same, but a call runs one part of one stage. The parts of a stage write elements of their
+// own, so they may run at once; all must end before the next stage starts. It leaves out BLAS's
+// stages.
+Kernel generate_staged_kernel(const Plan *plan, const bool *is_open, const Target *target);
+
+// The numbers that make such a kernel run this stage. If that is a product, it is cut along `axis`.
+const int64_t *staged_numbers(const Plan *plan, size_t stage, ProductAxis axis);

@@ -127,7 +127,9 @@ static int ready_stage(const Node *operand) {
 
 static bool suits_epilogue(const Node *node, int stage) {
     const Nest *nest = &node->graph->nests.items[stage];
-    if (node->kind != NODE_APPLY || nest->count > EPILOGUE_LIMIT || nest->product.tiling.is_blocked)
+    Tiling tiling = nest->product.tiling;
+    if (node->kind != NODE_APPLY || nest->count > EPILOGUE_LIMIT || tiling.is_blocked ||
+        tiling.uses_blas)
         return false;
     bool is_cheap = node->op == SCALAR_ADD || node->op == SCALAR_SUBTRACT ||
                     node->op == SCALAR_MULTIPLY || node->op == SCALAR_MAXIMUM;

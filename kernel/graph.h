@@ -34,7 +34,10 @@ typedef struct Tiling {
     int is_padded;     // whether the last panel may be read in full
     int is_blocked;    // whether the depth is walked in several blocks
     int alternates;    // whether odd turns walk the panels backwards
+    int uses_blas;     // instead of all that; the right side is then by batch, column and depth
 } Tiling;
+
+typedef enum ProductAxis { AXIS_BATCH, AXIS_ROW, AXIS_COLUMN } ProductAxis;
 
 typedef struct Product {
     Strided left;  // by batch, row and depth

@@ -1,6 +1,8 @@
 // Matrix products: chooses how the right side is read, and the sizes of tiles and cache blocks.
 #include "kernel/graph.h"
 
+#include "runtime/blas.h"
+
 // Copying the right side costs about as much as this many rows of dot products.
 enum { ROWS_WORTH_A_COPY = 20 };
 
@@ -79,8 +81,18 @@ static void choose_blocks(Product *product, const Operands *o) {
     product->row_block = TILE_ROWS * divide_up(room, product->depth_block * TILE_ROWS);
 }
 
-static Node *tiled_product(const Operands *o, int rank, const int64_t *shape) {
+static Node *product_stage(const Operands *o, Product product, int rank, const int64_t *shape) {
     Graph *graph = o->left->graph;
+    Node *node = graph_node(graph, NODE_PRODUCT, o->left->dtype, rank, shape);
+    graph_new_nest(node)->product = product;
+    graph->storages.items[product.left.storage].read = node->stage;
+    graph->storages.items[product.right.storage].read = node->stage;
+    if (product.tiling.is_blocked || product.tiling.uses_blas)
+        graph_store(node);
+    return node;
+}
+
+static Node *tiled_product(const Operands *o, int rank, const int64_t *shape) {
     bool is_constant = storage_of(o->right)->is_constant;
     Product product = {
         .left = o->left->place,
@@ -91,13 +103,19 @@ static Node *tiled_product(const Operands *o, int rank, const int64_t *shape) {
                    .is_padded = is_constant},
     };
     choose_blocks(&product, o);
-    Node *node = graph_node(graph, NODE_PRODUCT, o->left->dtype, rank, shape);
-    graph_new_nest(node)->product = product;
-    graph->storages.items[product.left.storage].read = node->stage;
-    graph->storages.items[product.right.storage].read = node->stage;
-    if (product.tiling.is_blocked)
-        graph_store(node);
-    return node;
+    return product_stage(o, product, rank, shape);
+}
+
+static Strided readable_by_blas(Node *view) {
+    const int64_t *strides = view->place.strides;
+    bool is_readable = blas_can_read(view->shape[1], view->shape[2], strides[1], strides[2]);
+    return (is_readable ? view : graph_copy(view))->place;
+}
+
+static Node *blas_product(const Operands *o, int rank, const int64_t *shape) {
+    Product product = {.left = readable_by_blas(o->left), .depth = o->depth, .tiling.uses_blas = 1};
+    product.right = readable_by_blas(o->right);
+    return product_stage(o, product, rank, shape);
 }
 
 Node *node_product(Node *left, Node *right) {
@@ -114,6 +132,8 @@ Node *node_product(Node *left, Node *right) {
 
     int64_t sizes[] = {o.batches, o.rows, o.columns};
     const int64_t *shape = sizes + 3 - left->rank;
+    if (target->uses_blas && blas_can_multiply(left->dtype, o.rows, o.columns, o.depth))
+        return blas_product(&o, left->rank, shape);
     if (prefers_dot_products(&o))
         return node_reshape(dot_products(&o), left->rank, shape);
     return tiled_product(&o, left->rank, shape);

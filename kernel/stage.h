@@ -14,7 +14,7 @@ typedef struct StageWriter {
     int lanes;                   // which run along the last axis
     Wire index[NODE_RANK_LIMIT]; // of the first lane
     Wire *values;                // of each step there
-    bool is_shared;              // between several calls
+    Wire shared_axis;            // of a product; NULL unless several calls share the stage
 } StageWriter;
 
 // The bounds of a loop.
@@ -24,6 +24,9 @@ typedef struct Span {
 
 // The steps of a loop that fall to this call: all of them, unless the stage is shared.
 Span stage_share(const StageWriter *writer, Span span, int64_t step);
+
+// The same for a loop of a product, which is shared along one axis only.
+Span stage_share_along(const StageWriter *writer, ProductAxis axis, Span span, int64_t step);
 
 // The element that `access` reaches at `index`, which has an entry for each axis of the stage.
 Wire stage_address(const StageWriter *writer, const Access *access, const Wire *index);

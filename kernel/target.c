@@ -56,7 +56,7 @@ static int64_t host_cache_bytes(void) {
 }
 
 static Target target_of(const Family *family, const char *cpu) {
-    return (Target){cpu, family->vector_bytes, family->vector_registers, host_cache_bytes()};
+    return (Target){cpu, family->vector_bytes, family->vector_registers, host_cache_bytes(), false};
 }
 
 static Target target_named(const char *name) {
@@ -90,11 +90,18 @@ Target target_parse(const char *text) {
     const char *word = take_word(&text);
     if (!string_equal(word, "llvm"))
         fail(NOWHERE, "the target '%s' is unknown; the only one is llvm", word);
+    bool uses_blas = false;
     while (*(word = take_word(&text))) {
-        const char *name = string_after(word, "-mcpu=");
-        if (!name)
-            fail(NOWHERE, "the target option '%s' is unknown; the only one is -mcpu=NAME", word);
-        target = target_named(name);
+        const char *cpu = string_after(word, "-mcpu="), *library = string_after(word, "-libs=");
+        if (cpu)
+            target = target_named(cpu);
+        else if (!library)
+            fail(NOWHERE, "the target option '%s' is unknown; try -mcpu=NAME or -libs=cblas", word);
+        else if (!string_equal(library, "cblas"))
+            fail(NOWHERE, "the library '%s' is unknown; the only one is cblas", library);
+        else
+            uses_blas = true;
     }
+    target.uses_blas = uses_blas;
     return target;
 }

@@ -8,8 +8,9 @@ typedef struct Target {
     // Tiles follow these. Any values give right results on any CPU.
     int vector_bytes, vector_registers;
     int64_t cache_bytes; // the largest cache that a core has to itself
+    bool uses_blas;      // for matrix products
 } Target;
 
-// Reads "llvm" or "llvm -mcpu=NAME"; NULL is this CPU. Fails on anything else, and on a CPU whose
-// instructions this one lacks.
+// Reads "llvm", which "-mcpu=NAME" and "-libs=cblas" may follow; NULL is this CPU. Fails on
+// anything else, and on a CPU whose instructions this one lacks.
 Target target_parse(const char *text);

@@ -2,7 +2,7 @@
 // each step loads a few vectors of the right side and multiplies them by one element of each row.
 #include "kernel/stage.h"
 
-enum { BATCH, ROW, COLUMN };
+enum { BATCH = AXIS_BATCH, ROW = AXIS_ROW, COLUMN = AXIS_COLUMN };
 enum { CACHE_LINE_BYTES = 64 };
 
 // This many independent multiply-adds keep a core's units busy.
@@ -18,7 +18,6 @@ typedef struct Tile {
     int rows, vectors;
     bool clamps_rows; // rows past the end repeat the last one
     bool is_ragged;   // it may reach past the last column
-    bool shares_rows; // else calls share the panels
     bool prefetches;  // each panel is read by several tiles, which fetch the next one
     int chains;       // sets of accumulators, which take turns along the depth
     Wire accumulators[ACCUMULATOR_LIMIT];
@@ -167,8 +166,6 @@ static void write_tile(Tile *tile) {
 }
 
 static void write_row_loop(Tile *tile, Span span) {
-    if (tile->shares_rows)
-        span = stage_share(tile->writer, span, tile->tiling.rows);
     BUILD_LOOP(tile->builder, row, span.begin, span.end, tile->tiling.rows) {
         tile->row = row;
         write_tile(tile);
@@ -194,8 +191,7 @@ static void write_rows(Tile *tile) {
 
 static void write_panel_loop(Tile *tile, Span span, int step) {
     Builder *builder = tile->builder;
-    if (!tile->shares_rows)
-        span = stage_share(tile->writer, span, step);
+    span = stage_share_along(tile->writer, AXIS_COLUMN, span, step);
     BUILD_LOOP(builder, panel, span.begin, span.end, step) {
         tile->panel = panel;
         if (tile->tiling.alternates && !tile->is_ragged) {
@@ -241,23 +237,26 @@ static Wire block_count(const Tile *tile, Wire length, Wire block) {
                         block);
 }
 
-static void set_block(const Tile *tile, Wire index, Wire block, Wire length, Wire *begin,
-                      Wire *end) {
-    *begin = build_multiply(tile->builder, index, block);
-    *end = build_lesser(tile->builder, build_add(tile->builder, *begin, block), length);
+static void set_block(const Tile *tile, Wire index, Wire block, Span all, Wire *begin, Wire *end) {
+    *begin = build_multiply_add(tile->builder, index, block, all.begin);
+    *end = build_lesser(tile->builder, build_add(tile->builder, *begin, block), all.end);
 }
 
 static void write_blocks(Tile *tile) {
     const Stage *stage = tile->writer->stage;
     Wire zero = number(tile, 0), one = number(tile, 1);
     Wire depth = number(tile, stage->depth), depth_block = number(tile, stage->depth_block);
-    Wire rows = extent(tile, ROW), row_block = number(tile, stage->row_block);
+    Span own = stage_share_along(tile->writer, AXIS_ROW, (Span){zero, extent(tile, ROW)},
+                                 tile->tiling.rows);
+    Wire rows = build_subtract(tile->builder, own.end, own.begin);
+    Wire row_block = number(tile, stage->row_block);
     Wire depth_blocks = tile->tiling.is_blocked ? block_count(tile, depth, depth_block) : one;
     Wire row_blocks = tile->tiling.rows > 1 ? block_count(tile, rows, row_block) : one;
     BUILD_LOOP(tile->builder, i, zero, row_blocks, 1) {
-        set_block(tile, i, row_block, rows, &tile->row_begin, &tile->row_end);
+        set_block(tile, i, row_block, own, &tile->row_begin, &tile->row_end);
         BUILD_LOOP(tile->builder, k, zero, depth_blocks, 1) {
-            set_block(tile, k, depth_block, depth, &tile->depth_begin, &tile->depth_end);
+            set_block(tile, k, depth_block, (Span){zero, depth}, &tile->depth_begin,
+                      &tile->depth_end);
             write_panels(tile);
         }
     }
@@ -267,10 +266,12 @@ void write_tiles(StageWriter *writer) {
     Tile tile = {writer, writer->builder, writer->stage->tiling, .dtype = writer->steps[0].dtype};
     writer->lanes = writer->target->vector_bytes / (int)dtype_size(tile.dtype);
     int64_t columns;
-    tile.shares_rows =
+    bool is_one_panel =
         wire_is_known(extent(&tile, COLUMN), &columns) && columns <= panel_width(&tile);
-    tile.prefetches = tile.tiling.rows == TILE_ROWS && !tile.shares_rows;
-    BUILD_LOOP(tile.builder, batch, number(&tile, 0), extent(&tile, BATCH), 1) {
+    tile.prefetches = tile.tiling.rows == TILE_ROWS && !is_one_panel;
+    Span batches =
+        stage_share_along(writer, AXIS_BATCH, (Span){number(&tile, 0), extent(&tile, BATCH)}, 1);
+    BUILD_LOOP(tile.builder, batch, batches.begin, batches.end, 1) {
         writer->index[BATCH] = batch;
         write_blocks(&tile);
     }

@@ -5,8 +5,9 @@
 #include "base/error.h"
 #include "interp/meter.h"
 #include "kernel/generate.h"
-#include "native/jit.h"
+#include "native/schedule.h"
 #include "ops/lower.h"
+#include "passes/operators.h"
 
 // A site compiles once the reference kernels have spent about this many nanoseconds in its place.
 #define HOT_WORK 5e6
@@ -17,19 +18,21 @@ enum {
     REMEMBERED_SHAPES = 1021 // a prime
 };
 
-// A compiled kernel, and the plans that it serves.
+// The plans that one kernel serves. It is compiled plain, for a schedule, or both, as calls need
+// it: so the number of threads has no say in which code computes a result.
 typedef struct Variant {
     const Plan *plan;
     const bool *is_open;
-    KernelEntry entry;
-    size_t number; // among the program's kernels
+    KernelEntry plain, staged;
 } Variant;
 
 // What a site does for one combination of argument shapes. The arrays lie behind it, in one block.
 typedef struct Route {
-    KernelEntry entry;    // NULL if no kernel serves it
-    size_t variants_seen; // how many the site had when that was found
-    double work;          // 0 if it has no native form
+    bool is_served;
+    KernelEntry entry;        // NULL if BLAS does it all
+    const Schedule *schedule; // NULL if one call of the kernel does
+    size_t variants_seen;     // how many the site had when that was found
+    double work;              // 0 if it has no native form
     int64_t scratch_bytes;
     size_t packing_count;
     const int64_t *key;
@@ -47,6 +50,8 @@ struct FusedSite {
     Lowering *lowering;
     VECTOR(int64_t) key; // for each argument: its heading, then its sizes
     VECTOR(Variant) variants;
+    VECTOR(size_t) kernels; // their numbers among the program's
+    bool may_compile;
     double work; // since the last compilation
     int64_t turn;
 };
@@ -54,7 +59,26 @@ struct FusedSite {
 FusedSite *fused_site_new(Jit *jit, const Function *function) {
     return NEW_WITH(FusedSite, .jit = jit, .function = function,
                     .argument_count = function->parameters.count,
-                    .result_count = function->body->type->parts.count);
+                    .result_count = function->body->type->parts.count, .may_compile = true);
+}
+
+FusedSite *blas_site_new(Jit *jit, const Expr *use) {
+    if (!jit->blas || !(is_operator(use, "nn.dense") || is_operator(use, "nn.batch_matmul")) ||
+        !operator_has_form(use))
+        return NULL;
+    Function *function = NEW_WITH(Function, .is_fused = true);
+    Expr *call = duplicate(use, sizeof *use);
+    call->operands = (Exprs){0};
+    EACH(i, use->operands) {
+        PUSH(function->parameters, variable_new(NULL, use->location, use->operands.items[i]->type));
+        PUSH(call->operands, expr_variable(LAST(function->parameters), use->location));
+    }
+    Types parts = {0};
+    PUSH(parts, use->type);
+    function->body = expr_with(EXPR_TUPLE, use->location, type_tuple(parts), 1, &call);
+    FusedSite *site = fused_site_new(jit, function);
+    site->may_compile = false;
+    return site;
 }
 
 // ---- Kernels
@@ -69,10 +93,10 @@ static bool serves(const Variant *variant, const Plan *plan) {
 }
 
 // Earlier kernels are the more specialised.
-static KernelEntry find_kernel(const FusedSite *site, const Plan *plan) {
+static Variant *find_variant(const FusedSite *site, const Plan *plan) {
     EACH(i, site->variants)
         if (serves(&site->variants.items[i], plan))
-            return site->variants.items[i].entry;
+            return &site->variants.items[i];
     return NULL;
 }
 
@@ -93,18 +117,28 @@ static bool *choose_open_numbers(const FusedSite *site, const Plan *plan) {
 }
 
 static bool wants_kernel(const FusedSite *site, double work) {
-    return site->variants.count < VARIANT_LIMIT &&
+    return site->may_compile && site->variants.count < VARIANT_LIMIT &&
            (site->jit->mode == JIT_ALWAYS || site->work + work >= HOT_WORK);
 }
 
-static KernelEntry add_kernel(FusedSite *site, const Plan *plan) {
-    const bool *is_open = choose_open_numbers(site, plan);
-    KernelEntry entry =
-        jit_compile(site->jit, generate_kernel(plan, is_open, &site->jit->graph.target));
-    PUSH(site->variants,
-         (Variant){plan_copy(plan), is_open, entry, jit_compilations(site->jit) - 1});
-    site->work = 0;
-    return entry;
+// NULL if none serves the plan, and none is worth compiling.
+static KernelEntry kernel_for(FusedSite *site, const Plan *plan, bool is_staged) {
+    Variant *variant = find_variant(site, plan);
+    if (!variant && !wants_kernel(site, plan->work))
+        return NULL;
+    if (!variant) {
+        PUSH(site->variants,
+             (Variant){plan_copy(plan), choose_open_numbers(site, plan), NULL, NULL});
+        variant = &LAST(site->variants);
+        site->work = 0;
+    }
+    KernelEntry *entry = is_staged ? &variant->staged : &variant->plain;
+    if (!*entry) {
+        *entry = jit_compile(site->jit, (is_staged ? generate_staged_kernel : generate_kernel)(
+                                            plan, variant->is_open, &site->jit->graph.target));
+        PUSH(site->kernels, jit_compilations(site->jit) - 1);
+    }
+    return *entry;
 }
 
 // ---- Routes
@@ -174,14 +208,17 @@ static const void *place(char **room, const void *items, size_t bytes) {
 }
 
 // `results` is NULL for a call that has no native form.
-static Route *route_new(const FusedSite *site, const Plan *plan, Node *const *results) {
+static Route *route_new(const FusedSite *site, const Plan *plan, Node *const *results,
+                        const Schedule *schedule) {
     size_t result_count = results ? site->result_count : 0;
     size_t words = site->key.count + plan->numbers.count;
     for (size_t i = 0; i < result_count; i++)
         words += 2 + (size_t)results[i]->rank;
     size_t packing_bytes = plan->packings.count * sizeof(Packing);
-    Route *route = allocate_data(sizeof(Route) + words * sizeof(int64_t) + packing_bytes);
-    *route = (Route){.variants_seen = site->variants.count,
+    size_t bytes = sizeof(Route) + words * sizeof(int64_t) + packing_bytes;
+    Route *route = schedule ? allocate(bytes) : allocate_data(bytes);
+    *route = (Route){.schedule = schedule,
+                     .variants_seen = site->variants.count,
                      .work = plan->work,
                      .scratch_bytes = plan->scratch_bytes,
                      .packing_count = plan->packings.count};
@@ -202,19 +239,20 @@ static const Route *plan_route(FusedSite *site, const Value *arguments) {
         site->lowering = lowering_new(site->function);
     Planning planning = {site, arguments, NULL};
     if (protect(plan_call, &planning))
-        return route_new(site, &(Plan){0}, NULL);
+        return route_new(site, &(Plan){0}, NULL, NULL);
     const Plan *plan = &site->jit->plan;
-    KernelEntry entry = find_kernel(site, plan);
-    if (!entry && wants_kernel(site, plan->work))
-        entry = add_kernel(site, plan);
-    Route *route = route_new(site, plan, planning.results);
+    const Schedule *schedule = schedule_new(site->jit, plan);
+    bool needs_kernel = !schedule || schedule_needs_kernel(schedule);
+    KernelEntry entry = needs_kernel ? kernel_for(site, plan, schedule) : NULL;
+    Route *route = route_new(site, plan, planning.results, schedule);
     route->entry = entry;
+    route->is_served = entry || !needs_kernel;
     return route;
 }
 
 // Whether planning again would give the same.
 static bool is_current(const FusedSite *site, const Route *route) {
-    return route->entry || route->work == 0 ||
+    return route->is_served || route->work == 0 ||
            (route->variants_seen == site->variants.count && !wants_kernel(site, route->work));
 }
 
@@ -255,7 +293,11 @@ static bool run_route(FusedSite *site, const Route *route, const Value *argument
         *buffer++ = packed_weights(arguments[route->packings[i].argument].tensor,
                                    &route->packings[i].layout);
     site->jit->calls++;
-    if (route->entry(buffers, route->numbers, site->turn++, 0, 1) != KERNEL_DONE)
+    int64_t turn = site->turn++;
+    KernelStatus status = route->schedule
+                              ? schedule_run(route->schedule, route->entry, buffers, turn)
+                              : route->entry(buffers, route->numbers, turn, 0, 1);
+    if (status != KERNEL_DONE)
         return false;
     for (size_t i = 0; i < site->result_count; i++) {
         results[i] = made[i];
@@ -266,10 +308,10 @@ static bool run_route(FusedSite *site, const Route *route, const Value *argument
 }
 
 bool fused_run(FusedSite *site, const Value *arguments, Value *results) {
-    if (site->jit->mode == JIT_NEVER)
+    if (site->may_compile ? site->jit->mode == JIT_NEVER : !site->jit->blas)
         return false;
     const Route *route = find_route(site, arguments);
-    if (route->entry)
+    if (route->is_served)
         return run_route(site, route, arguments, results);
     site->work += route->work;
     return false;
@@ -280,16 +322,15 @@ bool fused_run(FusedSite *site, const Value *arguments, Value *results) {
 const Function *fused_site_function(const FusedSite *site) { return site->function; }
 
 const char *fused_site_runner(const FusedSite *site) {
-    (void)site;
-    return RUNNER_LLVM;
+    return site->last->schedule ? schedule_runner(site->last->schedule) : RUNNER_LLVM;
 }
 
 bool fused_site_prepare(FusedSite *site, const Value *arguments) {
-    return find_route(site, arguments)->entry != NULL;
+    return find_route(site, arguments)->is_served;
 }
 
-size_t fused_site_kernel_count(const FusedSite *site) { return site->variants.count; }
+size_t fused_site_kernel_count(const FusedSite *site) { return site->kernels.count; }
 
 void fused_site_listing(Text *out, const FusedSite *site, size_t index, bool wants_assembly) {
-    jit_list_kernel(out, site->jit, site->variants.items[index].number, wants_assembly);
+    jit_list_kernel(out, site->jit, site->kernels.items[index], wants_assembly);
 }

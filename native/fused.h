@@ -5,12 +5,13 @@
 
 typedef enum JitMode { JIT_AUTO, JIT_ALWAYS, JIT_NEVER } JitMode;
 
-// The compiled kernels of one program. Making one loads nothing. It and its sites serve one thread
-// at a time.
+// The compiled kernels of one program. Making one loads no code generator. It and its sites serve
+// one thread at a time.
 typedef struct Jit Jit;
 
-// `target` is spelt as TVM spells it, "llvm -mcpu=NAME"; NULL is this CPU. Fails on a target that
-// is unknown, or that this CPU cannot run.
+// `target` is spelt as TVM spells it, "llvm -mcpu=NAME -libs=cblas"; NULL is this CPU. Fails on a
+// target that is unknown, that this CPU cannot run, or whose library is missing. It uses at most
+// `threads` threads, unless that is 0, and at most one for each core that the process may use.
 Jit *jit_new(JitMode mode, const char *target, int threads);
 
 JitMode jit_mode(const Jit *jit);
@@ -29,6 +30,10 @@ typedef struct FusedSite FusedSite;
 
 // `function` has `is_fused` set: it takes tensors, and ends in a tuple of tensors.
 FusedSite *fused_site_new(Jit *jit, const Function *function);
+
+// A site for one checked EXPR_OPERATOR, if that is a product for BLAS; else NULL. It takes the
+// operands, gives one result, and compiles nothing, so it serves cold code and JIT_NEVER.
+FusedSite *blas_site_new(Jit *jit, const Expr *use);
 
 // Runs the function natively and stores the fields of its result. Returns false, having stored
 // nothing, when the code is cold, has no native form, or would fault on these arguments; the caller

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "native/cache.h"
+#include "runtime/cores.h"
+#include "runtime/pool.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -13,13 +15,21 @@
 // Larger scratch space is left to the collector after its one use.
 enum { KEPT_SCRATCH_BYTES = 16 << 20 };
 
+// Handing out a part and fetching its results from another core's cache take microseconds.
+enum { NANOSECONDS_WORTH_A_THREAD = 6000 };
+
 Jit *jit_for_target(JitMode mode, Target target) {
-    return NEW_WITH(Jit, .mode = mode, .graph.target = target);
+    return NEW_WITH(Jit, .mode = mode, .graph.target = target,
+                    .crew = {1, NANOSECONDS_WORTH_A_THREAD},
+                    .blas = target.uses_blas ? blas_load() : NULL);
 }
 
 Jit *jit_new(JitMode mode, const char *target, int threads) {
-    (void)threads; // every kernel runs on the caller's thread
-    return jit_for_target(mode, target_parse(target));
+    Jit *jit = jit_for_target(mode, target_parse(target));
+    int cores = threads == 1 ? 1 : usable_cores();
+    threads = threads > 0 && threads < cores ? threads : cores;
+    jit->crew.threads = threads < POOL_THREAD_LIMIT ? threads : POOL_THREAD_LIMIT;
+    return jit;
 }
 
 JitMode jit_mode(const Jit *jit) { return jit->mode; }

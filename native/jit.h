@@ -3,13 +3,16 @@
 
 #include "base/map.h"
 #include "kernel/backend.h"
-#include "kernel/plan.h"
+#include "kernel/share.h"
 #include "native/fused.h"
+#include "runtime/blas.h"
 
 struct Jit {
     JitMode mode;
     Graph graph; // which holds the target; with `plan`, the room in which any site plans
     Plan plan;
+    Crew crew;
+    const Blas *blas; // NULL unless the target asks for it
     const Backend *backend;
     Session *session;
     const char *maker, *cache_folder; // native/cache.h
@@ -21,6 +24,7 @@ struct Jit {
     int64_t scratch_bytes;
 };
 
+// It uses one thread.
 Jit *jit_for_target(JitMode mode, Target target);
 
 // Loads the code generator if this is the first kernel. Fails if that cannot be done.

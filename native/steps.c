@@ -4,6 +4,7 @@
 
 #include "kernel/generate.h"
 #include "kernel/math.h"
+#include "native/schedule.h"
 #include "ops/lower.h"
 #include "passes/operators.h"
 #include "passes/rows.h"
@@ -49,6 +50,10 @@ const Staged *translate_fused(Translator *self, const Function *function, Staged
     const Plan *plan = &self->jit->plan;
     Node *const *nodes =
         lower_function(lowering_new(function), tensors, &self->jit->graph, &self->jit->plan);
+    const Schedule *schedule = schedule_new(self->jit, plan);
+    if (schedule)
+        give_up(self, schedule_uses_blas(schedule) ? "the VM hands this product to BLAS"
+                                                   : "the VM shares this work between threads");
     Staged *results = NEW_WITH(Staged, .kind = STAGED_COMPOUND);
     EACH(i, function->body->type->parts) {
         PUSH(results->fields,

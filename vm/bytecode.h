@@ -34,6 +34,7 @@ typedef struct Routine {
 typedef struct Operation {
     const struct Operator *row;
     const void *settings;
+    FusedSite *blas_site; // NULL unless BLAS may compute it
 } Operation;
 
 // The state of a loop at its back edge, where these registers hold all that its body reads.
@@ -62,6 +63,7 @@ struct Executable {
     VECTOR(const DataTag *) constructors;
     VECTOR(const struct Guard *) guards;
     VECTOR(Location) call_sites;
+    Jit *jit;
     VECTOR(FusedSite *) fused_sites;
     VECTOR(LoopSite) loop_sites;
     VECTOR(WholeSite *) recursion_sites;

@@ -18,7 +18,6 @@ typedef struct Job {
 
 typedef struct Compiler {
     Executable *executable;
-    Jit *jit;
     VECTOR(Job) jobs; // in the order of the routines
     Map routines;     // from each Definition to the index of its own
     Locals locals;
@@ -178,7 +177,8 @@ static Operands compile_fused_call(Compiler *compiler, const Expr *call) {
         PUSH(results, new_register(assembler, call->type->parts.items[i]));
     Label done = new_label(assembler);
     Word site;
-    ADD_TO_TABLE(site, compiler->executable->fused_sites, fused_site_new(compiler->jit, function));
+    ADD_TO_TABLE(site, compiler->executable->fused_sites,
+                 fused_site_new(compiler->executable->jit, function));
     EMIT(assembler, call->location, OP_FUSED, site, use_label(assembler, done));
     emit_list(assembler, results);
     emit_list(assembler, arguments);
@@ -389,7 +389,7 @@ static void compile_loop(Compiler *compiler, const Expr *expr, Target target) {
         PUSH(outside, *local_of(&compiler->locals, free.items[i]));
         bind_local(&compiler->locals, free.items[i], value);
     }
-    site.whole = whole_loop_new(compiler->jit, expr, site.free);
+    site.whole = whole_loop_new(compiler->executable->jit, expr, site.free);
     ADD_TO_TABLE(loop.site, compiler->executable->loop_sites, site);
     // The first turn is offered to native code as well.
     EMIT(compiler->assembler, expr->location, OP_LOOP, loop.site,
@@ -472,7 +472,8 @@ static void open_closure(Compiler *compiler, Job job) {
 static void compile_body(Compiler *compiler, Job job, Operands values) {
     Assembler *assembler = compiler->assembler;
     const void *self = job.self ? (const void *)job.self : job.definition;
-    WholeSite *site = whole_function_new(compiler->jit, job.function, self, job.captured);
+    WholeSite *site =
+        whole_function_new(compiler->executable->jit, job.function, self, job.captured);
     Operand result = site ? new_register(assembler, job.function->function.result) : 0;
     Label done = new_label(assembler);
     if (site) {
@@ -506,9 +507,9 @@ static Routine compile_routine(Compiler *compiler, Job job) {
 }
 
 Executable *vm_compile(const Module *module, Jit *jit) {
-    Executable *executable = NEW(Executable);
+    Executable *executable = NEW_WITH(Executable, .jit = jit);
     PUSH(executable->call_sites, NOWHERE);
-    Compiler compiler = {.executable = executable, .jit = jit, .assembler = NEW(Assembler)};
+    Compiler compiler = {.executable = executable, .assembler = NEW(Assembler)};
     global_routine(&compiler, module->definitions.items[0]);
     EACH(i, compiler.jobs)
         PUSH(executable->routines, compile_routine(&compiler, compiler.jobs.items[i]));

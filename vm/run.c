@@ -144,9 +144,14 @@ static Value apply(const Machine *machine, const Operation *operation, const Bas
                    const Word *list) {
     Value *arguments = frame_end(machine->frame), *end = gather(arguments, bases, list);
     double start = machine->meter ? clock_seconds() : 0;
-    Value result = operator_apply(operation->row, operation->settings, arguments, *list);
+    Value result;
+    const char *runner = RUNNER_REFERENCE;
+    if (operation->blas_site && fused_run(operation->blas_site, arguments, &result))
+        runner = fused_site_runner(operation->blas_site);
+    else
+        result = operator_apply(operation->row, operation->settings, arguments, *list);
     if (machine->meter)
-        measure(machine, start, RUNNER_REFERENCE, operation->row->name, NULL, arguments, *list);
+        measure(machine, start, runner, operation->row->name, NULL, arguments, *list);
     forget_values(arguments, end);
     return result;
 }

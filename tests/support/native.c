@@ -18,6 +18,12 @@ Native native_program(const char *text, JitMode mode, Target target) {
     return native;
 }
 
+Native threaded_program(const char *text, Target target, int threads) {
+    Native native = native_program(text, JIT_ALWAYS, target);
+    native.jit->crew = (Crew){threads, .least_nanoseconds = 1e-3};
+    return native;
+}
+
 Value native_run(const Native *native, const Value *arguments) {
     return vm_run(native->executable, arguments, &(Stop){NULL});
 }
@@ -76,15 +82,26 @@ static void compare_outcomes(void *context) {
              outcome_string(check->found));
 }
 
-size_t native_check(const Native *native, const Value *arguments, double tolerance) {
+static size_t check_against(Outcome expected, const Native *native, const Value *arguments,
+                            double tolerance) {
     size_t calls = native->jit->calls;
-    Check check = {native, arguments, tolerance, .expected = interpreted(native->entry, arguments)};
+    Check check = {native, arguments, tolerance, .expected = expected};
     check.found.fault = protect(run_natively, &check);
     const Error *error = protect(compare_outcomes, &check);
     if (error)
         fail(NOWHERE, "%s\nwith vectors of %d bytes: %s", native->text,
              native->jit->graph.target.vector_bytes, error->message);
     return native->jit->calls - calls;
+}
+
+size_t native_check(const Native *native, const Value *arguments, double tolerance) {
+    return check_against(interpreted(native->entry, arguments), native, arguments, tolerance);
+}
+
+void native_check_alike(const Native *native, const Native *other, const Value *arguments) {
+    Check check = {native, .arguments = arguments};
+    check.found.fault = protect(run_natively, &check);
+    check_against(check.found, other, arguments, 0);
 }
 
 int64_t random_below(uint64_t *state, int64_t bound) {

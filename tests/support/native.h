@@ -17,12 +17,19 @@ typedef struct Native {
 
 Native native_program(const char *text, JitMode mode, Target target);
 
+// The same under JIT_ALWAYS, with every stage shared that can be: however small, whatever the
+// cores.
+Native threaded_program(const char *text, Target target, int threads);
+
 // The result on the VM.
 Value native_run(const Native *native, const Value *arguments);
 
 // Fails unless the VM gives the interpreter's result or fault. Floats may differ by `tolerance`
 // times one more than their size; at 0, even their signs must agree. Returns how many kernels ran.
 size_t native_check(const Native *native, const Value *arguments, double tolerance);
+
+// Fails unless the two give the same bits, or the same fault.
+void native_check_alike(const Native *native, const Native *other, const Value *arguments);
 
 // A seeded generator.
 int64_t random_below(uint64_t *state, int64_t bound);

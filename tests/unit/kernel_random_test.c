@@ -1,8 +1,6 @@
 // Seeded random groups of operators, and matrix products, against the interpreter: at every vector
-// width, and with shapes that change under one site. BATON_SEEDS sets how many there are.
-#include "kernel/generate.h"
-#include "ops/lower.h"
-#include "passes/passes.h"
+// width, through BLAS, and with shapes that change under one site. Two or three threads must give
+// the bits of one. BATON_SEEDS sets how many there are.
 #include "tests/support/native.h"
 #include "tests/support/testing.h"
 #include "tests/support/values.h"
@@ -141,15 +139,39 @@ static uint64_t seed_count(uint64_t usual) {
     return setting ? strtoull(setting, NULL, 10) : usual;
 }
 
-static void random_groups_match_the_interpreter(void) {
+// One program, on one thread and on several.
+typedef struct Pair {
+    Native alone, shared;
+} Pair;
+
+static Pair pair_new(const Writer *writer, uint64_t seed, bool uses_blas) {
+    Target target = test_target(seed);
+    target.uses_blas = uses_blas;
+    const char *text = text_string(&writer->text);
+    return (Pair){threaded_program(text, target, 1),
+                  threaded_program(text, target, 2 + (int)(seed / TEST_TARGET_COUNT % 2))};
+}
+
+static size_t pair_check(const Pair *pair, const Value *arguments, double tolerance) {
+    size_t calls = native_check(&pair->alone, arguments, tolerance);
+    native_check_alike(&pair->alone, &pair->shared, arguments);
+    return calls;
+}
+
+static void pair_close(const Pair *pair) {
+    jit_close(pair->alone.jit);
+    jit_close(pair->shared.jit);
+}
+
+static void check_groups(uint64_t count, bool uses_blas) {
     static const DType dtypes[] = {DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64,
                                    DTYPE_INT32,   DTYPE_INT64,   DTYPE_UINT8,   DTYPE_INT16};
     static const int64_t sizes[] = {1, 2, 3, 4, 7, 16, 17, 33, 64, 131};
-    for (uint64_t seed = 0; seed < seed_count(24); seed++) {
+    for (uint64_t seed = 0; seed < count; seed++) {
         Writer writer = {.state = seed};
         writer.dtype = PICK(&writer, dtypes);
         write_group(&writer);
-        Native native = native_program(text_string(&writer.text), JIT_ALWAYS, test_target(seed));
+        Pair pair = pair_new(&writer, seed, uses_blas);
         for (int turn = 0; turn < 4; turn++) {
             int64_t size[SIZE_COUNT] = {PICK(&writer, sizes), PICK(&writer, sizes), 1};
             Value arguments[1 + COUNT_OF(PARAMETERS)] = {value_int32(turn % 2)};
@@ -157,11 +179,14 @@ static void random_groups_match_the_interpreter(void) {
                 arguments[1 + i] =
                     random_tensor(&writer.state, writer.dtype,
                                   SHAPE(size[PARAMETERS[i].rows], size[PARAMETERS[i].columns]));
-            assert_true(native_check(&native, arguments, 2e-4) > 0);
+            assert_true(pair_check(&pair, arguments, 2e-4) > 0);
         }
-        jit_close(native.jit);
+        pair_close(&pair);
     }
 }
+
+static void random_groups_match_the_interpreter(void) { check_groups(seed_count(24), false); }
+static void random_groups_match_through_blas(void) { check_groups(seed_count(8), true); }
 
 // A way to call a product, with its operands' shapes as letters for batch, rows, columns and depth.
 typedef struct Spelling {
@@ -172,6 +197,8 @@ static const Spelling PRODUCTS[] = {
     {"nn.dense(%a, %w)", "mk", "nk"},
     {"nn.relu(nn.dense(%a, transpose(%w)) + %w[:1])", "mk", "kn"},
     {"nn.dense(%a, %w)", "bmk", "nk"},
+    {"nn.dense(%a[::-1, ::2], %w[:, ::2])", "mk", "nk"},
+    {"nn.dense(transpose(%a)[:1], transpose(%w))", "km", "kn"},
     {"nn.batch_matmul(%a, %w)", "bmk", "bkn"},
     {"nn.batch_matmul(%a, %w, transpose_a=True, transpose_b=True)", "bkm", "1nk"},
 };
@@ -189,7 +216,7 @@ static const char *unknown_sizes(const char *letters) {
     return strlen(letters) == 3 ? "(?, ?, ?)" : "(?, ?)";
 }
 
-static void check_product(uint64_t seed) {
+static void check_product(uint64_t seed, bool uses_blas) {
     static const DType dtypes[] = {DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_INT32};
     static const int64_t rows[] = {1, 1, 2, 3, 5, 6, 13, 20, 55}, depths[] = {1, 3, 16, 67, 150};
     static const int64_t columns[] = {1, 3, 16, 40, 64, 65, 128, 150, 200};
@@ -200,70 +227,32 @@ static void check_product(uint64_t seed) {
     text_format(&writer.text, "def @main(%%a: Tensor[%s, %s], %%w: Tensor[%s, %s]) { %s }",
                 unknown_sizes(spelling->left), name, unknown_sizes(spelling->right), name,
                 spelling->text);
-    Native native = native_program(text_string(&writer.text), JIT_ALWAYS, test_target(seed));
+    Pair pair = pair_new(&writer, seed, uses_blas);
     bool is_constant = random_below(&writer.state, 2);
     int64_t sizes[] = {2, PICK(&writer, rows), PICK(&writer, columns), PICK(&writer, depths), 1};
+    if (uses_blas && seed % 3 == 0) // enough lines to be cut into pieces
+        sizes[1 + seed % 2] += 512;
     for (int turn = 0; turn < 4; turn++) {
         Value arguments[] = {product_operand(&writer, spelling->left, sizes),
                              product_operand(&writer, spelling->right, sizes)};
         if (is_constant)
             arguments[1].tensor = tensor_as_constant(arguments[1].tensor);
-        assert_int_equal(native_check(&native, arguments, 1e-5), 1);
+        assert_int_equal(pair_check(&pair, arguments, 1e-5), 1);
         // A small change tends to keep the structure, and so to leave the size to run time.
         sizes[random_below(&writer.state, 4)] += 1 + random_below(&writer.state, 2);
     }
-    jit_close(native.jit);
+    pair_close(&pair);
 }
 
 static void products_match_the_interpreter(void) {
     for (uint64_t seed = 0; seed < seed_count(40); seed++)
-        check_product(seed);
+        check_product(seed, false);
 }
 
-static void find_group(Expr **slot, void *found) {
-    if ((*slot)->kind == EXPR_FUNCTION && (*slot)->function.is_fused)
-        *(const Function **)found = &(*slot)->function;
-    expr_each_child(*slot, find_group, found);
+static void products_match_through_blas(void) {
+    for (uint64_t seed = 0; seed < seed_count(40); seed++)
+        check_product(seed, true);
 }
 
-// Runs each stage as three calls, the last part first.
-static Value run_in_parts(const Native *native, const Tensor *x, const Tensor *w) {
-    const Function *group = NULL;
-    find_group(&optimise(native->entry, NULL)->definitions.items[0]->function, &group);
-    Jit *jit = native->jit;
-    Plan plan = {0};
-    const Node *node =
-        *lower_function(lowering_new(group), (const Tensor *[]){x, w}, &jit->graph, &plan);
-    Tensor *result = tensor_zeros(node->dtype, node->rank, node->shape);
-    void *scratch = memset(jit_scratch(jit, plan.scratch_bytes), 0, (size_t)plan.scratch_bytes);
-    void *buffers[] = {x->data, w->data, result->data, scratch,
-                       packed_weights(w, &plan.packings.items[0].layout)};
-    EACH(stage, plan.stages) {
-        KernelEntry entry =
-            jit_compile(jit, generate_shared_stage(&plan, NULL, &jit->graph.target, stage));
-        for (int part = 3; part-- > 0;)
-            assert_int_equal(entry(buffers, plan.numbers.items, 1, part, 3), KERNEL_DONE);
-    }
-    return value_tensor(result);
-}
-
-static void shared_stages_give_the_same_bits(void) {
-    static const int64_t sizes[][2] = {{1, 301}, {20, 13}, {15, 150}, {9, 8}};
-    for (uint64_t seed = 0; seed < COUNT_OF(sizes); seed++) {
-        Native native = native_program(
-            "def @main(%x: Tensor[(?, 300), float32], %w: Tensor[(?, 300), float32]) {"
-            "  let %y = nn.softmax(nn.dense(%x, %w)); %y / max(%y) }",
-            JIT_ALWAYS, test_target(seed + 1));
-        uint64_t state = seed;
-        const Tensor *x = random_tensor(&state, DTYPE_FLOAT32, SHAPE(sizes[seed][0], 300)).tensor;
-        const Tensor *w = random_tensor(&state, DTYPE_FLOAT32, SHAPE(sizes[seed][1], 300)).tensor;
-        w = tensor_as_constant(w);
-        const Tensor *whole =
-            native_run(&native, (Value[]){value_tensor(x), value_tensor(w)}).tensor;
-        assert_memory_equal(run_in_parts(&native, x, w).tensor->data, whole->data,
-                            tensor_bytes(whole));
-    }
-}
-
-RUN_TESTS(TEST(random_groups_match_the_interpreter), TEST(shared_stages_give_the_same_bits),
-          TEST(products_match_the_interpreter))
+RUN_TESTS(TEST(random_groups_match_the_interpreter), TEST(random_groups_match_through_blas),
+          TEST(products_match_the_interpreter), TEST(products_match_through_blas))

@@ -1,0 +1,114 @@
+#include "kernel/share.h"
+
+#include <math.h>
+
+// Rough figures for one core, in nanoseconds. They err on the quick side.
+static const double PER_MULTIPLY_ADD = 0.2; // of vectors
+static const double PER_WEIGHT_BYTE = 0.015;
+static const double PER_STEP = 0.3, PER_FUNCTION = 5; // on a vector
+static const double PER_LIBRARY_CALL = 5;             // on an element
+
+// Several parts to a thread let the others take over from one that is slow.
+enum { MOST_PARTS_EACH = 4 };
+
+static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+static int64_t extent_of(const Plan *plan, const Stage *stage, int axis) {
+    return plan->numbers.items[stage->extents[axis]];
+}
+
+static const Step *steps_of(const Plan *plan, const Stage *stage) {
+    return &plan->steps.items[stage->first_step];
+}
+
+static int64_t lanes_of(const Target *target, DType dtype) {
+    return target->vector_bytes / (int64_t)dtype_size(dtype);
+}
+
+static double element_count(const Plan *plan, const Stage *stage) {
+    double count = 1;
+    for (int axis = 0; axis < stage->rank; axis++)
+        count *= (double)extent_of(plan, stage, axis);
+    return count;
+}
+
+// With few rows, it is the time to read the right side.
+static double product_time(const Plan *plan, const Stage *stage, const Target *target) {
+    DType dtype = steps_of(plan, stage)->dtype;
+    double terms = element_count(plan, stage) * (double)plan->numbers.items[stage->depth];
+    double bytes = terms / (double)extent_of(plan, stage, AXIS_ROW) * (double)dtype_size(dtype);
+    return fmax(PER_MULTIPLY_ADD * terms / (double)lanes_of(target, dtype),
+                PER_WEIGHT_BYTE * bytes);
+}
+
+static double step_time(const Step *step, const Target *target) {
+    double lanes = (double)lanes_of(target, step->dtype);
+    ScalarOp op = step->kind == NODE_APPLY ? step->op : SCALAR_NONE;
+    bool is_function = op == SCALAR_EXP || op == SCALAR_TANH || op == SCALAR_SIGMOID;
+    if (is_function && step->dtype == DTYPE_FLOAT32)
+        return PER_FUNCTION / lanes;
+    if (is_function || op == SCALAR_LOG || op == SCALAR_ERF || op == SCALAR_SIN ||
+        op == SCALAR_COS || op == SCALAR_POWER)
+        return PER_LIBRARY_CALL;
+    return step->kind == NODE_LITERAL ? 0 : PER_STEP / lanes;
+}
+
+static double loops_time(const Plan *plan, const Stage *stage, const Target *target) {
+    double time = 0;
+    for (int i = 0; i < stage->step_count; i++)
+        time += step_time(&steps_of(plan, stage)[i], target);
+    return time * element_count(plan, stage);
+}
+
+// `units` is how many parts the work can be cut into.
+static Share share_of(double time, int64_t units, Crew crew) {
+    double most = fmax(1, fmin((double)units, floor(time / crew.least_nanoseconds)));
+    int threads = (int)fmin(most, crew.threads);
+    return (Share){threads, threads > 1 ? (int)fmin(most / threads, MOST_PARTS_EACH) : 1, 0};
+}
+
+// The turns of the outermost loop that does not reduce.
+static int64_t loop_units(const Plan *plan, const Stage *stage, const Target *target) {
+    for (int axis = 0; axis < stage->rank; axis++)
+        if (!(stage->reduced >> axis & 1))
+            return divide_up(extent_of(plan, stage, axis),
+                             axis == stage->rank - 1 ? lanes_of(target, DTYPE_FLOAT32) : 1);
+    return 1;
+}
+
+// Batches have nothing in common, so they are the best to cut. Cutting the columns keeps a slice of
+// the right side in each core's cache, but every part reads all rows, so a tall product is cut by
+// rows. A later axis wins only if its parts come out clearly more even.
+static Share share_product(const Plan *plan, const Stage *stage, const Target *target, Crew crew) {
+    static const double CLEARLY = 1.15;
+    int64_t rows = extent_of(plan, stage, AXIS_ROW), columns = extent_of(plan, stage, AXIS_COLUMN);
+    int64_t width = stage->tiling.panel_vectors * lanes_of(target, steps_of(plan, stage)->dtype);
+    int64_t units[] = {[AXIS_BATCH] = extent_of(plan, stage, AXIS_BATCH),
+                       [AXIS_ROW] = divide_up(rows, stage->tiling.rows),
+                       [AXIS_COLUMN] = divide_up(columns, width)};
+    bool is_tall = rows >= columns;
+    ProductAxis axes[] = {AXIS_BATCH, is_tall ? AXIS_ROW : AXIS_COLUMN,
+                          is_tall ? AXIS_COLUMN : AXIS_ROW};
+    Share best = {1, 1, AXIS_BATCH};
+    double best_gain = 1;
+    for (const ProductAxis *axis = axes; axis < axes + COUNT_OF(axes); axis++) {
+        Share share = share_of(product_time(plan, stage, target), units[*axis], crew);
+        double gain = (double)units[*axis] / (double)divide_up(units[*axis], share.threads);
+        if (gain > CLEARLY * best_gain) {
+            best = (Share){share.threads, share.parts_each, *axis};
+            best_gain = gain;
+        }
+    }
+    return best;
+}
+
+Share share_stage(const Plan *plan, const Stage *stage, const Target *target, Crew crew) {
+    if (steps_of(plan, stage)->kind == NODE_PRODUCT)
+        return share_product(plan, stage, target, crew);
+    return share_of(loops_time(plan, stage, target), loop_units(plan, stage, target), crew);
+}
+
+Share share_pieces(const Plan *plan, const Stage *stage, const Target *target, Crew crew,
+                   int64_t pieces) {
+    return share_of(product_time(plan, stage, target), pieces, crew);
+}

@@ -1,0 +1,20 @@
+// Running a plan stage by stage, because threads share some stages or BLAS takes them.
+#pragma once
+
+#include "native/jit.h"
+
+typedef struct Schedule Schedule;
+
+// NULL if the plan is best run by one call of its plain kernel.
+const Schedule *schedule_new(const Jit *jit, const Plan *plan);
+
+bool schedule_uses_blas(const Schedule *schedule);
+
+// Whether some stage is left to the kernel of `generate_staged_kernel`.
+bool schedule_needs_kernel(const Schedule *schedule);
+
+// For a profile: "LLVM, 2 threads", "BLAS", "BLAS and LLVM".
+const char *schedule_runner(const Schedule *schedule);
+
+KernelStatus schedule_run(const Schedule *schedule, KernelEntry entry, void *const *buffers,
+                          int64_t turn);

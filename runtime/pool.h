@@ -1,0 +1,18 @@
+// The process's one pool of worker threads.
+//
+// Workers start on first need, spin briefly after a job and then sleep. They take no signals and
+// are unknown to the collector, so a task must neither allocate nor fail. A forked child starts
+// workers of its own.
+#pragma once
+
+enum { POOL_THREAD_LIMIT = 256, POOL_PARTS_EACH_LIMIT = 64 };
+
+typedef void (*PoolTask)(void *context, int part);
+
+// Runs `task` once for each of `threads * parts_each` parts, on at most `threads` threads, and
+// returns when all have ended. The caller is one of those threads.
+//
+// The nth thread starts on the nth run of `parts_each` parts, so it meets the same data in job
+// after job. Then it takes parts that others have not begun. So nobody waits for a worker that is
+// late or could not be started, and a caller that finds the pool busy does all parts itself.
+void pool_run(PoolTask task, void *context, int threads, int parts_each);
