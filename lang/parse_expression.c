@@ -29,6 +29,8 @@ static Expr *parse_parentheses(Parser *parser) {
         Expr *first = parse_sequence(parser, SCOPE_GROUP);
         if (parser_accept(parser, ")"))
             return first;
+        if (parser_at(parser, "}") || token_starts_declaration(&parser->token))
+            fail(start, "this '(' is not closed");
         PUSH(tuple->operands, first);
     }
     parse_items(parser, &tuple->operands, ")");

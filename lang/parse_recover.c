@@ -80,9 +80,9 @@ static void keep_heading(Parser *parser, Declared *declared) {
 }
 
 void parser_recover(Parser *parser, Declared *declared, size_t start, Error *error) {
-    // Behind the error, the text was read as something that it is not.
-    while (parser->errors.count && LAST(parser->errors)->location.offset > error->location.offset &&
-           LAST(parser->errors)->location.offset >= start)
+    // On the error's line and behind it, the text may have been read as something that it is not.
+    while (parser->errors.count && LAST(parser->errors)->location.offset >= start &&
+           location_line(LAST(parser->errors)->location) >= location_line(error->location))
         parser->errors.count--;
     PUSH(parser->errors, error);
     keep_heading(parser, declared);
