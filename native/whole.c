@@ -182,6 +182,7 @@ bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop
         &(Launch){site->specialiser->jit, variant->blueprint, variant->entry, free, stop},
         arguments, result);
     count_entry(site, calls);
+    site->report.vm_turns -= calls != 0; // the countdown has counted this call as the VM's
     if (calls)
         return true;
     // Each of the calls that the VM now makes would fail in the same way, after the same work.

@@ -36,21 +36,29 @@ class Profile(CommandTest):
         (kernel,) = (k for k in profile["kernels"] if k["name"].startswith("whole loop"))
         self.assertEqual((kernel["ran_by"], kernel["lines"]), ("LLVM", [2, 3, 6]))
         (loop,) = profile["loops"]
-        self.assertEqual((loop["native_turns"] + loop["vm_turns"], loop["reason"]), (50, None))
+        self.assertEqual((loop["native_turns"] + loop["vm_turns"], loop["reason"]), (51, None))
         self.assertGreater(loop["native_turns"], 40)
 
     def test_a_loop_that_stays_in_the_vm_is_explained(self):
         program = """def @main(%n: int32, %x: Tensor[(?), float32]) {
               if (%n == 0) { %x } else {
-                @main(%n - 1, concatenate((%x, [1f]))) } }"""
+                @main(%n - 1, concatenate(([1f], %x))) } }"""
         flags = ["--input", "n=20", "--input", "x=[1f]", "--jit", "always"]
         profile = self.profile(program, *flags)
         (loop,) = profile["loops"]
         self.assertEqual(loop["native_turns"], 0)
         self.assertIn("(1..20)", [s for kernel in profile["kernels"] for s in kernel["shapes"]])
         table = self.baton("profile", "main.relay", *flags)
-        self.assertIn("0 of 20 turns", table)
+        self.assertIn("0 of 21 turns", table)
         self.assertIn(loop["reason"], table)
+
+    def test_a_whole_recursion_counts_its_calls(self):
+        program = """def @main(%n: int32) -> int32 {
+              if (%n < 2) { %n } else { @main(%n - 1) + @main(%n - 2) } }"""
+        profile = self.profile(program, "--input", "n=10", "--jit", "always")
+        self.assertEqual(profile["kernels"][0]["name"].partition(":")[0], "whole recursion")
+        (loop,) = profile["loops"]
+        self.assertEqual((loop["native_turns"], loop["vm_turns"]), (177, 0))
 
     def test_the_trace_is_bounded(self):
         flags = ["--input", "n=40000", *CELL_INPUTS[2:], "--jit", "never", "--trace", "trace.json"]
@@ -89,7 +97,9 @@ class Listings(CommandTest):
 
     def test_an_unknown_size_that_must_agree_with_a_known_one(self):
         program = "fn (%x: Tensor[(1, ?), float32]) { tanh(nn.dense(%x, ones(shape=[4, 7]))) }"
-        self.assertIn("planned with 7", self.baton("print", "main.relay", "--llvm", program=program))
+        self.assertIn(
+            "planned with 7", self.baton("print", "main.relay", "--llvm", program=program)
+        )
 
     def test_flags_that_do_not_go_together(self):
         for flags in (["--llvm", "--dot"], ["--asm", "--after", "fuse"], ["--input", "n=1"]):
