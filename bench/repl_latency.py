@@ -2,7 +2,8 @@
 
     python3 bench/repl_latency.py [PATH_TO_BATON]
 
-It exits with 1 if a kind of line is more than twice as slow in the larger session.
+There are two such chains, one with annotations and one without. It exits with 1 if a kind of
+line is more than twice as slow in the larger session.
 """
 
 import statistics
@@ -22,6 +23,7 @@ LINES: dict[str, Callable[[int, int], str]] = {
     "a call": lambda size, turn: f"@f3({turn})",
     "a prelude call": lambda size, turn: f"@sum(@map(@f1, Cons({turn}, Nil)))",
     "a definition": lambda size, turn: f"def @g(%x: int32) {{ @f{size}(%x) + {turn} }}",
+    "an untyped one": lambda size, turn: f"def @h(%x) {{ @u{size}(%x) + %x }}",
     ":type": lambda size, turn: f":type @f{size}({turn})",
 }
 
@@ -33,7 +35,9 @@ class Session:
             [baton], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
         self.ask("def @f0(%x: int32) { %x }")
+        self.ask("def @u0(%x) { %x + %x }")
         for i in range(size):
+            self.ask(f"def @u{i + 1}(%x) {{ @u{i}(%x) + %x }}")
             self.ask(f"def @f{i + 1}(%x: int32) {{ @f{i}(%x) + 1 }}")
 
     def ask(self, line: str) -> float:

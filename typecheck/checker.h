@@ -32,6 +32,7 @@ typedef struct Unit {
     Exprs template_arguments; // as parsed, if it is called where it is mentioned
     struct Unit *outermost;   // the user's definition that it is part of
     VECTOR(Relation *) relations;
+    size_t depth;         // how many definitions are being checked around it
     bool uses_unfinished; // it mentions a definition whose type is not complete
 } Unit;
 
@@ -67,6 +68,9 @@ typedef struct Checker {
     Map misnamed; // the variables of patterns that lack their `%`
     size_t advised_names;
     Exprs matches, list_operators;
+    // A glance leaves out the deepest of the definitions whose types wait for their callers. It can
+    // show that the root's type waits too, at a cost that does not grow with a chain of them.
+    bool is_glancing, has_left_out;
 } Checker;
 
 // infer.c

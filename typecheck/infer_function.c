@@ -9,6 +9,8 @@
 #include "typecheck/advice.h"
 #include "typecheck/typecheck.h"
 
+enum { GLANCE_DEPTH = 8 };
+
 typedef struct Global {
     const Definition *parsed;
     Definition *checked;
@@ -141,6 +143,7 @@ static Global *global_new(Checker *checker, const Definition *parsed) {
 static void check_body(Checker *checker, Global *global, Unit *unit) {
     Unit *outer = checker->unit;
     checker->unit = unit;
+    unit->depth = outer ? outer->depth + 1 : 0;
     global->is_started = true;
     global->checked->function =
         infer_function_body(checker, global->parsed->function, global->signature,
@@ -186,6 +189,12 @@ static Global *copy_template(Checker *checker, const Definition *parsed, Locatio
     return global;
 }
 
+static bool is_past_a_glance(const Checker *checker, const Definition *parsed) {
+    return checker->is_glancing && checker->unit->depth >= GLANCE_DEPTH &&
+           !has_annotated_parameters(&parsed->function->function) &&
+           !map_get_address(&checker->globals, parsed) && !scope_kept(checker->scope, parsed);
+}
+
 Typed infer_global(Checker *checker, const Expr *parsed, Exprs arguments) {
     const Definition *definition =
         scope_definition(checker->scope, parsed->global.name, parsed->location);
@@ -199,6 +208,9 @@ Typed infer_global(Checker *checker, const Expr *parsed, Exprs arguments) {
     if (!location_is_users(definition->location) &&
         !has_annotated_parameters(&definition->function->function)) {
         global = copy_template(checker, definition, parsed->location, arguments);
+    } else if (is_past_a_glance(checker, definition)) {
+        checker->has_left_out = checker->unit->outermost->uses_unfinished = true;
+        return (Typed){expr_new(EXPR_TUPLE, parsed->location, NULL), term_unknown()};
     } else {
         global = global_of(checker, definition);
         if (!global->is_finished)

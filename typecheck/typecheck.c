@@ -46,6 +46,11 @@ static void describe_empty_result(Expr *call) {
     call->op.settings = operator_bind(call->op.row, attributes, call->location);
 }
 
+static Checker *checker_new(Scope *scope, Errors earlier) {
+    return NEW_WITH(Checker, .solver = {.budget = BASE_BUDGET, .errors = earlier}, .scope = scope,
+                    .module = NEW(Module));
+}
+
 typedef struct Start {
     Checker *checker;
     Definitions roots;
@@ -64,9 +69,7 @@ static void report(void *context) {
 
 // A type that passes a limit ends the checking of its definition. Others that meet the limit most
 // likely do so with the same type, so only the first is reported.
-static Checker *start_checking(Scope *scope, Definitions roots, Errors earlier) {
-    Checker *checker = NEW_WITH(Checker, .solver = {.budget = BASE_BUDGET, .errors = earlier},
-                                .scope = scope, .module = NEW(Module));
+static Checker *start_checking(Checker *checker, Definitions roots) {
     Error *fatal = protect(infer_roots, &(Start){checker, roots});
     if (!fatal)
         return checker;
@@ -104,11 +107,11 @@ static Module *finish_checking(Checker *checker, Error **warnings) {
 }
 
 Module *check_definitions(Scope *scope, Definitions roots, Error **warnings) {
-    return finish_checking(start_checking(scope, roots, (Errors){0}), warnings);
+    return finish_checking(start_checking(checker_new(scope, (Errors){0}), roots), warnings);
 }
 
 Module *check_despite(Errors earlier, Scope *scope, Definitions roots, Error **warnings) {
-    return finish_checking(start_checking(scope, roots, earlier), warnings);
+    return finish_checking(start_checking(checker_new(scope, earlier), roots), warnings);
 }
 
 Verdict check_alone(Scope *scope, const Definition *root, bool should_keep) {
@@ -117,8 +120,12 @@ Verdict check_alone(Scope *scope, const Definition *root, bool should_keep) {
         verdict.type = verdict.checked->function->type;
         return verdict;
     }
-    Checker *checker =
-        start_checking(scope, (Definitions){(Definition **)&root, 1, 1}, (Errors){0});
+    Definitions roots = {(Definition **)&root, 1, 1};
+    Checker *checker = checker_new(scope, (Errors){0});
+    checker->is_glancing = !has_annotated_parameters(&root->function->function);
+    start_checking(checker, roots);
+    if (checker->has_left_out && !unfinished_signature(checker, root))
+        checker = start_checking(checker_new(scope, (Errors){0}), roots);
     Solver *solver = &checker->solver;
     Term *unfinished = unfinished_signature(checker, root);
     if (unfinished) {

@@ -74,6 +74,16 @@ class Entries(PipeTest):
         lines = ["def @f0(%x: int32) { %x }", *chain, "@f5000(0)", "def @f0(%x: int32) { 7 }"]
         self.assertEqual(self.results(*lines, "@f5000(0)"), ["5000", "5007"])
 
+    def test_a_long_chain_without_annotations(self):
+        chain = [f"def @f{i + 1}(%x) {{ @f{i}(%x) + %x }}" for i in range(1000)]
+        lines = [
+            "def @f0(%x) { %x + %x }",
+            *chain,
+            "@f1000(1)",
+            "def @g(%x) { @f99(1) + @sum(%x) }",
+        ]
+        self.assertEqual(self.results(*lines, "@f20(0.5)", "@g(Nil)"), ["1002", "11.0", "101"])
+
 
 class Bindings(PipeTest):
     def test_a_definition_keeps_the_value_that_it_saw(self):
