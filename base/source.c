@@ -40,7 +40,8 @@ static const Position *milestones_of(const Source *source) {
     for (size_t i = 1; i < count; i++)
         milestones[i] = advance(milestones[i - 1], source->text, (i - 1) * MILESTONE_BYTES,
                                 i * MILESTONE_BYTES);
-    return ((Source *)source)->milestones = milestones;
+    ((Source *)source)->milestones = milestones;
+    return milestones;
 }
 
 // Without the end of the line.

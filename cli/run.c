@@ -14,7 +14,7 @@
 
 void command_repl(const Options *options, Text *out) {
     (void)out;
-    if (!repl_run(options->file, options->run))
+    if (!repl_run(options->file, options->run, options->errors))
         exit(EXIT_FAULT);
 }
 

@@ -1,5 +1,4 @@
 // How the REPL prints what an entry did.
-#include "base/report.h"
 #include "lang/printer.h"
 #include "repl/session.h"
 #include "repl/terminal.h"
@@ -83,9 +82,8 @@ void display_reply(Text *out, const Reply *reply) {
     }
 }
 
-void display_errors(const Error *errors) {
+void display_errors(const Session *session, const Error *errors) {
     Text report = {0};
-    report_errors_as(&report, errors,
-                     terminal_has_colour(STDERR_FILENO) ? REPORT_COLOUR : REPORT_TEXT);
+    report_errors_as(&report, errors, session->error_style);
     fputs(text_string(&report), stderr);
 }

@@ -73,7 +73,7 @@ static Error *try_chunk(Session *session, Chunk chunk) {
         return error;
     }
     EACH(i, turn.reply.warnings)
-        display_errors(turn.reply.warnings.items[i]);
+        display_errors(session, turn.reply.warnings.items[i]);
     if (fputs(text_string(&turn.out), stdout) < 0 || fflush(stdout)) {
         perror("error: cannot write to standard output");
         session->has_failed = session->is_over = true;
@@ -86,7 +86,7 @@ static void report_failure(Session *session, const Error *error) {
         return;
     if (session->stop->reason && input_is_terminal(session->input))
         fputs("\n", stderr); // the terminal has echoed ^C
-    display_errors(error);
+    display_errors(session, error);
     session->has_failed = true;
 }
 
@@ -148,8 +148,8 @@ static void step(void *context) {
         report_failure(session, try_chunk(session, chunk));
 }
 
-bool repl_run(const char *file, RunOptions options) {
-    Session *session = NEW_WITH(Session, .stop = NEW(Stop));
+bool repl_run(const char *file, RunOptions options, ReportStyle error_style) {
+    Session *session = NEW_WITH(Session, .stop = NEW(Stop), .error_style = error_style);
     session->workspace = workspace_new(options, session->stop);
     session->input = input_open(session->stop);
     bool is_terminal = input_is_terminal(session->input);

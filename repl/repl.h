@@ -2,7 +2,8 @@
 #pragma once
 
 #include "api/model.h"
+#include "base/report.h"
 
 // Loads `file` first, unless that is NULL. Returns false if standard input is no terminal and an
 // entry failed.
-bool repl_run(const char *file, RunOptions options);
+bool repl_run(const char *file, RunOptions options, ReportStyle error_style);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/workspace.h"
+#include "base/report.h"
 #include "repl/input.h"
 
 typedef struct Session {
@@ -10,6 +11,7 @@ typedef struct Session {
     Stop *stop;
     VECTOR(const char *) loaded; // the files of :load
     const char *unfinished;      // the lines so far of the entry being typed
+    ReportStyle error_style;
     bool has_failed, is_over;
 } Session;
 
@@ -31,7 +33,7 @@ void display_heading(Text *out, const Member *member);
 void display_reply(Text *out, const Reply *reply);
 
 // To standard error.
-void display_errors(const Error *errors);
+void display_errors(const Session *session, const Error *errors);
 
 // repl/gather.c
 

@@ -200,6 +200,10 @@ class Formats(MessageTest):
             report = self.baton(command, "--bogus", "--error-format", "json", status=2)
             self.assertIn("--bogus", json.loads(report)["message"])
 
+    def test_json_in_the_repl(self):
+        report = self.baton("repl", "--error-format", "json", input="1 + 1f\n", status=1)
+        self.assertEqual(json.loads(report)["column"], 3)
+
     def on_terminal(self, **environment):
         (self.folder / "main.relay").write_text("1 + 1f")
         master, slave = pty.openpty()
