@@ -35,9 +35,9 @@ typedef struct Seat {
 
 // Whoever has claimed a part may read the job, which cannot end before that part does.
 static struct {
-    atomic_bool is_busy; // whoever sets it owns seat 0 and the rest of this block
+    atomic_bool is_busy; // whoever sets it has seat 0, starts workers and posts the job
     int seat_count;
-    _Alignas(APART_BYTES) PoolTask task;
+    PoolTask task;
     void *context;
     atomic_int unfinished;
     Seat seats[POOL_THREAD_LIMIT];

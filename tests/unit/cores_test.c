@@ -38,9 +38,9 @@ static int cores_with(const char *const *files) {
 #define CORES_WITH(...) cores_with((const char *[]){__VA_ARGS__, NULL})
 
 static int unified(const char *outer, const char *inner) {
-    return CORES_WITH("cgroup", "0::/outer/in:ner\n", "mountinfo",
-                      "22 1 8:1 / / rw - ext4 /dev/sda1 rw\n"
-                      "30 22 0:26 / @/all\\040groups rw shared:4 - cgroup2 cgroup2 rw\n",
+    const char *mounts = "22 1 8:1 / / rw - ext4 /dev/sda1 rw\n"
+                         "30 22 0:26 / @/all\\040groups rw shared:4 - cgroup2 cgroup2 rw\n";
+    return CORES_WITH("cgroup", "0::/outer/in:ner\n", "mountinfo", mounts,
                       "all groups/outer/cpu.max", outer, "all groups/outer/in:ner/cpu.max", inner,
                       "all groups/other/cpu.max", "100000 100000\n");
 }
