@@ -141,7 +141,8 @@ static int64_t find_nan(const Tensor *tensor) {
 
 // Of what operators take and give: tensors, and tuples and lists of them.
 static bool holds_nan(const Value *values, size_t count) {
-    for (const Value *value = values; value < values + count; value++) {
+    for (size_t i = 0; i < count; i++) {
+        const Value *value = &values[i];
         Tensor scalar;
         if (value->kind == VALUE_TUPLE ? holds_nan(value->tuple->fields, value->tuple->count)
             : value->kind == VALUE_LIST

@@ -31,7 +31,8 @@ static void widen(ShapeRange *range, const Tensor *tensor) {
 
 // The fields of a tuple count as operands. Returns the index of the next.
 static size_t add_shapes(Gauge *gauge, size_t index, const Value *operands, size_t count) {
-    for (const Value *value = operands; value < operands + count; value++) {
+    for (size_t i = 0; i < count; i++) {
+        const Value *value = &operands[i];
         if (value->kind == VALUE_TUPLE && value->tuple->count &&
             value_is_tensor(value->tuple->fields[0])) {
             index = add_shapes(gauge, index, value->tuple->fields, value->tuple->count);
