@@ -47,18 +47,22 @@ static Value evaluate_alike(const void *settings, const Value *arguments) {
     return value_scalar(arguments[2].dtype, (Element){.integer = count});
 }
 
+// The value at the end of the path in the item of that turn.
+static Value part_of(const Items *items, const Value *arguments, int64_t turn) {
+    Value part = list_get(arguments[0].list, arguments[1].scalar.integer + turn * items->step);
+    EACH(i, items->path)
+        part = *field_of(&part, items->path.items[i]);
+    return part;
+}
+
 static Value evaluate_rows(const void *settings, const Value *arguments) {
-    const Items *items = settings;
     int64_t count = arguments[2].scalar.integer;
-    Tensor *rows = NULL, scalar;
+    Value part = part_of(settings, arguments, 0);
+    Tensor scalar;
+    Tensor *rows = tensor_for_rows(value_peek_tensor(&part, &scalar), count);
     for (int64_t i = 0; i < count; i++) {
-        Value item = list_get(arguments[0].list, arguments[1].scalar.integer + i * items->step);
-        const Value *part = &item;
-        EACH(j, items->path)
-            part = field_of(part, items->path.items[j]);
-        const Tensor *row = value_peek_tensor(part, &scalar);
-        rows = rows ? rows : tensor_for_rows(row, count);
-        tensor_set_row(rows, i, row);
+        part = part_of(settings, arguments, i);
+        tensor_set_row(rows, i, value_peek_tensor(&part, &scalar));
     }
     return value_tensor(rows);
 }

@@ -173,13 +173,15 @@ static const Tensor *part_of(const TreeNode *node, const Read *read) {
     return node->results->fields[read->part.value].tensor;
 }
 
+static const Tensor *payload_of(const TreeNode *node, const Read *read, Tensor *scalar) {
+    return value_peek_tensor(&node->data->fields[read->field], scalar);
+}
+
 static Value read_payloads(const Turn *turns, int64_t count, const Read *read) {
-    Tensor *rows = NULL, scalar;
-    for (int64_t i = 0; i < count; i++) {
-        const Tensor *row = value_peek_tensor(&turns[i].node->data->fields[read->field], &scalar);
-        rows = rows ? rows : tensor_for_rows(row, count);
-        tensor_set_row(rows, i, row);
-    }
+    Tensor scalar;
+    Tensor *rows = tensor_for_rows(payload_of(turns->node, read, &scalar), count);
+    for (int64_t i = 0; i < count; i++)
+        tensor_set_row(rows, i, payload_of(turns[i].node, read, &scalar));
     return value_tensor(rows);
 }
 

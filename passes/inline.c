@@ -14,7 +14,7 @@
 // Sizes count nodes.
 enum {
     SMALL_SIZE = 48,
-    PROFITABLE_SIZE = 600, // in a loop, or where an argument is a known function or a weight
+    PROFITABLE_SIZE = 600, // in a loop or recursion, or with a known function or a weight
     FREE_GROWTH = 8000,    // a round may copy this, and twice the module
     DEPTH_LIMIT = 200,     // of the tree, at a call that is inlined
     ROUND_LIMIT = 3,       // simplifying after one round may reveal callees for the next
@@ -138,6 +138,7 @@ static bool inline_round(Module *module) {
     EACH(i, self.needed) {
         Callee *callee = self.needed.items[i];
         callee->is_active = true;
+        self.is_in_loop = recursion_of(&callee->function->function, callee->name).calls.count;
         visit(&callee->function->function.body, &self);
         callee->is_active = false;
         callee->size = 0;

@@ -199,7 +199,7 @@ static void end_at_stray(Lifter *self, const Expr *step, RowOperands operands, i
 // A pick that faults on a stray index is done with indices that wrap.
 static Expr *pick_rows(Lifter *self, const Expr *step, RowOperands operands, bool is_within) {
     int axis;
-    if (!picks_along(step, &axis) || operands.items[0].is_stacked)
+    if (operands.count != 2 || !picks_along(step, &axis) || operands.items[0].is_stacked)
         return NULL;
     const Type *index = step->operands.items[1]->type;
     if (!type_is_static(index) || !type_known_count(index) ||

@@ -67,8 +67,8 @@ static void each_operator_has_its_row_wise_form(void) {
         "where(%a < %b, clip(%a, a_min=0, a_max=0.1), nn.leaky_relu(%b)) + %s",
         "split(concatenate((%a, %w[1:2], %b), axis=1), indices_or_sections=[3, 7], axis=-1).1",
         "sum(stack((%a, %b * %s, %w[:1]), axis=1), axis=[1])",
-        "mean(stack((%a, %b)), axis=[1, 2], exclude=True) - max(%a) + variance(%b, mean(%b, "
-        "keepdims=True))",
+        "mean(stack((%a, %b)), axis=[1, 2], exclude=True) - max(%a)",
+        "%a + variance(%b, mean(%b, keepdims=True))",
         "min(concatenate((%a, %b)), axis=0, keepdims=True) * prod(%b, axis=[-1])",
         "nn.layer_norm(nn.bias_add(%a, %w[0]), %w[1], %w[2]) * nn.softmax(%b)",
         "nn.log_softmax(concatenate((%a, %b)), axis=0)[1:]",
@@ -96,6 +96,21 @@ static void results_may_be_nested_tuples_with_scalars(void) {
         "    One(%only) => %f(%only),"
         "    _ => (%n, (%w[:1], False)) } };"
         "  %f(@grow(%n, 11)) }");
+    assert_true(is_batched(text));
+    assert_null(assert_unchanged_at(text, 50).fault);
+}
+
+static void a_cell_may_be_a_function_that_several_arms_call(void) {
+    const char *text = string_format(
+        "%s%s", LIBRARY,
+        "def @cell(%x: " ROW ", %h: " ROW ", %w: Tensor[(4, 4), float32]) {"
+        "  let %z = sigmoid(nn.dense(%x, %w) + nn.dense(%h, %w));"
+        "  let %r = sigmoid(nn.dense(%x - %h, %w) * %z + %x * %x);"
+        "  %z * %h + (1f - %z) * tanh(nn.dense(%r * %h, %w) + %x) }"
+        "def @f(%t: T, %w: Tensor[(4, 4), float32]) -> " ROW " { match (%t) {"
+        "  Two(%left, _, %right) => @cell(@f(%left, %w), @f(%right, %w), %w),"
+        "  Leaf(%x) => @cell(%x, -%x, %w), One(%only) => @f(%only, %w), _ => %w[1:2] } }"
+        "def @main(%w: Tensor[(4, 4), float32], %n: int32) { @f(@grow(%n, 11), %w) }");
     assert_true(is_batched(text));
     assert_null(assert_unchanged_at(text, 50).fault);
 }
@@ -150,7 +165,8 @@ static void no_program_can_name_an_internal_operator(void) {
 }
 
 RUN_TESTS(TEST(trees_of_any_size_give_the_same), TEST(each_operator_has_its_row_wise_form),
-          TEST(results_may_be_nested_tuples_with_scalars), TEST(a_deep_tree_takes_no_stack),
+          TEST(results_may_be_nested_tuples_with_scalars),
+          TEST(a_cell_may_be_a_function_that_several_arms_call), TEST(a_deep_tree_takes_no_stack),
           TEST(a_shared_subtree_is_done_once), TEST(one_step_may_fault),
           TEST(effects_and_competing_faults_keep_their_order),
           TEST(other_recursions_are_left_alone), TEST(no_program_can_name_an_internal_operator))
