@@ -144,12 +144,23 @@ static void advise_on_tensors(Error *error, const Site *site) {
         advise_cast(error, wanted);
 }
 
+// The flow that gave a term its structure, if the user wrote that.
+static const Site *users_reason(const Term *term) {
+    const Site *reason = term->reason;
+    return reason && !reason->inside && location_is_users(reason->location) ? reason : NULL;
+}
+
+static void note_reason(Error *error, const char *type, const Site *reason) {
+    error_note(error, reason->location, "%s comes from %s%s", type,
+               string_equal(reason->subject, "this value") ? "the use of " : "", reason->subject);
+}
+
 void advise_on_site(Error *error, const Site *site) {
     const Term *from = site->from, *to = site->to;
     const Site *reason = to->reason;
     Location written = to->shape ? to->shape->rank_origin : to->head.location;
-    if (reason && reason != site && !reason->inside && location_is_users(reason->location))
-        error_note(error, reason->location, "the expected type comes from %s", reason->subject);
+    if (users_reason(to) && reason != site)
+        note_reason(error, "the expected type", reason);
     else if (!reason && !error->notes.count && (!to->shape || to->shape->is_fixed) &&
              location_is_users(written) && !site->inside)
         error_note(error, written, "the expected type is written here");
@@ -183,6 +194,11 @@ void advise_on_relation(Error *error, const Relation *relation) {
         return;
     const Expr *expr = relation->expr;
     const Term *first = relation->arguments.items[0];
+    for (size_t i = 0; !relation->is_reading && i < relation->arguments.count; i++) {
+        const Term *argument = relation->arguments.items[i];
+        if (users_reason(argument) && (!argument->shape || relation->arguments.count == 1))
+            note_reason(error, string_format("the type of operand %zu", i + 1), argument->reason);
+    }
     bool is_index = expr->kind == EXPR_OPERATOR && string_equal(expr->op.name, INDEX_OPERATOR);
     if (expr->kind == EXPR_FIELD && first->shape)
         error_note(error, NOWHERE, "a tensor is indexed as in %%x[%zu]", expr->field);

@@ -104,6 +104,12 @@ class Advice(MessageTest):
         (error,) = self.errors("if (True) {\n  (1, 2)\n} else {\n  3\n}")
         self.assertEqual((error["line"], error["notes"][0]["line"]), (4, 2))
 
+    def test_a_wrong_operand_says_which_call_gave_it(self):
+        (error,) = self.errors("let %f = fn (%x) { tanh(%x) };\n%f((1f, 2f))")
+        (note,) = error["notes"]
+        self.assertEqual((error["line"], note["line"]), (1, 2))
+        self.assertIn("argument 1 of %f", note["message"])
+
 
 class LargeMatches(MessageTest):
     """Arm i tests the fields i and n + i, which makes the search exponential."""
