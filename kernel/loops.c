@@ -105,7 +105,13 @@ static void write_vector_loops(Loops *loops, int depth, Wire extent) {
     BUILD_LOOP(builder, i, tail.begin, tail.end, writer->lanes) {
         *index = done;
         builder->active = build_subtract(builder, extent, done);
+        int lanes = writer->lanes;
+        int64_t rest;
+        while (!writer->stage->reduced && wire_is_known(builder->active, &rest) &&
+               writer->lanes / 2 >= rest)
+            writer->lanes /= 2;
         write_from(loops, depth + 1);
+        writer->lanes = lanes;
         builder->active = NULL;
     }
 }
@@ -178,6 +184,10 @@ void write_loops(StageWriter *writer) {
     if (!wire_is_known(writer->numbers[stage->extents[stage->rank - 1]], &extent))
         extent = INT64_MAX;
     writer->lanes = choose_lanes(writer, extent);
+    // A long body is a chain of waits. Two registers' worth at a time fill each other's.
+    if (!stage->reduced && stage->step_count > SHORT_BODY_STEPS && extent != INT64_MAX &&
+        extent >= 2 * writer->lanes)
+        writer->lanes *= 2;
     if (loops.folds_lanes && stage->step_count <= SHORT_BODY_STEPS &&
         extent >= 2 * CHAINS * writer->lanes)
         loops.chains = CHAINS;

@@ -46,17 +46,32 @@ static Wire power_of_two(Builder *builder, Wire bits) {
     return build_bits(builder, shifted, DTYPE_FLOAT32);
 }
 
-// e^r - 1 for r = x - n ln 2, where `n` is rounded(x, LOG2_E). The polynomial is the minimax fit
-// for the relative error, so a tiny x gives x itself.
-static Wire reduced_expm1(Builder *builder, Wire x, Wire n) {
+// x - n ln 2, where `n` is rounded(x, LOG2_E).
+static Wire reduced(Builder *builder, Wire x, Wire n) {
+    Wire whole = plus(builder, n, -ROUNDER);
+    return times_plus(builder, whole, -LN2_LOW, times_plus(builder, whole, -LN2_HIGH, x));
+}
+
+// (e^r - 1 - r) / r^2, as the minimax fit for the relative error of e^r - 1.
+static Wire exp_remainder(Builder *builder, Wire r) {
     static const double terms[] = {0x1.6becp-10, 0x1.12279cp-7, 0x1.555674p-5, 0x1.5554bp-3,
                                    0x1.fffffep-2};
-    Wire whole = plus(builder, n, -ROUNDER);
-    Wire r = times_plus(builder, whole, -LN2_LOW, times_plus(builder, whole, -LN2_HIGH, x));
-    Wire sum = build_like(builder, x, terms[0]);
+    Wire sum = build_like(builder, r, terms[0]);
     for (size_t i = 1; i < COUNT_OF(terms); i++)
-        sum = build_multiply_add(builder, sum, r, build_like(builder, x, terms[i]));
-    return build_multiply_add(builder, build_multiply(builder, r, r), sum, r);
+        sum = build_multiply_add(builder, sum, r, build_like(builder, r, terms[i]));
+    return sum;
+}
+
+// e^r - 1 for the reduced x. A tiny x gives x itself.
+static Wire reduced_expm1(Builder *builder, Wire x, Wire n) {
+    Wire r = reduced(builder, x, n);
+    return build_multiply_add(builder, build_multiply(builder, r, r), exp_remainder(builder, r), r);
+}
+
+static Wire reduced_exp(Builder *builder, Wire x, Wire n) {
+    Wire r = reduced(builder, x, n);
+    return build_multiply_add(builder, build_multiply(builder, r, r), exp_remainder(builder, r),
+                              plus(builder, r, 1));
 }
 
 // A NaN passes.
@@ -88,12 +103,15 @@ static Wire tanh_float32(Builder *builder, Wire x) {
     return with_sign(builder, build_divide(builder, m, plus(builder, m, 2)), x);
 }
 
-// e^-|x| never overflows, so the results near zero keep their precision.
+// 1 / (1 + e^-x). Below -88.37 the scale becomes infinity, and a result under 4.2e-39 becomes zero.
 static Wire sigmoid_float32(Builder *builder, Wire x) {
-    Wire e = bounded_exp(builder, unary(builder, SCALAR_NEGATE, unary(builder, SCALAR_ABS, x)));
-    Wire above =
-        build_select(builder, compare(builder, SCALAR_LESS, x, 0), e, build_like(builder, x, 1));
-    return build_divide(builder, above, plus(builder, e, 1));
+    Wire one = build_like(builder, x, 1), lowest = build_like(builder, x, -30);
+    Wire y = at_most(builder, unary(builder, SCALAR_NEGATE, x), 88.7);
+    y = build_select(builder, build_primitive(builder, SCALAR_GREATER, lowest, y), lowest, y);
+    Wire n = rounded(builder, y, LOG2_E);
+    Wire scale = power_of_two(builder, build_bits(builder, n, DTYPE_INT32));
+    return build_divide(builder, one,
+                        build_multiply_add(builder, reduced_exp(builder, y, n), scale, one));
 }
 
 static Wire library(Builder *builder, const char *name, Wire a, Wire b) {

@@ -6,6 +6,8 @@
 // Copying the right side costs about as much as this many rows of dot products.
 enum { ROWS_WORTH_A_COPY = 20 };
 
+enum { FIRST_CACHE_BYTES = 32 << 10 };
+
 // A product's operands, as views by batch, row or column, and depth.
 typedef struct Operands {
     Node *left, *right;
@@ -75,8 +77,10 @@ static void choose_blocks(Product *product, const Operands *o) {
     int64_t room = o->left->graph->target.cache_bytes / 4 / (int64_t)dtype_size(o->left->dtype);
     int64_t blocks = o->rows > TILE_ROWS ? divide_up(o->depth * o->width, room) : 1;
     product->tiling.is_blocked = blocks > 1;
-    // Weights that are read once a call and outgrow the cache: what was read last is still there.
-    product->tiling.alternates = o->rows <= TILE_ROWS && o->depth * o->columns > 2 * room;
+    // Weights that are read once a call and outgrow a cache: what was read last is still there.
+    product->tiling.alternates =
+        o->rows <= TILE_ROWS &&
+        o->depth * o->columns * (int64_t)dtype_size(o->left->dtype) > FIRST_CACHE_BYTES;
     product->depth_block = divide_up(o->depth, blocks);
     product->row_block = TILE_ROWS * divide_up(room, product->depth_block * TILE_ROWS);
 }

@@ -74,7 +74,7 @@ static void prefetch_next_panel(const Tile *tile, Wire depth) {
     Builder *builder = tile->builder;
     const Access *right = &tile->writer->stage->right;
     int lines = (panel_width(tile) + line_elements(tile) - 1) / line_elements(tile);
-    Wire turn = build_divide(builder, tile->row, build_index(builder, tile->tiling.rows));
+    Wire turn = build_divide(builder, tile->row, build_index(builder, tile->rows));
     Wire line = build_primitive(builder, SCALAR_MOD, turn, build_index(builder, lines));
     Wire index[] = {tile->writer->index[BATCH], build_offset(builder, tile->panel, 1), depth};
     Wire address = build_multiply_add(builder, line, build_index(builder, line_elements(tile)),
@@ -166,26 +166,33 @@ static void write_tile(Tile *tile) {
 }
 
 static void write_row_loop(Tile *tile, Span span) {
-    BUILD_LOOP(tile->builder, row, span.begin, span.end, tile->tiling.rows) {
+    BUILD_LOOP(tile->builder, row, span.begin, span.end, tile->rows) {
         tile->row = row;
         write_tile(tile);
     }
 }
 
-// Rows that are left over get a smaller tile if their number is known.
+// A known number of rows is covered exactly, by tiles of two heights. A tile of few rows waits for
+// its loads, so where one block has all the rows the heights differ by only one.
 static void write_rows(Tile *tile) {
     Builder *builder = tile->builder;
-    int rows = tile->tiling.rows;
-    int64_t count = 0;
+    int64_t count = 0, block = 0, tall = tile->tiling.rows;
     bool is_known = wire_is_known(extent(tile, ROW), &count);
-    Wire end = tile->row_end;
-    if (is_known)
-        end = build_lesser(builder, end, build_index(builder, count - count % rows));
+    int64_t low = count % tall, in_tall = count - low;
+    if (low && wire_is_known(number(tile, tile->writer->stage->row_block), &block) &&
+        count <= block) {
+        int64_t tiles = count / tall + 1;
+        low = count / tiles;
+        tall = low + 1;
+        in_tall = count % tiles * tall;
+    }
+    Wire end = is_known ? build_lesser(builder, tile->row_end, build_index(builder, in_tall))
+                        : tile->row_end;
     tile->clamps_rows = !is_known;
-    tile->rows = rows;
+    tile->rows = (int)tall;
     write_row_loop(tile, (Span){tile->row_begin, end});
-    tile->rows = (int)(count % rows);
-    if (tile->rows)
+    tile->rows = (int)low;
+    if (low)
         write_row_loop(tile, (Span){end, tile->row_end});
 }
 
@@ -211,6 +218,8 @@ static void write_panels(Tile *tile) {
     int vectors = tile->tiling.panel_vectors, width = panel_width(tile);
     int panels = BUSY_ACCUMULATORS / (tile->tiling.rows * vectors);
     panels = panels > 1 ? panels : 1;
+    if (tile->tiling.alternates) // the cache keeps more of the last tiles if they are narrow
+        panels = (panels + 1) / 2;
     Wire columns = extent(tile, COLUMN), step = build_index(builder, width);
     Wire whole =
         build_whole_steps(builder, number(tile, 0), build_divide(builder, columns, step), panels);

@@ -86,6 +86,7 @@ typedef struct Function {
     Expr *body;
     const char *name; // once checked, "@f", "%step" or "fn"; NULL for one of the prelude's
     bool is_fused;    // made by the fusion pass: closed, only operators, and called where it stands
+    uint64_t reused_results; // of a fused one, as bits: those that are dead before its next call
 } Function;
 
 typedef enum ExprKind {

@@ -54,6 +54,7 @@ struct FusedSite {
     bool may_compile;
     double work; // since the last compilation
     int64_t turn;
+    const Tensor **reused; // for each result, the largest that it has been; or NULL
 };
 
 FusedSite *fused_site_new(Jit *jit, const Function *function) {
@@ -271,6 +272,31 @@ static const Route *find_route(FusedSite *site, const Value *arguments) {
 
 // ---- Calls
 
+// All sites of a program together keep at most this much.
+enum { REUSED_BYTE_LIMIT = 32 << 20 };
+
+// `heading` has the element type, the rank and the sizes.
+static const Tensor *result_tensor(FusedSite *site, size_t index, const int64_t *heading) {
+    DType dtype = (DType)heading[0];
+    int rank = (int)heading[1];
+    if (index >= 64 || !(site->function->reused_results >> index & 1))
+        return tensor_new(dtype, rank, heading + 2);
+    if (!site->reused)
+        site->reused = NEW_ARRAY(const Tensor *, site->result_count);
+    const Tensor *kept = site->reused[index];
+    if (kept && kept->rank == rank && memcmp(kept->shape, heading + 2, rank * sizeof *heading) == 0)
+        return kept;
+    if (kept && shape_count(dtype, rank, heading + 2) <= kept->count)
+        return tensor_view(kept, 0, rank, heading + 2);
+    const Tensor *larger = tensor_new(dtype, rank, heading + 2);
+    size_t total = site->jit->reused_bytes + tensor_bytes(larger) - (kept ? tensor_bytes(kept) : 0);
+    if (total <= REUSED_BYTE_LIMIT) {
+        site->jit->reused_bytes = total;
+        site->reused[index] = larger;
+    }
+    return larger;
+}
+
 static bool run_route(FusedSite *site, const Route *route, const Value *arguments, Value *results) {
     void *buffers[site->argument_count + site->result_count + 1 + route->packing_count];
     Value made[site->result_count + 1];
@@ -284,7 +310,7 @@ static bool run_route(FusedSite *site, const Route *route, const Value *argument
             made[i] = value_scalar((DType)result[0], (Element){0});
             *buffer++ = &made[i].scalar;
         } else {
-            made[i] = value_tensor(tensor_new((DType)result[0], (int)result[1], result + 2));
+            made[i] = value_tensor(result_tensor(site, i, result));
             *buffer++ = made[i].tensor->data;
         }
     }

@@ -19,7 +19,8 @@ struct Jit {
     VECTOR(Kernel) kernels;
     Map entries; // from a name that is made of the kernel's key to its KernelEntry
     double seconds;
-    size_t calls; // of kernels
+    size_t calls;        // of kernels
+    size_t reused_bytes; // that its sites keep for their results
     char *scratch;
     int64_t scratch_bytes;
 };

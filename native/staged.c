@@ -107,7 +107,7 @@ static void copy_tensor(Translator *self, const Staged *to, const Staged *from) 
     }
     fix_rows(from);
     int64_t width = tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
-    if (!width || tensor->count > MOST_ROWS_APART * width)
+    if (!width || tensor->count > MOST_ROWS_APART * width || tensor_bytes(tensor) > 256)
         width = tensor->count;
     int lanes = self->jit->graph.target.vector_bytes / (int)dtype_size(tensor->dtype);
     while (lanes > 1 && lanes / 2 >= width)

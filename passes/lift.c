@@ -21,7 +21,7 @@
 #include "passes/tails.h"
 
 enum {
-    BLOCK_COUNT = 1 << 18, // the elements of the widest value in a block
+    BLOCK_COUNT = 1 << 17, // the elements of the widest value in a block
     STEP_LIMIT = 1 << 26,  // of an index from turn to turn, so that sums of steps cannot overflow
 };
 

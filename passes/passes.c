@@ -18,6 +18,8 @@ static const Pass PASSES[] = {
     {"hoist", "moves invariant work out of loops", hoist_invariants},
     {"batch", "turns a product per turn into one product over many rows", batch_products},
     {"fuse", "wraps runs of operators in functions that compile to one kernel", fuse_operators},
+    {"reuse", "marks the kernels' results whose memory the next call may use again",
+     mark_reused_results},
 };
 
 size_t pass_count(void) { return COUNT_OF(PASSES); }

@@ -22,6 +22,7 @@ void fold_weights(Module *module);
 
 // No pass comes after this one, as the others would take its functions apart.
 void fuse_operators(Module *module);
+void mark_reused_results(Module *module);
 
 // Normalises and simplifies. A pass may thus leave nested blocks, copies and dead code behind it.
 void tidy_module(Module *module);

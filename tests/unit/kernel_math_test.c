@@ -8,9 +8,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const double EDGES[] = {0,    -0.0,  1,      -1,      2,     -3,       7,         0.5,
-                               -0.5, 2.5,   -1.5,   127,     -128,  255,      65535,     1e-40,
-                               3e9,  -3e9,  0x1p63, -0x1p63, 1e30,  INFINITY, -INFINITY, NAN,
+static const double EDGES[] = {0,    -0.0,  1,      -1,      2,     -3,        7,         0.5,
+                               -0.5, 2.5,   -1.5,   127,     -128,  255,       65535,     1e-40,
+                               3e9,  -3e9,  0x1p63, -0x1p63, 1e30,  INFINITY,  -INFINITY, NAN,
                                88.7, -87.5, -103.9, 1e-20,   -7.25, 0.49999997};
 
 static Value edge_values(DType dtype, int rank, bool has_zeros) {
@@ -76,8 +76,9 @@ static void check_bound(const char *name, double (*exact)(double), double bound,
     enum { BATCH = 1 << 16 };
     const char *setting = getenv("BATON_ULP_STEP");
     uint64_t step = setting ? strtoull(setting, NULL, 10) : 2039;
-    Native native = native_program(
-        string_format("def @main(%%x: Tensor[(?), float32]) { %s(%%x) }", name), JIT_ALWAYS, target);
+    Native native =
+        native_program(string_format("def @main(%%x: Tensor[(?), float32]) { %s(%%x) }", name),
+                       JIT_ALWAYS, target);
     double worst = 0;
     for (uint64_t bits = 0; bits <= UINT32_MAX;) {
         Tensor *x = tensor_new(DTYPE_FLOAT32, 1, (int64_t[]){BATCH});
@@ -86,7 +87,9 @@ static void check_bound(const char *name, double (*exact)(double), double bound,
         Value argument = value_tensor(x);
         const float *found = native_run(&native, &argument).tensor->data;
         for (int i = 0; i < BATCH; i++)
-            worst = fmax(worst, ulp_error(exact(tensor_element(x, i).float32), found[i]));
+            if (exact != sigmoid || found[i] != 0 ||
+                sigmoid(tensor_element(x, i).float32) >= 0x1p-126) // it may flush a denormal
+                worst = fmax(worst, ulp_error(exact(tensor_element(x, i).float32), found[i]));
     }
     assert_true(native.jit->calls > 0);
     if (setting)

@@ -227,7 +227,45 @@ static void a_fault_in_a_branch_stays_in_the_loop(void) {
     assert_int_equal(count_operator(inner_loop(module), "sum"), 1);
 }
 
-RUN_TESTS(TEST(normalise_keeps_a_checked_call_in_tail_position),
+static void collect_reused(Expr **expr, void *text) {
+    if ((*expr)->kind == EXPR_FUNCTION && (*expr)->function.is_fused)
+        text_format(text, "%d", (int)(*expr)->function.reused_results);
+    expr_each_child(*expr, collect_reused, text);
+}
+
+static void reuse_marks_only_results_that_die_in_time(void) {
+    static const struct {
+        const char *rest, *marks;
+    } cases[] = {
+        {"%y[%n][%n]", "1"},
+        {"cumsum(%y, axis=0)", "1"},
+        {"%y", "0"},
+        {"%y[%n]", "0"}, // a view
+        {"Some(%y)", "0"},
+        {"fn () { %y[%n][%n] }", "0"},
+        {"%call(); %y[%n][%n]", "0"},
+        {"let %go = fn (%i, %s) { if (%i < %n) { %go(%i + 1, %s + %y[%i][0]) } else { %s } }; "
+         "%go(0, 0f)",
+         "1"},
+        {"let %go = fn (%i, %s) { if (%i < %n) { let %a = %y[%i][0]; %call(); %go(%i + 1, %s + %a) "
+         "} else { %s } }; %go(0, 0f)",
+         "0"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        Text marks = {0};
+        Expr *body = main_body(module_after(
+            "reuse",
+            string_format("fn (%%x: Tensor[(4, 4), float32], %%n: int32, %%r: Ref[()], %%call: fn "
+                          "() -> ()) { let %%y = exp(%%x); ref_write(%%r, ()); %s }",
+                          cases[i].rest)));
+        collect_reused(&body, &marks);
+        if (!string_equal(text_string(&marks), cases[i].marks))
+            fail(NOWHERE, "%s is marked %s", cases[i].rest, text_string(&marks));
+    }
+}
+
+RUN_TESTS(TEST(reuse_marks_only_results_that_die_in_time),
+          TEST(normalise_keeps_a_checked_call_in_tail_position),
           TEST(simplify_folds_constants_tuples_matches_and_ifs),
           TEST(simplify_folds_the_known_sizes_of_a_shape), TEST(simplify_shares_equal_steps_only),
           TEST(simplify_cancels_transposes_that_undo_each_other),
