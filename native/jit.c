@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "native/cache.h"
 #include "runtime/cores.h"
-#include "runtime/pool.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -26,6 +25,7 @@ Jit *jit_for_target(JitMode mode, Target target) {
 
 Jit *jit_new(JitMode mode, const char *target, int threads) {
     Jit *jit = jit_for_target(mode, target_parse(target));
+    jit->ledger = NEW(Ledger);
     int cores = threads == 1 ? 1 : usable_cores();
     threads = threads > 0 && threads < cores ? threads : cores;
     jit->crew.threads = threads < POOL_THREAD_LIMIT ? threads : POOL_THREAD_LIMIT;

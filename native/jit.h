@@ -6,12 +6,14 @@
 #include "kernel/share.h"
 #include "native/fused.h"
 #include "runtime/blas.h"
+#include "runtime/pool.h"
 
 struct Jit {
     JitMode mode;
     Graph graph; // which holds the target; with `plan`, the room in which any site plans
     Plan plan;
     Crew crew;
+    Ledger *ledger;   // NULL to use the pool whether or not that pays
     const Blas *blas; // NULL unless the target asks for it
     const Backend *backend;
     Session *session;

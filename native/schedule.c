@@ -1,9 +1,9 @@
 #include "native/schedule.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "interp/meter.h"
 #include "kernel/generate.h"
-#include "runtime/pool.h"
 
 #include <stdatomic.h>
 
@@ -24,6 +24,7 @@ typedef struct Leg {
 
 struct Schedule {
     const Blas *blas; // NULL if it has no use for it
+    Ledger *ledger;
     bool needs_kernel;
     const char *runner;
     VECTOR(Leg) legs;
@@ -79,7 +80,7 @@ static bool is_plain(const Jit *jit, const Plan *plan) {
 const Schedule *schedule_new(const Jit *jit, const Plan *plan) {
     if (is_plain(jit, plan))
         return NULL;
-    Schedule *schedule = NEW(Schedule);
+    Schedule *schedule = NEW_WITH(Schedule, .ledger = jit->ledger);
     int threads = 1;
     EACH(i, plan->stages) {
         if (plan->stages.items[i].tiling.uses_blas) {
@@ -112,12 +113,13 @@ typedef struct Run {
     void *const *buffers;
     int64_t turn;
     const Leg *leg;
+    Share share; // the leg's, or one part
     atomic_bool has_faulted;
 } Run;
 
 static void run_kernel_part(void *context, int part) {
     Run *run = context;
-    Share share = run->leg->share;
+    Share share = run->share;
     // The kernel walks each part backwards on such a turn, so a thread takes its parts that way.
     if (run->leg->alternates && run->turn & 1)
         part += share.parts_each - 1 - 2 * (part % share.parts_each);
@@ -138,18 +140,30 @@ static void run_blas_part(void *context, int part) {
     product.left.data = address_of(run, leg->left);
     product.right.data = address_of(run, leg->right);
     product.result.data = address_of(run, leg->result);
-    int64_t pieces = blas_piece_count(&product), parts = leg->share.threads * leg->share.parts_each;
+    int64_t pieces = blas_piece_count(&product), parts = run->share.threads * run->share.parts_each;
     for (int64_t piece = pieces * part / parts; piece < pieces * (part + 1) / parts; piece++)
         blas_multiply_piece(run->blas, &product, piece);
+}
+
+static void run_leg(Run *run, const Leg *leg, Ledger *ledger) {
+    PoolTask task = leg->numbers ? run_kernel_part : run_blas_part;
+    bool is_alone = leg->share.threads == 1 || (ledger && clock_seconds() < ledger->rest_ends);
+    run->leg = leg;
+    run->share = is_alone ? (Share){1, 1, leg->share.axis} : leg->share;
+    if (is_alone) {
+        task(run, 0);
+        return;
+    }
+    PoolTimes times = pool_run(task, run, leg->share.threads, leg->share.parts_each);
+    if (ledger)
+        ledger_add(ledger, times);
 }
 
 KernelStatus schedule_run(const Schedule *schedule, KernelEntry entry, void *const *buffers,
                           int64_t turn) {
     Run run = {schedule->blas, entry, buffers, .turn = turn};
     EACH(i, schedule->legs) {
-        run.leg = &schedule->legs.items[i];
-        pool_run(run.leg->numbers ? run_kernel_part : run_blas_part, &run, run.leg->share.threads,
-                 run.leg->share.parts_each);
+        run_leg(&run, &schedule->legs.items[i], schedule->ledger);
         if (run.has_faulted)
             return KERNEL_FAULT;
     }

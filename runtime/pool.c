@@ -3,6 +3,7 @@
 #include "base/clock.h"
 
 #include <errno.h>
+#include <math.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -108,19 +109,23 @@ static int claim(Seat *seat, uint32_t worker) {
     return -1;
 }
 
-static void work(uint32_t worker) {
+// Returns how many parts it ran.
+static int work(uint32_t worker) {
+    int count = 0;
     Parts own = pool.seats[worker].parts;
     for (uint32_t i = 0; i < own.threads; i++) {
         Seat *seat = &pool.seats[(worker + i) % own.threads];
         for (int part; (part = claim(seat, worker)) >= 0;) {
             pool.task(pool.context, part);
+            count++;
             // Once the job is over, what is left to claim is the next one's.
             if (--pool.unfinished == 0) {
                 wake(&pool.seats[0]);
-                return;
+                return count;
             }
         }
     }
+    return count;
 }
 
 static void *run_worker(void *argument) {
@@ -163,13 +168,15 @@ static void fill_seats(int count) {
     }
 }
 
-void pool_run(PoolTask task, void *context, int threads, int parts_each) {
+PoolTimes pool_run(PoolTask task, void *context, int threads, int parts_each) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
-    if (threads == 1 || atomic_exchange(&pool.is_busy, true)) {
+    double start = clock_seconds();
+    if (atomic_exchange(&pool.is_busy, true)) {
         for (int part = 0; part < threads * parts_each; part++)
             task(context, part);
-        return;
+        double end = clock_seconds();
+        return (PoolTimes){start, end, end - start};
     }
     fill_seats(threads);
     pool.task = task;
@@ -179,8 +186,27 @@ void pool_run(PoolTask task, void *context, int threads, int parts_each) {
         pool.seats[i].parts = (Parts){i * parts_each, (i + 1) * parts_each, threads};
     for (int i = 1; i < threads; i++)
         wake(&pool.seats[i]);
-    work(0);
+    double own_start = clock_seconds();
+    int own_parts = work(0);
+    double pace = own_parts ? (clock_seconds() - own_start) / own_parts : 0;
     while (!is_finished(&pool.seats[0]))
         wait_until(is_finished, &pool.seats[0]);
     pool.is_busy = false;
+    return (PoolTimes){start, clock_seconds(), pace * threads * parts_each};
+}
+
+// ---- Ledgers
+
+// Work that is cut into parts is slower, so `alone` overstates the time that it takes in one piece.
+static const double WHOLE_PER_CUT = 0.9;
+
+// A few stalls do not outweigh a good record, nor does one late waking start a rest.
+static const double MOST_SAVED = 20e-3, MOST_LOST = 0.5e-3;
+static const double REST_PER_LOSS = 30, LONGEST_REST = 0.25;
+
+void ledger_add(Ledger *ledger, PoolTimes times) {
+    double saved = ledger->saved + WHOLE_PER_CUT * times.alone - (times.end - times.start);
+    ledger->saved = fmin(saved, MOST_SAVED);
+    if (saved < -MOST_LOST)
+        *ledger = (Ledger){.rest_ends = times.end + fmin(-saved * REST_PER_LOSS, LONGEST_REST)};
 }

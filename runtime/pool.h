@@ -9,10 +9,26 @@ enum { POOL_THREAD_LIMIT = 256, POOL_PARTS_EACH_LIMIT = 64 };
 
 typedef void (*PoolTask)(void *context, int part);
 
+// The first two are readings of `clock_seconds`.
+typedef struct PoolTimes {
+    double start, end;
+    double alone; // the seconds that the caller would have taken for all parts, at its own pace
+} PoolTimes;
+
 // Runs `task` once for each of `threads * parts_each` parts, on at most `threads` threads, and
 // returns when all have ended. The caller is one of those threads.
 //
 // The nth thread starts on the nth run of `parts_each` parts, so it meets the same data in job
 // after job. Then it takes parts that others have not begun. So nobody waits for a worker that is
 // late or could not be started, and a caller that finds the pool busy does all parts itself.
-void pool_run(PoolTask task, void *context, int threads, int parts_each);
+PoolTimes pool_run(PoolTask task, void *context, int threads, int parts_each);
+
+// Where other programs keep the cores busy, a worker that is descheduled in the middle of a part
+// costs more than it saves. A ledger sums what jobs have saved, and after a loss tells its owner to
+// do without the pool for a while. All zeros is a new one.
+typedef struct Ledger {
+    double saved;     // in seconds
+    double rest_ends; // by `clock_seconds`
+} Ledger;
+
+void ledger_add(Ledger *ledger, PoolTimes times);

@@ -176,6 +176,26 @@ static void a_forked_child_has_workers(void) {
     assert_int_equal(busy, 0);
 }
 
+// A job that one thread would do in a millisecond.
+static void add_job(Ledger *ledger, double *now, double seconds) {
+    ledger_add(ledger, (PoolTimes){*now, *now + seconds, .alone = 1e-3});
+    *now += seconds;
+}
+
+static void losses_start_a_rest_and_one_stall_does_not(void) {
+    Ledger ledger = {0};
+    double now = 1;
+    for (int job = 0; job < 10000; job++)
+        add_job(&ledger, &now, job % 100 == 99 ? 5e-3 : 0.5e-3);
+    assert_true(ledger.rest_ends == 0);
+    for (int job = 0; job < 10 && ledger.rest_ends == 0; job++)
+        add_job(&ledger, &now, 5e-3);
+    assert_true(ledger.rest_ends > now);
+    add_job(&ledger, &now, 100);
+    assert_true(ledger.rest_ends > now && ledger.rest_ends < now + 1);
+}
+
 RUN_TESTS(TEST(every_part_runs_once), TEST(callers_may_compete), TEST(workers_take_no_signals),
           TEST(a_busy_pool_leaves_the_caller_alone), TEST(others_take_over_from_a_stalled_thread),
-          TEST(idle_workers_sleep_and_wake), TEST(a_forked_child_has_workers))
+          TEST(idle_workers_sleep_and_wake), TEST(a_forked_child_has_workers),
+          TEST(losses_start_a_rest_and_one_stall_does_not))
