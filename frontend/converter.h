@@ -1,0 +1,141 @@
+// What a converter sees of one ONNX node, and how it writes the node's meaning in Relay.
+//
+// A converter is a row in the table of its family, frontend/convert_<family>.c. The simplest is a
+// template alone: {"Relu", 1, .form = "nn.relu($0)"}. Any other has a function:
+//
+//     static void convert_elu(Conversion *node) {
+//         give(node, "where($0 < #0, #%.17g * (exp($0) - #1), $0)", real_attribute(node, "alpha",
+//         1));
+//     }
+//
+// A template goes through printf, and is then Relay text with these holes:
+//
+//     $0, $1, ...   the node's inputs
+//     %s            given `wire->hole`, any other wire
+//     #1, #-0.5     a scalar with the element type of input 0; also #inf and #nan
+//     $T            that element type, in quotes
+//     $name         a variable of the template's own: "let $e = exp($0); $e / sum($e)"
+//
+// Types come from the operators' shape rules, and small results of constants are computed at once.
+// Known sizes pass through `shape_of` and the operators that rearrange its result, and a
+// `dyn.reshape` becomes a `reshape` where that is the same.
+#pragma once
+
+#include "base/error.h"
+#include "runtime/value.h"
+
+// A value of the graph, and what is known of it before the model runs.
+typedef struct Wire {
+    const char *hole; // what stands for it in a template
+    DType dtype;
+    int rank;               // negative if unknown
+    const int64_t *shape;   // a negative size is unknown; equal sizes below -1 are the same size
+    const Tensor *constant; // NULL unless all the elements are known
+    // The members above then describe the tensors inside. Only rows with `takes_any` meet these.
+    bool is_sequence, is_optional;
+    // Of a tuple, such as `split` and `topk` give.
+    size_t field_count;
+    const struct Wire *const *fields;
+
+    // The importer's own.
+    struct Variable *variable;
+    const Tensor *sizes; // its elements, where some are unknown sizes; frontend/sizes.h
+} Wire;
+
+typedef VECTOR(const Wire *) Wires;
+typedef VECTOR(int64_t) Ints;
+typedef VECTOR(double) Reals;
+typedef VECTOR(const char *) Strings;
+
+typedef struct Conversion {
+    const struct Converter *row;
+    int opset;
+    Wires inputs;        // NULL for one that is left out; the last is not NULL
+    size_t output_count; // including those that are left out
+
+    // The importer's own.
+    Wires outputs;
+    struct Importer *importer;
+    const struct Onnx__Node *proto;
+} Conversion;
+
+typedef struct Converter {
+    const char *name;
+    size_t required_inputs; // that many are there when `convert` runs
+    void (*convert)(Conversion *node);
+    const char *form; // without `convert`, the template of the one output; else for its own use
+    int variant;      // for the use of a `convert` that serves several rows
+    bool takes_any;   // its inputs may be sequences and optionals
+} Converter;
+
+typedef struct ConverterFamily {
+    const Converter *rows;
+    size_t count;
+} ConverterFamily;
+
+// Ends a family's file, whose name goes in the list in frontend/converters.c.
+#define CONVERTER_FAMILY(name, rows)                                                               \
+    const ConverterFamily name##_converters = {rows, COUNT_OF(rows)}
+
+size_t converter_count(void);
+const Converter *converter_at(size_t index);
+const Converter *converter_find(const char *name);
+
+// Ends the import with a message that names the file, the node and its operator.
+_Noreturn void refuse(const Conversion *node, const char *format, ...) PRINTF_LIKE(2);
+
+// Inputs.
+
+// NULL if it is left out.
+const Wire *optional_input(const Conversion *node, size_t index);
+// Refuses the node if it is left out.
+const Wire *input(const Conversion *node, size_t index);
+
+// These refuse the node if the rank is unknown. The axis may count from the end, and must exist.
+int known_rank(const Conversion *node, const Wire *wire);
+int known_axis(const Conversion *node, const Wire *wire, int64_t axis);
+// The same among `rank` axes.
+int axis_among(const Conversion *node, int64_t axis, int rank);
+
+// Whether the wire is there and constant; if so, its elements are put in `*values`.
+bool constant_ints(const Wire *wire, Ints *values);
+bool constant_reals(const Wire *wire, Reals *values);
+
+// Attributes. One of another kind is refused, and a list that is left out is empty.
+
+bool has_attribute(const Conversion *node, const char *name);
+int64_t int_attribute(const Conversion *node, const char *name, int64_t fallback);
+int64_t required_int_attribute(const Conversion *node, const char *name);
+double real_attribute(const Conversion *node, const char *name, double fallback);
+const char *string_attribute(const Conversion *node, const char *name, const char *fallback);
+Ints ints_attribute(const Conversion *node, const char *name);
+Reals reals_attribute(const Conversion *node, const char *name);
+Strings strings_attribute(const Conversion *node, const char *name);
+const Tensor *tensor_attribute(const Conversion *node, const char *name); // or NULL
+
+// The element type that a TensorProto.DataType stands for. Refuses those that Baton lacks.
+DType dtype_from_onnx(const Conversion *node, int64_t code);
+
+// Writing.
+
+const Wire *emit(Conversion *node, const char *format, ...) PRINTF_LIKE(2)
+    __attribute__((returns_nonnull));
+
+// These set the next output, or with a tuple the next several. NULL skips one. Outputs that the
+// node does not have are dropped, and so is whatever only they need.
+void give(Conversion *node, const char *format, ...) PRINTF_LIKE(2);
+void give_wire(Conversion *node, const Wire *wire);
+bool wants_output(const Conversion *node, size_t index);
+
+const Wire *constant_wire(Conversion *node, const Tensor *tensor);
+
+// Pieces of templates.
+const char *real_hole(Conversion *node, DType dtype, double value);  // a scalar
+const char *int_hole(Conversion *node, DType dtype, int64_t value);  // a scalar
+const char *ints_hole(Conversion *node, Ints values);                // an int64 vector
+const char *size_hole(Conversion *node, const Wire *wire, int axis); // an int64 scalar
+const char *tuple_text(Wires wires);                                 // "(a, b,)"
+const char *ints_text(Ints values);                                  // "[1, 2]", for an attribute
+const char *real_text(double value);                                 // for an attribute
+const char *dtype_text(DType dtype);                                 // in quotes
+static inline const char *flag_text(bool flag) { return flag ? "True" : "False"; }
