@@ -64,7 +64,9 @@ FusedSite *fused_site_new(Jit *jit, const Function *function) {
 }
 
 FusedSite *blas_site_new(Jit *jit, const Expr *use) {
-    if (!jit->blas || !(is_operator(use, "nn.dense") || is_operator(use, "nn.batch_matmul")) ||
+    if (!jit->blas ||
+        !(is_operator(use, "nn.dense") || is_operator(use, "nn.batch_matmul") ||
+          is_operator(use, "nn.matmul")) ||
         !operator_has_form(use))
         return NULL;
     Function *function = NEW_WITH(Function, .is_fused = true);

@@ -1,4 +1,4 @@
-// Operators that reorder or repeat the elements of one tensor, in a way that its attributes fix.
+// Operators that reorder or repeat the elements of one tensor, whatever their values.
 #include "ops/elements.h"
 
 // ---- transpose
@@ -58,7 +58,7 @@ static Node *lower_transpose(const Call *call) {
     return node_transpose(data, axes);
 }
 
-// ---- broadcast_to
+// ---- broadcast_to, dyn.broadcast_to, broadcast_to_like
 
 typedef struct BroadcastTo {
     Integers shape;
@@ -69,12 +69,26 @@ static const AttributeSpec broadcast_to_specs[] = {
     SPEC_IGNORED("dtype"),
 };
 
-static void rule_broadcast_to(Call *call) {
-    const BroadcastTo *broadcast = call->settings;
-    Shape shape = shape_from(call, broadcast->shape.count, broadcast->shape.items);
+static const AttributeSpec dyn_broadcast_to_specs[] = {SPEC_IGNORED("shape"),
+                                                       SPEC_IGNORED("dtype")};
+
+static void give_broadcast(Call *call, Shape shape) {
     require_broadcast_to(call, operand_shape(call, 0), shape);
     give(call, operand_dtype(call, 0), shape);
 }
+
+static void rule_broadcast_to(Call *call) {
+    const BroadcastTo *broadcast = call->settings;
+    give_broadcast(call, shape_from(call, broadcast->shape.count, broadcast->shape.items));
+}
+
+static void rule_dyn_broadcast_to(Call *call) {
+    Shape sizes;
+    bool is_given = operand_integers(call, 1, "the shape", &sizes);
+    give_broadcast(call, is_given ? shape_from(call, sizes.rank, sizes.sizes) : sizes);
+}
+
+static void rule_broadcast_to_like(Call *call) { give_broadcast(call, operand_shape(call, 1)); }
 
 static void compute_broadcast_to(const Call *call, Tensor *result) {
     copy_layout(result, call->operands[0], layout_of(call->operands[0], result->rank));
@@ -85,23 +99,56 @@ static Node *lower_broadcast_to(const Call *call) {
     return node_broadcast(call->nodes[0], shape->rank, shape->sizes);
 }
 
-// ---- tile, repeat
+// ---- meshgrid
+
+typedef struct Meshgrid {
+    enum { AS_MATRIX, AS_PLANE } indexing;
+} Meshgrid;
+
+static const AttributeSpec meshgrid_specs[] = {SPEC_CHOICE(Meshgrid, indexing, "ij", "xy")};
+
+// The axis along which an operand runs, and the other way round.
+static size_t grid_axis(const Call *call, size_t index) {
+    bool swaps =
+        ((const Meshgrid *)call->settings)->indexing == AS_PLANE && call->operand_count > 1;
+    return swaps && index < 2 ? 1 - index : index;
+}
+
+static void rule_meshgrid(Call *call) {
+    Shape shape = {0};
+    for (size_t axis = 0; axis < call->operand_count; axis++) {
+        Shape line = operand_shape(call, grid_axis(call, axis));
+        if (line.rank > 1)
+            reject(call, "shape %s is neither a vector's nor a scalar's", shape_text(line));
+        shape_push(call, &shape, element_count(call, line));
+    }
+    call->gives_tuple = true;
+    for (size_t i = 0; i < call->operand_count; i++)
+        give(call, operand_dtype(call, i), shape);
+}
+
+static void compute_meshgrid(const Call *call, Tensor *result) {
+    Layout layout = {0};
+    layout.strides[grid_axis(call, call->field)] = 1;
+    copy_layout(result, call->operands[call->field], layout);
+}
+
+// ---- tile, dyn.tile, repeat
 
 typedef struct Tile {
     Integers reps;
 } Tile;
 
 static const AttributeSpec tile_specs[] = {SPEC_REQUIRED(Tile, reps)};
+static const AttributeSpec dyn_tile_specs[] = {SPEC_IGNORED("reps")};
 
 static void require_repeats(const Call *call, int64_t repeats) {
     if (repeats < 0)
         reject(call, "it cannot repeat %lld times", (long long)repeats);
 }
 
-static void rule_tile(Call *call) {
-    Integers reps = ((const Tile *)call->settings)->reps;
-    EACH(i, reps)
-        require_repeats(call, reps.items[i]);
+// A negative number of repeats is an unknown one.
+static void give_tiled(Call *call, Integers reps) {
     Shape shape = operand_shape(call, 0);
     for (size_t back = 1; has_rank(shape) && back <= reps.count; back++) {
         if (back > (size_t)shape.rank)
@@ -110,6 +157,24 @@ static void rule_tile(Call *call) {
         *size = size_multiply(call, *size, reps.items[reps.count - back]);
     }
     give(call, operand_dtype(call, 0), shape);
+}
+
+static void rule_tile(Call *call) {
+    Integers reps = ((const Tile *)call->settings)->reps;
+    EACH(i, reps)
+        require_repeats(call, reps.items[i]);
+    give_tiled(call, reps);
+}
+
+static void rule_dyn_tile(Call *call) {
+    Shape reps;
+    bool is_given = operand_counts(call, 1, "the repeats", &reps);
+    for (int i = 0; is_given && i < reps.rank; i++)
+        require_repeats(call, reps.sizes[i]);
+    if (has_rank(reps))
+        give_tiled(call, (Integers){.count = reps.rank, .items = reps.sizes});
+    else
+        give(call, operand_dtype(call, 0), UNKNOWN_SHAPE);
 }
 
 // Each axis of the result is walked as two: which copy, and where in it.
@@ -290,6 +355,39 @@ static const Operator rows[] = {
         ATTRIBUTES(Pad, pad_specs),
         .rule = rule_pad,
         .compute = compute_pad,
+    },
+    {
+        .name = "dyn.broadcast_to",
+        .help = "dyn.broadcast_to(data, shape): broadcast_to with a shape known at run time",
+        ARGUMENTS(2),
+        ATTRIBUTES(BroadcastTo, dyn_broadcast_to_specs),
+        .rule = rule_dyn_broadcast_to,
+        .compute = compute_broadcast_to,
+    },
+    {
+        .name = "broadcast_to_like",
+        .help = "broadcast_to_like(data, like): the data repeated to fill the shape of like",
+        ARGUMENTS(2),
+        .rule = rule_broadcast_to_like,
+        .compute = compute_broadcast_to,
+        .lower = lower_broadcast_to,
+    },
+    {
+        .name = "dyn.tile",
+        .help = "dyn.tile(data, reps): tile with repeats known at run time",
+        ARGUMENTS(2),
+        ATTRIBUTES(Tile, dyn_tile_specs),
+        .rule = rule_dyn_tile,
+        .compute = compute_tile,
+    },
+    {
+        .name = "meshgrid",
+        .help = "meshgrid((a, b, ...)): each vector, repeated along the axes of the others",
+        ARGUMENTS(1),
+        ATTRIBUTES(Meshgrid, meshgrid_specs),
+        .rule = rule_meshgrid,
+        .compute = compute_meshgrid,
+        .style = OPERANDS_TUPLE,
     },
 };
 

@@ -165,7 +165,7 @@ static void compute_arange(const Call *call, Tensor *result) {
         set_real(result, i, start + (double)i * step);
 }
 
-// ---- one_hot
+// ---- one_hot, dyn.one_hot
 
 typedef struct OneHot {
     int64_t depth, axis;
@@ -178,17 +178,35 @@ static const AttributeSpec one_hot_specs[] = {
     SPEC_OPTIONAL(OneHot, dtype),
 };
 
+static const AttributeSpec dyn_one_hot_specs[] = {
+    SPEC_IGNORED("depth"),
+    SPEC_INTEGER(OneHot, axis, -1),
+    SPEC_OPTIONAL(OneHot, dtype),
+};
+
+static int64_t one_hot_depth(const Call *call) {
+    int64_t depth = ((const OneHot *)call->settings)->depth;
+    if (call->operand_count == 4) {
+        require_single(call, 3, "the depth");
+        require_class(call, 3, ON_INTEGERS, "the depth");
+        if (!call->operands[3]->data)
+            return SIZE_UNKNOWN;
+        depth = integer_at(call->operands[3], 0);
+    }
+    if (depth < 0)
+        reject(call, "the depth %lld is negative", (long long)depth);
+    return depth;
+}
+
 static void rule_one_hot(Call *call) {
     const OneHot *one_hot = call->settings;
     require_class(call, 0, ON_INTEGERS, "the indices");
     require_single(call, 1, "the on value");
     require_single(call, 2, "the off value");
-    if (one_hot->depth < 0)
-        reject(call, "the depth %lld is negative", (long long)one_hot->depth);
+    int64_t depth = one_hot_depth(call);
     Shape shape = operand_shape(call, 0);
     if (has_rank(shape))
-        shape_insert(call, &shape, resolve_axis(call, one_hot->axis, shape.rank + 1),
-                     one_hot->depth);
+        shape_insert(call, &shape, resolve_axis(call, one_hot->axis, shape.rank + 1), depth);
     give(call, dtype_or(one_hot->dtype, operand_dtype(call, 1)), shape);
 }
 
@@ -335,6 +353,14 @@ static const Operator rows[] = {
         ATTRIBUTES(Typed, measure_specs),
         .rule = rule_size,
         .compute = compute_size,
+    },
+    {
+        .name = "dyn.one_hot",
+        .help = "dyn.one_hot(indices, on, off, depth): one_hot with a depth known at run time",
+        ARGUMENTS(4),
+        ATTRIBUTES(OneHot, dyn_one_hot_specs),
+        .rule = rule_one_hot,
+        .compute = compute_one_hot,
     },
 };
 

@@ -45,7 +45,7 @@ Shape operand_shape(const Call *call, size_t index) {
     return shape;
 }
 
-static Shape unknown_sizes(int rank) {
+Shape unknown_sizes(int rank) {
     Shape shape = {.rank = rank};
     for (int axis = 0; axis < rank; axis++)
         shape.sizes[axis] = SIZE_UNKNOWN;
@@ -91,6 +91,11 @@ void require_single(const Call *call, size_t index, const char *role) {
 
 bool operand_integers(const Call *call, size_t index, const char *role, Shape *numbers) {
     require_class(call, index, ON_INTEGERS, role);
+    return operand_counts(call, index, role, numbers);
+}
+
+bool operand_counts(const Call *call, size_t index, const char *role, Shape *numbers) {
+    require_class(call, index, ON_NUMBERS, role);
     const Tensor *operand = call->operands[index];
     int64_t length = operand_of_rank(call, index, 1, role).sizes[0];
     if (length > RANK_LIMIT)
@@ -98,7 +103,9 @@ bool operand_integers(const Call *call, size_t index, const char *role, Shape *n
                RANK_LIMIT);
     *numbers = unknown_sizes(is_known(length) ? (int)length : RANK_UNKNOWN);
     for (int i = 0; operand->data && i < numbers->rank; i++)
-        numbers->sizes[i] = integer_at(operand, i);
+        numbers->sizes[i] = dtype_is_float(operand->dtype)
+                                ? converted_at(operand, i, DTYPE_INT64).integer
+                                : integer_at(operand, i);
     return operand->data || length == 0;
 }
 

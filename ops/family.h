@@ -27,6 +27,8 @@ typedef struct Family {
     X(gather)                                                                                      \
     X(reduce)                                                                                      \
     X(search)                                                                                      \
+    X(sequence)                                                                                    \
+    X(bits)                                                                                        \
     X(nn)                                                                                          \
     X(product)                                                                                     \
     X(explore)                                                                                     \
@@ -121,6 +123,8 @@ void require_single(const Call *call, size_t index, const char *role);
 // Reads a vector of at most RANK_LIMIT integers into `numbers`, whose rank is then its length.
 // Returns whether the elements are known; if not, they are SIZE_UNKNOWN.
 bool operand_integers(const Call *call, size_t index, const char *role, Shape *numbers);
+// The same, but floats are truncated.
+bool operand_counts(const Call *call, size_t index, const char *role, Shape *numbers);
 
 // ---- Sizes and shapes
 
@@ -152,6 +156,9 @@ void shape_extend(const Call *call, Shape *shape, const Shape *from, int first, 
 void shape_insert(const Call *call, Shape *shape, int axis, int64_t size);
 
 static inline Shape shape_vector(int64_t size) { return (Shape){1, {size}}; }
+
+// A shape of which only the rank is known, if that.
+Shape unknown_sizes(int rank);
 
 // Rejects a negative size.
 Shape shape_from(const Call *call, size_t count, const int64_t *sizes);

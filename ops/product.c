@@ -12,6 +12,12 @@ static const AttributeSpec dense_specs[] = {
     SPEC_OPTIONAL(Product, units),
     SPEC_OPTIONAL(Product, out_dtype),
 };
+static const AttributeSpec matmul_specs[] = {
+    SPEC_OPTIONAL(Product, units),
+    SPEC_OPTIONAL(Product, out_dtype),
+    SPEC_FLAG(Product, transpose_a, false),
+    SPEC_FLAG(Product, transpose_b, false),
+};
 static const AttributeSpec batch_matmul_specs[] = {
     SPEC_OPTIONAL(Product, out_dtype),
     SPEC_FLAG(Product, transpose_a, false),
@@ -119,67 +125,113 @@ static void compute_dense(const Call *call, Tensor *result) {
                             result->dtype));
 }
 
-static Node *lower_dense(const Call *call) {
-    Node *data = lower_operand(call, 0), *weight = lower_operand(call, 1);
+static Node *lower_by_matrix(Node *data, Node *weight) {
     int64_t depth = weight->shape[1];
     return node_product(node_reshape(data, 2, (int64_t[]){node_count(data) / depth, depth}),
                         weight);
 }
 
-// ---- nn.batch_matmul
+static Node *lower_dense(const Call *call) {
+    Node *data = lower_operand(call, 0);
+    return lower_by_matrix(data, lower_operand(call, 1));
+}
 
-// The axis that is summed over. The other of axes 1 and 2 goes into the result.
-static int depth_axis(const Call *call, size_t operand) {
+// ---- nn.matmul, nn.batch_matmul
+
+// The axis that is summed over, and the other of the last two, which goes into the result.
+static int depth_axis(const Call *call, size_t operand, int rank) {
     const Product *product = call->settings;
-    return (operand == 0 ? !product->transpose_a : product->transpose_b) ? 2 : 1;
+    return rank - ((operand == 0 ? !product->transpose_a : product->transpose_b) ? 1 : 2);
+}
+
+static int kept_axis(const Call *call, size_t operand, int rank) {
+    return 2 * rank - 3 - depth_axis(call, operand, rank);
+}
+
+static Shape multiplied(const Call *call, Shape a, Shape b) {
+    if (a.rank == 0 || a.rank == 1 || b.rank == 0 || b.rank == 1)
+        reject(call, "the shapes %s and %s do not both hold matrices", shape_text(a),
+               shape_text(b));
+    if (!has_rank(a) || !has_rank(b))
+        return UNKNOWN_SHAPE;
+    int64_t a_depth = a.sizes[depth_axis(call, 0, a.rank)],
+            b_depth = b.sizes[depth_axis(call, 1, b.rank)];
+    if (sizes_differ(a_depth, b_depth))
+        reject(call, "the shapes %s and %s do not multiply: %lld is not %lld", shape_text(a),
+               shape_text(b), (long long)a_depth, (long long)b_depth);
+    int64_t height = a.sizes[kept_axis(call, 0, a.rank)],
+            width = b.sizes[kept_axis(call, 1, b.rank)];
+    a.rank -= 2;
+    b.rank -= 2;
+    Shape shape = shape_broadcast(call, a, b);
+    shape_push(call, &shape, height);
+    shape_push(call, &shape, dense_units(call, width));
+    return shape;
+}
+
+static void rule_matmul(Call *call) {
+    DType dtype = product_dtype(call);
+    give(call, dtype, multiplied(call, operand_shape(call, 0), operand_shape(call, 1)));
 }
 
 static void rule_batch_matmul(Call *call) {
     DType dtype = product_dtype(call);
     Shape a = operand_of_rank(call, 0, 3, "the first operand");
     Shape b = operand_of_rank(call, 1, 3, "the second operand");
-    int a_depth = depth_axis(call, 0), b_depth = depth_axis(call, 1);
-    if (sizes_differ(a.sizes[a_depth], b.sizes[b_depth]))
-        reject(call, "the shapes %s and %s do not multiply: %lld is not %lld", shape_text(a),
-               shape_text(b), (long long)a.sizes[a_depth], (long long)b.sizes[b_depth]);
     if (sizes_differ(a.sizes[0], b.sizes[0]) && a.sizes[0] != 1 && b.sizes[0] != 1)
         reject(call, "the batch sizes %lld and %lld differ", (long long)a.sizes[0],
                (long long)b.sizes[0]);
-    Shape shape = shape_broadcast(call, shape_vector(a.sizes[0]), shape_vector(b.sizes[0]));
-    shape_push(call, &shape, a.sizes[3 - a_depth]);
-    shape_push(call, &shape, b.sizes[3 - b_depth]);
-    give(call, dtype, shape);
+    give(call, dtype, multiplied(call, a, b));
 }
 
-static void compute_batch_matmul(const Call *call, Tensor *result) {
+static void compute_matmul(const Call *call, Tensor *result) {
     const Tensor *a = call->operands[0], *b = call->operands[1];
-    int a_depth = depth_axis(call, 0), b_depth = depth_axis(call, 1);
-    Layout left = layout_of(a, 3), right = layout_of(b, 3);
+    int rank = result->rank;
+    Layout left = layout_of(a, rank), right = layout_of(b, rank);
+    int64_t depth = a->shape[depth_axis(call, 0, a->rank)];
+    int64_t a_step = left.strides[depth_axis(call, 0, rank)],
+            b_step = right.strides[depth_axis(call, 1, rank)];
+    left.strides[rank - 2] = left.strides[kept_axis(call, 0, rank)];
+    right.strides[rank - 1] = right.strides[kept_axis(call, 1, rank)];
+    left.strides[rank - 1] = right.strides[rank - 2] = 0;
+    Walk walk;
+    walk_over(&walk, rank, result->shape, 2, (Layout[]){left, right});
     int64_t done = 0;
-    for (int64_t batch = 0; batch < result->shape[0]; batch++) {
-        for (int64_t i = 0; i < result->shape[1]; i++) {
-            Line row = {a, batch * left.strides[0] + i * left.strides[3 - a_depth],
-                        left.strides[a_depth]};
-            for (int64_t j = 0; j < result->shape[2]; j++) {
-                Line column = {b, batch * right.strides[0] + j * right.strides[3 - b_depth],
-                               right.strides[b_depth]};
-                set_element(result, done++, dot(row, column, a->shape[a_depth], result->dtype));
-            }
-        }
-    }
+    do {
+        for (int64_t i = 0; i < walk.run.size; i++)
+            set_element(result, done++,
+                        dot((Line){a, walk_offset(&walk, 0, i), a_step},
+                            (Line){b, walk_offset(&walk, 1, i), b_step}, depth, result->dtype));
+    } while (walk_next(&walk));
+}
+
+// With the depth last.
+static Node *lower_lines(const Call *call, size_t index) {
+    Node *node = lower_operand(call, index);
+    int axes[NODE_RANK_LIMIT] = {0};
+    for (int axis = 0; axis < node->rank - 2; axis++)
+        axes[axis] = axis;
+    axes[node->rank - 2] = kept_axis(call, index, node->rank);
+    axes[node->rank - 1] = depth_axis(call, index, node->rank);
+    return node_transpose(node, axes);
 }
 
 // By batch, row or column, and depth.
-static Node *lower_matrices(const Call *call, size_t index) {
-    int depth = depth_axis(call, index);
-    Node *node = node_transpose(lower_operand(call, index), (int[]){0, 3 - depth, depth});
-    int64_t batches = call->outcomes.items[0].shape.sizes[0];
-    return node_broadcast(node, 3, (int64_t[]){batches, node->shape[1], node->shape[2]});
+static Node *lower_batch(const Call *call, Node *lines) {
+    Shape shape = call->outcomes.items[0].shape;
+    int64_t count = lines->shape[lines->rank - 2], depth = lines->shape[lines->rank - 1];
+    shape.sizes[shape.rank - 2] = count;
+    shape.sizes[shape.rank - 1] = depth;
+    lines = node_broadcast(lines, shape.rank, shape.sizes);
+    return node_reshape(lines, 3, (int64_t[]){node_count(lines) / count / depth, count, depth});
 }
 
-static Node *lower_batch_matmul(const Call *call) {
-    Node *left = lower_matrices(call, 0);
-    return node_product(left, lower_matrices(call, 1));
+static Node *lower_matmul(const Call *call) {
+    Node *left = lower_lines(call, 0), *right = lower_lines(call, 1);
+    if (right->rank == 2)
+        return lower_by_matrix(left, right);
+    left = lower_batch(call, left);
+    return node_product(left, lower_batch(call, right));
 }
 
 static const Operator rows[] = {
@@ -200,8 +252,19 @@ static const Operator rows[] = {
         ARGUMENTS(2),
         ATTRIBUTES(Product, batch_matmul_specs),
         .rule = rule_batch_matmul,
-        .compute = compute_batch_matmul,
-        .lower = lower_batch_matmul,
+        .compute = compute_matmul,
+        .lower = lower_matmul,
+        .form_weight = 12,
+        .can_lower = gives_numbers,
+    },
+    {
+        .name = "nn.matmul",
+        .help = "nn.matmul(a, b): (..., m, k) times (..., k, n); the leading axes broadcast",
+        ARGUMENTS(2),
+        ATTRIBUTES(Product, matmul_specs),
+        .rule = rule_matmul,
+        .compute = compute_matmul,
+        .lower = lower_matmul,
         .form_weight = 12,
         .can_lower = gives_numbers,
     },

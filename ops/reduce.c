@@ -6,6 +6,7 @@ typedef struct Reduce {
     bool keepdims, exclude;
     bool select_last_index; // argmax and argmin
     bool unbiased;          // variance
+    bool collapses;         // collapse_sum_like
 } Reduce;
 
 #define REDUCE_SPECS                                                                               \
@@ -19,9 +20,25 @@ static const AttributeSpec position_specs[] = {
 };
 static const AttributeSpec variance_specs[] = {REDUCE_SPECS, SPEC_FLAG(Reduce, unbiased, false)};
 
+static const char *prepare_collapse(void *settings) {
+    ((Reduce *)settings)->collapses = true;
+    return NULL;
+}
+
+// The axes along which `tensor` repeats when it is broadcast to `rank`.
+static unsigned broadcast_axes(const Tensor *tensor, int rank) {
+    unsigned axes = 0;
+    for (int back = 1; back <= rank; back++)
+        if (back > tensor->rank || tensor->shape[tensor->rank - back] == 1)
+            axes |= 1U << (rank - back);
+    return axes;
+}
+
 // One bit for each axis that is reduced.
 static unsigned reduced_axes(const Call *call, int rank) {
     const Reduce *reduce = call->settings;
+    if (reduce->collapses)
+        return broadcast_axes(call->operands[1], rank);
     unsigned all = (1U << rank) - 1, named = resolve_axes(call, reduce->axis, rank);
     return !named ? all : reduce->exclude ? all & ~named : named;
 }
@@ -45,6 +62,11 @@ static Shape reduced_shape(const Call *call, bool needs_elements) {
 
 static void rule_total(Call *call) {
     give(call, operand_dtype(call, 0), reduced_shape(call, false));
+}
+
+static void rule_collapse(Call *call) {
+    require_broadcast_to(call, operand_shape(call, 1), operand_shape(call, 0));
+    give(call, operand_dtype(call, 0), operand_shape(call, 1));
 }
 
 static void rule_truth(Call *call) {
@@ -441,6 +463,16 @@ static const Operator rows[] = {
         ATTRIBUTES(Running, running_specs),
         .rule = rule_running,
         .compute = compute_cumprod,
+    },
+    {
+        .name = "collapse_sum_like",
+        .help = "collapse_sum_like(data, like): sums over the axes along which like broadcasts",
+        ARGUMENTS(2),
+        .rule = rule_collapse,
+        .compute = compute_sum,
+        .settings_size = sizeof(Reduce),
+        .prepare = prepare_collapse,
+        .lower = lower_sum,
     },
 };
 

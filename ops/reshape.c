@@ -193,8 +193,10 @@ typedef struct Squeeze {
 
 static const AttributeSpec squeeze_specs[] = {SPEC_OPTIONAL(Squeeze, axis)};
 
-static Shape squeezed(const Call *call, Shape from) {
-    const Squeeze *squeeze = call->settings;
+static const AttributeSpec dyn_squeeze_specs[] = {SPEC_IGNORED("axis")};
+
+static Shape squeezed(const Call *call, const Squeeze *squeeze) {
+    Shape from = operand_shape(call, 0);
     if (!has_rank(from))
         return from;
     unsigned named = resolve_axes(call, squeeze->axis, from.rank);
@@ -213,7 +215,22 @@ static Shape squeezed(const Call *call, Shape from) {
 }
 
 static void rule_squeeze(Call *call) {
-    give(call, operand_dtype(call, 0), squeezed(call, operand_shape(call, 0)));
+    give(call, operand_dtype(call, 0), squeezed(call, call->settings));
+}
+
+static void rule_dyn_squeeze(Call *call) {
+    Shape axes, shape = operand_shape(call, 0);
+    if (operand_integers(call, 1, "the axes", &axes)) {
+        shape =
+            squeezed(call, &(Squeeze){{.is_given = true, .count = axes.rank, .items = axes.sizes}});
+    } else if (has_rank(shape) && has_rank(axes)) {
+        if (axes.rank > shape.rank)
+            reject(call, "shape %s has fewer than %d axes", shape_text(shape), axes.rank);
+        shape = unknown_sizes(shape.rank - axes.rank);
+    } else {
+        shape = UNKNOWN_SHAPE;
+    }
+    give(call, operand_dtype(call, 0), shape);
 }
 
 typedef struct ExpandDims {
@@ -317,6 +334,15 @@ static const Operator rows[] = {
         .compute = compute_same_elements,
         .share = share_same_elements,
         .lower = lower_same_elements,
+    },
+    {
+        .name = "dyn.squeeze",
+        .help = "dyn.squeeze(data, axes): squeeze with axes known at run time",
+        ARGUMENTS(2),
+        ATTRIBUTES(Squeeze, dyn_squeeze_specs),
+        .rule = rule_dyn_squeeze,
+        .compute = compute_same_elements,
+        .share = share_same_elements,
     },
 };
 

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-// ---- topk, dyn.topk
+// ---- topk, dyn.topk, sort, argsort
 
 typedef struct TopK {
     int64_t k, axis;
@@ -18,6 +18,22 @@ typedef struct TopK {
 
 static const AttributeSpec topk_specs[] = {SPEC_INTEGER(TopK, k, 1), TOPK_SPECS};
 static const AttributeSpec dyn_topk_specs[] = {SPEC_IGNORED("k"), TOPK_SPECS};
+
+// Sorting is topk of everything.
+#define SORT_SPECS SPEC_INTEGER(TopK, axis, -1), SPEC_FLAG(TopK, is_ascend, true)
+
+static const AttributeSpec sort_specs[] = {SORT_SPECS, SPEC_IGNORED("dtype")};
+static const AttributeSpec argsort_specs[] = {SORT_SPECS, SPEC_STRING(TopK, dtype, "int32")};
+
+static const char *prepare_sort(void *settings) {
+    ((TopK *)settings)->ret_type = TOP_VALUES;
+    return NULL;
+}
+
+static const char *prepare_argsort(void *settings) {
+    ((TopK *)settings)->ret_type = TOP_INDICES;
+    return NULL;
+}
 
 static int64_t top_count(const Call *call, int axis, int64_t size) {
     int64_t k = ((const TopK *)call->settings)->k;
@@ -193,6 +209,24 @@ static const Operator rows[] = {
         ATTRIBUTES(SearchSorted, searchsorted_specs),
         .rule = rule_searchsorted,
         .compute = compute_searchsorted,
+    },
+    {
+        .name = "sort",
+        .help = "sort(data): the elements in order along an axis",
+        ARGUMENTS(1),
+        ATTRIBUTES(TopK, sort_specs),
+        .rule = rule_topk,
+        .compute = compute_topk,
+        .prepare = prepare_sort,
+    },
+    {
+        .name = "argsort",
+        .help = "argsort(data): the positions that sort an axis; equal elements keep their order",
+        ARGUMENTS(1),
+        ATTRIBUTES(TopK, argsort_specs),
+        .rule = rule_topk,
+        .compute = compute_topk,
+        .prepare = prepare_argsort,
     },
 };
 
