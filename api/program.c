@@ -1,18 +1,39 @@
 #include "api/program.h"
 
+#include "api/imports.h"
 #include "interp/interp.h"
 #include "lang/parser.h"
 #include "lang/printer.h"
 #include "typecheck/typecheck.h"
 
+typedef struct Loading {
+    Program *program;
+    const Joined *joined;
+    Errors errors;
+    Error *warnings;
+} Loading;
+
+static void check_program(void *context) {
+    Loading *loading = context;
+    Program *program = loading->program;
+    Module *parsed =
+        scope_declare_leniently(program->scope, &loading->joined->module, &loading->errors);
+    parsed->definitions = without_unused_imports(loading->joined, parsed->definitions);
+    program->parsed = parsed;
+    program->checked =
+        check_despite(loading->errors, program->scope, parsed->definitions, &loading->warnings);
+}
+
 Program *program_load(const Source *source) {
-    Scope *scope = scope_new();
-    Errors errors = {0};
-    const Module *parsed =
-        scope_declare_leniently(scope, parse_module_leniently(source, &errors), &errors);
-    Error *warnings = NULL;
-    Module *checked = check_despite(errors, scope, parsed->definitions, &warnings);
-    return NEW_WITH(Program, source, scope, parsed, checked, warnings);
+    Loading loading = {.program = NEW_WITH(Program, .source = source, .scope = scope_new())};
+    ParsedFile file = parse_file(source, &loading.errors);
+    loading.joined = join_imports(source, &file, &loading.errors);
+    Error *error = protect(check_program, &loading);
+    explain_imports(loading.joined, error ? error : loading.warnings);
+    if (error)
+        raise_error(error);
+    loading.program->warnings = loading.warnings;
+    return loading.program;
 }
 
 const Definition *program_entry(const Program *program, const char *name) {

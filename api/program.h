@@ -6,7 +6,7 @@
 typedef struct Program {
     const Source *source;
     Scope *scope;
-    const Module *parsed;  // without what it repeats of the prelude
+    const Module *parsed;  // with what it imports, and without what it repeats of the prelude
     const Module *checked; // the definitions of `parsed` come first, in their order
     const Error *warnings;
 } Program;

@@ -1,4 +1,5 @@
 // The workspace's names, and how an entry binds its variables.
+#include "api/imports.h"
 #include "api/workspace_parts.h"
 #include "lang/printer.h"
 #include "runtime/list.h"
@@ -267,7 +268,32 @@ Entry workspace_parse(const Workspace *workspace, const Source *source, size_t s
     return parse_entry(source, start, &workspace->members[MEMBER_VARIABLE]);
 }
 
+typedef struct Importing {
+    Workspace *workspace;
+    const Joined *joined;
+    Reply *reply;
+} Importing;
+
+static void declare_imported(void *context) {
+    const Importing *importing = context;
+    declare_all(importing->workspace, &importing->joined->module, &importing->joined->texts,
+                importing->reply);
+}
+
+static void enter_imports(Workspace *workspace, Entry entry, Reply *reply) {
+    Errors errors = {0};
+    const Joined *joined = join_imports(
+        entry.source, &(ParsedFile){.module = NEW(Module), .imports = entry.imports}, &errors);
+    Error *error = errors.count ? chain_errors(errors)
+                                : protect(declare_imported, &(Importing){workspace, joined, reply});
+    explain_imports(joined, error);
+    if (error)
+        raise_error(error);
+}
+
 void workspace_enter(Workspace *workspace, Entry entry, Reply *reply) {
+    if (entry.imports.count)
+        enter_imports(workspace, entry, reply);
     Map unnamed = {0};
     EACH(i, entry.items) {
         stop_poll(workspace->stop);
@@ -280,7 +306,7 @@ void workspace_enter(Workspace *workspace, Entry entry, Reply *reply) {
 }
 
 static Pending prepare_expression(Workspace *workspace, Entry entry) {
-    if (entry.items.count != 1 || !entry.items.items[0].is_expression)
+    if (entry.imports.count || entry.items.count != 1 || !entry.items.items[0].is_expression)
         fail(NOWHERE, "one expression is expected here");
     return prepare(workspace, entry.items.items[0].binding, &(Map){0});
 }

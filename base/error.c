@@ -55,10 +55,16 @@ void fail(Location location, const char *format, ...) {
     raise_error(NEW_WITH(Error, .location = location, .message = text_string(&message)));
 }
 
+static const char *source_name(const Error *error) {
+    return error->location.source ? error->location.source->name : "";
+}
+
 static int compare_places(const void *left, const void *right) {
     const Error *a = *(Error *const *)left, *b = *(Error *const *)right;
-    int order =
-        (a->location.offset > b->location.offset) - (a->location.offset < b->location.offset);
+    int order = strcmp(source_name(a), source_name(b));
+    if (!order)
+        order =
+            (a->location.offset > b->location.offset) - (a->location.offset < b->location.offset);
     return order ? order : strcmp(a->message, b->message);
 }
 

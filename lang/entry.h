@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "lang/import.h"
 #include "lang/ir.h"
 
 // The name that an expression on its own is bound to.
@@ -17,6 +18,8 @@ typedef struct Item {
 } Item;
 
 typedef struct Entry {
+    const Source *source;
+    Imports imports; // which come before the items, wherever they are written
     VECTOR(Item) items;
     Map texts; // Definition or DataType -> the Location of all its text, from the comment above it
 } Entry;

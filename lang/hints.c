@@ -17,7 +17,7 @@ static const Habit HABITS[] = {
     {"for", NULL, NULL, NO_LOOPS},
     {"lambda", NULL, NULL, "a function is spelt fn (%x) { ... }"},
     {"not", NULL, NULL, "'not' is spelt !"},
-    {"import", NULL, NULL, "there are no imports: the operators and the prelude are always there"},
+    {"import", NULL, NULL, "the operators and the prelude need no import"},
     {"*", "*", NULL, POWER},
     {NULL, "and", NULL, "'and' is spelt &&"},
     {NULL, "or", NULL, "'or' is spelt ||"},

@@ -14,8 +14,8 @@ static const char *const PUNCTUATION[] = {"(",  ")",  ",",  ";",  "[",  "]",  "{
                                           "<",  ">",  "+",  "-",  "*",  "/",  "!",  "?",  "#"};
 
 static const char *const RESERVED_WORDS[] = {
-    "def",  "else", "extern",   "fn",        "free_var", "if",   "let",   "match",
-    "meta", "ref",  "ref_read", "ref_write", "type",     "True", "False", "_"};
+    "def",  "else", "extern",   "fn",        "free_var", "if",   "import", "let", "match",
+    "meta", "ref",  "ref_read", "ref_write", "type",     "True", "False",  "_"};
 
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 

@@ -18,42 +18,17 @@ static bool declares_again(const Reading *reading) {
            (name.kind == TOKEN_NAME && map_get(&declared->types, name.text));
 }
 
-static Module *open_run(Reading *reading, bool is_new) {
+static void open_run(Reading *reading, bool is_new) {
     if (is_new || !reading->declared.module) {
         reading->declared = (Declared){.module = NEW(Module)};
         PUSH(reading->entry.items, (Item){.declarations = reading->declared.module});
     }
-    return reading->declared.module;
-}
-
-// From the `//` lines right above a token, if it starts its line.
-static Location with_comment(Location token) {
-    const char *text = token.source->text;
-    for (uint32_t line = token.offset; line && text[line - 1] == '\n'; token.offset = line) {
-        do
-            line--;
-        while (line && text[line - 1] != '\n');
-        if (!string_after(text + line, "//"))
-            break;
-    }
-    return token;
 }
 
 static void read_declaration(Reading *reading) {
-    Parser *parser = &reading->parser;
-    Location start = with_comment(parser->token.location);
-    Module *module = open_run(reading, declares_again(reading));
-    const void *declared;
-    if (parser_at(parser, "def")) {
-        parse_definition(parser, &reading->declared);
-        declared = LAST(module->definitions);
-    } else {
-        parse_data_type(parser, &reading->declared);
-        declared = LAST(module->types);
-    }
-    Location text = parser_span(parser, start);
-    map_set_address(&reading->entry.texts, declared, duplicate(&text, sizeof text));
-    parser_accept(parser, ";");
+    open_run(reading, declares_again(reading));
+    parse_declaration(&reading->parser, &reading->declared, &reading->entry.texts);
+    parser_accept(&reading->parser, ";");
 }
 
 // statement = (["let"] pattern "=" expression | expression) [";"]
@@ -83,15 +58,17 @@ static void read_statement(Reading *reading) {
     }
 }
 
-// entry = {directive | data type | definition | statement | bare expression} ["#[metadata]" JSON],
+// entry = {directive | import | declaration | statement | bare expression} ["#[metadata]" JSON],
 // where a bare expression starts with "free_var" and is @main
 Entry parse_entry(const Source *source, size_t start, const Map *bound) {
-    Reading reading = {.parser = parser_start(source, start)};
+    Reading reading = {.parser = parser_start(source, start), .entry.source = source};
     Parser *parser = &reading.parser;
     parser->names.bound_before = bound;
     while (!parser_at_end(parser)) {
         if (parser_at(parser, "#")) {
             parse_directive(parser);
+        } else if (parser_at(parser, "import")) {
+            PUSH(reading.entry.imports, parse_import(parser));
         } else if (token_starts_declaration(&parser->token)) {
             read_declaration(&reading);
         } else if (parser_at(parser, "free_var")) {

@@ -54,7 +54,7 @@ static Constructor *parse_constructor(Parser *parser, Declared *declared, const 
 
 // data type = "type" NAME type parameters "{" constructor,* "}"
 //           | "extern" "type" NAME type parameters
-void parse_data_type(Parser *parser, Declared *declared) {
+static void parse_data_type(Parser *parser, Declared *declared) {
     bool is_extern = parser_accept(parser, "extern");
     parser_expect(parser, "type");
     Token name = parser_expect_kind(parser, TOKEN_NAME, "the name of the type");
@@ -91,7 +91,7 @@ static void add_definition(Declared *declared, const char *name, Location locati
 }
 
 // definition = "def" GLOBAL function
-void parse_definition(Parser *parser, Declared *declared) {
+static void parse_definition(Parser *parser, Declared *declared) {
     parser_take(parser);
     Token name = parser_expect_kind(parser, TOKEN_GLOBAL, "a name such as @main");
     parser->open_definition = NEW_WITH(Definition, name.text, name.location, NULL);
@@ -99,6 +99,34 @@ void parse_definition(Parser *parser, Declared *declared) {
     parser->open_definition = NULL;
     finish_definition(parser);
     add_definition(declared, name.text, name.location, function);
+}
+
+// From the `//` lines right above a token, if it starts its line.
+static Location with_comment(Location token) {
+    const char *text = token.source->text;
+    for (uint32_t line = token.offset; line && text[line - 1] == '\n'; token.offset = line) {
+        do
+            line--;
+        while (line && text[line - 1] != '\n');
+        if (!string_after(text + line, "//"))
+            break;
+    }
+    return token;
+}
+
+// declaration = data type | definition
+void parse_declaration(Parser *parser, Declared *declared, Map *texts) {
+    Location start = with_comment(parser->token.location);
+    const void *key;
+    if (parser_at(parser, "def")) {
+        parse_definition(parser, declared);
+        key = LAST(declared->module->definitions);
+    } else {
+        parse_data_type(parser, declared);
+        key = LAST(declared->module->types);
+    }
+    Location text = parser_span(parser, start);
+    map_set_address(texts, key, duplicate(&text, sizeof text));
 }
 
 // A bare `fn` is @main itself, and any other sequence is its body. Free variables are parameters.
@@ -129,6 +157,7 @@ void parse_bare_expression(Parser *parser, Declared *declared) {
 typedef struct Reading {
     Parser parser;
     Declared declared;
+    ParsedFile parsed;
 } Reading;
 
 static void read_first_token(void *context) {
@@ -136,15 +165,16 @@ static void read_first_token(void *context) {
     parser->token = lex_token(parser->source, 0);
 }
 
-static void parse_declaration(void *context) {
+static void read_part(void *context) {
+    ParsedFile *parsed = &((Reading *)context)->parsed;
     Parser *parser = &((Reading *)context)->parser;
     Declared *declared = &((Reading *)context)->declared;
     if (parser_at(parser, "#"))
         parse_directive(parser);
-    else if (parser_at(parser, "def"))
-        parse_definition(parser, declared);
-    else if (parser_at(parser, "type") || parser_at(parser, "extern"))
-        parse_data_type(parser, declared);
+    else if (parser_at(parser, "import"))
+        PUSH(parsed->imports, parse_import(parser));
+    else if (token_starts_declaration(&parser->token))
+        parse_declaration(parser, declared, &parsed->texts);
     else if (declared->has_bare_expression)
         parser_fail_expected(parser, "';' or the end of the text");
     else if (map_get(&declared->definitions, "main"))
@@ -155,16 +185,16 @@ static void parse_declaration(void *context) {
 
 static void read_constants(void *parser) { parser_finish(parser); }
 
-// file = {directive} {data type | definition | sequence} ["#[metadata]" JSON], with one sequence at
+// file = {directive} {import | declaration | sequence} ["#[metadata]" JSON], with one sequence at
 // most
-Module *parse_module_leniently(const Source *source, Errors *errors) {
+ParsedFile parse_file(const Source *source, Errors *errors) {
     lex_validate(source);
-    Reading file = {{.source = source, .is_lenient = true, .errors = *errors},
-                    {.module = NEW(Module)}};
+    Reading file = {.parser = {.source = source, .is_lenient = true},
+                    .declared.module = NEW(Module)};
     Parser *parser = &file.parser;
     parser->globals = &file.declared.definitions;
     Error *error = protect(read_first_token, &file);
-    for (size_t start = 0;; error = protect(parse_declaration, &file)) {
+    for (size_t start = 0;; error = protect(read_part, &file)) {
         if (error && !error->location.source) // such as the end of memory
             raise_error(error);
         if (error)
@@ -178,16 +208,20 @@ Module *parse_module_leniently(const Source *source, Errors *errors) {
         PUSH(parser->errors, error);
         raise_error(chain_errors(parser->errors));
     }
-    *errors = parser->errors;
-    return file.declared.module;
+    EACH(i, parser->errors)
+        PUSH(*errors, parser->errors.items[i]);
+    file.parsed.module = file.declared.module;
+    return file.parsed;
 }
 
 Module *parse_module(const Source *source) {
     Errors errors = {0};
-    Module *module = parse_module_leniently(source, &errors);
+    ParsedFile file = parse_file(source, &errors);
+    if (file.imports.count)
+        fail(file.imports.items[0].location, "only a program or an entry of the REPL can import");
     if (errors.count)
         raise_error(chain_errors(errors));
-    return module;
+    return file.module;
 }
 
 const Type *parse_type(const Source *source) {

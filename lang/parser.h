@@ -6,6 +6,8 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/map.h"
+#include "lang/import.h"
 #include "lang/ir.h"
 
 #define RELAY_VERSION "0.0.5"
@@ -15,12 +17,18 @@
 enum { NESTING_LIMIT = 2000 };
 
 // A file of definitions, or of one bare expression or `fn`, which becomes @main. Fails with
-// each unknown variable, and the first syntax error of each declaration.
+// each unknown variable, and the first syntax error of each declaration. It may not import.
 Module *parse_module(const Source *source);
+
+typedef struct ParsedFile {
+    Module *module;
+    Imports imports;
+    Map texts; // Definition or DataType -> the Location of all its text, from the comment above it
+} ParsedFile;
 
 // Adds those errors to `errors` instead, and gives what it could read, so that the checker may find
 // the others. It still fails if the text is not UTF-8 or the constants cannot be read.
-Module *parse_module_leniently(const Source *source, Errors *errors);
+ParsedFile parse_file(const Source *source, Errors *errors);
 
 // A type on its own, such as "fn [A](List[A]) -> int32".
 const Type *parse_type(const Source *source);

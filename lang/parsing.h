@@ -70,12 +70,17 @@ Parser parser_start(const Source *source, size_t offset);
 // Gives the constants their values, at the end of the text.
 void parser_finish(Parser *parser);
 void parse_directive(Parser *parser);
-void parse_data_type(Parser *parser, Declared *declared);
-void parse_definition(Parser *parser, Declared *declared);
+
+// A data type or a definition. `texts` is as in a ParsedFile.
+void parse_declaration(Parser *parser, Declared *declared, Map *texts);
 void parse_bare_expression(Parser *parser, Declared *declared);
 
 // Ends a definition, or any other stretch of text that graph nodes do not move out of.
 void finish_definition(Parser *parser);
+
+// lang/import.c
+
+Import parse_import(Parser *parser);
 
 // lang/parse_recover.c
 
@@ -96,7 +101,8 @@ static inline bool parser_at(const Parser *parser, const char *symbol) {
 }
 
 static inline bool token_starts_declaration(const Token *token) {
-    return token_is(token, "def") || token_is(token, "type") || token_is(token, "extern");
+    return token_is(token, "def") || token_is(token, "type") || token_is(token, "extern") ||
+           token_is(token, "import");
 }
 
 static inline bool parser_at_end(const Parser *parser) {

@@ -79,10 +79,37 @@ void load_file(Turn *turn) {
     enter_file(turn, path);
 }
 
+// A name stands for the last file that was imported under it.
+static void remember_import(Session *session, Import import) {
+    Imports kept = {0};
+    EACH(i, session->imports) {
+        Import old = session->imports.items[i];
+        bool is_replaced = old.name && import.name
+                               ? string_equal(old.name, import.name)
+                               : !old.name && !import.name && string_equal(old.path, import.path);
+        if (!is_replaced)
+            PUSH(kept, old);
+    }
+    PUSH(kept, import);
+    session->imports = kept;
+}
+
+void enter_typed(Turn *turn) {
+    Session *session = turn->session;
+    Entry entry = workspace_parse(session->workspace, turn->source, 0);
+    workspace_enter(session->workspace, entry, &turn->reply);
+    EACH(i, entry.imports)
+        remember_import(session, entry.imports.items[i]);
+}
+
 void reload_files(Turn *turn) {
     const Session *session = turn->session;
-    if (!session->loaded.count)
-        fail(NOWHERE, "no file is loaded yet; :load FILE comes first");
+    if (!session->loaded.count && !session->imports.count)
+        fail(NOWHERE, "no file is loaded yet; :load FILE or an import comes first");
+    // One at a time, since a later one may redefine what an earlier one brought.
+    EACH(i, session->imports)
+        workspace_enter(session->workspace, (Entry){.imports = {&session->imports.items[i], 1, 1}},
+                        &turn->reply);
     EACH(i, session->loaded)
         enter_file(turn, session->loaded.items[i]);
 }

@@ -28,7 +28,7 @@ static const ReplCommand commands[] = {
      "They come in the order in which they were entered."},
     {"load", "FILE", COMPLETES_FILES, load_file, "enter a file of Relay text",
      "Nothing of it is entered if any of it fails."},
-    {"reload", "", COMPLETES_FILES, reload_files, "load the loaded files again",
+    {"reload", "", COMPLETES_FILES, reload_files, "read the loaded and imported files again",
      "Variables stay, and so do the types that are declared as before."},
     {"input", "[%NAME] FILE", COMPLETES_FILES, input_arrays,
      "bind the arrays of a .npy, .npz or .safetensors file",

@@ -58,6 +58,7 @@ void show_assembly(Turn *turn);
 
 // repl/command_files.c
 
+void enter_typed(Turn *turn); // an entry, whose imports :reload follows again
 void load_file(Turn *turn);
 void reload_files(Turn *turn);
 void input_arrays(Turn *turn);

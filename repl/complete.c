@@ -13,9 +13,9 @@
 #define CODE_BREAKS " \t\n\"()[]{},;=+-*<>&|!"
 #define FILE_BREAKS " \t\n\"="
 
-static const char *const KEYWORDS[] = {"def",  "type",  "let",      "fn",       "if",
-                                       "else", "match", "True",     "False",    "Tensor",
-                                       "Ref",  "ref",   "ref_read", "ref_write"};
+static const char *const KEYWORDS[] = {"def",    "type",   "let",   "fn",       "if",
+                                       "else",   "import", "match", "True",     "False",
+                                       "Tensor", "Ref",    "ref",   "ref_read", "ref_write"};
 
 typedef struct Completion {
     Session *session;

@@ -17,11 +17,10 @@ typedef VECTOR(Chunk) Chunks;
 
 static void take_turn(void *context) {
     Turn *turn = context;
-    Workspace *workspace = turn->session->workspace;
     if (is_command(turn->source->text))
         command_run_line(turn);
     else
-        workspace_enter(workspace, workspace_parse(workspace, turn->source, 0), &turn->reply);
+        enter_typed(turn);
     Text out = {0};
     display_reply(&out, &turn->reply);
     text_add(&out, text_string(&turn->out));

@@ -10,6 +10,7 @@ typedef struct Session {
     Input *input;
     Stop *stop;
     VECTOR(const char *) loaded; // the files of :load
+    Imports imports;             // those that were typed
     const char *unfinished;      // the lines so far of the entry being typed
     ReportStyle error_style;
     bool has_failed, is_over;

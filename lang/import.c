@@ -1,0 +1,26 @@
+// The grammar of an import, and where its file lies.
+#include "lang/parsing.h"
+
+// import = "import" STRING ["as" GLOBAL] [";"]
+Import parse_import(Parser *parser) {
+    parser_take(parser);
+    Token path = parser_expect_kind(parser, TOKEN_STRING, "a file name in quotes");
+    if (!*path.text)
+        fail(path.location, "the file's name is empty");
+    Import import = {.path = path.text, .location = path.location};
+    if (parser->token.kind == TOKEN_NAME && string_equal(parser->token.text, "as")) {
+        parser_take(parser);
+        Token name = parser_expect_kind(parser, TOKEN_GLOBAL, "a name such as @model");
+        import.name = name.text;
+        import.name_location = name.location;
+    }
+    parser_accept(parser, ";");
+    return import;
+}
+
+const char *import_path(const Import *import) {
+    const char *importer = import->location.source->name, *slash = strrchr(importer, '/');
+    if (slash && *import->path != '/')
+        return string_format("%.*s%s", (int)(slash + 1 - importer), importer, import->path);
+    return string_equal(import->path, "-") ? "./-" : import->path; // not standard input
+}
