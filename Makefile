@@ -47,9 +47,9 @@ $(LIBRARY): $(call objects,$(LIBRARY_FOLDERS))
 	rm -f $@
 	$(AR) rcs $@ $^
 
-# readline is under the GPL, so it goes into this program and never into the library.
+# readline is under the GPL and libsndfile brings seven codecs, so neither goes into the library.
 $(BUILD)/baton: $(call objects,cli repl) $(LIBRARY)
-	$(LINK) $^ $(LIBRARIES) -lreadline -o $@
+	$(LINK) $^ $(LIBRARIES) -lreadline -lsndfile -o $@
 
 $(BUILD)/baton-llvm.so: $(call objects,codegen)
 	$(LINK) -shared $^ $(shell $(LLVM_CONFIG) --ldflags --libs) -lm -o $@

@@ -113,7 +113,7 @@ static json_t *with_place(json_t *object, Location location) {
     return object;
 }
 
-static void write_json(Text *out, const Error *error) {
+static void write_json(Text *out, const Error *error, const char *severity) {
     json_t *notes = json_array(), *trace = json_array();
     EACH(i, error->notes) {
         Note note = error->notes.items[i];
@@ -127,9 +127,9 @@ static void write_json(Text *out, const Error *error) {
                                  "count", (json_int_t)row.count);
         json_array_append_new(trace, with_place(call, row.location));
     }
-    json_t *object = with_place(
-        json_pack("{ss so}", "severity", severity_of(error), "message", json_text(error->message)),
-        error->location);
+    json_t *object =
+        with_place(json_pack("{ss so}", "severity", severity, "message", json_text(error->message)),
+                   error->location);
     json_object_set_new(object, "notes", notes);
     json_object_set_new(object, "trace", trace);
     text_add_json_line(out, object);
@@ -139,8 +139,16 @@ static void write_error(Text *out, const Error *error, ReportStyle style) {
     switch (style) {
     case REPORT_TEXT: write_text(out, error, &NO_COLOURS); break;
     case REPORT_COLOUR: write_text(out, error, &COLOURS); break;
-    case REPORT_JSON: write_json(out, error); break;
+    case REPORT_JSON: write_json(out, error, severity_of(error)); break;
     }
+}
+
+void report_note(Text *out, const char *message, ReportStyle style) {
+    const Palette *palette = style == REPORT_COLOUR ? &COLOURS : &NO_COLOURS;
+    if (style == REPORT_JSON)
+        write_json(out, &(Error){.message = message}, "note");
+    else
+        write_note(out, (Note){NOWHERE, message}, "note", palette, palette->note);
 }
 
 void report_errors_as(Text *out, const Error *error, ReportStyle style) {

@@ -2,6 +2,7 @@
 
 #include "api/named.h"
 #include "lang/printer.h"
+#include "repl/sound.h"
 #include "runtime/file.h"
 
 #include <math.h>
@@ -99,8 +100,8 @@ static Map sort_inputs(const Options *options, const Definition *entry, ArrayPoo
         const char *input = options->inputs.items[i];
         const Variable *parameter = named_parameter(input, entry);
         const char *value = input + (*input == '%') + strlen(parameter->name) + 1;
-        if (is_array_file_name(value)) {
-            NamedArrays arrays = array_file_read(value);
+        if (is_array_file_name(value) || is_sound_file_name(value)) {
+            NamedArrays arrays = input_file_read(value, options->errors);
             if (arrays.count != 1)
                 fail(NOWHERE, "%s holds %zu arrays, not one; pass it with --inputs", value,
                      arrays.count);

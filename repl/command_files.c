@@ -4,6 +4,7 @@
 #include "lang/printer.h"
 #include "repl/commands.h"
 #include "repl/plot.h"
+#include "repl/sound.h"
 #include "runtime/file.h"
 
 #include <stdlib.h>
@@ -129,7 +130,7 @@ void input_arrays(Turn *turn) {
         turn->start += strspn(turn->source->text + turn->start, " \t=");
     }
     const char *path = path_of(turn, turn_arguments(turn));
-    NamedArrays arrays = array_file_read(path);
+    NamedArrays arrays = input_file_read(path, turn->session->error_style);
     if (name && arrays.count != 1)
         fail(NOWHERE, "%s holds %zu arrays, not one; without %s, each is bound under its own name",
              path, arrays.count, name_string('%', name));

@@ -31,8 +31,8 @@ static const ReplCommand commands[] = {
     {"reload", "", COMPLETES_FILES, reload_files, "read the loaded and imported files again",
      "Variables stay, and so do the types that are declared as before."},
     {"input", "[%NAME] FILE", COMPLETES_FILES, input_arrays,
-     "bind the arrays of a .npy, .npz or .safetensors file",
-     "Each array is bound under its own name, and a .npy file's under the file's.\n"
+     "bind a sound, or the arrays of a .npy, .npz or .safetensors",
+     "Each array is bound under its own name, and a .npy or sound file's under the file's.\n"
      "  :input weights.npz\n  :input %x samples.npy"},
     {"output", "FILE [EXPR]", COMPLETES_BOTH, output_arrays,
      "write a value to a .npy, .npz or .safetensors file",

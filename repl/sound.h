@@ -1,0 +1,12 @@
+// Sound files as tensors. libsndfile is linked into the `baton` program alone, never the library.
+#pragma once
+
+#include "base/report.h"
+#include "runtime/array_file.h"
+
+// Whether the path ends as a sound file's does, in either case.
+bool is_sound_file_name(const char *path);
+
+// The arrays of an array file, or a sound file's one, which has the empty name. That is float32, of
+// shape (samples) for one channel and else (samples, channels). Says its rate on standard error.
+NamedArrays input_file_read(const char *path, ReportStyle style);
