@@ -18,9 +18,9 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sani
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -ffp-contract=off -fPIC -fvisibility=hidden \
 	$(CFLAGS) -MMD -MP
 LINK = $(CC) $(SANITIZERS) $(LDFLAGS)
-LIBRARIES := -lgc -lzip -ljansson -lresolv -lm -ldl -lpthread
+LIBRARIES := -lgc -lzip -ljansson -lprotobuf-c -lresolv -lm -ldl -lpthread
 
-LIBRARY_FOLDERS := base runtime lang kernel ops prelude typecheck interp passes native vm api
+LIBRARY_FOLDERS := base runtime lang kernel ops prelude typecheck interp frontend passes native vm api
 sources = $(wildcard $(addsuffix /*.c,$(1)))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(1)))
 
@@ -43,7 +43,19 @@ $(BUILD)/prelude/prelude.o: $(wildcard prelude/*.relay)
 
 $(BUILD)/codegen/%.o: COMPILE += -isystem $(shell $(LLVM_CONFIG) --includedir)
 
-$(LIBRARY): $(call objects,$(LIBRARY_FOLDERS))
+$(BUILD)/%.pb-c.c $(BUILD)/%.pb-c.h: %.proto
+	@mkdir -p $(@D)
+	protoc-c --c_out=$(BUILD) $<
+
+$(BUILD)/%.pb-c.o: $(BUILD)/%.pb-c.c
+	$(COMPILE) -c $< -o $@
+
+$(call objects,frontend): $(BUILD)/frontend/onnx.pb-c.h
+
+# A row of converters names only the members that it needs.
+$(BUILD)/frontend/%.o: WARNINGS += -Wno-missing-field-initializers
+
+$(LIBRARY): $(call objects,$(LIBRARY_FOLDERS)) $(BUILD)/frontend/onnx.pb-c.o
 	rm -f $@
 	$(AR) rcs $@ $^
 

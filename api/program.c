@@ -1,9 +1,11 @@
 #include "api/program.h"
 
 #include "api/imports.h"
+#include "frontend/onnx.h"
 #include "interp/interp.h"
 #include "lang/parser.h"
 #include "lang/printer.h"
+#include "runtime/file.h"
 #include "typecheck/typecheck.h"
 
 typedef struct Loading {
@@ -34,6 +36,15 @@ Program *program_load(const Source *source) {
         raise_error(error);
     loading.program->warnings = loading.warnings;
     return loading.program;
+}
+
+Program *program_read(const char *path) {
+    if (!is_onnx_file_name(path))
+        return program_load(source_read(path));
+    Scope *scope = scope_new();
+    const Module *parsed = scope_declare(scope, onnx_import_module(path));
+    return NEW_WITH(Program, parsed->definitions.items[0]->location.source, scope, parsed,
+                    check_definitions(scope, parsed->definitions, NULL), NULL);
 }
 
 const Definition *program_entry(const Program *program, const char *name) {

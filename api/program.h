@@ -13,6 +13,9 @@ typedef struct Program {
 
 Program *program_load(const Source *source);
 
+// Of a file of Relay text, or of an ONNX model if the name ends in .onnx.
+Program *program_read(const char *path);
+
 // The checked definition of that name, with or without its `@`. Fails if there is none.
 const Definition *program_entry(const Program *program, const char *name);
 

@@ -18,7 +18,7 @@ void print_errors(const Options *options, const Error *errors) {
 }
 
 const Program *load_program(const Options *options) {
-    const Program *program = program_load(source_read(options->file));
+    const Program *program = program_read(options->file);
     print_errors(options, program->warnings);
     return program;
 }

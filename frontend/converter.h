@@ -34,11 +34,13 @@ typedef struct Wire {
     // The members above then describe the tensors inside. Only rows with `takes_any` meet these.
     bool is_sequence, is_optional;
     // Of a tuple, such as `split` and `topk` give.
+    bool is_tuple;
     size_t field_count;
     const struct Wire *const *fields;
 
     // The importer's own.
     struct Variable *variable;
+    bool is_empty;       // a sequence or optional that holds nothing, and so fits any shape
     const Tensor *sizes; // its elements, where some are unknown sizes; frontend/sizes.h
 } Wire;
 
@@ -56,6 +58,7 @@ typedef struct Conversion {
     // The importer's own.
     Wires outputs;
     struct Importer *importer;
+    const struct Frame *frame;
     const struct Onnx__Node *proto;
 } Conversion;
 
@@ -82,7 +85,8 @@ const Converter *converter_at(size_t index);
 const Converter *converter_find(const char *name);
 
 // Ends the import with a message that names the file, the node and its operator.
-_Noreturn void refuse(const Conversion *node, const char *format, ...) PRINTF_LIKE(2);
+_Noreturn void refuse_node(const Conversion *node, const char *format, ...) PRINTF_LIKE(2);
+#define refuse refuse_node // the checker has the symbol `refuse`
 
 // Inputs.
 
@@ -123,7 +127,8 @@ const Wire *emit(Conversion *node, const char *format, ...) PRINTF_LIKE(2)
 
 // These set the next output, or with a tuple the next several. NULL skips one. Outputs that the
 // node does not have are dropped, and so is whatever only they need.
-void give(Conversion *node, const char *format, ...) PRINTF_LIKE(2);
+void give_template(Conversion *node, const char *format, ...) PRINTF_LIKE(2);
+#define give give_template // the shape rules have the symbol `give`
 void give_wire(Conversion *node, const Wire *wire);
 bool wants_output(const Conversion *node, size_t index);
 

@@ -1,0 +1,197 @@
+#include "frontend/decode.h"
+
+#include "base/error.h"
+#include "runtime/file.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+// Protocol buffers cannot describe more.
+#define MODEL_BYTE_LIMIT ((uint64_t)INT32_MAX)
+
+enum { ALIGNED_FROM_BYTES = 1024, RELEASE_BYTES = 1 << 20, LOCATION_EXTERNAL = 1 };
+
+typedef struct Decoding {
+    ModelFile *file;
+    void *mapping;
+    size_t length;
+    size_t copied; // since the mapping's pages were last given back
+} Decoding;
+
+// The decoder copies the weights, so the file's pages are given back as it goes. It also allocates
+// for each message that it enters, which makes this the place to bound its recursion.
+static void *allocate_block(void *context, size_t bytes) {
+    Decoding *decoding = context;
+    guard_stack(NOWHERE);
+    if (decoding->copied > RELEASE_BYTES) {
+        madvise(decoding->mapping, decoding->length, MADV_DONTNEED);
+        decoding->copied = 0;
+    }
+    decoding->copied += bytes;
+    size_t slack = bytes < ALIGNED_FROM_BYTES ? 0 : TENSOR_ALIGNMENT - 1;
+    char *block = allocate_data(bytes + slack + 1);
+    PUSH(decoding->file->blocks, block);
+    return block + (-(uintptr_t)block & slack);
+}
+
+static void leave_block(void *context, void *block) { (void)context, (void)block; }
+
+static void unpack(void *context) {
+    Decoding *decoding = context;
+    ProtobufCAllocator allocator = {allocate_block, leave_block, decoding};
+    decoding->file->model = onnx__model__unpack(&allocator, decoding->length, decoding->mapping);
+}
+
+static void read_model(File file, void *model_file) {
+    Decoding decoding = {model_file, .length = file_size(file)};
+    if (!decoding.length)
+        fail(NOWHERE, "%s is empty", file.path);
+    if (decoding.length > MODEL_BYTE_LIMIT)
+        fail(NOWHERE, "%s is past the limit of 2 GiB for an ONNX file", file.path);
+    decoding.mapping = mmap(NULL, decoding.length, PROT_READ, MAP_PRIVATE, fileno(file.stream), 0);
+    if (decoding.mapping == MAP_FAILED)
+        fail_to_read(file.path);
+    Error *error = protect(unpack, &decoding);
+    munmap(decoding.mapping, decoding.length);
+    if (error)
+        fail(NOWHERE, "cannot decode %s: %s", file.path, error->message);
+}
+
+ModelFile *decode_model(const char *path) {
+    ModelFile *file = NEW_WITH(ModelFile, .path = path);
+    file_read_with(path, read_model, file);
+    if (!file->model || !file->model->graph)
+        fail(NOWHERE, "%s is not an ONNX model, or is truncated or damaged", path);
+    return file;
+}
+
+DType decode_dtype(int64_t code) {
+    static const char *const names[] = {
+        "undefined",      "float32",  "uint8",        "int8",           "uint16",
+        "int16",          "int32",    "int64",        "string",         "bool",
+        "float16",        "float64",  "uint32",       "uint64",         "complex64",
+        "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
+        "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
+        "uint2",          "int2"};
+    DType dtype;
+    if (code < 0 || code >= (int64_t)COUNT_OF(names))
+        fail(NOWHERE, "element type %lld is not supported", (long long)code);
+    if (!dtype_find(names[code], &dtype))
+        fail(NOWHERE, "element type %s is not supported", names[code]);
+    return dtype;
+}
+
+static void require_amount(const Onnx__Tensor *proto, uint64_t found, uint64_t needed,
+                           const char *unit) {
+    if (found != needed)
+        fail(NOWHERE, "tensor '%s' of shape %s needs %llu %s, but has %llu", proto->name,
+             shape_string((int)proto->n_dims, proto->dims), (unsigned long long)needed, unit,
+             (unsigned long long)found);
+}
+
+static const char *external_entry(const Onnx__Tensor *proto, const char *key) {
+    for (size_t i = 0; i < proto->n_external_data; i++)
+        if (string_equal(proto->external_data[i]->key, key))
+            return proto->external_data[i]->value;
+    return NULL;
+}
+
+static uint64_t external_number(const Onnx__Tensor *proto, const char *key, uint64_t fallback) {
+    const char *text = external_entry(proto, key);
+    if (!text)
+        return fallback;
+    if (!*text || text[strspn(text, "0123456789")])
+        fail(NOWHERE, "the %s of tensor '%s' is '%s', which is no number", key, proto->name, text);
+    return strtoull(text, NULL, 10);
+}
+
+static bool climbs(const char *location) {
+    return strstr(string_format("/%s/", location), "/../") != NULL;
+}
+
+// Links are resolved first, so that none leads out of the folder.
+static const char *external_path(const ModelFile *file, const Onnx__Tensor *proto) {
+    const char *location = external_entry(proto, "location"), *slash = strrchr(file->path, '/');
+    if (!location)
+        fail(NOWHERE, "tensor '%s' has external data but no location", proto->name);
+    const char *folder = slash ? string_copy(file->path, slash + 1 - file->path) : "./";
+    const char *path = string_format("%s%s", folder, location), *rest = NULL;
+    char real_folder[PATH_MAX], real_path[PATH_MAX];
+    if (*location != '/' && !climbs(location)) {
+        if (!realpath(folder, real_folder) || !realpath(path, real_path))
+            fail_to_read(path);
+        rest = string_after(real_path, string_equal(real_folder, "/") ? "" : real_folder);
+    }
+    if (!rest || *rest != '/')
+        fail(NOWHERE, "the data of tensor '%s' is in %s, which is outside the model's folder",
+             proto->name, location);
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        fail(NOWHERE, "the data of tensor '%s' is in %s, which is no plain file", proto->name,
+             path);
+    return path;
+}
+
+typedef struct External {
+    const Onnx__Tensor *proto;
+    uint64_t bytes;
+    void *data;
+} External;
+
+static void read_external(File file, void *context) {
+    External *external = context;
+    const Onnx__Tensor *proto = external->proto;
+    uint64_t size = file_size(file), offset = external_number(proto, "offset", 0);
+    require_amount(proto, external_number(proto, "length", external->bytes), external->bytes,
+                   "bytes");
+    if (offset > size || external->bytes > size - offset)
+        fail(NOWHERE, "%s ends before the data of tensor '%s' does", file.path, proto->name);
+    if (fseeko(file.stream, (off_t)offset, SEEK_SET) != 0)
+        fail_to_read(file.path);
+    external->data = tensor_new(DTYPE_UINT8, 1, &(int64_t){external->bytes})->data;
+    file_get(file, external->data, external->bytes);
+}
+
+// Narrow elements are each stored in a wider number, a float16 as its bits.
+static void *listed_elements(const Onnx__Tensor *proto, DType dtype, size_t count) {
+    size_t found = proto->n_int32_data, width = sizeof(int32_t), size = dtype_size(dtype);
+    void *items = proto->int32_data;
+    if (dtype == DTYPE_FLOAT32)
+        found = proto->n_float_data, items = proto->float_data;
+    else if (dtype == DTYPE_FLOAT64)
+        found = proto->n_double_data, items = proto->double_data, width = size;
+    else if (dtype == DTYPE_INT64)
+        found = proto->n_int64_data, items = proto->int64_data, width = size;
+    else if (dtype == DTYPE_UINT32 || dtype == DTYPE_UINT64)
+        found = proto->n_uint64_data, items = proto->uint64_data, width = sizeof(uint64_t);
+    require_amount(proto, found, count, "elements");
+    if (width == size)
+        return items;
+    char *narrow = allocate_data(count * size + 1);
+    for (size_t i = 0; i < count; i++)
+        memcpy(narrow + i * size, (char *)items + i * width, size);
+    return narrow;
+}
+
+const Tensor *decode_tensor(const ModelFile *file, const Onnx__Tensor *proto) {
+    DType dtype = decode_dtype(proto->data_type);
+    int rank = (int)proto->n_dims;
+    size_t count = shape_count(dtype, rank, proto->dims), bytes = count * dtype_size(dtype);
+    Tensor whole = {.dtype = dtype, .data = proto->raw_data.data};
+    if (proto->data_location == LOCATION_EXTERNAL) {
+        External external = {proto, bytes, NULL};
+        file_read_with(external_path(file, proto), read_external, &external);
+        whole.data = external.data;
+    } else if (proto->has_raw_data) {
+        require_amount(proto, proto->raw_data.len, bytes, "bytes");
+    } else {
+        whole.data = listed_elements(proto, dtype, count);
+    }
+    if (!count || !whole.data)
+        return tensor_as_constant(tensor_new(dtype, rank, proto->dims));
+    for (uint8_t *byte = whole.data; dtype == DTYPE_BOOL && count--; byte++)
+        *byte = *byte != 0;
+    return tensor_as_constant(tensor_view(&whole, 0, rank, proto->dims));
+}

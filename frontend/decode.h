@@ -1,0 +1,19 @@
+// From the bytes of a model's files to messages and tensors. Errors have no place.
+#pragma once
+
+#include "frontend/onnx.pb-c.h"
+#include "runtime/tensor.h"
+
+// The messages point to each other unseen by the collector, so `blocks` keeps them alive.
+typedef struct ModelFile {
+    const char *path;
+    const Onnx__Model *model;
+    VECTOR(void *) blocks;
+} ModelFile;
+
+ModelFile *decode_model(const char *path);
+
+// Shares the message's bytes where it can. External data is read from the model's folder alone.
+const Tensor *decode_tensor(const ModelFile *file, const Onnx__Tensor *proto);
+
+DType decode_dtype(int64_t code);

@@ -1,0 +1,198 @@
+// Graphs and the bodies of functions: their names, the order of their nodes, and each node's turn.
+#include "frontend/importer.h"
+
+enum { DEPTH_LIMIT = 100 };
+
+void visit_place(Importer *importer, const void *thing, const char *line) {
+    const Location *known = map_get_address(&importer->places, thing);
+    if (known) {
+        importer->place = *known;
+        return;
+    }
+    Text *lines = &importer->lines;
+    size_t start = lines->length;
+    for (const char *at = line; *at; at++)
+        text_add_bytes(lines, (unsigned char)*at < ' ' ? " " : at, 1);
+    importer->place = (Location){importer->listing, start, lines->length - start, NULL};
+    text_add(lines, "\n");
+    importer->listing->text = text_string(lines);
+    importer->listing->length = lines->length;
+    map_set_address(&importer->places, thing, duplicate(&importer->place, sizeof(Location)));
+}
+
+const Tensor *import_tensor(Importer *importer, const Onnx__Tensor *proto) {
+    const Tensor *tensor = map_get_address(&importer->tensors, proto);
+    if (!tensor)
+        map_set_address(&importer->tensors, proto, tensor = decode_tensor(importer->file, proto));
+    return tensor;
+}
+
+void define_wire(Importer *importer, const char *name, const Wire *wire) {
+    if (map_get(&importer->frame->wires, name))
+        fail(NOWHERE, "'%s' is defined twice", name);
+    map_set(&importer->frame->wires, name, wire);
+    name_wire(importer, wire, name);
+}
+
+// What a function's input stands for when the call leaves it out.
+static const Wire LEFT_OUT;
+
+static const Wire *find_wire(const Importer *importer, const char *name) {
+    for (const Frame *frame = importer->frame; frame; frame = frame->outer) {
+        const Wire *wire = map_get(&frame->wires, name);
+        if (wire)
+            return wire == &LEFT_OUT ? NULL : wire;
+    }
+    fail(NOWHERE,
+         "'%s' is used before anything defines it: it is missing, or the nodes are out "
+         "of order or form a cycle",
+         name);
+}
+
+static Frame *enter_frame(Importer *importer, Frame frame) {
+    Frame *outer = importer->frame;
+    frame.depth = outer->depth + 1;
+    if (frame.depth > DEPTH_LIMIT)
+        fail(NOWHERE, "graphs and functions are nested past the limit of %d", DEPTH_LIMIT);
+    guard_stack(NOWHERE);
+    importer->frame = duplicate(&frame, sizeof frame);
+    return outer;
+}
+
+static void convert_nodes(Importer *importer, Onnx__Node *const *nodes, size_t count);
+
+static void call_function(Conversion *node, const Onnx__Function *function) {
+    Importer *importer = node->importer;
+    for (const Frame *frame = node->frame; frame->call; frame = frame->call->frame)
+        if (frame->function == function)
+            refuse(node, "the function calls itself");
+    if (node->inputs.count > function->n_input)
+        refuse(node, "the function has %zu input%s but is given %zu", function->n_input,
+               plural(function->n_input), node->inputs.count);
+    int opset = opset_among(function->opset_import, function->n_opset_import);
+    Frame *outer = enter_frame(
+        importer,
+        (Frame){.opset = opset ? opset : node->opset, .function = function, .call = node});
+    for (size_t i = 0; i < function->n_input; i++) {
+        const Wire *wire = optional_input(node, i);
+        map_set(&importer->frame->wires, function->input[i], wire ? wire : &LEFT_OUT);
+    }
+    convert_nodes(importer, function->node, function->n_node);
+    for (size_t i = 0; i < function->n_output; i++) {
+        const Wire *wire = find_wire(importer, function->output[i]);
+        give_wire(node, wire);
+    }
+    importer->frame = outer;
+}
+
+static void apply_converter(Conversion *node) {
+    const Converter *row = node->row = converter_find(node->proto->op_type);
+    if (!node->opset)
+        refuse(node, "the model imports no opset; it may be truncated");
+    for (size_t i = 0; i < row->required_inputs; i++)
+        input(node, i);
+    EACH(i, node->inputs) {
+        const Wire *wire = node->inputs.items[i];
+        if (wire && !row->takes_any && (wire->is_sequence || wire->is_optional))
+            refuse(node, "input %zu must be a tensor", i + 1);
+    }
+    if (row->convert)
+        row->convert(node);
+    else
+        give(node, "%s", row->form);
+}
+
+static void convert_node(void *context) {
+    Conversion *node = context;
+    Importer *importer = node->importer;
+    const Onnx__Node *proto = node->proto;
+    if (!importer->work_left--)
+        fail(importer->place, "the model's functions and nested loops expand to too many nodes");
+    for (size_t i = 0; i < proto->n_input; i++)
+        PUSH(node->inputs, *proto->input[i] ? find_wire(importer, proto->input[i]) : NULL);
+    while (node->inputs.count && !LAST(node->inputs))
+        node->inputs.count--;
+    const Onnx__Function *function = called_function(importer, proto);
+    if (function)
+        call_function(node, function);
+    else
+        apply_converter(node);
+    for (size_t i = 0; i < proto->n_output; i++) {
+        if (!wants_output(node, i))
+            continue;
+        if (i >= node->outputs.count || !node->outputs.items[i])
+            refuse(node, "output %zu is not supported", i + 1);
+        define_wire(importer, proto->output[i], node->outputs.items[i]);
+    }
+}
+
+static void add_names(Text *line, char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        text_format(line, "%s%s", i ? ", " : "", names[i]);
+}
+
+static const char *node_line(const Onnx__Node *node) {
+    Text line = {0};
+    if (*node->name)
+        text_format(&line, "%s: ", node_label(node));
+    add_names(&line, node->output, node->n_output);
+    text_format(&line, " = %s(", node->op_type);
+    add_names(&line, node->input, node->n_input);
+    text_add(&line, ")");
+    return text_string(&line);
+}
+
+static void convert_nodes(Importer *importer, Onnx__Node *const *nodes, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        visit_place(importer, nodes[i], node_line(nodes[i]));
+        Location place = importer->place;
+        Conversion node = {.opset = importer->frame->opset,
+                           .output_count = nodes[i]->n_output,
+                           .importer = importer,
+                           .frame = importer->frame,
+                           .proto = nodes[i]};
+        Error *error = protect(convert_node, &node);
+        if (error && error == importer->explained)
+            raise_error(error);
+        if (error)
+            raise_error(importer->explained = error_new(place, "%s in %s: %s", nodes[i]->op_type,
+                                                        node_label(nodes[i]), error->message));
+    }
+}
+
+Wires convert_graph(Importer *importer, const Onnx__Graph *graph) {
+    if (graph->n_sparse_initializer)
+        fail(NOWHERE, "sparse initializers are not supported");
+    Location place = importer->place;
+    for (size_t i = 0; i < graph->n_initializer; i++) {
+        const Onnx__Tensor *proto = graph->initializer[i];
+        visit_place(importer, proto, string_format("initializer %s", proto->name));
+        define_wire(importer, proto->name, bind_constant(importer, import_tensor(importer, proto)));
+    }
+    convert_nodes(importer, graph->node, graph->n_node);
+    importer->place = place;
+    Wires outputs = {0};
+    for (size_t i = 0; i < graph->n_output; i++) {
+        const Wire *wire = find_wire(importer, graph->output[i]->name);
+        if (!wire)
+            fail(NOWHERE, "output '%s' is an input that is left out", graph->output[i]->name);
+        PUSH(outputs, wire);
+    }
+    return outputs;
+}
+
+Wires convert_subgraph(Conversion *node, const Onnx__Graph *graph, Wires arguments) {
+    Importer *importer = node->importer;
+    if (graph->n_input != arguments.count)
+        refuse(node, "its graph has %zu input%s but is given %zu", graph->n_input,
+               plural(graph->n_input), arguments.count);
+    Frame frame = *node->frame;
+    frame.wires = (Map){0};
+    frame.outer = node->frame;
+    Frame *outer = enter_frame(importer, frame);
+    EACH(i, arguments)
+        define_wire(importer, graph->input[i]->name, arguments.items[i]);
+    Wires outputs = convert_graph(importer, graph);
+    importer->frame = outer;
+    return outputs;
+}

@@ -1,0 +1,98 @@
+// What the importer's own files share. Converters include frontend/converter.h, and other modules
+// frontend/onnx.h.
+//
+// An outline is a Wire that describes values but stands for none.
+#pragma once
+
+#include "base/map.h"
+#include "frontend/converter.h"
+#include "frontend/decode.h"
+#include "lang/ir.h"
+
+// The names of one graph, or of one call of a model's function.
+typedef struct Frame {
+    Map wires; // name -> Wire
+    const struct Frame *outer;
+    int opset; // 0 if none is imported
+    int depth;
+    const Onnx__Function *function; // in a call, these two give the attributes that nodes refer to
+    const Conversion *call;
+} Frame;
+
+typedef struct Importer {
+    const ModelFile *file;
+    Map functions; // `function_key` -> Onnx__Function
+    Source *listing;
+    Text lines;
+    Map places;     // a node, input or initializer -> its Location in the listing
+    Location place; // of the one being converted
+    Frame *frame;
+    Bindings bindings; // of the open block
+    Map holes;         // the name in a wire's hole -> the Wire
+    Map named;         // the variables that have one of the model's names
+    Map tensors;       // Onnx__Tensor -> Tensor
+    int64_t last_size; // the latest of the numbers that stand for unknown sizes
+    size_t work_left;  // in nodes to convert
+    Error *explained;  // the latest error that names its node
+    struct Scope *scope;
+} Importer;
+
+// frontend/wire.c
+
+// A wire for a variable that the caller binds, with the outline's type as its annotation.
+Wire *parameter_wire(Importer *importer, Wire outline, const char *name);
+
+// Binds a value in the open block. With `is_annotated` the outline's type is written out.
+const Wire *bind_wire(Importer *importer, Wire outline, Expr *value, bool is_annotated);
+const Wire *bind_constant(Importer *importer, const Tensor *tensor);
+void name_wire(Importer *importer, const Wire *wire, const char *name);
+Expr *wire_expr(const Importer *importer, const Wire *wire);
+
+// What is bound between these two is in scope in `result` alone.
+Bindings open_block(Importer *importer);
+Expr *close_block(Importer *importer, Bindings outer, Expr *result);
+
+// Drops the bindings that nothing needs.
+void drop_unused(Expr *function);
+
+// frontend/outline.c
+
+Wire outline_of(const Wire *wire);
+Wire outline_of_tensor(const Tensor *tensor); // which may be as a shape rule describes it
+Wire outline_of_tuple(Wires fields);
+Wire outline_of_type(const Type *type);
+Wire outline_of_proto(const Onnx__Type *type);
+const Type *outline_type(const Wire *outline, Location location);
+
+// frontend/template.c
+
+// The template as it stands, with no types worked out and nothing bound.
+Expr *expand(Conversion *node, const char *format, ...) PRINTF_LIKE(2);
+
+// frontend/graph.c
+
+// Adds a line to the listing, once for each `thing`, and makes it the current place.
+void visit_place(Importer *importer, const void *thing, const char *line);
+const Tensor *import_tensor(Importer *importer, const Onnx__Tensor *proto);
+void define_wire(Importer *importer, const char *name, const Wire *wire);
+
+// Converts the initializers and nodes in the current frame, and gives the outputs.
+Wires convert_graph(Importer *importer, const Onnx__Graph *graph);
+
+// The same in a frame of its own, inside that of the node.
+Wires convert_subgraph(Conversion *node, const Onnx__Graph *graph, Wires arguments);
+
+// frontend/survey.c
+
+const char *function_key(const char *domain, const char *name, const char *overload);
+const Onnx__Function *called_function(const Importer *importer, const Onnx__Node *node);
+int opset_among(Onnx__Opset *const *opsets, size_t count);
+const char *node_label(const Onnx__Node *node);
+
+// Fails with all the operators that have no converter. Returns the number of nodes.
+size_t survey_model(const Importer *importer);
+
+// frontend/node.c
+
+const Onnx__Graph *graph_attribute(const Conversion *node, const char *name);
+const Onnx__Type *type_attribute(const Conversion *node, const char *name); // or NULL

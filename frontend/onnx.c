@@ -1,0 +1,88 @@
+#include "frontend/onnx.h"
+
+#include "frontend/importer.h"
+#include "typecheck/scope.h"
+
+// A function's body is converted for each call, and a loop's again when a carried shape changes.
+enum { WORK_PER_NODE = 16, WORK_ALLOWANCE = 200000 };
+
+typedef struct Import {
+    Importer importer;
+    Expr *function;
+} Import;
+
+bool is_onnx_file_name(const char *path) { return string_ends_with(path, ".onnx"); }
+
+// An input that has an initializer is a constant.
+static Variables import_inputs(Importer *importer, const Onnx__Graph *graph) {
+    Map initialized = {0};
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        map_set(&initialized, graph->initializer[i]->name, graph);
+    Variables parameters = {0};
+    for (size_t i = 0; i < graph->n_input; i++) {
+        const Onnx__ValueInfo *info = graph->input[i];
+        if (map_get(&initialized, info->name))
+            continue;
+        visit_place(importer, info, string_format("input %s", info->name));
+        const Wire *wire = parameter_wire(importer, outline_of_proto(info->type), NULL);
+        define_wire(importer, info->name, wire);
+        if (!*info->name || !wire->variable->name)
+            fail(NOWHERE, "an input's name is empty or too long");
+        PUSH(parameters, wire->variable);
+    }
+    return parameters;
+}
+
+static Expr *result_of(Importer *importer, const Onnx__Graph *graph, Wires outputs) {
+    Expr *tuple = expr_new(EXPR_TUPLE, importer->place, NULL);
+    EACH(i, outputs) {
+        Expr *output = wire_expr(importer, outputs.items[i]);
+        const Onnx__Type *type = graph->output[i]->type;
+        if (type && type->optional_type && !outputs.items[i]->is_optional)
+            output =
+                expand(&(Conversion){.importer = importer}, "Some(%s)", outputs.items[i]->hole);
+        PUSH(tuple->operands, output);
+    }
+    return outputs.count == 1 ? tuple->operands.items[0] : tuple;
+}
+
+static void import_model(void *context) {
+    Import *import = context;
+    Importer *importer = &import->importer;
+    const Onnx__Model *model = importer->file->model;
+    for (size_t i = 0; i < model->n_functions; i++) {
+        const Onnx__Function *function = model->functions[i];
+        map_set(&importer->functions,
+                function_key(function->domain, function->name, function->overload), function);
+    }
+    importer->work_left = WORK_PER_NODE * survey_model(importer) + WORK_ALLOWANCE;
+    importer->frame =
+        NEW_WITH(Frame, .opset = opset_among(model->opset_import, model->n_opset_import));
+    import->function = expr_new(EXPR_FUNCTION, importer->place, NULL);
+    Function *function = &import->function->function;
+    function->parameters = import_inputs(importer, model->graph);
+    importer->place = import->function->location;
+    Expr *result = result_of(importer, model->graph, convert_graph(importer, model->graph));
+    function->body = close_block(importer, (Bindings){0}, result);
+    drop_unused(import->function);
+}
+
+Definition *onnx_import(const char *path, const char *name) {
+    Import *import = NEW_WITH(Import, .importer = {.file = decode_model(path),
+                                                   .listing = source_new(path, "", 0),
+                                                   .last_size = SIZE_UNKNOWN,
+                                                   .scope = scope_new()});
+    visit_place(&import->importer, import, "model");
+    Error *error = protect(import_model, import);
+    if (error && !error->location.source)
+        error->location = import->importer.place;
+    if (error)
+        raise_error(error);
+    return NEW_WITH(Definition, name, import->function->location, import->function);
+}
+
+Module *onnx_import_module(const char *path) {
+    Module *module = NEW(Module);
+    PUSH(module->definitions, onnx_import(path, "main"));
+    return module;
+}

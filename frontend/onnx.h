@@ -1,0 +1,16 @@
+// ONNX models as unchecked Relay (lang/ir.h).
+//
+// Places in the tree are lines of a listing of the model, which has the file's name and a line for
+// each node. So the checker's errors and faults at run time name both.
+#pragma once
+
+#include "lang/ir.h"
+
+bool is_onnx_file_name(const char *path);
+
+// The model as one definition, with its inputs as annotated parameters. It mentions no globals,
+// and its constants are let-bound under the model's names.
+Definition *onnx_import(const char *path, const char *name);
+
+// A module in which that definition is @main.
+Module *onnx_import_module(const char *path);

@@ -1,0 +1,96 @@
+// A first look at a model: its opsets, its functions, and the operators that have no converter.
+#include "frontend/importer.h"
+
+enum { OLDEST_OPSET = 7, NEWEST_OPSET = 26, MOST_NODES_LISTED = 3 };
+
+typedef struct Unsupported {
+    const char *name;
+    Text nodes;
+    size_t count;
+} Unsupported;
+
+typedef struct Survey {
+    const Importer *importer;
+    Map functions; // those that are called
+    Map by_name;
+    VECTOR(Unsupported *) unsupported;
+    size_t node_count;
+} Survey;
+
+static bool is_standard(const char *domain) { return !*domain || string_equal(domain, "ai.onnx"); }
+
+const char *function_key(const char *domain, const char *name, const char *overload) {
+    return string_format("%s\n%s\n%s", is_standard(domain) ? "" : domain, name, overload);
+}
+
+const Onnx__Function *called_function(const Importer *importer, const Onnx__Node *node) {
+    return map_get(&importer->functions, function_key(node->domain, node->op_type, node->overload));
+}
+
+int opset_among(Onnx__Opset *const *opsets, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (!is_standard(opsets[i]->domain))
+            continue;
+        if (opsets[i]->version < 1 || opsets[i]->version > NEWEST_OPSET)
+            fail(NOWHERE, "opset %lld is not supported, only %d to %d",
+                 (long long)opsets[i]->version, OLDEST_OPSET, NEWEST_OPSET);
+        return (int)opsets[i]->version;
+    }
+    return 0;
+}
+
+const char *node_label(const Onnx__Node *node) {
+    if (*node->name || !node->n_output)
+        return string_format("node '%s'", node->name);
+    return string_format("the node that gives '%s'", node->output[0]);
+}
+
+static void note_unsupported(Survey *survey, const Onnx__Node *node) {
+    const char *name = is_standard(node->domain)
+                           ? node->op_type
+                           : string_format("%s.%s", node->domain, node->op_type);
+    Unsupported *entry = map_get(&survey->by_name, name);
+    if (!entry) {
+        entry = NEW_WITH(Unsupported, .name = name);
+        map_set(&survey->by_name, name, entry);
+        PUSH(survey->unsupported, entry);
+    }
+    if (entry->count++ < MOST_NODES_LISTED)
+        text_format(&entry->nodes, "%s%s", entry->count > 1 ? ", " : "", node_label(node));
+}
+
+static void survey_nodes(Survey *survey, Onnx__Node *const *nodes, size_t count) {
+    guard_stack(NOWHERE);
+    survey->node_count += count;
+    for (size_t i = 0; i < count; i++) {
+        const Onnx__Node *node = nodes[i];
+        const Onnx__Function *function = called_function(survey->importer, node);
+        if (function && !map_get_address(&survey->functions, function)) {
+            map_set_address(&survey->functions, function, function);
+            survey_nodes(survey, function->node, function->n_node);
+        }
+        if (!function && !(is_standard(node->domain) && converter_find(node->op_type)))
+            note_unsupported(survey, node);
+        for (size_t j = 0; j < node->n_attribute; j++)
+            if (node->attribute[j]->g)
+                survey_nodes(survey, node->attribute[j]->g->node, node->attribute[j]->g->n_node);
+    }
+}
+
+size_t survey_model(const Importer *importer) {
+    Survey survey = {.importer = importer};
+    const Onnx__Graph *graph = importer->file->model->graph;
+    survey_nodes(&survey, graph->node, graph->n_node);
+    Text list = {0};
+    EACH(i, survey.unsupported) {
+        const Unsupported *entry = survey.unsupported.items[i];
+        text_format(&list, "%s%s (%s", i ? ", " : "", entry->name, text_string(&entry->nodes));
+        if (entry->count > MOST_NODES_LISTED)
+            text_format(&list, " and %zu more", entry->count - MOST_NODES_LISTED);
+        text_add(&list, ")");
+    }
+    if (list.length)
+        fail(NOWHERE, "unsupported operator%s: %s", plural(survey.unsupported.count),
+             text_string(&list));
+    return survey.node_count;
+}
