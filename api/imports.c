@@ -2,6 +2,7 @@
 #include "api/imports.h"
 
 #include "api/workspace_parts.h"
+#include "frontend/onnx.h"
 #include "lang/printer.h"
 #include "prelude/prelude.h"
 #include "runtime/file.h"
@@ -183,10 +184,18 @@ static void follow_imports(Joiner *joiner, Unit *unit, const ParsedFile *file);
 static Unit *read_unit(Joiner *joiner, const Import *import, const char *path,
                        const char *identity) {
     guard_stack(import->location);
-    Unit *unit = NEW_WITH(Unit, .source = source_read(path), .import = import);
+    Unit *unit = NEW_WITH(Unit, .import = import);
+    ParsedFile file = {0};
+    if (is_onnx_file_name(path)) {
+        file.module = onnx_import_module(path);
+        unit->source = file.module->definitions.items[0]->location.source;
+    } else {
+        unit->source = source_read(path);
+    }
     map_set(&joiner->by_identity, identity, unit);
     map_set_address(&joiner->joined->imports, unit->source, import);
-    ParsedFile file = parse_file(unit->source, joiner->errors);
+    if (!file.module)
+        file = parse_file(unit->source, joiner->errors);
     follow_imports(joiner, unit, &file);
     take_main(unit);
     add_declarations(joiner, unit);
@@ -209,6 +218,8 @@ static void follow_import(void *context) {
         fail_to_read(path);
     if (!S_ISREG(status.st_mode))
         fail(NOWHERE, "cannot import %s: it is not a regular file", path);
+    if (!import->name && is_onnx_file_name(path))
+        fail(NOWHERE, "a model needs a name, as in import \"%s\" as @model;", import->path);
     Unit *unit = map_get(&step->joiner->by_identity, identity);
     if (unit && unit->is_open)
         fail(NOWHERE, "this import makes a cycle: %s imports itself%s", unit->source->name,
@@ -237,10 +248,13 @@ static void follow_imports(Joiner *joiner, Unit *unit, const ParsedFile *file) {
     EACH(i, file->imports) {
         const Import *import = &file->imports.items[i];
         Error *error = protect(follow_import, &(Step){joiner, unit, import});
-        if (error && !error->location.source)
+        if (!error)
+            continue;
+        if (error->location.source && error->location.source != import->location.source)
+            map_set_address(&joined->imports, error->location.source, import);
+        if (!error->location.source)
             error->location = import->location;
-        if (error)
-            add_failure(joiner, error);
+        add_failure(joiner, error);
     }
     unit->is_open = false;
 }
