@@ -100,7 +100,9 @@ static void list_from_types(Lister *lister, const Expr *call) {
     }
     size_t count = fused_site_kernel_count(site);
     if (!count) {
-        remark(lister, "these types do not decide the kernel; give arguments to see it");
+        remark(lister, search.size
+                           ? "BLAS does all of it"
+                           : "these types do not decide the kernel; give arguments to see it");
         return;
     }
     if (count > 1 || search.size != STAND_INS[COUNT_OF(STAND_INS) - 1])
@@ -120,7 +122,7 @@ static void list_calls(Expr **slot, void *lister) {
 static void list_site(Lister *lister, const FusedSite *site) {
     introduce(lister, fused_site_function(site));
     if (!fused_site_kernel_count(site))
-        remark(lister, "this call did not run it natively");
+        remark(lister, "this call compiled no kernel for it");
     for (size_t i = 0; i < fused_site_kernel_count(site); i++)
         fused_site_listing(lister->out, site, i, lister->wants_assembly);
 }

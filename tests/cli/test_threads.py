@@ -123,6 +123,11 @@ class Blas(LoopTest):
         self.assertEqual(self.runners(*words, "--jit=never"), {"reference"})
         self.assertEqual(self.runners(*words, "--jit=always"), {"LLVM"})
 
+    def test_a_lone_product_has_no_code_to_list(self):
+        program = "def @main(%x: Tensor[(?, 4), float32]) { nn.dense(%x, %x) }"
+        listing = self.baton("print", "main.relay", "--asm", BLAS, program=program)
+        self.assertIn("BLAS does all of it", listing)
+
     def test_is_loaded_only_on_request(self):
         words = self.prepare(5, 3)
         for flags in ([], [BLAS], ["--target=llvm -libs=cblas -mcpu=generic"]):
