@@ -173,14 +173,14 @@ static void write_row_loop(Tile *tile, Span span) {
 }
 
 // A known number of rows is covered exactly, by tiles of two heights. A tile of few rows waits for
-// its loads, so where one block has all the rows the heights differ by only one.
+// its loads, so where one call and one block have all the rows the heights differ by only one.
 static void write_rows(Tile *tile) {
     Builder *builder = tile->builder;
-    int64_t count = 0, block = 0, tall = tile->tiling.rows;
+    int64_t count = 0, first, last, tall = tile->tiling.rows;
     bool is_known = wire_is_known(extent(tile, ROW), &count);
     int64_t low = count % tall, in_tall = count - low;
-    if (low && wire_is_known(number(tile, tile->writer->stage->row_block), &block) &&
-        count <= block) {
+    if (low && wire_is_known(tile->row_begin, &first) && wire_is_known(tile->row_end, &last) &&
+        last - first == count) {
         int64_t tiles = count / tall + 1;
         low = count / tiles;
         tall = low + 1;
