@@ -16,10 +16,11 @@ typedef struct Tile {
     Wire row_begin, row_end, depth_begin, depth_end; // the cache block
     Wire row, panel;                                 // where the tile starts
     int rows, vectors;
-    bool clamps_rows; // rows past the end repeat the last one
-    bool is_ragged;   // it may reach past the last column
-    bool prefetches;  // each panel is read by several tiles, which fetch the next one
-    int chains;       // sets of accumulators, which take turns along the depth
+    bool clamps_rows;  // rows past the end repeat the last one
+    bool is_ragged;    // it may reach past the last column
+    bool is_one_block; // of a known number of rows
+    bool prefetches;   // each panel is read by several tiles, which fetch the next one
+    int chains;        // sets of accumulators, which take turns along the depth
     Wire accumulators[ACCUMULATOR_LIMIT];
 } Tile;
 
@@ -166,6 +167,8 @@ static void write_tile(Tile *tile) {
 }
 
 static void write_row_loop(Tile *tile, Span span) {
+    if (tile->is_one_block)
+        span = stage_share_along(tile->writer, AXIS_ROW, span, tile->rows);
     BUILD_LOOP(tile->builder, row, span.begin, span.end, tile->rows) {
         tile->row = row;
         write_tile(tile);
@@ -173,14 +176,13 @@ static void write_row_loop(Tile *tile, Span span) {
 }
 
 // A known number of rows is covered exactly, by tiles of two heights. A tile of few rows waits for
-// its loads, so where one call and one block have all the rows the heights differ by only one.
+// its loads, so where one block has all the rows the heights differ by only one.
 static void write_rows(Tile *tile) {
     Builder *builder = tile->builder;
-    int64_t count = 0, first, last, tall = tile->tiling.rows;
+    int64_t count = 0, tall = tile->tiling.rows;
     bool is_known = wire_is_known(extent(tile, ROW), &count);
     int64_t low = count % tall, in_tall = count - low;
-    if (low && wire_is_known(tile->row_begin, &first) && wire_is_known(tile->row_end, &last) &&
-        last - first == count) {
+    if (low && tile->is_one_block) {
         int64_t tiles = count / tall + 1;
         low = count / tiles;
         tall = low + 1;
@@ -255,10 +257,15 @@ static void write_blocks(Tile *tile) {
     const Stage *stage = tile->writer->stage;
     Wire zero = number(tile, 0), one = number(tile, 1);
     Wire depth = number(tile, stage->depth), depth_block = number(tile, stage->depth_block);
-    Span own = stage_share_along(tile->writer, AXIS_ROW, (Span){zero, extent(tile, ROW)},
-                                 tile->tiling.rows);
-    Wire rows = build_subtract(tile->builder, own.end, own.begin);
     Wire row_block = number(tile, stage->row_block);
+    Span own = {zero, extent(tile, ROW)};
+    int64_t count, most;
+    tile->is_one_block =
+        wire_is_known(own.end, &count) && wire_is_known(row_block, &most) && count <= most;
+    // A row's tile decides the order of its sums, so calls share rows only between tiles.
+    if (!tile->is_one_block)
+        own = stage_share_along(tile->writer, AXIS_ROW, own, tile->tiling.rows);
+    Wire rows = build_subtract(tile->builder, own.end, own.begin);
     Wire depth_blocks = tile->tiling.is_blocked ? block_count(tile, depth, depth_block) : one;
     Wire row_blocks = tile->tiling.rows > 1 ? block_count(tile, rows, row_block) : one;
     BUILD_LOOP(tile->builder, i, zero, row_blocks, 1) {
