@@ -125,6 +125,19 @@ static int ready_stage(const Node *operand) {
     return 0;
 }
 
+// Whether one stride walks the axes that a product counts as its rows.
+static bool rows_are_one_run(const Node *node, const Product *product) {
+    const int64_t *strides = node->place.strides;
+    for (int outer = node->rank - 2, inner = -1; outer >= product->first_row_axis; outer--) {
+        if (node->shape[outer] == 1)
+            continue;
+        if (inner >= 0 && strides[outer] != strides[inner] * node->shape[inner])
+            return false;
+        inner = outer;
+    }
+    return true;
+}
+
 static bool suits_epilogue(const Node *node, int stage) {
     const Nest *nest = &node->graph->nests.items[stage];
     Tiling tiling = nest->product.tiling;
@@ -133,7 +146,9 @@ static bool suits_epilogue(const Node *node, int stage) {
         return false;
     bool is_cheap = node->op == SCALAR_ADD || node->op == SCALAR_SUBTRACT ||
                     node->op == SCALAR_MULTIPLY || node->op == SCALAR_MAXIMUM;
-    return is_cheap && (node->operands[0]->stage == stage || node->operands[1]->stage == stage);
+    const Node *a = node->operands[0], *b = node->operands[1];
+    return is_cheap && (a->stage == stage || b->stage == stage) &&
+           rows_are_one_run(a, &nest->product) && rows_are_one_run(b, &nest->product);
 }
 
 static bool may_join(const Node *node, unsigned reduced, int stage) {

@@ -40,8 +40,9 @@ typedef struct Tiling {
 typedef enum ProductAxis { AXIS_BATCH, AXIS_ROW, AXIS_COLUMN } ProductAxis;
 
 typedef struct Product {
-    Strided left;  // by batch, row and depth
-    Strided right; // by batch, panel and depth
+    Strided left;       // by batch, row and depth
+    Strided right;      // by batch, panel and depth
+    int first_row_axis; // of its node, whose axes from there to the last but one count as one
     int64_t depth, depth_block, row_block;
     Tiling tiling;
 } Product;

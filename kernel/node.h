@@ -91,5 +91,5 @@ Node *node_concatenate(Node *const *pieces, size_t count, int axis);
 // Folds the axes whose bits are set by ADD, MULTIPLY, MAXIMUM or MINIMUM, and leaves them as 1s.
 Node *node_reduce(ScalarOp op, Node *node, unsigned axes);
 
-// (m, k) by (n, k) gives (m, n). Or all three have a batch axis in front, of one size.
+// (..., k) by (n, k) gives (..., n), and (b, m, k) by (b, n, k) gives (b, m, n).
 Node *node_product(Node *left, Node *right);

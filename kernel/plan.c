@@ -117,11 +117,18 @@ static void choose_product_loops(Planner *planner, const Nest *nest, Stage *stag
     const Node *node = nest->first;
     const Product *product = &nest->product;
     stage->rank = planner->rank = 3;
-    for (int loop = 0; loop < 3; loop++) {
-        int axis = loop + node->rank - 3;
-        stage->extents[loop] = slot_of(plan, axis < 0 ? 1 : node->shape[axis]);
-        planner->axes[loop] = axis;
+    int64_t extents[] = {1, 1, 1};
+    planner->axes[AXIS_BATCH] = planner->axes[AXIS_ROW] = -1;
+    for (int axis = 0; axis < node->rank; axis++) {
+        ProductAxis loop = axis == node->rank - 1           ? AXIS_COLUMN
+                           : axis < product->first_row_axis ? AXIS_BATCH
+                                                            : AXIS_ROW;
+        extents[loop] *= node->shape[axis];
+        if (loop != AXIS_ROW || node->shape[axis] > 1)
+            planner->axes[loop] = axis;
     }
+    for (int loop = 0; loop < 3; loop++)
+        stage->extents[loop] = slot_of(plan, extents[loop]);
     const int axes[] = {stage->extents[0] == 1 ? -1 : 0, 1, 2};
     set_access(planner, &stage->left, &product->left, node->dtype, axes);
     set_access(planner, &stage->right, &product->right, node->dtype, axes);

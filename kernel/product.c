@@ -11,15 +11,16 @@ enum { FIRST_CACHE_BYTES = 32 << 10 };
 // A product's operands, as views by batch, row or column, and depth.
 typedef struct Operands {
     Node *left, *right;
+    bool has_batch_axis;
     int64_t batches, rows, columns, depth;
     int64_t lanes, width; // of a vector and of a panel, in elements
 } Operands;
 
 static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-static Node *with_batch(Node *node) {
-    int64_t shape[] = {node->rank == 3 ? node->shape[0] : 1, node->shape[node->rank - 2],
-                       node->shape[node->rank - 1]};
+static Node *as_matrices(Node *node, int64_t batches) {
+    int64_t depth = node->shape[node->rank - 1];
+    int64_t shape[] = {batches, node_count(node) / batches / depth, depth};
     return node_reshape(graph_in_memory(node), 3, shape);
 }
 
@@ -88,6 +89,7 @@ static void choose_blocks(Product *product, const Operands *o) {
 static Node *product_stage(const Operands *o, Product product, int rank, const int64_t *shape) {
     Graph *graph = o->left->graph;
     Node *node = graph_node(graph, NODE_PRODUCT, o->left->dtype, rank, shape);
+    product.first_row_axis = o->has_batch_axis;
     graph_new_nest(node)->product = product;
     graph->storages.items[product.left.storage].read = node->stage;
     graph->storages.items[product.right.storage].read = node->stage;
@@ -124,8 +126,10 @@ static Node *blas_product(const Operands *o, int rank, const int64_t *shape) {
 
 Node *node_product(Node *left, Node *right) {
     const Target *target = &left->graph->target;
-    Operands o = {.left = with_batch(left), .right = with_batch(right)};
-    o.batches = o.left->shape[0];
+    Operands o = {.has_batch_axis = right->rank == 3};
+    o.batches = o.has_batch_axis ? right->shape[0] : 1;
+    o.left = as_matrices(left, o.batches);
+    o.right = as_matrices(right, o.batches);
     o.rows = o.left->shape[1];
     o.columns = o.right->shape[1];
     o.depth = o.left->shape[2];
@@ -134,8 +138,9 @@ Node *node_product(Node *left, Node *right) {
     if (o.columns < o.width)
         o.width = o.lanes * divide_up(o.columns, o.lanes);
 
-    int64_t sizes[] = {o.batches, o.rows, o.columns};
-    const int64_t *shape = sizes + 3 - left->rank;
+    int64_t shape[NODE_RANK_LIMIT];
+    for (int axis = 0; axis < left->rank; axis++)
+        shape[axis] = axis < left->rank - 1 ? left->shape[axis] : o.columns;
     if (target->uses_blas && blas_can_multiply(left->dtype, o.rows, o.columns, o.depth))
         return blas_product(&o, left->rank, shape);
     if (prefers_dot_products(&o))

@@ -3,8 +3,8 @@
 #include <math.h>
 
 // Rough figures for one core, in nanoseconds. They err on the quick side.
-static const double PER_MULTIPLY_ADD = 0.2; // of vectors
-static const double PER_WEIGHT_BYTE = 0.015;
+static const double PER_MULTIPLY_ADD = 0.2;           // of vectors
+static const double PER_BYTE = 0.015;                 // that is read or written
 static const double PER_STEP = 0.3, PER_FUNCTION = 5; // on a vector
 static const double PER_LIBRARY_CALL = 5;             // on an element
 
@@ -37,8 +37,7 @@ static double product_time(const Plan *plan, const Stage *stage, const Target *t
     DType dtype = steps_of(plan, stage)->dtype;
     double terms = element_count(plan, stage) * (double)plan->numbers.items[stage->depth];
     double bytes = terms / (double)extent_of(plan, stage, AXIS_ROW) * (double)dtype_size(dtype);
-    return fmax(PER_MULTIPLY_ADD * terms / (double)lanes_of(target, dtype),
-                PER_WEIGHT_BYTE * bytes);
+    return fmax(PER_MULTIPLY_ADD * terms / (double)lanes_of(target, dtype), PER_BYTE * bytes);
 }
 
 static double step_time(const Step *step, const Target *target) {
@@ -55,8 +54,14 @@ static double step_time(const Step *step, const Target *target) {
 
 static double loops_time(const Plan *plan, const Stage *stage, const Target *target) {
     double time = 0;
-    for (int i = 0; i < stage->step_count; i++)
-        time += step_time(&steps_of(plan, stage)[i], target);
+    for (int i = 0; i < stage->step_count; i++) {
+        const Step *step = &steps_of(plan, stage)[i];
+        bool streams = step->kind != NODE_POSITION;
+        for (int axis = 0; axis < stage->rank; axis++)
+            streams &= step->access.strides[axis] != 0;
+        time += streams ? fmax(PER_BYTE * (double)dtype_size(step->dtype), step_time(step, target))
+                        : step_time(step, target);
+    }
     return time * element_count(plan, stage);
 }
 

@@ -121,9 +121,7 @@ static void compute_dense(const Call *call, Tensor *result) {
 
 static Node *lower_dense(const Call *call) {
     Node *data = lower_operand(call, 0), *weight = lower_operand(call, 1);
-    int64_t depth = weight->shape[1];
-    return node_product(node_reshape(data, 2, (int64_t[]){node_count(data) / depth, depth}),
-                        weight);
+    return node_product(data, weight);
 }
 
 // ---- nn.batch_matmul

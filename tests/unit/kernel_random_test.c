@@ -196,7 +196,9 @@ typedef struct Spelling {
 static const Spelling PRODUCTS[] = {
     {"nn.dense(%a, %w)", "mk", "nk"},
     {"nn.relu(nn.dense(%a, transpose(%w)) + %w[:1])", "mk", "kn"},
-    {"nn.dense(%a, %w)", "bmk", "nk"},
+    {"nn.dense(%a, %w) + %w[:, 0]", "bmk", "nk"},
+    {"nn.dense(%a, %w) * %a[:, :, :1] + %a[:1, :, :1]", "bmk", "nk"},
+    {"nn.dense(%a[0, 0], %w) + %w[:, 0]", "bmk", "nk"},
     {"nn.dense(%a[::-1, ::2], %w[:, ::2])", "mk", "nk"},
     {"nn.dense(transpose(%a)[:1], transpose(%w))", "km", "kn"},
     {"nn.batch_matmul(%a, %w)", "bmk", "bkn"},

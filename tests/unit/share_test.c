@@ -40,7 +40,17 @@ static void small_products_take_few_threads(void) {
     assert_in_range(product(1, 1, 2048, 512, 64).threads, 2, 16);
 }
 
-// `axes` are those that a sum folds.
+static void a_bias_joins_a_product_of_any_rank(void) {
+    Graph graph = {.target = AVX512};
+    Node *left = graph_argument(&graph, DTYPE_FLOAT32, SHAPE(4, 1, 32, 256), false);
+    Node *right = graph_argument(&graph, DTYPE_FLOAT32, SHAPE(1024, 256), true);
+    Node *bias = graph_argument(&graph, DTYPE_FLOAT32, SHAPE(1024), true);
+    Node *sum = node_apply(SCALAR_ADD, node_product(left, right), bias);
+    require_cut(share_of_last_stage(sum, 2), 2, AXIS_COLUMN);
+    assert_int_equal(graph.nests.count, 1);
+}
+
+// `axes` are those that a maximum folds.
 static int threads_of_tanh(int64_t rows, int64_t columns, unsigned axes) {
     Graph graph = {.target = AVX512};
     Node *node = graph_argument(&graph, DTYPE_FLOAT32, SHAPE(rows, columns), false);
@@ -69,4 +79,5 @@ static void a_fault_in_any_part_is_reported(void) {
 }
 
 RUN_TESTS(TEST(products_are_cut_by_their_shape), TEST(small_products_take_few_threads),
+          TEST(a_bias_joins_a_product_of_any_rank),
           TEST(loops_are_cut_along_an_axis_that_they_keep), TEST(a_fault_in_any_part_is_reported))
