@@ -144,7 +144,9 @@ static void write_tile(Tile *tile) {
     StageWriter *writer = tile->writer;
     Builder *builder = tile->builder;
     int size = tile->rows * tile->vectors;
-    tile->chains = size <= 2 ? 4 : 2 * size <= BUSY_ACCUMULATORS ? 2 : 1;
+    // Chains set the order of a sum, which must not depend on how threads divide the rows.
+    int full_size = tile->tiling.rows * tile->vectors;
+    tile->chains = full_size <= 2 ? 4 : 2 * full_size <= BUSY_ACCUMULATORS ? 2 : 1;
     Wire zero = build_constant(builder, tile->dtype, (Element){0});
     for (int i = 0; i < tile->chains * size; i++) {
         Wire first = tile->tiling.is_blocked && i < size
