@@ -125,15 +125,9 @@ static void compute_dense(const Call *call, Tensor *result) {
                             result->dtype));
 }
 
-static Node *lower_by_matrix(Node *data, Node *weight) {
-    int64_t depth = weight->shape[1];
-    return node_product(node_reshape(data, 2, (int64_t[]){node_count(data) / depth, depth}),
-                        weight);
-}
-
 static Node *lower_dense(const Call *call) {
     Node *data = lower_operand(call, 0);
-    return lower_by_matrix(data, lower_operand(call, 1));
+    return node_product(data, lower_operand(call, 1));
 }
 
 // ---- nn.matmul, nn.batch_matmul
@@ -229,7 +223,7 @@ static Node *lower_batch(const Call *call, Node *lines) {
 static Node *lower_matmul(const Call *call) {
     Node *left = lower_lines(call, 0), *right = lower_lines(call, 1);
     if (right->rank == 2)
-        return lower_by_matrix(left, right);
+        return node_product(left, right);
     left = lower_batch(call, left);
     return node_product(left, lower_batch(call, right));
 }
