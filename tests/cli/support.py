@@ -1,6 +1,7 @@
 """What the command-line tests share. BATON names the program; the default is build/baton."""
 
 import os
+import signal
 import subprocess
 import tempfile
 import unittest
@@ -8,6 +9,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BATON = Path(os.environ.get("BATON", ROOT / "build/baton")).resolve()
+
+# A shell's background job ignores Ctrl-C, and the programs that it starts would too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class CommandTest(unittest.TestCase):
