@@ -1,7 +1,7 @@
 // Operators that reorder or repeat the elements of one tensor, whatever their values.
 #include "ops/elements.h"
 
-// ---- transpose
+// ---- transpose, dyn.transpose
 
 typedef struct Transpose {
     Integers axes;
@@ -48,6 +48,36 @@ static void compute_transpose(const Call *call, Tensor *result) {
 
 static const Tensor *share_transpose(const Call *call, const Tensor *wanted) {
     return share_layout(wanted, call->operands[0], transposed_layout(call));
+}
+
+// Whether the axes are known. If so, `fixed` is the same call of `transpose`.
+static bool fix_axes(const Call *call, Call *fixed) {
+    Shape *axes = NEW(Shape);
+    if (!operand_integers(call, 1, "the axes", axes))
+        return false;
+    data_with_axes(call, axes->rank, "axes");
+    *fixed = *call;
+    fixed->settings = NEW_WITH(Transpose, .axes = {.count = axes->rank, .items = axes->sizes});
+    return true;
+}
+
+static void rule_dyn_transpose(Call *call) {
+    Call fixed;
+    if (fix_axes(call, &fixed)) {
+        rule_transpose(&fixed);
+        call->outcomes = fixed.outcomes;
+        return;
+    }
+    Shape shape = operand_shape(call, 0);
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.sizes[axis] = SIZE_UNKNOWN;
+    give(call, operand_dtype(call, 0), shape);
+}
+
+static void compute_dyn_transpose(const Call *call, Tensor *result) {
+    Call fixed;
+    if (fix_axes(call, &fixed))
+        compute_transpose(&fixed, result);
 }
 
 static Node *lower_transpose(const Call *call) {
@@ -228,16 +258,20 @@ static void compute_repeat(const Call *call, Tensor *result) {
     copy_along(&walk, result, data);
 }
 
-// ---- nn.pad
+// ---- nn.pad, dyn.nn.pad
 
 typedef struct Pad {
     Pairs pad_width;
-    enum { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT } pad_mode;
+    enum { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT, PAD_WRAP } pad_mode;
 } Pad;
 
 static const AttributeSpec pad_specs[] = {
     SPEC_REQUIRED(Pad, pad_width),
-    SPEC_CHOICE(Pad, pad_mode, "constant", "edge", "reflect"),
+    SPEC_CHOICE(Pad, pad_mode, "constant", "edge", "reflect", "wrap"),
+};
+static const AttributeSpec dyn_pad_specs[] = {
+    SPEC_IGNORED("pad_width"),
+    SPEC_CHOICE(Pad, pad_mode, "constant", "edge", "reflect", "wrap"),
 };
 
 static int64_t padded_size(const Call *call, int axis, int64_t size) {
@@ -290,6 +324,8 @@ static void pad_with_constant(const Call *call, Tensor *result) {
 static int64_t fold_inside(const Pad *pad, int64_t place, int64_t size) {
     if (pad->pad_mode == PAD_EDGE || size == 1)
         return place < 0 ? 0 : place < size ? place : size - 1;
+    if (pad->pad_mode == PAD_WRAP)
+        return (place % size + size) % size;
     int64_t period = 2 * (size - 1), phase = (place < 0 ? -place : place) % period;
     return phase < size ? phase : period - phase;
 }
@@ -312,7 +348,59 @@ static void compute_pad(const Call *call, Tensor *result) {
     }
 }
 
+// The same call of `nn.pad`, once the widths are known.
+static Call fix_widths(const Call *call) {
+    const Tensor *widths = call->operands[1];
+    int64_t(*pairs)[2] = allocate_array(widths->shape[0], sizeof *pairs);
+    for (int64_t i = 0; i < widths->count; i++)
+        pairs[i / 2][i % 2] = integer_at(widths, i);
+    Pad *pad = duplicate(call->settings, sizeof *pad);
+    pad->pad_width = (Pairs){widths->shape[0], (const void *)pairs};
+    const Tensor *operands[] = {call->operands[0], call->operands[2]};
+    return (Call){.row = call->row,
+                  .settings = pad,
+                  .operands = duplicate(operands, sizeof operands),
+                  .operand_count = COUNT_OF(operands)};
+}
+
+static void rule_dyn_pad(Call *call) {
+    require_class(call, 1, ON_INTEGERS, "the widths");
+    require_single(call, 2, "the pad value");
+    Shape widths = operand_of_rank(call, 1, 2, "the widths"), shape = operand_shape(call, 0);
+    if (sizes_differ(widths.sizes[1], 2))
+        reject(call, "the widths have shape %s, but must be pairs", shape_text(widths));
+    if (call->operands[1]->data) {
+        Call fixed = fix_widths(call);
+        rule_pad(&fixed);
+        call->outcomes = fixed.outcomes;
+        return;
+    }
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.sizes[axis] = SIZE_UNKNOWN;
+    give(call, operand_dtype(call, 0), shape);
+}
+
+static void compute_dyn_pad(const Call *call, Tensor *result) {
+    Call fixed = fix_widths(call);
+    compute_pad(&fixed, result);
+}
+
 static const Operator rows[] = {
+    {
+        .name = "dyn.transpose",
+        .help = "dyn.transpose(data, axes): transpose, with an order known at run time",
+        ARGUMENTS(2),
+        .rule = rule_dyn_transpose,
+        .compute = compute_dyn_transpose,
+    },
+    {
+        .name = "dyn.nn.pad",
+        .help = "dyn.nn.pad(data, widths, value): nn.pad, with widths known at run time",
+        ARGUMENTS(3),
+        ATTRIBUTES(Pad, dyn_pad_specs),
+        .rule = rule_dyn_pad,
+        .compute = compute_dyn_pad,
+    },
     {
         .name = "transpose",
         .help = "transpose(data): the axes in the given order, or else reversed",

@@ -25,6 +25,10 @@ typedef struct Family {
     X(slice)                                                                                       \
     X(index)                                                                                       \
     X(gather)                                                                                      \
+    X(scatter)                                                                                     \
+    X(distinct)                                                                                    \
+    X(fourier)                                                                                     \
+    X(trigonometry)                                                                                \
     X(reduce)                                                                                      \
     X(search)                                                                                      \
     X(sequence)                                                                                    \
