@@ -3,6 +3,14 @@
 
 // clang-format off
 #define CONVERTER_FAMILIES(X) \
+    X(elementwise) \
+    X(shape) \
+    X(slice) \
+    X(index) \
+    X(reduce) \
+    X(product) \
+    X(attention) \
+    X(signal) \
     X(constant)
 // clang-format on
 

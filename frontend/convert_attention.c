@@ -1,0 +1,139 @@
+// The operators of transformers. Inside, a tensor's axes are batch, head, position and feature.
+#include "frontend/compose.h"
+
+// An input of rank 3 has its heads side by side on the last axis.
+static const Wire *split_heads(Conversion *node, size_t index, const char *attribute) {
+    const Wire *wire = input(node, index);
+    if (known_rank(node, wire) == 4)
+        return wire;
+    if (wire->rank != 3)
+        refuse(node, "input %zu has rank %d, not 3 or 4", index, wire->rank);
+    return emit(node, "transpose(reshape(%s, newshape=[0, 0, -4, %lld, -1]), axes=[0, 2, 1, 3])",
+                wire->hole, (long long)required_int_attribute(node, attribute));
+}
+
+// Back to the rank of input 0.
+static void give_heads(Conversion *node, const Wire *wire) {
+    if (input(node, 0)->rank == 4)
+        give_wire(node, wire);
+    else
+        give(node, "reshape(transpose(%s, axes=[0, 2, 1, 3]), newshape=[0, 0, -3])", wire->hole);
+}
+
+// ---- Attention
+
+enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
+
+static const Wire *after_past(Conversion *node, size_t index, size_t past_index) {
+    const Wire *present = split_heads(node, index, "kv_num_heads");
+    const Wire *past = optional_input(node, past_index);
+    return past ? emit(node, "concatenate((%s, %s), axis=2)", past->hole, present->hole) : present;
+}
+
+// A head of the keys or values serves a run of the query's heads.
+static const char *for_each_head(Conversion *node, const Wire *shared, const Wire *query) {
+    if (shared->shape[1] == 1 || (shared->shape[1] == query->shape[1] && query->shape[1] != -1))
+        return shared->hole;
+    const char *heads = size_hole(node, query, 1), *places = positions_below(node, heads);
+    return emit(node, "%s[:, %s / (%s / %s)]", shared->hole, places, heads,
+                size_hole(node, shared, 1))
+        ->hole;
+}
+
+static const Wire *hide_unless(Conversion *node, const Wire *scores, const char *condition) {
+    return emit(node, "%s + where(%s, #0, -#inf)", scores->hole, condition);
+}
+
+// A mask that is too short hides the remaining keys.
+static const Wire *add_mask(Conversion *node, const Wire *scores, const char *key_count) {
+    const Wire *mask = input(node, MASK);
+    mask = mask->dtype == DTYPE_BOOL ? emit(node, "where(%s, #0, -#inf)", mask->hole)
+                                     : cast_to(node, mask, scores->dtype);
+    int last = known_axis(node, mask, -1);
+    const char *missing = string_format("%s - %s", key_count, size_hole(node, mask, last));
+    mask = pad_end(node, mask, last, emit(node, "maximum(%s, 0i64)", missing)->hole, "-#inf");
+    return emit(node, "%s + %s", scores->hole, mask->hole);
+}
+
+static const Wire *masked(Conversion *node, const Wire *scores) {
+    const char *key_count = size_hole(node, scores, 3), *keys = positions_below(node, key_count);
+    const Wire *past = optional_input(node, PAST_KEY), *counts = optional_input(node, KEY_COUNTS);
+    if (int_attribute(node, "is_causal", 0)) {
+        const char *queries = positions_below(node, size_hole(node, scores, 2));
+        scores = hide_unless(node, scores,
+                             string_format("%s <= expand_dims(%s, axis=1) + %s", keys, queries,
+                                           past ? size_hole(node, past, 2) : "0i64"));
+    }
+    if (optional_input(node, MASK))
+        scores = add_mask(node, scores, key_count);
+    if (counts)
+        scores = hide_unless(node, scores,
+                             string_format("%s < %s", keys, along_axis(node, counts->hole, 0, 4)));
+    return scores;
+}
+
+static void convert_attention(Conversion *node) {
+    const Wire *query = split_heads(node, QUERY, "q_num_heads");
+    const Wire *key = after_past(node, KEY, PAST_KEY), *value = after_past(node, VALUE, PAST_VALUE);
+    const char *scale = has_attribute(node, "scale")
+                            ? real_hole(node, query->dtype, real_attribute(node, "scale", 1))
+                            : string_format("rsqrt(cast(%s, dtype=$T))", size_hole(node, query, 3));
+    const Wire *stages[4]; // of the scores, as qk_matmul_output_mode counts them
+    stages[0] = emit(node, "nn.matmul(%s * %s, transpose(%s, axes=[0, 1, 3, 2]))", query->hole,
+                     scale, for_each_head(node, key, query));
+    stages[2] = stages[1] = masked(node, stages[0]);
+    if (real_attribute(node, "softcap", 0) > 0) {
+        const char *cap = real_hole(node, query->dtype, real_attribute(node, "softcap", 0));
+        stages[2] = emit(node, "tanh(%s / %s) * %s", stages[1]->hole, cap, cap);
+    }
+    DType precision = dtype_attribute(node, "softmax_precision", query->dtype);
+    const Wire *weights = emit(node, "nn.softmax(%s)", cast_to(node, stages[2], precision)->hole);
+    stages[3] = cast_to(node, weights, query->dtype);
+    const Wire *values = cast_to(node, value, query->dtype);
+    give_heads(
+        node, emit(node, "nn.matmul(%s, %s)", stages[3]->hole, for_each_head(node, values, query)));
+    give_wire(node, key);
+    give_wire(node, value);
+    int64_t mode = int_attribute(node, "qk_matmul_output_mode", 0);
+    if (mode < 0 || mode >= (int64_t)COUNT_OF(stages))
+        refuse(node, "qk_matmul_output_mode=%lld is not supported", (long long)mode);
+    give_wire(node, stages[mode]);
+}
+
+// ---- RotaryEmbedding
+
+static const char *rotation_part(Conversion *node, size_t index) {
+    return emit(node, "expand_dims($%zu%s, axis=1)", index, optional_input(node, 3) ? "[$3]" : "")
+        ->hole;
+}
+
+static void convert_rotary_embedding(Conversion *node) {
+    const Wire *data = split_heads(node, 0, "num_heads"), *pairs = data;
+    int64_t width = int_attribute(node, "rotary_embedding_dim", 0);
+    if (width)
+        pairs = slice_axis(node, data, 3, 0, width);
+    const char *cosine = rotation_part(node, 1), *sine = rotation_part(node, 2);
+    // The two parts of a pair are neighbours, or else half the width apart.
+    int axis = int_attribute(node, "interleaved", 0) ? 4 : 3;
+    pairs = emit(node, "reshape(%s, newshape=[0, 0, 0, -4, %s])", pairs->hole,
+                 axis == 4 ? "-1, 2" : "2, -1");
+    const char *real = subscript_axis(node, pairs, axis, "0")->hole;
+    const char *imaginary = subscript_axis(node, pairs, axis, "1")->hole;
+    const Wire *turned =
+        emit(node,
+             "let $x = %s; let $y = %s; let $cos = %s; let $sin = %s;"
+             "reshape(stack(($cos * $x - $sin * $y, $sin * $x + $cos * $y), axis=%d),"
+             "newshape=[0, 0, 0, -3])",
+             real, imaginary, cosine, sine, axis);
+    if (width)
+        turned = emit(node, "concatenate((%s, %s), axis=3)", turned->hole,
+                      slice_axis(node, data, 3, width, INT64_MAX)->hole);
+    give_heads(node, turned);
+}
+
+static const Converter rows[] = {
+    {"Attention", 3, .convert = convert_attention},
+    {"RotaryEmbedding", 3, .convert = convert_rotary_embedding},
+};
+
+CONVERTER_FAMILY(attention, rows);

@@ -1,0 +1,220 @@
+// Arithmetic, comparisons, casts and activations.
+#include "frontend/compose.h"
+
+// A float attribute, as a scalar with the element type of input 0.
+static const char *real_operand(Conversion *node, const char *name, double fallback) {
+    return real_hole(node, input(node, 0)->dtype, real_attribute(node, name, fallback));
+}
+
+// The row's form names the operator that joins two inputs.
+static const Wire *join_inputs(Conversion *node) {
+    const Wire *total = input(node, 0);
+    for (size_t i = 1; i < node->inputs.count; i++)
+        total = emit(node, "%s(%s, %s)", node->row->form, total->hole, input(node, i)->hole);
+    return total;
+}
+
+static void convert_variadic(Conversion *node) { give_wire(node, join_inputs(node)); }
+
+static void convert_mean(Conversion *node) {
+    give(node, "%s / #%zu", join_inputs(node)->hole, node->inputs.count);
+}
+
+static void convert_mod(Conversion *node) {
+    give(node, "%s($0, $1)", int_attribute(node, "fmod", 0) ? "mod" : "floor_mod");
+}
+
+static void convert_pow(Conversion *node) {
+    const Wire *base = input(node, 0), *exponent = input(node, 1);
+    Reals values;
+    bool is_single = exponent->rank == 0 || (exponent->rank == 1 && base->rank > 0);
+    if (is_single && constant_reals(exponent, &values) && values.count == 1 &&
+        values.items[0] == 2) {
+        give(node, "$0 * $0");
+        return;
+    }
+    bool needs_reals = !dtype_is_float(base->dtype) && dtype_is_float(exponent->dtype);
+    DType dtype = needs_reals ? DTYPE_FLOAT64 : base->dtype;
+    const char *left = cast_to(node, base, dtype)->hole;
+    const Wire *power = emit(node, "power(%s, %s)", left, cast_to(node, exponent, dtype)->hole);
+    give_wire(node, cast_to(node, power, base->dtype));
+}
+
+static void convert_bit_shift(Conversion *node) {
+    bool is_right = choice_attribute(node, "direction", CHOICES("LEFT", "RIGHT"));
+    give(node, "%s_shift($0, $1)", is_right ? "right" : "left");
+}
+
+static void convert_is_inf(Conversion *node) {
+    bool positive = int_attribute(node, "detect_positive", 1);
+    bool negative = int_attribute(node, "detect_negative", 1);
+    if (positive && negative)
+        give(node, "abs($0) == #inf");
+    else if (positive || negative)
+        give(node, "%s$0 == #inf", negative ? "-" : "");
+    else
+        give(node, "$0 > #inf");
+}
+
+static void convert_cast(Conversion *node) {
+    DType dtype = dtype_from_onnx(node, required_int_attribute(node, "to"));
+    give_wire(node, cast_to(node, input(node, 0), dtype));
+}
+
+static void convert_cast_like(Conversion *node) {
+    give_wire(node, cast_to(node, input(node, 0), input(node, 1)->dtype));
+}
+
+// The upper bound wins over a lower one that is above it.
+static void convert_clip(Conversion *node) {
+    static const char *const bounds[] = {"min", "max"}, *const limiters[] = {"maximum", "minimum"};
+    const Wire *data = input(node, 0);
+    for (size_t side = 0; side < 2; side++) {
+        const Wire *bound = optional_input(node, 1 + side);
+        if (bound || has_attribute(node, bounds[side]))
+            data = emit(node, "%s(%s, %s)", limiters[side], data->hole,
+                        bound ? as_scalar(node, bound)->hole : real_operand(node, bounds[side], 0));
+    }
+    give_wire(node, data);
+}
+
+static void convert_dropout(Conversion *node) {
+    const Wire *training = optional_input(node, 2);
+    Ints values;
+    if (training && !(constant_ints(training, &values) && values.count == 1 && !values.items[0]))
+        refuse(node, "training_mode is not supported");
+    give_wire(node, input(node, 0));
+    if (wants_output(node, 1)) {
+        const Wire *mask = emit(node, "ones_like($0)");
+        give_wire(node, node->opset < 10 ? mask : cast_to(node, mask, DTYPE_BOOL));
+    }
+}
+
+static void convert_leaky_relu(Conversion *node) {
+    give(node, "nn.leaky_relu($0, alpha=%s)", real_text(real_attribute(node, "alpha", 0.01)));
+}
+
+static void convert_thresholded_relu(Conversion *node) {
+    give(node, "where($0 > %s, $0, #0)", real_operand(node, "alpha", 1));
+}
+
+static void convert_elu(Conversion *node) {
+    give(node, "where($0 < #0, %s * (exp($0) - #1), $0)", real_operand(node, "alpha", 1));
+}
+
+static void convert_selu(Conversion *node) {
+    const char *gamma = real_operand(node, "gamma", 1.05070102214813232421875);
+    give(node, "%s * where($0 > #0, $0, %s * (exp($0) - #1))", gamma,
+         real_operand(node, "alpha", 1.67326319217681884765625));
+}
+
+static void convert_celu(Conversion *node) {
+    const char *alpha = real_operand(node, "alpha", 1);
+    give(node, "nn.relu($0) + minimum(%s * (exp($0 / %s) - #1), #0)", alpha, alpha);
+}
+
+static void convert_hard_sigmoid(Conversion *node) {
+    const char *alpha = real_operand(node, "alpha", 0.2);
+    give(node, "clip(%s * $0 + %s, a_min=0, a_max=1)", alpha, real_operand(node, "beta", 0.5));
+}
+
+static void convert_swish(Conversion *node) {
+    give(node, "$0 * sigmoid(%s * $0)", real_operand(node, "alpha", 1));
+}
+
+static void convert_gelu(Conversion *node) {
+    if (choice_attribute(node, "approximate", CHOICES("none", "tanh")))
+        give(node,
+             "#0.5 * $0 * (#1 + tanh(#0.7978845608028654 * ($0 + #0.044715 * $0 * $0 * $0)))");
+    else
+        give(node, "#0.5 * $0 * (#1 + erf($0 * #0.7071067811865476))");
+}
+
+static void convert_shrink(Conversion *node) {
+    DType dtype = input(node, 0)->dtype, real = dtype_is_float(dtype) ? dtype : DTYPE_FLOAT64;
+    const char *data = cast_to(node, input(node, 0), real)->hole;
+    const char *bias = real_hole(node, real, real_attribute(node, "bias", 0));
+    const char *limit = real_hole(node, real, real_attribute(node, "lambd", 0.5));
+    const Wire *shrunk =
+        emit(node, "let $x = %s; where($x < -%s, $x + %s, where($x > %s, $x - %s, %s))", data,
+             limit, bias, limit, bias, real_hole(node, real, 0));
+    give_wire(node, cast_to(node, shrunk, dtype));
+}
+
+// No power in it overflows.
+#define SOFTPLUS "nn.relu($0) + log(#1 + exp(-abs($0)))"
+
+static const Converter rows[] = {
+    {"Add", 2, .form = "$0 + $1"},
+    {"Sub", 2, .form = "$0 - $1"},
+    {"Mul", 2, .form = "$0 * $1"},
+    {"Div", 2, .form = "$0 / $1"},
+    {"Mod", 2, .convert = convert_mod},
+    {"Pow", 2, .convert = convert_pow},
+    {"Sum", 1, .convert = convert_variadic, .form = "add"},
+    {"Max", 1, .convert = convert_variadic, .form = "maximum"},
+    {"Min", 1, .convert = convert_variadic, .form = "minimum"},
+    {"Mean", 1, .convert = convert_mean, .form = "add"},
+    {"Neg", 1, .form = "negative($0)"},
+    {"Abs", 1, .form = "abs($0)"},
+    {"Sign", 1, .form = "sign($0)"},
+    {"Floor", 1, .form = "floor($0)"},
+    {"Ceil", 1, .form = "ceil($0)"},
+    {"Round", 1, .form = ROUND_TO_EVEN("$0")},
+    {"Reciprocal", 1, .form = "#1 / $0"},
+    {"Sqrt", 1, .form = "sqrt($0)"},
+    {"Exp", 1, .form = "exp($0)"},
+    {"Log", 1, .form = "log($0)"},
+    {"Erf", 1, .form = "erf($0)"},
+    {"Sin", 1, .form = "sin($0)"},
+    {"Cos", 1, .form = "cos($0)"},
+    {"Tan", 1, .form = "tan($0)"},
+    {"Asin", 1, .form = "asin($0)"},
+    {"Acos", 1, .form = "acos($0)"},
+    {"Atan", 1, .form = "atan($0)"},
+    {"Sinh", 1, .form = "sinh($0)"},
+    {"Cosh", 1, .form = "cosh($0)"},
+    {"Tanh", 1, .form = "tanh($0)"},
+    {"Asinh", 1, .form = "asinh($0)"},
+    {"Acosh", 1, .form = "acosh($0)"},
+    {"Atanh", 1, .form = "atanh($0)"},
+    {"Equal", 2, .form = "$0 == $1"},
+    {"Less", 2, .form = "$0 < $1"},
+    {"LessOrEqual", 2, .form = "$0 <= $1"},
+    {"Greater", 2, .form = "$0 > $1"},
+    {"GreaterOrEqual", 2, .form = "$0 >= $1"},
+    {"IsNaN", 1, .form = "isnan($0)"},
+    {"IsInf", 1, .convert = convert_is_inf},
+    {"Not", 1, .form = "logical_not($0)"},
+    {"And", 2, .form = "logical_and($0, $1)"},
+    {"Or", 2, .form = "logical_or($0, $1)"},
+    {"Xor", 2, .form = "logical_xor($0, $1)"},
+    {"BitwiseNot", 1, .form = "bitwise_not($0)"},
+    {"BitwiseAnd", 2, .form = "bitwise_and($0, $1)"},
+    {"BitwiseOr", 2, .form = "bitwise_or($0, $1)"},
+    {"BitwiseXor", 2, .form = "bitwise_xor($0, $1)"},
+    {"BitShift", 2, .convert = convert_bit_shift},
+    {"Where", 3, .form = "where($0, $1, $2)"},
+    {"Cast", 1, .convert = convert_cast},
+    {"CastLike", 2, .convert = convert_cast_like},
+    {"Clip", 1, .convert = convert_clip},
+    {"Dropout", 1, .convert = convert_dropout},
+    {"Relu", 1, .form = "nn.relu($0)"},
+    {"LeakyRelu", 1, .convert = convert_leaky_relu},
+    {"PRelu", 2, .form = "where($0 < #0, $0 * $1, $0)"},
+    {"ThresholdedRelu", 1, .convert = convert_thresholded_relu},
+    {"Elu", 1, .convert = convert_elu},
+    {"Selu", 1, .convert = convert_selu},
+    {"Celu", 1, .convert = convert_celu},
+    {"Gelu", 1, .convert = convert_gelu},
+    {"Sigmoid", 1, .form = "sigmoid($0)"},
+    {"HardSigmoid", 1, .convert = convert_hard_sigmoid},
+    {"Swish", 1, .convert = convert_swish},
+    {"HardSwish", 1, .form = "$0 * clip($0 / #6 + #0.5, a_min=0, a_max=1)"},
+    {"Softplus", 1, .form = SOFTPLUS},
+    {"Mish", 1, .form = "$0 * tanh(" SOFTPLUS ")"},
+    {"Softsign", 1, .form = "$0 / (#1 + abs($0))"},
+    {"Shrink", 1, .convert = convert_shrink},
+};
+
+CONVERTER_FAMILY(elementwise, rows);

@@ -1,0 +1,227 @@
+// Matrix products. One with a single matrix on the right is an `nn.dense`, which the loop passes
+// know.
+#include "frontend/compose.h"
+
+#include <ctype.h>
+#include <math.h>
+
+// A vector is a row on the left, and a column on the right.
+static void convert_mat_mul(Conversion *node) {
+    if (input(node, 1)->rank == 1)
+        give(node, "squeeze(nn.dense($0, expand_dims($1, axis=0)), axis=[-1])");
+    else if (input(node, 1)->rank == 2)
+        give(node, "nn.dense($0, transpose($1))");
+    else if (input(node, 0)->rank == 1)
+        give(node, "squeeze(nn.matmul(expand_dims($0, axis=0), $1), axis=[-2])");
+    else
+        give(node, "nn.matmul($0, $1)");
+}
+
+static const Wire *scaled(Conversion *node, const Wire *wire, const char *attribute) {
+    double factor = real_attribute(node, attribute, 1);
+    if (!dtype_is_float(wire->dtype) && factor != trunc(factor))
+        refuse(node, "%s=%g is not supported on integers", attribute, factor);
+    return factor == 1 ? wire
+                       : emit(node, "%s * %s", wire->hole, real_hole(node, wire->dtype, factor));
+}
+
+static void convert_gemm(Conversion *node) {
+    const Wire *bias = optional_input(node, 2);
+    const Wire *product =
+        emit(node, "nn.dense(%s, %s)", int_attribute(node, "transA", 0) ? "transpose($0)" : "$0",
+             int_attribute(node, "transB", 0) ? "$1" : "transpose($1)");
+    product = scaled(node, product, "alpha");
+    if (bias && real_attribute(node, "beta", 1) != 0)
+        give(node, "%s + %s", product->hole, scaled(node, bias, "beta")->hole);
+    else
+        give_wire(node, product);
+}
+
+// ---- Einsum
+//
+// Each axis has a label: its letter, or for one that `...` stands for, its distance from the last
+// of those, plus 1.
+
+enum { LABEL_LIMIT = 128 };
+
+typedef struct Term {
+    const Wire *wire;
+    Ints labels;
+} Term;
+
+static int place_of(Ints labels, int64_t label) {
+    EACH(i, labels)
+        if (labels.items[i] == label)
+            return (int)i;
+    return -1;
+}
+
+// Reads up to the next comma or arrow. `...` stands for `unnamed` axes, or if that is negative for
+// as many as make up `rank`.
+static Ints read_labels(const Conversion *node, const char **cursor, int rank, int unnamed) {
+    size_t length = strcspn(*cursor, ",-");
+    const char *end = *cursor + length;
+    if (unnamed < 0) {
+        unnamed = rank;
+        for (const char *letter = *cursor; letter < end; letter++)
+            unnamed -= isalpha((unsigned char)*letter) != 0;
+    }
+    Ints labels = {0};
+    for (; *cursor < end; ++*cursor) {
+        if (string_after(*cursor, "...")) {
+            for (; unnamed > 0; unnamed--)
+                PUSH(labels, unnamed);
+            *cursor += 2;
+        } else if (**cursor > 0 && isalpha((unsigned char)**cursor)) {
+            PUSH(labels, (unsigned char)**cursor);
+        } else if (**cursor != ' ') {
+            refuse(node, "its equation has a character that is no letter");
+        }
+    }
+    return labels;
+}
+
+static Term sum_over(Conversion *node, Term term, int axis) {
+    Term rest = {.wire = emit(node, "sum(%s, axis=[%d])", term.wire->hole, axis)};
+    EACH(i, term.labels)
+        if ((int)i != axis)
+            PUSH(rest.labels, term.labels.items[i]);
+    return rest;
+}
+
+static const char *axis_positions(Conversion *node, const Wire *wire, int axis) {
+    return along_axis(node, positions_below(node, size_hole(node, wire, axis)), axis, wire->rank);
+}
+
+// Takes the diagonal of a label that repeats, and sums over those that are not `needed`.
+static Term simplify(Conversion *node, Term term, const int *needed) {
+    for (size_t left = term.labels.count; left > 0; left--) {
+        int axis = (int)left - 1;
+        int first = place_of(term.labels, term.labels.items[axis]);
+        if (first != axis) {
+            const char *rows = axis_positions(node, term.wire, first);
+            term.wire = emit(node, "where(%s == %s, %s, #0)", rows,
+                             axis_positions(node, term.wire, axis), term.wire->hole);
+        }
+        if (first != axis || !needed[term.labels.items[axis]])
+            term = sum_over(node, term, axis);
+    }
+    return term;
+}
+
+static Ints joined(Ints first, Ints second) {
+    Ints both = {0};
+    EACH(i, first)
+        PUSH(both, first.items[i]);
+    EACH(i, second)
+        PUSH(both, second.items[i]);
+    return both;
+}
+
+static const Wire *arranged(Conversion *node, Term term, Ints labels) {
+    Ints order = {0};
+    EACH(i, labels)
+        PUSH(order, place_of(term.labels, labels.items[i]));
+    return permute(node, term.wire, order);
+}
+
+static Strings leading_sizes(Conversion *node, const Wire *wire, size_t count) {
+    Strings sizes = {0};
+    for (size_t axis = 0; axis < count; axis++)
+        PUSH(sizes, size_hole(node, wire, (int)axis));
+    return sizes;
+}
+
+static const Wire *as_matrices(Conversion *node, Term term, Ints batch, Ints rows, Ints columns) {
+    const Wire *wire = arranged(node, term, joined(joined(batch, rows), columns));
+    if (rows.count == 1 && columns.count == 1)
+        return wire;
+    int first = (int)batch.count, middle = first + (int)rows.count;
+    Strings sizes = leading_sizes(node, wire, batch.count);
+    PUSH(sizes, count_hole(node, wire, first, middle));
+    PUSH(sizes, count_hole(node, wire, middle, wire->rank));
+    return reshape_to(node, wire, sizes);
+}
+
+static Term multiply(Conversion *node, Term left, Term right, const int *needed) {
+    Ints batch = {0}, rows = {0}, depth = {0}, columns = {0};
+    EACH(i, left.labels) {
+        int64_t label = left.labels.items[i];
+        Ints *role = place_of(right.labels, label) < 0 ? &rows : needed[label] ? &batch : &depth;
+        PUSH(*role, label);
+    }
+    EACH(i, right.labels)
+        if (place_of(left.labels, right.labels.items[i]) < 0)
+            PUSH(columns, right.labels.items[i]);
+    const char *first = as_matrices(node, left, batch, rows, depth)->hole;
+    const char *second = as_matrices(node, right, batch, depth, columns)->hole;
+    Term product = {emit(node, "nn.matmul(%s, %s)", first, second),
+                    joined(joined(batch, rows), columns)};
+    if (rows.count == 1 && columns.count == 1)
+        return product;
+    Strings sizes = leading_sizes(node, product.wire, batch.count);
+    EACH(i, rows)
+        PUSH(sizes, size_hole(node, left.wire, place_of(left.labels, rows.items[i])));
+    EACH(i, columns)
+        PUSH(sizes, size_hole(node, right.wire, place_of(right.labels, columns.items[i])));
+    product.wire = reshape_to(node, product.wire, sizes);
+    return product;
+}
+
+static void count_labels(int *counts, Ints labels, int change) {
+    EACH(i, labels)
+        counts[labels.items[i]] += change;
+}
+
+// Without an arrow, they are those of `...`, and then the letters that occur once.
+static Ints result_labels(const Conversion *node, const char *rest, const int *counts) {
+    int unnamed = 0;
+    while (counts[unnamed + 1])
+        unnamed++;
+    const char *cursor = *rest ? string_after(rest, "->") : "...";
+    Ints labels = cursor ? read_labels(node, &cursor, 0, unnamed) : (Ints){0};
+    if (!cursor || *cursor)
+        refuse(node, "its equation does not fit its %zu inputs", node->inputs.count);
+    for (int letter = 'A'; !*rest && letter < LABEL_LIMIT; letter++)
+        if (counts[letter] == 1)
+            PUSH(labels, letter);
+    EACH(i, labels)
+        if (!counts[labels.items[i]] || place_of(labels, labels.items[i]) != (int)i)
+            refuse(node, "a letter of its result is repeated, or belongs to no input");
+    return labels;
+}
+
+static void convert_einsum(Conversion *node) {
+    const char *cursor = string_attribute(node, "equation", "");
+    Term *terms = NEW_ARRAY(Term, node->inputs.count);
+    int needed[LABEL_LIMIT] = {0}; // by the result and the terms still to come
+    EACH(i, node->inputs) {
+        int rank = known_rank(node, input(node, i));
+        bool is_there = i == 0 || *cursor == ',';
+        cursor += i > 0 && is_there;
+        terms[i] = (Term){input(node, i), read_labels(node, &cursor, rank, -1)};
+        if (!is_there || terms[i].labels.count != (size_t)rank)
+            refuse(node, "its equation does not fit input %zu, which has rank %d", i, rank);
+        count_labels(needed, terms[i].labels, 1);
+    }
+    Ints labels = result_labels(node, cursor, needed);
+    count_labels(needed, labels, 1);
+    count_labels(needed, terms[0].labels, -1);
+    Term product = simplify(node, terms[0], needed);
+    for (size_t i = 1; i < node->inputs.count; i++) {
+        count_labels(needed, terms[i].labels, -1);
+        count_labels(needed, product.labels, 1);
+        Term factor = simplify(node, terms[i], needed);
+        count_labels(needed, product.labels, -1);
+        product = multiply(node, product, factor, needed);
+    }
+    give_wire(node, arranged(node, product, labels));
+}
+
+static const Converter rows[] = {
+    {"MatMul", 2, .convert = convert_mat_mul},
+    {"Gemm", 2, .convert = convert_gemm},
+    {"Einsum", 1, .convert = convert_einsum},
+};
+
+CONVERTER_FAMILY(product, rows);
