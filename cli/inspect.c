@@ -2,6 +2,7 @@
 #include "api/dot.h"
 #include "api/listing.h"
 #include "api/unknowns.h"
+#include "api/weights.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "lang/printer.h"
@@ -25,6 +26,12 @@ static const Module *optimised(const Options *options, const Program *program) {
     return optimise(load_entry(options, program), options->after);
 }
 
+static void print_parsed(const Options *options, const Program *program, Text *out) {
+    if (options->weights_file)
+        array_file_write(options->weights_file, extract_weights(program, options->entry));
+    print_module(out, program->parsed);
+}
+
 static void print_text(const Options *options, const Program *program, Text *out) {
     bool has_types = options->view == VIEW_TYPES;
     if (options->after)
@@ -34,7 +41,7 @@ static void print_text(const Options *options, const Program *program, Text *out
     else if (has_types)
         print_annotated(out, program->parsed, program->checked);
     else
-        print_module(out, program->parsed);
+        print_parsed(options, program, out);
 }
 
 static void print_kernels(const Options *options, const Program *program, Text *out) {

@@ -155,6 +155,12 @@ static void set_threads(Options *options, Given given) {
     options->run.threads = (int)threads;
 }
 
+static void set_weights_file(Options *options, Given given) {
+    if (!string_ends_with(given.value, ".safetensors") && !string_ends_with(given.value, ".npz"))
+        wrong_usage(options, "--save-params takes a file that ends in .safetensors or .npz");
+    options->weights_file = given.value;
+}
+
 static void set_pass(Options *options, Given given) {
     options->after = pass_find(given.value);
     if (options->after)
@@ -190,6 +196,8 @@ static const Flag flags[] = {
     {"asm", NULL, FLAGS_PRINT, set_view, "show the kernels as assembly, likewise"},
     {"types", NULL, FLAGS_PRINT, set_view, "annotate every binding with its type"},
     {"dot", NULL, FLAGS_PRINT, set_view, "draw the optimised program, for Graphviz"},
+    {"save-params", "FILE", FLAGS_PRINT, set_weights_file,
+     "move the weights to a file for --params"},
     {"executor", "vm|interp", FLAGS_EXECUTOR, set_executor,
      "the VM (default) or the reference interpreter"},
     {"jit", "auto|always|never", FLAGS_EXECUTOR, set_jit,
@@ -295,6 +303,8 @@ static ReportStyle error_style(int count, char **words) {
 
 static void check_view(const Options *options) {
     bool shows_kernels = options->view == VIEW_LLVM || options->view == VIEW_ASSEMBLY;
+    if (options->weights_file && (options->view != VIEW_TEXT || options->after))
+        wrong_usage(options, "--save-params goes only with the plain text of the program");
     if (shows_kernels && options->after)
         wrong_usage(options, "kernels come after all the passes, so leave out --after");
     if (!shows_kernels &&

@@ -30,6 +30,7 @@ typedef struct Options {
     ReportStyle errors;
     View view;
     const Pass *after;
+    const char *weights_file; // where `baton print` puts the weights, or NULL
 } Options;
 
 // Flags come in groups, and a command takes some of the groups.

@@ -101,6 +101,10 @@ int known_axis(const Conversion *node, const Wire *wire, int64_t axis);
 // The same among `rank` axes.
 int axis_among(const Conversion *node, int64_t axis, int rank);
 
+// The same tensor, checked at run time to have a rank, or a shape in which a negative size is any.
+const Wire *with_rank(Conversion *node, const Wire *wire, int rank);
+const Wire *with_shape(Conversion *node, const Wire *wire, int rank, const int64_t *shape);
+
 // Whether the wire is there and constant; if so, its elements are put in `*values`.
 bool constant_ints(const Wire *wire, Ints *values);
 bool constant_reals(const Wire *wire, Reals *values);

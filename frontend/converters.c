@@ -3,6 +3,9 @@
 
 // clang-format off
 #define CONVERTER_FAMILIES(X) \
+    X(container) \
+    X(control) \
+    X(recurrent) \
     X(elementwise) \
     X(shape) \
     X(slice) \

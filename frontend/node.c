@@ -42,9 +42,39 @@ int known_rank(const Conversion *node, const Wire *wire) {
     return wire->rank;
 }
 
+const Wire *with_shape(Conversion *node, const Wire *wire, int rank, const int64_t *shape) {
+    int64_t *sizes = NEW_ARRAY(int64_t, RANK_LIMIT);
+    bool fits = rank <= RANK_LIMIT && (wire->rank < 0 || wire->rank == rank);
+    bool is_news = wire->rank < 0;
+    for (int axis = 0; fits && axis < rank; axis++) {
+        int64_t known = wire->rank < 0 ? SIZE_UNKNOWN : wire->shape[axis];
+        fits = known < 0 || shape[axis] < 0 || known == shape[axis];
+        is_news |= known < 0 && shape[axis] >= 0;
+        sizes[axis] = shape[axis] < 0 ? known : shape[axis];
+    }
+    if (!fits) {
+        node->importer->is_fitting_shapes = true;
+        refuse(node, "an input has shape %s, but %s is expected",
+               shape_string(wire->rank, wire->shape), shape_string(rank, shape));
+    }
+    if (!is_news)
+        return wire;
+    Wire outline = {.dtype = wire->dtype, .rank = rank, .shape = sizes};
+    return bind_wire(node->importer, outline, wire_expr(node->importer, wire), true);
+}
+
+const Wire *with_rank(Conversion *node, const Wire *wire, int rank) {
+    int64_t *shape = NEW_ARRAY(int64_t, rank + 1);
+    for (int axis = 0; axis < rank; axis++)
+        shape[axis] = SIZE_UNKNOWN;
+    return with_shape(node, wire, rank, shape);
+}
+
 int axis_among(const Conversion *node, int64_t axis, int rank) {
-    if (axis < -rank || axis >= rank)
+    if (axis < -rank || axis >= rank) {
+        node->importer->is_fitting_shapes = true;
         refuse(node, "axis %lld is out of range for rank %d", (long long)axis, rank);
+    }
     return (int)(axis < 0 ? axis + rank : axis);
 }
 

@@ -218,7 +218,7 @@ static void refine_result(const Use *use, Piece *piece) {
     int64_t *shape = duplicate(piece->outline.shape, piece->outline.rank * sizeof *shape);
     if (string_equal(name, "dyn.reshape"))
         refine_reshaped(use->operands.items[0], sizes, allows_zero(piece->expr), shape);
-    else if (strstr("dyn.full dyn.zeros dyn.ones", name) && spelt_shape(sizes))
+    else if (strstr("dyn.full dyn.zeros dyn.ones dyn.broadcast_to", name) && spelt_shape(sizes))
         memcpy(shape, spelt_shape(sizes), piece->outline.rank * sizeof *shape);
     for (int axis = 0; axis < piece->outline.rank; axis++)
         piece->knows_more |= shape[axis] >= 0 && piece->outline.shape[axis] < 0;
@@ -272,7 +272,9 @@ static Piece operator_piece(Filling *filling, const Operator *row, Expr *call) {
     EACH(i, use.operands)
         operands[i] = described(use.operands.items[i]);
     use.inference = (Inference){.operands = operands, .operand_count = use.operands.count};
+    filling->importer->is_fitting_shapes = true;
     operator_infer(use.row, use.settings, &use.inference);
+    filling->importer->is_fitting_shapes = false;
 
     Piece piece = {.outline = result_outline(&use.inference), .expr = call};
     if (changes_nothing(&use, &piece.outline))

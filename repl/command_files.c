@@ -1,5 +1,6 @@
 // The commands that read and write files, and :plot, which may.
 #include "api/named.h"
+#include "frontend/onnx.h"
 #include "lang/lexer.h"
 #include "lang/printer.h"
 #include "repl/commands.h"
@@ -65,7 +66,12 @@ static const char *sole_variable(Entry entry) {
 
 static void enter_file(Turn *turn, const char *path) {
     Workspace *workspace = turn->session->workspace;
-    workspace_enter(workspace, workspace_parse(workspace, source_read(path), 0), &turn->reply);
+    Entry entry = {0};
+    if (is_onnx_file_name(path))
+        PUSH(entry.items, (Item){.declarations = onnx_import_module(path)});
+    else
+        entry = workspace_parse(workspace, source_read(path), 0);
+    workspace_enter(workspace, entry, &turn->reply);
 }
 
 // A file is remembered even if it does not check, since :reload is what follows mending it.

@@ -1,0 +1,188 @@
+#include "frontend/flow.h"
+
+Wire join_outlines(const Conversion *node, const Wire *a, const Wire *b) {
+    if (a->dtype != b->dtype || a->is_sequence != b->is_sequence)
+        refuse(node, "one value is both %s%s and %s%s", a->is_sequence ? "a sequence of " : "",
+               dtype_name(a->dtype), b->is_sequence ? "a sequence of " : "", dtype_name(b->dtype));
+    Wire joined = outline_of(a->is_empty ? b : a);
+    joined.is_optional = a->is_optional || b->is_optional;
+    joined.is_empty = a->is_empty && b->is_empty && a->is_optional == b->is_optional;
+    if (a->is_empty || b->is_empty)
+        return joined;
+    int64_t *shape = NEW_ARRAY(int64_t, RANK_LIMIT);
+    joined.rank = a->rank == b->rank ? a->rank : RANK_UNKNOWN;
+    for (int axis = 0; axis < joined.rank; axis++)
+        shape[axis] = a->shape[axis] == b->shape[axis] ? a->shape[axis] : SIZE_UNKNOWN;
+    joined.shape = shape;
+    return joined;
+}
+
+static bool same_outline(const Wire *a, const Wire *b) {
+    return a->is_optional == b->is_optional && a->is_empty == b->is_empty && a->rank == b->rank &&
+           (a->rank <= 0 || memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0);
+}
+
+static bool same_type(const Wire *a, const Wire *b) {
+    bool is_same = a->is_optional == b->is_optional && a->rank == b->rank;
+    for (int axis = 0; is_same && axis < a->rank; axis++)
+        is_same = a->shape[axis] == b->shape[axis] || (a->shape[axis] < 0 && b->shape[axis] < 0);
+    return is_same;
+}
+
+const Wire *widen(Conversion *node, const Wire *wire, const Wire *outline) {
+    if (same_type(wire, outline))
+        return wire;
+    const char *text = !wire->is_empty ? wire->hole : wire->is_optional ? "None" : "Nil";
+    if (outline->is_optional && !wire->is_optional)
+        text = string_format("Some(%s)", text);
+    return bind_wire(node->importer, outline_of(outline), expand(node, "%s", text), true);
+}
+
+const Wire *sole_element(Conversion *node, const Wire *wire, DType dtype) {
+    if (wire->is_sequence || wire->is_optional || dtype_class(wire->dtype) != dtype_class(dtype))
+        refuse(node, "a single %s is expected, not %s", dtype_name(dtype), dtype_name(wire->dtype));
+    if (wire->rank != 0)
+        wire = emit(node, "reshape(%s, newshape=[])", wire->hole);
+    return emit(node, "cast(%s, dtype=%s)", wire->hole, dtype_text(dtype));
+}
+
+// One attempt at a loop's function.
+typedef struct Draft {
+    Conversion *node;
+    const Loop *loop;
+    Wire *outlines;         // of the states
+    bool carries_condition; // else each turn is taken to leave it as it was
+    Turn before, after;
+} Draft;
+
+static bool is_true(const Wire *wire) {
+    return wire->constant && tensor_element(wire->constant, 0).integer;
+}
+
+static Wires copy_of(Wires wires) {
+    Wires copy = {0};
+    EACH(i, wires)
+        PUSH(copy, wires.items[i]);
+    return copy;
+}
+
+// Returns whether the turn keeps what the draft assumes, and otherwise assumes less.
+static bool draft_turn(Draft *draft) {
+    Importer *importer = draft->node->importer;
+    const Loop *loop = draft->loop;
+    draft->before = (Turn){.index = parameter_wire(importer, (Wire){.dtype = DTYPE_INT64}, "turn"),
+                           .condition = loop->condition};
+    if (draft->carries_condition)
+        draft->before.condition = parameter_wire(importer, (Wire){.dtype = DTYPE_BOOL}, "goes_on");
+    EACH(i, loop->states)
+        PUSH(draft->before.states, parameter_wire(importer, draft->outlines[i], "state"));
+    draft->after = draft->before;
+    draft->after.states = copy_of(draft->before.states);
+    loop->write_turn(draft->node, &draft->after, loop->context);
+
+    bool holds = draft->carries_condition || draft->after.condition == loop->condition ||
+                 is_true(draft->after.condition);
+    draft->carries_condition |= !holds;
+    EACH(i, loop->states) {
+        Wire joined = join_outlines(draft->node, &draft->outlines[i], draft->after.states.items[i]);
+        holds &= same_outline(&joined, &draft->outlines[i]);
+        draft->outlines[i] = joined;
+    }
+    return holds;
+}
+
+static const Wire *sequence_parameter(Conversion *node, const Wire *item) {
+    if (item->is_sequence || item->is_optional)
+        refuse(node, "what a loop collects must be a tensor");
+    Wire outline = outline_of_type(outline_type(item, NOWHERE));
+    outline.is_sequence = true;
+    return parameter_wire(node->importer, outline, "outputs");
+}
+
+static Expr *call_of(const Draft *draft, const Wire *function, const char *index,
+                     const Wire *condition, Wires states, const char *sequences) {
+    Text arguments = {0};
+    if (draft->carries_condition)
+        text_format(&arguments, ", %s", condition->hole);
+    EACH(i, states)
+        text_format(&arguments, ", %s",
+                    widen(draft->node, states.items[i], &draft->outlines[i])->hole);
+    return expand(draft->node, "%s(%s%s%s)", function->hole, index, text_string(&arguments),
+                  sequences);
+}
+
+static Expr *test_of(const Draft *draft) {
+    const Wire *count = draft->loop->count, *condition = draft->before.condition;
+    const char *index = draft->before.index->hole;
+    if (!count)
+        return expand(draft->node, "%s", condition ? condition->hole : "True");
+    if (!condition || is_true(condition))
+        return expand(draft->node, "%s < %s", index, count->hole);
+    return expand(draft->node, "%s < %s && %s", index, count->hole, condition->hole);
+}
+
+static Expr *function_of(const Draft *draft, Wires results, Expr *work) {
+    Location place = draft->node->importer->place;
+    Expr *expr = expr_new(EXPR_FUNCTION, place, NULL);
+    Function *function = &expr->function;
+    PUSH(function->parameters, draft->before.index->variable);
+    if (draft->carries_condition)
+        PUSH(function->parameters, draft->before.condition->variable);
+    EACH(i, results)
+        PUSH(function->parameters, results.items[i]->variable);
+    Wire tuple = outline_of_tuple(results);
+    function->result = outline_type(&tuple, place);
+    Expr *arms[] = {test_of(draft), work, expand(draft->node, "%s", tuple_text(results))};
+    function->body = expr_with(EXPR_IF, place, NULL, COUNT_OF(arms), arms);
+    return expr;
+}
+
+Wires write_loop(Conversion *node, Loop loop) {
+    Importer *importer = node->importer;
+    Draft draft = {.node = node, .loop = &loop, .outlines = NEW_ARRAY(Wire, loop.states.count)};
+    EACH(i, loop.states)
+        draft.outlines[i] = outline_of(loop.states.items[i]);
+    Bindings outer = open_block(importer);
+    while (!draft_turn(&draft))
+        open_block(importer);
+
+    Wires results = copy_of(draft.before.states), outlines = {0};
+    EACH(i, loop.states)
+        PUSH(outlines, &draft.outlines[i]);
+    Text longer = {0}, empty = {0};
+    EACH(i, draft.after.outputs) {
+        const Wire *output = draft.after.outputs.items[i];
+        PUSH(results, sequence_parameter(node, output));
+        Wire outline = outline_of(LAST(results));
+        PUSH(outlines, duplicate(&outline, sizeof outline));
+        text_format(&longer, ", Cons(%s, %s)", output->hole, LAST(results)->hole);
+        text_add(&empty, ", Nil");
+    }
+    Wire *function = parameter_wire(importer, outline_of_tuple((Wires){0}), "loop");
+    function->variable->type = NULL;
+    Expr *next = call_of(&draft, function, string_format("%s + 1i64", draft.before.index->hole),
+                         draft.after.condition, draft.after.states, text_string(&longer));
+    Expr *value = function_of(&draft, results, close_block(importer, outer, next));
+    PUSH(importer->bindings, (Binding){function->variable, value});
+    Expr *first =
+        call_of(&draft, function, "0i64", loop.condition, loop.states, text_string(&empty));
+    const Wire *end = bind_wire(importer, outline_of_tuple(outlines), first, false);
+    return copy_of((Wires){(const Wire **)end->fields, end->field_count, end->field_count});
+}
+
+const Wire *in_order(Conversion *node, const Wire *sequence) {
+    return emit(node, "list.rev(%s)", sequence->hole);
+}
+
+const Wire *move_axis(Conversion *node, const Wire *wire, int64_t from, int64_t to) {
+    if (from == to)
+        return wire;
+    int source = known_axis(node, wire, from), target = known_axis(node, wire, to);
+    Ints axes = {0};
+    for (int axis = 0, other = 0; axis < wire->rank; axis++) {
+        other += other == source;
+        PUSH(axes, axis == target ? source : other++);
+    }
+    return source == target ? wire
+                            : emit(node, "transpose(%s, axes=%s)", wire->hole, ints_text(axes));
+}

@@ -1,0 +1,40 @@
+// What branches, loops and sequences share: values that come from several places, and the loop.
+#pragma once
+
+#include "frontend/importer.h"
+
+// The outline that covers both. Refuses the node if there is none.
+Wire join_outlines(const Conversion *node, const Wire *a, const Wire *b);
+
+// The same value, with the type of an outline that covers it.
+const Wire *widen(Conversion *node, const Wire *wire, const Wire *outline);
+
+// The one element of a tensor.
+const Wire *sole_element(Conversion *node, const Wire *wire, DType dtype);
+
+// One turn of a loop. Its writer replaces `condition` and `states` by those of the next turn.
+typedef struct Turn {
+    const Wire *index;     // an int64 scalar
+    const Wire *condition; // a bool scalar, or NULL
+    Wires states;
+    Wires outputs; // tensors, which the loop collects
+} Turn;
+
+typedef struct Loop {
+    const Wire *count;     // an int64 scalar, or NULL
+    const Wire *condition; // for the first turn, or NULL
+    Wires states;
+    // Called again whenever the states turn out to need wider types.
+    void (*write_turn)(Conversion *node, Turn *turn, const void *context);
+    const void *context;
+} Loop;
+
+// Writes a tail-recursive function and its call. Gives the last states, and then a sequence for
+// each output, with the latest first.
+Wires write_loop(Conversion *node, Loop loop);
+
+// Such a sequence with the earliest first.
+const Wire *in_order(Conversion *node, const Wire *sequence);
+
+// The tensor with one of its axes moved to another place.
+const Wire *move_axis(Conversion *node, const Wire *wire, int64_t from, int64_t to);
