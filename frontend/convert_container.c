@@ -226,7 +226,7 @@ static void convert_optional_has_element(Conversion *node) {
 }
 
 static void convert_optional_get_element(Conversion *node) {
-    give(node, input(node, 0)->is_optional ? "match? ($0) { Some($content) => $content }" : "$0");
+    give_wire(node, content_of(node, input(node, 0)));
 }
 
 static const Converter rows[] = {

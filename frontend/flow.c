@@ -137,6 +137,16 @@ static Expr *function_of(const Draft *draft, Wires results, Expr *work) {
     return expr;
 }
 
+// A state that only starts as an optional ends with the type that the turns give it.
+static Wires last_values(const Draft *draft, const Wire *end) {
+    Wires values = {0}, states = draft->after.states;
+    for (size_t i = 0; i < end->field_count; i++)
+        PUSH(values, i < states.count && !states.items[i]->is_optional
+                         ? content_of(draft->node, end->fields[i])
+                         : end->fields[i]);
+    return values;
+}
+
 Wires write_loop(Conversion *node, Loop loop) {
     Importer *importer = node->importer;
     Draft draft = {.node = node, .loop = &loop, .outlines = NEW_ARRAY(Wire, loop.states.count)};
@@ -167,7 +177,12 @@ Wires write_loop(Conversion *node, Loop loop) {
     Expr *first =
         call_of(&draft, function, "0i64", loop.condition, loop.states, text_string(&empty));
     const Wire *end = bind_wire(importer, outline_of_tuple(outlines), first, false);
-    return copy_of((Wires){(const Wire **)end->fields, end->field_count, end->field_count});
+    return last_values(&draft, end);
+}
+
+const Wire *content_of(Conversion *node, const Wire *wire) {
+    return wire->is_optional ? emit(node, "match? (%s) { Some($content) => $content }", wire->hole)
+                             : wire;
 }
 
 const Wire *in_order(Conversion *node, const Wire *sequence) {

@@ -12,6 +12,9 @@ const Wire *widen(Conversion *node, const Wire *wire, const Wire *outline);
 // The one element of a tensor.
 const Wire *sole_element(Conversion *node, const Wire *wire, DType dtype);
 
+// What an optional holds, with a fault if that is nothing. Any other value as it is.
+const Wire *content_of(Conversion *node, const Wire *wire);
+
 // One turn of a loop. Its writer replaces `condition` and `states` by those of the next turn.
 typedef struct Turn {
     const Wire *index;     // an int64 scalar
