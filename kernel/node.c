@@ -2,6 +2,7 @@
 #include "kernel/graph.h"
 
 #include "base/error.h"
+#include "runtime/tensor.h"
 
 bool node_has_type(DType dtype) { return dtype != DTYPE_FLOAT16; }
 
@@ -124,6 +125,21 @@ Node *node_slice(Node *node, int axis, int64_t start, int64_t count, int64_t ste
     return result;
 }
 
+Node *node_walk(Node *node, int count, const Way *ways) {
+    const Node *view = as_view(node);
+    Node *result = blank_view(view, 0, NULL);
+    for (const Way *way = ways; way < ways + count; way++) {
+        result->place.offset += way->start * view->place.strides[way->axis];
+        if (way->count == 1)
+            continue;
+        if (result->rank == NODE_RANK_LIMIT || way->count <= 0)
+            fail(NOWHERE, "kernels have no such view");
+        result->shape[result->rank] = way->count;
+        result->place.strides[result->rank++] = way->step * view->place.strides[way->axis];
+    }
+    return result;
+}
+
 // An unscheduled node over the operands that are not NULL, broadcast to one shape.
 static Node *combine(NodeKind kind, DType dtype, Node *a, Node *b, Node *c) {
     Node *operands[] = {a, b, c};
@@ -195,17 +211,46 @@ static void write_into(Node *writer, const Node *whole) {
         storage->written = storage->read = writer->stage;
 }
 
+static void copy_into(Node *piece, const Node *whole, int64_t offset) {
+    Node *copy = graph_schedule(combine(NODE_CAST, whole->dtype, piece, NULL, NULL), 0);
+    write_into(copy, whole);
+    copy->place.offset = offset;
+}
+
 Node *node_concatenate(Node *const *pieces, size_t count, int axis) {
     Node *whole = node_like(pieces[0], NODE_VIEW, pieces[0]->dtype);
     for (size_t i = 1; i < count; i++)
         whole->shape[axis] += pieces[i]->shape[axis];
     graph_store(whole);
     int64_t start = 0;
-    for (size_t i = 0; i < count; start += pieces[i++]->shape[axis]) {
-        Node *copy = graph_schedule(combine(NODE_CAST, whole->dtype, pieces[i], NULL, NULL), 0);
-        write_into(copy, whole);
-        copy->place.offset = start * whole->place.strides[axis];
+    for (size_t i = 0; i < count; start += pieces[i++]->shape[axis])
+        copy_into(pieces[i], whole, start * whole->place.strides[axis]);
+    return whole;
+}
+
+// Each axis in turn loses a slab on both sides, and `node` goes in what is left. No element is
+// written twice, so the stages may come in any order.
+Node *node_pad(Node *node, const int64_t *widths, Node *fill) {
+    int64_t shape[NODE_RANK_LIMIT] = {0}, offset = 0;
+    for (int axis = 0; axis < node->rank; axis++)
+        shape[axis] = widths[2 * axis] + node->shape[axis] + widths[2 * axis + 1];
+    if (node_has_shape(node, node->rank, shape))
+        return node;
+    shape_count(node->dtype, node->rank, shape); // for its limit
+    Node *whole = graph_node(node->graph, NODE_VIEW, node->dtype, node->rank, shape);
+    graph_store(whole);
+    for (int axis = 0; axis < node->rank; axis++) {
+        int64_t stride = whole->place.strides[axis], before = widths[2 * axis];
+        for (int side = 0; side < 2; side++) {
+            shape[axis] = widths[2 * axis + side];
+            if (shape[axis])
+                copy_into(node_broadcast(fill, node->rank, shape), whole,
+                          offset + side * (before + node->shape[axis]) * stride);
+        }
+        shape[axis] = node->shape[axis];
+        offset += before * stride;
     }
+    copy_into(node, whole, offset);
     return whole;
 }
 

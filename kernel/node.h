@@ -75,6 +75,16 @@ Node *node_reshape(Node *node, int rank, const int64_t *shape);
 Node *node_transpose(Node *node, const int *axes);
 Node *node_slice(Node *node, int axis, int64_t start, int64_t count, int64_t step);
 
+// An axis of a view: `count` elements of `axis`, `step` apart. Where several ways walk one axis,
+// their starts and steps add up, so windows may overlap.
+typedef struct Way {
+    int axis;
+    int64_t count, step, start;
+} Way;
+
+// The view leaves out the ways of one element.
+Node *node_walk(Node *node, int count, const Way *ways);
+
 // Gives a vector trailing 1s, so that it broadcasts along `axis` of a tensor of `rank`.
 Node *node_along(Node *vector, int axis, int rank);
 
@@ -87,6 +97,10 @@ Node *node_require(Node *condition, Node *node);
 // Replaces `axis` by the axes of `indices`, which are int64 and in range.
 Node *node_take(Node *node, Node *indices, int axis);
 Node *node_concatenate(Node *const *pieces, size_t count, int axis);
+
+// Surrounds `node` with the scalar `fill`. Each axis has two widths, before and after; none is
+// negative.
+Node *node_pad(Node *node, const int64_t *widths, Node *fill);
 
 // Folds the axes whose bits are set by ADD, MULTIPLY, MAXIMUM or MINIMUM, and leaves them as 1s.
 Node *node_reduce(ScalarOp op, Node *node, unsigned axes);

@@ -385,6 +385,52 @@ static void compute_dyn_pad(const Call *call, Tensor *result) {
     compute_pad(&fixed, result);
 }
 
+// What lies on one side of an axis. A border that repeats the data more than once has no form.
+static Node *lower_border(const Pad *pad, Node *node, int axis, int64_t width, bool is_after) {
+    int64_t last = node->shape[axis] - 1;
+    if (pad->pad_mode == PAD_EDGE || last == 0)
+        return node_slice(node, axis, is_after ? last : 0, width, 0);
+    if (width > last + (pad->pad_mode == PAD_WRAP))
+        fail(NOWHERE, "the border is wider than the data");
+    if (pad->pad_mode == PAD_WRAP)
+        return node_slice(node, axis, is_after ? 0 : last + 1 - width, width, 1);
+    return node_slice(node, axis, is_after ? last - 1 : width, width, -1);
+}
+
+static Node *lower_borders(const Pad *pad, Node *node, int axis) {
+    const int64_t *widths = pad->pad_width.items[axis];
+    Node *pieces[3];
+    size_t count = 0;
+    if (widths[0] > 0)
+        pieces[count++] = lower_border(pad, node, axis, widths[0], false);
+    pieces[count++] = node;
+    if (widths[1] > 0)
+        pieces[count++] = lower_border(pad, node, axis, widths[1], true);
+    return count > 1 ? node_concatenate(pieces, count, axis) : node;
+}
+
+// Widens first, and then cuts.
+static Node *lower_pad(const Call *call) {
+    const Pad *pad = call->settings;
+    Node *node = call->nodes[0];
+    if (pad->pad_mode == PAD_CONSTANT) {
+        int64_t widths[2 * NODE_RANK_LIMIT] = {0};
+        for (int i = 0; i < 2 * node->rank; i++)
+            widths[i] =
+                pad->pad_width.items[i / 2][i % 2] > 0 ? pad->pad_width.items[i / 2][i % 2] : 0;
+        node =
+            node_pad(node, widths, node_cast(node_reshape(call->nodes[1], 0, NULL), node->dtype));
+    }
+    for (int axis = 0; axis < node->rank; axis++) {
+        int64_t before = pad->pad_width.items[axis][0];
+        if (pad->pad_mode != PAD_CONSTANT)
+            node = lower_borders(pad, node, axis);
+        node = node_slice(node, axis, before < 0 ? -before : 0,
+                          call->outcomes.items[0].shape.sizes[axis], 1);
+    }
+    return node;
+}
+
 static const Operator rows[] = {
     {
         .name = "dyn.transpose",
@@ -443,6 +489,8 @@ static const Operator rows[] = {
         ATTRIBUTES(Pad, pad_specs),
         .rule = rule_pad,
         .compute = compute_pad,
+        .lower = lower_pad,
+        .form_weight = 2,
     },
     {
         .name = "dyn.broadcast_to",

@@ -35,6 +35,8 @@ typedef struct Family {
     X(bits)                                                                                        \
     X(nn)                                                                                          \
     X(product)                                                                                     \
+    X(convolve)                                                                                    \
+    X(pool)                                                                                        \
     X(explore)                                                                                     \
     X(values)
 

@@ -1,6 +1,5 @@
 // Matrix products. Elements are converted to the result's type, and floats summed as float64.
-#include "ops/elements.h"
-#include "runtime/limits.h"
+#include "ops/dot.h"
 
 typedef struct Product {
     OptionalInteger units;
@@ -24,66 +23,17 @@ static const AttributeSpec batch_matmul_specs[] = {
     SPEC_FLAG(Product, transpose_b, false),
 };
 
-// The operands' element types may differ only where the result's is stated.
-static DType product_dtype(const Call *call) {
-    const Product *product = call->settings;
-    if (!product->out_dtype.is_given)
-        require_same_dtype(call, 0, 1);
-    require_class(call, 0, ON_NUMBERS, "the operands");
-    require_class(call, 1, ON_NUMBERS, "the operands");
-    return dtype_or(product->out_dtype, operand_dtype(call, 0));
-}
-
-// A row or a column of a matrix.
-typedef struct Line {
-    const Tensor *tensor;
-    int64_t start, step;
-} Line;
-
-// Several partial sums, so that each addition need not wait for the one before.
-static double dot_float32(const float *a, const float *b, int64_t depth) {
-    enum { PARTS = 8 };
-    double parts[PARTS] = {0}, total = 0;
-    int64_t k = 0;
-    for (; k + PARTS <= depth; k += PARTS)
-#pragma GCC unroll 8
-        for (int part = 0; part < PARTS; part++)
-            parts[part] += (double)a[k + part] * b[k + part];
-    for (; k < depth; k++)
-        total += (double)a[k] * b[k];
-    for (int part = 0; part < PARTS; part++)
-        total += parts[part];
-    return total;
+static DType result_dtype(const Call *call) {
+    return product_dtype(call, ((const Product *)call->settings)->out_dtype);
 }
 
 static Element dot(Line a, Line b, int64_t depth, DType dtype) {
-    stop_poll_running();
-    if (dtype == DTYPE_FLOAT32 && a.tensor->dtype == dtype && b.tensor->dtype == dtype) {
-        const float *left = a.tensor->data, *right = b.tensor->data;
-        if (a.step == 1 && b.step == 1)
-            return element_from_double(dtype, dot_float32(left + a.start, right + b.start, depth));
-        double total = 0;
-        for (int64_t k = 0; k < depth; k++)
-            total += (double)left[a.start + k * a.step] * right[b.start + k * b.step];
-        return element_from_double(dtype, total);
-    }
-    DType wide = accumulator_dtype(dtype);
-    Element total = {0};
-    for (int64_t k = 0; k < depth; k++) {
-        Element left = converted_at(a.tensor, a.start + k * a.step, dtype);
-        Element right = converted_at(b.tensor, b.start + k * b.step, dtype);
-        Element term = scalar_apply(SCALAR_MULTIPLY, wide, element_convert(left, dtype, wide),
-                                    element_convert(right, dtype, wide));
-        total = scalar_apply(SCALAR_ADD, wide, total, term);
-    }
-    return element_convert(total, wide, dtype);
+    return element_convert(dot_wide(a, b, depth, dtype), accumulator_dtype(dtype), dtype);
 }
 
 static Node *lower_operand(const Call *call, size_t index) {
     return node_cast(call->nodes[index], call->outcomes.items[0].dtype);
 }
-
-static bool gives_numbers(const Expr *use) { return use->type->tensor.dtype != DTYPE_BOOL; }
 
 // ---- nn.dense
 
@@ -100,7 +50,7 @@ static int64_t dense_units(const Call *call, int64_t rows) {
 }
 
 static void rule_dense(Call *call) {
-    DType dtype = product_dtype(call);
+    DType dtype = result_dtype(call);
     Shape shape = operand_shape(call, 0), weight = operand_of_rank(call, 1, 2, "the weight");
     int64_t units = dense_units(call, weight.sizes[0]);
     if (shape.rank == 0)
@@ -164,12 +114,12 @@ static Shape multiplied(const Call *call, Shape a, Shape b) {
 }
 
 static void rule_matmul(Call *call) {
-    DType dtype = product_dtype(call);
+    DType dtype = result_dtype(call);
     give(call, dtype, multiplied(call, operand_shape(call, 0), operand_shape(call, 1)));
 }
 
 static void rule_batch_matmul(Call *call) {
-    DType dtype = product_dtype(call);
+    DType dtype = result_dtype(call);
     Shape a = operand_of_rank(call, 0, 3, "the first operand");
     Shape b = operand_of_rank(call, 1, 3, "the second operand");
     if (sizes_differ(a.sizes[0], b.sizes[0]) && a.sizes[0] != 1 && b.sizes[0] != 1)

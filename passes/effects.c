@@ -51,7 +51,9 @@ static const char *const FAULT_ONLY_ON_SHAPES[] = {
     "ndarray_size", "nn.batch_flatten", "nn.bias_add", "nn.dense", "nn.layer_norm", "nn.leaky_relu",
     "nn.log_softmax", "nn.relu", "nn.softmax", "ones", "ones_like", "prod", "reshape", "shape_of",
     "split", "squeeze", "stack", "strided_slice", "sum", "transpose", "variance", "where", "zeros",
-    "zeros_like", NULL};
+    "zeros_like", "nn.batch_matmul", "nn.matmul", "nn.pad", "nn.prelu", "reverse", "nn.conv1d",
+    "nn.conv2d", "nn.conv3d", "nn.conv1d_transpose", "nn.conv2d_transpose", "nn.conv3d_transpose",
+    NULL};
 // clang-format on
 
 static bool takes_any_index(const Expr *take) {

@@ -1,0 +1,143 @@
+// Convolutions as nodes: matrix products over the windows of the data, or sums over them where each
+// channel stands alone. A transposed convolution is first made into a plain one.
+#include "ops/convolve.h"
+
+// With fewer positions than this, vectors run along the output channels.
+enum { FEW_POSITIONS = 16 };
+
+// A product may copy every window. Past this many elements the reference kernel, which copies
+// nothing, does the work.
+enum { WINDOW_ELEMENT_LIMIT = 1 << 28 };
+
+static Node *zero_like(const Node *node) {
+    return node_literal(node->graph, node->dtype, (Element){0});
+}
+
+static Node *reshape3(Node *node, int64_t a, int64_t b, int64_t c) {
+    return node_reshape(node, 3, (int64_t[]){a, b, c});
+}
+
+static Node *depthwise_sums(Node *windows, Node *weight, const Slides *slides) {
+    int64_t shape[NODE_RANK_LIMIT] = {0};
+    for (int axis = 0; axis < windows->rank; axis++)
+        shape[axis] = axis == 1 || tap_axes(slides) >> axis & 1 ? windows->shape[axis] : 1;
+    Node *terms = node_apply(SCALAR_MULTIPLY, windows, node_reshape(weight, windows->rank, shape));
+    return node_reduce(SCALAR_ADD, terms, tap_axes(slides));
+}
+
+// `filters` is by group, output channel and depth: a group's input channels with their taps.
+// A row of the product is a channel, so the result needs no reordering.
+static Node *product_by_positions(Node *windows, Node *filters, int64_t positions) {
+    int64_t batches = windows->shape[0], groups = filters->shape[0];
+    int64_t outputs = filters->shape[1], depth = filters->shape[2];
+    Node *left = node_broadcast(filters, 4, (int64_t[]){batches, groups, outputs, depth});
+    left = reshape3(left, batches * groups, outputs, depth);
+    Node *right = reshape3(windows, batches * groups, depth, positions);
+    return node_product(left, node_transpose(right, (int[]){0, 2, 1}));
+}
+
+// A row of the product is a window, and constant filters are packed once.
+static Node *product_by_channels(Node *windows, Node *filters, int64_t positions, int rank) {
+    int64_t batches = windows->shape[0], groups = filters->shape[0];
+    int axes[NODE_RANK_LIMIT] = {0};
+    axes[1 + rank] = 1;
+    for (int i = 0; i < rank; i++) {
+        axes[1 + i] = FIRST_SPATIAL + rank + i;
+        axes[FIRST_SPATIAL + rank + i] = FIRST_SPATIAL + i;
+    }
+    Node *rows =
+        reshape3(node_transpose(windows, axes), batches * positions, groups, filters->shape[2]);
+    Node *product = node_product(node_transpose(rows, (int[]){1, 0, 2}), filters);
+    product = node_reshape(product, 4, (int64_t[]){groups, batches, positions, filters->shape[1]});
+    return node_transpose(product, (int[]){1, 0, 3, 2});
+}
+
+// The data and the result are in the standard order. `weight` has that order's elements.
+static Node *correlate(Node *data, Node *weight, int64_t groups, const Slides *slides) {
+    int64_t positions = 1, depth = data->shape[1] / groups;
+    for (int axis = 0; axis < slides->rank; axis++) {
+        positions *= slides->along[axis].count;
+        depth *= slides->along[axis].taps;
+    }
+    int64_t outputs = node_count(weight) / depth / groups;
+    Node *windows = lower_windows(data, slides, zero_like(data)), *result;
+    if (outputs == 1 && groups == data->shape[1])
+        result = depthwise_sums(windows, weight, slides);
+    else if (node_count(windows) > WINDOW_ELEMENT_LIMIT)
+        fail(NOWHERE, "the windows are too large to copy");
+    else if (positions < FEW_POSITIONS && positions < outputs)
+        result = product_by_channels(windows, reshape3(weight, groups, outputs, depth), positions,
+                                     slides->rank);
+    else
+        result = product_by_positions(windows, reshape3(weight, groups, outputs, depth), positions);
+    return lower_positions(result, data->shape[0], slides);
+}
+
+// ---- Transposed convolutions
+//
+// Before it is cropped, position q * stride + r of the result gets element q - j through tap
+// j * stride + r. So each phase r is a plain convolution with every stride-th tap, in reverse. The
+// phases are computed as further channels, and then interleaved.
+
+static Slides phase_slides(const Slides *slides) {
+    Slides phases = *slides;
+    for (int axis = 0; axis < slides->rank; axis++) {
+        Slide slide = slides->along[axis], *phase = &phases.along[axis];
+        if (slide.stride > 1 && slide.dilation > 1 && slide.taps > 1)
+            fail(NOWHERE, "kernels have no transposed convolution with both stride and dilation");
+        int64_t first = slide.before / slide.stride;
+        phase->stride = 1;
+        phase->taps = (slide.taps + slide.stride - 1) / slide.stride;
+        phase->count = (slide.before + slide.count - 1) / slide.stride - first + 1;
+        phase->before = (phase->taps - 1) * slide.dilation - first;
+    }
+    return phases;
+}
+
+// By group, output channel, phases, input channel and taps.
+static Node *phase_weights(Node *weight, int64_t groups, const Slides *slides,
+                           const Slides *phases) {
+    int rank = slides->rank;
+    int64_t inputs = weight->shape[0] / groups, widths[2 * NODE_RANK_LIMIT] = {0};
+    Way ways[3 + 2 * SPATIAL_LIMIT] = {{0, groups, inputs, 0}, {1, weight->shape[1], 1, 0}};
+    ways[FIRST_SPATIAL + rank] = (Way){0, inputs, 1, 0};
+    for (int i = 0, axis = FIRST_SPATIAL; i < rank; i++, axis++) {
+        int64_t stride = slides->along[i].stride, taps = phases->along[i].taps;
+        widths[2 * axis + 1] = taps * stride - slides->along[i].taps;
+        ways[axis] = (Way){axis, stride, 1, 0};
+        ways[axis + rank + 1] = (Way){axis, taps, -stride, (taps - 1) * stride};
+    }
+    return node_walk(node_pad(weight, widths, zero_like(weight)), 3 + 2 * rank, ways);
+}
+
+static Node *interleave(Node *phases, const Slides *slides) {
+    Way ways[NODE_RANK_LIMIT] = {{0, phases->shape[0], 1, 0}};
+    int64_t shape[NODE_RANK_LIMIT] = {phases->shape[0]}, step = 1;
+    for (int i = slides->rank; i-- > 0; step *= slides->along[i].stride) {
+        int axis = FIRST_SPATIAL + i;
+        ways[axis + i] = (Way){axis, phases->shape[axis], 1, 0};
+        ways[axis + i + 1] = (Way){1, slides->along[i].stride, step, 0};
+        shape[axis] = phases->shape[axis] * slides->along[i].stride;
+    }
+    shape[1] = phases->shape[1] / step;
+    ways[1] = (Way){1, shape[1], step, 0};
+    Node *result = node_reshape(node_walk(phases, FIRST_SPATIAL + 2 * slides->rank, ways),
+                                phases->rank, shape);
+    for (int i = 0; i < slides->rank; i++) {
+        Slide slide = slides->along[i];
+        result = node_slice(result, FIRST_SPATIAL + i, slide.before % slide.stride, slide.count, 1);
+    }
+    return result;
+}
+
+Node *lower_convolution(const Convolution *convolution, Node *data, Node *weight) {
+    const Slides *slides = &convolution->slides;
+    int64_t groups = convolution->groups;
+    data = ordered_node(data, convolution->data);
+    weight = ordered_node(weight, convolution->weight);
+    if (!convolution->is_transposed)
+        return lower_ordered(correlate(data, weight, groups, slides), convolution->result);
+    Slides phases = phase_slides(slides);
+    Node *result = correlate(data, phase_weights(weight, groups, slides, &phases), groups, &phases);
+    return lower_ordered(interleave(result, slides), convolution->result);
+}

@@ -1,0 +1,159 @@
+// Seeded random convolutions, pools and pads: their kernels against the interpreter, at every
+// vector width and on two threads. BATON_SEEDS sets how many there are.
+#include "tests/support/native.h"
+#include "tests/support/testing.h"
+#include "tests/support/values.h"
+
+#include <stdlib.h>
+
+enum { SPATIAL_LIMIT = 3, RANKS = 2 + SPATIAL_LIMIT };
+
+typedef struct Trial {
+    uint64_t seed, state;
+    DType dtype;
+    int spatial;
+    // Batch, channel, then the spatial axes.
+    int64_t data[RANKS], weight[RANKS];
+    bool channels_last, is_constant;
+    Text call;
+} Trial;
+
+static int64_t between(Trial *trial, int64_t low, int64_t high) {
+    return low + random_below(&trial->state, high - low + 1);
+}
+
+static Trial trial_new(uint64_t seed) {
+    static const DType dtypes[] = {DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_INT32};
+    static const int64_t longest[] = {40, 7, 3};
+    Trial trial = {.seed = seed, .state = seed, .spatial = 1 + (int)(seed % SPATIAL_LIMIT)};
+    trial.dtype = dtypes[between(&trial, 0, COUNT_OF(dtypes) - 1)];
+    trial.channels_last = between(&trial, 0, 3) == 0;
+    trial.is_constant = between(&trial, 0, 1);
+    for (int axis = 0; axis < RANKS; axis++) {
+        trial.data[axis] = between(&trial, 1, axis < 2 ? 2 : longest[trial.spatial - 1]);
+        trial.weight[axis] = between(&trial, 1, 3);
+    }
+    return trial;
+}
+
+static void add_list(Trial *trial, const char *name, const int64_t *entries, int count) {
+    text_format(&trial->call, ", %s=[", name);
+    for (int i = 0; i < count; i++)
+        text_format(&trial->call, "%s%lld", i ? ", " : "", (long long)entries[i]);
+    text_add(&trial->call, "]");
+}
+
+// Adds the attributes of the window, and lengthens the data until that fits.
+static void add_window(Trial *trial, const char *layout, bool is_transposed) {
+    static const char *const letters[] = {"W", "HW", "DHW"};
+    int64_t strides[SPATIAL_LIMIT] = {0}, dilation[SPATIAL_LIMIT] = {0},
+            padding[2 * SPATIAL_LIMIT] = {0};
+    int count = trial->spatial;
+    for (int i = 0; i < count; i++) {
+        strides[i] = is_transposed && i == 2 ? 1 : between(trial, 1, 3);
+        dilation[i] = is_transposed && strides[i] > 1 ? 1 : between(trial, 1, 2);
+        padding[i] = between(trial, 0, 2);
+        padding[count + i] = between(trial, 0, 2);
+        int64_t both = padding[i] + padding[count + i];
+        int64_t missing = (trial->weight[2 + i] - 1) * dilation[i] - both;
+        if (trial->data[2 + i] <= (is_transposed ? both : missing))
+            trial->data[2 + i] = 1 + (is_transposed ? both : missing);
+    }
+    add_list(trial, "strides", strides, count);
+    add_list(trial, "dilation", dilation, count);
+    add_list(trial, "padding", padding, 2 * count);
+    if (trial->channels_last)
+        text_format(&trial->call, ", %s=\"N%sC\"", layout, letters[count - 1]);
+}
+
+static Value random_data(Trial *trial) {
+    int rank = 2 + trial->spatial;
+    int64_t shape[RANKS] = {trial->data[0]};
+    for (int axis = 1; axis < rank; axis++)
+        shape[axis] = trial->data[trial->channels_last ? axis % (rank - 1) + 1 : axis];
+    return random_tensor(&trial->state, trial->dtype, rank, shape);
+}
+
+static void check(Trial *trial) {
+    static const char *const shapes[] = {"(?, ?, ?)", "(?, ?, ?, ?)", "(?, ?, ?, ?, ?)"};
+    const char *type =
+        string_format("Tensor[%s, %s]", shapes[trial->spatial - 1], dtype_name(trial->dtype));
+    const char *text =
+        string_format("def @main(%%x: %s, %%w: %s) { %s) }", type, type, text_string(&trial->call));
+    Native native = threaded_program(text, test_target(trial->seed),
+                                     1 + (int)(trial->seed / TEST_TARGET_COUNT % 2));
+    for (int turn = 0; turn < 2; turn++, trial->data[1 + trial->spatial]++) {
+        Value arguments[] = {random_data(trial), value_unit()};
+        arguments[1] =
+            random_tensor(&trial->state, trial->dtype, 2 + trial->spatial, trial->weight);
+        if (trial->is_constant)
+            arguments[1].tensor = tensor_as_constant(arguments[1].tensor);
+        if (native_check(&native, arguments, 1e-5) != 1)
+            fail(NOWHERE, "no kernel ran for %s", text);
+    }
+    jit_close(native.jit);
+}
+
+static void write_convolution(Trial *trial, bool is_transposed) {
+    static const int64_t channels[] = {1, 1, 2, 5, 19};
+    int64_t groups = between(trial, 1, 3), inputs = channels[between(trial, 0, 3)];
+    int64_t outputs = channels[between(trial, 0, 4)];
+    trial->data[1] = groups * inputs;
+    trial->weight[0] = groups * (is_transposed ? inputs : outputs);
+    trial->weight[1] = is_transposed ? outputs : inputs;
+    text_format(&trial->call, "nn.conv%dd%s(-%%x, %%w, groups=%lld", trial->spatial,
+                is_transposed ? "_transpose" : "", (long long)groups);
+    add_window(trial, "data_layout", is_transposed);
+}
+
+static void write_plain(Trial *trial) { write_convolution(trial, false); }
+
+static void write_transposed(Trial *trial) {
+    write_convolution(trial, true);
+    add_list(trial, "output_padding", (int64_t[]){between(trial, 0, 2)}, 1);
+}
+
+static void write_pool(Trial *trial) {
+    bool is_mean = dtype_is_float(trial->dtype) && between(trial, 0, 2);
+    text_format(&trial->call, "nn.%s_pool%dd(%%x", is_mean ? "avg" : "max", trial->spatial);
+    add_list(trial, "pool_size", &trial->weight[2], trial->spatial);
+    add_window(trial, "layout", false);
+    if (between(trial, 0, 1))
+        text_add(&trial->call, ", ceil_mode=True");
+    if (is_mean && between(trial, 0, 1))
+        text_add(&trial->call, ", count_include_pad=True");
+}
+
+static void write_pad(Trial *trial) {
+    static const char *const modes[] = {"constant", "edge", "reflect", "wrap"};
+    trial->channels_last = false;
+    text_format(&trial->call, "nn.pad(-%%x, 7, pad_mode=\"%s\", pad_width=[",
+                modes[trial->seed % COUNT_OF(modes)]);
+    for (int axis = 0; axis < 2 + trial->spatial; axis++) {
+        trial->data[axis] += 2;
+        int64_t before = between(trial, -1, 2), after = between(trial, -1, 2);
+        text_format(&trial->call, "%s[%lld, %lld]", axis ? ", " : "", (long long)before,
+                    (long long)after);
+    }
+    text_add(&trial->call, "]");
+}
+
+static void check_trials(void (*write)(Trial *trial), uint64_t usual) {
+    const char *setting = getenv("BATON_SEEDS");
+    for (uint64_t seed = 0; seed < (setting ? strtoull(setting, NULL, 10) : usual); seed++) {
+        Trial trial = trial_new(seed);
+        write(&trial);
+        check(&trial);
+    }
+}
+
+static void convolutions_match_the_interpreter(void) { check_trials(write_plain, 18); }
+static void transposed_convolutions_match_the_interpreter(void) {
+    check_trials(write_transposed, 15);
+}
+static void pools_match_the_interpreter(void) { check_trials(write_pool, 12); }
+static void pads_match_the_interpreter(void) { check_trials(write_pad, 9); }
+
+RUN_TESTS(TEST(convolutions_match_the_interpreter),
+          TEST(transposed_convolutions_match_the_interpreter), TEST(pools_match_the_interpreter),
+          TEST(pads_match_the_interpreter))
