@@ -13,6 +13,8 @@
     X(reduce) \
     X(product) \
     X(attention) \
+    X(window) \
+    X(norm) \
     X(signal) \
     X(constant)
 // clang-format on

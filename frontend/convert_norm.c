@@ -1,0 +1,212 @@
+// Normalisations. Statistics of float16 are taken in float32.
+#include "frontend/compose.h"
+
+enum { CHANNEL_AXIS = 1 };
+
+static const Wire *widened(Conversion *node, const Wire *wire) {
+    return wire->dtype == DTYPE_FLOAT16 ? cast_to(node, wire, DTYPE_FLOAT32) : wire;
+}
+
+static const char *epsilon_hole(Conversion *node, DType dtype) {
+    return real_hole(node, dtype, real_attribute(node, "epsilon", 1e-5F));
+}
+
+static Ints axes_from(int first, int rank) {
+    Ints axes = {0};
+    for (int axis = first; axis < rank; axis++)
+        PUSH(axes, axis);
+    return axes;
+}
+
+// No axes would mean all of them to `mean`.
+static const Wire *mean_over(Conversion *node, const Wire *data, Ints axes) {
+    return axes.count ? emit(node, "mean(%s, axis=%s, keepdims=True)", data->hole, ints_text(axes))
+                      : data;
+}
+
+static const Wire *mean_square(Conversion *node, const Wire *data, Ints axes) {
+    return mean_over(node, emit(node, "%s * %s", data->hole, data->hole), axes);
+}
+
+typedef struct Moments {
+    const Wire *mean, *centred, *variance;
+} Moments;
+
+static Moments moments_of(Conversion *node, const Wire *data, Ints axes) {
+    data = widened(node, data);
+    Moments moments = {.mean = mean_over(node, data, axes)};
+    moments.centred = emit(node, "%s - %s", data->hole, moments.mean->hole);
+    moments.variance = mean_square(node, moments.centred, axes);
+    return moments;
+}
+
+static const Wire *inverse_spread(Conversion *node, const Wire *variance) {
+    return emit(node, "rsqrt(%s + %s)", variance->hole, epsilon_hole(node, variance->dtype));
+}
+
+// In the element type of input 0.
+static const Wire *scaled(Conversion *node, const Wire *data, const Wire *factor) {
+    return cast_to(node, emit(node, "%s * %s", data->hole, factor->hole), input(node, 0)->dtype);
+}
+
+static const Wire *standardised(Conversion *node, const Wire *data, Ints axes) {
+    Moments moments = moments_of(node, data, axes);
+    return scaled(node, moments.centred, inverse_spread(node, moments.variance));
+}
+
+// Scales and shifts each channel. Operands of a higher rank broadcast as they are.
+static const Wire *per_channel(Conversion *node, const Wire *data, const Wire *scale,
+                               const Wire *shift) {
+    int rank = known_rank(node, data);
+    const char *factor = scale->hole, *term = shift->hole;
+    if (scale->rank <= 1 && rank > CHANNEL_AXIS) {
+        factor = along_axis(node, factor, CHANNEL_AXIS, rank);
+        term = along_axis(node, term, CHANNEL_AXIS, rank);
+    }
+    return emit(node, "%s * %s + %s", data->hole, factor, term);
+}
+
+// ---- BatchNormalization
+
+// All but the last step are on the weights, and so are done once if those are constants.
+static void give_batch_normalised(Conversion *node, const Wire *mean, const Wire *variance) {
+    const Wire *data = widened(node, input(node, 0));
+    const Wire *spread = inverse_spread(node, cast_to(node, variance, data->dtype));
+    const Wire *scale =
+        emit(node, "%s * %s", cast_to(node, input(node, 1), data->dtype)->hole, spread->hole);
+    const char *bias = cast_to(node, input(node, 2), data->dtype)->hole;
+    const Wire *shift =
+        emit(node, "%s - %s * %s", bias, cast_to(node, mean, data->dtype)->hole, scale->hole);
+    give_wire(node, cast_to(node, per_channel(node, data, scale, shift), input(node, 0)->dtype));
+}
+
+static void give_running(Conversion *node, const Wire *before, const Wire *current) {
+    double momentum = real_attribute(node, "momentum", 0.9F);
+    const char *kept = real_hole(node, before->dtype, momentum),
+               *taken = real_hole(node, before->dtype, 1 - momentum);
+    give(node, "%s * %s + %s * %s", before->hole, kept, cast_to(node, current, before->dtype)->hole,
+         taken);
+}
+
+static void convert_batch_norm(Conversion *node) {
+    if (!int_attribute(node, "training_mode", 0)) {
+        if (node->output_count > 1 && wants_output(node, 1))
+            refuse(node, "it gives statistics only with training_mode, from opset 14 on");
+        give_batch_normalised(node, input(node, 3), input(node, 4));
+        return;
+    }
+    Ints axes = axes_from(CHANNEL_AXIS + 1, known_rank(node, input(node, 0)));
+    PUSH(axes, 0);
+    Moments moments = moments_of(node, input(node, 0), axes);
+    const Wire *mean = emit(node, "reshape(%s, newshape=[-1])", moments.mean->hole);
+    const Wire *variance = emit(node, "reshape(%s, newshape=[-1])", moments.variance->hole);
+    give_batch_normalised(node, mean, variance);
+    give_running(node, input(node, 3), mean);
+    give_running(node, input(node, 4), variance);
+}
+
+// ---- Over each sample
+
+static void convert_instance_norm(Conversion *node) {
+    Ints axes = axes_from(CHANNEL_AXIS + 1, known_rank(node, input(node, 0)));
+    give_wire(node, per_channel(node, standardised(node, input(node, 0), axes), input(node, 1),
+                                input(node, 2)));
+}
+
+// Before opset 21 the scale and the bias have an element for each group.
+static void convert_group_norm(Conversion *node) {
+    int64_t groups = required_int_attribute(node, "num_groups");
+    if (groups < 1)
+        refuse(node, "num_groups is %lld, which is not positive", (long long)groups);
+    const Wire *grouped =
+        emit(node, "reshape($0, newshape=[0, -4, %lld, -1, -2])", (long long)groups);
+    const Wire *result =
+        standardised(node, grouped, axes_from(CHANNEL_AXIS + 1, known_rank(node, grouped)));
+    if (node->opset < 21)
+        result = per_channel(node, result, input(node, 1), input(node, 2));
+    result = emit(node, "reshape(%s, newshape=[0, -3, -2])", result->hole);
+    give_wire(node, node->opset < 21 ? result
+                                     : per_channel(node, result, input(node, 1), input(node, 2)));
+}
+
+static Ints trailing_axes(const Conversion *node) {
+    int64_t axis = int_attribute(node, "axis", -1);
+    if (axis == -1) // which needs no rank
+        return axes_from(-1, 0);
+    return axes_from(known_axis(node, input(node, 0), axis), input(node, 0)->rank);
+}
+
+// Whether it is a vector that cannot be meant to broadcast along the last axis.
+static bool is_full_row(const Wire *wire) { return wire->rank == 1 && wire->shape[0] > 1; }
+
+static void convert_layer_norm(Conversion *node) {
+    const Wire *bias = optional_input(node, 2);
+    Ints axes = trailing_axes(node);
+    if (axes.count == 1 && node->output_count == 1 && is_full_row(input(node, 1)) && bias &&
+        is_full_row(bias)) {
+        give(node, "nn.layer_norm($0, $1, $2, epsilon=%s)",
+             real_text(real_attribute(node, "epsilon", 1e-5F)));
+        return;
+    }
+    Moments moments = moments_of(node, input(node, 0), axes);
+    const Wire *spread = inverse_spread(node, moments.variance);
+    give(node, "%s * $1%s", scaled(node, moments.centred, spread)->hole, bias ? " + $2" : "");
+    give_wire(node, cast_to(node, moments.mean, DTYPE_FLOAT32));
+    give_wire(node, cast_to(node, spread, DTYPE_FLOAT32));
+}
+
+static void convert_rms_norm(Conversion *node) {
+    const Wire *data = widened(node, input(node, 0));
+    const Wire *spread = inverse_spread(node, mean_square(node, data, trailing_axes(node)));
+    give(node, "%s * $1", cast_to(node, scaled(node, data, spread), input(node, 1)->dtype)->hole);
+}
+
+// ---- Without weights
+
+static void convert_lp_norm(Conversion *node) {
+    int64_t order = int_attribute(node, "p", 2), axis = int_attribute(node, "axis", -1);
+    if (order != 1 && order != 2)
+        refuse(node, "p must be 1 or 2, not %lld", (long long)order);
+    const Wire *norm = emit(node, "sum(%s, axis=[%lld], keepdims=True)",
+                            order == 1 ? "abs($0)" : "$0 * $0", (long long)axis);
+    if (order == 2)
+        norm = emit(node, "sqrt(%s)", norm->hole);
+    give(node, "where(%s == #0, #0, $0 / %s)", norm->hole, norm->hole);
+}
+
+static void convert_mean_variance_norm(Conversion *node) {
+    Ints axes = has_attribute(node, "axes") ? ints_attribute(node, "axes") : INTS(0, 2, 3);
+    Moments moments = moments_of(node, input(node, 0), axes);
+    const char *tiny = real_hole(node, moments.variance->dtype, 1e-9);
+    const Wire *result =
+        emit(node, "%s / (sqrt(%s) + %s)", moments.centred->hole, moments.variance->hole, tiny);
+    give_wire(node, cast_to(node, result, input(node, 0)->dtype));
+}
+
+// The window slides along the channels, with all later axes merged into one.
+static void convert_local_response_norm(Conversion *node) {
+    int64_t size = required_int_attribute(node, "size");
+    if (size < 1)
+        refuse(node, "size is %lld, which is not positive", (long long)size);
+    const Wire *means =
+        emit(node,
+             "nn.avg_pool1d(reshape($0 * $0, newshape=[0, 0, -1]), pool_size=[%lld], "
+             "auto_pad=\"same_upper\", layout=\"NWC\", count_include_pad=True)",
+             (long long)size);
+    give(node, "$0 / power(#%.17g + #%.17g * reshape_like(%s, $0), #%.17g)",
+         real_attribute(node, "bias", 1), real_attribute(node, "alpha", 1e-4F), means->hole,
+         real_attribute(node, "beta", 0.75));
+}
+
+static const Converter rows[] = {
+    {"BatchNormalization", 5, .convert = convert_batch_norm},
+    {"InstanceNormalization", 3, .convert = convert_instance_norm},
+    {"GroupNormalization", 3, .convert = convert_group_norm},
+    {"LayerNormalization", 2, .convert = convert_layer_norm},
+    {"RMSNormalization", 2, .convert = convert_rms_norm},
+    {"LpNormalization", 1, .convert = convert_lp_norm},
+    {"MeanVarianceNormalization", 1, .convert = convert_mean_variance_norm},
+    {"LRN", 1, .convert = convert_local_response_norm},
+};
+
+CONVERTER_FAMILY(norm, rows);

@@ -1,0 +1,234 @@
+// Convolutions and pools.
+#include "frontend/compose.h"
+
+enum { FIRST_SPATIAL = 2, SPATIAL_LIMIT = 3 };
+
+typedef enum AutoPad { PAD_NOT_SET, PAD_VALID, PAD_SAME_UPPER, PAD_SAME_LOWER } AutoPad;
+
+// The attributes of a window that slides over `rank` axes. `pads` has their starts, then their
+// ends.
+typedef struct Window {
+    int rank;
+    Ints strides, dilations, pads;
+    AutoPad auto_pad;
+} Window;
+
+static Ints entries(const Conversion *node, const char *name, int count, int64_t fallback) {
+    Ints given = ints_attribute(node, name), values = {0};
+    if (given.count && given.count != (size_t)count)
+        refuse(node, "%s has %zu entries, not %d", name, given.count, count);
+    for (int i = 0; i < count; i++) {
+        int64_t value = given.count ? given.items[i] : fallback;
+        if (value < 0 || value > INT32_MAX)
+            refuse(node, "%s has %lld, which is out of range", name, (long long)value);
+        PUSH(values, value);
+    }
+    return values;
+}
+
+static Window read_window(const Conversion *node, int64_t rank) {
+    if (rank < 1 || rank > SPATIAL_LIMIT)
+        refuse(node, "the window must have 1 to %d spatial axes, not %lld", SPATIAL_LIMIT,
+               (long long)rank);
+    Window window = {.rank = (int)rank};
+    window.strides = entries(node, "strides", window.rank, 1);
+    window.dilations = entries(node, "dilations", window.rank, 1);
+    window.pads = entries(node, "pads", 2 * window.rank, 0);
+    window.auto_pad =
+        choice_attribute(node, "auto_pad", CHOICES("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"));
+    if (window.auto_pad != PAD_NOT_SET)
+        memset(window.pads.items, 0, window.pads.count * sizeof(int64_t));
+    return window;
+}
+
+// ", name=[...]", or nothing if that is the default.
+static const char *unless_all(const char *name, Ints values, int64_t usual) {
+    EACH(i, values)
+        if (values.items[i] != usual)
+            return string_format(", %s=%s", name, ints_text(values));
+    return "";
+}
+
+static const char *window_text(Window window) {
+    return string_format("%s%s%s%s", unless_all("strides", window.strides, 1),
+                         unless_all("padding", window.pads, 0),
+                         unless_all("dilation", window.dilations, 1),
+                         window.auto_pad == PAD_SAME_UPPER   ? ", auto_pad=\"same_upper\""
+                         : window.auto_pad == PAD_SAME_LOWER ? ", auto_pad=\"same_lower\""
+                                                             : "");
+}
+
+// ---- Convolutions
+
+static Window convolution_window(const Conversion *node) {
+    const Wire *ranked = input(node, input(node, 1)->rank >= 0 ? 1 : 0);
+    return read_window(node, known_rank(node, ranked) - FIRST_SPATIAL);
+}
+
+// The size of the weight's window on an axis; negative if it is unknown.
+static int64_t known_taps(const Conversion *node, Window window, int axis) {
+    const Wire *weight = input(node, 1);
+    int64_t taps = weight->rank >= 0 ? weight->shape[FIRST_SPATIAL + axis] : -1;
+    return has_attribute(node, "kernel_shape")
+               ? entries(node, "kernel_shape", window.rank, 1).items[axis]
+               : taps;
+}
+
+static const char *convolution_text(const Conversion *node, Window window) {
+    int64_t groups = int_attribute(node, "group", 1);
+    return string_format(
+        "%s%s%s", window_text(window),
+        groups == 1 ? "" : string_format(", groups=%lld", (long long)groups),
+        unless_all("kernel_size", entries(node, "kernel_shape", window.rank, 0), 0));
+}
+
+static void give_biased(Conversion *node, const Wire *sums) {
+    give_wire(node, optional_input(node, 2) ? emit(node, "nn.bias_add(%s, $2)", sums->hole) : sums);
+}
+
+static void convert_conv(Conversion *node) {
+    Window window = convolution_window(node);
+    give_biased(node,
+                emit(node, "nn.conv%dd($0, $1%s)", window.rank, convolution_text(node, window)));
+}
+
+// How much longer than asked for an axis of a transposed convolution comes out, before any
+// output_padding.
+static int64_t excess(const Conversion *node, Window window, int axis) {
+    const Wire *data = input(node, 0);
+    int64_t taps = known_taps(node, window, axis), stride = window.strides.items[axis];
+    if (taps < 0 || taps > INT32_MAX)
+        refuse(node, "its padding follows from the size of the window, which is not known");
+    int64_t overhang = (taps - 1) * window.dilations.items[axis] + 1 - stride;
+    if (!has_attribute(node, "output_shape"))
+        return overhang;
+    int64_t size =
+        data->rank == FIRST_SPATIAL + window.rank ? data->shape[FIRST_SPATIAL + axis] : -1;
+    if (size < 0 || size > INT32_MAX)
+        refuse(node, "output_shape needs the spatial sizes of the input, which are not known");
+    return size * stride + overhang - entries(node, "output_shape", window.rank, 0).items[axis];
+}
+
+static void convert_conv_transpose(Conversion *node) {
+    Window window = convolution_window(node);
+    Ints extra = entries(node, "output_padding", window.rank, 0);
+    bool chooses_pads = has_attribute(node, "output_shape") || window.auto_pad >= PAD_SAME_UPPER;
+    for (int axis = 0; chooses_pads && axis < window.rank; axis++) {
+        int64_t total = excess(node, window, axis) + extra.items[axis];
+        if (total < 0) {
+            extra.items[axis] -= total;
+            total = 0;
+        }
+        window.pads.items[axis] = window.auto_pad == PAD_SAME_UPPER ? total / 2 : total - total / 2;
+        window.pads.items[window.rank + axis] = total - window.pads.items[axis];
+    }
+    window.auto_pad = PAD_NOT_SET;
+    give_biased(node, emit(node, "nn.conv%dd_transpose($0, $1%s%s)", window.rank,
+                           convolution_text(node, window), unless_all("output_padding", extra, 0)));
+}
+
+// An operand of ConvInteger less its zero point, which may have an element for each filter.
+static const char *centred(Conversion *node, size_t index, int rank) {
+    const Wire *wide = cast_to(node, input(node, index), DTYPE_INT32),
+               *zero = optional_input(node, index + 2);
+    if (!zero)
+        return wide->hole;
+    zero = emit(node, "reshape(%s, newshape=[-1])", cast_to(node, zero, DTYPE_INT32)->hole);
+    return emit(node, "%s - %s", wide->hole, along_axis(node, zero->hole, 0, rank))->hole;
+}
+
+static void convert_conv_integer(Conversion *node) {
+    Window window = convolution_window(node);
+    const char *data = centred(node, 0, 1), *weight = centred(node, 1, FIRST_SPATIAL + window.rank);
+    give(node, "nn.conv%dd(%s, %s%s)", window.rank, data, weight, convolution_text(node, window));
+}
+
+// ---- Pools
+
+static const Wire *pool(Conversion *node, const char *kind, const Wire *data, const char *more) {
+    Ints sizes = ints_attribute(node, "kernel_shape");
+    Window window = read_window(node, (int64_t)sizes.count);
+    return emit(node, "nn.%s_pool%dd(%s, pool_size=%s%s%s%s)", kind, window.rank, data->hole,
+                ints_text(sizes), window_text(window),
+                int_attribute(node, "ceil_mode", 0) ? ", ceil_mode=True" : "", more);
+}
+
+// The same elements' positions if the spatial axes were stored in reverse order.
+static const Wire *in_column_order(Conversion *node, const Wire *positions) {
+    const Wire *rest = positions, *within = emit(node, "0i64");
+    for (int axis = positions->rank; axis-- > FIRST_SPATIAL;) {
+        const char *size = size_hole(node, input(node, 0), axis);
+        within = emit(node, "%s * %s + mod(%s, %s)", within->hole, size, rest->hole, size);
+        rest = emit(node, "%s / %s", rest->hole, size);
+    }
+    return emit(node, "%s * %s + %s", rest->hole,
+                count_hole(node, input(node, 0), FIRST_SPATIAL, positions->rank), within->hole);
+}
+
+static void convert_max_pool(Conversion *node) {
+    give_wire(node, pool(node, "max", input(node, 0), ""));
+    if (!wants_output(node, 1))
+        return;
+    const Wire *positions = pool(node, "argmax", input(node, 0), "");
+    give_wire(node, int_attribute(node, "storage_order", 0) ? in_column_order(node, positions)
+                                                            : positions);
+}
+
+static void convert_average_pool(Conversion *node) {
+    give_wire(node,
+              pool(node, "avg", input(node, 0),
+                   int_attribute(node, "count_include_pad", 0) ? ", count_include_pad=True" : ""));
+}
+
+static const char *spatial_axes(const Conversion *node) {
+    Ints axes = {0};
+    for (int axis = FIRST_SPATIAL; axis < known_rank(node, input(node, 0)); axis++)
+        PUSH(axes, axis);
+    if (!axes.count)
+        refuse(node, "the input has no spatial axes");
+    return ints_text(axes);
+}
+
+static void convert_global_pool(Conversion *node) {
+    give(node, "%s($0, axis=%s, keepdims=True)", node->row->form, spatial_axes(node));
+}
+
+static double norm_order(const Conversion *node) {
+    int64_t order = int_attribute(node, "p", 2);
+    if (order < 1)
+        refuse(node, "p is %lld, which is not positive", (long long)order);
+    return (double)order;
+}
+
+static void convert_global_lp_pool(Conversion *node) {
+    give(node, "power(sum(power(abs($0), #%.17g), axis=%s, keepdims=True), #%.17g)",
+         norm_order(node), spatial_axes(node), 1 / norm_order(node));
+}
+
+// Each sum is a mean times the size of the window. With ceil_mode, the last may be a smaller one.
+static void convert_lp_pool(Conversion *node) {
+    Ints sizes = ints_attribute(node, "kernel_shape");
+    Window window = read_window(node, (int64_t)sizes.count);
+    const Wire *powers = emit(node, "power(abs($0), #%.17g)", norm_order(node));
+    double count = 1;
+    EACH(i, sizes)
+        count *= (double)sizes.items[i];
+    if (int_attribute(node, "ceil_mode", 0) && window.auto_pad < PAD_SAME_UPPER)
+        refuse(node, "ceil_mode is not supported");
+    const Wire *means = pool(node, "avg", powers, ", count_include_pad=True");
+    give(node, "power(%s * #%.17g, #%.17g)", means->hole, count, 1 / norm_order(node));
+}
+
+static const Converter rows[] = {
+    {"Conv", 2, .convert = convert_conv},
+    {"ConvTranspose", 2, .convert = convert_conv_transpose},
+    {"ConvInteger", 2, .convert = convert_conv_integer},
+    {"MaxPool", 1, .convert = convert_max_pool},
+    {"AveragePool", 1, .convert = convert_average_pool},
+    {"LpPool", 1, .convert = convert_lp_pool},
+    {"GlobalMaxPool", 1, .convert = convert_global_pool, .form = "max"},
+    {"GlobalAveragePool", 1, .convert = convert_global_pool, .form = "mean"},
+    {"GlobalLpPool", 1, .convert = convert_global_lp_pool},
+};
+
+CONVERTER_FAMILY(window, rows);
