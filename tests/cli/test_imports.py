@@ -1,9 +1,12 @@
 """`import` in scripts and in the REPL."""
 
+import json
+import os
 import re
+import shutil
 import subprocess
 
-from support import BATON, CommandTest
+from support import BATON, ROOT, CommandTest
 
 DOUBLE = "def @double(%x: int32) { %x * 2 }\n"
 
@@ -95,6 +98,33 @@ class Scripts(ImportTest):
         printed = self.baton("print", "main.relay", program=program)
         (self.folder / "a.relay").unlink()
         self.assertEqual(self.run_main(printed), "[2., 4.]\n")
+
+
+class Models(ImportTest):
+    IMPORT = 'import "rnn.onnx" as @rnn;\n'
+    CALL = 'sum(@rnn(ones(shape=[3, 1, 4], dtype="float32")).1)'
+
+    def setUp(self):
+        super().setUp()
+        shutil.copy(ROOT / "tests/tensorflow/tensor_array.onnx", self.folder / "rnn.onnx")
+
+    def test_a_model_is_a_function_that_prints_and_saves(self):
+        state = self.baton("run", "rnn.onnx", "--format=json", f"--input=xs={[[[1.0] * 4]] * 3}")
+        result = self.run_main(self.IMPORT + self.CALL)
+        self.assertAlmostEqual(float(result), sum(json.loads(state)[1][0]), places=4)
+        printed = self.baton("print", "main.relay")
+        self.baton(input=f"{self.IMPORT}:reload\n{self.CALL}\n:save saved.relay")
+        (self.folder / "rnn.onnx").unlink()
+        self.assertEqual(self.run_main(printed), result)
+        self.assertEqual(self.baton("run", "saved.relay"), result)
+
+    def test_mistakes(self):
+        self.run_main(self.IMPORT + self.CALL.replace("4]", "5]"), 1)
+        self.assertEqual(self.places()[0], ("main.relay:2", "error"))
+        self.assertIn("needs a name", self.run_main('import "rnn.onnx"; 1', 1))
+        os.truncate(self.folder / "rnn.onnx", 1000)
+        self.assertIn("rnn.onnx", self.run_main(self.IMPORT + self.CALL, 1))
+        self.assertEqual(self.places(), [("main.relay:1", "error")])
 
 
 class Repl(ImportTest):
