@@ -19,6 +19,17 @@ DType dtype_attribute(const Conversion *node, const char *name, DType fallback) 
                                      : fallback;
 }
 
+Ints axes_attribute(const Conversion *node, const Wire *wire) {
+    Ints named = ints_attribute(node, "axes"), axes = {0};
+    if (named.count > (size_t)known_rank(node, wire))
+        refuse(node, "it names %zu axes of a tensor of rank %d", named.count, wire->rank);
+    EACH(i, named)
+        PUSH(axes, known_axis(node, wire, named.items[i]));
+    for (int axis = 0; !named.count && axis < wire->rank; axis++)
+        PUSH(axes, axis);
+    return axes;
+}
+
 int known_length(const Conversion *node, const Wire *vector) {
     if (vector->rank != 1 || vector->shape[0] < 0 || vector->shape[0] > RANK_LIMIT)
         refuse(node, "it needs a vector of a known length, for at most %d axes", RANK_LIMIT);
@@ -135,4 +146,22 @@ const Wire *reshape_to(Conversion *node, const Wire *wire, Strings sizes) {
     EACH(i, sizes)
         text_format(&list, "%s%s", i ? ", " : "", sizes.items[i]);
     return emit(node, "dyn.reshape(%s, [%s], allowzero=True)", wire->hole, text_string(&list));
+}
+
+const Wire *round_to_even(Conversion *node, const Wire *wire) {
+    const char *half = real_hole(node, wire->dtype, 0.5);
+    return emit(node,
+                "let $x = %s; where(abs($x - trunc($x)) == %s, round($x * %s) / %s, round($x))",
+                wire->hole, half, half, half);
+}
+
+const Wire *matrix_product(Conversion *node, const Wire *left, const Wire *right) {
+    const char *a = left->hole, *b = right->hole;
+    if (right->rank == 1)
+        return emit(node, "squeeze(nn.dense(%s, expand_dims(%s, axis=0)), axis=[-1])", a, b);
+    if (right->rank == 2)
+        return emit(node, "nn.dense(%s, transpose(%s))", a, b);
+    if (left->rank == 1)
+        return emit(node, "squeeze(nn.matmul(expand_dims(%s, axis=0), %s), axis=[-2])", a, b);
+    return emit(node, "nn.matmul(%s, %s)", a, b);
 }

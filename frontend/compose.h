@@ -17,6 +17,9 @@ int choice_attribute(const Conversion *node, const char *name, const char *const
 // The element type in an attribute, or `fallback`.
 DType dtype_attribute(const Conversion *node, const char *name, DType fallback);
 
+// The attribute `axes`, counted from the start; without it, all the wire's.
+Ints axes_attribute(const Conversion *node, const Wire *wire);
+
 // The length of a vector with an entry for each of some axes. Refuses the node if it is unknown.
 int known_length(const Conversion *node, const Wire *vector);
 
@@ -67,7 +70,9 @@ const Wire *reshape_to(Conversion *node, const Wire *wire, Strings sizes);
 #define SIZES(...)                                                                                 \
     ((Strings){(const char *[]){__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__})), 0})
 
-// A template that rounds `x`, which has the element type of input 0, with halves going to the even
-// neighbour.
-#define ROUND_TO_EVEN(x)                                                                           \
-    "where(abs(" x " - trunc(" x ")) == #0.5, #2 * round(" x " / #2), round(" x "))"
+// To the nearest whole number. Halves go to the even neighbour, where `round` takes them outward.
+const Wire *round_to_even(Conversion *node, const Wire *wire);
+
+// What numpy's `matmul` gives. With one matrix on the right it is an `nn.dense`, which the passes
+// on loops know.
+const Wire *matrix_product(Conversion *node, const Wire *left, const Wire *right);

@@ -40,6 +40,18 @@ static void convert_pow(Conversion *node) {
     give_wire(node, cast_to(node, power, base->dtype));
 }
 
+static void convert_round(Conversion *node) {
+    give_wire(node, round_to_even(node, input(node, 0)));
+}
+
+static void convert_bit_cast(Conversion *node) {
+    DType dtype = dtype_from_onnx(node, required_int_attribute(node, "to"));
+    if (input(node, 0)->dtype == DTYPE_BOOL && dtype_size(dtype) == 1)
+        give_wire(node, cast_to(node, input(node, 0), dtype));
+    else
+        give(node, "reinterpret($0, dtype=%s)", dtype_text(dtype));
+}
+
 static void convert_bit_shift(Conversion *node) {
     bool is_right = choice_attribute(node, "direction", CHOICES("LEFT", "RIGHT"));
     give(node, "%s_shift($0, $1)", is_right ? "right" : "left");
@@ -160,7 +172,7 @@ static const Converter rows[] = {
     {"Sign", 1, .form = "sign($0)"},
     {"Floor", 1, .form = "floor($0)"},
     {"Ceil", 1, .form = "ceil($0)"},
-    {"Round", 1, .form = ROUND_TO_EVEN("$0")},
+    {"Round", 1, .convert = convert_round},
     {"Reciprocal", 1, .form = "#1 / $0"},
     {"Sqrt", 1, .form = "sqrt($0)"},
     {"Exp", 1, .form = "exp($0)"},
@@ -197,6 +209,7 @@ static const Converter rows[] = {
     {"Where", 3, .form = "where($0, $1, $2)"},
     {"Cast", 1, .convert = convert_cast},
     {"CastLike", 2, .convert = convert_cast_like},
+    {"BitCast", 1, .convert = convert_bit_cast},
     {"Clip", 1, .convert = convert_clip},
     {"Dropout", 1, .convert = convert_dropout},
     {"Relu", 1, .form = "nn.relu($0)"},

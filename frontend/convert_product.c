@@ -1,20 +1,11 @@
-// Matrix products. One with a single matrix on the right is an `nn.dense`, which the loop passes
-// know.
+// Matrix products, and Einsum as a chain of them.
 #include "frontend/compose.h"
 
 #include <ctype.h>
 #include <math.h>
 
-// A vector is a row on the left, and a column on the right.
 static void convert_mat_mul(Conversion *node) {
-    if (input(node, 1)->rank == 1)
-        give(node, "squeeze(nn.dense($0, expand_dims($1, axis=0)), axis=[-1])");
-    else if (input(node, 1)->rank == 2)
-        give(node, "nn.dense($0, transpose($1))");
-    else if (input(node, 0)->rank == 1)
-        give(node, "squeeze(nn.matmul(expand_dims($0, axis=0), $1), axis=[-2])");
-    else
-        give(node, "nn.matmul($0, $1)");
+    give_wire(node, matrix_product(node, input(node, 0), input(node, 1)));
 }
 
 static const Wire *scaled(Conversion *node, const Wire *wire, const char *attribute) {

@@ -180,10 +180,24 @@ static void convert_pad(Conversion *node) {
                            string_format(", pad_mode=\"%s\"", modes[mode])));
 }
 
+// An odd difference cuts or adds one more at the end.
+static void convert_center_crop_pad(Conversion *node) {
+    const Wire *data = input(node, 0);
+    const char *axes = ints_hole(node, axes_attribute(node, data));
+    const Wire *widths =
+        emit(node,
+             "let $sizes = %s;"
+             "let $growth = scatter_elements($sizes, %s, cast($1, dtype=\"int64\")) - $sizes;"
+             "stack(($growth / 2i64, $growth - $growth / 2i64), axis=1)",
+             shape_hole(node, data), axes);
+    give_wire(node, pad_by(node, data, widths, "#0", ""));
+}
+
 static const Converter rows[] = {
     {"Slice", 1, .convert = convert_slice},
     {"Split", 1, .convert = convert_split},
     {"Pad", 1, .convert = convert_pad},
+    {"CenterCropPad", 2, .convert = convert_center_crop_pad},
 };
 
 CONVERTER_FAMILY(slice, rows);

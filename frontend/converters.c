@@ -15,6 +15,9 @@
     X(attention) \
     X(window) \
     X(norm) \
+    X(resize) \
+    X(loss) \
+    X(quantise) \
     X(signal) \
     X(constant)
 // clang-format on

@@ -1,0 +1,200 @@
+// Resize and Upsample, one axis after the other. Coordinates are float64.
+#include "frontend/compose.h"
+
+typedef enum Method { NEAREST, LINEAR, CUBIC } Method;
+
+// How a place in the result maps to one in the data.
+typedef enum Mapping {
+    HALF_PIXEL,
+    HALF_PIXEL_SYMMETRIC,
+    PYTORCH_HALF_PIXEL,
+    ALIGN_CORNERS,
+    ASYMMETRIC,
+    TF_HALF_PIXEL,
+    CROP,
+} Mapping;
+
+// What happens to one axis. The holes are float64 scalars.
+typedef struct Stretch {
+    int axis;
+    size_t entry, entry_count; // in the scales, the sizes and each half of the region
+    const char *from, *to;     // its sizes
+    const Wire *scale;
+    const char *span; // `from` times `scale`, which need not be whole
+} Stretch;
+
+// Upsample, and Resize at first, have one mapping and take the scales as input 1.
+static bool is_early(const Conversion *node) { return node->opset < 11; }
+
+static Mapping mapping(const Conversion *node) {
+    if (is_early(node))
+        return ASYMMETRIC;
+    return (Mapping)choice_attribute(node, "coordinate_transformation_mode",
+                                     CHOICES("half_pixel", "half_pixel_symmetric",
+                                             "pytorch_half_pixel", "align_corners", "asymmetric",
+                                             "tf_half_pixel_for_nn", "tf_crop_and_resize"));
+}
+
+static const char *as_real(Conversion *node, const char *text) {
+    return emit(node, "cast(%s, dtype=\"float64\")", text)->hole;
+}
+
+static const char *mapping_form(Conversion *node, const Stretch *stretch) {
+    switch (mapping(node)) {
+    case HALF_PIXEL: return "$centres - 0.5f64";
+    case HALF_PIXEL_SYMMETRIC: return "$from / 2f64 * (1f64 - $to / $span) + $centres - 0.5f64";
+    case PYTORCH_HALF_PIXEL: return "where($to > 1f64, $centres - 0.5f64, 0f64)";
+    case ALIGN_CORNERS: return "where($to > 1f64, $x * ($from - 1f64) / ($span - 1f64), 0f64)";
+    case ASYMMETRIC: return "$x / $scale";
+    case TF_HALF_PIXEL: return "$centres";
+    case CROP: break;
+    }
+    const char *region = as_real(node, "$1");
+    return string_format("let $start = %s[%zu]; let $end = %s[%zu];"
+                         "let $share = where($to > 1f64, $x / ($span - 1f64), 0.5f64);"
+                         "($start + $share * ($end - $start)) * ($from - 1f64)",
+                         region, stretch->entry, region, stretch->entry_count + stretch->entry);
+}
+
+static const char *source_places(Conversion *node, const Stretch *stretch) {
+    return emit(node,
+                "let $from = %s; let $to = %s; let $scale = %s; let $span = %s;"
+                "let $x = arange(0f64, $to, 1f64, dtype=\"float64\");"
+                "let $centres = ($x + 0.5f64) / $scale; %s",
+                stretch->from, stretch->to, stretch->scale->hole, stretch->span,
+                mapping_form(node, stretch))
+        ->hole;
+}
+
+// A place outside the data reads its edge.
+static const Wire *read_at(Conversion *node, const Wire *data, const Stretch *stretch,
+                           const char *places) {
+    return emit(node, "take(%s, cast(%s, dtype=\"int64\"), axis=%d)", data->hole, places,
+                stretch->axis);
+}
+
+static const char *nearest_places(Conversion *node, const Stretch *stretch, const char *places) {
+    static const char *const forms[] = {"ceil($x - 0.5f64)", "floor($x + 0.5f64)", "floor($x)",
+                                        "ceil($x)"};
+    int rounding = choice_attribute(
+        node, "nearest_mode", CHOICES("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"));
+    return emit(node, "let $x = %s; let $scale = %s; %s", places, stretch->scale->hole,
+                is_early(node) ? "where($scale < 1f64, ceil($x), floor($x))" : forms[rounding])
+        ->hole;
+}
+
+static const char *weight_at(Conversion *node, Method method, const Wire *distance) {
+    if (method == LINEAR)
+        return emit(node, "maximum(1f64 - %s, 0f64)", distance->hole)->hole;
+    return emit(node,
+                "let $d = minimum(%s, 2f64); let $a = %s;"
+                "where($d <= 1f64, (($a + 2f64) * $d - $a - 3f64) * $d * $d + 1f64,"
+                "$a * ((($d - 5f64) * $d + 8f64) * $d - 4f64))",
+                distance->hole,
+                real_hole(node, DTYPE_FLOAT64, real_attribute(node, "cubic_coeff_a", -0.75)))
+        ->hole;
+}
+
+// A weighted mean of the neighbours of each place. Antialiasing takes in more of them.
+static const Wire *interpolate(Conversion *node, const Wire *data, const Stretch *stretch,
+                               const char *places, Method method) {
+    if (!dtype_is_float(data->dtype))
+        refuse(node, "interpolating between integers is not supported");
+    const char *zoom = int_attribute(node, "antialias", 0)
+                           ? emit(node, "minimum(%s, 1f64)", stretch->scale->hole)->hole
+                           : "1f64";
+    const char *centres = emit(node, "expand_dims(%s, axis=1)", places)->hole;
+    const char *taps =
+        emit(node,
+             "let $reach = ceil(%df64 / %s);"
+             "floor(%s) + arange(1f64 - $reach, $reach + 1f64, 1f64, dtype=\"float64\")",
+             method == LINEAR ? 1 : 2, zoom, centres)
+            ->hole;
+    const char *weights =
+        weight_at(node, method, emit(node, "abs(%s - %s) * %s", taps, centres, zoom));
+    if (int_attribute(node, "exclude_outside", 0))
+        weights =
+            emit(node, "where(%s >= 0f64 && %s < %s, %s, 0f64)", taps, taps, stretch->from, weights)
+                ->hole;
+    return emit(node,
+                "let $weights = cast(%s / sum(%s, axis=[1], keepdims=True), dtype=$T);"
+                "sum(%s * expand_dims($weights, axis=2, num_newaxis=%d), axis=[%d])",
+                weights, weights, read_at(node, data, stretch, taps)->hole,
+                data->rank - 1 - stretch->axis, stretch->axis + 1);
+}
+
+static const Wire *stretch_axis(Conversion *node, const Wire *data, const Stretch *stretch) {
+    Method method = (Method)choice_attribute(node, "mode", CHOICES("nearest", "linear", "cubic"));
+    Reals scale;
+    if (mapping(node) < TF_HALF_PIXEL && constant_reals(stretch->scale, &scale) &&
+        scale.items[0] == 1)
+        return data;
+    const char *places = source_places(node, stretch);
+    data = method == NEAREST ? read_at(node, data, stretch, nearest_places(node, stretch, places))
+                             : interpolate(node, data, stretch, places, method);
+    if (mapping(node) != CROP)
+        return data;
+    const Wire *inside = emit(node, "%s >= 0f64 && %s <= %s - 1f64", places, places, stretch->from);
+    return emit(node, "where(%s, %s, %s)",
+                along_axis(node, inside->hole, stretch->axis, data->rank), data->hole,
+                real_hole(node, data->dtype, real_attribute(node, "extrapolation_value", 0)));
+}
+
+// The product is rounded to float32, as the scale was, so that 10 times 0.7 is 7.
+static void stretch_by_scale(Conversion *node, Stretch *stretch) {
+    Reals scales = reals_attribute(node, "scales");
+    if (has_attribute(node, "scales") && scales.count != stretch->entry_count)
+        refuse(node, "it has %zu scales for %zu axes", scales.count, stretch->entry_count);
+    const char *scale = scales.count
+                            ? real_hole(node, DTYPE_FLOAT32, scales.items[stretch->entry])
+                            : string_format("$%d[%zu]", is_early(node) ? 1 : 2, stretch->entry);
+    stretch->scale = emit(node, "%s", as_real(node, scale));
+    stretch->span = emit(node, "%s * %s", stretch->from, stretch->scale->hole)->hole;
+    stretch->to = as_real(node, string_format("floor(cast(%s, dtype=\"float32\"))", stretch->span));
+}
+
+static void stretch_to_size(Conversion *node, Stretch *stretch) {
+    stretch->span = stretch->to = as_real(node, string_format("$3[%zu]", stretch->entry));
+    stretch->scale = emit(node, "%s / %s", stretch->to, stretch->from);
+}
+
+// Gives all axes the least or the greatest of their scales.
+static void keep_aspect_ratio(Conversion *node, Stretch *stretches, size_t count) {
+    int policy = choice_attribute(node, "keep_aspect_ratio_policy",
+                                  CHOICES("stretch", "not_larger", "not_smaller"));
+    if (policy == 0 || count == 0)
+        return;
+    const Wire *scale = stretches[0].scale;
+    for (size_t i = 1; i < count; i++)
+        scale = emit(node, "%s(%s, %s)", policy == 1 ? "minimum" : "maximum", scale->hole,
+                     stretches[i].scale->hole);
+    for (Stretch *stretch = stretches; stretch < stretches + count; stretch++) {
+        stretch->scale = scale;
+        stretch->span = emit(node, "%s * %s", stretch->from, scale->hole)->hole;
+        stretch->to = emit(node, "round(%s)", stretch->span)->hole;
+    }
+}
+
+static void convert_resize(Conversion *node) {
+    const Wire *data = input(node, 0), *sizes = optional_input(node, 3);
+    bool has_sizes = sizes && !(sizes->rank == 1 && sizes->shape[0] == 0);
+    Ints axes = axes_attribute(node, data);
+    Stretch *stretches = NEW_ARRAY(Stretch, axes.count);
+    EACH(i, axes) {
+        stretches[i] = (Stretch){.axis = (int)axes.items[i], .entry = i, .entry_count = axes.count};
+        stretches[i].from = as_real(node, size_hole(node, data, stretches[i].axis));
+        (has_sizes ? stretch_to_size : stretch_by_scale)(node, &stretches[i]);
+    }
+    if (has_sizes)
+        keep_aspect_ratio(node, stretches, axes.count);
+    EACH(i, axes)
+        data = stretch_axis(node, data, &stretches[i]);
+    give_wire(node, data);
+}
+
+static const Converter rows[] = {
+    {"Resize", 1, .convert = convert_resize},
+    {"Upsample", 1, .convert = convert_resize},
+};
+
+CONVERTER_FAMILY(resize, rows);
