@@ -172,7 +172,8 @@ static Ints result_labels(const Conversion *node, const char *rest, const int *c
     const char *cursor = *rest ? string_after(rest, "->") : "...";
     Ints labels = cursor ? read_labels(node, &cursor, 0, unnamed) : (Ints){0};
     if (!cursor || *cursor)
-        refuse(node, "its equation does not fit its %zu inputs", node->inputs.count);
+        refuse(node, "its equation does not fit its %zu input%s", node->inputs.count,
+               plural(node->inputs.count));
     for (int letter = 'A'; !*rest && letter < LABEL_LIMIT; letter++)
         if (counts[letter] == 1)
             PUSH(labels, letter);

@@ -1,0 +1,381 @@
+"""ONNX operators against numpy, in the forms that their converters tell apart.
+
+Each node runs twice: with known sizes and constants for all inputs but the first, and with unknown
+sizes and no constants.
+"""
+
+import math
+import subprocess
+
+import numpy as np
+from support import ROOT, CommandTest
+
+TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7, "bool": 9, "float64": 11}
+LOWEST, HIGHEST = -(2**63), 2**63 - 1
+RANDOM = np.random.default_rng(0)
+
+
+def reals(*shape):
+    return RANDOM.normal(size=shape).astype("float32")
+
+
+def array(value):
+    """Python's floats are float32 here."""
+    is_plain = not isinstance(value, (np.ndarray, np.generic))
+    value = np.asarray(value)
+    return value.astype("float32") if is_plain and value.dtype == "float64" else value
+
+
+def softmax(x, axis=-1):
+    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+
+
+def attribute_text(name, value):
+    first = value[0] if isinstance(value, list) else value
+    field, code = {float: ("f", 1), int: ("i", 2), str: ("s", 3)}[type(first)]
+    if isinstance(value, list):
+        field, code = {"f": "floats", "i": "ints"}[field], code + 5
+    return f"attribute {{name: {name!r} {field}: {value!r} type: {code}}}"
+
+
+def constant_text(name, value):
+    data = "".join(f"\\x{byte:02x}" for byte in value.tobytes())
+    return (
+        f"initializer {{name: {name!r} dims: {list(value.shape)} "
+        f"data_type: {TYPES[value.dtype.name]} raw_data: '{data}'}}"
+    )
+
+
+def input_text(name, value, is_static):
+    # A vector of integers, such as axes, may decide the result's rank by its length.
+    is_static = is_static or (value.ndim == 1 and value.dtype == "int64")
+    sizes = " ".join(f"dim {{{f'dim_value: {n}' if is_static else ''}}}" for n in value.shape)
+    tensor = f"elem_type: {TYPES[value.dtype.name]} shape {{{sizes}}}"
+    return f"input {{name: {name!r} type {{tensor_type {{{tensor}}}}}}}"
+
+
+class Node:
+    """An input of None is left out. `gives` is the expected output, or a tuple of them."""
+
+    def __init__(self, operator, *inputs, gives=0, **attributes):
+        self.operator, self.attributes = operator, attributes
+        self.inputs = [None if value is None else array(value) for value in inputs]
+        self.outputs = [array(value) for value in (gives if isinstance(gives, tuple) else [gives])]
+
+    def text(self, name, is_static, arguments):
+        parts, inputs = [], []
+        for i, value in enumerate(self.inputs):
+            inputs.append("" if value is None else f"{name}_in{i}")
+            if value is not None and is_static and i > 0:
+                parts.append(constant_text(inputs[-1], value))
+            elif value is not None:
+                parts.append(input_text(inputs[-1], value, is_static))
+                arguments[inputs[-1]] = value
+        outputs = [f"{name}_out{i}" for i in range(len(self.outputs))]
+        attributes = " ".join(attribute_text(*pair) for pair in self.attributes.items())
+        wiring = f"input: {inputs} output: {outputs}"
+        parts.append(f"node {{name: {name!r} op_type: {self.operator!r} {wiring} {attributes}}}")
+        return " ".join(parts + [f"output {{name: {output!r}}}" for output in outputs])
+
+
+class Operators(CommandTest):
+    def save(self, nodes, opset, is_static):
+        arguments = {}
+        graph = " ".join(node.text(f"n{i}", is_static, arguments) for i, node in enumerate(nodes))
+        model = subprocess.run(
+            ["protoc-c", "--encode=onnx.Model", "frontend/onnx.proto"],
+            input=f"opset_import {{version: {opset}}} graph {{{graph}}}".encode(),
+            cwd=ROOT,
+            stdout=subprocess.PIPE,
+            check=True,
+        )
+        (self.folder / "model.onnx").write_bytes(model.stdout)
+        np.savez(self.folder / "in.npz", **arguments)
+
+    def check(self, *nodes, opset=26):
+        wanted = [(i, node, value) for i, node in enumerate(nodes) for value in node.outputs]
+        for is_static in (True, False):
+            self.save(nodes, opset, is_static)
+            self.baton("run", "model.onnx", "--inputs", "in.npz", "--output", "out.npz")
+            with np.load(self.folder / "out.npz") as results:
+                for key, (i, node, value) in enumerate(wanted):
+                    with self.subTest(node=i, operator=node.operator, is_static=is_static):
+                        got = results[f"out/{key}"]
+                        self.assertEqual((got.dtype, got.shape), (value.dtype, value.shape))
+                        np.testing.assert_allclose(got, value, rtol=1e-4, atol=1e-5)
+
+    def test_arithmetic(self):
+        x, whole = array([-2.5, -0.5, 0.5, 1.5, 2.6]), np.int32([-7, 7, 2])
+        extremes = [-math.inf, 1.0, math.inf]
+        self.check(
+            Node("Round", x, gives=[-2.0, 0.0, 0.0, 2.0, 3.0]),
+            Node("Mod", whole, np.int32(3), gives=whole % 3),
+            Node("Mod", whole, np.int32(3), fmod=1, gives=np.fmod(whole, 3)),
+            Node("Pow", x, 2.0, gives=x * x),
+            Node("Pow", 3.0, [2.0], gives=[9.0]),
+            Node("Pow", x, 3, gives=x**3),
+            Node("Pow", [4, 10], 0.5, gives=[2, 3]),
+            Node("Mean", x, 1.0, [2.0], gives=(x + 3) / 3),
+            Node("Max", x, 1.0, gives=np.maximum(x, 1)),
+            Node("Clip", x, None, 1.0, gives=np.minimum(x, 1)),
+            Node("Clip", [0.0, 5.0], 2.0, 1.0, gives=[1.0, 1.0]),
+            Node("IsInf", extremes, detect_positive=0, gives=[True, False, False]),
+            Node("BitShift", np.uint8([6]), np.uint8(1), direction="RIGHT", gives=np.uint8([3])),
+            Node("BitCast", [1.0], to=6, gives=np.int32([0x3F800000])),
+            Node("CastLike", x, whole, gives=x.astype("int32")),
+        )
+
+    def test_activations(self):
+        x = array([-200.0, -1.0, 0.0, 0.7, 200.0])
+        below, softplus = np.expm1(np.minimum(x, 0)), np.logaddexp(x, 0)
+        normal = array([(1 + math.erf(value / math.sqrt(2))) / 2 for value in x])
+        self.check(
+            Node("Softplus", x, gives=softplus),
+            Node("Mish", x, gives=x * np.tanh(softplus)),
+            Node("Elu", x, alpha=2.0, gives=np.maximum(x, 0) + 2 * below),
+            Node("Selu", x, alpha=2.0, gamma=3.0, gives=3 * np.maximum(x, 0) + 6 * below),
+            Node("Gelu", x, gives=x * normal),
+            Node("PRelu", x, [0.5], gives=np.maximum(x, x / 2)),
+            Node("HardSigmoid", x, gives=np.clip(x / 5 + 0.5, 0, 1)),
+            Node("Shrink", x, bias=1.0, lambd=0.8, gives=[-199.0, 0.0, 0.0, 0.0, 199.0]),
+        )
+
+    def test_shapes(self):
+        x, blocks = reals(2, 1, 3, 1), reals(1, 8, 1, 2)
+        space = blocks.reshape(1, 2, 2, 2, 1, 2).transpose(0, 3, 4, 1, 5, 2).reshape(1, 2, 2, 4)
+        self.check(
+            Node("Shape", x, start=-3, end=3, gives=[1, 3]),
+            Node("Reshape", x, [0, -1], gives=x.reshape(2, 3)),
+            Node("Reshape", reals(0, 3), [3, 0], allowzero=1, gives=reals(3, 0)),
+            Node("Flatten", x, axis=0, gives=x.reshape(1, 6)),
+            Node("Flatten", reals(0, 2, 3), axis=-1, gives=reals(0, 3)),
+            Node("Squeeze", x, [-1], gives=x[..., 0]),
+            Node("Squeeze", x, gives=x.squeeze()),
+            Node("Unsqueeze", x, [-1, 0, 3], gives=np.expand_dims(x, (-1, 0, 3))),
+            Node("Expand", x, [1, 2], gives=x.repeat(2, 3)),
+            Node("Expand", [True, False], [2, 1], gives=[[True, False]] * 2),
+            Node("Tile", x, [1, 2, 2, 1], gives=np.tile(x, (1, 2, 2, 1))),
+            Node("ConstantOfShape", [2, 0], gives=reals(2, 0)),
+            Node("Range", 7, 2, -2, gives=[7, 5, 3]),
+            Node("EyeLike", reals(2, 3), k=1, dtype=7, gives=np.eye(2, 3, 1, "int64")),
+            Node("Trilu", space, 1, upper=0, gives=np.tril(space, 1)),
+            Node("DepthToSpace", blocks, blocksize=2, gives=space),
+            Node("SpaceToDepth", space, blocksize=2, gives=blocks),
+        )
+
+    def test_slices_and_pads(self):
+        x = reals(4, 5)
+        reflected = np.pad(x[:, :2], ((0, 0), (3, 0)), "reflect")
+        self.check(
+            Node("Slice", x, [1], [HIGHEST], gives=x[1:]),
+            Node("Slice", x, [-1, 0], [LOWEST, 2], [-1, 0], [-2, 1], gives=x[:2, ::-2]),
+            Node("Split", x, [2, 0, 3], axis=-1, gives=(x[:, :2], x[:, :0], x[:, 2:])),
+            Node("Split", x, axis=1, num_outputs=2, gives=(x[:, :3], x[:, 3:])),
+            Node("Split", x, [4], gives=x),
+            Node("Pad", x, [1, -1], 7.0, [-1], gives=np.insert(x[:, :4], 0, 7, axis=1)),
+            Node("Pad", x, [0, 3, 0, -3], mode="reflect", gives=reflected),
+            Node("Pad", x, [5, 0, 0, 1], mode="wrap", gives=np.pad(x, ((5, 0), (0, 1)), "wrap")),
+            Node("CenterCropPad", x, [1, 8], gives=np.pad(x[1:2], ((0, 0), (1, 2)))),
+        )
+
+    def test_indices(self):
+        x, labels = reals(3, 4), [3, 1, 3, 0]
+        hot = [[5.0, 2.0], [2.0, 2.0], [2.0, 5.0]]
+        self.check(
+            Node("Gather", x, [[-1, 0]], axis=-1, gives=x[:, [[-1, 0]]]),
+            Node("GatherElements", x, [[2], [-1]], axis=1, gives=x[[[0], [1]], [[2], [-1]]]),
+            Node("GatherND", x, [[1], [0], [3]], batch_dims=1, gives=x[[0, 1, 2], [1, 0, 3]]),
+            Node("ScatterElements", labels, [1, 1], [5, 6], reduction="add", gives=[3, 12, 3, 0]),
+            Node("Compress", x, [False, True], axis=1, gives=x[:, 1:2]),
+            Node("NonZero", [[0, 2], [3, 0]], gives=[[0, 1], [1, 0]]),
+            Node("Unique", labels, gives=([0, 1, 3], [3, 1, 0], [2, 1, 2, 0], [1, 1, 2])),
+            Node("Unique", labels, sorted=0, gives=([3, 1, 0], [0, 1, 3], [0, 1, 0, 2], [2, 1, 1])),
+            Node("TopK", labels, [3], gives=([3, 3, 1], [0, 2, 1])),
+            Node("TopK", x, [0], gives=(reals(3, 0), np.zeros((3, 0), "int64"))),
+            Node("OneHot", [0, -1], 3, [2.0, 5.0], axis=0, gives=hot),
+            Node("TensorScatter", [labels], [[8, 9]], [3], axis=1, mode="circular",
+                 gives=[[9, 1, 3, 8]]),
+        )  # fmt: skip
+
+    def test_scatters_into_boxes_and_near_misses(self):
+        def scatter(points):
+            x, points = reals(3, 4, 2), np.array(points)
+            updates, expected = reals(*points.shape[:-1], *x.shape[points.shape[-1] :]), x.copy()
+            expected[tuple(np.moveaxis(points, -1, 0))] = updates
+            return Node("ScatterND", x, points, updates, gives=expected)
+
+        box = [[[1, 1], [1, 2]], [[2, 1], [2, 2]]]
+        self.check(
+            scatter(box),
+            scatter([[0]]),
+            scatter([[0], [1], [2]]),
+            scatter([[1, 1], [2, 1], [1, 2], [2, 2]]),
+            scatter([[1, 1], [2, 2]]),
+            scatter([[0], [2]]),
+            scatter([[-1]]),
+        )
+        self.save([scatter(box)], 26, is_static=True)
+        self.assertNotIn("scatter_nd", self.baton("ops", "model.onnx"))
+
+    def test_reductions(self):
+        x, nothing = reals(2, 3, 4), np.zeros(0, "int64")
+        from_the_end = np.flip(np.flip(x, 1).cumsum(1), 1)
+        self.check(
+            Node("ReduceSum", x, [-1, 0], keepdims=0, gives=x.sum((0, 2))),
+            Node("ReduceMean", x, [1], gives=x.mean(1, keepdims=True)),
+            Node("ReduceProd", x, nothing, gives=x.prod(keepdims=True)),
+            Node("ReduceL1", x, nothing, noop_with_empty_axes=1, gives=abs(x)),
+            Node("ReduceL2", [[3, 4]], [1], gives=[[5]]),
+            Node("ReduceMax", reals(2, 0), [1], keepdims=0, gives=[-math.inf] * 2),
+            Node("ReduceMin", [[True, False], [True, True]], [1], gives=[[False], [True]]),
+            Node("ReduceLogSumExp", [500.0, 500.0], keepdims=0, gives=500 + math.log(2)),
+            Node("ArgMax", [1, 3, 3], select_last_index=1, gives=[2]),
+            Node("CumSum", x, -2, reverse=1, exclusive=1, gives=from_the_end - x),
+            Node("CumProd", x, -1, gives=x.cumprod(-1)),
+            Node("Softmax", x, axis=1, gives=softmax(x, 1)),
+            Node("Hardmax", [[1.0, 2.0], [1.0, 3.0]], axis=0, gives=[[1.0, 0.0], [0.0, 1.0]]),
+        )
+
+    def test_older_forms(self):
+        x = reals(2, 1, 4)
+        merged = softmax(x.reshape(1, -1)).reshape(x.shape)
+        edge = np.pad(x, ((0, 0), (0, 0), (1, 0)), constant_values=3)
+        self.check(
+            Node("Softmax", x, axis=0, gives=merged),
+            Node("Squeeze", x, axes=[1], gives=x[:, 0]),
+            Node("Unsqueeze", x, axes=[4, 0], gives=x[None, ..., None]),
+            Node("Slice", x, starts=[1], ends=[-1], axes=[2], gives=x[..., 1:-1]),
+            Node("Split", x, split=[1, 3], axis=2, gives=(x[..., :1], x[..., 1:])),
+            Node("Split", x, gives=(x[:1], x[1:])),
+            Node("Pad", x, pads=[0, 0, 1, 0, 0, 0], value=3.0, gives=edge),
+            Node("Clip", x, min=0.0, gives=np.maximum(x, 0)),
+            Node("ReduceSum", x, axes=[2], gives=x.sum(2, keepdims=True)),
+            Node("TopK", [1.0, 2.0], k=1, gives=([2.0], [1])),
+            Node("Dropout", x, gives=(x, np.ones_like(x))),
+            Node("Upsample", x, scales=[1.0, 2.0, 2.0], gives=x.repeat(2, 1).repeat(2, 2)),
+            opset=7,
+        )
+
+    def test_products(self):
+        def matmul(left, right):
+            a, b = reals(*left), reals(*right)
+            return Node("MatMul", a, b, gives=a @ b)
+
+        def einsum(equation, *shapes):
+            terms = [reals(*shape) for shape in shapes]
+            return Node("Einsum", *terms, equation=equation, gives=np.einsum(equation, *terms))
+
+        a, b, c = reals(3, 2), reals(4, 3), reals(4)
+        self.check(
+            matmul((2, 1, 3, 4), (5, 4, 2)),
+            matmul((2, 3, 4), (4, 5)),
+            matmul((4,), (2, 4, 5)),
+            matmul((2, 3, 4), (4,)),
+            matmul((4,), (4,)),
+            Node("Gemm", a, b, c, transA=1, transB=1, alpha=2.0, beta=3.0,
+                 gives=2 * a.T @ b.T + 3 * c),
+            einsum("bqhd, bkhd -> bhqk", (2, 3, 2, 4), (2, 5, 2, 4)),
+            einsum("...ij,...j->...i", (2, 1, 3, 4), (5, 4)),
+            einsum("ab,bc,cd", (2, 3), (3, 4), (4, 2)),
+            einsum("abcd,cdef->feba", (2, 3, 2, 2), (2, 2, 4, 1)),
+            einsum("iji,k->kj", (3, 2, 3), (4,)),
+            einsum("i,i,i->i", (3,), (3,), (3,)),
+            einsum("bA", (2, 3)),
+            einsum(",ii", (), (3, 3)),
+        )  # fmt: skip
+
+    def test_attention(self):
+        query, key, value = reals(2, 4, 2, 4), reals(2, 2, 3, 4), reals(2, 2, 3, 5)
+        scores = query @ key.repeat(2, 1).swapaxes(2, 3) / 2
+        mask = np.array([[True, False, True], [False, True, True]])
+
+        def attend(visible):
+            return softmax(np.where(visible, scores, -np.inf)) @ value.repeat(2, 1)
+
+        def flat(heads):
+            return heads.swapaxes(1, 2).reshape(2, heads.shape[2], -1)
+
+        cosine, sine = reals(3, 1), reals(3, 1)
+        pairs = query[..., 0] + 1j * query[..., 1]
+        places = np.array([[2, 0], [1, 1]])
+        pairs = pairs * (cosine + 1j * sine)[places].reshape(2, 1, 2)
+        turned = np.stack([pairs.real, pairs.imag, query[..., 2], query[..., 3]], -1)
+        self.check(
+            Node("Attention", query, key, value, mask, gives=attend(mask)),
+            Node("Attention", flat(query), flat(key), flat(value), q_num_heads=4, kv_num_heads=2,
+                 gives=flat(attend(True))),
+            Node("Attention", query, key[:, :, 1:], value[:, :, 1:], None, key[:, :, :1],
+                 value[:, :, :1], is_causal=1, gives=(attend(np.tri(2, 3, 1)), key, value)),
+            Node("RotaryEmbedding", query, cosine, sine, places, rotary_embedding_dim=2,
+                 gives=turned),
+        )  # fmt: skip
+
+    def test_signals(self):
+        def parts(spectrum):
+            return np.stack([spectrum.real, spectrum.imag], -1).astype("float32")
+
+        x, window = reals(2, 11, 2), reals(4)
+        whole, real = x[..., 0] + 1j * x[..., 1], x[..., :1]
+        frames = np.stack([x[:, start : start + 4, 0] for start in (0, 3, 6)], 1)
+        back = np.fft.irfft(whole, 7)[..., None].astype("float32")
+        self.check(
+            Node("DFT", x, gives=parts(np.fft.fft(whole))),
+            Node("DFT", x, 5, 0, inverse=1, gives=parts(np.fft.ifft(whole, 5, 0))),
+            Node("DFT", real, 8, onesided=1, gives=parts(np.fft.rfft(x[..., 0], 8))),
+            Node("DFT", x, 7, onesided=1, inverse=1, gives=back),
+            Node("STFT", real, 3, window, gives=parts(np.fft.rfft(frames * window))),
+            Node("HannWindow", 6, gives=np.hanning(7)[:6].astype("float32")),
+            Node("BlackmanWindow", 6, periodic=0, output_datatype=11, gives=np.blackman(6)),
+        )
+
+    def test_resizing(self):
+        x = array([[0.0, 4.0, 8.0]])
+        self.check(
+            Node("Resize", x, None, [2.0, 2.0], gives=x.repeat(2, 0).repeat(2, 1)),
+            Node("Resize", x, None, None, [6], axes=[-1], mode="linear",
+                 gives=[[0.0, 1.0, 3.0, 5.0, 7.0, 8.0]]),
+            Node("Resize", x, None, None, [1, 5], mode="linear",
+                 coordinate_transformation_mode="align_corners", gives=[[0.0, 2.0, 4.0, 6.0, 8.0]]),
+            Node("Resize", np.ones(10, "int32"), None, [0.7], gives=np.ones(7, "int32")),
+        )  # fmt: skip
+
+    def test_losses(self):
+        scores, labels = reals(3, 2), [1, -100, 0]
+        losses = -np.log(softmax(scores))[[0, 2], [1, 0]]
+        self.check(
+            Node("SoftmaxCrossEntropyLoss", scores, labels, [1.0, 3.0], ignore_index=-100,
+                 gives=(np.float32((3 * losses[0] + losses[1]) / 4), np.log(softmax(scores)))),
+            Node("NegativeLogLikelihoodLoss", scores, [0, 0, 0], reduction="none",
+                 gives=-scores[:, 0]),
+        )  # fmt: skip
+
+    def test_quantisation(self):
+        steps = np.int8([[1, 3], [127, -128]])
+        self.check(
+            Node("QuantizeLinear", [[1.0, 3.0], [999.0, -999.0]], 2.0, np.int8(1), gives=steps),
+            Node("DequantizeLinear", steps, [1.0, 0.5], np.int8([1, 0]), axis=0,
+                 gives=[[0.0, 2.0], [63.5, -64.0]]),
+            Node("DynamicQuantizeLinear", [-2.0, 508.0],
+                 gives=(np.uint8([0, 255]), 2.0, np.uint8(1))),
+            Node("MatMulInteger", steps, steps, np.int8([1, 0]), np.int8(1),
+                 gives=(np.int32(steps) - np.int32([[1], [0]])) @ (np.int32(steps) - 1)),
+        )  # fmt: skip
+
+    def test_a_faulty_node_is_named(self):
+        x = reals(2, 3)
+        for node, words in [
+            (Node("Gather", x, 0, axis=2), "axis 2"),
+            (Node("Unsqueeze", x, [0, -4]), "named twice"),
+            (Node("Split", x, [1, 2], gives=(0, 0)), "add up to 3"),
+            (Node("Pad", x, [0, 0, 0, 0], mode="mirror"), 'mode="mirror" is not supported'),
+            (Node("Einsum", x, equation="i->i"), "does not fit input 0"),
+            (Node("Einsum", x, equation="ij->k"), "belongs to no input"),
+            (Node("Einsum", x, equation="ij,jk"), "does not fit its 1 input"),
+            (Node("Dropout", x, 0.5, True), "training_mode"),
+            (Node("DepthToSpace", x, blocksize=0), "blocksize 0"),
+        ]:
+            with self.subTest(words=words):
+                self.save([node], 26, is_static=True)
+                message = self.baton("check", "model.onnx", status=1).splitlines()[0]
+                for part in (node.operator, "n0", words):
+                    self.assertIn(part, message)
