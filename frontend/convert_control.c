@@ -167,6 +167,8 @@ static int64_t item_or_zero(const Conversion *node, const char *attribute, size_
 }
 
 static const Wire *common_length(Conversion *node, Wires tensors) {
+    if (!tensors.count)
+        refuse(node, "there is no input to scan");
     const Wire *length = emit(node, "%s", size_hole(node, tensors.items[0], 0));
     for (size_t i = 1; i < tensors.count; i++)
         emit(node, "assert(%s == %s, message=\"the inputs of Scan differ in length\")",
@@ -223,7 +225,6 @@ static void write_batch_turn(Conversion *node, Turn *turn, const void *context) 
 static void convert_batched_scan(Conversion *node) {
     if (optional_input(node, 0))
         refuse(node, "sequence_lens is not supported");
-    input(node, 1);
     Wires batches = inputs_between(node, 1, node->inputs.count);
     Wires results = write_loop(node, (Loop){.count = common_length(node, batches),
                                             .write_turn = write_batch_turn,

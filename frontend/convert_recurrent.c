@@ -255,8 +255,8 @@ static Wires first_states(Conversion *node, const Direction *self, int index, in
     int64_t shape[] = {self->rows->shape[1], self->rows->shape[1], self->hidden};
     shape[is_batch_first] = count;
     Wires states = {0};
-    for (int i = 0; i < self->cell->states; i++) {
-        const Wire *given = shaped_input(node, INITIAL_H + i, 3, shape);
+    for (int i = INITIAL_H; i <= (self->cell->states == 2 ? INITIAL_C : INITIAL_H); i++) {
+        const Wire *given = shaped_input(node, i, 3, shape);
         PUSH(states, given ? emit(node, "%s[%s%d]", given->hole, is_batch_first ? ":, " : "", index)
                            : emit(node, "dyn.zeros([%s, %lldi64], dtype=$T)",
                                   size_hole(node, self->rows, 1), self->hidden));

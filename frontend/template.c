@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 // Larger constants are left to the optimiser, so that weights keep their names.
-enum { FOLDED_ELEMENTS = 1024 };
+enum { FOLDED_FLOATS = 16, FOLDED_INTEGERS = 1024 };
 
 // A part of a template, with what is known of it.
 typedef struct Piece {
@@ -151,7 +151,9 @@ static bool is_foldable(const Use *use) {
         is_small &= use->operands.items[i]->constant != NULL;
     for (size_t i = 0; i < use->inference.result_count; i++) {
         const Tensor *result = &use->inference.results[i];
-        is_small &= result->rank >= 0 && result->count <= FOLDED_ELEMENTS;
+        is_small &=
+            result->rank >= 0 &&
+            result->count <= (dtype_is_float(result->dtype) ? FOLDED_FLOATS : FOLDED_INTEGERS);
         for (int axis = 0; axis < result->rank; axis++)
             is_small &= result->shape[axis] >= 0;
     }
