@@ -1,5 +1,6 @@
 // Graphs and the bodies of functions: their names, the order of their nodes, and each node's turn.
 #include "frontend/importer.h"
+#include "lang/lexer.h"
 
 enum { DEPTH_LIMIT = 100 };
 
@@ -11,13 +12,20 @@ void visit_place(Importer *importer, const void *thing, const char *line) {
     }
     Text *lines = &importer->lines;
     size_t start = lines->length;
-    for (const char *at = line; *at; at++)
-        text_add_bytes(lines, (unsigned char)*at < ' ' ? " " : at, 1);
+    bool is_text = true;
+    for (size_t length; *line; line += length ? length : 1) {
+        length = utf8_character_length(line);
+        is_text &= length > 0;
+        bool is_shown = length && (unsigned char)*line >= ' ';
+        text_add_bytes(lines, is_shown ? line : "?", is_shown ? length : 1);
+    }
     importer->place = (Location){importer->listing, start, lines->length - start, NULL};
     text_add(lines, "\n");
     importer->listing->text = text_string(lines);
     importer->listing->length = lines->length;
     map_set_address(&importer->places, thing, duplicate(&importer->place, sizeof(Location)));
+    if (!is_text)
+        fail(NOWHERE, "a name is not valid UTF-8");
 }
 
 const Tensor *import_tensor(Importer *importer, const Onnx__Tensor *proto) {
@@ -89,6 +97,10 @@ static void apply_converter(Conversion *node) {
     const Converter *row = node->row = converter_find(node->proto->op_type);
     if (!node->opset)
         refuse(node, "the model imports no opset; it may be truncated");
+    // Not has had one version only, so files that need no other operator declare opset 1.
+    if (node->opset < OLDEST_OPSET && !string_equal(row->name, "Not"))
+        refuse(node, "opset %d is not supported, only %d to %d", node->opset, OLDEST_OPSET,
+               NEWEST_OPSET);
     for (size_t i = 0; i < row->required_inputs; i++)
         input(node, i);
     EACH(i, node->inputs) {

@@ -9,6 +9,8 @@
 #include "frontend/decode.h"
 #include "lang/ir.h"
 
+enum { OLDEST_OPSET = 7, NEWEST_OPSET = 26 };
+
 // The names of one graph, or of one call of a model's function.
 typedef struct Frame {
     Map wires; // name -> Wire
@@ -92,6 +94,11 @@ const char *node_label(const Onnx__Node *node);
 
 // Fails with all the operators that have no converter. Returns the number of nodes.
 size_t survey_model(const Importer *importer);
+
+// frontend/transposes.c
+
+// Overwrites the weights, so no wire may be used afterwards.
+void transpose_weights(Expr *function);
 
 // frontend/node.c
 

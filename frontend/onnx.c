@@ -65,6 +65,7 @@ static void import_model(void *context) {
     Expr *result = result_of(importer, model->graph, convert_graph(importer, model->graph));
     function->body = close_block(importer, (Bindings){0}, result);
     drop_unused(import->function);
+    transpose_weights(import->function);
 }
 
 Definition *onnx_import(const char *path, const char *name) {

@@ -1,7 +1,7 @@
 // A first look at a model: its opsets, its functions, and the operators that have no converter.
 #include "frontend/importer.h"
 
-enum { OLDEST_OPSET = 7, NEWEST_OPSET = 26, MOST_NODES_LISTED = 3 };
+enum { MOST_NODES_LISTED = 3 };
 
 typedef struct Unsupported {
     const char *name;

@@ -1,0 +1,310 @@
+"""ONNX files: graphs and their scopes, control flow, sequences, printing, and faulty files."""
+
+import json
+
+import numpy as np
+import onnx
+import onnx.parser
+from onnx import helper, numpy_helper
+from support import CommandTest
+
+
+def model_of(text, opset=17, **initializers):
+    graph = onnx.parser.parse_graph(text)
+    graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in initializers.items())
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+
+
+def floats(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype("float32")
+
+
+class OnnxTest(CommandTest):
+    def save(self, model):
+        (self.folder / "m.onnx").write_bytes(model.SerializeToString())
+
+    def results(self, model, **inputs):
+        """The outputs, on which the interpreter, the VM and the printed text must agree."""
+        self.save(model)
+        np.savez(self.folder / "in.npz", **inputs)
+        (self.folder / "m.relay").write_text(self.baton("print", "m.onnx"))
+        runs = []
+        for words in (["m.onnx", "--executor", "interp"], ["m.relay", "--jit", "never"]):
+            self.baton("run", *words, "--inputs", "in.npz", "--output", "out.npz")
+            with np.load(self.folder / "out.npz") as arrays:
+                runs.append(list(arrays.values()))
+        self.assert_close(*runs)
+        return runs[0]
+
+    def assert_close(self, actual, expected):
+        self.assertEqual([a.shape for a in actual], [np.shape(e) for e in expected])
+        for a, e in zip(actual, expected):
+            np.testing.assert_allclose(a, e, atol=1e-5, rtol=1e-5)
+
+    def assert_refused(self, model, *words):
+        self.save(model)
+        first_line = self.baton("check", "m.onnx", status=1).splitlines()[0]
+        for word in ("m.onnx", *words):
+            self.assertIn(word, first_line)
+
+    def fault(self, model, *inputs):
+        self.save(model)
+        return self.baton("run", "m.onnx", *(f"--input={i}" for i in inputs), status=1)
+
+
+class Graphs(OnnxTest):
+    def test_inputs_are_parameters_and_initializers_are_not(self):
+        self.save(model_of("g (float[N,3] x, float[3] w) => (float[N,3] y) { y = Add(x, w) }",
+                           w=floats(3)))
+        self.assertEqual(self.baton("check", "m.onnx"),
+                         "@main: fn (Tensor[(?, 3), float32]) -> Tensor[(?, 3), float32]\n")
+
+    def test_elements_that_are_listed_and_not_raw(self):
+        for dtype in ("float16", "float32", "float64", "int8", "uint16", "int64", "uint32", "bool"):
+            values = np.array([1, 0, 3], dtype)
+            model = model_of("g () => (float[3] y) { y = Identity(w) }")
+            code = numpy_helper.from_array(values).data_type
+            model.graph.initializer.append(helper.make_tensor("w", code, [3], values.tolist()))
+            self.assert_close(self.results(model), [values])
+
+    def test_shape_arithmetic_folds(self):
+        model = model_of("""g (float[N,6] x) => (float[N,2,3] y) {
+            shape = Shape(x)
+            n = Gather(shape, zero)
+            sizes = Concat<axis=0>(n, rest)
+            y = Reshape(x, sizes)
+        }""", zero=np.array([0]), rest=np.array([2, 3]))
+        self.assert_close(self.results(model, x=floats(4, 6)), [floats(4, 6).reshape(4, 2, 3)])
+        text = self.baton("print", "m.onnx")
+        self.assertIn("let %y = reshape(%x, newshape=[0, 2, 3]);", text)
+        self.assertNotIn("shape_of", text)
+
+    def test_weights_move_to_a_file(self):
+        x, w = floats(2, 9), floats(9, 9)
+        self.save(model_of("g (float[2,9] x) => (float[2,9] y) { y = MatMul(x, w) }", w=w))
+        text = self.baton("print", "m.onnx", "--save-params", "w.safetensors")
+        self.assertIn("%w: Tensor[(9, 9), float32]", text)
+        self.assertNotIn("meta", text)
+        np.save(self.folder / "x.npy", x)
+        self.baton("run", "main.relay", "--params", "w.safetensors", "--input", "x=x.npy",
+                   "--output", "y.npy", program=text)
+        self.assert_close([np.load(self.folder / "y.npy")], [x @ w])
+
+    def test_large_weights_are_kept_transposed_unless_they_have_another_use(self):
+        x, w, v = floats(1, 130), floats(130, 140) / 16, floats(130, 150) / 16
+        model = model_of("""g (float[1,130] x) => (float[1,140] y, float[1,150] z, float[130,150] u) {
+            y = MatMul(x, w)
+            z = MatMul(x, v)
+            u = Neg(v)
+        }""", w=w, v=v)
+        self.assert_close(self.results(model, x=x), [x @ w, x @ v, -v])
+        self.assertIn("nn.dense(%x, %w.T)", self.baton("print", "m.onnx"))
+
+    def test_the_repl_loads_a_model(self):
+        self.save(model_of("g (float[2] x) => (float[2] y) { y = Neg(x) }"))
+        self.assertIn("[-1., -2.]", self.baton("repl", input=":load m.onnx\n@main([1f, 2f])\n"))
+
+    def test_a_fault_names_the_node(self):
+        model = model_of("g (float[N] a, float[M] b) => (float[N] y) { y = Add(a, b) }")
+        model.graph.node[0].name = "joiner"
+        report = self.fault(model, "a=[1f, 2f]", "b=[1f, 2f, 3f]")
+        self.assertRegex(report, r"^m.onnx:\d+:1: error: add: .*\n.*node 'joiner': y = Add\(a, b\)")
+
+    def with_functions(self, **bodies):
+        model = model_of("g (float[2] x) => (float[2] y) { y = local.F0<slope=0.5>(x) }")
+        for name, nodes in bodies.items():
+            model.functions.append(helper.make_function(
+                "local", name, ["a", "unused"], ["b"], nodes, model.opset_import, ["slope"]))
+        return model
+
+    def test_functions_pass_attributes_on(self):
+        def referring(node, name):
+            node.attribute.add(name=name, ref_attr_name="slope", type=onnx.AttributeProto.FLOAT)
+            return [node]
+
+        model = self.with_functions(
+            F0=referring(helper.make_node("F1", ["a"], ["b"], domain="local"), "slope"),
+            F1=referring(helper.make_node("LeakyRelu", ["a"], ["b"]), "alpha"))
+        self.assert_close(self.results(model, x=np.float32([-4, 2])), [[-2, 2]])
+
+    def test_a_function_that_calls_itself(self):
+        self.assert_refused(
+            self.with_functions(F0=[helper.make_node("F0", ["a"], ["b"], domain="local")]),
+            "calls itself")
+
+    def test_functions_that_double_at_each_level(self):
+        bodies = {f"F{i}": [helper.make_node(f"F{i + 1}", ["a"], [out], domain="local")
+                            for out in "tb"] for i in range(40)}
+        constant = [helper.make_node("Constant", [], ["b"], value_int=1)]
+        self.assert_refused(self.with_functions(**bodies, F40=constant), "too many nodes")
+
+
+class ControlFlow(OnnxTest):
+    def test_branches_of_different_ranks(self):
+        model = model_of("""g (bool c, float[2,3] x) => (float[N] y) {
+            y = If(c) <then_branch = t () => (float[2,3] a) { a = Neg(x) },
+                       else_branch = e () => (float b) { b = ReduceSum<keepdims=0>(x) }>
+        }""")
+        x = floats(2, 3)
+        self.assert_close(self.results(model, c=True, x=x), [-x])
+        self.assert_close(self.results(model, c=False, x=x), [x.sum()])
+
+    def test_a_branch_for_other_shapes_faults_only_when_taken(self):
+        model = model_of("""g (bool c, float[2] x) => (float[2] y) {
+            y = If(c) <then_branch = t () => (float[2] a) { a = Add(x, w) },
+                       else_branch = e () => (float[2] b) { b = Neg(x) }>
+        }""", w=floats(3))
+        self.assert_close(self.results(model, c=False, x=floats(2)), [-floats(2)])
+        self.assertIn("Add in the node that gives 'a'", self.fault(model, "c=True", "x=[1f, 2f]"))
+
+    def test_a_carried_value_grows_until_the_body_stops(self):
+        model = model_of("""g (int64 n, float[1] x) => (float[N] last, int64[M] sizes) {
+            last, sizes = Loop(n, yes, x) <body = b (int64 i, bool c, float[1] x)
+                    => (bool more, float[K] longer, int64 size) {
+                longer = Concat<axis=0>(x, x)
+                size = Size(longer)
+                more = Less(size, limit)
+            }>
+        }""", yes=np.array(True), limit=np.array(8))
+        for turns, sizes in ((0, []), (2, [2, 4]), (99, [2, 4, 8])):
+            self.assert_close(self.results(model, n=turns, x=np.float32([5])),
+                              [[5] * max(sizes, default=1), sizes])
+
+    def test_scan_along_other_axes_and_backwards(self):
+        model = model_of("""g (float[2] s, float[2,T] x) => (float[2] last, float[2,T] y) {
+            last, y = Scan(s, x) <num_scan_inputs = 1, scan_input_axes = [1],
+                    scan_input_directions = [1], scan_output_axes = [-1],
+                    scan_output_directions = [1],
+                    body = b (float[2] a, float[2] v) => (float[2] t, float[2] u) {
+                t = Add(a, v)
+                u = Identity(t)
+            }>
+        }""")
+        s, x = floats(2), floats(2, 5)
+        sums = s[:, None] + np.cumsum(x[:, ::-1], axis=1)[:, ::-1]
+        self.assert_close(self.results(model, s=s, x=x), [sums[:, 0], sums])
+
+    def test_sequences_of_pieces_that_differ_in_size(self):
+        model = model_of("""g (float[2,6] x, float[2,4] z, int64 at) => (float[2,N] y, int64 n) {
+            pieces = SplitToSequence<axis=1>(x, sizes)
+            longer = SequenceInsert(pieces, z, at)
+            shorter = SequenceErase(longer)
+            y = ConcatFromSequence<axis=-1>(shorter)
+            n = SequenceLength(shorter)
+        }""", sizes=np.array([1, 2, 3]))
+        x, z = floats(2, 6), floats(2, 4)
+        self.assert_close(self.results(model, x=x, z=z, at=-2),
+                          [np.hstack([x[:, :1], z, x[:, 1:3]]), 3])
+        self.assert_close(self.results(model, x=x, z=z, at=3), [x, 3])
+        np.savez(self.folder / "in.npz", x=x, z=z, at=4)
+        self.assertIn("out of range", self.baton("run", "m.onnx", "--inputs", "in.npz", status=1))
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def lstm_step(fresh, r, r_bias, h, c):
+    i, o, f, g = np.split(fresh + h @ r.T + r_bias, 4)
+    c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+    return sigmoid(o) * np.tanh(c), c
+
+
+def gru_step(fresh, r, r_bias, h, c):
+    (fz, fr, fh), (rz, rr, rh), (bz, br, bh) = (np.split(a, 3) for a in (fresh, r, r_bias))
+    z, reset = sigmoid(fz + rz @ h + bz), sigmoid(fr + rr @ h + br)
+    return (1 - z) * np.tanh(fh + rh @ (reset * h) + bh) + z * h, c
+
+
+class Recurrent(OnnxTest):
+    def check_cell(self, operator, gates, step):
+        x, lengths = floats(5, 2, 3), np.int32([5, 2])
+        w, r, b = floats(2, gates * 4, 3), floats(2, gates * 4, 4), floats(2, gates * 8)
+        y, last = np.zeros((5, 2, 2, 4)), np.zeros((2, 2, 4))
+        for way, item in np.ndindex(2, 2):
+            h = c = np.zeros(4)
+            w_bias, r_bias = np.split(b[way], 2)
+            for t in range(lengths[item])[::1 - 2 * way]:
+                h, c = step(w[way] @ x[t, item] + w_bias, r[way], r_bias, h, c)
+                y[t, way, item] = last[way, item] = h
+        model = model_of(f"""g (float[T,B,3] x, int32[B] n) => (float[T,2,B,4] y, float[2,B,4] h) {{
+            y, h = {operator}<hidden_size=4, direction="bidirectional">(x, w, r, b, n)
+        }}""", w=w, r=r, b=b)
+        self.assert_close(self.results(model, x=x, n=lengths), [y, last])
+
+    def test_lstm_both_ways_over_sequences_of_different_lengths(self):
+        self.check_cell("LSTM", 4, lstm_step)
+
+    def test_gru_both_ways_over_sequences_of_different_lengths(self):
+        self.check_cell("GRU", 3, gru_step)
+
+
+class FaultyFiles(OnnxTest):
+    def plain(self):
+        return model_of("g (float[3] x) => (float[3] y) { y = Add(x, w) }", w=floats(3))
+
+    def test_all_unsupported_operators_are_listed_at_once(self):
+        model = model_of("g (float[3] x) => (float[3] y) { a = Warp(x) y = other.Relu(a) }")
+        model.graph.node[0].name = "first"
+        self.assert_refused(model, "Warp (node 'first')", "other.Relu (the node that gives 'y')")
+
+    def test_every_truncation(self):
+        whole = self.plain().SerializeToString()
+        for length in range(len(whole)):
+            (self.folder / "m.onnx").write_bytes(whole[:length])
+            self.assertIn("m.onnx", self.baton("check", "m.onnx", status=1))
+
+    def test_inconsistent_graphs(self):
+        for nodes, words in (("y = Neg(a) a = Neg(y)", "cycle"), ("a = Neg(x)", "'y'"),
+                             ("y = Neg(x) y = Abs(x)", "defined twice"),
+                             ("y = Add(x)", "input 2 is missing"),
+                             ("y = Softmax<axis=1.5>(x)", "must be an integer")):
+            self.assert_refused(model_of(f"g (float[3] x) => (float[3] y) {{ {nodes} }}"), words)
+
+    def test_a_tensor_that_claims_more_than_it_holds(self):
+        model = self.plain()
+        model.graph.initializer[0].dims[0] = 1 << 30
+        self.assert_refused(model, "tensor 'w'", "but has 12")
+
+    def test_opsets_outside_the_range(self):
+        for opset in (6, 27):
+            model = self.plain()
+            model.opset_import[0].version = opset
+            self.assert_refused(model, f"opset {opset}")
+
+    def test_names_that_are_not_text(self):
+        whole = model_of("g (float[3] abc) => (float[3] y) { y = Neg(abc) }").SerializeToString()
+        (self.folder / "m.onnx").write_bytes(whole.replace(b"abc", b"a\xffc"))
+        report = self.baton("check", "m.onnx", "--error-format", "json", status=1)
+        self.assertIn("UTF-8", json.loads(report)["message"])
+
+    def test_messages_nested_very_deeply(self):
+        def header(field, length):
+            return bytes([field << 3 | 2, *(length >> s & 127 | 128 for s in (0, 7, 14)),
+                          length >> 21])
+
+        fields = [7] + [1, 5, 6] * 100_000  # a graph's node's attribute's graph's...
+        (self.folder / "m.onnx").write_bytes(
+            b"".join(header(f, 5 * (len(fields) - 1 - i)) for i, f in enumerate(fields)))
+        self.assertIn("nested", self.baton("check", "m.onnx", status=1))
+
+    def external(self, location, offset=4):
+        model = self.plain()
+        tensor = model.graph.initializer[0]
+        tensor.ClearField("raw_data")
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        tensor.external_data.add(key="location", value=location)
+        tensor.external_data.add(key="offset", value=str(offset))
+        return model
+
+    def test_external_data_comes_from_the_models_folder_alone(self):
+        outside = self.folder / "w.bin"
+        self.folder /= "model"
+        self.folder.mkdir()
+        for path in (outside, self.folder / "w.bin"):
+            path.write_bytes(np.float32([9, 1, 2, 3]).tobytes())
+        (self.folder / "link.bin").symlink_to(outside)
+        self.assert_close(self.results(self.external("w.bin"), x=np.float32([1, 1, 1])), [[2, 3, 4]])
+        self.assert_refused(self.external("w.bin", offset=8), "ends before")
+        for location in ("../w.bin", str(outside), "link.bin"):
+            self.assert_refused(self.external(location), "outside the model's folder")
