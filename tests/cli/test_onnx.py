@@ -38,7 +38,7 @@ class OnnxTest(CommandTest):
 
     def assert_close(self, actual, expected):
         self.assertEqual([a.shape for a in actual], [np.shape(e) for e in expected])
-        for a, e in zip(actual, expected):
+        for a, e in zip(actual, expected, strict=True):
             np.testing.assert_allclose(a, e, atol=1e-5, rtol=1e-5)
 
     def assert_refused(self, model, *words):
@@ -92,7 +92,7 @@ class Graphs(OnnxTest):
 
     def test_large_weights_are_kept_transposed_unless_they_have_another_use(self):
         x, w, v = floats(1, 130), floats(130, 140) / 16, floats(130, 150) / 16
-        model = model_of("""g (float[1,130] x) => (float[1,140] y, float[1,150] z, float[130,150] u) {
+        model = model_of("""g (float[1,130] x) => (float[1,N] y, float[1,M] z, float[K,M] u) {
             y = MatMul(x, w)
             z = MatMul(x, v)
             u = Neg(v)
@@ -304,7 +304,7 @@ class FaultyFiles(OnnxTest):
         for path in (outside, self.folder / "w.bin"):
             path.write_bytes(np.float32([9, 1, 2, 3]).tobytes())
         (self.folder / "link.bin").symlink_to(outside)
-        self.assert_close(self.results(self.external("w.bin"), x=np.float32([1, 1, 1])), [[2, 3, 4]])
+        self.assert_close(self.results(self.external("w.bin"), x=np.ones(3, "f")), [[2, 3, 4]])
         self.assert_refused(self.external("w.bin", offset=8), "ends before")
         for location in ("../w.bin", str(outside), "link.bin"):
             self.assert_refused(self.external(location), "outside the model's folder")
