@@ -83,9 +83,12 @@ bench: all
 format:
 	clang-format -i $(C_FILES)
 
+# The analyser's default budget for one function makes a whole run take a quarter of an hour.
+ANALYSER := -Xclang -analyzer-config -Xclang max-nodes=20000
+
 # One stamp per file, so that `make -j lint` runs clang-tidy side by side.
 $(BUILD)/tidy/%.c.ok: %.c $(BUILD)/%.o .clang-tidy
-	clang-tidy --quiet $< -- $(LANGUAGE) -isystem $(shell $(LLVM_CONFIG) --includedir)
+	clang-tidy --quiet $< -- $(LANGUAGE) $(ANALYSER) -isystem $(shell $(LLVM_CONFIG) --includedir)
 	@mkdir -p $(@D) && touch $@
 
 lint: $(patsubst %,$(BUILD)/tidy/%.ok,$(call sources,$(C_FOLDERS)))

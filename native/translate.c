@@ -26,7 +26,7 @@ static void bind(Translator *self, const Variable *variable, const Staged *value
 }
 
 static Stageds translate_operands(Translator *self, const Expr *expr, size_t first) {
-    Stageds operands = {0};
+    Stageds operands = {NEW_ARRAY(const Staged *, expr->operands.count), 0, expr->operands.count};
     for (size_t i = first; i < expr->operands.count; i++)
         PUSH(operands, translate(self, expr->operands.items[i]));
     self->location = expr->location;

@@ -202,7 +202,9 @@ void rope_visit_unmarked(const Rope *rope, int64_t skipped, const ListVisitor *v
     if (skipped >= rope_length(rope) || mark_is_settled(&rope->mark, visitor))
         return;
     if (rope->has_rows) {
-        visitor->visit(*rope_run(rope, skipped, 1).items, visitor->context);
+        Value first;
+        rows_load(rows_part(rows_of(rope), skipped, 1), &first);
+        visitor->visit(first, visitor->context);
     } else if (rope->height == 0) {
         for (int64_t i = skipped; i < rope->length; i++)
             visitor->visit(items_of(rope)[i], visitor->context);

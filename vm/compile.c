@@ -43,7 +43,7 @@ static Operand compile_value(Compiler *compiler, const Expr *expr);
 static void compile_to(Compiler *compiler, const Expr *expr, Target target);
 
 static Operands compile_operands(Compiler *compiler, const Expr *expr, size_t first) {
-    Operands operands = {0};
+    Operands operands = {NEW_ARRAY(Operand, expr->operands.count), 0, expr->operands.count};
     for (size_t i = first; i < expr->operands.count; i++)
         PUSH(operands, compile_value(compiler, expr->operands.items[i]));
     return operands;
