@@ -99,8 +99,8 @@ static void split_by_constants(Conversion *node, Ints sizes, int64_t axis) {
 
 // The last pieces take what is left, which may be less.
 static const Wire *even_sizes(Conversion *node, int64_t axis) {
-    const Wire *data = input(node, 0);
-    const char *size = size_hole(node, data, known_axis(node, data, axis));
+    const char *size =
+        string_format("%s[%s]", shape_hole(node, input(node, 0)), number(node, axis));
     const char *count = number(node, (int64_t)node->output_count);
     return emit(node,
                 "let $size = %s; let $piece = ($size + %s - 1i64) / %s;"

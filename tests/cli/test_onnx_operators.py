@@ -5,12 +5,11 @@ sizes and no constants.
 """
 
 import math
-import subprocess
 
 import numpy as np
-from support import ROOT, CommandTest
+from onnx import helper, numpy_helper
+from support import CommandTest
 
-TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7, "bool": 9, "float64": 11}
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 RANDOM = np.random.default_rng(0)
 
@@ -30,28 +29,11 @@ def softmax(x, axis=-1):
     return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
 
 
-def attribute_text(name, value):
-    first = value[0] if isinstance(value, list) else value
-    field, code = {float: ("f", 1), int: ("i", 2), str: ("s", 3)}[type(first)]
-    if isinstance(value, list):
-        field, code = {"f": "floats", "i": "ints"}[field], code + 5
-    return f"attribute {{name: {name!r} {field}: {value!r} type: {code}}}"
-
-
-def constant_text(name, value):
-    data = "".join(f"\\x{byte:02x}" for byte in value.tobytes())
-    return (
-        f"initializer {{name: {name!r} dims: {list(value.shape)} "
-        f"data_type: {TYPES[value.dtype.name]} raw_data: '{data}'}}"
-    )
-
-
-def input_text(name, value, is_static):
+def declare(name, value, is_static):
     # A vector of integers, such as axes, may decide the result's rank by its length.
     is_static = is_static or (value.ndim == 1 and value.dtype == "int64")
-    sizes = " ".join(f"dim {{{f'dim_value: {n}' if is_static else ''}}}" for n in value.shape)
-    tensor = f"elem_type: {TYPES[value.dtype.name]} shape {{{sizes}}}"
-    return f"input {{name: {name!r} type {{tensor_type {{{tensor}}}}}}}"
+    shape = [size if is_static else None for size in value.shape]
+    return helper.make_tensor_value_info(name, numpy_helper.from_array(value).data_type, shape)
 
 
 class Node:
@@ -62,34 +44,27 @@ class Node:
         self.inputs = [None if value is None else array(value) for value in inputs]
         self.outputs = [array(value) for value in (gives if isinstance(gives, tuple) else [gives])]
 
-    def text(self, name, is_static, arguments):
-        parts, inputs = [], []
-        for i, value in enumerate(self.inputs):
-            inputs.append("" if value is None else f"{name}_in{i}")
-            if value is not None and is_static and i > 0:
-                parts.append(constant_text(inputs[-1], value))
-            elif value is not None:
-                parts.append(input_text(inputs[-1], value, is_static))
-                arguments[inputs[-1]] = value
+    def add_to(self, graph, is_static, arguments):
+        name = f"n{len(graph.node)}"
+        inputs = ["" if value is None else f"{name}_in{i}" for i, value in enumerate(self.inputs)]
         outputs = [f"{name}_out{i}" for i in range(len(self.outputs))]
-        attributes = " ".join(attribute_text(*pair) for pair in self.attributes.items())
-        wiring = f"input: {inputs} output: {outputs}"
-        parts.append(f"node {{name: {name!r} op_type: {self.operator!r} {wiring} {attributes}}}")
-        return " ".join(parts + [f"output {{name: {output!r}}}" for output in outputs])
+        graph.node.append(helper.make_node(self.operator, inputs, outputs, name, **self.attributes))
+        graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
+        for key, value in zip(inputs, self.inputs, strict=True):
+            if key and is_static and key != inputs[0]:
+                graph.initializer.append(numpy_helper.from_array(value, key))
+            elif key:
+                graph.input.append(declare(key, value, is_static))
+                arguments[key] = value
 
 
 class Operators(CommandTest):
     def save(self, nodes, opset, is_static):
-        arguments = {}
-        graph = " ".join(node.text(f"n{i}", is_static, arguments) for i, node in enumerate(nodes))
-        model = subprocess.run(
-            ["protoc-c", "--encode=onnx.Model", "frontend/onnx.proto"],
-            input=f"opset_import {{version: {opset}}} graph {{{graph}}}".encode(),
-            cwd=ROOT,
-            stdout=subprocess.PIPE,
-            check=True,
-        )
-        (self.folder / "model.onnx").write_bytes(model.stdout)
+        graph, arguments = helper.make_graph([], "nodes", [], []), {}
+        for node in nodes:
+            node.add_to(graph, is_static, arguments)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+        (self.folder / "model.onnx").write_bytes(model.SerializeToString())
         np.savez(self.folder / "in.npz", **arguments)
 
     def check(self, *nodes, opset=26):
