@@ -4,6 +4,9 @@
 
 enum { DEPTH_LIMIT = 100 };
 
+// Making this many wires counts as much work as one more node.
+enum { WIRES_PER_NODE = 8 };
+
 void visit_place(Importer *importer, const void *thing, const char *line) {
     const Location *known = map_get_address(&importer->places, thing);
     if (known) {
@@ -118,7 +121,7 @@ static void convert_node(void *context) {
     Conversion *node = context;
     Importer *importer = node->importer;
     const Onnx__Node *proto = node->proto;
-    if (!importer->work_left--)
+    if (++importer->work + importer->holes.count / WIRES_PER_NODE > importer->work_limit)
         fail(importer->place, "the model's functions and nested loops expand to too many nodes");
     for (size_t i = 0; i < proto->n_input; i++)
         PUSH(node->inputs, *proto->input[i] ? find_wire(importer, proto->input[i]) : NULL);

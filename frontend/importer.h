@@ -29,14 +29,14 @@ typedef struct Importer {
     Map places;     // a node, input or initializer -> its Location in the listing
     Location place; // of the one being converted
     Frame *frame;
-    Bindings bindings;      // of the open block
-    Map holes;              // the name in a wire's hole -> the Wire
-    Map named;              // the variables that have one of the model's names
-    Map tensors;            // Onnx__Tensor -> Tensor
-    int64_t last_size;      // the latest of the numbers that stand for unknown sizes
-    size_t work_left;       // in nodes to convert
-    Error *explained;       // the latest error that names its node
-    bool is_fitting_shapes; // an error now means that shapes do not fit, not that the file is bad
+    Bindings bindings;       // of the open block
+    Map holes;               // the name in a wire's hole -> the Wire
+    Map named;               // the variables that have one of the model's names
+    Map tensors;             // Onnx__Tensor -> Tensor
+    int64_t last_size;       // the latest of the numbers that stand for unknown sizes
+    size_t work, work_limit; // in nodes converted
+    Error *explained;        // the latest error that names its node
+    bool is_fitting_shapes;  // an error now means that shapes do not fit, not that the file is bad
     struct Scope *scope;
 } Importer;
 
