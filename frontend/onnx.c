@@ -73,8 +73,10 @@ Definition *onnx_import(const char *path, const char *name) {
                                                    .listing = source_new(path, "", 0),
                                                    .last_size = SIZE_UNKNOWN,
                                                    .scope = scope_new()});
-    visit_place(&import->importer, import, "model");
+    visit_place(&import->importer, import, "model"); // the first line stands for all of it
     Error *error = protect(import_model, import);
+    if (error && !error->location.source && import->importer.place.offset == 0)
+        fail(NOWHERE, "%s: %s", path, error->message);
     if (error && !error->location.source)
         error->location = import->importer.place;
     if (error)
