@@ -4,7 +4,7 @@
 #include "typecheck/scope.h"
 
 // A function's body is converted for each call, and a loop's again when a carried shape changes.
-enum { WORK_PER_NODE = 16, WORK_ALLOWANCE = 200000 };
+enum { WORK_PER_NODE = 16, WORK_ALLOWANCE = 50000 };
 
 typedef struct Import {
     Importer importer;
