@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 
+#include <math.h>
+
 static Wire compare(Builder *builder, ScalarOp op, Wire a, double b) {
     return build_primitive(builder, op, a, build_like(builder, a, b));
 }
@@ -52,14 +54,19 @@ static Wire reduced(Builder *builder, Wire x, Wire n) {
     return times_plus(builder, whole, -LN2_LOW, times_plus(builder, whole, -LN2_HIGH, x));
 }
 
+// The highest power comes first.
+static Wire polynomial(Builder *builder, Wire x, const double *terms, size_t count) {
+    Wire sum = build_like(builder, x, terms[0]);
+    for (size_t i = 1; i < count; i++)
+        sum = build_multiply_add(builder, sum, x, build_like(builder, x, terms[i]));
+    return sum;
+}
+
 // (e^r - 1 - r) / r^2, as the minimax fit for the relative error of e^r - 1.
 static Wire exp_remainder(Builder *builder, Wire r) {
     static const double terms[] = {0x1.6becp-10, 0x1.12279cp-7, 0x1.555674p-5, 0x1.5554bp-3,
                                    0x1.fffffep-2};
-    Wire sum = build_like(builder, r, terms[0]);
-    for (size_t i = 1; i < COUNT_OF(terms); i++)
-        sum = build_multiply_add(builder, sum, r, build_like(builder, r, terms[i]));
-    return sum;
+    return polynomial(builder, r, terms, COUNT_OF(terms));
 }
 
 // e^r - 1 for the reduced x. A tiny x gives x itself.
@@ -112,6 +119,60 @@ static Wire sigmoid_float32(Builder *builder, Wire x) {
     Wire scale = power_of_two(builder, build_bits(builder, n, DTYPE_INT32));
     return build_divide(builder, one,
                         build_multiply_add(builder, reduced_exp(builder, y, n), scale, one));
+}
+
+// Below 1, minimax fits erf(x) / x - 1 in x^2. From there on it fits ln(1 - erf(x)) in x - 1, and
+// erf rounds to 1 before x is 4.
+static Wire erf_float32(Builder *builder, Wire x) {
+    static const double near_terms[] = {0x1.49696ap-14, -0x1.a3f6bcp-11, 0x1.5405aap-8,
+                                        -0x1.b7f90cp-6, 0x1.ce2cf8p-4,   -0x1.81273ep-2,
+                                        0x1.06eba8p-3};
+    static const double far_terms[] = {0x1.5ddbf4p-13, -0x1.cda80ap-10, 0x1.41804ep-7,
+                                       -0x1.53a1f8p-5, -0x1.afae66p-1,  -0x1.51c9a4p1,
+                                       -0x1.d97fcp0};
+    Wire magnitude = at_most(builder, unary(builder, SCALAR_ABS, x), 4);
+    Wire excess = polynomial(builder, build_multiply(builder, magnitude, magnitude), near_terms,
+                             COUNT_OF(near_terms));
+    Wire near = build_multiply_add(builder, excess, magnitude, magnitude);
+    Wire y = polynomial(builder, plus(builder, magnitude, -1), far_terms, COUNT_OF(far_terms));
+    Wire n = rounded(builder, y, LOG2_E);
+    Wire scale = power_of_two(builder, build_bits(builder, n, DTYPE_INT32));
+    Wire far = build_subtract(builder, build_like(builder, x, 1),
+                              build_multiply(builder, reduced_exp(builder, y, n), scale));
+    return with_sign(
+        builder, build_select(builder, compare(builder, SCALAR_LESS, magnitude, 1), near, far), x);
+}
+
+// For a positive, finite x, which is 2^e (1 + f) with 1 + f between the roots of 1/2 and 2. Minimax
+// fits (ln(1 + f) - f) / f^2.
+static Wire positive_log(Builder *builder, Wire x) {
+    enum { ROOT_OF_HALF = 0x3f3504f3, EXPONENT_BITS = -(1 << 23) };
+    static const double terms[] = {-0x1.3846aap-4, 0x1.085602p-3,  -0x1.0f39b8p-3,
+                                   0x1.226fbep-3,  -0x1.5426f2p-3, 0x1.99a406p-3,
+                                   -0x1.00042ap-2, 0x1.55555p-2,   -0x1.fffff8p-2};
+    Wire is_denormal = compare(builder, SCALAR_LESS, x, 0x1p-126);
+    Wire normal = build_select(builder, is_denormal,
+                               build_multiply(builder, x, build_like(builder, x, 0x1p23)), x);
+    Wire bits = build_bits(builder, normal, DTYPE_INT32);
+    Wire exponent = build_primitive(builder, SCALAR_AND, plus(builder, bits, -ROOT_OF_HALF),
+                                    build_like(builder, bits, EXPONENT_BITS));
+    Wire f = plus(builder,
+                  build_bits(builder, build_subtract(builder, bits, exponent), DTYPE_FLOAT32), -1);
+    Wire e = times_plus(
+        builder, build_cast(builder, exponent, DTYPE_FLOAT32), 0x1p-23,
+        build_select(builder, is_denormal, build_like(builder, x, -23), build_like(builder, x, 0)));
+    Wire rest = build_multiply(builder, build_multiply(builder, f, f),
+                               polynomial(builder, f, terms, COUNT_OF(terms)));
+    return times_plus(builder, e, LN2_HIGH,
+                      build_add(builder, times_plus(builder, e, LN2_LOW, rest), f));
+}
+
+static Wire log_float32(Builder *builder, Wire x) {
+    Wire positive = build_select(builder, compare(builder, SCALAR_LESS, x, INFINITY),
+                                 positive_log(builder, x), x);
+    Wire other = build_select(builder, compare(builder, SCALAR_EQUAL, x, 0),
+                              build_like(builder, x, -INFINITY), build_like(builder, x, NAN));
+    return build_select(builder, compare(builder, SCALAR_GREATER, x, 0), positive, other);
 }
 
 static Wire library(Builder *builder, const char *name, Wire a, Wire b) {
@@ -242,8 +303,8 @@ Wire build_operation(Builder *builder, ScalarOp op, Wire a, Wire b) {
     case SCALAR_SIGMOID:
         return is_single ? sigmoid_float32(builder, a) : sigmoid_float64(builder, a);
     case SCALAR_POWER: return library(builder, "pow", a, b);
-    case SCALAR_LOG: return library(builder, "log", a, b);
-    case SCALAR_ERF: return library(builder, "erf", a, b);
+    case SCALAR_LOG: return is_single ? log_float32(builder, a) : library(builder, "log", a, b);
+    case SCALAR_ERF: return is_single ? erf_float32(builder, a) : library(builder, "erf", a, b);
     case SCALAR_SIN: return library(builder, "sin", a, b);
     case SCALAR_COS: return library(builder, "cos", a, b);
     case SCALAR_IS_NAN: return is_nan(builder, a);

@@ -7,6 +7,8 @@
 #define EXP_ULP_BOUND 1.5
 #define TANH_ULP_BOUND 3.0
 #define SIGMOID_ULP_BOUND 4.0
+#define LOG_ULP_BOUND 1.5
+#define ERF_ULP_BOUND 1.5
 
 // What `scalar_apply` gives, for an operation and type that `node_has_operation` accepts. A zero
 // divisor in an active lane is a fault. `b` is NULL for an operation on one operand.

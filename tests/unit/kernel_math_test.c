@@ -105,6 +105,8 @@ static void vector_functions_keep_their_bounds(void) {
         check_bound("exp", exp, EXP_ULP_BOUND, targets[i]);
         check_bound("tanh", tanh, TANH_ULP_BOUND, targets[i]);
         check_bound("sigmoid", sigmoid, SIGMOID_ULP_BOUND, targets[i]);
+        check_bound("log", log, LOG_ULP_BOUND, targets[i]);
+        check_bound("erf", erf, ERF_ULP_BOUND, targets[i]);
     }
 }
 
