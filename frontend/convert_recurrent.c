@@ -189,6 +189,9 @@ static Wires run_direction(Conversion *node, const Direction *self, Wires states
         LAST(results) =
             emit(node, self->is_reversed ? "list.stack(%s)" : "list.stack(list.rev(%s))",
                  LAST(results)->hole);
+    if (wants_output(node, 0) && self->rows->shape[0] > 0) // a list's length is not in its type
+        LAST(results) = emit(node, "reshape(%s, newshape=[%lld, -2])", LAST(results)->hole,
+                             (long long)self->rows->shape[0]);
     return results;
 }
 

@@ -10,9 +10,12 @@
 #include "passes/operators.h"
 
 // A site compiles once the reference kernels have spent about this many nanoseconds in its place.
+// Sites that are called again and again also pool their time: a model of many small ones is hot
+// long before each of them is.
 #define HOT_WORK 5e6
 
 enum {
+    REGULAR_CALLS = 8,       // make a site one of those
     VARIANT_LIMIT = 24,      // kernels of one site
     SPECIALISED_LIMIT = 3,   // kernels of one structure that have numbers built in
     REMEMBERED_SHAPES = 1021 // a prime
@@ -52,7 +55,8 @@ struct FusedSite {
     VECTOR(Variant) variants;
     VECTOR(size_t) kernels; // their numbers among the program's
     bool may_compile;
-    double work; // since the last compilation
+    double work;        // since the last compilation
+    int64_t cold_calls; // likewise
     int64_t turn;
     const Tensor **reused; // for each result, the largest that it has been; or NULL
 };
@@ -121,7 +125,8 @@ static bool *choose_open_numbers(const FusedSite *site, const Plan *plan) {
 
 static bool wants_kernel(const FusedSite *site, double work) {
     return site->may_compile && site->variants.count < VARIANT_LIMIT &&
-           (site->jit->mode == JIT_ALWAYS || site->work + work >= HOT_WORK);
+           (site->jit->mode == JIT_ALWAYS || site->work + work >= HOT_WORK ||
+            (site->cold_calls >= REGULAR_CALLS && site->jit->pooled_work >= HOT_WORK));
 }
 
 // NULL if none serves the plan, and none is worth compiling.
@@ -133,7 +138,8 @@ static KernelEntry kernel_for(FusedSite *site, const Plan *plan, bool is_staged)
         PUSH(site->variants,
              (Variant){plan_copy(plan), choose_open_numbers(site, plan), NULL, NULL});
         variant = &LAST(site->variants);
-        site->work = 0;
+        site->work = site->jit->pooled_work = 0;
+        site->cold_calls = 0;
     }
     KernelEntry *entry = is_staged ? &variant->staged : &variant->plain;
     if (!*entry) {
@@ -342,6 +348,8 @@ bool fused_run(FusedSite *site, const Value *arguments, Value *results) {
     if (route->is_served)
         return run_route(site, route, arguments, results);
     site->work += route->work;
+    if (++site->cold_calls > REGULAR_CALLS)
+        site->jit->pooled_work += route->work;
     return false;
 }
 

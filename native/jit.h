@@ -21,6 +21,7 @@ struct Jit {
     VECTOR(Kernel) kernels;
     Map entries; // from a name that is made of the kernel's key to its KernelEntry
     double seconds;
+    double pooled_work;  // of its sites' reference kernels, since one of them compiled
     size_t calls;        // of kernels
     size_t reused_bytes; // that its sites keep for their results
     char *scratch;

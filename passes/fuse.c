@@ -195,6 +195,13 @@ static void append_call(Bindings *output, Group *group) {
 
 // ---- Runs
 
+// Such a row is the whole tensor.
+static bool is_only_row(const Expr *step) {
+    const Type *table = step->operands.items[0]->type;
+    return row_choice(step) && table->tensor.rank > 1 && table->tensor.dims[0].size == 1 &&
+           step->operands.items[1]->kind == EXPR_CONSTANT;
+}
+
 // What a selection reads stays outside if it can: the VM makes it as a view, where a kernel might
 // copy all of it for the sake of a part.
 static void count_inside(Fuser *fuser, const Expr *step) {
@@ -203,7 +210,8 @@ static void count_inside(Fuser *fuser, const Expr *step) {
         if (atoms.items[i]->kind != EXPR_VARIABLE)
             continue;
         Usage *usage = usage_of(fuser, atoms.items[i]->variable);
-        bool is_selected = i == 0 && step->kind == EXPR_OPERATOR && step->op.row->is_selection;
+        bool is_selected = i == 0 && step->kind == EXPR_OPERATOR && step->op.row->is_selection &&
+                           !is_only_row(step);
         usage->uses_inside += !is_selected || usage->side == SIDE_INSIDE;
     }
 }
@@ -260,7 +268,8 @@ static bool may_go_inside(Fuser *fuser, const Expr *step) {
         return side == SIDE_INSIDE || side == SIDE_EITHER;
     }
     // A row is a view, and a group that takes only that does not depend on how many rows there are.
-    if (row_choice(step) && side_of(fuser, step->operands.items[0]) != SIDE_INSIDE &&
+    if (row_choice(step) && !is_only_row(step) &&
+        side_of(fuser, step->operands.items[0]) != SIDE_INSIDE &&
         side_of(fuser, step->operands.items[1]) != SIDE_INSIDE)
         return false;
     return step->kind == EXPR_OPERATOR && operator_has_form(step) &&
@@ -272,6 +281,8 @@ static bool is_work(const Expr *step) {
     if (step->kind != EXPR_OPERATOR || step->type->kind != TYPE_TENSOR)
         return false;
     Exprs atoms = atoms_of(step);
+    if (holds_tuple(step) && dtype_is_float(step->type->tensor.dtype)) // a join copies
+        return true;
     if (step->op.row->share && atoms.items[0]->type->tensor.dtype == step->type->tensor.dtype)
         return false;
     EACH(i, atoms)

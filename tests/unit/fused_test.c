@@ -48,6 +48,11 @@ static void views_scalars_and_appends_stay_with_the_vm(void) {
                         "[ negative ] concatenate [ exp ]");
 }
 
+static void joins_and_only_rows_go_inside(void) {
+    assert_string_equal(groups_of("concatenate((%x, %x), axis=1)"), "[ concatenate ]");
+    assert_string_equal(groups_of("exp(expand_dims(%x, axis=0)[0])"), "[ expand_dims index exp ]");
+}
+
 static void what_has_no_form_stays_out(void) {
     assert_string_equal(groups_of("let %a = exp(%x); %a + cumsum(%x, axis=0)"),
                         "cumsum [ exp add ]");
@@ -101,6 +106,25 @@ static void work_makes_a_site_hot(void) {
     assert_int_equal(check_scaled(&native, 3, 5, 5), 0);
 }
 
+static int calls_until_compiled(int sites) {
+    Text text = {0};
+    text_add(&text, "def @main(%x: Tensor[(?), float32]) {");
+    for (int i = 0; i < sites; i++)
+        text_add(&text, "let %x = sort(-%x);");
+    text_add(&text, "%x }");
+    Native native = native_program(text_string(&text), JIT_AUTO, target_parse(NULL));
+    Value x = random_tensor(&(uint64_t){0}, DTYPE_FLOAT32, SHAPE(1000));
+    int calls = 0;
+    for (; calls < 10000 && !jit_compilations(native.jit); calls++)
+        native_run(&native, &x);
+    jit_close(native.jit);
+    return calls;
+}
+
+static void small_sites_turn_hot_together(void) {
+    assert_in_range(calls_until_compiled(10), 10, calls_until_compiled(1) / 5);
+}
+
 static void only_an_active_lane_faults(void) {
     Native native = native_program("def @main(%x: Tensor[(?), int32], %i: int32) {\n"
                                    "  let %y = 100 / %x;\n"
@@ -142,8 +166,9 @@ static void a_missing_code_generator_is_an_error(void) {
 }
 
 RUN_TESTS(TEST(a_recurrent_step_is_one_group), TEST(views_scalars_and_appends_stay_with_the_vm),
-          TEST(what_has_no_form_stays_out), TEST(a_long_chain_is_cut),
-          TEST(many_shapes_take_few_kernels), TEST(empty_and_mismatched_shapes_are_left_to_the_vm),
-          TEST(work_makes_a_site_hot), TEST(only_an_active_lane_faults),
+          TEST(joins_and_only_rows_go_inside), TEST(what_has_no_form_stays_out),
+          TEST(a_long_chain_is_cut), TEST(many_shapes_take_few_kernels),
+          TEST(empty_and_mismatched_shapes_are_left_to_the_vm), TEST(work_makes_a_site_hot),
+          TEST(small_sites_turn_hot_together), TEST(only_an_active_lane_faults),
           TEST(unknown_targets_are_refused), TEST(kernels_are_listed),
           TEST(a_missing_code_generator_is_an_error))
