@@ -38,6 +38,15 @@ LLVMValueRef emit_lanes(const Emitter *emitter, LLVMValueRef vector, int first, 
                                   LLVMConstVector(picks, (unsigned)lanes), "");
 }
 
+LLVMValueRef emit_alternate(const Emitter *emitter, LLVMValueRef a, LLVMValueRef b) {
+    int lanes = (int)LLVMGetVectorSize(LLVMTypeOf(a));
+    LLVMValueRef picks[LANE_LIMIT];
+    for (int lane = 0; lane < lanes; lane++)
+        picks[lane] = constant_integer(emitter, DTYPE_INT32, 2 * lane + (2 * lane >= lanes));
+    return LLVMBuildShuffleVector(emitter->builder, a, b, LLVMConstVector(picks, (unsigned)lanes),
+                                  "");
+}
+
 LLVMValueRef emit_intrinsic(const Emitter *emitter, const char *name, LLVMTypeRef *types,
                             size_t type_count, LLVMValueRef *arguments, unsigned count) {
     unsigned id = LLVMLookupIntrinsicID(name, strlen(name));

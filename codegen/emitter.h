@@ -32,6 +32,9 @@ LLVMValueRef emit_splat(const Emitter *emitter, LLVMValueRef scalar, int lanes);
 // `lanes` lanes of `vector` from `first` on, with zeros past its end.
 LLVMValueRef emit_lanes(const Emitter *emitter, LLVMValueRef vector, int first, int lanes);
 
+// CODE_ALTERNATE.
+LLVMValueRef emit_alternate(const Emitter *emitter, LLVMValueRef a, LLVMValueRef b);
+
 // `types` are those that the intrinsic is overloaded on.
 LLVMValueRef emit_intrinsic(const Emitter *emitter, const char *name, LLVMTypeRef *types,
                             size_t type_count, LLVMValueRef *arguments, unsigned count);

@@ -102,6 +102,9 @@ static LLVMValueRef emit(const Emitter *emitter, const Instruction *instruction)
     case CODE_PARAMETER: return LLVMGetParam(emitter->function, (unsigned)instruction->immediate);
     case CODE_LANE: return constant_ramp(emitter, instruction->dtype, 0, instruction->lanes);
     case CODE_SPLAT: return emit_splat(emitter, a, instruction->lanes);
+    case CODE_ALTERNATE:
+        return emit_alternate(emitter, value_of(emitter, instruction->a),
+                              value_of(emitter, instruction->b));
     case CODE_HALF: return emit_half(emitter, instruction);
     case CODE_PRIMITIVE: return emit_primitive(emitter, instruction);
     case CODE_LIBRARY: return emit_library_call(emitter, instruction);

@@ -152,7 +152,25 @@ static Wire lane_indexes(Builder *builder, Wire index, Wire stride, int lanes) {
     return build_ramp(builder, index, stride, lanes);
 }
 
+// Two plain loads are quicker than a gather. They overlap by one element, so that neither reads
+// past the last one wanted.
+static Wire load_every_other(Builder *builder, DType dtype, int lanes, int buffer, Wire index) {
+    Wire active = builder->active, one = build_index(builder, 1), halves[2];
+    for (int half = 0; half < 2; half++) {
+        int start = half * (lanes - 1);
+        if (active)
+            builder->active = build_offset(builder, build_add(builder, active, active), -1 - start);
+        halves[half] =
+            build_load(builder, dtype, lanes, buffer, build_offset(builder, index, start), one);
+    }
+    builder->active = active;
+    return build(builder,
+                 (Instruction){CODE_ALTERNATE, dtype, lanes, .a = halves[0], .b = halves[1]});
+}
+
 Wire build_load(Builder *builder, DType dtype, int lanes, int buffer, Wire index, Wire stride) {
+    if (index->lanes == 1 && lanes > 2 && wire_equals(stride, 2))
+        return load_every_other(builder, dtype, lanes, buffer, index);
     if (index->lanes == 1 && wire_equals(stride, 0))
         lanes = 1;
     return build(builder,

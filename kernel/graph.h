@@ -39,11 +39,17 @@ typedef struct Tiling {
 
 typedef enum ProductAxis { AXIS_BATCH, AXIS_ROW, AXIS_COLUMN } ProductAxis;
 
+// A further axis of the depth, within each of its steps. A plain product's have the count 0.
+typedef struct Taps {
+    int64_t count, left_stride, right_stride;
+} Taps;
+
 typedef struct Product {
     Strided left;       // by batch, row and depth
     Strided right;      // by batch, panel and depth
     int first_row_axis; // of its node, whose axes from there to the last but one count as one
     int64_t depth, depth_block, row_block;
+    Taps taps[NODE_TAP_AXES];
     Tiling tiling;
 } Product;
 

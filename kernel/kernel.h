@@ -17,6 +17,7 @@ typedef enum Code {
     CODE_LANE,        // each lane's own number
     CODE_SPLAT,       // the scalar a in every lane
     CODE_HALF,        // half of a's lanes: the upper if `immediate` is 1, else the lower
+    CODE_ALTERNATE,   // the even lanes of a, then the odd lanes of b
     CODE_PRIMITIVE,   // `op` of a and b, where `op` is primitive; no integer division may trap
     CODE_LIBRARY,     // the C library's `function` of a, or of a and b, in each lane
     CODE_FMA,         // the floats a * b + c, rounded once or twice

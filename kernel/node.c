@@ -97,6 +97,11 @@ Node *node_reshape(Node *node, int rank, const int64_t *shape) {
     return restride(view, result) ? result : node_reshape(graph_copy(view), rank, shape);
 }
 
+Node *node_compact(Node *node) {
+    Node *view = graph_in_memory(node);
+    return node_is_row_major(view) ? view : graph_copy(view);
+}
+
 Node *node_along(Node *vector, int axis, int rank) {
     int64_t shape[NODE_RANK_LIMIT] = {vector->shape[0]};
     for (int i = 1; i < rank - axis; i++)
@@ -138,6 +143,14 @@ Node *node_walk(Node *node, int count, const Way *ways) {
         result->place.strides[result->rank++] = way->step * view->place.strides[way->axis];
     }
     return result;
+}
+
+Node *node_walk_all(Node *node, int rank, const Way *ways) {
+    int64_t shape[NODE_RANK_LIMIT] = {0};
+    for (int axis = 0; axis < rank; axis++)
+        shape[axis] = ways[axis].count;
+    shape_count(node->dtype, rank, shape); // for its limit
+    return node_reshape(node_walk(node, rank, ways), rank, shape);
 }
 
 // An unscheduled node over the operands that are not NULL, broadcast to one shape.

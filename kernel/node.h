@@ -10,7 +10,7 @@
 
 #include "kernel/scalar.h"
 
-enum { NODE_RANK_LIMIT = 8, NODE_OPERAND_LIMIT = 3 };
+enum { NODE_RANK_LIMIT = 8, NODE_OPERAND_LIMIT = 3, NODE_TAP_AXES = 3 };
 
 typedef struct Graph Graph;
 
@@ -82,7 +82,9 @@ typedef struct Way {
     int64_t count, step, start;
 } Way;
 
-// The view leaves out the ways of one element.
+Node *node_walk_all(Node *node, int rank, const Way *ways);
+
+// The same, but the view leaves out the ways of one element, so there may be more of them.
 Node *node_walk(Node *node, int count, const Way *ways);
 
 // Gives a vector trailing 1s, so that it broadcasts along `axis` of a tensor of `rank`.
@@ -102,8 +104,16 @@ Node *node_concatenate(Node *const *pieces, size_t count, int axis);
 // negative.
 Node *node_pad(Node *node, const int64_t *widths, Node *fill);
 
+// The same elements, adjacent in memory and in row-major order. It copies unless they are already.
+Node *node_compact(Node *node);
+
 // Folds the axes whose bits are set by ADD, MULTIPLY, MAXIMUM or MINIMUM, and leaves them as 1s.
 Node *node_reduce(ScalarOp op, Node *node, unsigned axes);
 
 // (..., k) by (n, k) gives (..., n), and (b, m, k) by (b, n, k) gives (b, m, n).
 Node *node_product(Node *left, Node *right);
+
+// (b, m, k, ...) by (b, n, k, ...) gives (b, m, n), summed also over the NODE_TAP_AXES last axes.
+// Both are read where they lie. The right side's columns are adjacent in memory, and its taps are
+// short shifts along them.
+Node *node_sliding_product(Node *left, Node *right);

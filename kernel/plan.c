@@ -112,6 +112,14 @@ static void choose_loops(Planner *planner, const Nest *nest, Stage *stage) {
         stage->extents[loop] = slot_of(planner->plan, extents[loop]);
 }
 
+double plan_terms(const Plan *plan, const Stage *stage) {
+    double terms = (double)plan->numbers.items[stage->depth];
+    for (int axis = 0; axis < NODE_TAP_AXES; axis++)
+        if (stage->taps[axis].count)
+            terms *= (double)plan->numbers.items[stage->taps[axis].count];
+    return terms;
+}
+
 static void choose_product_loops(Planner *planner, const Nest *nest, Stage *stage) {
     Plan *plan = planner->plan;
     const Node *node = nest->first;
@@ -135,8 +143,13 @@ static void choose_product_loops(Planner *planner, const Nest *nest, Stage *stag
     stage->depth = slot_of(plan, product->depth);
     stage->depth_block = slot_of(plan, product->depth_block);
     stage->row_block = slot_of(plan, product->row_block);
+    for (int axis = 0; axis < NODE_TAP_AXES; axis++) {
+        stage->taps[axis].count = slot_of(plan, product->taps[axis].count);
+        stage->taps[axis].left_stride = slot_of(plan, product->taps[axis].left_stride);
+        stage->taps[axis].right_stride = slot_of(plan, product->taps[axis].right_stride);
+    }
     stage->tiling = product->tiling;
-    plan->work += WORK_PER_PRODUCT * (double)node_count(node) * (double)product->depth;
+    plan->work += WORK_PER_PRODUCT * (double)node_count(node) * plan_terms(plan, stage);
 }
 
 static Step *add_step(Planner *planner, Node *node, NodeKind kind) {

@@ -39,6 +39,9 @@ typedef struct Stage {
     // If the first step is a NODE_PRODUCT:
     Access left, right;
     Slot depth, depth_block, row_block;
+    struct {
+        Slot count, left_stride, right_stride;
+    } taps[NODE_TAP_AXES];
     Tiling tiling;
 } Stage;
 
@@ -54,6 +57,9 @@ typedef struct Plan {
 
 // Plans a graph whose results have been named, reusing the memory of `plan`.
 void plan_graph(Plan *plan, Graph *graph);
+
+// How many terms each element of a product stage sums.
+double plan_terms(const Plan *plan, const Stage *stage);
 
 Plan *plan_copy(const Plan *plan);
 

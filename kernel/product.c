@@ -13,6 +13,7 @@ typedef struct Operands {
     Node *left, *right;
     bool has_batch_axis;
     int64_t batches, rows, columns, depth;
+    int64_t taps;         // of each step of the depth
     int64_t lanes, width; // of a vector and of a panel, in elements
 } Operands;
 
@@ -76,14 +77,14 @@ static Strided varying_panels(const Operands *o) {
 // A panel and a block of rows stay in the cache together while each is read many times.
 static void choose_blocks(Product *product, const Operands *o) {
     int64_t room = o->left->graph->target.cache_bytes / 4 / (int64_t)dtype_size(o->left->dtype);
-    int64_t blocks = o->rows > TILE_ROWS ? divide_up(o->depth * o->width, room) : 1;
+    int64_t blocks = o->rows > TILE_ROWS ? divide_up(o->depth * o->taps * o->width, room) : 1;
     product->tiling.is_blocked = blocks > 1;
     // Weights that are read once a call and outgrow a cache: what was read last is still there.
     product->tiling.alternates =
         o->rows <= TILE_ROWS &&
         o->depth * o->columns * (int64_t)dtype_size(o->left->dtype) > FIRST_CACHE_BYTES;
     product->depth_block = divide_up(o->depth, blocks);
-    product->row_block = TILE_ROWS * divide_up(room, product->depth_block * TILE_ROWS);
+    product->row_block = TILE_ROWS * divide_up(room, product->depth_block * o->taps * TILE_ROWS);
 }
 
 static Node *product_stage(const Operands *o, Product product, int rank, const int64_t *shape) {
@@ -98,17 +99,22 @@ static Node *product_stage(const Operands *o, Product product, int rank, const i
     return node;
 }
 
-static Node *tiled_product(const Operands *o, int rank, const int64_t *shape) {
-    bool is_constant = storage_of(o->right)->is_constant;
+static Product tiled(const Operands *o, Strided panels) {
     Product product = {
         .left = o->left->place,
-        .right = is_constant ? packed_panels(o) : varying_panels(o),
+        .right = panels,
         .depth = o->depth,
         .tiling = {.rows = o->rows < TILE_ROWS ? (int)o->rows : TILE_ROWS,
-                   .panel_vectors = (int)(o->width / o->lanes),
-                   .is_padded = is_constant},
+                   .panel_vectors = (int)(o->width / o->lanes)},
     };
     choose_blocks(&product, o);
+    return product;
+}
+
+static Node *tiled_product(const Operands *o, int rank, const int64_t *shape) {
+    bool is_constant = storage_of(o->right)->is_constant;
+    Product product = tiled(o, is_constant ? packed_panels(o) : varying_panels(o));
+    product.tiling.is_padded = is_constant;
     return product_stage(o, product, rank, shape);
 }
 
@@ -124,20 +130,41 @@ static Node *blas_product(const Operands *o, int rank, const int64_t *shape) {
     return product_stage(o, product, rank, shape);
 }
 
-Node *node_product(Node *left, Node *right) {
+static Operands measure(Node *left, Node *right, bool has_batch_axis) {
     const Target *target = &left->graph->target;
-    Operands o = {.has_batch_axis = right->rank == 3};
-    o.batches = o.has_batch_axis ? right->shape[0] : 1;
-    o.left = as_matrices(left, o.batches);
-    o.right = as_matrices(right, o.batches);
-    o.rows = o.left->shape[1];
-    o.columns = o.right->shape[1];
-    o.depth = o.left->shape[2];
+    Operands o = {left,
+                  right,
+                  has_batch_axis,
+                  .batches = left->shape[0],
+                  .rows = left->shape[1],
+                  .columns = right->shape[1],
+                  .depth = left->shape[2]};
+    o.taps = node_count(left) / o.batches / o.rows / o.depth;
     o.lanes = target->vector_bytes / (int64_t)dtype_size(left->dtype);
     o.width = o.lanes * (target->vector_registers / REGISTERS_PER_PANEL_VECTOR);
     if (o.columns < o.width)
         o.width = o.lanes * divide_up(o.columns, o.lanes);
+    return o;
+}
 
+Node *node_sliding_product(Node *left, Node *right) {
+    left = graph_in_memory(left);
+    Operands o = measure(left, graph_view(right), true);
+    const Strided *from = &o.right->place;
+    Product product = tiled(
+        &o, (Strided){from->storage, from->offset, {from->strides[0], o.width, from->strides[2]}});
+    for (int i = 0, axis = 3; i < NODE_TAP_AXES; i++, axis++)
+        if (left->shape[axis] > 1)
+            product.taps[i] =
+                (Taps){left->shape[axis], left->place.strides[axis], from->strides[axis]};
+    return product_stage(&o, product, 3, (int64_t[]){o.batches, o.rows, o.columns});
+}
+
+Node *node_product(Node *left, Node *right) {
+    const Target *target = &left->graph->target;
+    int64_t batches = right->rank == 3 ? right->shape[0] : 1;
+    Node *rows = as_matrices(left, batches);
+    Operands o = measure(rows, as_matrices(right, batches), right->rank == 3);
     int64_t shape[NODE_RANK_LIMIT];
     for (int axis = 0; axis < left->rank; axis++)
         shape[axis] = axis < left->rank - 1 ? left->shape[axis] : o.columns;

@@ -35,7 +35,7 @@ static double element_count(const Plan *plan, const Stage *stage) {
 // With few rows, it is the time to read the right side.
 static double product_time(const Plan *plan, const Stage *stage, const Target *target) {
     DType dtype = steps_of(plan, stage)->dtype;
-    double terms = element_count(plan, stage) * (double)plan->numbers.items[stage->depth];
+    double terms = element_count(plan, stage) * plan_terms(plan, stage);
     double bytes = terms / (double)extent_of(plan, stage, AXIS_ROW) * (double)dtype_size(dtype);
     return fmax(PER_MULTIPLY_ADD * terms / (double)lanes_of(target, dtype), PER_BYTE * bytes);
 }

@@ -15,6 +15,7 @@ typedef struct Tile {
     DType dtype;
     Wire row_begin, row_end, depth_begin, depth_end; // the cache block
     Wire row, panel;                                 // where the tile starts
+    Wire left_shift, right_shift;                    // of the tap
     int rows, vectors;
     bool clamps_rows;  // rows past the end repeat the last one
     bool is_ragged;    // it may reach past the last column
@@ -59,6 +60,7 @@ static Wire load_right(const Tile *tile, Wire depth, int vector) {
     const Access *right = &writer->stage->right;
     Wire panel = build_offset(builder, tile->panel, vector / tile->tiling.panel_vectors);
     Wire address = stage_address(writer, right, (Wire[]){writer->index[BATCH], panel, depth});
+    address = build_add(builder, address, tile->right_shift);
     address = build_offset(builder, address, vector % tile->tiling.panel_vectors * writer->lanes);
     builder->active = NULL;
     if (!tile->tiling.is_padded)
@@ -83,19 +85,17 @@ static void prefetch_next_panel(const Tile *tile, Wire depth) {
     build_prefetch(builder, tile->dtype, right->buffer, address);
 }
 
-static void write_depth_step(Tile *tile, Wire depth, int chain) {
+static void write_terms(Tile *tile, Wire depth, int chain) {
     const StageWriter *writer = tile->writer;
     Builder *builder = tile->builder;
     const Access *left = &writer->stage->left;
-    if (tile->prefetches)
-        prefetch_next_panel(tile, depth);
     Wire columns[ACCUMULATOR_LIMIT];
     for (int vector = 0; vector < tile->vectors; vector++)
         columns[vector] = load_right(tile, depth, vector);
     for (int row = 0; row < tile->rows; row++) {
         Wire index[] = {writer->index[BATCH], row_index(tile, row), depth};
-        Wire factor = build_load(builder, tile->dtype, 1, left->buffer,
-                                 stage_address(writer, left, index), number(tile, 0));
+        Wire address = build_add(builder, stage_address(writer, left, index), tile->left_shift);
+        Wire factor = build_load(builder, tile->dtype, 1, left->buffer, address, number(tile, 0));
         for (int vector = 0; vector < tile->vectors; vector++) {
             Wire sum = *accumulator(tile, chain, row, vector);
             build_write(
@@ -103,6 +103,32 @@ static void write_depth_step(Tile *tile, Wire depth, int chain) {
                 build_multiply_add(builder, factor, columns[vector], build_read(builder, sum)));
         }
     }
+}
+
+static void write_taps(Tile *tile, Wire depth, int chain, int axis) {
+    const Stage *stage = tile->writer->stage;
+    while (axis < NODE_TAP_AXES && !stage->taps[axis].count)
+        axis++;
+    if (axis == NODE_TAP_AXES) {
+        write_terms(tile, depth, chain);
+        return;
+    }
+    Builder *builder = tile->builder;
+    Wire left = tile->left_shift, right = tile->right_shift;
+    BUILD_LOOP(builder, tap, number(tile, 0), number(tile, stage->taps[axis].count), 1) {
+        tile->left_shift =
+            build_multiply_add(builder, tap, number(tile, stage->taps[axis].left_stride), left);
+        tile->right_shift =
+            build_multiply_add(builder, tap, number(tile, stage->taps[axis].right_stride), right);
+        write_taps(tile, depth, chain, axis + 1);
+    }
+}
+
+static void write_depth_step(Tile *tile, Wire depth, int chain) {
+    if (tile->prefetches)
+        prefetch_next_panel(tile, depth);
+    tile->left_shift = tile->right_shift = number(tile, 0);
+    write_taps(tile, depth, chain, 0);
 }
 
 static int choose_unrolling(const Tile *tile) {

@@ -25,14 +25,18 @@ static Node *depthwise_sums(Node *windows, Node *weight, const Slides *slides) {
     return node_reduce(SCALAR_ADD, terms, tap_axes(slides));
 }
 
-// `filters` is by group, output channel and depth: a group's input channels with their taps.
+// Here and below, `filters` is by group, output channel and depth: a group's input channels with
+// their taps.
+static Node *for_each_batch(Node *filters, int64_t batches) {
+    int64_t groups = filters->shape[0], outputs = filters->shape[1], depth = filters->shape[2];
+    Node *repeated = node_broadcast(filters, 4, (int64_t[]){batches, groups, outputs, depth});
+    return reshape3(repeated, batches * groups, outputs, depth);
+}
+
 // A row of the product is a channel, so the result needs no reordering.
 static Node *product_by_positions(Node *windows, Node *filters, int64_t positions) {
-    int64_t batches = windows->shape[0], groups = filters->shape[0];
-    int64_t outputs = filters->shape[1], depth = filters->shape[2];
-    Node *left = node_broadcast(filters, 4, (int64_t[]){batches, groups, outputs, depth});
-    left = reshape3(left, batches * groups, outputs, depth);
-    Node *right = reshape3(windows, batches * groups, depth, positions);
+    Node *left = for_each_batch(filters, windows->shape[0]);
+    Node *right = reshape3(windows, left->shape[0], left->shape[2], positions);
     return node_product(left, node_transpose(right, (int[]){0, 2, 1}));
 }
 
@@ -52,24 +56,72 @@ static Node *product_by_channels(Node *windows, Node *filters, int64_t positions
     return node_transpose(product, (int[]){1, 0, 3, 2});
 }
 
+// With strides of 1, a tap is a fixed shift in a channel's padded elements, so no window is copied.
+// The product's columns run through those elements; the ones between two rows are left unused.
+static Node *product_in_place(Node *data, Node *filters, Slides slides) {
+    enum { RANK = 3 + NODE_TAP_AXES };
+    int64_t groups = filters->shape[0], outputs = filters->shape[1],
+            batches = data->shape[0] * groups;
+    int64_t inputs = data->shape[1] / groups, step = 1;
+    Node *padded = node_compact(lower_padded(data, &slides, zero_like(data)));
+    int64_t shape[RANK] = {batches, outputs, inputs, 1, 1, 1};
+    Way reads[RANK] = {{0, batches, 1, 0}, {2, 1, 1, 0}, {1, inputs, 1, 0},
+                       {2, 1, 0, 0},       {2, 1, 0, 0}, {2, 1, 0, 0}};
+    Way kept[FIRST_SPATIAL + SPATIAL_LIMIT] = {{0, batches, 1, 0}, {1, outputs, 1, 0}};
+    for (int i = slides.rank; i-- > 0; step *= slides.along[i].size) {
+        Slide slide = slides.along[i];
+        shape[3 + i] = slide.taps;
+        reads[1].count += (slide.count - 1) * step;
+        reads[3 + i] = (Way){2, slide.taps, slide.dilation * step, -slide.before * step};
+        kept[FIRST_SPATIAL + i] = (Way){2, slide.count, step, 0};
+    }
+    Node *left = node_reshape(for_each_batch(filters, data->shape[0]), RANK, shape);
+    Node *right = node_walk_all(reshape3(padded, batches, inputs, step), RANK, reads);
+    return node_walk(node_sliding_product(left, right), FIRST_SPATIAL + slides.rank, kept);
+}
+
+// Whether there are taps to shift by, and at most half of the columns would be unused.
+static bool slides_in_place(const Slides *slides) {
+    double used = 1, all = 1;
+    bool has_taps = false;
+    for (int axis = 0; axis < slides->rank; axis++) {
+        Slide slide = slides->along[axis];
+        if (slide.stride > 1 && slide.count > 1)
+            return false;
+        int64_t reach = slide.count + (slide.taps - 1) * slide.dilation;
+        has_taps |= slide.taps > 1;
+        all *= (double)(used == 1 ? slide.count : reach > slide.size ? reach : slide.size);
+        used *= (double)slide.count;
+    }
+    return has_taps && used >= FEW_POSITIONS && all <= 2 * used;
+}
+
+static Node *product_of_windows(Node *windows, Node *filters, int rank) {
+    int64_t positions =
+        node_count(windows) / windows->shape[0] / filters->shape[0] / filters->shape[2];
+    if (node_count(windows) > WINDOW_ELEMENT_LIMIT)
+        fail(NOWHERE, "the windows are too large to copy");
+    return positions < FEW_POSITIONS && positions < filters->shape[1]
+               ? product_by_channels(windows, filters, positions, rank)
+               : product_by_positions(windows, filters, positions);
+}
+
 // The data and the result are in the standard order. `weight` has that order's elements.
 static Node *correlate(Node *data, Node *weight, int64_t groups, const Slides *slides) {
-    int64_t positions = 1, depth = data->shape[1] / groups;
-    for (int axis = 0; axis < slides->rank; axis++) {
-        positions *= slides->along[axis].count;
+    int64_t depth = data->shape[1] / groups;
+    for (int axis = 0; axis < slides->rank; axis++)
         depth *= slides->along[axis].taps;
-    }
     int64_t outputs = node_count(weight) / depth / groups;
-    Node *windows = lower_windows(data, slides, zero_like(data)), *result;
-    if (outputs == 1 && groups == data->shape[1])
-        result = depthwise_sums(windows, weight, slides);
-    else if (node_count(windows) > WINDOW_ELEMENT_LIMIT)
-        fail(NOWHERE, "the windows are too large to copy");
-    else if (positions < FEW_POSITIONS && positions < outputs)
-        result = product_by_channels(windows, reshape3(weight, groups, outputs, depth), positions,
-                                     slides->rank);
-    else
-        result = product_by_positions(windows, reshape3(weight, groups, outputs, depth), positions);
+    Node *result;
+    if (outputs == 1 && groups == data->shape[1]) {
+        result = depthwise_sums(lower_windows(data, slides, zero_like(data)), weight, slides);
+    } else {
+        Node *filters = reshape3(weight, groups, outputs, depth);
+        result = slides_in_place(slides)
+                     ? product_in_place(data, filters, *slides)
+                     : product_of_windows(lower_windows(data, slides, zero_like(data)), filters,
+                                          slides->rank);
+    }
     return lower_positions(result, data->shape[0], slides);
 }
 

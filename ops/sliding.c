@@ -177,23 +177,31 @@ void walk_reach(Walk *walk, Reach reach, int64_t element_stride, int64_t tap_str
 
 // ---- Forms
 
+Node *lower_padded(Node *data, Slides *slides, Node *fill) {
+    int64_t widths[2 * NODE_RANK_LIMIT] = {0};
+    for (int i = 0, axis = FIRST_SPATIAL; i < slides->rank; i++, axis++) {
+        Slide *slide = &slides->along[i];
+        int64_t last = (slide->count - 1) * slide->stride + (slide->taps - 1) * slide->dilation -
+                       slide->before;
+        widths[2 * axis] = slide->before > 0 ? slide->before : 0;
+        widths[2 * axis + 1] = last >= slide->size ? last + 1 - slide->size : 0;
+        slide->size += widths[2 * axis] + widths[2 * axis + 1];
+        slide->before -= widths[2 * axis];
+    }
+    return node_pad(data, widths, fill);
+}
+
 Node *lower_windows(Node *data, const Slides *slides, Node *fill) {
+    Slides inside = *slides;
+    Node *padded = lower_padded(data, &inside, fill);
     int rank = FIRST_SPATIAL + 2 * slides->rank;
-    int64_t widths[2 * NODE_RANK_LIMIT] = {0}, shape[NODE_RANK_LIMIT] = {0};
     Way ways[NODE_RANK_LIMIT] = {{0, data->shape[0], 1, 0}, {1, data->shape[1], 1, 0}};
     for (int i = 0, axis = FIRST_SPATIAL; i < slides->rank; i++, axis++) {
-        Slide slide = slides->along[i];
-        int64_t last =
-            (slide.count - 1) * slide.stride + (slide.taps - 1) * slide.dilation - slide.before;
-        widths[2 * axis] = slide.before > 0 ? slide.before : 0;
-        widths[2 * axis + 1] = last >= slide.size ? last + 1 - slide.size : 0;
-        ways[axis] = (Way){axis, slide.taps, slide.dilation, widths[2 * axis] - slide.before};
+        Slide slide = inside.along[i];
+        ways[axis] = (Way){axis, slide.taps, slide.dilation, -slide.before};
         ways[axis + slides->rank] = (Way){axis, slide.count, slide.stride, 0};
     }
-    for (int axis = 0; axis < rank; axis++)
-        shape[axis] = ways[axis].count;
-    shape_count(data->dtype, rank, shape); // for its limit
-    return node_reshape(node_walk(node_pad(data, widths, fill), rank, ways), rank, shape);
+    return node_walk_all(padded, rank, ways);
 }
 
 Node *lower_positions(Node *node, int64_t batches, const Slides *slides) {

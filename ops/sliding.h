@@ -82,6 +82,10 @@ int64_t spot_offset(const Spot *spot, const Slides *slides, const Layout *layout
 // Adds a spatial axis to a walk whose way 0 is in the data and whose way 1 is in the weight.
 void walk_reach(Walk *walk, Reach reach, int64_t element_stride, int64_t tap_stride);
 
+// Pads data in the standard order as far as the windows reach, and makes `slides` describe that.
+// `before` is then 0 or negative.
+Node *lower_padded(Node *data, Slides *slides, Node *fill);
+
 // Data in the standard order, as a view by batch, channel, taps and positions. `fill` is a scalar.
 Node *lower_windows(Node *data, const Slides *slides, Node *fill);
 

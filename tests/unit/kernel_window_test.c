@@ -24,7 +24,7 @@ static int64_t between(Trial *trial, int64_t low, int64_t high) {
 
 static Trial trial_new(uint64_t seed) {
     static const DType dtypes[] = {DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_INT32};
-    static const int64_t longest[] = {40, 7, 3};
+    static const int64_t longest[] = {90, 12, 5};
     Trial trial = {.seed = seed, .state = seed, .spatial = 1 + (int)(seed % SPATIAL_LIMIT)};
     trial.dtype = dtypes[between(&trial, 0, COUNT_OF(dtypes) - 1)];
     trial.channels_last = between(&trial, 0, 3) == 0;
@@ -49,8 +49,9 @@ static void add_window(Trial *trial, const char *layout, bool is_transposed) {
     int64_t strides[SPATIAL_LIMIT] = {0}, dilation[SPATIAL_LIMIT] = {0},
             padding[2 * SPATIAL_LIMIT] = {0};
     int count = trial->spatial;
+    bool has_strides = between(trial, 0, 2);
     for (int i = 0; i < count; i++) {
-        strides[i] = is_transposed && i == 2 ? 1 : between(trial, 1, 3);
+        strides[i] = !has_strides || (is_transposed && i == 2) ? 1 : between(trial, 1, 3);
         dilation[i] = is_transposed && strides[i] > 1 ? 1 : between(trial, 1, 2);
         padding[i] = between(trial, 0, 2);
         padding[count + i] = between(trial, 0, 2);
@@ -147,7 +148,7 @@ static void check_trials(void (*write)(Trial *trial), uint64_t usual) {
     }
 }
 
-static void convolutions_match_the_interpreter(void) { check_trials(write_plain, 18); }
+static void convolutions_match_the_interpreter(void) { check_trials(write_plain, 24); }
 static void transposed_convolutions_match_the_interpreter(void) {
     check_trials(write_transposed, 15);
 }
