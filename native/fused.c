@@ -326,6 +326,8 @@ static bool run_route(FusedSite *site, const Route *route, const Value *argument
     for (size_t i = 0; i < route->packing_count; i++)
         *buffer++ = packed_weights(arguments[route->packings[i].argument].tensor,
                                    &route->packings[i].layout);
+    if (!route->schedule && !route->entry)
+        UNREACHABLE();
     site->jit->calls++;
     int64_t turn = site->turn++;
     KernelStatus status = route->schedule
