@@ -100,6 +100,71 @@ class Operators(CommandTest):
             Node("CastLike", x, whole, gives=x.astype("int32")),
         )
 
+    def test_convolutions(self):
+        x, w = array([[[1.0, 2.0, 3.0, 4.0, 5.0]]]), array([[[1.0, 10.0]]])
+        same = {"auto_pad": "SAME_LOWER", "strides": [2]}
+        image, filters = reals(2, 4, 3, 3), reals(4, 1, 3, 3)
+        small = x.astype("uint8"), w.astype("uint8")
+        self.check(
+            Node("Conv", x, w, [0.5], pads=[0, 1], dilations=[3], gives=[[[41.5, 52.5, 3.5]]]),
+            Node("Conv", x, w, **same, gives=[[[10.0, 32.0, 54.0]]]),
+            Node(
+                "Conv",
+                image,
+                filters,
+                group=4,
+                gives=(image * filters[:, 0]).sum((2, 3), keepdims=True),
+            ),
+            Node("ConvTranspose", w, w, strides=[3], pads=[1, 0], gives=[[[10.0, 0, 10, 100]]]),
+            Node("ConvTranspose", w, x, kernel_shape=[5], **same, gives=[[[13.0, 24, 35, 40]]]),
+            Node("ConvInteger", *small, np.uint8(1), gives=np.int32([[[10, 21, 32, 43]]])),
+        )
+
+    def test_pools(self):
+        x = array([[[[1.0, 6.0, 2.0], [4.0, 3.0, 5.0]]]])
+        pairs, largest = {"kernel_shape": [2, 1]}, [[[[4.0, 6.0, 5.0]]]]
+        padded = {"kernel_shape": [2, 2], "strides": [2, 2], "pads": [0, 1, 0, 0]}
+        self.check(
+            Node("MaxPool", x, **pairs, gives=(largest, [[[[3, 1, 5]]]])),
+            Node("MaxPool", x, **pairs, storage_order=1, gives=(largest, [[[[1, 2, 5]]]])),
+            Node("AveragePool", x, **padded, gives=[[[[2.5, 4.0]]]]),
+            Node("AveragePool", x, **padded, count_include_pad=1, gives=[[[[1.25, 4.0]]]]),
+            Node("LpPool", x, **pairs, gives=np.sqrt((x * x).sum(2, keepdims=True))),
+            Node("GlobalMaxPool", x, gives=[[[[6.0]]]]),
+            Node("GlobalAveragePool", x, gives=[[[[3.5]]]]),
+            Node("GlobalLpPool", -x, p=1, gives=[[[[21.0]]]]),
+        )
+
+    def test_normalisations(self):
+        def standard(x, axes, epsilon=1e-5):
+            centred = x - x.mean(axes, keepdims=True)
+            return centred / np.sqrt(x.var(axes, keepdims=True) + epsilon)
+
+        def channels(x):
+            return x * scale[:, None] + bias[:, None]
+
+        x, scale, bias, row = reals(2, 4, 3), reals(4), reals(4), reals(3)
+        mean, variance = reals(4), abs(reals(4))
+        weights = scale, bias, mean, variance
+        inferred = (x - mean[:, None]) / np.sqrt(variance[:, None] + 1e-5)
+        running = 0.9 * mean + 0.1 * x.mean((0, 2)), 0.9 * variance + 0.1 * x.var((0, 2))
+        trained = (channels(standard(x, (0, 2))), *running)
+        grouped = standard(x.reshape(2, 2, 6), 2).reshape(x.shape)
+        layer = standard(x, (1, 2)) * row, x.mean((1, 2), keepdims=True)
+        squares = (x * x).mean(2, keepdims=True)
+        self.check(
+            Node("BatchNormalization", x, *weights, gives=channels(inferred)),
+            Node("BatchNormalization", x, *weights, training_mode=1, gives=trained),
+            Node("InstanceNormalization", x, scale, bias, gives=channels(standard(x, 2))),
+            Node("GroupNormalization", x, scale, bias, num_groups=2, gives=channels(grouped)),
+            Node("LayerNormalization", x, row, row, gives=standard(x, 2) * row + row),
+            Node("LayerNormalization", x, row, axis=1, gives=layer),
+            Node("RMSNormalization", x, row, gives=x / np.sqrt(squares + 1e-5) * row),
+            Node("LpNormalization", [[3.0, -4.0], [0.0, 0.0]], gives=[[0.6, -0.8], [0.0, 0.0]]),
+            Node("MeanVarianceNormalization", x, axes=[0, 2], gives=standard(x, (0, 2), 0)),
+            Node("LRN", [[[1.0], [2.0]]], size=2, alpha=2.0, beta=1.0, gives=[[[1 / 6], [0.4]]]),
+        )
+
     def test_activations(self):
         x = array([-200.0, -1.0, 0.0, 0.7, 200.0])
         below, softplus = np.expm1(np.minimum(x, 0)), np.logaddexp(x, 0)
