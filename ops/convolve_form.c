@@ -137,6 +137,8 @@ static Slides phase_slides(const Slides *slides) {
         Slide slide = slides->along[axis], *phase = &phases.along[axis];
         if (slide.stride > 1 && slide.dilation > 1 && slide.taps > 1)
             fail(NOWHERE, "kernels have no transposed convolution with both stride and dilation");
+        if (slide.stride > 4 * slide.taps)
+            fail(NOWHERE, "most phases have no tap");
         int64_t first = slide.before / slide.stride;
         phase->stride = 1;
         phase->taps = (slide.taps + slide.stride - 1) / slide.stride;

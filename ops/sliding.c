@@ -178,16 +178,23 @@ void walk_reach(Walk *walk, Reach reach, int64_t element_stride, int64_t tap_str
 // ---- Forms
 
 Node *lower_padded(Node *data, Slides *slides, Node *fill) {
+    // The reference kernels hold no padding, so they take a call that is nearly all padding.
+    enum { PADDED_PER_USED = 8, SMALL_CHANNEL = 1 << 14 };
     int64_t widths[2 * NODE_RANK_LIMIT] = {0};
+    double used = 1, padded = 1;
     for (int i = 0, axis = FIRST_SPATIAL; i < slides->rank; i++, axis++) {
         Slide *slide = &slides->along[i];
         int64_t last = (slide->count - 1) * slide->stride + (slide->taps - 1) * slide->dilation -
                        slide->before;
         widths[2 * axis] = slide->before > 0 ? slide->before : 0;
         widths[2 * axis + 1] = last >= slide->size ? last + 1 - slide->size : 0;
+        used *= (double)(slide->size > slide->count ? slide->size : slide->count);
         slide->size += widths[2 * axis] + widths[2 * axis + 1];
         slide->before -= widths[2 * axis];
+        padded *= (double)slide->size;
     }
+    if (padded > SMALL_CHANNEL + PADDED_PER_USED * used)
+        fail(NOWHERE, "the data is nearly all padding");
     return node_pad(data, widths, fill);
 }
 

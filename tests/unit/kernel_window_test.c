@@ -155,6 +155,20 @@ static void transposed_convolutions_match_the_interpreter(void) {
 static void pools_match_the_interpreter(void) { check_trials(write_pool, 12); }
 static void pads_match_the_interpreter(void) { check_trials(write_pad, 9); }
 
-RUN_TESTS(TEST(convolutions_match_the_interpreter),
+static void vast_padding_takes_no_memory(void) {
+    static const char *const calls[] = {
+        "nn.max_pool1d(%x, pool_size=[2000000000], padding=[1000000000])",
+        "nn.conv1d_transpose(%x[:, :, :1], %x, strides=[2000000000])",
+    };
+    Value x = random_tensor(&(uint64_t){0}, DTYPE_FLOAT32, SHAPE(1, 1, 2));
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        const char *text =
+            string_format("def @main(%%x: Tensor[(1, 1, ?), float32]) { %s }", calls[i]);
+        Native native = native_program(text, JIT_ALWAYS, test_target(0));
+        assert_int_equal(native_check(&native, &x, 0), 0);
+    }
+}
+
+RUN_TESTS(TEST(vast_padding_takes_no_memory), TEST(convolutions_match_the_interpreter),
           TEST(transposed_convolutions_match_the_interpreter), TEST(pools_match_the_interpreter),
           TEST(pads_match_the_interpreter))
