@@ -15,6 +15,22 @@
 // index arithmetic.
 static const char PASSES[] = "function(mem2reg,early-cse,simplifycfg,loop-mssa(licm))";
 
+// Scalar code is the user's own arithmetic, so it is worth simplifying, and it is short.
+#if LLVM_VERSION_MAJOR >= 18
+#define COMBINE "instcombine<no-verify-fixpoint>"
+#else
+#define COMBINE "instcombine"
+#endif
+static const char SCALAR_PASSES[] =
+    "function(mem2reg,early-cse," COMBINE ",simplifycfg,loop-mssa(loop-rotate,licm)," COMBINE ")";
+
+static const char *passes_for(const Kernel *kernel) {
+    EACH(i, kernel->instructions)
+        if (kernel->instructions.items[i]->lanes > 1)
+            return PASSES;
+    return SCALAR_PASSES;
+}
+
 struct Session {
     LLVMTargetMachineRef machine;
     LLVMOrcLLJITRef jit;
@@ -127,7 +143,8 @@ static bool fill_module(const Session *session, LLVMModuleRef module, const Kern
     LLVMDisposeMessage(message);
 
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    bool is_done = succeeds(LLVMRunPasses(module, PASSES, session->machine, options), error);
+    bool is_done =
+        succeeds(LLVMRunPasses(module, passes_for(kernel), session->machine, options), error);
     LLVMDisposePassBuilderOptions(options);
     return is_done;
 }

@@ -224,14 +224,15 @@ static Wire negated(Builder *builder, Wire a) {
 static Wire integer_division(Builder *builder, ScalarOp op, Wire a, Wire b) {
     Wire one = build_like(builder, b, 1), is_usable = compare(builder, SCALAR_NOT_EQUAL, b, 0);
     build_require(builder, is_usable);
-    b = build_select(builder, is_usable, b, one);
+    if (b->lanes > 1 || b->code == CODE_CONSTANT) // a lane that is not active may hold zero
+        b = build_select(builder, is_usable, b, one);
     if (dtype_class(a->dtype) == CLASS_SIGNED) {
         Wire negates = compare(builder, SCALAR_EQUAL, b, -1);
         a = build_select(builder, negates, negated(builder, a), a);
         b = build_select(builder, negates, one, b);
     }
     Wire quotient = build_divide(builder, a, b);
-    Wire remainder = build_subtract(builder, a, build_multiply(builder, quotient, b));
+    Wire remainder = build_primitive(builder, SCALAR_MOD, a, b);
     if (op == SCALAR_FLOOR_DIVIDE)
         return build_subtract(builder, quotient,
                               build_cast(builder, needs_floor(builder, remainder, b), a->dtype));

@@ -31,38 +31,79 @@ static bool are_alike(const Value *a, const Value *b, Integers path) {
            !memcmp(left->shape, right->shape, (size_t)left->rank * sizeof(int64_t));
 }
 
+// The items of the block's turns in their order, as far as the list has them.
+static Stretches items_of_turns(const Items *items, const Value *arguments) {
+    const List *list = arguments[0].list;
+    int64_t first = arguments[1].scalar.integer, step = items->step,
+            count = arguments[2].scalar.integer;
+    int64_t more = step > 0   ? (list_length(list) - 1 - first) / step
+                   : step < 0 ? first / -step
+                              : count;
+    count = count < 1 ? 1 : count <= more ? count : more + 1;
+    if (step == 1)
+        return list_stretches(list_drop(list_take(list, first + count), first), count);
+    if (step == -1)
+        return list_stretches(
+            list_reverse(list_drop(list_take(list, first + 1), first + 1 - count)), count);
+    Value *chosen = NEW_ARRAY(Value, count);
+    for (int64_t turn = 0; turn < count; turn++)
+        chosen[turn] = list_get(list, first + turn * step);
+    return list_stretches(list_from_array(chosen, count), count);
+}
+
+static Value item_of(Stretch stretch, int64_t index) {
+    Value item;
+    if (stretch.items)
+        return stretch.items[index];
+    rows_load(rows_part(stretch.rows, index, 1), &item);
+    return item;
+}
+
+// The rows of a table are all like its first.
 static Value evaluate_alike(const void *settings, const Value *arguments) {
     const Items *items = settings;
-    const List *list = arguments[0].list;
-    int64_t index = arguments[1].scalar.integer, count = 1;
-    Value first = list_get(list, index);
-    for (; count < arguments[2].scalar.integer; count++) {
-        index += items->step;
-        if (index < 0 || index >= list_length(list))
-            break;
-        Value item = list_get(list, index);
-        if (!are_alike(&first, &item, items->path))
-            break;
+    Stretches stretches = items_of_turns(items, arguments);
+    Value first = item_of(stretches.items[0], 0);
+    int64_t count = 0;
+    EACH(i, stretches) {
+        Stretch stretch = stretches.items[i];
+        for (int64_t k = 0; k < (stretch.items ? stretch.rows.count : 1); k++) {
+            Value item = item_of(stretch, k);
+            if (!are_alike(&first, &item, items->path))
+                return value_scalar(arguments[2].dtype, (Element){.integer = count + k});
+        }
+        count += stretch.rows.count;
     }
     return value_scalar(arguments[2].dtype, (Element){.integer = count});
 }
 
-// The value at the end of the path in the item of that turn.
-static Value part_of(const Items *items, const Value *arguments, int64_t turn) {
-    Value part = list_get(arguments[0].list, arguments[1].scalar.integer + turn * items->step);
+// The value at the end of the path.
+static Value part_of(const Items *items, Value item) {
     EACH(i, items->path)
-        part = *field_of(&part, items->path.items[i]);
-    return part;
+        item = *field_of(&item, items->path.items[i]);
+    return item;
 }
 
 static Value evaluate_rows(const void *settings, const Value *arguments) {
-    int64_t count = arguments[2].scalar.integer;
-    Value part = part_of(settings, arguments, 0);
+    Stretches stretches = items_of_turns(settings, arguments);
+    Value part = part_of(settings, item_of(stretches.items[0], 0));
     Tensor scalar;
-    Tensor *rows = tensor_for_rows(value_peek_tensor(&part, &scalar), count);
-    for (int64_t i = 0; i < count; i++) {
-        part = part_of(settings, arguments, i);
-        tensor_set_row(rows, i, value_peek_tensor(&part, &scalar));
+    Tensor *rows = tensor_for_rows(value_peek_tensor(&part, &scalar), arguments[2].scalar.integer);
+    int64_t done = 0;
+    EACH(i, stretches) {
+        Stretch stretch = stretches.items[i];
+        if (!stretch.items && part.kind == VALUE_TENSOR) { // a column of a table
+            const Tensor *first = part_of(settings, item_of(stretch, 0)).tensor;
+            Rows column = {NULL, &first->data, 0, stretch.rows.count, stretch.rows.step};
+            rows_copy_column(column, 0, tensor_bytes(first),
+                             (char *)rows->data + done * tensor_bytes(first));
+            done += stretch.rows.count;
+            continue;
+        }
+        for (int64_t k = 0; k < stretch.rows.count && done < rows->shape[0]; k++) {
+            part = part_of(settings, item_of(stretch, k));
+            tensor_set_row(rows, done++, value_peek_tensor(&part, &scalar));
+        }
     }
     return value_tensor(rows);
 }
