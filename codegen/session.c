@@ -57,6 +57,8 @@ static void start_llvm(void) {
 }
 
 // An LLVM older than the CPU does not know its name, so the features are passed too.
+// The JIT maps code and constants separately, and a large heap may lie between them; so the large
+// code model, whose addresses reach anywhere.
 static LLVMTargetMachineRef new_machine(const Target *target, char **error) {
     char *triple = LLVMGetDefaultTargetTriple(), *message = NULL;
     char *host = LLVMGetHostCPUName(), *features = LLVMGetHostCPUFeatures();
@@ -67,7 +69,7 @@ static LLVMTargetMachineRef new_machine(const Target *target, char **error) {
     else
         machine = LLVMCreateTargetMachine(architecture, triple, target->cpu ? target->cpu : host,
                                           target->cpu ? "" : features, LLVMCodeGenLevelDefault,
-                                          LLVMRelocPIC, LLVMCodeModelSmall);
+                                          LLVMRelocStatic, LLVMCodeModelLarge);
     LLVMDisposeMessage(triple);
     LLVMDisposeMessage(host);
     LLVMDisposeMessage(features);
