@@ -230,8 +230,8 @@ static Origin draw(Drawing *drawing, const Expr *expr, const char *name) {
     case EXPR_VARIABLE: return origin_of(drawing, expr->variable);
     case EXPR_GLOBAL: return (Origin){.text = name_string('@', expr->global.definition->name)};
     case EXPR_CALL:
-        return is_kernel_call(expr) ? draw_kernel(drawing, expr)
-                                    : draw_step(drawing, expr, name, "call");
+        return is_fused_call(expr) ? draw_kernel(drawing, expr)
+                                   : draw_step(drawing, expr, name, "call");
     case EXPR_OPERATOR: return draw_step(drawing, expr, name, expr->op.name);
     case EXPR_CONSTRUCT: return draw_step(drawing, expr, name, expr->constructor->tag.name);
     case EXPR_TUPLE: return draw_step(drawing, expr, name, "tuple");

@@ -17,9 +17,3 @@ const char *summary_operators(const KernelSummary *summary, size_t width);
 
 // "lstm.relay:4-7,9"
 const char *summary_lines(const KernelSummary *summary);
-
-// Whether the expression is a call of a function that the fusion pass made.
-static inline bool is_kernel_call(const Expr *expr) {
-    return expr->kind == EXPR_CALL && expr->operands.items[0]->kind == EXPR_FUNCTION &&
-           expr->operands.items[0]->function.is_fused;
-}

@@ -111,7 +111,7 @@ static void list_from_types(Lister *lister, const Expr *call) {
 }
 
 static void list_calls(Expr **slot, void *lister) {
-    if (is_kernel_call(*slot))
+    if (is_fused_call(*slot))
         list_from_types(lister, *slot);
     else
         expr_each_child(*slot, list_calls, lister);

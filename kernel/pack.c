@@ -33,8 +33,7 @@ static void *pack(const Tensor *constant, const PanelLayout *layout) {
     size_t size = dtype_size(constant->dtype);
     int64_t width = layout->width, panels = (layout->columns + width - 1) / width;
     size_t bytes = (size_t)(layout->batches * panels * layout->depth * width) * size;
-    char *block = allocate_data(bytes + TENSOR_ALIGNMENT);
-    char *data = block + (-(uintptr_t)block & (TENSOR_ALIGNMENT - 1));
+    char *data = allocate_aligned(bytes);
     char *to = memset(data, 0, bytes);
     for (int64_t batch = 0; batch < layout->batches; batch++) {
         for (int64_t column = 0; column < layout->columns; column += width) {

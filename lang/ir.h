@@ -169,6 +169,12 @@ typedef struct Module {
     VECTOR(const char *) lost_globals, lost_types;
 } Module;
 
+// Whether the expression is a call of a function that the fusion pass made.
+static inline bool is_fused_call(const Expr *expr) {
+    return expr->kind == EXPR_CALL && expr->operands.items[0]->kind == EXPR_FUNCTION &&
+           expr->operands.items[0]->function.is_fused;
+}
+
 Expr *expr_new(ExprKind kind, Location location, const Type *type);
 
 // The same, with `count` operands.

@@ -25,7 +25,7 @@ static Form *form_within(Value value, bool keeps_constants, int *parts) {
     size_t count = form->tag ? form->tag->field_count : value.tuple->count;
     if (count > FORM_PART_LIMIT)
         return NEW_WITH(Form, .kind = FORM_ANY);
-    const Value *fields = form->tag ? value.data->fields : value.tuple->fields;
+    const Value *fields = value_fields(value);
     for (size_t i = 0; i < count; i++)
         PUSH(form->fields, form_within(fields[i], keeps_constants, parts));
     return form;

@@ -39,8 +39,7 @@ double jit_seconds(const Jit *jit) { return jit->seconds; }
 void *jit_larger_scratch(Jit *jit, int64_t bytes) {
     bool is_kept = bytes <= KEPT_SCRATCH_BYTES;
     bytes += is_kept ? bytes / 2 : 0;
-    char *block = allocate_data((size_t)bytes + TENSOR_ALIGNMENT);
-    char *scratch = block + (-(uintptr_t)block & (TENSOR_ALIGNMENT - 1));
+    char *scratch = allocate_aligned((size_t)bytes);
     if (is_kept) {
         jit->scratch = scratch;
         jit->scratch_bytes = bytes;

@@ -65,8 +65,7 @@ const Staged *staged_constant(Translator *self, Value value) {
         return NEW_WITH(Staged, .kind = STAGED_OPAQUE);
     Staged *compound = NEW_WITH(Staged, .kind = STAGED_COMPOUND, .tag = form->tag);
     EACH(i, form->fields)
-        PUSH(compound->fields,
-             staged_constant(self, form->tag ? value.data->fields[i] : value.tuple->fields[i]));
+        PUSH(compound->fields, staged_constant(self, value_fields(value)[i]));
     return compound;
 }
 
@@ -230,13 +229,6 @@ const Staged *read_home(Translator *self, const Staged *home) {
     return value;
 }
 
-static bool same_shape(const Tensor *a, const Tensor *b) {
-    bool is_same = a->dtype == b->dtype && a->rank == b->rank;
-    for (int axis = 0; is_same && axis < a->rank; axis++)
-        is_same = a->shape[axis] == b->shape[axis];
-    return is_same;
-}
-
 typedef struct Move {
     const Staged *to, *from;
 } Move;
@@ -247,7 +239,7 @@ static void plan_moves(Translator *self, const Staged *to, const Staged *from, c
                        Moves *moves) {
     if (to == from)
         return;
-    if (is_leaf(to) && is_leaf(from) && !same_shape(&to->tensor, &from->tensor))
+    if (is_leaf(to) && is_leaf(from) && !tensor_alike(&to->tensor, &from->tensor))
         give_up(self, "%s has shape %s at one time and %s at another", variable_name(name),
                 shape_string(to->tensor.rank, to->tensor.shape),
                 shape_string(from->tensor.rank, from->tensor.shape));

@@ -198,7 +198,7 @@ static const Staged *translate_call(Translator *self, const Expr *call) {
     Stageds arguments = translate_operands(self, call, 1);
     if (calls_itself(self, call))
         return translate_recursive_call(self, arguments);
-    if (callee->kind != EXPR_FUNCTION || !callee->function.is_fused)
+    if (!is_fused_call(call))
         give_up(self, "it calls a function that was not inlined");
     return translate_fused(self, &callee->function, arguments);
 }

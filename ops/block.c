@@ -12,17 +12,13 @@ typedef struct Items {
 
 static const AttributeSpec items_specs[] = {SPEC_REQUIRED(Items, path), SPEC_REQUIRED(Items, step)};
 
-static const Value *field_of(const Value *whole, int64_t field) {
-    return whole->kind == VALUE_TUPLE ? &whole->tuple->fields[field] : &whole->data->fields[field];
-}
-
 // Whether the same constructors lead to tensors of the same shape. The path is known to fit `a`.
 static bool are_alike(const Value *a, const Value *b, Integers path) {
     EACH(i, path) {
         if (a->kind == VALUE_DATA && a->data->tag->index != b->data->tag->index)
             return false;
-        a = field_of(a, path.items[i]);
-        b = field_of(b, path.items[i]);
+        a = &value_fields(*a)[path.items[i]];
+        b = &value_fields(*b)[path.items[i]];
     }
     Tensor scalars[2];
     const Tensor *left = value_peek_tensor(a, &scalars[0]);
@@ -80,7 +76,7 @@ static Value evaluate_alike(const void *settings, const Value *arguments) {
 // The value at the end of the path.
 static Value part_of(const Items *items, Value item) {
     EACH(i, items->path)
-        item = *field_of(&item, items->path.items[i]);
+        item = value_fields(item)[items->path.items[i]];
     return item;
 }
 

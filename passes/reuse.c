@@ -30,11 +30,6 @@ static void escape(const Alias *alias) {
         alias->maker->reused_results &= ~alias->results;
 }
 
-static bool is_fused_call(const Expr *expr) {
-    return expr->kind == EXPR_CALL && expr->operands.items[0]->kind == EXPR_FUNCTION &&
-           expr->operands.items[0]->function.is_fused;
-}
-
 static void find_call(Expr **expr, void *is_found) {
     if ((*expr)->kind == EXPR_CALL && !is_fused_call(*expr))
         *(bool *)is_found = true;

@@ -20,10 +20,6 @@ static bool tensor_fits(const Form *form, Value value) {
     return !wanted->derived || value.tensor->derived;
 }
 
-static const Value *fields_of(const Value *value) {
-    return value->kind == VALUE_DATA ? value->data->fields : value->tuple->fields;
-}
-
 bool form_fits(const Form *form, Value value) {
     switch (form->kind) {
     case FORM_TENSOR: return tensor_fits(form, value);
@@ -35,7 +31,7 @@ bool form_fits(const Form *form, Value value) {
                   : value.kind != VALUE_TUPLE || value.tuple->count != form->fields.count)
         return false;
     EACH(i, form->fields)
-        if (!form_fits(form->fields.items[i], fields_of(&value)[i]))
+        if (!form_fits(form->fields.items[i], value_fields(value)[i]))
             return false;
     return true;
 }
@@ -51,7 +47,7 @@ const Value **value_leaves(const Form *form, const Value *value, const Value **l
     if (form->kind == FORM_TENSOR)
         *leaves++ = value;
     EACH(i, form->fields)
-        leaves = value_leaves(form->fields.items[i], &fields_of(value)[i], leaves);
+        leaves = value_leaves(form->fields.items[i], &value_fields(*value)[i], leaves);
     return leaves;
 }
 
@@ -68,11 +64,8 @@ void table_store(const Form *form, void *const *columns, int64_t row, Value valu
 }
 
 bool form_equal(const Form *a, const Form *b) {
-    const Tensor *left = &a->tensor, *right = &b->tensor;
     bool is_equal = a->kind == b->kind && a->tag == b->tag && a->fields.count == b->fields.count &&
-                    left->dtype == right->dtype && left->rank == right->rank;
-    for (int axis = 0; is_equal && axis < left->rank; axis++)
-        is_equal = left->shape[axis] == right->shape[axis];
+                    tensor_alike(&a->tensor, &b->tensor);
     for (size_t i = 0; is_equal && i < a->fields.count; i++)
         is_equal = form_equal(a->fields.items[i], b->fields.items[i]);
     return is_equal;

@@ -59,6 +59,17 @@ static char *align_up(char *address, size_t alignment) {
     return address + (-(uintptr_t)address & (alignment - 1));
 }
 
+void *allocate_aligned(size_t bytes) {
+    return align_up(allocate_data(bytes + TENSOR_ALIGNMENT), TENSOR_ALIGNMENT);
+}
+
+bool tensor_alike(const Tensor *a, const Tensor *b) {
+    bool is_alike = a->dtype == b->dtype && a->rank == b->rank;
+    for (int axis = 0; is_alike && axis < a->rank; axis++)
+        is_alike = a->shape[axis] == b->shape[axis];
+    return is_alike;
+}
+
 // Header and data share one block, which points only into itself and so need not be searched.
 Tensor *tensor_new(DType dtype, int rank, const int64_t *shape) {
     int64_t count = shape_count(dtype, rank, shape);

@@ -47,6 +47,12 @@ Tensor *tensor_append(const Tensor *head, int rank, const int64_t *shape);
 Tensor *tensor_for_rows(const Tensor *row, int64_t count);
 void tensor_set_row(Tensor *rows, int64_t index, const Tensor *row);
 
+// Whether the two have one element type and one shape.
+bool tensor_alike(const Tensor *a, const Tensor *b);
+
+// Memory like that of `allocate_data`, aligned to TENSOR_ALIGNMENT.
+void *allocate_aligned(size_t bytes);
+
 static inline size_t tensor_bytes(const Tensor *tensor) {
     return (size_t)tensor->count * dtype_size(tensor->dtype);
 }

@@ -94,6 +94,11 @@ static inline bool value_is_tensor(Value value) {
     return value.kind == VALUE_SCALAR || value.kind == VALUE_TENSOR;
 }
 
+// Of a tuple or a data value.
+static inline const Value *value_fields(Value value) {
+    return value.kind == VALUE_DATA ? value.data->fields : value.tuple->fields;
+}
+
 // A scalar or tensor as a tensor. A scalar's header is put in `storage` and points into `*value`.
 static inline const Tensor *value_peek_tensor(const Value *value, Tensor *storage) {
     if (value->kind == VALUE_TENSOR)

@@ -145,11 +145,6 @@ static void compile_call(Compiler *compiler, const Expr *call, Target target) {
 
 // Fused calls.
 
-static bool is_fused_call(const Expr *expr) {
-    return expr->kind == EXPR_CALL && expr->operands.items[0]->kind == EXPR_FUNCTION &&
-           expr->operands.items[0]->function.is_fused;
-}
-
 static void compile_binding(Compiler *compiler, Binding binding);
 
 // Puts the fields of the tuple that `expr` gives in `fields`.
