@@ -87,10 +87,12 @@ cli-test: all
 test: unit-test script-test cli-test
 
 C_FOLDERS := $(LIBRARY_FOLDERS) codegen repl cli tests/unit tests/support bench
-C_FILES := $(wildcard $(addsuffix /*.[ch],$(C_FOLDERS)))
+C_FILES = $(wildcard $(addsuffix /*.[ch],$(C_FOLDERS)))
 
 bench: all
 	$(PYTHON) bench/run.py --baton $(BUILD)/baton $(BENCH_FLAGS)
+
+include $(wildcard make/*.mk)
 
 format:
 	clang-format -i $(C_FILES)

@@ -1,12 +1,13 @@
 // Reading files, and replacing them atomically.
 #include "runtime/file.h"
 
-#include "base/error.h"
+#include "base/holdings.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -51,6 +52,19 @@ uint64_t file_size(File file) {
         fail_to_read(file.path);
     require_regular("read", file.path, &status);
     return (uint64_t)status.st_size;
+}
+
+static void unmap(void *start, size_t bytes) { munmap(start, bytes); }
+
+const char *file_map(File file, size_t *size) {
+    *size = file_size(file);
+    if (!*size)
+        return "";
+    void *start = mmap(NULL, *size, PROT_READ, MAP_PRIVATE, fileno(file.stream), 0);
+    if (start == MAP_FAILED)
+        fail_to_read(file.path);
+    hold(unmap, start, *size);
+    return start;
 }
 
 void file_get(File file, void *bytes, size_t length) {

@@ -23,6 +23,10 @@ void file_read_with(const char *path, void (*read)(File file, void *context), vo
 // Of a regular file; any other kind is refused.
 uint64_t file_size(File file);
 
+// All of a regular file, mapped for reading and held as base/holdings.h has it. It is not NULL even
+// if the file is empty.
+const char *file_map(File file, size_t *size);
+
 // Fills `bytes` from the file's position on, or fails.
 void file_get(File file, void *bytes, size_t length);
 

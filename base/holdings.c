@@ -1,0 +1,96 @@
+#include "base/holdings.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+typedef struct Held {
+    Release release;
+    void *thing;
+    size_t bytes;
+    struct Held *older;
+} Held;
+
+struct Holdings {
+    atomic_size_t users;
+    atomic_bool has_memory;
+    _Atomic(Held *) newest;
+};
+
+static _Thread_local Holdings *current;
+
+Holdings *holdings_new(void) {
+    Holdings *holdings = malloc(sizeof *holdings);
+    if (!holdings)
+        fail_out_of_memory();
+    *holdings = (Holdings){.users = 1};
+    return holdings;
+}
+
+Holdings *holdings_retain(Holdings *holdings) {
+    if (holdings)
+        atomic_fetch_add_explicit(&holdings->users, 1, memory_order_relaxed);
+    return holdings;
+}
+
+void holdings_release(Holdings *holdings) {
+    if (!holdings || atomic_fetch_sub(&holdings->users, 1) > 1)
+        return;
+    for (Held *held = holdings->newest, *older; held; held = older) {
+        older = held->older;
+        held->release(held->thing, held->bytes);
+        free(held);
+    }
+    free(holdings);
+}
+
+void holdings_add(Holdings *holdings, Release release, void *thing, size_t bytes) {
+    Held *held = malloc(sizeof *held);
+    if (!held) {
+        release(thing, bytes);
+        fail_out_of_memory();
+    }
+    *held = (Held){release, thing, bytes, holdings->newest};
+    while (!atomic_compare_exchange_weak(&holdings->newest, &held->older, held))
+        continue;
+    if (bytes)
+        holdings->has_memory = true;
+}
+
+static void release_kept(void *other, size_t bytes) {
+    (void)bytes;
+    holdings_release(other);
+}
+
+void holdings_keep(Holdings *holdings, Holdings *other) {
+    if (!other)
+        return;
+    holdings_add(holdings, release_kept, holdings_retain(other), 0);
+    if (other->has_memory)
+        holdings->has_memory = true;
+}
+
+bool holdings_have_memory(const Holdings *holdings) { return holdings && holdings->has_memory; }
+
+bool holdings_cover(const Holdings *holdings, const void *address) {
+    if (!holdings_have_memory(holdings))
+        return false;
+    for (const Held *held = holdings->newest; held; held = held->older)
+        if (held->release == release_kept
+                ? holdings_cover(held->thing, address)
+                : (uintptr_t)address - (uintptr_t)held->thing < held->bytes)
+            return true;
+    return false;
+}
+
+Error *protect_holding(Holdings *holdings, void (*body)(void *context), void *context) {
+    Holdings *outer = current;
+    current = holdings;
+    Error *error = protect(body, context);
+    current = outer;
+    return error;
+}
+
+void hold(Release release, void *thing, size_t bytes) {
+    if (current)
+        holdings_add(current, release, thing, bytes);
+}

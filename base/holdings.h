@@ -1,0 +1,32 @@
+// What the collector can neither weigh nor free: mapped files, machine code, plug-ins, and a host's
+// tensors. Each belongs to a counted set, and is released with that set's last user.
+#pragma once
+
+#include "base/error.h"
+
+typedef struct Holdings Holdings;
+typedef void (*Release)(void *thing, size_t bytes);
+
+// With one user, the caller. Holdings are no roots, and may be used outside the heap.
+Holdings *holdings_new(void);
+Holdings *holdings_retain(Holdings *holdings);
+
+// Releases the newest things first. NULL is no set.
+void holdings_release(Holdings *holdings);
+
+// If `bytes` is not 0, `thing` is memory of that size, which tensors may point into. If this fails,
+// it has released the thing. A release must not use the collected heap.
+void holdings_add(Holdings *holdings, Release release, void *thing, size_t bytes);
+
+// Keeps another set, which may be NULL, for as long as this one lives.
+void holdings_keep(Holdings *holdings, Holdings *other);
+
+// Whether some memory is held, or whether that has this address; the kept sets count too.
+bool holdings_have_memory(const Holdings *holdings);
+bool holdings_cover(const Holdings *holdings, const void *address);
+
+// `protect`, during which `hold` adds to these holdings.
+Error *protect_holding(Holdings *holdings, void (*body)(void *context), void *context);
+
+// For code that does not know whom it serves. Outside `protect_holding`, the thing is never freed.
+void hold(Release release, void *thing, size_t bytes);
