@@ -15,7 +15,7 @@ typedef struct Lister {
 } Lister;
 
 void list_bytecode(Text *out, const Definition *entry, const Pass *last) {
-    vm_disassemble(out, vm_compile(optimise(entry, last), jit_new(JIT_NEVER, NULL, 1)));
+    vm_disassemble(out, vm_compile(optimise(entry, last)));
 }
 
 // A comment, in which a line break in a file's name must not end it.
@@ -141,12 +141,12 @@ void list_kernels(Text *out, const Definition *entry, const Value *arguments, Ru
     Lister lister = {out, jit_new(JIT_ALWAYS, options.target, options.threads), wants_assembly, 0};
     Module *module = optimise(entry, NULL);
     if (arguments) {
-        Executable *executable = vm_compile(module, lister.jit);
-        vm_run(executable, arguments, stop);
-        for (size_t i = 0; i < vm_whole_site_count(executable); i++)
-            list_whole(&lister, vm_whole_site(executable, i));
-        for (size_t i = 0; i < vm_fused_site_count(executable); i++)
-            list_site(&lister, vm_fused_site(executable, i));
+        Instance *instance = vm_instantiate(vm_compile(module), lister.jit);
+        vm_run(instance, arguments, stop);
+        for (size_t i = 0; i < vm_whole_site_count(instance); i++)
+            list_whole(&lister, vm_whole_site(instance, i));
+        for (size_t i = 0; i < vm_fused_site_count(instance); i++)
+            list_site(&lister, vm_fused_site(instance, i));
     } else {
         EACH(i, module->definitions)
             list_calls(&module->definitions.items[i]->function, &lister);

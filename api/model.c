@@ -68,13 +68,14 @@ Model *model_new(const Definition *entry, RunOptions options) {
     Model *model = NEW_WITH(Model, .entry = entry);
     if (options.executor == EXECUTOR_VM) {
         model->jit = jit_new(options.jit, options.target, options.threads);
-        model->executable = vm_compile(optimise(entry, NULL), model->jit);
+        model->executable = vm_compile(optimise(entry, NULL));
+        model->instance = vm_instantiate(model->executable, model->jit);
     }
     return model;
 }
 
 Value model_call(Model *model, const Value *arguments, Stop *stop) {
-    return model->executable ? vm_run(model->executable, arguments, stop)
+    return model->executable ? vm_run(model->instance, arguments, stop)
                              : interpret(model->entry, arguments, stop);
 }
 

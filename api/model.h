@@ -15,8 +15,9 @@ typedef struct RunOptions {
 
 typedef struct Model {
     const Definition *entry;
-    Jit *jit; // these two are NULL on the interpreter
-    Executable *executable;
+    Jit *jit; // these are NULL on the interpreter
+    const Executable *executable;
+    Instance *instance;
 } Model;
 
 // The definition with constants in place of some parameters: `values[i]` is the value of parameter

@@ -32,9 +32,9 @@ static Value apply_metered(Observer *self, const Expr *call, Location blame,
 
 // Each site counts on from call to call, so `sign` is -1 before the call and 1 after it.
 static void count_turns(Profile *profile, int sign) {
-    const Executable *executable = profile->model->executable;
-    for (size_t i = 0; executable && i < vm_whole_site_count(executable); i++) {
-        WholeReport now = whole_report(vm_whole_site(executable, i));
+    const Instance *instance = profile->model->instance;
+    for (size_t i = 0; instance && i < vm_whole_site_count(instance); i++) {
+        WholeReport now = whole_report(vm_whole_site(instance, i));
         if (i == profile->loops.count)
             PUSH(profile->loops, (WholeReport){.expr = now.expr});
         WholeReport *loop = &profile->loops.items[i];
@@ -52,7 +52,7 @@ static void measure(Profile *profile, const Value *arguments, Stop *stop) {
     count_turns(profile, -1);
     profile->start = clock_seconds();
     profile->result = model->executable
-                          ? vm_run_metered(model->executable, arguments, stop, &profile->meter)
+                          ? vm_run_metered(model->instance, arguments, stop, &profile->meter)
                           : interpret_observed(model->entry, arguments, stop, &run.observer);
     profile->seconds = clock_seconds() - profile->start;
     count_turns(profile, 1);

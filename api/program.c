@@ -38,13 +38,32 @@ Program *program_load(const Source *source) {
     return loading.program;
 }
 
-Program *program_read(const char *path) {
-    if (!is_onnx_file_name(path))
-        return program_load(source_read(path));
+static Program *program_of_onnx(Module *module) {
     Scope *scope = scope_new();
-    const Module *parsed = scope_declare(scope, onnx_import_module(path));
+    const Module *parsed = scope_declare(scope, module);
     return NEW_WITH(Program, parsed->definitions.items[0]->location.source, scope, parsed,
                     check_definitions(scope, parsed->definitions, NULL), NULL);
+}
+
+Program *program_read(const char *path) {
+    return is_onnx_file_name(path) ? program_of_onnx(onnx_import_module(path))
+                                   : program_load(source_read(path));
+}
+
+// Aligned as a mapping is, and with a zero behind it.
+static const char *copy_bytes(const void *bytes, size_t size) {
+    char *copy = allocate_aligned(size + 1);
+    if (size)
+        memcpy(copy, bytes, size);
+    copy[size] = 0;
+    return copy;
+}
+
+Program *program_from_bytes(const char *name, const void *bytes, size_t size) {
+    const char *copy = copy_bytes(bytes, size);
+    name = string_format("%s", name);
+    return is_onnx_file_name(name) ? program_of_onnx(onnx_import_bytes(name, copy, size))
+                                   : program_load(source_new(name, copy, size));
 }
 
 const Definition *program_entry(const Program *program, const char *name) {

@@ -16,6 +16,9 @@ Program *program_load(const Source *source);
 // Of a file of Relay text, or of an ONNX model if the name ends in .onnx.
 Program *program_read(const char *path);
 
+// The same of such a file's contents, which are copied.
+Program *program_from_bytes(const char *name, const void *bytes, size_t size);
+
 // The checked definition of that name, with or without its `@`. Fails if there is none.
 const Definition *program_entry(const Program *program, const char *name);
 

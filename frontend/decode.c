@@ -17,6 +17,7 @@ typedef struct Decoding {
     ModelFile *file;
     void *mapping;
     size_t length;
+    bool is_mapped;
     size_t copied; // since the mapping's pages were last given back
 } Decoding;
 
@@ -25,7 +26,7 @@ typedef struct Decoding {
 static void *allocate_block(void *context, size_t bytes) {
     Decoding *decoding = context;
     guard_stack(NOWHERE);
-    if (decoding->copied > RELEASE_BYTES) {
+    if (decoding->is_mapped && decoding->copied > RELEASE_BYTES) {
         madvise(decoding->mapping, decoding->length, MADV_DONTNEED);
         decoding->copied = 0;
     }
@@ -45,7 +46,7 @@ static void unpack(void *context) {
 }
 
 static void read_model(File file, void *model_file) {
-    Decoding decoding = {model_file, .length = file_size(file)};
+    Decoding decoding = {model_file, .length = file_size(file), .is_mapped = true};
     if (!decoding.length)
         fail(NOWHERE, "%s is empty", file.path);
     if (decoding.length > MODEL_BYTE_LIMIT)
@@ -59,12 +60,24 @@ static void read_model(File file, void *model_file) {
         fail(NOWHERE, "cannot decode %s: %s", file.path, error->message);
 }
 
+static ModelFile *require_model(ModelFile *file) {
+    if (!file->model || !file->model->graph)
+        fail(NOWHERE, "%s is not an ONNX model, or is truncated or damaged", file->path);
+    return file;
+}
+
 ModelFile *decode_model(const char *path) {
     ModelFile *file = NEW_WITH(ModelFile, .path = path);
     file_read_with(path, read_model, file);
-    if (!file->model || !file->model->graph)
-        fail(NOWHERE, "%s is not an ONNX model, or is truncated or damaged", path);
-    return file;
+    return require_model(file);
+}
+
+ModelFile *decode_model_bytes(const char *name, const char *bytes, size_t size) {
+    ModelFile *file = NEW_WITH(ModelFile, .path = name);
+    if (size > MODEL_BYTE_LIMIT)
+        fail(NOWHERE, "%s is past the limit of 2 GiB for an ONNX file", name);
+    unpack(&(Decoding){file, (void *)bytes, .length = size});
+    return require_model(file);
 }
 
 DType decode_dtype(int64_t code) {

@@ -13,6 +13,9 @@ typedef struct ModelFile {
 
 ModelFile *decode_model(const char *path);
 
+// The model may point into `bytes`, which must be on the collected heap or outlive it.
+ModelFile *decode_model_bytes(const char *name, const char *bytes, size_t size);
+
 // Shares the message's bytes where it can. External data is read from the model's folder alone.
 const Tensor *decode_tensor(const ModelFile *file, const Onnx__Tensor *proto);
 

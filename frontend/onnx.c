@@ -68,8 +68,9 @@ static void import_model(void *context) {
     transpose_weights(import->function);
 }
 
-Definition *onnx_import(const char *path, const char *name) {
-    Import *import = NEW_WITH(Import, .importer = {.file = decode_model(path),
+static Definition *import_file(ModelFile *file, const char *name) {
+    const char *path = file->path;
+    Import *import = NEW_WITH(Import, .importer = {.file = file,
                                                    .listing = source_new(path, "", 0),
                                                    .last_size = SIZE_UNKNOWN,
                                                    .scope = scope_new()});
@@ -84,8 +85,18 @@ Definition *onnx_import(const char *path, const char *name) {
     return NEW_WITH(Definition, name, import->function->location, import->function);
 }
 
-Module *onnx_import_module(const char *path) {
+Definition *onnx_import(const char *path, const char *name) {
+    return import_file(decode_model(path), name);
+}
+
+static Module *module_of(ModelFile *file) {
     Module *module = NEW(Module);
-    PUSH(module->definitions, onnx_import(path, "main"));
+    PUSH(module->definitions, import_file(file, "main"));
     return module;
+}
+
+Module *onnx_import_module(const char *path) { return module_of(decode_model(path)); }
+
+Module *onnx_import_bytes(const char *name, const char *bytes, size_t size) {
+    return module_of(decode_model_bytes(name, bytes, size));
 }

@@ -14,3 +14,6 @@ Definition *onnx_import(const char *path, const char *name);
 
 // A module in which that definition is @main.
 Module *onnx_import_module(const char *path);
+
+// The same of a model in memory, which must be on the collected heap or outlive the module.
+Module *onnx_import_bytes(const char *name, const char *bytes, size_t size);

@@ -78,17 +78,20 @@ WholeSite *whole_loop_new(Jit *jit, const Expr *loop, Variables free) {
     return site_new(jit, (Region){loop, NULL, free}, loop->loop.body, loop->loop.variables.count);
 }
 
-WholeSite *whole_function_new(Jit *jit, const Expr *function, const void *self, Variables free) {
+bool whole_takes_function(const Expr *function, const void *self) {
     if (!self || function->type->kind != TYPE_FUNCTION ||
         !form_is_plain(form_of_type(function->function.result)))
-        return NULL;
+        return false;
     Variables parameters = function->function.parameters;
     EACH(i, parameters)
         if (!form_is_plain(form_of_type(parameters.items[i]->type)))
-            return NULL;
-    if (!recursion_of(&function->function, self).calls.count)
-        return NULL;
-    return site_new(jit, (Region){function, self, free}, function->function.body, parameters.count);
+            return false;
+    return recursion_of(&function->function, self).calls.count;
+}
+
+WholeSite *whole_function_new(Jit *jit, const Expr *function, const void *self, Variables free) {
+    return site_new(jit, (Region){function, self, free}, function->function.body,
+                    function->function.parameters.count);
 }
 
 typedef struct Translation {

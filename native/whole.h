@@ -27,8 +27,11 @@ typedef struct WholeSite {
 // `free` are the variables from outside that the code reads.
 WholeSite *whole_loop_new(Jit *jit, const Expr *loop, Variables free);
 
-// `self` is the Variable or Definition that names it. NULL unless it calls itself, and takes and
-// gives only scalars.
+// Whether it calls itself, and takes and gives only scalars. `self` is the Variable or Definition
+// that names it, or NULL.
+bool whole_takes_function(const Expr *function, const void *self);
+
+// The function is one that `whole_takes_function`.
 WholeSite *whole_function_new(Jit *jit, const Expr *function, const void *self, Variables free);
 
 // Counts a turn or a call.

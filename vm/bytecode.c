@@ -37,19 +37,3 @@ Location instruction_location(const Executable *executable, Word offset) {
     }
     return executable->marks.items[low].location;
 }
-
-size_t vm_fused_site_count(const Executable *executable) { return executable->fused_sites.count; }
-
-const FusedSite *vm_fused_site(const Executable *executable, size_t index) {
-    return executable->fused_sites.items[index];
-}
-
-size_t vm_whole_site_count(const Executable *executable) {
-    return executable->loop_sites.count + executable->recursion_sites.count;
-}
-
-const WholeSite *vm_whole_site(const Executable *executable, size_t index) {
-    size_t loops = executable->loop_sites.count;
-    return index < loops ? executable->loop_sites.items[index].whole
-                         : executable->recursion_sites.items[index - loops];
-}

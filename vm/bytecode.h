@@ -34,7 +34,7 @@ typedef struct Routine {
 typedef struct Operation {
     const struct Operator *row;
     const void *settings;
-    FusedSite *blas_site; // NULL unless BLAS may compute it
+    const Expr *use;
 } Operation;
 
 // The state of a loop at its back edge, where these registers hold all that its body reads.
@@ -43,8 +43,14 @@ typedef struct LoopSite {
     Operands variables; // in the order of the loop's own
     Variables free;     // of its body, without those
     Operands free_values;
-    WholeSite *whole;
 } LoopSite;
+
+// A function that native code may run as a whole, as `whole_function_new` takes it.
+typedef struct RecursionSite {
+    const Expr *function;
+    const void *self;
+    Variables free;
+} RecursionSite;
 
 typedef struct SourceMark {
     Word offset;
@@ -63,11 +69,18 @@ struct Executable {
     VECTOR(const DataTag *) constructors;
     VECTOR(const struct Guard *) guards;
     VECTOR(Location) call_sites;
-    Jit *jit;
-    VECTOR(FusedSite *) fused_sites;
+    VECTOR(const Function *) fused_sites;
     VECTOR(LoopSite) loop_sites;
-    VECTOR(WholeSite *) recursion_sites;
-    _Atomic(struct Segment *) spare_stack; // left empty by the last run, for the next to take
+    VECTOR(RecursionSite) recursion_sites;
+};
+
+// Each array runs parallel to one of the Executable's tables.
+struct Instance {
+    const Executable *executable;
+    FusedSite **blas_sites; // for each operation; NULL unless BLAS may compute it
+    FusedSite **fused_sites;
+    WholeSite **loop_sites, **recursion_sites;
+    struct Segment *spare_stack; // left empty by the last run, for the next to take
 };
 
 typedef struct OpcodeTraits {

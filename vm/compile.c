@@ -172,8 +172,7 @@ static Operands compile_fused_call(Compiler *compiler, const Expr *call) {
         PUSH(results, new_register(assembler, call->type->parts.items[i]));
     Label done = new_label(assembler);
     Word site;
-    ADD_TO_TABLE(site, compiler->executable->fused_sites,
-                 fused_site_new(compiler->executable->jit, function));
+    ADD_TO_TABLE(site, compiler->executable->fused_sites, function);
     EMIT(assembler, call->location, OP_FUSED, site, use_label(assembler, done));
     emit_list(assembler, results);
     emit_list(assembler, arguments);
@@ -384,7 +383,6 @@ static void compile_loop(Compiler *compiler, const Expr *expr, Target target) {
         PUSH(outside, *local_of(&compiler->locals, free.items[i]));
         bind_local(&compiler->locals, free.items[i], value);
     }
-    site.whole = whole_loop_new(compiler->executable->jit, expr, site.free);
     ADD_TO_TABLE(loop.site, compiler->executable->loop_sites, site);
     // The first turn is offered to native code as well.
     EMIT(compiler->assembler, expr->location, OP_LOOP, loop.site,
@@ -467,13 +465,13 @@ static void open_closure(Compiler *compiler, Job job) {
 static void compile_body(Compiler *compiler, Job job, Operands values) {
     Assembler *assembler = compiler->assembler;
     const void *self = job.self ? (const void *)job.self : job.definition;
-    WholeSite *site =
-        whole_function_new(compiler->executable->jit, job.function, self, job.captured);
-    Operand result = site ? new_register(assembler, job.function->function.result) : 0;
+    bool is_offered = whole_takes_function(job.function, self);
+    Operand result = is_offered ? new_register(assembler, job.function->function.result) : 0;
     Label done = new_label(assembler);
-    if (site) {
+    if (is_offered) {
         Word index;
-        ADD_TO_TABLE(index, compiler->executable->recursion_sites, site);
+        ADD_TO_TABLE(index, compiler->executable->recursion_sites,
+                     (RecursionSite){job.function, self, job.captured});
         EACH(i, job.captured)
             PUSH(values, variable_value(compiler, job.captured.items[i]));
         EMIT(assembler, job.function->location, OP_RECURSION, result, index,
@@ -481,7 +479,7 @@ static void compile_body(Compiler *compiler, Job job, Operands values) {
         emit_list(assembler, values);
     }
     compile_to(compiler, job.function->function.body, (Target){.is_return = true});
-    if (site) {
+    if (is_offered) {
         place_label(assembler, done);
         EMIT(assembler, job.function->location, OP_RETURN, result);
     }
@@ -501,8 +499,8 @@ static Routine compile_routine(Compiler *compiler, Job job) {
     return assembler_finish(compiler->assembler);
 }
 
-Executable *vm_compile(const Module *module, Jit *jit) {
-    Executable *executable = NEW_WITH(Executable, .jit = jit);
+const Executable *vm_compile(const Module *module) {
+    Executable *executable = NEW(Executable);
     PUSH(executable->call_sites, NOWHERE);
     Compiler compiler = {.executable = executable, .assembler = NEW(Assembler)};
     global_routine(&compiler, module->definitions.items[0]);

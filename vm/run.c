@@ -8,6 +8,7 @@
 // One run. A fault finds `frame` and `pc` at the instruction that raised it.
 typedef struct Machine {
     const Executable *executable;
+    const Instance *instance;
     Stop *stop;
     Segment *segment; // that holds `frame`
     Frame *frame;
@@ -140,14 +141,15 @@ static void measure(const Machine *machine, double start, const char *runner, co
     meter_add(machine->meter, gauge, start, end, operands, count);
 }
 
-static Value apply(const Machine *machine, const Operation *operation, const Bases bases,
-                   const Word *list) {
+static Value apply(const Machine *machine, Word index, const Bases bases, const Word *list) {
+    const Operation *operation = &machine->executable->operations.items[index];
+    FusedSite *blas_site = machine->instance->blas_sites[index];
     Value *arguments = frame_end(machine->frame), *end = gather(arguments, bases, list);
     double start = machine->meter ? clock_seconds() : 0;
     Value result;
     const char *runner = RUNNER_REFERENCE;
-    if (operation->blas_site && fused_run(operation->blas_site, arguments, &result))
-        runner = fused_site_runner(operation->blas_site);
+    if (blas_site && fused_run(blas_site, arguments, &result))
+        runner = fused_site_runner(blas_site);
     else
         result = operator_apply(operation->row, operation->settings, arguments, *list);
     if (machine->meter)
@@ -186,16 +188,18 @@ static bool try_fused(const Machine *machine, FusedSite *site, const Bases bases
     return has_run;
 }
 
-static void try_whole_loop(const Machine *machine, const LoopSite *site, const Bases bases) {
+static void try_whole_loop(const Machine *machine, Word index, const Bases bases) {
+    const LoopSite *site = &machine->executable->loop_sites.items[index];
+    WholeSite *whole = machine->instance->loop_sites[index];
     Value variables[site->variables.count + 1], free[site->free_values.count + 1];
     EACH(i, site->variables)
         variables[i] = *operand_value(bases, site->variables.items[i]);
     EACH(i, site->free_values)
         free[i] = *operand_value(bases, site->free_values.items[i]);
-    int64_t entries = site->whole->report.entries;
+    int64_t entries = whole->report.entries;
     double start = machine->meter ? clock_seconds() : 0;
-    whole_run_loop(site->whole, variables, free, machine->stop);
-    if (machine->meter && site->whole->report.entries > entries)
+    whole_run_loop(whole, variables, free, machine->stop);
+    if (machine->meter && whole->report.entries > entries)
         measure(machine, start, RUNNER_LLVM, "whole loop", site->loop, free,
                 site->free_values.count);
     EACH(i, site->variables)
@@ -205,7 +209,7 @@ static void try_whole_loop(const Machine *machine, const LoopSite *site, const B
 static bool try_whole_call(const Machine *machine, const Word *pc, const Bases bases) {
     Frame *frame = machine->frame;
     Value *arguments = frame_end(frame), *end = gather(arguments, bases, pc + 4), result;
-    WholeSite *site = machine->executable->recursion_sites.items[pc[2]];
+    WholeSite *site = machine->instance->recursion_sites[pc[2]];
     double start = machine->meter ? clock_seconds() : 0;
     bool has_run =
         whole_call(site, arguments, arguments + frame->routine->arity, machine->stop, &result);
@@ -292,6 +296,7 @@ static void execute(void *context) {
     static const void *const handlers[] = {OPCODES(HANDLER_ADDRESS)};
     Machine *machine = context;
     const Executable *executable = machine->executable;
+    const Instance *instance = machine->instance;
     const Word *code = executable->code.items, *pc;
     Frame *frame = first_frame(machine);
     Bases bases = {NULL,
@@ -348,15 +353,14 @@ op_CAPTURED:
     GO_TO(pc + LENGTH_CAPTURED + pc[1]);
 
 op_APPLY:
-    *RESULT = apply(machine, OPERATION(2), bases, pc + 3);
+    *RESULT = apply(machine, pc[2], bases, pc + 3);
     NEXT_AFTER_LIST(APPLY);
 op_FUSED:
-    if (try_fused(machine, executable->fused_sites.items[pc[1]], bases, pc + 3))
+    if (try_fused(machine, instance->fused_sites[pc[1]], bases, pc + 3))
         JUMP(pc[2]);
     GO_TO(pc + LENGTH_FUSED + pc[3] + pc[4 + pc[3]]);
 op_RECURSION:
-    if (whole_is_due(executable->recursion_sites.items[pc[2]]) &&
-        try_whole_call(machine, pc, bases))
+    if (whole_is_due(instance->recursion_sites[pc[2]]) && try_whole_call(machine, pc, bases))
         JUMP(pc[3]);
     NEXT_AFTER_LIST(RECURSION);
 op_CHECK:
@@ -406,8 +410,8 @@ op_LOOP:
     stop_poll(machine->stop);
     for (Word i = 0, count = pc[3]; i < count; i++)
         copy_value(register_at(frame, pc[4 + i]), VALUE(5 + count + i));
-    if (whole_is_due(executable->loop_sites.items[pc[1]].whole))
-        try_whole_loop(machine, &executable->loop_sites.items[pc[1]], bases);
+    if (whole_is_due(instance->loop_sites[pc[1]]))
+        try_whole_loop(machine, pc[1], bases);
     JUMP(pc[2]);
 op_JUMP_UNLESS:
     if (INTEGER(1))
@@ -445,22 +449,25 @@ op_CAST:
     COMPARISON_HANDLERS(LESS_EQUAL, FLOAT32, <=);
 }
 
-Value vm_run_metered(Executable *executable, const Value *arguments, Stop *stop, Meter *meter) {
+Value vm_run_metered(Instance *instance, const Value *arguments, Stop *stop, Meter *meter) {
+    const Executable *executable = instance->executable;
     Machine machine = {.executable = executable,
+                       .instance = instance,
                        .stop = stop,
-                       .segment = atomic_exchange(&executable->spare_stack, NULL),
+                       .segment = instance->spare_stack,
                        .arguments = arguments,
                        .meter = meter};
+    instance->spare_stack = NULL;
     Error *error = protect_run(stop, execute, &machine);
     if (error) {
         if (machine.frame)
             blame_fault(error, executable, machine.frame, machine.pc - executable->code.items);
         raise_error(error);
     }
-    atomic_store_explicit(&executable->spare_stack, machine.segment, memory_order_release);
+    instance->spare_stack = machine.segment;
     return machine.result;
 }
 
-Value vm_run(Executable *executable, const Value *arguments, Stop *stop) {
-    return vm_run_metered(executable, arguments, stop, NULL);
+Value vm_run(Instance *instance, const Value *arguments, Stop *stop) {
+    return vm_run_metered(instance, arguments, stop, NULL);
 }

@@ -78,8 +78,7 @@ static const Choice *find_choice(const Expr *call) {
 static Word add_operation(Assembler *assembler, const Expr *call) {
     Word index;
     ADD_TO_TABLE(index, assembler->executable->operations,
-                 (Operation){call->op.row, call->op.settings,
-                             blas_site_new(assembler->executable->jit, call)});
+                 (Operation){call->op.row, call->op.settings, call});
     return index;
 }
 

@@ -5,22 +5,29 @@
 #include "native/fused.h"
 #include "runtime/limits.h"
 
+// Code, constants and tables. It never changes, so any number of threads may share it.
 typedef struct Executable Executable;
 
 // Compiles a checked module, before or after any pass. Its first definition is the entry.
-Executable *vm_compile(const Module *module, Jit *jit);
+const Executable *vm_compile(const Module *module);
+
+// What running an Executable changes: the sites where it meets native code, and a stack. One thread
+// uses an instance, and its Jit, at a time.
+typedef struct Instance Instance;
+
+Instance *vm_instantiate(const Executable *executable, Jit *jit);
 
 // Gives the results and the faults that `interpret` gives.
-Value vm_run(Executable *executable, const Value *arguments, Stop *stop);
+Value vm_run(Instance *instance, const Value *arguments, Stop *stop);
 
 // The same, and adds each kernel and each operator on tensors to `meter`.
-Value vm_run_metered(Executable *executable, const Value *arguments, Stop *stop, Meter *meter);
+Value vm_run_metered(Instance *instance, const Value *arguments, Stop *stop, Meter *meter);
 
-size_t vm_fused_site_count(const Executable *executable);
-const FusedSite *vm_fused_site(const Executable *executable, size_t index);
+size_t vm_fused_site_count(const Instance *instance);
+const FusedSite *vm_fused_site(const Instance *instance, size_t index);
 
 // Those of the loops, then those of the recursions; native/whole.h.
-size_t vm_whole_site_count(const Executable *executable);
-const struct WholeSite *vm_whole_site(const Executable *executable, size_t index);
+size_t vm_whole_site_count(const Instance *instance);
+const struct WholeSite *vm_whole_site(const Instance *instance, size_t index);
 
 void vm_disassemble(Text *out, const Executable *executable);

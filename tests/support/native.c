@@ -14,7 +14,7 @@ Target test_target(size_t index) {
 
 Native native_program(const char *text, JitMode mode, Target target) {
     Native native = {text, checked_main(text), jit_for_target(mode, target), NULL};
-    native.executable = vm_compile(optimise(native.entry, NULL), native.jit);
+    native.instance = vm_instantiate(vm_compile(optimise(native.entry, NULL)), native.jit);
     return native;
 }
 
@@ -25,7 +25,7 @@ Native threaded_program(const char *text, Target target, int threads) {
 }
 
 Value native_run(const Native *native, const Value *arguments) {
-    return vm_run(native->executable, arguments, &(Stop){NULL});
+    return vm_run(native->instance, arguments, &(Stop){NULL});
 }
 
 static bool is_close(double expected, double found, double tolerance) {

@@ -12,7 +12,7 @@ typedef struct Native {
     const char *text;
     const Definition *entry;
     Jit *jit;
-    Executable *executable;
+    Instance *instance;
 } Native;
 
 Native native_program(const char *text, JitMode mode, Target target);

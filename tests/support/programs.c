@@ -18,7 +18,7 @@ Definition *checked_main(const char *text) {
 
 typedef struct Run {
     const Definition *entry;
-    Executable *executable;
+    Instance *instance;
     const Value *arguments;
     Value result;
 } Run;
@@ -26,8 +26,8 @@ typedef struct Run {
 static void run_to_end(void *context) {
     Run *run = context;
     Stop *stop = NEW(Stop);
-    run->result = run->executable ? vm_run(run->executable, run->arguments, stop)
-                                  : interpret(run->entry, run->arguments, stop);
+    run->result = run->instance ? vm_run(run->instance, run->arguments, stop)
+                                : interpret(run->entry, run->arguments, stop);
 }
 
 static Outcome outcome_of(Run run) {
@@ -39,12 +39,13 @@ Outcome interpreted(const Definition *entry, const Value *arguments) {
     return outcome_of((Run){.entry = entry, .arguments = arguments});
 }
 
-Outcome outcome_of_executable(Executable *executable, const Value *arguments) {
-    return outcome_of((Run){.executable = executable, .arguments = arguments});
+Outcome outcome_of_instance(Instance *instance, const Value *arguments) {
+    return outcome_of((Run){.instance = instance, .arguments = arguments});
 }
 
 Outcome executed(const Module *module, const Value *arguments) {
-    return outcome_of_executable(vm_compile(module, jit_new(JIT_NEVER, NULL, 1)), arguments);
+    return outcome_of_instance(vm_instantiate(vm_compile(module), jit_new(JIT_NEVER, NULL, 1)),
+                               arguments);
 }
 
 static bool same_tensor(const Tensor *a, const Tensor *b) {

@@ -15,7 +15,7 @@ typedef struct Outcome {
 
 Outcome interpreted(const Definition *entry, const Value *arguments);
 
-Outcome outcome_of_executable(Executable *executable, const Value *arguments);
+Outcome outcome_of_instance(Instance *instance, const Value *arguments);
 
 // On the VM, without native code.
 Outcome executed(const Module *module, const Value *arguments);

@@ -11,17 +11,18 @@ static const Module *checked(const char *text) {
     return program_load(source_new("test.relay", text, strlen(text)))->checked;
 }
 
-static Executable *compiled(const Module *module) {
-    return vm_compile(module, jit_new(JIT_NEVER, NULL, 1));
+static Instance *compiled(const Module *module) {
+    return vm_instantiate(vm_compile(module), jit_new(JIT_NEVER, NULL, 1));
 }
 
 static const char *listing(const Module *module) {
     Text text = {0};
-    vm_disassemble(&text, compiled(module));
+    vm_disassemble(&text, vm_compile(module));
     return text_string(&text);
 }
 
-static size_t count_opcode(const Executable *executable, Opcode opcode) {
+static size_t count_opcode(const Instance *instance, Opcode opcode) {
+    const Executable *executable = instance->executable;
     size_t count = 0;
     EACH(i, executable->marks)
         count += executable->code.items[executable->marks.items[i].offset] == opcode;
@@ -30,7 +31,7 @@ static size_t count_opcode(const Executable *executable, Opcode opcode) {
 
 typedef struct Run {
     const Module *module;
-    Executable *executable; // NULL for the interpreter
+    Instance *instance; // NULL for the interpreter
     const Value *arguments;
     Stop stop;
     Value result;
@@ -38,9 +39,9 @@ typedef struct Run {
 
 static void run(void *context) {
     Run *self = context;
-    self->result = self->executable ? vm_run(self->executable, self->arguments, &self->stop)
-                                    : interpret(self->module->definitions.items[0], self->arguments,
-                                                &self->stop);
+    self->result = self->instance ? vm_run(self->instance, self->arguments, &self->stop)
+                                  : interpret(self->module->definitions.items[0], self->arguments,
+                                              &self->stop);
 }
 
 // The result, or the fault with its place.
@@ -50,11 +51,10 @@ static const char *outcome(Run *attempt) {
                  : value_text(attempt->result);
 }
 
-static const char *agreed_outcome(const Module *module, Executable *executable,
+static const char *agreed_outcome(const Module *module, Instance *instance,
                                   const Value *arguments) {
     const char *expected = outcome(&(Run){.module = module, .arguments = arguments});
-    assert_string_equal(outcome(&(Run){.executable = executable, .arguments = arguments}),
-                        expected);
+    assert_string_equal(outcome(&(Run){.instance = instance, .arguments = arguments}), expected);
     return expected;
 }
 
@@ -88,12 +88,12 @@ static void lists_a_closure(void) {
 }
 
 static void branches_on_a_comparison_that_only_has_a_name(void) {
-    Executable *once = compiled(checked("def @f(%n: int32) { let %c = %n > 0; "
-                                        "if (%c) { 1 } else { 2 } }"));
+    Instance *once = compiled(checked("def @f(%n: int32) { let %c = %n > 0; "
+                                      "if (%c) { 1 } else { 2 } }"));
     assert_int_equal(count_opcode(once, OP_JUMP_UNLESS_LESS_INTEGER), 1);
     assert_int_equal(count_opcode(once, OP_LESS_INTEGER), 0);
-    Executable *twice = compiled(checked("def @f(%n: int32) { let %c = %n > 0; "
-                                         "if (%c) { %c } else { False } }"));
+    Instance *twice = compiled(checked("def @f(%n: int32) { let %c = %n > 0; "
+                                       "if (%c) { %c } else { False } }"));
     assert_int_equal(count_opcode(twice, OP_LESS_INTEGER), 1);
 }
 
@@ -103,12 +103,12 @@ static void compare_on_scalars(const char *body, DType dtype) {
     static const double samples[] = {0, 1, -1, 2, -7, 2.5, 127, 2147483647, -1e30, 1e30, 0.0 / 0.0};
     const Module *module = checked(string_format("def @f(%%a: %s, %%b: %s) { %s }",
                                                  dtype_name(dtype), dtype_name(dtype), body));
-    Executable *executable = compiled(module);
-    assert_int_equal(count_opcode(executable, OP_APPLY), 0);
+    Instance *instance = compiled(module);
+    assert_int_equal(count_opcode(instance, OP_APPLY), 0);
     for (size_t a = 0; a < COUNT_OF(samples); a++)
         for (size_t b = 0; b < COUNT_OF(samples); b++)
             agreed_outcome(
-                module, executable,
+                module, instance,
                 (Value[]){scalar_value(dtype, samples[a]), scalar_value(dtype, samples[b])});
 }
 
@@ -137,20 +137,20 @@ static void scalar_casts_agree_with_the_operator(void) {
 // Matches.
 
 static void loads_only_the_fields_that_an_arm_uses(void) {
-    Executable *executable = compiled(checked(
+    Instance *instance = compiled(checked(
         "def @f(%xs: List[(int32, int32)]) { match (%xs) { Cons((%a, %b), %r) => %b, _ => 0 } }"));
-    assert_int_equal(count_opcode(executable, OP_TAIL), 0);
-    assert_int_equal(count_opcode(executable, OP_TUPLE_FIELD), 1);
+    assert_int_equal(count_opcode(instance, OP_TAIL), 0);
+    assert_int_equal(count_opcode(instance, OP_TUPLE_FIELD), 1);
 }
 
 static void tests_each_part_once_and_shares_the_arms(void) {
-    Executable *executable = compiled(checked("type T { A, B, C }"
-                                              "def @f(%p: (T, T), %x: float32) { match (%p) {"
-                                              "  (A, A) => 1f, (B, B) => 2f, (A, B) => 3f,"
-                                              "  (B, A) => 4f, _ => exp(%x) } }"));
-    assert_int_equal(count_opcode(executable, OP_SWITCH), 3);
-    assert_int_equal(count_opcode(executable, OP_SCALAR), 1);
-    assert_int_equal(count_opcode(executable, OP_NO_MATCH), 0);
+    Instance *instance = compiled(checked("type T { A, B, C }"
+                                          "def @f(%p: (T, T), %x: float32) { match (%p) {"
+                                          "  (A, A) => 1f, (B, B) => 2f, (A, B) => 3f,"
+                                          "  (B, A) => 4f, _ => exp(%x) } }"));
+    assert_int_equal(count_opcode(instance, OP_SWITCH), 3);
+    assert_int_equal(count_opcode(instance, OP_SCALAR), 1);
+    assert_int_equal(count_opcode(instance, OP_NO_MATCH), 0);
 }
 
 // Arm i wants flags 2i and 2i + 1 to be on. A full tree has the later arms once for each way in
@@ -174,11 +174,11 @@ static const Module *match_on_pairs(int arms) {
 static void a_large_tree_gives_way_to_trying_arms_in_turn(void) {
     enum { ARMS = 12 };
     const Module *module = match_on_pairs(ARMS);
-    Executable *executable = compiled(module);
-    assert_in_range(count_opcode(executable, OP_SWITCH), 2 * ARMS, 20 * ARMS);
+    Instance *instance = compiled(module);
+    assert_in_range(count_opcode(instance, OP_SWITCH), 2 * ARMS, 20 * ARMS);
     for (int arm = 0; arm <= ARMS; arm++) {
         Value bits = value_scalar(DTYPE_INT64, (Element){0x555555 | 3LL << 2 * arm});
-        const char *result = agreed_outcome(module, executable, &bits);
+        const char *result = agreed_outcome(module, instance, &bits);
         if (arm < ARMS)
             assert_string_equal(result, string_format("%d", arm));
     }
@@ -327,7 +327,7 @@ static void keeps_what_nested_loops_read(void) {
         "  %loop(0, 0)"
         "}");
     assert_string_equal(result_for(module, 3), "1281");
-    const Executable *executable = compiled(module);
+    const Executable *executable = vm_compile(module);
     const LoopSite *inner = &executable->loop_sites.items[1];
     assert_int_equal(inner->variables.count, 2);
     assert_int_equal(inner->free.count, 3);
@@ -390,14 +390,14 @@ static void frames_move_between_segments(void) {
 }
 
 static void wide_frames_reach_the_stack_limit(void) {
-    Run attempt = {.executable = compiled(wide_recursion(200)),
+    Run attempt = {.instance = compiled(wide_recursion(200)),
                    .arguments = (Value[]){value_int32(-1)}};
     const Error *error = expect_failure(run, &attempt, "more stack than the limit of 512 MiB");
     assert_true(location_is_users(error->location));
 }
 
 static void recursion_ends_at_the_depth_limit(void) {
-    Run attempt = {.executable = compiled(wide_recursion(1)),
+    Run attempt = {.instance = compiled(wide_recursion(1)),
                    .arguments = (Value[]){value_int32(CALL_DEPTH_LIMIT + 1)}};
     expect_failure(run, &attempt, "deeper than the limit");
     attempt.arguments = (Value[]){value_int32(CALL_DEPTH_LIMIT - 1)};
@@ -405,19 +405,19 @@ static void recursion_ends_at_the_depth_limit(void) {
 }
 
 static void a_run_leaves_no_value_on_the_stack(void) {
-    Executable *executable = compiled(
+    Instance *instance = compiled(
         checked("def @f(%x: Tensor[(2), int32]) { @g(3, %x, %x + %x) - %x }"
                 "def @g(%n: int32, %x: Tensor[(2), int32], %y: Tensor[(2), int32])"
                 "    -> Tensor[(2), int32] { if (%n == 0) { @h(%x) } else { @g(%n - 1, %x, %x) } }"
                 "def @h(%x: Tensor[(2), int32]) { %x * %x }"));
     Value argument = VECTOR_OF(DTYPE_INT32, 2, 3);
-    Run attempt = {.executable = executable, .arguments = &argument};
+    Run attempt = {.instance = instance, .arguments = &argument};
     assert_string_equal(outcome(&attempt), "[2, 6]");
-    const Segment *stack = executable->spare_stack;
+    const Segment *stack = instance->spare_stack;
     for (const Value *slot = stack->room; (const char *)slot < stack->end; slot++)
         assert_ptr_not_equal(slot->tensor, argument.tensor);
     assert_string_equal(outcome(&attempt), "[2, 6]");
-    assert_ptr_equal(executable->spare_stack, stack);
+    assert_ptr_equal(instance->spare_stack, stack);
 }
 
 static void stops_at_calls_and_back_edges(void) {
@@ -427,7 +427,7 @@ static void stops_at_calls_and_back_edges(void) {
         lowered("def @f() { let %loop = fn () -> int32 { %loop() }; %loop() }"),
     };
     for (size_t i = 0; i < COUNT_OF(modules); i++) {
-        Run attempt = {.executable = compiled(modules[i]), .stop = {"interrupted"}};
+        Run attempt = {.instance = compiled(modules[i]), .stop = {"interrupted"}};
         assert_true(location_is_users(expect_failure(run, &attempt, "interrupted")->location));
     }
 }

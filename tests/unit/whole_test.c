@@ -26,17 +26,15 @@ static void add_site(Tally *tally, const WholeSite *site) {
 static Tally compare(const char *text, const Value *arguments) {
     const Module *module = optimise(checked_main(text), NULL);
     Jit *jit = jit_new(JIT_ALWAYS, NULL, 1);
-    Executable *executable = vm_compile(module, jit);
+    Instance *instance = vm_instantiate(vm_compile(module), jit);
     Outcome expected = interpreted(module->definitions.items[0], arguments),
-            found = outcome_of_executable(executable, arguments);
+            found = outcome_of_instance(instance, arguments);
     if (!same_outcome(expected, found))
         fail(NOWHERE, "%s\nexpected %s\nbut found %s", text, outcome_string(expected),
              outcome_string(found));
     Tally tally = {.kernels = jit_compilations(jit), .obstacle = "", .faults = found.fault};
-    EACH(i, executable->loop_sites)
-        add_site(&tally, executable->loop_sites.items[i].whole);
-    EACH(i, executable->recursion_sites)
-        add_site(&tally, executable->recursion_sites.items[i]);
+    for (size_t i = 0; i < vm_whole_site_count(instance); i++)
+        add_site(&tally, vm_whole_site(instance, i));
     jit_close(jit);
     return tally;
 }

@@ -1,0 +1,41 @@
+// Gives an Executable the sites that one thread needs to run it.
+#include "vm/bytecode.h"
+
+Instance *vm_instantiate(const Executable *executable, Jit *jit) {
+    Instance *instance = NEW_WITH(
+        Instance, executable, .blas_sites = NEW_ARRAY(FusedSite *, executable->operations.count),
+        .fused_sites = NEW_ARRAY(FusedSite *, executable->fused_sites.count),
+        .loop_sites = NEW_ARRAY(WholeSite *, executable->loop_sites.count),
+        .recursion_sites = NEW_ARRAY(WholeSite *, executable->recursion_sites.count));
+    EACH(i, executable->operations)
+        instance->blas_sites[i] = blas_site_new(jit, executable->operations.items[i].use);
+    EACH(i, executable->fused_sites)
+        instance->fused_sites[i] = fused_site_new(jit, executable->fused_sites.items[i]);
+    EACH(i, executable->loop_sites) {
+        const LoopSite *site = &executable->loop_sites.items[i];
+        instance->loop_sites[i] = whole_loop_new(jit, site->loop, site->free);
+    }
+    EACH(i, executable->recursion_sites) {
+        const RecursionSite *site = &executable->recursion_sites.items[i];
+        instance->recursion_sites[i] =
+            whole_function_new(jit, site->function, site->self, site->free);
+    }
+    return instance;
+}
+
+size_t vm_fused_site_count(const Instance *instance) {
+    return instance->executable->fused_sites.count;
+}
+
+const FusedSite *vm_fused_site(const Instance *instance, size_t index) {
+    return instance->fused_sites[index];
+}
+
+size_t vm_whole_site_count(const Instance *instance) {
+    return instance->executable->loop_sites.count + instance->executable->recursion_sites.count;
+}
+
+const WholeSite *vm_whole_site(const Instance *instance, size_t index) {
+    size_t loops = instance->executable->loop_sites.count;
+    return index < loops ? instance->loop_sites[index] : instance->recursion_sites[index - loops];
+}
