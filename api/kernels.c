@@ -7,10 +7,13 @@
 #include <stdlib.h>
 
 static void add_line(KernelSummary *summary, Location location) {
-    if (!location_is_users(location) || (summary->source && summary->source != location.source))
+    if (!location_is_users(location))
         return;
-    summary->source = location.source;
-    PUSH(summary->lines, location_line(location));
+    UserPlace place = location_place(location);
+    if (summary->file && !string_equal(summary->file, place.file))
+        return;
+    summary->file = place.file;
+    PUSH(summary->lines, place.line);
 }
 
 typedef struct Walk {
@@ -81,10 +84,10 @@ const char *summary_operators(const KernelSummary *summary, size_t width) {
 }
 
 const char *summary_lines(const KernelSummary *summary) {
-    if (!summary->source)
+    if (!summary->file)
         return "the prelude";
     Text text = {0};
-    text_add(&text, summary->source->name);
+    text_add(&text, summary->file);
     const size_t *lines = summary->lines.items;
     for (size_t first = 0, last = 0; first < summary->lines.count; first = ++last) {
         while (last + 1 < summary->lines.count && lines[last + 1] == lines[last] + 1)

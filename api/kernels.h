@@ -5,8 +5,8 @@
 
 typedef struct KernelSummary {
     VECTOR(const char *) operators; // in their order, but those on scalars alone come last
-    const Source *source;           // NULL if the user wrote none of it
-    VECTOR(size_t) lines;           // of that source, ascending
+    const char *file;               // NULL if the user wrote none of it
+    VECTOR(size_t) lines;           // of that file, ascending
 } KernelSummary;
 
 // `place` stands in if `code` has no operator that the user wrote. `code` may be NULL.

@@ -269,15 +269,15 @@ static json_t *gauge_json(const Gauge *gauge) {
         json_array_append_new(operators, json_string(summary.operators.items[i]));
     EACH(i, summary.lines)
         json_array_append_new(lines, json_integer((json_int_t)summary.lines.items[i]));
-    return json_pack(
-        "{ss ss sI sf so so so so}", "name", title(gauge, &summary, SIZE_MAX), "ran_by",
-        gauge->runner, "calls", (json_int_t)gauge->calls, "time_us", microseconds(gauge->seconds),
-        "operators", operators, "shapes", shapes_json(gauge), "file",
-        summary.source ? json_text(summary.source->name) : json_null(), "lines", lines);
+    return json_pack("{ss ss sI sf so so so so}", "name", title(gauge, &summary, SIZE_MAX),
+                     "ran_by", gauge->runner, "calls", (json_int_t)gauge->calls, "time_us",
+                     microseconds(gauge->seconds), "operators", operators, "shapes",
+                     shapes_json(gauge), "file",
+                     summary.file ? json_text(summary.file) : json_null(), "lines", lines);
 }
 
 static json_t *line_json(Location location) {
-    return location_is_users(location) ? json_integer((json_int_t)location_line(location))
+    return location_is_users(location) ? json_integer((json_int_t)location_place(location).line)
                                        : json_null();
 }
 

@@ -14,6 +14,19 @@ json_t *json_text(const char *string) {
     return json_string(text_string(&ascii));
 }
 
+const char *json_read_string(const char *bytes, size_t length, size_t *used) {
+    // The copy is allocated first, since a failure would skip the release.
+    char *string = allocate_data(length + 1);
+    json_error_t outcome;
+    json_t *value = json_loadb(bytes, length, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &outcome);
+    bool is_string = json_is_string(value);
+    if (is_string)
+        memcpy(string, json_string_value(value), json_string_length(value) + 1);
+    json_decref(value);
+    *used = (size_t)outcome.position;
+    return is_string ? string : NULL;
+}
+
 void text_add_json_line(Text *out, json_t *value) {
     char *line = json_dumps(value, JSON_REAL_PRECISION(12));
     json_decref(value);

@@ -1,4 +1,4 @@
-// Writing JSON, through Jansson.
+// JSON, through Jansson.
 #pragma once
 
 #include "base/text.h"
@@ -7,6 +7,9 @@
 
 // A JSON string. If `string` is not UTF-8, as a file's name may not be, `?` replaces all but ASCII.
 json_t *json_text(const char *string);
+
+// The JSON string that `bytes` start with, or NULL if they do not. `*used` gets its length in them.
+const char *json_read_string(const char *bytes, size_t length, size_t *used);
 
 // Appends the value as one line, and releases it.
 void text_add_json_line(Text *out, json_t *value);

@@ -19,6 +19,8 @@ static const Palette NO_COLOURS = {"", "", "", "", "", ""};
 
 static bool continues_character(char byte) { return (byte & 0xc0) == 0x80; }
 
+static bool is_control(char byte) { return (unsigned char)byte < ' ' || byte == 0x7f; }
+
 static void quote_line(Text *out, Location location, const Palette *palette, const char *colour) {
     Position position = location_position(location);
     const char *text = location.source->text;
@@ -39,9 +41,8 @@ static void quote_line(Text *out, Location location, const Palette *palette, con
     text_format(out, "%s%s |%s %s", palette->margin, number, palette->plain, cut);
     size_t before = strlen(cut), under = 0;
     for (size_t i = start; i < end; i++) {
-        bool is_control = (unsigned char)text[i] < ' ' || text[i] == 0x7f;
         size_t width = text[i] == '\t' ? 4 : !continues_character(text[i]);
-        if (is_control)
+        if (is_control(text[i]))
             text_repeat(out, ' ', width);
         else
             text_add_bytes(out, &text[i], 1);
@@ -58,6 +59,22 @@ static void quote_line(Text *out, Location location, const Palette *palette, con
     text_format(out, "%s\n", palette->plain);
 }
 
+// The line that a frontend read, and then what it made of it.
+static void quote_place(Text *out, Location location, const Palette *palette, const char *colour) {
+    UserPlace place = location_place(location);
+    if (place.code) {
+        text_format(out, "%s%5zu |%s ", palette->margin, place.line, palette->plain);
+        const char *code = place.code;
+        for (; *code && (code - place.code < 2L * CONTEXT_BYTES || continues_character(*code));
+             code++)
+            text_add_bytes(out, is_control(*code) ? " " : code, 1);
+        text_add(out, *code ? "...\n" : "\n");
+    }
+    if (!place.column)
+        text_format(out, "  as Relay text, in %s:\n", location.source->name);
+    quote_line(out, location, palette, colour);
+}
+
 static const char *severity_of(const Error *error) {
     return error->is_warning ? "warning" : "error";
 }
@@ -69,7 +86,7 @@ static void write_note(Text *out, Note note, const char *severity, const Palette
                     palette->plain);
     text_format(out, "%s%s:%s %s\n", colour, severity, palette->plain, note.message);
     if (note.location.source)
-        quote_line(out, note.location, palette, colour);
+        quote_place(out, note.location, palette, colour);
 }
 
 static void write_trace(Text *out, Trace trace, const Palette *palette) {
@@ -98,18 +115,17 @@ static void write_text(Text *out, const Error *error, const Palette *palette) {
 // Takes `object`, and gives it the fields of a place. They are null if there is none.
 static json_t *with_place(json_t *object, Location location) {
     static const char *const keys[] = {"line", "column", "end_line", "end_column"};
-    size_t numbers[COUNT_OF(keys)] = {0};
-    for (size_t i = 0; location.source && i < COUNT_OF(keys); i += 2) {
-        Position position = location_position(location);
-        numbers[i] = position.line;
-        numbers[i + 1] = position.column;
+    UserPlace start = location.source ? location_place(location) : (UserPlace){0}, end = start;
+    if (start.column) {
         location.offset += location.length;
+        Position position = location_position(location);
+        end = (UserPlace){.line = position.line, .column = position.column};
     }
-    json_object_set_new(object, "file",
-                        location.source ? json_text(location.source->name) : json_null());
+    size_t numbers[COUNT_OF(keys)] = {start.line, start.column, end.line, end.column};
+    json_object_set_new(object, "file", start.file ? json_text(start.file) : json_null());
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         json_object_set_new(object, keys[i],
-                            location.source ? json_integer((json_int_t)numbers[i]) : json_null());
+                            numbers[i] ? json_integer((json_int_t)numbers[i]) : json_null());
     return object;
 }
 

@@ -1,6 +1,9 @@
 #include "base/source.h"
 
 #include "base/error.h"
+#include "base/json.h"
+
+#include <stdlib.h>
 
 Source *source_new(const char *name, const char *text, size_t length) {
     if (length > SOURCE_BYTE_LIMIT)
@@ -60,7 +63,67 @@ Position location_position(Location location) {
 
 size_t location_line(Location location) { return find_position(location).line; }
 
-const char *location_string(Location location) {
+typedef struct Mark {
+    size_t offset;
+    UserPlace place;
+} Mark;
+
+typedef struct Marks {
+    VECTOR(Mark) all; // in the order of the text
+} Marks;
+
+enum { MOST_LINE_DIGITS = 9 };
+
+// Reads `12 "model.py": code`. A comment that says anything else has no file.
+static UserPlace read_mark(const char *comment) {
+    size_t digits = strspn(comment, "0123456789");
+    if (digits > MOST_LINE_DIGITS || *comment == '0' || !string_after(comment + digits, " \""))
+        return (UserPlace){0};
+    const char *path = comment + digits + 1, *end = path + strcspn(path, "\r\n");
+    size_t length;
+    const char *file = json_read_string(path, (size_t)(end - path), &length);
+    if (!digits || !file)
+        return (UserPlace){0};
+    const char *rest = path + length + (path[length] == ':');
+    rest += strspn(rest, " \t");
+    return (UserPlace){.file = file,
+                       .line = strtoul(comment, NULL, 10),
+                       .code = rest < end ? string_copy(rest, (size_t)(end - rest)) : NULL};
+}
+
+static const Marks *marks_of(const Source *source) {
+    if (source->marks)
+        return source->marks;
+    Marks *marks = NEW(Marks);
+    for (size_t at = 0; at < source->length; at += strcspn(source->text + at, "\r\n") + 1) {
+        at += strspn(source->text + at, " \t");
+        const char *comment = string_after(source->text + at, "// line ");
+        UserPlace place = comment ? read_mark(comment) : (UserPlace){0};
+        if (place.file)
+            PUSH(marks->all, (Mark){at, place});
+    }
+    ((Source *)source)->marks = marks;
+    return marks;
+}
+
+UserPlace location_place(Location location) {
+    const Marks *marks = marks_of(location.source);
+    size_t before = 0;
+    for (size_t most = marks->all.count; before < most;) {
+        size_t middle = (before + most) / 2;
+        if (marks->all.items[middle].offset <= location.offset)
+            before = middle + 1;
+        else
+            most = middle;
+    }
+    if (before)
+        return marks->all.items[before - 1].place;
     Position position = find_position(location);
-    return string_format("%s:%zu:%zu", location.source->name, position.line, position.column);
+    return (UserPlace){location.source->name, position.line, position.column, NULL};
+}
+
+const char *location_string(Location location) {
+    UserPlace place = location_place(location);
+    return place.column ? string_format("%s:%zu:%zu", place.file, place.line, place.column)
+                        : string_format("%s:%zu", place.file, place.line);
 }

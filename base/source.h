@@ -12,6 +12,7 @@ typedef struct Source {
     bool is_prelude;
     size_t lines_before;                         // when the text is a part of a longer input
     _Atomic(const struct Position *) milestones; // made by the first search for a position
+    _Atomic(const struct Marks *) marks;         // made by the first search for a place
 } Source;
 
 // A run of bytes in a source.
@@ -45,9 +46,20 @@ typedef struct Position {
     size_t line_start, line_end; // byte offsets, without the line ending
 } Position;
 
-// The first call for a source reads all of its text, and later ones little more than the line.
+// In the source's own text. The first call for a source reads all of its text, and later ones
+// little more than the line.
 Position location_position(Location location);
 size_t location_line(Location location);
 
-// "model.relay:16:15"
+// Where a user is told that a location is. Behind a comment line `// line 12 "model.py"`, that is
+// the line from which a frontend made the text.
+typedef struct UserPlace {
+    const char *file;
+    size_t line, column; // from 1; the column is 0 in the line that such a comment names
+    const char *code;    // that line, if the comment quotes it; else NULL
+} UserPlace;
+
+UserPlace location_place(Location location);
+
+// Of that place: "model.relay:16:15" or "model.py:12".
 const char *location_string(Location location);
