@@ -1,0 +1,38 @@
+"""Baton from Python: load or write a model, and call it on arrays. See docs/python.md."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from baton._errors import ArgumentError, Error, OutOfMemory, Timeout
+from baton._function import Function
+from baton._model import Model, load, parse
+from baton._native import version as __version__
+from baton._stream import Stream
+from baton._values import Data
+
+# Without `from_torch`, which would make `from baton import *` need PyTorch.
+__all__ = [
+    "ArgumentError",
+    "Data",
+    "Error",
+    "Function",
+    "Model",
+    "OutOfMemory",
+    "Stream",
+    "Timeout",
+    "__version__",
+    "load",
+    "parse",
+]
+
+if TYPE_CHECKING:
+    from baton._torch import from_torch as from_torch
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imports what needs more than numpy at its first use."""
+        if name == "from_torch":
+            return import_module("baton._torch").from_torch
+        if name in ("dask", "onnx_backend"):
+            return import_module(f"baton.{name}")
+        raise AttributeError(f"module 'baton' has no attribute {name!r}")
