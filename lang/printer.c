@@ -144,6 +144,8 @@ static void print_function(Printer *printer, const Expr *expr) {
     }
     if (function->is_fused) // as TVM marks it
         add(printer, function->parameters.count ? ", Primitive=1" : "Primitive=1");
+    if (function->backend)
+        add(printer, string_format(", Compiler=\"%s\"", function->backend));
     for (uint64_t rest = function->reused_results; rest; rest &= rest - 1)
         add(printer, string_format("%s%d%s", rest == function->reused_results ? ", reused=[" : ", ",
                                    __builtin_ctzll(rest), rest & (rest - 1) ? "" : "]"));
