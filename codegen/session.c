@@ -33,7 +33,8 @@ static const char *passes_for(const Kernel *kernel) {
 
 struct Session {
     LLVMTargetMachineRef machine;
-    LLVMOrcLLJITRef jit;
+    char *tuning;        // the CPU to suit, if that is not the machine's own
+    LLVMOrcLLJITRef jit; // NULL in a portable session
 };
 
 // Moves one of LLVM's messages to `*error`.
@@ -51,17 +52,22 @@ static bool succeeds(LLVMErrorRef outcome, char **error) {
     return false;
 }
 
+#define START_ARCHITECTURE(name)                                                                   \
+    (LLVMInitialize##name##TargetInfo(), LLVMInitialize##name##Target(),                           \
+     LLVMInitialize##name##TargetMC(), LLVMInitialize##name##AsmPrinter())
+
 static void start_llvm(void) {
-    LLVMInitializeNativeTarget();
-    LLVMInitializeNativeAsmPrinter();
+    START_ARCHITECTURE(X86);
+    START_ARCHITECTURE(AArch64);
 }
 
 // An LLVM older than the CPU does not know its name, so the features are passed too.
 // The JIT maps code and constants separately, and a large heap may lie between them; so the large
 // code model, whose addresses reach anywhere.
-static LLVMTargetMachineRef new_machine(const Target *target, char **error) {
-    char *triple = LLVMGetDefaultTargetTriple(), *message = NULL;
+static LLVMTargetMachineRef new_machine(const Target *target, bool is_portable, char **error) {
+    char *own_triple = LLVMGetDefaultTargetTriple(), *message = NULL;
     char *host = LLVMGetHostCPUName(), *features = LLVMGetHostCPUFeatures();
+    const char *triple = is_portable ? target->architecture->triple : own_triple;
     LLVMTargetRef architecture;
     LLVMTargetMachineRef machine = NULL;
     if (LLVMGetTargetFromTriple(triple, &architecture, &message))
@@ -69,8 +75,9 @@ static LLVMTargetMachineRef new_machine(const Target *target, char **error) {
     else
         machine = LLVMCreateTargetMachine(architecture, triple, target->cpu ? target->cpu : host,
                                           target->cpu ? "" : features, LLVMCodeGenLevelDefault,
-                                          LLVMRelocStatic, LLVMCodeModelLarge);
-    LLVMDisposeMessage(triple);
+                                          is_portable ? LLVMRelocPIC : LLVMRelocStatic,
+                                          is_portable ? LLVMCodeModelSmall : LLVMCodeModelLarge);
+    LLVMDisposeMessage(own_triple);
     LLVMDisposeMessage(host);
     LLVMDisposeMessage(features);
     return machine;
@@ -93,20 +100,30 @@ static void close_session(Session *session) {
         LLVMConsumeError(LLVMOrcDisposeLLJIT(session->jit));
     if (session->machine)
         LLVMDisposeTargetMachine(session->machine);
+    LLVMDisposeMessage(session->tuning);
     free(session);
 }
 
-static Session *open_session(const Target *target, char **error) {
+static Session *new_session(const Target *target, bool is_portable, char **error) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_llvm);
     Session *session = calloc(1, sizeof *session);
     if (!session)
         return NULL;
-    session->machine = new_machine(target, error);
-    if (session->machine && open_jit(session, error))
+    session->machine = new_machine(target, is_portable, error);
+    session->tuning = target->cpu && target->is_tuned_here ? LLVMGetHostCPUName() : NULL;
+    if (session->machine && (is_portable || open_jit(session, error)))
         return session;
     close_session(session);
     return NULL;
+}
+
+static Session *open_session(const Target *target, char **error) {
+    return new_session(target, false, error);
+}
+
+static Session *open_portable(const Target *target, char **error) {
+    return new_session(target, true, error);
 }
 
 static void set_attribute(LLVMValueRef function, const char *name, const char *value) {
@@ -137,6 +154,8 @@ static bool fill_module(const Session *session, LLVMModuleRef module, const Kern
         // Without these, LLVM halves AVX-512's vectors on CPUs that it thinks prefer that.
         set_attribute(function, "prefer-vector-width", "512");
         set_attribute(function, "min-legal-vector-width", "512");
+        if (session->tuning)
+            set_attribute(function, "tune-cpu", session->tuning);
     }
     if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message)) {
         take_message(message, error);
@@ -225,5 +244,5 @@ static char *list(Session *session, const Kernel *kernel, const char *name, List
     return text;
 }
 
-__attribute__((visibility("default")))
-const Backend baton_backend_2 = {open_session, close_session, describe, compile, link_object, list};
+__attribute__((visibility("default"))) const Backend baton_backend_3 = {
+    open_session, open_portable, close_session, describe, compile, link_object, list};

@@ -6,7 +6,7 @@
 #include "kernel/target.h"
 
 #define BACKEND_FILE "baton-llvm.so"
-#define BACKEND_SYMBOL "baton_backend_2"
+#define BACKEND_SYMBOL "baton_backend_3"
 
 // Machine code for one target, which lives until the session is closed.
 typedef struct Session Session;
@@ -23,6 +23,8 @@ typedef struct Object {
 // and object.
 typedef struct Backend {
     Session *(*open)(const Target *target, char **error);
+    // Its objects are for a linker to put in a shared object, for any architecture. It cannot link.
+    Session *(*open_portable)(const Target *target, char **error);
     void (*close)(Session *session);
     // The compiler's version, the CPU and its features.
     char *(*describe)(Session *session);

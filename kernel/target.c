@@ -2,79 +2,136 @@
 
 #include "base/error.h"
 
+#include <elf.h>
 #include <unistd.h>
+
+enum { X86_64, AARCH64 };
+
+static const Architecture architectures[] = {
+    [X86_64] = {"x86-64", "x86_64-unknown-linux-gnu", EM_X86_64, "elf_x86_64"},
+    [AARCH64] = {"AArch64", "aarch64-unknown-linux-gnu", EM_AARCH64, "aarch64linux"},
+};
 
 // CPUs that share an instruction set.
 typedef struct Family {
+    int architecture;
     const char *cpu, *instructions;
     int vector_bytes, vector_registers;
     const char *members; // each between spaces
 } Family;
 
+enum { SSE2, SSE4, AVX2, AVX512, NEON };
+
+// Each has the instructions of those of its architecture before it.
+static const Family families[] = {
+    [SSE2] = {X86_64, "x86-64", "SSE2", 16, 16, " generic x86-64 core2 "},
+    [SSE4] = {X86_64, "x86-64-v2", "SSE4.2", 16, 16,
+              " x86-64-v2 nehalem corei7 westmere sandybridge ivybridge "},
+    [AVX2] = {X86_64, "x86-64-v3", "AVX2", 32, 16,
+              " x86-64-v3 core-avx2 haswell broadwell skylake alderlake raptorlake meteorlake"
+              " znver1 znver2 znver3 "},
+    [AVX512] = {X86_64, "x86-64-v4", "AVX-512", 64, 32,
+                " x86-64-v4 skylake-avx512 cascadelake cooperlake icelake-client icelake-server"
+                " tigerlake rocketlake sapphirerapids emeraldrapids graniterapids znver4 znver5 "},
+    [NEON] = {AARCH64, "generic", "NEON", 16, 32,
+              " generic cortex-a53 cortex-a55 cortex-a57 cortex-a72 cortex-a73 cortex-a75"
+              " cortex-a76 cortex-a77 cortex-a78 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2"
+              " apple-m1 apple-m2 "},
+};
+
+#define EACH_FAMILY(family)                                                                        \
+    for (const Family *family = families; (family) < families + COUNT_OF(families); (family)++)
+
 #if defined(__x86_64__)
 
-// Each has the instructions of those before it.
-static const Family families[] = {
-    {"x86-64", "SSE2", 16, 16, " generic x86-64 core2 "},
-    {"x86-64-v2", "SSE4.2", 16, 16, " x86-64-v2 nehalem corei7 westmere sandybridge ivybridge "},
-    {"x86-64-v3", "AVX2", 32, 16,
-     " x86-64-v3 core-avx2 haswell broadwell skylake alderlake raptorlake meteorlake znver1 znver2"
-     " znver3 "},
-    {"x86-64-v4", "AVX-512", 64, 32,
-     " x86-64-v4 skylake-avx512 cascadelake cooperlake icelake-client icelake-server tigerlake"
-     " rocketlake sapphirerapids emeraldrapids graniterapids znver4 znver5 "},
-};
+#include <sys/platform/x86.h>
 
+#define HAS CPU_FEATURE_ACTIVE
+
+// The levels of the x86-64 psABI. The C library also knows whether the system saves the registers.
 static const Family *host_family(void) {
-    if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt"))
-        return &families[0];
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-        !__builtin_cpu_supports("bmi2"))
-        return &families[1];
-    if (!__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512bw") ||
-        !__builtin_cpu_supports("avx512dq"))
-        return &families[2];
-    return &families[3];
+    if (!(HAS(CMPXCHG16B) && HAS(LAHF64_SAHF64) && HAS(POPCNT) && HAS(SSE3) && HAS(SSSE3) &&
+          HAS(SSE4_1) && HAS(SSE4_2)))
+        return &families[SSE2];
+    if (!(HAS(AVX) && HAS(AVX2) && HAS(BMI1) && HAS(BMI2) && HAS(F16C) && HAS(FMA) && HAS(LZCNT) &&
+          HAS(MOVBE)))
+        return &families[SSE4];
+    if (!(HAS(AVX512F) && HAS(AVX512BW) && HAS(AVX512CD) && HAS(AVX512DQ) && HAS(AVX512VL)))
+        return &families[AVX2];
+    return &families[AVX512];
 }
 
+#elif defined(__aarch64__)
+
+// Linux's calling convention on AArch64 needs NEON, so no process runs without it.
+static const Family *host_family(void) { return &families[NEON]; }
+
 #else
-
-static const Family families[] = {
-    {"generic", "NEON", 16, 32,
-     " generic cortex-a53 cortex-a55 cortex-a72 cortex-a76 cortex-a78 neoverse-n1 neoverse-n2"
-     " neoverse-v1 neoverse-v2 apple-m1 apple-m2 "},
-};
-
-static const Family *host_family(void) { return &families[0]; }
-
+#error "Baton runs on x86-64 and AArch64"
 #endif
 
-static int64_t host_cache_bytes(void) {
+static const Architecture *architecture_of(const Family *family) {
+    return &architectures[family->architecture];
+}
+
+const Architecture *host_architecture(void) { return architecture_of(host_family()); }
+
+const Architecture *architecture_of_machine(int elf_machine) {
+    for (size_t i = 0; i < COUNT_OF(architectures); i++)
+        if (architectures[i].elf_machine == elf_machine)
+            return &architectures[i];
+    return NULL;
+}
+
+// Whatever stands between the architecture and the system is the vendor.
+static const Architecture *architecture_of_triple(const char *triple) {
+    size_t length = strcspn(triple, "-");
+    bool is_linux = string_ends_with(triple, "-linux-gnu") || string_ends_with(triple, "-linux");
+    for (size_t i = 0; is_linux && i < COUNT_OF(architectures); i++)
+        if (strncmp(triple, architectures[i].triple, length + 1) == 0)
+            return &architectures[i];
+    fail(NOWHERE, "the triple '%s' is unknown; try x86_64-linux-gnu or aarch64-linux-gnu", triple);
+}
+
+static const Family *family_named(const Architecture *architecture, const char *name) {
+    Text known = {0};
+    EACH_FAMILY(family) {
+        if (architecture_of(family) != architecture)
+            continue;
+        if (!strchr(name, ' ') && strstr(family->members, string_format(" %s ", name)))
+            return family;
+        text_format(&known, "%s, ", family->cpu);
+    }
+    fail(NOWHERE, "the CPU '%s' is unknown on %s; try %sor %s", name, architecture->name,
+         text_string(&known), architecture == host_architecture() ? "native" : "no -mcpu");
+}
+
+void require_cpu(const Architecture *architecture, const char *cpu, const char *code) {
+    if (architecture != host_architecture())
+        fail(NOWHERE, "%s is for %s, but this machine is %s", code, architecture->name,
+             host_architecture()->name);
+    const Family *family = family_named(architecture, cpu);
+    if (family <= host_family())
+        return;
+    Error *error =
+        error_new(NOWHERE, "%s needs %s, which this CPU lacks", code, family->instructions);
+    error_note(error, NOWHERE, "this CPU runs code for --target \"llvm -mcpu=%s\"",
+               host_family()->cpu);
+    raise_error(error);
+}
+
+static int64_t cache_bytes_of(const Architecture *architecture) {
     enum { USUAL_CACHE_BYTES = 512 << 10 };
-    long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    long bytes = architecture == host_architecture() ? sysconf(_SC_LEVEL2_CACHE_SIZE) : 0;
     return bytes > 0 ? bytes : USUAL_CACHE_BYTES;
 }
 
-static Target target_of(const Family *family, const char *cpu) {
-    return (Target){cpu, family->vector_bytes, family->vector_registers, host_cache_bytes(), false};
-}
-
-static Target target_named(const char *name) {
-    if (string_equal(name, "native"))
-        return target_of(host_family(), NULL);
-    Text known = {0};
-    for (const Family *family = families; family < families + COUNT_OF(families); family++) {
-        text_format(&known, "%s, ", family->cpu);
-        if (!strstr(family->members, string_format(" %s ", name)))
-            continue;
-        if (family > host_family())
-            fail(NOWHERE, "code for the CPU '%s' needs %s, which this CPU lacks", name,
-                 family->instructions);
-        return target_of(family, family->cpu);
-    }
-    fail(NOWHERE, "the CPU '%s' is unknown on this architecture; try %sor native", name,
-         text_string(&known));
-}
+// What the text of a target says.
+typedef struct Request {
+    const Architecture *architecture;
+    const char *cpu; // NULL for this very CPU
+    bool uses_blas, names_neon;
+} Request;
 
 // The next word of `*text`, or the empty string.
 static const char *take_word(const char **text) {
@@ -83,25 +140,64 @@ static const char *take_word(const char **text) {
     return string_copy(start, (size_t)(*text - start));
 }
 
-Target target_parse(const char *text) {
-    Target target = target_of(host_family(), NULL);
+static void read_option(Request *request, const char *word) {
+    const char *triple = string_after(word, "-mtriple="), *cpu = string_after(word, "-mcpu="),
+               *library = string_after(word, "-libs=");
+    if (triple)
+        request->architecture = architecture_of_triple(triple);
+    else if (cpu)
+        request->cpu = cpu;
+    else if (string_equal(word, "-mattr=+neon"))
+        request->names_neon = true;
+    else if (!library)
+        fail(NOWHERE,
+             "the target option '%s' is unknown; try -mcpu=NAME, -mtriple=TRIPLE or -libs=cblas",
+             word);
+    else if (!string_equal(library, "cblas"))
+        fail(NOWHERE, "the library '%s' is unknown; the only one is cblas", library);
+    else
+        request->uses_blas = true;
+}
+
+static Request read_request(const char *text) {
+    Request request = {.architecture = host_architecture()};
     if (!text)
-        return target;
+        return request;
     const char *word = take_word(&text);
     if (!string_equal(word, "llvm"))
         fail(NOWHERE, "the target '%s' is unknown; the only one is llvm", word);
-    bool uses_blas = false;
-    while (*(word = take_word(&text))) {
-        const char *cpu = string_after(word, "-mcpu="), *library = string_after(word, "-libs=");
-        if (cpu)
-            target = target_named(cpu);
-        else if (!library)
-            fail(NOWHERE, "the target option '%s' is unknown; try -mcpu=NAME or -libs=cblas", word);
-        else if (!string_equal(library, "cblas"))
-            fail(NOWHERE, "the library '%s' is unknown; the only one is cblas", library);
-        else
-            uses_blas = true;
-    }
-    target.uses_blas = uses_blas;
+    while (*(word = take_word(&text)))
+        read_option(&request, word);
+    if (request.names_neon && request.architecture != &architectures[AARCH64])
+        fail(NOWHERE, "-mattr=+neon needs -mtriple=aarch64-linux-gnu");
+    if (request.architecture != host_architecture())
+        request.cpu = request.cpu ? request.cpu : "generic";
+    else if (request.cpu && string_equal(request.cpu, "native"))
+        request.cpu = NULL;
+    return request;
+}
+
+static Target target_of(Request request) {
+    const Family *family =
+        request.cpu ? family_named(request.architecture, request.cpu) : host_family();
+    return (Target){.cpu = family->cpu,
+                    .vector_bytes = family->vector_bytes,
+                    .vector_registers = family->vector_registers,
+                    .cache_bytes = cache_bytes_of(request.architecture),
+                    .uses_blas = request.uses_blas,
+                    .architecture = request.architecture,
+                    .is_tuned_here = !request.cpu};
+}
+
+Target target_parse_portable(const char *text) { return target_of(read_request(text)); }
+
+Target target_parse(const char *text) {
+    Request request = read_request(text);
+    Target target = target_of(request);
+    if (request.cpu)
+        require_cpu(request.architecture, request.cpu,
+                    string_format("code for the CPU '%s'", request.cpu));
+    else
+        target.cpu = NULL;
     return target;
 }

@@ -143,6 +143,8 @@ static void unknown_targets_are_refused(void) {
     expect_failure(parse_target, "llvm -fast", "the target option '-fast' is unknown");
     expect_failure(parse_target, "llvm -mcpu=z80", "the CPU 'z80' is unknown");
     expect_failure(parse_target, "llvm -mcpu=", "the CPU '' is unknown");
+    expect_failure(parse_target, "llvm -mtriple=riscv64-linux-gnu", "the triple 'riscv64");
+    expect_failure(parse_target, "llvm -mtriple=aarch64-apple-darwin", "the triple 'aarch64");
     assert_int_equal(target_parse(" llvm  -mcpu=generic ").vector_bytes, 16);
 }
 
