@@ -166,8 +166,9 @@ static void name_main(Joiner *joiner, Unit *unit, const Import *import) {
         rename_main(&unit->main->function, (void *)import->name);
     map_set(&unit->main_names, import->name, import);
     declare(joiner, PRELUDE_FUNCTION, import->name, (Declaration){import->name_location, unit});
-    PUSH(joiner->joined->module.definitions,
-         NEW_WITH(Definition, import->name, unit->main->location, unit->main->function));
+    PUSH(
+        joiner->joined->module.definitions,
+        NEW_WITH(Definition, import->name, unit->main->location, .function = unit->main->function));
 }
 
 // ---- Files

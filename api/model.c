@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "interp/interp.h"
+#include "passes/normalise.h"
 #include "passes/passes.h"
 #include "runtime/list.h"
 
@@ -57,18 +58,23 @@ const Definition *bind_parameters(const Definition *entry, const Value *const *v
     }
     if (!constants.count)
         return entry;
-    function->body = expr_block(constants, function->body);
+    Bindings rest = body_bindings(function->body); // one block, as normal form has it
+    EACH(i, rest)
+        PUSH(constants, rest.items[i]);
+    function->body = expr_block(constants, body_result(function->body));
     Type *type = duplicate(type_function(types, function->result), sizeof *type);
     type->generics = function->generics;
     expr->type = type;
-    return NEW_WITH(Definition, entry->name, entry->location, expr);
+    return NEW_WITH(Definition, entry->name, entry->location, expr,
+                    .is_optimised = entry->is_optimised);
 }
 
 Model *model_new(const Definition *entry, RunOptions options) {
     Model *model = NEW_WITH(Model, .entry = entry);
     if (options.executor == EXECUTOR_VM) {
         model->jit = jit_new(options.jit, options.target, options.threads);
-        model->executable = vm_compile(optimise(entry, NULL));
+        model->executable =
+            entry->executable ? entry->executable : vm_compile(optimise(entry, NULL));
         model->instance = vm_instantiate(model->executable, model->jit);
     }
     return model;

@@ -55,7 +55,7 @@ Bounds needed_variables(Bounds inputs) {
 Definition *with_bindings(const Definition *definition, Bindings bindings) {
     Expr *function = duplicate(definition->function, sizeof *function);
     function->function.body = expr_block(bindings, function->function.body);
-    return NEW_WITH(Definition, definition->name, definition->location, function);
+    return NEW_WITH(Definition, definition->name, definition->location, .function = function);
 }
 
 Definition *close_definition(const Definition *definition, Bounds inputs) {
@@ -77,7 +77,7 @@ Definition *close_definition(const Definition *definition, Bounds inputs) {
 Definition *definition_without_parameters(const char *name, Location location, Expr *body) {
     Expr *function = expr_new(EXPR_FUNCTION, location, NULL);
     function->function.body = body;
-    return NEW_WITH(Definition, name, location, function);
+    return NEW_WITH(Definition, name, location, .function = function);
 }
 
 // ---- Mentions

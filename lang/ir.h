@@ -161,6 +161,9 @@ typedef struct Definition {
     const char *name; // without the `@`. In a checked module the prelude's names may repeat
     Location location;
     Expr *function; // an EXPR_FUNCTION with no free variables
+    // Of an entry that was loaded from a compiled program, which the passes leave alone.
+    bool is_optimised;
+    const struct Executable *executable; // or NULL, if it has changed since
 } Definition;
 
 typedef VECTOR(Definition *) Definitions;

@@ -87,14 +87,14 @@ void finish_definition(Parser *parser) {
 static void add_definition(Declared *declared, const char *name, Location location,
                            Expr *function) {
     require_unique(&declared->definitions, "definition of @", name, location);
-    PUSH(declared->module->definitions, NEW_WITH(Definition, name, location, function));
+    PUSH(declared->module->definitions, NEW_WITH(Definition, name, location, .function = function));
 }
 
 // definition = "def" GLOBAL function
 static void parse_definition(Parser *parser, Declared *declared) {
     parser_take(parser);
     Token name = parser_expect_kind(parser, TOKEN_GLOBAL, "a name such as @main");
-    parser->open_definition = NEW_WITH(Definition, name.text, name.location, NULL);
+    parser->open_definition = NEW_WITH(Definition, name.text, name.location, .function = NULL);
     Expr *function = parse_function(parser, name.location);
     parser->open_definition = NULL;
     finish_definition(parser);

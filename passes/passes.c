@@ -66,7 +66,7 @@ Module *extract_program(const Definition *entry) {
 
 Module *optimise(const Definition *entry, const Pass *last) {
     Module *module = extract_program(entry);
-    for (size_t i = 0; i < pass_count(); i++) {
+    for (size_t i = 0; i < pass_count() && !entry->is_optimised; i++) {
         PASSES[i].run(module);
         if (&PASSES[i] == last)
             break;

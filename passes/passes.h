@@ -16,5 +16,6 @@ const Pass *pass_find(const char *name);
 // Copies `entry` and what it reaches into a new module, whose first definition is the entry.
 Module *extract_program(const Definition *entry);
 
-// Runs the passes on such a copy, up to and including `last`; all of them if it is NULL.
+// Runs the passes on such a copy, up to and including `last`; all of them if it is NULL. None runs
+// on an entry that `is_optimised`.
 Module *optimise(const Definition *entry, const Pass *last);

@@ -365,7 +365,7 @@ static void a_chain_reuses_its_registers(void) {
         text_add(&text, "let %y = %y + %x;");
     text_add(&text, "%y }");
     const Module *module = checked(text_string(&text));
-    assert_int_equal(compiled(module)->routines.items[0].register_count, 2);
+    assert_int_equal(vm_compile(module)->routines.items[0].register_count, 2);
     assert_string_equal(result_for(module, 2), "60002");
 }
 
