@@ -34,6 +34,7 @@ typedef struct Tiling {
     int is_padded;     // whether the last panel may be read in full
     int is_blocked;    // whether the depth is walked in several blocks
     int alternates;    // whether odd turns walk the panels backwards
+    int streams;       // whether several parts of the depth are read side by side
     int uses_blas;     // instead of all that; the right side is then by batch, column and depth
 } Tiling;
 

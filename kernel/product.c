@@ -8,6 +8,9 @@ enum { ROWS_WORTH_A_COPY = 20 };
 
 enum { FIRST_CACHE_BYTES = 32 << 10 };
 
+// From here on a panel has a page or so for each stream.
+enum { STREAMED_DEPTH = 256 };
+
 // A product's operands, as views by batch, row or column, and depth.
 typedef struct Operands {
     Node *left, *right;
@@ -83,6 +86,8 @@ static void choose_blocks(Product *product, const Operands *o) {
     product->tiling.alternates =
         o->rows <= TILE_ROWS &&
         o->depth * o->columns * (int64_t)dtype_size(o->left->dtype) > FIRST_CACHE_BYTES;
+    product->tiling.streams = product->tiling.alternates && o->depth >= STREAMED_DEPTH &&
+                              o->depth * o->columns > 4 * room;
     product->depth_block = divide_up(o->depth, blocks);
     product->row_block = TILE_ROWS * divide_up(room, product->depth_block * o->taps * TILE_ROWS);
 }

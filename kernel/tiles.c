@@ -142,8 +142,32 @@ static int choose_unrolling(const Tile *tile) {
     return tile->chains == 1 && size <= SMALL_TILE ? 2 : tile->chains;
 }
 
+// Walks equal parts of the depth side by side, and returns where they end. The hardware fetches
+// only so far ahead in each page, so one stream leaves a third of a core's bandwidth unused.
+static Wire write_depth_streams(Tile *tile) {
+    enum { STREAMS = 16 };
+    Builder *builder = tile->builder;
+    Wire zero = number(tile, 0), streams = build_index(builder, STREAMS);
+    Wire part =
+        build_divide(builder, build_subtract(builder, tile->depth_end, tile->depth_begin), streams);
+    BUILD_LOOP(builder, first, tile->depth_begin, build_add(builder, tile->depth_begin, part), 1)
+        BUILD_LOOP(builder, stream, zero, streams, tile->chains)
+            for (int chain = 0; chain < tile->chains; chain++)
+                write_depth_step(
+                    tile,
+                    build_multiply_add(builder, build_offset(builder, stream, chain), part, first),
+                    chain);
+    return build_multiply_add(builder, part, streams, tile->depth_begin);
+}
+
 static void write_depth_loops(Tile *tile) {
     Builder *builder = tile->builder;
+    if (tile->tiling.streams) {
+        Wire rest = write_depth_streams(tile);
+        BUILD_LOOP(builder, depth, rest, tile->depth_end, 1)
+            write_depth_step(tile, depth, 0);
+        return;
+    }
     int steps = choose_unrolling(tile);
     Wire end = build_whole_steps(builder, tile->depth_begin, tile->depth_end, steps);
     BUILD_LOOP(builder, depth, tile->depth_begin, end, steps)
