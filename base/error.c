@@ -8,6 +8,7 @@ typedef struct Handler {
     jmp_buf target;
     Error *volatile error;
     struct Handler *outer;
+    void *frame;
 } Handler;
 
 static _Thread_local Handler *innermost;
@@ -16,6 +17,7 @@ Error *protect(void (*body)(void *context), void *context) {
     Handler handler;
     handler.error = NULL;
     handler.outer = innermost;
+    handler.frame = __builtin_frame_address(0);
     innermost = &handler;
     if (setjmp(handler.target) == 0)
         body(context);
@@ -81,13 +83,6 @@ Error *chain_errors(Errors errors) {
     return errors.items[0];
 }
 
-void fail_out_of_memory(void) {
-    // Reporting must not allocate.
-    static _Thread_local Error exhausted;
-    exhausted = (Error){.message = "out of memory: the program reached the limit of its heap"};
-    raise_error(&exhausted);
-}
-
 // Enough for the deepest run of calls between two guards, and for formatting the message.
 enum { STACK_RESERVE = 96 << 10 };
 
@@ -102,10 +97,21 @@ static uintptr_t lowest_safe_address(void) {
     return (uintptr_t)lowest + STACK_RESERVE;
 }
 
+static uintptr_t outermost_address(void) {
+    const Handler *handler = innermost;
+    while (handler->outer)
+        handler = handler->outer;
+    return (uintptr_t)handler->frame;
+}
+
+// Asking for the real bounds allocates, so code that must not wait gets this much of any stack.
+enum { FLEETING_STACK_BYTES = 32 << 10 };
+
 size_t stack_room(void) {
-    static _Thread_local uintptr_t limit;
-    if (!limit)
-        limit = lowest_safe_address();
+    static _Thread_local uintptr_t known_limit;
+    if (!known_limit && !memory_is_fleeting())
+        known_limit = lowest_safe_address();
+    uintptr_t limit = known_limit ? known_limit : outermost_address() - FLEETING_STACK_BYTES;
     uintptr_t here = (uintptr_t)__builtin_frame_address(0);
     return here > limit ? here - limit : 0;
 }

@@ -47,6 +47,9 @@ void error_note(Error *error, Location location, const char *format, ...) PRINTF
 
 _Noreturn void raise_error(Error *error);
 _Noreturn void fail(Location location, const char *format, ...) PRINTF_LIKE(2);
+
+// Every message about memory starts with this.
+#define OUT_OF_MEMORY "out of memory"
 _Noreturn void fail_out_of_memory(void);
 
 // For a broken invariant of Baton's own.

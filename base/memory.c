@@ -1,85 +1,152 @@
 #include "base/memory.h"
 
-#include "base/error.h"
+#include "base/collector.h"
+#include "base/world.h"
 
-#include <stdlib.h>
-#include <string.h>
+// ---- Reserves
 
-#ifdef BATON_USE_MALLOC
+static _Thread_local Reserve *own_reserve;
 
-// AddressSanitizer sees nothing inside the collected heap, so its build never frees.
-const char *__asan_default_options(void); // NOLINT(bugprone-reserved-identifier)
-__attribute__((visibility("default"))) const char *__asan_default_options(void) { // NOLINT
-    return "detect_leaks=0:allocator_may_return_null=1";
+void memory_use_reserve(Reserve *reserve) { own_reserve = reserve; }
+bool memory_is_fleeting(void) { return own_reserve; }
+
+bool memory_may_cache_in(const void *object) {
+    return !own_reserve || (uintptr_t)object - (uintptr_t)own_reserve->start <
+                               (size_t)(own_reserve->end - own_reserve->start);
 }
 
-void memory_start(void) {}
-void memory_limit(size_t bytes) { (void)bytes; }
-static void *scanned_block(size_t bytes) { return calloc(1, bytes ? bytes : 1); }
-static void *data_block(size_t bytes) { return malloc(bytes ? bytes : 1); }
+// A reserve keeps room for this error at its end.
+void fail_out_of_memory(void) {
+    Error *error = own_reserve ? (Error *)own_reserve->end - 1 : &own_stock->exhausted;
+    *error = (Error){.message = own_reserve
+                                    ? OUT_OF_MEMORY ": this needs more than was reserved for it"
+                                    : OUT_OF_MEMORY ": the program reached the limit of its heap"};
+    raise_error(error);
+}
 
-#else
+static void *reserved_block(Reserve *reserve, size_t bytes, BlockKind kind) {
+    size_t room = (size_t)(reserve->end - reserve->next);
+    if (bytes >= room || room - bytes < GRANULE_BYTES + sizeof(Error))
+        fail_out_of_memory();
+    char *block = reserve->next;
+    reserve->next += (bytes / GRANULE_BYTES + 1) * GRANULE_BYTES;
+    return kind == BLOCK_DATA ? block : memset(block, 0, bytes);
+}
 
-#define GC_THREADS
-#define GC_NO_THREAD_REDIRECTS
-#include <gc.h>
-#include <gc/gc_mark.h>
+// ---- When to collect
 
 // A collection has a fixed cost, so even a small heap grows by some megabytes before the next one.
+// The interval doubles: a short run stays small, and a long one is collected less often.
 enum { FEWEST_BYTES_BETWEEN_COLLECTIONS = 2 << 20, MOST_BYTES_BETWEEN_COLLECTIONS = 16 << 20 };
 
-// A short run stays small, and one that keeps allocating is collected less often.
-static void widen_interval(void) {
-    if (GC_get_min_bytes_allocd() < MOST_BYTES_BETWEEN_COLLECTIONS)
-        GC_set_min_bytes_allocd(2 * GC_get_min_bytes_allocd());
+static atomic_size_t interval = FEWEST_BYTES_BETWEEN_COLLECTIONS, bytes_in_interval;
+
+static void collect_if_due(size_t bytes) {
+    if (atomic_fetch_add(&bytes_in_interval, bytes) + bytes < interval ||
+        atomic_exchange(&bytes_in_interval, 0) < interval) {
+        world_poll();
+        return;
+    }
+    if (interval < MOST_BYTES_BETWEEN_COLLECTIONS)
+        interval = 2 * interval;
+    world_collect(false);
 }
 
-// The bounds of the program's own variables, from the linker.
-extern char data_start[], end[];
-
-void memory_start(void) {
-    GC_set_markers_count(1);
-    GC_set_handle_fork(1);
-    GC_set_all_interior_pointers(1);
-    GC_set_warn_proc(GC_ignore_warn_proc);
-    // Shared libraries hold none of our pointers, and LLVM's data would take longest to search.
-    GC_set_no_dls(1);
-    GC_INIT();
-    GC_add_roots(data_start, end);
-    GC_set_min_bytes_allocd(FEWEST_BYTES_BETWEEN_COLLECTIONS);
-    GC_set_start_callback(widen_interval);
-    GC_expand_hp(FEWEST_BYTES_BETWEEN_COLLECTIONS);
-}
+size_t memory_allocated(void) { return own_stock->allocated; }
 
 void memory_limit(size_t bytes) {
-    GC_set_max_heap_size(bytes);
-    GC_set_max_retries(1);
+    Stock *stock = own_stock;
+    stock->limit.bytes = bytes;
+    stock->limit.heap_before = bytes ? collector_bytes_in_use() : 0;
+    stock->limit.allocated_before = stock->allocated;
+    stock->limit.next_look = bytes;
 }
 
-static void *scanned_block(size_t bytes) { return GC_malloc(bytes); }
-static void *data_block(size_t bytes) { return GC_malloc_atomic(bytes); }
-
-#endif
-
-void *allocate(size_t bytes) {
-    void *memory = scanned_block(bytes);
-    if (!memory)
+// Threads share the heap, so this one is charged its growth only as far as it has allocated.
+static void enforce_limit(Stock *stock, size_t bytes) {
+    enum { LOOKS_NEAR_THE_LIMIT = 16 };
+    size_t limit = stock->limit.bytes, own = stock->allocated - stock->limit.allocated_before;
+    if (bytes > limit)
         fail_out_of_memory();
-    return memory;
+    if (own + bytes <= stock->limit.next_look)
+        return;
+    world_collect(true);
+    size_t heap = collector_bytes_in_use(), before = stock->limit.heap_before;
+    size_t growth = heap < before ? 0 : heap - before < own ? heap - before : own;
+    if (growth + bytes > limit)
+        fail_out_of_memory();
+    stock->limit.heap_before = heap < before ? heap : before;
+    stock->limit.next_look = own + (limit - growth) + limit / LOOKS_NEAR_THE_LIMIT;
 }
+
+// ---- Blocks
+
+// The collector hands out small blocks by the page.
+enum { PAGE_BYTES = 4096 };
+
+static void count_bytes(size_t bytes) {
+    Stock *stock = own_stock;
+    if (stock->limit.bytes)
+        enforce_limit(stock, bytes);
+    collect_if_due(bytes);
+    stock->allocated += bytes;
+}
+
+static void *single_block(size_t bytes, BlockKind kind) {
+    count_bytes(bytes);
+    void *block = collector_block(bytes, kind);
+    if (block)
+        return block;
+    world_collect(true);
+    block = collector_block(bytes, kind);
+    if (!block)
+        fail_out_of_memory();
+    return block;
+}
+
+static inline void *take_first(void **list) {
+    void **block = *list;
+    *list = *block;
+    *block = NULL;
+    return block;
+}
+
+// One byte more than was asked for lets a pointer to a block's end keep it alive.
+static inline size_t granules_for(size_t bytes) { return bytes / GRANULE_BYTES + 1; }
+
+__attribute__((noinline)) static void *unstocked_block(size_t bytes, BlockKind kind) {
+    if (granules_for(bytes) >= SMALL_SIZES || !collector_has_lists())
+        return single_block(bytes, kind);
+    count_bytes(PAGE_BYTES);
+    void **list = &own_stock->lists[kind][granules_for(bytes)];
+    *list = collector_blocks(granules_for(bytes) * GRANULE_BYTES, kind);
+    return *list ? take_first(list) : single_block(bytes, kind);
+}
+
+static inline void *new_block(size_t bytes, BlockKind kind) {
+    if (own_reserve)
+        return reserved_block(own_reserve, bytes, kind);
+    size_t granules = granules_for(bytes);
+    if (granules < SMALL_SIZES && own_stock->lists[kind][granules])
+        return take_first(&own_stock->lists[kind][granules]);
+    return unstocked_block(bytes, kind);
+}
+
+void *allocate(size_t bytes) { return new_block(bytes, BLOCK_SCANNED); }
+void *allocate_data(size_t bytes) { return new_block(bytes, BLOCK_DATA); }
+
+void *allocate_root(size_t bytes) {
+    void *block = collector_block(bytes, BLOCK_ROOT);
+    return block ? block : single_block(bytes, BLOCK_ROOT);
+}
+
+void free_root(void *memory) { collector_free_root(memory); }
 
 void *allocate_array(size_t count, size_t item_bytes) {
     size_t bytes;
     if (__builtin_mul_overflow(count, item_bytes, &bytes))
         fail_out_of_memory();
     return allocate(bytes);
-}
-
-void *allocate_data(size_t bytes) {
-    void *memory = data_block(bytes);
-    if (!memory)
-        fail_out_of_memory();
-    return memory;
 }
 
 void *duplicate(const void *memory, size_t bytes) {

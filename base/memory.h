@@ -7,8 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// Starts the collector. Call it on the main thread before anything allocates.
-void memory_start(void);
+// For a program of our own: its main thread enters the heap for good (base/world.h), and its
+// variables become roots. Call it before anything allocates. Returns NULL, or what is wrong.
+const char *memory_start(void);
 
 // Zeroed memory that may hold pointers, aligned to 16 bytes. A pointer into a block keeps it alive.
 void *allocate(size_t bytes) __attribute__((returns_nonnull));
@@ -20,8 +21,35 @@ void *allocate_data(size_t bytes) __attribute__((returns_nonnull));
 // A copy that may hold pointers.
 void *duplicate(const void *memory, size_t bytes) __attribute__((returns_nonnull));
 
-// Makes allocation fail once the heap would pass `bytes`; 0 for no limit.
+// Zeroed memory that is a root until it is freed.
+void *allocate_root(size_t bytes) __attribute__((returns_nonnull));
+void free_root(void *memory);
+
+// Makes this thread's allocation fail once it has grown the heap by `bytes`; 0 for no limit.
 void memory_limit(size_t bytes);
+
+// Lets other threads collect while `body` runs. It must not allocate, fail, or move pointers into
+// the heap; what it reads there must stay reachable from its caller.
+void memory_aside(void (*body)(void *context), void *context);
+
+// Memory that is set aside for code that must never wait. It is no root. Its ends are aligned to
+// 16 bytes, and at least a kilobyte apart.
+typedef struct Reserve {
+    char *start, *next, *end;
+} Reserve;
+
+// This thread allocates from `reserve` until it passes NULL. It need not be inside the heap.
+void memory_use_reserve(Reserve *reserve);
+
+// Whether what is allocated now comes from a reserve, and so is soon gone. Such memory must not be
+// cached in anything that lasts, and nothing is compiled, set up or waited for meanwhile.
+bool memory_is_fleeting(void);
+
+// Whether new memory may be cached in the object.
+bool memory_may_cache_in(const void *object);
+
+// How many bytes this thread has asked for, to within some kilobytes for each size.
+size_t memory_allocated(void);
 
 #define NEW(Type) ((Type *)allocate(sizeof(Type)))
 #define NEW_ARRAY(Type, count) ((Type *)allocate_array((count), sizeof(Type)))

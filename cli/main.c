@@ -27,7 +27,11 @@ static void report(void *context) {
 }
 
 int main(int count, char **words) {
-    memory_start();
+    const char *obstacle = memory_start();
+    if (obstacle) {
+        fprintf(stderr, "error: %s\n", obstacle);
+        return EXIT_FAULT;
+    }
     signal(SIGXFSZ, SIG_IGN); // a write past `ulimit -f` then fails, and is cleaned up
     Invocation invocation = {.count = count, .words = words};
     Error *error = protect(run_command, &invocation);

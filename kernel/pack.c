@@ -53,7 +53,8 @@ void *packed_weights(const Tensor *constant, const PanelLayout *layout) {
         if (memcmp(&packed->layout, layout, sizeof *layout) == 0)
             return packed->data;
     Packed *packed = NEW_WITH(Packed, *layout, pack(constant, layout), known);
-    while (!atomic_compare_exchange_weak(&constant->derived->packed, &known, packed))
+    while (!memory_is_fleeting() &&
+           !atomic_compare_exchange_weak(&constant->derived->packed, &known, packed))
         packed->next = known;
     return packed->data;
 }

@@ -79,6 +79,8 @@ typedef struct Binding {
 
 typedef VECTOR(Binding) Bindings;
 
+enum { REUSED_RESULT_LIMIT = 64 };
+
 typedef struct Function {
     TypeParameters generics;
     Variables parameters;

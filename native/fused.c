@@ -183,10 +183,14 @@ static void set_key(FusedSite *site, const Value *arguments) {
 }
 
 // Linear in each size, so the shapes of a tensor that grows do not collide.
-static size_t key_hash(const FusedSite *site) {
+static size_t shapes_hash(const FusedSite *site, const Value *arguments) {
     uint64_t hash = 0;
-    EACH(i, site->key)
-        hash = (hash * 31 + (uint64_t)site->key.items[i]) % REMEMBERED_SHAPES;
+    for (size_t i = 0; i < site->argument_count; i++) {
+        int64_t head = heading(&arguments[i]);
+        hash = (hash * 31 + (uint64_t)head) % REMEMBERED_SHAPES;
+        for (int axis = 0; axis < head >> 1; axis++)
+            hash = (hash * 31 + (uint64_t)arguments[i].tensor->shape[axis]) % REMEMBERED_SHAPES;
+    }
     return hash;
 }
 
@@ -244,6 +248,7 @@ static Route *route_new(const FusedSite *site, const Plan *plan, Node *const *re
 }
 
 static const Route *plan_route(FusedSite *site, const Value *arguments) {
+    set_key(site, arguments);
     if (!site->lowering)
         site->lowering = lowering_new(site->function);
     Planning planning = {site, arguments, NULL};
@@ -265,14 +270,21 @@ static bool is_current(const FusedSite *site, const Route *route) {
            (route->variants_seen == site->variants.count && !wants_kernel(site, route->work));
 }
 
+static const Route *known_route(const FusedSite *site, const Value *arguments) {
+    static const Route unserved;
+    const Route *known = site->routes ? site->routes[shapes_hash(site, arguments)] : NULL;
+    return known && route_fits(site, known, arguments) ? known : &unserved;
+}
+
 static const Route *find_route(FusedSite *site, const Value *arguments) {
     bool is_last = site->last && route_fits(site, site->last, arguments);
     if (is_last && is_current(site, site->last))
         return site->last;
-    set_key(site, arguments);
+    if (memory_is_fleeting())
+        return known_route(site, arguments);
     if (site->last && !is_last && !site->routes)
         site->routes = NEW_ARRAY(const Route *, REMEMBERED_SHAPES);
-    const Route **known = site->routes ? &site->routes[key_hash(site)] : &site->last;
+    const Route **known = site->routes ? &site->routes[shapes_hash(site, arguments)] : &site->last;
     if (!*known || !route_fits(site, *known, arguments) || !is_current(site, *known))
         *known = plan_route(site, arguments);
     return site->last = *known;
@@ -287,7 +299,8 @@ enum { REUSED_BYTE_LIMIT = 32 << 20 };
 static const Tensor *result_tensor(FusedSite *site, size_t index, const int64_t *heading) {
     DType dtype = (DType)heading[0];
     int rank = (int)heading[1];
-    if (index >= 64 || !(site->function->reused_results >> index & 1))
+    if (index >= REUSED_RESULT_LIMIT || !(site->function->reused_results >> index & 1) ||
+        (!site->reused && memory_is_fleeting()))
         return tensor_new(dtype, rank, heading + 2);
     if (!site->reused)
         site->reused = NEW_ARRAY(const Tensor *, site->result_count);
@@ -298,12 +311,30 @@ static const Tensor *result_tensor(FusedSite *site, size_t index, const int64_t 
         return tensor_view(kept, 0, rank, heading + 2);
     const Tensor *larger = tensor_new(dtype, rank, heading + 2);
     size_t total = site->jit->reused_bytes + tensor_bytes(larger) - (kept ? tensor_bytes(kept) : 0);
-    if (total <= REUSED_BYTE_LIMIT) {
+    if (total <= REUSED_BYTE_LIMIT && !memory_is_fleeting()) {
         site->jit->reused_bytes = total;
         site->reused[index] = larger;
     }
     return larger;
 }
+
+typedef struct KernelCall {
+    const Route *route;
+    void *const *buffers;
+    int64_t turn;
+    KernelStatus status;
+} KernelCall;
+
+static void call_kernel(void *context) {
+    KernelCall *call = context;
+    const Route *route = call->route;
+    call->status = route->schedule
+                       ? schedule_run(route->schedule, route->entry, call->buffers, call->turn)
+                       : route->entry(call->buffers, route->numbers, call->turn, 0, 1);
+}
+
+// A kernel with less work than this is over before another thread's collection would notice.
+#define LONG_WORK 1e5
 
 static bool run_route(FusedSite *site, const Route *route, const Value *arguments, Value *results) {
     void *buffers[site->argument_count + site->result_count + 1 + route->packing_count];
@@ -329,11 +360,12 @@ static bool run_route(FusedSite *site, const Route *route, const Value *argument
     if (!route->schedule && !route->entry)
         UNREACHABLE();
     site->jit->calls++;
-    int64_t turn = site->turn++;
-    KernelStatus status = route->schedule
-                              ? schedule_run(route->schedule, route->entry, buffers, turn)
-                              : route->entry(buffers, route->numbers, turn, 0, 1);
-    if (status != KERNEL_DONE)
+    KernelCall call = {route, buffers, site->turn++, KERNEL_FAULT};
+    if (route->work < LONG_WORK)
+        call_kernel(&call);
+    else
+        memory_aside(call_kernel, &call);
+    if (call.status != KERNEL_DONE)
         return false;
     for (size_t i = 0; i < site->result_count; i++) {
         results[i] = made[i];

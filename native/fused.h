@@ -1,18 +1,24 @@
 // Where the VM meets native code: the calls of fused functions.
 #pragma once
 
+#include "base/holdings.h"
 #include "lang/ir.h"
 
 typedef enum JitMode { JIT_AUTO, JIT_ALWAYS, JIT_NEVER } JitMode;
 
 // The compiled kernels of one program. Making one loads no code generator. It and its sites serve
-// one thread at a time.
+// one thread at a time. While memory is fleeting (base/memory.h) they plan and compile nothing, and
+// serve only the shapes that they have met.
 typedef struct Jit Jit;
 
 // `target` is spelt as TVM spells it, "llvm -mcpu=NAME -libs=cblas"; NULL is this CPU. Fails on a
 // target that is unknown, that this CPU cannot run, or whose library is missing. It uses at most
 // `threads` threads, unless that is 0, and at most one for each core that the process may use.
 Jit *jit_new(JitMode mode, const char *target, int threads);
+
+// One for another thread, with the same target, which compiles no kernel that a sibling has. One
+// that is alone uses neither the pool nor BLAS, and so never waits.
+Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone);
 
 JitMode jit_mode(const Jit *jit);
 
@@ -25,6 +31,9 @@ void jit_listing(Text *out, Jit *jit, bool wants_assembly);
 
 // Frees the machine code, which the collector cannot. Its sites return false from then on.
 void jit_close(Jit *jit);
+
+// In place of that: the machine code that it and its siblings make from now on goes to `holdings`.
+void jit_entrust(Jit *jit, Holdings *holdings);
 
 typedef struct FusedSite FusedSite;
 

@@ -1,15 +1,14 @@
 #include "native/jit.h"
 
 #include "base/clock.h"
-#include "base/error.h"
+#include "base/world.h"
 #include "native/cache.h"
 #include "runtime/cores.h"
+#include "runtime/origin.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 // Larger scratch space is left to the collector after its one use.
 enum { KEPT_SCRATCH_BYTES = 16 << 20 };
@@ -20,7 +19,7 @@ enum { NANOSECONDS_WORTH_A_THREAD = 6000 };
 Jit *jit_for_target(JitMode mode, Target target) {
     return NEW_WITH(Jit, .mode = mode, .graph.target = target,
                     .crew = {1, NANOSECONDS_WORTH_A_THREAD},
-                    .blas = target.uses_blas ? blas_load() : NULL);
+                    .blas = target.uses_blas ? blas_load() : NULL, .workshop = NEW(Workshop));
 }
 
 Jit *jit_new(JitMode mode, const char *target, int threads) {
@@ -32,12 +31,23 @@ Jit *jit_new(JitMode mode, const char *target, int threads) {
     return jit;
 }
 
+Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone) {
+    Jit *sibling = NEW_WITH(Jit, .mode = mode, .graph.target = jit->graph.target, .crew = jit->crew,
+                            .ledger = NEW(Ledger), .blas = jit->blas, .workshop = jit->workshop);
+    if (is_alone) {
+        sibling->crew.threads = 1;
+        sibling->graph.target.uses_blas = false;
+        sibling->blas = NULL;
+    }
+    return sibling;
+}
+
 JitMode jit_mode(const Jit *jit) { return jit->mode; }
 size_t jit_compilations(const Jit *jit) { return jit->kernels.count; }
 double jit_seconds(const Jit *jit) { return jit->seconds; }
 
 void *jit_larger_scratch(Jit *jit, int64_t bytes) {
-    bool is_kept = bytes <= KEPT_SCRATCH_BYTES;
+    bool is_kept = bytes <= KEPT_SCRATCH_BYTES && !memory_is_fleeting();
     bytes += is_kept ? bytes / 2 : 0;
     char *scratch = allocate_aligned((size_t)bytes);
     if (is_kept) {
@@ -51,13 +61,9 @@ static const char *backend_path(void) {
     const char *chosen = getenv("BATON_CODEGEN");
     if (chosen && *chosen)
         return chosen;
-    char program[PATH_MAX];
-    ssize_t length = readlink("/proc/self/exe", program, sizeof program);
-    while (length > 0 && program[length - 1] != '/')
-        length--;
-    if (length <= 0)
+    if (!own_folder())
         fail(NOWHERE, "cannot tell where this program is; set BATON_CODEGEN to " BACKEND_FILE);
-    return string_format("%.*s" BACKEND_FILE, (int)length, program);
+    return string_format("%s/" BACKEND_FILE, own_folder());
 }
 
 // Takes a string of the plug-in's.
@@ -71,70 +77,130 @@ _Noreturn static void fail_backend(char *error) {
     fail(NOWHERE, "the code generator failed: %s", error ? adopt(error) : "out of memory");
 }
 
+typedef struct Opened {
+    const Backend *backend;
+    Session *session;
+} Opened;
+
+static void close_session(void *thing, size_t bytes) {
+    (void)bytes;
+    Opened *opened = thing;
+    opened->backend->close(opened->session);
+    free(opened);
+}
+
+static void entrust_session(Workshop *workshop) {
+    Opened *opened = malloc(sizeof *opened);
+    if (!opened) {
+        workshop->backend->close(workshop->session);
+        fail_out_of_memory();
+    }
+    *opened = (Opened){workshop->backend, workshop->session};
+    holdings_add(workshop->holdings, close_session, opened, 0);
+}
+
 // The plug-in is never unloaded, as LLVM does not survive that.
-static void open_session(Jit *jit) {
+static void open_session(Workshop *workshop, const Target *target) {
     void *library = dlopen(backend_path(), RTLD_LAZY | RTLD_LOCAL);
-    jit->backend = library ? dlsym(library, BACKEND_SYMBOL) : NULL;
-    if (!jit->backend)
+    workshop->backend = library ? dlsym(library, BACKEND_SYMBOL) : NULL;
+    if (!workshop->backend)
         fail(NOWHERE, "cannot load the code generator (--jit never runs without it): %s",
              dlerror());
     char *error = NULL;
-    jit->session = jit->backend->open(&jit->graph.target, &error);
-    char *description = jit->session ? jit->backend->describe(jit->session) : NULL;
+    workshop->session = workshop->backend->open(target, &error);
+    if (workshop->session && workshop->holdings)
+        entrust_session(workshop);
+    char *description = workshop->session ? workshop->backend->describe(workshop->session) : NULL;
     if (!description)
         fail_backend(error);
+    workshop->cache_folder = cache_folder();
     // The plug-in's size and date stand for its version, so a rebuilt one trusts no older code.
     struct stat file = {0};
     stat(backend_path(), &file);
-    jit->maker = string_format("%s %lld %lld.%ld", adopt(description), (long long)file.st_size,
-                               (long long)file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
-    jit->cache_folder = cache_folder();
+    workshop->maker = string_format("%s %lld %lld.%ld", adopt(description), (long long)file.st_size,
+                                    (long long)file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
 }
 
-static const char *kernel_name(size_t index) { return string_format("kernel_%zu", index); }
+// One kernel on its way through the plug-in.
+typedef struct Order {
+    Jit *jit;
+    const Kernel *kernel;
+    const char *name;
+    Listing listing;
+    Object object;
+    KernelEntry entry;
+    char *text, *error;
+} Order;
 
-static Object object_of(Jit *jit, const Kernel *kernel, uint64_t key, const char *name) {
-    Object object = jit->cache_folder ? cache_read(jit->cache_folder, key) : (Object){0};
+static void make_object(void *context) {
+    Order *order = context;
+    const Workshop *workshop = order->jit->workshop;
+    order->object =
+        workshop->backend->compile(workshop->session, order->kernel, order->name, &order->error);
+}
+
+static Object object_of(Order *order, uint64_t key) {
+    const char *folder = order->jit->workshop->cache_folder;
+    Object object = folder ? cache_read(folder, key) : (Object){0};
     if (object.bytes)
         return object;
-    char *error = NULL;
-    Object made = jit->backend->compile(jit->session, kernel, name, &error);
+    memory_aside(make_object, order);
+    Object made = order->object;
     if (!made.bytes)
-        fail_backend(error);
+        fail_backend(order->error);
     object = (Object){(char *)string_copy(made.bytes, made.size), made.size};
     free(made.bytes);
-    if (jit->cache_folder)
-        cache_write(jit->cache_folder, key, object);
+    if (folder)
+        cache_write(folder, key, object);
     return object;
+}
+
+static void find_entry(void *context) {
+    Order *order = context;
+    Workshop *workshop = order->jit->workshop;
+    if (!workshop->maker)
+        open_session(workshop, &order->jit->graph.target);
+    uint64_t key = cache_key(order->kernel, workshop->maker);
+    order->name = string_format("kernel_%016llx", (unsigned long long)key);
+    KernelEntry *entry = map_get(&workshop->entries, order->name);
+    if (!entry) {
+        // It is noted first, since a name that has been linked cannot be linked again.
+        entry = NEW(KernelEntry);
+        map_set(&workshop->entries, order->name, entry);
+    }
+    if (!*entry)
+        *entry = workshop->backend->link(workshop->session, object_of(order, key), order->name,
+                                         &order->error);
+    if (!*entry)
+        fail_backend(order->error);
+    order->entry = *entry;
 }
 
 KernelEntry jit_compile(Jit *jit, Kernel kernel) {
     double start = clock_seconds();
-    if (!jit->maker)
-        open_session(jit);
+    Order order = {.jit = jit, .kernel = &kernel};
+    world_exclusively(find_entry, &order);
     PUSH(jit->kernels, kernel);
-    uint64_t key = cache_key(&kernel, jit->maker);
-    const char *name = string_format("kernel_%016llx", (unsigned long long)key);
-    KernelEntry *entry = map_get(&jit->entries, name);
-    if (!entry) {
-        char *error = NULL;
-        entry = NEW(KernelEntry);
-        *entry = jit->backend->link(jit->session, object_of(jit, &kernel, key, name), name, &error);
-        if (!*entry)
-            fail_backend(error);
-        map_set(&jit->entries, name, entry);
-    }
     jit->seconds += clock_seconds() - start;
-    return *entry;
+    return order.entry;
+}
+
+static void make_listing(void *context) {
+    Order *order = context;
+    const Workshop *workshop = order->jit->workshop;
+    order->text = workshop->backend->list(workshop->session, order->kernel, order->name,
+                                          order->listing, &order->error);
 }
 
 void jit_list_kernel(Text *out, Jit *jit, size_t number, bool wants_assembly) {
-    char *error = NULL;
-    char *text = jit->backend->list(jit->session, &jit->kernels.items[number], kernel_name(number),
-                                    wants_assembly ? LISTING_ASSEMBLY : LISTING_IR, &error);
-    if (!text)
-        fail_backend(error);
-    text_add(out, adopt(text));
+    Order order = {.jit = jit,
+                   .kernel = &jit->kernels.items[number],
+                   .name = string_format("kernel_%zu", number),
+                   .listing = wants_assembly ? LISTING_ASSEMBLY : LISTING_IR};
+    world_exclusively(make_listing, &order);
+    if (!order.text)
+        fail_backend(order.error);
+    text_add(out, adopt(order.text));
 }
 
 void jit_listing(Text *out, Jit *jit, bool wants_assembly) {
@@ -143,7 +209,10 @@ void jit_listing(Text *out, Jit *jit, bool wants_assembly) {
 }
 
 void jit_close(Jit *jit) {
-    if (jit->session)
-        jit->backend->close(jit->session);
-    *jit = (Jit){.mode = JIT_NEVER};
+    if (jit->workshop->session)
+        jit->workshop->backend->close(jit->workshop->session);
+    *jit->workshop = (Workshop){0};
+    *jit = (Jit){.mode = JIT_NEVER, .workshop = jit->workshop};
 }
+
+void jit_entrust(Jit *jit, Holdings *holdings) { jit->workshop->holdings = holdings; }

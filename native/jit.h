@@ -8,6 +8,15 @@
 #include "runtime/blas.h"
 #include "runtime/pool.h"
 
+// What a Jit shares with its siblings, under `world_exclusively`.
+typedef struct Workshop {
+    Holdings *holdings;
+    const Backend *backend;
+    Session *session;
+    const char *maker, *cache_folder; // native/cache.h
+    Map entries; // from a name that is made of the kernel's key to its KernelEntry
+} Workshop;
+
 struct Jit {
     JitMode mode;
     Graph graph; // which holds the target; with `plan`, the room in which any site plans
@@ -15,11 +24,8 @@ struct Jit {
     Crew crew;
     Ledger *ledger;   // NULL to use the pool whether or not that pays
     const Blas *blas; // NULL unless the target asks for it
-    const Backend *backend;
-    Session *session;
-    const char *maker, *cache_folder; // native/cache.h
+    Workshop *workshop;
     VECTOR(Kernel) kernels;
-    Map entries; // from a name that is made of the kernel's key to its KernelEntry
     double seconds;
     double pooled_work;  // of its sites' reference kernels, since one of them compiled
     size_t calls;        // of kernels

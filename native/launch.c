@@ -21,6 +21,8 @@ typedef struct Frame {
     void **buffers;
     int64_t *rows;
     Progress progress;
+    KernelEntry entry;
+    KernelStatus status;
 } Frame;
 
 static void bind_outside(const Launch *launch, Frame *frame) {
@@ -52,6 +54,11 @@ static void bind_outside(const Launch *launch, Frame *frame) {
     frame->buffers[BUFFER_PROGRESS] = &frame->progress;
     frame->buffers[BUFFER_WORK] = space;
     frame->buffers[BUFFER_SCRATCH] = space + blueprint->work_bytes;
+}
+
+static void call_kernel(void *context) {
+    Frame *frame = context;
+    frame->status = frame->entry(frame->buffers, frame->rows, 0, 0, 1);
 }
 
 static void *const *columns_of(const Frame *frame, const Table *table) {
@@ -183,7 +190,7 @@ int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_tur
     void *buffers[blueprint->buffer_count];
     int64_t numbers[blueprint->buffer_count], turns = 0;
     Cursor cursors[blueprint->carried.count + 1];
-    Frame frame = {buffers, numbers, {0}};
+    Frame frame = {buffers, numbers, .entry = launch->entry};
     bind_outside(launch, &frame);
     EACH(i, blueprint->carried)
         if (carried[i].role == ROLE_STATE)
@@ -194,7 +201,7 @@ int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_tur
             if (carried[i].cursor_buffer)
                 open_table(&frame, &carried[i], variables[i], &cursors[i], rows);
         frame.progress = (Progress){0};
-        launch->entry(buffers, numbers, 0, 0, 1);
+        memory_aside(call_kernel, &frame);
         turns += frame.progress.turns;
         EACH(i, blueprint->carried)
             if (carried[i].cursor_buffer)
@@ -214,7 +221,10 @@ int64_t launch_call(const Launch *launch, const Value *arguments, Value *result)
     int64_t numbers[blueprint->buffer_count];
     Element cells[blueprint->buffer_count];
     size_t frame_bytes = SAVED_BYTES + blueprint->kernel.instructions.count * sizeof(int64_t);
-    Frame frame = {buffers, numbers, {.depth_left = (int64_t)(stack_room() / frame_bytes)}};
+    Frame frame = {buffers,
+                   numbers,
+                   {.depth_left = (int64_t)(stack_room() / frame_bytes)},
+                   .entry = launch->entry};
     for (int i = 0; i < blueprint->buffer_count; i++)
         buffers[i] = &cells[i];
     bind_outside(launch, &frame);
@@ -222,7 +232,8 @@ int64_t launch_call(const Launch *launch, const Value *arguments, Value *result)
         const Table *table = &blueprint->carried.items[i].table;
         table_store(table->form, columns_of(&frame, table), 0, arguments[i]);
     }
-    if (launch->entry(buffers, numbers, 0, 0, 1) != KERNEL_DONE)
+    memory_aside(call_kernel, &frame);
+    if (frame.status != KERNEL_DONE)
         return 0;
     *result = close_table(&frame, &LAST(blueprint->carried), value_unit(), 1);
     return frame.progress.turns;

@@ -122,7 +122,8 @@ static const Variant *find_variant(WholeSite *site, const Value *variables, cons
         self->unserved_turns -= site->period + 1;
         return &self->variants.items[i];
     }
-    if (self->unserved_turns > turns_to_pay_off(self) && self->attempts <= VARIANT_LIMIT) {
+    if (self->unserved_turns > turns_to_pay_off(self) && self->attempts <= VARIANT_LIMIT &&
+        !memory_is_fleeting()) {
         self->attempts++;
         Translation translation = {self, variables, free, NULL};
         const Error *obstacle = protect(run_translation, &translation);
@@ -150,6 +151,12 @@ static const Variant *find_variant(WholeSite *site, const Value *variables, cons
     return NULL;
 }
 
+static void note_obstacle(WholeSite *site, const char *reason) {
+    if (!memory_is_fleeting())
+        site->report.obstacle =
+            reason ? error_new(site->report.expr->location, "%s", reason) : NULL;
+}
+
 static void count_entry(WholeSite *site, int64_t turns) {
     Specialiser *self = site->specialiser;
     site->report.entries++;
@@ -159,9 +166,7 @@ static void count_entry(WholeSite *site, int64_t turns) {
     bool is_wasted = false;
     if (++self->trial_entries == TRIAL_ENTRIES) {
         is_wasted = self->trial_turns < TRIAL_ENTRIES * COST_OF_ENTRY / self->turn_cost;
-        site->report.obstacle = is_wasted ? error_new(site->report.expr->location,
-                                                      "it ends after too few turns to gain")
-                                          : NULL;
+        note_obstacle(site, is_wasted ? "it ends after too few turns to gain" : NULL);
         self->trial_entries = self->trial_turns = 0;
     }
     wait_for(site, is_wasted ? REST_TURNS : 0);
@@ -189,8 +194,7 @@ bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop
     if (calls)
         return true;
     // Each of the calls that the VM now makes would fail in the same way, after the same work.
-    site->report.obstacle = error_new(site->report.expr->location,
-                                      "it faulted, or went deeper than the thread's stack allows");
+    note_obstacle(site, "it faulted, or went deeper than the thread's stack allows");
     wait_for(site, (int64_t)CALL_DEPTH_LIMIT * 4);
     return false;
 }

@@ -10,8 +10,6 @@
 #include "ops/operator.h"
 #include "passes/transforms.h"
 
-enum { REUSED_RESULT_LIMIT = 64 };
-
 // The results of a fused call that a value may share memory with.
 typedef struct Alias {
     Function *maker;

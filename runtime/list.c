@@ -13,7 +13,7 @@ struct List {
     uint8_t head_kind, head_dtype; // of a cell; they fit in what would be padding
     uint8_t run_count;             // of a slice
     // A rope whose last `length` items are this list. A slice always has one. A cell gets one when
-    // it is first needed; threads that race to store it store equally good ropes.
+    // it is first needed; the first to be stored stays.
     _Atomic(const Rope *) rope;
 };
 
@@ -123,8 +123,8 @@ static const Rope *exact_rope(const List *list) {
     Value *items = count <= (int64_t)COUNT_OF(few) ? few : NEW_ARRAY(Value, count);
     copy_cells(list, rest, items);
     rope = rope_join(rope_from_array(items, count), rope);
-    for (; list != rest; list = as_cell(list)->tail)
-        atomic_store_explicit(&((List *)list)->rope, rope, memory_order_release);
+    for (; list != rest && memory_may_cache_in(list); list = as_cell(list)->tail)
+        atomic_compare_exchange_strong(&((List *)list)->rope, &(const Rope *){NULL}, rope);
     return rope;
 }
 

@@ -195,7 +195,8 @@ bool mark_is_settled(const _Atomic(const void *) *mark, const ListVisitor *visit
 }
 
 void mark_set(const _Atomic(const void *) *mark, const ListVisitor *visitor) {
-    atomic_store_explicit((_Atomic(const void *) *)mark, visitor->mark, memory_order_release);
+    if (memory_may_cache_in(mark))
+        atomic_store_explicit((_Atomic(const void *) *)mark, visitor->mark, memory_order_release);
 }
 
 void rope_visit_unmarked(const Rope *rope, int64_t skipped, const ListVisitor *visitor) {

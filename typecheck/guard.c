@@ -117,8 +117,10 @@ static const Guard **field_guards(const Guard *guard, const DataTag *tag) {
         guards[i] = make_guard(type_of_field(guard->from, constructor, i),
                                type_of_field(guard->to, constructor, i), guard->blame,
                                guard->subject, guard);
-    guard->fields[tag->index] = guards;
-    return guards;
+    const Guard **known = NULL;
+    if (memory_may_cache_in(guard))
+        atomic_compare_exchange_strong(&guard->fields[tag->index], &known, guards);
+    return known ? known : guards;
 }
 
 typedef struct NamedSize {
@@ -214,7 +216,7 @@ static void check_data(const Guard *outermost, const Data *root, Walk *walk) {
         if (top.next_field == 0 && mark && is_settled(mark, top.guard->to)) {
             stack.count--;
         } else if (top.next_field == top.data->tag->field_count) {
-            if (!top.guard->binds)
+            if (!top.guard->binds && memory_may_cache_in(top.data))
                 ((Data *)top.data)->passed = top.guard->to;
             stack.count--;
         } else {

@@ -451,20 +451,21 @@ op_CAST:
 
 Value vm_run_metered(Instance *instance, const Value *arguments, Stop *stop, Meter *meter) {
     const Executable *executable = instance->executable;
+    Segment *none = NULL, **spare = memory_is_fleeting() ? &none : &instance->spare_stack;
     Machine machine = {.executable = executable,
                        .instance = instance,
                        .stop = stop,
-                       .segment = instance->spare_stack,
+                       .segment = *spare,
                        .arguments = arguments,
                        .meter = meter};
-    instance->spare_stack = NULL;
+    *spare = NULL;
     Error *error = protect_run(stop, execute, &machine);
     if (error) {
         if (machine.frame)
             blame_fault(error, executable, machine.frame, machine.pc - executable->code.items);
         raise_error(error);
     }
-    instance->spare_stack = machine.segment;
+    *spare = machine.segment;
     return machine.result;
 }
 

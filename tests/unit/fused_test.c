@@ -97,7 +97,7 @@ static void work_makes_a_site_hot(void) {
     Native native = native_program(SCALED, JIT_AUTO, target_parse(NULL));
     for (int turn = 0; turn < 10; turn++)
         assert_int_equal(check_scaled(&native, 3, 5, 5), 0);
-    assert_null(native.jit->session);
+    assert_null(native.jit->workshop->session);
     assert_int_equal(check_scaled(&native, 1000, 500, 500), 1);
     for (int turn = 0; turn < 10000 && jit_compilations(native.jit) == 1; turn++)
         check_scaled(&native, 3, 5, 5);

@@ -1,0 +1,30 @@
+// Boehm's collector, used only to find and hand out free memory: base/world.h says when it runs
+// and which stacks it searches. It knows of no thread, so it sends no signal.
+//
+// AddressSanitizer sees nothing inside its heap. So with BATON_USE_MALLOC each block comes from
+// malloc, and none is ever freed.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef enum BlockKind { BLOCK_DATA, BLOCK_SCANNED, BLOCK_ROOT } BlockKind;
+
+// Each collection calls `mark_roots`, which calls `collector_mark`. Returns NULL, or what is wrong.
+const char *collector_start(void (*mark_roots)(void));
+void collector_mark(void *low, void *high);
+void collector_add_roots(void *low, void *high);
+
+// No other thread may be using the heap.
+void collector_run(bool is_forced);
+
+// NULL if there is no memory. Only BLOCK_DATA is not zeroed.
+void *collector_block(size_t bytes, BlockKind kind);
+void collector_free_root(void *block);
+
+// About a page of blocks, each with room for less than `bytes`, linked by their first words.
+bool collector_has_lists(void);
+void *collector_blocks(size_t bytes, BlockKind kind);
+
+// It includes garbage that has not been collected.
+size_t collector_bytes_in_use(void);

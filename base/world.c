@@ -1,0 +1,216 @@
+#include "base/world.h"
+
+#include "base/collector.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+
+typedef struct Thread {
+    Stock stock;           // first, so that `own_stock` leads here
+    atomic_bool is_active; // inside, and not paused
+    int entries, exclusive_depth;
+    char *stack_base, *stack_top; // the root, or NULL
+    struct Thread *next;
+} Thread;
+
+// Whoever has stopped the world holds `turnstile`, so that is where the others wait.
+static struct {
+    pthread_mutex_t exclusive, turnstile, bell_lock; // taken in this order
+    pthread_cond_t bell;                             // rung by a thread that ceases to be active
+    Thread *threads;                                 // under `turnstile`
+    pthread_key_t key;
+    const char *obstacle;
+} world = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+           .bell = PTHREAD_COND_INITIALIZER};
+
+atomic_bool world_is_stopping;
+_Thread_local Stock *own_stock;
+
+static Thread *own_thread(void) { return (Thread *)own_stock; }
+
+// ---- Pausing
+
+// Each side sets its own flag before it reads the other's, so at least one sees both.
+static void deactivate(Thread *self) {
+    self->is_active = false;
+    if (!world_is_stopping)
+        return;
+    pthread_mutex_lock(&world.bell_lock);
+    pthread_cond_signal(&world.bell);
+    pthread_mutex_unlock(&world.bell_lock);
+}
+
+static void activate(Thread *self) {
+    self->is_active = true;
+    if (!world_is_stopping)
+        return;
+    deactivate(self);
+    pthread_mutex_lock(&world.turnstile);
+    self->is_active = true;
+    pthread_mutex_unlock(&world.turnstile);
+}
+
+__attribute__((noinline)) static void run_paused(Thread *self, void (*body)(void *),
+                                                 void *context) {
+    self->stack_top = __builtin_frame_address(0);
+    deactivate(self);
+    body(context);
+    activate(self);
+}
+
+__attribute__((noinline)) void memory_aside(void (*body)(void *context), void *context) {
+    Thread *self = own_thread();
+    if (memory_is_fleeting() || !self || !self->is_active) {
+        body(context);
+        return;
+    }
+    __builtin_unwind_init(); // puts the registers on the stack
+    run_paused(self, body, context);
+    __asm__ volatile("" : : "r"(context)); // and this keeps them there, where a tail call would not
+}
+
+static void do_nothing(void *context) { (void)context; }
+
+void world_pause(void) { memory_aside(do_nothing, NULL); }
+
+// ---- Stopping
+
+// The caller holds the turnstile.
+static void stop_others(void) {
+    world_is_stopping = true;
+    pthread_mutex_lock(&world.bell_lock);
+    for (const Thread *thread = world.threads; thread; thread = thread->next)
+        while (thread != own_thread() && thread->is_active)
+            pthread_cond_wait(&world.bell, &world.bell_lock);
+    pthread_mutex_unlock(&world.bell_lock);
+}
+
+static void start_world(void) {
+    world_is_stopping = false;
+    pthread_mutex_unlock(&world.turnstile);
+}
+
+static void mark_stacks(void) {
+    for (Thread *thread = world.threads; thread; thread = thread->next) {
+        memset(thread->stock.lists, 0, sizeof thread->stock.lists);
+        collector_mark(&thread->stock.exhausted, &thread->stock.exhausted + 1);
+        if (thread->stack_top)
+            collector_mark(thread->stack_top, thread->stack_base);
+    }
+}
+
+static void collect(void *is_forced) {
+    pthread_mutex_lock(&world.turnstile);
+    stop_others();
+    collector_run(*(bool *)is_forced);
+    start_world();
+}
+
+void world_collect(bool is_forced) { memory_aside(collect, &is_forced); }
+
+// ---- The lock
+
+static void lock_exclusive(void *context) {
+    (void)context;
+    pthread_mutex_lock(&world.exclusive);
+}
+
+void world_exclusively(void (*body)(void *context), void *context) {
+    Thread *self = own_thread();
+    if (!self->exclusive_depth++)
+        memory_aside(lock_exclusive, NULL);
+    Error *error = protect(body, context);
+    if (!--self->exclusive_depth)
+        pthread_mutex_unlock(&world.exclusive);
+    if (error)
+        raise_error(error);
+}
+
+// ---- Forks. The child gets a heap in which no thread was in the middle of anything.
+
+static bool is_exclusive(void) { return own_thread() && own_thread()->exclusive_depth; }
+
+static void before_fork(void) {
+    if (!is_exclusive())
+        memory_aside(lock_exclusive, NULL);
+    // An active thread must not wait for the turnstile, whose holder may be waiting for it.
+    for (; pthread_mutex_trylock(&world.turnstile) != 0; sched_yield())
+        world_poll();
+    stop_others();
+    pthread_mutex_lock(&world.bell_lock);
+}
+
+static void after_fork(void) {
+    pthread_mutex_unlock(&world.bell_lock);
+    start_world();
+    if (!is_exclusive())
+        pthread_mutex_unlock(&world.exclusive);
+}
+
+static void after_fork_in_child(void) {
+    world.threads = own_thread();
+    if (world.threads)
+        world.threads->next = NULL;
+    after_fork();
+}
+
+// ---- Coming and going
+
+static void forget_thread(void *thread) {
+    pthread_mutex_lock(&world.turnstile);
+    Thread **link = &world.threads;
+    while (*link != thread)
+        link = &(*link)->next;
+    *link = (*link)->next;
+    pthread_mutex_unlock(&world.turnstile);
+    free(thread);
+    own_stock = NULL;
+}
+
+static void create_world(void) {
+    world.obstacle = collector_start(mark_stacks);
+    if (!world.obstacle && (pthread_key_create(&world.key, forget_thread) ||
+                            pthread_atfork(before_fork, after_fork, after_fork_in_child)))
+        world.obstacle = OUT_OF_MEMORY;
+}
+
+static const char *add_thread(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_world);
+    if (world.obstacle)
+        return world.obstacle;
+    Thread *self = calloc(1, sizeof *self);
+    if (!self || pthread_setspecific(world.key, self)) {
+        free(self);
+        return OUT_OF_MEMORY;
+    }
+    pthread_mutex_lock(&world.turnstile);
+    self->next = world.threads;
+    world.threads = self;
+    pthread_mutex_unlock(&world.turnstile);
+    own_stock = &self->stock;
+    return NULL;
+}
+
+const char *world_enter(void *stack_base) {
+    const char *obstacle = own_stock ? NULL : add_thread();
+    if (obstacle)
+        return obstacle;
+    Thread *self = own_thread();
+    if (self->entries && !self->is_active)
+        return "Baton cannot be called from inside one of its own calls";
+    if (self->entries++)
+        return NULL;
+    activate(self);
+    self->stack_base = stack_base;
+    return NULL;
+}
+
+void world_leave(void) {
+    Thread *self = own_thread();
+    if (--self->entries)
+        return;
+    self->stack_top = NULL;
+    deactivate(self);
+}
