@@ -7,8 +7,7 @@
 
 typedef enum Reducer {
     REDUCE_PLAIN, // the row's form names Relay's operator
-    REDUCE_MAX,
-    REDUCE_MIN,
+    REDUCE_EXTREME,
     REDUCE_L1,
     REDUCE_L2,
     REDUCE_SUM_SQUARE,
@@ -61,36 +60,30 @@ static Reduction plan_reduction(Conversion *node) {
 }
 
 static const char *reduce_with(Conversion *node, const char *name, const char *data, Ints axes,
-                               bool keepdims) {
-    return emit(node, "%s(%s%s%s)", name, data,
+                               bool keepdims, bool allows_empty) {
+    return emit(node, "%s(%s%s%s%s)", name, data,
                 axes.count ? string_format(", axis=%s", ints_text(axes)) : "",
-                keepdims ? ", keepdims=True" : "")
+                keepdims ? ", keepdims=True" : "", allows_empty ? ", allow_empty=True" : "")
         ->hole;
 }
 
-// ONNX gives `neutral` for no elements, where Relay's `max` and `min` fail.
-static const char *never_empty(Conversion *node, const Reduction *reduction, double neutral) {
-    const Wire *data = reduction->data;
-    const char *value =
-        real_hole(node, data->dtype, data->dtype == DTYPE_BOOL ? neutral > 0 : neutral);
-    for (int axis = 0; axis < reduction->data->rank; axis++) {
-        bool is_reduced = !reduction->axes.count;
-        EACH(i, reduction->axes)
-            is_reduced |= known_axis(node, data, reduction->axes.items[i]) == axis;
-        if (is_reduced && (data->shape[axis] == 0 || reduction->shape))
-            data = pad_end(node, data, axis, "1i64", value);
-    }
-    return data->hole;
+// ONNX has a result for no elements, which Relay's `max` and `min` must be asked for.
+static bool may_be_empty(const Wire *data) {
+    for (int axis = 0; axis < data->rank; axis++)
+        if (data->shape[axis] <= 0)
+            return true;
+    return data->rank < 0;
 }
 
 static const char *total(Conversion *node, const Reduction *reduction, const char *terms) {
-    return reduce_with(node, "sum", terms, reduction->axes, reduction->keepdims);
+    return reduce_with(node, "sum", terms, reduction->axes, reduction->keepdims, false);
 }
 
 // Shifting by the largest element keeps every power finite.
 static const char *log_sum_exp(Conversion *node, const Reduction *reduction) {
-    const char *data = never_empty(node, reduction, -INFINITY);
-    const char *largest = reduce_with(node, "max", data, reduction->axes, true);
+    const char *data = reduction->data->hole;
+    const char *largest =
+        reduce_with(node, "max", data, reduction->axes, true, may_be_empty(reduction->data));
     DType dtype = reduction->data->dtype;
     const char *infinity = real_hole(node, dtype, INFINITY), *zero = real_hole(node, dtype, 0);
     const char *shift =
@@ -103,16 +96,16 @@ static const char *reduced(Conversion *node, const Reduction *reduction) {
     const char *data = reduction->data->hole, *squares = string_format("%s * %s", data, data);
     Reducer reducer = (Reducer)node->row->variant;
     switch (reducer) {
-    case REDUCE_PLAIN: break;
-    case REDUCE_MAX: data = never_empty(node, reduction, -INFINITY); break;
-    case REDUCE_MIN: data = never_empty(node, reduction, INFINITY); break;
+    case REDUCE_PLAIN:
+    case REDUCE_EXTREME: break;
     case REDUCE_L1: return total(node, reduction, string_format("abs(%s)", data));
     case REDUCE_L2: return string_format("sqrt(%s)", total(node, reduction, squares));
     case REDUCE_SUM_SQUARE: return total(node, reduction, squares);
     case REDUCE_LOG_SUM: return string_format("log(%s)", total(node, reduction, data));
     case REDUCE_LOG_SUM_EXP: return log_sum_exp(node, reduction);
     }
-    return reduce_with(node, node->row->form, data, reduction->axes, reduction->keepdims);
+    return reduce_with(node, node->row->form, data, reduction->axes, reduction->keepdims,
+                       reducer == REDUCE_EXTREME && may_be_empty(reduction->data));
 }
 
 static void convert_reduce(Conversion *node) {
@@ -189,8 +182,8 @@ static const Converter rows[] = {
     {"ReduceSum", 1, .convert = convert_reduce, .form = "sum"},
     {"ReduceProd", 1, .convert = convert_reduce, .form = "prod"},
     {"ReduceMean", 1, .convert = convert_reduce, .form = "mean"},
-    {"ReduceMax", 1, .convert = convert_reduce, .form = "max", .variant = REDUCE_MAX},
-    {"ReduceMin", 1, .convert = convert_reduce, .form = "min", .variant = REDUCE_MIN},
+    {"ReduceMax", 1, .convert = convert_reduce, .form = "max", .variant = REDUCE_EXTREME},
+    {"ReduceMin", 1, .convert = convert_reduce, .form = "min", .variant = REDUCE_EXTREME},
     {"ReduceL1", 1, .convert = convert_reduce, .variant = REDUCE_L1},
     {"ReduceL2", 1, .convert = convert_reduce, .variant = REDUCE_L2},
     {"ReduceSumSquare", 1, .convert = convert_reduce, .variant = REDUCE_SUM_SQUARE},

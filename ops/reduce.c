@@ -1,10 +1,13 @@
 // Reductions and running totals. Floats are accumulated as float64 and rounded once.
 #include "ops/elements.h"
 
+#include <math.h>
+
 typedef struct Reduce {
     Integers axis; // none, or the empty list, is all of them
     bool keepdims, exclude;
     bool select_last_index; // argmax and argmin
+    bool allow_empty;       // max and min
     bool unbiased;          // variance
     bool collapses;         // collapse_sum_like
 } Reduce;
@@ -14,6 +17,7 @@ typedef struct Reduce {
         SPEC_FLAG(Reduce, exclude, false)
 
 static const AttributeSpec reduce_specs[] = {REDUCE_SPECS};
+static const AttributeSpec extreme_specs[] = {REDUCE_SPECS, SPEC_FLAG(Reduce, allow_empty, false)};
 static const AttributeSpec position_specs[] = {
     REDUCE_SPECS,
     SPEC_FLAG(Reduce, select_last_index, false),
@@ -75,7 +79,8 @@ static void rule_truth(Call *call) {
 }
 
 static void rule_extreme(Call *call) {
-    give(call, operand_dtype(call, 0), reduced_shape(call, true));
+    const Reduce *reduce = call->settings;
+    give(call, operand_dtype(call, 0), reduced_shape(call, !reduce->allow_empty));
 }
 
 static void rule_position(Call *call) { give(call, DTYPE_INT32, reduced_shape(call, true)); }
@@ -214,12 +219,18 @@ static Element extreme_position(Group *group, bool wants_largest) {
     return (Element){.integer = position};
 }
 
-static Element largest_of(Group *group) {
-    return tensor_element(group->data, find_extreme(group, true).offset);
+// Of no elements, it is the value that loses to any other.
+static Element extreme_element(Group *group, bool wants_largest) {
+    DType dtype = group->data->dtype;
+    if (group->count)
+        return tensor_element(group->data, find_extreme(group, wants_largest).offset);
+    return element_from_double(dtype, !wants_largest        ? INFINITY
+                                      : dtype == DTYPE_BOOL ? 0
+                                                            : -INFINITY);
 }
-static Element smallest_of(Group *group) {
-    return tensor_element(group->data, find_extreme(group, false).offset);
-}
+
+static Element largest_of(Group *group) { return extreme_element(group, true); }
+static Element smallest_of(Group *group) { return extreme_element(group, false); }
 static Element argmax_of(Group *group) { return extreme_position(group, true); }
 static Element argmin_of(Group *group) { return extreme_position(group, false); }
 
@@ -396,7 +407,7 @@ static const Operator rows[] = {
         .name = "max",
         .help = "max(data): the largest element over axes, or NaN if there is one",
         ARGUMENTS(1),
-        ATTRIBUTES(Reduce, reduce_specs),
+        ATTRIBUTES(Reduce, extreme_specs),
         .rule = rule_extreme,
         .compute = compute_max,
         .lower = lower_max,
@@ -405,7 +416,7 @@ static const Operator rows[] = {
         .name = "min",
         .help = "min(data): the smallest element over axes, or NaN if there is one",
         ARGUMENTS(1),
-        ATTRIBUTES(Reduce, reduce_specs),
+        ATTRIBUTES(Reduce, extreme_specs),
         .rule = rule_extreme,
         .compute = compute_min,
         .lower = lower_min,
