@@ -1,5 +1,7 @@
 #include "frontend/compose.h"
 
+#include "frontend/importer.h"
+
 const Wire *ints_operand(Conversion *node, size_t index, const char *attribute) {
     if (has_attribute(node, attribute))
         return emit(node, "%s", ints_hole(node, ints_attribute(node, attribute)));
@@ -155,12 +157,20 @@ const Wire *round_to_even(Conversion *node, const Wire *wire) {
                 wire->hole, half, half, half);
 }
 
+// The optimiser does more with `nn.dense`, but folding the `transpose` copies the weights.
+const Wire *times_matrix(Conversion *node, const Wire *left, const Wire *matrix) {
+    bool avoids_copy =
+        node->importer->file->is_large && matrix->constant && matrix->rank == 2 && left->rank >= 2;
+    return emit(node, avoids_copy ? "nn.matmul(%s, %s)" : "nn.dense(%s, transpose(%s))", left->hole,
+                matrix->hole);
+}
+
 const Wire *matrix_product(Conversion *node, const Wire *left, const Wire *right) {
     const char *a = left->hole, *b = right->hole;
     if (right->rank == 1)
         return emit(node, "squeeze(nn.dense(%s, expand_dims(%s, axis=0)), axis=[-1])", a, b);
     if (right->rank == 2)
-        return emit(node, "nn.dense(%s, transpose(%s))", a, b);
+        return times_matrix(node, left, right);
     if (left->rank == 1)
         return emit(node, "squeeze(nn.matmul(expand_dims(%s, axis=0), %s), axis=[-2])", a, b);
     return emit(node, "nn.matmul(%s, %s)", a, b);

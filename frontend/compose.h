@@ -74,5 +74,6 @@ const Wire *reshape_to(Conversion *node, const Wire *wire, Strings sizes);
 const Wire *round_to_even(Conversion *node, const Wire *wire);
 
 // What numpy's `matmul` gives. With one matrix on the right it is an `nn.dense`, which the passes
-// on loops know.
+// on loops know, unless that would copy the weights of a large model.
 const Wire *matrix_product(Conversion *node, const Wire *left, const Wire *right);
+const Wire *times_matrix(Conversion *node, const Wire *left, const Wire *matrix);

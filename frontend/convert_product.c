@@ -18,9 +18,11 @@ static const Wire *scaled(Conversion *node, const Wire *wire, const char *attrib
 
 static void convert_gemm(Conversion *node) {
     const Wire *bias = optional_input(node, 2);
-    const Wire *product =
-        emit(node, "nn.dense(%s, %s)", int_attribute(node, "transA", 0) ? "transpose($0)" : "$0",
-             int_attribute(node, "transB", 0) ? "$1" : "transpose($1)");
+    const Wire *left =
+        int_attribute(node, "transA", 0) ? emit(node, "transpose($0)") : input(node, 0);
+    const Wire *product = int_attribute(node, "transB", 0)
+                              ? emit(node, "nn.dense(%s, $1)", left->hole)
+                              : times_matrix(node, left, input(node, 1));
     product = scaled(node, product, "alpha");
     if (bias && real_attribute(node, "beta", 1) != 0)
         give(node, "%s + %s", product->hole, scaled(node, bias, "beta")->hole);

@@ -1,11 +1,11 @@
 #include "frontend/decode.h"
 
 #include "base/error.h"
+#include "frontend/lean.h"
 #include "runtime/file.h"
 
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 // Protocol buffers cannot describe more.
@@ -13,21 +13,28 @@
 
 enum { ALIGNED_FROM_BYTES = 1024, RELEASE_BYTES = 1 << 20, LOCATION_EXTERNAL = 1 };
 
+// A smaller file is read, so it may be overwritten while its model is in use.
+enum { MAPPED_FILE_BYTES = 16 << 20 };
+
+// A smaller tensor is copied, since it would keep more of the file in memory than itself.
+enum { MAPPED_TENSOR_BYTES = 64 << 10 };
+
+typedef ProtobufCBinaryData Bytes;
+
 typedef struct Decoding {
     ModelFile *file;
-    void *mapping;
-    size_t length;
-    bool is_mapped;
-    size_t copied; // since the mapping's pages were last given back
+    Bytes bytes;
+    const Bytes *mapping; // or NULL
+    size_t copied;        // since its pages were last given back
 } Decoding;
 
-// The decoder copies the weights, so the file's pages are given back as it goes. It also allocates
-// for each message that it enters, which makes this the place to bound its recursion.
+// The decoder copies what it reads, so the file's pages are given back as it goes. It also
+// allocates for each message that it enters, which makes this the place to bound its recursion.
 static void *allocate_block(void *context, size_t bytes) {
     Decoding *decoding = context;
     guard_stack(NOWHERE);
-    if (decoding->is_mapped && decoding->copied > RELEASE_BYTES) {
-        madvise(decoding->mapping, decoding->length, MADV_DONTNEED);
+    if (decoding->mapping && decoding->copied > RELEASE_BYTES) {
+        file_give_back(decoding->mapping->data, decoding->mapping->len);
         decoding->copied = 0;
     }
     decoding->copied += bytes;
@@ -42,42 +49,71 @@ static void leave_block(void *context, void *block) { (void)context, (void)block
 static void unpack(void *context) {
     Decoding *decoding = context;
     ProtobufCAllocator allocator = {allocate_block, leave_block, decoding};
-    decoding->file->model = onnx__model__unpack(&allocator, decoding->length, decoding->mapping);
+    decoding->file->model =
+        onnx__model__unpack(&allocator, decoding->bytes.len, decoding->bytes.data);
 }
 
-static void read_model(File file, void *model_file) {
-    Decoding decoding = {model_file, .length = file_size(file), .is_mapped = true};
-    if (!decoding.length)
-        fail(NOWHERE, "%s is empty", file.path);
-    if (decoding.length > MODEL_BYTE_LIMIT)
-        fail(NOWHERE, "%s is past the limit of 2 GiB for an ONNX file", file.path);
-    decoding.mapping = mmap(NULL, decoding.length, PROT_READ, MAP_PRIVATE, fileno(file.stream), 0);
-    if (decoding.mapping == MAP_FAILED)
-        fail_to_read(file.path);
+static void decode(Decoding decoding) {
+    const ModelFile *file = decoding.file;
     Error *error = protect(unpack, &decoding);
-    munmap(decoding.mapping, decoding.length);
     if (error)
-        fail(NOWHERE, "cannot decode %s: %s", file.path, error->message);
-}
-
-static ModelFile *require_model(ModelFile *file) {
+        fail(NOWHERE, "cannot decode %s: %s", file->path, error->message);
     if (!file->model || !file->model->graph)
         fail(NOWHERE, "%s is not an ONNX model, or is truncated or damaged", file->path);
-    return file;
+}
+
+static void require_model_size(const char *path, uint64_t size) {
+    if (!size)
+        fail(NOWHERE, "%s is empty", path);
+    if (size > MODEL_BYTE_LIMIT)
+        fail(NOWHERE, "%s is past the limit of 2 GiB for an ONNX file", path);
+}
+
+static const Bytes *mapping_of(ModelFile *model, File file) {
+    const Bytes *known = map_get(&model->mappings, file.path);
+    if (known)
+        return known;
+    Bytes *mapping = NEW(Bytes);
+    mapping->data = (uint8_t *)file_map(file, &mapping->len);
+    map_set(&model->mappings, file.path, mapping);
+    model->is_large = true;
+    return mapping;
+}
+
+static void decode_mapped(ModelFile *file, const Bytes *mapping) {
+    LeanModel lean = lean_model(*mapping);
+    decode((Decoding){file, lean.bytes, mapping});
+    const Onnx__Graph *graph = file->model->graph;
+    for (size_t i = 0; i < lean.weights.count && i < graph->n_initializer; i++) {
+        graph->initializer[i]->raw_data = lean.weights.items[i];
+        graph->initializer[i]->has_raw_data = lean.weights.items[i].data != NULL;
+    }
+    file_give_back(mapping->data, mapping->len);
+}
+
+static void read_model(File file, void *model) {
+    size_t size = file_size(file);
+    require_model_size(file.path, size);
+    if (size >= MAPPED_FILE_BYTES) {
+        decode_mapped(model, mapping_of(model, file));
+        return;
+    }
+    Bytes bytes = {.len = size, .data = allocate_data(size)};
+    file_get(file, bytes.data, size);
+    decode((Decoding){model, bytes});
 }
 
 ModelFile *decode_model(const char *path) {
     ModelFile *file = NEW_WITH(ModelFile, .path = path);
     file_read_with(path, read_model, file);
-    return require_model(file);
+    return file;
 }
 
 ModelFile *decode_model_bytes(const char *name, const char *bytes, size_t size) {
-    ModelFile *file = NEW_WITH(ModelFile, .path = name);
-    if (size > MODEL_BYTE_LIMIT)
-        fail(NOWHERE, "%s is past the limit of 2 GiB for an ONNX file", name);
-    unpack(&(Decoding){file, (void *)bytes, .length = size});
-    return require_model(file);
+    ModelFile *file = NEW_WITH(ModelFile, .path = name, .is_large = size >= MAPPED_FILE_BYTES);
+    require_model_size(name, size);
+    decode((Decoding){file, {.len = size, .data = (uint8_t *)bytes}});
+    return file;
 }
 
 DType decode_dtype(int64_t code) {
@@ -147,24 +183,38 @@ static const char *external_path(const ModelFile *file, const Onnx__Tensor *prot
     return path;
 }
 
+// A tensor's elements, which may not be aligned if they are in a mapped file.
+typedef struct Elements {
+    void *data;
+    bool is_mapped;
+} Elements;
+
 typedef struct External {
+    ModelFile *model;
     const Onnx__Tensor *proto;
     uint64_t bytes;
-    void *data;
+    Elements elements;
 } External;
 
 static void read_external(File file, void *context) {
     External *external = context;
     const Onnx__Tensor *proto = external->proto;
-    uint64_t size = file_size(file), offset = external_number(proto, "offset", 0);
+    const Bytes *mapping =
+        file_size(file) >= MAPPED_FILE_BYTES ? mapping_of(external->model, file) : NULL;
+    uint64_t size = mapping ? mapping->len : file_size(file);
+    uint64_t offset = external_number(proto, "offset", 0);
     require_amount(proto, external_number(proto, "length", external->bytes), external->bytes,
                    "bytes");
     if (offset > size || external->bytes > size - offset)
         fail(NOWHERE, "%s ends before the data of tensor '%s' does", file.path, proto->name);
+    if (mapping) {
+        external->elements = (Elements){mapping->data + offset, true};
+        return;
+    }
     if (fseeko(file.stream, (off_t)offset, SEEK_SET) != 0)
         fail_to_read(file.path);
-    external->data = tensor_new(DTYPE_UINT8, 1, &(int64_t){external->bytes})->data;
-    file_get(file, external->data, external->bytes);
+    external->elements.data = tensor_new(DTYPE_UINT8, 1, &(int64_t){external->bytes})->data;
+    file_get(file, external->elements.data, external->bytes);
 }
 
 // Narrow elements are each stored in a wider number, a float16 as its bits.
@@ -188,23 +238,47 @@ static void *listed_elements(const Onnx__Tensor *proto, DType dtype, size_t coun
     return narrow;
 }
 
-const Tensor *decode_tensor(const ModelFile *file, const Onnx__Tensor *proto) {
+static Elements find_elements(ModelFile *file, const Onnx__Tensor *proto, DType dtype,
+                              size_t count) {
+    size_t bytes = count * dtype_size(dtype);
+    if (proto->data_location == LOCATION_EXTERNAL) {
+        External external = {file, proto, bytes};
+        file_read_with(external_path(file, proto), read_external, &external);
+        return external.elements;
+    }
+    if (!proto->has_raw_data)
+        return (Elements){listed_elements(proto, dtype, count)};
+    require_amount(proto, proto->raw_data.len, bytes, "bytes");
+    const Bytes *mapping = map_get(&file->mappings, file->path);
+    uint8_t *data = proto->raw_data.data;
+    return (Elements){data, mapping && (uintptr_t)data - (uintptr_t)mapping->data < mapping->len};
+}
+
+// Piece by piece, so that the two never are in memory together.
+static void *copy_mapped(const char *from, size_t bytes) {
+    char *copy = tensor_new(DTYPE_UINT8, 1, &(int64_t){(int64_t)bytes})->data;
+    for (size_t done = 0; done < bytes; done += RELEASE_BYTES) {
+        size_t piece = bytes - done < RELEASE_BYTES ? bytes - done : RELEASE_BYTES;
+        memcpy(copy + done, from + done, piece);
+        file_give_back(from + done, piece);
+    }
+    return copy;
+}
+
+const Tensor *decode_tensor(ModelFile *file, const Onnx__Tensor *proto) {
     DType dtype = decode_dtype(proto->data_type);
     int rank = (int)proto->n_dims;
     size_t count = shape_count(dtype, rank, proto->dims), bytes = count * dtype_size(dtype);
-    Tensor whole = {.dtype = dtype, .data = proto->raw_data.data};
-    if (proto->data_location == LOCATION_EXTERNAL) {
-        External external = {proto, bytes, NULL};
-        file_read_with(external_path(file, proto), read_external, &external);
-        whole.data = external.data;
-    } else if (proto->has_raw_data) {
-        require_amount(proto, proto->raw_data.len, bytes, "bytes");
-    } else {
-        whole.data = listed_elements(proto, dtype, count);
-    }
-    if (!count || !whole.data)
+    Elements elements = find_elements(file, proto, dtype, count);
+    if (!count || !elements.data)
         return tensor_as_constant(tensor_new(dtype, rank, proto->dims));
-    for (uint8_t *byte = whole.data; dtype == DTYPE_BOOL && count--; byte++)
+    if (elements.is_mapped && (bytes < MAPPED_TENSOR_BYTES || dtype == DTYPE_BOOL ||
+                               (uintptr_t)elements.data % dtype_size(dtype)))
+        elements = (Elements){copy_mapped(elements.data, bytes)};
+    for (uint8_t *byte = elements.data; dtype == DTYPE_BOOL && count--; byte++)
         *byte = *byte != 0;
-    return tensor_as_constant(tensor_view(&whole, 0, rank, proto->dims));
+    Tensor whole = {.dtype = dtype, .data = elements.data};
+    const Tensor *tensor = tensor_as_constant(tensor_view(&whole, 0, rank, proto->dims));
+    tensor->derived->is_mapped = elements.is_mapped;
+    return tensor;
 }

@@ -1,6 +1,7 @@
 // From the bytes of a model's files to messages and tensors. Errors have no place.
 #pragma once
 
+#include "base/map.h"
 #include "frontend/onnx.pb-c.h"
 #include "runtime/tensor.h"
 
@@ -9,6 +10,8 @@ typedef struct ModelFile {
     const char *path;
     const Onnx__Model *model;
     VECTOR(void *) blocks;
+    Map mappings;  // the path of a file that is large enough to be mapped -> ProtobufCBinaryData
+    bool is_large; // it has such a file, so that a second copy of its weights is worth avoiding
 } ModelFile;
 
 ModelFile *decode_model(const char *path);
@@ -16,7 +19,8 @@ ModelFile *decode_model(const char *path);
 // The model may point into `bytes`, which must be on the collected heap or outlive it.
 ModelFile *decode_model_bytes(const char *name, const char *bytes, size_t size);
 
-// Shares the message's bytes where it can. External data is read from the model's folder alone.
-const Tensor *decode_tensor(const ModelFile *file, const Onnx__Tensor *proto);
+// Shares the message's or the file's bytes where it can. External data is read from the model's
+// folder alone.
+const Tensor *decode_tensor(ModelFile *file, const Onnx__Tensor *proto);
 
 DType decode_dtype(int64_t code);

@@ -22,7 +22,7 @@ typedef struct Frame {
 } Frame;
 
 typedef struct Importer {
-    const ModelFile *file;
+    ModelFile *file;
     Map functions; // `function_key` -> Onnx__Function
     Source *listing;
     Text lines;
@@ -94,11 +94,6 @@ const char *node_label(const Onnx__Node *node);
 
 // Fails with all the operators that have no converter. Returns the number of nodes.
 size_t survey_model(const Importer *importer);
-
-// frontend/transposes.c
-
-// Overwrites the weights, so no wire may be used afterwards.
-void transpose_weights(Expr *function);
 
 // frontend/node.c
 

@@ -65,7 +65,6 @@ static void import_model(void *context) {
     Expr *result = result_of(importer, model->graph, convert_graph(importer, model->graph));
     function->body = close_block(importer, (Bindings){0}, result);
     drop_unused(import->function);
-    transpose_weights(import->function);
 }
 
 static Definition *import_file(ModelFile *file, const char *name) {

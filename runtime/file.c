@@ -67,6 +67,11 @@ const char *file_map(File file, size_t *size) {
     return start;
 }
 
+void file_give_back(const void *bytes, size_t length) {
+    size_t before = (uintptr_t)bytes % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)bytes - before, before + length, MADV_DONTNEED);
+}
+
 void file_get(File file, void *bytes, size_t length) {
     if (fread(bytes, 1, length, file.stream) == length)
         return;

@@ -27,6 +27,9 @@ uint64_t file_size(File file);
 // if the file is empty.
 const char *file_map(File file, size_t *size);
 
+// Lets go of the pages that hold these bytes of such a mapping. Reading them brings them back.
+void file_give_back(const void *bytes, size_t length);
+
 // Fills `bytes` from the file's position on, or fails.
 void file_get(File file, void *bytes, size_t length);
 

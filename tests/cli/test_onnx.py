@@ -1,12 +1,14 @@
 """ONNX files: graphs and their scopes, control flow, sequences, printing, and faulty files."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import onnx
 import onnx.parser
 from onnx import helper, numpy_helper
-from support import CommandTest
+from support import BATON, CommandTest
 
 
 def model_of(text, opset=17, **initializers):
@@ -89,16 +91,6 @@ class Graphs(OnnxTest):
         self.baton("run", "main.relay", "--params", "w.safetensors", "--input", "x=x.npy",
                    "--output", "y.npy", program=text)
         self.assert_close([np.load(self.folder / "y.npy")], [x @ w])
-
-    def test_large_weights_are_kept_transposed_unless_they_have_another_use(self):
-        x, w, v = floats(1, 130), floats(130, 140) / 16, floats(130, 150) / 16
-        model = model_of("""g (float[1,130] x) => (float[1,N] y, float[1,M] z, float[K,M] u) {
-            y = MatMul(x, w)
-            z = MatMul(x, v)
-            u = Neg(v)
-        }""", w=w, v=v)
-        self.assert_close(self.results(model, x=x), [x @ w, x @ v, -v])
-        self.assertIn("nn.dense(%x, %w.T)", self.baton("print", "m.onnx"))
 
     def test_the_repl_loads_a_model(self):
         self.save(model_of("g (float[2] x) => (float[2] y) { y = Neg(x) }"))
@@ -308,3 +300,64 @@ class FaultyFiles(OnnxTest):
         self.assert_refused(self.external("w.bin", offset=8), "ends before")
         for location in ("../w.bin", str(outside), "link.bin"):
             self.assert_refused(self.external(location), "outside the model's folder")
+
+
+class LargeFiles(OnnxTest):
+    """Files that are mapped."""
+
+    TEXT = """g (int64[N] i) => (float[N,M] y, bool[N] z) {
+        x = Gather(table, i)
+        h = MatMul(x, w)
+        y = Gemm(h, w, b)
+        z = Gather(flags, i)
+    }"""
+
+    def setUp(self):
+        super().setUp()
+        self.weights = {"table": floats(66000, 128), "w": floats(128, 128) / 16, "b": floats(128),
+                        "flags": floats(66000) > 0}
+        self.model = model_of(self.TEXT, **self.weights)
+
+    def check(self):
+        table, w, b, flags = self.weights.values()
+        rows = [0, 65999, 7]
+        for mode in ("never", "always"):
+            self.baton("run", "m.onnx", "--input", "i=[0i64, 65999i64, 7i64]", "--jit", mode,
+                       "--output", "out.npz")
+            with np.load(self.folder / "out.npz") as arrays:
+                self.assert_close(list(arrays.values()), [table[rows] @ w @ w + b, flags[rows]])
+
+    def peak_bytes(self):
+        # A child's peak starts at its parent's size, so a small parent stands in between.
+        script = ("import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+                  "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)")
+        output = subprocess.check_output([sys.executable, "-c", script, BATON, "check", "m.onnx"],
+                                         cwd=self.folder)
+        return 1024 * int(output.split()[-1])
+
+    def test_weights_at_every_alignment(self):
+        peaks = []
+        for shift in range(4):
+            self.model.doc_string = "-" * shift
+            self.save(self.model)
+            self.check()
+            peaks.append(self.peak_bytes())
+        self.assertGreater(max(peaks) - min(peaks), self.weights["table"].nbytes / 2)
+
+    def test_external_weights(self):
+        onnx.save(self.model, str(self.folder / "m.onnx"), save_as_external_data=True,
+                  location="weights.bin")
+        self.check()
+
+    def test_weights_in_nodes(self):
+        graph = self.model.graph
+        graph.node.insert(0, helper.make_node("Constant", [], ["table"],
+                                              value=graph.initializer.pop(0)))
+        self.save(self.model)
+        self.check()
+
+    def test_damage(self):
+        (self.folder / "m.onnx").write_bytes(self.model.SerializeToString()[:-100])
+        self.assertIn("truncated", self.baton("check", "m.onnx", status=1))
+        self.model.graph.initializer[0].dims[0] += 1
+        self.assert_refused(self.model, "'table'", "needs")
