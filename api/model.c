@@ -66,13 +66,13 @@ const Definition *bind_parameters(const Definition *entry, const Value *const *v
     type->generics = function->generics;
     expr->type = type;
     return NEW_WITH(Definition, entry->name, entry->location, expr,
-                    .is_optimised = entry->is_optimised);
+                    .is_optimised = entry->is_optimised, .catalogue = entry->catalogue);
 }
 
 Model *model_new(const Definition *entry, RunOptions options) {
     Model *model = NEW_WITH(Model, .entry = entry);
     if (options.executor == EXECUTOR_VM) {
-        model->jit = jit_new(options.jit, options.target, options.threads);
+        model->jit = jit_for_entry(entry, options.jit, options.target, options.threads);
         model->executable =
             entry->executable ? entry->executable : vm_compile(optimise(entry, NULL));
         model->instance = vm_instantiate(model->executable, model->jit);

@@ -62,6 +62,11 @@ typedef struct Kernel {
     VECTOR(const Instruction *) instructions;
 } Kernel;
 
+// Shared objects keep kernels under a hash of their instructions and of this number. Raise it when
+// the same instructions come to mean other machine code: KernelEntry changes, a Code changes its
+// value or its meaning, or a fault in the code generator is put right.
+enum { KERNEL_CONVENTION = 1 };
+
 typedef enum KernelStatus { KERNEL_DONE, KERNEL_FAULT } KernelStatus;
 
 // `turn` counts the calls, and changes only the order of work. Of `parts` calls that share the work

@@ -166,6 +166,7 @@ typedef struct Definition {
     // Of an entry that was loaded from a compiled program, which the passes leave alone.
     bool is_optimised;
     const struct Executable *executable; // or NULL, if it has changed since
+    const struct Catalogue *catalogue;   // the kernels that came with it, or NULL
 } Definition;
 
 typedef VECTOR(Definition *) Definitions;

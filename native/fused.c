@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "interp/meter.h"
 #include "kernel/generate.h"
-#include "native/schedule.h"
+#include "native/survey.h"
 #include "ops/lower.h"
 #include "passes/operators.h"
 
@@ -194,23 +194,6 @@ static size_t shapes_hash(const FusedSite *site, const Value *arguments) {
     return hash;
 }
 
-typedef struct Planning {
-    FusedSite *site;
-    const Value *arguments;
-    Node *const *results;
-} Planning;
-
-static void plan_call(void *context) {
-    Planning *planning = context;
-    FusedSite *site = planning->site;
-    Tensor scalars[site->argument_count + 1];
-    const Tensor *tensors[site->argument_count + 1];
-    for (size_t i = 0; i < site->argument_count; i++)
-        tensors[i] = value_peek_tensor(&planning->arguments[i], &scalars[i]);
-    planning->results =
-        lower_function(site->lowering, tensors, &site->jit->graph, &site->jit->plan);
-}
-
 // Copies to `*room`, and moves that on.
 static const void *place(char **room, const void *items, size_t bytes) {
     const char *start = *room;
@@ -247,26 +230,38 @@ static Route *route_new(const FusedSite *site, const Plan *plan, Node *const *re
     return route;
 }
 
+static Dispatch dispatch_plan(FusedSite *site) {
+    Jit *jit = site->jit;
+    const Schedule *schedule = schedule_new(jit, &jit->plan);
+    if (schedule && !schedule_needs_kernel(schedule))
+        return (Dispatch){NULL, schedule};
+    Dispatch dispatch = jit->catalogue
+                            ? catalogue_dispatch(jit)
+                            : (Dispatch){kernel_for(site, &jit->plan, schedule), schedule};
+    return dispatch.entry ? dispatch : (Dispatch){0};
+}
+
 static const Route *plan_route(FusedSite *site, const Value *arguments) {
+    Jit *jit = site->jit;
     set_key(site, arguments);
     if (!site->lowering)
         site->lowering = lowering_new(site->function);
-    Planning planning = {site, arguments, NULL};
-    if (protect(plan_call, &planning))
+    if (jit->survey && site->may_compile)
+        survey_call(jit->survey, site->function, arguments);
+    Node *const *results =
+        jit->survey ? NULL : jit_plan(jit, site->lowering, arguments, site->argument_count);
+    if (!results)
         return route_new(site, &(Plan){0}, NULL, NULL);
-    const Plan *plan = &site->jit->plan;
-    const Schedule *schedule = schedule_new(site->jit, plan);
-    bool needs_kernel = !schedule || schedule_needs_kernel(schedule);
-    KernelEntry entry = needs_kernel ? kernel_for(site, plan, schedule) : NULL;
-    Route *route = route_new(site, plan, planning.results, schedule);
-    route->entry = entry;
-    route->is_served = entry || !needs_kernel;
+    Dispatch dispatch = dispatch_plan(site);
+    Route *route = route_new(site, &jit->plan, results, dispatch.schedule);
+    route->entry = dispatch.entry;
+    route->is_served = dispatch.entry || dispatch.schedule;
     return route;
 }
 
 // Whether planning again would give the same.
 static bool is_current(const FusedSite *site, const Route *route) {
-    return route->is_served || route->work == 0 ||
+    return route->is_served || route->work == 0 || site->jit->catalogue ||
            (route->variants_seen == site->variants.count && !wants_kernel(site, route->work));
 }
 

@@ -16,6 +16,10 @@ typedef struct Jit Jit;
 // `threads` threads, unless that is 0, and at most one for each core that the process may use.
 Jit *jit_new(JitMode mode, const char *target, int threads);
 
+// The same, but an entry from a shared object gets the kernels and the target that it came with,
+// and no code generator is ever loaded. Then it fails if `target` asks for another.
+Jit *jit_for_entry(const Definition *entry, JitMode mode, const char *target, int threads);
+
 // One for another thread, with the same target, which compiles no kernel that a sibling has. One
 // that is alone uses neither the pool nor BLAS, and so never waits.
 Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone);

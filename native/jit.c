@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/world.h"
 #include "native/cache.h"
+#include "native/survey.h"
 #include "runtime/cores.h"
 #include "runtime/origin.h"
 
@@ -22,18 +23,39 @@ Jit *jit_for_target(JitMode mode, Target target) {
                     .blas = target.uses_blas ? blas_load() : NULL, .workshop = NEW(Workshop));
 }
 
-Jit *jit_new(JitMode mode, const char *target, int threads) {
-    Jit *jit = jit_for_target(mode, target_parse(target));
-    jit->ledger = NEW(Ledger);
+int threads_to_use(int threads) {
     int cores = threads == 1 ? 1 : usable_cores();
     threads = threads > 0 && threads < cores ? threads : cores;
-    jit->crew.threads = threads < POOL_THREAD_LIMIT ? threads : POOL_THREAD_LIMIT;
+    return threads < POOL_THREAD_LIMIT ? threads : POOL_THREAD_LIMIT;
+}
+
+static Jit *threaded_jit(JitMode mode, Target target, int threads) {
+    Jit *jit = jit_for_target(mode, target);
+    jit->ledger = NEW(Ledger);
+    jit->crew.threads = threads_to_use(threads);
+    return jit;
+}
+
+Jit *jit_new(JitMode mode, const char *target, int threads) {
+    return threaded_jit(mode, target_parse(target), threads);
+}
+
+Jit *jit_for_entry(const Definition *entry, JitMode mode, const char *target, int threads) {
+    if (!entry->catalogue)
+        return jit_new(mode, target, threads);
+    Target own = catalogue_target(entry->catalogue), asked = target_parse(target);
+    if ((asked.cpu && !string_equal(asked.cpu, own.cpu)) || (asked.uses_blas && !own.uses_blas))
+        fail(NOWHERE, "this .so was compiled for 'llvm -mcpu=%s%s'; compile it again for '%s'",
+             own.cpu, own.uses_blas ? " -libs=cblas" : "", target);
+    Jit *jit = threaded_jit(mode, own, threads);
+    jit->catalogue = entry->catalogue;
     return jit;
 }
 
 Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone) {
     Jit *sibling = NEW_WITH(Jit, .mode = mode, .graph.target = jit->graph.target, .crew = jit->crew,
-                            .ledger = NEW(Ledger), .blas = jit->blas, .workshop = jit->workshop);
+                            .ledger = NEW(Ledger), .blas = jit->blas, .workshop = jit->workshop,
+                            .catalogue = jit->catalogue);
     if (is_alone) {
         sibling->crew.threads = 1;
         sibling->graph.target.uses_blas = false;
@@ -55,6 +77,30 @@ void *jit_larger_scratch(Jit *jit, int64_t bytes) {
         jit->scratch_bytes = bytes;
     }
     return scratch;
+}
+
+typedef struct Planning {
+    Jit *jit;
+    Lowering *lowering;
+    const Value *arguments;
+    size_t count;
+    Node *const *results;
+} Planning;
+
+static void plan_call(void *context) {
+    Planning *planning = context;
+    Tensor scalars[planning->count + 1];
+    const Tensor *tensors[planning->count + 1];
+    for (size_t i = 0; i < planning->count; i++)
+        tensors[i] = value_peek_tensor(&planning->arguments[i], &scalars[i]);
+    planning->results =
+        lower_function(planning->lowering, tensors, &planning->jit->graph, &planning->jit->plan);
+}
+
+Node *const *jit_plan(Jit *jit, Lowering *lowering, const Value *arguments, size_t count) {
+    Planning planning = {jit, lowering, arguments, count, NULL};
+    protect(plan_call, &planning);
+    return planning.results;
 }
 
 static const char *backend_path(void) {
@@ -100,12 +146,16 @@ static void entrust_session(Workshop *workshop) {
 }
 
 // The plug-in is never unloaded, as LLVM does not survive that.
-static void open_session(Workshop *workshop, const Target *target) {
+const Backend *backend_load(const char *advice) {
     void *library = dlopen(backend_path(), RTLD_LAZY | RTLD_LOCAL);
-    workshop->backend = library ? dlsym(library, BACKEND_SYMBOL) : NULL;
-    if (!workshop->backend)
-        fail(NOWHERE, "cannot load the code generator (--jit never runs without it): %s",
-             dlerror());
+    const Backend *backend = library ? dlsym(library, BACKEND_SYMBOL) : NULL;
+    if (!backend)
+        fail(NOWHERE, "cannot load the code generator (%s): %s", advice, dlerror());
+    return backend;
+}
+
+static void open_session(Workshop *workshop, const Target *target) {
+    workshop->backend = backend_load("--jit never runs without it");
     char *error = NULL;
     workshop->session = workshop->backend->open(target, &error);
     if (workshop->session && workshop->holdings)
@@ -177,6 +227,12 @@ static void find_entry(void *context) {
 }
 
 KernelEntry jit_compile(Jit *jit, Kernel kernel) {
+    if (jit->catalogue)
+        return catalogue_entry(jit->catalogue, &kernel);
+    if (jit->survey) {
+        survey_kernel(jit->survey, kernel);
+        return NULL;
+    }
     double start = clock_seconds();
     Order order = {.jit = jit, .kernel = &kernel};
     world_exclusively(find_entry, &order);

@@ -5,6 +5,7 @@
 #include "kernel/backend.h"
 #include "kernel/share.h"
 #include "native/fused.h"
+#include "ops/lower.h"
 #include "runtime/blas.h"
 #include "runtime/pool.h"
 
@@ -25,6 +26,10 @@ struct Jit {
     Ledger *ledger;   // NULL to use the pool whether or not that pays
     const Blas *blas; // NULL unless the target asks for it
     Workshop *workshop;
+    // With either of these it compiles nothing.
+    const struct Catalogue *catalogue; // where it finds its kernels
+    struct Survey *survey;             // which notes what kernels it would want
+    Map findings;                      // of native/catalogue.c
     VECTOR(Kernel) kernels;
     double seconds;
     double pooled_work;  // of its sites' reference kernels, since one of them compiled
@@ -37,7 +42,17 @@ struct Jit {
 // It uses one thread.
 Jit *jit_for_target(JitMode mode, Target target);
 
-// Loads the code generator if this is the first kernel. Fails if that cannot be done.
+// How many threads `jit_new` takes when it is asked for `threads`.
+int threads_to_use(int threads);
+
+// Fills the Jit's `plan`, and returns the nodes of the results; or NULL if there is no plan.
+Node *const *jit_plan(Jit *jit, Lowering *lowering, const Value *arguments, size_t count);
+
+// Fails, and gives the advice, if the code generator cannot be loaded.
+const Backend *backend_load(const char *advice);
+
+// Loads the code generator if this is the first kernel. Fails if that cannot be done. NULL for a
+// kernel that the Jit's catalogue lacks, and in a survey.
 KernelEntry jit_compile(Jit *jit, Kernel kernel);
 
 // Kernels are numbered from 0, in the order that they were compiled.

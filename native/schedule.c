@@ -78,8 +78,10 @@ static bool is_plain(const Jit *jit, const Plan *plan) {
 }
 
 const Schedule *schedule_new(const Jit *jit, const Plan *plan) {
-    if (is_plain(jit, plan))
-        return NULL;
+    return is_plain(jit, plan) ? NULL : schedule_of_stages(jit, plan);
+}
+
+const Schedule *schedule_of_stages(const Jit *jit, const Plan *plan) {
     Schedule *schedule = NEW_WITH(Schedule, .ledger = jit->ledger);
     int threads = 1;
     EACH(i, plan->stages) {

@@ -8,6 +8,9 @@ typedef struct Schedule Schedule;
 // NULL if the plan is best run by one call of its plain kernel.
 const Schedule *schedule_new(const Jit *jit, const Plan *plan);
 
+// One even then.
+const Schedule *schedule_of_stages(const Jit *jit, const Plan *plan);
+
 bool schedule_uses_blas(const Schedule *schedule);
 
 // Whether some stage is left to the kernel of `generate_staged_kernel`.

@@ -23,8 +23,8 @@ enum {
 
 typedef struct Variant {
     const Blueprint *blueprint;
-    KernelEntry entry;
-    size_t number; // among the program's kernels
+    KernelEntry entry; // NULL if it is not to be had: see `jit_compile`
+    size_t number;     // among the program's kernels
 } Variant;
 
 typedef struct Specialiser {
@@ -59,7 +59,24 @@ static void wait_for(WholeSite *site, int64_t turns) {
     site->period = site->countdown = turns;
 }
 
+// A catalogue's kernel costs only its translation, so the first shapes are looked up at once. Those
+// that it was compiled for may still come after many others, so the search slows but never ends.
+static int64_t turns_between_lookups(const Specialiser *self) {
+    enum { MOST_DOUBLINGS = 6 };
+    int doublings = self->attempts - VARIANT_LIMIT;
+    if (doublings <= 0)
+        return 0;
+    return ((int64_t)COST_OF_COMPILING / self->turn_cost)
+           << (doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS);
+}
+
+static bool is_exhausted(const Specialiser *self) {
+    return self->attempts > VARIANT_LIMIT && !self->jit->catalogue;
+}
+
 static int64_t turns_to_pay_off(const Specialiser *self) {
+    if (self->jit->catalogue)
+        return turns_between_lookups(self);
     if (self->jit->mode == JIT_ALWAYS)
         return 0;
     return (jit_compilations(self->jit) ? COST_OF_COMPILING : COST_OF_LOADING) / self->turn_cost;
@@ -105,56 +122,68 @@ static void run_translation(void *context) {
     const Specialiser *self = translation->specialiser;
     if (self->step_count > STEP_LIMIT)
         fail(self->region.expr->location, "one turn is too much code to compile at once");
-    if (self->attempts > VARIANT_LIMIT)
+    if (is_exhausted(self))
         fail(self->region.expr->location, "it meets too many different shapes");
     translation->blueprint =
         translate_region(self->jit, &self->region, translation->variables, translation->free);
-}
-
-// NULL, with the countdown set again, if there is none and none is to be made now.
-static const Variant *find_variant(WholeSite *site, const Value *variables, const Value *free) {
-    Specialiser *self = site->specialiser;
-    self->unserved_turns += site->period + 1;
-    EACH(i, self->variants) {
-        if (!blueprint_fits(self->variants.items[i].blueprint, variables, self->variable_count,
-                            free))
-            continue;
-        self->unserved_turns -= site->period + 1;
-        return &self->variants.items[i];
-    }
-    if (self->unserved_turns > turns_to_pay_off(self) && self->attempts <= VARIANT_LIMIT &&
-        !memory_is_fleeting()) {
-        self->attempts++;
-        Translation translation = {self, variables, free, NULL};
-        const Error *obstacle = protect(run_translation, &translation);
-        if (translation.blueprint) {
-            size_t number = jit_compilations(self->jit);
-            PUSH(self->variants,
-                 (Variant){translation.blueprint,
-                           jit_compile(self->jit, translation.blueprint->kernel), number});
-            self->unserved_turns = 0;
-            site->report.obstacle = NULL;
-            return &LAST(self->variants);
-        }
-        if (!obstacle)
-            self->attempts--;
-        else if (!site->report.obstacle)
-            site->report.obstacle = obstacle;
-        if (obstacle)
-            self->unserved_turns = 0;
-    }
-    // Looking costs about as much as a short turn, so it is done for one in several.
-    bool is_over = self->attempts > VARIANT_LIMIT && !self->variants.count;
-    wait_for(site, is_over                         ? INT64_MAX
-                   : self->jit->mode == JIT_ALWAYS ? 0
-                                                   : 4 * COST_OF_ENTRY / self->turn_cost);
-    return NULL;
 }
 
 static void note_obstacle(WholeSite *site, const char *reason) {
     if (!memory_is_fleeting())
         site->report.obstacle =
             reason ? error_new(site->report.expr->location, "%s", reason) : NULL;
+}
+
+static const Variant *known_variant(const Specialiser *self, const Value *variables,
+                                    const Value *free) {
+    EACH(i, self->variants)
+        if (blueprint_fits(self->variants.items[i].blueprint, variables, self->variable_count,
+                           free))
+            return &self->variants.items[i];
+    return NULL;
+}
+
+static const Variant *new_variant(WholeSite *site, const Value *variables, const Value *free) {
+    Specialiser *self = site->specialiser;
+    self->attempts++;
+    Translation translation = {self, variables, free, NULL};
+    const Error *obstacle = protect(run_translation, &translation);
+    if (!obstacle && !translation.blueprint) {
+        self->attempts--;
+        return NULL;
+    }
+    self->unserved_turns = 0;
+    if (obstacle) {
+        site->report.obstacle = site->report.obstacle ? site->report.obstacle : obstacle;
+        return NULL;
+    }
+    size_t number = jit_compilations(self->jit);
+    KernelEntry entry = jit_compile(self->jit, translation.blueprint->kernel);
+    note_obstacle(site, entry ? NULL : "the .so has no kernel for these shapes");
+    if (!entry && self->attempts > VARIANT_LIMIT)
+        return NULL;
+    PUSH(self->variants, (Variant){translation.blueprint, entry, number});
+    return &LAST(self->variants);
+}
+
+// NULL, with the countdown set again, if there is none and none is to be made now.
+static const Variant *find_variant(WholeSite *site, const Value *variables, const Value *free) {
+    Specialiser *self = site->specialiser;
+    const Variant *variant = known_variant(self, variables, free);
+    if (!variant) {
+        self->unserved_turns += site->period + 1;
+        if (self->unserved_turns > turns_to_pay_off(self) && !is_exhausted(self) &&
+            !memory_is_fleeting())
+            variant = new_variant(site, variables, free);
+    }
+    if (variant && variant->entry)
+        return variant;
+    // Looking costs about as much as a short turn, so it is done for one in several.
+    bool is_over = is_exhausted(self) && !self->variants.count;
+    wait_for(site, is_over                         ? INT64_MAX
+                   : self->jit->mode == JIT_ALWAYS ? 0
+                                                   : 4 * COST_OF_ENTRY / self->turn_cost);
+    return NULL;
 }
 
 static void count_entry(WholeSite *site, int64_t turns) {
@@ -197,6 +226,11 @@ bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop
     note_obstacle(site, "it faulted, or went deeper than the thread's stack allows");
     wait_for(site, (int64_t)CALL_DEPTH_LIMIT * 4);
     return false;
+}
+
+const Region *whole_unmet_region(const WholeSite *site) {
+    const Specialiser *self = site->specialiser;
+    return self->attempts || self->step_count > STEP_LIMIT ? NULL : &self->region;
 }
 
 WholeReport whole_report(const WholeSite *site) {

@@ -45,6 +45,9 @@ void whole_run_loop(WholeSite *site, Value *variables, const Value *free, Stop *
 bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop *stop,
                 Value *result);
 
+// Its code (native/blueprint.h), unless that has been translated already or is too large to be.
+const struct Region *whole_unmet_region(const WholeSite *site);
+
 WholeReport whole_report(const WholeSite *site);
 
 // Appends the LLVM IR or the assembly of each specialisation.

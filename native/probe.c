@@ -1,0 +1,143 @@
+#include "native/probe.h"
+
+#include "base/error.h"
+#include "native/stand_in.h"
+
+// One; few rows; many; and whole panels.
+static const int64_t USUAL_SIZES[] = {1, 5, 101, 192};
+
+enum {
+    NOVELTY_LIMIT = 8, // each costs a kernel
+    TRIAL_LIMIT = 400,
+};
+
+typedef struct Unknown {
+    size_t argument;
+    int axis;
+} Unknown;
+
+// A size for each unknown.
+typedef const int64_t *Guess;
+typedef VECTOR(int64_t) Sizes;
+
+typedef struct Prober {
+    const Function *function;
+    const Value *arguments;
+    Judge judge;
+    void *context;
+    VECTOR(Unknown) unknowns;
+    VECTOR(Guess) tried, fruitful;
+} Prober;
+
+static void find_unknowns(Prober *prober) {
+    EACH(i, prober->function->parameters) {
+        const Type *type = prober->function->parameters.items[i]->type;
+        const Value *argument = &prober->arguments[i];
+        if (argument->kind != VALUE_TENSOR || argument->tensor->derived)
+            continue;
+        for (int axis = 0; axis < argument->tensor->rank; axis++)
+            if (axis >= type->tensor.rank || type->tensor.dims[axis].size == SIZE_UNKNOWN)
+                PUSH(prober->unknowns, (Unknown){i, axis});
+    }
+}
+
+typedef struct Trial {
+    const Prober *prober;
+    Guess guess;
+    Verdict verdict;
+} Trial;
+
+// Fails if a tensor would be too large.
+static void run_trial(void *context) {
+    Trial *trial = context;
+    const Prober *prober = trial->prober;
+    Value *arguments =
+        duplicate(prober->arguments, prober->function->parameters.count * sizeof(Value));
+    for (size_t next = 0; next < prober->unknowns.count;) {
+        size_t index = prober->unknowns.items[next].argument;
+        const Tensor *old = arguments[index].tensor;
+        int64_t shape[RANK_LIMIT];
+        memcpy(shape, old->shape, old->rank * sizeof *shape);
+        for (; next < prober->unknowns.count && prober->unknowns.items[next].argument == index;
+             next++)
+            shape[prober->unknowns.items[next].axis] = trial->guess[next];
+        arguments[index] = stand_in_tensor(old->dtype, old->rank, shape, false);
+    }
+    trial->verdict = prober->judge(arguments, prober->context);
+}
+
+static bool is_over(const Prober *prober) {
+    return prober->tried.count >= TRIAL_LIMIT || prober->fruitful.count >= NOVELTY_LIMIT;
+}
+
+// The first guess that is accepted is worth going on from, even if it is nothing new.
+static void try_guess(Prober *prober, Guess guess) {
+    if (is_over(prober))
+        return;
+    EACH(i, prober->tried)
+        if (memcmp(prober->tried.items[i], guess, prober->unknowns.count * sizeof *guess) == 0)
+            return;
+    PUSH(prober->tried, guess);
+    Trial trial = {prober, guess, VERDICT_REJECTED};
+    protect(run_trial, &trial);
+    if (trial.verdict == VERDICT_NEW || (trial.verdict == VERDICT_KNOWN && !prober->fruitful.count))
+        PUSH(prober->fruitful, guess);
+}
+
+// Gives `size` to the unknown `leader`, and to those that equal it: all, or those on its axis.
+static Guess changed(const Prober *prober, Guess guess, size_t leader, bool keeps_to_axis,
+                     int64_t size) {
+    int64_t *sizes = duplicate(guess, prober->unknowns.count * sizeof *guess);
+    const Unknown *unknowns = prober->unknowns.items;
+    EACH(i, prober->unknowns)
+        if (guess[i] == guess[leader] &&
+            (!keeps_to_axis || unknowns[i].axis == unknowns[leader].axis))
+            sizes[i] = size;
+    return sizes;
+}
+
+static void try_changes(Prober *prober, Guess guess, const int64_t *sizes, size_t count) {
+    for (int keeps_to_axis = 0; keeps_to_axis < 2; keeps_to_axis++)
+        for (size_t k = 0; k < count; k++)
+            for (size_t i = 0; i < prober->unknowns.count && !is_over(prober); i++)
+                try_guess(prober, changed(prober, guess, i, keeps_to_axis, sizes[k]));
+}
+
+static void add_known_sizes(Expr **slot, void *context) {
+    Sizes *sizes = context;
+    const Type *type = (*slot)->type;
+    for (int axis = 0; type->kind == TYPE_TENSOR && axis < type->tensor.rank; axis++) {
+        size_t i = 0;
+        while (i < sizes->count && sizes->items[i] != type->tensor.dims[axis].size)
+            i++;
+        if (i == sizes->count && type->tensor.dims[axis].size > 1)
+            PUSH(*sizes, type->tensor.dims[axis].size);
+    }
+    expr_each_child(*slot, add_known_sizes, sizes);
+}
+
+// Looks for sizes that the operators accept, among ever more changes of the first guess.
+static void find_foothold(Prober *prober) {
+    Sizes sizes = {0};
+    add_known_sizes((Expr **)&prober->function->body, &sizes);
+    PUSH(sizes, 1);
+    for (size_t i = 0; i < prober->tried.count && !prober->fruitful.count; i++)
+        for (size_t k = 0; k < sizes.count && !prober->fruitful.count; k++)
+            try_changes(prober, prober->tried.items[i], &sizes.items[k], 1);
+}
+
+void probe_shapes(const Function *function, const Value *arguments, Judge judge, void *context) {
+    Prober prober = {function, arguments, judge, .context = context};
+    find_unknowns(&prober);
+    if (!prober.unknowns.count)
+        return;
+    int64_t *first = NEW_ARRAY(int64_t, prober.unknowns.count);
+    EACH(i, prober.unknowns) {
+        Unknown unknown = prober.unknowns.items[i];
+        first[i] = arguments[unknown.argument].tensor->shape[unknown.axis];
+    }
+    try_guess(&prober, first);
+    find_foothold(&prober);
+    EACH(i, prober.fruitful)
+        try_changes(&prober, prober.fruitful.items[i], USUAL_SIZES, COUNT_OF(USUAL_SIZES));
+}

@@ -1,0 +1,11 @@
+// Values that have the shapes of a type but no elements, to plan for code that has not run.
+#pragma once
+
+#include "lang/type.h"
+
+// Each `?` becomes `size`. A list has one item, and other data its last constructor. What no kernel
+// looks into, such as a function or a tensor of unknown rank, becomes a closure without code.
+Value stand_in(const Type *type, int64_t size, bool is_constant);
+
+// A tensor without elements, or a scalar.
+Value stand_in_tensor(DType dtype, int rank, const int64_t *shape, bool is_constant);
