@@ -107,7 +107,7 @@ static void write_vector_loops(Loops *loops, int depth, Wire extent) {
         builder->active = build_subtract(builder, extent, done);
         int lanes = writer->lanes;
         int64_t rest;
-        while (!writer->stage->reduced && wire_is_known(builder->active, &rest) &&
+        while (!loops->folds_lanes && wire_is_known(builder->active, &rest) &&
                writer->lanes / 2 >= rest)
             writer->lanes /= 2;
         write_from(loops, depth + 1);
@@ -188,6 +188,12 @@ void write_loops(StageWriter *writer) {
     if (!stage->reduced && stage->step_count > SHORT_BODY_STEPS && extent != INT64_MAX &&
         extent >= 2 * writer->lanes)
         writer->lanes *= 2;
+    // A reduction across the vectors gets its several accumulators by taking wider ones.
+    if (stage->reduced && !loops.folds_lanes && stage->step_count <= SHORT_BODY_STEPS &&
+        extent != INT64_MAX) {
+        int64_t registers = (extent + writer->lanes - 1) / writer->lanes;
+        writer->lanes *= registers >= CHAINS ? CHAINS : registers >= 2 ? 2 : 1;
+    }
     if (loops.folds_lanes && stage->step_count <= SHORT_BODY_STEPS &&
         extent >= 2 * CHAINS * writer->lanes)
         loops.chains = CHAINS;
