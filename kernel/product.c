@@ -65,6 +65,26 @@ static Strided copied_panels(const Operands *o) {
     return graph_copy(panels)->place;
 }
 
+static Strided panels_in_rows(const Operands *o, const Strided *place, int depth_axis) {
+    return (Strided){
+        place->storage, place->offset, {place->strides[0], o->width, place->strides[depth_axis]}};
+}
+
+// Whether large weights serve as well where they lie as packed, which saves their copy. Their rows
+// must be short, and spread over the cache's sets. And there must be enough tiles to fetch the next
+// panel ahead, which takes more of them if a panel's rows are only a cache line long.
+static bool spares_packing(const Operands *o) {
+    enum {
+        LARGE_BYTES = 512 << 10,
+        ROW_BYTES = 2 << 10,
+        ALIASING_BYTES = 1 << 10,
+        WIDE_BYTES = 256
+    };
+    int64_t size = (int64_t)dtype_size(o->left->dtype), row = o->right->place.strides[2] * size;
+    return o->right->place.strides[1] == 1 && row * o->depth >= LARGE_BYTES && row < ROW_BYTES &&
+           row % ALIASING_BYTES && o->rows > TILE_ROWS * (o->width * size >= WIDE_BYTES ? 1 : 8);
+}
+
 // Panels of a right side that is no constant. Rows of adjacent columns serve as they are, but a
 // panel that is read again and again is better kept in one piece.
 static Strided varying_panels(const Operands *o) {
@@ -73,8 +93,7 @@ static Strided varying_panels(const Operands *o) {
     if (o->columns % o->width == 0 && (!is_adjacent || is_reread))
         return copied_panels(o);
     Node *rows = node_transpose(o->right, (int[]){0, 2, 1});
-    Strided place = (is_adjacent ? rows : graph_copy(rows))->place;
-    return (Strided){place.storage, place.offset, {place.strides[0], o->width, place.strides[1]}};
+    return panels_in_rows(o, &(is_adjacent ? rows : graph_copy(rows))->place, 1);
 }
 
 // A panel and a block of rows stay in the cache together while each is read many times.
@@ -118,6 +137,8 @@ static Product tiled(const Operands *o, Strided panels) {
 
 static Node *tiled_product(const Operands *o, int rank, const int64_t *shape) {
     bool is_constant = storage_of(o->right)->is_constant;
+    if (is_constant && spares_packing(o))
+        return product_stage(o, tiled(o, panels_in_rows(o, &o->right->place, 2)), rank, shape);
     Product product = tiled(o, is_constant ? packed_panels(o) : varying_panels(o));
     product.tiling.is_padded = is_constant;
     return product_stage(o, product, rank, shape);
@@ -156,8 +177,7 @@ Node *node_sliding_product(Node *left, Node *right) {
     left = graph_in_memory(left);
     Operands o = measure(left, graph_view(right), true);
     const Strided *from = &o.right->place;
-    Product product = tiled(
-        &o, (Strided){from->storage, from->offset, {from->strides[0], o.width, from->strides[2]}});
+    Product product = tiled(&o, panels_in_rows(&o, from, 2));
     for (int i = 0, axis = 3; i < NODE_TAP_AXES; i++, axis++)
         if (left->shape[axis] > 1)
             product.taps[i] =

@@ -356,6 +356,14 @@ class LargeFiles(OnnxTest):
         self.save(self.model)
         self.check()
 
+    def test_products_read_weights_packed_and_where_they_lie(self):
+        w = floats(22000, 203) / 256
+        self.save(model_of("g (float[N,22000] x) => (float[N,203] y) { y = MatMul(x, w) }", w=w))
+        for rows in (2, 51):
+            np.save(self.folder / "x.npy", x := floats(rows, 22000))
+            self.baton("run", "m.onnx", "--input", "x=x.npy", "--output", "y.npy")
+            self.assert_close([np.load(self.folder / "y.npy")], [x.astype("float64") @ w])
+
     def test_damage(self):
         (self.folder / "m.onnx").write_bytes(self.model.SerializeToString()[:-100])
         self.assertIn("truncated", self.baton("check", "m.onnx", status=1))
