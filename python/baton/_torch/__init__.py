@@ -1,0 +1,1 @@
+"""The PyTorch frontend. See docs/pytorch.md."""

@@ -1,0 +1,153 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from baton._torch.aten.elementwise import scaled
+from baton._torch.aten.index import diagonal
+from baton._torch.aten.reduce import reduction
+from baton._torch.aten.shape import (
+    count_of,
+    known_length,
+    movedim,
+    permute,
+    reshape,
+    squeeze,
+    unsqueeze,
+)
+from baton._torch.emitter import Raises
+from baton._torch.sizes import broadcast
+from baton._torch.table import Alias, row
+from baton._torch.values import Number, Tensor, Value, op, sizes_of
+
+
+def same_dtype(a: Tensor, b: Tensor) -> str:
+    if a.dtype != b.dtype:
+        raise Raises(f"a matrix product got {a.dtype} and {b.dtype}")
+    if not a.rank or not b.rank:
+        raise Raises("a matrix product got a tensor of rank 0")
+    return a.dtype
+
+
+@row("linear")
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if weight.rank == 1:
+        product = matmul(x, weight)
+    else:
+        shape = (*x.shape[:-1], *weight.shape[:1])
+        product = op("nn.dense", [x, weight], same_dtype(x, weight), shape)
+    return product if bias is None else product + bias
+
+
+@row("matmul", "mm", "bmm", "mv", "dot", "vdot", "linalg_matmul")
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    dtype = same_dtype(a, b)
+    if b.rank == 1:
+        return squeeze(linear(a, unsqueeze(b, 0)), -1)
+    if b.rank == 2 and all(isinstance(size, int) for size in b.shape):
+        # The optimiser batches nn.dense over a loop's turns, and folds a weight's transposition.
+        return linear(a, permute(b, [1, 0]))
+    if a.rank == 1:
+        return squeeze(matmul(unsqueeze(a, 0), b), -2)
+    shape = (*broadcast(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+    return op("nn.matmul", [a, b], dtype, shape)
+
+
+@row("addmm", "addmv", "baddbmm")
+def addmm(x: Tensor, a: Tensor, b: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Value:
+    product = scaled(matmul(a, b), alpha)
+    return product if beta == 0 else product + scaled(x, beta)
+
+
+@row("outer", "ger")
+def outer(a: Tensor, b: Tensor) -> Tensor:
+    return unsqueeze(a, 1) * b
+
+
+@row("bilinear")
+def bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    product = einsum("...i,oij,...j->...o", [a, weight, b])
+    return product if bias is None else product + bias
+
+
+@row("tensordot")
+def tensordot(a: Tensor, b: Tensor, dims_a: Sequence[int], dims_b: Sequence[int]) -> Tensor:
+    count = len(known_length(dims_a))
+    a, b = movedim(a, dims_a, list(range(-count, 0))), movedim(b, dims_b, list(range(count)))
+    return contract(a, b, 0, count)
+
+
+def contract(a: Tensor, b: Tensor, batch: int, summed: int) -> Tensor:
+    """The axes are (batch, left, summed) and (batch, summed, right); gives (batch, left, right)."""
+    of_a, of_b, split = sizes_of(a), sizes_of(b), a.rank - summed
+    left, right = of_a[batch:split], of_b[batch + summed :]
+    rows = reshape(a, [*of_a[:batch], count_of(left), count_of(of_a[split:])])
+    columns = reshape(b, [*of_b[:batch], count_of(of_b[batch : batch + summed]), count_of(right)])
+    product = matmul(rows, columns)
+    return reshape(product, [*sizes_of(product)[:batch], *left, *right])
+
+
+Labelled = tuple[Tensor, list[str]]
+
+
+@row("einsum", alias=Alias.MAYBE)
+def einsum(equation: str, tensors: Sequence[Tensor], *, path: Value = None) -> Tensor:
+    """Multiplies the operands from left to right."""
+    sources, arrow, target = equation.replace(" ", "").partition("->")
+    terms = sources.split(",")
+    if len(terms) != len(known_length(tensors)):
+        raise Raises(f"einsum got {len(tensors)} tensors for {equation!r}")
+    operands = [(x, labels_of(term, x.rank)) for term, x in zip(terms, tensors, strict=True)]
+    counts = Counter(label for _, labels in operands for label in labels)
+    dots = sum(label.startswith(".") for label in counts)
+    if not arrow:
+        target = "..." + "".join(sorted(k for k, n in counts.items() if n == 1 and k.isalpha()))
+    wanted = labels_of(target, len(target.replace("...", "." * dots)))
+    if not set(wanted) <= set(counts):
+        raise Raises(f"the result of {equation!r} has a label that no operand has")
+    result, *others = map(without_repeats, operands)
+    while others:
+        other = others.pop(0)
+        result = multiply(result, other, {*wanted, *(k for _, labels in others for k in labels)})
+    return arranged(keep_only(result, set(wanted)), wanted)
+
+
+def labels_of(term: str, rank: int) -> list[str]:
+    """The axes under `...` are numbered from the right, since they broadcast."""
+    before, dots, after = term.partition("...")
+    hidden = rank - len(before) - len(after)
+    if hidden < 0 or (hidden and not dots) or not re.fullmatch("[a-zA-Z]*", before + after):
+        raise Raises(f"the subscripts {term!r} do not fit a tensor of rank {rank}")
+    return [*before, *(f".{back}" for back in range(hidden, 0, -1)), *after]
+
+
+def without_repeats(operand: Labelled) -> Labelled:
+    x, labels = operand
+    for label in labels:
+        if labels.count(label) > 1:
+            first, second, *_ = (axis for axis, each in enumerate(labels) if each == label)
+            rest = [each for axis, each in enumerate(labels) if axis not in (first, second)]
+            return without_repeats((diagonal(x, 0, first, second), [*rest, label]))
+    return operand
+
+
+def keep_only(operand: Labelled, needed: set[str]) -> Labelled:
+    x, labels = operand
+    axes = [axis for axis, label in enumerate(labels) if label not in needed]
+    return reduction("sum", x, axes) if axes else x, [k for k in labels if k in needed]
+
+
+def arranged(operand: Labelled, order: Sequence[str]) -> Tensor:
+    return permute(operand[0], [operand[1].index(label) for label in order])
+
+
+def multiply(a: Labelled, b: Labelled, needed: set[str]) -> Labelled:
+    a, b = keep_only(a, needed | set(b[1])), keep_only(b, needed | set(a[1]))
+    batch = [label for label in a[1] if label in b[1] and label in needed]
+    summed = [label for label in a[1] if label in b[1] and label not in needed]
+    left, right = [k for k in a[1] if k not in b[1]], [k for k in b[1] if k not in a[1]]
+    rows, columns = arranged(a, batch + left + summed), arranged(b, batch + summed + right)
+    return contract(rows, columns, len(batch), len(summed)), batch + left + right

@@ -1,0 +1,278 @@
+"""Reductions, running sums, sorting and searching."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+from baton._torch.aten.shape import count_of, flatten, squeeze, unsqueeze
+from baton._torch.emitter import Refused, current
+from baton._torch.numbers import calculate
+from baton._torch.sizes import axis_of, unknown, with_size
+from baton._torch.table import row
+from baton._torch.values import (
+    Number,
+    Scalar,
+    Tensor,
+    Value,
+    arithmetic,
+    as_float,
+    as_number,
+    as_size,
+    cast,
+    compare,
+    dtype_of,
+    is_float,
+    op,
+    require,
+    result_dtype,
+    size_of,
+    unary,
+    where,
+)
+
+Dims = int | Sequence[int] | None
+
+
+def axes_of(x: Tensor, dim: Dims) -> list[int]:
+    """None and an empty list mean all."""
+    dims = dim if isinstance(dim, Sequence) else [] if dim is None else [dim]
+    return sorted({axis_of(each, x.rank) for each in dims} or range(x.rank))[: x.rank]
+
+
+def reduction(
+    name: str, x: Tensor, dim: Dims = None, keepdim: bool = False, dtype: str | None = None
+) -> Tensor:
+    """Relay's reduction of this name, whose result is `dtype` if not of the operand's type."""
+    axes = axes_of(x, dim)
+    shape = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdim or a not in axes]
+    return op(name, [x], dtype or x.dtype, shape, axis=axes or None, keepdims=keepdim or None)
+
+
+def widened(x: Tensor, dtype: Value) -> Tensor:
+    return cast(x, dtype_of(dtype, x.dtype if is_float(x.dtype) else "int64"))
+
+
+@row("sum")
+def total(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Value = None) -> Tensor:
+    return reduction("sum", widened(x, dtype), dim, keepdim)
+
+
+@row("prod")
+def prod(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Value = None) -> Tensor:
+    return reduction("prod", widened(x, dtype), dim, keepdim)
+
+
+@row("mean")
+def mean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Value = None) -> Tensor:
+    return reduction("mean", as_float(widened(x, dtype)), dim, keepdim)
+
+
+@row("count_nonzero")
+def count_nonzero(x: Tensor, dim: Dims = None) -> Tensor:
+    return total(cast(x, "bool"), dim)
+
+
+def truth(name: str, x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    found = reduction(name, cast(x, "bool"), dim, keepdim)
+    return cast(found, "uint8") if x.dtype == "uint8" else found
+
+
+def extreme(name: str, x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return reduction(name, x, dim, keepdim)
+
+
+def place_of(name: str, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    return cast(reduction(f"arg{name}", x, dim, keepdim, "int32"), "int64")
+
+
+def extreme_and_place(name: str, x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
+    return reduction(name, x, dim, keepdim), place_of(name, x, dim, keepdim)
+
+
+for word in ("all", "any"):
+    row(word)(partial(truth, word))
+for word in ("max", "min"):
+    row(f"a{word}", f"{word}.default")(partial(extreme, word))
+    row(f"arg{word}")(partial(place_of, word))
+    row(f"{word}.dim")(partial(extreme_and_place, word))
+
+
+@row("equal")
+def all_equal(a: Tensor, b: Tensor) -> Number:
+    if a.rank != b.rank or any(
+        isinstance(m, int) and isinstance(n, int) and m != n
+        for m, n in zip(a.shape, b.shape, strict=True)
+    ):
+        return False
+    for axis in range(a.rank):
+        if a.shape[axis] != b.shape[axis]:
+            message = "torch.equal of tensors whose sizes differ only when the model runs"
+            require(calculate("equal", size_of(a, axis), size_of(b, axis)), message)
+    return as_number(reduction("all", compare("equal", a, b)))
+
+
+def spread(x: Tensor, *options: Value, **named: Value) -> tuple[Tensor, Tensor]:
+    """The variance and the mean. The overloads take (unbiased), (dim, unbiased, keepdim) or dim."""
+    if not named:
+        dim, correction, keepdim = options if len(options) == 3 else (None, options[0], False)
+    else:
+        dim, keepdim = options[0], named["keepdim"]
+        correction = 1 if named["correction"] is None else named["correction"]
+    centred = x - mean(x, dim, True)
+    count = count_of([size_of(x, axis) for axis in axes_of(x, dim)])
+    freedom = calculate("maximum", calculate("subtract", count, correction), 0)
+    return total(centred * centred, dim, keepdim) / freedom, mean(x, dim, keepdim)
+
+
+def deviation(x: Tensor, *options: Value, **named: Value) -> tuple[Tensor, Tensor]:
+    variance, average = spread(x, *options, **named)
+    return unary("sqrt", variance), average
+
+
+row("var_mean")(spread)
+row("std_mean")(deviation)
+row("var")(lambda *options, **named: spread(*options, **named)[0])
+row("std")(lambda *options, **named: deviation(*options, **named)[0])
+
+
+@row("norm", "linalg_vector_norm")
+def norm(
+    x: Tensor, p: Value = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Value = None
+) -> Tensor:
+    x = cast(x, dtype_of(dtype, x.dtype))
+    if p is None or p == 2:
+        return unary("sqrt", total(x * x, dim, keepdim))
+    if isinstance(p, Scalar):
+        raise Refused("the order of a norm must be a constant")
+    if math.isinf(p):
+        return reduction("max" if p > 0 else "min", unary("abs", x), dim, keepdim)
+    if p in (0, 1):
+        return total(unary("abs", x) if p else cast(cast(x, "bool"), x.dtype), dim, keepdim)
+    return arithmetic("power", total(arithmetic("power", unary("abs", x), p), dim, keepdim), 1 / p)
+
+
+row("frobenius_norm")(lambda x, dim, keepdim: norm(x, 2, dim, keepdim))
+
+
+@row("linalg_norm")
+def linalg_norm(x: Tensor, p: Value, dim: Dims, keepdim: bool, *, dtype: Value = None) -> Tensor:
+    if p not in (None, "fro") and len(axes_of(x, dim)) != 1:
+        raise Refused("of the matrix norms, Baton has only the Frobenius norm")
+    return norm(x, None if p == "fro" else p, dim, keepdim, dtype=dtype)
+
+
+@row("dist")
+def distance(a: Tensor, b: Tensor, p: Value) -> Tensor:
+    return norm(a - b, p)
+
+
+@row("pairwise_distance")
+def pairwise_distance(a: Tensor, b: Tensor, p: Value, eps: Number, keepdim: bool) -> Tensor:
+    return norm(a - b + eps, p, -1, keepdim)
+
+
+@row("cdist")
+def all_distances(a: Tensor, b: Tensor, p: Value, compute_mode: Value) -> Tensor:
+    return norm(unsqueeze(a, -2) - unsqueeze(b, -3), p, -1)
+
+
+@row("cosine_similarity")
+def cosine_similarity(a: Tensor, b: Tensor, dim: int, eps: Number) -> Tensor:
+    dim = axis_of(dim, max(a.rank, b.rank)) - max(a.rank, b.rank)
+    a, b = (x / arithmetic("maximum", norm(x, 2, dim, True), eps) for x in (a, b))
+    return total(a * b, dim)
+
+
+@row("logsumexp")
+def logsumexp(x: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    x = as_float(x)
+    peak = reduction("max", x, dim, True)
+    peak = where(unary("abs", peak) < math.inf, peak, 0)
+    result = unary("log", total(unary("exp", x - peak), dim, True)) + peak
+    return result if keepdim else squeeze(result, axes_of(x, dim))
+
+
+def running(name: str, x: Tensor, dim: int, *, dtype: Value = None) -> Tensor:
+    x = widened(x, dtype)
+    return unary(name, x, axis=axis_of(dim, x.rank)) if x.rank else x
+
+
+for word in ("cumsum", "cumprod"):
+    row(word)(partial(running, word))
+
+
+@row("topk")
+def topk(x: Tensor, k: int | Scalar, dim: int, largest: bool, *_: bool) -> tuple[Tensor, Tensor]:
+    axis = axis_of(dim, x.rank)
+    shape = with_size(x.shape, axis, as_size(k))
+    # To Relay, a k below 1 means all.
+    require(calculate("greater", k, 0), "Baton's topk needs a k of at least 1")
+    options = {"axis": axis, "is_ascend": not flag(largest), "dtype": "int64"}
+    if isinstance(k, int):
+        both = op("topk", [x], x.dtype, shape, k=k, **options)
+    else:
+        both = op("dyn.topk", [x, k], x.dtype, (), **options)
+    values, places = current().let_fields(both.text, 2)
+    return Tensor(values, x.dtype, shape), Tensor(places, "int64", shape)
+
+
+def flag(value: Value) -> bool:
+    if isinstance(value, Scalar):
+        raise Refused("this flag must be a constant, but is known only when the model runs")
+    return bool(value)
+
+
+@row("argsort")
+def argsort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
+    axis, ascends = axis_of(dim, x.rank), not flag(descending)
+    return op("argsort", [x], "int64", x.shape, axis=axis, is_ascend=ascends, dtype="int64")
+
+
+@row("sort")
+def sort(
+    x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True
+) -> tuple[Tensor, Tensor]:
+    values = unary("sort", x, axis=axis_of(dim, x.rank), is_ascend=not flag(descending))
+    return values, argsort(x, dim, descending)
+
+
+@row("median")
+def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Value:
+    """The lower of two middle elements, or NaN if there is one, which sorts last."""
+    data, axis = (flatten(x), 0) if dim is None else (x, axis_of(dim, x.rank))
+    last = calculate("subtract", size_of(data, axis), 1)
+    has_nan = reduction("any", compare("not_equal", data, data), axis, True)
+    place = where(has_nan, last, calculate("floor_divide", last, 2))
+    both = [op("gather", [t, place], t.dtype, place.shape, axis=axis) for t in sort(data, axis)]
+    values, places = (each if keepdim else squeeze(each, axis) for each in both)
+    return values if dim is None else (values, places)
+
+
+@row("searchsorted")
+def searchsorted(
+    edges: Tensor,
+    x: Value,
+    *,
+    out_int32: bool,
+    right: bool,
+    side: Value = None,
+    sorter: Value = None,
+) -> Tensor:
+    if sorter is not None:
+        raise Refused("Baton's searchsorted takes no sorter")
+    common = result_dtype(edges, x)
+    x, dtype = cast(x, common), "int32" if out_int32 else "int64"
+    right = flag(right) or side == "right"
+    return op("searchsorted", [cast(edges, common), x], dtype, x.shape, right=right, dtype=dtype)
+
+
+@row("bucketize")
+def bucketize(x: Value, edges: Tensor, *, out_int32: bool, right: bool) -> Tensor:
+    return searchsorted(edges, x, out_int32=out_int32, right=right)
+
+
+@row("nonzero", "argwhere")
+def nonzero(x: Tensor) -> Tensor:
+    return cast(op("argwhere", [x], "int32", [unknown(), x.rank]), "int64")

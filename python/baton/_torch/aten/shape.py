@@ -1,0 +1,271 @@
+"""Sizes, and the operators that reshape, reorder or repeat elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from baton._torch.emitter import Raises, Refused
+from baton._torch.numbers import calculate
+from baton._torch.sizes import (
+    Size,
+    Unknown,
+    axis_of,
+    broadcast,
+    constant,
+    product,
+    quotient,
+    unknown,
+    with_size,
+)
+from baton._torch.table import Alias, row
+from baton._torch.values import (
+    Scalar,
+    Tensor,
+    Value,
+    as_size,
+    op,
+    require,
+    size_of,
+    sizes_of,
+    unary,
+    vector,
+)
+
+Sizes = Sequence[int | Scalar]
+
+
+def known_length(sizes: Value) -> list[Value]:
+    if not isinstance(sizes, list | tuple):
+        raise Refused("the length of this list must be known before the model runs")
+    return list(sizes)
+
+
+@row("size", "sym_size")
+def size(x: Tensor, dim: int | None = None) -> Value:
+    if dim is not None and x.rank == 0:
+        raise Raises("a tensor of rank 0 has no dimension")
+    return sizes_of(x) if dim is None else size_of(x, axis_of(dim, x.rank))
+
+
+@row("len")
+def first_size(x: Tensor) -> Value:
+    return size(x, 0)
+
+
+@row("dim")
+def rank(x: Tensor) -> int:
+    return x.rank
+
+
+def count_of(sizes: Sizes) -> Value:
+    return reduce(lambda a, b: calculate("multiply", a, b), sizes, 1)
+
+
+@row("numel", "sym_numel")
+def numel(x: Tensor) -> Value:
+    return count_of(sizes_of(x))
+
+
+def reshape_like(x: Tensor, like: Tensor, *_: Value) -> Tensor:
+    if x.shape == like.shape:
+        return x
+    return op("reshape_like", [x, like], x.dtype, like.shape)
+
+
+@row("view", "_unsafe_view", write_back=reshape_like)
+@row("reshape", alias=Alias.MAYBE)
+def reshape(x: Tensor, sizes: Sizes) -> Tensor:
+    sizes = known_length(sizes)
+    shape: list[Size] = [as_size(size) for size in sizes]
+    if shape.count(-1) > 1 or any(isinstance(size, int) and size < -1 for size in shape):
+        raise Raises(f"{tuple(shape)} is no shape")
+    if -1 in shape:
+        rest = quotient(product(x.shape), product(size for size in shape if size != -1))
+        shape[shape.index(-1)] = unknown() if rest is None else rest
+    if tuple(shape) == x.shape:
+        return x
+    if all(isinstance(size, int) for size in sizes):
+        return op("reshape", [x], x.dtype, shape, newshape=sizes, allowzero=0 in sizes or None)
+    # Relay's 0 keeps the size at that place, and its -1 is whatever remains.
+    codes = [
+        size if isinstance(size, int) else 0 if x.shape[axis : axis + 1] == (size,) else -1
+        for axis, size in enumerate(shape)
+    ]
+    fits = product(shape) == product(x.shape) or (-1 in sizes and -1 in codes)
+    if fits and 0 not in shape and codes.count(-1) <= 1 and not (0 in codes and -1 in codes):
+        return op("reshape", [x], x.dtype, shape, newshape=codes)
+    return op("dyn.reshape", [x, vector(sizes)], x.dtype, shape, allowzero=True)
+
+
+@row("view.dtype")
+def view_bits(x: Tensor, dtype: Value) -> Tensor:
+    raise Refused("Baton cannot view a tensor as another element type")
+
+
+row("view_as", write_back=reshape_like)(lambda x, like: reshape_like(x, like))
+row("reshape_as", alias=Alias.MAYBE)(lambda x, like: reshape_like(x, like))
+
+
+@row("flatten", "ravel", alias=Alias.MAYBE)
+def flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    first, last = axis_of(start_dim, x.rank), axis_of(end_dim, x.rank)
+    sizes = sizes_of(x)
+    return reshape(x, [*sizes[:first], count_of(sizes[first : last + 1]), *sizes[last + 1 :]])
+
+
+@row("unflatten", write_back=reshape_like)
+def unflatten(x: Tensor, dim: int, parts: Sizes) -> Tensor:
+    axis, sizes = axis_of(dim, x.rank), sizes_of(x)
+    rest = count_of([part for part in known_length(parts) if part != -1])
+    parts = [calculate("floor_divide", sizes[axis], rest) if n == -1 else n for n in parts]
+    return reshape(x, [*sizes[:axis], *parts, *sizes[axis + 1 :]])
+
+
+@row("unsqueeze", write_back=reshape_like)
+def unsqueeze(x: Tensor, dim: int) -> Tensor:
+    axis = axis_of(dim, x.rank + 1)
+    return op("expand_dims", [x], x.dtype, (*x.shape[:axis], 1, *x.shape[axis:]), axis=axis)
+
+
+@row("squeeze", write_back=reshape_like)
+def squeeze(x: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
+    """A rank cannot depend on the run, so a size that varies must be 1 just if it is named."""
+    if dim is None:
+        for axis in range(x.rank):
+            message = "squeeze() would drop a dimension of varying size; name the dimensions"
+            if isinstance(x.shape[axis], Unknown):
+                require(calculate("not_equal", size_of(x, axis), 1), message)
+        axes = [axis for axis, size in enumerate(x.shape) if size == 1]
+    else:
+        named = {axis_of(each, x.rank) for each in (dim if isinstance(dim, Sequence) else [dim])}
+        axes = [a for a, n in enumerate(x.shape) if a in named and (n == 1 or type(n) is Unknown)]
+    shape = [size for axis, size in enumerate(x.shape) if axis not in axes]
+    return op("squeeze", [x], x.dtype, shape, axis=axes) if axes else x
+
+
+def unpermute(view: Tensor, x: Tensor, dims: Sequence[int]) -> Tensor:
+    return permute(view, sorted(range(x.rank), key=lambda place: axis_of(dims[place], x.rank)))
+
+
+@row("permute", write_back=unpermute)
+def permute(x: Tensor, dims: Sequence[int]) -> Tensor:
+    axes = [axis_of(dim, x.rank) for dim in known_length(dims)]
+    if sorted(axes) != list(range(x.rank)):
+        raise Raises(f"{list(dims)} is no order of {x.rank} dimensions")
+    if axes == sorted(axes):
+        return x
+    return op("transpose", [x], x.dtype, [x.shape[axis] for axis in axes], axes=axes)
+
+
+@row("transpose", "swapaxes", "swapdims", write_back=lambda v, _, a, b: transpose(v, a, b))
+def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
+    a, b = axis_of(dim0, x.rank), axis_of(dim1, x.rank)
+    return permute(x, [{a: b, b: a}.get(axis, axis) for axis in range(x.rank)])
+
+
+@row("t", "numpy_T", "matrix_H", write_back=lambda view, _: reverse_axes(view))
+def reverse_axes(x: Tensor) -> Tensor:
+    return permute(x, list(reversed(range(x.rank))))
+
+
+@row("mT", "mH", "adjoint", alias=Alias.VIEW)
+def transpose_matrices(x: Tensor) -> Tensor:
+    return transpose(x, -1, -2)
+
+
+@row("movedim", "moveaxis", alias=Alias.VIEW)
+def movedim(x: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    sources, places = (
+        [axis_of(dim, x.rank) for dim in (dims if isinstance(dims, Sequence) else [dims])]
+        for dims in (source, destination)
+    )
+    order = [axis for axis in range(x.rank) if axis not in sources]
+    for place, axis in sorted(zip(places, sources, strict=True)):
+        order.insert(place, axis)
+    return permute(x, order[: x.rank])
+
+
+@row("expand", "broadcast_to", alias=Alias.REPEATS)
+def expand(x: Tensor, sizes: Sizes, *, implicit: bool = False) -> Tensor:
+    added = len(known_length(sizes)) - x.rank
+    if added < 0 or -1 in sizes[:added]:
+        raise Raises(f"a tensor of shape {x.shape} cannot be expanded to {len(sizes)} such sizes")
+    sizes = [size_of(x, axis - added) if n == -1 else n for axis, n in enumerate(sizes)]
+    shape = tuple(map(as_size, sizes))
+    if shape == x.shape:
+        return x
+    if all(isinstance(size, int) for size in sizes):
+        return op("broadcast_to", [x], x.dtype, shape, shape=sizes)
+    return op("dyn.broadcast_to", [x, vector(sizes)], x.dtype, shape)
+
+
+@row("expand_as", alias=Alias.REPEATS)
+def expand_as(x: Tensor, like: Tensor) -> Tensor:
+    return x if x.shape == like.shape else op("broadcast_to_like", [x, like], x.dtype, like.shape)
+
+
+@row("broadcast_tensors", alias=Alias.REPEATS)
+def broadcast_tensors(tensors: Sequence[Tensor]) -> list[Tensor]:
+    if len({x.shape for x in known_length(tensors)}) == 1:
+        return list(tensors)
+    shape = broadcast(*(x.shape for x in tensors))
+    blanks = [op("zeros_like", [x], x.dtype, x.shape) for x in tensors]
+    like = reduce(Tensor.__or__, blanks)
+    return [expand_as(x, Tensor(like.text, like.dtype, shape)) for x in tensors]
+
+
+@row("repeat")
+def repeat(x: Tensor, repeats: Sizes) -> Tensor:
+    if len(known_length(repeats)) < x.rank:
+        raise Raises(f"repeat needs at least {x.rank} counts")
+    while x.rank < len(repeats):
+        x = unsqueeze(x, 0)
+    shape = [product([size, as_size(n)]) for size, n in zip(x.shape, repeats, strict=True)]
+    if all(isinstance(count, int) for count in repeats):
+        return op("tile", [x], x.dtype, shape, reps=repeats) if set(repeats) - {1} else x
+    return op("dyn.tile", [x, vector(repeats)], x.dtype, shape)
+
+
+@row("tile")
+def tile(x: Tensor, repeats: Sizes) -> Tensor:
+    return repeat(x, [*[1] * (x.rank - len(known_length(repeats))), *repeats])
+
+
+@row("repeat_interleave.self_int")
+def repeat_each(x: Tensor, count: int | Scalar, dim: int | None, *, output_size: Value) -> Tensor:
+    x, axis = (flatten(x), 0) if dim is None else (x, axis_of(dim, x.rank))
+    if isinstance(count, int):
+        shape = with_size(x.shape, axis, product([x.shape[axis], count]))
+        return op("repeat", [x], x.dtype, shape, repeats=count, axis=axis)
+    sizes = [count if place == axis + 1 else -1 for place in range(x.rank + 1)]
+    return flatten(expand(unsqueeze(x, axis + 1), sizes), axis, axis + 1)
+
+
+@row("flip")
+def flip(x: Tensor, dims: Sequence[int]) -> Tensor:
+    for dim in known_length(dims) if x.rank else []:
+        x = unary("reverse", x, axis=axis_of(dim, x.rank))
+    return x
+
+
+row("flipud")(lambda x: flip(x, [0]))
+row("fliplr")(lambda x: flip(x, [1]))
+
+
+@row("atleast_1d.default", alias=Alias.VIEW)
+def at_least_vector(x: Tensor) -> Tensor:
+    return x if x.rank else unsqueeze(x, 0)
+
+
+@row("atleast_2d.default", alias=Alias.VIEW)
+def at_least_matrix(x: Tensor) -> Tensor:
+    return x if x.rank > 1 else unsqueeze(at_least_vector(x), 0)
+
+
+@row("pixel_shuffle")
+def pixel_shuffle(x: Tensor, factor: int) -> Tensor:
+    factor = constant(factor, "the factor")
+    parts, first = unflatten(x, -3, [-1, factor, factor]), x.rank - 2
+    spread = permute(parts, [*range(first), first + 2, first, first + 3, first + 1])
+    return flatten(flatten(spread, -2, -1), -3, -2)

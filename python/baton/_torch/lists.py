@@ -1,0 +1,156 @@
+"""Lists and optional values, whether translation or only the run knows their length."""
+
+from __future__ import annotations
+
+from baton._torch.emitter import Raises, current
+from baton._torch.flow import counted_loop
+from baton._torch.numbers import calculate
+from baton._torch.types import (
+    NOTHING,
+    ListType,
+    TensorType,
+    general,
+    join,
+    pack,
+    relay_type,
+    unpack,
+)
+from baton._torch.values import (
+    Number,
+    Option,
+    RunList,
+    Scalar,
+    Tensor,
+    Value,
+    as_number,
+    cast,
+    size_of,
+    unary,
+    where,
+)
+
+List = list[Value] | RunList
+
+
+def as_run_list(items: List, type_: ListType | None = None) -> RunList:
+    type_ = type_ or general(items)
+    if isinstance(items, RunList) and items.item == type_.item:
+        return items
+    # The annotation lets items differ in their sizes.
+    return RunList(current().let(pack(type_, items), relay_type(type_)), type_.item)
+
+
+def slices(x: Tensor) -> RunList:
+    return RunList(current().let(f"@unstack({x.text})"), TensorType(x.dtype, x.shape[1:]), x)
+
+
+def length(items: List) -> int | Scalar:
+    if isinstance(items, list):
+        return len(items)
+    if items.stacked:
+        return size_of(items.stacked, 0)
+    return Scalar(current().let(f'cast(@length({items.text}), dtype="int64")'), int)
+
+
+def position(items: RunList, index: Number) -> str:
+    """Python's index as the prelude's, which is an int32 that does not count from the end."""
+    if isinstance(index, Scalar):
+        counted = where(calculate("less", index, 0), calculate("add", index, length(items)), index)
+        index = calculate("maximum", calculate("minimum", as_number(counted), 2**31 - 1), -1)
+    elif abs(index) >= 2**31:
+        raise Raises("list index out of range")
+    elif index < 0:
+        return current().let(f"@length({items.text}) - {-index}", is_infix=True)
+    return cast(index, "int32").text
+
+
+def known_position(items: list[Value], index: int) -> int:
+    if not -len(items) <= index < len(items):
+        raise Raises(f"list index {index} is out of range for {len(items)} items")
+    return index
+
+
+def item(items: List, index: Number) -> Value:
+    if isinstance(items, list) and isinstance(index, int):
+        return items[known_position(items, index)]
+    items = as_run_list(items)
+    if items.item is NOTHING:
+        raise Raises("list index out of range")
+    if items.stacked:
+        text = f"{items.stacked.text}[{cast(index, 'int64').text}]"
+        return unpack(items.item, current().let(text))
+    return unpack(items.item, current().let(f"@nth({items.text}, {position(items, index)})"))
+
+
+def with_item(items: List, index: Number, value: Value) -> List:
+    if isinstance(items, list) and isinstance(index, int):
+        changed = list(items)
+        changed[known_position(items, index)] = value
+        return changed
+    type_ = join(general(items), general([value]))
+    items = as_run_list(items, type_)
+    text = f"@update({items.text}, {position(items, index)}, {pack(type_.item, value)})"
+    return RunList(current().let(text), type_.item)
+
+
+def concatenate(front: List, back: List) -> List:
+    if isinstance(front, list) and isinstance(back, list):
+        return front + back
+    if front == [] or back == []:
+        return front or back
+    type_ = join(general(front), general(back))
+    texts = [
+        pack(type_, items) if general(items) == type_ else as_run_list(items, type_).text
+        for items in (front, back)
+    ]
+    return RunList(current().let(f"@concat({', '.join(texts)})"), type_.item)
+
+
+def reverse(items: List) -> List:
+    if isinstance(items, list):
+        return items[::-1]
+    if items.stacked:
+        return slices(unary("reverse", items.stacked, axis=0))
+    return RunList(current().let(f"@rev({items.text})"), items.item)
+
+
+def part(items: List, start: Number | None, stop: Number | None, step: Number = 1) -> List:
+    """`items[start:stop:step]`."""
+    if isinstance(items, list) and not any(isinstance(n, Scalar) for n in (start, stop, step)):
+        return items[slice(start, stop, step)]
+    if (start, stop, step) == (None, None, -1):
+        return reverse(items)
+    whole = as_run_list(items)
+    bounds = ":".join("" if n is None else cast(n, "int64").text for n in (start, stop, step))
+    every = f'arange(0, @length({whole.text}), 1, dtype="int32")'
+    index = current().variable("index")
+    nth = f"fn ({index}: int32) {{ @nth({whole.text}, {index}) }}"
+    return RunList(current().let(f"@map({nth}, @unstack({every}[{bounds}]))"), whole.item)
+
+
+def repeat(items: List, count: Number) -> List:
+    if isinstance(items, list) and isinstance(count, int):
+        return items * count
+    repeated: List
+    (repeated,) = counted_loop(count, [[]], lambda _, so_far: [concatenate(so_far, items)])
+    return repeated
+
+
+def is_none(value: Value) -> bool | Scalar:
+    if not isinstance(value, Option):
+        return value is None
+    if value.item is NOTHING:
+        return True
+    return Scalar(current().let(f"match ({value.text}) {{ None => True, _ => False }}"), bool)
+
+
+def content(value: Value) -> Value:
+    """Of an optional value, which must not be None."""
+    if is_none(value) is True:
+        raise Raises("a value is None where it is needed")
+    if not isinstance(value, Option):
+        return value
+    inner = current().variable("some")
+    return unpack(
+        value.item, current().let(f"match? ({value.text}) {{ Some({inner}) => {inner} }}")
+    )
