@@ -88,10 +88,16 @@ const char *summary_lines(const KernelSummary *summary) {
         return "the prelude";
     Text text = {0};
     text_add(&text, summary->file);
+    enum { MOST_RUNS = 5 };
     const size_t *lines = summary->lines.items;
+    size_t runs = 0;
     for (size_t first = 0, last = 0; first < summary->lines.count; first = ++last) {
         while (last + 1 < summary->lines.count && lines[last + 1] == lines[last] + 1)
             last++;
+        if (++runs >= MOST_RUNS && last + 1 < summary->lines.count) {
+            text_add(&text, runs == MOST_RUNS ? ",..." : "");
+            continue;
+        }
         text_format(&text, "%c%zu", first ? ',' : ':', lines[first]);
         if (last > first)
             text_format(&text, "-%zu", lines[last]);

@@ -125,7 +125,9 @@ const Value *load_arguments(const Options *options, const Program *program,
     Variables parameters = entry->function->function.parameters;
     array_pool_reserve(pool, parameters);
     Value *arguments = NEW_ARRAY(Value, parameters.count);
+    enum { MOST_SHOWN = 4 };
     Error *missing = NULL, **last = &missing;
+    size_t missing_count = 0;
     EACH(i, parameters) {
         const Variable *parameter = parameters.items[i];
         const Source *expression = map_get_address(&expressions, parameter);
@@ -134,13 +136,16 @@ const Value *load_arguments(const Options *options, const Program *program,
             fail(parameter->location, "%s is given twice", name_string('%', parameter->name));
         if (expression) {
             arguments[i] = program_argument(program, parameter, expression);
-        } else if (!is_in_file) {
+        } else if (!is_in_file && missing_count++ < MOST_SHOWN) {
             *last = error_new(parameter->location, "no value is given for %s: %s",
                               name_string('%', parameter->name), type_string(parameter->type));
             last = &(*last)->next;
         }
     }
     if (missing) {
+        if (missing_count > MOST_SHOWN)
+            error_note(missing, NOWHERE, "%zu parameters have no value; the first %d are shown",
+                       missing_count, MOST_SHOWN);
         error_note(missing, NOWHERE,
                    "give arguments with --input NAME=VALUE, --inputs FILE or --params FILE");
         if (unused_names(pool))

@@ -251,7 +251,7 @@ static const Command *find_command(const Options *options, const char *word) {
             return &commands[i];
         suggestion_offer(&suggestion, commands[i].name);
     }
-    if (string_ends_with(word, ".relay"))
+    if (string_ends_with(word, ".relay") || string_ends_with(word, ".onnx"))
         suggestion.best = string_format("'baton run %s'", word);
     wrong_usage(options, "unknown command '%s'%s", word, suggestion_text(&suggestion, ""));
 }

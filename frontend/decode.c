@@ -58,8 +58,13 @@ static void decode(Decoding decoding) {
     Error *error = protect(unpack, &decoding);
     if (error)
         fail(NOWHERE, "cannot decode %s: %s", file->path, error->message);
-    if (!file->model || !file->model->graph)
-        fail(NOWHERE, "%s is not an ONNX model, or is truncated or damaged", file->path);
+    if (file->model && file->model->graph)
+        return;
+    static const char pointer[] = "version https://git-lfs.";
+    if (decoding.bytes.len >= sizeof pointer &&
+        !memcmp(decoding.bytes.data, pointer, sizeof pointer - 1))
+        fail(NOWHERE, "%s is a Git LFS pointer; 'git lfs pull' fetches the model", file->path);
+    fail(NOWHERE, "%s is not an ONNX model, or is truncated or damaged", file->path);
 }
 
 static void require_model_size(const char *path, uint64_t size) {

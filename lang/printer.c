@@ -135,9 +135,13 @@ static void print_body(Printer *printer, const Expr *body) { print_lines(printer
 static void print_function(Printer *printer, const Expr *expr) {
     const Function annotated = inferred_function(&printer->inferred, expr), *function = &annotated;
     print_type_parameters(printer->out, function->generics);
-    add(printer, "(");
+    enum { PARAMETERS_IN_A_LINE = 8 };
+    bool is_listed = function->parameters.count > PARAMETERS_IN_A_LINE && !function->is_fused;
+    open_lines(printer, "(");
     EACH(i, function->parameters) {
-        add(printer, i ? ", " : "");
+        add(printer, !i ? "" : is_listed ? "," : ", ");
+        if (is_listed)
+            new_line(printer);
         print_variable(printer, function->parameters.items[i]);
         print_annotation(printer, ": ",
                          inferred_variable(&printer->inferred, function->parameters.items[i]));
@@ -149,6 +153,9 @@ static void print_function(Printer *printer, const Expr *expr) {
     for (uint64_t rest = function->reused_results; rest; rest &= rest - 1)
         add(printer, string_format("%s%d%s", rest == function->reused_results ? ", reused=[" : ", ",
                                    __builtin_ctzll(rest), rest & (rest - 1) ? "" : "]"));
+    printer->indent--;
+    if (is_listed)
+        new_line(printer);
     add(printer, ")");
     print_annotation(printer, " -> ", function->result);
     add(printer, " ");

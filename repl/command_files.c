@@ -136,6 +136,8 @@ void input_arrays(Turn *turn) {
         turn->start += strspn(turn->source->text + turn->start, " \t=");
     }
     const char *path = path_of(turn, turn_arguments(turn));
+    if (!name && strpbrk(path, "= ") && access(path, F_OK) != 0)
+        fail(NOWHERE, "there is no file '%s'; a name goes first, as in :input %%x FILE", path);
     NamedArrays arrays = input_file_read(path, turn->session->error_style);
     if (name && arrays.count != 1)
         fail(NOWHERE, "%s holds %zu arrays, not one; without %s, each is bound under its own name",

@@ -63,6 +63,7 @@ class Run(CommandTest):
             ("%x: float32", ["x=1f", "x=2f"], "given twice"),
             ("%rate: float32", ["rtae=1f"], "did you mean rate?"),
             ("%x: float32", [], "no value is given for %x"),
+            (", ".join(f"%w{i}: float32" for i in range(30)), [], "30 parameters have no value"),
             ("%f: fn () -> int32", ["f=(fn () { 1 }, 2).0"], "holds a function"),
         ]:
             with self.subTest(message):

@@ -280,6 +280,10 @@ class FaultyFiles(OnnxTest):
             b"".join(header(f, 5 * (len(fields) - 1 - i)) for i, f in enumerate(fields)))
         self.assertIn("nested", self.baton("check", "m.onnx", status=1))
 
+    def test_a_model_that_git_lfs_has_not_fetched(self):
+        (self.folder / "m.onnx").write_text("version https://git-lfs.github.com/spec/v1\nsize 3\n")
+        self.assertIn("git lfs pull", self.baton("check", "m.onnx", status=1))
+
     def external(self, location, offset=4):
         model = self.plain()
         tensor = model.graph.initializer[0]

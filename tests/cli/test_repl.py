@@ -243,6 +243,7 @@ class Commands(PipeTest):
         self.repl(*lines, ":output sum.npy", ':output %x "x y.safetensors"')
         np.testing.assert_array_equal(np.load(self.folder / "sum.npy"), matrix + matrix**2 + 2)
         self.assertEqual(self.results(":input x y.safetensors", "sum(%x)"), ["15.0"])
+        self.assertIn(":input %x FILE", self.baton("repl", input=":input x=m.npy\n", status=1))
 
     def test_time_binds_its_result(self):
         self.assertRegex(self.repl(":time let %x = 6 * 7", "%x"), "(?s)// ran in .*%it: int32 = 42")
