@@ -24,20 +24,26 @@ LIBRARY_FOLDERS := base runtime lang kernel ops prelude typecheck interp fronten
 sources = $(wildcard $(addsuffix /*.c,$(1)))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(1)))
 
+LIBRARY_OBJECTS := $(call objects,$(LIBRARY_FOLDERS)) $(BUILD)/frontend/onnx.pb-c.o
 LIBRARY := $(BUILD)/libbaton.a
+SONAME := libbaton.so.0
 CODEGEN := $(if $(call sources,codegen),$(BUILD)/baton-llvm.so)
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call sources,tests/unit))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call sources,tests/unit tests/host))
 TEST_SUPPORT := $(call objects,tests/support)
 
 .PHONY: all bench test test-programs unit-test script-test cli-test lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/baton $(CODEGEN)
+all: $(BUILD)/baton $(BUILD)/libbaton.so $(CODEGEN)
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
+
+# The default model of thread-local variables would allocate at a thread's first use of one.
+$(patsubst %,$(BUILD)/%.o,base/error base/holdings base/memory base/world runtime/limits): \
+	COMPILE += -ftls-model=initial-exec
 
 $(BUILD)/prelude/prelude.o: $(wildcard prelude/*.relay)
 
@@ -55,9 +61,18 @@ $(call objects,frontend): $(BUILD)/frontend/onnx.pb-c.h
 # A row of converters names only the members that it needs.
 $(BUILD)/frontend/%.o: WARNINGS += -Wno-missing-field-initializers
 
-$(LIBRARY): $(call objects,$(LIBRARY_FOLDERS)) $(BUILD)/frontend/onnx.pb-c.o
+$(LIBRARY): $(LIBRARY_OBJECTS)
 	rm -f $@
 	$(AR) rcs $@ $^
+
+# It is never unloaded, as its threads run for good. Calls are bound at once, so that a stream's
+# first push has none to look up.
+$(BUILD)/$(SONAME): $(filter-out %/start.o,$(LIBRARY_OBJECTS)) api/baton.map
+	$(LINK) -shared -Wl,-soname,$(SONAME),--version-script=api/baton.map,--gc-sections \
+		-Wl,-z,nodelete,-z,now,-Bsymbolic $(filter %.o,$^) $(LIBRARIES) -o $@
+
+$(BUILD)/libbaton.so: $(BUILD)/$(SONAME)
+	ln -sf $(SONAME) $@
 
 # readline is under the GPL and libsndfile brings seven codecs, so neither goes into the library.
 $(BUILD)/baton: $(call objects,cli repl) $(LIBRARY)
@@ -68,6 +83,9 @@ $(BUILD)/baton-llvm.so: $(call objects,codegen)
 
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(TEST_SUPPORT) $(LIBRARY) | $(CODEGEN)
 	$(LINK) $^ $(LIBRARIES) -lcmocka -o $@
+
+$(BUILD)/tests/host/%: $(BUILD)/tests/host/%.o $(BUILD)/libbaton.so | $(CODEGEN)
+	$(LINK) $< -L$(BUILD) -Wl,-rpath,'$$ORIGIN/../..' -lbaton -lcmocka -lpthread -o $@
 
 # Tests neither read nor fill the user's cache of kernels.
 unit-test script-test cli-test: export BATON_CACHE =
@@ -86,7 +104,7 @@ cli-test: all
 
 test: unit-test script-test cli-test
 
-C_FOLDERS := $(LIBRARY_FOLDERS) codegen repl cli tests/unit tests/support bench
+C_FOLDERS := $(LIBRARY_FOLDERS) codegen repl cli tests/unit tests/host tests/support bench
 C_FILES = $(wildcard $(addsuffix /*.[ch],$(C_FOLDERS)))
 
 bench: all

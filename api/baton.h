@@ -35,7 +35,7 @@ typedef struct baton_stream baton_stream;
 /* Of the library that is loaded. */
 const char *baton_version(void);
 
-/* Frees a text or bytes that the library has returned. */
+/* Frees a text, bytes or an array that the library has returned. */
 void baton_free(void *memory);
 
 /* ---- Errors */
@@ -88,7 +88,7 @@ typedef struct baton_operator {
 } baton_operator;
 
 /* Those that the model uses, commonest first, or all if it is NULL. The last has no name. */
-const baton_operator *baton_operators(const baton_model *model, baton_error **error);
+baton_operator *baton_operators(const baton_model *model, baton_error **error);
 
 /* A function to save. A .so gets kernels for the shapes of `arguments`, which may be NULL. */
 typedef struct baton_entry {

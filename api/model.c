@@ -1,41 +1,10 @@
 #include "api/model.h"
 
+#include "api/crossing.h"
 #include "base/clock.h"
 #include "interp/interp.h"
 #include "passes/normalise.h"
 #include "passes/passes.h"
-#include "runtime/list.h"
-
-static Value as_constant(Value value);
-
-static Value *as_constants(const Value *values, size_t count) {
-    Value *constants = NEW_ARRAY(Value, count);
-    for (size_t i = 0; i < count; i++)
-        constants[i] = as_constant(values[i]);
-    return constants;
-}
-
-// Marks the tensors in it, so that kernels may keep packed copies of them.
-static Value as_constant(Value value) {
-    guard_stack(NOWHERE);
-    switch (value.kind) {
-    case VALUE_TENSOR: return value_tensor(tensor_as_constant(value.tensor));
-    case VALUE_TUPLE:
-        return value_tuple(
-            tuple_new(value.tuple->count, as_constants(value.tuple->fields, value.tuple->count)));
-    case VALUE_DATA:
-        return value_data(data_new(value.data->tag,
-                                   as_constants(value.data->fields, value.data->tag->field_count)));
-    case VALUE_LIST: {
-        int64_t length = list_length(value.list);
-        return value_list(list_from_array(as_constants(list_to_array(value.list), length), length));
-    }
-    case VALUE_SCALAR:
-    case VALUE_CLOSURE:
-    case VALUE_REF: break;
-    }
-    return value;
-}
 
 const Definition *bind_parameters(const Definition *entry, const Value *const *values) {
     Expr *expr = duplicate(entry->function, sizeof *expr);
@@ -47,7 +16,7 @@ const Definition *bind_parameters(const Definition *entry, const Value *const *v
     EACH(i, parameters) {
         Variable *parameter = parameters.items[i];
         if (values[i]) {
-            Expr *constant = expr_constant(as_constant(*values[i]), parameter->location);
+            Expr *constant = expr_constant(value_as_constant(*values[i]), parameter->location);
             if (!constant->type)
                 constant->type = parameter->type;
             PUSH(constants, (Binding){parameter, constant});
@@ -78,6 +47,15 @@ Model *model_new(const Definition *entry, RunOptions options) {
         model->instance = vm_instantiate(model->executable, model->jit);
     }
     return model;
+}
+
+Model *model_sibling(const Model *model, JitMode mode, bool is_alone) {
+    Model *sibling = duplicate(model, sizeof *model);
+    if (model->jit) {
+        sibling->jit = jit_sibling(model->jit, mode, is_alone);
+        sibling->instance = vm_instantiate(model->executable, sibling->jit);
+    }
+    return sibling;
 }
 
 Value model_call(Model *model, const Value *arguments, Stop *stop) {

@@ -26,6 +26,9 @@ const Definition *bind_parameters(const Definition *entry, const Value *const *v
 
 Model *model_new(const Definition *entry, RunOptions options);
 
+// The same for another thread, as `jit_sibling` has it.
+Model *model_sibling(const Model *model, JitMode mode, bool is_alone);
+
 // The arguments must have the parameters' types.
 Value model_call(Model *model, const Value *arguments, Stop *stop);
 

@@ -158,6 +158,20 @@ void array_pool_add(ArrayPool *pool, NamedArrays arrays, const char *file) {
         add_entry(pool, NEW_WITH(Entry, .array = arrays.items[i], .file = file));
 }
 
+ArrayPool *array_pool_read(Paths files, bool are_weights) {
+    ArrayPool *pool = array_pool_new();
+    EACH(i, files) {
+        NamedArrays arrays = array_file_read(files.items[i]);
+        if (arrays.count == 1 && !*arrays.items[0].name)
+            fail(NOWHERE, "%s holds one array without a name; pass it as --input NAME=%s",
+                 files.items[i], files.items[i]);
+        for (size_t k = 0; are_weights && k < arrays.count; k++)
+            arrays.items[k].tensor = tensor_as_constant(arrays.items[k].tensor);
+        array_pool_add(pool, arrays, files.items[i]);
+    }
+    return pool;
+}
+
 // The node of a parameter, or NULL. Reserves the way there.
 static Node *reserve(ArrayPool *pool, const Variable *parameter) {
     if (!parameter->name)

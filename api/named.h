@@ -14,6 +14,11 @@ typedef struct ArrayPool ArrayPool;
 ArrayPool *array_pool_new(void);
 void array_pool_add(ArrayPool *pool, NamedArrays arrays, const char *file);
 
+typedef VECTOR(const char *) Paths;
+
+// A pool of these files' arrays. Weights are marked as constants, so all who take one share it.
+ArrayPool *array_pool_read(Paths files, bool are_weights);
+
 // Says which names are parameters, so that `%a` does not take the arrays of `%a/b` for strays of
 // its own. Call it after the last `array_pool_add`.
 void array_pool_reserve(ArrayPool *pool, Variables parameters);

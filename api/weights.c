@@ -1,5 +1,6 @@
 #include "api/weights.h"
 
+#include "api/spelling.h"
 #include "lang/naming.h"
 #include "lang/printer.h"
 
@@ -53,19 +54,42 @@ static void extract(Expr **slot, void *context) {
 
 static void refuse_mention(Expr **slot, void *name) {
     if ((*slot)->kind == EXPR_GLOBAL && string_equal((*slot)->global.name, name))
-        fail((*slot)->location, "%s is used here, so its weights cannot become parameters",
+        fail((*slot)->location, "%s is used here, so its parameters cannot change",
              name_string('@', name));
     expr_each_child(*slot, refuse_mention, name);
 }
 
-NamedArrays extract_weights(const Program *program, const char *entry) {
-    const Definition *parsed = module_find(program->parsed, program_entry(program, entry)->name);
+static void refuse_mentions(const Program *program, const Definition *parsed) {
     EACH(i, program->parsed->definitions)
         refuse_mention(&program->parsed->definitions.items[i]->function, (void *)parsed->name);
+}
+
+NamedArrays extract_weights(const Program *program, const char *entry) {
+    const Definition *parsed = module_find(program->parsed, program_entry(program, entry)->name);
+    refuse_mentions(program, parsed);
     Extraction self = {.function = &parsed->function->function};
     EACH(i, self.function->parameters)
         naming_name(&self.names, self.function->parameters.items[i],
                     self.function->parameters.items[i]->name);
     extract(&self.function->body, &self);
     return self.arrays;
+}
+
+Definition *with_weights(const Program *program, size_t index, const Value *const *weights) {
+    Definition *copy = duplicate(program->parsed->definitions.items[index], sizeof *copy);
+    copy->function = duplicate(copy->function, sizeof(Expr));
+    Function *function = &copy->function->function;
+    Variables parameters = function->parameters;
+    function->parameters = (Variables){0};
+    Speller speller = {.place = copy->location};
+    EACH(i, parameters)
+        if (weights[i])
+            PUSH(speller.bindings,
+                 (Binding){parameters.items[i], spell_value(&speller, *weights[i])});
+        else
+            PUSH(function->parameters, parameters.items[i]);
+    if (speller.bindings.count)
+        refuse_mentions(program, copy);
+    function->body = expr_block(speller.bindings, function->body);
+    return copy;
 }

@@ -3,6 +3,7 @@
 // @main makes each binding again by the expression that made it, as long as that would give the
 // same value: nothing that it uses has been redefined or bound again, and it used no reference.
 // Otherwise, and inside definitions, the value itself is written.
+#include "api/spelling.h"
 #include "api/workspace_parts.h"
 #include "lang/constants_file.h"
 #include "lang/lexer.h"
@@ -17,9 +18,6 @@
 #define CONSTANTS_ENDING ".constants.npz"
 #define OPEN_REASON "it has neither annotations nor a use to give it a type"
 
-// A list is cut into bindings of this many items, well below the parser's limit.
-enum { VALUE_DEPTH_LIMIT = 32 };
-
 typedef struct Script {
     Workspace *workspace;
     Reply *reply;
@@ -32,81 +30,8 @@ typedef struct Script {
 typedef struct Preface {
     const Script *script;
     bool is_main;
-    Bindings bindings;
-    Map made; // a Bound, or the address in a value that may be shared -> its Variable
+    Speller speller; // whose map also leads from a Bound to its Variable
 } Preface;
-
-// ---- Values as expressions
-
-static Expr *named_call(const char *name, Exprs arguments) {
-    Expr *callee = expr_new(EXPR_NAME, users_place(), NULL);
-    callee->name = name;
-    if (!arguments.count)
-        return callee;
-    Expr *call = expr_with(EXPR_CALL, users_place(), NULL, 1, &callee);
-    EACH(i, arguments)
-        PUSH(call->operands, arguments.items[i]);
-    return call;
-}
-
-static Expr *named_part(Preface *preface, const void *address, Expr *value) {
-    Variable *variable = variable_new(NULL, users_place(), NULL);
-    PUSH(preface->bindings, (Binding){variable, value});
-    map_set_address(&preface->made, address, variable);
-    return expr_variable(variable, users_place());
-}
-
-static Expr *value_expr(Preface *preface, Value value);
-
-static Exprs value_exprs(Preface *preface, const Value *values, size_t count) {
-    Exprs exprs = {0};
-    for (size_t i = 0; i < count; i++)
-        PUSH(exprs, value_expr(preface, values[i]));
-    return exprs;
-}
-
-static Expr *list_expr(Preface *preface, const List *list) {
-    Exprs items = value_exprs(preface, list_to_array(list), list_length(list));
-    Expr *rest = named_call("Nil", (Exprs){0});
-    for (size_t i = items.count; i-- > 0;) {
-        rest = named_call("Cons", (Exprs){(Expr *[]){items.items[i], rest}, 2, 2});
-        if (i && i % VALUE_DEPTH_LIMIT == 0)
-            rest = named_part(preface, rest, rest);
-    }
-    return rest;
-}
-
-// A data value with fields gets a name, so one that shares its parts is written once.
-static Expr *value_expr(Preface *preface, Value value) {
-    guard_stack(NOWHERE);
-    Variable *made = value_is_tensor(value) ? NULL : map_get_address(&preface->made, value.ref);
-    if (made)
-        return expr_variable(made, users_place());
-    switch (value.kind) {
-    case VALUE_SCALAR:
-    case VALUE_TENSOR: return expr_constant(value, users_place());
-    case VALUE_TUPLE: {
-        Exprs fields = value_exprs(preface, value.tuple->fields, value.tuple->count);
-        return expr_with(EXPR_TUPLE, users_place(), NULL, fields.count, fields.items);
-    }
-    case VALUE_DATA: {
-        const DataTag *tag = value.data->tag;
-        Expr *call =
-            named_call(tag->name, value_exprs(preface, value.data->fields, tag->field_count));
-        return tag->field_count ? named_part(preface, value.data, call) : call;
-    }
-    case VALUE_LIST:
-        return value.list ? named_part(preface, value.list, list_expr(preface, value.list))
-                          : list_expr(preface, NULL);
-    case VALUE_REF: {
-        Expr *content = value_expr(preface, *value.ref);
-        return named_part(preface, value.ref,
-                          expr_with(EXPR_REF_NEW, users_place(), NULL, 1, &content));
-    }
-    case VALUE_CLOSURE: break;
-    }
-    UNREACHABLE();
-}
 
 // ---- Bindings
 
@@ -134,7 +59,7 @@ static bool can_replay(const Preface *preface, const Bound *bound) {
 
 // Adds the binding behind those that it needs. Fails with the reason if it cannot be written.
 static void add_binding(Preface *preface, const Bound *bound) {
-    if (map_get_address(&preface->made, bound))
+    if (map_get_address(&preface->speller.made, bound))
         return;
     guard_stack(NOWHERE);
     const Member *member = &bound->member;
@@ -153,10 +78,10 @@ static void add_binding(Preface *preface, const Bound *bound) {
     } else if (type_holds_functions(member->type)) {
         fail(NOWHERE, "%s holds a closure, and what made it has changed", name);
     } else {
-        value = value_expr(preface, *member->value);
+        value = spell_value(&preface->speller, *member->value);
     }
-    PUSH(preface->bindings, (Binding){bound->variable, value});
-    map_set_address(&preface->made, bound, bound->variable);
+    PUSH(preface->speller.bindings, (Binding){bound->variable, value});
+    map_set_address(&preface->speller.made, bound, bound->variable);
 }
 
 static void leave_out(Script *script, const Member *member, const char *reason) {
@@ -229,13 +154,13 @@ static bool add_definitions(Script *script, Members members) {
         const Member *member = members.items[i];
         if (member->kind != MEMBER_DEFINITION || is_missing(script, member))
             continue;
-        Preface preface = {.script = script};
+        Preface preface = {.script = script, .speller.place = users_place()};
         const Error *error = protect(write_inputs, &(Attempt){&preface, member});
         if (error)
             leave_out(script, member, error->message);
         else
             PUSH(script->module.definitions,
-                 with_bindings(((const Defined *)member)->written, preface.bindings));
+                 with_bindings(((const Defined *)member)->written, preface.speller.bindings));
         is_settled &= !error;
     }
     return is_settled;
@@ -259,7 +184,7 @@ static void write_variable(void *context) {
 
 // Returns the variable that it gives, or NULL if there is none and so no function is added.
 static const Member *add_main(Script *script, Members members, const char *name) {
-    Preface preface = {.script = script, .is_main = true};
+    Preface preface = {.script = script, .is_main = true, .speller.place = users_place()};
     const Member *latest = NULL;
     EACH(i, members) {
         const Member *member = members.items[i];
@@ -273,16 +198,16 @@ static const Member *add_main(Script *script, Members members, const char *name)
     }
     EACH(i, members) {
         const Member *member = members.items[i];
-        if (member->kind == MEMBER_VARIABLE && !map_get_address(&preface.made, member) &&
+        if (member->kind == MEMBER_VARIABLE && !map_get_address(&preface.speller.made, member) &&
             !map_get(&script->missing, string_format("%%%s", member->name)))
             leave_out(script, member, OPEN_REASON);
     }
     Expr *result = latest ? expr_variable(((const Bound *)latest)->variable, users_place())
                           : expr_new(EXPR_TUPLE, users_place(), NULL);
-    if (preface.bindings.count || string_equal(name, "main"))
+    if (preface.speller.bindings.count || string_equal(name, "main"))
         PUSH(script->module.definitions,
              definition_without_parameters(name, users_place(),
-                                           expr_block(preface.bindings, result)));
+                                           expr_block(preface.speller.bindings, result)));
     return latest;
 }
 

@@ -16,6 +16,7 @@ void collector_add_roots(void *low, void *high) {}
 void collector_run(bool is_forced) {}
 bool collector_has_lists(void) { return false; }
 void *collector_blocks(size_t bytes, BlockKind kind) { return NULL; }
+bool collector_has(const void *address) { return false; }
 size_t collector_bytes_in_use(void) { return 0; }
 void collector_free_root(void *block) { free(block); }
 
@@ -91,6 +92,8 @@ void *collector_blocks(size_t bytes, BlockKind kind) {
     GC_generic_malloc_many(bytes, number_of(kind), &list);
     return list;
 }
+
+bool collector_has(const void *address) { return GC_is_heap_ptr(address); }
 
 size_t collector_bytes_in_use(void) {
     GC_word heap, free;

@@ -52,6 +52,10 @@ _Noreturn void fail(Location location, const char *format, ...) PRINTF_LIKE(2);
 #define OUT_OF_MEMORY "out of memory"
 _Noreturn void fail_out_of_memory(void);
 
+static inline bool is_out_of_memory(const Error *error) {
+    return string_after(error->message, OUT_OF_MEMORY);
+}
+
 // For a broken invariant of Baton's own.
 #define UNREACHABLE() fail(NOWHERE, "internal error at %s:%d", __FILE__, __LINE__)
 

@@ -32,15 +32,45 @@ Holdings *holdings_retain(Holdings *holdings) {
     return holdings;
 }
 
-void holdings_release(Holdings *holdings) {
+Holdings *holdings_of(Release release, void *thing) {
+    Holdings *holdings = malloc(sizeof *holdings);
+    Held *held = holdings ? malloc(sizeof *held) : NULL;
+    if (!held) {
+        free(holdings);
+        return NULL;
+    }
+    *held = (Held){release, thing, 0, NULL};
+    *holdings = (Holdings){.users = 1, .newest = held};
+    return holdings;
+}
+
+static void release_kept(void *other, size_t bytes) {
+    (void)bytes;
+    holdings_release(other);
+}
+
+// If this was its last user, puts what it held in front of `rest`.
+static Held *give_up(Holdings *holdings, Held *rest) {
     if (!holdings || atomic_fetch_sub(&holdings->users, 1) > 1)
-        return;
-    for (Held *held = holdings->newest, *older; held; held = older) {
-        older = held->older;
-        held->release(held->thing, held->bytes);
+        return rest;
+    Held *newest = holdings->newest, **end = &newest;
+    while (*end)
+        end = &(*end)->older;
+    *end = rest;
+    free(holdings);
+    return newest;
+}
+
+// Sets may keep each other a million deep, so this does not recur.
+void holdings_release(Holdings *holdings) {
+    for (Held *held = give_up(holdings, NULL), *rest; held; held = rest) {
+        rest = held->older;
+        if (held->release == release_kept)
+            rest = give_up(held->thing, rest);
+        else
+            held->release(held->thing, held->bytes);
         free(held);
     }
-    free(holdings);
 }
 
 void holdings_add(Holdings *holdings, Release release, void *thing, size_t bytes) {
@@ -56,11 +86,6 @@ void holdings_add(Holdings *holdings, Release release, void *thing, size_t bytes
         holdings->has_memory = true;
 }
 
-static void release_kept(void *other, size_t bytes) {
-    (void)bytes;
-    holdings_release(other);
-}
-
 void holdings_keep(Holdings *holdings, Holdings *other) {
     if (!other)
         return;
@@ -70,17 +95,6 @@ void holdings_keep(Holdings *holdings, Holdings *other) {
 }
 
 bool holdings_have_memory(const Holdings *holdings) { return holdings && holdings->has_memory; }
-
-bool holdings_cover(const Holdings *holdings, const void *address) {
-    if (!holdings_have_memory(holdings))
-        return false;
-    for (const Held *held = holdings->newest; held; held = held->older)
-        if (held->release == release_kept
-                ? holdings_cover(held->thing, address)
-                : (uintptr_t)address - (uintptr_t)held->thing < held->bytes)
-            return true;
-    return false;
-}
 
 Error *protect_holding(Holdings *holdings, void (*body)(void *context), void *context) {
     Holdings *outer = current;

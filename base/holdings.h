@@ -11,6 +11,9 @@ typedef void (*Release)(void *thing, size_t bytes);
 Holdings *holdings_new(void);
 Holdings *holdings_retain(Holdings *holdings);
 
+// With one user and one thing that is no memory; NULL if memory has run out. It needs no heap.
+Holdings *holdings_of(Release release, void *thing);
+
 // Releases the newest things first. NULL is no set.
 void holdings_release(Holdings *holdings);
 
@@ -21,9 +24,8 @@ void holdings_add(Holdings *holdings, Release release, void *thing, size_t bytes
 // Keeps another set, which may be NULL, for as long as this one lives.
 void holdings_keep(Holdings *holdings, Holdings *other);
 
-// Whether some memory is held, or whether that has this address; the kept sets count too.
+// Whether some memory is held; the kept sets count too.
 bool holdings_have_memory(const Holdings *holdings);
-bool holdings_cover(const Holdings *holdings, const void *address);
 
 // `protect`, during which `hold` adds to these holdings.
 Error *protect_holding(Holdings *holdings, void (*body)(void *context), void *context);

@@ -140,6 +140,8 @@ void *allocate_root(size_t bytes) {
     return block ? block : single_block(bytes, BLOCK_ROOT);
 }
 
+bool memory_is_collected(const void *address) { return collector_has(address); }
+
 void free_root(void *memory) { collector_free_root(memory); }
 
 void *allocate_array(size_t count, size_t item_bytes) {

@@ -25,6 +25,9 @@ void *duplicate(const void *memory, size_t bytes) __attribute__((returns_nonnull
 void *allocate_root(size_t bytes) __attribute__((returns_nonnull));
 void free_root(void *memory);
 
+// Whether the address is on the collected heap. False may be a mistake, and true is not.
+bool memory_is_collected(const void *address);
+
 // Makes this thread's allocation fail once it has grown the heap by `bytes`; 0 for no limit.
 void memory_limit(size_t bytes);
 

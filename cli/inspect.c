@@ -8,10 +8,8 @@
 #include "lang/printer.h"
 #include "ops/operator.h"
 
-#include <stdlib.h>
-
 void command_check(const Options *options, Text *out) {
-    const Program *program = load_program(options);
+    const Program *program = load_model(options)->program;
     Map makers = options->wants_unknowns ? unknown_makers(program->checked) : (Map){0};
     EACH(i, program->parsed->definitions) {
         const Definition *definition = program->checked->definitions.items[i];
@@ -22,8 +20,8 @@ void command_check(const Options *options, Text *out) {
     }
 }
 
-static const Module *optimised(const Options *options, const Program *program) {
-    return optimise(load_entry(options, program), options->after);
+static const Module *optimised(const Options *options, const baton_model *model) {
+    return optimise(load_function(options, model)->entry, options->after);
 }
 
 static void print_parsed(const Options *options, const Program *program, Text *out) {
@@ -32,11 +30,12 @@ static void print_parsed(const Options *options, const Program *program, Text *o
     print_module(out, program->parsed);
 }
 
-static void print_text(const Options *options, const Program *program, Text *out) {
+static void print_text(const Options *options, const baton_model *model, Text *out) {
+    const Program *program = model->program;
     bool has_types = options->view == VIEW_TYPES;
     if (options->after)
-        (has_types ? print_module_with_types : print_module)(out, optimised(options, program));
-    else if (options->parameter_files.count)
+        (has_types ? print_module_with_types : print_module)(out, optimised(options, model));
+    else if (options->load.parameter_files.count)
         fail(NOWHERE, "--params takes effect in the optimiser, so give --after or --bytecode too");
     else if (has_types)
         print_annotated(out, program->parsed, program->checked);
@@ -44,70 +43,37 @@ static void print_text(const Options *options, const Program *program, Text *out
         print_parsed(options, program, out);
 }
 
-static void print_kernels(const Options *options, const Program *program, Text *out) {
-    const Definition *entry = load_entry(options, program);
-    const Value *arguments = options->inputs.count || options->input_files.count ||
-                                     !entry->function->function.parameters.count
-                                 ? load_arguments(options, program, entry)
-                                 : NULL;
-    list_kernels(out, entry, arguments, options->run, job_stop(), options->view == VIEW_ASSEMBLY);
+static void print_kernels(const Options *options, const baton_model *model, Text *out) {
+    const baton_function *function = load_function(options, model);
+    const Value *arguments =
+        options->inputs.count || options->input_files.count || !baton_parameter_count(function)
+            ? load_arguments(options, function)
+            : NULL;
+    list_kernels(out, function->entry, arguments, model->options, &job_control()->stop,
+                 options->view == VIEW_ASSEMBLY);
 }
 
 void command_print(const Options *options, Text *out) {
-    const Program *program = load_program(options);
+    const baton_model *model = load_model(options);
     switch (options->view) {
     case VIEW_TEXT:
-    case VIEW_TYPES: print_text(options, program, out); break;
-    case VIEW_BYTECODE: list_bytecode(out, load_entry(options, program), options->after); break;
+    case VIEW_TYPES: print_text(options, model, out); break;
+    case VIEW_BYTECODE:
+        list_bytecode(out, load_function(options, model)->entry, options->after);
+        break;
     case VIEW_LLVM:
-    case VIEW_ASSEMBLY: print_kernels(options, program, out); break;
-    case VIEW_DOT: draw_module(out, optimised(options, program)); break;
+    case VIEW_ASSEMBLY: print_kernels(options, model, out); break;
+    case VIEW_DOT: draw_module(out, optimised(options, model)); break;
     }
-}
-
-typedef struct Use {
-    const Operator *row;
-    size_t count;
-} Use;
-
-typedef VECTOR(Use) Uses;
-
-static void count_operators(Expr **expr, void *context) {
-    Uses *uses = context;
-    if ((*expr)->kind == EXPR_OPERATOR) {
-        size_t i = 0;
-        while (i < uses->count && uses->items[i].row != (*expr)->op.row)
-            i++;
-        if (i == uses->count)
-            PUSH(*uses, (Use){(*expr)->op.row, 0});
-        uses->items[i].count++;
-    }
-    expr_each_child(*expr, count_operators, uses);
-}
-
-static int compare_uses(const void *left, const void *right) {
-    const Use *a = left, *b = right;
-    return a->count != b->count ? (a->count < b->count) - (a->count > b->count)
-                                : strcmp(a->row->name, b->row->name);
 }
 
 void command_ops(const Options *options, Text *out) {
-    Uses uses = {0};
-    if (options->file) {
-        const Program *program = load_program(options);
-        EACH(i, program->parsed->definitions)
-            count_operators(&program->checked->definitions.items[i]->function, &uses);
-    } else {
-        for (size_t i = 0; i < operator_count(); i++)
-            PUSH(uses, (Use){operator_at(i), 0});
-    }
-    if (uses.count)
-        qsort(uses.items, uses.count, sizeof(Use), compare_uses);
-    EACH(i, uses) {
-        if (options->file)
-            text_format(out, "%6zu %s", uses.items[i].count, uses.items[i].row->name);
+    const baton_model *model = options->file ? load_model(options) : NULL;
+    for (baton_operator *row = require(baton_operators(model, job_error())); row->name; row++) {
+        if (model)
+            text_format(out, "%6zu %s", row->uses, row->name);
         else
-            operator_describe(out, uses.items[i].row);
+            operator_describe(out, operator_find(row->name));
         text_add(out, "\n");
     }
 }

@@ -1,6 +1,5 @@
 #include "cli/job.h"
 
-#include "api/named.h"
 #include "lang/printer.h"
 #include "repl/sound.h"
 #include "runtime/file.h"
@@ -17,22 +16,25 @@ void print_errors(const Options *options, const Error *errors) {
     fputs(text_string(&report), stderr);
 }
 
-const Program *load_program(const Options *options) {
-    const Program *program = program_read(options->file);
-    print_errors(options, program->warnings);
-    return program;
+baton_error **job_error(void) {
+    static baton_error *error;
+    return &error;
 }
 
-static ArrayPool *read_pool(Words files) {
-    ArrayPool *pool = array_pool_new();
-    EACH(i, files) {
-        NamedArrays arrays = array_file_read(files.items[i]);
-        if (arrays.count == 1 && !*arrays.items[0].name)
-            fail(NOWHERE, "%s holds one array without a name; pass it as --input NAME=%s",
-                 files.items[i], files.items[i]);
-        array_pool_add(pool, arrays, files.items[i]);
-    }
-    return pool;
+void *require(const void *result) {
+    if (!result)
+        raise_error((Error *)error_inside(*job_error()));
+    return (void *)result;
+}
+
+const baton_model *load_model(const Options *options) {
+    Words words = {0};
+    EACH(i, options->load_words)
+        PUSH(words, options->load_words.items[i]);
+    PUSH(words, NULL);
+    const baton_model *model = require(baton_load(options->file, words.items, job_error()));
+    print_errors(options, model->program->warnings);
+    return model;
 }
 
 enum { MOST_NAMES_LISTED = 4 };
@@ -59,19 +61,10 @@ static void warn_of_unused(const Options *options, const ArrayPool *pool, const 
     print_errors(options, warning);
 }
 
-const Definition *load_entry(const Options *options, const Program *program) {
-    const Definition *entry = program_entry(program, options->entry);
-    Variables parameters = entry->function->function.parameters;
-    ArrayPool *pool = read_pool(options->parameter_files);
-    array_pool_reserve(pool, parameters);
-    const Value **values = NEW_ARRAY(const Value *, parameters.count);
-    EACH(i, parameters) {
-        Value value;
-        if (array_pool_take(pool, parameters.items[i], &value))
-            values[i] = duplicate(&value, sizeof value);
-    }
-    warn_of_unused(options, pool, entry, "--params");
-    return bind_parameters(entry, values);
+const baton_function *load_function(const Options *options, const baton_model *model) {
+    const baton_function *function = require(baton_find(model, options->entry, job_error()));
+    warn_of_unused(options, model->parameter_arrays, function->entry, "--params");
+    return function;
 }
 
 // The parameter that `NAME=VALUE` names. A name may hold `=` itself, so the longest one wins.
@@ -118,9 +111,9 @@ static Map sort_inputs(const Options *options, const Definition *entry, ArrayPoo
     return expressions;
 }
 
-const Value *load_arguments(const Options *options, const Program *program,
-                            const Definition *entry) {
-    ArrayPool *pool = read_pool(options->input_files);
+const Value *load_arguments(const Options *options, const baton_function *function) {
+    const Definition *entry = function->entry;
+    ArrayPool *pool = array_pool_read(options->input_files, false);
     Map expressions = sort_inputs(options, entry, pool);
     Variables parameters = entry->function->function.parameters;
     array_pool_reserve(pool, parameters);
@@ -135,10 +128,9 @@ const Value *load_arguments(const Options *options, const Program *program,
         if (expression && is_in_file)
             fail(parameter->location, "%s is given twice", name_string('%', parameter->name));
         if (expression) {
-            arguments[i] = program_argument(program, parameter, expression);
+            arguments[i] = program_argument(function->model->program, parameter, expression);
         } else if (!is_in_file && missing_count++ < MOST_SHOWN) {
-            *last = error_new(parameter->location, "no value is given for %s: %s",
-                              name_string('%', parameter->name), type_string(parameter->type));
+            *last = missing_argument(parameter);
             last = &(*last)->next;
         }
     }
@@ -156,9 +148,16 @@ const Value *load_arguments(const Options *options, const Program *program,
     return arguments;
 }
 
-Stop *job_stop(void) {
-    static Stop stop;
-    return &stop;
+baton_value *const *argument_handles(const baton_function *function, const Value *arguments) {
+    baton_value **handles = NEW_ARRAY(baton_value *, baton_parameter_count(function));
+    for (size_t i = 0; i < baton_parameter_count(function); i++)
+        handles[i] = value_handle(arguments[i]);
+    return handles;
+}
+
+baton_control *job_control(void) {
+    static baton_control control;
+    return &control;
 }
 
 #define TIMEOUT_MESSAGE "the program ran past the limit of --timeout"
@@ -172,7 +171,7 @@ static Text *last_words(void) {
 
 static void on_alarm(int signal_number) {
     (void)signal_number;
-    if (!atomic_exchange(&job_stop()->reason, TIMEOUT_MESSAGE))
+    if (!atomic_exchange(&job_control()->stop.reason, TIMEOUT_MESSAGE))
         return;
     (void)!write(STDERR_FILENO, last_words()->bytes, last_words()->length);
     _exit(EXIT_FAULT);

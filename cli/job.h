@@ -1,27 +1,29 @@
-// From the command line's files and flags to a definition and its arguments.
+// What the commands share: loading a program, its weights and its arguments through baton.h, and
+// the time limit.
 #pragma once
 
-#include "api/program.h"
+#include "api/handles.h"
 #include "cli/options.h"
 
-// Prints errors or warnings to standard error.
 void print_errors(const Options *options, const Error *errors);
 
-// Also prints the program's warnings.
-const Program *load_program(const Options *options);
+// For the last argument of baton.h's functions. `require` raises what they store there.
+baton_error **job_error(void);
+void *require(const void *result) __attribute__((returns_nonnull));
 
-// The entry with `--params` bound.
-const Definition *load_entry(const Options *options, const Program *program);
+// Prints its warnings.
+const baton_model *load_model(const Options *options);
 
-// One value for each of the entry's parameters, from `--inputs` and `--input`.
-const Value *load_arguments(const Options *options, const Program *program,
-                            const Definition *entry);
+// The definition that `--entry` names, with the weights of `--params` bound.
+const baton_function *load_function(const Options *options, const baton_model *model);
 
-// Starts the clock of `--timeout` and sets `--max-memory`.
+// One value for each of the function's parameters, from `--inputs` and `--input`.
+const Value *load_arguments(const Options *options, const baton_function *function);
+baton_value *const *argument_handles(const baton_function *function, const Value *arguments);
+
+// Applies `--max-memory`, and starts the clock of `--timeout`. Both cover a whole command.
 void start_limits(const Options *options);
+baton_control *job_control(void);
 
-// What the timeout sets.
-Stop *job_stop(void);
-
-// Once there is a result, it is written whole.
+// From here on nothing interrupts the command, so a file that it writes is whole.
 void cancel_timeout(void);

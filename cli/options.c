@@ -10,10 +10,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define BATON_VERSION "0.1.0"
-
-enum { THREAD_LIMIT = 1024 };
-
 static const Command commands[] = {
     {"repl", "Starts the REPL, having loaded FILE. So does `baton` alone.", FLAGS_EXECUTOR, true,
      command_repl},
@@ -58,17 +54,13 @@ typedef struct Flag {
     const char *help;
 } Flag;
 
-// The place of the value among the flag's choices.
-static int choice(const Options *options, Given given) {
-    const char *rest = given.flag->value;
-    for (int index = 0; *rest; index++) {
-        size_t length = strcspn(rest, "|");
-        if (string_equal(string_copy(rest, length), given.value))
-            return index;
-        rest += length + (rest[length] != 0);
-    }
-    wrong_usage(options, "--%s takes %s, not '%s'", given.flag->name, given.flag->value,
-                given.value);
+static int choice(Given given) {
+    return option_choice(given.flag->name, given.flag->value, given.value);
+}
+
+static void pass_on(Options *options, Given given) {
+    PUSH(options->load_words, string_format("%s=%s", given.flag->name, given.value));
+    load_option(&options->load, LAST(options->load_words));
 }
 
 // A positive number, which one of the letters of `units` may follow to multiply it by 1024,
@@ -86,25 +78,13 @@ static double amount(const Options *options, Given given, const char *units) {
 }
 
 static void set_entry(Options *options, Given given) { options->entry = given.value; }
-static void add_parameters(Options *options, Given given) {
-    PUSH(options->parameter_files, given.value);
-}
 static void add_inputs(Options *options, Given given) { PUSH(options->input_files, given.value); }
 static void set_plot(Options *options, Given given) {
     if (*given.value && !string_ends_with(given.value, ".svg"))
         wrong_usage(options, "--plot writes only .svg files, not '%s'", given.value);
     options->plot = given.value;
 }
-static void set_format(Options *options, Given given) {
-    options->format = (Format)choice(options, given);
-}
-static void set_executor(Options *options, Given given) {
-    options->run.executor = (Executor)choice(options, given);
-}
-static void set_jit(Options *options, Given given) {
-    options->run.jit = (JitMode)choice(options, given);
-}
-static void set_target(Options *options, Given given) { options->run.target = given.value; }
+static void set_format(Options *options, Given given) { options->format = (Format)choice(given); }
 static void set_timeout(Options *options, Given given) {
     options->timeout = amount(options, given, "");
 }
@@ -121,7 +101,10 @@ static void set_trace_calls(Options *options, Given given) { options->traces_cal
 static void set_trace(Options *options, Given given) { options->trace = given.value; }
 
 // `error_style` has read it already.
-static void check_error_format(Options *options, Given given) { choice(options, given); }
+static void check_error_format(Options *options, Given given) {
+    (void)options;
+    choice(given);
+}
 
 static void set_view(Options *options, Given given) {
     static const char *const names[] = {
@@ -147,14 +130,6 @@ static void set_output(Options *options, Given given) {
     options->output = given.value;
 }
 
-static void set_threads(Options *options, Given given) {
-    double threads = amount(options, given, "");
-    if (threads != floor(threads) || threads > THREAD_LIMIT)
-        wrong_usage(options, "--threads takes a whole number up to %d, not '%s'", THREAD_LIMIT,
-                    given.value);
-    options->run.threads = (int)threads;
-}
-
 static void set_weights_file(Options *options, Given given) {
     if (!string_ends_with(given.value, ".safetensors") && !string_ends_with(given.value, ".npz"))
         wrong_usage(options, "--save-params takes a file that ends in .safetensors or .npz");
@@ -174,8 +149,7 @@ static void set_pass(Options *options, Given given) {
 
 static const Flag flags[] = {
     {"entry", "NAME", FLAGS_PROGRAM, set_entry, "the definition to use in place of @main"},
-    {"params", "FILE", FLAGS_PROGRAM, add_parameters,
-     "weights, bound as constants: .npz or .safetensors"},
+    {"params", "FILE", FLAGS_PROGRAM, pass_on, "weights, bound as constants: .npz or .safetensors"},
     {"inputs", "FILE", FLAGS_CALL | FLAGS_PRINT, add_inputs,
      "arguments by name: .npz or .safetensors"},
     {"input", "NAME=VALUE", FLAGS_CALL | FLAGS_PRINT, add_input,
@@ -198,13 +172,12 @@ static const Flag flags[] = {
     {"dot", NULL, FLAGS_PRINT, set_view, "draw the optimised program, for Graphviz"},
     {"save-params", "FILE", FLAGS_PRINT, set_weights_file,
      "move the weights to a file for --params"},
-    {"executor", "vm|interp", FLAGS_EXECUTOR, set_executor,
+    {"executor", EXECUTOR_CHOICES, FLAGS_EXECUTOR, pass_on,
      "the VM (default) or the reference interpreter"},
-    {"jit", "auto|always|never", FLAGS_EXECUTOR, set_jit,
-     "what LLVM compiles (default auto: hot code)"},
-    {"target", "'llvm -mcpu=NAME'", FLAGS_EXECUTOR | FLAGS_PRINT, set_target,
+    {"jit", JIT_CHOICES, FLAGS_EXECUTOR, pass_on, "what LLVM compiles (default auto: hot code)"},
+    {"target", "'llvm -mcpu=NAME'", FLAGS_EXECUTOR | FLAGS_PRINT, pass_on,
      "the CPU to compile for (default: this one); -libs=cblas adds OpenBLAS"},
-    {"threads", "N", FLAGS_EXECUTOR, set_threads, "the most threads to use (default: all cores)"},
+    {"threads", "N", FLAGS_EXECUTOR, pass_on, "the most threads to use (default: all cores)"},
     {"timeout", "SECONDS", FLAGS_CALL, set_timeout, "stop the program after this long"},
     {"max-memory", "BYTES", FLAGS_CALL, set_memory,
      "stop it at this heap size; K, M or G may follow"},
@@ -271,6 +244,16 @@ static const Flag *find_flag(const Options *options, const char *word) {
                 suggestion_text(&suggestion, "--"));
 }
 
+typedef struct Application {
+    Options *options;
+    Given given;
+} Application;
+
+static void apply_given(void *context) {
+    Application *application = context;
+    application->given.flag->apply(application->options, application->given);
+}
+
 // Returns whether the flag took `next`, the word behind it, for its value. It takes an optional
 // value, such as "[FILE.svg]", only if the word has that ending.
 static bool apply_flag(Options *options, const char *word, const char *next) {
@@ -283,7 +266,10 @@ static bool apply_flag(Options *options, const char *word, const char *next) {
         takes_next = next && string_ends_with(string_format("%s]", next), strchr(flag->value, '.'));
     if (takes_next && !next)
         wrong_usage(options, "--%s needs %s", flag->name, flag->value);
-    flag->apply(options, (Given){flag, equals ? equals + 1 : takes_next ? next : ""});
+    Application application = {options, {flag, equals ? equals + 1 : takes_next ? next : ""}};
+    const Error *error = protect(apply_given, &application);
+    if (error)
+        wrong_usage(options, "--%s", error->message);
     return takes_next;
 }
 
@@ -308,7 +294,7 @@ static void check_view(const Options *options) {
     if (shows_kernels && options->after)
         wrong_usage(options, "kernels come after all the passes, so leave out --after");
     if (!shows_kernels &&
-        (options->inputs.count || options->input_files.count || options->run.target))
+        (options->inputs.count || options->input_files.count || options->load.run.target))
         wrong_usage(options, "arguments and --target change only what --llvm and --asm show");
 }
 

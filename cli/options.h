@@ -1,7 +1,7 @@
 // The command line: its commands, its flags, and their help.
 #pragma once
 
-#include "api/model.h"
+#include "api/options.h"
 #include "base/report.h"
 #include "passes/passes.h"
 
@@ -17,13 +17,15 @@ typedef VECTOR(const char *) Words;
 typedef struct Options {
     const struct Command *command;
     const char *file, *entry;
-    Words input_files, inputs, parameter_files;
+    Paths input_files;
+    Words inputs;
+    Words load_words; // the flags that are options of `baton_load`
+    LoadOptions load; // and what they say
     const char *output;
     Format format;
     const char *plot;  // NULL for none, and empty for one on standard output
     double timeout;    // 0 for none
     size_t max_memory; // 0 for none
-    RunOptions run;
     double seconds;
     bool wants_json, wants_unknowns, checks_nan, traces_calls;
     const char *trace; // the file for a profile's trace, or NULL

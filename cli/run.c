@@ -1,6 +1,4 @@
 // The commands that call a program: repl, run, bench and profile.
-#include "api/named.h"
-#include "api/profile.h"
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/job.h"
@@ -14,21 +12,38 @@
 
 void command_repl(const Options *options, Text *out) {
     (void)out;
-    if (!repl_run(options->file, options->run, options->errors))
+    if (!repl_run(options->file, options->load.run, options->errors))
         exit(EXIT_FAULT);
+}
+
+typedef struct Job {
+    const baton_function *function;
+    const Value *values;
+    baton_value *const *arguments;
+    size_t count;
+} Job;
+
+static Job start_job(const Options *options) {
+    start_limits(options);
+    const baton_function *function = load_function(options, load_model(options));
+    const Value *values = load_arguments(options, function);
+    return (Job){function, values, argument_handles(function, values),
+                 baton_parameter_count(function)};
+}
+
+static baton_value *call(Job job) {
+    return require(baton_call(job.function, job.arguments, job.count, job_control(), job_error()));
 }
 
 static void print_call(const char *line) { fputs(line, stderr); }
 
 void command_run(const Options *options, Text *out) {
-    start_limits(options);
-    const Program *program = load_program(options);
-    const Definition *entry = load_entry(options, program);
-    const Value *arguments = load_arguments(options, program, entry);
+    Job job = start_job(options);
     Debugging debugging = {options->checks_nan, options->traces_calls ? print_call : NULL};
-    Value result = debugging.checks_nan || debugging.show_line
-                       ? interpret_debugging(entry, arguments, job_stop(), debugging)
-                       : model_call(model_new(entry, options->run), arguments, job_stop());
+    Value result =
+        debugging.checks_nan || debugging.show_line
+            ? interpret_debugging(job.function->entry, job.values, &job_control()->stop, debugging)
+            : call(job)->value;
     cancel_timeout();
     if (options->plot && *options->plot)
         plot_svg(options->plot, result, "out");
@@ -75,20 +90,19 @@ static int compare_seconds(const void *left, const void *right) {
 }
 
 void command_bench(const Options *options, Text *out) {
-    start_limits(options);
-    const Program *program = load_program(options);
-    const Definition *entry = load_entry(options, program);
-    const Value *arguments = load_arguments(options, program, entry);
+    Job job = start_job(options);
     double start = clock_seconds();
-    Model *model = model_new(entry, options->run);
+    prototype_of(job.function);
     double compile_seconds = clock_seconds() - start;
-    model_warm_up(model, arguments, job_stop());
+    baton_value_free(call(job));
+    Model *model = job.function->seats->model;
+    model_warm_up(model, job.values, &job_control()->stop);
 
     Timings timings = {.seconds = allocate_data(MOST_TIMINGS * sizeof(double)), .stride = 1};
     double now = clock_seconds(), end = now + options->seconds;
     do {
         start = now;
-        model_call(model, arguments, job_stop());
+        baton_value_free(call(job));
         now = clock_seconds();
         add_timing(&timings, now - start);
     } while (now < end);
@@ -107,22 +121,16 @@ void command_bench(const Options *options, Text *out) {
         median * 1e6, timings.least * 1e6, timings.calls, compile_seconds * 1e3);
 }
 
-// A profile describes the quickest of the calls that fit into this.
-static const double PROFILE_SECONDS = 0.1;
+static const char *profile(Job job, baton_format format) {
+    return require(
+        baton_profile(job.function, job.arguments, job.count, job_control(), format, job_error()));
+}
 
 void command_profile(const Options *options, Text *out) {
-    start_limits(options);
-    const Program *program = load_program(options);
-    const Definition *entry = load_entry(options, program);
-    const Value *arguments = load_arguments(options, program, entry);
-    Model *model = model_new(entry, options->run);
-    model_warm_up(model, arguments, job_stop());
-    const Profile *profile = profile_model(model, arguments, job_stop(), PROFILE_SECONDS);
+    Job job = start_job(options);
+    text_add(out, profile(job, options->wants_json ? BATON_JSON : BATON_TABLE));
+    const char *trace = options->trace ? profile(job, BATON_TRACE) : NULL;
     cancel_timeout();
-    if (options->trace) {
-        Text trace = {0};
-        profile_trace(&trace, profile);
-        file_write(options->trace, trace.bytes, trace.length);
-    }
-    (options->wants_json ? profile_json : profile_table)(out, profile);
+    if (trace)
+        file_write(options->trace, trace, strlen(trace));
 }

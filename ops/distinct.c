@@ -1,7 +1,6 @@
 // The operator that finds which rows of a tensor are equal. A row is a slice along the first axis.
+#include "base/sort.h"
 #include "ops/elements.h"
-
-#include <stdlib.h>
 
 typedef struct Row {
     const Tensor *data;
@@ -29,7 +28,7 @@ static Row *sorted_rows(const Tensor *data) {
     Row *sorted = NEW_ARRAY(Row, data->shape[0]);
     for (int64_t i = 0; i < data->shape[0]; i++)
         sorted[i] = (Row){data, lanes_along(data, 0).inner, i};
-    qsort(sorted, data->shape[0], sizeof *sorted, compare_rows);
+    sort_items(sorted, data->shape[0], sizeof *sorted, compare_rows);
     return sorted;
 }
 

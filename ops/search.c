@@ -1,7 +1,6 @@
 // Operators that find positions by the values of elements. NaN sorts above every number.
+#include "base/sort.h"
 #include "ops/elements.h"
-
-#include <stdlib.h>
 
 // ---- topk, dyn.topk, sort, argsort
 
@@ -86,14 +85,14 @@ static void compute_topk(const Call *call, Tensor *result) {
     int axis = resolve_axis(call, top->axis, data->rank);
     Lanes from = lanes_along(data, axis), to = lanes_along(result, axis);
     bool wants_indices = top->ret_type == TOP_INDICES || call->field == 1;
-    Ranked *ranked = allocate_data(from.size * sizeof *ranked);
+    Ranked *ranked = allocate_data(2 * from.size * sizeof *ranked);
     for (int64_t lane = 0; lane < lane_count(from); lane++) {
         int64_t start = lane_start(from, lane), at = lane_start(to, lane);
         for (int64_t i = 0; i < from.size; i++) {
             uint64_t key = order_key(data, start + i * from.inner);
             ranked[i] = (Ranked){top->is_ascend ? key : ~key, i};
         }
-        qsort(ranked, from.size, sizeof *ranked, compare_ranked);
+        sort_in_room(ranked, ranked + from.size, from.size, sizeof *ranked, compare_ranked);
         for (int64_t i = 0; i < to.size; i++, at += to.inner) {
             if (wants_indices)
                 set_position(call, result, at, ranked[i].position);

@@ -6,9 +6,8 @@
 // result is dropped once its last parent has been done, so only the window and the way to it are
 // held.
 #include "base/map.h"
+#include "base/sort.h"
 #include "ops/family.h"
-
-#include <stdlib.h>
 
 typedef struct TreeNode {
     const Data *data;
@@ -142,7 +141,7 @@ static void open_window(TreeWalk *walk) {
         PUSH(walk->turns, turn);
     }
     if (walk->turns.count)
-        qsort(walk->turns.items, walk->turns.count, sizeof(Turn), compare_turns);
+        sort_items(walk->turns.items, walk->turns.count, sizeof(Turn), compare_turns);
 }
 
 static Value evaluate_next(const void *settings, const Value *arguments) {

@@ -145,15 +145,15 @@ static void forget_workers(void) { memset(&pool, 0, sizeof pool); }
 static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }
 
 // A thread starts with the signal mask of the one that makes it.
-static bool start_worker(Seat *seat) {
+bool start_thread(const char *name, void *(*run)(void *argument), void *argument) {
     sigset_t all, before;
     pthread_t thread;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool has_started = pthread_create(&thread, NULL, run_worker, seat) == 0;
+    bool has_started = pthread_create(&thread, NULL, run, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (has_started) {
-        pthread_setname_np(thread, "baton-worker");
+        pthread_setname_np(thread, name);
         pthread_detach(thread);
     }
     return has_started;
@@ -163,7 +163,7 @@ static void fill_seats(int count) {
     for (; pool.seat_count < count; pool.seat_count++) {
         Seat *seat = &pool.seats[pool.seat_count];
         sem_init(&seat->bell, false, 0);
-        if (pool.seat_count > 0 && !start_worker(seat))
+        if (pool.seat_count > 0 && !start_thread("baton-worker", run_worker, seat))
             return;
     }
 }

@@ -5,6 +5,11 @@
 // workers of its own.
 #pragma once
 
+#include <stdbool.h>
+
+// Starts a detached thread that takes no signals, and says whether that worked.
+bool start_thread(const char *name, void *(*run)(void *argument), void *argument);
+
 enum { POOL_THREAD_LIMIT = 256, POOL_PARTS_EACH_LIMIT = 64 };
 
 typedef void (*PoolTask)(void *context, int part);

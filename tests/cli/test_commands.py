@@ -26,7 +26,7 @@ class Usage(CommandTest):
             ("run a --ouptut o.npz", "did you mean --output?"),
             ("run a --output o.txt", ".npz"),
             ("run a --jit sometimes", "auto|always|never"),
-            ("run a --threads 0", "positive number"),
+            ("run a --threads 0", "whole number"),
             ("run a --threads 1.5", "whole number"),
             ("run a --timeout", "needs SECONDS"),
             ("run a --input x", "NAME=VALUE"),

@@ -1,0 +1,165 @@
+// Calls: a seat for each thread that is calling, and the limits that a control sets.
+#include "api/crossing.h"
+#include "api/handles.h"
+#include "api/profile.h"
+#include "base/clock.h"
+#include "runtime/deadline.h"
+
+#include <stdlib.h>
+
+// ---- Seats
+
+static void make_prototype(void *context) {
+    baton_function *function = context;
+    if (function->prototype)
+        return;
+    Model *prototype = model_new(function->entry, function->model->options);
+    if (prototype->jit)
+        jit_entrust(prototype->jit, function->model->holdings);
+    function->prototype = prototype;
+}
+
+const Model *prototype_of(const baton_function *function) {
+    if (!function->prototype)
+        world_exclusively(make_prototype, (void *)function);
+    return function->prototype;
+}
+
+// Seats are only ever added, so there are as many as there have been calls at once.
+static Seat *take_seat(baton_function *function) {
+    for (Seat *seat = function->seats; seat; seat = seat->next)
+        if (!atomic_load_explicit(&seat->is_taken, memory_order_relaxed) &&
+            !atomic_exchange(&seat->is_taken, true))
+            return seat;
+    Seat *seat = NEW_WITH(Seat, .is_taken = true, .next = function->seats);
+    while (!atomic_compare_exchange_weak(&function->seats, &seat->next, seat))
+        continue;
+    return seat;
+}
+
+// ---- Controls
+
+static void *new_control(const void *request) {
+    const baton_control *wanted = request;
+    if (!(wanted->seconds >= 0))
+        fail(NOWHERE, "a limit of time cannot be %g seconds", wanted->seconds);
+    return hand_over(wanted, sizeof *wanted);
+}
+
+baton_control *baton_control_new(double seconds, size_t bytes, baton_error **error) {
+    return serve(new_control, &(baton_control){.seconds = seconds, .bytes = bytes}, NULL, error);
+}
+
+void baton_control_free(baton_control *control) { free(control); }
+void baton_cancel(baton_control *control) { control->stop.reason = CANCELLED; }
+
+// ---- Calls
+
+struct Call;
+
+typedef struct Request {
+    const baton_function *function;
+    baton_value *const *arguments;
+    size_t count;
+    baton_control *control;
+    void *(*work)(const struct Call *call);
+    baton_format format;
+} Request;
+
+typedef struct Call {
+    const Request *request;
+    Seat *seat;
+    const Value *arguments;
+    bool borrows;
+    Stop *stop;
+    void *result;
+} Call;
+
+static void do_work(void *context) {
+    Call *call = context;
+    stop_poll(call->stop);
+    if (!call->seat->model) {
+        const Model *prototype = call->request->function->prototype;
+        call->seat->model =
+            model_sibling(prototype, call->request->function->model->options.jit, false);
+    }
+    call->result = call->request->work(call);
+}
+
+static void do_work_within_limits(void *context) {
+    Call *call = context;
+    baton_control *control = call->request->control;
+    Deadline deadline = {&control->stop, TIMED_OUT, 0, NULL};
+    if (control->seconds > 0) {
+        deadline.time = clock_seconds() + control->seconds;
+        deadline_set(&deadline);
+    }
+    if (control->bytes)
+        memory_limit(control->bytes);
+    Error *error = protect(do_work, call);
+    if (control->bytes)
+        memory_limit(0);
+    if (control->seconds > 0)
+        deadline_clear(&deadline);
+    // A cancellation that came too late for this call is left for the next.
+    const char *reason = control->stop.reason;
+    if (reason && (reason == deadline.reason || (error && string_equal(error->message, reason))))
+        atomic_compare_exchange_strong(&control->stop.reason, &reason, NULL);
+    if (error)
+        raise_error(error);
+}
+
+static void *make_call(const void *context) {
+    enum { FEW_ARGUMENTS = 16 };
+    const Request *request = context;
+    baton_function *function = (baton_function *)request->function;
+    size_t count = parameters_of(function).count;
+    Value few[FEW_ARGUMENTS], *arguments = count <= FEW_ARGUMENTS ? few : NEW_ARRAY(Value, count);
+    Call call = {request, .arguments = arguments,
+                 .stop = request->control ? &request->control->stop : &(Stop){NULL}};
+    call.borrows = take_arguments(function, request->arguments, request->count, arguments);
+    prototype_of(function);
+    call.seat = take_seat(function);
+    Error *error = protect(request->control ? do_work_within_limits : do_work, &call);
+    // Memory may have run out anywhere, even in the middle of planning a kernel.
+    if (error && is_out_of_memory(error))
+        call.seat->model = NULL;
+    atomic_store_explicit(&call.seat->is_taken, false, memory_order_release);
+    if (error)
+        raise_error(error);
+    return call.result;
+}
+
+static void *call_once(const Call *call) {
+    const baton_model *model = call->request->function->model;
+    Value result = model_call(call->seat->model, call->arguments, call->stop);
+    bool may_borrow = call->borrows || model->borrows || holdings_have_memory(model->holdings);
+    return value_handle(may_borrow ? value_detach(result) : result);
+}
+
+baton_value *baton_call(const baton_function *function, baton_value *const *arguments, size_t count,
+                        baton_control *control, baton_error **error) {
+    return serve(make_call, &(Request){function, arguments, count, control, call_once, 0},
+                 function->model->holdings, error);
+}
+
+// A profile describes the quickest of the calls that fit into this.
+static const double PROFILE_SECONDS = 0.1;
+
+static void *profile_call(const Call *call) {
+    model_warm_up(call->seat->model, call->arguments, call->stop);
+    const Profile *profile =
+        profile_model(call->seat->model, call->arguments, call->stop, PROFILE_SECONDS);
+    baton_format format = call->request->format;
+    Text text = {0};
+    (format == BATON_TRACE  ? profile_trace
+     : format == BATON_JSON ? profile_json
+                            : profile_table)(&text, profile);
+    return hand_over(text_string(&text), text.length);
+}
+
+char *baton_profile(const baton_function *function, baton_value *const *arguments, size_t count,
+                    baton_control *control, baton_format format, baton_error **error) {
+    return serve(make_call, &(Request){function, arguments, count, control, profile_call, format},
+                 function->model->holdings, error);
+}

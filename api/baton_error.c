@@ -1,0 +1,122 @@
+// The way into the library and out again, and the errors that come out with it.
+#include "api/handles.h"
+#include "base/report.h"
+
+#include <stdlib.h>
+
+// A root, unless it is one of the constants below.
+typedef struct Failure {
+    baton_error outside;
+    const Error *inside;
+    bool is_root;
+} Failure;
+
+#define NO_MEMORY OUT_OF_MEMORY ": there is none even for a message"
+
+static const Failure no_memory = {
+    {BATON_OUT_OF_MEMORY, NO_MEMORY, .report = "error: " NO_MEMORY "\n"},
+    &(const Error){.message = NO_MEMORY},
+    false};
+
+static baton_cause cause_of(const char *message) {
+    if (string_after(message, OUT_OF_MEMORY))
+        return BATON_OUT_OF_MEMORY;
+    return string_equal(message, CANCELLED)   ? BATON_CANCELLED
+           : string_equal(message, TIMED_OUT) ? BATON_TIMED_OUT
+                                              : BATON_FAULT;
+}
+
+typedef struct Wording {
+    Error error;
+    const Failure *failure;
+} Wording;
+
+static void word_error(void *context) {
+    Wording *wording = context;
+    Error *error = duplicate(&wording->error, sizeof *error);
+    error->message = string_copy(error->message, strlen(error->message)); // it may be in a reserve
+    Text report = {0};
+    report_errors_as(&report, error, REPORT_TEXT);
+    UserPlace place = error->location.source ? location_place(error->location) : (UserPlace){0};
+    Failure failure = {{cause_of(error->message), error->message, place.file, place.line,
+                        place.column, text_string(&report)},
+                       error,
+                       true};
+    if (place.file) // a compiled file's names may lie in its mapping
+        failure.outside.file = string_copy(place.file, strlen(place.file));
+    wording->failure = memcpy(allocate_root(sizeof failure), &failure, sizeof failure);
+}
+
+static baton_error *error_handle(const Error *error) {
+    Wording wording = {*error, &no_memory};
+    protect(word_error, &wording);
+    return (baton_error *)&wording.failure->outside;
+}
+
+// For a thread that cannot enter the heap.
+static baton_error *obstacle_handle(const char *obstacle) {
+    Failure *failure = malloc(sizeof *failure);
+    if (!failure)
+        return (baton_error *)&no_memory.outside;
+    *failure =
+        (Failure){{cause_of(obstacle), obstacle, .report = obstacle}, no_memory.inside, false};
+    return &failure->outside;
+}
+
+const Error *error_inside(const baton_error *error) { return ((const Failure *)error)->inside; }
+
+void baton_error_free(baton_error *error) {
+    if (!error || error == &no_memory.outside)
+        return;
+    if (((Failure *)error)->is_root)
+        free_handle(error, NULL);
+    else
+        free(error);
+}
+
+typedef struct Service {
+    void *(*body)(const void *request);
+    const void *request;
+    void *result;
+} Service;
+
+static void run_service(void *context) {
+    Service *service = context;
+    service->result = service->body(service->request);
+}
+
+void *serve(void *(*body)(const void *request), const void *request, Holdings *holdings,
+            baton_error **error) {
+    const char *obstacle = world_enter(THIS_FRAME);
+    if (obstacle) {
+        if (error)
+            *error = obstacle_handle(obstacle);
+        return NULL;
+    }
+    Service service = {body, request, NULL};
+    const Error *fault = protect_holding(holdings, run_service, &service);
+    if (fault && error)
+        *error = error_handle(fault);
+    world_leave();
+    return service.result;
+}
+
+// A deleter of the host's runs outside the heap, where it may wait for the host's own locks.
+void free_handle(void *handle, Holdings *holdings) {
+    if (!world_enter(THIS_FRAME)) {
+        free_root(handle);
+        world_leave();
+    }
+    holdings_release(holdings);
+}
+
+void *hand_over(const void *bytes, size_t length) {
+    char *copy = malloc(length + 1);
+    if (!copy)
+        fail_out_of_memory();
+    copy[length] = 0;
+    return memcpy(copy, bytes, length);
+}
+
+void baton_free(void *memory) { free(memory); }
+const char *baton_version(void) { return BATON_VERSION; }

@@ -1,0 +1,107 @@
+// What is behind the pointers of baton.h, for the files that implement it. The `baton` program also
+// looks inside, for what only it shows.
+#pragma once
+
+#include "api/baton.h"
+#include "api/exports.h"
+#include "api/options.h"
+#include "api/program.h"
+
+// ---- api/baton_error.c
+
+// Runs `body(request)` inside the heap, and returns what it does; or stores its error and returns
+// NULL. The request must hold no pointer into the heap but handles. `holdings` may be NULL.
+void *serve(void *(*body)(const void *request), const void *request, Holdings *holdings,
+            baton_error **error);
+
+// Frees a handle that came from `allocate_root`, and then its holdings.
+void free_handle(void *handle, Holdings *holdings);
+
+// A copy for `baton_free`, with a zero behind it.
+void *hand_over(const void *bytes, size_t length);
+
+// The whole of an error, which lives as long as the handle.
+const Error *error_inside(const baton_error *error);
+
+#define CANCELLED "the call was cancelled"
+#define TIMED_OUT "the call ran past its limit of time"
+
+// ---- api/baton_model.c
+
+struct baton_model {
+    atomic_size_t users; // the host, and streams
+    Holdings *holdings;
+    bool borrows; // a bound value does
+    const Program *program;
+    RunOptions options;
+    ArrayPool *parameter_arrays;
+    Map weights; // name -> Value
+    const char *warnings;
+
+    // Made on first need, under `world_exclusively`.
+    _Atomic(baton_function *) *functions; // one for each definition of `program->parsed`
+    Map types;                            // Type -> baton_type
+};
+
+// One thread's means to call a function.
+typedef struct Seat {
+    atomic_bool is_taken;
+    Model *model;
+    struct Seat *next;
+} Seat;
+
+struct baton_function {
+    baton_model *model;
+    const Definition *entry; // with its weights bound
+    const Value **weights;   // for each parameter that it had before, as `bind_parameters` takes
+    const Error *defect;     // of weights that do not fit it
+    _Atomic(const Model *) prototype;
+    _Atomic(Seat *) seats;
+    _Atomic(const baton_type *) type;
+};
+
+static inline Variables parameters_of(const baton_function *function) {
+    return function->entry->function->function.parameters;
+}
+
+static inline const char *parameter_name(const Variable *parameter) {
+    return parameter->name ? parameter->name : "";
+}
+
+// A new model that `fill` completes, and that gets what is held meanwhile.
+baton_model *model_handle(void (*fill)(baton_model *model, const void *request),
+                          const void *request);
+void model_inherit(baton_model *model, const baton_model *original);
+
+// These fail on a function with a defect.
+const baton_function *function_named(const baton_model *model, const char *name);
+void require_sound(const baton_function *function);
+
+// ---- api/baton_value.c
+
+struct baton_value {
+    Value value; // a borrowed scalar is a tensor here, and a constructor may be only a name
+    DLTensor tensor;
+    Holdings *holdings; // or NULL
+    bool borrows;
+    _Atomic(const struct Conformed *) conformed; // to the last type that it was passed as
+};
+
+baton_value *value_handle(Value value);
+
+// Checks the arguments against the parameters, and stores them as the executors take them. Returns
+// whether any of them borrows.
+bool take_arguments(const baton_function *function, baton_value *const *arguments, size_t count,
+                    Value *values);
+Error *missing_argument(const Variable *parameter);
+
+// ---- api/baton_call.c
+
+struct baton_control {
+    Stop stop;
+    double seconds;
+    size_t bytes;
+};
+
+// The function, optimised and compiled to bytecode. It is never called: threads call its siblings.
+const Model *prototype_of(const baton_function *function);

@@ -1,0 +1,20 @@
+// The options of `baton_load`, which are also flags of the command line.
+#pragma once
+
+#include "api/model.h"
+#include "api/named.h"
+
+// All zeros is the default.
+typedef struct LoadOptions {
+    RunOptions run;
+    Paths parameter_files;
+} LoadOptions;
+
+// Takes one NAME=VALUE. The message of a failure starts with the name.
+void load_option(LoadOptions *options, const char *option);
+
+// The place of `value` among choices such as "vm|interp". Fails if it is none of them.
+int option_choice(const char *name, const char *choices, const char *value);
+
+#define EXECUTOR_CHOICES "vm|interp"
+#define JIT_CHOICES "auto|always|never"

@@ -1,0 +1,186 @@
+// Streams.
+#include "tests/host/host.h"
+
+#include <pthread.h>
+
+#ifndef BATON_USE_MALLOC
+// Every allocation of the process passes through these.
+static _Thread_local int allocations;
+
+void *__libc_malloc(size_t bytes);               // NOLINT(bugprone-reserved-identifier)
+void *__libc_calloc(size_t count, size_t bytes); // NOLINT(bugprone-reserved-identifier)
+
+#pragma GCC visibility push(default)
+void *malloc(size_t bytes) { return allocations++, __libc_malloc(bytes); }
+void *calloc(size_t count, size_t bytes) { return allocations++, __libc_calloc(count, bytes); }
+#pragma GCC visibility pop
+#else
+static const int allocations = 0;
+#endif
+
+// The two states change places, and one is passed on as it came.
+static const char SWAP[] =
+    "def @main(%a: Tensor[(2), float32], %x: Tensor[(2), float32], %b: Tensor[(2), float32],\n"
+    "          %divisor: int32) {\n"
+    "  (%b, %a + %x, 6 / %divisor)\n"
+    "}";
+
+static baton_stream *swap_stream(const baton_feed *feeds, size_t count, baton_error **error) {
+    baton_model *model = load_text(SWAP, NULL);
+    baton_value *arguments[] = {floats((float[]){1, 2}, 2), floats((float[]){0, 0}, 2),
+                                floats((float[]){10, 20}, 2), integer(&(int32_t){2})};
+    baton_stream *stream =
+        baton_stream_new(baton_find(model, "main", NULL), arguments, 4, feeds, count, 0, error);
+    for (int i = 0; i < 4; i++)
+        baton_value_free(arguments[i]);
+    baton_model_free(model);
+    return stream;
+}
+
+static const baton_feed SWAP_FEEDS[] = {{0, "a"}, {1, "b"}};
+
+static void expect_push(baton_stream *stream, float a, float b) {
+    const DLTensor *outputs =
+        baton_stream_push(stream, (const void *[]){(float[]){100, 100}, NULL}, NULL);
+    assert_true(outputs[0].ndim == 1 && outputs[0].shape[0] == 2 && outputs[2].ndim == 0);
+    assert_true(((float *)outputs[0].data)[0] == a && ((float *)outputs[1].data)[0] == b);
+    assert_int_equal(*(int32_t *)outputs[2].data, 3);
+}
+
+TEST(state_is_kept_reset_and_cloned) {
+    baton_stream *stream = swap_stream(SWAP_FEEDS, 2, NULL);
+    expect_push(stream, 10, 101);
+    expect_push(stream, 101, 110);
+    baton_stream *clone = baton_stream_clone(stream, NULL);
+    expect_push(stream, 110, 201);
+    baton_stream_reset(stream);
+    expect_push(stream, 10, 101);
+    baton_stream_free(stream);
+    expect_push(clone, 110, 201);
+    baton_stream_reset(clone);
+    expect_push(clone, 10, 101);
+    baton_stream_free(clone);
+}
+
+TEST(a_fault_leaves_the_state) {
+    baton_stream *stream = swap_stream(SWAP_FEEDS, 2, NULL);
+    expect_push(stream, 10, 101);
+    baton_error *error = NULL;
+    assert_null(baton_stream_push(stream, (const void *[]){NULL, &(int32_t){0}}, &error));
+    expect_push(stream, 101, 110);
+    assert_int_equal(error->line, 3);
+    expect_error(&error, BATON_FAULT, "by zero");
+    baton_stream_free(stream);
+}
+
+TEST(feeds_are_checked) {
+    const struct {
+        baton_feed feeds[2];
+        const char *words;
+    } cases[] = {{{{0, "a"}, {3, "b"}}, "3 outputs, so none at index 3"},
+                 {{{0, "a"}, {1, "a"}}, "%a is fed twice"},
+                 {{{0, "a"}, {1, "state"}}, "no parameter %state"},
+                 {{{0, "a"}, {2, "b"}}, "output 2 is int32 of shape (), so it cannot feed %b"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        baton_error *error = NULL;
+        assert_null(swap_stream(cases[i].feeds, 2, &error));
+        expect_error(&error, BATON_FAULT, cases[i].words);
+    }
+}
+
+static baton_stream *counting_stream(const baton_model *model) {
+    baton_value *arguments[] = {integer(&(int32_t){1}), floats((float[]){0}, 1)};
+    baton_error *error = NULL;
+    baton_stream *stream = baton_stream_new(baton_find(model, "main", NULL), arguments, 2,
+                                            &(baton_feed){0, "sum"}, 1, 0, &error);
+    if (!stream)
+        fail_msg("%s", error->report);
+    baton_value_free(arguments[0]), baton_value_free(arguments[1]);
+    return stream;
+}
+
+#define COUNTING(term)                                                                             \
+    "def @count(%n: int32) -> List[int32] { if (%n == 0) { Nil } else { Cons(%n, @count(%n - 1)) " \
+    "} }"                                                                                          \
+    "def @main(%n: int32, %sum: Tensor[(1), float32]) {"                                           \
+    "  let %steps = cast(arange(0, %n, 1, dtype=\"int32\"), dtype=\"float32\");"                   \
+    "  %sum + cast(" term ", dtype=\"float32\") }"
+
+// Each takes paths, or meets shapes, that the first frame did not.
+static const char *const WANDERERS[] = {
+    COUNTING("sum(%steps * %steps + 1f)"),
+    COUNTING("@nth(@count(%n * 9), %n * 8)"),
+    COUNTING("@scan(fn (%s, %x) { (%s + %x, %s) }, 0f, %steps).0"),
+    COUNTING("if (mod(%n, 3) == 0) { sum(nn.dense(full(%sum[0] * 0f + 1f, shape=[1, 64], "
+             "dtype=\"float32\"),"
+             " ones(shape=[64, 64], dtype=\"float32\"))) } else { 1f }"),
+    COUNTING("take(argsort(tile(%steps, reps=[9]), is_ascend=False), %n)"),
+};
+
+typedef struct Pusher {
+    baton_stream *stream;
+    const float *wanted;
+    int allocations, wrong;
+} Pusher;
+
+enum { FRAMES = 200 };
+
+static void *push_frames(void *context) {
+    Pusher *pusher = context;
+    for (int32_t n = 1; n <= FRAMES; n++) {
+        const DLTensor *sum = baton_stream_push(pusher->stream, (const void *[]){&n}, NULL);
+        pusher->wrong += !sum || *(float *)sum->data != pusher->wanted[n];
+    }
+    pusher->allocations = allocations;
+    return NULL;
+}
+
+static void call_frames(const baton_model *model, float *sums) {
+    for (int32_t n = 1; n <= FRAMES; n++) {
+        baton_value *arguments[] = {integer(&n), floats(&sums[n - 1], 1)};
+        baton_value *sum = call_main(model, arguments, 2, NULL);
+        sums[n] = *(float *)baton_value_tensor(sum)->data;
+        baton_value_free(arguments[0]), baton_value_free(arguments[1]), baton_value_free(sum);
+    }
+}
+
+TEST(pushes_on_a_new_thread_equal_calls_and_never_allocate) {
+    for (size_t i = 0; i < sizeof WANDERERS / sizeof *WANDERERS; i++) {
+        baton_model *model = load_text(WANDERERS[i], NULL);
+        float wanted[FRAMES + 1] = {0}, again[FRAMES + 1] = {0};
+        call_frames(model, wanted);
+        Pusher pusher = {counting_stream(model), wanted, -1, 0};
+        pthread_t thread;
+        pthread_create(&thread, NULL, push_frames, &pusher);
+        call_frames(model, again);
+        pthread_join(thread, NULL);
+        assert_int_equal(pusher.wrong, 0);
+        assert_int_equal(pusher.allocations, 0);
+        baton_stream_free(pusher.stream);
+        call_frames(model, again);
+        assert_memory_equal(again, wanted, sizeof wanted);
+        baton_model_free(model);
+    }
+}
+
+TEST(a_frame_past_the_reserve_is_an_error) {
+    baton_model *model = load_text(WANDERERS[0], NULL);
+    baton_stream *stream = counting_stream(model);
+    baton_error *error = NULL;
+    assert_null(baton_stream_push(stream, (const void *[]){&(int32_t){10000000}}, &error));
+    expect_error(&error, BATON_OUT_OF_MEMORY, "more than was reserved");
+    assert_true(*(float *)baton_stream_push(stream, NULL, NULL)->data == 1);
+    baton_stream_free(stream);
+    baton_model_free(model);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(state_is_kept_reset_and_cloned),
+        cmocka_unit_test(a_fault_leaves_the_state),
+        cmocka_unit_test(feeds_are_checked),
+        cmocka_unit_test(pushes_on_a_new_thread_equal_calls_and_never_allocate),
+        cmocka_unit_test(a_frame_past_the_reserve_is_an_error),
+    };
+    return cmocka_run_group_tests_name(__FILE__, tests, NULL, NULL);
+}
