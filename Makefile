@@ -18,7 +18,7 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sani
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -ffp-contract=off -fPIC -fvisibility=hidden \
 	$(CFLAGS) -MMD -MP
 LINK = $(CC) $(SANITIZERS) $(LDFLAGS)
-LIBRARIES := -lgc -lzip -ljansson -lprotobuf-c -lresolv -lm -ldl -lpthread
+LIBRARIES := -lgc -lzip -lz -ljansson -lprotobuf-c -lresolv -lm -ldl -lpthread
 
 LIBRARY_FOLDERS := base runtime lang kernel ops prelude typecheck interp frontend passes native vm api
 sources = $(wildcard $(addsuffix /*.c,$(1)))

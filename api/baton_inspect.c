@@ -7,7 +7,8 @@
 
 static void *print_text(const void *request) {
     Text text = {0};
-    print_module(&text, ((const baton_model *)request)->program->parsed);
+    const Program *program = ((const baton_model *)request)->program;
+    print_module(&text, program->compiled ? program->compiled : program->parsed);
     return hand_over(text_string(&text), text.length);
 }
 
@@ -41,7 +42,10 @@ static void *list_operators(const void *request) {
     Uses uses = {0};
     for (size_t i = 0; !model && i < operator_count(); i++)
         PUSH(uses, (baton_operator){operator_at(i)->name, 0});
-    for (size_t i = 0; model && i < model->program->parsed->definitions.count; i++)
+    const Module *compiled = model ? model->program->compiled : NULL;
+    for (size_t i = 0; compiled && i < compiled->definitions.count; i++)
+        count_operators(&compiled->definitions.items[i]->function, &uses);
+    for (size_t i = 0; model && !compiled && i < model->program->parsed->definitions.count; i++)
         count_operators(&model->program->checked->definitions.items[i]->function, &uses);
     PUSH(uses, (baton_operator){0});
     qsort(uses.items, uses.count - 1, sizeof *uses.items, compare_uses);

@@ -1,5 +1,6 @@
 #include "api/program.h"
 
+#include "api/compiled.h"
 #include "api/imports.h"
 #include "frontend/onnx.h"
 #include "interp/interp.h"
@@ -42,10 +43,12 @@ static Program *program_of_onnx(Module *module) {
     Scope *scope = scope_new();
     const Module *parsed = scope_declare(scope, module);
     return NEW_WITH(Program, parsed->definitions.items[0]->location.source, scope, parsed,
-                    check_definitions(scope, parsed->definitions, NULL), NULL);
+                    check_definitions(scope, parsed->definitions, NULL), .warnings = NULL);
 }
 
 Program *program_read(const char *path) {
+    if (is_compiled_file_name(path))
+        return compiled_read(path);
     return is_onnx_file_name(path) ? program_of_onnx(onnx_import_module(path))
                                    : program_load(source_read(path));
 }
@@ -62,8 +65,24 @@ static const char *copy_bytes(const void *bytes, size_t size) {
 Program *program_from_bytes(const char *name, const void *bytes, size_t size) {
     const char *copy = copy_bytes(bytes, size);
     name = string_format("%s", name);
+    if (is_compiled_file_name(name))
+        return compiled_load(name, copy, size);
     return is_onnx_file_name(name) ? program_of_onnx(onnx_import_bytes(name, copy, size))
                                    : program_load(source_new(name, copy, size));
+}
+
+_Noreturn static void fail_without_entry(const Program *program, const char *name,
+                                         const Suggestion *suggestion) {
+    enum { MOST_NAMES_LISTED = 8 };
+    Error *error = error_new(NOWHERE, "%s has no entry %s%s", program->source->name,
+                             name_string('@', name), suggestion_text(suggestion, "@"));
+    Definitions entries = program->parsed->definitions;
+    Text names = {0};
+    for (size_t i = 0; i < entries.count && i < MOST_NAMES_LISTED; i++)
+        text_format(&names, "%s%s", i ? ", " : "", name_string('@', entries.items[i]->name));
+    error_note(error, NOWHERE, "it holds %s%s; for another, compile the source with --entry %s",
+               text_string(&names), entries.count > MOST_NAMES_LISTED ? " and more" : "", name);
+    raise_error(error);
 }
 
 const Definition *program_entry(const Program *program, const char *name) {
@@ -74,6 +93,8 @@ const Definition *program_entry(const Program *program, const char *name) {
     Suggestion suggestion = {.written = name};
     EACH(i, program->parsed->definitions)
         suggestion_offer(&suggestion, program->parsed->definitions.items[i]->name);
+    if (program->compiled)
+        fail_without_entry(program, name, &suggestion);
     fail(NOWHERE, "%s does not define %s%s", program->source->name, name_string('@', name),
          suggestion_text(&suggestion, "@"));
 }

@@ -9,11 +9,14 @@ typedef struct Program {
     const Module *parsed;  // with what it imports, and without what it repeats of the prelude
     const Module *checked; // the definitions of `parsed` come first, in their order
     const Error *warnings;
+    // NULL unless it was compiled. Then both modules above are its entries, optimised, and this one
+    // has those and all that they call.
+    const Module *compiled;
 } Program;
 
 Program *program_load(const Source *source);
 
-// Of a file of Relay text, or of an ONNX model if the name ends in .onnx.
+// Of a file of Relay text, unless the name ends in .onnx or .bvm.
 Program *program_read(const char *path);
 
 // The same of such a file's contents, which are copied.

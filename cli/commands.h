@@ -9,4 +9,5 @@ void command_check(const Options *options, Text *out);
 void command_print(const Options *options, Text *out);
 void command_bench(const Options *options, Text *out);
 void command_profile(const Options *options, Text *out);
+void command_compile(const Options *options, Text *out);
 void command_ops(const Options *options, Text *out);

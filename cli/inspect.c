@@ -37,6 +37,8 @@ static void print_text(const Options *options, const baton_model *model, Text *o
         (has_types ? print_module_with_types : print_module)(out, optimised(options, model));
     else if (options->load.parameter_files.count)
         fail(NOWHERE, "--params takes effect in the optimiser, so give --after or --bytecode too");
+    else if (program->compiled)
+        (has_types ? print_module_with_types : print_module)(out, program->compiled);
     else if (has_types)
         print_annotated(out, program->parsed, program->checked);
     else
@@ -55,6 +57,9 @@ static void print_kernels(const Options *options, const baton_model *model, Text
 
 void command_print(const Options *options, Text *out) {
     const baton_model *model = load_model(options);
+    if (model->program->compiled && (options->after || options->weights_file))
+        fail(NOWHERE, "%s has been through all the passes, so %s needs its source", options->file,
+             options->after ? "--after" : "--save-params");
     switch (options->view) {
     case VIEW_TEXT:
     case VIEW_TYPES: print_text(options, model, out); break;

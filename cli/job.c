@@ -50,8 +50,8 @@ static const char *unused_names(const ArrayPool *pool) {
     return names.bytes;
 }
 
-static void warn_of_unused(const Options *options, const ArrayPool *pool, const Definition *entry,
-                           const char *flag) {
+void warn_of_unused(const Options *options, const ArrayPool *pool, const Definition *entry,
+                    const char *flag) {
     const char *names = unused_names(pool);
     if (!names)
         return;

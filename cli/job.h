@@ -14,6 +14,10 @@ void *require(const void *result) __attribute__((returns_nonnull));
 // Prints its warnings.
 const baton_model *load_model(const Options *options);
 
+// Of the arrays that `flag` gave and nothing has taken.
+void warn_of_unused(const Options *options, const ArrayPool *pool, const Definition *entry,
+                    const char *flag);
+
 // The definition that `--entry` names, with the weights of `--params` bound.
 const baton_function *load_function(const Options *options, const baton_model *model);
 

@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "api/compiled.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "repl/terminal.h"
@@ -23,6 +24,9 @@ static const Command commands[] = {
      FLAGS_PROGRAM | FLAGS_CALL | FLAGS_EXECUTOR | FLAGS_BENCH, false, command_bench},
     {"profile", "Warms up, and shows the kernels of one call of @main with their times.",
      FLAGS_PROGRAM | FLAGS_CALL | FLAGS_EXECUTOR | FLAGS_PROFILE, false, command_profile},
+    {"compile",
+     "Saves the program, optimised and with its weights, as a file that every command takes.",
+     FLAGS_COMPILE, false, command_compile},
     {"ops", "Counts the operators that a program uses, or describes them all.", 0, true,
      command_ops},
 };
@@ -78,6 +82,7 @@ static double amount(const Options *options, Given given, const char *units) {
 }
 
 static void set_entry(Options *options, Given given) { options->entry = given.value; }
+static void add_entry(Options *options, Given given) { PUSH(options->entries, given.value); }
 static void add_inputs(Options *options, Given given) { PUSH(options->input_files, given.value); }
 static void set_plot(Options *options, Given given) {
     if (*given.value && !string_ends_with(given.value, ".svg"))
@@ -130,6 +135,12 @@ static void set_output(Options *options, Given given) {
     options->output = given.value;
 }
 
+static void set_compiled_file(Options *options, Given given) {
+    if (!is_compiled_file_name(given.value))
+        wrong_usage(options, "-o takes a name that ends in .bvm, not '%s'", given.value);
+    options->compiled_file = given.value;
+}
+
 static void set_weights_file(Options *options, Given given) {
     if (!string_ends_with(given.value, ".safetensors") && !string_ends_with(given.value, ".npz"))
         wrong_usage(options, "--save-params takes a file that ends in .safetensors or .npz");
@@ -149,7 +160,11 @@ static void set_pass(Options *options, Given given) {
 
 static const Flag flags[] = {
     {"entry", "NAME", FLAGS_PROGRAM, set_entry, "the definition to use in place of @main"},
-    {"params", "FILE", FLAGS_PROGRAM, pass_on, "weights, bound as constants: .npz or .safetensors"},
+    {"output", "FILE", FLAGS_COMPILE, set_compiled_file, "or -o: the .bvm file to write"},
+    {"entry", "NAME", FLAGS_COMPILE, add_entry,
+     "one to save (default: @main and those that no other calls)"},
+    {"params", "FILE", FLAGS_PROGRAM | FLAGS_COMPILE, pass_on,
+     "weights, bound as constants: .npz or .safetensors"},
     {"inputs", "FILE", FLAGS_CALL | FLAGS_PRINT, add_inputs,
      "arguments by name: .npz or .safetensors"},
     {"input", "NAME=VALUE", FLAGS_CALL | FLAGS_PRINT, add_input,
@@ -191,8 +206,8 @@ static bool takes_flag(const Command *command, const Flag *flag) {
 _Noreturn static void show_help(const Command *command) {
     if (!command) {
         printf("usage: baton [COMMAND FILE [FLAGS]]\n\n"
-               "Baton checks and runs Relay programs. FILE is Relay text, or - for standard "
-               "input.\n\n");
+               "Baton checks and runs Relay programs. FILE is Relay text, - for standard "
+               "input,\nan .onnx model, or a compiled .bvm file.\n\n");
         for (size_t i = 0; i < COUNT_OF(commands); i++)
             printf("  %-8s %s\n", commands[i].name, commands[i].help);
         printf("\n'baton COMMAND --help' lists a command's flags.\n");
@@ -233,6 +248,8 @@ static const Command *find_command(const Options *options, const char *word) {
 static const Flag *find_flag(const Options *options, const char *word) {
     const char *name = word + strspn(word, "-");
     Suggestion suggestion = {.written = string_copy(name, strcspn(name, "="))};
+    if (options->command->flags & FLAGS_COMPILE && string_equal(word, "-o"))
+        suggestion.written = "output";
     for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
         if (!takes_flag(options->command, flag))
             continue;
@@ -319,6 +336,8 @@ Options parse_options(int count, char **words) {
     }
     if (!options.file && !options.command->is_file_optional)
         wrong_usage(&options, "FILE is missing");
+    if (options.command->flags & FLAGS_COMPILE && !options.compiled_file)
+        wrong_usage(&options, "say where to write with -o FILE.bvm");
     if (options.output && options.format != FORMAT_TEXT)
         wrong_usage(&options, "--output writes a file and --format prints, so give only one");
     if (options.plot && !*options.plot && options.format != FORMAT_TEXT)

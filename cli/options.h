@@ -22,6 +22,8 @@ typedef struct Options {
     Words load_words; // the flags that are options of `baton_load`
     LoadOptions load; // and what they say
     const char *output;
+    Words entries;             // of `baton compile`
+    const char *compiled_file; // likewise
     Format format;
     const char *plot;  // NULL for none, and empty for one on standard output
     double timeout;    // 0 for none
@@ -45,6 +47,7 @@ enum {
     FLAGS_EXECUTOR = 1 << 5,
     FLAGS_PROFILE = 1 << 6,
     FLAGS_CHECK = 1 << 7,
+    FLAGS_COMPILE = 1 << 8,
 };
 
 typedef struct Command {

@@ -84,6 +84,9 @@ static inline size_t function_type_arity(const Type *function) { return function
 static inline bool type_is_scalar(const Type *type) {
     return type->kind == TYPE_TENSOR && type->tensor.rank == 0;
 }
+static inline bool type_is_list(const Type *checked) {
+    return checked->kind == TYPE_DATA && checked->data.declaration->is_list;
+}
 
 // A negative size is `?`; `shape` is not read when the rank is 0 or unknown.
 const Type *type_tensor(DType dtype, int rank, const int64_t *shape);

@@ -85,9 +85,10 @@ static const Staged *translate_update(Translator *self, const Staged *list, cons
     Builder *builder = self->builder;
     Wire length =
         load_integer(self, carried_of(self, list)->cursor_buffer, offsetof(Cursor, list_length));
-    build_require(builder, build_primitive(builder, SCALAR_LESS,
-                                           build_cast(builder, index->wire, DTYPE_UINT64),
-                                           build_cast(builder, length, DTYPE_UINT64)));
+    build_require(builder,
+                  build_primitive(builder, SCALAR_LESS,
+                                  build_cast(builder, scalar_wire(self, index), DTYPE_UINT64),
+                                  build_cast(builder, length, DTYPE_UINT64)));
     Staged *pair = NEW_WITH(Staged, .kind = STAGED_COMPOUND);
     PUSH(pair->fields, index);
     PUSH(pair->fields, item);

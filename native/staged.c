@@ -47,6 +47,12 @@ static Staged *staged_tensor(Tensor header, int buffer, Wire offset) {
                     .buffer = buffer);
 }
 
+Wire scalar_wire(Translator *self, const Staged *value) {
+    if (value->kind != STAGED_SCALAR)
+        give_up(self, "this operand has no native form");
+    return value->wire;
+}
+
 const Staged *staged_constant(Translator *self, Value value) {
     Form *form = form_of(value, true);
     if (form->kind == FORM_TENSOR && value.kind == VALUE_SCALAR)

@@ -59,6 +59,9 @@ _Noreturn void give_up(const Translator *self, const char *format, ...) PRINTF_L
 int new_buffer(Translator *self);
 Table new_table(Translator *self, Form *form);
 const Staged *staged_scalar(Wire wire);
+
+// Gives up unless the value is a scalar, whatever its type says.
+Wire scalar_wire(Translator *self, const Staged *value);
 const Staged *staged_constant(Translator *self, Value value);
 
 // A tensor in the work buffer, even of rank 0.

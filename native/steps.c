@@ -192,6 +192,6 @@ const Staged *translate_operator(Translator *self, const Expr *step, Stageds ope
     }
     RowChoice choice = row_choice(step);
     if (choice && operands.items[0]->kind == STAGED_TENSOR)
-        return translate_row(self, choice, operands.items[0], operands.items[1]->wire);
+        return translate_row(self, choice, operands.items[0], scalar_wire(self, operands.items[1]));
     return translate_alone(self, step, operands);
 }

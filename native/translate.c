@@ -120,7 +120,7 @@ static const Expr *choose_arm(Translator *self, const Expr *match) {
 }
 
 static void translate_if(Translator *self, const Expr *expr, Destination destination) {
-    Wire condition = translate(self, expr->operands.items[0])->wire,
+    Wire condition = scalar_wire(self, translate(self, expr->operands.items[0])),
          otherwise = build_label(self->builder);
     size_t bytes = self->homes.count * sizeof *self->editions;
     const int *editions = duplicate(self->editions, bytes);

@@ -1,16 +1,35 @@
 // Internal operators with which a loop looks ahead over a block of turns; see passes/lift.c.
 //
 // Those on lists look at the items `first`, `first + step` and so on, and in each at the tensor
-// that `path` leads to through the fields of tuples and constructors.
+// that `path` leads to through the fields of tuples and constructors. A compiled file may apply
+// them in ways that no pass does, so they check what they are given.
 #include "ops/family.h"
 #include "runtime/list.h"
 
 typedef struct Items {
     Integers path;
     int64_t step;
+    DType dtype; // of the tensors
 } Items;
 
-static const AttributeSpec items_specs[] = {SPEC_REQUIRED(Items, path), SPEC_REQUIRED(Items, step)};
+static const AttributeSpec items_specs[] = {SPEC_REQUIRED(Items, path), SPEC_REQUIRED(Items, step),
+                                            SPEC_REQUIRED(Items, dtype)};
+
+static void require_fit(bool fits) {
+    if (!fits)
+        fail(NOWHERE, "the compiled code looks for items that this list does not have");
+}
+
+// The tensor at the end of the path.
+static Value part_of(const Items *items, Value item) {
+    EACH(i, items->path) {
+        require_fit((uint64_t)items->path.items[i] < value_field_count(item));
+        item = value_fields(item)[items->path.items[i]];
+    }
+    Tensor scalar;
+    require_fit(value_is_tensor(item) && value_peek_tensor(&item, &scalar)->dtype == items->dtype);
+    return item;
+}
 
 // Whether the same constructors lead to tensors of the same shape. The path is known to fit `a`.
 static bool are_alike(const Value *a, const Value *b, Integers path) {
@@ -32,6 +51,9 @@ static Stretches items_of_turns(const Items *items, const Value *arguments) {
     const List *list = arguments[0].list;
     int64_t first = arguments[1].scalar.integer, step = items->step,
             count = arguments[2].scalar.integer;
+    require_fit(arguments[1].kind == VALUE_SCALAR && arguments[2].kind == VALUE_SCALAR &&
+                first >= 0 && first < list_length(list) && step != INT64_MIN &&
+                (step || count <= LIST_LENGTH_LIMIT));
     int64_t more = step > 0   ? (list_length(list) - 1 - first) / step
                    : step < 0 ? first / -step
                               : count;
@@ -60,6 +82,7 @@ static Value evaluate_alike(const void *settings, const Value *arguments) {
     const Items *items = settings;
     Stretches stretches = items_of_turns(items, arguments);
     Value first = item_of(stretches.items[0], 0);
+    part_of(items, first);
     int64_t count = 0;
     EACH(i, stretches) {
         Stretch stretch = stretches.items[i];
@@ -73,30 +96,29 @@ static Value evaluate_alike(const void *settings, const Value *arguments) {
     return value_scalar(arguments[2].dtype, (Element){.integer = count});
 }
 
-// The value at the end of the path.
-static Value part_of(const Items *items, Value item) {
-    EACH(i, items->path)
-        item = value_fields(item)[items->path.items[i]];
-    return item;
-}
-
 static Value evaluate_rows(const void *settings, const Value *arguments) {
     Stretches stretches = items_of_turns(settings, arguments);
     Value part = part_of(settings, item_of(stretches.items[0], 0));
+    int64_t count = 0;
+    EACH(i, stretches)
+        count += stretches.items[i].rows.count;
+    require_fit(count == arguments[2].scalar.integer);
     Tensor scalar;
-    Tensor *rows = tensor_for_rows(value_peek_tensor(&part, &scalar), arguments[2].scalar.integer);
+    Tensor *rows = tensor_for_rows(value_peek_tensor(&part, &scalar), count);
     int64_t done = 0;
     EACH(i, stretches) {
         Stretch stretch = stretches.items[i];
+        part = part_of(settings, item_of(stretch, 0));
         if (!stretch.items && part.kind == VALUE_TENSOR) { // a column of a table
-            const Tensor *first = part_of(settings, item_of(stretch, 0)).tensor;
+            const Tensor *first = part.tensor;
+            require_fit(first->count == rows->count / count);
             Rows column = {NULL, &first->data, 0, stretch.rows.count, stretch.rows.step};
             rows_copy_column(column, 0, tensor_bytes(first),
                              (char *)rows->data + done * tensor_bytes(first));
             done += stretch.rows.count;
             continue;
         }
-        for (int64_t k = 0; k < stretch.rows.count && done < rows->shape[0]; k++) {
+        for (int64_t k = 0; k < stretch.rows.count; k++) {
             part = part_of(settings, item_of(stretch, k));
             tensor_set_row(rows, done++, value_peek_tensor(&part, &scalar));
         }
@@ -109,6 +131,24 @@ static Value evaluate_keep(const void *settings, const Value *arguments) {
     return value_unit();
 }
 
+static bool takes_items(const Expr *use) {
+    for (size_t i = 1; i < use->operands.count; i++) {
+        const Type *number = use->operands.items[i]->type;
+        if (number->kind != TYPE_TENSOR || !dtype_is_integer(number->tensor.dtype))
+            return false;
+    }
+    return type_is_list(use->operands.items[0]->type);
+}
+
+static const Type *result_of_alike(const Expr *use) {
+    return takes_items(use) ? use->operands.items[2]->type : NULL;
+}
+
+static const Type *result_of_rows(const Expr *use) {
+    const Items *items = use->op.settings;
+    return takes_items(use) ? type_tensor(items->dtype, RANK_UNKNOWN, NULL) : NULL;
+}
+
 static const Operator rows[] = {
     {
         .name = "block.alike",
@@ -116,6 +156,7 @@ static const Operator rows[] = {
         .style = OPERANDS_VALUES,
         ARGUMENTS(3),
         ATTRIBUTES(Items, items_specs),
+        .result_of = result_of_alike,
         .evaluate = evaluate_alike,
     },
     {
@@ -124,6 +165,7 @@ static const Operator rows[] = {
         .style = OPERANDS_VALUES,
         ARGUMENTS(3),
         ATTRIBUTES(Items, items_specs),
+        .result_of = result_of_rows,
         .evaluate = evaluate_rows,
     },
     {
@@ -131,6 +173,7 @@ static const Operator rows[] = {
         .help = "block.keep(value): nothing, but the value is computed and its fault is kept",
         .style = OPERANDS_VALUES,
         ARGUMENTS(1),
+        .signature = "fn [A](A) -> ()",
         .has_effect = true,
         .evaluate = evaluate_keep,
     },

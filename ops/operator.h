@@ -24,6 +24,9 @@ typedef struct Operator {
     OperandStyle style;
     int least_arguments, most_arguments;
     const char *signature; // OPERANDS_VALUES: a function type in Relay text
+    // OPERANDS_VALUES, where no signature says it all: the type that a checked use has up to
+    // shapes, or NULL if its operands do not fit. What the types cannot show, `evaluate` checks.
+    const Type *(*result_of)(const Expr *use);
     // For an operator that applies one scalar operation to broadcast operands; else SCALAR_NONE.
     ScalarOp scalar;
     bool has_effect;   // it must run even if nothing uses its result, and never at compile time
@@ -58,8 +61,8 @@ size_t operator_count(void);
 const Operator *operator_at(size_t index);
 const Operator *operator_find(const char *name);
 
-// Also finds the internal operators, which are not in the table. They have no signature and trust
-// their operands, so only a pass may apply them, and no program can name them.
+// Also finds the internal operators, which are not in the table. Only a pass may apply them, and
+// no program can name them.
 const Operator *operator_find_any(const char *name);
 
 // The help line, then the attributes with their defaults, if it has any, on an indented second

@@ -5,9 +5,13 @@
 // batch is the nodes of one window that have the same constructor and the same height within it. A
 // result is dropped once its last parent has been done, so only the window and the way to it are
 // held.
+//
+// A compiled file may apply them in ways that no pass does, so they check what they are given.
 #include "base/map.h"
 #include "base/sort.h"
 #include "ops/family.h"
+
+enum { CHILD_FIELD_LIMIT = 64 }; // the bits of a number
 
 typedef struct TreeNode {
     const Data *data;
@@ -35,7 +39,19 @@ typedef struct TreeWalk {
     size_t begin, end;     // the turns of the batch
 } TreeWalk;
 
-static TreeWalk *walk_of(const Value *arguments) { return (TreeWalk *)arguments[0].ref; }
+static void require_fit(bool fits) {
+    if (!fits)
+        fail(NOWHERE, "the compiled code asks a walk over a tree for what it does not have");
+}
+
+// The () in a walk's cell lies at this distance from it. That of no other reference does, since
+// blocks are aligned to 16 bytes.
+enum { UNIT_OFFSET = sizeof(TreeWalk) | 8 };
+
+static TreeWalk *walk_of(const Value *arguments) {
+    require_fit((uintptr_t)arguments[0].ref->tuple == (uintptr_t)arguments[0].ref + UNIT_OFFSET);
+    return (TreeWalk *)arguments[0].ref;
+}
 
 static uint64_t child_fields(const TreeWalk *walk, const Data *data) {
     return (uint64_t)walk->child_fields[data->tag->index];
@@ -98,8 +114,9 @@ static void leave(Search *self, const Data *data) {
 
 static Value evaluate_walk(const void *settings, const Value *arguments) {
     const Start *start = settings;
-    Search search = {.walk = NEW_WITH(TreeWalk, value_unit(), start->children.items,
-                                      .window = (size_t)start->window)};
+    Search search = {.walk = allocate(UNIT_OFFSET + sizeof(Tuple))};
+    *search.walk = (TreeWalk){value_tuple((Tuple *)((char *)search.walk + UNIT_OFFSET)),
+                              start->children.items, .window = (size_t)start->window};
     enter(&search, arguments[0].data);
     while (search.path.count) {
         Visit *visit = &LAST(search.path);
@@ -164,16 +181,25 @@ static Value evaluate_next(const void *settings, const Value *arguments) {
 typedef struct Read {
     int64_t field;
     OptionalInteger part; // of a child's result
+    DType dtype;
 } Read;
 
-static const AttributeSpec read_specs[] = {SPEC_INTEGER(Read, field, 0), SPEC_OPTIONAL(Read, part)};
+static const AttributeSpec read_specs[] = {SPEC_INTEGER(Read, field, 0), SPEC_OPTIONAL(Read, part),
+                                           SPEC_REQUIRED(Read, dtype)};
 
 static const Tensor *part_of(const TreeNode *node, const Read *read) {
-    return node->results->fields[read->part.value].tensor;
+    require_fit(node->results && (uint64_t)read->part.value < node->results->count);
+    Value part = node->results->fields[read->part.value];
+    require_fit(part.kind == VALUE_TENSOR && part.tensor->dtype == read->dtype &&
+                (part.tensor->shape[0] == 1 || part.tensor->shape[0] > node->row));
+    return part.tensor;
 }
 
 static const Tensor *payload_of(const TreeNode *node, const Read *read, Tensor *scalar) {
-    return value_peek_tensor(&node->data->fields[read->field], scalar);
+    const Value *payload = &node->data->fields[read->field];
+    require_fit(value_is_tensor(*payload) &&
+                value_peek_tensor(payload, scalar)->dtype == read->dtype);
+    return value_peek_tensor(payload, scalar);
 }
 
 static Value read_payloads(const Turn *turns, int64_t count, const Read *read) {
@@ -187,10 +213,14 @@ static Value read_payloads(const Turn *turns, int64_t count, const Read *read) {
 static Value evaluate_read(const void *settings, const Value *arguments) {
     const Read *read = settings;
     const TreeWalk *walk = walk_of(arguments);
+    require_fit(walk->begin < walk->end);
     const Turn *turns = walk->turns.items + walk->begin;
+    require_fit((uint64_t)read->field < turns->node->data->tag->field_count);
     int64_t count = (int64_t)(walk->end - walk->begin);
     if (!read->part.is_given)
         return read_payloads(turns, count, read);
+    require_fit(read->field < CHILD_FIELD_LIMIT &&
+                child_fields(walk, turns->node->data) >> read->field & 1);
     uint64_t earlier = child_fields(walk, turns->node->data) & (((uint64_t)1 << read->field) - 1);
     size_t index = (size_t)__builtin_popcountll(earlier);
     const Tensor *model = part_of(child_of(walk, turns->node, index), read);
@@ -202,6 +232,7 @@ static Value evaluate_read(const void *settings, const Value *arguments) {
     for (int64_t i = 0; i < count; i++) {
         const TreeNode *child = child_of(walk, turns[i].node, index);
         const Tensor *part = part_of(child, read);
+        require_fit(part->count / part->shape[0] == row.count);
         row.data = (char *)part->data + (part->shape[0] > 1 ? child->row * tensor_bytes(&row) : 0);
         tensor_set_row(rows, i, &row);
     }
@@ -228,6 +259,52 @@ static Value evaluate_root(const void *settings, const Value *arguments) {
     return value_tensor(tensor_view(part, 0, part->rank - 1, part->shape + 1));
 }
 
+// ---- Types
+
+static bool are_children(const Constructor *constructor, uint64_t fields) {
+    for (; fields; fields &= fields - 1) {
+        size_t index = (size_t)__builtin_ctzll(fields);
+        const Type *field =
+            index < constructor->fields.count ? constructor->fields.items[index] : NULL;
+        if (!field || field->kind != TYPE_DATA || field->data.declaration != constructor->owner)
+            return false;
+    }
+    return true;
+}
+
+static const Type *result_of_walk(const Expr *use) {
+    Integers children = ((const Start *)use->op.settings)->children;
+    const Type *root = use->operands.items[0]->type;
+    if (root->kind != TYPE_DATA || type_is_list(root) ||
+        root->data.declaration->constructors.count != children.count)
+        return NULL;
+    EACH(i, children)
+        if (!are_children(root->data.declaration->constructors.items[i], children.items[i]))
+            return NULL;
+    Type *handle = NEW_WITH(Type, .kind = TYPE_REF);
+    PUSH(handle->parts, type_tuple((Types){0}));
+    return handle;
+}
+
+static bool takes_walk(const Expr *use) {
+    const Type *handle = use->operands.items[0]->type;
+    return handle->kind == TYPE_REF && handle->parts.items[0]->kind == TYPE_TUPLE;
+}
+
+static const Type *result_of_next(const Expr *use) {
+    return takes_walk(use) ? type_tensor(DTYPE_INT32, 0, NULL) : NULL;
+}
+
+static const Type *result_of_read(const Expr *use) {
+    const Read *read = use->op.settings;
+    return takes_walk(use) ? type_tensor(read->dtype, RANK_UNKNOWN, NULL) : NULL;
+}
+
+static const Type *result_of_write(const Expr *use) {
+    bool fits = takes_walk(use) && use->operands.items[1]->type->kind == TYPE_TUPLE;
+    return fits ? type_tuple((Types){0}) : NULL;
+}
+
 #define STEP_OF_A_WALK(count) .style = OPERANDS_VALUES, ARGUMENTS(count), .has_effect = true
 
 static const Operator rows[] = {
@@ -236,12 +313,14 @@ static const Operator rows[] = {
         .help = "tree.walk(root): a walk that is before its first batch",
         STEP_OF_A_WALK(1),
         ATTRIBUTES(Start, start_specs),
+        .result_of = result_of_walk,
         .evaluate = evaluate_walk,
     },
     {
         .name = "tree.next",
         .help = "tree.next(walk): goes to the next batch; its constructor's index, or -1 for none",
         STEP_OF_A_WALK(1),
+        .result_of = result_of_next,
         .evaluate = evaluate_next,
     },
     {
@@ -249,12 +328,14 @@ static const Operator rows[] = {
         .help = "tree.read(walk): a field of the batch's nodes, or a part of its result, stacked",
         STEP_OF_A_WALK(1),
         ATTRIBUTES(Read, read_specs),
+        .result_of = result_of_read,
         .evaluate = evaluate_read,
     },
     {
         .name = "tree.write",
         .help = "tree.write(walk, parts): sets the batch's results; a part of one row serves all",
         STEP_OF_A_WALK(2),
+        .result_of = result_of_write,
         .evaluate = evaluate_write,
     },
     {
@@ -262,6 +343,7 @@ static const Operator rows[] = {
         .help = "tree.root(walk): a part of the root's result, after the last batch",
         STEP_OF_A_WALK(1),
         ATTRIBUTES(Read, read_specs),
+        .result_of = result_of_read,
         .evaluate = evaluate_root,
     },
 };

@@ -88,27 +88,30 @@ static Expr *sample_of(Lifter *self, const Expr *expr) { return copy_expr(&self-
 // ---- Lists
 
 static Expr *items_step(const Lifter *self, const char *name, const Type *type, const Items *items,
-                        Expr *count) {
+                        DType dtype, Expr *count) {
     return typed_step(
         name, type, self->location, OPERANDS(items->list, items->first, count),
         ATTRIBUTES(attribute_integers("path", (int)items->path.count, items->path.items),
-                   attribute_integer("step", items->step)));
+                   attribute_integer("step", items->step),
+                   attribute_string("dtype", dtype_name(dtype))));
 }
 
 static Rows *stack_items(Lifter *self, const Items *items, const Type *type) {
     Rows *rows = NEW_WITH(Rows, .items = items);
     const Type *stacked = type->kind == TYPE_TENSOR ? type_of_rows(type) : NULL;
     if (stacked)
-        rows->stacked = bind_value(&self->ahead->block,
-                                   items_step(self, "block.rows", stacked, items, self->count));
+        rows->stacked =
+            bind_value(&self->ahead->block, items_step(self, "block.rows", stacked, items,
+                                                       type->tensor.dtype, self->count));
     return rows;
 }
 
 // The block ends where the items stop being alike, so what holds of the first holds of all.
 static Rows *rows_of_items(Lifter *self, const Items *items, const Type *type) {
     if (type->kind == TYPE_TENSOR)
-        self->alike = bind_value(&self->counting, items_step(self, "block.alike", self->count->type,
-                                                             items, self->alike));
+        self->alike =
+            bind_value(&self->counting, items_step(self, "block.alike", self->count->type, items,
+                                                   type->tensor.dtype, self->alike));
     return stack_items(self, items, type);
 }
 

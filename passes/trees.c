@@ -114,6 +114,7 @@ static bool read_share(Batch *self, Share *share) {
         PUSH(where, attribute_integer("field", share->field));
         if (share->part != NO_PART)
             PUSH(where, attribute_integer("part", share->part));
+        PUSH(where, attribute_string("dtype", dtype_name(share->type->tensor.dtype)));
         Expr *read = walk_step(self->tree, "tree.read", type_of_rows(share->type), where);
         share->atom = bind_value(&self->reads, read);
         share->kind = SHARE_STACKED;
@@ -301,7 +302,9 @@ static Expr *batch_turn(Batch *self) {
 
 static Expr *root_result(const Tree *tree, const Type *type, int64_t *part) {
     if (type->kind == TYPE_TENSOR)
-        return walk_step(tree, "tree.root", type, ATTRIBUTES(attribute_integer("part", (*part)++)));
+        return walk_step(tree, "tree.root", type,
+                         ATTRIBUTES(attribute_integer("part", (*part)++),
+                                    attribute_string("dtype", dtype_name(type->tensor.dtype))));
     Expr *tuple = expr_new(EXPR_TUPLE, tree->match->location, type);
     EACH(i, type->parts)
         PUSH(tuple->operands, root_result(tree, type->parts.items[i], part));

@@ -99,6 +99,13 @@ static inline const Value *value_fields(Value value) {
     return value.kind == VALUE_DATA ? value.data->fields : value.tuple->fields;
 }
 
+// 0 for any other kind of value.
+static inline size_t value_field_count(Value value) {
+    if (value.kind == VALUE_DATA)
+        return value.data->tag->field_count;
+    return value.kind == VALUE_TUPLE ? value.tuple->count : 0;
+}
+
 // A scalar or tensor as a tensor. A scalar's header is put in `storage` and points into `*value`.
 static inline const Tensor *value_peek_tensor(const Value *value, Tensor *storage) {
     if (value->kind == VALUE_TENSOR)

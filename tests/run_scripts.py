@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs script tests on every executor, and once more after a trip through `baton print`.
+"""Runs script tests on every executor, and again after `baton print` and `baton compile`.
 
 A script is a .relay file whose comments say what must happen:
 
@@ -22,6 +22,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -89,7 +90,7 @@ def same_output(got: str, expected: str) -> bool:
 class Baton:
     program: Path
 
-    def call(self, *words: str | Path, status: int = 0) -> subprocess.CompletedProcess[str]:
+    def call(self, *words: str | Path, status: int | None = 0) -> subprocess.CompletedProcess[str]:
         command = [str(word) for word in words]
         try:
             result = subprocess.run(
@@ -103,7 +104,7 @@ class Baton:
             )
         except subprocess.TimeoutExpired:
             raise Failure(f"`baton {shlex.join(command)}` took over {SECONDS} s") from None
-        if result.returncode != status:
+        if status is not None and result.returncode != status:
             raise Failure(
                 f"`baton {shlex.join(command)}` ended with {result.returncode}, not {status}\n"
                 f"{(result.stderr or result.stdout)[:2000]}"
@@ -119,11 +120,11 @@ def check_types(baton: Baton, script: Script) -> None:
             raise Failure(f"expected the type\n{expected}\nbut got\n{got}")
 
 
-def check_output(baton: Baton, script: Script, path: Path, mode: list[str]) -> None:
+def check_output(baton: Baton, script: Script, path: Path, mode: list[str], form: str = "") -> None:
     got = baton.call("run", path, *mode, *script.flags).stdout
     expected = "\n".join(script.output)
     if not same_output(got, expected):
-        how = " ".join(mode) or "after printing"
+        how = " ".join([form, *mode]).strip()
         raise Failure(f"[{how}] expected\n{expected}\nbut got\n{got[:2000]}")
 
 
@@ -149,7 +150,27 @@ def check_printed(baton: Baton, script: Script) -> None:
         if baton.call("print", printed).stdout != text:
             raise Failure("printing the printed program changes it")
         if script.output:
-            check_output(baton, script, printed, [])
+            check_output(baton, script, printed, [], "printed")
+
+
+def check_compiled(baton: Baton, script: Script) -> None:
+    """The compiled file gives the script's result, or its fault word for word."""
+    entry = [word for pair in pairwise(script.flags) if pair[0] == "--entry" for word in pair]
+    with tempfile.TemporaryDirectory() as folder:
+        compiled = Path(folder, "script.bvm")
+        made = baton.call("compile", script.path, *entry, "-o", compiled, status=None)
+        if script.output:
+            if made.returncode:
+                raise Failure(f"it does not compile\n{made.stderr[:2000]}")
+            for mode in MODES[:2]:
+                check_output(baton, script, compiled, mode, "compiled")
+            return
+        expected = baton.call("run", script.path, *script.flags, status=1).stderr
+        got = made.stderr
+        if not made.returncode:
+            got += baton.call("run", compiled, *script.flags, status=1).stderr
+        if got != expected:
+            raise Failure(f"[compiled] expected\n{expected[:2000]}\nbut got\n{got[:2000]}")
 
 
 def check_script(baton: Baton, script: Script) -> None:
@@ -162,6 +183,8 @@ def check_script(baton: Baton, script: Script) -> None:
             check_output(baton, script, script.path, mode)
     if not script.errors:
         check_printed(baton, script)
+    if script.output or script.errors:
+        check_compiled(baton, script)
 
 
 def passes(baton: Baton, path: Path) -> bool:

@@ -37,13 +37,14 @@ enum {
     NEEDS_CHECK = 1,
     NEEDS_WRAP = 2,
     NEEDS_NAMES = 4,
-    NEEDS_INSTANCE = 8, // one side has a type parameter where the other has a type
+    NEEDS_INSTANCE = 8, // the two differ in more than shapes, as where one has a type parameter
 };
 
 static unsigned needs(const Type *from, const Type *to) {
     if (from == to)
         return 0;
-    if (from->kind != to->kind)
+    if (from->kind != to->kind || from->parts.count != to->parts.count ||
+        (to->kind == TYPE_DATA && from->data.declaration != to->data.declaration))
         return NEEDS_INSTANCE;
     guard_stack(to->location);
     unsigned found = 0;
@@ -105,6 +106,10 @@ static const Guard *make_guard(const Type *from, const Type *to, Location blame,
 
 const Guard *guard_new(const Type *from, const Type *to, Location blame, const char *subject) {
     return make_guard(from, to, blame, subject, NULL);
+}
+
+GuardTerms guard_terms(const Guard *guard) {
+    return (GuardTerms){guard->from, guard->to, guard->blame, guard->subject};
 }
 
 static const Guard **field_guards(const Guard *guard, const DataTag *tag) {

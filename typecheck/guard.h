@@ -15,6 +15,15 @@ typedef struct GuardSet GuardSet;
 // check. A failure is reported at `blame`, and says that `subject` has the wrong shape.
 const Guard *guard_new(const Type *from, const Type *to, Location blame, const char *subject);
 
+// What `guard_new` was given.
+typedef struct GuardTerms {
+    const Type *from, *to;
+    Location blame;
+    const char *subject;
+} GuardTerms;
+
+GuardTerms guard_terms(const Guard *guard);
+
 // Fails, or returns the value to use from here on.
 Value guard_apply(const Guard *guard, Value value);
 

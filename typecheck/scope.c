@@ -19,8 +19,6 @@ struct Scope {
     Map kept; // parsed Definition -> its checked copy
 };
 
-typedef VECTOR(DataType *) DataTypes;
-
 Scope *scope_new(void) { return NEW(Scope); }
 
 void scope_use_journal(Scope *scope, Journal *journal) { scope->own.journal = journal; }
@@ -29,19 +27,25 @@ static void set_name(Namespace *names, PreludeKind kind, const char *name, const
     journal_set(names->journal, &names->by_kind[kind], name, meaning);
 }
 
+static void name_type(Namespace *names, DataType *type) {
+    type->is_list = !location_is_users(type->location) && string_equal(type->name, "List");
+    type->variances = NEW_ARRAY(unsigned, type->parameters.count);
+    set_name(names, PRELUDE_TYPE, type->name, type);
+    EACH(i, type->constructors)
+        set_name(names, PRELUDE_CONSTRUCTOR, type->constructors.items[i]->tag.name,
+                 type->constructors.items[i]);
+}
+
 // A copy under its names, whose fields are still as they were written.
 static DataType *register_type(Namespace *names, const DataType *parsed) {
     DataType *type = duplicate(parsed, sizeof *parsed);
-    type->is_list = !location_is_users(type->location) && string_equal(type->name, "List");
-    type->variances = NEW_ARRAY(unsigned, type->parameters.count);
     type->constructors.items = NEW_ARRAY(Constructor *, type->constructors.count);
-    set_name(names, PRELUDE_TYPE, type->name, type);
     EACH(i, type->constructors) {
         Constructor *constructor = duplicate(parsed->constructors.items[i], sizeof *constructor);
         constructor->owner = type;
         type->constructors.items[i] = constructor;
-        set_name(names, PRELUDE_CONSTRUCTOR, constructor->tag.name, constructor);
     }
+    name_type(names, type);
     return type;
 }
 
@@ -140,6 +144,13 @@ static void declare(Scope *scope, Namespace *names, const Module *module, Errors
     EACH(i, module->definitions)
         set_name(names, PRELUDE_FUNCTION, module->definitions.items[i]->name,
                  module->definitions.items[i]);
+}
+
+void scope_adopt(Scope *scope, DataTypes types) {
+    EACH(i, types)
+        name_type(location_is_users(types.items[i]->location) ? &scope->own : &scope->prelude,
+                  types.items[i]);
+    infer_variances(types);
 }
 
 Module *scope_declare_leniently(Scope *scope, const Module *parsed, Errors *errors) {

@@ -23,6 +23,12 @@ Module *scope_declare(Scope *scope, const Module *parsed);
 // Adds the errors to `errors` instead. A faulty field of a constructor then takes any value.
 Module *scope_declare_leniently(Scope *scope, const Module *parsed, Errors *errors);
 
+typedef VECTOR(DataType *) DataTypes;
+
+// Takes in data types whose fields are resolved already, and completes them as if checked. Those
+// of the prelude take the place of its own.
+void scope_adopt(Scope *scope, DataTypes types);
+
 // Whether a name that is unknown was in a declaration that did not parse, and so needs no error.
 bool scope_has_lost(const Scope *scope, PreludeKind kind, const char *name);
 

@@ -1,0 +1,113 @@
+#include "api/compiled.h"
+
+#include "passes/passes.h"
+#include "vm/image.h"
+
+bool is_compiled_file_name(const char *path) { return string_ends_with(path, ".bvm"); }
+
+typedef struct Mentions {
+    const Definition *within;
+    Map mentioned; // by another definition
+} Mentions;
+
+static void find_mentions(Expr **slot, void *context) {
+    Mentions *mentions = context;
+    if ((*slot)->kind == EXPR_GLOBAL && (*slot)->global.definition != mentions->within)
+        map_set_address(&mentions->mentioned, (*slot)->global.definition, *slot);
+    expr_each_child(*slot, find_mentions, context);
+}
+
+static bool holds_function(const Type *type) {
+    guard_stack(type->location);
+    EACH(i, type->parts)
+        if (holds_function(type->parts.items[i]))
+            return true;
+    return type->kind == TYPE_FUNCTION ||
+           (type->kind == TYPE_DATA && type->data.declaration->holds_functions);
+}
+
+static bool can_be_called(const Definition *definition) {
+    Variables parameters = definition->function->function.parameters;
+    EACH(i, parameters)
+        if (holds_function(parameters.items[i]->type))
+            return false;
+    return location_is_users(definition->location);
+}
+
+Exports default_exports(const Program *program) {
+    Definitions all = program->checked->definitions;
+    Mentions mentions = {0};
+    for (size_t i = 0; i < all.count && !program->compiled; i++) {
+        mentions.within = all.items[i];
+        find_mentions(&all.items[i]->function, &mentions);
+    }
+    Exports exports = {0};
+    EACH(i, program->parsed->definitions) {
+        const Definition *definition = all.items[i];
+        if (program->compiled || string_equal(definition->name, "main") ||
+            (!map_get_address(&mentions.mentioned, definition) && can_be_called(definition)))
+            PUSH(exports, (Export){definition, NULL});
+    }
+    if (!exports.count)
+        fail(NOWHERE, "%s has no @main, so name the definitions to save with --entry",
+             program->source->name);
+    return exports;
+}
+
+static Pieces pieces_of(Exports exports) {
+    Modules modules = {0};
+    EACH(i, exports)
+        PUSH(modules, optimise(exports.items[i].entry, NULL));
+    return image_of(modules);
+}
+
+void compiled_write(File file, Exports exports) {
+    Pieces pieces = pieces_of(exports);
+    EACH(i, pieces)
+        file_put(file, pieces.items[i].bytes, pieces.items[i].size);
+}
+
+const char *compiled_bytes(Exports exports, size_t *size) {
+    Pieces pieces = pieces_of(exports);
+    *size = 0;
+    EACH(i, pieces)
+        *size += pieces.items[i].size;
+    char *bytes = allocate_aligned(*size), *next = bytes;
+    EACH(i, pieces)
+        next = mempcpy(next, pieces.items[i].bytes, pieces.items[i].size);
+    return bytes;
+}
+
+static Program *program_of(const char *name, Loaded loaded) {
+    Module *entries = NEW(Module), *whole = NEW(Module);
+    EACH(i, loaded.types)
+        PUSH(entries->types, loaded.types.items[i]);
+    whole->types = entries->types;
+    EACH(i, loaded.modules) {
+        PUSH(entries->definitions, loaded.modules.items[i]->definitions.items[0]);
+        PUSH(whole->definitions, LAST(entries->definitions));
+    }
+    EACH(i, loaded.modules)
+        for (size_t k = 1; k < loaded.modules.items[i]->definitions.count; k++)
+            PUSH(whole->definitions, loaded.modules.items[i]->definitions.items[k]);
+    return NEW_WITH(Program, source_new(name, "", 0), loaded.scope, entries, entries,
+                    .compiled = whole);
+}
+
+Program *compiled_load(const char *name, const void *bytes, size_t size) {
+    if ((uintptr_t)bytes % TENSOR_ALIGNMENT)
+        UNREACHABLE();
+    return program_of(name, image_load(name, bytes, size, false));
+}
+
+static void read_mapped(File file, void *program) {
+    size_t size;
+    const char *bytes = file_map(file, &size);
+    *(Program **)program = program_of(file.path, image_load(file.path, bytes, size, true));
+}
+
+Program *compiled_read(const char *path) {
+    Program *program = NULL;
+    file_read_with(path, read_mapped, &program);
+    return program;
+}

@@ -1,0 +1,237 @@
+// Opens a .bvm file, and reads the trees of its entries. Every expression and variable that it
+// makes is new, so each has one parent or binder; vm/verify.h judges the rest.
+#include "ops/operator.h"
+#include "passes/transforms.h"
+#include "vm/reader.h"
+#include "vm/verify.h"
+
+#include <sys/mman.h>
+
+typedef struct EntryReader {
+    Reader *reader;
+    Variables variables;
+    Definitions definitions;
+} EntryReader;
+
+static Variable *take_variable(EntryReader *self) {
+    const char *name = take_optional_record(self->reader, TABLE_STRINGS);
+    Location location = take_location(self->reader);
+    PUSH(self->variables, variable_new(name, location, take_record(self->reader, TABLE_TYPES)));
+    return LAST(self->variables);
+}
+
+static Variables take_variables(EntryReader *self) {
+    Variables variables = {0};
+    for (size_t left = take_count(self->reader); left; left--)
+        PUSH(variables, take_variable(self));
+    return variables;
+}
+
+static AttributeValue take_attribute_value(Reader *reader, int depth) {
+    enum { LIST_NESTING_LIMIT = 2000 };
+    if (depth > LIST_NESTING_LIMIT)
+        fail_damaged(reader, "an attribute is nested too deeply");
+    AttributeValue value = {.kind = take_word(reader, &ATTRIBUTE_WORDS), .list = {0}};
+    switch (value.kind) {
+    case ATTRIBUTE_BOOL: value.integer = take_flag(reader); break;
+    case ATTRIBUTE_INTEGER: value.integer = take_signed(reader); break;
+    case ATTRIBUTE_REAL: take_exactly(reader, &value.real, sizeof value.real); break;
+    case ATTRIBUTE_STRING: value.string = take_string(reader); break;
+    case ATTRIBUTE_LIST:
+        for (size_t left = take_count(reader); left; left--)
+            PUSH(value.list, take_attribute_value(reader, depth + 1));
+        break;
+    case ATTRIBUTE_NONE:
+    case ATTRIBUTE_OPAQUE: break;
+    }
+    return value;
+}
+
+static void take_operator(Reader *reader, Expr *use) {
+    use->op.name = take_string(reader);
+    use->op.row = operator_find_any(use->op.name);
+    if (!use->op.row)
+        fail(NOWHERE, "it uses the operator %.80s, which this release does not have", use->op.name);
+    for (size_t left = take_count(reader); left; left--) {
+        const char *name = take_string(reader);
+        PUSH(use->op.attributes, (Attribute){name, use->location, take_attribute_value(reader, 0)});
+    }
+    use->op.settings = operator_bind(use->op.row, use->op.attributes, use->location);
+}
+
+static Pattern *take_pattern(EntryReader *self) {
+    guard_stack(NOWHERE);
+    Pattern *pattern = NEW_WITH(Pattern, .kind = take_word(self->reader, &PATTERN_WORDS));
+    pattern->location = take_location(self->reader);
+    if (pattern->kind == PATTERN_VARIABLE)
+        pattern->variable = take_variable(self);
+    if (pattern->kind == PATTERN_CONSTRUCTOR) {
+        pattern->constructor = take_constructor(self->reader);
+        pattern->name = pattern->constructor->tag.name;
+    }
+    for (size_t left = take_count(self->reader); left; left--)
+        PUSH(pattern->fields, take_pattern(self));
+    return pattern;
+}
+
+static Expr *take_expr(EntryReader *self);
+
+static void take_function(EntryReader *self, Function *function) {
+    function->name = take_optional_record(self->reader, TABLE_FUNCTION_NAMES);
+    function->is_fused = take_flag(self->reader);
+    function->backend = take_optional_record(self->reader, TABLE_STRINGS);
+    function->generics = take_type_parameters(self->reader);
+    function->parameters = take_variables(self);
+    function->result = take_record(self->reader, TABLE_TYPES);
+    function->body = take_expr(self);
+}
+
+static void take_block(EntryReader *self, Expr *block) {
+    for (size_t left = take_count(self->reader); left; left--) {
+        Variable *variable = take_variable(self);
+        PUSH(block->block.bindings, (Binding){variable, take_expr(self)});
+    }
+    block->block.result = take_expr(self);
+}
+
+static void take_arms(EntryReader *self, Expr *match) {
+    match->match.is_partial = take_flag(self->reader);
+    for (size_t left = take_count(self->reader); left; left--) {
+        Pattern *pattern = take_pattern(self);
+        PUSH(match->match.arms, (Arm){pattern, take_expr(self)});
+    }
+}
+
+static Expr *take_expr(EntryReader *self) {
+    guard_stack(NOWHERE);
+    Reader *reader = self->reader;
+    ExprKind kind = take_word(reader, &EXPR_WORDS);
+    Location location = take_location(reader);
+    Expr *expr = expr_new(kind, location, take_record(reader, TABLE_TYPES));
+    for (size_t left = take_count(reader); left; left--)
+        PUSH(expr->operands, take_expr(self));
+    switch (kind) {
+    case EXPR_CONSTANT: expr->constant = *(const Value *)take_record(reader, TABLE_VALUES); break;
+    case EXPR_VARIABLE:
+        expr->variable = self->variables.items[take_below(reader, self->variables.count)];
+        break;
+    case EXPR_GLOBAL:
+        expr->global.definition =
+            self->definitions.items[take_below(reader, self->definitions.count)];
+        expr->global.name = expr->global.definition->name;
+        break;
+    case EXPR_OPERATOR: take_operator(reader, expr); break;
+    case EXPR_CONSTRUCT: expr->constructor = take_constructor(reader); break;
+    case EXPR_FIELD: expr->field = take_number(reader); break;
+    case EXPR_FUNCTION: take_function(self, &expr->function); break;
+    case EXPR_BLOCK: take_block(self, expr); break;
+    case EXPR_MATCH: take_arms(self, expr); break;
+    case EXPR_CHECK: expr->guard = take_record(reader, TABLE_GUARDS); break;
+    case EXPR_LOOP:
+        expr->loop.variables = take_variables(self);
+        expr->loop.body = take_expr(self);
+        break;
+    case EXPR_NAME:
+    case EXPR_CALL:
+    case EXPR_TUPLE:
+    case EXPR_IF:
+    case EXPR_REF_NEW:
+    case EXPR_REF_READ:
+    case EXPR_REF_WRITE:
+    case EXPR_CONTINUE: break;
+    }
+    return expr;
+}
+
+static Module *read_entry(Reader *reader) {
+    EntryReader self = {.reader = reader};
+    for (size_t left = take_count(reader); left; left--) {
+        const char *name = take_string(reader);
+        PUSH(self.definitions, NEW_WITH(Definition, name, .location = take_location(reader)));
+    }
+    if (!self.definitions.count)
+        fail_damaged(reader, "an entry has no definition");
+    EACH(i, self.definitions)
+        self.definitions.items[i]->function = take_expr(&self);
+    Module *module = NEW_WITH(Module, .definitions = self.definitions);
+    verify_tree(module);
+    // Finding out which results may be overwritten is no more work than checking a claim of it.
+    mark_reused_results(module);
+    self.definitions.items[0]->is_optimised = true;
+    self.definitions.items[0]->executable = take_bytecode(reader, module);
+    return module;
+}
+
+// ---- The file
+
+typedef struct Loading {
+    const char *bytes;
+    size_t size;
+    bool is_mapped;
+    Loaded loaded;
+} Loading;
+
+static uint32_t checksum_of(const Loading *loading) {
+    enum { STRETCH_BYTES = 1 << 20 };
+    uint32_t checksum = 0;
+    for (size_t start = 0; start < loading->size; start += STRETCH_BYTES) {
+        size_t size = loading->size - start < STRETCH_BYTES ? loading->size - start : STRETCH_BYTES;
+        size_t skipped = start ? 0 : offsetof(Header, size);
+        checksum = checksum_add(checksum, loading->bytes + start + skipped, size - skipped);
+        if (loading->is_mapped && start)
+            madvise((char *)loading->bytes + start, size, MADV_DONTNEED);
+    }
+    return checksum;
+}
+
+// A later version may change all that follows its number, so that is looked at first.
+static Header read_header(const Loading *loading) {
+    Header header;
+    if (loading->size < sizeof header.magic ||
+        memcmp(loading->bytes, FORMAT_MAGIC, sizeof header.magic) != 0)
+        fail(NOWHERE, "it is not a .bvm file; `baton compile` makes those");
+    if (loading->size < sizeof header)
+        fail(NOWHERE, "it is truncated: it has only %zu bytes", loading->size);
+    memcpy(&header, loading->bytes, sizeof header);
+    if (header.version > FORMAT_VERSION)
+        fail(NOWHERE,
+             "it has version %u of the .bvm format, which is newer than this release's version %d; "
+             "upgrade Baton, or compile the model again",
+             header.version, FORMAT_VERSION);
+    if (header.size != loading->size)
+        fail(NOWHERE, "it is %s: it has %zu bytes, but its header says %llu",
+             header.size > loading->size ? "truncated" : "damaged", loading->size,
+             (unsigned long long)header.size);
+    if (header.checksum != checksum_of(loading))
+        fail(NOWHERE, "it is damaged: its checksum is wrong");
+    if (!header.version || header.data < sizeof header || header.data > header.size ||
+        header.data % TENSOR_ALIGNMENT)
+        fail(NOWHERE, "it is damaged: its header is wrong");
+    return header;
+}
+
+static void load(void *context) {
+    Loading *loading = context;
+    Header header = read_header(loading);
+    const char *bytes = loading->bytes, *data = bytes + header.data;
+    Reader reader = {bytes, bytes + sizeof header, data, (Piece){data, header.size - header.data},
+                     .scope = scope_new()};
+    read_tables(&reader);
+    Loaded *loaded = &loading->loaded;
+    for (size_t left = take_count(&reader); left; left--)
+        PUSH(loaded->modules, read_entry(&reader));
+    if (!loaded->modules.count || reader.end - reader.next >= TENSOR_ALIGNMENT)
+        fail_damaged(&reader, "entries are missing");
+    loaded->scope = reader.scope;
+    EACH(i, reader.data_types)
+        if (location_is_users(reader.data_types.items[i]->location))
+            PUSH(loaded->types, reader.data_types.items[i]);
+}
+
+Loaded image_load(const char *name, const char *bytes, size_t size, bool is_mapped) {
+    Loading loading = {bytes, size, .is_mapped = is_mapped};
+    const Error *error = protect(load, &loading);
+    if (error)
+        fail(NOWHERE, "cannot load %s: %s", name, error->message);
+    return loading.loaded;
+}
