@@ -12,16 +12,23 @@ Target test_target(size_t index) {
     return (Target){.vector_bytes = size[0], .vector_registers = size[1], .cache_bytes = 16 << 10};
 }
 
+Jit *sharing_all(Jit *jit, int threads) {
+    jit->ledger = NULL;
+    jit->crew = (Crew){threads, .least_nanoseconds = 1e-3};
+    return jit;
+}
+
+static Native program_on(const char *text, Jit *jit) {
+    const Definition *entry = checked_main(text);
+    return (Native){text, entry, jit, vm_instantiate(vm_compile(optimise(entry, NULL)), jit)};
+}
+
 Native native_program(const char *text, JitMode mode, Target target) {
-    Native native = {text, checked_main(text), jit_for_target(mode, target), NULL};
-    native.instance = vm_instantiate(vm_compile(optimise(native.entry, NULL)), native.jit);
-    return native;
+    return program_on(text, jit_for_target(mode, target));
 }
 
 Native threaded_program(const char *text, Target target, int threads) {
-    Native native = native_program(text, JIT_ALWAYS, target);
-    native.jit->crew = (Crew){threads, .least_nanoseconds = 1e-3};
-    return native;
+    return program_on(text, sharing_all(jit_for_target(JIT_ALWAYS, target), threads));
 }
 
 Value native_run(const Native *native, const Value *arguments) {
@@ -102,20 +109,4 @@ void native_check_alike(const Native *native, const Native *other, const Value *
     Check check = {native, .arguments = arguments};
     check.found.fault = protect(run_natively, &check);
     check_against(check.found, other, arguments, 0);
-}
-
-int64_t random_below(uint64_t *state, int64_t bound) {
-    *state = *state * 6364136223846793005U + 1442695040888963407U;
-    return (int64_t)(*state >> 33) % bound;
-}
-
-Value random_tensor(uint64_t *state, DType dtype, int rank, const int64_t *shape) {
-    Tensor *tensor = tensor_new(dtype, rank, shape);
-    for (int64_t i = 0; i < tensor->count; i++) {
-        int64_t number = random_below(state, 2001) - 1000;
-        element_store(dtype, tensor->data, i,
-                      dtype_is_float(dtype) ? element_from_double(dtype, (double)number / 1000)
-                                            : element_from_integer(dtype, number % 10));
-    }
-    return value_tensor(tensor);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "native/jit.h"
+#include "tests/support/random.h"
 #include "vm/vm.h"
 
 // SSE2's registers, NEON's, AVX2's and AVX-512's. The code is for this CPU, whatever the tiles.
@@ -17,8 +18,10 @@ typedef struct Native {
 
 Native native_program(const char *text, JitMode mode, Target target);
 
-// The same under JIT_ALWAYS, with every stage shared that can be: however small, whatever the
-// cores.
+// Makes it share every stage that can be shared: however small, whatever the cores.
+Jit *sharing_all(Jit *jit, int threads);
+
+// Under JIT_ALWAYS, and sharing all.
 Native threaded_program(const char *text, Target target, int threads);
 
 // The result on the VM.
@@ -30,9 +33,3 @@ size_t native_check(const Native *native, const Value *arguments, double toleran
 
 // Fails unless the two give the same bits, or the same fault.
 void native_check_alike(const Native *native, const Native *other, const Value *arguments);
-
-// A seeded generator.
-int64_t random_below(uint64_t *state, int64_t bound);
-
-// Floats between -1 and 1, or integers between -9 and 9.
-Value random_tensor(uint64_t *state, DType dtype, int rank, const int64_t *shape);

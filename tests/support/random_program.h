@@ -1,12 +1,37 @@
 // Seeded random programs, for comparing passes and executors with the interpreter.
+//
+// A program is well typed and ends quickly. It may fault, in any number of places. By its seed it
+// is a run of operators, a recurrence around such a run, or a nest of the language's constructs.
 #pragma once
 
-#include "runtime/value.h"
+#include "lang/ir.h"
 
-// Well-typed Relay text that ends quickly. At most one place in it can fault, and no branch depends
-// on a float, so a fault's line and the control flow do not depend on the order of evaluation or on
-// rounding.
-const char *random_program(uint64_t seed);
+typedef struct Parameter {
+    const char *name, *type; // as the text has them
+    Tensor form;             // the element type and the real shape
+    bool is_weight;          // it is to be bound as a constant
+    bool is_sequence;        // its first size differs from call to call
+    int least_rows;          // of a sequence
+    bool has_edges;          // in its data
+} Parameter;
 
-// Arguments for the @main of any of those programs.
-const Value *random_arguments(uint64_t seed);
+typedef VECTOR(Parameter) Parameters;
+
+typedef struct RandomProgram {
+    uint64_t seed;
+    const char *text;
+    Parameters parameters; // of @main
+    int call_count;        // how many calls are worth making
+    bool is_elastic;       // later calls change sizes that its types leave open
+} RandomProgram;
+
+RandomProgram random_program(uint64_t seed);
+
+// The checked @main, with its weights bound.
+const Definition *random_entry(const RandomProgram *program);
+
+// Those of one call of that entry.
+const Value *random_arguments(const RandomProgram *program, int call);
+
+// The program's text, and below it its weights and arguments.
+const char *program_listing(const RandomProgram *program);

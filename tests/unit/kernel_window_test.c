@@ -19,7 +19,7 @@ typedef struct Trial {
 } Trial;
 
 static int64_t between(Trial *trial, int64_t low, int64_t high) {
-    return low + random_below(&trial->state, high - low + 1);
+    return random_between(&trial->state, low, high);
 }
 
 static Trial trial_new(uint64_t seed) {

@@ -1,6 +1,7 @@
 // Lists against plain arrays, and the costs that runtime/list.h promises. A test of cost uses a
 // size at which quadratic work would not end.
 #include "runtime/list.h"
+#include "tests/support/random.h"
 #include "tests/support/testing.h"
 
 enum { LARGE = 200000, VERSION_COUNT = 24, LONGEST_MODEL = 700 };
@@ -10,11 +11,6 @@ typedef struct Version {
     int length;
     int32_t items[LONGEST_MODEL];
 } Version;
-
-static int random_below(uint64_t *state, int bound) {
-    *state = *state * 6364136223846793005U + 1442695040888963407U;
-    return (int)((*state >> 33) % (uint64_t)bound);
-}
 
 static int64_t item_at(const List *list, int64_t index) {
     return list_get(list, index).scalar.integer;

@@ -1,4 +1,5 @@
 // The bytecode compiler and its machine, on trees that no pass has changed.
+#include "tests/support/random.h"
 #include "tests/support/testing.h"
 
 #include "api/program.h"
@@ -191,8 +192,7 @@ typedef struct Generator {
 } Generator;
 
 static unsigned pick(Generator *generator, unsigned count) {
-    generator->state = generator->state * 6364136223846793005U + 1442695040888963407U;
-    return (generator->state >> 33) % count;
+    return random_below(&generator->state, count);
 }
 
 // A pattern or a value of the type T below.

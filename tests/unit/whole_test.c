@@ -1,12 +1,9 @@
-// Loops and recursions that are compiled whole, against the interpreter: chosen ones, which must
-// really run natively or give their reason, and seeded random ones. BATON_SEEDS sets how many.
+// Loops and recursions that are compiled whole, against the interpreter. They must really run
+// natively, or give their reason.
 #include "passes/passes.h"
 #include "tests/support/programs.h"
-#include "tests/support/random_program.h"
 #include "tests/support/testing.h"
 #include "vm/bytecode.h"
-
-#include <stdlib.h>
 
 typedef struct Tally {
     int64_t native_turns;
@@ -208,18 +205,10 @@ static void deep_recursion_goes_back_to_the_vm(void) {
     assert_non_null(strstr(tally.obstacle, "deeper"));
 }
 
-static void random_programs_agree(void) {
-    const char *setting = getenv("BATON_SEEDS");
-    uint64_t count = setting ? strtoull(setting, NULL, 10) : 60, native = 0;
-    for (uint64_t seed = 0; seed < count; seed++)
-        native += compare(random_program(seed), random_arguments(seed)).native_turns > 0;
-    assert_true(native >= count / 5);
-}
-
 RUN_TESTS(TEST(state_stays_in_native_code), TEST(variables_are_assigned_all_at_once),
           TEST(branches_and_inner_loops_are_compiled),
           TEST(rows_are_clipped_wrapped_and_counted_from_the_end),
           TEST(lists_and_growing_tensors_are_tables), TEST(items_of_another_form_go_to_the_vm),
           TEST(faults_keep_their_line), TEST(obstacles_are_named),
           TEST(one_kernel_serves_every_length), TEST(recursions_on_scalars_are_compiled),
-          TEST(deep_recursion_goes_back_to_the_vm), TEST(random_programs_agree))
+          TEST(deep_recursion_goes_back_to_the_vm))

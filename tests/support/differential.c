@@ -1,0 +1,188 @@
+// The interpreter is the reference twice over: on the program as written, for the printer and the
+// passes; and on the optimised tree, for all that runs that tree. So each route is allowed only
+// the differences that it can cause itself.
+#include "tests/support/differential.h"
+
+#include "base/report.h"
+#include "lang/parser.h"
+#include "lang/printer.h"
+#include "native/whole.h"
+#include "tests/support/native.h"
+#include "tests/support/optimised.h"
+#include "tests/support/verify.h"
+
+static const char *const ROUTE_NAMES[ROUTE_COUNT] = {
+    "printed text", "passes", "VM", "native code", "two threads",
+};
+
+enum { CALL_LIMIT = 5 };
+
+typedef struct Trial {
+    const RandomProgram *program;
+    const Pass *substitute;
+    Tally *tally;
+    const char *stage;
+    Module *module; // optimised
+    const Executable *executable;
+    Reference written[CALL_LIMIT], optimised[CALL_LIMIT];
+    Jit *jit; // whose siblings the routes use, so that no kernel is compiled twice
+} Trial;
+
+static void make_references(const Trial *trial, const Definition *entry, Reference *references) {
+    for (int call = 0; call < trial->program->call_count; call++) {
+        const Value *arguments = random_arguments(trial->program, call);
+        references[call] = (Reference){entry, arguments, interpreted(entry, arguments)};
+    }
+}
+
+static void require_allowed(Trial *trial, Route route, const Reference *references,
+                            const Outcome *found, unsigned leeway) {
+    for (int call = 0; call < trial->program->call_count; call++) {
+        Judgement judgement = judge(&references[call], found[call], leeway);
+        trial->tally->verdicts[route][judgement.verdict]++;
+        if (judgement.verdict == VERDICT_WRONG)
+            fail(NOWHERE, "call %d: %s", call, judgement.difference);
+    }
+}
+
+static void compare_references(Trial *trial, Route route, const Reference *references,
+                               unsigned leeway) {
+    Outcome found[CALL_LIMIT];
+    for (int call = 0; call < trial->program->call_count; call++)
+        found[call] = references[call].outcome;
+    require_allowed(trial, route, trial->written, found, leeway);
+}
+
+// ---- Printed text
+
+static const char *reprinted(const char *text) {
+    Text out = {0};
+    print_module(&out, parse_module(source_new("test.relay", text, strlen(text))));
+    return text_string(&out);
+}
+
+static void compare_printed(Trial *trial) {
+    trial->stage = ROUTE_NAMES[ROUTE_PRINTED];
+    const char *text = reprinted(trial->program->text);
+    if (!string_equal(text, reprinted(text)))
+        fail(NOWHERE, "this text prints otherwise when it is read back:\n%s", text);
+    RandomProgram printed = *trial->program;
+    printed.text = text;
+    Reference references[CALL_LIMIT];
+    make_references(trial, random_entry(&printed), references);
+    compare_references(trial, ROUTE_PRINTED, references, LEEWAY_PLACE);
+}
+
+// ---- Passes
+
+static bool has_batched_tree(const Module *module) {
+    EACH(i, module->definitions)
+        if (count_operator(module->definitions.items[i]->function, "tree.walk"))
+            return true;
+    return false;
+}
+
+// Of several nodes of a batched tree that would fault, any may give the message its index.
+static void compare_module(Trial *trial) {
+    verify_module(trial->module);
+    make_references(trial, trial->module->definitions.items[0], trial->optimised);
+    compare_references(trial, ROUTE_PASSES, trial->optimised,
+                       LEEWAY_ROUNDING | LEEWAY_UNUSED_FAULTS |
+                           (has_batched_tree(trial->module) ? LEEWAY_MESSAGE_NUMBERS : 0));
+}
+
+static void run_passes(Trial *trial, bool compares_each) {
+    trial->module = extract_program(trial->written[0].entry);
+    for (size_t i = 0; i < pass_count(); i++) {
+        const Pass *pass = pass_at(i), *other = trial->substitute;
+        trial->stage = string_format("the pass %s", pass->name);
+        (other && string_equal(other->name, pass->name) ? other : pass)->run(trial->module);
+        if (compares_each || i + 1 == pass_count())
+            compare_module(trial);
+    }
+}
+
+static void run_passes_unwatched(void *trial) { run_passes(trial, false); }
+
+// Only once something is wrong is it worth finding out which pass did it.
+static void compare_passes(Trial *trial) {
+    Error *error = protect(run_passes_unwatched, trial);
+    if (!error)
+        return;
+    trial->tally = NEW(Tally);
+    run_passes(trial, true);
+    raise_error(error);
+}
+
+// ---- Executors
+
+// All calls are made before any is compared, which shows if one overwrites an earlier result.
+static void compare_instance(Trial *trial, Route route, const Executable *executable, Jit *jit) {
+    trial->stage = ROUTE_NAMES[route];
+    Instance *instance = vm_instantiate(executable, jit);
+    Outcome found[CALL_LIMIT];
+    for (int call = 0; call < trial->program->call_count; call++)
+        found[call] = outcome_of_instance(instance, random_arguments(trial->program, call));
+    require_allowed(trial, route, trial->optimised, found,
+                    jit_mode(jit) == JIT_NEVER ? 0 : LEEWAY_ROUNDING);
+    trial->tally->kernel_calls += jit->calls;
+    for (size_t i = 0; i < vm_whole_site_count(instance); i++)
+        trial->tally->native_turns += whole_report(vm_whole_site(instance, i)).native_turns;
+}
+
+// The seed picks the vector width, and now and then BLAS.
+static Jit *jit_for_seed(uint64_t seed) {
+    Target target = test_target(random_below(&seed, TEST_TARGET_COUNT));
+    target.uses_blas = random_one_in(&seed, 12);
+    return jit_for_target(JIT_ALWAYS, target);
+}
+
+static Jit *native_jit(const Trial *trial, int threads) {
+    return sharing_all(jit_sibling(trial->jit, JIT_ALWAYS, false), threads);
+}
+
+static void run_trial(void *context) {
+    Trial *trial = context;
+    make_references(trial, random_entry(trial->program), trial->written);
+    for (int call = 0; call < trial->program->call_count; call++) {
+        trial->tally->calls++;
+        trial->tally->faults += trial->written[call].outcome.fault != NULL;
+    }
+    compare_printed(trial);
+    compare_passes(trial);
+    trial->stage = ROUTE_NAMES[ROUTE_VM];
+    trial->executable = vm_compile(trial->module);
+    compare_instance(trial, ROUTE_VM, trial->executable, jit_new(JIT_NEVER, NULL, 1));
+    if (trial->substitute)
+        return;
+    compare_instance(trial, ROUTE_NATIVE, trial->executable, native_jit(trial, 1));
+    compare_instance(trial, ROUTE_THREADS, trial->executable, native_jit(trial, 2));
+}
+
+const char *compare_routes(const RandomProgram *program, const Pass *substitute, Tally *tally) {
+    Trial trial = {program, substitute, tally, .stage = "the checker",
+                   .jit = jit_for_seed(program->seed)};
+    tally->programs++;
+    const Error *error = protect(run_trial, &trial);
+    jit_close(trial.jit);
+    if (!error)
+        return NULL;
+    Text report = {0};
+    text_format(&report, "seed %llu, %s: ", (unsigned long long)program->seed, trial.stage);
+    report_errors(&report, error);
+    return text_string(&report);
+}
+
+void tally_print(Text *out, const Tally *tally) {
+    text_format(out, "%zu programs, %zu calls, %zu of which fault\n", tally->programs, tally->calls,
+                tally->faults);
+    text_format(out, "%zu calls of kernels, %zu turns of whole loops\n", tally->kernel_calls,
+                tally->native_turns);
+    text_format(out, "%-16s %9s %9s %9s %9s\n", "calls", "same", "allowed", "undecided", "wrong");
+    for (int route = 0; route < ROUTE_COUNT; route++) {
+        text_format(out, "%-16s", ROUTE_NAMES[route]);
+        for (int verdict = 0; verdict <= VERDICT_WRONG; verdict++)
+            text_format(out, " %9zu", tally->verdicts[route][verdict]);
+        text_add(out, "\n");
+    }
+}

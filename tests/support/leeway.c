@@ -1,0 +1,170 @@
+#include "tests/support/leeway.h"
+
+#include "runtime/list.h"
+#include "tests/support/liberties.h"
+
+#include <ctype.h>
+#include <math.h>
+
+// Nudges come in opposite pairs, so whatever lies on an edge falls to both sides.
+enum { NUDGE_PAIRS = 8, SPREAD_FACTOR = 4, EXCUSED_FAULT_LIMIT = 200 };
+
+typedef struct Number {
+    DType dtype;
+    Element element;
+} Number;
+
+// An outcome as its elements in order, and a text for all the rest.
+typedef struct Flat {
+    Text form;
+    VECTOR(Number) numbers;
+} Flat;
+
+static void flatten_value(Flat *flat, Value value);
+
+static void flatten_values(Flat *flat, const char *name, const Value *values, size_t count) {
+    text_format(&flat->form, "%s(", name);
+    for (size_t i = 0; i < count; i++) {
+        text_add(&flat->form, i ? ", " : "");
+        flatten_value(flat, values[i]);
+    }
+    text_add(&flat->form, ")");
+}
+
+static void flatten_tensor(Flat *flat, const Tensor *tensor) {
+    text_add(&flat->form, dtype_name(tensor->dtype));
+    text_add(&flat->form, shape_string(tensor->rank, tensor->shape));
+    for (int64_t i = 0; i < tensor->count; i++)
+        PUSH(flat->numbers, (Number){tensor->dtype, tensor_element(tensor, i)});
+}
+
+static void flatten_value(Flat *flat, Value value) {
+    switch (value.kind) {
+    case VALUE_SCALAR:
+        text_add(&flat->form, dtype_name(value.dtype));
+        PUSH(flat->numbers, (Number){value.dtype, value.scalar});
+        break;
+    case VALUE_TENSOR: flatten_tensor(flat, value.tensor); break;
+    case VALUE_TUPLE: flatten_values(flat, "", value.tuple->fields, value.tuple->count); break;
+    case VALUE_DATA:
+        flatten_values(flat, value.data->tag->name, value.data->fields,
+                       value.data->tag->field_count);
+        break;
+    case VALUE_LIST:
+        flatten_values(flat, "List", list_to_array(value.list), list_length(value.list));
+        break;
+    case VALUE_REF: flatten_values(flat, "ref", value.ref, 1); break;
+    case VALUE_CLOSURE: text_add(&flat->form, "fn"); break;
+    }
+}
+
+static Flat flatten(Outcome outcome, unsigned leeway) {
+    Flat flat = {0};
+    if (!outcome.fault) {
+        flatten_value(&flat, outcome.value);
+        return flat;
+    }
+    Location place = outcome.fault->location;
+    text_add(&flat.form, "a fault");
+    if (!(leeway & LEEWAY_PLACE) && location_is_users(place))
+        text_format(&flat.form, " at %zu:%zu", location_position(place).line,
+                    location_position(place).column);
+    text_add(&flat.form, ": ");
+    for (const char *c = outcome.fault->message; *c; c++)
+        if (!(leeway & LEEWAY_MESSAGE_NUMBERS) || !(isdigit(*c) || *c == '-'))
+            text_add_bytes(&flat.form, c, 1);
+    return flat;
+}
+
+static bool same_form(const Flat *a, const Flat *b) {
+    return string_equal(text_string(&a->form), text_string(&b->form));
+}
+
+// 0 for the same bits, and between two NaNs. Between integers, any difference is as good as any
+// other, since a later step may scramble it.
+static double distance(Number a, Number b) {
+    double x = element_to_double(a.dtype, a.element), y = element_to_double(b.dtype, b.element);
+    if (a.element.integer == b.element.integer || (isnan(x) && isnan(y)))
+        return 0;
+    if (!dtype_is_float(a.dtype) || !isfinite(x) || !isfinite(y))
+        return INFINITY;
+    return fmax(fabs(x - y), nextafter(0, 1));
+}
+
+static const char *number_text(Number number) {
+    Text text = {0};
+    element_print(&text, number.dtype, number.element);
+    return text_string(&text);
+}
+
+// NULL if there is none. `spreads` are how far each element is known to move.
+static const char *first_difference(const Flat *expected, const Flat *found,
+                                    const double *spreads) {
+    if (!same_form(expected, found))
+        return string_format("expected %s\nbut found %s", text_string(&expected->form),
+                             text_string(&found->form));
+    EACH(i, expected->numbers) {
+        Number a = expected->numbers.items[i], b = found->numbers.items[i];
+        if (distance(a, b) > SPREAD_FACTOR * spreads[i])
+            return string_format("element %zu of %.300s is %s, not %s; rounding moves it by %g", i,
+                                 text_string(&expected->form), number_text(b), number_text(a),
+                                 spreads[i]);
+    }
+    return NULL;
+}
+
+// `run` has taken `liberties`, which have no nudge.
+static Judgement judge_rounding(const Reference *reference, Liberties liberties, LibertyRun run,
+                                const Flat *found, unsigned leeway) {
+    Flat expected = flatten(run.outcome, leeway);
+    double *spreads = NEW_ARRAY(double, expected.numbers.count);
+    const char *difference = first_difference(&expected, found, spreads);
+    if (!difference)
+        return (Judgement){VERDICT_SAME, NULL};
+    bool is_open = run.is_open;
+    for (int i = 0; difference && leeway & LEEWAY_ROUNDING && i < 2 * NUDGE_PAIRS; i++) {
+        liberties.nudge = (i / 2 + 1) * (i % 2 ? -1 : 1);
+        run = interpret_with_liberties(reference->entry, reference->arguments, liberties);
+        Flat moved = flatten(run.outcome, leeway);
+        is_open |= run.is_open || !same_form(&expected, &moved);
+        if (!same_form(&expected, &moved))
+            continue;
+        EACH(k, moved.numbers)
+            spreads[k] =
+                fmax(spreads[k], distance(expected.numbers.items[k], moved.numbers.items[k]));
+        difference = first_difference(&expected, found, spreads);
+    }
+    return (Judgement){!difference ? VERDICT_ALLOWED
+                       : is_open   ? VERDICT_UNDECIDED
+                                   : VERDICT_WRONG,
+                       difference};
+}
+
+// Excuses one more fault at a time, until two different stand-ins both explain the outcome.
+static Verdict judge_unused_faults(const Reference *reference, const Flat *found, unsigned leeway) {
+    for (int count = 1; count <= EXCUSED_FAULT_LIMIT; count++) {
+        Verdict worst = VERDICT_ALLOWED;
+        bool may_excuse_more = false;
+        for (int stand_in = 0; stand_in < 2; stand_in++) {
+            Liberties liberties = {count, .stand_in = stand_in};
+            LibertyRun run =
+                interpret_with_liberties(reference->entry, reference->arguments, liberties);
+            Verdict verdict = judge_rounding(reference, liberties, run, found, leeway).verdict;
+            worst = verdict > worst ? verdict : worst;
+            may_excuse_more |= run.may_excuse_more;
+        }
+        if (worst != VERDICT_WRONG || !may_excuse_more)
+            return worst;
+    }
+    return VERDICT_UNDECIDED;
+}
+
+Judgement judge(const Reference *reference, Outcome found, unsigned leeway) {
+    Flat flat = flatten(found, leeway);
+    Judgement judgement = judge_rounding(
+        reference, (Liberties){0}, (LibertyRun){.outcome = reference->outcome}, &flat, leeway);
+    if (judgement.verdict == VERDICT_WRONG && reference->outcome.fault &&
+        leeway & LEEWAY_UNUSED_FAULTS)
+        judgement.verdict = judge_unused_faults(reference, &flat, leeway);
+    return judgement;
+}

@@ -1,0 +1,114 @@
+// Seeded matrix products against the interpreter: at every vector width, through BLAS, and with
+// shapes that change under one site. Two or three threads must give the bits of one. BATON_SEEDS
+// sets how many there are.
+#include "tests/support/native.h"
+#include "tests/support/testing.h"
+#include "tests/support/values.h"
+
+#include <stdlib.h>
+
+typedef struct Writer {
+    uint64_t state;
+    DType dtype;
+    Text text;
+} Writer;
+
+static uint64_t seed_count(uint64_t usual) {
+    const char *setting = getenv("BATON_SEEDS");
+    return setting ? strtoull(setting, NULL, 10) : usual;
+}
+
+// One program, on one thread and on several.
+typedef struct Pair {
+    Native alone, shared;
+} Pair;
+
+static Pair pair_new(const Writer *writer, uint64_t seed, bool uses_blas) {
+    Target target = test_target(seed);
+    target.uses_blas = uses_blas;
+    const char *text = text_string(&writer->text);
+    return (Pair){threaded_program(text, target, 1),
+                  threaded_program(text, target, 2 + (int)(seed / TEST_TARGET_COUNT % 2))};
+}
+
+static size_t pair_check(const Pair *pair, const Value *arguments, double tolerance) {
+    size_t calls = native_check(&pair->alone, arguments, tolerance);
+    native_check_alike(&pair->alone, &pair->shared, arguments);
+    return calls;
+}
+
+static void pair_close(const Pair *pair) {
+    jit_close(pair->alone.jit);
+    jit_close(pair->shared.jit);
+}
+
+// A way to call a product, with its operands' shapes as letters for batch, rows, columns and depth.
+typedef struct Spelling {
+    const char *text, *left, *right;
+} Spelling;
+
+static const Spelling PRODUCTS[] = {
+    {"nn.dense(%a, %w)", "mk", "nk"},
+    {"nn.relu(nn.dense(%a, transpose(%w)) + %w[:1])", "mk", "kn"},
+    {"nn.dense(%a, %w) + %w[:, 0]", "bmk", "nk"},
+    {"nn.dense(%a, %w) * %a[:, :, :1] + %a[:1, :, :1]", "bmk", "nk"},
+    {"nn.dense(%a[0, 0], %w) + %w[:, 0]", "bmk", "nk"},
+    {"nn.dense(%a[::-1, ::2], %w[:, ::2])", "mk", "nk"},
+    {"nn.dense(transpose(%a)[:1], transpose(%w))", "km", "kn"},
+    {"nn.batch_matmul(%a, %w)", "bmk", "bkn"},
+    {"nn.batch_matmul(%a, %w, transpose_a=True, transpose_b=True)", "bkm", "1nk"},
+};
+
+static Value product_operand(Writer *writer, const char *letters, const int64_t *sizes) {
+    static const char names[] = "bmnk1";
+    int64_t shape[3];
+    int rank = 0;
+    for (; letters[rank]; rank++)
+        shape[rank] = sizes[strchr(names, letters[rank]) - names];
+    return random_tensor(&writer->state, writer->dtype, rank, shape);
+}
+
+static const char *unknown_sizes(const char *letters) {
+    return strlen(letters) == 3 ? "(?, ?, ?)" : "(?, ?)";
+}
+
+static void check_product(uint64_t seed, bool uses_blas) {
+    static const DType dtypes[] = {DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_INT32};
+    static const int64_t rows[] = {1, 1, 2, 3, 5, 6, 13, 20, 55}, depths[] = {1, 3, 16, 67, 150};
+    static const int64_t columns[] = {1, 3, 16, 40, 64, 65, 128, 150, 200};
+    Writer writer = {.state = seed};
+    writer.dtype = RANDOM_ITEM(&writer.state, dtypes);
+    const Spelling *spelling = &PRODUCTS[seed % COUNT_OF(PRODUCTS)];
+    const char *name = dtype_name(writer.dtype);
+    text_format(&writer.text, "def @main(%%a: Tensor[%s, %s], %%w: Tensor[%s, %s]) { %s }",
+                unknown_sizes(spelling->left), name, unknown_sizes(spelling->right), name,
+                spelling->text);
+    Pair pair = pair_new(&writer, seed, uses_blas);
+    bool is_constant = random_below(&writer.state, 2);
+    int64_t sizes[] = {2, RANDOM_ITEM(&writer.state, rows), RANDOM_ITEM(&writer.state, columns),
+                       RANDOM_ITEM(&writer.state, depths), 1};
+    if (uses_blas && seed % 3 == 0) // enough lines to be cut into pieces
+        sizes[1 + seed % 2] += 512;
+    for (int turn = 0; turn < 4; turn++) {
+        Value arguments[] = {product_operand(&writer, spelling->left, sizes),
+                             product_operand(&writer, spelling->right, sizes)};
+        if (is_constant)
+            arguments[1].tensor = tensor_as_constant(arguments[1].tensor);
+        assert_int_equal(pair_check(&pair, arguments, 1e-5), 1);
+        // A small change tends to keep the structure, and so to leave the size to run time.
+        sizes[random_below(&writer.state, 4)] += 1 + random_below(&writer.state, 2);
+    }
+    pair_close(&pair);
+}
+
+static void products_match_the_interpreter(void) {
+    for (uint64_t seed = 0; seed < seed_count(40); seed++)
+        check_product(seed, false);
+}
+
+static void products_match_through_blas(void) {
+    for (uint64_t seed = 0; seed < seed_count(40); seed++)
+        check_product(seed, true);
+}
+
+RUN_TESTS(TEST(products_match_the_interpreter), TEST(products_match_through_blas))
