@@ -55,6 +55,14 @@ static char *gather(char *to, const char *from, const DLTensor *description, int
     return to;
 }
 
+// A host's true may be any byte but 0, as in a picture's mask.
+static bool has_odd_truths(DType dtype, const char *data, int64_t count) {
+    uint8_t bits = 0;
+    for (int64_t i = 0; dtype_class(dtype) == CLASS_BOOL && i < count; i++)
+        bits |= (uint8_t)data[i];
+    return bits > 1;
+}
+
 const Tensor *dlpack_read(const DLTensor *description, bool *is_shared) {
     DLDeviceType device = description->device.device_type;
     if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost)
@@ -68,7 +76,8 @@ const Tensor *dlpack_read(const DLTensor *description, bool *is_shared) {
         fail(NOWHERE, "a tensor of shape %s has no data",
              shape_string(description->ndim, description->shape));
     char *data = count ? (char *)description->data + description->byte_offset : NULL;
-    *is_shared = count && is_dense(description) && (uintptr_t)data % dtype_size(dtype) == 0;
+    *is_shared = count && is_dense(description) && (uintptr_t)data % dtype_size(dtype) == 0 &&
+                 !has_odd_truths(dtype, data, count);
     if (*is_shared)
         return tensor_view(&(Tensor){dtype, .data = data}, 0, description->ndim,
                            description->shape);
@@ -77,5 +86,7 @@ const Tensor *dlpack_read(const DLTensor *description, bool *is_shared) {
         memcpy(copy->data, data, tensor_bytes(copy));
     else if (count)
         gather(copy->data, data, description, 0);
+    for (int64_t i = 0; dtype_class(dtype) == CLASS_BOOL && i < count; i++)
+        ((uint8_t *)copy->data)[i] = ((uint8_t *)copy->data)[i] != 0;
     return copy;
 }
