@@ -104,6 +104,5 @@ def named_tuple(name: str, keys: tuple[Hashable, ...], values: tuple[Any, ...]) 
 @cache
 def named_tuple_class(name: str, keys: tuple[str, ...]) -> Any:
     """No module holds the class, so its instances pickle as the recipe for it."""
-    made: Any = namedtuple(name, keys)  # type: ignore[misc]
-    made.__reduce__ = lambda self: (named_tuple, (name, keys, tuple(self)))
-    return made
+    members = {"__slots__": (), "__reduce__": lambda self: (named_tuple, (name, keys, (*self,)))}
+    return type(name, (namedtuple(name, keys),), members)

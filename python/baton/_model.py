@@ -56,8 +56,12 @@ def parse(
 def open_model(path: Path, data: bytes | None, params: Weights | None, options: Options) -> Model:
     flags = flags_of(options)
     from_file = [] if params is None or isinstance(params, Mapping) else [flag("params", params)]
-    model = Model(_native.load(os.fspath(path), data, (*flags, *from_file)), Settings(flags))
+    model = Model(open_handle(path, data, (*flags, *from_file)), Settings(flags))
     return model.bind(params) if isinstance(params, Mapping) and params else model
+
+
+def open_handle(path: Path, data: bytes | None, flags: Sequence[str]) -> _native.Handle:
+    return _native.load(os.fsencode(path), data, tuple(map(os.fsencode, flags)))
 
 
 def flag(name: str, value: object) -> str:
@@ -164,7 +168,8 @@ class Model:
 
     def bind(self, params: Mapping[str, Any]) -> Model:
         """A model in which copies of these values replace the parameters of their names."""
-        return Model(_native.bind(self._handle, tuple(params.items())), self._settings)
+        names = tuple(str(name).encode() for name in params)
+        return Model(_native.bind(self._handle, names, tuple(params.values())), self._settings)
 
     def save(
         self,
@@ -184,10 +189,11 @@ class Model:
         elif inputs is not None:
             examples["main"] = inputs
         entries = tuple(self[name]._entry(example) for name, example in examples.items())
-        _native.save(self._handle, os.fspath(path), entries, target)
+        _native.save(self._handle, os.fsencode(path), entries, target)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return unpickle, (_native.serialise(self._handle), self._settings.portable())
+        entries = tuple(self[name]._entry(None) for name in self.functions)
+        return unpickle, (_native.serialise(self._handle, entries), self._settings.portable())
 
     def _copy(self) -> Model:
         return Model(self._handle, self._settings)
@@ -203,4 +209,4 @@ class Model:
 
 
 def unpickle(bytecode: bytes, settings: Settings) -> Model:
-    return Model(_native.load("<pickle>.bvm", bytecode, settings.flags), settings)
+    return Model(open_handle("<pickle>.bvm", bytecode, settings.flags), settings)

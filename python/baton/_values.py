@@ -107,7 +107,7 @@ def from_numbers(value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
         given = np.array(value)
     except (RuntimeError, TypeError, ValueError) as error:
         raise Misfit(f"is a {type(value).__name__} that makes no array ({error})") from None
-    if given.dtype == dtype:
+    if dtype is not None and given.dtype == dtype:
         return given
     kind = given.dtype.kind
     if kind in "fO" and given.size and (dtype is None or kind == "O" or dtype.kind != "f"):

@@ -1,0 +1,56 @@
+"""Streams."""
+
+import unittest
+
+import baton
+import numpy as np
+from numpy.testing import assert_array_equal
+
+SUMS = """
+def @main(%x: Tensor[(?), int32], %total: Tensor[(?), int32], %divisor: int32) {
+  let %next = %total + %x;
+  (sum(%next) / %divisor, %next)
+}
+"""
+
+
+class Streams(unittest.TestCase):
+    def setUp(self):
+        self.model = baton.parse(SUMS)
+        first = np.array([10, 20], "int32")
+        self.stream = self.model.stream([0, 0], total=first, divisor=1, feed={"total": 1})
+        first[:] = 0
+
+    def test_state_is_kept_and_results_last(self):
+        results = [self.stream.push([1, 2]), self.stream.push(x=[1, 2], divisor=2)]
+        results.append(self.stream.push(np.arange(4, dtype="int32")[::-2]))
+        self.assertEqual([int(total) for total, _ in results], [33, 18, 40])
+        assert_array_equal([state for _, state in results], [[11, 22], [12, 24], [15, 25]])
+
+    def test_reset_and_clone(self):
+        self.stream.push([1, 1])
+        clone = self.stream.clone()
+        self.stream.reset()
+        self.assertEqual(self.stream.push([0, 0])[0], 30)
+        del self.stream, self.model
+        self.assertEqual(clone.push([0, 0])[0], 32)
+
+    def test_a_failed_push_leaves_the_state(self):
+        for args, message in [
+            (([1, 1], 0), "zero"),
+            (([1, 1, 1],), r"`x` has shape \(3,\), but the stream was made for \(2,\)"),
+            ((np.ones(2, "int64"),), "astype"),
+            (([1, 1], 1, 1), "got 3 arguments"),
+        ]:
+            with self.subTest(message), self.assertRaisesRegex(baton.Error, message):
+                self.stream.push(*args)
+        self.assertEqual(self.stream.push([0, 0])[0], 30)
+
+    def test_a_result_that_is_no_tuple(self):
+        stream = baton.parse("def @main(%n: int32) { %n * 2 }").stream(1, feed={"n": 0})
+        self.assertEqual([stream.push() for _ in range(3)], [2, 4, 8])
+
+    def test_wrong_feeds(self):
+        for feed in [{"sum": 1}, {"total": 2}, {"total": 0}, {"total": "next"}]:
+            with self.subTest(feed), self.assertRaises(baton.Error):
+                self.model.stream([0], [0], 1, feed=feed)
