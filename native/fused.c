@@ -58,7 +58,7 @@ struct FusedSite {
     double work;        // since the last compilation
     int64_t cold_calls; // likewise
     int64_t turn;
-    const Tensor **reused; // for each result, the largest that it has been; or NULL
+    const Tensor **reused; // for each result, what it was last; or NULL
 };
 
 FusedSite *fused_site_new(Jit *jit, const Function *function) {
@@ -302,13 +302,18 @@ static const Tensor *result_tensor(FusedSite *site, size_t index, const int64_t 
     const Tensor *kept = site->reused[index];
     if (kept && kept->rank == rank && memcmp(kept->shape, heading + 2, rank * sizeof *heading) == 0)
         return kept;
-    if (kept && shape_count(dtype, rank, heading + 2) <= kept->count)
-        return tensor_view(kept, 0, rank, heading + 2);
+    const void *room = site->function->rooms[index];
+    const Tensor *largest = map_get_address(&site->jit->rooms, room);
+    if (largest && shape_count(dtype, rank, heading + 2) <= largest->count) {
+        const Tensor *view = tensor_view(largest, 0, rank, heading + 2);
+        return memory_is_fleeting() ? view : (site->reused[index] = view);
+    }
     const Tensor *larger = tensor_new(dtype, rank, heading + 2);
-    size_t total = site->jit->reused_bytes + tensor_bytes(larger) - (kept ? tensor_bytes(kept) : 0);
+    size_t total =
+        site->jit->reused_bytes + tensor_bytes(larger) - (largest ? tensor_bytes(largest) : 0);
     if (total <= REUSED_BYTE_LIMIT && !memory_is_fleeting()) {
         site->jit->reused_bytes = total;
-        site->reused[index] = larger;
+        map_set_address(&site->jit->rooms, room, site->reused[index] = larger);
     }
     return larger;
 }

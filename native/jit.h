@@ -35,6 +35,7 @@ struct Jit {
     double pooled_work;  // of its sites' reference kernels, since one of them compiled
     size_t calls;        // of kernels
     size_t reused_bytes; // that its sites keep for their results
+    Map rooms;           // a result's room -> the largest Tensor that it has held
     char *scratch;
     int64_t scratch_bytes;
 };

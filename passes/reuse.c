@@ -6,9 +6,17 @@
 //
 // A result *escapes* if it, or a view of it, goes anywhere but into an operator. It also does if a
 // function is called between its making and a use, as that may come back to this site.
+//
+// Results of one block also share a *room* where each is dead before the next is made.
 #include "base/map.h"
 #include "ops/operator.h"
 #include "passes/transforms.h"
+
+// A block's bindings are counted as they are tracked.
+typedef struct Lifetimes {
+    const size_t *now;                     // of the block that has the call
+    size_t last_uses[REUSED_RESULT_LIMIT]; // for each result
+} Lifetimes;
 
 // The results of a fused call that a value may share memory with.
 typedef struct Alias {
@@ -16,11 +24,13 @@ typedef struct Alias {
     uint64_t results;
     bool is_their_tuple;
     size_t calls_before; // its making
+    Lifetimes *lifetimes;
 } Alias;
 
 typedef struct Tracker {
     Map aliases; // by Variable
     size_t calls;
+    const size_t *now; // of the innermost block
 } Tracker;
 
 static void escape(const Alias *alias) {
@@ -48,14 +58,19 @@ static const Alias *track_fused_call(Tracker *self, const Expr *call) {
     escape(track(self, function->body));
     size_t count = function->result->parts.count;
     function->reused_results = count < REUSED_RESULT_LIMIT ? ((uint64_t)1 << count) - 1 : 0;
-    return NEW_WITH(Alias, function, function->reused_results, true, self->calls);
+    function->rooms = NEW_ARRAY(const void *, count);
+    for (size_t i = 0; i < count; i++)
+        function->rooms[i] = &function->rooms[i]; // its own, unless its block finds another
+    return NEW_WITH(Alias, function, function->reused_results, true, self->calls,
+                    NEW_WITH(Lifetimes, .now = self->now));
 }
 
 static const Alias *track_field(Tracker *self, const Expr *expr) {
     const Alias *tuple = track(self, expr->operands.items[0]);
     if (!tuple || !tuple->is_their_tuple || !tuple->results)
         return tuple;
-    return NEW_WITH(Alias, tuple->maker, (uint64_t)1 << expr->field, false, tuple->calls_before);
+    return NEW_WITH(Alias, tuple->maker, (uint64_t)1 << expr->field, false, tuple->calls_before,
+                    tuple->lifetimes);
 }
 
 static const Alias *track_operator(Tracker *self, const Expr *step) {
@@ -81,20 +96,72 @@ static const Alias *track_other(Tracker *self, Expr *expr) {
     return NULL;
 }
 
+typedef struct Room {
+    DType dtype;
+    size_t last_use;
+} Room;
+
+typedef VECTOR(Room *) Rooms;
+
+// Only the latest are searched, which keeps a long block linear.
+static Room *free_room(Rooms *rooms, DType dtype, size_t now) {
+    enum { SEARCHED = 32 };
+    for (size_t i = rooms->count > SEARCHED ? rooms->count - SEARCHED : 0; i < rooms->count; i++)
+        if (rooms->items[i]->dtype == dtype && rooms->items[i]->last_use < now)
+            return rooms->items[i];
+    PUSH(*rooms, NEW_WITH(Room, .dtype = dtype));
+    return LAST(*rooms);
+}
+
+static void assign_rooms(const Tracker *self, Bindings bindings) {
+    Rooms rooms = {0};
+    EACH(now, bindings) {
+        if (!is_fused_call(bindings.items[now].value))
+            continue;
+        const Alias *made = map_get_address(&self->aliases, bindings.items[now].variable);
+        for (uint64_t rest = made ? made->maker->reused_results : 0; rest; rest &= rest - 1) {
+            int i = __builtin_ctzll(rest);
+            Room *room = free_room(&rooms, made->maker->result->parts.items[i]->tensor.dtype, now);
+            size_t last_use = made->lifetimes->last_uses[i];
+            room->last_use = last_use > now ? last_use : now;
+            made->maker->rooms[i] = room;
+        }
+    }
+}
+
+static const Alias *track_block(Tracker *self, Expr *block) {
+    const size_t *outer = self->now;
+    size_t *now = NEW(size_t);
+    self->now = now;
+    for (; *now < block->block.bindings.count; ++*now) {
+        Binding binding = block->block.bindings.items[*now];
+        const Alias *bound = track(self, binding.value);
+        if (bound)
+            map_set_address(&self->aliases, binding.variable, bound);
+    }
+    const Alias *result = track(self, block->block.result);
+    if (result && result->lifetimes->now == now)
+        escape(result);
+    assign_rooms(self, block->block.bindings);
+    self->now = outer;
+    return result;
+}
+
+static void note_use(const Alias *alias) {
+    for (uint64_t rest = alias->results; rest; rest &= rest - 1)
+        alias->lifetimes->last_uses[__builtin_ctzll(rest)] = *alias->lifetimes->now;
+}
+
 static const Alias *track(Tracker *self, Expr *expr) {
     const Alias *alias = NULL;
     if (expr->kind == EXPR_VARIABLE) {
         alias = map_get_address(&self->aliases, expr->variable);
         if (alias && alias->calls_before != self->calls)
             escape(alias);
+        if (alias)
+            note_use(alias);
     } else if (expr->kind == EXPR_BLOCK) {
-        EACH(i, expr->block.bindings) {
-            Binding binding = expr->block.bindings.items[i];
-            const Alias *bound = track(self, binding.value);
-            if (bound)
-                map_set_address(&self->aliases, binding.variable, bound);
-        }
-        alias = track(self, expr->block.result);
+        alias = track_block(self, expr);
     } else {
         alias = is_fused_call(expr)           ? track_fused_call(self, expr)
                 : expr->kind == EXPR_FIELD    ? track_field(self, expr)
@@ -106,5 +173,5 @@ static const Alias *track(Tracker *self, Expr *expr) {
 
 void mark_reused_results(Module *module) {
     EACH(i, module->definitions)
-        track(&(Tracker){0}, module->definitions.items[i]->function);
+        track(&(Tracker){.now = NEW(size_t)}, module->definitions.items[i]->function);
 }
