@@ -100,10 +100,14 @@ Program *compiled_load(const char *name, const void *bytes, size_t size) {
     return program_of(name, image_load(name, bytes, size, false));
 }
 
+Program *compiled_load_mapped(const char *name, const char *bytes, size_t size) {
+    return program_of(name, image_load(name, bytes, size, true));
+}
+
 static void read_mapped(File file, void *program) {
     size_t size;
     const char *bytes = file_map(file, &size);
-    *(Program **)program = program_of(file.path, image_load(file.path, bytes, size, true));
+    *(Program **)program = compiled_load_mapped(file.path, bytes, size);
 }
 
 Program *compiled_read(const char *path) {

@@ -22,5 +22,8 @@ const char *compiled_bytes(Exports exports, size_t *size);
 // definitions are the entries, in their order, and each has its `executable`.
 Program *compiled_load(const char *name, const void *bytes, size_t size);
 
+// The same of a part of a mapped file, whose pages stay out of memory until they are used.
+Program *compiled_load_mapped(const char *name, const char *bytes, size_t size);
+
 // The same of a file, which is mapped.
 Program *compiled_read(const char *path);

@@ -2,6 +2,7 @@
 
 #include "api/compiled.h"
 #include "api/imports.h"
+#include "api/shared_object.h"
 #include "frontend/onnx.h"
 #include "interp/interp.h"
 #include "lang/parser.h"
@@ -49,6 +50,8 @@ static Program *program_of_onnx(Module *module) {
 Program *program_read(const char *path) {
     if (is_compiled_file_name(path))
         return compiled_read(path);
+    if (is_shared_object_name(path))
+        return shared_object_read(path);
     return is_onnx_file_name(path) ? program_of_onnx(onnx_import_module(path))
                                    : program_load(source_read(path));
 }
@@ -63,6 +66,8 @@ static const char *copy_bytes(const void *bytes, size_t size) {
 }
 
 Program *program_from_bytes(const char *name, const void *bytes, size_t size) {
+    if (is_shared_object_name(name))
+        fail(NOWHERE, "cannot load %s from memory: a .so must be a file", name);
     const char *copy = copy_bytes(bytes, size);
     name = string_format("%s", name);
     if (is_compiled_file_name(name))

@@ -1,5 +1,6 @@
 // The command that saves a program ready to run.
 #include "api/compiled.h"
+#include "api/shared_object.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 
@@ -29,8 +30,18 @@ static void bind_weights(void *context) {
 
 static void write_compiled(File file, void *exports) { compiled_write(file, *(Exports *)exports); }
 
+// The example is a call of @main, or else of the first entry.
+static void add_example(const Options *options, const baton_model *model, Exports exports) {
+    Export *export = &exports.items[0];
+    EACH(i, exports)
+        if (string_equal(exports.items[i].entry->name, "main"))
+            export = &exports.items[i];
+    export->arguments = load_arguments(options, function_named(model, export->entry->name));
+}
+
 void command_compile(const Options *options, Text *out) {
     (void)out;
+    start_limits(options);
     const baton_model *model = load_model(options);
     Exports exports = chosen_exports(options, model->program);
     EACH(i, exports) {
@@ -41,5 +52,12 @@ void command_compile(const Options *options, Text *out) {
             raise_error(misfit);
     }
     warn_of_unused(options, model->parameter_arrays, exports.items[0].entry, "--params");
-    file_write_with(options->compiled_file, write_compiled, &exports);
+    if (!is_shared_object_name(options->compiled_file)) {
+        cancel_timeout();
+        file_write_with(options->compiled_file, write_compiled, &exports);
+        return;
+    }
+    if (options->inputs.count || options->input_files.count)
+        add_example(options, model, exports);
+    shared_object_write(options->compiled_file, exports, model->options, &job_control()->stop);
 }

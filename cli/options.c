@@ -1,6 +1,7 @@
 #include "cli/options.h"
 
 #include "api/compiled.h"
+#include "api/shared_object.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "repl/terminal.h"
@@ -136,8 +137,8 @@ static void set_output(Options *options, Given given) {
 }
 
 static void set_compiled_file(Options *options, Given given) {
-    if (!is_compiled_file_name(given.value))
-        wrong_usage(options, "-o takes a name that ends in .bvm, not '%s'", given.value);
+    if (!is_compiled_file_name(given.value) && !is_shared_object_name(given.value))
+        wrong_usage(options, "-o takes a name that ends in .bvm or .so, not '%s'", given.value);
     options->compiled_file = given.value;
 }
 
@@ -160,7 +161,8 @@ static void set_pass(Options *options, Given given) {
 
 static const Flag flags[] = {
     {"entry", "NAME", FLAGS_PROGRAM, set_entry, "the definition to use in place of @main"},
-    {"output", "FILE", FLAGS_COMPILE, set_compiled_file, "or -o: the .bvm file to write"},
+    {"output", "FILE", FLAGS_COMPILE, set_compiled_file,
+     "or -o: a portable .bvm, or a .so with native kernels"},
     {"entry", "NAME", FLAGS_COMPILE, add_entry,
      "one to save (default: @main and those that no other calls)"},
     {"params", "FILE", FLAGS_PROGRAM | FLAGS_COMPILE, pass_on,
@@ -169,6 +171,11 @@ static const Flag flags[] = {
      "arguments by name: .npz or .safetensors"},
     {"input", "NAME=VALUE", FLAGS_CALL | FLAGS_PRINT, add_input,
      "one argument: a .npy or sound file, or an expression"},
+    {"inputs", "FILE", FLAGS_COMPILE, add_inputs,
+     "an example call, for whose shapes a .so gets kernels"},
+    {"input", "NAME=VALUE", FLAGS_COMPILE, add_input, "one argument of that call"},
+    {"target", "'llvm -mcpu=NAME'", FLAGS_COMPILE, pass_on,
+     "the CPU of a .so; -mtriple=aarch64-linux-gnu cross-compiles"},
     {"output", "FILE", FLAGS_RESULT, set_output, "write the result to .npz, .npy or .safetensors"},
     {"format", "text|json|csv", FLAGS_RESULT, set_format, "json and csv print the whole result"},
     {"plot", "[FILE.svg]", FLAGS_RESULT, set_plot, "draw the result: a line chart or a heat map"},
@@ -192,9 +199,11 @@ static const Flag flags[] = {
     {"jit", JIT_CHOICES, FLAGS_EXECUTOR, pass_on, "what LLVM compiles (default auto: hot code)"},
     {"target", "'llvm -mcpu=NAME'", FLAGS_EXECUTOR | FLAGS_PRINT, pass_on,
      "the CPU to compile for (default: this one); -libs=cblas adds OpenBLAS"},
-    {"threads", "N", FLAGS_EXECUTOR, pass_on, "the most threads to use (default: all cores)"},
-    {"timeout", "SECONDS", FLAGS_CALL, set_timeout, "stop the program after this long"},
-    {"max-memory", "BYTES", FLAGS_CALL, set_memory,
+    {"threads", "N", FLAGS_EXECUTOR | FLAGS_COMPILE, pass_on,
+     "the most threads to use (default: all cores)"},
+    {"timeout", "SECONDS", FLAGS_CALL | FLAGS_COMPILE, set_timeout,
+     "stop the program after this long"},
+    {"max-memory", "BYTES", FLAGS_CALL | FLAGS_COMPILE, set_memory,
      "stop it at this heap size; K, M or G may follow"},
     {"error-format", "text|json", 0, check_error_format, "json gives one object to a line"},
 };
@@ -207,7 +216,7 @@ _Noreturn static void show_help(const Command *command) {
     if (!command) {
         printf("usage: baton [COMMAND FILE [FLAGS]]\n\n"
                "Baton checks and runs Relay programs. FILE is Relay text, - for standard "
-               "input,\nan .onnx model, or a compiled .bvm file.\n\n");
+               "input,\nan .onnx model, or a compiled .bvm or .so file.\n\n");
         for (size_t i = 0; i < COUNT_OF(commands); i++)
             printf("  %-8s %s\n", commands[i].name, commands[i].help);
         printf("\n'baton COMMAND --help' lists a command's flags.\n");
@@ -337,7 +346,7 @@ Options parse_options(int count, char **words) {
     if (!options.file && !options.command->is_file_optional)
         wrong_usage(&options, "FILE is missing");
     if (options.command->flags & FLAGS_COMPILE && !options.compiled_file)
-        wrong_usage(&options, "say where to write with -o FILE.bvm");
+        wrong_usage(&options, "say where to write with -o FILE.bvm or -o FILE.so");
     if (options.output && options.format != FORMAT_TEXT)
         wrong_usage(&options, "--output writes a file and --format prints, so give only one");
     if (options.plot && !*options.plot && options.format != FORMAT_TEXT)

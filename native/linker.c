@@ -1,7 +1,6 @@
 #include "native/linker.h"
 
 #include "base/error.h"
-#include "runtime/tensor.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -102,7 +101,7 @@ static const char *attach(Linking *linking, Strings *inputs) {
         PUSH(*inputs, string_format("attachment%zu", i));
         file_write(path_of(linking, LAST(*inputs)), attachment->bytes, attachment->size);
         text_format(&script, "  %s 0 (INFO) : ALIGN(%d) { %s(.data) }\n", attachment->section,
-                    TENSOR_ALIGNMENT, LAST(*inputs));
+                    attachment->alignment, LAST(*inputs));
     }
     text_add(&script, "} INSERT AFTER .comment;\n");
     return text_string(&script);

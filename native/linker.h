@@ -4,11 +4,12 @@
 #include "kernel/backend.h"
 #include "runtime/file.h"
 
-// Bytes that the file holds but that are no part of its segments, aligned to TENSOR_ALIGNMENT.
+// Bytes that the file holds but that are no part of its segments.
 typedef struct Attachment {
     const char *section;
     const char *bytes;
     size_t size;
+    int alignment;
 } Attachment;
 
 typedef struct LinkJob {

@@ -9,6 +9,7 @@ static const int64_t USUAL_SIZES[] = {1, 5, 101, 192};
 enum {
     NOVELTY_LIMIT = 8, // each costs a kernel
     TRIAL_LIMIT = 400,
+    FEW_UNKNOWNS = 3,
 };
 
 typedef struct Unknown {
@@ -84,23 +85,29 @@ static void try_guess(Prober *prober, Guess guess) {
         PUSH(prober->fruitful, guess);
 }
 
-// Gives `size` to the unknown `leader`, and to those that equal it: all, or those on its axis.
-static Guess changed(const Prober *prober, Guess guess, size_t leader, bool keeps_to_axis,
+// Which of the unknowns that equal one change along with it.
+typedef enum Company { COMPANY_ALL, COMPANY_AXIS, COMPANY_NONE } Company;
+
+static Guess changed(const Prober *prober, Guess guess, size_t leader, Company company,
                      int64_t size) {
     int64_t *sizes = duplicate(guess, prober->unknowns.count * sizeof *guess);
     const Unknown *unknowns = prober->unknowns.items;
-    EACH(i, prober->unknowns)
-        if (guess[i] == guess[leader] &&
-            (!keeps_to_axis || unknowns[i].axis == unknowns[leader].axis))
+    EACH(i, prober->unknowns) {
+        bool follows = company == COMPANY_ALL ||
+                       (company == COMPANY_AXIS && unknowns[i].axis == unknowns[leader].axis);
+        if (i == leader || (follows && guess[i] == guess[leader]))
             sizes[i] = size;
+    }
     return sizes;
 }
 
+// A size that changes alone makes one operand broadcast. Among many, that is too wide a field.
 static void try_changes(Prober *prober, Guess guess, const int64_t *sizes, size_t count) {
-    for (int keeps_to_axis = 0; keeps_to_axis < 2; keeps_to_axis++)
+    Company last = prober->unknowns.count <= FEW_UNKNOWNS ? COMPANY_NONE : COMPANY_AXIS;
+    for (Company company = COMPANY_ALL; company <= last; company++)
         for (size_t k = 0; k < count; k++)
             for (size_t i = 0; i < prober->unknowns.count && !is_over(prober); i++)
-                try_guess(prober, changed(prober, guess, i, keeps_to_axis, sizes[k]));
+                try_guess(prober, changed(prober, guess, i, company, sizes[k]));
 }
 
 static void add_known_sizes(Expr **slot, void *context) {

@@ -1,0 +1,183 @@
+#include "api/shared_object.h"
+
+#include "api/compiled.h"
+#include "base/holdings.h"
+#include "native/elf.h"
+#include "native/linker.h"
+#include "native/objects.h"
+#include "runtime/list.h"
+
+#define MODEL_SECTION ".baton.model"
+#define MANIFEST_SECTION ".baton.kernels"
+
+enum { FORMAT_VERSION = 1, PAGE_BYTES = 4096 };
+
+// The start of the manifest. The patterns of native/catalogue.h follow.
+typedef struct Manifest {
+    uint32_t version;
+    uint32_t uses_blas;
+    uint64_t checksum;
+    char cpu[32];
+    int32_t vector_bytes, vector_registers;
+    int64_t cache_bytes;
+} Manifest;
+
+_Static_assert(sizeof(Manifest) == 64, "the format has no padding");
+
+bool is_shared_object_name(const char *path) { return string_ends_with(path, ".so"); }
+
+// Of the code and the manifest. The model has a checksum of its own.
+static uint64_t checksum_of(const Elf *elf, FilePart part) {
+    const char *manifest = elf->bytes + part.offset;
+    size_t rest = offsetof(Manifest, cpu);
+    return hash_bytes(elf->bytes + elf->code.offset, elf->code.size) ^
+           hash_bytes(manifest, offsetof(Manifest, checksum)) ^
+           hash_bytes(manifest + rest, part.size - rest);
+}
+
+// ---- Writing
+
+static Value retyped(Value value, const Type *type);
+
+static Value retyped_list(const List *list, const Type *item_type) {
+    int64_t length = list_length(list);
+    const Value *old = list_to_array(list);
+    Value *items = NEW_ARRAY(Value, length);
+    for (int64_t i = 0; i < length; i++)
+        items[i] = retyped(old[i], item_type);
+    return value_list(list_from_array(items, length));
+}
+
+// The same value, made by the constructors of another copy of its type.
+static Value retyped(Value value, const Type *type) {
+    guard_stack(NOWHERE);
+    if (type->kind == TYPE_TUPLE) {
+        Tuple *tuple = tuple_new(type->parts.count, NULL);
+        EACH(i, type->parts)
+            tuple->fields[i] = retyped(value.tuple->fields[i], type->parts.items[i]);
+        return value_tuple(tuple);
+    }
+    if (type->kind != TYPE_DATA)
+        return value;
+    if (value.kind == VALUE_LIST)
+        return retyped_list(value.list, type->parts.items[0]);
+    const Constructor *constructor =
+        type->data.declaration->constructors.items[value.data->tag->index];
+    Data *data = data_new(&constructor->tag, NULL);
+    EACH(i, constructor->fields)
+        data->fields[i] = retyped(value.data->fields[i], type_of_field(type, constructor, i));
+    return value_data(data);
+}
+
+// `entry` is what was saved of the export that has these arguments.
+static void survey_export(Survey *survey, const Definition *entry, const Value *arguments,
+                          Stop *stop) {
+    Instance *instance = vm_instantiate(entry->executable, survey_jit(survey));
+    if (arguments) {
+        Variables parameters = entry->function->function.parameters;
+        Value *example = NEW_ARRAY(Value, parameters.count);
+        EACH(i, parameters)
+            example[i] = retyped(arguments[i], parameters.items[i]->type);
+        vm_run(instance, example, stop);
+    }
+    survey_entry(survey, entry);
+    for (size_t i = 0; i < vm_whole_site_count(instance); i++)
+        survey_site(survey, vm_whole_site(instance, i));
+}
+
+// Kernels are found by their code, so the survey looks at the very program that will be loaded.
+static Inventory take_inventory(const Program *program, Exports exports, Target target,
+                                Stop *stop) {
+    Survey *survey = survey_new(target);
+    for (int round = 0; round <= target.uses_blas; round++) {
+        EACH(i, exports)
+            survey_export(survey, program->checked->definitions.items[i],
+                          exports.items[i].arguments, stop);
+        survey_without_blas(survey);
+    }
+    return survey_finish(survey);
+}
+
+static Text manifest_of(const Target *target, const Inventory *inventory) {
+    Manifest manifest = {.version = FORMAT_VERSION,
+                         .uses_blas = target->uses_blas,
+                         .vector_bytes = target->vector_bytes,
+                         .vector_registers = target->vector_registers,
+                         .cache_bytes = target->cache_bytes};
+    snprintf(manifest.cpu, sizeof manifest.cpu, "%s", target->cpu);
+    Text text = {0};
+    text_add_bytes(&text, &manifest, sizeof manifest);
+    text_add_bytes(&text, text_string(&inventory->patterns), inventory->patterns.length);
+    return text;
+}
+
+// Only the linked code gives the checksum, so that is filled in on the way to the file.
+static void seal(File linked, void *path) {
+    size_t size = file_size(linked);
+    char *bytes = allocate_data(size);
+    file_get(linked, bytes, size);
+    Elf elf = elf_open(linked.path, bytes, size);
+    FilePart part = elf_section(&elf, MANIFEST_SECTION);
+    uint64_t checksum = checksum_of(&elf, part);
+    memcpy(bytes + part.offset + offsetof(Manifest, checksum), &checksum, sizeof checksum);
+    file_write(path, bytes, size);
+}
+
+void shared_object_write(const char *path, Exports exports, RunOptions options, Stop *stop) {
+    Target target = target_parse_portable(options.target);
+    size_t size;
+    const char *model = compiled_bytes(exports, &size);
+    Inventory inventory = take_inventory(compiled_load(path, model, size), exports, target, stop);
+    Text manifest = manifest_of(&target, &inventory);
+    Attachment attachments[] = {
+        {MANIFEST_SECTION, manifest.bytes, manifest.length, TENSOR_ALIGNMENT},
+        {MODEL_SECTION, model, size, PAGE_BYTES}};
+    LinkJob job = {target.architecture, compile_objects(&inventory, &target, options.threads),
+                   inventory.kernels.count, attachments, COUNT_OF(attachments)};
+    link_shared_object(&job, seal, (void *)path);
+}
+
+// ---- Reading
+
+_Noreturn static void fail_as_damaged(const Elf *elf) {
+    fail(NOWHERE, "%s is damaged: its kernels do not match their checksum", elf->path);
+}
+
+static Target read_target(const Elf *elf, FilePart part) {
+    const Manifest *manifest = (const Manifest *)(elf->bytes + part.offset);
+    if (part.size >= sizeof manifest->version && manifest->version > FORMAT_VERSION)
+        fail(NOWHERE, "%s has version %u of the .so format, but this Baton reads only up to %d",
+             elf->path, manifest->version, FORMAT_VERSION);
+    if (part.size < sizeof *manifest || manifest->checksum != checksum_of(elf, part))
+        fail_as_damaged(elf);
+    return (Target){.cpu = string_copy(manifest->cpu, sizeof manifest->cpu),
+                    .vector_bytes = manifest->vector_bytes,
+                    .vector_registers = manifest->vector_registers,
+                    .cache_bytes = manifest->cache_bytes,
+                    .uses_blas = manifest->uses_blas,
+                    .architecture = elf->architecture};
+}
+
+static void read_program(File file, void *context) {
+    size_t size;
+    const char *bytes = file_map(file, &size);
+    Elf elf = elf_open(file.path, bytes, size);
+    FilePart model = elf_section(&elf, MODEL_SECTION), part = elf_section(&elf, MANIFEST_SECTION);
+    Target target = read_target(&elf, part);
+    require_cpu(target.architecture, target.cpu, file.path);
+    Program *program = compiled_load_mapped(file.path, bytes + model.offset, model.size);
+    const Catalogue *catalogue =
+        catalogue_new(target, elf_load(&elf), bytes + part.offset + sizeof(Manifest),
+                      part.size - sizeof(Manifest));
+    if (!catalogue)
+        fail_as_damaged(&elf);
+    EACH(i, program->checked->definitions)
+        program->checked->definitions.items[i]->catalogue = catalogue;
+    *(Program **)context = program;
+}
+
+Program *shared_object_read(const char *path) {
+    Program *program = NULL;
+    file_read_with(path, read_program, &program);
+    return program;
+}
