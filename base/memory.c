@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include "base/clock.h"
 #include "base/collector.h"
 #include "base/world.h"
 
@@ -39,17 +40,27 @@ static void *reserved_block(Reserve *reserve, size_t bytes, BlockKind kind) {
 // The interval doubles: a short run stays small, and a long one is collected less often.
 enum { FEWEST_BYTES_BETWEEN_COLLECTIONS = 2 << 20, MOST_BYTES_BETWEEN_COLLECTIONS = 16 << 20 };
 
+// A program that allocates slowly does not wait for the interval, as long as collecting takes no
+// more than this share of its time.
+#define SLIGHT_SHARE 0.01
+
 static atomic_size_t interval = FEWEST_BYTES_BETWEEN_COLLECTIONS, bytes_in_interval;
+static _Atomic double slight_from; // on the clock
 
 static void collect_if_due(size_t bytes) {
-    if (atomic_fetch_add(&bytes_in_interval, bytes) + bytes < interval ||
-        atomic_exchange(&bytes_in_interval, 0) < interval) {
+    size_t total = atomic_fetch_add(&bytes_in_interval, bytes) + bytes;
+    size_t steps = total / FEWEST_BYTES_BETWEEN_COLLECTIONS;
+    bool is_slight = steps > (total - bytes) / FEWEST_BYTES_BETWEEN_COLLECTIONS &&
+                     clock_seconds() >= slight_from;
+    if ((total < interval && !is_slight) || atomic_exchange(&bytes_in_interval, 0) < total) {
         world_poll();
         return;
     }
-    if (interval < MOST_BYTES_BETWEEN_COLLECTIONS)
+    if (total >= interval && interval < MOST_BYTES_BETWEEN_COLLECTIONS)
         interval = 2 * interval;
-    world_collect(false);
+    double start = clock_seconds();
+    world_collect(is_slight);
+    slight_from = start + (clock_seconds() - start) / SLIGHT_SHARE;
 }
 
 size_t memory_allocated(void) { return own_stock->allocated; }
