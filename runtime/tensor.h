@@ -20,7 +20,7 @@ typedef struct Tensor {
 // them.
 typedef struct Derived {
     _Atomic(void *) packed;
-    bool is_mapped; // the data is in a mapping that `file_map` made
+    bool is_mapped; // the data is in a read-only mapping of a file
 } Derived;
 
 // The number of elements. Fails on a negative size, or past the limits on rank and bytes.

@@ -214,7 +214,11 @@ static void load(void *context) {
     Loading *loading = context;
     Header header = read_header(loading);
     const char *bytes = loading->bytes, *data = bytes + header.data;
-    Reader reader = {bytes, bytes + sizeof header, data, (Piece){data, header.size - header.data},
+    Reader reader = {bytes,
+                     bytes + sizeof header,
+                     data,
+                     (Piece){data, header.size - header.data},
+                     .is_mapped = loading->is_mapped,
                      .scope = scope_new()};
     read_tables(&reader);
     Loaded *loaded = &loading->loaded;
