@@ -1,6 +1,8 @@
 // Reading instructions by their formats.
 #include "vm/bytecode.h"
 
+#include "ops/operator.h"
+
 #define OPCODE_FITS(name, format, help)                                                            \
     _Static_assert(LENGTH_##name - 1 <= FIELD_LIMIT, #name " has too many operands");
 OPCODES(OPCODE_FITS)
@@ -36,4 +38,12 @@ Location instruction_location(const Executable *executable, Word offset) {
             high = middle;
     }
     return executable->marks.items[low].location;
+}
+
+const char *operand_word(const Executable *executable, OperandFormat format, Word operand) {
+    if (format == FORMAT_DTYPE)
+        return dtype_name(operand);
+    if (format == FORMAT_OPERATION)
+        return executable->operations.items[operand].row->name;
+    return format == FORMAT_CONSTRUCTOR ? executable->constructors.items[operand]->name : NULL;
 }

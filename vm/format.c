@@ -1,6 +1,6 @@
 #include "vm/format.h"
 
-#include "ops/operator.h"
+#include "lang/ir.h"
 #include "vm/stamp.h"
 
 #include <zlib.h>
@@ -34,14 +34,6 @@ VOCABULARY(EXPR_WORDS, "expression",
     [EXPR_REF_READ] = "ref_read", [EXPR_REF_WRITE] = "ref_write", [EXPR_CHECK] = "check",
     [EXPR_LOOP] = "loop", [EXPR_CONTINUE] = "continue");
 // clang-format on
-
-const char *operand_word(const Executable *executable, OperandFormat format, Word operand) {
-    if (format == FORMAT_DTYPE)
-        return dtype_name(operand);
-    if (format == FORMAT_OPERATION)
-        return executable->operations.items[operand].row->name;
-    return format == FORMAT_CONSTRUCTOR ? executable->constructors.items[operand]->name : NULL;
-}
 
 const char *compiler_stamp(void) { return SOURCES_CHECKSUM; }
 

@@ -2,7 +2,7 @@
 // behind them may change; a word that has been released may not.
 #pragma once
 
-#include "vm/bytecode.h"
+#include "base/memory.h"
 
 #define FORMAT_MAGIC "\211BVM\r\n\032\n"
 enum { FORMAT_VERSION = 1 };
@@ -41,9 +41,6 @@ typedef struct Vocabulary {
 } Vocabulary;
 
 extern const Vocabulary TYPE_WORDS, VALUE_WORDS, ATTRIBUTE_WORDS, PATTERN_WORDS, EXPR_WORDS;
-
-// The word that stands for an instruction's operand, or NULL if it is stored as a number.
-const char *operand_word(const Executable *executable, OperandFormat format, Word operand);
 
 // Differs between any two builds whose `vm_compile` may differ.
 const char *compiler_stamp(void);

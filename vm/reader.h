@@ -2,6 +2,7 @@
 // what it finds is complete and refers only to records that have been read.
 #pragma once
 
+#include "vm/bytecode.h"
 #include "vm/format.h"
 #include "vm/image.h"
 

@@ -2,6 +2,7 @@
 // it refers to to the tables.
 #pragma once
 
+#include "vm/bytecode.h"
 #include "vm/format.h"
 #include "vm/image.h"
 

@@ -1,0 +1,321 @@
+// Compiled files give what their sources give, and no damage to one does more than cause an error.
+// BATON_ROUNDS multiplies the number of random cases, for a longer search under the sanitizers.
+#include "api/compiled.h"
+#include "api/model.h"
+#include "base/report.h"
+#include "lang/printer.h"
+#include "passes/normalise.h"
+#include "passes/passes.h"
+#include "runtime/show.h"
+#include "tests/support/native.h"
+#include "tests/support/programs.h"
+#include "tests/support/random_program.h"
+#include "tests/support/testing.h"
+#include "vm/format.h"
+#include "vm/verify.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/time.h>
+
+static uint64_t rounds(uint64_t usual) {
+    const char *factor = getenv("BATON_ROUNDS");
+    return usual * (factor ? strtoull(factor, NULL, 10) : 1);
+}
+
+typedef struct Image {
+    char *bytes;
+    size_t size;
+    const Program *program; // once loaded
+} Image;
+
+static Image compiled(const Definition *entry) {
+    Image image = {0};
+    image.bytes = (char *)compiled_bytes((Exports){&(Export){entry, NULL}, 1, 1}, &image.size);
+    return image;
+}
+
+static Image copy_of(Image image) {
+    return (Image){memcpy(allocate_aligned(image.size), image.bytes, image.size), image.size, NULL};
+}
+
+static void map_file(File file, void *context) {
+    Image *image = context;
+    image->bytes = (char *)file_map(file, &image->size);
+}
+
+static Image fixture(void) {
+    Image image = {0};
+    file_read_with("tests/compiled/version-1.bvm", map_file, &image);
+    return image;
+}
+
+static void load(void *context) {
+    Image *image = context;
+    image->program = compiled_load("test.bvm", image->bytes, image->size);
+}
+
+static Definitions entries_of(Image image) {
+    load(&image);
+    return image.program->checked->definitions;
+}
+
+static void repair_checksum(Image image) {
+    size_t start = offsetof(Header, size);
+    ((Header *)image.bytes)->checksum = checksum_add(0, image.bytes + start, image.size - start);
+}
+
+static const char *report_of(Outcome outcome) {
+    Text text = {0};
+    if (outcome.fault)
+        report_errors_as(&text, outcome.fault, REPORT_TEXT);
+    else
+        show_json(&text, outcome.value);
+    return text_string(&text);
+}
+
+static void random_programs_survive_the_trip(void) {
+    for (uint64_t seed = 0; seed < rounds(150); seed++) {
+        const Definition *source = checked_main(random_program(seed));
+        const Value *arguments = random_arguments(seed);
+        const Module *optimised = optimise(source, NULL);
+        Image image = compiled(source);
+        const Definition *entry = entries_of(image).items[0];
+        Instance *instance = vm_instantiate(entry->executable, jit_new(JIT_NEVER, NULL, 1));
+        assert_string_equal(report_of(outcome_of_instance(instance, arguments)),
+                            report_of(executed(optimised, arguments)));
+        assert_string_equal(report_of(interpreted(entry, arguments)),
+                            report_of(interpreted(optimised->definitions.items[0], arguments)));
+        Text before = {0}, after = {0};
+        print_module_with_types(&before, optimised);
+        print_module_with_types(&after, extract_program(entry));
+        assert_string_equal(text_string(&after), text_string(&before));
+        Image again = compiled(entry);
+        assert_int_equal(again.size, image.size);
+        assert_memory_equal(again.bytes, image.bytes, image.size);
+    }
+}
+
+// ---- Running what may be nonsense
+
+static Stop alarm_stop;
+
+static void on_alarm(int signal_number) {
+    (void)signal_number;
+    alarm_stop.reason = "too slow";
+}
+
+typedef struct Trial {
+    const Definition *entry;
+    RunOptions options;
+    Model *model;
+} Trial;
+
+static void run_trial(void *context) {
+    Trial *trial = context;
+    memory_limit(64 << 20);
+    trial->model = model_new(trial->entry, trial->options);
+    show_value(&(Text){0}, model_call(trial->model, NULL, &alarm_stop));
+}
+
+static void run_with_limits(const Definition *entry, RunOptions options) {
+    if (entry->function->function.parameters.count)
+        return;
+    Trial trial = {entry, options, NULL};
+    alarm_stop.reason = NULL;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART}, NULL);
+    long microseconds = options.jit == JIT_ALWAYS ? 900000 : 30000;
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = microseconds}, NULL);
+    const Error *fault = protect(run_trial, &trial);
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    memory_limit(0);
+    if (trial.model && trial.model->jit)
+        jit_close(trial.model->jit);
+    if (fault)
+        assert_null(strstr(report_of((Outcome){.fault = fault}), "internal error"));
+}
+
+static void run_every_way(const Definition *entry, bool is_native_too) {
+    run_with_limits(entry, (RunOptions){.executor = EXECUTOR_INTERP});
+    run_with_limits(entry, (RunOptions){.jit = JIT_NEVER});
+    if (is_native_too)
+        run_with_limits(entry, (RunOptions){.jit = JIT_ALWAYS, .threads = 1});
+}
+
+// ---- Damaged bytes
+
+// One file for each entry of the fixture. They claim to come from another build, since otherwise
+// the bytecode alone would give most damage to a tree away.
+static Image image_of_entry(const Definition *entry) {
+    Image image = compiled(entry);
+    char *stamp = memmem(image.bytes, image.size, compiler_stamp(), strlen(compiler_stamp()));
+    assert_non_null(stamp);
+    memset(stamp, 'x', strlen(compiler_stamp()));
+    repair_checksum(image);
+    return image;
+}
+
+static void damage(Image image, uint64_t *state) {
+    int64_t end = (int64_t)((const Header *)image.bytes)->data;
+    for (int64_t left = 1 + random_below(state, 5) / 3; left; left--) {
+        char *byte = &image.bytes[random_below(state, end)];
+        int64_t how = random_below(state, 4);
+        *byte = (char)(how == 0   ? random_below(state, 256)
+                       : how == 1 ? image.bytes[random_below(state, end)]
+                                  : *byte + random_below(state, 7) - 3);
+    }
+    repair_checksum(image);
+}
+
+static void damage_with_a_good_checksum_does_no_harm(void) {
+    enum { ONE_NATIVE_IN = 100 };
+    Definitions entries = entries_of(fixture());
+    uint64_t state = 1, count = rounds(400), loaded = 0;
+    EACH(i, entries) {
+        Image whole = image_of_entry(entries.items[i]);
+        for (uint64_t round = 0; round < count; round++) {
+            Image image = copy_of(whole);
+            damage(image, &state);
+            const Error *refusal = protect(load, &image);
+            if (refusal) {
+                assert_non_null(string_after(refusal->message, "cannot load test.bvm: "));
+                continue;
+            }
+            print_module_with_types(&(Text){0}, image.program->compiled);
+            run_every_way(image.program->checked->definitions.items[0],
+                          ++loaded % ONE_NATIVE_IN == 0);
+        }
+    }
+    assert_in_range(loaded, count * entries.count / 10, count * entries.count * 9 / 10);
+}
+
+static void any_other_damage_is_refused(void) {
+    Image whole = compiled(checked_main("def @main(%x: int32) { [1, 2, 3] * %x }"));
+    for (size_t at = 0; at < whole.size; at++) {
+        Image image = copy_of(whole);
+        image.bytes[at] ^= 1;
+        expect_failure(load, &image, "cannot load test.bvm: it ");
+        image.bytes[at] ^= 1;
+        image.size = at;
+        expect_failure(load, &image, at < sizeof FORMAT_MAGIC - 1 ? "not a .bvm" : "truncated");
+    }
+}
+
+// The bytecode is the last thing in the tables.
+static void bytecode_must_be_that_of_its_tree(void) {
+    enum { CHECKED_BYTES = 32 };
+    const Definition *entry = checked_main(
+        "def @main(%n: int32) -> int32 { if (%n < 2) { %n } else { @main(%n - 1) * 3 + %n } }");
+    Image whole = compiled(entry);
+    size_t end = ((const Header *)whole.bytes)->data;
+    while (!whole.bytes[end - 1])
+        end--;
+    for (size_t at = end - CHECKED_BYTES; at < end; at++) {
+        Image image = copy_of(whole);
+        image.bytes[at] ^= 1;
+        repair_checksum(image);
+        expect_failure(load, &image, "it is damaged before byte");
+    }
+}
+
+// ---- Wrong trees
+
+typedef VECTOR(Expr *) Found;
+
+static void collect(Expr **slot, void *found) {
+    PUSH(*(Found *)found, *slot);
+    if (!((*slot)->kind == EXPR_FUNCTION && (*slot)->function.is_fused))
+        expr_each_child(*slot, collect, found);
+}
+
+static void verify(void *module) { verify_tree(module); }
+
+// Makes an atom stand for a tensor of any shape, by way of a variable whose rank is unknown.
+static bool plant_wrong_shape(Expr *function, uint64_t *state) {
+    Found found = {0};
+    collect(&function, &found);
+    Expr *atom = found.items[random_below(state, (int64_t)found.count)];
+    if (!is_atom(atom) || atom->type->kind != TYPE_TENSOR)
+        return false;
+    DType dtype = atom->type->tensor.dtype;
+    int64_t shape[] = {random_below(state, 4), random_below(state, 5), random_below(state, 3)};
+    Value value = random_tensor(state, dtype, (int)random_below(state, 4), shape);
+    atom->kind = EXPR_VARIABLE;
+    atom->variable = variable_new(NULL, atom->location, type_tensor(dtype, RANK_UNKNOWN, NULL));
+    Bindings bindings = {0}, rest = body_bindings(function->function.body);
+    PUSH(bindings, (Binding){atom->variable, expr_constant(value, atom->location)});
+    EACH(i, rest)
+        PUSH(bindings, rest.items[i]);
+    function->function.body = expr_block(bindings, body_result(function->function.body));
+    return true;
+}
+
+static void a_wrong_shape_does_no_harm(void) {
+    enum { ONE_NATIVE_IN = 8 };
+    Definitions entries = entries_of(fixture());
+    uint64_t state = 2;
+    for (uint64_t done = 0; done < rounds(300);) {
+        Module *module = extract_program(entries.items[done % entries.count]);
+        Definitions all = module->definitions;
+        if (!plant_wrong_shape(all.items[random_below(&state, (int64_t)all.count)]->function,
+                               &state))
+            continue;
+        verify_tree(module);
+        all.items[0]->executable = NULL;
+        run_every_way(all.items[0], random_below(&state, ONE_NATIVE_IN) == 0);
+        done++;
+    }
+}
+
+static Expr *first_of_kind(const Module *module, ExprKind kind) {
+    Found found = {0};
+    collect(&module->definitions.items[0]->function, &found);
+    EACH(i, found)
+        if (found.items[i]->kind == kind)
+            return found.items[i];
+    UNREACHABLE();
+}
+
+static Module *normal(const char *text) {
+    Module *module = optimise(checked_main(text), pass_find("normalise"));
+    verify_tree(module);
+    return module;
+}
+
+static void wrong_structures_are_rejected(void) {
+    Module *module = normal("def @main(%t: (int32, int32)) { %t.1 }");
+    first_of_kind(module, EXPR_FIELD)->field = 2;
+    expect_failure(verify, module, "lacks the part");
+
+    module = normal("def @main(%a: int32, %b: float32) { (%a, %b) }");
+    Exprs fields = first_of_kind(module, EXPR_TUPLE)->operands;
+    fields.items[0]->variable = fields.items[1]->variable;
+    expect_failure(verify, module, "float32 is used as int32");
+
+    module = normal("def @main(%a: int32) { let %b = %a + %a; %b * %b }");
+    first_of_kind(module, EXPR_OPERATOR)->operands.items[0]->variable =
+        first_of_kind(module, EXPR_BLOCK)->block.bindings.items[0].variable;
+    expect_failure(verify, module, "out of scope");
+
+    module = normal("def @f(%a: int32, %b: int32) { %a } def @main() { @f(1, 2) }");
+    first_of_kind(module, EXPR_CALL)->operands.count--;
+    expect_failure(verify, module, "a call does not fit");
+
+    module = normal("def @main(%a: int32) { (%a,) }");
+    first_of_kind(module, EXPR_TUPLE)->kind = EXPR_CONTINUE;
+    expect_failure(verify, module, "outside a loop");
+
+    module = normal("def @main(%a: Option[int32]) { match (%a) { Some(%x) => %x, None => 0 } }");
+    first_of_kind(module, EXPR_MATCH)->match.arms.items[0].pattern->fields.count = 0;
+    expect_failure(verify, module, "wrong number of fields");
+
+    // Otherwise %g could turn an A into whatever its caller asks for.
+    module = normal("def @main[A](%a: A) { let %g = fn (%x: int32) { %a }; %g(1) }");
+    Function *outer = &module->definitions.items[0]->function->function;
+    outer->body->block.bindings.items[0].value->function.generics = outer->generics;
+    expect_failure(verify, module, "captures a value of its own type parameter");
+}
+
+RUN_TESTS(TEST(random_programs_survive_the_trip), TEST(any_other_damage_is_refused),
+          TEST(bytecode_must_be_that_of_its_tree), TEST(wrong_structures_are_rejected),
+          TEST(damage_with_a_good_checksum_does_no_harm), TEST(a_wrong_shape_does_no_harm))
