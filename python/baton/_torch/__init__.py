@@ -1,1 +1,62 @@
-"""The PyTorch frontend. See docs/pytorch.md."""
+"""The PyTorch frontend. See docs/pytorch.md.
+
+Each route evaluates PyTorch's graph on the values of values.py. The rows of table.py emit Relay text
+for its operators, and flow.py for its branches and loops.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+import torch
+
+from baton._errors import ArgumentError
+from baton._model import Model, Options
+from baton._torch import aten  # noqa: F401 (it fills the table)
+from baton._torch.script.entry import Method, translate
+
+
+def from_torch(
+    module: Any,
+    example_inputs: Any = (),
+    dynamic: Mapping[Any, Any] | None = None,
+    **options: Unpack[Options],
+) -> Model:
+    """Imports a module or function, with its loops and branches. Its weights are copied.
+
+    `module` may be plain, scripted or traced, or the path of a file that `torch.jit.save` wrote.
+    `example_inputs` is a tuple of arguments, which give the element types and sizes. `dynamic` maps
+    an argument's index or name to the axes whose sizes vary. For several methods, each of the two
+    is a mapping from a method's name to that. The options are those of `load`.
+    """
+    if inspect.ismethod(module) and isinstance(module.__self__, torch.nn.Module):
+        methods = [Method("main", module.__name__, as_tuple(example_inputs), dynamic or {})]
+        module = module.__self__
+    else:
+        methods = methods_of(example_inputs, dynamic or {})
+    return translate(module, methods).build("<from_torch>", **options)
+
+
+def as_tuple(examples: Any) -> tuple[Any, ...]:
+    return tuple(examples) if type(examples) in (tuple, list) else (examples,)
+
+
+def methods_of(examples: Any, dynamic: Mapping[Any, Any]) -> list[Method]:
+    if not isinstance(dynamic, Mapping):
+        raise ArgumentError("`dynamic` maps an argument's index to its axes, as {0: [0]} does")
+    if not isinstance(examples, Mapping):
+        return [Method("main", "forward", as_tuple(examples), dynamic)]
+    if not examples:
+        raise ArgumentError("there is an example for no method")
+    for name, axes in dynamic.items():
+        if name not in examples or not isinstance(axes, Mapping):
+            raise ArgumentError(
+                f"with several methods, `dynamic` maps their names to the arguments' axes, as "
+                f"{{{next(iter(examples))!r}: {{0: [0]}}}} does"
+            )
+    return [
+        Method("main" if name == "forward" else name, name, as_tuple(each), dynamic.get(name, {}))
+        for name, each in examples.items()
+    ]

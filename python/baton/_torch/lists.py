@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from baton._torch.emitter import Raises, current
 from baton._torch.flow import counted_loop
 from baton._torch.numbers import calculate
 from baton._torch.types import (
     NOTHING,
     ListType,
+    NumberType,
     TensorType,
     general,
     join,
@@ -16,6 +19,7 @@ from baton._torch.types import (
     unpack,
 )
 from baton._torch.values import (
+    NUMBER_DTYPES,
     Number,
     Option,
     RunList,
@@ -24,6 +28,8 @@ from baton._torch.values import (
     Value,
     as_number,
     cast,
+    kind_of,
+    require,
     size_of,
     unary,
     where,
@@ -154,3 +160,34 @@ def content(value: Value) -> Value:
     return unpack(
         value.item, current().let(f"match? ({value.text}) {{ Some({inner}) => {inner} }}")
     )
+
+
+def without_item(items: List, index: Number) -> List:
+    if isinstance(items, list) and isinstance(index, int):
+        place = known_position(items, index) % len(items)
+        return items[:place] + items[place + 1 :]
+    items = as_run_list(items)
+    count = length(items)
+    require(calculate("less", index, count), "list index out of range")
+    require(
+        calculate("greater_equal", calculate("add", index, count), 0), "list index out of range"
+    )
+    if index == 0:
+        return RunList(current().let(f"@tl({items.text})"), items.item)
+    if index == -1:
+        return reverse(without_item(reverse(items), 0))
+    return concatenate(part(items, None, index), without_item(part(items, index, None), 0))
+
+
+def of_numbers(x: Tensor) -> Value:
+    """`x.tolist()`."""
+    if x.rank == 0:
+        return as_number(x)
+    x = cast(x, NUMBER_DTYPES[kind_of(x)])
+    if x.rank == 1:
+        return replace(slices(x), item=NumberType(kind_of(x)))
+
+    def step(t: Scalar, done: List) -> list[Value]:
+        return [concatenate(done, [of_numbers(item(slices(x), t))])]
+
+    return counted_loop(size_of(x, 0), [[]], step)[0]

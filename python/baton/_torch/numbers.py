@@ -15,6 +15,7 @@ from baton._torch.values import (
     Scalar,
     Value,
     as_number,
+    as_size,
     binary,
     cast,
     kind_of,
@@ -65,7 +66,7 @@ def calculate(name: str, a: Number, b: Number) -> Value:
     kinds = {kind_of(a), kind_of(b)}
     if kinds == {int} and NEUTRAL.get(name) == b:
         return a
-    if kinds == {int} and name in COMPARISONS and a == b:
+    if kinds == {int} and name in COMPARISONS and (a == b or as_size(a) == as_size(b)):
         return OPERATIONS[name](0, 0)
     size = size_of_result(name, a, b) if kinds == {int} else None
     if isinstance(size, int):

@@ -7,10 +7,11 @@ from functools import partial
 
 from baton._torch.aten.elementwise import clamp, expm1, log1p
 from baton._torch.aten.index import along
-from baton._torch.aten.join import chunk
+from baton._torch.aten.join import tensor_split
 from baton._torch.aten.reduce import mean, total
 from baton._torch.aten.shape import known_length, reshape
 from baton._torch.emitter import Refused
+from baton._torch.numbers import calculate
 from baton._torch.sizes import axis_of, constant
 from baton._torch.table import Alias, row
 from baton._torch.values import (
@@ -21,6 +22,8 @@ from baton._torch.values import (
     cast,
     compare,
     dtype_of,
+    require,
+    size_of,
     unary,
     where,
 )
@@ -87,9 +90,9 @@ def log_sigmoid(x: Tensor) -> Tensor:
 
 @row("glu")
 def glu(x: Tensor, dim: int) -> Tensor:
-    if constant(x.shape[axis_of(dim, x.rank)], "the size that glu halves") % 2:
-        raise Refused("glu needs an even size")
-    value, gate = known_length(chunk(x, 2, dim))
+    is_even = calculate("equal", calculate("floor_mod", size_of(x, axis_of(dim, x.rank)), 2), 0)
+    require(is_even, "glu needs an even size")
+    value, gate = known_length(tensor_split(x, 2, dim))
     return arithmetic("multiply", value, sigmoid(gate))
 
 

@@ -178,7 +178,7 @@ def negative(x: Value) -> Value:
     return -x if not isinstance(x, Scalar) else as_number(-wrapped(x))
 
 
-@row("abs", "absolute", "prim::abs", "fabs")
+@row("abs", "absolute", "prim::abs")
 def absolute(x: Value) -> Value:
     if isinstance(x, Scalar):
         return as_number(unary("abs", wrapped(x)))
@@ -220,6 +220,7 @@ FUNCTIONS: dict[str, Unary] = {
         for name in ("sin", "cos", "tan")
         for hyperbolic in ("", "h")
     },
+    "fabs": partial(unary, "abs"),
     "log1p": log1p,
     "expm1": expm1,
     "log2": lambda x: unary("log", x) / math.log(2),

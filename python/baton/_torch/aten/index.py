@@ -16,11 +16,12 @@ from baton._torch.aten.shape import (
     movedim,
     reshape,
     reshape_like,
+    subscript,
     unsqueeze,
 )
-from baton._torch.emitter import Raises, Refused, current
+from baton._torch.emitter import Raises, Refused
 from baton._torch.numbers import calculate
-from baton._torch.sizes import Size, axis_of, broadcast, constant, unknown, with_size
+from baton._torch.sizes import axis_of, broadcast, constant, unknown, with_size
 from baton._torch.table import Alias, row
 from baton._torch.values import (
     Number,
@@ -41,12 +42,6 @@ from baton._torch.values import (
 
 Index = int | Scalar
 NO_END = 2**63 - 1
-
-
-def subscript(x: Tensor, axis: int, text: str, *sizes: Size) -> Tensor:
-    """`x[:, text]`, which puts these sizes in place of the axis."""
-    whole = current().let(f"{x.text}[{':, ' * axis}{text}]")
-    return Tensor(whole, x.dtype, with_size(x.shape, axis, *sizes))
 
 
 def index_text(index: Index | None) -> str:

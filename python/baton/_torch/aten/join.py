@@ -9,7 +9,7 @@ from baton._torch import lists
 from baton._torch.aten.index import Index, narrow, select, slice_of
 from baton._torch.aten.shape import at_least_matrix, at_least_vector, known_length, movedim
 from baton._torch.emitter import Raises, current
-from baton._torch.flow import counted_loop
+from baton._torch.flow import branch, counted_loop
 from baton._torch.numbers import calculate
 from baton._torch.sizes import axis_of, common, constant, total, unknown, with_size
 from baton._torch.table import Alias, row
@@ -133,7 +133,10 @@ def split(x: Tensor, sizes: Value, dim: int = 0) -> Tensors:
         require(calculate("equal", ends[-1], size), "the sizes of split do not add up")
         return [narrow(x, axis, *pair) for pair in zip([0, *ends], sizes, strict=False)]
     require(calculate("greater", sizes, 0), "the size of split must be greater than zero")
-    count = calculate("maximum", rounded_up(size, sizes), 1)
+    return pieces_of(x, axis, sizes, calculate("maximum", rounded_up(size, sizes), 1))
+
+
+def pieces_of(x: Tensor, axis: int, sizes: Index, count: Index) -> Tensors:
     if isinstance(count, int) and count <= MOST_PIECES:
         return cut(x, axis, [calculate("multiply", sizes, place) for place in range(1, count)])
 
@@ -153,10 +156,11 @@ def rounded_up(size: Index, part: Index) -> Value:
 @row("chunk", "unsafe_chunk", alias=Alias.VIEW)
 def chunk(x: Tensor, chunks: Index, dim: int = 0) -> Tensors:
     require(calculate("greater", chunks, 0), "the number of chunks must be greater than zero")
-    size = size_of(x, axis_of(dim, x.rank))
-    if size == 0:
-        return [x] * constant(chunks, "the number of chunks")
-    return split(x, rounded_up(size, chunks), dim)
+    axis = axis_of(dim, x.rank)
+    size = size_of(x, axis)
+    each = rounded_up(size, chunks)
+    count = branch(calculate("equal", size, 0), lambda: chunks, lambda: rounded_up(size, each))
+    return pieces_of(x, axis, each, count)
 
 
 @row("tensor_split.sections", "tensor_split.indices", alias=Alias.VIEW)

@@ -6,8 +6,9 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from baton._torch.aten.shape import count_of, flatten, squeeze, unsqueeze
+from baton._torch.aten.shape import count_of, flatten, squeeze, subscript, unsqueeze
 from baton._torch.emitter import Refused, current
+from baton._torch.flow import branch
 from baton._torch.numbers import calculate
 from baton._torch.sizes import axis_of, unknown, with_size
 from baton._torch.table import row
@@ -20,6 +21,7 @@ from baton._torch.values import (
     as_float,
     as_number,
     as_size,
+    call_text,
     cast,
     compare,
     dtype_of,
@@ -28,6 +30,7 @@ from baton._torch.values import (
     require,
     result_dtype,
     size_of,
+    sizes_of,
     unary,
     where,
 )
@@ -100,17 +103,12 @@ for word in ("max", "min"):
 
 
 @row("equal")
-def all_equal(a: Tensor, b: Tensor) -> Number:
-    if a.rank != b.rank or any(
-        isinstance(m, int) and isinstance(n, int) and m != n
-        for m, n in zip(a.shape, b.shape, strict=True)
-    ):
-        return False
-    for axis in range(a.rank):
-        if a.shape[axis] != b.shape[axis]:
-            message = "torch.equal of tensors whose sizes differ only when the model runs"
-            require(calculate("equal", size_of(a, axis), size_of(b, axis)), message)
-    return as_number(reduction("all", compare("equal", a, b)))
+def all_equal(a: Tensor, b: Tensor) -> Value:
+    pairs = zip(sizes_of(a), sizes_of(b), strict=False)
+    alike = a.rank == b.rank
+    for m, n in pairs:
+        alike = calculate("logical_and", alike, calculate("equal", m, n))
+    return branch(alike, lambda: as_number(reduction("all", compare("equal", a, b))), lambda: False)
 
 
 def spread(x: Tensor, *options: Value, **named: Value) -> tuple[Tensor, Tensor]:
@@ -206,16 +204,17 @@ for word in ("cumsum", "cumprod"):
 @row("topk")
 def topk(x: Tensor, k: int | Scalar, dim: int, largest: bool, *_: bool) -> tuple[Tensor, Tensor]:
     axis = axis_of(dim, x.rank)
-    shape = with_size(x.shape, axis, as_size(k))
-    # To Relay, a k below 1 means all.
-    require(calculate("greater", k, 0), "Baton's topk needs a k of at least 1")
+    require(calculate("greater_equal", k, 0), "the k of topk is negative")
     options = {"axis": axis, "is_ascend": not flag(largest), "dtype": "int64"}
-    if isinstance(k, int):
-        both = op("topk", [x], x.dtype, shape, k=k, **options)
-    else:
-        both = op("dyn.topk", [x, k], x.dtype, (), **options)
-    values, places = current().let_fields(both.text, 2)
-    return Tensor(values, x.dtype, shape), Tensor(places, "int64", shape)
+    name, operands = ("topk", [x]) if isinstance(k, int) else ("dyn.topk", [x, k])
+    text = call_text(name, *operands, k=k if isinstance(k, int) else None, **options)
+    shape = with_size(x.shape, axis, as_size(k))
+    values, places = map(Tensor, current().let_fields(text, 2), (x.dtype, "int64"), (shape, shape))
+    if isinstance(k, int) and k > 0:
+        return values, places
+    # To Relay, a k of 0 means all.
+    first = f":{cast(k, 'int64').text}"
+    return subscript(values, axis, first, shape[axis]), subscript(places, axis, first, shape[axis])
 
 
 def flag(value: Value) -> bool:

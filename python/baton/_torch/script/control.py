@@ -1,0 +1,210 @@
+"""A script's branches and loops. Besides their results, they pass on the cells that they change."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from baton._torch import flow
+from baton._torch.emitter import Refused, current
+from baton._torch.numbers import calculate
+from baton._torch.script.heap import Cell, Changes, Heap, Root, Sharing, Stale, Write
+from baton._torch.types import same
+from baton._torch.values import Number, Scalar, Value, require
+
+NO_LIMIT = 2**63 - 1
+# A loop of so few turns is written out, so that its lists keep a known length.
+ALWAYS_UNROLLED = 4
+MOST_UNROLLED = 1024
+
+# A result by its number, or a cell whose content is passed on.
+Key = int | Cell
+
+
+@dataclass
+class Traffic:
+    """What goes through a point where paths meet."""
+
+    heap: Heap
+    passed: dict[Key, Sharing] = field(default_factory=dict)
+    written: dict[Root, Write] = field(default_factory=dict)
+    lost: set[Cell] = field(default_factory=set)  # changed, and then stale on some path
+
+    def note(self, changes: Sequence[tuple[Cell | Root, object]]) -> None:
+        for thing, state in changes:
+            if isinstance(thing, Cell):
+                self.passed.setdefault(thing, Sharing())
+            elif isinstance(state, Write):
+                self.written[thing] = state
+
+    def pack(self, results: Sequence[Value]) -> dict[Key, Value]:
+        """The plain values at the end of a path."""
+        packed = {}
+        for key, sharing in self.passed.items():
+            try:
+                packed[key] = self.heap.freeze(
+                    results[key] if isinstance(key, int) else key, sharing
+                )
+            except Stale:
+                if isinstance(key, int):
+                    raise
+                self.lost.add(key)
+        return packed
+
+    def keys(self) -> list[Key]:
+        return [key for key in self.passed if key not in self.lost]
+
+    def unpack(self, values: Sequence[Value], results: Sequence[Value]) -> list[Value]:
+        """Takes a plain value for each key. The results that are not passed stay as they are."""
+        heap, results = self.heap, list(results)
+        heap.apply({root: Write(heap.now(), write.place) for root, write in self.written.items()})
+        for key, value in zip(self.keys(), values, strict=True):
+            if isinstance(key, int):
+                results[key] = heap.thaw(value, self.passed[key])
+            else:
+                heap.refill(key, value, self.passed[key])
+        return results
+
+
+def branch(heap: Heap, condition: Scalar, *sides: Callable[[], list[Value]]) -> list[Value]:
+    arms: list[flow.Arm] = []
+    effects: list[Changes] = []
+    for side in sides:
+        with heap.trial() as changes:
+            arms.append(flow.arm(side))
+        effects.append(changes)
+    if survivor := flow.sole_survivor(condition, *arms):
+        heap.apply(effects[survivor is arms[1]])
+        return list(survivor.value)
+
+    results = arms[0].value
+    pairs = enumerate(zip(results, arms[1].value, strict=True))
+    traffic = Traffic(heap, {number: Sharing() for number, pair in pairs if not same(*pair)})
+    traffic.note([change for changes in effects for change in changes.items()])
+    for arm, changes in zip(arms, effects, strict=True):
+        with heap.trial(), current().block(arm.block):
+            heap.apply(changes)
+            arm.value = traffic.pack(arm.value)
+    for arm in arms:
+        arm.value = [arm.value[key] for key in traffic.keys()]
+    return traffic.unpack(flow.merge(condition, *arms), results)
+
+
+@dataclass
+class Loop:
+    """`turn(t, *state)` gives whether to go on, and the next state."""
+
+    heap: Heap
+    limit: Number
+    turn: Callable[..., list[Value]]
+    counter: str | None  # its name, if the turns need it
+    names: Sequence[str | None]
+
+    def run(self, go: Number, state: list[Value]) -> list[Value]:
+        few = (
+            ALWAYS_UNROLLED if isinstance(self.limit, int) and self.limit <= ALWAYS_UNROLLED else 0
+        )
+        t, go, state = self.unroll(0, few, go, state)
+        try:
+            return self.rolled(t, go, state)
+        except Refused:
+            if self.test(t, go) is True:
+                t, go, state = self.unroll(t, MOST_UNROLLED, go, state)
+            else:
+                message = "this loop's first turn changes a type, so Baton needs it to be taken"
+                require(self.test(t, go), message)
+                t, (go, *state) = t + 1, self.turn(t, *state)
+            return self.rolled(t, go, state)
+
+    def test(self, t: Number, go: Number) -> Value:
+        if self.limit == NO_LIMIT:
+            return go
+        return calculate("logical_and", calculate("less", t, self.limit), go)
+
+    def unroll(
+        self, t: int, most: int, go: Number, state: list[Value]
+    ) -> tuple[int, Number, list[Value]]:
+        while t < most and self.test(t, go) is True:
+            t, (go, *state) = t + 1, self.turn(t, *state)
+        return t, go, state
+
+    def rolled(self, first: int, go: Number, state: list[Value]) -> list[Value]:
+        if self.test(first, go) is False:
+            return state
+        traffic = Traffic(self.heap)
+        earlier_turns: dict[object, Root] = {}
+        while True:
+            try:
+                return self.attempt(first, go, state, traffic, earlier_turns)
+            except Grown:
+                continue
+
+    def attempt(
+        self,
+        first: int,
+        go: Number,
+        state: list[Value],
+        traffic: Traffic,
+        earlier_turns: dict[object, Root],
+    ) -> list[Value]:
+        """Emits the loop, unless a turn shows that more passes round it than `traffic` has."""
+        initial = traffic.pack(state)
+        keys, known = traffic.keys(), extent(traffic)
+        is_counted = self.counter is not None or self.limit != NO_LIMIT
+
+        def step(t: Number, _: Number, *values: Value) -> list[Value]:
+            began = self.heap.now()
+            with self.heap.trial() as changes:
+                before = traffic.unpack(values, state)
+                go, *after = self.turn(t, *before)
+                for number, pair in enumerate(zip(before, after, strict=True)):
+                    if not same(*pair):
+                        traffic.passed.setdefault(number, Sharing())
+                traffic.note([(thing, thing.state) for thing in changes])
+                packed = traffic.pack(after)
+            summarise(traffic, began, earlier_turns)
+            if extent(traffic) != known:
+                raise Grown
+            return [calculate("add", t, 1) if is_counted else t, go, *map(packed.get, keys)]
+
+        names = [self.names[key] if isinstance(key, int) else key.name for key in keys]
+        final = flow.loop(
+            [first, go, *map(initial.get, keys)],
+            lambda t, go, *_: self.test(t, go),
+            step,
+            [self.counter or "turn", "go", *names],
+            counters=is_counted,
+        )
+        return traffic.unpack(final[2:], state)
+
+
+class Grown(Exception):
+    """Starts a loop's translation again, with what its last turn has shown."""
+
+
+def extent(traffic: Traffic) -> object:
+    """All of these only grow."""
+    sizes = [(len(sharing.own), len(sharing.inner)) for sharing in traffic.passed.values()]
+    return sizes, len(traffic.written), len(traffic.lost)
+
+
+def summarise(traffic: Traffic, began: int, earlier_turns: dict[object, Root]) -> None:
+    """Replaces each root that this turn made by one that stands for its like in all turns.
+
+    Roots are alike if they reach the next turn through the same variables.
+    """
+    holders: defaultdict[Root, set[Key]] = defaultdict(set)
+    for key, sharing in traffic.passed.items():
+        for root in sharing.all():
+            if root.born > began:
+                holders[root].add(key)
+    for root, keys in holders.items():
+        likeness = (root.is_tensor, root.owner, frozenset(keys))
+        if likeness not in earlier_turns:
+            earlier_turns[likeness] = traffic.heap.root(root.is_tensor, root.owner)
+        for key in keys:
+            for roots in (traffic.passed[key].own, traffic.passed[key].inner):
+                if root in roots:
+                    roots.remove(root)
+                    roots.add(earlier_turns[likeness])

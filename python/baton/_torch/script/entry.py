@@ -1,0 +1,253 @@
+"""From what a user passes to `from_torch` to the functions of a program."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+# PyTorch 2.16 no longer has these under `torch.jit`.
+from torch.jit import _recursive
+from torch.jit._script import script
+from torch.jit._serialization import load
+
+from baton._errors import ArgumentError, Error
+from baton._layout import named_tuple
+from baton._torch.emitter import Emitter, Place, Problem
+from baton._torch.program import Program
+from baton._torch.script.evaluate import Evaluator
+from baton._torch.script.graphs import Body, field_names, read_graph
+from baton._torch.script.heap import Owner
+from baton._torch.script.modules import Instance, Outside
+from baton._torch.types import (
+    NOTHING,
+    Mismatch,
+    NumberType,
+    OptionType,
+    TensorType,
+    Type,
+    general,
+    leaves,
+)
+from baton._torch.values import Value, dtype_of
+
+Axes = Mapping[int | str, Iterable[int]]
+NUMBERS = {"BoolType": bool, "IntType": int, "FloatType": float}
+
+
+@dataclass(frozen=True)
+class Method:
+    """One function to make."""
+
+    relay_name: str
+    name: str
+    examples: Sequence[Any]
+    dynamic: Axes
+
+
+def translate(source: Any, methods: Sequence[Method]) -> Program:
+    scripted = as_scripted(source, [method.name for method in methods])
+    is_module = isinstance(scripted, torch.jit.ScriptModule)
+    program = Program()
+    state = (
+        {**dict(scripted.named_parameters()), **dict(scripted.named_buffers())} if is_module else {}
+    )
+    outside = Outside(program, state)
+    for method in methods:
+        function = method_of(scripted._c, method.name) if is_module else scripted
+        entry = Entry(outside, method, function, scripted._c if is_module else None)
+        try:
+            entry.define(is_general=True)
+        except Error:
+            if not entry.has_narrower_form():
+                raise
+            entry.define(is_general=False)
+    return program
+
+
+@contextmanager
+def pytorchs_errors(doing: str, cure: str = "") -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r".*torch\.jit\..* deprecated")
+        try:
+            yield
+        except Exception as error:
+            reason = str(error).strip()
+            message = f"PyTorch cannot {doing}: {reason.partition(chr(10))[0].rstrip(': ')}"
+            report = f"error: PyTorch cannot {doing}:\n{reason}\n{cure}"
+            raise Error(message, report=report) from error
+
+
+def as_scripted(source: Any, names: Sequence[str]) -> Any:
+    if isinstance(source, str | os.PathLike):
+        with pytorchs_errors(f"load {os.fspath(source)} as TorchScript"):
+            return load(source, map_location="cpu")
+    if isinstance(source, torch.jit.ScriptModule):
+        return source
+    is_module = isinstance(source, torch.nn.Module)
+    if not is_module and list(names) != ["forward"]:
+        raise ArgumentError("only a module has methods to give examples for")
+    if isinstance(source, torch.jit.ScriptFunction):
+        return source
+    if not is_module and not inspect.isfunction(source):
+        kinds = "a module, a function, a file's path or an ExportedProgram"
+        raise ArgumentError(f"from_torch takes {kinds}, not a {type(source).__name__}")
+    extra = [name for name in names if name != "forward"]
+    for name in extra:
+        if not inspect.ismethod(getattr(source, name, None)):
+            raise ArgumentError(f"{type(source).__name__} has no method `{name}`")
+    cure = "note: what TorchScript lacks may work through torch.export.export"
+    with pytorchs_errors("script this", cure):
+        return with_methods(source, extra) if extra else script(source)
+
+
+def with_methods(module: torch.nn.Module, names: Sequence[str]) -> Any:
+    """Scripts methods that need not be marked with `torch.jit.export`."""
+
+    def stubs(module: torch.nn.Module) -> list[Any]:
+        usual = _recursive.infer_methods_to_compile(module)
+        compiled = {stub.def_.name().name for stub in usual}
+        more = [name for name in names if name not in compiled]
+        return [*usual, *(_recursive.make_stub_from_method(module, name) for name in more)]
+
+    return _recursive.create_script_module(module, stubs, share_types=False)
+
+
+def method_of(module: Any, name: str) -> Any:
+    if name == "forward" and (module._get_forward_hooks() or module._get_forward_pre_hooks()):
+        raise ArgumentError("the module has forward hooks; call it from a module that has none")
+    # The first overload of nn.LSTM and its like is the one for tensors.
+    for candidate in (name, f"{name}__0"):
+        if module._has_method(candidate):
+            return module._get_method(candidate)
+    raise ArgumentError(f"the module has no method `{name}`; it has {module._method_names()}")
+
+
+class Entry:
+    """A method or function with its examples."""
+
+    def __init__(self, outside: Outside, method: Method, function: Any, module: Any) -> None:
+        self.outside, self.method, self.module = outside, method, module
+        self.graph: Body = read_graph(function.graph)
+        self.arguments = function.schema.arguments[module is not None :]
+        names = [argument.name for argument in self.arguments]
+        least = sum(not argument.has_default_value() for argument in self.arguments)
+        if not least <= len(method.examples) <= len(names):
+            wanted = f"`{method.name}` takes ({', '.join(names)})"
+            raise ArgumentError(f"{wanted}, but there are {len(method.examples)} examples")
+        self.examples = dict(zip(names, method.examples, strict=False))
+        self.axes: dict[str, list[int]] = {}
+        for key, axes in method.dynamic.items():
+            is_place = isinstance(key, int) and 0 <= key < len(self.examples)
+            name = names[key] if isinstance(key, int) and is_place else key
+            if name not in self.examples:
+                raise ArgumentError(f"`dynamic` names the argument {key!r}, which has no example")
+            self.axes[str(name)] = [axes] if isinstance(axes, int) else list(axes)
+
+    def has_narrower_form(self) -> bool:
+        return self.parameters(True) != self.parameters(False)
+
+    def parameters(self, is_general: bool) -> dict[str, Type]:
+        """In the narrower form, an optional argument must be given and a list keeps its length."""
+        types = {}
+        for argument in self.arguments[: len(self.examples)]:
+            example = self.examples[argument.name]
+            if not isinstance(example, str):
+                reader = ExampleReader(argument.name, self.axes.get(argument.name, []), is_general)
+                types[argument.name] = reader.type_of_argument(example, argument.type)
+        return types
+
+    def define(self, is_general: bool) -> None:
+        parameters = self.parameters(is_general)
+        defaults = {
+            argument.name: argument.default_value
+            for argument in self.arguments
+            if argument.name in parameters and argument.has_default_value()
+        }
+        name, body = self.method.relay_name, self.body(parameters)
+        self.outside.program.define(name, parameters, body, self.first_place(), defaults)
+
+    def first_place(self) -> Place | None:
+        return next((node.place for node in self.graph.nodes if node.place), None)
+
+    def body(self, parameters: Iterable[str]) -> Callable[..., Value]:
+        def translate_body(*values: Value) -> Value:
+            evaluator = Evaluator(self.outside)
+            given = dict(zip(parameters, values, strict=True))
+            arguments = [] if self.module is None else [Instance(self.module, "")]
+            for argument in self.arguments:
+                value = given.get(argument.name, NOTHING)
+                if value is NOTHING:
+                    constant = self.examples.get(argument.name, argument.default_value)
+                    value = self.outside.constant(constant)
+                arguments.append(evaluator.heap.owned(value, Owner.CALLER))
+            results = evaluator.call(self.graph, arguments)
+            return evaluator.heap.freeze(results[0] if len(results) == 1 else tuple(results))
+
+        return translate_body
+
+
+@dataclass(frozen=True)
+class ExampleReader:
+    """Finds an argument's type from its example, and from what TorchScript declares."""
+
+    name: str
+    axes: Sequence[int]
+    is_general: bool
+
+    def type_of_argument(self, example: Any, declared: Any) -> Type:
+        with Emitter().active():
+            try:
+                type_ = self.type_of(example, declared)
+            except Problem as problem:
+                raise ArgumentError(f"the example for `{self.name}`: {problem.message}") from None
+        ranks = [leaf.ndim for leaf in leaves(example) if hasattr(leaf, "ndim")]
+        for axis in self.axes:
+            if not isinstance(axis, int) or not any(-rank <= axis < rank for rank in ranks):
+                raise ArgumentError(f"`dynamic` names axis {axis!r}, which `{self.name}` lacks")
+        return type_
+
+    def type_of(self, example: Any, declared: Any) -> Type:
+        kind = declared.kind()
+        if example is None and kind in ("OptionalType", "UnionType", "NoneType", "AnyType"):
+            return OptionType(NOTHING)
+        if kind == "OptionalType":
+            content = self.type_of(example, declared.getElementType())
+            return OptionType(content) if self.is_general else content
+        if kind in NUMBERS and isinstance(example, bool | int | float | np.number | np.bool_):
+            return NumberType(NUMBERS[kind])
+        if kind in ("TensorType", "UnionType", "AnyType") and hasattr(example, "__dlpack__"):
+            return self.tensor_type(example)
+        if kind in ("NumberType", "UnionType", "AnyType") and type(example) in NUMBERS.values():
+            return NumberType(type(example))
+        if kind == "DictType" and isinstance(example, Mapping):
+            return {key: self.type_of(v, declared.getValueType()) for key, v in example.items()}
+        if kind == "ListType" and isinstance(example, list | tuple):
+            return self.list_type([self.type_of(v, declared.getElementType()) for v in example])
+        parts = declared.elements() if kind == "TupleType" else None
+        if parts is not None and isinstance(example, list | tuple) and len(example) == len(parts):
+            fields, named = tuple(map(self.type_of, example, parts)), field_names(declared)
+            return named_tuple(*named, fields) if named else fields
+        hint = "; without an annotation it is a Tensor" if kind == "TensorType" else ""
+        found = f"a {type(example).__name__} in place of {declared.annotation_str}"
+        raise ArgumentError(f"the example for `{self.name}` has {found}{hint}")
+
+    def tensor_type(self, example: Any) -> TensorType:
+        varying = {
+            axis % example.ndim for axis in self.axes if -example.ndim <= axis < example.ndim
+        }
+        shape = tuple(None if axis in varying else n for axis, n in enumerate(example.shape))
+        return TensorType(dtype_of(str(example.dtype)), shape)
+
+    def list_type(self, items: list[Type]) -> Type:
+        if self.is_general:
+            with suppress(Mismatch):
+                return general(items)
+        return items

@@ -1,0 +1,255 @@
+"""Runs a TorchScript graph on the values of translation. What only the run can do is emitted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import torch
+
+from baton._layout import named_tuple
+from baton._torch import flow, lists, table
+from baton._torch.emitter import Raises, Refused, current
+from baton._torch.numbers import calculate
+from baton._torch.script import builtins, control, operators
+from baton._torch.script.builtins import BUILTINS, known, opened
+from baton._torch.script.graphs import CALL, CALL_SITE, Body, Name, Node, field_names
+from baton._torch.script.heap import REFUSALS, Cell, Heap, Owner, View
+from baton._torch.script.modules import Instance, Outside
+from baton._torch.types import MISSING, NOTHING, ListType, NumberType, TensorType, suggest
+from baton._torch.values import Option, RunList, Scalar, Tensor, Value, require
+
+Variables = dict[Name, Value]
+# The types whose operators are builtins, whatever ATen has under the same name.
+CONTAINERS = {"ListType", "DictType", "TupleType", "StringType", "DeviceObjType", "EnumType"}
+# These take anything, or nothing.
+ALWAYS_BUILTIN = {"__is__", "__isnot__", "_unwrap_optional", "str", "dict", "prim::TupleIndex"}
+
+
+class Evaluator:
+    """Translates one function of the program."""
+
+    def __init__(self, outside: Outside) -> None:
+        self.outside = outside
+        self.unsupported = outside.program.unsupported
+        self.heap = Heap()
+        self.has_users_place = False
+
+    def call(self, graph: Body, arguments: Sequence[Value]) -> list[Value]:
+        return self.run(graph, arguments, {})
+
+    def run(self, body: Body, arguments: Sequence[Value], variables: Variables) -> list[Value]:
+        emitter = current()
+        place = emitter.place
+        variables.update(zip(body.inputs, arguments, strict=True))
+        for node in body.nodes:
+            if node.place and not (node.is_pytorchs and self.has_users_place):
+                emitter.place = node.place
+                self.has_users_place |= not node.is_pytorchs
+            results = self.results(node, variables)
+            for name, value in zip(node.outputs, results, strict=True):
+                variables[name] = value
+                if name.python and not node.is_pytorchs:
+                    self.name(value, name.python)
+        emitter.place = place
+        return [variables[name] for name in body.outputs]
+
+    def name(self, value: Value, name: str) -> None:
+        if isinstance(value, Cell):
+            value.name = value.name or name
+            value = value.state.value
+        if isinstance(value, tuple):
+            for part in value:
+                self.name(part, name)
+        suggest(value.first_value if isinstance(value, View) else value, name)
+
+    def results(self, node: Node, variables: Variables) -> Sequence[Value]:
+        inputs = [variables[name] for name in node.inputs]
+        try:
+            if node.kind == "prim::If":
+                return self.branch(node, variables, inputs[0])
+            if node.kind == "prim::Loop":
+                return self.loop(node, variables, *inputs)
+            result = self.operation(node, inputs)
+        except Refused:
+            # It may follow from an operator that is unsupported, which is the error to give.
+            if not self.unsupported.places:
+                raise
+            result = MISSING
+        if result is MISSING or not node.outputs:
+            return [MISSING] * len(node.outputs)
+        return result if len(node.outputs) > 1 or node.kind.endswith("Unpack") else [result]
+
+    def operation(self, node: Node, inputs: list[Value]) -> Value:
+        name = node.kind.removeprefix("aten::")
+        function = self.special(node.kind)
+        on_container = any(
+            each.type.kind() in CONTAINERS for each in node.inputs[: 1 + (name == "mul")]
+        )
+        is_builtin = name in BUILTINS and (on_container or name in ALWAYS_BUILTIN)
+        row = node.schema and table.find(node.schema)
+        if not function and not is_builtin and not row:
+            is_python = node.kind == "prim::PythonOp"
+            return self.unsupported.note(f"Python's {node.detail}" if is_python else node.kind)
+        if any(each is MISSING for each in inputs) and node.kind != CALL:
+            return MISSING
+        if function:
+            return function(node, *inputs)
+        if is_builtin:
+            return BUILTINS[name](self.heap, *inputs)
+        return operators.call(self.heap, node.schema, row, inputs)
+
+    def special(self, kind: str) -> Callable[..., Value] | None:
+        """The operations that need their node or the module."""
+        name = SPECIAL.get(kind)
+        return getattr(self, name) if isinstance(name, str) else name
+
+    def branch(self, node: Node, variables: Variables, condition: Value) -> list[Value]:
+        then, otherwise = (lambda body=body: self.run(body, [], variables) for body in node.bodies)
+        if condition is MISSING:
+            return self.survey(node, variables)
+        if isinstance(condition, Scalar):
+            return control.branch(self.heap, condition, then, otherwise)
+        return list(then() if condition else otherwise())
+
+    def loop(
+        self, node: Node, variables: Variables, limit: Value, go: Value, *state: Value
+    ) -> list[Value]:
+        (body,) = node.bodies
+        if limit is MISSING or go is MISSING:
+            return self.survey(node, variables)
+
+        def turn(*arguments: Value) -> list[Value]:
+            go, *after = self.run(body, arguments, variables)
+            return [go is not MISSING and go, *after]
+
+        counter, *carried = body.inputs
+        counter_name = (counter.python or "turn") if counter.is_used else None
+        names = [name.python for name in carried]
+        return control.Loop(self.heap, limit, turn, counter_name, names).run(go, list(state))
+
+    def survey(self, node: Node, variables: Variables) -> list[Value]:
+        """Looks for more unsupported operators behind a condition that one of them gave."""
+        for body in node.bodies:
+            with self.heap.trial(), suppress(Raises):
+                self.run(body, [MISSING] * len(body.inputs), variables)
+        return [MISSING] * len(node.outputs)
+
+    def constant(self, node: Node) -> Value:
+        return self.heap.owned(self.outside.constant(node.detail), Owner.MODULE)
+
+    def attribute(self, node: Node, holder: Value) -> Value:
+        return self.attribute_named(holder, node.detail)
+
+    def attribute_named(self, holder: Instance | Cell, name: str) -> Value:
+        if isinstance(holder, Cell):
+            return self.heap.read(holder)[name]
+        if name not in holder.attributes:
+            value = self.outside.plain(holder.handle.getattr(name), holder.path_of(name))
+            holder.attributes[name] = self.heap.owned(value, Owner.MODULE)
+        return holder.attributes[name]
+
+    def set_attribute(self, node: Node, holder: Value, value: Value) -> None:
+        if not isinstance(holder, Cell):
+            raise Refused(REFUSALS[Owner.MODULE].replace("may change", "changes"))
+        builtins.set_item(self.heap, holder, node.detail, value)
+
+    def submodule(self, node: Node, container: Instance, key: Value) -> Value:
+        names = [name for name, _ in torch._C.ModuleDict(container.handle).items()]
+        name = key if isinstance(key, str) else lists.item(names, known(key, "a module's index"))
+        if name not in names:
+            raise Raises(f"KeyError: {name!r}")
+        return self.attribute_named(container, name)
+
+    def call_method(self, node: Node, instance: Value, *arguments: Value) -> Value:
+        if not isinstance(instance, Instance):
+            raise Refused("the object whose method is called must be known before the model runs")
+        results = self.call(self.outside.method(instance, node.detail), [instance, *arguments])
+        return results[0] if len(results) == 1 else results
+
+    def make_tuple(self, node: Node, *parts: Value) -> Value:
+        named = field_names(node.outputs[0].type)
+        return named_tuple(*named, parts) if named else parts
+
+    def make_list(self, node: Node, *items: Value) -> Value:
+        return self.heap.new(list(items))
+
+    def make_dictionary(self, node: Node, *flat: Value) -> Value:
+        return builtins.dictionary(self.heap, list(zip(flat[::2], flat[1::2], strict=True)))
+
+    def unpack(self, node: Node, items: Value) -> Value:
+        count = len(node.outputs)
+        fits = calculate("equal", builtins.length(self.heap, items), count)
+        require(fits, f"a list of another length cannot be unpacked into {count} values")
+        return [builtins.item(self.heap, items, place) for place in range(count)]
+
+    def to_list(self, node: Node, x: Value, *_: Value) -> Value:
+        return self.heap.thaw(lists.of_numbers(self.heap.read(x)))
+
+    def narrow_type(self, node: Node, value: Value) -> Value:
+        may_be_none = node.outputs[0].type.kind() in ("OptionalType", "UnionType", "NoneType")
+        return value if may_be_none else builtins.content_of(self.heap, value)
+
+    def is_instance(self, node: Node, value: Value) -> Value:
+        content = opened(self.heap, value)
+        if isinstance(content, Option):
+            if_none, otherwise = (fits_any(node, x) for x in (None, content.item))
+            is_none = lists.is_none(content)
+            return flow.branch(is_none, lambda: if_none, lambda: otherwise)
+        return fits_any(node, self.heap.freeze(value))
+
+    def enter(self, node: Node, manager: Value) -> None:
+        if not node.inputs[0].type.annotation_str.endswith(".no_grad"):
+            raise Refused("of the context managers, Baton has only torch.no_grad()")
+
+    def raise_exception(self, node: Node, message: str, kind: str | None = None) -> None:
+        raise Raises(f"{kind.rpartition('.')[2]}: {message}" if kind else message)
+
+
+def fits_any(node: Node, value: Value) -> bool:
+    return any(fits(value, type_) for type_ in node.detail)
+
+
+def fits(value: Value, type_: Any) -> bool:
+    """Whether a plain value, or a general type, is of a TorchScript type."""
+    kind = type_.kind()
+    if kind in ("OptionalType", "UnionType"):
+        return any(fits(value, each) for each in type_.containedTypes())
+    if isinstance(value, list | RunList | ListType):
+        items = value if isinstance(value, list) else [value.item]
+        is_list = kind == "ListType" and all(fits(x, type_.getElementType()) for x in items)
+        return is_list or kind == "AnyListType"
+    if isinstance(value, tuple):
+        parts = type_.elements() if kind == "TupleType" else None
+        is_tuple = parts is not None and len(parts) == len(value) and all(map(fits, value, parts))
+        return is_tuple or kind == "AnyTupleType"
+    kinds = {bool: "Bool", int: "Int", float: "Float", str: "String", dict: "Dict"}
+    kinds |= {Tensor: "Tensor", TensorType: "Tensor", type(None): "None"}
+    python_type = value.kind if isinstance(value, Scalar | NumberType) else type(value)
+    return kind in (f"{kinds.get(python_type)}Type", "AnyType")
+
+
+SPECIAL: dict[str, str | Callable[..., Value]] = {
+    "prim::Constant": "constant",
+    "prim::GetAttr": "attribute",
+    "prim::SetAttr": "set_attribute",
+    "prim::ModuleContainerIndex": "submodule",
+    CALL: "call_method",
+    "prim::TupleConstruct": "make_tuple",
+    "prim::ListConstruct": "make_list",
+    "prim::DictConstruct": "make_dictionary",
+    "prim::CreateObject": "make_dictionary",
+    "prim::TupleUnpack": "unpack",
+    "prim::ListUnpack": "unpack",
+    "prim::tolist": "to_list",
+    "prim::unchecked_cast": "narrow_type",
+    "prim::isinstance": "is_instance",
+    "prim::RaiseException": "raise_exception",
+    "prim::Uninitialized": lambda _: NOTHING,
+    "prim::EnumName": lambda _, member: member.name,
+    "prim::EnumValue": lambda _, member: member.value,
+    CALL_SITE: lambda _: None,
+    "prim::Enter": "enter",
+    "prim::Exit": "enter",
+}

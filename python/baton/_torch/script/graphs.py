@@ -1,0 +1,147 @@
+"""Reads TorchScript's graphs into plain objects, since a loop's body is translated several times.
+
+Functions are inlined. Calls of submodules are not, so that the operators inside PyTorch's own layers
+can be blamed on the line that calls the layer.
+"""
+
+from __future__ import annotations
+
+import linecache
+import os
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import torch
+
+from baton._torch.emitter import Place
+
+CALL = "prim::CallMethod"
+HIDDEN_CALL = "prim::BatonCall"  # which the inliner leaves alone
+# Stands before an inlined call, to keep its line.
+CALL_SITE = "prim::BatonCallSite"
+OWN_CODE = re.compile(
+    rf"^{re.escape(os.path.dirname(torch.__file__))}[/\\]|-packages[/\\]torch[/\\]|^<string>$"
+)
+SCRIPTED = re.compile(r'\s*(?:Serialized\s+)?File "(.*)", line (\d+)')
+UNDERLINED = re.compile(r"^(.*)\n *~+(?: <--- HERE)?$", re.MULTILINE)
+TRACED_FRAME = re.compile(r"^(.+)\((\d+)\): \S+$", re.MULTILINE)
+
+
+@dataclass(frozen=True, eq=False)
+class Name:
+    """A value of a graph."""
+
+    python: str | None  # the variable's name, if it has one
+    type: Any
+    is_used: bool
+
+
+@dataclass(frozen=True)
+class Body:
+    inputs: list[Name]
+    nodes: list[Node]
+    outputs: list[Name]
+
+
+@dataclass(frozen=True)
+class Node:
+    kind: str
+    inputs: list[Name]
+    outputs: list[Name]
+    bodies: list[Body]
+    # A constant's value, the name of an attribute, method or Python function, or a list of types.
+    detail: Any
+    schema: Any
+    place: Place | None
+    is_pytorchs: bool  # its place is in PyTorch's own code
+
+
+def read_graph(graph: Any) -> Body:
+    graph = graph.copy()
+    for node in graph.findAllNodes(CALL) + graph.findAllNodes("prim::CallFunction"):
+        if node.kind() == CALL and is_attribute(node.inputsAt(0)):
+            hidden = graph.create(HIDDEN_CALL, list(node.inputs()), node.outputsSize())
+            hidden.insertBefore(node).s_("name", node.s("name")).copyMetadata(node)
+            for new, old in zip(hidden.outputs(), node.outputs(), strict=True):
+                new.copyMetadata(old)
+            node.replaceAllUsesWith(hidden)
+            node.destroy()
+        else:
+            graph.create(CALL_SITE, 0).insertBefore(node).copyMetadata(node)
+    torch._C._jit_pass_inline(graph)
+    return read_body(graph, {})
+
+
+def is_attribute(value: Any) -> bool:
+    """Whether it is `self`, or is reached from there by attributes."""
+    while value.node().kind() == "prim::GetAttr":
+        value = value.node().input()
+    return bool(value.node().kind() == "prim::Param" and value.debugName().startswith("self"))
+
+
+def read_body(block: Any, names: dict[int, Name]) -> Body:
+    inputs = [define(value, names) for value in block.inputs()]
+    nodes = [read_node(node, names) for node in block.nodes()]
+    return Body(inputs, nodes, [names[value.unique()] for value in block.outputs()])
+
+
+def define(value: Any, names: dict[int, Name]) -> Name:
+    stem = value.debugName().partition(".")[0]
+    python = stem if re.fullmatch(r"_*[A-Za-z]\w*", stem) else None
+    names[value.unique()] = Name(python, value.type(), bool(value.uses()))
+    return names[value.unique()]
+
+
+def read_node(node: Any, names: dict[int, Name]) -> Node:
+    kind = CALL if node.kind() == HIDDEN_CALL else node.kind()
+    place = None if kind == "prim::Constant" else place_of(node.sourceRange())
+    return Node(
+        kind,
+        [names[value.unique()] for value in node.inputs()],
+        [define(value, names) for value in node.outputs()],
+        [read_body(block, names) for block in node.blocks()],
+        detail_of(node),
+        parse_schema(node.schema()),
+        place,
+        place is not None and bool(OWN_CODE.search(place.path)),
+    )
+
+
+def detail_of(node: Any) -> Any:
+    if node.kind() == "prim::Constant":
+        return None if node.hasAttribute("name") else node.output().toIValue()
+    if node.kind() == "prim::PythonOp":
+        return node.pyname()
+    if node.kind() == "prim::isinstance":
+        return node.tys("types")
+    return node.s("name") if node.hasAttribute("name") else None
+
+
+@cache
+def parse_schema(text: str) -> Any:
+    return None if text == "(no schema)" else torch._C.parse_schema(text)
+
+
+def place_of(source_range: str) -> Place | None:
+    """A trace records a stack of calls, and a script the code with a part underlined."""
+    if found := SCRIPTED.match(source_range):
+        underlined = UNDERLINED.search(source_range)
+        return Place(found[1], int(found[2]), underlined[1] if underlined else "")
+    frames = TRACED_FRAME.findall(source_range)
+    for path, line in [frame for frame in frames if not OWN_CODE.search(frame[0])] + frames:
+        return Place(path, int(line), linecache.getline(path, int(line)))
+    return None
+
+
+def field_names(type_: Any) -> tuple[str, tuple[str, ...]] | None:
+    """The name and the fields of a named tuple's type, which PyTorch shows only as text."""
+    text = type_.str()
+    if not text.startswith("NamedTuple("):
+        return None
+    inner = text.removeprefix("NamedTuple(")
+    while (flatter := re.sub(r"\([^()]*\)", "", inner)) != inner:
+        inner = flatter
+    name = type_.annotation_str.rpartition(".")[2]
+    return name if name.isidentifier() else "Result", tuple(re.findall(r"(\w+) : ", inner))

@@ -1,0 +1,237 @@
+"""Follows what a script changes in place, so that Relay sees only values.
+
+Each tensor's memory, list, dictionary and object is a `Cell`, which holds its value as of now. A
+`View` is worked out from its cell whenever it is read, and a write to it goes back into the cell.
+That is exact.
+
+Where only the run knows whether two cells are the same, as after `y = a if c else b`, they share a
+`Root`. A write to one makes the others stale, and reading a stale cell is refused.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import count
+from typing import Any
+
+from baton._torch.emitter import Place, Refused, current
+from baton._torch.types import Group, parts_of, rebuild
+from baton._torch.values import Option, RunList, Tensor, Value
+
+
+class Owner(Enum):
+    """Why something must not be written to."""
+
+    CALLER = auto()
+    MODULE = auto()
+    REPEATS = auto()
+
+
+REFUSALS = {
+    Owner.CALLER: "this changes an argument in place, which its caller would not see; "
+    "change a copy, such as a .clone(), and return that",
+    Owner.MODULE: "this may change a parameter, buffer or attribute of the module, but a Baton "
+    "model keeps nothing between calls; change a .clone(), or pass the state in and return it",
+    Owner.REPEATS: "this writes to an expanded tensor, whose elements may share memory; "
+    "write to a .clone()",
+}
+
+
+@dataclass(frozen=True)
+class Write:
+    time: int = 0
+    place: Place | None = None
+
+
+@dataclass(eq=False)
+class Root:
+    """An allocation, or several. `state` is the last write to it."""
+
+    born: int
+    is_tensor: bool
+    owner: Owner | None = None
+    state: Write = Write()
+
+
+Roots = frozenset[Root]
+NONE: Roots = frozenset()
+
+
+@dataclass(frozen=True)
+class Content:
+    # A Tensor, a RunList or an Option, or else a list or dictionary of a script's values.
+    value: Any
+    time: int  # when it was known to be right
+    held: Roots = NONE  # of the items of a RunList or an Option
+
+
+@dataclass(eq=False)
+class Cell:
+    born: int
+    roots: Roots
+    state: Content
+    has_views: bool = False
+    name: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    base: Cell | View
+    read: Callable[[Tensor], Tensor]
+    write: Callable[[Tensor, Tensor], Tensor]  # from the view's value and the base's, the base's
+    first_base: Tensor
+    first_value: Tensor
+
+
+@dataclass
+class Sharing:
+    """The roots that a value has itself, and those of whatever is inside it."""
+
+    own: set[Root] = field(default_factory=set)
+    inner: set[Root] = field(default_factory=set)
+
+    def all(self) -> Roots:
+        return frozenset(self.own | self.inner)
+
+
+class Stale(Refused):
+    def __init__(self, write: Write) -> None:
+        at = f" at {write.place.path}:{write.place.line}" if write.place else ""
+        super().__init__(
+            f"this reads a value that may or may not share memory with one that was changed in "
+            f"place{at}; change a .clone() or a copy there, or use the form that is not in place"
+        )
+
+
+Changes = dict[Cell | Root, Any]
+
+
+def cell_of(tensor: Cell | View) -> Cell:
+    while isinstance(tensor, View):
+        tensor = tensor.base
+    return tensor
+
+
+class Heap:
+    def __init__(self) -> None:
+        self.clock = count(1)
+        # For each open trial: when it began, and the earlier states of what it has changed.
+        self.trials: list[tuple[int, Changes]] = []
+
+    def now(self) -> int:
+        return next(self.clock)
+
+    def root(self, is_tensor: bool, owner: Owner | None = None) -> Root:
+        return Root(self.now(), is_tensor, owner)
+
+    def set(self, thing: Cell | Root, state: Any) -> None:
+        if self.trials and thing.born < self.trials[-1][0]:
+            self.trials[-1][1].setdefault(thing, thing.state)
+        thing.state = state
+
+    def apply(self, changes: Changes) -> None:
+        for thing, state in changes.items():
+            self.set(thing, state)
+
+    @contextmanager
+    def trial(self) -> Iterator[Changes]:
+        """Undoes the changes to older things at its end, and leaves their last states in its value.
+
+        Until then, the value's keys are what has changed so far.
+        """
+        changes: Changes = {}
+        self.trials.append((self.now(), changes))
+        try:
+            yield changes
+        finally:
+            self.trials.pop()
+            for thing, earlier in changes.items():
+                changes[thing], thing.state = thing.state, earlier
+
+    def new(self, value: Any, roots: Roots = NONE, held: Roots = NONE) -> Cell:
+        """Of the roots, it takes those of its own sort. Without any, it is a new allocation."""
+        is_tensor = isinstance(value, Tensor)
+        roots = frozenset(root for root in roots if root.is_tensor == is_tensor)
+        content = Content(value, self.now(), held if isinstance(value, RunList | Option) else NONE)
+        return Cell(self.now(), roots or frozenset({self.root(is_tensor)}), content)
+
+    def content(self, cell: Cell) -> Any:
+        for root in cell.roots | cell.state.held:
+            if root.state.time > cell.state.time:
+                raise Stale(root.state)
+        return cell.state.value
+
+    def read(self, reference: Cell | View) -> Any:
+        """What is in it now, with any references inside."""
+        if isinstance(reference, Cell):
+            return self.content(reference)
+        base = self.read(reference.base)
+        return reference.first_value if base is reference.first_base else reference.read(base)
+
+    def write(self, reference: Cell | View, value: Any, held: Roots = NONE) -> None:
+        if isinstance(reference, View):
+            return self.write(reference.base, reference.write(value, self.read(reference.base)))
+        check_writable(reference)
+        write = Write(self.now(), current().place)
+        self.apply(dict.fromkeys(reference.roots, write))
+        self.set(reference, Content(value, self.now(), held))
+
+    def freeze(self, value: Value, sharing: Sharing | None = None) -> Value:
+        """The plain value that a script's value is now. Adds its roots to `sharing`."""
+        sharing = sharing or Sharing()
+        if isinstance(value, Cell | View):
+            sharing.own |= cell_of(value).roots
+            sharing.inner |= cell_of(value).state.held
+            value = self.read(value)
+        if isinstance(value, Group):
+            inside = Sharing(sharing.inner, sharing.inner)
+            return rebuild(value, [self.freeze(part, inside) for part in parts_of(value)])
+        return value
+
+    def thaw(self, value: Value, sharing: Sharing | None = None) -> Value:
+        """A script's value for a plain one, in new cells that have these roots."""
+        sharing = sharing or Sharing()
+        if isinstance(value, Option):
+            return self.new(value, held=sharing.all())
+        if isinstance(value, Tensor | RunList | list | dict):
+            inside = self.thaw_inside(value, sharing.inner)
+            return self.new(inside, frozenset(sharing.own), frozenset(sharing.inner))
+        return self.thaw_inside(value, sharing.inner)
+
+    def thaw_inside(self, value: Value, roots: Any) -> Value:
+        if not isinstance(value, Group):
+            return value
+        return rebuild(value, [self.thaw(part, Sharing(roots, roots)) for part in parts_of(value)])
+
+    def refill(self, cell: Cell, value: Value, sharing: Sharing) -> None:
+        """Gives a cell the plain value that it has where paths meet."""
+        held = frozenset(sharing.inner if isinstance(value, RunList) else ())
+        self.set(cell, Content(self.thaw_inside(value, sharing.inner), self.now(), held))
+
+    def owned(self, value: Value, owner: Owner) -> Value:
+        """Thaws what comes from outside. Its cells are as old as the function."""
+        roots = {Root(0, is_tensor, owner) for is_tensor in (True, False)}
+        if isinstance(value, Group):
+            value = rebuild(value, [self.owned(part, owner) for part in parts_of(value)])
+        if not isinstance(value, Tensor | RunList | Option | list | dict):
+            return value
+        cell = self.new(value, frozenset(roots), frozenset(roots))
+        cell.born = 0
+        return cell
+
+
+def check_writable(cell: Cell) -> None:
+    owners = {root.owner for root in cell.roots}
+    for owner in (Owner.MODULE, Owner.REPEATS):
+        if owner in owners:
+            raise Refused(REFUSALS[owner])
+    if owners == {Owner.CALLER}:
+        raise Refused(REFUSALS[Owner.CALLER])
+    if Owner.CALLER in owners:
+        place = current().place or Place("<script>", 0)
+        message = "in PyTorch this may change an argument in place; in Baton it never does"
+        warnings.warn_explicit(message, UserWarning, place.path, place.line)
