@@ -76,8 +76,9 @@ static const char *report_of(Outcome outcome) {
 
 static void random_programs_survive_the_trip(void) {
     for (uint64_t seed = 0; seed < rounds(150); seed++) {
-        const Definition *source = checked_main(random_program(seed));
-        const Value *arguments = random_arguments(seed);
+        RandomProgram program = random_program(seed);
+        const Definition *source = random_entry(&program);
+        const Value *arguments = random_arguments(&program, 0);
         const Module *optimised = optimise(source, NULL);
         Image image = compiled(source);
         const Definition *entry = entries_of(image).items[0];
