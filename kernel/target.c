@@ -56,7 +56,9 @@ static const Family *host_family(void) {
     if (!(HAS(AVX) && HAS(AVX2) && HAS(BMI1) && HAS(BMI2) && HAS(F16C) && HAS(FMA) && HAS(LZCNT) &&
           HAS(MOVBE)))
         return &families[SSE4];
-    if (!(HAS(AVX512F) && HAS(AVX512BW) && HAS(AVX512CD) && HAS(AVX512DQ) && HAS(AVX512VL)))
+    // The C library tests the bit of AVX512VL by shifting into the sign of an int.
+    if (!(HAS(AVX512F) && HAS(AVX512BW) && HAS(AVX512CD) && HAS(AVX512DQ) &&
+          __builtin_cpu_supports("avx512vl")))
         return &families[AVX2];
     return &families[AVX512];
 }
