@@ -74,6 +74,12 @@ baton_model *baton_load_memory(const char *name, const void *bytes, size_t size,
 baton_model *baton_bind(const baton_model *model, const char *const *names,
                         baton_value *const *values, size_t count, baton_error **error);
 
+/* A model that also hands work to a backend of the host's own; baton_backend.h has the struct. That
+ * is copied, and its `context` must outlive the model and all that is made from it. */
+struct baton_backend;
+baton_model *baton_offload(const baton_model *model, const struct baton_backend *backend,
+                           baton_error **error);
+
 void baton_model_free(baton_model *model);
 
 /* What `baton check` would warn of; empty if nothing. */

@@ -62,7 +62,7 @@ static void load(baton_model *model, const void *request) {
     for (const char *const *option = loading->options; option && *option; option++)
         load_option(&options, *option);
     const char *name = string_copy(loading->name, strlen(loading->name));
-    model->options = options.run;
+    model->options = load_backends(&options);
     model->program = loading->is_in_memory ? program_from_bytes(name, loading->bytes, loading->size)
                                            : program_read(name);
     model->parameter_arrays = array_pool_read(options.parameter_files, true);
@@ -166,6 +166,29 @@ static void *bind_model(const void *request) { return model_handle(bind, request
 baton_model *baton_bind(const baton_model *model, const char *const *names,
                         baton_value *const *values, size_t count, baton_error **error) {
     return serve(bind_model, &(Weights){model, names, values, count}, NULL, error);
+}
+
+// ---- Outside backends
+
+typedef struct Offloading {
+    const baton_model *original;
+    const baton_backend *backend;
+} Offloading;
+
+static void offload(baton_model *model, const void *request) {
+    const Offloading *offloading = request;
+    if (!offloading->backend)
+        fail(NOWHERE, "the backend is NULL");
+    model_inherit(model, offloading->original);
+    model->options.accelerators =
+        accelerators_with(model->options.accelerators, offloading->backend);
+}
+
+static void *offload_model(const void *request) { return model_handle(offload, request); }
+
+baton_model *baton_offload(const baton_model *model, const baton_backend *backend,
+                           baton_error **error) {
+    return serve(offload_model, &(Offloading){model, backend}, NULL, error);
 }
 
 // ---- Functions

@@ -150,7 +150,9 @@ static Origin draw_kernel(Drawing *drawing, const Expr *call) {
     EACH(i, function->parameters)
         bind(drawing, function->parameters.items[i], arguments[i]);
     KernelSummary summary = summarise_kernel(function->body, call->location);
-    open_cluster(drawing, string_format("kernel, %s", summary_lines(&summary)), KERNEL_STYLE);
+    const char *kind =
+        function->backend ? string_format("backend %s", function->backend) : "kernel";
+    open_cluster(drawing, string_format("%s, %s", kind, summary_lines(&summary)), KERNEL_STYLE);
     const Expr *body = function->body;
     for (; body->kind == EXPR_BLOCK; body = body->block.result)
         draw_bindings(drawing, body);

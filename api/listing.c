@@ -14,8 +14,8 @@ typedef struct Lister {
     size_t group_count;
 } Lister;
 
-void list_bytecode(Text *out, const Definition *entry, const Pass *last) {
-    vm_disassemble(out, vm_compile(optimise(entry, last)));
+void list_bytecode(Text *out, const Definition *entry, RunOptions options, const Pass *last) {
+    vm_disassemble(out, vm_compile(optimise_for(options.accelerators, entry, last)));
 }
 
 // A comment, in which a line break in a file's name must not end it.
@@ -111,7 +111,7 @@ static void list_from_types(Lister *lister, const Expr *call) {
 }
 
 static void list_calls(Expr **slot, void *lister) {
-    if (is_fused_call(*slot))
+    if (is_fused_call(*slot) && !(*slot)->operands.items[0]->function.backend)
         list_from_types(lister, *slot);
     else
         expr_each_child(*slot, list_calls, lister);
@@ -120,7 +120,12 @@ static void list_calls(Expr **slot, void *lister) {
 // ---- From a call
 
 static void list_site(Lister *lister, const FusedSite *site) {
-    introduce(lister, fused_site_function(site));
+    const Function *function = fused_site_function(site);
+    if (function->backend) {
+        name_code(lister, string_format("partition for %s", function->backend), function->body);
+        return;
+    }
+    introduce(lister, function);
     if (!fused_site_kernel_count(site))
         remark(lister, "this call compiled no kernel for it");
     for (size_t i = 0; i < fused_site_kernel_count(site); i++)
@@ -139,7 +144,8 @@ static void list_whole(Lister *lister, const WholeSite *site) {
 void list_kernels(Text *out, const Definition *entry, const Value *arguments, RunOptions options,
                   Stop *stop, bool wants_assembly) {
     Lister lister = {out, jit_new(JIT_ALWAYS, options.target, options.threads), wants_assembly, 0};
-    Module *module = optimise(entry, NULL);
+    jit_offload(lister.jit, options.accelerators);
+    Module *module = optimise_for(options.accelerators, entry, NULL);
     if (arguments) {
         Instance *instance = vm_instantiate(vm_compile(module), lister.jit);
         vm_run(instance, arguments, stop);

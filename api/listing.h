@@ -5,7 +5,7 @@
 #include "passes/passes.h"
 
 // After the pass `last`, or after all of them if it is NULL.
-void list_bytecode(Text *out, const Definition *entry, const Pass *last);
+void list_bytecode(Text *out, const Definition *entry, RunOptions options, const Pass *last);
 
 // The LLVM IR or the assembly of each kernel, under a comment with its source lines and operators.
 //

@@ -42,8 +42,10 @@ Model *model_new(const Definition *entry, RunOptions options) {
     Model *model = NEW_WITH(Model, .entry = entry);
     if (options.executor == EXECUTOR_VM) {
         model->jit = jit_for_entry(entry, options.jit, options.target, options.threads);
-        model->executable =
-            entry->executable ? entry->executable : vm_compile(optimise(entry, NULL));
+        jit_offload(model->jit, options.accelerators);
+        model->executable = entry->executable
+                                ? entry->executable
+                                : vm_compile(optimise_for(options.accelerators, entry, NULL));
         model->instance = vm_instantiate(model->executable, model->jit);
     }
     return model;

@@ -11,6 +11,7 @@ typedef struct RunOptions {
     JitMode jit;
     const char *target;
     int threads; // 0 for the cores that the process may use
+    Accelerators accelerators;
 } RunOptions;
 
 typedef struct Model {

@@ -17,6 +17,10 @@ static void add_parameters(LoadOptions *options, const char *value) {
     PUSH(options->parameter_files, value);
 }
 
+static void add_backend(LoadOptions *options, const char *value) {
+    PUSH(options->backend_files, value);
+}
+
 static void set_threads(LoadOptions *options, const char *value) {
     enum { THREAD_LIMIT = 1024 };
     char *end;
@@ -41,7 +45,7 @@ static const struct {
     void (*apply)(LoadOptions *options, const char *value);
 } OPTIONS[] = {
     {"params", add_parameters}, {"threads", set_threads},   {"target", set_target},
-    {"jit", set_jit},           {"executor", set_executor},
+    {"jit", set_jit},           {"executor", set_executor}, {"backend", add_backend},
 };
 
 void load_option(LoadOptions *options, const char *option) {
@@ -57,4 +61,12 @@ void load_option(LoadOptions *options, const char *option) {
         return;
     }
     fail(NOWHERE, "'%s' is no option%s", suggestion.written, suggestion_text(&suggestion, ""));
+}
+
+RunOptions load_backends(const LoadOptions *options) {
+    RunOptions run = options->run;
+    EACH(i, options->backend_files)
+        run.accelerators =
+            accelerators_with_file(run.accelerators, options->backend_files.items[i]);
+    return run;
 }

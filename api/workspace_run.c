@@ -85,7 +85,9 @@ Value run_thunk(Workspace *workspace, const Definition *thunk, bool *has_used_st
     Running running = {{model, arguments, workspace->stop, clock_seconds() - start,
                         .is_repeatable = !*has_used_state && !probes.count},
                        .reply = reply};
-    Error *error = protect(call, &running);
+    Holdings *backend_states = holdings_new();
+    Error *error = protect_holding(backend_states, call, &running);
+    holdings_release(backend_states);
     if (model->jit)
         jit_close(model->jit); // the collector does not see machine code
     if (error)

@@ -27,8 +27,10 @@ const char *json_read_string(const char *bytes, size_t length, size_t *used) {
     return is_string ? string : NULL;
 }
 
-void text_add_json_line(Text *out, json_t *value) {
-    char *line = json_dumps(value, JSON_REAL_PRECISION(12));
+void text_add_json_line(Text *out, json_t *value) { text_add_json_digits(out, value, 12); }
+
+void text_add_json_digits(Text *out, json_t *value, int digits) {
+    char *line = json_dumps(value, JSON_REAL_PRECISION(digits));
     json_decref(value);
     if (!line)
         fail_out_of_memory();

@@ -13,3 +13,6 @@ const char *json_read_string(const char *bytes, size_t length, size_t *used);
 
 // Appends the value as one line, and releases it.
 void text_add_json_line(Text *out, json_t *value);
+
+// The same, with that many digits in each real.
+void text_add_json_digits(Text *out, json_t *value, int digits);

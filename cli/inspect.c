@@ -20,8 +20,8 @@ void command_check(const Options *options, Text *out) {
     }
 }
 
-static const Module *optimised(const Options *options, const baton_model *model) {
-    return optimise(load_function(options, model)->entry, options->after);
+static const Module *optimised(const Options *options, const baton_model *model, const Pass *last) {
+    return optimise_for(model->options.accelerators, load_function(options, model)->entry, last);
 }
 
 static void print_parsed(const Options *options, const Program *program, Text *out) {
@@ -33,8 +33,11 @@ static void print_parsed(const Options *options, const Program *program, Text *o
 static void print_text(const Options *options, const baton_model *model, Text *out) {
     const Program *program = model->program;
     bool has_types = options->view == VIEW_TYPES;
-    if (options->after)
-        (has_types ? print_module_with_types : print_module)(out, optimised(options, model));
+    const Pass *last = options->after || !model->options.accelerators.count
+                           ? options->after
+                           : pass_find("partition");
+    if (last)
+        (has_types ? print_module_with_types : print_module)(out, optimised(options, model, last));
     else if (options->load.parameter_files.count)
         fail(NOWHERE, "--params takes effect in the optimiser, so give --after or --bytecode too");
     else if (program->compiled)
@@ -64,11 +67,11 @@ void command_print(const Options *options, Text *out) {
     case VIEW_TEXT:
     case VIEW_TYPES: print_text(options, model, out); break;
     case VIEW_BYTECODE:
-        list_bytecode(out, load_function(options, model)->entry, options->after);
+        list_bytecode(out, load_function(options, model)->entry, model->options, options->after);
         break;
     case VIEW_LLVM:
     case VIEW_ASSEMBLY: print_kernels(options, model, out); break;
-    case VIEW_DOT: draw_module(out, optimised(options, model)); break;
+    case VIEW_DOT: draw_module(out, optimised(options, model, options->after)); break;
     }
 }
 

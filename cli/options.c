@@ -199,6 +199,8 @@ static const Flag flags[] = {
     {"jit", JIT_CHOICES, FLAGS_EXECUTOR, pass_on, "what LLVM compiles (default auto: hot code)"},
     {"target", "'llvm -mcpu=NAME'", FLAGS_EXECUTOR | FLAGS_PRINT, pass_on,
      "the CPU to compile for (default: this one); -libs=cblas adds OpenBLAS"},
+    {"backend", "PLUGIN.so", FLAGS_EXECUTOR | FLAGS_PRINT | FLAGS_COMPILE, pass_on,
+     "hand a plug-in the operators that it takes; may be repeated"},
     {"threads", "N", FLAGS_EXECUTOR | FLAGS_COMPILE, pass_on,
      "the most threads to use (default: all cores)"},
     {"timeout", "SECONDS", FLAGS_CALL | FLAGS_COMPILE, set_timeout,
@@ -315,7 +317,8 @@ static ReportStyle error_style(int count, char **words) {
 
 static void check_view(const Options *options) {
     bool shows_kernels = options->view == VIEW_LLVM || options->view == VIEW_ASSEMBLY;
-    if (options->weights_file && (options->view != VIEW_TEXT || options->after))
+    if (options->weights_file &&
+        (options->view != VIEW_TEXT || options->after || options->load.backend_files.count))
         wrong_usage(options, "--save-params goes only with the plain text of the program");
     if (shows_kernels && options->after)
         wrong_usage(options, "kernels come after all the passes, so leave out --after");

@@ -12,7 +12,7 @@
 
 void command_repl(const Options *options, Text *out) {
     (void)out;
-    if (!repl_run(options->file, options->load.run, options->errors))
+    if (!repl_run(options->file, load_backends(&options->load), options->errors))
         exit(EXIT_FAULT);
 }
 

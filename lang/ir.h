@@ -177,6 +177,7 @@ typedef struct Module {
     Definitions definitions;
     // The names in the declarations that did not parse: globals, and types or constructors.
     VECTOR(const char *) lost_globals, lost_types;
+    const struct Accelerators *accelerators; // that the passes may hand work to, or NULL
 } Module;
 
 // Whether the expression is a call of a function that the fusion pass made.

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "interp/meter.h"
 #include "kernel/generate.h"
+#include "native/offload.h"
 #include "native/survey.h"
 #include "ops/lower.h"
 #include "passes/operators.h"
@@ -48,6 +49,7 @@ struct FusedSite {
     Jit *jit;
     const Function *function;
     size_t argument_count, result_count;
+    OffloadSite *offload; // of a partition whose backend is loaded
     const Route *last;
     const Route **routes; // by the hash of the key; NULL until a second shape comes
     Lowering *lowering;
@@ -62,9 +64,12 @@ struct FusedSite {
 };
 
 FusedSite *fused_site_new(Jit *jit, const Function *function) {
-    return NEW_WITH(FusedSite, .jit = jit, .function = function,
-                    .argument_count = function->parameters.count,
-                    .result_count = function->body->type->parts.count, .may_compile = true);
+    const Accelerator *accelerator = accelerator_find(jit->accelerators, function->backend);
+    return NEW_WITH(
+        FusedSite, .jit = jit, .function = function,
+        .offload = accelerator ? offload_site_new(accelerator, function, jit->crew.threads) : NULL,
+        .argument_count = function->parameters.count,
+        .result_count = function->body->type->parts.count, .may_compile = true);
 }
 
 FusedSite *blas_site_new(Jit *jit, const Expr *use) {
@@ -376,6 +381,8 @@ static bool run_route(FusedSite *site, const Route *route, const Value *argument
 }
 
 bool fused_run(FusedSite *site, const Value *arguments, Value *results) {
+    if (site->function->backend)
+        return site->offload && offload_run(site->offload, arguments, results);
     if (site->may_compile ? site->jit->mode == JIT_NEVER : !site->jit->blas)
         return false;
     const Route *route = find_route(site, arguments);
@@ -392,11 +399,13 @@ bool fused_run(FusedSite *site, const Value *arguments, Value *results) {
 const Function *fused_site_function(const FusedSite *site) { return site->function; }
 
 const char *fused_site_runner(const FusedSite *site) {
+    if (site->function->backend)
+        return site->function->backend;
     return site->last->schedule ? schedule_runner(site->last->schedule) : RUNNER_LLVM;
 }
 
 bool fused_site_prepare(FusedSite *site, const Value *arguments) {
-    return find_route(site, arguments)->is_served;
+    return !site->function->backend && find_route(site, arguments)->is_served;
 }
 
 size_t fused_site_kernel_count(const FusedSite *site) { return site->kernels.count; }

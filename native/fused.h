@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/holdings.h"
-#include "lang/ir.h"
+#include "passes/accelerator.h"
 
 typedef enum JitMode { JIT_AUTO, JIT_ALWAYS, JIT_NEVER } JitMode;
 
@@ -21,8 +21,12 @@ Jit *jit_new(JitMode mode, const char *target, int threads);
 Jit *jit_for_entry(const Definition *entry, JitMode mode, const char *target, int threads);
 
 // One for another thread, with the same target, which compiles no kernel that a sibling has. One
-// that is alone uses neither the pool nor BLAS, and so never waits.
+// that is alone uses neither the pool, BLAS nor an outside backend, and so never waits.
 Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone);
+
+// The sites that are made from now on give their partitions to these backends. A partition for any
+// other runs as its body.
+void jit_offload(Jit *jit, Accelerators accelerators);
 
 JitMode jit_mode(const Jit *jit);
 

@@ -60,9 +60,13 @@ Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone) {
         sibling->crew.threads = 1;
         sibling->graph.target.uses_blas = false;
         sibling->blas = NULL;
+    } else {
+        sibling->accelerators = jit->accelerators;
     }
     return sibling;
 }
+
+void jit_offload(Jit *jit, Accelerators accelerators) { jit->accelerators = accelerators; }
 
 JitMode jit_mode(const Jit *jit) { return jit->mode; }
 size_t jit_compilations(const Jit *jit) { return jit->kernels.count; }

@@ -25,6 +25,7 @@ struct Jit {
     Crew crew;
     Ledger *ledger;   // NULL to use the pool whether or not that pays
     const Blas *blas; // NULL unless the target asks for it
+    Accelerators accelerators;
     Workshop *workshop;
     // With either of these it compiles nothing.
     const struct Catalogue *catalogue; // where it finds its kernels

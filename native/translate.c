@@ -193,6 +193,16 @@ static const Staged *translate_recursive_call(Translator *self, Stageds argument
     return read_row(self, &LAST(self->blueprint->carried).table, zero);
 }
 
+// Without its backend, a partition is just its body.
+static const Staged *translate_partition(Translator *self, const Function *function,
+                                         Stageds arguments) {
+    if (accelerator_find(self->jit->accelerators, function->backend))
+        give_up(self, "the VM hands this to the backend %s", function->backend);
+    EACH(i, function->parameters)
+        map_set_address(&self->staged, function->parameters.items[i], arguments.items[i]);
+    return translate(self, function->body);
+}
+
 static const Staged *translate_call(Translator *self, const Expr *call) {
     const Expr *callee = call->operands.items[0];
     Stageds arguments = translate_operands(self, call, 1);
@@ -200,7 +210,8 @@ static const Staged *translate_call(Translator *self, const Expr *call) {
         return translate_recursive_call(self, arguments);
     if (!is_fused_call(call))
         give_up(self, "it calls a function that was not inlined");
-    return translate_fused(self, &callee->function, arguments);
+    return (callee->function.backend ? translate_partition
+                                     : translate_fused)(self, &callee->function, arguments);
 }
 
 static const Staged *translate_compound(Translator *self, const Expr *expr) {

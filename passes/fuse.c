@@ -12,7 +12,7 @@
 #include "base/map.h"
 #include "ops/lower.h"
 #include "passes/effects.h"
-#include "passes/normalise.h"
+#include "passes/group.h"
 #include "passes/rows.h"
 #include "passes/transforms.h"
 
@@ -59,16 +59,6 @@ static Side side_of(Fuser *fuser, const Expr *atom) {
     return atom->kind == EXPR_VARIABLE ? usage_of(fuser, atom->variable)->side : SIDE_BEFORE;
 }
 
-// While the pass works, an operator's tuple of operands may stand directly in it.
-static bool holds_tuple(const Expr *step) {
-    return step->kind == EXPR_OPERATOR && step->op.row->style == OPERANDS_TUPLE &&
-           step->operands.items[0]->kind == EXPR_TUPLE;
-}
-
-static Exprs atoms_of(const Expr *step) {
-    return holds_tuple(step) ? step->operands.items[0]->operands : step->operands;
-}
-
 static void draw_in_tuple(Fuser *fuser, Expr *step) {
     Expr **operand = &step->operands.items[0];
     const Expr *tuple =
@@ -94,105 +84,6 @@ static void count_uses(Expr **slot, void *fuser) {
     expr_each_child(expr, count_uses, fuser);
 }
 
-static void append(Bindings *bindings, Binding binding) {
-    if (holds_tuple(binding.value))
-        binding.value->operands.items[0] = bind_value(bindings, binding.value->operands.items[0]);
-    PUSH(*bindings, binding);
-}
-
-// ---- Making the call
-
-typedef struct Group {
-    Fuser *fuser;
-    Function function;
-    Exprs arguments;
-    Bindings body;
-    Map inner; // from an outer Variable or a constant Tensor to the Variable that stands for it
-    Exprs results;
-    Bindings unpacking; // gives the outer variables their values, from `tuple`
-    Variable *tuple;
-} Group;
-
-// Tensors come in as arguments. Scalar constants stay in place.
-static Expr *inner_atom(Group *group, Expr *atom) {
-    if (atom->kind == EXPR_CONSTANT && atom->constant.kind == VALUE_SCALAR)
-        return atom;
-    bool is_variable = atom->kind == EXPR_VARIABLE;
-    const void *key = is_variable ? (const void *)atom->variable : atom->constant.tensor;
-    Variable *inner = map_get_address(&group->inner, key);
-    if (!inner) {
-        inner = variable_new(is_variable ? atom->variable->name : NULL, atom->location, atom->type);
-        map_set_address(&group->inner, key, inner);
-        PUSH(group->function.parameters, inner);
-        PUSH(group->arguments, atom);
-    }
-    return expr_variable(inner, atom->location);
-}
-
-// Makes an inner tensor a result, and returns the step that reads it outside.
-static Expr *export_tensor(Group *group, Expr *atom) {
-    Expr *field = expr_new(EXPR_FIELD, atom->location, atom->type);
-    field->field = group->results.count;
-    PUSH(field->operands, expr_variable(group->tuple, atom->location));
-    PUSH(group->results, atom);
-    return field;
-}
-
-static Expr *export_value(Group *group, Expr *atom) {
-    if (atom->type->kind != TYPE_TUPLE)
-        return export_tensor(group, atom);
-    Expr *tuple = expr_new(EXPR_TUPLE, atom->location, atom->type);
-    EACH(i, atom->type->parts) {
-        Expr *field = export_tensor(group, bind_value(&group->body, field_step(atom, i)));
-        PUSH(tuple->operands, bind_value(&group->unpacking, field));
-    }
-    return tuple;
-}
-
-static void add_member(Group *group, Binding binding) {
-    Exprs atoms = atoms_of(binding.value);
-    EACH(i, atoms)
-        atoms.items[i] = inner_atom(group, atoms.items[i]);
-    Variable *inner = duplicate(binding.variable, sizeof(Variable));
-    map_set_address(&group->inner, binding.variable, inner);
-    append(&group->body, (Binding){inner, binding.value});
-    const Usage *usage = usage_of(group->fuser, binding.variable);
-    if (usage->uses > usage->uses_inside) {
-        Expr *value = export_value(group, expr_variable(inner, binding.value->location));
-        PUSH(group->unpacking, (Binding){binding.variable, value});
-    }
-}
-
-static Types types_of(Exprs exprs) {
-    Types types = {0};
-    EACH(i, exprs)
-        PUSH(types, exprs.items[i]->type);
-    return types;
-}
-
-static void append_call(Bindings *output, Group *group) {
-    Location location = group->body.items[0].value->location;
-    const Type *type = group->tuple->type = type_tuple(types_of(group->results));
-    Expr *callee =
-        expr_new(EXPR_FUNCTION, location, type_function(types_of(group->arguments), type));
-    callee->function = group->function;
-    callee->function.is_fused = true;
-    callee->function.result = type;
-    callee->function.body =
-        expr_block(group->body, expr_with(EXPR_TUPLE, location, type, group->results.count,
-                                          group->results.items));
-    Expr *call = expr_with(EXPR_CALL, location, type, 1, &callee);
-    EACH(i, group->arguments)
-        PUSH(call->operands, group->arguments.items[i]);
-    PUSH(*output, (Binding){group->tuple, call});
-    EACH(i, group->unpacking) {
-        Binding binding = group->unpacking.items[i];
-        if (binding.value->kind == EXPR_FIELD)
-            binding.value->operands.items[0]->type = type;
-        PUSH(*output, binding);
-    }
-}
-
 // ---- Runs
 
 // Such a row is the whole tensor.
@@ -205,7 +96,7 @@ static bool is_only_row(const Expr *step) {
 // What a selection reads stays outside if it can: the VM makes it as a view, where a kernel might
 // copy all of it for the sake of a part.
 static void count_inside(Fuser *fuser, const Expr *step) {
-    Exprs atoms = atoms_of(step);
+    Exprs atoms = step_atoms(step);
     EACH(i, atoms) {
         if (atoms.items[i]->kind != EXPR_VARIABLE)
             continue;
@@ -241,19 +132,18 @@ static void close_run(Run *run) {
     if (!run->bindings.count)
         return;
     settle_sides(run);
-    Group group = {.fuser = run->fuser, .tuple = variable_new(NULL, NOWHERE, NULL)};
+    Group *group = group_new(NULL);
     Bindings after = {0};
     EACH(i, run->bindings) {
         Binding binding = run->bindings.items[i];
         Usage *usage = usage_of(run->fuser, binding.variable);
         if (usage->side == SIDE_INSIDE)
-            add_member(&group, binding);
+            group_add(group, binding, usage->uses > usage->uses_inside);
         else
-            append(usage->side == SIDE_AFTER ? &after : run->output, binding);
+            append_step(usage->side == SIDE_AFTER ? &after : run->output, binding);
         usage->side = SIDE_BEFORE;
     }
-    if (group.body.count)
-        append_call(run->output, &group);
+    group_append_call(group, run->output);
     EACH(i, after)
         PUSH(*run->output, after.items[i]);
     run->bindings.count = run->size = 0;
@@ -273,15 +163,15 @@ static bool may_go_inside(Fuser *fuser, const Expr *step) {
         side_of(fuser, step->operands.items[1]) != SIDE_INSIDE)
         return false;
     return step->kind == EXPR_OPERATOR && operator_has_form(step) &&
-           (step->op.row->style != OPERANDS_TUPLE || holds_tuple(step));
+           (step->op.row->style != OPERANDS_TUPLE || step_holds_tuple(step));
 }
 
 // Whether it is worth a kernel by itself. The VM has views and scalars at next to no cost.
 static bool is_work(const Expr *step) {
     if (step->kind != EXPR_OPERATOR || step->type->kind != TYPE_TENSOR)
         return false;
-    Exprs atoms = atoms_of(step);
-    if (holds_tuple(step) && dtype_is_float(step->type->tensor.dtype)) // a join copies
+    Exprs atoms = step_atoms(step);
+    if (step_holds_tuple(step) && dtype_is_float(step->type->tensor.dtype)) // a join copies
         return true;
     if (step->op.row->share && atoms.items[0]->type->tensor.dtype == step->type->tensor.dtype)
         return false;
@@ -293,7 +183,7 @@ static bool is_work(const Expr *step) {
 
 // The first side on which the binding has its operands, and overtakes no fault.
 static Side earliest_side(const Run *run, Binding binding) {
-    Exprs atoms = atoms_of(binding.value);
+    Exprs atoms = step_atoms(binding.value);
     Side side = side_of(run->fuser, binding.value);
     if (usage_of(run->fuser, binding.variable)->may_fault && run->fault_side > side)
         side = run->fault_side;

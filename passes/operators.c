@@ -129,6 +129,24 @@ bool operator_accepts_any_sizes(const Expr *step) {
     return true;
 }
 
+bool operator_sizes_need_elements(const Expr *step) {
+    static const Filler FILLERS[] = {{1, 0}, {2, 0}, {60, 0}};
+    Trial trial = {.step = step};
+    for (size_t i = 0; i < COUNT_OF(FILLERS); i++) {
+        if (!try_rule(&trial, FILLERS[i]))
+            continue;
+        for (size_t field = 0; field < trial.inference.result_count; field++) {
+            const Tensor *result = &trial.inference.results[field];
+            bool is_known = result->rank != RANK_UNKNOWN;
+            for (int axis = 0; axis < result->rank; axis++)
+                is_known &= result->shape[axis] >= 0;
+            if (!is_known)
+                return true;
+        }
+    }
+    return false;
+}
+
 Attribute attribute_integer(const char *name, int64_t integer) {
     return (Attribute){.name = name, .value = {.kind = ATTRIBUTE_INTEGER, .integer = integer}};
 }

@@ -23,6 +23,9 @@ const Type *operator_result_type(const Expr *step);
 // Whether the shape rule accepts whatever sizes the operands' `?` turn out to be.
 bool operator_accepts_any_sizes(const Expr *step);
 
+// Whether the sizes of its results are evidently not known before the elements of an operand are.
+bool operator_sizes_need_elements(const Expr *step);
+
 Attribute attribute_integer(const char *name, int64_t integer);
 Attribute attribute_integers(const char *name, int count, const int64_t *integers);
 Attribute attribute_string(const char *name, const char *string);

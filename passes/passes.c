@@ -17,6 +17,7 @@ static const Pass PASSES[] = {
     {"trees", "runs recursions over trees in batches of equal height", batch_trees},
     {"hoist", "moves invariant work out of loops", hoist_invariants},
     {"batch", "turns a product per turn into one product over many rows", batch_products},
+    {"partition", "wraps what an outside backend takes in functions of its own", partition_module},
     {"fuse", "wraps runs of operators in functions that compile to one kernel", fuse_operators},
     {"reuse", "marks the kernels' results whose memory the next call may use again",
      mark_reused_results},
@@ -65,7 +66,12 @@ Module *extract_program(const Definition *entry) {
 }
 
 Module *optimise(const Definition *entry, const Pass *last) {
+    return optimise_for((Accelerators){0}, entry, last);
+}
+
+Module *optimise_for(Accelerators accelerators, const Definition *entry, const Pass *last) {
     Module *module = extract_program(entry);
+    module->accelerators = duplicate(&accelerators, sizeof accelerators);
     for (size_t i = 0; i < pass_count() && !entry->is_optimised; i++) {
         PASSES[i].run(module);
         if (&PASSES[i] == last)

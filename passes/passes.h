@@ -1,7 +1,7 @@
 // The optimiser: passes from checked trees to checked trees, and the list that orders them.
 #pragma once
 
-#include "lang/ir.h"
+#include "passes/accelerator.h"
 
 typedef struct Pass {
     const char *name;
@@ -19,3 +19,6 @@ Module *extract_program(const Definition *entry);
 // Runs the passes on such a copy, up to and including `last`; all of them if it is NULL. None runs
 // on an entry that `is_optimised`.
 Module *optimise(const Definition *entry, const Pass *last);
+
+// The same, with partitions for these outside backends.
+Module *optimise_for(Accelerators accelerators, const Definition *entry, const Pass *last);

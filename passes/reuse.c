@@ -57,7 +57,8 @@ static const Alias *track_fused_call(Tracker *self, const Expr *call) {
                         track(self, call->operands.items[i + 1]));
     escape(track(self, function->body));
     size_t count = function->result->parts.count;
-    function->reused_results = count < REUSED_RESULT_LIMIT ? ((uint64_t)1 << count) - 1 : 0;
+    if (!function->backend)
+        function->reused_results = count < REUSED_RESULT_LIMIT ? ((uint64_t)1 << count) - 1 : 0;
     function->rooms = NEW_ARRAY(const void *, count);
     for (size_t i = 0; i < count; i++)
         function->rooms[i] = &function->rooms[i]; // its own, unless its block finds another

@@ -20,7 +20,8 @@ void batch_products(Module *module);
 // operators cancel, so that no weight is copied in vain.
 void fold_weights(Module *module);
 
-// No pass comes after this one, as the others would take its functions apart.
+// Only these come last, as the others would take their functions apart.
+void partition_module(Module *module);
 void fuse_operators(Module *module);
 void mark_reused_results(Module *module);
 

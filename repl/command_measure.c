@@ -53,7 +53,7 @@ void measure_profile(Turn *turn) { enter_measured(turn, call_profiled); }
 
 void show_bytecode(Turn *turn) {
     list_bytecode(&turn->out, workspace_code_of(turn->session->workspace, turn_entry(turn)).entry,
-                  NULL);
+                  *workspace_options(turn->session->workspace), NULL);
 }
 
 static void show_kernels(Turn *turn, bool wants_assembly) {

@@ -179,9 +179,11 @@ static bool try_fused(const Machine *machine, FusedSite *site, const Bases bases
     Value *arguments = frame_end(frame), *results = gather(arguments, bases, sources);
     double start = machine->meter ? clock_seconds() : 0;
     bool has_run = fused_run(site, arguments, results);
-    if (has_run && machine->meter)
-        measure(machine, start, fused_site_runner(site), "fused", fused_site_function(site)->body,
-                arguments, *sources);
+    if (has_run && machine->meter) {
+        const Function *function = fused_site_function(site);
+        measure(machine, start, fused_site_runner(site), function->backend ? "partition" : "fused",
+                function->body, arguments, *sources);
+    }
     if (has_run)
         scatter(frame, destinations, results);
     forget_values(arguments, results + *destinations);
