@@ -3,6 +3,7 @@
 // the differences that it can cause itself.
 #include "tests/support/differential.h"
 
+#include "api/compiled.h"
 #include "base/report.h"
 #include "lang/parser.h"
 #include "lang/printer.h"
@@ -12,7 +13,7 @@
 #include "tests/support/verify.h"
 
 static const char *const ROUTE_NAMES[ROUTE_COUNT] = {
-    "printed text", "passes", "VM", "native code", "two threads",
+    "printed text", "passes", "VM", "native code", "two threads", ".bvm", ".bvm, native",
 };
 
 enum { CALL_LIMIT = 5 };
@@ -141,6 +142,25 @@ static Jit *native_jit(const Trial *trial, int threads) {
     return sharing_all(jit_sibling(trial->jit, JIT_ALWAYS, false), threads);
 }
 
+// ---- Compiled files
+
+static Exports exports_of(const Trial *trial) {
+    Exports exports = {0};
+    PUSH(exports, (Export){trial->written[0].entry, trial->written[0].arguments});
+    return exports;
+}
+
+static void compare_bvm(Trial *trial) {
+    trial->stage = ROUTE_NAMES[ROUTE_BVM];
+    size_t size;
+    const char *bytes = compiled_bytes(exports_of(trial), &size);
+    const Definition *entry = program_entry(compiled_load("test.bvm", bytes, size), "main");
+    compare_instance(trial, ROUTE_BVM, entry->executable, jit_new(JIT_NEVER, NULL, 1));
+    compare_instance(trial, ROUTE_BVM_NATIVE, entry->executable, native_jit(trial, 1));
+}
+
+// ---- All of them
+
 static void run_trial(void *context) {
     Trial *trial = context;
     make_references(trial, random_entry(trial->program), trial->written);
@@ -157,6 +177,7 @@ static void run_trial(void *context) {
         return;
     compare_instance(trial, ROUTE_NATIVE, trial->executable, native_jit(trial, 1));
     compare_instance(trial, ROUTE_THREADS, trial->executable, native_jit(trial, 2));
+    compare_bvm(trial);
 }
 
 const char *compare_routes(const RandomProgram *program, const Pass *substitute, Tally *tally) {

@@ -11,6 +11,8 @@ typedef enum Route {
     ROUTE_VM,
     ROUTE_NATIVE,
     ROUTE_THREADS,
+    ROUTE_BVM,
+    ROUTE_BVM_NATIVE,
     ROUTE_COUNT
 } Route;
 

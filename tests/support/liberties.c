@@ -20,12 +20,15 @@ static const char REORDERED[] = "@(sum|prod|mean|variance|collapse_sum_like|nn.d
 // And these may give either of 0 and -0, where both are the extreme.
 static const char EXTREMES[] = "@(max|min|nn.max_pool*)";
 
+static const char SHAPE_READERS[] = "@(shape_of|ndarray_size|*_like)";
+
 typedef struct Taker {
     Observer observer;
     Liberties liberties;
     uint64_t state;
     const Definition *entry;
     const Value *arguments;
+    bool has_guessed_shape; // of a stand-in
     LibertyRun run;
 } Taker;
 
@@ -124,8 +127,11 @@ static Value apply_roughly(Taker *self, const Expr *call, const Value *operands)
 static Value stand_in_tensor(Taker *self, const Tensor *form) {
     int64_t shape[RANK_LIMIT];
     int rank = form->rank == RANK_UNKNOWN ? 0 : form->rank;
-    for (int axis = 0; axis < rank; axis++)
+    self->has_guessed_shape |= rank != form->rank;
+    for (int axis = 0; axis < rank; axis++) {
+        self->has_guessed_shape |= form->shape[axis] < 0;
         shape[axis] = form->shape[axis] < 0 ? 1 : form->shape[axis];
+    }
     Tensor like = {form->dtype, rank, .shape = shape};
     return random_integers(&(uint64_t){0}, &like, self->liberties.stand_in,
                            self->liberties.stand_in);
@@ -194,6 +200,8 @@ static Value apply(Observer *observer, const Expr *call, Location blame, const V
     (void)blame;
     Taker *self = (Taker *)observer;
     Application application = {self, call, .operands = operands};
+    // The passes may know the shape that a value would have had, and need only that.
+    self->run.is_open |= self->has_guessed_shape && is_among(call, SHAPE_READERS);
     Error *fault = protect(apply_protected, &application);
     if (!fault)
         return application.result;
