@@ -3,7 +3,7 @@
 #include "passes/passes.h"
 #include "vm/image.h"
 
-bool is_compiled_file_name(const char *path) { return string_ends_with(path, ".bvm"); }
+bool is_compiled_file_name(const char *path) { return path_has_ending(path, ".bvm"); }
 
 typedef struct Mentions {
     const Definition *within;

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <strings.h>
 
 // Makes room for `length` more bytes and a zero, and returns where they go.
 static char *extend(Text *text, size_t length) {
@@ -74,6 +75,11 @@ const char *string_after(const char *string, const char *prefix) {
 bool string_ends_with(const char *string, const char *suffix) {
     size_t length = strlen(string), suffix_length = strlen(suffix);
     return length >= suffix_length && string_equal(string + length - suffix_length, suffix);
+}
+
+bool path_has_ending(const char *path, const char *ending) {
+    size_t length = strlen(path), ending_length = strlen(ending);
+    return length >= ending_length && strcasecmp(path + length - ending_length, ending) == 0;
 }
 
 enum { LONGEST_SUGGESTED_NAME = 64 };

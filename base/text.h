@@ -32,6 +32,9 @@ static inline bool string_equal(const char *a, const char *b) { return strcmp(a,
 const char *string_after(const char *string, const char *prefix);
 bool string_ends_with(const char *string, const char *suffix);
 
+// The same in either case, for the ending of a file's name.
+bool path_has_ending(const char *path, const char *ending);
+
 // "s" unless `count` is one.
 static inline const char *plural(size_t count) { return count == 1 ? "" : "s"; }
 

@@ -86,7 +86,7 @@ static void set_entry(Options *options, Given given) { options->entry = given.va
 static void add_entry(Options *options, Given given) { PUSH(options->entries, given.value); }
 static void add_inputs(Options *options, Given given) { PUSH(options->input_files, given.value); }
 static void set_plot(Options *options, Given given) {
-    if (*given.value && !string_ends_with(given.value, ".svg"))
+    if (*given.value && !path_has_ending(given.value, ".svg"))
         wrong_usage(options, "--plot writes only .svg files, not '%s'", given.value);
     options->plot = given.value;
 }
@@ -143,7 +143,7 @@ static void set_compiled_file(Options *options, Given given) {
 }
 
 static void set_weights_file(Options *options, Given given) {
-    if (!string_ends_with(given.value, ".safetensors") && !string_ends_with(given.value, ".npz"))
+    if (!path_has_ending(given.value, ".safetensors") && !path_has_ending(given.value, ".npz"))
         wrong_usage(options, "--save-params takes a file that ends in .safetensors or .npz");
     options->weights_file = given.value;
 }
@@ -250,7 +250,7 @@ static const Command *find_command(const Options *options, const char *word) {
             return &commands[i];
         suggestion_offer(&suggestion, commands[i].name);
     }
-    if (string_ends_with(word, ".relay") || string_ends_with(word, ".onnx"))
+    if (path_has_ending(word, ".relay") || path_has_ending(word, ".onnx"))
         suggestion.best = string_format("'baton run %s'", word);
     wrong_usage(options, "unknown command '%s'%s", word, suggestion_text(&suggestion, ""));
 }
@@ -291,7 +291,7 @@ static bool apply_flag(Options *options, const char *word, const char *next) {
         wrong_usage(options, "--%s takes no value", flag->name);
     bool takes_next = flag->value && !equals;
     if (takes_next && *flag->value == '[')
-        takes_next = next && string_ends_with(string_format("%s]", next), strchr(flag->value, '.'));
+        takes_next = next && path_has_ending(string_format("%s]", next), strchr(flag->value, '.'));
     if (takes_next && !next)
         wrong_usage(options, "--%s needs %s", flag->name, flag->value);
     Application application = {options, {flag, equals ? equals + 1 : takes_next ? next : ""}};

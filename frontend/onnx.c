@@ -11,7 +11,7 @@ typedef struct Import {
     Expr *function;
 } Import;
 
-bool is_onnx_file_name(const char *path) { return string_ends_with(path, ".onnx"); }
+bool is_onnx_file_name(const char *path) { return path_has_ending(path, ".onnx"); }
 
 // An input that has an initializer is a constant.
 static Variables import_inputs(Importer *importer, const Onnx__Graph *graph) {

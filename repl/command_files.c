@@ -26,12 +26,7 @@ static const char *path_of(const Turn *turn, const char *typed) {
     return path;
 }
 
-static bool is_picture(const char *path) { return string_ends_with(path, ".svg"); }
-
-static bool is_array_file(const char *path) {
-    return string_ends_with(path, ".npy") || string_ends_with(path, ".npz") ||
-           string_ends_with(path, ".safetensors");
-}
+static bool is_picture(const char *path) { return path_has_ending(path, ".svg"); }
 
 // Takes a file name off either end of the arguments, and leaves the rest in `turn`. NULL if neither
 // the first nor the last word is such a name.
@@ -155,7 +150,7 @@ void input_arrays(Turn *turn) {
 }
 
 void output_arrays(Turn *turn) {
-    const char *path = take_path(turn, is_array_file);
+    const char *path = take_path(turn, is_array_file_name);
     if (!path)
         fail(NOWHERE, ":output needs a file whose name ends in .npy, .npz or .safetensors");
     Entry entry = turn_entry(turn);

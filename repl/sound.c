@@ -5,7 +5,6 @@
 #include "runtime/file.h"
 
 #include <sndfile.h>
-#include <strings.h>
 #include <unistd.h>
 
 enum { BLOCK_VALUES = 1 << 16 };
@@ -13,9 +12,8 @@ enum { BLOCK_VALUES = 1 << 16 };
 bool is_sound_file_name(const char *path) {
     static const char *const endings[] = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3",
                                           ".aif", ".aiff", ".au",  ".caf", ".w64"};
-    const char *ending = strrchr(path, '.');
-    for (size_t i = 0; ending && i < COUNT_OF(endings); i++)
-        if (strcasecmp(ending, endings[i]) == 0)
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (path_has_ending(path, endings[i]))
             return true;
     return false;
 }

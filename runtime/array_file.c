@@ -76,17 +76,17 @@ static void npy_write(File file, void *context) {
 }
 
 void array_file_write(const char *path, NamedArrays arrays) {
-    if (string_ends_with(path, ".npz"))
+    if (path_has_ending(path, ".npz"))
         file_write_with(path, npz_write, &arrays);
-    else if (string_ends_with(path, ".npy"))
+    else if (path_has_ending(path, ".npy"))
         file_write_with(path, npy_write, &arrays);
-    else if (string_ends_with(path, ".safetensors"))
+    else if (path_has_ending(path, ".safetensors"))
         file_write_with(path, safetensors_write, &arrays);
     else
         fail(NOWHERE, "cannot write %s: the name must end in .npz, .npy or .safetensors", path);
 }
 
 bool is_array_file_name(const char *path) {
-    return string_ends_with(path, ".npy") || string_ends_with(path, ".npz") ||
-           string_ends_with(path, ".safetensors");
+    return path_has_ending(path, ".npy") || path_has_ending(path, ".npz") ||
+           path_has_ending(path, ".safetensors");
 }

@@ -1,17 +1,39 @@
 """What the command-line tests share. BATON names the program; the default is build/baton."""
 
+import io
+import json
 import os
 import signal
+import struct
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+
+import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 BATON = Path(os.environ.get("BATON", ROOT / "build/baton")).resolve()
 
 # A shell's background job ignores Ctrl-C, and the programs that it starts would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def npy_bytes(array, version=None):
+    stream = io.BytesIO()
+    np.lib.format.write_array(stream, array, version)
+    return stream.getvalue()
+
+
+def safetensors_bytes(arrays):
+    header, data = {}, b""
+    for name, array in arrays.items():
+        dtype = f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        offsets = [len(data), len(data) + array.nbytes]
+        header[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": offsets}
+        data += array.tobytes()
+    text = json.dumps(header).encode()
+    return struct.pack("<Q", len(text)) + text + data
 
 
 class CommandTest(unittest.TestCase):

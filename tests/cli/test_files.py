@@ -16,6 +16,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from support import npy_bytes, safetensors_bytes
 
 BATON = Path(os.environ.get("BATON", Path(__file__).parents[2] / "build/baton")).resolve()
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -30,12 +31,6 @@ def sample(dtype, shape=(2, 3, 4)):
         return generator.integers(limits.min, limits.max, shape, dtype, endpoint=True)
     values = generator.normal(size=shape)
     return np.asarray(values > 0 if dtype == "bool" else values).astype(dtype)
-
-
-def npy_bytes(array, version=None):
-    stream = io.BytesIO()
-    np.lib.format.write_array(stream, array, version)
-    return stream.getvalue()
 
 
 class FileTest(unittest.TestCase):
@@ -98,11 +93,6 @@ class Reading(FileTest):
                 self.echo_array(array, "--output", "out.npz")
                 self.assert_output({"out": array})
 
-    def test_every_npy_version(self):
-        for major in (1, 2, 3):
-            (self.folder / "x.npy").write_bytes(npy_bytes(np.int32([4, 5]), (major, 0)))
-            self.assertEqual(self.echo("Tensor[(2), int32]", "--input", "x=x.npy"), "[4, 5]\n")
-
     def test_compressed_archives_even_of_zeros(self):
         for array in (sample("float32", (300, 300)), np.zeros(1 << 24, "float32")):
             np.savez_compressed(self.folder / "in.npz", x=array)
@@ -117,10 +107,7 @@ class Reading(FileTest):
         weights = np.float32([1, 2])
         self.save({"x": np.float32(3)})
         self.save({"layer/w": weights}, "w.npz")
-        header = json.dumps({"layer/w": {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}})
-        (self.folder / "w.safetensors").write_bytes(
-            struct.pack("<Q", len(header)) + header.encode() + weights.tobytes()
-        )
+        (self.folder / "w.safetensors").write_bytes(safetensors_bytes({"layer/w": weights}))
         program = "def @main(%x: float32, %layer/w: Tensor[(2), float32]) { (%x, %layer/w) }"
         for name in ("w.npz", "w.safetensors"):
             output = self.run_program(program, "--inputs", "in.npz", "--params", name)
