@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import pickle
 import uuid
 from collections.abc import Iterable, Mapping
@@ -39,9 +40,10 @@ def predict(
     if batch_size < 1:
         raise baton.ArgumentError(f"batch_size is {batch_size}, but must be at least 1")
     name = f"baton-{uuid.uuid4().hex}"
+    resident = Resident(pickle.dumps(model))
     futures = []
     try:
-        client.register_plugin(Resident(pickle.dumps(model)), name=name)
+        client.register_plugin(resident, name=name)
         starts = range(0, len(items), batch_size)
         batches = [Batch(name, at, items[at : at + batch_size], options) for at in starts]
         futures = client.map(run_batch, batches, key=[f"{name}-{at}" for at in starts])
@@ -50,7 +52,9 @@ def predict(
         return [result for batch in client.gather(futures) for result in batch]
     finally:
         client.cancel(futures)
-        client.unregister_worker_plugin(name)
+        # A worker that dies or joins just now is no reason to lose the results, or their error.
+        with contextlib.suppress(OSError, KeyError, ValueError):
+            client.unregister_worker_plugin(name)
 
 
 class Resident(distributed.WorkerPlugin):

@@ -177,7 +177,8 @@ static void after_fork(void) {
     role = ROLE_MAIN;
     state.armed = NULL;
     state.cancellers = 0;
-    state.has_watcher = state.is_watching = false;
+    state.has_watcher = false;
+    state.is_watching = false;
 }
 
 bool signals_prepare(void) { return !pthread_atfork(NULL, NULL, after_fork) || PyErr_NoMemory(); }

@@ -39,7 +39,7 @@ static PyObject *wrap(baton_stream *stream, baton_error *error, PyObject *functi
     Stream *self = calloc(1, sizeof *self + room * sizeof(Input));
     PyObject *capsule =
         self ? PyCapsule_New(self, STREAM_CAPSULE, release_stream) : PyErr_NoMemory();
-    if (!capsule) {
+    if (!self || !capsule) {
         baton_stream_free(stream);
         free(self);
         return NULL;
