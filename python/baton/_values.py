@@ -50,15 +50,38 @@ class Misfit(Exception):
     """Says what a value is, and perhaps the cure. The caller adds the parameter and its type."""
 
 
+NUMBERS = (int, float, list, tuple)
+NUMPY = (np.ndarray, np.generic)
+
+
+def plain_bounds() -> dict[tuple[type, object], tuple[float, float]]:
+    """By a number's class and an element type, the values that need no closer look."""
+    bounds: dict[tuple[type, object], tuple[float, float]] = {(bool, np.dtype(bool)): (0, 1)}
+    for code in "bhilBHIL":
+        bounds[int, np.dtype(code)] = np.iinfo(code).min, np.iinfo(code).max
+    for code in "efd":
+        most = float(np.finfo(code).max)
+        bounds[int, np.dtype(code)] = bounds[float, np.dtype(code)] = -most, most
+    return bounds
+
+
+BOUNDS = plain_bounds()
+
+
 def as_array(value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
     """An array of `dtype` in the machine's byte order. None stands for a type parameter.
 
     What has an element type of its own is never converted, since that would hide both a copy
     and a loss of precision. Python's numbers take the parameter's type if they fit.
     """
-    if isinstance(value, int | float | list | tuple) and not isinstance(value, np.generic):
+    bounds = BOUNDS.get((type(value), dtype))
+    if bounds and bounds[0] <= value <= bounds[1]:
+        return np.array(value, dtype)
+    if isinstance(value, NUMBERS) and not isinstance(value, NUMPY):
         return from_numbers(value, dtype)
     array = view_as_array(value)
+    if array.dtype is dtype and array.flags.c_contiguous:
+        return array
     native = array.dtype.newbyteorder("=")
     if native.kind not in "biuf" or native.itemsize > 8:
         raise Misfit(f"holds {array.dtype.name}")
@@ -75,7 +98,7 @@ def is_torch(value: Any) -> bool:
 
 
 def view_as_array(value: Any) -> NDArray[Any]:
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, NUMPY):
         if hasattr(value, "mask"):
             raise Misfit("is a masked array", "fill it with .filled(value)")
         return np.asarray(value)
@@ -124,7 +147,7 @@ def from_numbers(value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
     if dtype.kind not in WIDENS_TO[kind]:
         raise Misfit(f"holds {given.dtype}" if given.ndim else f"is {value!r}")
     if dtype.kind in "iu":
-        limits = np.iinfo(dtype)
+        limits = np.iinfo(dtype.name)
         ends = (given.min(), given.max()) if given.ndim else (value,)
         for end in ends:
             if not limits.min <= int(end) <= limits.max:
