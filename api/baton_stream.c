@@ -159,6 +159,8 @@ static void warm_up(void *context) {
         run_frame(&(Push){stream, NULL});
         needed = memory_allocated() - before;
     }
+    if (stream->model->instance)
+        vm_foresee(stream->model->instance);
     set_reserve_aside(stream, stream->asked_bytes
                                   ? stream->asked_bytes
                                   : LEAST_DEFAULT_RESERVE + RESERVE_MARGIN * needed);

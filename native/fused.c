@@ -6,6 +6,7 @@
 #include "interp/meter.h"
 #include "kernel/generate.h"
 #include "native/offload.h"
+#include "native/stand_in.h"
 #include "native/survey.h"
 #include "ops/lower.h"
 #include "passes/operators.h"
@@ -392,6 +393,22 @@ bool fused_run(FusedSite *site, const Value *arguments, Value *results) {
     if (++site->cold_calls > REGULAR_CALLS)
         site->jit->pooled_work += route->work;
     return false;
+}
+
+void fused_site_foresee(FusedSite *site, const Value *const *constants) {
+    if (site->last || site->jit->mode == JIT_NEVER || site->function->backend)
+        return;
+    Value *arguments = NEW_ARRAY(Value, site->argument_count);
+    for (size_t i = 0; i < site->argument_count; i++) {
+        const Type *type = site->function->parameters.items[i]->type;
+        if (!constants[i] && !type_is_fixed(type))
+            return;
+        arguments[i] = constants[i] ? *constants[i] : stand_in(type, 0, false);
+    }
+    const Route *route = find_route(site, arguments);
+    for (size_t i = 0; route->is_served && i < route->packing_count; i++)
+        packed_weights(arguments[route->packings[i].argument].tensor, &route->packings[i].layout);
+    jit_scratch(site->jit, route->scratch_bytes);
 }
 
 // ---- Profiles and listings

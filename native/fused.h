@@ -58,6 +58,10 @@ FusedSite *blas_site_new(Jit *jit, const Expr *use);
 // Fails if the code generator is needed and cannot be loaded.
 bool fused_run(FusedSite *site, const Value *arguments, Value *results);
 
+// Prepares a site that has not run, if its types fix the shapes. `constants[i]` is argument i, or
+// NULL if that is not a constant.
+void fused_site_foresee(FusedSite *site, const Value *const *constants);
+
 // For profiles and listings.
 
 const Function *fused_site_function(const FusedSite *site);

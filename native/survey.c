@@ -216,13 +216,6 @@ static Value assume(const Survey *survey, const Expr *expr, Assumption assumptio
                     assumption.has_constants && !is_computed(survey, expr));
 }
 
-static bool is_fixed(const Type *type) {
-    for (int axis = 0; axis < type->tensor.rank; axis++)
-        if (type->tensor.dims[axis].size == SIZE_UNKNOWN)
-            return false;
-    return type->tensor.rank != RANK_UNKNOWN;
-}
-
 typedef struct Foresight {
     Survey *survey;
     const Expr *call;
@@ -240,11 +233,11 @@ static void foresee_call(void *context) {
     bool are_fixed = true;
     for (size_t i = 1; i < operands.count; i++) {
         const Expr *operand = operands.items[i];
-        bool has_constants = foresight->has_constants && is_fixed(operand->type);
+        bool has_constants = foresight->has_constants && type_is_fixed(operand->type);
         PUSH(arguments, assume(survey, operand, (Assumption){STAND_IN_SIZE, has_constants}));
         if (!value_is_tensor(LAST(arguments)))
             return;
-        are_fixed &= is_fixed(operand->type);
+        are_fixed &= type_is_fixed(operand->type);
     }
     if (!are_fixed)
         probe_shapes(group->function, arguments.items, judge_probe, &(Probing){survey, group});

@@ -39,3 +39,23 @@ const WholeSite *vm_whole_site(const Instance *instance, size_t index) {
     size_t loops = instance->executable->loop_sites.count;
     return index < loops ? instance->loop_sites[index] : instance->recursion_sites[index - loops];
 }
+
+// The arguments are the instruction's last list.
+static void foresee_call(const Instance *instance, Instruction fused) {
+    FusedSite *site = instance->fused_sites[*fused.fields.items[0].items];
+    Field operands = LAST(fused.fields);
+    const Value **constants = NEW_ARRAY(const Value *, operands.count);
+    for (size_t i = 0; i < operands.count; i++)
+        if (operand_is_constant(operands.items[i]))
+            constants[i] = &instance->executable->constants.items[operand_index(operands.items[i])];
+    fused_site_foresee(site, constants);
+}
+
+void vm_foresee(Instance *instance) {
+    const Executable *executable = instance->executable;
+    EACH(i, executable->marks) {
+        Instruction instruction = instruction_at(executable, executable->marks.items[i].offset);
+        if (instruction.opcode == OP_FUSED)
+            foresee_call(instance, instruction);
+    }
+}

@@ -17,6 +17,9 @@ typedef struct Instance Instance;
 
 Instance *vm_instantiate(const Executable *executable, Jit *jit);
 
+// Prepares the fused calls that no run has reached, where their types fix their shapes.
+void vm_foresee(Instance *instance);
+
 // Gives the results and the faults that `interpret` gives.
 Value vm_run(Instance *instance, const Value *arguments, Stop *stop);
 
