@@ -244,14 +244,16 @@ const baton_function *baton_function_at(const baton_model *model, size_t index) 
     return known ? known : serve(function_at, &(Search){(baton_model *)model, index}, NULL, NULL);
 }
 
-const baton_function *function_named(const baton_model *model, const char *name) {
-    const Definition *entry = program_entry(model->program, name);
+const baton_function *function_of(const baton_model *model, const Definition *checked) {
     size_t index = 0;
-    while (model->program->checked->definitions.items[index] != entry)
+    while (model->program->checked->definitions.items[index] != checked)
         index++;
     const baton_function *function = model->functions[index];
-    if (!function)
-        function = function_at(&(Search){(baton_model *)model, index});
+    return function ? function : function_at(&(Search){(baton_model *)model, index});
+}
+
+const baton_function *function_named(const baton_model *model, const char *name) {
+    const baton_function *function = function_of(model, program_entry(model->program, name));
     require_sound(function);
     return function;
 }

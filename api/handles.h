@@ -73,6 +73,8 @@ baton_model *model_handle(void (*fill)(baton_model *model, const void *request),
                           const void *request);
 void model_inherit(baton_model *model, const baton_model *original);
 
+const baton_function *function_of(const baton_model *model, const Definition *checked);
+
 // These fail on a function with a defect.
 const baton_function *function_named(const baton_model *model, const char *name);
 void require_sound(const baton_function *function);
@@ -105,3 +107,13 @@ struct baton_control {
 
 // The function, optimised and compiled to bytecode. It is never called: threads call its siblings.
 const Model *prototype_of(const baton_function *function);
+
+// ---- api/baton_save.c
+
+typedef VECTOR(baton_entry) Entries;
+
+Entries default_entries(const baton_model *model);
+
+// Examples run under `stop`.
+void save_entries(const baton_model *model, const char *path, Entries entries, const char *target,
+                  Stop *stop);

@@ -2,6 +2,7 @@
 #include "tests/host/host.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <unistd.h>
 
 static const char SCALE[] = "def @scale(%x: Tensor[(?), float32], %w: Tensor[(2), float32]) {\n"
@@ -141,6 +142,36 @@ TEST(binding_gives_another_model) {
     baton_model_free(bound);
 }
 
+TEST(a_saved_model_holds_its_weights) {
+    baton_model *open = load_text(SCALE, NULL);
+    baton_value *w = floats((float[]){10, 100}, 2), *x = floats((float[]){1, 2}, 2);
+    baton_model *model = baton_bind(open, OPTIONS("w"), &w, 1, NULL);
+    baton_entry entry = {baton_find(model, "main", NULL), &x};
+    char folder[] = "/tmp/baton-XXXXXX", path[64];
+    assert_non_null(mkdtemp(folder));
+    for (const char *const *ending = OPTIONS("relay", "bvm", "so"); *ending; ending++) {
+        snprintf(path, sizeof path, "%s/model.%s", folder, *ending);
+        assert_true(baton_save(model, path, &entry, 1, NULL, NULL));
+        baton_model *saved = baton_load(path, NULL, NULL);
+        baton_value *result = call_main(saved, &x, 1, NULL);
+        baton_model_free(saved);
+        expect_text(result, "[ 10., 200.]");
+        assert_int_equal(unlink(path), 0);
+    }
+    assert_int_equal(rmdir(folder), 0);
+    baton_error *error = NULL;
+    assert_false(baton_save(model, "model.txt", NULL, 0, NULL, &error));
+    expect_error(&error, BATON_FAULT, "must end in");
+
+    size_t size;
+    void *bytes = baton_serialise(model, NULL, 0, &size, NULL);
+    baton_model *copy = baton_load_memory("copy.bvm", bytes, size, NULL, NULL);
+    baton_free(bytes);
+    expect_text(call_main(copy, &x, 1, NULL), "[ 10., 200.]");
+    baton_value_free(w), baton_value_free(x);
+    baton_model_free(open), baton_model_free(model), baton_model_free(copy);
+}
+
 static void *cancel_soon(void *control) {
     usleep(20000);
     baton_cancel(control);
@@ -223,6 +254,7 @@ int main(void) {
         cmocka_unit_test(arguments_are_checked),
         cmocka_unit_test(named_dimensions_agree),
         cmocka_unit_test(binding_gives_another_model),
+        cmocka_unit_test(a_saved_model_holds_its_weights),
         cmocka_unit_test(a_control_stops_one_call),
 #ifndef BATON_USE_MALLOC
         cmocka_unit_test(a_memory_limit_counts_what_is_alive),

@@ -1,0 +1,116 @@
+// Models as files.
+#include "api/compiled.h"
+#include "api/handles.h"
+#include "api/shared_object.h"
+#include "api/weights.h"
+#include "lang/printer.h"
+
+typedef struct Saving {
+    const baton_model *model;
+    const baton_entry *entries;
+    size_t count;
+    const char *path, *target;
+    size_t *size;
+} Saving;
+
+// A definition that nobody asked for may mean something else by a weight's name, and stays unbound.
+Entries default_entries(const baton_model *model) {
+    Exports defaults = default_exports(model->program);
+    Entries entries = {0};
+    EACH(i, defaults) {
+        const baton_function *function = function_of(model, defaults.items[i].entry);
+        if (defaults.count == 1 || string_equal(function->entry->name, "main"))
+            require_sound(function);
+        PUSH(entries, (baton_entry){function, NULL});
+    }
+    return entries;
+}
+
+static Entries chosen_entries(const Saving *saving) {
+    Entries entries = {0};
+    Map chosen = {0};
+    for (size_t i = 0; i < saving->count; i++) {
+        const baton_function *function = saving->entries[i].function;
+        if (!function || function->model != saving->model)
+            fail(NOWHERE, "entry %zu is no function of this model", i);
+        if (map_get_address(&chosen, function))
+            fail(NOWHERE, "%s is among the entries twice", name_string('@', function->entry->name));
+        map_set_address(&chosen, function, function);
+        require_sound(function);
+        PUSH(entries, saving->entries[i]);
+    }
+    return saving->count ? entries : default_entries(saving->model);
+}
+
+static Exports exports_of(Entries entries) {
+    Exports exports = {0};
+    EACH(i, entries) {
+        baton_entry entry = entries.items[i];
+        size_t count = parameters_of(entry.function).count;
+        Value *arguments = entry.arguments ? NEW_ARRAY(Value, count) : NULL;
+        if (arguments)
+            take_arguments(entry.function, entry.arguments, count, arguments);
+        PUSH(exports, (Export){entry.function->entry, arguments});
+    }
+    return exports;
+}
+
+static void save_text(const baton_model *model, const char *path, Entries entries) {
+    const Program *program = model->program;
+    Module module = *program->parsed;
+    module.definitions.items =
+        duplicate(module.definitions.items, module.definitions.count * sizeof(Definition *));
+    EACH(i, entries) {
+        const baton_function *function = entries.items[i].function;
+        if (function->entry->is_optimised)
+            fail(NOWHERE, "%s is compiled, so it cannot be saved as Relay text",
+                 program->source->name);
+        EACH(k, module.definitions)
+            if (model->functions[k] == function && function->weights)
+                module.definitions.items[k] = with_weights(program, k, function->weights);
+    }
+    Text text = {0};
+    print_module(&text, &module);
+    file_write(path, text.bytes, text.length);
+}
+
+static void write_bytecode(File file, void *exports) { compiled_write(file, *(Exports *)exports); }
+
+void save_entries(const baton_model *model, const char *path, Entries entries, const char *target,
+                  Stop *stop) {
+    Exports exports = exports_of(entries);
+    RunOptions options = model->options;
+    options.target = target ? target : options.target;
+    if (path_has_ending(path, ".relay"))
+        save_text(model, path, entries);
+    else if (is_compiled_file_name(path))
+        file_write_with(path, write_bytecode, &exports);
+    else if (is_shared_object_name(path))
+        shared_object_write(path, exports, options, stop);
+    else
+        fail(NOWHERE, "cannot write '%s': the name must end in .relay, .bvm or .so", path);
+}
+
+static void *save(const void *request) {
+    const Saving *saving = request;
+    save_entries(saving->model, saving->path ? saving->path : "", chosen_entries(saving),
+                 saving->target, &(Stop){NULL});
+    return (void *)request;
+}
+
+bool baton_save(const baton_model *model, const char *path, const baton_entry *entries,
+                size_t count, const char *target, baton_error **error) {
+    return serve(save, &(Saving){model, entries, count, path, target, NULL}, model->holdings,
+                 error);
+}
+
+static void *serialise(const void *request) {
+    const Saving *saving = request;
+    const char *bytes = compiled_bytes(exports_of(chosen_entries(saving)), saving->size);
+    return hand_over(bytes, *saving->size);
+}
+
+void *baton_serialise(const baton_model *model, const baton_entry *entries, size_t count,
+                      size_t *size, baton_error **error) {
+    return serve(serialise, &(Saving){model, entries, count, .size = size}, NULL, error);
+}
