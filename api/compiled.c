@@ -54,21 +54,21 @@ Exports default_exports(const Program *program) {
     return exports;
 }
 
-static Pieces pieces_of(Exports exports) {
+static Pieces pieces_of(Exports exports, Accelerators accelerators) {
     Modules modules = {0};
     EACH(i, exports)
-        PUSH(modules, optimise(exports.items[i].entry, NULL));
+        PUSH(modules, optimise_for(accelerators, exports.items[i].entry, NULL));
     return image_of(modules);
 }
 
-void compiled_write(File file, Exports exports) {
-    Pieces pieces = pieces_of(exports);
+void compiled_write(File file, Exports exports, Accelerators accelerators) {
+    Pieces pieces = pieces_of(exports, accelerators);
     EACH(i, pieces)
         file_put(file, pieces.items[i].bytes, pieces.items[i].size);
 }
 
-const char *compiled_bytes(Exports exports, size_t *size) {
-    Pieces pieces = pieces_of(exports);
+const char *compiled_bytes(Exports exports, Accelerators accelerators, size_t *size) {
+    Pieces pieces = pieces_of(exports, accelerators);
     *size = 0;
     EACH(i, pieces)
         *size += pieces.items[i].size;

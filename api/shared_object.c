@@ -126,7 +126,7 @@ static void seal(File linked, void *path) {
 void shared_object_write(const char *path, Exports exports, RunOptions options, Stop *stop) {
     Target target = target_parse_portable(options.target);
     size_t size;
-    const char *model = compiled_bytes(exports, &size);
+    const char *model = compiled_bytes(exports, options.accelerators, &size);
     Inventory inventory = take_inventory(compiled_load(path, model, size), exports, target, stop);
     Text manifest = manifest_of(&target, &inventory);
     Attachment attachments[] = {

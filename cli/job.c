@@ -1,5 +1,6 @@
 #include "cli/job.h"
 
+#include "cli/backends.h"
 #include "lang/printer.h"
 #include "repl/sound.h"
 #include "runtime/file.h"
@@ -34,6 +35,7 @@ const baton_model *load_model(const Options *options) {
     PUSH(words, NULL);
     const baton_model *model = require(baton_load(options->file, words.items, job_error()));
     print_errors(options, model->program->warnings);
+    warn_of_backends(options, model);
     return model;
 }
 

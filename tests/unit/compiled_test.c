@@ -31,7 +31,8 @@ typedef struct Image {
 
 static Image compiled(const Definition *entry) {
     Image image = {0};
-    image.bytes = (char *)compiled_bytes((Exports){&(Export){entry, NULL}, 1, 1}, &image.size);
+    image.bytes = (char *)compiled_bytes((Exports){&(Export){entry, NULL}, 1, 1}, (Accelerators){0},
+                                         &image.size);
     return image;
 }
 

@@ -1,0 +1,52 @@
+#include "cli/backends.h"
+
+static bool has_name(Names names, const char *name) {
+    EACH(i, names)
+        if (string_equal(names.items[i], name))
+            return true;
+    return false;
+}
+
+// More would not be read.
+enum { MOST_BACKENDS_NAMED = 16 };
+
+static void find_backends(Expr **slot, void *context) {
+    Names *names = context;
+    const char *name = (*slot)->kind == EXPR_FUNCTION ? (*slot)->function.backend : NULL;
+    if (name && names->count < MOST_BACKENDS_NAMED && !has_name(*names, name))
+        PUSH(*names, name);
+    expr_each_child(*slot, find_backends, names);
+}
+
+static void warn(const Options *options, Error *warning) {
+    warning->is_warning = true;
+    print_errors(options, warning);
+}
+
+void warn_of_backends(const Options *options, const baton_model *model) {
+    Accelerators given = model->options.accelerators;
+    const Module *compiled = model->program->compiled;
+    if (model->options.executor == EXECUTOR_INTERP || options->checks_nan ||
+        options->traces_calls) {
+        if (given.count)
+            warn(options, error_new(NOWHERE, "the interpreter runs this, and it uses no backend"));
+        return;
+    }
+    if (!compiled)
+        return;
+    Names wanted = {0};
+    EACH(i, compiled->definitions)
+        find_backends(&compiled->definitions.items[i]->function, &wanted);
+    EACH(i, wanted)
+        if (!accelerator_find(given, wanted.items[i]) && options->command->flags & FLAGS_EXECUTOR)
+            warn(options, error_new(NOWHERE,
+                                    "%s has partitions for the backend %s; without --backend, "
+                                    "Baton runs them itself",
+                                    options->file, wanted.items[i]));
+    EACH(i, given)
+        if (!has_name(wanted, given.items[i]->backend.name))
+            warn(options, error_new(NOWHERE,
+                                    "%s has no partitions for the backend %s; baton compile makes "
+                                    "them when it is given the source and --backend",
+                                    options->file, given.items[i]->backend.name));
+}
