@@ -74,7 +74,15 @@ static void save_text(const baton_model *model, const char *path, Entries entrie
     file_write(path, text.bytes, text.length);
 }
 
-static void write_bytecode(File file, void *exports) { compiled_write(file, *(Exports *)exports); }
+typedef struct Contents {
+    Exports exports;
+    Accelerators accelerators;
+} Contents;
+
+static void write_bytecode(File file, void *context) {
+    const Contents *contents = context;
+    compiled_write(file, contents->exports, contents->accelerators);
+}
 
 void save_entries(const baton_model *model, const char *path, Entries entries, const char *target,
                   Stop *stop) {
@@ -84,7 +92,7 @@ void save_entries(const baton_model *model, const char *path, Entries entries, c
     if (path_has_ending(path, ".relay"))
         save_text(model, path, entries);
     else if (is_compiled_file_name(path))
-        file_write_with(path, write_bytecode, &exports);
+        file_write_with(path, write_bytecode, &(Contents){exports, options.accelerators});
     else if (is_shared_object_name(path))
         shared_object_write(path, exports, options, stop);
     else
@@ -106,7 +114,8 @@ bool baton_save(const baton_model *model, const char *path, const baton_entry *e
 
 static void *serialise(const void *request) {
     const Saving *saving = request;
-    const char *bytes = compiled_bytes(exports_of(chosen_entries(saving)), saving->size);
+    const char *bytes = compiled_bytes(exports_of(chosen_entries(saving)),
+                                       saving->model->options.accelerators, saving->size);
     return hand_over(bytes, *saving->size);
 }
 

@@ -153,7 +153,7 @@ static Exports exports_of(const Trial *trial) {
 static void compare_bvm(Trial *trial) {
     trial->stage = ROUTE_NAMES[ROUTE_BVM];
     size_t size;
-    const char *bytes = compiled_bytes(exports_of(trial), &size);
+    const char *bytes = compiled_bytes(exports_of(trial), (Accelerators){0}, &size);
     const Definition *entry = program_entry(compiled_load("test.bvm", bytes, size), "main");
     compare_instance(trial, ROUTE_BVM, entry->executable, jit_new(JIT_NEVER, NULL, 1));
     compare_instance(trial, ROUTE_BVM_NATIVE, entry->executable, native_jit(trial, 1));
