@@ -28,12 +28,22 @@ void *require(const void *result) {
     return (void *)result;
 }
 
+static baton_model **job_model(void) {
+    static baton_model *model;
+    return &model;
+}
+
+void finish_job(void) {
+    if (*job_model() && (*job_model())->options.accelerators.count)
+        baton_model_free(*job_model());
+}
+
 const baton_model *load_model(const Options *options) {
     Words words = {0};
     EACH(i, options->load_words)
         PUSH(words, options->load_words.items[i]);
     PUSH(words, NULL);
-    const baton_model *model = require(baton_load(options->file, words.items, job_error()));
+    const baton_model *model = *job_model() = require(baton_load(options->file, words.items, job_error()));
     print_errors(options, model->program->warnings);
     warn_of_backends(options, model);
     return model;

@@ -31,3 +31,6 @@ baton_control *job_control(void);
 
 // From here on nothing interrupts the command, so a file that it writes is whole.
 void cancel_timeout(void);
+
+// Lets outside backends release their states. All else is left to the end of the process.
+void finish_job(void);

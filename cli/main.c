@@ -35,11 +35,12 @@ int main(int count, char **words) {
     signal(SIGXFSZ, SIG_IGN); // a write past `ulimit -f` then fails, and is cleaned up
     Invocation invocation = {.count = count, .words = words};
     Error *error = protect(run_command, &invocation);
-    if (!error)
-        return 0;
-    memory_limit(0); // the report needs a little room
-    invocation.error = *error;
-    if (protect(report, &invocation))
-        fprintf(stderr, "error: %s\n", invocation.error.message);
-    return EXIT_FAULT;
+    if (error) {
+        memory_limit(0); // the report needs a little room
+        invocation.error = *error;
+        if (protect(report, &invocation))
+            fprintf(stderr, "error: %s\n", invocation.error.message);
+    }
+    finish_job();
+    return error ? EXIT_FAULT : 0;
 }
