@@ -12,10 +12,12 @@ from typing import Any, Unpack
 
 import torch
 
-from baton._errors import ArgumentError
+from baton._errors import ArgumentError, Error
 from baton._model import Model, Options
 from baton._torch import aten  # noqa: F401 (it fills the table)
-from baton._torch.script.entry import Method, translate
+from baton._torch.export.entry import is_exported, translate_by_export, translate_exported
+from baton._torch.program import Program
+from baton._torch.script.entry import Method, as_scripted, translate
 
 
 def from_torch(
@@ -27,6 +29,7 @@ def from_torch(
     """Imports a module or function, with its loops and branches. Its weights are copied.
 
     `module` may be plain, scripted or traced, or the path of a file that `torch.jit.save` wrote.
+    It may also be an ExportedProgram or the path of a .pt2 file, which need no other argument.
     `example_inputs` is a tuple of arguments, which give the element types and sizes. `dynamic` maps
     an argument's index or name to the axes whose sizes vary. For several methods, each of the two
     is a mapping from a method's name to that. The options are those of `load`.
@@ -36,7 +39,20 @@ def from_torch(
         module = module.__self__
     else:
         methods = methods_of(example_inputs, dynamic or {})
-    return translate(module, methods).build("<from_torch>", **options)
+    return program_of(module, methods).build("<from_torch>", **options)
+
+
+def program_of(source: Any, methods: list[Method]) -> Program:
+    """TorchScript comes first, since it keeps Python's own loops and branches."""
+    if is_exported(source):
+        return translate_exported(source, methods)
+    try:
+        scripted = as_scripted(source, [method.name for method in methods])
+    except Error as error:
+        if isinstance(error, ArgumentError) or not callable(source):
+            raise
+        return translate_by_export(source, methods, error)
+    return translate(scripted, methods)
 
 
 def as_tuple(examples: Any) -> tuple[Any, ...]:

@@ -51,6 +51,20 @@ class Method:
     examples: Sequence[Any]
     dynamic: Axes
 
+    def axes_by_name(self, names: Sequence[str]) -> dict[str, list[int]]:
+        """`names` are those of the arguments."""
+        examples, found = dict(zip(names, self.examples, strict=False)), {}
+        for key, axes in self.dynamic.items():
+            name = names[key] if isinstance(key, int) and 0 <= key < len(examples) else str(key)
+            if name not in examples:
+                raise ArgumentError(f"`dynamic` names the argument {key!r}, which has no example")
+            found[name] = [axes] if isinstance(axes, int) else list(axes)
+            ranks = [leaf.ndim for leaf in leaves(examples[name]) if hasattr(leaf, "ndim")]
+            for axis in found[name]:
+                if not isinstance(axis, int) or not any(-rank <= axis < rank for rank in ranks):
+                    raise ArgumentError(f"`dynamic` names axis {axis!r}, which `{name}` lacks")
+        return found
+
 
 def translate(source: Any, methods: Sequence[Method]) -> Program:
     scripted = as_scripted(source, [method.name for method in methods])
@@ -103,8 +117,7 @@ def as_scripted(source: Any, names: Sequence[str]) -> Any:
     for name in extra:
         if not inspect.ismethod(getattr(source, name, None)):
             raise ArgumentError(f"{type(source).__name__} has no method `{name}`")
-    cure = "note: what TorchScript lacks may work through torch.export.export"
-    with pytorchs_errors("script this", cure):
+    with pytorchs_errors("script this"):
         return with_methods(source, extra) if extra else script(source)
 
 
@@ -143,13 +156,7 @@ class Entry:
             wanted = f"`{method.name}` takes ({', '.join(names)})"
             raise ArgumentError(f"{wanted}, but there are {len(method.examples)} examples")
         self.examples = dict(zip(names, method.examples, strict=False))
-        self.axes: dict[str, list[int]] = {}
-        for key, axes in method.dynamic.items():
-            is_place = isinstance(key, int) and 0 <= key < len(self.examples)
-            name = names[key] if isinstance(key, int) and is_place else key
-            if name not in self.examples:
-                raise ArgumentError(f"`dynamic` names the argument {key!r}, which has no example")
-            self.axes[str(name)] = [axes] if isinstance(axes, int) else list(axes)
+        self.axes = method.axes_by_name(names)
 
     def has_narrower_form(self) -> bool:
         return self.parameters(True) != self.parameters(False)
@@ -205,14 +212,9 @@ class ExampleReader:
     def type_of_argument(self, example: Any, declared: Any) -> Type:
         with Emitter().active():
             try:
-                type_ = self.type_of(example, declared)
+                return self.type_of(example, declared)
             except Problem as problem:
                 raise ArgumentError(f"the example for `{self.name}`: {problem.message}") from None
-        ranks = [leaf.ndim for leaf in leaves(example) if hasattr(leaf, "ndim")]
-        for axis in self.axes:
-            if not isinstance(axis, int) or not any(-rank <= axis < rank for rank in ranks):
-                raise ArgumentError(f"`dynamic` names axis {axis!r}, which `{self.name}` lacks")
-        return type_
 
     def type_of(self, example: Any, declared: Any) -> Type:
         kind = declared.kind()

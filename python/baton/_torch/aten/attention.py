@@ -1,0 +1,174 @@
+"""Attention, and the fused paths of nn.MultiheadAttention and nn.TransformerEncoderLayer."""
+
+from __future__ import annotations
+
+import math
+
+from baton._torch.aten.activation import dropout, gelu, relu, softmax
+from baton._torch.aten.create import above_diagonal
+from baton._torch.aten.join import chunk
+from baton._torch.aten.normalisation import layer_norm
+from baton._torch.aten.product import linear, matmul
+from baton._torch.aten.reduce import flag, logsumexp, mean, reduction
+from baton._torch.aten.shape import (
+    flatten,
+    known_length,
+    repeat_each,
+    transpose,
+    unflatten,
+    unsqueeze,
+)
+from baton._torch.numbers import calculate
+from baton._torch.table import row
+from baton._torch.values import (
+    Number,
+    Tensor,
+    Value,
+    cast,
+    compare,
+    dtype_of,
+    size_of,
+    where,
+)
+
+# ATen's number for a mask by batch and key.
+PADDING_MASK = 1
+
+
+@row("_safe_softmax")
+def safe_softmax(x: Tensor, dim: int, dtype: Value = None) -> Tensor:
+    """Gives zeros where all is masked."""
+    x = cast(x, dtype_of(dtype, x.dtype))
+    return where(reduction("all", compare("equal", x, -math.inf), dim, True), 0, softmax(x, dim))
+
+
+def scores_of(
+    query: Tensor, key: Tensor, mask: Tensor | None, is_causal: Value, scale: Number | None
+) -> Tensor:
+    """A bool mask is true where a query may look, and any other is added."""
+    if scale is None:
+        scale = calculate("power", size_of(query, query.rank - 1), -0.5)
+    scores = matmul(query, transpose(key, -1, -2)) * scale
+    if is_causal is not False:
+        scores = where((above_diagonal(scores) > 0) & is_causal, -math.inf, scores)
+    if mask is None:
+        return scores
+    if mask.dtype == "bool":
+        return where(mask, scores, -math.inf)
+    return scores + cast(mask, scores.dtype)
+
+
+def for_each_head(x: Tensor, query: Tensor) -> Tensor:
+    """Keys or values, of which several heads of the query may share one."""
+    count = calculate("floor_divide", size_of(query, query.rank - 3), size_of(x, x.rank - 3))
+    return x if count == 1 else repeat_each(x, count, -3, output_size=None)
+
+
+@row("scaled_dot_product_attention")
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    dropout_p: Number,
+    is_causal: Value,
+    *,
+    scale: Number | None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    if flag(enable_gqa):
+        key, value = for_each_head(key, query), for_each_head(value, query)
+    scores = scores_of(query, key, mask, is_causal, scale)
+    weights = softmax(scores, -1) if mask is None else safe_softmax(scores, -1)
+    return matmul(dropout(weights, dropout_p, True), value)
+
+
+@row("_scaled_dot_product_flash_attention_for_cpu")
+def flash_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    dropout_p: Number,
+    is_causal: Value,
+    *,
+    attn_mask: Tensor | None,
+    scale: Number | None,
+) -> tuple[Tensor, Tensor]:
+    key, value = for_each_head(key, query), for_each_head(value, query)
+    seen = attention(query, key, value, attn_mask, dropout_p, is_causal, scale=scale)
+    return seen, logsumexp(scores_of(query, key, attn_mask, is_causal, scale), -1)
+
+
+@row("_native_multi_head_attention")
+def multi_head_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    width: int,
+    heads: int,
+    in_weight: Tensor,
+    in_bias: Tensor,
+    out_weight: Tensor,
+    out_bias: Tensor,
+    mask: Tensor | None,
+    need_weights: bool,
+    averages_weights: bool,
+    mask_type: int | None,
+) -> tuple[Tensor, Tensor | None]:
+    """The batch comes first. Whatever its type, the mask hides the keys where it is not zero."""
+    if query == key == value:
+        parts = known_length(chunk(linear(query, in_weight, in_bias), 3, -1))
+    else:
+        layers = (known_length(chunk(each, 3)) for each in (in_weight, in_bias))
+        parts = list(map(linear, (query, key, value), *layers))
+    query, key, value = (transpose(unflatten(x, -1, [heads, -1]), 1, 2) for x in parts)
+    if mask is not None and mask_type == PADDING_MASK:
+        mask = unsqueeze(unsqueeze(mask, 1), 1)
+    weights = softmax(scores_of(query, key, None if mask is None else ~mask, False, None), -1)
+    result = linear(flatten(transpose(matmul(weights, value), 1, 2), 2), out_weight, out_bias)
+    if not flag(need_weights):
+        return result, None
+    return result, mean(weights, 1) if flag(averages_weights) else weights
+
+
+@row("_transformer_encoder_layer_fwd")
+def encoder_layer(
+    x: Tensor,
+    width: int,
+    heads: int,
+    in_weight: Tensor,
+    in_bias: Tensor,
+    out_weight: Tensor,
+    out_bias: Tensor,
+    uses_gelu: bool,
+    is_norm_first: bool,
+    eps: Number,
+    gain_1: Tensor,
+    shift_1: Tensor,
+    gain_2: Tensor,
+    shift_2: Tensor,
+    weight_1: Tensor,
+    bias_1: Tensor,
+    weight_2: Tensor,
+    bias_2: Tensor,
+    mask: Tensor | None,
+    mask_type: int | None,
+) -> Tensor:
+    def attend(x: Tensor) -> Tensor:
+        layers = in_weight, in_bias, out_weight, out_bias
+        return multi_head_attention(x, x, x, width, heads, *layers, mask, False, False, mask_type)[0]
+
+    def feed_forward(x: Tensor) -> Tensor:
+        hidden = linear(x, weight_1, bias_1)
+        return linear(gelu(hidden) if flag(uses_gelu) else relu(hidden), weight_2, bias_2)
+
+    for part, gain, shift in ((attend, gain_1, shift_1), (feed_forward, gain_2, shift_2)):
+        if flag(is_norm_first):
+            x = x + part(layer_norm(x, [width], gain, shift, eps))
+        else:
+            x = layer_norm(x + part(x), [width], gain, shift, eps)
+    return x
+
+
+# This keeps nn.TransformerEncoder off nested tensors, and on the path that it takes in training.
+row("_nested_tensor_from_mask_left_aligned")(lambda x, mask: False)

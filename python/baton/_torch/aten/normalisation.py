@@ -1,0 +1,174 @@
+"""Layer, RMS, batch, instance, group and weight normalisation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from baton._torch.aten.activation import refuse_training
+from baton._torch.aten.create import full
+from baton._torch.aten.index import along
+from baton._torch.aten.reduce import flag, mean, norm
+from baton._torch.aten.shape import Sizes, flatten, known_length, reshape_like, unflatten
+from baton._torch.emitter import Raises
+from baton._torch.numbers import calculate
+from baton._torch.sizes import axis_of
+from baton._torch.table import row
+from baton._torch.values import Number, Scalar, Tensor, Value, cast, op, require, size_of, unary
+
+Optional = Tensor | None
+
+
+def widened(x: Tensor) -> Tensor:
+    """A square of a float16 soon overflows."""
+    return cast(x, "float32") if x.dtype == "float16" else x
+
+
+def standardised(x: Tensor, axes: Sequence[int], eps: Number) -> tuple[Tensor, Tensor, Tensor]:
+    """With the mean, and the inverse of the deviation."""
+    wide = widened(x)
+    average = mean(wide, axes, True)
+    centred = wide - average
+    inverse = unary("rsqrt", mean(centred * centred, axes, True) + eps)
+    return cast(centred * inverse, x.dtype), average, inverse
+
+
+def affine(x: Tensor, gain: Optional, shift: Optional) -> Tensor:
+    scaled = x if gain is None else x * gain
+    return cast(scaled if shift is None else scaled + shift, x.dtype)
+
+
+def by_channel(x: Tensor, gain: Optional, shift: Optional) -> Tensor:
+    return affine(x, *(each and along(each, 1, x.rank) for each in (gain, shift)))
+
+
+def last_axes(x: Tensor, sizes: Sizes) -> list[int]:
+    """Those that have these sizes."""
+    if not 0 < len(known_length(sizes)) <= x.rank:
+        raise Raises(f"a tensor of rank {x.rank} cannot be normalised over {len(sizes)} dimensions")
+    axes = list(range(x.rank - len(sizes), x.rank))
+    for axis, size in zip(axes, sizes, strict=True):
+        fits = calculate("equal", size_of(x, axis), size)
+        require(fits, "the tensor does not end in the shape to normalise")
+    return axes
+
+
+@row("layer_norm")
+def layer_norm(
+    x: Tensor, sizes: Sizes, gain: Optional, shift: Optional, eps: Number, *_: Value
+) -> Tensor:
+    axes = last_axes(x, sizes)
+    is_plain = len(axes) == 1 and x.dtype != "float16" and not isinstance(eps, Scalar)
+    if is_plain and gain is not None and shift is not None:
+        return op("nn.layer_norm", [x, gain, shift], x.dtype, x.shape, epsilon=eps)
+    return affine(standardised(x, axes, eps)[0], gain, shift)
+
+
+@row("native_layer_norm")
+def native_layer_norm(
+    x: Tensor, sizes: Sizes, gain: Optional, shift: Optional, eps: Number
+) -> tuple[Tensor, ...]:
+    return layer_norm(x, sizes, gain, shift, eps), *standardised(x, last_axes(x, sizes), eps)[1:]
+
+
+@row("_fused_rms_norm")
+def fused_rms_norm(
+    x: Tensor, sizes: Sizes, gain: Optional, eps: Number | None
+) -> tuple[Tensor, Tensor]:
+    wide = widened(x)
+    eps = float(np.finfo(wide.dtype).eps) if eps is None else eps
+    inverse = unary("rsqrt", mean(wide * wide, last_axes(x, sizes), True) + eps)
+    return cast(affine(wide * inverse, gain, None), x.dtype), inverse
+
+
+row("rms_norm")(lambda x, sizes, gain, eps: fused_rms_norm(x, sizes, gain, eps)[0])
+
+
+def with_statistics(
+    x: Tensor, gain: Optional, shift: Optional, average: Tensor, variance: Tensor, eps: Number
+) -> Tensor:
+    """The factor folds into a constant."""
+    factor = affine(unary("rsqrt", variance + eps), gain, None)
+    return cast(by_channel(x - along(average, 1, x.rank), factor, shift), x.dtype)
+
+
+@row("native_batch_norm", "_native_batch_norm_legit.default")
+def native_batch_norm(
+    x: Tensor,
+    gain: Optional,
+    shift: Optional,
+    average: Optional,
+    variance: Optional,
+    training: bool,
+    momentum: Value,
+    eps: Number,
+) -> tuple[Tensor, ...]:
+    if average is not None and variance is not None:
+        refuse_training("batch normalisation", training)
+        nothing = full([0], 0, dtype=x.dtype)
+        return with_statistics(x, gain, shift, average, variance, eps), nothing, nothing
+    result, *statistics = standardised(x, [0, *range(2, x.rank)], eps)
+    return by_channel(result, gain, shift), *map(flatten, statistics)
+
+
+row("batch_norm")(lambda *arguments: native_batch_norm(*arguments[:-1])[0])
+row("_native_batch_norm_legit.no_stats")(
+    lambda x, gain, shift, *rest: native_batch_norm(x, gain, shift, None, None, *rest)
+)
+row("_native_batch_norm_legit_no_training")(
+    lambda *arguments: native_batch_norm(*arguments[:-2], False, *arguments[-2:])
+)
+
+
+@row("instance_norm")
+def instance_norm(
+    x: Tensor,
+    gain: Optional,
+    shift: Optional,
+    average: Optional,
+    variance: Optional,
+    uses_own_statistics: bool,
+    momentum: Value,
+    eps: Number,
+    *_: Value,
+) -> Tensor:
+    if average is not None and variance is not None:
+        refuse_training("instance normalisation", flag(uses_own_statistics))
+        return with_statistics(x, gain, shift, average, variance, eps)
+    return by_channel(standardised(x, list(range(2, x.rank)), eps)[0], gain, shift)
+
+
+def in_groups(
+    x: Tensor, groups: int, gain: Optional, shift: Optional, eps: Number
+) -> tuple[Tensor, ...]:
+    grouped = unflatten(x, 1, [groups, -1])
+    result, *statistics = standardised(grouped, list(range(2, grouped.rank)), eps)
+    return by_channel(reshape_like(result, x), gain, shift), *(flatten(s, 1) for s in statistics)
+
+
+row("group_norm")(lambda *arguments: in_groups(*arguments[:-1])[0])
+row("native_group_norm")(
+    lambda x, gain, shift, batch, channels, area, groups, eps: in_groups(
+        x, groups, gain, shift, eps
+    )
+)
+
+
+@row("norm_except_dim")
+def norm_except(x: Tensor, power: int, dim: int) -> Tensor:
+    """A `dim` of -1 spares none."""
+    if dim == -1:
+        return norm(x, power)
+    others = [axis for axis in range(x.rank) if axis != axis_of(dim, x.rank)]
+    return norm(x, power, others, True) if others else unary("abs", x)
+
+
+@row("_weight_norm")
+def weight_norm(direction: Tensor, length: Tensor, dim: int) -> Tensor:
+    return direction * (length / norm_except(direction, 2, dim))
+
+
+row("_weight_norm_interface")(
+    lambda x, length, dim: (weight_norm(x, length, dim), norm_except(x, 2, dim))
+)

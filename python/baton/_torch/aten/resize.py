@@ -1,0 +1,158 @@
+"""Padding and interpolation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
+from baton._torch.aten.create import arange
+from baton._torch.aten.elementwise import clamp
+from baton._torch.aten.index import Index, along, pick
+from baton._torch.aten.reduce import flag
+from baton._torch.aten.shape import Sizes, known_length, reshape
+from baton._torch.emitter import Raises
+from baton._torch.numbers import calculate, convert
+from baton._torch.sizes import Size, unknown
+from baton._torch.table import row
+from baton._torch.values import (
+    Number,
+    Tensor,
+    Value,
+    cast,
+    is_float,
+    op,
+    require,
+    size_of,
+    unary,
+    vector,
+    where,
+)
+
+PAD_MODES = {"constant": None, "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+# The slope of PyTorch's cubic kernel, one step from its centre.
+CUBIC_SLOPE = -0.75
+
+
+def padded_size(size: Size, pair: Sequence[Index]) -> Size:
+    known = [number for number in (size, *pair) if isinstance(number, int)]
+    return sum(known) if len(known) == 3 else size if list(pair) == [0, 0] else unknown()
+
+
+@row("pad")
+def pad(x: Tensor, widths: Sizes, mode: str = "constant", value: Number | None = None) -> Tensor:
+    """The widths start at the last axis."""
+    if len(known_length(widths)) % 2 or len(widths) > 2 * x.rank or mode not in PAD_MODES:
+        raise Raises(f"a tensor of rank {x.rank} cannot be padded by {len(widths)} {mode!r} widths")
+    pairs = [list(widths[2 * back : 2 * back + 2]) or [0, 0] for back in reversed(range(x.rank))]
+    for axis, pair in enumerate(pairs):
+        for width in pair if mode == "reflect" else []:
+            fits = width == 0 or calculate("less", width, size_of(x, axis))
+            require(fits, "a reflected border must be narrower than the tensor")
+    shape, filler = list(map(padded_size, x.shape, pairs)), cast(value or 0, x.dtype)
+    if all(isinstance(width, int) for width in widths):
+        return op("nn.pad", [x, filler], x.dtype, shape, pad_width=pairs, pad_mode=PAD_MODES[mode])
+    table = reshape(vector([width for pair in pairs for width in pair]), [x.rank, 2])
+    return op("dyn.nn.pad", [x, table, filler], x.dtype, shape, pad_mode=PAD_MODES[mode])
+
+
+row("constant_pad_nd")(lambda x, widths, value: pad(x, widths, "constant", value))
+row("_pad_circular")(partial(pad, mode="circular"))
+for axes in (1, 2, 3):
+    row(f"reflection_pad{axes}d")(partial(pad, mode="reflect"))
+    row(f"replication_pad{axes}d")(partial(pad, mode="replicate"))
+
+
+# Resamples one axis to a size. PyTorch steps by the inverse of the factor, if there is one.
+Resample = Callable[[Tensor, int, Index, Number | None], Tensor]
+
+
+def step_of(length: Index, size: Index, factor: Number | None, dtype: str) -> Tensor:
+    """How far apart the samples are, rounded as PyTorch rounds it."""
+    if factor is None:
+        return cast(length, dtype) / cast(size, dtype)
+    return cast(calculate("divide", 1.0, factor), dtype)
+
+
+def sample(x: Tensor, axis: int, places: Tensor) -> Tensor:
+    last = calculate("subtract", size_of(x, axis), 1)
+    return pick(x, axis, clamp(cast(places, "int64"), 0, last))
+
+
+def nearest(offset: float, x: Tensor, axis: int, size: Index, factor: Number | None) -> Tensor:
+    step = step_of(size_of(x, axis), size, factor, "float32")
+    return sample(x, axis, (arange(size, dtype="float32") + offset) * step)
+
+
+def linear_weights(rest: Tensor) -> dict[int, Tensor]:
+    return {0: 1 - rest, 1: rest}
+
+
+def cubic_weights(rest: Tensor) -> dict[int, Tensor]:
+    def near(gap: Tensor) -> Tensor:
+        return ((CUBIC_SLOPE + 2) * gap - (CUBIC_SLOPE + 3)) * gap * gap + 1
+
+    def far(gap: Tensor) -> Tensor:
+        return (((gap - 5) * gap + 8) * gap - 4) * CUBIC_SLOPE
+
+    return {-1: far(rest + 1), 0: near(rest), 1: near(1 - rest), 2: far(2 - rest)}
+
+
+def blend(
+    weights_of: Callable[[Tensor], dict[int, Tensor]],
+    aligns_corners: bool,
+    x: Tensor,
+    axis: int,
+    size: Index,
+    factor: Number | None,
+) -> Tensor:
+    """`weights_of` takes the fraction of each sample's place, and weighs its neighbours."""
+    if not is_float(x.dtype):
+        raise Raises(f"Baton interpolates only floats, not {x.dtype}")
+    length, dtype = size_of(x, axis), "float64" if x.dtype == "float64" else "float32"
+    samples = arange(size, dtype=dtype)
+    if flag(aligns_corners):
+        gaps = calculate("maximum", calculate("subtract", size, 1), 1)
+        places = samples * step_of(calculate("subtract", length, 1), gaps, None, dtype)
+    else:
+        places = (samples + 0.5) * step_of(length, size, factor, dtype) - 0.5
+    if weights_of is linear_weights and factor is not None:
+        places = where(calculate("equal", length, size), samples, places)
+    before = unary("floor", places)
+    terms = [
+        sample(x, axis, before + shift) * along(weight, axis, x.rank)
+        for shift, weight in weights_of(places - before).items()
+    ]
+    return cast(reduce(Tensor.__add__, terms), x.dtype)
+
+
+def resize(resample: Resample, x: Tensor, sizes: Sizes | None, *factors: Value) -> Tensor:
+    """The overloads take the factors one by one, or as a list that may stand for the sizes."""
+    if len(factors) == 1 and (factors[0] is None or isinstance(factors[0], list)):
+        factors = tuple(factors[0] or [None] * (x.rank - 2))
+    if sizes is None:
+        lengths = (size_of(x, axis) for axis in range(2, x.rank))
+        sizes = [convert(size, int) for size in map(partial(calculate, "multiply"), lengths, factors)]
+    if not len(known_length(sizes)) == len(factors) == x.rank - 2:
+        raise Raises(f"a tensor of rank {x.rank} cannot be resized to {len(sizes)} sizes")
+    for axis, size, factor in zip(range(2, x.rank), sizes, factors, strict=True):
+        x = resample(x, axis, size, factor)
+    return x
+
+
+def interpolate(
+    weights_of: Callable[[Tensor], dict[int, Tensor]],
+    x: Tensor,
+    sizes: Sizes | None,
+    aligns_corners: bool,
+    *factors: Value,
+) -> Tensor:
+    return resize(partial(blend, weights_of, aligns_corners), x, sizes, *factors)
+
+
+for axes in (1, 2, 3):
+    row(f"upsample_nearest{axes}d")(partial(resize, partial(nearest, 0.0)))
+    row(f"_upsample_nearest_exact{axes}d")(partial(resize, partial(nearest, 0.5)))
+row("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d")(
+    partial(interpolate, linear_weights)
+)
+row("upsample_bicubic2d")(partial(interpolate, cubic_weights))

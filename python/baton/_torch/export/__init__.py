@@ -1,0 +1,1 @@
+"""The route from torch.export: a graph is made pure, and each of its nodes translated in turn."""

@@ -1,0 +1,189 @@
+"""An exported program as a function: its arguments, weights and results, and what it assumes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
+from torch.utils._sympy.printers import PythonPrinter
+
+from baton._layout import named_tuple
+from baton._torch.emitter import Emitter, Problem, Refused, current
+from baton._torch.export.graphs import Translator, calls, lowered, note_unsupported
+from baton._torch.export.places import Places
+from baton._torch.export.symbolic import evaluate
+from baton._torch.numbers import calculate
+from baton._torch.program import Program
+from baton._torch.table import error_at
+from baton._torch.types import NumberType, TensorType, Type, general, leaves
+from baton._torch.values import Value, dtype_of, require, size_of
+
+SYMBOLIC_KINDS = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+# PyTorch traces a size that varies as if it were at least this, and then takes smaller ones too.
+LEAST_TRACED_SIZE = 2
+# How a guard spells an argument, by its index or its name.
+SOURCE = re.compile(r"L\['args(?:'\]\[|_)(\d+)'?\]|L\['(\w+)'\]")
+
+
+def rebuilt(spec: Any, remaining: Iterator[Value]) -> Value:
+    """The value that a pytree's leaves make. A class becomes a dictionary or a named tuple."""
+    if spec.is_leaf():
+        return next(remaining)
+    parts = [rebuilt(child, remaining) for child in spec.children()]
+    if spec.type is list:
+        return parts
+    if hasattr(spec.context, "_fields"):
+        return named_tuple(spec.context.__name__, spec.context._fields, tuple(parts))
+    if hasattr(spec.type, "__dataclass_fields__") and not issubclass(spec.type, dict):
+        return named_tuple(spec.type.__name__, tuple(spec.context[0]), tuple(parts))
+    if isinstance(spec.type, type) and issubclass(spec.type, dict):
+        keys = spec.context[1] if hasattr(spec.type, "default_factory") else spec.context
+        return dict(zip(keys, parts, strict=True))
+    return tuple(parts)
+
+
+def type_of(traced: Any) -> Type:
+    if isinstance(traced, torch.Tensor):
+        shape = tuple(size if isinstance(size, int) else None for size in traced.shape)
+        return TensorType(dtype_of(traced.dtype), shape)
+    if type(traced) in SYMBOLIC_KINDS:
+        return NumberType(SYMBOLIC_KINDS[type(traced)])
+    return traced if isinstance(traced, str) else general(traced)
+
+
+def refusal_of_change(what: str, name: str) -> str:
+    return (
+        f"the model changes its {what} `{name}` in place, a mutation that Baton cannot express; "
+        "return the new value, and pass it to the next call"
+    )
+
+
+class Function:
+    """`names` are those of the positional arguments, and `prefix` is cut from the weights'."""
+
+    def __init__(
+        self, program: Program, exported: ExportedProgram, names: Sequence[str] = (), prefix: str = ""
+    ) -> None:
+        self.program, self.places, self.prefix = program, Places(), prefix
+        self.names = names or exported.module_call_graph[0].signature.forward_arg_names or []
+        self.guards: list[str] = exported._guards_code
+        self.exported = lowered(exported)
+        nodes = self.exported.graph.find_nodes(op="placeholder")
+        self.inputs = list(zip(self.exported.graph_signature.input_specs, nodes, strict=True))
+        self.traced = [
+            spec.arg.value if isinstance(spec.arg, ConstantArgument) else node.meta["val"]
+            for spec, node in self.inputs
+            if spec.kind == InputKind.USER_INPUT
+        ]
+        self.roots: dict[str, Value] = {}  # the value of each of PyTorch's symbols
+        self.labels: dict[str, str] = {}  # and what messages call it
+        self.types: dict[str, Type] = {}
+
+    def define(self, name: str) -> None:
+        place = next(filter(None, map(self.places.of, calls(self.exported))), None)
+        with Emitter().active():
+            note_unsupported(self.exported, self.places, self.program.unsupported)
+            if self.program.unsupported.places:
+                return
+            try:
+                self.refuse_mutation()
+                self.types = self.by_name([type_of(each) for each in self.traced])
+            except Problem as problem:
+                raise error_at(problem.place or place, problem.message) from None
+        parameters = {key: t for key, t in self.types.items() if not isinstance(t, str)}
+        self.program.define(name, parameters, self.body, place)
+
+    def by_name(self, flat: Sequence[Value]) -> dict[str, Value]:
+        positional, named = rebuilt(self.exported.call_spec.in_spec, iter(flat))
+        names = [*self.names, *(f"args_{i}" for i in range(len(self.names), len(positional)))]
+        return {**dict(zip(names, positional, strict=False)), **named}
+
+    def refuse_mutation(self) -> None:
+        results = self.exported.graph.output_node().args[0]
+        for spec, node in zip(self.exported.graph_signature.output_specs, results, strict=True):
+            if spec.kind != OutputKind.USER_OUTPUT:
+                current().place = self.places.of(node) if isinstance(node, torch.fx.Node) else None
+                what = spec.kind.name.lower().removeprefix("user_").removesuffix("_mutation")
+                name = self.names_of_inputs().get(spec.target, spec.target)
+                raise Refused(refusal_of_change(what, name.removeprefix(self.prefix)))
+
+    def names_of_inputs(self) -> dict[str, str]:
+        """For each of the graph's, that of the argument that it is a part of."""
+        own = [spec.arg.name for spec, _ in self.inputs if spec.kind == InputKind.USER_INPUT]
+        return {leaf: name for name, parts in self.by_name(own).items() for leaf in leaves(parts)}
+
+    def body(self, *values: Value) -> Value:
+        given = iter(values)
+        arguments = {k: t if isinstance(t, str) else next(given) for k, t in self.types.items()}
+        flat = list(leaves(arguments))
+        self.check_arguments(arguments, flat)
+        remaining = iter(map(self.as_traced, flat, self.traced))
+        operands = [
+            next(remaining) if spec.kind == InputKind.USER_INPUT else self.weight(spec)
+            for spec, _ in self.inputs
+        ]
+        results = Translator(self.places).run(self.exported.graph_module, *operands)
+        return rebuilt(self.exported.call_spec.out_spec, iter(results))
+
+    def as_traced(self, value: Value, traced: Any) -> Value:
+        return value if isinstance(traced, (torch.Tensor, *SYMBOLIC_KINDS)) else traced
+
+    def weight(self, spec: Any) -> Value:
+        """A tensor with several names is bound once."""
+        tensor = self.exported.state_dict.get(spec.target, self.exported.constants.get(spec.target))
+        if not isinstance(tensor, torch.Tensor):
+            raise Refused(f"`{spec.target}` is no tensor, which Baton needs a constant to be")
+        name = spec.target.removeprefix(self.prefix)
+        for other, known in self.program.tensors.items():
+            if known.dtype == tensor.dtype and known.is_set_to(tensor):
+                return self.program.weight(other, known)
+        while name in self.program.tensors:  # each method numbers its own constants
+            name += "_"
+        return self.program.weight(name, tensor)
+
+    def check_arguments(self, arguments: dict[str, Value], flat: Sequence[Value]) -> None:
+        """Makes a fault of each argument for which the graph would be wrong."""
+        owners = [name for name, value in arguments.items() for _ in leaves(value)]
+        sizes = []
+        for name, value, traced in zip(owners, flat, self.traced, strict=True):
+            if isinstance(traced, torch.Tensor):
+                for axis, size in enumerate(traced.shape):
+                    if not isinstance(size, int):
+                        what = f"size {axis} of `{name}`"
+                        sizes.append((size.node.expr, size_of(value, axis), what))
+            elif isinstance(traced, torch.SymInt):
+                sizes.append((traced.node.expr, value, f"`{name}`"))
+            elif isinstance(traced, int | float) and traced == traced:
+                require(calculate("equal", value, traced), f"`{name}` was exported as {traced}")
+        for expression, size, what in sorted(sizes, key=lambda each: each[0].count_ops()):
+            self.check_size(expression, size, what)
+        values, names = list(arguments.values()), list(arguments)
+        sources = {"args": values, "kwargs": arguments, "flat_args": flat, **arguments}
+        sources |= {f"args_{index}": value for index, value in enumerate(values)}
+        for guard in self.guards:
+            if ".stride()" not in guard and ".storage_offset()" not in guard:
+                text = SOURCE.sub(lambda found: found[2] or names[int(found[1])], guard)
+                require(evaluate(guard, {"L": sources}), f"torch.export assumed {text}")
+
+    def check_size(self, expression: Any, size: Value, what: str) -> None:
+        unseen = [symbol for symbol in expression.free_symbols if symbol.name not in self.roots]
+        if len(unseen) == 1 and len(expression.free_symbols) == 1:
+            # A derived dimension is a multiple of its root, plus a number.
+            (root,) = unseen
+            excess = calculate("subtract", size, int(expression.subs(root, 0)))
+            self.roots[root.name] = calculate("floor_divide", excess, int(expression.coeff(root)))
+            self.labels[root.name] = what if expression == root else "n"
+        text = PythonPrinter().doprint(expression)
+        said = re.sub(r"\b[su]\d+\b", lambda found: self.labels.get(found[0], "n"), text)
+        require(calculate("equal", size, evaluate(text, self.roots)), f"{what} must be {said}")
+        bounds = self.exported.range_constraints.get(expression)
+        if bounds is not None and bounds.lower > LEAST_TRACED_SIZE:
+            least = int(bounds.lower)
+            require(calculate("greater_equal", size, least), f"{what} must be at least {least}")
+        if bounds is not None and bounds.upper < 2**62:
+            most = int(bounds.upper)
+            require(calculate("less_equal", size, most), f"{what} must be at most {most}")

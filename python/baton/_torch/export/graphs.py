@@ -1,0 +1,160 @@
+"""Brings an exported program to the table's operators, and translates its graphs."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch._ops import HigherOrderOperator, OpOverload
+from torch.export import ExportedProgram
+from torch.fx import GraphModule, Node
+
+from baton._torch import lists, table
+from baton._torch.aten.shape import squeeze
+from baton._torch.emitter import Refused, current
+from baton._torch.export.control import HIGHER_ORDER, Graph
+from baton._torch.export.places import Places
+from baton._torch.export.symbolic import FUNCTIONS, plain_name
+from baton._torch.sizes import Size
+from baton._torch.types import leaves
+from baton._torch.values import RunList, Scalar, Tensor, Value, cast, dtype_of
+
+aten = torch.ops.aten
+ARITHMETIC_MODULES = ("_operator", "math", "builtins", "torch")
+
+
+def calls(exported: ExportedProgram) -> Iterator[Node]:
+    for module in exported.graph_module.modules():
+        if isinstance(module, GraphModule):
+            yield from (node for node in module.graph.nodes if node.op == "call_function")
+
+
+def is_known(target: Any) -> bool:
+    if isinstance(target, OpOverload):
+        return table.find(target._schema) is not None
+    if isinstance(target, HigherOrderOperator):
+        return target.name() in HIGHER_ORDER
+    is_arithmetic = getattr(target, "__module__", None) in ARITHMETIC_MODULES
+    return target is operator.getitem or (is_arithmetic and plain_name(target.__name__) in FUNCTIONS)
+
+
+def name_of(target: Any) -> str:
+    if isinstance(target, OpOverload):
+        return str(target._schema.name)
+    return str(getattr(target, "__name__", target))
+
+
+def writes(target: Any) -> bool:
+    """`detach_` changes no element, and each `torch.tensor` makes one."""
+    is_mutable = isinstance(target, OpOverload) and target._schema.is_mutable
+    return is_mutable and target is not aten.detach_.default
+
+
+def lowered(exported: ExportedProgram) -> ExportedProgram:
+    """Has PyTorch replace each write by a new tensor, and decompose what has no row."""
+    tried: set[Any] = set()
+    while True:
+        targets = {node.target for node in calls(exported)}
+        lacking = {target for target in targets if not is_known(target) or writes(target)} - tried
+        if not lacking:
+            return exported
+        tried |= lacking
+        known = torch.export.default_decompositions()
+        wanted = {t: known[t] for t in tried if t in known and not is_known(t)}
+        if lacking & wanted.keys() or any(map(writes, lacking)):
+            exported = exported.run_decompositions(wanted)
+
+
+def note_unsupported(exported: ExportedProgram, places: Places, found: table.Unsupported) -> None:
+    for node in calls(exported):
+        if not is_known(node.target) or writes(node.target):
+            current().place = places.of(node)
+            found.note(first_name(node))
+
+
+def first_name(node: Node) -> str:
+    """That of the operator that the user called, of which this node may be a part."""
+    name, sources = name_of(node.target), node.meta.get("from_node")
+    while sources:
+        if sources[0].target.startswith("aten."):
+            name = f"aten::{sources[0].target.split('.')[1]}"
+        sources = sources[0].from_node
+    return name
+
+
+class Translator:
+    def __init__(self, places: Places) -> None:
+        self.places = places
+        self.sizes: dict[object, Size] = {}  # by PyTorch's expression for each
+
+    def run(self, module: GraphModule, *operands: Value) -> list[Value]:
+        values: dict[Node, Value] = {}
+        remaining, emitter = iter(operands), current()
+        outer = emitter.place
+
+        def read(argument: Any) -> Value:
+            if isinstance(argument, list | tuple):
+                return list(map(read, argument))
+            return values[argument] if isinstance(argument, Node) else argument
+
+        *nodes, output = module.graph.nodes
+        for node in nodes:
+            if node.op == "placeholder":
+                value = next(remaining)
+            elif node.op == "get_attr":
+                value = self.subgraph(operator.attrgetter(node.target)(module))
+            else:
+                emitter.place = self.places.of(node) or emitter.place
+                keywords = {key: read(argument) for key, argument in node.kwargs.items()}
+                value = self.call(node, read(node.args), keywords)
+            values[node] = self.refined(value, node.meta.get("val"))
+        emitter.place = outer
+        return list(leaves(read(output.args[0])))
+
+    def subgraph(self, module: Any) -> Graph:
+        if not isinstance(module, GraphModule):
+            raise Refused(f"Baton cannot translate an attribute of type {type(module).__name__}")
+        results = module.graph.output_node().args[0]
+        return Graph(partial(self.run, module), len(results) if isinstance(results, list | tuple) else 1)
+
+    def call(self, node: Node, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+        target: Any = node.target
+        if isinstance(target, HigherOrderOperator):
+            if any(keywords.values()):
+                raise Refused(f"Baton lacks {target.name()} with {', '.join(keywords)}")
+            return HIGHER_ORDER[target.name()](*arguments)
+        if target is operator.getitem:
+            whole, index = arguments
+            return lists.item(whole, index) if isinstance(whole, RunList) else whole[index]
+        if not isinstance(target, OpOverload):
+            return FUNCTIONS[plain_name(target.__name__)](*arguments, **keywords)
+        if target.overloadpacket in (aten.squeeze, aten.squeeze_copy):
+            return squeezed(*arguments, **keywords)
+        return table.translate(target._schema, arguments, keywords)
+
+    def refined(self, value: Value, traced: Any) -> Value:
+        """With what PyTorch has found out about its type, which may be more than a row knows."""
+        if not isinstance(traced, torch.Tensor) or not isinstance(value, Tensor | Scalar | int | float):
+            return value
+        value = cast(value, dtype_of(traced.dtype))
+        if value.rank != traced.ndim:
+            raise Refused(f"this has rank {traced.ndim} in PyTorch, but Baton finds {value.rank}")
+        return replace(value, shape=tuple(map(self.better_size, value.shape, traced.shape)))
+
+    def better_size(self, size: Size, traced: int | torch.SymInt) -> Size:
+        if isinstance(size, int):
+            return size
+        if isinstance(traced, int):
+            return traced
+        expression = traced.node.expr
+        return int(expression) if expression.is_number else self.sizes.setdefault(expression, size)
+
+
+def squeezed(x: Tensor, dim: int | list[int] | None = None) -> Tensor:
+    """An exported graph keeps each dimension that varies."""
+    dims = range(x.rank) if dim is None else [dim] if isinstance(dim, int) else dim
+    return squeeze(x, [each for each in dims if x.rank and x.shape[each] == 1])
