@@ -19,6 +19,7 @@ from baton._torch.emitter import Refused, current
 from baton._torch.export.control import HIGHER_ORDER, Graph
 from baton._torch.export.places import Places
 from baton._torch.export.symbolic import FUNCTIONS, plain_name
+from baton._torch.script.entry import pytorchs_errors
 from baton._torch.sizes import Size
 from baton._torch.types import leaves
 from baton._torch.values import RunList, Scalar, Tensor, Value, cast, dtype_of
@@ -66,7 +67,8 @@ def lowered(exported: ExportedProgram) -> ExportedProgram:
         known = torch.export.default_decompositions()
         wanted = {t: known[t] for t in tried if t in known and not is_known(t)}
         if lacking & wanted.keys() or any(map(writes, lacking)):
-            exported = exported.run_decompositions(wanted)
+            with pytorchs_errors("rewrite this model without mutation"):
+                exported = exported.run_decompositions(wanted)
 
 
 def note_unsupported(exported: ExportedProgram, places: Places, found: table.Unsupported) -> None:
