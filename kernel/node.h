@@ -6,6 +6,9 @@
 //
 // Shapes must fit each other, as the operator's shape rule has checked. Whatever has no native form
 // fails: a tensor without elements, a rank past NODE_RANK_LIMIT.
+//
+// The order in which nodes are made shapes the plan, and a .so needs the same plan on every
+// machine. So at most one argument of a call may make nodes: C leaves the order of arguments open.
 #pragma once
 
 #include "kernel/scalar.h"

@@ -32,30 +32,72 @@ const char *cache_folder(void) {
     return is_private ? folder : NULL;
 }
 
-static int64_t position_of(const Instruction *operand) {
-    return operand ? (int64_t)operand->position : -1;
+// What an instruction's place among the others says about it.
+typedef enum Ordering {
+    ORDERING_FREE,     // nothing: its operands decide its value
+    ORDERING_OBSERVER, // which effects it sees
+    ORDERING_EFFECT,
+} Ordering;
+
+static Ordering ordering_of(Code code) {
+    switch (code) {
+    case CODE_CONSTANT:
+    case CODE_NUMBER:
+    case CODE_PARAMETER:
+    case CODE_LANE:
+    case CODE_SPLAT:
+    case CODE_HALF:
+    case CODE_ALTERNATE:
+    case CODE_PRIMITIVE:
+    case CODE_LIBRARY:
+    case CODE_FMA:
+    case CODE_SELECT:
+    case CODE_CAST:
+    case CODE_BITS: return ORDERING_FREE;
+    case CODE_LOAD:
+    case CODE_READ: return ORDERING_OBSERVER;
+    case CODE_STORE:
+    case CODE_PREFETCH:
+    case CODE_ACCUMULATOR:
+    case CODE_WRITE:
+    case CODE_LOOP:
+    case CODE_END:
+    case CODE_REQUIRE:
+    case CODE_LABEL:
+    case CODE_PLACE:
+    case CODE_JUMP:
+    case CODE_JUMP_UNLESS:
+    case CODE_POLL:
+    case CODE_RECURSE: break;
+    }
+    return ORDERING_EFFECT;
 }
 
+static uint64_t detail_of(const Instruction *instruction) {
+    if (instruction->code == CODE_LIBRARY)
+        return hash_bytes(instruction->function, strlen(instruction->function));
+    return instruction->code == CODE_PRIMITIVE ? instruction->op : (uint64_t)instruction->immediate;
+}
+
+// Each value's hash is made of its operands', and the effects are chained. So the key ignores the
+// order of values, which follows the order in which a C compiler evaluates the builder's arguments.
 uint64_t cache_key(const Kernel *kernel, const char *maker) {
-    Text text = {0};
-    text_add(&text, maker);
+    uint64_t *hashes = allocate_data((kernel->instructions.count + 1) * sizeof *hashes);
+    uint64_t effects = hash_bytes(maker, strlen(maker));
     EACH(i, kernel->instructions) {
         const Instruction *next = kernel->instructions.items[i];
-        int64_t detail = next->code == CODE_LIBRARY
-                             ? (int64_t)hash_bytes(next->function, strlen(next->function))
-                         : next->code == CODE_PRIMITIVE ? next->op
-                                                        : next->immediate;
-        int64_t fields[] = {next->code,
-                            next->dtype,
-                            next->lanes,
-                            position_of(next->a),
-                            position_of(next->b),
-                            position_of(next->c),
-                            position_of(next->active),
-                            detail};
-        text_add_bytes(&text, fields, sizeof fields);
+        Ordering ordering = ordering_of(next->code);
+        uint64_t fields[] = {ordering == ORDERING_FREE ? 0 : effects,
+                             next->a ? hashes[next->a->position] : 0,
+                             next->b ? hashes[next->b->position] : 0,
+                             next->c ? hashes[next->c->position] : 0,
+                             next->active ? hashes[next->active->position] : 0,
+                             detail_of(next),
+                             next->code | next->dtype << 8 | (uint64_t)next->lanes << 16};
+        hashes[i] = hash_bytes(fields, sizeof fields);
+        effects = ordering == ORDERING_EFFECT ? hashes[i] : effects;
     }
-    return hash_bytes(text.bytes, text.length);
+    return effects;
 }
 
 // A file is this and then the object.

@@ -18,9 +18,9 @@ void rule_same_type(Call *call) { give(call, operand_dtype(call, 0), operand_sha
 Node *lower_same_elements(const Call *call) { return call->nodes[0]; }
 
 Node *lower_in_range(Node *indices, int64_t size) {
-    Node *is_inside = node_apply(
-        SCALAR_AND, node_apply(SCALAR_GREATER_EQUAL, indices, node_real_like(indices, 0)),
-        node_apply(SCALAR_LESS, indices, node_size_like(indices, size)));
+    Node *is_above = node_apply(SCALAR_GREATER_EQUAL, indices, node_real_like(indices, 0));
+    Node *is_inside = node_apply(SCALAR_AND, is_above,
+                                 node_apply(SCALAR_LESS, indices, node_size_like(indices, size)));
     return node_require(is_inside, indices);
 }
 

@@ -117,8 +117,8 @@ static Node *lower_relu(const Call *call) {
 }
 
 static Node *lower_rectified(Node *data, Node *slope) {
-    return node_select(node_apply(SCALAR_LESS_EQUAL, data, node_real_like(data, 0)),
-                       node_apply(SCALAR_MULTIPLY, data, slope), data);
+    Node *leaks = node_apply(SCALAR_LESS_EQUAL, data, node_real_like(data, 0));
+    return node_select(leaks, node_apply(SCALAR_MULTIPLY, data, slope), data);
 }
 
 static Node *lower_leaky_relu(const Call *call) {
