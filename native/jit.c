@@ -10,6 +10,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 // Larger scratch space is left to the collector after its one use.
 enum { KEPT_SCRATCH_BYTES = 16 << 20 };
@@ -113,7 +114,10 @@ static const char *backend_path(void) {
         return chosen;
     if (!own_folder())
         fail(NOWHERE, "cannot tell where this program is; set BATON_CODEGEN to " BACKEND_FILE);
-    return string_format("%s/" BACKEND_FILE, own_folder());
+    // An installed library keeps it in a folder of its own.
+    const char *installed = string_format("%s/baton/" BACKEND_FILE, own_folder());
+    return access(installed, F_OK) == 0 ? installed
+                                        : string_format("%s/" BACKEND_FILE, own_folder());
 }
 
 // Takes a string of the plug-in's.
