@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict, Unpack
 
 from baton import _native
-from baton._errors import ArgumentError
+from baton._errors import ArgumentError, Error
 from baton._function import Function
 from baton._layout import Signature
 from baton._stream import Stream
@@ -183,17 +184,27 @@ class Model:
         A .so also gets kernels for the shapes of `inputs`: a tuple of arguments for @main, or a
         mapping from the functions to save to such tuples.
         """
-        examples: dict[str, Any] = dict.fromkeys(self._settings.signatures)
-        if isinstance(inputs, Mapping):
-            examples |= inputs
-        elif inputs is not None:
-            examples["main"] = inputs
-        entries = tuple(self[name]._entry(example) for name, example in examples.items())
+        is_text = os.fsdecode(path).lower().endswith(".relay")
+        if is_text and not isinstance(inputs, Mapping) and not self._settings.signatures:
+            # Text has every function anyway, and the library knows which can take their weights.
+            inputs = {}
+        if not isinstance(inputs, Mapping):
+            inputs = dict.fromkeys(self._offered()) | ({} if inputs is None else {"main": inputs})
+        entries = tuple(self[name]._entry(example) for name, example in inputs.items())
         _native.save(self._handle, os.fsencode(path), entries, target)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        entries = tuple(self[name]._entry(None) for name in self.functions)
+        entries = tuple(self[name]._entry(None) for name in self._offered())
         return unpickle, (_native.serialise(self._handle, entries), self._settings.portable())
+
+    def _offered(self) -> list[str]:
+        """The functions that a file or a pickle keeps."""
+        names = list(self._settings.signatures)
+        for name in () if names else self.functions:
+            # One that means something else by a weight's name serves only its callers.
+            with contextlib.suppress(*([] if name == "main" else [Error])):
+                names.append(self[name].name)
+        return names
 
     def _copy(self) -> Model:
         return Model(self._handle, self._settings)
@@ -204,7 +215,7 @@ class Model:
         return self._copy()
 
     def _with_signatures(self, signatures: Mapping[str, Signature]) -> Model:
-        """For frontends: see _layout.py. `save` keeps each function that is named here."""
+        """For frontends: see _layout.py. Files and pickles keep the functions named here."""
         return Model(self._handle, replace(self._settings, signatures=dict(signatures)))
 
 

@@ -110,6 +110,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                                      .m_methods = model_methods};
     PyObject *module = import_all() && signals_prepare() ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddFunctions(module, call_methods) ||
+                   PyModule_AddFunctions(module, saving_methods) ||
                    PyModule_AddFunctions(module, stream_methods) ||
                    PyModule_AddStringConstant(module, "version", baton_version())))
         Py_CLEAR(module);

@@ -49,4 +49,4 @@ void *with_room(void *items, size_t count, size_t *capacity, size_t item_size);
 int model_of(PyObject *capsule, void *model);
 int function_of(PyObject *capsule, void *function);
 
-extern PyMethodDef model_methods[], call_methods[], stream_methods[];
+extern PyMethodDef model_methods[], call_methods[], saving_methods[], stream_methods[];
