@@ -37,6 +37,18 @@ static Seat *take_seat(baton_function *function) {
     return seat;
 }
 
+static void furnish(Seat *seat, const baton_function *function) {
+    if (!seat->model)
+        seat->model = model_sibling(prototype_of(function), function->model->options.jit, false);
+}
+
+Model *sole_model(const baton_function *function) {
+    Seat *seat = take_seat((baton_function *)function);
+    seat->is_taken = false;
+    furnish(seat, function);
+    return seat->model;
+}
+
 // ---- Controls
 
 static void *new_control(const void *request) {
@@ -51,7 +63,10 @@ baton_control *baton_control_new(double seconds, size_t bytes, baton_error **err
 }
 
 void baton_control_free(baton_control *control) { free(control); }
-void baton_cancel(baton_control *control) { control->stop.reason = CANCELLED; }
+
+static const char cancelled[] = CANCELLED;
+
+void baton_cancel(baton_control *control) { control->stop.reason = cancelled; }
 
 // ---- Calls
 
@@ -78,11 +93,7 @@ typedef struct Call {
 static void do_work(void *context) {
     Call *call = context;
     stop_poll(call->stop);
-    if (!call->seat->model) {
-        const Model *prototype = call->request->function->prototype;
-        call->seat->model =
-            model_sibling(prototype, call->request->function->model->options.jit, false);
-    }
+    furnish(call->seat, call->request->function);
     call->result = call->request->work(call);
 }
 
@@ -103,7 +114,8 @@ static void do_work_within_limits(void *context) {
         deadline_clear(&deadline);
     // A cancellation that came too late for this call is left for the next.
     const char *reason = control->stop.reason;
-    if (reason && (reason == deadline.reason || (error && string_equal(error->message, reason))))
+    if (reason == deadline.reason ||
+        (reason == cancelled && error && string_equal(error->message, reason)))
         atomic_compare_exchange_strong(&control->stop.reason, &reason, NULL);
     if (error)
         raise_error(error);

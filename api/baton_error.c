@@ -4,19 +4,16 @@
 
 #include <stdlib.h>
 
-// A root, unless it is one of the constants below.
+// A root, if it has an inside.
 typedef struct Failure {
     baton_error outside;
-    const Error *inside;
-    bool is_root;
+    Error *inside;
 } Failure;
 
 #define NO_MEMORY OUT_OF_MEMORY ": there is none even for a message"
 
 static const Failure no_memory = {
-    {BATON_OUT_OF_MEMORY, NO_MEMORY, .report = "error: " NO_MEMORY "\n"},
-    &(const Error){.message = NO_MEMORY},
-    false};
+    {BATON_OUT_OF_MEMORY, NO_MEMORY, .report = "error: " NO_MEMORY "\n"}, NULL};
 
 static baton_cause cause_of(const char *message) {
     if (string_after(message, OUT_OF_MEMORY))
@@ -40,8 +37,7 @@ static void word_error(void *context) {
     UserPlace place = error->location.source ? location_place(error->location) : (UserPlace){0};
     Failure failure = {{cause_of(error->message), error->message, place.file, place.line,
                         place.column, text_string(&report)},
-                       error,
-                       true};
+                       error};
     if (place.file) // a compiled file's names may lie in its mapping
         failure.outside.file = string_copy(place.file, strlen(place.file));
     wording->failure = memcpy(allocate_root(sizeof failure), &failure, sizeof failure);
@@ -58,17 +54,22 @@ static baton_error *obstacle_handle(const char *obstacle) {
     Failure *failure = malloc(sizeof *failure);
     if (!failure)
         return (baton_error *)&no_memory.outside;
-    *failure =
-        (Failure){{cause_of(obstacle), obstacle, .report = obstacle}, no_memory.inside, false};
+    *failure = (Failure){{cause_of(obstacle), obstacle, .report = obstacle}, NULL};
     return &failure->outside;
 }
 
-const Error *error_inside(const baton_error *error) { return ((const Failure *)error)->inside; }
+void raise_handle(baton_error *error) {
+    Error *inside = ((Failure *)error)->inside;
+    baton_error_free(error);
+    if (!inside)
+        fail_out_of_memory();
+    raise_error(inside);
+}
 
 void baton_error_free(baton_error *error) {
     if (!error || error == &no_memory.outside)
         return;
-    if (((Failure *)error)->is_root)
+    if (((Failure *)error)->inside)
         free_handle(error, NULL);
     else
         free(error);

@@ -16,8 +16,8 @@ static void fill_model(void *context) {
     const Making *making = context;
     baton_model *model = making->model;
     making->fill(model, making->request);
-    model->functions =
-        allocate_array(model->program->parsed->definitions.count, sizeof *model->functions);
+    size_t count = model->program ? model->program->parsed->definitions.count : 1;
+    model->functions = allocate_array(count, sizeof *model->functions);
 }
 
 static void make_with_holdings(void *context) {
@@ -42,6 +42,16 @@ baton_model *model_handle(void (*fill)(baton_model *model, const void *request),
 void baton_model_free(baton_model *model) {
     if (model && --model->users == 0)
         free_handle(model, model->holdings);
+}
+
+static void take_options(baton_model *model, const void *options) {
+    model->options = *(const RunOptions *)options;
+}
+
+const baton_function *lone_function(const Definition *entry, RunOptions options) {
+    baton_function *function = NEW_WITH(baton_function, .entry = entry);
+    function->model = model_handle(take_options, &options);
+    return function->model->functions[0] = function;
 }
 
 // ---- Loading

@@ -20,6 +20,13 @@ baton_value *value_handle(Value value) {
     return handle;
 }
 
+baton_value *const *argument_handles(const baton_function *function, const Value *arguments) {
+    baton_value **handles = NEW_ARRAY(baton_value *, baton_parameter_count(function));
+    for (size_t i = 0; i < baton_parameter_count(function); i++)
+        handles[i] = value_handle(arguments[i]);
+    return handles;
+}
+
 void baton_value_free(baton_value *value) {
     if (value)
         free_handle(value, value->holdings);

@@ -20,8 +20,8 @@ void free_handle(void *handle, Holdings *holdings);
 // A copy for `baton_free`, with a zero behind it.
 void *hand_over(const void *bytes, size_t length);
 
-// The whole of an error, which lives as long as the handle.
-const Error *error_inside(const baton_error *error);
+// Raises the whole of an error again, and frees the handle.
+_Noreturn void raise_handle(baton_error *error);
 
 #define CANCELLED "the call was cancelled"
 #define TIMED_OUT "the call ran past its limit of time"
@@ -71,6 +71,9 @@ static inline const char *parameter_name(const Variable *parameter) {
 // A new model that `fill` completes, and that gets what is held meanwhile.
 baton_model *model_handle(void (*fill)(baton_model *model, const void *request),
                           const void *request);
+
+// A function of a model of its own, which has no program, and which the caller frees.
+const baton_function *lone_function(const Definition *entry, RunOptions options);
 void model_inherit(baton_model *model, const baton_model *original);
 
 const baton_function *function_of(const baton_model *model, const Definition *checked);
@@ -90,6 +93,7 @@ struct baton_value {
 };
 
 baton_value *value_handle(Value value);
+baton_value *const *argument_handles(const baton_function *function, const Value *arguments);
 
 // Checks the arguments against the parameters, and stores them as the executors take them. Returns
 // whether any of them borrows.
@@ -107,6 +111,9 @@ struct baton_control {
 
 // The function, optimised and compiled to bytecode. It is never called: threads call its siblings.
 const Model *prototype_of(const baton_function *function);
+
+// What runs its calls, if only one thread makes them.
+Model *sole_model(const baton_function *function);
 
 // ---- api/baton_save.c
 

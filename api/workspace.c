@@ -15,9 +15,9 @@ Location users_place(void) {
     return (Location){.source = &source};
 }
 
-Workspace *workspace_new(RunOptions options, Stop *stop) {
+Workspace *workspace_new(RunOptions options, baton_control *control) {
     Workspace *workspace =
-        NEW_WITH(Workspace, .scope = scope_new(), .options = options, .stop = stop);
+        NEW_WITH(Workspace, .scope = scope_new(), .options = options, .control = control);
     scope_use_journal(workspace->scope, &workspace->journal);
     return workspace;
 }
@@ -296,7 +296,7 @@ void workspace_enter(Workspace *workspace, Entry entry, Reply *reply) {
         enter_imports(workspace, entry, reply);
     Map unnamed = {0};
     EACH(i, entry.items) {
-        stop_poll(workspace->stop);
+        stop_poll(&workspace->control->stop);
         const Item *item = &entry.items.items[i];
         if (item->declarations)
             declare_all(workspace, item->declarations, &entry.texts, reply);

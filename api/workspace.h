@@ -5,13 +5,13 @@
 // whatever mentions it. An entry costs what it mentions, and not what the workspace holds.
 #pragma once
 
-#include "api/model.h"
+#include "api/handles.h"
 #include "lang/entry.h"
 #include "typecheck/scope.h"
 
 typedef struct Workspace Workspace;
 
-Workspace *workspace_new(RunOptions options, Stop *stop);
+Workspace *workspace_new(RunOptions options, baton_control *control);
 
 // These may be changed between entries.
 RunOptions *workspace_options(Workspace *workspace);
@@ -53,12 +53,14 @@ typedef struct Answer {
 
 // An expression that is ready to be called.
 typedef struct Evaluation {
-    Model *model;
+    const baton_function *function;
     const Value *arguments;
-    Stop *stop;
+    baton_control *control;
     double compile_seconds;
     bool is_repeatable; // no reference or watch would show a second call
 } Evaluation;
+
+Value evaluation_call(const Evaluation *evaluation);
 
 // What an entry did. All zeros is the reply before it.
 typedef struct Reply {
@@ -66,7 +68,7 @@ typedef struct Reply {
     VECTOR(const Error *) warnings; // each is a chain
     VECTOR(const char *) remarks;
 
-    // Optional: takes the place of `model_call` in each evaluation.
+    // Optional: takes the place of `evaluation_call`.
     Value (*call)(const Evaluation *evaluation, void *context);
     void *context;
 } Reply;

@@ -260,7 +260,7 @@ _Noreturn static void fail_to_check(Run *run, size_t failed, Error *error) {
 // One at a time, so that each has the type that it would have had as an entry of its own.
 static void check_added(Run *run) {
     EACH(i, run->added) {
-        stop_poll(run->workspace->stop);
+        stop_poll(&run->workspace->control->stop);
         Check check = {run->workspace, run->added.items[i], NULL};
         Error *error = protect(check_one, &check);
         if (error)
@@ -294,7 +294,7 @@ static void check_again(Run *run, Defineds stale) {
     Defineds whole = {0}, broken = {0};
     Map broken_names = {0};
     EACH(i, stale) {
-        stop_poll(run->workspace->stop);
+        stop_poll(&run->workspace->control->stop);
         Defined *defined = stale.items[i];
         bool calls_broken = false, was_broken = defined->member.is_broken;
         EACH(j, defined->mentions)

@@ -48,7 +48,7 @@ struct Workspace {
     Scope *scope;
     Journal journal;
     RunOptions options;
-    Stop *stop;
+    baton_control *control;
     size_t serial;
     Map members[MEMBER_VARIABLE + 1]; // name -> Member, Defined or Bound
     Map users;                        // mention -> a list of the definitions that have it

@@ -53,20 +53,37 @@ static const Value *lift_tensors(Expr *thunk) {
     return arguments;
 }
 
+Value evaluation_call(const Evaluation *evaluation) {
+    const baton_function *function = evaluation->function;
+    baton_value *const *arguments = argument_handles(function, evaluation->arguments);
+    size_t count = baton_parameter_count(function);
+    baton_error *error = NULL;
+    baton_value *handle = baton_call(function, arguments, count, evaluation->control, &error);
+    for (size_t i = 0; i < count; i++)
+        baton_value_free(arguments[i]);
+    if (!handle)
+        raise_handle(error);
+    Value result = handle->value;
+    baton_value_free(handle);
+    return result;
+}
+
 typedef struct Running {
     Evaluation evaluation;
     const Reply *reply;
+    double start;
     Value result;
 } Running;
 
 static void call(void *context) {
     Running *running = context;
-    const Evaluation *evaluation = &running->evaluation;
+    Evaluation *evaluation = &running->evaluation;
     const Reply *reply = running->reply;
-    running->result = reply->call
-                          ? reply->call(evaluation, reply->context)
-                          : model_call(evaluation->model, evaluation->arguments, evaluation->stop);
-    stop_poll(evaluation->stop);
+    sole_model(evaluation->function);
+    evaluation->compile_seconds = clock_seconds() - running->start;
+    running->result =
+        reply->call ? reply->call(evaluation, reply->context) : evaluation_call(evaluation);
+    stop_poll(&evaluation->control->stop);
 }
 
 Value run_thunk(Workspace *workspace, const Definition *thunk, bool *has_used_state, Reply *reply) {
@@ -81,15 +98,13 @@ Value run_thunk(Workspace *workspace, const Definition *thunk, bool *has_used_st
         options.executor = EXECUTOR_INTERP;
 
     const Value *arguments = lift_tensors(entry->function);
-    Model *model = model_new(entry, options);
-    Running running = {{model, arguments, workspace->stop, clock_seconds() - start,
+    const baton_function *function = lone_function(entry, options);
+    Running running = {{function, arguments, workspace->control,
                         .is_repeatable = !*has_used_state && !probes.count},
-                       .reply = reply};
-    Holdings *backend_states = holdings_new();
-    Error *error = protect_holding(backend_states, call, &running);
-    holdings_release(backend_states);
-    if (model->jit)
-        jit_close(model->jit); // the collector does not see machine code
+                       reply,
+                       .start = start};
+    Error *error = protect_holding(function->model->holdings, call, &running);
+    baton_model_free(function->model);
     if (error)
         raise_error(error);
     read_probes(workspace, probes, reply);

@@ -308,7 +308,7 @@ void workspace_save(Workspace *workspace, const char *path, Reply *reply) {
         if (members.items[i]->kind == MEMBER_TYPE)
             add_type(&script, members.items[i]);
     while (!add_definitions(&script, members))
-        stop_poll(workspace->stop);
+        stop_poll(&workspace->control->stop);
     const char *entry = "main";
     for (int number = 1; workspace_member(workspace, MEMBER_DEFINITION, entry); number++)
         entry = number == 1 ? "bindings" : string_format("bindings%d", number);

@@ -1,4 +1,4 @@
-"""Times a call through baton.h beside one through ONNX Runtime's C interface, and a stream's pushes.
+"""Times a call through baton.h beside one of ONNX Runtime's in C, and a stream's pushes.
 
 It needs onnx and onnxruntime, two idle cores, and a finished `make`.
 """
@@ -19,14 +19,25 @@ trivial (float[4] x) => (float[4] y) { y = Add(x, x) }
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=Path("build"), help="the folder with libbaton.so")
+    parser.add_argument(
+        "--build", type=Path, default=Path("build"), help="the folder with libbaton.so"
+    )
     build = parser.parse_args().build.resolve()
     source = Path(__file__).resolve().with_suffix(".c")
     peer = next(Path(onnxruntime.__file__).with_name("capi").glob("libonnxruntime.so*"))
     with tempfile.TemporaryDirectory() as folder:
-        program, model, stripped = (Path(folder, name) for name in ("embedding", "trivial.onnx", "libbaton.so"))
+        program, model, stripped = (
+            Path(folder, name) for name in ("embedding", "trivial.onnx", "libbaton.so")
+        )
         onnx.save(onnx.parser.parse_model(TRIVIAL), model)
-        flags = [f"-I{source.parents[1]}", f"-L{build}", f"-Wl,-rpath,{build}", "-lbaton", "-lpthread", "-ldl"]
+        flags = [
+            f"-I{source.parents[1]}",
+            f"-L{build}",
+            f"-Wl,-rpath,{build}",
+            "-lbaton",
+            "-lpthread",
+            "-ldl",
+        ]
         subprocess.run(["cc", "-O2", source, *flags, "-o", program], check=True)
         subprocess.run([program, peer, model], check=True)
         subprocess.run(["strip", "-o", stripped, build / "libbaton.so"], check=True)

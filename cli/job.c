@@ -24,7 +24,7 @@ baton_error **job_error(void) {
 
 void *require(const void *result) {
     if (!result)
-        raise_error((Error *)error_inside(*job_error()));
+        raise_handle(*job_error());
     return (void *)result;
 }
 
@@ -43,7 +43,8 @@ const baton_model *load_model(const Options *options) {
     EACH(i, options->load_words)
         PUSH(words, options->load_words.items[i]);
     PUSH(words, NULL);
-    const baton_model *model = *job_model() = require(baton_load(options->file, words.items, job_error()));
+    const baton_model *model = *job_model() =
+        require(baton_load(options->file, words.items, job_error()));
     print_errors(options, model->program->warnings);
     warn_of_backends(options, model);
     return model;
@@ -158,13 +159,6 @@ const Value *load_arguments(const Options *options, const baton_function *functi
     }
     warn_of_unused(options, pool, entry, "--inputs");
     return arguments;
-}
-
-baton_value *const *argument_handles(const baton_function *function, const Value *arguments) {
-    baton_value **handles = NEW_ARRAY(baton_value *, baton_parameter_count(function));
-    for (size_t i = 0; i < baton_parameter_count(function); i++)
-        handles[i] = value_handle(arguments[i]);
-    return handles;
 }
 
 baton_control *job_control(void) {

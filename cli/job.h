@@ -23,7 +23,6 @@ const baton_function *load_function(const Options *options, const baton_model *m
 
 // One value for each of the function's parameters, from `--inputs` and `--input`.
 const Value *load_arguments(const Options *options, const baton_function *function);
-baton_value *const *argument_handles(const baton_function *function, const Value *arguments);
 
 // Applies `--max-memory`, and starts the clock of `--timeout`. Both cover a whole command.
 void start_limits(const Options *options);

@@ -92,10 +92,9 @@ static int compare_seconds(const void *left, const void *right) {
 void command_bench(const Options *options, Text *out) {
     Job job = start_job(options);
     double start = clock_seconds();
-    prototype_of(job.function);
+    Model *model = sole_model(job.function);
     double compile_seconds = clock_seconds() - start;
-    baton_value_free(call(job));
-    Model *model = job.function->seats->model;
+    baton_value_free(call(job)); // which also checks the arguments
     model_warm_up(model, job.values, &job_control()->stop);
 
     Timings timings = {.seconds = allocate_data(MOST_TIMINGS * sizeof(double)), .stride = 1};

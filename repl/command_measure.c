@@ -25,9 +25,9 @@ static const char *duration(double seconds) {
 
 static Value call_timed(const Evaluation *evaluation, void *context) {
     Turn *turn = context;
-    Model *model = evaluation->model;
+    const Model *model = sole_model(evaluation->function);
     double start = clock_seconds();
-    Value result = model_call(model, evaluation->arguments, evaluation->stop);
+    Value result = evaluation_call(evaluation);
     double seconds = clock_seconds() - start, generating = model->jit ? jit_seconds(model->jit) : 0;
     PUSH(turn->reply.remarks,
          model->executable
@@ -39,11 +39,12 @@ static Value call_timed(const Evaluation *evaluation, void *context) {
 
 static Value call_profiled(const Evaluation *evaluation, void *context) {
     Turn *turn = context;
+    Model *model = sole_model(evaluation->function);
+    Stop *stop = &evaluation->control->stop;
     if (evaluation->is_repeatable)
-        model_warm_up(evaluation->model, evaluation->arguments, evaluation->stop);
-    const Profile *profile =
-        profile_model(evaluation->model, evaluation->arguments, evaluation->stop,
-                      evaluation->is_repeatable ? PROFILE_SECONDS : 0);
+        model_warm_up(model, evaluation->arguments, stop);
+    const Profile *profile = profile_model(model, evaluation->arguments, stop,
+                                           evaluation->is_repeatable ? PROFILE_SECONDS : 0);
     profile_table(&turn->out, profile);
     return profile->result;
 }
@@ -60,7 +61,7 @@ static void show_kernels(Turn *turn, bool wants_assembly) {
     Session *session = turn->session;
     Code code = workspace_code_of(session->workspace, turn_entry(turn));
     list_kernels(&turn->out, code.entry, code.arguments, *workspace_options(session->workspace),
-                 session->stop, wants_assembly);
+                 &session->control->stop, wants_assembly);
 }
 
 void show_llvm(Turn *turn) { show_kernels(turn, false); }

@@ -102,7 +102,7 @@ Chunk gather_chunk(Session *session) {
         if (line)
             note_line(&gathering, line);
     } while (line && !is_command(text_string(&gathering.text)) && needs_more(&gathering));
-    if (session->stop->reason)
+    if (session->control->stop.reason)
         chunk.text = "";
     else if (gathering.lines)
         chunk.text = text_string(&gathering.text);

@@ -83,7 +83,7 @@ static Error *try_chunk(Session *session, Chunk chunk) {
 static void report_failure(Session *session, const Error *error) {
     if (!error)
         return;
-    if (session->stop->reason && input_is_terminal(session->input))
+    if (session->control->stop.reason && input_is_terminal(session->input))
         fputs("\n", stderr); // the terminal has echoed ^C
     display_errors(session, error);
     session->has_failed = true;
@@ -100,7 +100,7 @@ static Chunk joined(Chunks chunks, size_t first) {
 static bool gather_declarations(Session *session, Chunks *chunks, int milliseconds) {
     size_t count = chunks->count;
     const char *next;
-    while (!session->stop->reason && (next = input_peek(session->input, milliseconds)) &&
+    while (!session->control->stop.reason && (next = input_peek(session->input, milliseconds)) &&
            starts_declaration(next)) {
         Chunk chunk = gather_chunk(session);
         if (!chunk.text)
@@ -121,13 +121,13 @@ static void enter_declarations(Session *session, Chunk first) {
     do
         joint = try_chunk(session, joined(chunks, 0));
     while (joint && gather_declarations(session, &chunks, PASTE_MILLISECONDS));
-    if (!joint || chunks.count == 1 || session->stop->reason) {
+    if (!joint || chunks.count == 1 || session->control->stop.reason) {
         report_failure(session, joint);
         return;
     }
 
     int tries = 1;
-    for (size_t i = 0; i < chunks.count && !session->stop->reason; i++) {
+    for (size_t i = 0; i < chunks.count && !session->control->stop.reason; i++) {
         const Error *error = try_chunk(session, chunks.items[i]);
         if (error && i && i + 1 < chunks.count && tries++ < MOST_JOINT_TRIES &&
             !try_chunk(session, joined(chunks, i)))
@@ -148,9 +148,9 @@ static void step(void *context) {
 }
 
 bool repl_run(const char *file, RunOptions options, ReportStyle error_style) {
-    Session *session = NEW_WITH(Session, .stop = NEW(Stop), .error_style = error_style);
-    session->workspace = workspace_new(options, session->stop);
-    session->input = input_open(session->stop);
+    Session *session = NEW_WITH(Session, .control = NEW(baton_control), .error_style = error_style);
+    session->workspace = workspace_new(options, session->control);
+    session->input = input_open(&session->control->stop);
     bool is_terminal = input_is_terminal(session->input);
     if (is_terminal) {
         completion_start(session);
@@ -160,7 +160,7 @@ bool repl_run(const char *file, RunOptions options, ReportStyle error_style) {
         report_failure(session, try_chunk(session, (Chunk){string_format(":load %s", file), 0}));
     while (!session->is_over) {
         report_failure(session, protect(step, session));
-        if (!atomic_exchange(&session->stop->reason, NULL))
+        if (!atomic_exchange(&session->control->stop.reason, NULL))
             continue;
         input_discard(session->input);
         session->has_failed = true;

@@ -8,7 +8,7 @@
 typedef struct Session {
     Workspace *workspace;
     Input *input;
-    Stop *stop;
+    baton_control *control;
     VECTOR(const char *) loaded; // the files of :load
     Imports imports;             // those that were typed
     const char *unfinished;      // the lines so far of the entry being typed
