@@ -1,7 +1,7 @@
 """The PyTorch frontend. See docs/pytorch.md.
 
-Each route evaluates PyTorch's graph on the values of values.py. The rows of table.py emit Relay text
-for its operators, and flow.py for its branches and loops.
+Each route evaluates PyTorch's graph on the values of values.py. The rows of table.py emit Relay
+text for its operators, and flow.py for its branches and loops.
 """
 
 from __future__ import annotations

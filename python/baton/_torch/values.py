@@ -273,7 +273,7 @@ def where(condition: Operand, a: Operand, b: Operand) -> Tensor:
     return op("where", operands, dtype, broadcast(*(operand.shape for operand in operands)))
 
 
-def as_number(value: Tensor) -> Number:
+def as_number(value: Tensor) -> Value:
     """Of a tensor of rank 0."""
     if value.number is not None:
         return value.number

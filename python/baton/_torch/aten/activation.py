@@ -6,10 +6,10 @@ import math
 from functools import partial
 
 from baton._torch.aten.elementwise import clamp, expm1, log1p
-from baton._torch.aten.index import along
+from baton._torch.aten.index import along, gather, pick
 from baton._torch.aten.join import tensor_split
 from baton._torch.aten.reduce import mean, total
-from baton._torch.aten.shape import known_length, reshape
+from baton._torch.aten.shape import known_length, reshape, squeeze, unsqueeze
 from baton._torch.emitter import Refused
 from baton._torch.numbers import calculate
 from baton._torch.sizes import axis_of, constant
@@ -132,3 +132,24 @@ def reduced(losses: Tensor, how: int) -> Tensor:
 
 row("mse_loss")(lambda x, target, how: reduced((x - target) * (x - target), how))
 row("l1_loss")(lambda x, target, how: reduced(unary("abs", x - target), how))
+
+
+@row("nll_loss", "nll_loss_nd")
+def nll_loss(
+    x: Tensor, target: Tensor, weights: Tensor | None, how: int, ignored: Number
+) -> Tensor:
+    counts, axis = compare("not_equal", target, ignored), min(x.rank - 1, 1)
+    target = where(counts, target, 0)
+    scale = cast(counts, x.dtype) if weights is None else pick(weights, 0, target) * counts
+    picked = squeeze(gather(x, axis, unsqueeze(target, axis)), axis)
+    losses = where(counts, -picked * scale, 0)
+    return total(losses) / total(scale) if how == 1 else reduced(losses, how)
+
+
+@row("cross_entropy_loss")
+def cross_entropy(
+    x: Tensor, target: Tensor, weights: Tensor | None, how: int, ignored: Number, smoothing: Number
+) -> Tensor:
+    if smoothing != 0 or target.rank == x.rank:
+        raise Refused("Baton's cross_entropy takes class indices, without label smoothing")
+    return nll_loss(log_softmax(x, min(x.rank - 1, 1)), target, weights, how, ignored)

@@ -7,16 +7,17 @@ from functools import partial
 
 from baton._torch import lists
 from baton._torch.aten.activation import dropout, relu, sigmoid, tanh
-from baton._torch.aten.index import select
+from baton._torch.aten.index import index, select
 from baton._torch.aten.join import cat, chunk, stack
 from baton._torch.aten.product import linear
+from baton._torch.aten.ragged import present, spread_out
 from baton._torch.aten.reduce import flag
-from baton._torch.aten.shape import known_length, transpose
+from baton._torch.aten.shape import known_length, transpose, unsqueeze
 from baton._torch.flow import counted_loop
 from baton._torch.numbers import calculate
 from baton._torch.sizes import constant, with_size
 from baton._torch.table import row
-from baton._torch.values import Scalar, Tensor, Value, size_of
+from baton._torch.values import Scalar, Tensor, Value, size_of, where
 
 # From the state and the products of the input and of the state, the next state.
 Cell = Callable[[Sequence[Tensor], Tensor, Tensor], list[Tensor]]
@@ -61,20 +62,26 @@ def one_step(cell: Cell, x: Tensor, state: Value, *weights: Value) -> Value:
 
 
 def sweep(
-    cell: Cell, x: Tensor, state: Sequence[Tensor], weights: Sequence[Tensor], is_backward: bool
+    cell: Cell,
+    x: Tensor,
+    state: Sequence[Tensor],
+    weights: Sequence[Tensor],
+    is_backward: bool,
+    mask: Tensor | None,
 ) -> tuple[Tensor, list[Tensor]]:
-    """One layer in one direction: its outputs, and its last state."""
+    """One layer in one direction: its outputs, and its last state. Off the mask, a state stays."""
     steps = size_of(x, 0)
     last = calculate("subtract", steps, 1)
 
     def step(t: Scalar, outputs: lists.List, *before: Tensor) -> list[Value]:
         now = calculate("subtract", last, t) if is_backward else t
         after = advance(cell, select(x, 0, now), before, weights)
-        parts = (after[:1], outputs) if is_backward else (outputs, after[:1])
-        return [lists.concatenate(*parts), *after]
+        if mask is not None:
+            after = list(map(partial(where, unsqueeze(select(mask, 0, now), 1)), after, before))
+        return [lists.concatenate(outputs, after[:1]), *after]
 
     outputs, *final = counted_loop(steps, [[], *state], step, ["t", "outputs", "h", "c"])
-    stacked = stack(outputs)
+    stacked = stack(lists.reverse(outputs) if is_backward else outputs)
     return Tensor(stacked.text, x.dtype, with_size(stacked.shape, 0, x.shape[0])), final
 
 
@@ -89,6 +96,7 @@ def layers(
     train: bool,
     bidirectional: bool,
     batch_first: bool,
+    mask: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
     states = [initial] if isinstance(initial, Tensor) else known_length(initial)
     directions = 2 if flag(bidirectional) else 1
@@ -101,13 +109,25 @@ def layers(
         for direction in range(directions):
             n = len(finals)
             first = [select(state, 0, n) for state in states]
-            output, final = sweep(cell, x, first, weights[n * each :][:each], direction == 1)
+            output, final = sweep(cell, x, first, weights[n * each :][:each], direction == 1, mask)
             outputs.append(output)
             finals.append(final)
         x = cat(outputs, 2)
     return transpose(x, 0, 1) if batch_first else x, *map(stack, zip(*finals, strict=True))
 
 
+def packed_layers(
+    cell: Cell, data: Tensor, batch_sizes: Tensor, initial: Value, *options: Value
+) -> tuple[Tensor, ...]:
+    """Runs on the padded batch."""
+    mask = present(batch_sizes, size_of(initial if isinstance(initial, Tensor) else initial[0], 1))
+    padded, *finals = layers(
+        cell, spread_out(data, mask, 0), initial, *options, batch_first=False, mask=mask
+    )
+    return index(padded, [mask]), *finals
+
+
 for word, gates in CELLS.items():
     row(f"{word}_cell")(partial(one_step, gates))
     row(f"{word}.input")(partial(layers, gates))
+    row(f"{word}.data")(partial(packed_layers, gates))

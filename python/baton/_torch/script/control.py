@@ -10,7 +10,7 @@ from baton._torch import flow
 from baton._torch.emitter import Refused, current
 from baton._torch.numbers import calculate
 from baton._torch.script.heap import Cell, Changes, Heap, Root, Sharing, Stale, Write
-from baton._torch.types import same
+from baton._torch.types import Mismatch, same
 from baton._torch.values import Number, Scalar, Value, require
 
 NO_LIMIT = 2**63 - 1
@@ -52,14 +52,14 @@ class Traffic:
                 self.lost.add(key)
         return packed
 
-    def keys(self) -> list[Key]:
+    def kept(self) -> list[Key]:
         return [key for key in self.passed if key not in self.lost]
 
     def unpack(self, values: Sequence[Value], results: Sequence[Value]) -> list[Value]:
         """Takes a plain value for each key. The results that are not passed stay as they are."""
         heap, results = self.heap, list(results)
         heap.apply({root: Write(heap.now(), write.place) for root, write in self.written.items()})
-        for key, value in zip(self.keys(), values, strict=True):
+        for key, value in zip(self.kept(), values, strict=True):
             if isinstance(key, int):
                 results[key] = heap.thaw(value, self.passed[key])
             else:
@@ -87,7 +87,7 @@ def branch(heap: Heap, condition: Scalar, *sides: Callable[[], list[Value]]) -> 
             heap.apply(changes)
             arm.value = traffic.pack(arm.value)
     for arm in arms:
-        arm.value = [arm.value[key] for key in traffic.keys()]
+        arm.value = [arm.value[key] for key in traffic.kept()]
     return traffic.unpack(flow.merge(condition, *arms), results)
 
 
@@ -102,15 +102,18 @@ class Loop:
     names: Sequence[str | None]
 
     def run(self, go: Number, state: list[Value]) -> list[Value]:
+        """What cannot be a loop from its start is written out for as many turns as are known."""
         few = (
             ALWAYS_UNROLLED if isinstance(self.limit, int) and self.limit <= ALWAYS_UNROLLED else 0
         )
         t, go, state = self.unroll(0, few, go, state)
         try:
             return self.rolled(t, go, state)
-        except Refused:
+        except Refused as refused:
             if self.test(t, go) is True:
                 t, go, state = self.unroll(t, MOST_UNROLLED, go, state)
+            elif not isinstance(refused, Mismatch):
+                raise
             else:
                 message = "this loop's first turn changes a type, so Baton needs it to be taken"
                 require(self.test(t, go), message)
@@ -150,7 +153,7 @@ class Loop:
     ) -> list[Value]:
         """Emits the loop, unless a turn shows that more passes round it than `traffic` has."""
         initial = traffic.pack(state)
-        keys, known = traffic.keys(), extent(traffic)
+        keys, known = traffic.kept(), extent(traffic)
         is_counted = self.counter is not None or self.limit != NO_LIMIT
 
         def step(t: Number, _: Number, *values: Value) -> list[Value]:

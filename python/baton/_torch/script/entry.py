@@ -124,10 +124,10 @@ def as_scripted(source: Any, names: Sequence[str]) -> Any:
 def with_methods(module: torch.nn.Module, names: Sequence[str]) -> Any:
     """Scripts methods that need not be marked with `torch.jit.export`."""
 
-    def stubs(module: torch.nn.Module) -> list[Any]:
-        usual = _recursive.infer_methods_to_compile(module)
+    def stubs(part: torch.nn.Module) -> list[Any]:
+        usual = _recursive.infer_methods_to_compile(part)
         compiled = {stub.def_.name().name for stub in usual}
-        more = [name for name in names if name not in compiled]
+        more = [name for name in names if name not in compiled and part is module]
         return [*usual, *(_recursive.make_stub_from_method(module, name) for name in more)]
 
     return _recursive.create_script_module(module, stubs, share_types=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -25,6 +26,14 @@ Variables = dict[Name, Value]
 CONTAINERS = {"ListType", "DictType", "TupleType", "StringType", "DeviceObjType", "EnumType"}
 # These take anything, or nothing.
 ALWAYS_BUILTIN = {"__is__", "__isnot__", "_unwrap_optional", "str", "dict", "prim::TupleIndex"}
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """An item of a ModuleList that only the run knows."""
+
+    place: Scalar
+    modules: list[Instance]
 
 
 class Evaluator:
@@ -157,16 +166,33 @@ class Evaluator:
 
     def submodule(self, node: Node, container: Instance, key: Value) -> Value:
         names = [name for name, _ in torch._C.ModuleDict(container.handle).items()]
-        name = key if isinstance(key, str) else lists.item(names, known(key, "a module's index"))
+        if isinstance(key, Scalar):
+            place = lists.item(list(range(len(names))), key)
+            return Choice(place, [self.attribute_named(container, name) for name in names])
+        name = known(key, "a module's key") if isinstance(key, str) else lists.item(names, key)
         if name not in names:
             raise Raises(f"KeyError: {name!r}")
         return self.attribute_named(container, name)
 
     def call_method(self, node: Node, instance: Value, *arguments: Value) -> Value:
+        if isinstance(instance, Choice):
+            return self.call_chosen(node, instance, 0, arguments)
         if not isinstance(instance, Instance):
             raise Refused("the object whose method is called must be known before the model runs")
         results = self.call(self.outside.method(instance, node.detail), [instance, *arguments])
         return results[0] if len(results) == 1 else results
+
+    def call_chosen(self, node: Node, choice: Choice, first: int, arguments: Any) -> Value:
+        def call() -> list[Value]:
+            return [self.call_method(node, choice.modules[first], *arguments)]
+
+        def call_later() -> list[Value]:
+            return [self.call_chosen(node, choice, first + 1, arguments)]
+
+        if first == len(choice.modules) - 1:
+            return call()[0]
+        is_chosen = calculate("equal", choice.place, first)
+        return control.branch(self.heap, is_chosen, call, call_later)[0]
 
     def make_tuple(self, node: Node, *parts: Value) -> Value:
         named = field_names(node.outputs[0].type)

@@ -1,6 +1,6 @@
 """Reads TorchScript's graphs into plain objects, since a loop's body is translated several times.
 
-Functions are inlined. Calls of submodules are not, so that the operators inside PyTorch's own layers
+Functions are inlined. Calls of submodules are not, so that the operators in PyTorch's own layers
 can be blamed on the line that calls the layer.
 """
 
@@ -60,8 +60,19 @@ class Node:
 
 def read_graph(graph: Any) -> Body:
     graph = graph.copy()
+    # Without optimising, the inliner takes one level of calls at a time.
+    with torch.jit.optimized_execution(False):
+        while mark_calls(graph):
+            torch._C._jit_pass_inline(graph)
+    return read_body(graph, {})
+
+
+def mark_calls(graph: Any) -> bool:
+    """Says whether any are to be inlined."""
+    found = False
     for node in graph.findAllNodes(CALL) + graph.findAllNodes("prim::CallFunction"):
-        if node.kind() == CALL and is_attribute(node.inputsAt(0)):
+        callee = node.inputsAt(0)
+        if node.kind() == CALL and (callee.type().is_interface_type() or is_attribute(callee)):
             hidden = graph.create(HIDDEN_CALL, list(node.inputs()), node.outputsSize())
             hidden.insertBefore(node).s_("name", node.s("name")).copyMetadata(node)
             for new, old in zip(hidden.outputs(), node.outputs(), strict=True):
@@ -70,8 +81,8 @@ def read_graph(graph: Any) -> Body:
             node.destroy()
         else:
             graph.create(CALL_SITE, 0).insertBefore(node).copyMetadata(node)
-    torch._C._jit_pass_inline(graph)
-    return read_body(graph, {})
+            found = True
+    return found
 
 
 def is_attribute(value: Any) -> bool:
