@@ -2,6 +2,7 @@
 
 import os
 import random
+import textwrap
 import unittest
 import warnings
 
@@ -265,10 +266,16 @@ class Aliasing(Comparing):
             arguments = [(torch.randn(3, 3), n) for n in (0, 1, 2, 3, 3)]
             with self.subTest(seed=seed, body=body):
                 try:
-                    self.agrees(scripted("x, n: int", body), *arguments)
-                    followed += 1
+                    model = baton.from_torch(scripted("x, n: int", body), arguments[0])
                 except baton.Error as error:
                     self.assertIn("share memory", error.message)
+                    continue
+                followed += 1
+                # TorchScript's own interpreter loses variables in some of these nested loops.
+                python = {"torch": torch}
+                exec(f"def f(x, n):\n{textwrap.indent(body, '    ')}", python)
+                for each in arguments:
+                    self.assert_same(model(*each), python["f"](*each))
         self.assertGreater(followed, len(seeds) / 2)
 
     def test_an_argument_is_not_changed(self):
