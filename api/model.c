@@ -3,8 +3,47 @@
 #include "api/crossing.h"
 #include "base/clock.h"
 #include "interp/interp.h"
+#include "passes/copy.h"
 #include "passes/normalise.h"
 #include "passes/passes.h"
+#include "runtime/list.h"
+
+static const Type *without_shapes(const Type *type) {
+    if (type->kind == TYPE_TENSOR)
+        return type_tensor(type->tensor.dtype, RANK_UNKNOWN, NULL);
+    Types fields = {0};
+    EACH(i, type->parts)
+        PUSH(fields, without_shapes(type->parts.items[i]));
+    return type_tuple(fields);
+}
+
+static bool is_undecided(const Map *generics, const Type *type) {
+    EACH(i, type->parts)
+        if (is_undecided(generics, type->parts.items[i]))
+            return true;
+    return type->kind == TYPE_PARAMETER && !map_get_address(generics, type->parameter);
+}
+
+// A weight decides the type parameters in its type, and the tree must say so to stay well typed.
+static void find_generics(Map *generics, const Type *type, Value weight) {
+    guard_stack(NOWHERE);
+    if (!is_undecided(generics, type))
+        return;
+    if (type->kind == TYPE_PARAMETER) {
+        const Type *found = type_of_value(weight);
+        if (found)
+            map_set_address(generics, type->parameter, without_shapes(found));
+    } else if (weight.kind == VALUE_LIST && weight.list) {
+        find_generics(generics, type->parts.items[0], list_head(weight.list));
+    } else {
+        for (size_t i = 0; i < value_field_count(weight); i++)
+            find_generics(generics,
+                          weight.kind == VALUE_TUPLE
+                              ? type->parts.items[i]
+                              : type_of_field(type, (const Constructor *)weight.data->tag, i),
+                          value_fields(weight)[i]);
+    }
+}
 
 const Definition *bind_parameters(const Definition *entry, const Value *const *values) {
     Expr *expr = duplicate(entry->function, sizeof *expr);
@@ -13,6 +52,7 @@ const Definition *bind_parameters(const Definition *entry, const Value *const *v
     function->parameters = (Variables){0};
     Bindings constants = {0};
     Types types = {0};
+    Copier copier = {0};
     EACH(i, parameters) {
         Variable *parameter = parameters.items[i];
         if (values[i]) {
@@ -20,6 +60,7 @@ const Definition *bind_parameters(const Definition *entry, const Value *const *v
             if (!constant->type)
                 constant->type = parameter->type;
             PUSH(constants, (Binding){parameter, constant});
+            find_generics(&copier.generics, parameter->type, constant->constant);
         } else {
             PUSH(function->parameters, parameter);
             PUSH(types, parameter->type);
@@ -34,6 +75,8 @@ const Definition *bind_parameters(const Definition *entry, const Value *const *v
     Type *type = duplicate(type_function(types, function->result), sizeof *type);
     type->generics = function->generics;
     expr->type = type;
+    if (copier.generics.count)
+        expr = copy_expr(&copier, expr);
     return NEW_WITH(Definition, entry->name, entry->location, expr,
                     .is_optimised = entry->is_optimised, .catalogue = entry->catalogue);
 }

@@ -149,6 +149,15 @@ class Compile(CommandTest):
         flags = ["--params", "w.npz", "--entry", "other", "-o", "m.bvm"]
         self.assertIn("int32", self.baton("compile", "m.bvm", *flags, status=1))
 
+    def test_weights_decide_type_parameters(self):
+        program = """def @main[A, B](%a: A, %bs: List[Option[B]], %n: int32) -> (List[A], B) {
+            (list.repeat(%a, %n), match? (@hd(%bs)) { Some(%b) => %b }) }"""
+        np.savez(self.folder / "g.npz", **{"a": np.int32(7), "bs/0/Some/0": np.bool_(True)})
+        for early in [["--params", "g.npz"], []]:
+            self.compile(*early, program=program)
+            self.baton("compile", "m.bvm", "--params", "g.npz", "-o", "m.bvm")
+            self.assertEqual(self.baton("run", "m.bvm", "--input", "n=2"), "([7, 7], True)\n")
+
     def test_compiling_again_changes_nothing(self):
         data = self.compile("--params", "w.npz")
         self.baton("compile", "m.bvm", "-o", "again.bvm")
@@ -193,6 +202,8 @@ class Compile(CommandTest):
         ]:
             (self.folder / "bad.bvm").write_bytes(content)
             self.assertIn(words, self.baton("check", "bad.bvm", status=1))
+        (self.folder / "misnamed.relay").write_bytes(data)
+        self.assertIn("is compiled", self.baton("run", "misnamed.relay", status=1))
 
     def test_a_deep_constant(self):
         depth = 2000
