@@ -3,12 +3,12 @@
 #include "base/error.h"
 #include "native/stand_in.h"
 
-// One; few rows; many; and whole panels.
-static const int64_t USUAL_SIZES[] = {1, 5, 101, 192};
+// One; one after a stride; a few; many; whole panels; and enough for long windows.
+static const int64_t USUAL_SIZES[] = {1, 2, 5, 101, 192, 1000};
 
 enum {
-    NOVELTY_LIMIT = 8, // each costs a kernel
-    TRIAL_LIMIT = 400,
+    NOVELTY_LIMIT = 10, // each costs a kernel
+    TRIAL_LIMIT = 600,
     FEW_UNKNOWNS = 3,
 };
 
@@ -28,6 +28,7 @@ typedef struct Prober {
     void *context;
     VECTOR(Unknown) unknowns;
     VECTOR(Guess) tried, fruitful;
+    bool has_start; // until then, the judge is only asked what it would accept
 } Prober;
 
 static void find_unknowns(Prober *prober) {
@@ -45,6 +46,7 @@ static void find_unknowns(Prober *prober) {
 typedef struct Trial {
     const Prober *prober;
     Guess guess;
+    bool is_wanted;
     Verdict verdict;
 } Trial;
 
@@ -64,11 +66,17 @@ static void run_trial(void *context) {
             shape[prober->unknowns.items[next].axis] = trial->guess[next];
         arguments[index] = stand_in_tensor(old->dtype, old->rank, shape, false);
     }
-    trial->verdict = prober->judge(arguments, prober->context);
+    trial->verdict = prober->judge(arguments, trial->is_wanted, prober->context);
 }
 
 static bool is_over(const Prober *prober) {
     return prober->tried.count >= TRIAL_LIMIT || prober->fruitful.count >= NOVELTY_LIMIT;
+}
+
+static Verdict verdict_on(const Prober *prober, Guess guess, bool is_wanted) {
+    Trial trial = {prober, guess, is_wanted, VERDICT_REJECTED};
+    protect(run_trial, &trial);
+    return trial.verdict;
 }
 
 // The first guess that is accepted is worth going on from, even if it is nothing new.
@@ -79,9 +87,8 @@ static void try_guess(Prober *prober, Guess guess) {
         if (memcmp(prober->tried.items[i], guess, prober->unknowns.count * sizeof *guess) == 0)
             return;
     PUSH(prober->tried, guess);
-    Trial trial = {prober, guess, VERDICT_REJECTED};
-    protect(run_trial, &trial);
-    if (trial.verdict == VERDICT_NEW || (trial.verdict == VERDICT_KNOWN && !prober->fruitful.count))
+    Verdict verdict = verdict_on(prober, guess, prober->has_start);
+    if (verdict == VERDICT_NEW || (verdict == VERDICT_KNOWN && !prober->fruitful.count))
         PUSH(prober->fruitful, guess);
 }
 
@@ -123,28 +130,51 @@ static void add_known_sizes(Expr **slot, void *context) {
     expr_each_child(*slot, add_known_sizes, sizes);
 }
 
-// Looks for sizes that the operators accept, among ever more changes of the first guess.
-static void find_foothold(Prober *prober) {
+// Looks for sizes that the operators accept, among ever more changes of a guess. NULL if it finds
+// none.
+static Guess find_foothold(Prober prober, Guess guess) {
     Sizes sizes = {0};
-    add_known_sizes((Expr **)&prober->function->body, &sizes);
-    PUSH(sizes, 1);
-    for (size_t i = 0; i < prober->tried.count && !prober->fruitful.count; i++)
-        for (size_t k = 0; k < sizes.count && !prober->fruitful.count; k++)
-            try_changes(prober, prober->tried.items[i], &sizes.items[k], 1);
+    add_known_sizes((Expr **)&prober.function->body, &sizes);
+    for (size_t k = 0; k < COUNT_OF(USUAL_SIZES); k++)
+        PUSH(sizes, USUAL_SIZES[k]);
+    try_guess(&prober, guess);
+    for (size_t i = 0; i < prober.tried.count && !prober.fruitful.count; i++)
+        for (size_t k = 0; k < sizes.count && !prober.fruitful.count; k++)
+            try_changes(&prober, prober.tried.items[i], &sizes.items[k], 1);
+    return prober.fruitful.count ? prober.fruitful.items[0] : NULL;
 }
 
-void probe_shapes(const Function *function, const Value *arguments, Judge judge, void *context) {
+// A batch of one is the likeliest, so as many sizes as can become 1.
+static Guess shrunk(const Prober *prober, Guess guess) {
+    for (Company company = COMPANY_ALL; company <= COMPANY_AXIS; company++) {
+        EACH(i, prober->unknowns) {
+            Guess smaller = changed(prober, guess, i, company, 1);
+            if (guess[i] != 1 && verdict_on(prober, smaller, false) != VERDICT_REJECTED)
+                guess = smaller;
+        }
+    }
+    return guess;
+}
+
+bool probe_shapes(const Function *function, const Value *arguments, bool are_real, Judge judge,
+                  void *context) {
     Prober prober = {function, arguments, judge, .context = context};
     find_unknowns(&prober);
     if (!prober.unknowns.count)
-        return;
-    int64_t *first = NEW_ARRAY(int64_t, prober.unknowns.count);
+        return false;
+    int64_t *given = NEW_ARRAY(int64_t, prober.unknowns.count);
     EACH(i, prober.unknowns) {
         Unknown unknown = prober.unknowns.items[i];
-        first[i] = arguments[unknown.argument].tensor->shape[unknown.axis];
+        given[i] = arguments[unknown.argument].tensor->shape[unknown.axis];
     }
-    try_guess(&prober, first);
-    find_foothold(&prober);
+    Guess start = are_real ? given : find_foothold(prober, given);
+    if (!start)
+        return false;
+    prober.has_start = true;
+    if (!are_real)
+        try_guess(&prober, shrunk(&prober, start));
+    try_guess(&prober, start);
     EACH(i, prober.fruitful)
         try_changes(&prober, prober.fruitful.items[i], USUAL_SIZES, COUNT_OF(USUAL_SIZES));
+    return true;
 }

@@ -7,11 +7,13 @@
 
 #include "lang/ir.h"
 
-// What the caller makes of some arguments, which are stand-ins (native/stand_in.h).
 typedef enum Verdict { VERDICT_REJECTED, VERDICT_KNOWN, VERDICT_NEW } Verdict;
 
-typedef Verdict (*Judge)(const Value *arguments, void *context);
+// What the caller makes of some stand-ins (native/stand_in.h). Unless they are wanted, it only says
+// whether it would reject them.
+typedef Verdict (*Judge)(const Value *arguments, bool are_wanted, void *context);
 
-// Starts from `arguments`, which are tensors that have the parameters' types. If the judge rejects
-// those, it first tries the sizes that the function's types mention.
-void probe_shapes(const Function *function, const Value *arguments, Judge judge, void *context);
+// Starts from `arguments`, which are tensors that have the parameters' types. Unless their sizes
+// are real, it first looks for some that the judge accepts. Returns whether it probed at all.
+bool probe_shapes(const Function *function, const Value *arguments, bool are_real, Judge judge,
+                  void *context);

@@ -10,6 +10,7 @@ enum {
     STRUCTURE_LIMIT = 24, // of one fused function's examples
     EXACT_LIMIT = 3,      // plans of one structure that each get a kernel of their own
     STAND_IN_SIZE = 101,  // for a `?`
+    GUESSED_RANK_LIMIT = 4,
 };
 
 // The plans of one structure that a fused function has had.
@@ -178,12 +179,12 @@ typedef struct Probing {
     const Group *group;
 } Probing;
 
-static Verdict judge_probe(const Value *arguments, void *context) {
+static Verdict judge_probe(const Value *arguments, bool are_wanted, void *context) {
     const Probing *probing = context;
     Plan *plan = plan_of(probing->survey, probing->group, arguments);
     if (!plan)
         return VERDICT_REJECTED;
-    return want_generic(probing->survey, plan) ? VERDICT_NEW : VERDICT_KNOWN;
+    return are_wanted && want_generic(probing->survey, plan) ? VERDICT_NEW : VERDICT_KNOWN;
 }
 
 // ---- What types show
@@ -223,26 +224,41 @@ typedef struct Foresight {
     bool has_constants;
 } Foresight;
 
-// These two fail if a stand-in would be too large, or a region has no native form.
+// An unknown rank is taken to be `rank`.
+static const Value *assume_operands(const Foresight *foresight, int rank) {
+    Exprs operands = foresight->call->operands;
+    Value *arguments = NEW_ARRAY(Value, operands.count);
+    for (size_t i = 1; i < operands.count; i++) {
+        Expr operand = *operands.items[i];
+        if (operand.type->tensor.rank == RANK_UNKNOWN)
+            operand.type = type_tensor(operand.type->tensor.dtype, rank,
+                                       (int64_t[GUESSED_RANK_LIMIT]){-1, -1, -1, -1});
+        bool has_constants = foresight->has_constants && type_is_fixed(operand.type);
+        arguments[i - 1] =
+            assume(foresight->survey, &operand, (Assumption){STAND_IN_SIZE, has_constants});
+    }
+    return arguments;
+}
+
+// This and `foresee_region` fail if a stand-in would be too large, or if there is no native form.
 static void foresee_call(void *context) {
     const Foresight *foresight = context;
     Survey *survey = foresight->survey;
     Exprs operands = foresight->call->operands;
     const Group *group = group_of(survey, &operands.items[0]->function);
-    Values arguments = {0};
-    bool are_fixed = true;
+    bool are_fixed = true, has_ranks = true;
     for (size_t i = 1; i < operands.count; i++) {
-        const Expr *operand = operands.items[i];
-        bool has_constants = foresight->has_constants && type_is_fixed(operand->type);
-        PUSH(arguments, assume(survey, operand, (Assumption){STAND_IN_SIZE, has_constants}));
-        if (!value_is_tensor(LAST(arguments)))
-            return;
-        are_fixed &= type_is_fixed(operand->type);
+        are_fixed &= type_is_fixed(operands.items[i]->type);
+        has_ranks &= operands.items[i]->type->tensor.rank != RANK_UNKNOWN;
     }
-    if (!are_fixed)
-        probe_shapes(group->function, arguments.items, judge_probe, &(Probing){survey, group});
-    else if (plan_of(survey, group, arguments.items))
+    if (are_fixed && plan_of(survey, group, assume_operands(foresight, 0)))
         want_exactly(survey, &survey->jit->plan);
+    // The lowest rank that the operators accept will have to do.
+    for (int rank = 1; !are_fixed && rank <= GUESSED_RANK_LIMIT; rank++)
+        if (probe_shapes(group->function, assume_operands(foresight, rank), false, judge_probe,
+                         &(Probing){survey, group}) ||
+            has_ranks)
+            return;
 }
 
 static Values assume_all(const Survey *survey, Variables variables, Assumption assumption) {
@@ -303,7 +319,7 @@ static void survey_fused_call(Survey *survey, const Expr *call) {
     EACH(i, group->kindreds)
         want_kindred(survey, &group->kindreds.items[i]);
     if (group->example)
-        probe_shapes(group->function, group->example, judge_probe, &(Probing){survey, group});
+        probe_shapes(group->function, group->example, true, judge_probe, &(Probing){survey, group});
     else
         foresee(foresee_call, (Foresight){survey, .call = call});
 }

@@ -14,7 +14,7 @@ from support import BATON, ROOT, CommandTest
 WITHOUT_LLVM = os.environ | {"BATON_CODEGEN": "/nonexistent"}
 IS_X86 = platform.machine() == "x86_64"
 OTHER, OTHER_NAME = ("aarch64", "AArch64") if IS_X86 else ("x86_64", "x86-64")
-FIXTURES = ROOT / "tests/formats"
+FIXTURES = ROOT / "tests/compiled"
 
 LAYER = """
 def @main(%x: Tensor[(?, 20), float32], %w: Tensor[(24, 20), float32]) {
@@ -190,7 +190,7 @@ class Files(SharedObjectTest):
 
     @unittest.skipUnless(IS_X86, "the file is for x86-64")
     def test_version_1_still_runs(self):
-        shutil.copy(FIXTURES / "version1.so", self.folder / "m.so")
+        shutil.copy(FIXTURES / "version-1.so", self.folder / "m.so")
         w = np.array([[0.5, -1], [1, 0.5]], "float32")
         for xs in (normal(3, 1, 2), normal(40, 1, 2)):
             call = ("m.so", "--inputs", self.save("inputs.npz", xs=xs), "--output", "out.npz")
