@@ -87,12 +87,19 @@ def bundle_type(type_: Type) -> str:
     return bundle([relay_type(slot) for slot in slots(type_)])
 
 
-def bind(type_: Type, parts: Sequence[str | Block], annotation: str | None = None) -> Value:
+def bind(
+    type_: Type,
+    parts: Sequence[str | Block],
+    annotation: str | None = None,
+    has_effect: bool = False,
+) -> Value:
     """The value of an expression that gives the bundle of a type's slots."""
     emitter, count = current(), len(slots(type_))
     is_whole = count == 1 or annotation is not None
     targets = [emitter.variable() for _ in range(1 if is_whole else count)]
-    emitter.add(Statement(targets, parts, emitter.place, annotation, count > 1 and not is_whole))
+    emitter.add(
+        Statement(targets, parts, emitter.place, annotation, count > 1 and not is_whole, has_effect)
+    )
     return fill(type_, emitter.let_fields(targets[0], count) if is_whole and count > 1 else targets)
 
 
@@ -112,11 +119,11 @@ def loop(
     type_: Type = (*map(general, initial[:counters]), *initial[counters:])
     while True:
         parameters = [emitter.variable() for _ in slots(type_)]
-        state = fill(type_, parameters)
-        for value, name in zip(state, names, strict=False):
-            if name:
-                suggest(value, name)
         with emitter.block() as body:
+            state = fill(type_, parameters)
+            for value, name in zip(state, names, strict=False):
+                if name:
+                    suggest(value, name)
             condition = test(*state)
             if condition is False:
                 return list(initial)
@@ -140,9 +147,8 @@ def loop(
     typed = zip(parameters, map(relay_type, slots(type_)), strict=True)
     signature = f"fn ({', '.join(map(': '.join, typed))}) -> {bundle_type(type_)} "
     emitter.add(Statement([function], [signature, body], emitter.place))
-    result = bind(type_, [f"{function}({', '.join(slot_texts(type_, tuple(initial)))})"])
-    emitter.open.statements[-1].has_effect = True  # it may hold an assertion
-    return list(result)
+    first_call = f"{function}({', '.join(slot_texts(type_, tuple(initial)))})"
+    return list(bind(type_, [first_call], has_effect=True))  # it may hold an assertion
 
 
 def counted_loop(

@@ -58,10 +58,11 @@ def length(items: List) -> int | Scalar:
     return Scalar(current().let(f'cast(@length({items.text}), dtype="int64")'), int)
 
 
-def position(items: RunList, index: Number) -> str:
+def position(items: RunList, index: Number, count: Number | None = None) -> str:
     """Python's index as the prelude's, which is an int32 that does not count from the end."""
     if isinstance(index, Scalar):
-        counted = where(calculate("less", index, 0), calculate("add", index, length(items)), index)
+        from_end = calculate("add", index, length(items) if count is None else count)
+        counted = where(calculate("less", index, 0), from_end, index)
         index = calculate("maximum", calculate("minimum", as_number(counted), 2**31 - 1), -1)
     elif abs(index) >= 2**31:
         raise Raises("list index out of range")

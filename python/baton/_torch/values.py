@@ -53,6 +53,8 @@ class Tensor:
     shape: Shape
     # The one element, where a trace has wrapped a size in a tensor to calculate with it.
     number: Number | None = None
+    slices: Slices | None = None
+    transposed: Tensor | None = None  # the matrix that this one was made from by transposing
 
     @property
     def rank(self) -> int:
@@ -108,6 +110,19 @@ class Tensor:
 
 
 Operand = Tensor | Number
+
+
+@dataclass(frozen=True)
+class Slices:
+    """A tensor's second form, a list of its slices along an axis, in which one is quick to replace.
+
+    Both forms are emitted, and the one that nothing uses is left out. A loop that only replaces
+    slices carries the list, and so does not copy the tensor on every turn.
+    """
+
+    text: str
+    axis: int
+    original: Tensor  # from before any was replaced
 
 
 @dataclass(frozen=True)
@@ -285,6 +300,7 @@ def size_of(value: Tensor, axis: int) -> int | Scalar:
     size = value.shape[axis]
     if isinstance(size, int):
         return size
+    value = value.slices.original if value.slices else value
     return Scalar(current().let(f'shape_of({value.text}, dtype="int64")[{axis}]'), int, size)
 
 

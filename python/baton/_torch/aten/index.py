@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from baton._torch import lists
 from baton._torch.aten.create import arange
 from baton._torch.aten.reduce import flag, nonzero, reduction, total
 from baton._torch.aten.shape import (
@@ -19,13 +20,15 @@ from baton._torch.aten.shape import (
     subscript,
     unsqueeze,
 )
-from baton._torch.emitter import Raises, Refused
+from baton._torch.emitter import Raises, Refused, current
 from baton._torch.numbers import calculate
 from baton._torch.sizes import axis_of, broadcast, constant, unknown, with_size
 from baton._torch.table import Alias, row
+from baton._torch.types import SlicesType
 from baton._torch.values import (
     Number,
     Operand,
+    RunList,
     Scalar,
     Tensor,
     Value,
@@ -42,6 +45,8 @@ from baton._torch.values import (
 
 Index = int | Scalar
 NO_END = 2**63 - 1
+# A tensor of no more slices is copied when one is replaced, which native loops can do.
+FEW_SLICES = 16
 
 
 def index_text(index: Index | None) -> str:
@@ -58,9 +63,19 @@ def along(x: Tensor, axis: int, rank: int) -> Tensor:
 @row("select_scatter")
 def select_scatter(x: Tensor, part: Tensor, dim: int, index: Index) -> Tensor:
     axis = axis_of(dim, x.rank)
-    places = arange(size_of(x, axis))
+    size, part = size_of(x, axis), cast(part, x.dtype)
+    is_sliced = x.slices is not None and x.slices.axis == axis
+    type_ = SlicesType(axis, x.slices.original if x.slices and is_sliced else x)
+    items = RunList(type_.list_of(x), type_.item)
+    place = lists.position(items, index, size)
+    by_list = type_.tensor_of(current().let(f"@update({items.text}, {place}, {part.text})"))
+    if is_sliced:
+        return by_list
+    places = arange(size)
     chosen = along(compare("equal", places, select(places, 0, index)), axis, x.rank)
-    return where(chosen, unsqueeze(cast(part, x.dtype), axis), x)
+    whole = where(chosen, unsqueeze(part, axis), x)
+    is_long = isinstance(index, Scalar) and (isinstance(size, Scalar) or size > FEW_SLICES)
+    return Tensor(whole.text, x.dtype, x.shape, slices=by_list.slices if is_long else None)
 
 
 @row("select", write_back=lambda view, x, *place: select_scatter(x, view, *place))
@@ -71,6 +86,10 @@ def select(x: Tensor, dim: int, index: Index) -> Tensor:
     size = x.shape[axis]
     if isinstance(index, int) and isinstance(size, int) and not -size <= index < size:
         raise Raises(f"index {index} is out of range for dimension {axis} of size {size}")
+    if x.slices and x.slices.axis == axis:
+        place = lists.position(RunList(x.slices.text, None), index, size_of(x, axis))
+        text = current().let(f"@nth({x.slices.text}, {place})")
+        return Tensor(text, x.dtype, with_size(x.shape, axis))
     return subscript(x, axis, index_text(index))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 from baton._torch.emitter import Raises, Refused, current
@@ -161,7 +162,8 @@ def permute(x: Tensor, dims: Sequence[int]) -> Tensor:
         raise Raises(f"{list(dims)} is no order of {x.rank} dimensions")
     if axes == sorted(axes):
         return x
-    return op("transpose", [x], x.dtype, [x.shape[axis] for axis in axes], axes=axes)
+    result = op("transpose", [x], x.dtype, [x.shape[axis] for axis in axes], axes=axes)
+    return x.transposed or replace(result, transposed=x) if x.rank == 2 else result
 
 
 @row("transpose", "swapaxes", "swapdims", write_back=lambda v, _, a, b: transpose(v, a, b))

@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from enum import IntEnum, auto
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from torch.jit._serialization import load
 from baton._errors import ArgumentError, Error
 from baton._layout import named_tuple
 from baton._torch.emitter import Emitter, Place, Problem
+from baton._torch.numbers import calculate
 from baton._torch.program import Program
 from baton._torch.script.evaluate import Evaluator
 from baton._torch.script.graphs import Body, field_names, read_graph
@@ -28,6 +31,7 @@ from baton._torch.script.heap import Owner
 from baton._torch.script.modules import Instance, Outside
 from baton._torch.types import (
     NOTHING,
+    Group,
     Mismatch,
     NumberType,
     OptionType,
@@ -35,11 +39,22 @@ from baton._torch.types import (
     Type,
     general,
     leaves,
+    parts_like,
+    parts_of,
+    rebuild,
 )
-from baton._torch.values import Value, dtype_of
+from baton._torch.values import Scalar, Value, dtype_of, require
 
 Axes = Mapping[int | str, Iterable[int]]
 NUMBERS = {"BoolType": bool, "IntType": int, "FloatType": float}
+
+
+class Freedom(IntEnum):
+    """How far a call's arguments may differ from the examples. The first that works is taken."""
+
+    ANY = auto()
+    SAME_STRUCTURE = auto()  # an optional argument must be given, and a list keeps its length
+    SAME_INTEGERS = auto()  # also, ints and bools keep their values
 
 
 @dataclass(frozen=True)
@@ -77,12 +92,7 @@ def translate(source: Any, methods: Sequence[Method]) -> Program:
     for method in methods:
         function = method_of(scripted._c, method.name) if is_module else scripted
         entry = Entry(outside, method, function, scripted._c if is_module else None)
-        try:
-            entry.define(is_general=True)
-        except Error:
-            if not entry.has_narrower_form():
-                raise
-            entry.define(is_general=False)
+        entry.define()
     return program
 
 
@@ -158,11 +168,7 @@ class Entry:
         self.examples = dict(zip(names, method.examples, strict=False))
         self.axes = method.axes_by_name(names)
 
-    def has_narrower_form(self) -> bool:
-        return self.parameters(True) != self.parameters(False)
-
     def parameters(self, is_general: bool) -> dict[str, Type]:
-        """In the narrower form, an optional argument must be given and a list keeps its length."""
         types = {}
         for argument in self.arguments[: len(self.examples)]:
             example = self.examples[argument.name]
@@ -171,20 +177,31 @@ class Entry:
                 types[argument.name] = reader.type_of_argument(example, argument.type)
         return types
 
-    def define(self, is_general: bool) -> None:
-        parameters = self.parameters(is_general)
+    def define(self) -> None:
+        types = {freedom: self.parameters(freedom is Freedom.ANY) for freedom in Freedom}
+        if types[Freedom.ANY] == types[Freedom.SAME_STRUCTURE]:
+            del types[Freedom.ANY]
+        if not any(map(is_integer, leaves(types[Freedom.SAME_INTEGERS]))):
+            del types[Freedom.SAME_INTEGERS]
         defaults = {
             argument.name: argument.default_value
             for argument in self.arguments
-            if argument.name in parameters and argument.has_default_value()
+            if argument.name in types[Freedom.SAME_STRUCTURE] and argument.has_default_value()
         }
-        name, body = self.method.relay_name, self.body(parameters)
-        self.outside.program.define(name, parameters, body, self.first_place(), defaults)
+        program, name, place = self.outside.program, self.method.relay_name, self.first_place()
+        for freedom, parameters in types.items():
+            try:
+                return program.define(
+                    name, parameters, self.body(parameters, freedom), place, defaults
+                )
+            except Error:
+                if freedom == max(types):
+                    raise
 
     def first_place(self) -> Place | None:
         return next((node.place for node in self.graph.nodes if node.place), None)
 
-    def body(self, parameters: Iterable[str]) -> Callable[..., Value]:
+    def body(self, parameters: Iterable[str], freedom: Freedom) -> Callable[..., Value]:
         def translate_body(*values: Value) -> Value:
             evaluator = Evaluator(self.outside)
             given = dict(zip(parameters, values, strict=True))
@@ -194,11 +211,30 @@ class Entry:
                 if value is NOTHING:
                     constant = self.examples.get(argument.name, argument.default_value)
                     value = self.outside.constant(constant)
+                elif freedom is Freedom.SAME_INTEGERS:
+                    value = pinned(argument.name, value, self.examples[argument.name])
                 arguments.append(evaluator.heap.owned(value, Owner.CALLER))
             results = evaluator.call(self.graph, arguments)
             return evaluator.heap.freeze(results[0] if len(results) == 1 else tuple(results))
 
         return translate_body
+
+
+def is_integer(value: Value) -> bool:
+    return isinstance(value, Scalar | NumberType) and value.kind is not float
+
+
+def pinned(name: str, value: Value, example: Any) -> Value:
+    """Puts the example's ints and bools in place of the run's, and checks that they are equal."""
+    if isinstance(value, Group):
+        parts = map(partial(pinned, name), parts_of(value), parts_like(value, example))
+        return rebuild(value, parts)
+    if not is_integer(value):
+        return value
+    number = value.kind(example)
+    message = f"`{name}` must be as in the example, {number}, since the translation depends on it"
+    require(calculate("equal", value, number), message)
+    return number
 
 
 @dataclass(frozen=True)

@@ -121,6 +121,7 @@ class Heap:
         self.clock = count(1)
         # For each open trial: when it began, and the earlier states of what it has changed.
         self.trials: list[tuple[int, Changes]] = []
+        self.warned: dict[Any, Any] = {}
 
     def now(self) -> int:
         return next(self.clock)
@@ -175,7 +176,7 @@ class Heap:
     def write(self, reference: Cell | View, value: Any, held: Roots = NONE) -> None:
         if isinstance(reference, View):
             return self.write(reference.base, reference.write(value, self.read(reference.base)))
-        check_writable(reference)
+        check_writable(reference, self.warned)
         write = Write(self.now(), current().place)
         self.apply(dict.fromkeys(reference.roots, write))
         self.set(reference, Content(value, self.now(), held))
@@ -224,7 +225,7 @@ class Heap:
         return cell
 
 
-def check_writable(cell: Cell) -> None:
+def check_writable(cell: Cell, warned: dict[Any, Any]) -> None:
     owners = {root.owner for root in cell.roots}
     for owner in (Owner.MODULE, Owner.REPEATS):
         if owner in owners:
@@ -234,4 +235,4 @@ def check_writable(cell: Cell) -> None:
     if Owner.CALLER in owners:
         place = current().place or Place("<script>", 0)
         message = "in PyTorch this may change an argument in place; in Baton it never does"
-        warnings.warn_explicit(message, UserWarning, place.path, place.line)
+        warnings.warn_explicit(message, UserWarning, place.path, place.line, registry=warned)
