@@ -112,15 +112,21 @@ static Text manifest_of(const Target *target, const Inventory *inventory) {
 }
 
 // Only the linked code gives the checksum, so that is filled in on the way to the file.
-static void seal(File linked, void *path) {
-    size_t size = file_size(linked);
-    char *bytes = allocate_data(size);
-    file_get(linked, bytes, size);
+static void write_sealed(File file, void *context) {
+    const Elf *elf = context;
+    FilePart part = elf_section(elf, MANIFEST_SECTION);
+    uint64_t checksum = checksum_of(elf, part);
+    size_t start = part.offset + offsetof(Manifest, checksum), end = start + sizeof checksum;
+    file_put(file, elf->bytes, start);
+    file_put(file, &checksum, sizeof checksum);
+    file_put(file, elf->bytes + end, elf->size - end);
+}
+
+static void copy_linked(File linked, void *path) {
+    size_t size;
+    const char *bytes = file_map(linked, &size);
     Elf elf = elf_open(linked.path, bytes, size);
-    FilePart part = elf_section(&elf, MANIFEST_SECTION);
-    uint64_t checksum = checksum_of(&elf, part);
-    memcpy(bytes + part.offset + offsetof(Manifest, checksum), &checksum, sizeof checksum);
-    file_write(path, bytes, size);
+    file_write_with(path, write_sealed, &elf);
 }
 
 void shared_object_write(const char *path, Exports exports, RunOptions options, Stop *stop) {
@@ -134,7 +140,7 @@ void shared_object_write(const char *path, Exports exports, RunOptions options, 
         {MODEL_SECTION, model, size, PAGE_BYTES}};
     LinkJob job = {target.architecture, compile_objects(&inventory, &target, options.threads),
                    inventory.kernels.count, attachments, COUNT_OF(attachments)};
-    link_shared_object(&job, seal, (void *)path);
+    link_shared_object(&job, copy_linked, (void *)path);
 }
 
 // ---- Reading

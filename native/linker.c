@@ -1,6 +1,6 @@
 #include "native/linker.h"
 
-#include "base/error.h"
+#include "base/holdings.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -129,7 +129,9 @@ void link_shared_object(const LinkJob *job, void (*read)(File file, void *contex
     if (!mkdtemp(folder))
         fail_to_write(string_format("a temporary folder in %s", parent));
     Linking linking = {job, read, context, .folder = folder};
-    Error *error = protect(link_in_folder, &linking);
+    Holdings *holdings = holdings_new();
+    Error *error = protect_holding(holdings, link_in_folder, &linking);
+    holdings_release(holdings);
     EACH(i, linking.paths)
         unlink(linking.paths.items[i]);
     rmdir(folder);

@@ -166,6 +166,18 @@ static const Variant *new_variant(WholeSite *site, const Value *variables, const
     return &LAST(self->variants);
 }
 
+// Looking costs about as much as a short turn, so it is done for one in several. A survey must miss
+// no shapes, but a long example is unlikely to bring new ones.
+static int64_t turns_until_next_look(const WholeSite *site) {
+    enum { TURNS_WATCHED = 1 << 16 };
+    const Specialiser *self = site->specialiser;
+    if (is_exhausted(self) && !self->variants.count)
+        return INT64_MAX;
+    if (self->jit->survey)
+        return site->report.vm_turns / TURNS_WATCHED;
+    return self->jit->mode == JIT_ALWAYS ? 0 : 4 * COST_OF_ENTRY / self->turn_cost;
+}
+
 // NULL, with the countdown set again, if there is none and none is to be made now.
 static const Variant *find_variant(WholeSite *site, const Value *variables, const Value *free) {
     Specialiser *self = site->specialiser;
@@ -178,11 +190,7 @@ static const Variant *find_variant(WholeSite *site, const Value *variables, cons
     }
     if (variant && variant->entry)
         return variant;
-    // Looking costs about as much as a short turn, so it is done for one in several.
-    bool is_over = is_exhausted(self) && !self->variants.count;
-    wait_for(site, is_over                         ? INT64_MAX
-                   : self->jit->mode == JIT_ALWAYS ? 0
-                                                   : 4 * COST_OF_ENTRY / self->turn_cost);
+    wait_for(site, turns_until_next_look(site));
     return NULL;
 }
 

@@ -2,9 +2,9 @@
 """Compiles programs to .so files, and runs those where there is no code generator.
 
 Results must be the interpreter's, on the shapes compiled for and on others. Whatever the JIT runs
-natively on the shapes compiled for, the .so must too. The programs are those of bench/programs, some
-that cover the operators' forms, and any folders given: each has a program.relay or a model.onnx, and
-perhaps an inputs.npz.
+natively on the shapes compiled for, the .so must too. The programs are those of bench/programs,
+some that cover the operators' forms, and any folders given: each has a program.relay or a
+model.onnx, and perhaps an inputs.npz.
 """
 
 from __future__ import annotations
@@ -27,7 +27,9 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
 SECONDS = 120
+PROFILED = ("--json", "--threads", "1")
 Arrays = dict[str, Any]
+Words = list[str | Path]
 
 
 class Failure(Exception):
@@ -45,11 +47,7 @@ class Case:
 
 def normal(*shape: int, dtype: str = "float32") -> Any:
     values = np.random.default_rng(shape).standard_normal(shape)
-    return (
-        (values if "float" in dtype else values * 50)
-        .astype("int64" if "int" in dtype else dtype)
-        .astype(dtype)
-    )
+    return (values if "float" in dtype else (values * 50).astype("int64")).astype(dtype)
 
 
 def weights(*shape: int) -> Any:
@@ -124,7 +122,9 @@ def @main(%xs: Tensor[(?, 1, 24), float32], %w: Tensor[(24, 24), float32]) {
 }"""
 
 FIBONACCI = """
-def @fibonacci(%n: int32) -> int32 { if (%n < 2) { %n } else { @fibonacci(%n - 1) + @fibonacci(%n - 2) } }
+def @fibonacci(%n: int32) -> int32 {
+  if (%n < 2) { %n } else { @fibonacci(%n - 1) + @fibonacci(%n - 2) }
+}
 def @main(%n: int32) { @fibonacci(%n) }"""
 
 
@@ -141,6 +141,21 @@ def folder_case(folder: Path) -> Case:
     program = next(p for p in (folder / "program.relay", folder / "model.onnx") if p.exists())
     inputs = folder / "inputs.npz"
     return Case(folder.name, program.resolve(), [dict(np.load(inputs)) if inputs.exists() else {}])
+
+
+def write_case(case: Case, folder: Path) -> tuple[Words, list[Words]]:
+    """Gives the words that name the program with its weights, and those of each call."""
+    source: Words = [case.program]
+    if isinstance(case.program, str):
+        (folder / "main.relay").write_text(case.program)
+        source = [folder / "main.relay"]
+    if case.params:
+        np.savez(folder / "params.npz", **case.params)
+        source += ["--params", folder / "params.npz"]
+    paths = [folder / f"call {index}.npz" for index in range(len(case.calls))]
+    for path, arguments in zip(paths, case.calls, strict=True):
+        np.savez(path, **arguments)
+    return source, [["--inputs", path] for path in paths]
 
 
 def call(command: list[str], *words: str | Path, **variables: str) -> str:
@@ -188,35 +203,27 @@ class Checker:
     def ship(self, *words: str | Path) -> str:
         return call(self.runner, *words, BATON_CODEGEN="/nonexistent")
 
+    def compare_results(self, source: Words, library: Path, inputs: Words, threads: str) -> None:
+        found, expected = library.with_name("found.npz"), library.with_name("expected.npz")
+        call(self.baton, "run", *source, *inputs, "--executor", "interp", "--output", expected)
+        for count in threads.split():
+            self.ship("run", library, *inputs, "--threads", count, "--output", found)
+            compare(found, expected)
+
+    def require_kernels(self, library: Path, inputs: Words, allowed: set[str]) -> None:
+        if slow := left_to_the_vm(self.ship("profile", library, *inputs, *PROFILED)) - allowed:
+            raise Failure(f"{Path(inputs[1]).stem} has no kernel for {', '.join(sorted(slow))}")
+
     def check(self, case: Case, folder: Path) -> None:
-        program = case.program
-        if isinstance(program, str):
-            (folder / "main.relay").write_text(program)
-            program = folder / "main.relay"
-        library, found, expected = (folder / name for name in ("a.so", "b.npz", "c.npz"))
-        source: list[str | Path] = [program]
-        if case.params:
-            np.savez(folder / "params.npz", **case.params)
-            source += ["--params", folder / "params.npz"]
-        for index, arguments in enumerate(case.calls):
-            np.savez(folder / "inputs.npz", **arguments)
-            inputs: list[str | Path] = ["--inputs", folder / "inputs.npz"]
-            if index == 0:
-                call(
-                    self.baton, "compile", *source, *inputs, "--target", self.target, "-o", library
-                )
-            call(self.baton, "run", *source, *inputs, "--executor", "interp", "--output", expected)
-            for threads in ("1", "2") if index == 0 else ("2",):
-                self.ship("run", library, *inputs, "--threads", threads, "--output", found)
-                compare(found, expected)
-            timed = [*inputs, "--json", "--threads", "1"]
-            if index == 0:
-                allowed = left_to_the_vm(
-                    call(self.baton, "profile", *source, *timed, "--jit", "always")
-                )
-            if index in (0, len(case.calls) - 1 if case.is_all_native else 0):
-                if slow := left_to_the_vm(self.ship("profile", library, *timed)) - allowed:
-                    raise Failure(f"call {index} has no kernel for {', '.join(sorted(slow))}")
+        source, (example, *others) = write_case(case, folder)
+        library = folder / "model.so"
+        call(self.baton, "compile", *source, *example, "--target", self.target, "-o", library)
+        self.compare_results(source, library, example, threads="1 2")
+        for inputs in others:
+            self.compare_results(source, library, inputs, threads="2")
+        jit = call(self.baton, "profile", *source, *example, *PROFILED, "--jit", "always")
+        for inputs in [example, *(others[-1:] if case.is_all_native else [])]:
+            self.require_kernels(library, inputs, left_to_the_vm(jit))
 
     def passes(self, case: Case) -> bool:
         try:
