@@ -4,6 +4,8 @@
 #include "tests/support/differential.h"
 
 #include "api/compiled.h"
+#include "api/shared_object.h"
+#include "base/holdings.h"
 #include "base/report.h"
 #include "lang/parser.h"
 #include "lang/printer.h"
@@ -12,17 +14,25 @@
 #include "tests/support/optimised.h"
 #include "tests/support/verify.h"
 
+#include <stdlib.h>
+#include <unistd.h>
+
 static const char *const ROUTE_NAMES[ROUTE_COUNT] = {
-    "printed text", "passes", "VM", "native code", "two threads", ".bvm", ".bvm, native",
+    "printed text", "passes", "VM", "native code", "two threads", ".bvm", ".bvm, native", ".so",
 };
 
 enum { CALL_LIMIT = 5 };
+
+// Linking is slow. This is a prime, so that the sample has every kind of program.
+enum { SEEDS_PER_SHARED_OBJECT = 19 };
 
 typedef struct Trial {
     const RandomProgram *program;
     const Pass *substitute;
     Tally *tally;
     const char *stage;
+    const char *path; // of the .so
+    Accelerators backends;
     Module *module; // optimised
     const Executable *executable;
     Reference written[CALL_LIMIT], optimised[CALL_LIMIT];
@@ -94,6 +104,7 @@ static void compare_module(Trial *trial) {
 
 static void run_passes(Trial *trial, bool compares_each) {
     trial->module = extract_program(trial->written[0].entry);
+    trial->module->accelerators = &trial->backends;
     for (size_t i = 0; i < pass_count(); i++) {
         const Pass *pass = pass_at(i), *other = trial->substitute;
         trial->stage = string_format("the pass %s", pass->name);
@@ -120,12 +131,14 @@ static void compare_passes(Trial *trial) {
 // All calls are made before any is compared, which shows if one overwrites an earlier result.
 static void compare_instance(Trial *trial, Route route, const Executable *executable, Jit *jit) {
     trial->stage = ROUTE_NAMES[route];
+    if (route != ROUTE_THREADS) // which runs the partitions itself
+        jit_offload(jit, trial->backends);
     Instance *instance = vm_instantiate(executable, jit);
     Outcome found[CALL_LIMIT];
     for (int call = 0; call < trial->program->call_count; call++)
         found[call] = outcome_of_instance(instance, random_arguments(trial->program, call));
     require_allowed(trial, route, trial->optimised, found,
-                    jit_mode(jit) == JIT_NEVER ? 0 : LEEWAY_ROUNDING);
+                    route == ROUTE_VM || route == ROUTE_BVM ? 0 : LEEWAY_ROUNDING);
     trial->tally->kernel_calls += jit->calls;
     for (size_t i = 0; i < vm_whole_site_count(instance); i++)
         trial->tally->native_turns += whole_report(vm_whole_site(instance, i)).native_turns;
@@ -153,16 +166,46 @@ static Exports exports_of(const Trial *trial) {
 static void compare_bvm(Trial *trial) {
     trial->stage = ROUTE_NAMES[ROUTE_BVM];
     size_t size;
-    const char *bytes = compiled_bytes(exports_of(trial), (Accelerators){0}, &size);
+    const char *bytes = compiled_bytes(exports_of(trial), trial->backends, &size);
     const Definition *entry = program_entry(compiled_load("test.bvm", bytes, size), "main");
     compare_instance(trial, ROUTE_BVM, entry->executable, jit_new(JIT_NEVER, NULL, 1));
     compare_instance(trial, ROUTE_BVM_NATIVE, entry->executable, native_jit(trial, 1));
+}
+
+// It has kernels for the shapes of the first call, and generic ones for the others.
+static void write_and_run_so(void *context) {
+    Trial *trial = context;
+    RunOptions options = {.threads = 1, .accelerators = trial->backends};
+    Exports exports = exports_of(trial);
+    if (trial->optimised[0].outcome.fault || trial->program->seed % 3 == 0)
+        exports.items[0].arguments = NULL;
+    shared_object_write(trial->path, exports, options, &(Stop){NULL});
+    const Definition *entry = program_entry(shared_object_read(trial->path), "main");
+    Jit *jit = jit_for_entry(entry, JIT_AUTO, NULL, 1);
+    compare_instance(trial, ROUTE_SO, entry->executable, jit);
+    jit_close(jit);
+}
+
+static void compare_so(Trial *trial) {
+    trial->stage = ROUTE_NAMES[ROUTE_SO];
+    char folder[] = "/tmp/baton-differential-XXXXXX";
+    if (!mkdtemp(folder))
+        fail_to_write(folder);
+    trial->path = string_format("%s/test.so", folder);
+    Holdings *holdings = holdings_new();
+    Error *error = protect_holding(holdings, write_and_run_so, trial);
+    holdings_release(holdings);
+    unlink(trial->path);
+    rmdir(folder);
+    if (error)
+        raise_error(error);
 }
 
 // ---- All of them
 
 static void run_trial(void *context) {
     Trial *trial = context;
+    trial->backends = random_backends(trial->program);
     make_references(trial, random_entry(trial->program), trial->written);
     for (int call = 0; call < trial->program->call_count; call++) {
         trial->tally->calls++;
@@ -178,6 +221,8 @@ static void run_trial(void *context) {
     compare_instance(trial, ROUTE_NATIVE, trial->executable, native_jit(trial, 1));
     compare_instance(trial, ROUTE_THREADS, trial->executable, native_jit(trial, 2));
     compare_bvm(trial);
+    if (trial->program->seed % SEEDS_PER_SHARED_OBJECT == 0)
+        compare_so(trial);
 }
 
 const char *compare_routes(const RandomProgram *program, const Pass *substitute, Tally *tally) {

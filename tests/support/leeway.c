@@ -9,6 +9,8 @@
 // Nudges come in opposite pairs, so whatever lies on an edge falls to both sides.
 enum { NUDGE_PAIRS = 8, SPREAD_FACTOR = 4, EXCUSED_FAULT_LIMIT = 200 };
 
+static const double LEAST_JUMP = 0.01;
+
 typedef struct Number {
     DType dtype;
     Element element;
@@ -113,6 +115,20 @@ static const char *first_difference(const Flat *expected, const Flat *found,
     return NULL;
 }
 
+// Returns whether an element has jumped. Then rounding decides something, such as an order, and a
+// few runs cannot show all that may come of it.
+static bool widen_spreads(double *spreads, const Flat *expected, const Flat *moved) {
+    bool has_jumped = false;
+    EACH(i, moved->numbers) {
+        Number number = expected->numbers.items[i];
+        double spread = distance(number, moved->numbers.items[i]);
+        double size = fabs(element_to_double(number.dtype, number.element));
+        has_jumped |= isinf(spread) || spread > LEAST_JUMP * (1 + size);
+        spreads[i] = fmax(spreads[i], spread);
+    }
+    return has_jumped;
+}
+
 // `run` has taken `liberties`, which have no nudge.
 static Judgement judge_rounding(const Reference *reference, Liberties liberties, LibertyRun run,
                                 const Flat *found, unsigned leeway) {
@@ -129,9 +145,7 @@ static Judgement judge_rounding(const Reference *reference, Liberties liberties,
         is_open |= run.is_open || !same_form(&expected, &moved);
         if (!same_form(&expected, &moved))
             continue;
-        EACH(k, moved.numbers)
-            spreads[k] =
-                fmax(spreads[k], distance(expected.numbers.items[k], moved.numbers.items[k]));
+        is_open |= widen_spreads(spreads, &expected, &moved);
         difference = first_difference(&expected, found, spreads);
     }
     return (Judgement){!difference ? VERDICT_ALLOWED

@@ -18,7 +18,8 @@ enum {
 };
 
 // From best to worst. It is undecided if rounding alone changes the fault, a shape or a
-// constructor, as it can through a branch on floats; or if nothing can stand in for a value.
+// constructor, or makes an element jump, as it can through a branch on floats; or if nothing can
+// stand in for a value.
 typedef enum Verdict { VERDICT_SAME, VERDICT_ALLOWED, VERDICT_UNDECIDED, VERDICT_WRONG } Verdict;
 
 typedef struct Reference {

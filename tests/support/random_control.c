@@ -2,7 +2,7 @@
 #include "tests/support/random_grammar.h"
 #include "tests/support/random_writer.h"
 
-enum { DEFINITION_LIMIT = 2, DEPTH_LIMIT = 3, SLOT_COUNT = 10 };
+enum { DEFINITION_LIMIT = 2, DEPTH_LIMIT = 4, SLOT_COUNT = 10 };
 
 typedef struct Name {
     const char *text;
@@ -214,7 +214,7 @@ static void add_definition(Generator *self) {
            string_format("def @f%zu(%%n: int32, %%t: $:t, %%x: $:x, %%w: $:w, %%m: $:m, %%y: $:%c) "
                          "-> $:* {$*\n}\n",
                          self->definitions.count, signature.parameter),
-           signature.result, DEPTH_LIMIT - 1);
+           signature.result, DEPTH_LIMIT - 2);
     PUSH(self->definitions, signature);
 }
 

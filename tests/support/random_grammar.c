@@ -218,6 +218,13 @@ static const Production PRODUCTIONS[] = {
     {'w', "$A(@outer($v[0], $a[0]))"},
     {'q', "(let $0: List[$:a] = Cons($a, $q); let $1: $:q = $0; $1)"},
     {'o', "(let $0: Option[$:u] = Some($u); let $1: $:o = $0; $1)"},
+    {'g', "(let $0: List[fn ($:a) -> $:a] = Cons(@loosen, Cons($g, Nil)); "
+          "let $1: List[$:g] = $0; @nth($1, floor_mod($i, 2)))"},
+    {'g', "(let $0: Either[$:f, fn ($:u) -> $:u] = Right(@vague); let $1: Either[$:f, $:g] = $0; "
+          "match ($1) { Right($2) => $2, _ => $g })"},
+    {'v',
+     "(let $1 = fn ($2: int32, $3: $:a) -> $:v { if ($2 <= 0) { $3 } else { "
+     "let $4: fn (int32, $:a) -> $:a = $1; $4($2 - 1, $+3a$a) } }; $-$1(floor_mod($i, 4), $v))"},
 
     // Data types.
     {'*', "(match ($n) { Fork(Leaf($0), _, _) => $+0v$*, $-Fork(_, _, $1) => $+1n$*, "
@@ -294,6 +301,10 @@ static const Production RISKS[] = {
     {'*', "(match? ($n) { Fork($0, _, _) => $+0n$*, $-Leaf($1) => $+1v$* })"},
     {'l', "@update(@tl($l), floor_mod($i, 2), $i)"},
     {'v', "@same(@loosen($t), $v)"},
+    {'t', "@same($t, $t)"},
+    {'t', "(let $0 = fn [k]($1: Tensor[(k, $N), $T]) -> Tensor[(k, $N), $T] { $+1t$t }; $-$0($t))"},
+    {'i', "(let $1 = fn ($2: int32) -> int32 { if ($2 <= 0) { 6 / ($2 + $d) } else { "
+          "$1($2 - 1) - $1($2 - 2) } }; $1(floor_mod($i, 5)))"},
     {'v', "(let $0: $:v = @vague($x[:floor_mod($i, 2)][0]); $0)"},
     {'v', "(let $0: $:v = @pick($b, $u, @vague($x)); $0)"},
     {'q', "(let $0: List[$:t] = Cons(@rows($v), Cons($t, Nil)); let $1: $:q = $0; $1)"},

@@ -136,16 +136,16 @@ static const char *indices(Writer *self, const Pool *pool, const Operand *operan
 }
 
 static const char *operand_text(Writer *self, const Pool *pool, const RandomCall *call,
-                                size_t index, Named source) {
+                                size_t index, Named source, size_t place) {
     const Operand *operand = &call->operands.items[index];
     const Tensor *form = &operand->form;
     if (form->data)
         return known_data(self, form);
     if (operand->bound)
         return indices(self, pool, operand);
-    if (index == 0 && (same_shape(&source.form, form) || !random_one_in(&self->state, 3)))
-        return fitted(source, form);
-    const char *text = other_data(self, pool, form);
+    bool takes_source =
+        index == place && (same_shape(&source.form, form) || !random_one_in(&self->state, 4));
+    const char *text = takes_source ? fitted(source, form) : other_data(self, pool, form);
     if (index == 1 && scalar_may_fail(call->row->scalar, form->dtype) && !takes_risk(self))
         return string_format("bitwise_or(%s, %s)", text, integer_literal(form->dtype, 1));
     return text;
@@ -155,11 +155,12 @@ static const char *call_text(Writer *self, const Pool *pool, const RandomCall *c
     OperandStyle style = call->row->style;
     Text text = {0};
     const char *first = NULL;
+    size_t place = call->operands.count > 1 && random_one_in(&self->state, 5); // of the source
     text_add(&text, style == OPERANDS_TUPLE ? "(" : "");
     EACH(i, call->operands) {
         const char *operand = call->operands.items[i].repeats_first
                                   ? first
-                                  : operand_text(self, pool, call, i, source);
+                                  : operand_text(self, pool, call, i, source, place);
         first = i ? first : operand;
         text_format(&text, "%s%s%s", i ? ", " : "", style == OPERANDS_LIST ? "Cons(" : "", operand);
     }
@@ -196,9 +197,11 @@ void write_step(Writer *self, Pool *pool, const Operator *row) {
 // Those that kernels, batches and whole loops are mostly made of come more often.
 static const Operator *random_operator(uint64_t *state) {
     static const char *const USUAL[] = {
-        "add",   "multiply", "subtract",  "where",       "cast",     "sum",   "max",
-        "mean",  "argmax",   "transpose", "concatenate", "stack",    "split", "strided_slice",
-        "index", "take",     "reshape",   "nn.softmax",  "nn.dense", "tanh"};
+        "add",         "multiply",    "subtract",   "where",         "cast",
+        "sum",         "max",         "mean",       "argmax",        "transpose",
+        "concatenate", "stack",       "split",      "strided_slice", "index",
+        "take",        "reshape",     "nn.softmax", "nn.dense",      "tanh",
+        "squeeze",     "expand_dims", "variance",   "nn.layer_norm", "nn.bias_add"};
     if (random_one_in(state, 3))
         return operator_find(RANDOM_ITEM(state, USUAL));
     for (;;) {

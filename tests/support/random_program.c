@@ -2,6 +2,7 @@
 
 #include "api/model.h"
 #include "lang/print_constant.h"
+#include "tests/support/mock_backend.h"
 #include "tests/support/programs.h"
 #include "tests/support/random_writer.h"
 
@@ -68,6 +69,15 @@ const Definition *random_entry(const RandomProgram *program) {
         }
     }
     return bind_parameters(checked_main(program->text), weights);
+}
+
+Accelerators random_backends(const RandomProgram *program) {
+    uint64_t state = ~program->seed;
+    if (!random_one_in(&state, 8))
+        return (Accelerators){0};
+    Mock *mock = mock_new("mock", NULL, NULL);
+    mock->whim = state;
+    return accelerators_with((Accelerators){0}, &mock->backend);
 }
 
 const Value *random_arguments(const RandomProgram *program, int call) {

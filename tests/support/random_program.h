@@ -4,7 +4,7 @@
 // is a run of operators, a recurrence around such a run, or a nest of the language's constructs.
 #pragma once
 
-#include "lang/ir.h"
+#include "passes/passes.h"
 
 typedef struct Parameter {
     const char *name, *type; // as the text has them
@@ -29,6 +29,9 @@ RandomProgram random_program(uint64_t seed);
 
 // The checked @main, with its weights bound.
 const Definition *random_entry(const RandomProgram *program);
+
+// Mostly none; else an outside backend that takes operators at random.
+Accelerators random_backends(const RandomProgram *program);
 
 // Those of one call of that entry.
 const Value *random_arguments(const RandomProgram *program, int call);

@@ -57,6 +57,7 @@ static const Recipe RECIPES[] = {
     {"index", "(a*) <a(&)", "subscripts=\"_\""},
     {"index", "(ab*) <b()", "subscripts=\":,_\""},
     {"index", "(ab*) <a(&) <b()", "subscripts=\"_,_\""},
+    {"index", "(abc) <b(&)", "subscripts=\":,_,:\""},
     {"index", "(*) k()", "subscripts=\"{_:|:_|::_|:,::_}\""},
     {"index", "(a*) <a() k() k()", "subscripts=\"_,{_:_|_::_}\""},
 

@@ -3,62 +3,105 @@
 #include "tests/support/random_call.h"
 #include "tests/support/random_writer.h"
 
-#define COUNTED(parameters, test, turn, result, first)                                             \
-    "let %go = fn (%t: int32, %h: $H, " parameters ") {\n"                                         \
-    "  if (" test ") {\n" turn "\n  } else { " result " } };\n"                                    \
-    "%go(" first ")"
-#define COLLECT(row, next) "let %s = %step(%h, " row ");\n%go(" next ", %s.0, Cons(%s.1, %ys))"
-#define FORWARD(test, row) COUNTED("%ys", test, COLLECT(row, "%t + 1"), "(%h, %ys)", "0, %h0, Nil")
+// In these texts %xs has %count rows, %items is a list of them, and %h0 is the first state.
+//   $H $X   the types of the state and of a row      $S   the ending of a tensor array of states
+//   $?      a test that holds for some first turns   $R   a row that turn %t may read
+static const char *const TESTS[] = {
+    "%t < %count",
+    "%t < %count",
+    "%t != %count",
+    "!(%t >= %count)",
+    "%count - 1 >= %t && %t * %t < 40 * %n",
+    "!(%t == %count || %t > %n * 4)",
+    "cast(%t, dtype=\"int64\") < cast(%count, dtype=\"int64\")",
+    "%t + 2147483640 < %count + 2147483640 && %t < %count",
+    "%t < %count && !all(%h > ones_like(%h) * take(%h0, 0))",
+};
 
-// %xs has %count rows, and %h0 is the first state. $H is the state's type, $X a row's,
-// and $S the ending of the names for a tensor array of states.
+static const char *const ROWS[] = {
+    "%xs[%t]",
+    "%xs[%t]",
+    "%xs[-1 - %t]",
+    "%xs[%t / 2]",
+    "take(%xs, %t + %n - 2, axis=0)",
+    "take(%xs, %t * 2 - 1, axis=0, mode=\"wrap\")",
+    "take(%xs, cast(%t, dtype=\"int8\") * 50i8, axis=0)",
+    "@nth(%items, %t)",
+    "@nth(%items, %count - 1 - %t)",
+};
+
+static const char *const RISKY_ROWS[] = {
+    "%xs[%t + %n - 2]",
+    "%xs[%t * %n - 3]",
+    "%xs[%n / (%t - 3)]",
+    "take(%xs, %count - %t - %n, axis=0, mode=\"fast\")",
+    "@nth(%items, %t + %n / 3)",
+    "@nth(%items, %count - %n - %t)",
+    "(assert(%t < %n + 4); %xs[%t + 1])",
+};
+
+#define COUNTED(parameters, turn, result, first)                                                   \
+    "let %go = fn (%t: int32, %h: $H, " parameters ") {\n"                                         \
+    "  if ($?) {\n"                                                                                \
+    "let %s = %step(%h, $R);\n" turn "\n  } else { " result " } };\n"                              \
+    "%go(0, %h0, " first ")"
+
+#define OVER_TREE(result, pair, tip)                                                               \
+    "let %grow = fn (%from: int32, %to: int32) -> Fan[$X] {\n"                                     \
+    "  if (%from >= %to) { Tip } else {\n"                                                         \
+    "    let %cut = %from + floor_mod(%to * 7 + %n, %to - %from);\n"                               \
+    "    Pair(%grow(%from, %cut), %xs[%cut], %grow(%cut + 1, %to)) } };\n"                         \
+    "let %walk = fn (%tree: Fan[$X]) -> " result " { match (%tree) {\n"                            \
+    "  Pair(%left, %x, %right) => { let %a = %walk(%left); let %b = %walk(%right);\n"              \
+    "    " pair " },\n"                                                                            \
+    "  Tip => " tip " } };\n"                                                                      \
+    "%walk(%grow(0, %count))"
+
 static const char *const LOOPS[] = {
     "@scan(%step, %h0, %xs)",
     "@scan(%step, @scan(%step, %h0, %xs).0, reverse(%xs, axis=0))",
-    FORWARD("%t < %count", "%xs[%t]"),
-    FORWARD("%t != %n * 3", "take(%xs, %t * 2 - 1, axis=0, mode=\"wrap\")"),
-    FORWARD("%t < %count && !all(%h > ones_like(%h) * take(%h0, 0))", "%xs[%count - 1 - %t]"),
-    COUNTED("%ys", "%t >= 0", COLLECT("take(%xs, %t, axis=0)", "%t - 1"), "(%h, @stack(%ys))",
-            "%count - 1, %h0, Nil"),
-    COUNTED("%ys", "%t < %count",
-            "let %s = %step(%h, %xs[%t]);\n%go(%t + 1, %s.0, @concat(%ys, Cons(%s.1, Nil)))",
-            "(%h, %ys)", "0, %h0, Nil"),
-    COUNTED("%ys", "%t < %count",
-            "let %s = %step(%h, %xs[%t]).0;\n"
-            "%go(%t + 1, %s, concatenate((%ys, expand_dims(%s, axis=0))))",
-            "%ys", "0, %h0, expand_dims(%h0, axis=0)"),
-    COUNTED("%ys", "%t < %count",
-            "let %s = %step(%h, %xs[%t]).0;\n"
-            "%go(%t + 1, %s, @tensor_array_write_$S(%ys, %t, tensor_constructor_$S(%s)))",
-            "@tensor_array_stack_$S(%ys)", "0, %h0, @tensor_array_$S(%count)"),
-    COUNTED("%older: $H", "%t < %count",
-            "if (floor_mod(%t + %n, 3) == 0) { %go(%t + 1, %older, %h) }\n"
-            "else { %go(%t + 1, %step(%h, %xs[%t]).0, %h) }",
-            "(%h, %older)", "0, %h0, %h0"),
-    "@foldl(fn (%h: $H, %x: $X) -> $H { %step(%h, %x).0 }, %h0, @unstack(%xs))",
-    "@map_accumr(%step, %h0, @unstack(%xs))",
-    "@map(fn (%x: $X) { %step(%h0, %x) }, @unstack(%xs))",
+    COUNTED("%ys", "%go(%t + 1, %s.0, Cons(%s.1, %ys))", "(%h, %ys)", "Nil"),
+    COUNTED("%ys", "%go(%t + 1, %s.0, Cons(%s.1, %ys))", "(%t, @stack(%ys))", "Nil"),
+    COUNTED("%ys", "%go(%t + 1, %s.0, @concat(%ys, Cons(Some(%s), Nil)))", "%ys", "Nil"),
+    COUNTED("%ys", "%go(%t + 1, %s.0, concatenate((%ys, expand_dims(%s.0, axis=0))))", "%ys",
+            "expand_dims(%h0, axis=0)"),
+    COUNTED("%ys", "%go(%t + 1, max(%ys, axis=[0]), concatenate((%ys, stack((%s.0, %h)))))", "%ys",
+            "expand_dims(%h0, axis=0)"),
+    COUNTED("%ys",
+            "%go(%t + 1, %s.0, @tensor_array_write_$S(%ys, %t, tensor_constructor_$S(%s.0)))",
+            "%ys", "@tensor_array_$S(%count)"),
+    COUNTED("%older: $H",
+            "if (floor_mod(%t + %n, 3) == 0) { %go(%t + 1, %older, %s.0) }\n"
+            "else { %go(%t + 1, %s.0, %h) }",
+            "(%h, %older)", "%h0"),
+    COUNTED("%last: Option[$H]",
+            "match (%last) { Some(%g) => %go(%t + 1, maximum(%g, %s.0), None),\n"
+            "None => %go(%t + 1, %h, Some(%s.0)) }",
+            "(%h, %last)", "None"),
+    COUNTED("%k: int64", "if (%k > 20i64) { (%s.0, %k) } else { %go(%t + 1, %s.0, %k + 3i64) }",
+            "(%h, %k)", "cast(%n, dtype=\"int64\")"),
+    "let %go = fn (%t: int32, %h: $H) -> $H {\n"
+    "  if (%t < 0) { %h } else { %go(%t - 1, %step(%h, $R).0) } };\n"
+    "%go(%count - 1, %h0)",
+    "let %go = fn (%t: int32, %h: $H) -> $H {\n"
+    "  if ($?) { %step(%go(%t + 1, %h), $R).0 } else { %h } };\n"
+    "%go(0, %h0)",
+    "@foldl(fn (%h: $H, %x: $X) -> $H { %step(%h, %x).0 }, %h0, %items)",
+    "@foldl(fn (%h: $H, %item) -> $H { match (%item) { Some((_, %x)) => %step(%h, %x).0,\n"
+    "  None => %h } }, %h0, @concat(@map(fn (%x: $X) { Some((%n, %x)) }, %items), Cons(None, "
+    "Nil)))",
+    "@map_accumr(%step, %h0, %items)",
+    "@map(fn (%x: $X) { %step(%h0, %x) }, %items)",
     "@iterate(fn (%h: $H) -> $H { @scan(%step, %h, %xs).0 }, floor_mod(%n, 3))(%h0)",
     "let %cell: Ref[$H] = ref(%h0);\n"
     "@map(fn (%x: $X) { let %s = %step(ref_read(%cell), %x); ref_write(%cell, %s.0); %s.1 }, "
-    "@unstack(%xs))",
+    "%items)",
+    OVER_TREE("$H", "%step(maximum(%a, %b), %x).0", "%h0"),
+    OVER_TREE("$H", "%step(%b, %x).0", "%h0"),
+    OVER_TREE("($H, (int32, $X))",
+              "(%step(%a.0, minimum(%x, %b.1.1)).0, (%a.1.0 * 3 + %b.1.0, %x))",
+              "(%h0, (%n, take(%xs, 0, axis=0)))"),
 };
-
-static const char *const RISKY_LOOPS[] = {
-    FORWARD("%t < %count + %n - 2", "%xs[%t]"),
-    FORWARD("%t < %count", "%xs[%t * %n - 3]"),
-    "let %rows = @unstack(%xs);\n" FORWARD("%t < %n * 2", "@nth(%rows, %t)"),
-};
-
-static const char OVER_TREE[] =
-    "let %grow = fn (%from: int32, %to: int32) -> Fan[$X] {\n"
-    "  if (%from >= %to) { Tip } else {\n"
-    "    let %cut = %from + floor_mod(%to * 7 + %n, %to - %from);\n"
-    "    Pair(%grow(%from, %cut), %xs[%cut], %grow(%cut + 1, %to)) } };\n"
-    "let %walk = fn (%tree: Fan[$X]) -> $H { match (%tree) {\n"
-    "  Pair(%left, %x, %right) => %step(maximum(%walk(%left), %walk(%right)), %x).0,\n"
-    "  Tip => %h0 } };\n"
-    "%walk(%grow(0, %count))";
 
 typedef struct Cell {
     Tensor row, state;
@@ -73,15 +116,37 @@ static const char *array_ending(const Tensor *form) {
     return text_string(&text);
 }
 
-static void write_loop(Writer *self, const Cell *cell, const char *text) {
-    for (; *text; text++) {
-        if (*text != '$')
-            text_add_bytes(&self->out, text, 1);
-        else
-            text_add(&self->out, *++text == 'H' ? cell->state_type
-                                 : *text == 'X' ? cell->row_type
-                                                : array_ending(&cell->state));
+static const char *code_text(Writer *self, const Cell *cell, char code) {
+    uint64_t *state = &self->state;
+    switch (code) {
+    case 'H': return cell->state_type;
+    case 'X': return cell->row_type;
+    case 'S': return array_ending(&cell->state);
+    case '?': return RANDOM_ITEM(state, TESTS);
+    default: return takes_risk(self) ? RANDOM_ITEM(state, RISKY_ROWS) : RANDOM_ITEM(state, ROWS);
     }
+}
+
+static const char *random_loop(Writer *self, const Cell *cell) {
+    Text out = {0};
+    for (const char *text = RANDOM_ITEM(&self->state, LOOPS); *text; text++) {
+        if (*text == '$')
+            text_add(&out, code_text(self, cell, *++text));
+        else
+            text_add_bytes(&out, text, 1);
+    }
+    return text_string(&out);
+}
+
+// Work that is the same on every turn, and is joined to the pool's last tensor.
+static void write_invariant(Writer *self, Pool *pool) {
+    Named input = last_solid(pool), joined = {new_name(self), input.form};
+    Pool fixed = {0};
+    PUSH(fixed, add_parameter(self, (Parameter){.form = input.form}));
+    write_steps(self, &fixed, 1);
+    text_format(&self->out, "  let %s = %s + %s;\n", joined.name, input.name,
+                fitted(last_solid(&fixed), &input.form));
+    PUSH(*pool, joined);
 }
 
 // Work on the row alone, mostly with a product; then the state joins in, and more work follows.
@@ -93,14 +158,16 @@ static void write_cell(Writer *self, Cell *cell) {
     write_steps(self, &pool, random_below(state, 2));
     if (!random_one_in(state, 4))
         write_step(self, &pool, operator_find("nn.dense"));
-    write_steps(self, &pool, random_below(state, 2));
+    write_steps(self, &pool, random_below(state, 3));
+    if (random_one_in(state, 4))
+        write_invariant(self, &pool);
     Named input = last_solid(&pool), joined = {new_name(self), input.form};
     cell->state = input.form;
     text_format(&self->out, "  let %s = %s(%s, %%h);\n", joined.name, RANDOM_ITEM(state, JOINS),
                 input.name);
     PUSH(pool, (Named){"%h", cell->state});
     PUSH(pool, joined);
-    write_steps(self, &pool, random_below(state, 3));
+    write_steps(self, &pool, random_below(state, 2));
     Named next = random_one_in(state, 2) ? joined : last_solid(&pool);
     text_format(&self->out, "  let %%next: %s = %s(%s);\n  (%%next, %s)\n",
                 cell->state_type = vague_type(self, &cell->state),
@@ -144,9 +211,8 @@ const char *write_recurrence(Writer *self) {
                 "let %%count = take(shape_of(%%xs, dtype=\"int32\"), 0);\n"
                 "let %%step = fn (%%h: %s, %%x: %s) {\n%s};\n",
                 cell.state_type, cell.row_type, body);
-    write_loop(self, &cell,
-               random_one_in(state, 6)                       ? OVER_TREE
-               : random_one_in(state, 2) && takes_risk(self) ? RANDOM_ITEM(state, RISKY_LOOPS)
-                                                             : RANDOM_ITEM(state, LOOPS));
+    const char *loop = random_loop(self, &cell);
+    text_format(&self->out, "%s%s", strstr(loop, "%items") ? "let %items = @unstack(%xs);\n" : "",
+                loop);
     return "type Fan[A] { Tip, Pair(Fan[A], A, Fan[A]) }\n";
 }

@@ -262,6 +262,8 @@ static void survey_program(Census *self, uint64_t seed) {
     RandomProgram program = random_program(seed);
     const Value *arguments = random_arguments(&program, 1);
     Module *module = extract_program(random_entry(&program));
+    Accelerators backends = random_backends(&program);
+    module->accelerators = &backends;
     survey_module(self, module, arguments);
     for (size_t i = 0; i < pass_count(); i++) {
         const char *name = pass_name(pass_at(i));
