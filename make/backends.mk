@@ -10,5 +10,7 @@ onednn: $(BUILD)/baton-onednn.so
 $(addprefix $(BUILD)/,plugins/% examples/backend/% tidy/plugins/% tidy/examples/backend/%): \
 	private LANGUAGE += -idirafter runtime
 
+$(BUILD)/plugins/onednn/%.o: COMPILE += -fopenmp-simd
+
 $(BUILD)/baton-onednn.so: $(call objects,plugins/onednn)
 	$(LINK) -shared $^ -ldnnl -lgomp -ljansson -o $@

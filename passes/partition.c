@@ -220,7 +220,7 @@ static Expr *partition_body(Partitioner *self, Expr *body) {
     Vertices vertices = link_entries(self, block);
     walk(&result, self);
     Bindings output = arrange(self, block, find_regions(vertices));
-    if (is_bound && LAST(output).variable == result->variable)
+    if (is_bound && output.count && LAST(output).variable == result->variable)
         result = POP(output).value;
     return expr_block(output, result);
 }

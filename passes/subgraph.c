@@ -258,7 +258,7 @@ const Partition *partition_read(const Function *function, const Accelerator *acc
         partition->results.items[i]->uses++;
         reading.is_faulty |= !partition->results.items[i]->maker;
     }
-    if (reading.is_faulty)
+    if (reading.is_faulty || partition->results.count != function->body->type->parts.count)
         return NULL;
     claim_works(reading.works, (Accelerators){&accelerator, 1});
     Claims nodes = {0};

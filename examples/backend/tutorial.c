@@ -74,7 +74,7 @@ static baton_status run(void *memory, const baton_operands *operands, char *mess
             return BATON_REFUSED;
 
     // Tensors are numbered: the inputs, the constants, and then what the nodes make.
-    float **elements = malloc(tensor_count * (sizeof(float *) + count * sizeof(float)));
+    float **elements = malloc((tensor_count + 1) * (sizeof(float *) + count * sizeof(float)));
     if (!elements) {
         snprintf(message, BATON_MESSAGE_SIZE, "there is no memory for %zu elements", count);
         return BATON_FAILED;

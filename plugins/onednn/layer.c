@@ -1,6 +1,7 @@
 // Reads layers from the JSON that docs/backends.md specifies.
 #include "layer.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -95,17 +96,20 @@ static float real_attribute(const json_t *node, const char *name) {
 }
 
 static bool read_activation(Layer *layer, const json_t *node) {
-    layer->activation = is_operator(node, "tanh")      ? dnnl_eltwise_tanh
-                        : is_operator(node, "sigmoid") ? dnnl_eltwise_logistic
-                        : is_operator(node, "clip")    ? dnnl_eltwise_clip
-                                                       : dnnl_eltwise_relu;
-    if (is_operator(node, "nn.leaky_relu"))
-        layer->alpha = real_attribute(node, "alpha");
-    if (!is_operator(node, "clip"))
+    if (is_operator(node, "nn.leaky_relu")) {
+        layer->activation = dnnl_eltwise_relu;
+        layer->slope = real_attribute(node, "alpha");
+        return layer->slope != 0;
+    }
+    if (is_operator(node, "tanh") || is_operator(node, "sigmoid")) {
+        layer->activation = is_operator(node, "tanh") ? dnnl_eltwise_tanh : dnnl_eltwise_logistic;
         return true;
-    layer->alpha = real_attribute(node, "a_min");
-    layer->beta = real_attribute(node, "a_max");
-    return layer->alpha <= layer->beta;
+    }
+    bool is_clip = is_operator(node, "clip");
+    layer->is_clamped = true;
+    layer->low = is_clip ? real_attribute(node, "a_min") : 0;
+    layer->high = is_clip ? real_attribute(node, "a_max") : INFINITY;
+    return layer->low <= layer->high;
 }
 
 static bool has_only_float32(const json_t *tensors, const Layer *layer) {

@@ -27,7 +27,10 @@ typedef struct Layer {
     dnnl_dims_t strides, gaps, before, after; // a gap is the dilation less one
     Padding padding;
     dnnl_alg_kind_t activation; // or dnnl_alg_kind_undef
-    float alpha, beta;
+    float slope;
+    // oneDNN's own relu and clip turn a NaN into a number, so the plug-in does those.
+    bool is_clamped;
+    float low, high;
 } Layer;
 
 // Returns false if oneDNN cannot run that node of the subgraph as one primitive.

@@ -6,10 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-// oneDNN takes its number of threads from OpenMP, whose header not every compiler has.
-int omp_get_max_threads(void);
-void omp_set_num_threads(int threads);
-
 typedef struct Stage {
     Runner *runner;
     Operand result;
@@ -127,16 +123,13 @@ static baton_status run(void *memory, const baton_operands *operands, char *mess
     State *state = memory;
     for (size_t i = 0; i < operands->input_count; i++)
         state->elements[i] = operands->inputs[i].data;
-    int hosts_threads = omp_get_max_threads();
-    omp_set_num_threads(state->threads);
     dnnl_status_t status = dnnl_success;
     for (size_t i = 0; status == dnnl_success && i < state->stage_count; i++) {
         Stage *stage = &state->stages[i];
         float *room = state->elements[stage->result.tensor] = room_for_result(stage, operands);
-        status = room ? runner_run(stage->runner, state->elements, operands->shapes)
+        status = room ? runner_run(stage->runner, state->elements, operands->shapes, state->threads)
                       : dnnl_out_of_memory;
     }
-    omp_set_num_threads(hosts_threads);
     return conclude(status, message);
 }
 

@@ -3,7 +3,14 @@
 
 #include <stdlib.h>
 
+// oneDNN takes its number of threads from OpenMP, whose header not every compiler has.
+int omp_get_max_threads(void);
+void omp_set_num_threads(int threads);
+
 enum { PLAN_LIMIT = 8, PACKING_LIMIT = 4 };
+
+// Less is done before another thread has woken.
+#define MULTIPLICATIONS_WORTH_A_THREAD 250e3
 
 #define TRY(call)                                                                                  \
     do {                                                                                           \
@@ -74,6 +81,10 @@ void runner_free(Runner *runner) {
 }
 
 // ---- Baton's layouts
+
+static size_t element_count(const dnnl_memory_desc_t *plain) {
+    return dnnl_memory_desc_get_size(plain) / sizeof(float);
+}
 
 // The leading axes of a product's operand count as one.
 static dnnl_status_t describe_matrix(dnnl_memory_desc_t *layout, Operand operand,
@@ -176,7 +187,7 @@ static dnnl_status_t set_attributes(dnnl_primitive_attr_t attributes, const Laye
     dnnl_post_ops_t steps;
     TRY(dnnl_post_ops_create(&steps));
     dnnl_status_t status =
-        dnnl_post_ops_append_eltwise(steps, 1, layer->activation, layer->alpha, layer->beta);
+        dnnl_post_ops_append_eltwise(steps, 1, layer->activation, layer->slope, 0);
     if (status == dnnl_success)
         status = dnnl_primitive_attr_set_post_ops(attributes, steps);
     dnnl_post_ops_destroy(steps);
@@ -264,10 +275,20 @@ static dnnl_status_t make_plan(Runner *runner, Plan *plan, float *weight) {
         runner->engine, DNNL_MEMORY_ALLOCATE);
 }
 
+static int useful_threads(const dnnl_memory_desc_t *layouts, int most) {
+    const dnnl_memory_desc_t *result = &layouts[ROLE_RESULT];
+    double positions = (double)element_count(result) / (double)result->dims[1];
+    double threads =
+        positions * (double)element_count(&layouts[ROLE_WEIGHT]) / MULTIPLICATIONS_WORTH_A_THREAD;
+    return threads < 1 ? 1 : threads < most ? (int)threads : most;
+}
+
+// Also sets the number of threads, which a primitive must be run with as it was made with.
 static dnnl_status_t find_plan(Runner *runner, Plan **found, float *weight,
-                               const int64_t *const *shapes) {
+                               const int64_t *const *shapes, int threads) {
     Plan wanted = {0};
     TRY(describe_operands(wanted.layouts, &runner->layer, shapes));
+    omp_set_num_threads(useful_threads(wanted.layouts, threads));
     for (Plan *plan = runner->plans; plan < runner->plans + PLAN_LIMIT; plan++) {
         *found = plan;
         if (plan->primitive &&
@@ -286,10 +307,16 @@ static dnnl_status_t find_plan(Runner *runner, Plan **found, float *weight,
 
 // ---- Calls
 
-dnnl_status_t runner_run(Runner *runner, float *const *elements, const int64_t *const *shapes) {
+static void clamp(float *elements, size_t count, float low, float high) {
+#pragma omp simd
+    for (size_t i = 0; i < count; i++) {
+        float raised = elements[i] < low ? low : elements[i];
+        elements[i] = raised > high ? high : raised;
+    }
+}
+
+static dnnl_status_t run_plan(const Runner *runner, const Plan *plan, float *const *elements) {
     static const int names[] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST};
-    Plan *plan;
-    TRY(find_plan(runner, &plan, elements[runner->layer.weight.tensor], shapes));
     dnnl_exec_arg_t arguments[ROLE_COUNT + 1] = {{DNNL_ARG_SCRATCHPAD, plan->scratch}};
     int count = 1;
     for (Role role = 0; role < ROLE_COUNT; role++) {
@@ -307,5 +334,21 @@ dnnl_status_t runner_run(Runner *runner, float *const *elements, const int64_t *
     }
     TRY(dnnl_primitive_execute(plan->primitive, runner->stream, count, arguments));
     TRY(cross(runner, &plan->passages[ROLE_RESULT], ROLE_RESULT));
-    return dnnl_stream_wait(runner->stream);
+    TRY(dnnl_stream_wait(runner->stream));
+    if (runner->layer.is_clamped)
+        clamp(elements[runner->layer.result.tensor], element_count(&plan->layouts[ROLE_RESULT]),
+              runner->layer.low, runner->layer.high);
+    return dnnl_success;
+}
+
+dnnl_status_t runner_run(Runner *runner, float *const *elements, const int64_t *const *shapes,
+                         int threads) {
+    int hosts_threads = omp_get_max_threads();
+    Plan *plan;
+    dnnl_status_t status =
+        find_plan(runner, &plan, elements[runner->layer.weight.tensor], shapes, threads);
+    if (status == dnnl_success)
+        status = run_plan(runner, plan, elements);
+    omp_set_num_threads(hosts_threads);
+    return status;
 }

@@ -123,7 +123,9 @@ class Backends(CommandTest):
 
     def test_a_failure_has_the_name_and_the_line(self):
         errors = self.baton("run", "main.relay", *CALL, *self.stubborn("BATON_FAILED"), status=1)
-        self.assertRegex(errors, r"main.relay:3:\d+: error: the backend stubborn failed to set up: no")
+        self.assertRegex(
+            errors, r"main.relay:3:\d+: error: the backend stubborn failed to set up: no"
+        )
         errors = self.baton("run", "main.relay", *CALL, *self.stubborn(), status=1)
         self.assertRegex(errors, r"main.relay:3:\d+: error: the backend stubborn failed\n")
 
