@@ -58,7 +58,7 @@ def type_of(traced: Any) -> Type:
 def refusal_of_change(what: str, name: str) -> str:
     return (
         f"the model changes its {what} `{name}` in place, a mutation that Baton cannot express; "
-        "return the new value, and pass it to the next call"
+        "call .eval() if it is training, or else return the new value and pass it to the next call"
     )
 
 
@@ -86,11 +86,11 @@ class Function:
     def define(self, name: str) -> None:
         place = next(filter(None, map(self.places.of, calls(self.exported))), None)
         with Emitter().active():
-            note_unsupported(self.exported, self.places, self.program.unsupported)
-            if self.program.unsupported.places:
-                return
             try:
                 self.refuse_mutation()
+                note_unsupported(self.exported, self.places, self.program.unsupported)
+                if self.program.unsupported.places:
+                    return
                 self.types = self.by_name([type_of(each) for each in self.traced])
             except Problem as problem:
                 raise error_at(problem.place or place, problem.message) from None

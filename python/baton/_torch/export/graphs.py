@@ -14,15 +14,17 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from baton._torch import lists, table
+from baton._torch.aten.reduce import axes_of
 from baton._torch.aten.shape import squeeze
 from baton._torch.emitter import Refused, current
 from baton._torch.export.control import HIGHER_ORDER, Graph
 from baton._torch.export.places import Places
 from baton._torch.export.symbolic import FUNCTIONS, plain_name
+from baton._torch.numbers import calculate
 from baton._torch.script.entry import pytorchs_errors
 from baton._torch.sizes import Size
 from baton._torch.types import leaves
-from baton._torch.values import RunList, Scalar, Tensor, Value, cast, dtype_of
+from baton._torch.values import RunList, Scalar, Tensor, Value, cast, dtype_of, require, size_of
 
 aten = torch.ops.aten
 ARITHMETIC_MODULES = ("_operator", "math", "builtins", "torch")
@@ -157,6 +159,10 @@ class Translator:
 
 
 def squeezed(x: Tensor, dim: int | list[int] | None = None) -> Tensor:
-    """An exported graph keeps each dimension that varies."""
-    dims = range(x.rank) if dim is None else [dim] if isinstance(dim, int) else dim
-    return squeeze(x, [each for each in dims if x.rank and x.shape[each] == 1])
+    """An exported graph takes a dimension that varies to stay, even if it is named."""
+    axes = [] if dim == [] else axes_of(x, dim)
+    for axis in axes:
+        if x.shape[axis] != 1:
+            stays = calculate("not_equal", size_of(x, axis), 1)
+            require(stays, "squeeze would drop a dimension of varying size")
+    return squeeze(x, [axis for axis in axes if x.shape[axis] == 1])
