@@ -11,9 +11,10 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils._sympy.printers import PythonPrinter
 
+from baton._errors import Error
 from baton._layout import named_tuple
 from baton._torch.emitter import Emitter, Problem, Refused, current
-from baton._torch.export.graphs import Translator, calls, lowered, note_unsupported
+from baton._torch.export.graphs import Translator, calls, is_known, lowered, note_unsupported
 from baton._torch.export.places import Places
 from baton._torch.export.symbolic import evaluate
 from baton._torch.numbers import calculate
@@ -81,6 +82,7 @@ class Function:
         ]
         self.roots: dict[str, Value] = {}  # the value of each of PyTorch's symbols
         self.labels: dict[str, str] = {}  # and what messages call it
+        self.translator = Translator(self.places)
         self.types: dict[str, Type] = {}
 
     def define(self, name: str) -> None:
@@ -95,7 +97,20 @@ class Function:
             except Problem as problem:
                 raise error_at(problem.place or place, problem.message) from None
         parameters = {key: t for key, t in self.types.items() if not isinstance(t, str)}
-        self.program.define(name, parameters, self.body, place)
+        while True:
+            self.roots, self.translator = {}, Translator(self.places)
+            try:
+                return self.program.define(name, parameters, self.body, place)
+            except Error:
+                if not self.decompose(self.translator.declined):
+                    raise
+
+    def decompose(self, target: Any) -> bool:
+        """Whether PyTorch has replaced this operator, if there is one, by others that have rows."""
+        if target is None:
+            return False
+        self.exported = lowered(self.exported, [target])
+        return all(is_known(n.target) and n.target != target for n in calls(self.exported))
 
     def by_name(self, flat: Sequence[Value]) -> dict[str, Value]:
         positional, named = rebuilt(self.exported.call_spec.in_spec, iter(flat))
@@ -105,7 +120,7 @@ class Function:
     def refuse_mutation(self) -> None:
         results = self.exported.graph.output_node().args[0]
         for spec, node in zip(self.exported.graph_signature.output_specs, results, strict=True):
-            if spec.kind != OutputKind.USER_OUTPUT:
+            if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.TOKEN):
                 current().place = self.places.of(node) if isinstance(node, torch.fx.Node) else None
                 what = spec.kind.name.lower().removeprefix("user_").removesuffix("_mutation")
                 name = self.names_of_inputs().get(spec.target, spec.target)
@@ -126,7 +141,7 @@ class Function:
             next(remaining) if spec.kind == InputKind.USER_INPUT else self.weight(spec)
             for spec, _ in self.inputs
         ]
-        results = Translator(self.places).run(self.exported.graph_module, *operands)
+        results = self.translator.run(self.exported.graph_module, *operands)
         return rebuilt(self.exported.call_spec.out_spec, iter(results))
 
     def as_traced(self, value: Value, traced: Any) -> Value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -57,17 +57,22 @@ def writes(target: Any) -> bool:
     return is_mutable and target is not aten.detach_.default
 
 
-def lowered(exported: ExportedProgram) -> ExportedProgram:
-    """Has PyTorch replace each write by a new tensor, and decompose what has no row."""
+def lowered(exported: ExportedProgram, declined: Collection[Any] = ()) -> ExportedProgram:
+    """Has PyTorch replace each write by a new tensor, and decompose the operators that have no row
+    or whose row has declined."""
+
+    def needs_parts(target: Any) -> bool:
+        return target in declined or not is_known(target)
+
     tried: set[Any] = set()
     while True:
         targets = {node.target for node in calls(exported)}
-        lacking = {target for target in targets if not is_known(target) or writes(target)} - tried
+        lacking = {target for target in targets if needs_parts(target) or writes(target)} - tried
         if not lacking:
             return exported
         tried |= lacking
         known = torch.export.default_decompositions()
-        wanted = {t: known[t] for t in tried if t in known and not is_known(t)}
+        wanted = {t: known[t] for t in tried if t in known and needs_parts(t)}
         if lacking & wanted.keys() or any(map(writes, lacking)):
             with pytorchs_errors("rewrite this model without mutation"):
                 exported = exported.run_decompositions(wanted)
@@ -94,6 +99,7 @@ class Translator:
     def __init__(self, places: Places) -> None:
         self.places = places
         self.sizes: dict[object, Size] = {}  # by PyTorch's expression for each
+        self.declined: OpOverload | None = None  # the operator whose row lacks the form it is used in
 
     def run(self, module: GraphModule, *operands: Value) -> list[Value]:
         values: dict[Node, Value] = {}
@@ -138,7 +144,11 @@ class Translator:
             return FUNCTIONS[plain_name(target.__name__)](*arguments, **keywords)
         if target.overloadpacket in (aten.squeeze, aten.squeeze_copy):
             return squeezed(*arguments, **keywords)
-        return table.translate(target._schema, arguments, keywords)
+        try:
+            return table.translate(target._schema, arguments, keywords)
+        except Refused:
+            self.declined = target
+            raise
 
     def refined(self, value: Value, traced: Any) -> Value:
         """With what PyTorch has found out about its type, which may be more than a row knows."""
