@@ -156,7 +156,9 @@ def encoder_layer(
 ) -> Tensor:
     def attend(x: Tensor) -> Tensor:
         layers = in_weight, in_bias, out_weight, out_bias
-        return multi_head_attention(x, x, x, width, heads, *layers, mask, False, False, mask_type)[0]
+        return multi_head_attention(x, x, x, width, heads, *layers, mask, False, False, mask_type)[
+            0
+        ]
 
     def feed_forward(x: Tensor) -> Tensor:
         hidden = linear(x, weight_1, bias_1)

@@ -131,7 +131,9 @@ def resize(resample: Resample, x: Tensor, sizes: Sizes | None, *factors: Value) 
         factors = tuple(factors[0] or [None] * (x.rank - 2))
     if sizes is None:
         lengths = (size_of(x, axis) for axis in range(2, x.rank))
-        sizes = [convert(size, int) for size in map(partial(calculate, "multiply"), lengths, factors)]
+        sizes = [
+            convert(size, int) for size in map(partial(calculate, "multiply"), lengths, factors)
+        ]
     if not len(known_length(sizes)) == len(factors) == x.rank - 2:
         raise Raises(f"a tensor of rank {x.rank} cannot be resized to {len(sizes)} sizes")
     for axis, size, factor in zip(range(2, x.rank), sizes, factors, strict=True):

@@ -46,7 +46,9 @@ class Window:
         room = length + 2 * self.padding - self.reach
         last = -(-room // self.stride) if rounds_up else room // self.stride
         if last < 0:
-            raise Raises(f"a window of {self.reach} does not fit a padded size of {room + self.reach}")
+            raise Raises(
+                f"a window of {self.reach} does not fit a padded size of {room + self.reach}"
+            )
         return last if rounds_up and last * self.stride >= length + self.padding else last + 1
 
     def spread(self, length: Size, extra: int) -> Size:
@@ -56,7 +58,9 @@ class Window:
         return (length - 1) * self.stride + self.reach - 2 * self.padding + extra
 
 
-def windows_of(count: int, size: Value, stride: Ints, padding: Ints, dilation: Ints) -> list[Window]:
+def windows_of(
+    count: int, size: Value, stride: Ints, padding: Ints, dilation: Ints
+) -> list[Window]:
     given = {"kernel size": size, "stride": stride, "padding": padding, "dilation": dilation}
     return list(map(Window, *(per_axis(numbers, count, what) for what, numbers in given.items())))
 
@@ -77,7 +81,9 @@ def attributes(windows: Sequence[Window]) -> dict[str, list[int] | None]:
 def batched(count: int, x: Tensor, apply: Callable[[Tensor], Tensor]) -> Tensor:
     """PyTorch lets the batch's axis be left out."""
     if x.rank not in (count + 1, count + 2):
-        raise Raises(f"a window over {count} dimensions cannot slide over a tensor of rank {x.rank}")
+        raise Raises(
+            f"a window over {count} dimensions cannot slide over a tensor of rank {x.rank}"
+        )
     return apply(x) if x.rank == count + 2 else squeeze(apply(unsqueeze(x, 0)), 0)
 
 
@@ -199,7 +205,9 @@ def adaptive_max_pool(count: int, x: Tensor, sizes: Sequence[int]) -> tuple[Tens
         length = size_of(x, x.rank - count + axis)
         part = along(arange(parts), axis, 2 * count)
         place = along(arange(length), count + axis, 2 * count)
-        insides.append(((place + 1) * parts > part * length) & (place * parts < (part + 1) * length))
+        insides.append(
+            ((place + 1) * parts > part * length) & (place * parts < (part + 1) * length)
+        )
         spread = unsqueeze(spread, -count - 1)
     candidates = flatten(where(reduce(Tensor.__and__, insides), spread, -math.inf), -count)
     return adaptive_pool("max", count, x, sizes), place_of("max", candidates, -1)
@@ -209,5 +217,7 @@ for axes in (1, 2, 3):
     row(f"max_pool{axes}d")(partial(pool, "max", axes))
     row(f"max_pool{axes}d_with_indices")(partial(max_pool_and_places, axes))
     row(f"avg_pool{axes}d")(partial(average_pool, axes))
-    row(f"adaptive_avg_pool{axes}d", f"_adaptive_avg_pool{axes}d")(partial(adaptive_pool, "avg", axes))
+    row(f"adaptive_avg_pool{axes}d", f"_adaptive_avg_pool{axes}d")(
+        partial(adaptive_pool, "avg", axes)
+    )
     row(f"adaptive_max_pool{axes}d")(partial(adaptive_max_pool, axes))

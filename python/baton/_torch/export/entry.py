@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import inspect
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
-import sympy
 import torch
 from torch.export import Dim, ExportedProgram
-from torch.export.exported_program import _convert_guards_to_code, _get_shape_env
-from torch.fx.experimental import _config as shape_config
 from torch.utils import _pytree as pytree
 
 from baton._errors import ArgumentError, Error
 from baton._torch.export.function import Function, refusal_of_change
-from baton._torch.export.places import LIBRARY
+from baton._torch.export.tracing import export
 from baton._torch.program import Program
 from baton._torch.script.entry import Method, pytorchs_errors
 
@@ -53,33 +49,16 @@ def translate_by_export(source: Any, methods: Sequence[Method], scripts_error: E
     for method in methods:
         wrapper = Wrapper(source, method.name)
         names = wrapper.names_for(method.examples)
+        examples = pytree.tree_map(as_own_tensor, tuple(method.examples))
         shapes = dynamic_shapes(method, names)
-        with pytorchs_errors("export this", f"note: nor can TorchScript compile it:\n{scripts_error}"):
-            exported = export(wrapper, method.examples, shapes)
+        with pytorchs_errors(
+            "export this", f"note: nor can TorchScript compile it:\n{scripts_error}"
+        ):
+            exported = export(wrapper, examples, (shapes,) if shapes else None)
         if wrapper.changed():
             raise Error(refusal_of_change("attribute", wrapper.changed()[0]))
         Function(program, exported, names, f"{CHILD}.").define(method.relay_name)
     return program
-
-
-def export(wrapper: Wrapper, examples: Sequence[Any], shapes: Any) -> ExportedProgram:
-    examples = pytree.tree_map(as_own_tensor, tuple(examples))
-    # Without this setting, PyTorch would assume and never check that no size is 0 or 1.
-    with shape_config.patch(backed_size_oblivious=True), torch.no_grad():
-        warnings.filterwarnings("ignore", ".*assigned during export")
-        exported = torch.export.export(wrapper, examples, dynamic_shapes=(shapes,) if shapes else None)
-    if environment := _get_shape_env(exported.graph_module):
-        environment.guards = [guard for guard in environment.guards if not is_about_strides(guard)]
-        exported._guards_code = _convert_guards_to_code(exported.graph_module)
-    return exported
-
-
-def is_about_strides(guard: Any) -> bool:
-    """PyTorch's own code asks whether a size is 0 or 1 to choose between a view and a copy."""
-    if not LIBRARY.search(getattr(guard.sloc.framework_loc, "filename", "")):
-        return False
-    larger = {size: sympy.Dummy(integer=True, positive=True) + 1 for size in guard.expr.free_symbols}
-    return guard.expr.xreplace(larger) is sympy.true
 
 
 def as_own_tensor(example: Any) -> Any:

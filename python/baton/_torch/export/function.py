@@ -67,7 +67,11 @@ class Function:
     """`names` are those of the positional arguments, and `prefix` is cut from the weights'."""
 
     def __init__(
-        self, program: Program, exported: ExportedProgram, names: Sequence[str] = (), prefix: str = ""
+        self,
+        program: Program,
+        exported: ExportedProgram,
+        names: Sequence[str] = (),
+        prefix: str = "",
     ) -> None:
         self.program, self.places, self.prefix = program, Places(), prefix
         self.names = names or exported.module_call_graph[0].signature.forward_arg_names or []

@@ -20,6 +20,7 @@ from baton._torch.emitter import Refused, current
 from baton._torch.export.control import HIGHER_ORDER, Graph
 from baton._torch.export.places import Places
 from baton._torch.export.symbolic import FUNCTIONS, plain_name
+from baton._torch.export.tracing import lengths_kept_free
 from baton._torch.numbers import calculate
 from baton._torch.script.entry import pytorchs_errors
 from baton._torch.sizes import Size
@@ -42,7 +43,9 @@ def is_known(target: Any) -> bool:
     if isinstance(target, HigherOrderOperator):
         return target.name() in HIGHER_ORDER
     is_arithmetic = getattr(target, "__module__", None) in ARITHMETIC_MODULES
-    return target is operator.getitem or (is_arithmetic and plain_name(target.__name__) in FUNCTIONS)
+    return target is operator.getitem or (
+        is_arithmetic and plain_name(target.__name__) in FUNCTIONS
+    )
 
 
 def name_of(target: Any) -> str:
@@ -74,7 +77,7 @@ def lowered(exported: ExportedProgram, declined: Collection[Any] = ()) -> Export
         known = torch.export.default_decompositions()
         wanted = {t: known[t] for t in tried if t in known and needs_parts(t)}
         if lacking & wanted.keys() or any(map(writes, lacking)):
-            with pytorchs_errors("rewrite this model without mutation"):
+            with pytorchs_errors("rewrite this model without mutation"), lengths_kept_free():
                 exported = exported.run_decompositions(wanted)
 
 
@@ -99,7 +102,9 @@ class Translator:
     def __init__(self, places: Places) -> None:
         self.places = places
         self.sizes: dict[object, Size] = {}  # by PyTorch's expression for each
-        self.declined: OpOverload | None = None  # the operator whose row lacks the form it is used in
+        self.declined: OpOverload | None = (
+            None  # the operator whose row lacks the form it is used in
+        )
 
     def run(self, module: GraphModule, *operands: Value) -> list[Value]:
         values: dict[Node, Value] = {}
@@ -129,7 +134,9 @@ class Translator:
         if not isinstance(module, GraphModule):
             raise Refused(f"Baton cannot translate an attribute of type {type(module).__name__}")
         results = module.graph.output_node().args[0]
-        return Graph(partial(self.run, module), len(results) if isinstance(results, list | tuple) else 1)
+        return Graph(
+            partial(self.run, module), len(results) if isinstance(results, list | tuple) else 1
+        )
 
     def call(self, node: Node, arguments: list[Value], keywords: dict[str, Value]) -> Value:
         target: Any = node.target
@@ -152,7 +159,9 @@ class Translator:
 
     def refined(self, value: Value, traced: Any) -> Value:
         """With what PyTorch has found out about its type, which may be more than a row knows."""
-        if not isinstance(traced, torch.Tensor) or not isinstance(value, Tensor | Scalar | int | float):
+        if not isinstance(traced, torch.Tensor) or not isinstance(
+            value, Tensor | Scalar | int | float
+        ):
             return value
         value = cast(value, dtype_of(traced.dtype))
         if value.rank != traced.ndim:
