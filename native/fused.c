@@ -247,21 +247,31 @@ static Dispatch dispatch_plan(FusedSite *site) {
     return dispatch.entry ? dispatch : (Dispatch){0};
 }
 
-static const Route *plan_route(FusedSite *site, const Value *arguments) {
+static const Route *route_for(FusedSite *site, const Value *arguments) {
     Jit *jit = site->jit;
-    set_key(site, arguments);
-    if (!site->lowering)
-        site->lowering = lowering_new(site->function);
-    if (jit->survey && site->may_compile)
-        survey_call(jit->survey, site->function, arguments);
-    Node *const *results =
-        jit->survey ? NULL : jit_plan(jit, site->lowering, arguments, site->argument_count);
+    Node *const *results = jit_plan(jit, site->lowering, arguments, site->argument_count);
     if (!results)
         return route_new(site, &(Plan){0}, NULL, NULL);
     Dispatch dispatch = dispatch_plan(site);
     Route *route = route_new(site, &jit->plan, results, dispatch.schedule);
     route->entry = dispatch.entry;
     route->is_served = dispatch.entry || dispatch.schedule;
+    return route;
+}
+
+static const Route *plan_route(FusedSite *site, const Value *arguments) {
+    set_key(site, arguments);
+    if (!site->lowering)
+        site->lowering = lowering_new(site->function);
+    if (site->jit->survey) {
+        if (site->may_compile)
+            survey_call(site->jit->survey, site->function, arguments);
+        return route_new(site, &(Plan){0}, NULL, NULL);
+    }
+    const Route *route = route_for(site, arguments);
+    // Weights that are bound after compiling were plain arguments when the kernels were made.
+    if (site->jit->catalogue && !route->is_served && route->packing_count)
+        return route_for(site, stand_ins_for(arguments, site->argument_count, false));
     return route;
 }
 

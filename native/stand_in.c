@@ -12,6 +12,17 @@ Value stand_in_tensor(DType dtype, int rank, const int64_t *shape, bool is_const
                                  .derived = is_constant ? NEW(Derived) : NULL));
 }
 
+const Value *stand_ins_for(const Value *values, size_t count, bool keeps_constants) {
+    Value *copies = duplicate(values, count * sizeof *values);
+    for (size_t i = 0; i < count; i++) {
+        const Tensor *tensor = values[i].kind == VALUE_TENSOR ? values[i].tensor : NULL;
+        if (tensor)
+            copies[i] = stand_in_tensor(tensor->dtype, tensor->rank, tensor->shape,
+                                        keeps_constants && tensor->derived);
+    }
+    return copies;
+}
+
 typedef struct Casting {
     int64_t size;
     bool is_constant;

@@ -12,3 +12,6 @@ Value stand_in_tensor(DType dtype, int rank, const int64_t *shape, bool is_const
 
 // Whether a tensor type has no `?`.
 bool type_is_fixed(const Type *type);
+
+// Stand-ins for some tensors and scalars.
+const Value *stand_ins_for(const Value *values, size_t count, bool keeps_constants);

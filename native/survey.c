@@ -144,14 +144,7 @@ void survey_call(Survey *survey, const Function *function, const Value *argument
     const Plan *plan = plan_of(survey, group, arguments);
     if (!plan)
         return;
-    Value *example = duplicate(arguments, function->parameters.count * sizeof(Value));
-    EACH(i, function->parameters) {
-        const Tensor *tensor = example[i].kind == VALUE_TENSOR ? example[i].tensor : NULL;
-        if (tensor)
-            example[i] = stand_in_tensor(tensor->dtype, tensor->rank, tensor->shape,
-                                         tensor->derived != NULL);
-    }
-    group->example = example;
+    group->example = stand_ins_for(arguments, function->parameters.count, true);
     size_t i = 0;
     while (i < group->kindreds.count &&
            !plan_same_structure(group->kindreds.items[i].plans.items[0], plan))

@@ -95,6 +95,11 @@ class Kernels(SharedObjectTest):
         (loop,) = self.expect(recur(xs, w), xs=xs)["loops"]
         self.assertEqual(loop["reason"], "the .so has no kernel for these shapes")
 
+    def test_weights_that_are_bound_later(self):
+        w, x = normal(24, 20), normal(3, 20)
+        self.compile(LAYER, example={"x": x, "w": w})
+        self.expect(np.sin(x @ w.T) + 1, "--params", self.save("w.npz", w=w), x=x)
+
     def test_a_branch_that_the_example_does_not_take(self):
         x = normal(3, 8)
         self.compile(BRANCHES, example={"flag": True, "x": x})
