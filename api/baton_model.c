@@ -51,7 +51,8 @@ static void take_options(baton_model *model, const void *options) {
 const baton_function *lone_function(const Definition *entry, RunOptions options) {
     baton_function *function = NEW_WITH(baton_function, .entry = entry);
     function->model = model_handle(take_options, &options);
-    return function->model->functions[0] = function;
+    function->model->functions[0] = function;
+    return function;
 }
 
 // ---- Loading
