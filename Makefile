@@ -75,8 +75,11 @@ $(BUILD)/libbaton.so: $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $@
 
 # readline is under the GPL and libsndfile brings seven codecs, so neither goes into the library.
-$(BUILD)/baton: $(call objects,cli repl) $(LIBRARY)
-	$(LINK) $^ $(LIBRARIES) -lreadline -lsndfile -o $@
+PROGRAM_PARTS = $(call objects,cli repl) $(LIBRARY)
+PROGRAM_LIBRARIES = $(LIBRARIES) -lreadline -lsndfile
+
+$(BUILD)/baton: $(PROGRAM_PARTS)
+	$(LINK) $^ $(PROGRAM_LIBRARIES) -o $@
 
 $(BUILD)/baton-llvm.so: $(call objects,codegen)
 	$(LINK) -shared $^ $(shell $(LLVM_CONFIG) --ldflags --libs) -lm -o $@

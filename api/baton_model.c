@@ -124,7 +124,7 @@ static void check_weights(const baton_model *model, const Weights *weights) {
             const char *name = parameter_name(parameters.items[k]);
             const Value *weight = map_get(&model->weights, name);
             Error *error =
-                weight ? protect(try_weight, &(Trial){*weight, parameters.items[k]}) : NULL;
+                weight ? speculate(try_weight, &(Trial){*weight, parameters.items[k]}) : NULL;
             map_set(error ? &errors : &fitting, name, error ? (void *)error : name);
         }
     }
@@ -235,10 +235,7 @@ static void make_function(void *context) {
         return;
     baton_function *function = NEW_WITH(
         baton_function, model, .entry = model->program->checked->definitions.items[search->index]);
-    Error *defect = protect(bind_weights, function);
-    if (defect && is_out_of_memory(defect))
-        raise_error(defect);
-    function->defect = defect;
+    function->defect = speculate(bind_weights, function);
     model->functions[search->index] = function;
 }
 

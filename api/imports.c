@@ -248,7 +248,7 @@ static void follow_imports(Joiner *joiner, Unit *unit, const ParsedFile *file) {
     unit->is_open = true;
     EACH(i, file->imports) {
         const Import *import = &file->imports.items[i];
-        Error *error = protect(follow_import, &(Step){joiner, unit, import});
+        Error *error = speculate(follow_import, &(Step){joiner, unit, import});
         if (!error)
             continue;
         if (error->location.source && error->location.source != import->location.source)

@@ -262,7 +262,7 @@ static void check_added(Run *run) {
     EACH(i, run->added) {
         stop_poll(&run->workspace->control->stop);
         Check check = {run->workspace, run->added.items[i], NULL};
-        Error *error = protect(check_one, &check);
+        Error *error = speculate(check_one, &check);
         if (error)
             fail_to_check(run, i, error);
         if (check.warnings)
@@ -300,7 +300,7 @@ static void check_again(Run *run, Defineds stale) {
         EACH(j, defined->mentions)
             calls_broken |= map_get(&broken_names, defined->mentions.items[j]) != NULL;
         Error *error =
-            calls_broken ? NULL : protect(check_one, &(Check){run->workspace, defined, NULL});
+            calls_broken ? NULL : speculate(check_one, &(Check){run->workspace, defined, NULL});
         if (!calls_broken && !error) {
             PUSH(whole, defined);
             continue;

@@ -155,7 +155,7 @@ static bool add_definitions(Script *script, Members members) {
         if (member->kind != MEMBER_DEFINITION || is_missing(script, member))
             continue;
         Preface preface = {.script = script, .speller.place = users_place()};
-        const Error *error = protect(write_inputs, &(Attempt){&preface, member});
+        const Error *error = speculate(write_inputs, &(Attempt){&preface, member});
         if (error)
             leave_out(script, member, error->message);
         else
@@ -190,7 +190,7 @@ static const Member *add_main(Script *script, Members members, const char *name)
         const Member *member = members.items[i];
         if (member->kind != MEMBER_VARIABLE)
             continue;
-        const Error *error = protect(write_variable, &(Attempt){&preface, member});
+        const Error *error = speculate(write_variable, &(Attempt){&preface, member});
         if (error)
             leave_out(script, member, error->message);
         else if (member->value && (!latest || !type_holds_functions(member->type)))
@@ -292,7 +292,7 @@ static void load_file(void *path) { check_module(parse_module(source_read(path))
 // A file is stricter than a workspace: it gives a definition without annotations one type for all
 // its callers. The file is worth having even then, since it takes an annotation to mend it.
 static void verify(const char *path, Reply *reply) {
-    Error *error = protect(load_file, (void *)path);
+    Error *error = speculate(load_file, (void *)path);
     if (!error)
         return;
     error->message = string_format("the saved program does not check: %s", error->message);

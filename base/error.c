@@ -25,6 +25,13 @@ Error *protect(void (*body)(void *context), void *context) {
     return handler.error;
 }
 
+Error *speculate(void (*body)(void *context), void *context) {
+    Error *error = protect(body, context);
+    if (error && is_out_of_memory(error))
+        raise_error(error);
+    return error;
+}
+
 void raise_error(Error *error) {
     innermost->error = error;
     longjmp(innermost->target, 1);

@@ -41,6 +41,10 @@ Error *chain_errors(Errors errors);
 // Runs `body(context)`. Returns NULL, or the error that ended it.
 Error *protect(void (*body)(void *context), void *context);
 
+// The same, for a caller that takes an error as a fact about the program and goes on. Running out
+// of memory is no such fact, and passes through.
+Error *speculate(void (*body)(void *context), void *context);
+
 Error *error_new(Location location, const char *format, ...) PRINTF_LIKE(2)
     __attribute__((returns_nonnull));
 void error_note(Error *error, Location location, const char *format, ...) PRINTF_LIKE(3);

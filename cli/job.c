@@ -5,11 +5,17 @@
 #include "repl/sound.h"
 #include "runtime/file.h"
 
+#include <errno.h>
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/time.h>
 #include <unistd.h>
+
+void print_output(const char *bytes, size_t length) {
+    if (fwrite(bytes, 1, length, stdout) != length || fflush(stdout) || ferror(stdout))
+        fail(NOWHERE, "cannot write to standard output: %s", strerror(errno));
+}
 
 void print_errors(const Options *options, const Error *errors) {
     Text report = {0};

@@ -5,6 +5,8 @@
 #include "api/handles.h"
 #include "cli/options.h"
 
+// Fails if these, or earlier bytes, cannot be written to standard output.
+void print_output(const char *bytes, size_t length);
 void print_errors(const Options *options, const Error *errors);
 
 // For the last argument of baton.h's functions. `require` raises what they store there.

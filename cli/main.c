@@ -1,7 +1,6 @@
 // The baton program. A command's output is printed only once the command has succeeded.
 #include "cli/job.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -17,8 +16,7 @@ static void run_command(void *context) {
     invocation->options = parse_options(invocation->count, invocation->words);
     Text out = {0};
     invocation->options.command->run(&invocation->options, &out);
-    if (fwrite(text_string(&out), 1, out.length, stdout) != out.length || fflush(stdout))
-        fail(NOWHERE, "cannot write to standard output: %s", strerror(errno));
+    print_output(text_string(&out), out.length);
 }
 
 static void report(void *context) {
@@ -32,7 +30,9 @@ int main(int count, char **words) {
         fprintf(stderr, "error: %s\n", obstacle);
         return EXIT_FAULT;
     }
-    signal(SIGXFSZ, SIG_IGN); // a write past `ulimit -f` then fails, and is cleaned up
+    // A write past `ulimit -f`, or to a closed pipe, then fails like any other.
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
     Invocation invocation = {.count = count, .words = words};
     Error *error = protect(run_command, &invocation);
     if (error) {

@@ -214,6 +214,11 @@ static bool takes_flag(const Command *command, const Flag *flag) {
     return !flag->groups || (flag->groups & command->flags);
 }
 
+_Noreturn static void finish_printing(void) {
+    print_output("", 0);
+    exit(0);
+}
+
 _Noreturn static void show_help(const Command *command) {
     if (!command) {
         printf("usage: baton [COMMAND FILE [FLAGS]]\n\n"
@@ -222,7 +227,7 @@ _Noreturn static void show_help(const Command *command) {
         for (size_t i = 0; i < COUNT_OF(commands); i++)
             printf("  %-8s %s\n", commands[i].name, commands[i].help);
         printf("\n'baton COMMAND --help' lists a command's flags.\n");
-        exit(0);
+        finish_printing();
     }
     printf("usage: baton %s %s [FLAGS]\n\n%s\n\n", command->name,
            command->is_file_optional ? "[FILE]" : "FILE", command->help);
@@ -230,7 +235,7 @@ _Noreturn static void show_help(const Command *command) {
         if (takes_flag(command, flag))
             printf("  --%-26s %s\n",
                    string_format("%s %s", flag->name, flag->value ? flag->value : ""), flag->help);
-    exit(0);
+    finish_printing();
 }
 
 static bool asks_for_help(const char *word) {
@@ -242,7 +247,7 @@ static const Command *find_command(const Options *options, const char *word) {
         show_help(NULL);
     if (string_equal(word, "--version")) {
         puts("baton " BATON_VERSION);
-        exit(0);
+        finish_printing();
     }
     Suggestion suggestion = {.written = word};
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
@@ -295,7 +300,7 @@ static bool apply_flag(Options *options, const char *word, const char *next) {
     if (takes_next && !next)
         wrong_usage(options, "--%s needs %s", flag->name, flag->value);
     Application application = {options, {flag, equals ? equals + 1 : takes_next ? next : ""}};
-    const Error *error = protect(apply_given, &application);
+    const Error *error = speculate(apply_given, &application);
     if (error)
         wrong_usage(options, "--%s", error->message);
     return takes_next;

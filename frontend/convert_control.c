@@ -23,7 +23,7 @@ static Branch try_branch(Conversion *node, const char *name) {
     Frame *frame = importer->frame;
     Location place = importer->place;
     Bindings outer = open_block(importer);
-    branch.misfit = protect(convert_branch, &branch);
+    branch.misfit = speculate(convert_branch, &branch);
     if (branch.misfit && !importer->is_fitting_shapes)
         raise_error(branch.misfit);
     importer->is_fitting_shapes = false;

@@ -166,7 +166,7 @@ static void convert_nodes(Importer *importer, Onnx__Node *const *nodes, size_t c
                            .importer = importer,
                            .frame = importer->frame,
                            .proto = nodes[i]};
-        Error *error = protect(convert_node, &node);
+        Error *error = speculate(convert_node, &node);
         if (error && error == importer->explained)
             raise_error(error);
         if (error)

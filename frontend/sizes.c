@@ -67,7 +67,7 @@ static const Tensor *moved_sizes(const Operator *row, const void *settings, Wire
             return NULL;
         PUSH(move.arguments, value_tensor(known));
     }
-    return protect(apply_move, &move) ? NULL : move.result;
+    return speculate(apply_move, &move) ? NULL : move.result;
 }
 
 void follow_sizes(const Operator *row, const void *settings, Wires operands, Wire *result) {

@@ -20,7 +20,7 @@ void constants_file_read(const char *name, Location mention, ConstantUses uses) 
     const char *program = mention.source->name, *slash = strrchr(program, '/');
     Reading reading = {
         .path = string_format("%.*s%s", slash ? (int)(slash + 1 - program) : 0, program, name)};
-    Error *error = protect(read_arrays, &reading);
+    Error *error = speculate(read_arrays, &reading);
     if (error)
         fail(mention, "%s", error->message);
     Map tensors = {0};

@@ -22,7 +22,7 @@ static void lex_next(void *context) {
 
 // The next token, past whatever is none.
 static Token scan_next(Scan *scan) {
-    for (const Error *error; (error = protect(lex_next, scan)); scan->has_skipped = true)
+    for (const Error *error; (error = speculate(lex_next, scan)); scan->has_skipped = true)
         scan->offset = error->is_incomplete ? scan->source->length
                                             : error->location.offset + error->location.length;
     scan->offset = scan->token.location.offset + scan->token.location.length;

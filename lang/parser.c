@@ -193,8 +193,8 @@ ParsedFile parse_file(const Source *source, Errors *errors) {
                     .declared.module = NEW(Module)};
     Parser *parser = &file.parser;
     parser->globals = &file.declared.definitions;
-    Error *error = protect(read_first_token, &file);
-    for (size_t start = 0;; error = protect(read_part, &file)) {
+    Error *error = speculate(read_first_token, &file);
+    for (size_t start = 0;; error = speculate(read_part, &file)) {
         if (error && !error->location.source) // such as the end of memory
             raise_error(error);
         if (error)
@@ -203,7 +203,7 @@ ParsedFile parse_file(const Source *source, Errors *errors) {
             break;
         start = parser->token.location.offset;
     }
-    error = protect(read_constants, parser);
+    error = speculate(read_constants, parser);
     if (error) {
         PUSH(parser->errors, error);
         raise_error(chain_errors(parser->errors));

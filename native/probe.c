@@ -75,7 +75,7 @@ static bool is_over(const Prober *prober) {
 
 static Verdict verdict_on(const Prober *prober, Guess guess, bool is_wanted) {
     Trial trial = {prober, guess, is_wanted, VERDICT_REJECTED};
-    protect(run_trial, &trial);
+    speculate(run_trial, &trial);
     return trial.verdict;
 }
 

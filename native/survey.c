@@ -280,9 +280,9 @@ static void foresee_region(void *context) {
 }
 
 static void foresee(void (*body)(void *context), Foresight foresight) {
-    protect(body, &foresight);
+    speculate(body, &foresight);
     foresight.has_constants = true;
-    protect(body, &foresight);
+    speculate(body, &foresight);
 }
 
 static void visit_definition(Survey *survey, const Definition *definition) {

@@ -91,7 +91,7 @@ static bool try_rule(Trial *trial, Filler filler) {
         if (!operands.items[i])
             return false;
     trial->inference = (Inference){.operands = operands.items, .operand_count = operands.count};
-    return !protect(run_rule, trial);
+    return !speculate(run_rule, trial);
 }
 
 const Type *operator_result_type(const Expr *step) {

@@ -74,7 +74,7 @@ static bool needs_more(Gathering *gathering) {
     const char *next = input_peek(gathering->session->input, 0);
     if (next && *next != ':' && plainly_continues(gathering, next))
         return true;
-    const Error *error = protect(parse, gathering);
+    const Error *error = speculate(parse, gathering);
     return error && error->is_incomplete;
 }
 

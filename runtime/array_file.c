@@ -11,7 +11,7 @@ static void count_elements(void *context) {
 
 int64_t stored_count(const char *label, DType dtype, int rank, const int64_t *shape) {
     Tensor header = {.dtype = dtype, .rank = rank, .shape = shape};
-    const Error *error = protect(count_elements, &header);
+    const Error *error = speculate(count_elements, &header);
     if (error)
         fail(NOWHERE, "%s: %s", label, error->message);
     return header.count;

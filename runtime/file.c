@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -113,24 +114,49 @@ void file_put(File file, const void *bytes, size_t length) {
         fail_to_write(file.path);
 }
 
+#define OPEN_FILES "/proc/self/fd"
+
 typedef struct Replacement {
     Job job;
     const char *target;    // the path, with links followed
-    const char *temporary; // NULL until that file exists
+    const char *temporary; // NULL until that file has a name
 } Replacement;
 
-static void create_temporary(Replacement *replacement) {
+static const char *folder_of(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? string_copy(path, (size_t)(slash + 1 - path)) : "./";
+}
+
+// Creates the file, or if it is open already, gives it a name.
+static void name_temporary(Replacement *replacement) {
     File *file = &replacement->job.file;
-    const char *target = replacement->target, *slash = strrchr(target, '/');
-    int folder_length = slash ? (int)(slash + 1 - target) : 0;
-    for (int attempt = 0; !file->stream; attempt++) {
-        const char *name =
-            string_format("%.*s.baton-%d-%d.tmp", folder_length, target, (int)getpid(), attempt);
-        file->stream = fopen(name, "wbxe");
-        if (file->stream)
+    const char *folder = folder_of(replacement->target);
+    const char *opened =
+        file->stream ? string_format(OPEN_FILES "/%d", fileno(file->stream)) : NULL;
+    for (int attempt = 0; !replacement->temporary; attempt++) {
+        const char *name = string_format("%s.baton-%d-%d.tmp", folder, (int)getpid(), attempt);
+        if (!opened)
+            file->stream = fopen(name, "wbxe");
+        if (opened ? linkat(AT_FDCWD, opened, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0
+                   : !!file->stream)
             replacement->temporary = name;
         else if (errno != EEXIST)
             fail_to_write(file->path);
+    }
+}
+
+// A file without a name leaves nothing behind if the process is killed. Not every file system has
+// those.
+static void create_temporary(Replacement *replacement) {
+    enum { ANYONE = 0666 };
+    int descriptor = access(OPEN_FILES, X_OK) == 0 ? open(folder_of(replacement->target),
+                                                          O_TMPFILE | O_WRONLY | O_CLOEXEC, ANYONE)
+                                                   : -1;
+    if (descriptor < 0) {
+        name_temporary(replacement);
+    } else if (!(replacement->job.file.stream = fdopen(descriptor, "wb"))) {
+        close(descriptor);
+        fail_out_of_memory();
     }
 }
 
@@ -146,6 +172,9 @@ static void replace(void *context) {
     if (exists)
         (void)fchmod(fileno(file->stream), old.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
     run_job(&replacement->job);
+    if (fflush(file->stream) != 0)
+        fail_to_write(file->path);
+    name_temporary(replacement);
     FILE *stream = file->stream;
     file->stream = NULL;
     if (fclose(stream) != 0 || rename(replacement->temporary, replacement->target) != 0)

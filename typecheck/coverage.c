@@ -143,7 +143,7 @@ Coverage match_coverage(const Expr *match) {
         is_optional |= matches_everything(pattern);
     }
     search.work_limit = is_optional ? OPTIONAL_WORK_LIMIT : WORK_LIMIT;
-    Error *error = protect(search_arms, &search);
+    Error *error = speculate(search_arms, &search);
     if (error)
         memset(search.is_reachable, true, count * sizeof(bool));
     return (Coverage){search.missing ? search.missing->text : NULL, search.is_reachable,

@@ -67,7 +67,7 @@ Term *annotation_term(Checker *checker, const Type *written) {
     if (!written)
         return term_unknown();
     Resolution resolution = {checker->scope, written};
-    Error *error = protect(resolve, &resolution);
+    Error *error = speculate(resolve, &resolution);
     if (!error)
         return term_from_type(&checker->solver, resolution.type);
     PUSH(checker->solver.errors, error);

@@ -85,7 +85,7 @@ static Typed infer_operator(Checker *checker, const Operator *row, const Expr *p
     call->op.attributes = parsed->attributes;
     bool has_wrong_count = arguments.count < (size_t)row->least_arguments ||
                            arguments.count > (size_t)row->most_arguments;
-    Error *error = has_wrong_count ? NULL : protect(bind_attributes, call);
+    Error *error = has_wrong_count ? NULL : speculate(bind_attributes, call);
     if (has_wrong_count || error) {
         Typed refused = error
                             ? refuse(checker, error->location, "%s", error->message)

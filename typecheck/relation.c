@@ -165,7 +165,7 @@ static void run_operator(Solver *solver, Task *task) {
         const Tensor *constant = row->style == OPERANDS_TENSORS ? relation->constants[i] : NULL;
         described[i] = constant ? constant : describe(&run, operands.tensors.items[i]);
     }
-    relation->error = protect(apply_rule, &run);
+    relation->error = speculate(apply_rule, &run);
     if (!relation->error)
         take_results(solver, relation, &run);
 }

@@ -80,7 +80,7 @@ static void resolve_fields(Scope *scope, DataType *type, Errors *errors) {
         Types fields = {0};
         EACH(j, constructor->fields) {
             Resolution field = {scope, constructor->fields.items[j]};
-            Error *error = protect(resolve_field, &field);
+            Error *error = speculate(resolve_field, &field);
             if (error)
                 PUSH(*errors, error);
             PUSH(fields, error ? NEW_WITH(Type, .kind = TYPE_HOLE) : field.type);

@@ -70,7 +70,7 @@ static void report(void *context) {
 // A type that passes a limit ends the checking of its definition. Others that meet the limit most
 // likely do so with the same type, so only the first is reported.
 static Checker *start_checking(Checker *checker, Definitions roots) {
-    Error *fatal = protect(infer_roots, &(Start){checker, roots});
+    Error *fatal = speculate(infer_roots, &(Start){checker, roots});
     if (!fatal)
         return checker;
     if (!fatal->location.source)
@@ -79,9 +79,9 @@ static Checker *start_checking(Checker *checker, Definitions roots) {
     for (int tries = 0; fatal && tries < REPORT_LIMIT; tries++) {
         checker->solver.queue.count = 0;
         checker->unit = NULL;
-        fatal = protect(infer_roots, &(Start){checker, roots});
+        fatal = speculate(infer_roots, &(Start){checker, roots});
     }
-    protect(report, checker);
+    speculate(report, checker);
     raise_error(chain_errors(checker->solver.errors));
 }
 

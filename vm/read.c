@@ -234,7 +234,7 @@ static void load(void *context) {
 
 Loaded image_load(const char *name, const char *bytes, size_t size, bool is_mapped) {
     Loading loading = {bytes, size, .is_mapped = is_mapped};
-    const Error *error = protect(load, &loading);
+    const Error *error = speculate(load, &loading);
     if (error)
         fail(NOWHERE, "cannot load %s: %s", name, error->message);
     return loading.loaded;
