@@ -45,7 +45,11 @@ static void print_operand(Text *out, const Executable *executable, OperandFormat
     case FORMAT_CONSTRUCTOR: text_add(out, executable->constructors.items[word]->name); break;
     case FORMAT_GUARD: text_format(out, "guard%u", word); break;
     case FORMAT_CALL_SITE: text_format(out, "site%u", word); break;
-    case FORMAT_FUSED_SITE: text_format(out, "kernel%u", word); break;
+    case FORMAT_FUSED_SITE:
+        text_format(out, "kernel%u", word);
+        if (executable->fused_sites.items[word]->backend)
+            text_format(out, " on %s", executable->fused_sites.items[word]->backend);
+        break;
     case FORMAT_LOOP_SITE: text_format(out, "loop%u", word); break;
     case FORMAT_RECURSION_SITE: text_format(out, "recursion%u", word); break;
     }

@@ -82,6 +82,7 @@ class Backends(CommandTest):
             ((), 'Compiler="tutorial"'),
             (("--types",), 'Compiler="tutorial"'),
             (("--after", "fuse"), 'Compiler="tutorial"'),
+            (("--bytecode",), " on tutorial"),
             (("--dot",), "backend tutorial"),
             (("--llvm", *CALL), "partition for tutorial"),
         ]:
