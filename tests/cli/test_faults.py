@@ -20,7 +20,8 @@ type Shape { Dot, Pair(Shape, Shape) }
 def @count(%s: Shape) -> int32 { match (%s) { Dot => 1, Pair(%a, %b) => @count(%a) + @count(%b) } }
 def @main(%xs: Tensor[(?, 1, 2), float32], %w: Tensor[(2, 2), float32]) {
   let %step = fn (%h, %x) { let %next = tanh(nn.dense(%x, %w) + nn.dense(%h, %w)); (%next, %next) };
-  (@scan(%step, [[0f, 0f]], %xs).1, @count(Pair(Dot, Pair(Dot, Dot))), @map(fn (%n) { %n }, Cons(1, Nil)))
+  let %count = @count(Pair(Dot, Pair(Dot, Dot)));
+  (@scan(%step, [[0f, 0f]], %xs).1, @map(fn (%n) { %n + %count }, Cons(1, Nil)))
 }
 """
 DATA = "--inputs xs.npz --params w.safetensors"
