@@ -85,15 +85,16 @@ static void a_slight_loss_of_precision_is_caught(void) {
     require_caught("weights", fold_weights_in_float32, "rounding moves it by");
 }
 
-static void clip_in_place_of_a_fault(Expr *step) {
-    Expr *take = operator_step("take", step->location, step->operands,
-                               ATTRIBUTES(attribute_integer("axis", 0)));
+static void wrap_in_place_of_a_fault(Expr *step) {
+    Expr *take =
+        operator_step("take", step->location, step->operands,
+                      ATTRIBUTES(attribute_integer("axis", 0), attribute_string("mode", "wrap")));
     if (string_equal(attribute_of(step, "subscripts")->string, "_") && take->type)
         *step = *take;
 }
 
 static void batch_without_bounds(Module *module) {
-    harm(module, "batch", EXPR_OPERATOR, "index", clip_in_place_of_a_fault);
+    harm(module, "batch", EXPR_OPERATOR, "index", wrap_in_place_of_a_fault);
 }
 
 static void a_lost_fault_is_caught(void) {
