@@ -46,7 +46,7 @@ Elf elf_open(const char *path, const char *bytes, size_t size) {
         fail_as_foreign(&elf, "it is for another architecture than x86-64 and AArch64");
     if (header.e_type != ET_DYN)
         fail_as_foreign(&elf, "it is no shared object");
-    size_t start = header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr), end = start;
+    size_t end = sizeof header;
     for (size_t i = 0; i < header.e_phnum; i++) {
         Elf64_Phdr segment;
         read_entry(&elf, header.e_phoff, i, &segment, sizeof segment);
@@ -54,8 +54,7 @@ Elf elf_open(const char *path, const char *bytes, size_t size) {
         if (segment.p_offset + segment.p_filesz > end)
             end = segment.p_offset + segment.p_filesz;
     }
-    bytes_at(&elf, start, end - start);
-    elf.code = (FilePart){start, end - start};
+    elf.code = (FilePart){sizeof header, end - sizeof header};
     return elf;
 }
 

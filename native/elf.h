@@ -11,7 +11,7 @@ typedef struct Elf {
     const char *path, *bytes;
     size_t size;
     const Architecture *architecture;
-    FilePart code; // from behind the program headers to the end of the last segment
+    FilePart code; // from behind the header, which `strip` changes, to the end of the last segment
 } Elf;
 
 // Fails unless it is a whole shared object for an architecture that kernels are made for.
