@@ -13,7 +13,7 @@ __attribute__((visibility("default"))) const char *__asan_default_options(void) 
 const char *collector_start(void (*mark_roots)(void)) { return NULL; }
 void collector_mark(void *low, void *high) {}
 void collector_add_roots(void *low, void *high) {}
-void collector_run(bool is_forced) {}
+void collector_run(void) {}
 bool collector_has_lists(void) { return false; }
 void *collector_blocks(size_t bytes, BlockKind kind) { return NULL; }
 bool collector_has(const void *address) { return false; }
@@ -66,12 +66,9 @@ const char *collector_start(void (*mark_roots)(void)) {
 void collector_mark(void *low, void *high) { GC_push_all_eager(low, high); }
 void collector_add_roots(void *low, void *high) { GC_add_roots(low, high); }
 
-void collector_run(bool is_forced) {
+void collector_run(void) {
     GC_enable();
-    if (is_forced)
-        GC_gcollect();
-    else
-        GC_collect_a_little();
+    GC_gcollect();
     GC_disable();
 }
 

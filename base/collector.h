@@ -16,7 +16,7 @@ void collector_mark(void *low, void *high);
 void collector_add_roots(void *low, void *high);
 
 // No other thread may be using the heap.
-void collector_run(bool is_forced);
+void collector_run(void);
 
 // NULL if there is no memory. Only BLOCK_DATA is not zeroed.
 void *collector_block(size_t bytes, BlockKind kind);

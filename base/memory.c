@@ -40,27 +40,37 @@ static void *reserved_block(Reserve *reserve, size_t bytes, BlockKind kind) {
 // The interval doubles: a short run stays small, and a long one is collected less often.
 enum { FEWEST_BYTES_BETWEEN_COLLECTIONS = 2 << 20, MOST_BYTES_BETWEEN_COLLECTIONS = 16 << 20 };
 
-// A program that allocates slowly does not wait for the interval, as long as collecting takes no
-// more than this share of its time.
+// The shares of a program's time that collecting may take: before the interval is over, and after.
 #define SLIGHT_SHARE 0.01
+#define USUAL_SHARE 0.2
 
-static atomic_size_t interval = FEWEST_BYTES_BETWEEN_COLLECTIONS, bytes_in_interval;
-static _Atomic double slight_from; // on the clock
+static struct {
+    atomic_size_t interval;
+    atomic_size_t allocated, survived; // since the last collection, and what that left
+    _Atomic double start, seconds;     // of that collection
+} pace = {.interval = FEWEST_BYTES_BETWEEN_COLLECTIONS};
+
+// However long collecting takes, the heap does not more than double.
+static bool is_due(size_t allocated) {
+    bool is_over = allocated >= pace.interval;
+    return (is_over && allocated >= pace.survived) ||
+           pace.seconds <= (is_over ? USUAL_SHARE : SLIGHT_SHARE) * (clock_seconds() - pace.start);
+}
 
 static void collect_if_due(size_t bytes) {
-    size_t total = atomic_fetch_add(&bytes_in_interval, bytes) + bytes;
-    size_t steps = total / FEWEST_BYTES_BETWEEN_COLLECTIONS;
-    bool is_slight = steps > (total - bytes) / FEWEST_BYTES_BETWEEN_COLLECTIONS &&
-                     clock_seconds() >= slight_from;
-    if ((total < interval && !is_slight) || atomic_exchange(&bytes_in_interval, 0) < total) {
+    size_t total = atomic_fetch_add(&pace.allocated, bytes) + bytes;
+    bool takes_step = total / FEWEST_BYTES_BETWEEN_COLLECTIONS >
+                      (total - bytes) / FEWEST_BYTES_BETWEEN_COLLECTIONS;
+    if (!takes_step || !is_due(total) || atomic_exchange(&pace.allocated, 0) < total) {
         world_poll();
         return;
     }
-    if (total >= interval && interval < MOST_BYTES_BETWEEN_COLLECTIONS)
-        interval = 2 * interval;
-    double start = clock_seconds();
-    world_collect(is_slight);
-    slight_from = start + (clock_seconds() - start) / SLIGHT_SHARE;
+    if (total >= pace.interval && pace.interval < MOST_BYTES_BETWEEN_COLLECTIONS)
+        pace.interval = 2 * pace.interval;
+    pace.start = clock_seconds();
+    world_collect();
+    pace.seconds = clock_seconds() - pace.start;
+    pace.survived = collector_bytes_in_use();
 }
 
 size_t memory_allocated(void) { return own_stock->allocated; }
@@ -81,7 +91,7 @@ static void enforce_limit(Stock *stock, size_t bytes) {
         fail_out_of_memory();
     if (own + bytes <= stock->limit.next_look)
         return;
-    world_collect(true);
+    world_collect();
     size_t heap = collector_bytes_in_use(), before = stock->limit.heap_before;
     size_t growth = heap < before ? 0 : heap - before < own ? heap - before : own;
     if (growth + bytes > limit)
@@ -108,7 +118,7 @@ static void *single_block(size_t bytes, BlockKind kind) {
     void *block = collector_block(bytes, kind);
     if (block)
         return block;
-    world_collect(true);
+    world_collect();
     block = collector_block(bytes, kind);
     if (!block)
         fail_out_of_memory();

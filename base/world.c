@@ -100,14 +100,15 @@ static void mark_stacks(void) {
     }
 }
 
-static void collect(void *is_forced) {
+static void collect(void *context) {
+    (void)context;
     pthread_mutex_lock(&world.turnstile);
     stop_others();
-    collector_run(*(bool *)is_forced);
+    collector_run();
     start_world();
 }
 
-void world_collect(bool is_forced) { memory_aside(collect, &is_forced); }
+void world_collect(void) { memory_aside(collect, NULL); }
 
 // ---- The lock
 

@@ -48,5 +48,4 @@ typedef struct Stock {
 
 extern _Thread_local Stock *own_stock;
 
-// Unless it is forced, the collector decides whether a collection pays.
-void world_collect(bool is_forced);
+void world_collect(void);

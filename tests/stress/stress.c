@@ -43,7 +43,7 @@ __attribute__((noinline)) static void interfere(void) {
     uint64_t chain = collects || lists ? call_chain() : 0;
     if (collects && visits[chain % CHAIN_SLOTS] < amount) {
         visits[chain % CHAIN_SLOTS]++;
-        world_collect(true);
+        world_collect();
     }
     if (lists && !visits[chain % CHAIN_SLOTS]) {
         visits[chain % CHAIN_SLOTS] = 1;
