@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times greedy decoding of distilgpt2 on one thread: examples/gpt2 beside transformers' generate."""
+"""Times greedy decoding of distilgpt2 on one thread, by examples/gpt2 and by transformers."""
 
 import argparse
 import runpy

@@ -4,11 +4,10 @@
 import argparse
 from typing import Any
 
+import baton
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-
-import baton
 
 MODEL = "distilbert/distilgpt2"
 

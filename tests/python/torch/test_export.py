@@ -8,6 +8,7 @@ from collections import namedtuple
 from dataclasses import dataclass
 from pathlib import Path
 
+import baton
 import torch
 import torch.nn.functional as F
 from comparing import Comparing
@@ -16,8 +17,6 @@ from torch._higher_order_ops import associative_scan, scan, while_loop
 from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops.switch import switch
 from torch.export import Dim, export
-
-import baton
 
 State = namedtuple("State", ["h", "c"])
 
@@ -323,6 +322,10 @@ class Operators(Comparing):
             )
 
         self.agrees(Calls(function), rows(4))
+
+    def test_strides_are_followed_only_where_they_are_known(self):
+        self.agrees(lambda x: x.as_strided((2, 3), (5, 2), 1), rows(4))
+        self.refuses(lambda x: x.t().as_strided((2, 3), (5, 2)), rows(4), "contiguous")
 
     def test_unsupported_ones_are_listed_at_once(self):
         class Exotic(nn.Module):

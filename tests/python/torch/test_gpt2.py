@@ -4,11 +4,10 @@ import sys
 import unittest
 from pathlib import Path
 
+import baton
 import torch
 from comparing import Comparing
 from transformers import GPT2Config, GPT2LMHeadModel
-
-import baton
 
 sys.path.append(str(Path(__file__).resolve().parents[3] / "examples/gpt2"))
 from decode import decoder, reference  # noqa: E402

@@ -2,13 +2,12 @@
 
 import unittest
 
+import baton
 import torch
 import torch.nn.functional as F
 from comparing import Comparing
 from torch import nn
 from torch.jit._script import script
-
-import baton
 
 torch.manual_seed(2)
 OPERANDS = {
@@ -136,6 +135,7 @@ FAMILIES = {
         "aten.permute_copy(a, [2, 0, 1])",
         "aten.transpose_copy(a, 0, 2)",
         "aten.t_copy(m)",
+        "aten._cdist_forward(a, a[:, :3] + 1, 1.0, None)",
         "aten.expand_copy(g, [2, 4])",
         "aten.squeeze_copy(c, 0)",
         "aten.unsqueeze_copy(a, 1)",

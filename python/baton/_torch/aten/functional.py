@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from baton._torch.aten import index, join, shape
 from baton._torch.aten.create import arange, filled
+from baton._torch.aten.reduce import all_distances
 from baton._torch.numbers import calculate
 from baton._torch.table import row
 from baton._torch.values import Number, Tensor, Value, require, size_of
@@ -29,6 +30,8 @@ COPIED_VIEWS = {
 }
 for name, view in COPIED_VIEWS.items():
     row("view_copy.default" if name == "view" else f"{name}_copy")(view)
+
+row("_cdist_forward")(all_distances)
 
 
 @row("empty_strided", "empty_permuted")

@@ -10,12 +10,16 @@ from typing import Any
 
 import torch
 from torch._ops import HigherOrderOperator, OpOverload
+from torch._prims_common import is_contiguous_or_false
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from baton._torch import lists, table
+from baton._torch.aten.create import arange
+from baton._torch.aten.index import pick
 from baton._torch.aten.reduce import axes_of
-from baton._torch.aten.shape import squeeze
+from baton._torch.aten.shape import Sizes, flatten, squeeze, unsqueeze
 from baton._torch.emitter import Refused, current
 from baton._torch.export.control import HIGHER_ORDER, Graph
 from baton._torch.export.places import Places
@@ -39,7 +43,7 @@ def calls(exported: ExportedProgram) -> Iterator[Node]:
 
 def is_known(target: Any) -> bool:
     if isinstance(target, OpOverload):
-        return table.find(target._schema) is not None
+        return table.find(target._schema) is not None or target is aten.as_strided.default
     if isinstance(target, HigherOrderOperator):
         return target.name() in HIGHER_ORDER
     is_arithmetic = getattr(target, "__module__", None) in ARITHMETIC_MODULES
@@ -151,6 +155,8 @@ class Translator:
             return FUNCTIONS[plain_name(target.__name__)](*arguments, **keywords)
         if target.overloadpacket in (aten.squeeze, aten.squeeze_copy):
             return squeezed(*arguments, **keywords)
+        if target is aten.as_strided.default:
+            return strided(node.all_input_nodes[0].meta["val"], *arguments, **keywords)
         try:
             return table.translate(target._schema, arguments, keywords)
         except Refused:
@@ -175,6 +181,20 @@ class Translator:
             return traced
         expression = traced.node.expr
         return int(expression) if expression.is_number else self.sizes.setdefault(expression, size)
+
+
+def strided(
+    traced: torch.Tensor, x: Tensor, sizes: Sizes, strides: Sizes, storage_offset: Value = None
+) -> Tensor:
+    """This has no row, since only a trace tells how PyTorch would lay out the operand."""
+    if not is_contiguous_or_false(traced) or not statically_known_true(
+        traced.storage_offset() == 0
+    ):
+        raise Refused("Baton's as_strided needs a tensor that is contiguous and starts its memory")
+    places = cast(storage_offset or 0, "int64")
+    for size, stride in zip(sizes, strides, strict=True):
+        places = unsqueeze(places, -1) + arange(size) * stride
+    return pick(flatten(x), 0, places)
 
 
 def squeezed(x: Tensor, dim: int | list[int] | None = None) -> Tensor:
