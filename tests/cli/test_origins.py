@@ -38,6 +38,12 @@ class Origins(CommandTest):
         self.assertEqual(place, [FILE, 12, None, 12, None])
         self.assertEqual([row["line"] for row in error["trace"]], [12, 30])
 
+    def test_a_compiled_file_keeps_them(self):
+        self.baton("compile", "main.relay", "-o", "main.bvm", program=PROGRAM)
+        report = self.baton("run", "main.bvm", "--input", "x=[1f, 2f]", status=1)
+        self.assertTrue(report.startswith(f"{FILE}:12: error: add"), report)
+        self.assertIn("12 | return x + self.bias", report)
+
     def test_other_line_endings(self):
         for ending in ("\r\n", "\r"):
             lines = self.fault(program=PROGRAM.replace("\n", ending)).splitlines()

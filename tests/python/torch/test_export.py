@@ -191,8 +191,8 @@ class Sizes(Comparing):
         for sizes, words in {
             (5, 2, 2): "size 0 of `y` must be at least 3",
             (21, 10, 10): "size 0 of `y` must be at most 9",
-            (9, 4, 5): "size 0 of `z` must be size 0 of `y`",
-            (8, 4, 4): "size 0 of `x` must be",
+            (9, 4, 5): "`z` must be size 0 of `y`|assumed z.size.* == y.size",
+            (8, 4, 4): "size 0 of `x` must be|assumed .*x.size",
         }.items():
             with self.assertRaisesRegex(baton.Error, words):
                 model(*ones(*sizes))
@@ -204,8 +204,9 @@ class Sizes(Comparing):
             (lambda x: x + 1 if x.size(0) > 3 else x, 3),
         ):
             model = self.agrees_at_lengths(function, rows, (7,))
-            with self.assertRaisesRegex(baton.Error, "assumed|at least"):
+            with self.assertRaisesRegex(baton.Error, "torch.export assumed") as caught:
                 model(*rows(wrong))
+            self.assertEqual(caught.exception.line, function.__code__.co_firstlineno)
 
     def test_a_python_loop_over_a_size_that_varies_is_refused(self):
         self.refuses(lambda x: sum(row for row in x), rows(5), "cannot export", dynamic={0: [0]})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from baton._torch.aten import index, join, shape
 from baton._torch.aten.create import arange, filled
@@ -11,7 +11,7 @@ from baton._torch.numbers import calculate
 from baton._torch.table import row
 from baton._torch.values import Number, Tensor, Value, require, size_of
 
-COPIED_VIEWS = {
+COPIED_VIEWS: dict[str, Callable[..., Value]] = {
     "view": shape.reshape,
     "permute": shape.permute,
     "transpose": shape.transpose,

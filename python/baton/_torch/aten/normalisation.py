@@ -117,7 +117,9 @@ row("_native_batch_norm_legit.no_stats")(
     lambda x, gain, shift, *rest: native_batch_norm(x, gain, shift, None, None, *rest)
 )
 row("_native_batch_norm_legit_no_training")(
-    lambda *arguments: native_batch_norm(*arguments[:-2], False, *arguments[-2:])
+    lambda x, gain, shift, average, variance, momentum, eps: native_batch_norm(
+        x, gain, shift, average, variance, False, momentum, eps
+    )
 )
 
 

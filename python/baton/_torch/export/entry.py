@@ -14,7 +14,7 @@ from torch.utils import _pytree as pytree
 
 from baton._errors import ArgumentError, Error
 from baton._torch.export.function import Function, refusal_of_change
-from baton._torch.export.tracing import export
+from baton._torch.export.tracing import export, guards_of
 from baton._torch.program import Program
 from baton._torch.script.entry import Method, pytorchs_errors
 
@@ -39,7 +39,7 @@ def translate_exported(source: Any, methods: Sequence[Method]) -> Program:
         with pytorchs_errors(f"load {os.fspath(source)}"), open(source, "rb") as file:
             source = torch.export.load(file)
     program = Program()
-    Function(program, source).define("main")
+    Function(program, source, dict.fromkeys(source._guards_code)).define("main")
     return program
 
 
@@ -57,7 +57,9 @@ def translate_by_export(source: Any, methods: Sequence[Method], scripts_error: E
             exported = export(wrapper, examples, (shapes,) if shapes else None)
         if wrapper.changed():
             raise Error(refusal_of_change("attribute", wrapper.changed()[0]))
-        Function(program, exported, names, f"{CHILD}.").define(method.relay_name)
+        Function(program, exported, guards_of(exported), names, f"{CHILD}.").define(
+            method.relay_name
+        )
     return program
 
 

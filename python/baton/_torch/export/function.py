@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +13,7 @@ from torch.utils._sympy.printers import PythonPrinter
 
 from baton._errors import Error
 from baton._layout import named_tuple
-from baton._torch.emitter import Emitter, Problem, Refused, current
+from baton._torch.emitter import Emitter, Place, Problem, Refused, current
 from baton._torch.export.graphs import Translator, calls, is_known, lowered, note_unsupported
 from baton._torch.export.places import Places
 from baton._torch.export.symbolic import evaluate
@@ -70,12 +70,13 @@ class Function:
         self,
         program: Program,
         exported: ExportedProgram,
+        guards: Mapping[str, Place | None],
         names: Sequence[str] = (),
         prefix: str = "",
     ) -> None:
         self.program, self.places, self.prefix = program, Places(), prefix
         self.names = names or exported.module_call_graph[0].signature.forward_arg_names or []
-        self.guards: list[str] = exported._guards_code
+        self.guards = guards
         self.exported = lowered(exported)
         nodes = self.exported.graph.find_nodes(op="placeholder")
         self.inputs = list(zip(self.exported.graph_signature.input_specs, nodes, strict=True))
@@ -139,6 +140,7 @@ class Function:
         given = iter(values)
         arguments = {k: t if isinstance(t, str) else next(given) for k, t in self.types.items()}
         flat = list(leaves(arguments))
+        self.check_guards(arguments, flat)
         self.check_arguments(arguments, flat)
         remaining = iter(map(self.as_traced, flat, self.traced))
         operands = [
@@ -180,13 +182,18 @@ class Function:
                 require(calculate("equal", value, traced), f"`{name}` was exported as {traced}")
         for expression, size, what in sorted(sizes, key=lambda each: each[0].count_ops()):
             self.check_size(expression, size, what)
-        values, names = list(arguments.values()), list(arguments)
+
+    def check_guards(self, arguments: dict[str, Value], flat: Sequence[Value]) -> None:
+        """A guard is a condition that tracing took to hold, such as that of an `if` on a size."""
+        values, names, start = list(arguments.values()), list(arguments), current().place
         sources = {"args": values, "kwargs": arguments, "flat_args": flat, **arguments}
         sources |= {f"args_{index}": value for index, value in enumerate(values)}
-        for guard in self.guards:
+        for guard, place in self.guards.items():
+            current().place = place or start
             if ".stride()" not in guard and ".storage_offset()" not in guard:
                 text = SOURCE.sub(lambda found: found[2] or names[int(found[1])], guard)
                 require(evaluate(guard, {"L": sources}), f"torch.export assumed {text}")
+        current().place = start
 
     def check_size(self, expression: Any, size: Value, what: str) -> None:
         unseen = [symbol for symbol in expression.free_symbols if symbol.name not in self.roots]

@@ -14,7 +14,7 @@ from baton._torch.numbers import calculate, convert, negate
 from baton._torch.values import Number, Tensor, Value, as_number, kind_of, sizes_of, where
 
 
-def choose(condition: Number, a: Number, b: Number) -> Number:
+def choose(condition: Number, a: Number, b: Number) -> Value:
     return as_number(where(condition, *map(elementwise.wrapped, (a, b))))
 
 
@@ -65,7 +65,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "round": rounded,
     "ite": choose,
 }
-SYNTAX = {node: name for name, (node, _) in BINARY.items()} | {
+SYNTAX: dict[type, str] = {
+    **{node: name for name, (node, _) in BINARY.items()},
     **{ast.And: "and", ast.Or: "or", ast.Not: "not", ast.USub: "neg"},
     **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
 }

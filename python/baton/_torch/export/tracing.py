@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import sympy
 import torch
@@ -13,6 +14,7 @@ from torch.export import ExportedProgram, _patches
 from torch.export.exported_program import _convert_guards_to_code, _get_shape_env
 from torch.fx.experimental import _config as shape_config
 
+from baton._torch.emitter import Place
 from baton._torch.export.places import LIBRARY
 
 aten = torch.ops.aten
@@ -44,18 +46,25 @@ def export(module: torch.nn.Module, examples: Sequence[Any], shapes: Any) -> Exp
     # Without this setting, PyTorch would assume and never check that no size is 0 or 1.
     with shape_config.patch(backed_size_oblivious=True), lengths_kept_free(), torch.no_grad():
         warnings.filterwarnings("ignore", ".*assigned during export")
-        exported = torch.export.export(module, tuple(examples), dynamic_shapes=shapes)
-    if environment := _get_shape_env(exported.graph_module):
-        environment.guards = [guard for guard in environment.guards if not is_about_strides(guard)]
-        exported._guards_code = _convert_guards_to_code(exported.graph_module)
-    return exported
+        return torch.export.export(module, tuple(examples), dynamic_shapes=shapes)
 
 
-def is_about_strides(guard: Any) -> bool:
-    """PyTorch's own code asks whether a size is 0 or 1 to choose between a view and a copy."""
-    if not LIBRARY.search(getattr(guard.sloc.framework_loc, "filename", "")):
-        return False
-    larger = {
-        size: sympy.Dummy(integer=True, positive=True) + 1 for size in guard.expr.free_symbols
-    }
-    return guard.expr.xreplace(larger) is sympy.true
+def guards_of(exported: ExportedProgram) -> dict[str, Place | None]:
+    """What `export` has just assumed of the sizes, with the user's line that asked, if one did."""
+    environment, guards = _get_shape_env(exported.graph_module), {}
+    for guard in environment.guards if environment else []:
+        frame = guard.sloc.framework_loc
+        is_users = hasattr(frame, "filename") and not LIBRARY.search(frame.filename)
+        if is_users or not excludes_only_0_and_1(guard.expr):
+            with patch.object(environment, "guards", [guard]):
+                for text in _convert_guards_to_code(exported.graph_module):
+                    guards[text] = (
+                        Place(frame.filename, frame.lineno, frame.line) if is_users else None
+                    )
+    return guards
+
+
+def excludes_only_0_and_1(condition: Any) -> bool:
+    """PyTorch's own code asks that to choose between a view and a copy, which are alike here."""
+    larger = {n: sympy.Dummy(integer=True, positive=True) + 1 for n in condition.free_symbols}
+    return condition.xreplace(larger) is sympy.true

@@ -68,7 +68,8 @@ class Method:
 
     def axes_by_name(self, names: Sequence[str]) -> dict[str, list[int]]:
         """`names` are those of the arguments."""
-        examples, found = dict(zip(names, self.examples, strict=False)), {}
+        examples = dict(zip(names, self.examples, strict=False))
+        found: dict[str, list[int]] = {}
         for key, axes in self.dynamic.items():
             name = names[key] if isinstance(key, int) and 0 <= key < len(examples) else str(key)
             if name not in examples:
