@@ -3,21 +3,54 @@
 A block tagged `relay` is a script test. In one tagged `console`, the lines behind `$ ` are shell
 commands, and the others their output, where `...` stands for any text. A block tagged with a file
 name as well, as in "```relay cell.relay", is saved under it for the commands that follow.
+
+Each chapter of the book runs in an empty folder, and must draw there the pictures that it shows.
+With BATON_REDRAW=1, what it draws replaces those in docs/book/pictures/.
 """
 
-import json
 import os
+import platform
 import re
+import shutil
 import subprocess
 import sys
+import xml.etree.ElementTree as ElementTree
+from pathlib import Path
 
 from support import BATON, ROOT, CommandTest
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BOOK = sorted((ROOT / "docs/book").glob("*.md"))
+PAGES = MANUAL + BOOK
 BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
-class Docs(CommandTest):
+def shell(command, folder, environment):
+    return subprocess.run(
+        command,
+        shell=True,
+        cwd=folder,
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ).stdout
+
+
+class PageTest(CommandTest):
+    def follow(self, page, folder, environment):
+        for tag, name, text in BLOCK.findall(page.read_text()):
+            if name:
+                (folder / name).write_text(text)
+            elif tag == "console":
+                for command, expected in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
+                    with self.subTest(page=page.name, command=command):
+                        got = shell(command, folder, environment).rstrip()
+                        pattern = ".*".join(map(re.escape, expected.rstrip().split("...")))
+                        self.assertTrue(re.fullmatch(pattern, got, re.DOTALL), f"it printed\n{got}")
+
+
+class Docs(PageTest):
     def test_programs(self):
         for page in PAGES:
             for index, (tag, name, text) in enumerate(BLOCK.findall(page.read_text())):
@@ -29,27 +62,8 @@ class Docs(CommandTest):
 
     def test_commands(self):
         (self.folder / "examples").symlink_to(ROOT / "examples")
-        for page in PAGES:
-            for tag, name, text in BLOCK.findall(page.read_text()):
-                if name:
-                    (self.folder / name).write_text(text)
-                elif tag == "console":
-                    for command, output in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
-                        with self.subTest(page=page.name, command=command):
-                            self.check_command(command, output)
-
-    def check_command(self, command, expected):
-        got = subprocess.run(
-            command,
-            shell=True,
-            cwd=self.folder,
-            env=os.environ | {"PATH": f"{BATON.parent}:{os.environ['PATH']}"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        ).stdout
-        pattern = ".*".join(map(re.escape, expected.rstrip().split("...")))
-        self.assertTrue(re.fullmatch(pattern, got.rstrip(), re.DOTALL), f"it printed\n{got}")
+        for page in MANUAL:
+            self.follow(page, self.folder, {"PATH": f"{BATON.parent}:{os.environ['PATH']}"})
 
     def test_links(self):
         for page in PAGES:
@@ -77,10 +91,58 @@ class Docs(CommandTest):
         self.assertGreater(len(names), 50)
         self.baton("check", "main.relay", program="; ".join([*names, "0"]))
 
-    def test_lstm_example_follows_the_wave(self):
-        folder = ROOT / "examples/lstm"
-        flags = ["--params", folder / "weights.safetensors", "--input", "period=11f"]
-        rows = json.loads(self.baton("run", folder / "forecast.relay", *flags, "--format", "json"))
-        self.assertEqual(len(rows), 12)
-        for forecast, truth in rows:
-            self.assertAlmostEqual(forecast, truth, delta=0.15)
+    def test_the_first_command_writes_english(self):
+        """Runs the lines of tools/example that come after the build."""
+        lines = (ROOT / "tools/example").read_text().split("\n\n")[-1]
+        text = shell(lines.replace("build/baton", f'"{BATON}"'), ROOT, {})
+        words = re.findall("[a-z]+", text.lower())
+        common = "the of and in to that by be is which as from light rays colours"
+        self.assertGreater(len(set(words)), 30, text)
+        self.assertGreater(sum(word in common.split() for word in words), len(words) / 4, text)
+
+
+def copy_checkout(copy):
+    """Copies the sources and what is built of them, so that `make` there has nothing to do."""
+    tops = {path.parent.name for path in ROOT.glob("*/*.c")} | {"examples", "make", "tests"}
+    for top in tops - {BATON.parent.name}:
+        shutil.copytree(ROOT / top, copy / top)
+        if top != "tests" and (BATON.parent / top).is_dir():
+            shutil.copytree(BATON.parent / top, copy / "build" / top)
+    shutil.copy2(ROOT / "Makefile", copy)
+    for built in [*BATON.parent.glob("libbaton.*"), *BATON.parent.glob("baton-llvm.so"), BATON]:
+        shutil.copy2(built, copy / "build", follow_symlinks=False)
+
+
+def picture_parts(path):
+    """What a picture says. Graphviz's layout depends on its version and fonts, so is left out."""
+    text = path.read_text()
+    if "graphviz" not in text:
+        return text.splitlines()
+    parts = ElementTree.fromstring(text).iter()
+    return sorted(part.text for part in parts if part.tag.endswith(("}text", "}title")))
+
+
+class Book(PageTest):
+    def test_chapters(self):
+        checkout = self.folder / "checkout"  # the last chapter changes it
+        copy_checkout(checkout)
+        environment = {
+            "CHECKOUT": str(checkout),
+            "PATH": f"{checkout / 'build'}:{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "BUILD": "build",
+            "MAKEFLAGS": "",
+        }
+        shown = []
+        for page in BOOK:
+            if "-mcpu=x86-64" in page.read_text() and platform.machine() != "x86_64":
+                continue
+            folder = self.folder / page.stem
+            folder.mkdir()
+            self.follow(page, folder, environment)
+            for name in re.findall(r"\]\(pictures/(.*)\)", page.read_text()):
+                shown.append(page.parent / "pictures" / name)
+                if os.environ.get("BATON_REDRAW"):
+                    shutil.copy(folder / name, shown[-1])
+                with self.subTest(picture=name):
+                    self.assertEqual(picture_parts(folder / name), picture_parts(shown[-1]))
+        self.assertCountEqual(shown, (ROOT / "docs/book/pictures").iterdir())

@@ -130,7 +130,7 @@ class Paste(TerminalTest):
         self.paste("\x1b[200~let %x = 2\n(%x, 1)\n:type %it\n\x1b[201~\r", "\n(int32, int32)")
 
     def test_the_example(self):
-        text = (ROOT / "examples/lstm/forecast.relay").read_text()
+        text = (ROOT / "examples/writer/writer.relay").read_text()
         self.paste(text + ":type 1i8\n", "\nint8")
 
 
