@@ -84,10 +84,11 @@ bool structure_accepts(const Type *function, Types arguments, const Type *result
     if (function->kind != TYPE_FUNCTION || function_type_arity(function) != arguments.count)
         return false;
     Types parts = instantiate(function, type_function(arguments, result)->parts);
-    EACH(i, arguments)
-        if (!structure_flows(arguments.items[i], parts.items[i]))
+    EACH(i, parts)
+        if (i < arguments.count ? !structure_flows(arguments.items[i], parts.items[i])
+                                : !structure_flows(parts.items[i], result))
             return false;
-    return structure_flows(LAST(parts), result);
+    return true;
 }
 
 bool structure_covers(const Type *outline, const Type *type) {

@@ -290,7 +290,7 @@ typedef struct OpenValue {
     size_t parts_left;
 } OpenValue;
 
-// NULL for a scalar and for the empty list.
+// NULL, which no map holds, for a scalar and for the empty list.
 static const void *address_of(Value value) {
     return value.kind == VALUE_SCALAR ? NULL : value.tuple;
 }
@@ -329,7 +329,7 @@ void put_value(Writer *self, Text *out, Value value) {
         if (LAST(stack).parts_left) {
             LAST(stack).parts_left--;
             Value part = *LAST(stack).parts++;
-            if (!address_of(part) || !index_of(&table->by_address, address_of(part), &index)) {
+            if (!index_of(&table->by_address, address_of(part), &index)) {
                 PUSH(stack, open_value(self, part));
                 continue;
             }
