@@ -27,11 +27,12 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(1)))
 LIBRARY_OBJECTS := $(call objects,$(LIBRARY_FOLDERS)) $(BUILD)/frontend/onnx.pb-c.o
 LIBRARY := $(BUILD)/libbaton.a
 SONAME := libbaton.so.0
-CODEGEN := $(if $(call sources,codegen),$(BUILD)/baton-llvm.so)
+CODEGEN := $(BUILD)/baton-llvm.so
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call sources,tests/unit tests/host))
 TEST_SUPPORT := $(call objects,tests/support)
 
 .PHONY: all bench test test-programs unit-test script-test cli-test lint format clean
+.PHONY: $(UNIT_TESTS:%=%.run)
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -95,9 +96,13 @@ unit-test script-test cli-test: export BATON_CACHE =
 
 test-programs: $(UNIT_TESTS)
 
+# One target for each, so that `make -j` runs them side by side.
+unit-test: $(UNIT_TESTS:%=%.run)
 unit-test: export BATON_CODEGEN = $(abspath $(CODEGEN))
-unit-test: $(UNIT_TESTS)
-	@status=0; for test in $^; do $$test || status=1; done; exit $$status
+unit-test: export ASAN_OPTIONS = detect_leaks=0:allocator_may_return_null=1
+
+$(UNIT_TESTS:%=%.run): %.run: %
+	$<
 
 script-test: all
 	$(PYTHON) tests/run_scripts.py --baton $(BUILD)/baton
