@@ -11,15 +11,10 @@ enum { NUDGE_PAIRS = 8, SPREAD_FACTOR = 4, EXCUSED_FAULT_LIMIT = 200 };
 
 static const double LEAST_JUMP = 0.01;
 
-typedef struct Number {
-    DType dtype;
-    Element element;
-} Number;
-
-// An outcome as its elements in order, and a text for all the rest.
+// An outcome as its tensors in order, and a text for all the rest.
 typedef struct Flat {
     Text form;
-    VECTOR(Number) numbers;
+    VECTOR(const Tensor *) tensors;
 } Flat;
 
 static void flatten_value(Flat *flat, Value value);
@@ -35,18 +30,14 @@ static void flatten_values(Flat *flat, const char *name, const Value *values, si
 
 static void flatten_tensor(Flat *flat, const Tensor *tensor) {
     text_add(&flat->form, dtype_name(tensor->dtype));
-    text_add(&flat->form, shape_string(tensor->rank, tensor->shape));
-    for (int64_t i = 0; i < tensor->count; i++)
-        PUSH(flat->numbers, (Number){tensor->dtype, tensor_element(tensor, i)});
+    text_add(&flat->form, tensor->rank ? shape_string(tensor->rank, tensor->shape) : "");
+    PUSH(flat->tensors, tensor);
 }
 
 static void flatten_value(Flat *flat, Value value) {
     switch (value.kind) {
     case VALUE_SCALAR:
-        text_add(&flat->form, dtype_name(value.dtype));
-        PUSH(flat->numbers, (Number){value.dtype, value.scalar});
-        break;
-    case VALUE_TENSOR: flatten_tensor(flat, value.tensor); break;
+    case VALUE_TENSOR: flatten_tensor(flat, value_to_tensor(value)); break;
     case VALUE_TUPLE: flatten_values(flat, "", value.tuple->fields, value.tuple->count); break;
     case VALUE_DATA:
         flatten_values(flat, value.data->tag->name, value.data->fields,
@@ -84,47 +75,59 @@ static bool same_form(const Flat *a, const Flat *b) {
 
 // 0 for the same bits, and between two NaNs. Between integers, any difference is as good as any
 // other, since a later step may scramble it.
-static double distance(Number a, Number b) {
-    double x = element_to_double(a.dtype, a.element), y = element_to_double(b.dtype, b.element);
-    if (a.element.integer == b.element.integer || (isnan(x) && isnan(y)))
+static double distance(const Tensor *a, const Tensor *b, int64_t index) {
+    Element left = tensor_element(a, index), right = tensor_element(b, index);
+    double x = element_to_double(a->dtype, left), y = element_to_double(b->dtype, right);
+    if (left.integer == right.integer || (isnan(x) && isnan(y)))
         return 0;
-    if (!dtype_is_float(a.dtype) || !isfinite(x) || !isfinite(y))
+    if (!dtype_is_float(a->dtype) || !isfinite(x) || !isfinite(y))
         return INFINITY;
     return fmax(fabs(x - y), nextafter(0, 1));
 }
 
-static const char *number_text(Number number) {
+static const char *element_text(const Tensor *tensor, int64_t index) {
     Text text = {0};
-    element_print(&text, number.dtype, number.element);
+    element_print(&text, tensor->dtype, tensor_element(tensor, index));
     return text_string(&text);
 }
 
-// NULL if there is none. `spreads` are how far each element is known to move.
-static const char *first_difference(const Flat *expected, const Flat *found,
-                                    const double *spreads) {
+// For each tensor of an outcome, how far each element is known to move; NULL while none has.
+typedef double **Spreads;
+
+// NULL if there is none.
+static const char *first_difference(const Flat *expected, const Flat *found, Spreads spreads) {
     if (!same_form(expected, found))
         return string_format("expected %s\nbut found %s", text_string(&expected->form),
                              text_string(&found->form));
-    EACH(i, expected->numbers) {
-        Number a = expected->numbers.items[i], b = found->numbers.items[i];
-        if (distance(a, b) > SPREAD_FACTOR * spreads[i])
-            return string_format("element %zu of %.300s is %s, not %s; rounding moves it by %g", i,
-                                 text_string(&expected->form), number_text(b), number_text(a),
-                                 spreads[i]);
+    EACH(k, expected->tensors) {
+        const Tensor *a = expected->tensors.items[k], *b = found->tensors.items[k];
+        for (int64_t i = 0; i < a->count; i++) {
+            double spread = spreads[k] ? spreads[k][i] : 0;
+            if (distance(a, b, i) > SPREAD_FACTOR * spread)
+                return string_format(
+                    "element %lld of tensor %zu of %.300s is %s, not %s; rounding moves it by %g",
+                    (long long)i, k, text_string(&expected->form), element_text(b, i),
+                    element_text(a, i), spread);
+        }
     }
     return NULL;
 }
 
 // Returns whether an element has jumped. Then rounding decides something, such as an order, and a
 // few runs cannot show all that may come of it.
-static bool widen_spreads(double *spreads, const Flat *expected, const Flat *moved) {
+static bool widen_spreads(Spreads spreads, const Flat *expected, const Flat *moved) {
     bool has_jumped = false;
-    EACH(i, moved->numbers) {
-        Number number = expected->numbers.items[i];
-        double spread = distance(number, moved->numbers.items[i]);
-        double size = fabs(element_to_double(number.dtype, number.element));
-        has_jumped |= isinf(spread) || spread > LEAST_JUMP * (1 + size);
-        spreads[i] = fmax(spreads[i], spread);
+    EACH(k, expected->tensors) {
+        const Tensor *a = expected->tensors.items[k];
+        for (int64_t i = 0; i < a->count; i++) {
+            double spread = distance(a, moved->tensors.items[k], i);
+            if (spread == 0)
+                continue;
+            double size = fabs(element_to_double(a->dtype, tensor_element(a, i)));
+            has_jumped |= isinf(spread) || spread > LEAST_JUMP * (1 + size);
+            spreads[k] = spreads[k] ? spreads[k] : NEW_ARRAY(double, a->count);
+            spreads[k][i] = fmax(spreads[k][i], spread);
+        }
     }
     return has_jumped;
 }
@@ -133,7 +136,7 @@ static bool widen_spreads(double *spreads, const Flat *expected, const Flat *mov
 static Judgement judge_rounding(const Reference *reference, Liberties liberties, LibertyRun run,
                                 const Flat *found, unsigned leeway) {
     Flat expected = flatten(run.outcome, leeway);
-    double *spreads = NEW_ARRAY(double, expected.numbers.count);
+    Spreads spreads = NEW_ARRAY(double *, expected.tensors.count);
     const char *difference = first_difference(&expected, found, spreads);
     if (!difference)
         return (Judgement){VERDICT_SAME, NULL};

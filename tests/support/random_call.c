@@ -128,12 +128,12 @@ static void follow_shape(Attempt *self, const char *operands, const Tensor *want
     const char *open = strpbrk(string_copy(codes, length), "*^");
     if (open ? run < 0 || (*open == '^' && run != self->spatial) : run != 1)
         return;
-    const int64_t *size = wanted->shape;
-    for (int i = 0; i < length; i++) {
-        size_t count = open && codes[i] == *open ? run : 1;
+    for (int i = 0, axis = 0; i < length; i++) {
+        Sizes sizes = {0};
+        for (int count = open && codes[i] == *open ? run : 1; count; count--)
+            PUSH(sizes, wanted->shape[axis++]);
         if (islower(codes[i]) || strchr("*^&", codes[i]))
-            bind(self, codes[i], (Sizes){(int64_t *)size, count, count});
-        size += count;
+            bind(self, codes[i], sizes);
     }
 }
 

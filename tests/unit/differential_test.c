@@ -7,7 +7,14 @@
 
 #include <stdio.h>
 
-enum { QUICK_SEEDS = 300, SEEDS_TO_CATCH = 2000 };
+// Without the collector nothing is freed, and a program takes some megabytes.
+#ifdef BATON_USE_MALLOC
+enum { QUICK_SEEDS = 100 };
+#else
+enum { QUICK_SEEDS = 300 };
+#endif
+
+enum { SEEDS_TO_CATCH = 2000 };
 
 static void all_routes_agree(void) {
     Tally tally = {0};
