@@ -99,6 +99,10 @@ def parts_of(value: Value) -> list[Value]:
     return list(value.values() if isinstance(value, dict) else value)
 
 
+def keys_of(value: Value) -> Iterable[Any]:
+    return value if isinstance(value, dict) else range(len(value))
+
+
 def rebuild(like: Value, parts: Iterable[Value]) -> Value:
     """A tuple, named tuple, list or dictionary like this one."""
     if isinstance(like, dict):

@@ -109,6 +109,15 @@ FOLLOWED = {
             h.add_(x[t])
             ys.append(h.clone())
         return ys""",
+    "parts of a state": """
+        sums, state = [torch.zeros(3), torch.zeros(3)], (torch.zeros(3), torch.zeros(3))
+        for t in range(n):
+            sums[0] += x[t]
+            sums[1] += sums[0]
+            h, c = state
+            c += x[t]
+            state = (h + c.tanh(), c)
+        return sums, state""",
     "conversions": """
         same, copy, counts = x.float().detach(), x.double(), torch.zeros(3, dtype=torch.int32)
         x += copy
@@ -196,7 +205,14 @@ class Writer:
     def matrix(self):
         name = self.pick("a", "b", "c")
         return self.pick(
-            *[name] * 6, f"{name}.t()", f"{name}[:]", "kept[-1]", f"{name}.contiguous()"
+            *[name] * 6,
+            f"{name}.t()",
+            f"{name}[:]",
+            "kept[-1]",
+            "pair[0]",
+            "pair[1]",
+            "other[0]",
+            f"{name}.contiguous()",
         )
 
     def vector(self):
@@ -219,7 +235,13 @@ class Writer:
             "a, b = b, a",
             f"kept.append({m()})",
             f"kept[0] = {m()} + 1",
+            f"other[k % len(other)] = {m()}",
             "k += 1",
+            f"pair = ({m()}, {m()})",
+            f"pair = (pair[1], {m()} + 1)",
+            "other = kept",
+            f"other = [{m()}]",
+            f"other.append({m()} * 2)",
         )
 
     def block(self, depth):
@@ -241,8 +263,13 @@ class Writer:
         return ["    " + line for line in self.block(depth + 1)]
 
     def body(self):
-        results = self.random.sample(["a", "b", "c", "v", "torch.stack(kept)"], self.pick(1, 2, 3))
-        start = ["a, b, c, v, k = x + 0, x * 2, x - 1, x[0] * 3, 0", "kept = [x * 4]"]
+        results = self.random.sample(
+            ["a", "b", "c", "v", "torch.stack(kept)", "other", "pair"], self.pick(1, 2, 3)
+        )
+        start = [
+            "a, b, c, v, k = x + 0, x * 2, x - 1, x[0] * 3, 0",
+            "kept, other, pair = [x * 4], [x * 5], (x + 2, x + 3)",
+        ]
         return "\n".join([*start, *self.block(0), *self.block(0), f"return {', '.join(results)}"])
 
 

@@ -108,9 +108,13 @@ row("_softmax")(lambda x, dim, half_to_float: softmax(x, dim))
 row("_log_softmax")(lambda x, dim, half_to_float: log_softmax(x, dim))
 
 
+def in_training(what: str) -> str:
+    return f"{what} is in training mode; call .eval() on the module before importing it"
+
+
 def refuse_training(what: str, training: Value) -> None:
     if training is not False:
-        raise Refused(f"{what} is in training mode; call .eval() on the module before importing it")
+        raise Refused(in_training(what))
 
 
 @row("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", alias=Alias.SAME)

@@ -71,7 +71,7 @@ def on_lists(
         return operation(*(opened(heap, each) for each in operands), *numbers), frozenset()
     sharing = Sharing()
     result = operation(*(heap.freeze(each, sharing) for each in operands), *numbers)
-    return heap.thaw_inside(result, sharing.inner), frozenset(sharing.inner)
+    return heap.thaw_inside(result, Sharing.vague(sharing.inner())), sharing.inner()
 
 
 def derive(heap: Heap, operation: Callable[..., Value], operands: list[Value], *n: Value) -> Cell:
@@ -88,7 +88,7 @@ def inside(heap: Heap, container: Value, pick: Callable[[Value], Value]) -> Valu
     """A part that only the run can pick, and so may be any of them."""
     sharing = Sharing()
     part = pick(heap.freeze(container, sharing))
-    return heap.thaw(part, Sharing(sharing.inner, sharing.inner))
+    return heap.thaw(part, Sharing.vague(sharing.inner()))
 
 
 @builtin("len")
@@ -121,6 +121,10 @@ def as_list(items: Value) -> Value:
 @builtin("_set_item")
 def set_item(heap: Heap, container: Cell, index: Value, value: Value) -> Value:
     content = heap.read(container)
+    if isinstance(value, Cell | View) and is_known(heap, container, index):
+        is_there = not isinstance(content, dict) or index in content
+        if is_there and item(heap, container, index) is value:
+            return container  # as after `xs[0] += 1`
     if isinstance(content, dict):
         heap.write(container, content | {known(index, "a dictionary's key"): value})
         return container
@@ -332,7 +336,6 @@ def unwrap(heap: Heap, value: Value) -> Value:
     return content_of(heap, value)
 
 
-@builtin("__is__")
 def is_same(heap: Heap, a: Value, b: Value) -> Value:
     if a is None or b is None:
         other = b if a is None else a
@@ -345,6 +348,3 @@ def is_same(heap: Heap, a: Value, b: Value) -> Value:
             raise Refused("only the run could tell whether these two are the same object")
         return False
     return a is b or (type(a) is type(b) and known(a, "an operand of `is`") == b)
-
-
-builtin("__isnot__")(lambda heap, a, b: negate(is_same(heap, a, b)))

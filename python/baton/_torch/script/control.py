@@ -188,7 +188,7 @@ class Grown(Exception):
 
 def extent(traffic: Traffic) -> object:
     """All of these only grow."""
-    sizes = [(len(sharing.own), len(sharing.inner)) for sharing in traffic.passed.values()]
+    sizes = [sum(map(len, sharing.sets())) for sharing in traffic.passed.values()]
     return sizes, len(traffic.written), len(traffic.lost)
 
 
@@ -207,7 +207,7 @@ def summarise(traffic: Traffic, began: int, earlier_turns: dict[object, Root]) -
         if likeness not in earlier_turns:
             earlier_turns[likeness] = traffic.heap.root(root.is_tensor, root.owner)
         for key in keys:
-            for roots in (traffic.passed[key].own, traffic.passed[key].inner):
+            for roots in traffic.passed[key].sets():
                 if root in roots:
                     roots.remove(root)
                     roots.add(earlier_turns[likeness])

@@ -27,7 +27,7 @@ from baton._torch.numbers import calculate
 from baton._torch.program import Program
 from baton._torch.script.evaluate import Evaluator
 from baton._torch.script.graphs import Body, field_names, read_graph
-from baton._torch.script.heap import Owner
+from baton._torch.script.heap import Owner, Stale
 from baton._torch.script.modules import Instance, Outside
 from baton._torch.types import (
     NOTHING,
@@ -195,8 +195,9 @@ class Entry:
                 return program.define(
                     name, parameters, self.body(parameters, freedom), place, defaults
                 )
-            except Error:
-                if freedom == max(types):
+            except Error as error:
+                # A count of turns is not to be fixed for the sake of a write that has a cure.
+                if freedom == max(types) or isinstance(error.__context__, Stale):
                     raise
 
     def first_place(self) -> Place | None:

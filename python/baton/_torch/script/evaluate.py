@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ import torch
 from baton._layout import named_tuple
 from baton._torch import flow, lists, table
 from baton._torch.emitter import Raises, Refused, current
-from baton._torch.numbers import calculate
+from baton._torch.numbers import calculate, negate
 from baton._torch.script import builtins, control, operators
 from baton._torch.script.builtins import BUILTINS, known, opened
 from baton._torch.script.graphs import CALL, CALL_SITE, Body, Name, Node, field_names
@@ -25,7 +26,7 @@ Variables = dict[Name, Value]
 # The types whose operators are builtins, whatever ATen has under the same name.
 CONTAINERS = {"ListType", "DictType", "TupleType", "StringType", "DeviceObjType", "EnumType"}
 # These take anything, or nothing.
-ALWAYS_BUILTIN = {"__is__", "__isnot__", "_unwrap_optional", "str", "dict", "prim::TupleIndex"}
+ALWAYS_BUILTIN = {"_unwrap_optional", "str", "dict", "prim::TupleIndex"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,8 @@ class Evaluator:
         self.unsupported = outside.program.unsupported
         self.heap = Heap()
         self.has_users_place = False
+        # For a condition and its outcome, the optional value that is then None.
+        self.absent: dict[tuple[Scalar, bool], Cell] = {}
 
     def call(self, graph: Body, arguments: Sequence[Value]) -> list[Value]:
         return self.run(graph, arguments, {})
@@ -115,7 +118,12 @@ class Evaluator:
         return getattr(self, name) if isinstance(name, str) else name
 
     def branch(self, node: Node, variables: Variables, condition: Value) -> list[Value]:
-        then, otherwise = (lambda body=body: self.run(body, [], variables) for body in node.bodies)
+        def side(is_true: bool) -> list[Value]:
+            results = self.run(node.bodies[not is_true], [], variables)
+            absent = self.absent.get((condition, is_true))
+            return [None if result is absent else result for result in results]
+
+        then, otherwise = partial(side, True), partial(side, False)
         if condition is MISSING:
             return self.survey(node, variables)
         if isinstance(condition, Scalar):
@@ -156,7 +164,8 @@ class Evaluator:
             return self.heap.read(holder)[name]
         if name not in holder.attributes:
             value = self.outside.plain(holder.handle.getattr(name), holder.path_of(name))
-            holder.attributes[name] = self.heap.owned(value, Owner.MODULE)
+            owner = Owner.TRAINING if name == "num_batches_tracked" else Owner.MODULE
+            holder.attributes[name] = self.heap.owned(value, owner)
         return holder.attributes[name]
 
     def set_attribute(self, node: Node, holder: Value, value: Value) -> None:
@@ -212,6 +221,14 @@ class Evaluator:
 
     def to_list(self, node: Node, x: Value, *_: Value) -> Value:
         return self.heap.thaw(lists.of_numbers(self.heap.read(x)))
+
+    def is_same(self, node: Node, a: Value, b: Value) -> Value:
+        is_positive = node.kind == "aten::__is__"
+        same = builtins.is_same(self.heap, a, b)
+        condition = same if is_positive else negate(same)
+        if isinstance(condition, Scalar):
+            self.absent[condition, is_positive] = b if a is None else a
+        return condition
 
     def narrow_type(self, node: Node, value: Value) -> Value:
         may_be_none = node.outputs[0].type.kind() in ("OptionalType", "UnionType", "NoneType")
@@ -270,6 +287,8 @@ SPECIAL: dict[str, str | Callable[..., Value]] = {
     "prim::ListUnpack": "unpack",
     "prim::tolist": "to_list",
     "prim::unchecked_cast": "narrow_type",
+    "aten::__is__": "is_same",
+    "aten::__isnot__": "is_same",
     "prim::isinstance": "is_instance",
     "prim::RaiseException": "raise_exception",
     "prim::Uninitialized": lambda _: NOTHING,

@@ -11,15 +11,17 @@ Where only the run knows whether two cells are the same, as after `y = a if c el
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import count
 from typing import Any
 
+from baton._torch.aten.activation import in_training
 from baton._torch.emitter import Place, Refused, current
-from baton._torch.types import Group, parts_of, rebuild
+from baton._torch.types import Group, keys_of, parts_of, rebuild
 from baton._torch.values import Option, RunList, Tensor, Value
 
 
@@ -29,6 +31,7 @@ class Owner(Enum):
     CALLER = auto()
     MODULE = auto()
     REPEATS = auto()
+    TRAINING = auto()
 
 
 REFUSALS = {
@@ -38,6 +41,7 @@ REFUSALS = {
     "model keeps nothing between calls; change a .clone(), or pass the state in and return it",
     Owner.REPEATS: "this writes to an expanded tensor, whose elements may share memory; "
     "write to a .clone()",
+    Owner.TRAINING: in_training("batch normalisation"),
 }
 
 
@@ -89,13 +93,31 @@ class View:
 
 @dataclass
 class Sharing:
-    """The roots that a value has itself, and those of whatever is inside it."""
+    """The roots of a value: its own, those of its parts by key, and those of any part of it."""
 
     own: set[Root] = field(default_factory=set)
-    inner: set[Root] = field(default_factory=set)
+    parts: defaultdict[object, Sharing] = field(default_factory=lambda: defaultdict(Sharing))
+    anywhere: set[Root] = field(default_factory=set)
+
+    @staticmethod
+    def vague(roots: Iterable[Root]) -> Sharing:
+        """Of a value that, like each of its parts, may have any of these roots."""
+        return Sharing(own=set(roots), anywhere=set(roots))
+
+    def sets(self) -> Iterator[set[Root]]:
+        yield from (self.own, self.anywhere)
+        for part in self.parts.values():
+            yield from part.sets()
 
     def all(self) -> Roots:
-        return frozenset(self.own | self.inner)
+        return NONE.union(*self.sets())
+
+    def inner(self) -> Roots:
+        return NONE.union(self.anywhere, *(part.all() for part in self.parts.values()))
+
+    def of_part(self, key: object) -> Sharing:
+        part = self.parts.get(key, Sharing())
+        return Sharing(part.own | self.anywhere, part.parts, part.anywhere | self.anywhere)
 
 
 class Stale(Refused):
@@ -186,11 +208,10 @@ class Heap:
         sharing = sharing or Sharing()
         if isinstance(value, Cell | View):
             sharing.own |= cell_of(value).roots
-            sharing.inner |= cell_of(value).state.held
+            sharing.anywhere |= cell_of(value).state.held
             value = self.read(value)
         if isinstance(value, Group):
-            inside = Sharing(sharing.inner, sharing.inner)
-            return rebuild(value, [self.freeze(part, inside) for part in parts_of(value)])
+            return rebuild(value, [self.freeze(value[k], sharing.parts[k]) for k in keys_of(value)])
         return value
 
     def thaw(self, value: Value, sharing: Sharing | None = None) -> Value:
@@ -199,19 +220,20 @@ class Heap:
         if isinstance(value, Option):
             return self.new(value, held=sharing.all())
         if isinstance(value, Tensor | RunList | list | dict):
-            inside = self.thaw_inside(value, sharing.inner)
-            return self.new(inside, frozenset(sharing.own), frozenset(sharing.inner))
-        return self.thaw_inside(value, sharing.inner)
+            return self.new(
+                self.thaw_inside(value, sharing), frozenset(sharing.own), sharing.inner()
+            )
+        return self.thaw_inside(value, sharing)
 
-    def thaw_inside(self, value: Value, roots: Any) -> Value:
+    def thaw_inside(self, value: Value, sharing: Sharing) -> Value:
         if not isinstance(value, Group):
             return value
-        return rebuild(value, [self.thaw(part, Sharing(roots, roots)) for part in parts_of(value)])
+        return rebuild(value, [self.thaw(value[k], sharing.of_part(k)) for k in keys_of(value)])
 
     def refill(self, cell: Cell, value: Value, sharing: Sharing) -> None:
         """Gives a cell the plain value that it has where paths meet."""
-        held = frozenset(sharing.inner if isinstance(value, RunList) else ())
-        self.set(cell, Content(self.thaw_inside(value, sharing.inner), self.now(), held))
+        held = sharing.inner() if isinstance(value, RunList) else NONE
+        self.set(cell, Content(self.thaw_inside(value, sharing), self.now(), held))
 
     def owned(self, value: Value, owner: Owner) -> Value:
         """Thaws what comes from outside. Its cells are as old as the function."""
@@ -227,7 +249,7 @@ class Heap:
 
 def check_writable(cell: Cell, warned: dict[Any, Any]) -> None:
     owners = {root.owner for root in cell.roots}
-    for owner in (Owner.MODULE, Owner.REPEATS):
+    for owner in (Owner.MODULE, Owner.REPEATS, Owner.TRAINING):
         if owner in owners:
             raise Refused(REFUSALS[owner])
     if owners == {Owner.CALLER}:

@@ -14,7 +14,7 @@ from baton._torch.aten.query import CPU
 from baton._torch.emitter import Refused
 from baton._torch.program import Program
 from baton._torch.script.graphs import Body, read_graph
-from baton._torch.types import Group, parts_of, rebuild
+from baton._torch.types import Group, keys_of, rebuild
 from baton._torch.values import Tensor, Value, cast, dtype_of
 
 # A constant of the graph with more elements is a weight.
@@ -58,9 +58,9 @@ class Outside:
         if isinstance(value, torch.ScriptObject):
             return Instance(value, path)
         if isinstance(value, Group):
-            labels = value if isinstance(value, dict) else range(len(value))
-            pairs = zip(parts_of(value), labels, strict=True)
-            return rebuild(value, [self.plain(part, f"{path}.{label}") for part, label in pairs])
+            return rebuild(
+                value, [self.plain(value[key], f"{path}.{key}") for key in keys_of(value)]
+            )
         if isinstance(value, torch.device):
             return CPU
         if value is None or isinstance(value, bool | int | float | str | Enum):

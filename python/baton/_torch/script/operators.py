@@ -43,7 +43,7 @@ def call(heap: Heap, schema: Schema, row: Row, arguments: Sequence[Value]) -> Va
     roots = {root for root in sharing.all() if root.is_tensor}
     if alias is not Alias.VIEW:
         roots.add(heap.root(True, Owner.REPEATS if alias is Alias.REPEATS else None))
-    return heap.thaw(result, Sharing(roots, roots))
+    return heap.thaw(result, Sharing.vague(roots))
 
 
 def view(
