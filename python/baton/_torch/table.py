@@ -15,8 +15,10 @@ from typing import Any, TypeVar
 
 from baton._errors import Error
 from baton._torch.emitter import Place, Refused, current
-from baton._torch.types import MISSING
-from baton._torch.values import Value
+from baton._torch.flow import branch
+from baton._torch.lists import content, is_none
+from baton._torch.types import MISSING, leaves
+from baton._torch.values import Option, Scalar, Value
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Schema = Any  # a torch.FunctionSchema
@@ -100,12 +102,38 @@ def translate(
     """Emits a call of an operator that has a row."""
     found = find(schema)
     assert found is not None
+    if found.alias is Alias.NONE:
+        for place, (value, declared) in enumerate(zip(arguments, schema.arguments, strict=False)):
+            if isinstance(value, Option) or (
+                isinstance(value, Scalar) and is_flag(declared, schema)
+            ):
+                return both_ways(schema, arguments, keywords, place)
+    if any(isinstance(leaf, Option) for leaf in leaves(list(arguments))):
+        raise Refused("whether this argument is None must be known before the model runs")
     positional, named = arrange(schema, arguments, keywords)
     try:
         inspect.signature(found.translate).bind(*positional, **named)
     except TypeError:
         raise Refused(f"Baton lacks this form of the operator: {schema}") from None
     return found.translate(*positional, **named)
+
+
+def is_flag(argument: Any, schema: Schema) -> bool:
+    return str(argument.type) == "bool" and str(schema.arguments[0].type) == "Tensor"
+
+
+def both_ways(
+    schema: Schema, arguments: Sequence[Value], keywords: Mapping[str, Value] | None, place: int
+) -> Value:
+    """Branches on a flag or an optional value, since rows take those as constants."""
+
+    def given(value: Value) -> Value:
+        return translate(schema, [*arguments[:place], value, *arguments[place + 1 :]], keywords)
+
+    value = arguments[place]
+    if isinstance(value, Option):
+        return branch(is_none(value), lambda: given(None), lambda: given(content(value)))
+    return branch(value, lambda: given(True), lambda: given(False))
 
 
 class Unsupported:

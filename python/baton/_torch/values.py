@@ -40,6 +40,9 @@ class Scalar:
     kind: type
     size: Unknown | None = None
 
+    def __bool__(self) -> bool:
+        raise Refused("this argument must be a constant, but is known only when the model runs")
+
 
 Number = bool | int | float | Scalar
 

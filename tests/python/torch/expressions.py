@@ -60,7 +60,11 @@ ELEMENTWISE = [
     *each("torch.$(p)", "sin cos tan sinh cosh asin acos atan asinh atanh logit frac"),
     *each("d $ n, n $ d, d $ r, r $ 2, d $ 2, 7 $ d, -7 $ 2", "+ - * / // % < == >="),
     *each("aten.$(r), aten.$(2.5), aten.$(n)", "sqrt exp log floor ceil round fabs"),
+    *each("aten.$(p)", "arcsin arccos arctan arcsinh arctanh special_expit deg2rad rad2deg sinc"),
+    *each("aten.$(e)", "isposinf isneginf signbit"),
+    *each("aten.$(e, e.roll(3))", "fmax fmin xlogy heaviside"),
     *lines("""
+    aten.arccosh(p + 1); aten.copysign(a, b), aten.copysign(j, -0.0); divmod(d, n), divmod(r, 2.0)
     torch.acosh(p + 1); torch.logit(p, 0.2); torch.round(a, decimals=1); torch.atan2(e, e.flip(0)[3])
     torch.add(a, b, alpha=2), torch.sub(i, j, alpha=3), torch.add(a, 1, 2), m + m[0], m * m[0], m * 2
     torch.div(i, j, rounding_mode="floor"), torch.div(i, j, rounding_mode="trunc")
@@ -86,11 +90,6 @@ ACTIVATIONS = [
     *each("aten.$(t, 1), aten.$(a, -1, torch.float64), aten.$(s, 0)", "softmax log_softmax"),
     *each("aten.$(t, 0, False)", "_softmax _log_softmax"),
     *each("aten.$(t, 0.5, False)", "dropout feature_dropout alpha_dropout feature_alpha_dropout"),
-    *each("aten.$(a, b, 0), aten.$(a, b, 1), aten.$(a, b, 2)", "mse_loss l1_loss"),
-    *each(
-        "aten.$(a, k), aten.$(a, k, v, 0, 1), aten.$(a, k, v, 1, 2)",
-        "nll_loss nll_loss_nd cross_entropy_loss",
-    ),
     *lines("""
     aten.gelu(a, approximate="tanh"); aten.softplus(a * 9, 2.0, 3.0); aten.threshold(a, 0.1, 20.0)
     aten.glu(t, -1); aten.prelu(t, v[:3]), aten.prelu(v, v[:1]); aten.native_dropout(e, 0.5, False)
@@ -106,6 +105,8 @@ REDUCTIONS = [
     *each("t.$(1), j.$(0), m.$(-1), s.$(0)", "cumsum cumprod"),
     *each("aten.norm(t, $, [1], True)", "0 1 2 3.5 float('inf') -float('inf')"),
     *lines("""
+    e[:9].nansum(), (a / m * m).nansum(1), (a / m * m).nanmean(1), torch.aminmax(t, dim=1)
+    t.kthvalue(n), t.kthvalue(1, 0, True); t.sort(1, y), a.var(y), aten.isin(i, j, invert=y)
     j.sum(), j.sum(dtype=torch.float32), m.count_nonzero(), a.count_nonzero(1), j.byte().any()
     aten.norm(t), aten.frobenius_norm(t, [1, 2]), aten.linalg_vector_norm(t, 1, [0])
     aten.linalg_norm(a), aten.linalg_norm(a, 1, [1]), aten.linalg_norm(a, "fro")
@@ -156,6 +157,7 @@ CREATION = [
     torch.arange(n), torch.arange(2, 9, n), torch.arange(0, 1, 0.25), torch.arange(n, d, -2)
     torch.arange(r), torch.arange(a.size(0), dtype=torch.float32, device=a.device), torch.arange(0)
     torch.linspace(-1, r, 5), torch.linspace(0, 1, 1), torch.eye(n), torch.eye(2, 3)
+    torch.hann_window(n + 4), torch.hann_window(1), torch.hamming_window(6, False)
     t.triu(1), m.tril(-1), i.tril(n); aten.meshgrid([v, v[:2]], indexing="xy")
     aten.meshgrid([k, k[:2], k]); aten.copy(a, j)
     aten._to_copy(a, dtype=torch.int64); a.to(torch.float32); a.to(torch.float32, False, True)
@@ -212,6 +214,8 @@ PRODUCTS = [
     torch.addmm(w[:, 0], a, w.t(), beta=2, alpha=3), torch.addmv(v[:3], a, v)
     torch.baddbmm(e[-1], t, t.mT, beta=0); aten.bilinear(a[:, :3], b, t, v[:2])
     aten.tensordot(t, a, [2, 1], [1, 0]); torch.einsum("ii->i", [a[:, :3]])
+    torch.inner(t, w); torch.cross(a, b, 0), aten.linalg_cross(a[:, 1:], b[:, 1:])
+    torch.matrix_power(t[..., 1:], n), aten.linalg_matrix_power(a[:, 1:], 0)
     torch.einsum("ij->ji", [a]); torch.einsum("bij,bkj,k->bi", [t, t, v[:3]])
     torch.einsum("...j,...j->...", [t, a]); torch.einsum("ij,ij->", [a, b])
     """),
@@ -246,6 +250,22 @@ RAGGED = lines("""
     ),
 ]
 
+LOSSES = [
+    *each("aten.$(a, b, 0), aten.$(a, b, 1), aten.$(a, b, 2)", "mse_loss l1_loss"),
+    *each("aten.$(a, b, 0, 0.7), aten.$(a, b)", "huber_loss smooth_l1_loss"),
+    *each("aten.$(a, k), aten.$(a, k, v, 0, 1), aten.$(a, k, v, 1, 2)", "nll_loss nll_loss_nd"),
+    *lines("""
+    aten.cross_entropy_loss(a, k), aten.cross_entropy_loss(t.permute(1, 2, 0), g, v, 0, 1)
+    aten.kl_div(a, p * m, 0), aten.kl_div(a, b, log_target=True)
+    aten.binary_cross_entropy(p * m, p.flip(0), v, 0), aten.binary_cross_entropy(p, m.float())
+    aten.binary_cross_entropy_with_logits(a, p, v, b, 0), aten.binary_cross_entropy_with_logits(a, p)
+    """),
+]
+
+RUNNING = each(
+    "torch.$(t, 1), torch.$(e.flip(0)[2:], 0), torch.$(a.round(), -1)", "cummax cummin logcumsumexp"
+)
+
 FAMILIES = {
     "elementwise": ELEMENTWISE,
     "activation": ACTIVATIONS,
@@ -256,5 +276,7 @@ FAMILIES = {
     "join": JOINING,
     "product": PRODUCTS,
     "ragged": RAGGED,
+    "loss": LOSSES,
+    "running": RUNNING,
     "query": QUERIES,
 }

@@ -165,6 +165,8 @@ LISTS = {
             k = int(x[t].argmax())
             if len(best) == 0 or k != best[-1]:
                 best.append(k)
+        best.append(best.count(1) + best.index(best[-1]))
+        best.remove(best[0])
         odd = [k % 2 == 1 for k in best]
         return torch.tensor(best), sum(best), max(best), 2 in best, any(odd), sorted(best)""",
     "tolist": """

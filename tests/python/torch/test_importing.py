@@ -134,6 +134,9 @@ class Arguments(Importing):
         x, y = torch.randn(2, 3)
         self.agrees(function, (x, y), (x, None))
         self.agrees(function, (x, None))
+        self.agrees(
+            scripted("x, y: Optional[Tensor]", "return x.clamp(y, x * 0)"), (x, y), (x, None)
+        )
         self.agrees(scripted("x, y: Optional[Tensor]", "return x[0] if y is None else y"), (x, y))
 
     def test_lists_and_dictionaries(self):

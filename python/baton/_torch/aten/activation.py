@@ -1,4 +1,4 @@
-"""Activation functions, softmax, dropout and losses."""
+"""Activation functions, softmax and dropout."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ import math
 from functools import partial
 
 from baton._torch.aten.elementwise import clamp, expm1, log1p
-from baton._torch.aten.index import along, gather, pick
+from baton._torch.aten.index import along
 from baton._torch.aten.join import tensor_split
-from baton._torch.aten.reduce import mean, total
-from baton._torch.aten.shape import known_length, reshape, squeeze, unsqueeze
+from baton._torch.aten.shape import known_length, reshape
 from baton._torch.emitter import Refused
 from baton._torch.numbers import calculate
-from baton._torch.sizes import axis_of, constant
+from baton._torch.sizes import axis_of
 from baton._torch.table import Alias, row
 from baton._torch.values import (
     Number,
@@ -127,33 +126,3 @@ def dropout(x: Tensor, p: Number, train: Value) -> Tensor:
 @row("native_dropout")
 def native_dropout(x: Tensor, p: Number, train: Value) -> tuple[Tensor, Tensor]:
     return dropout(x, p, train), compare("equal", x, x) | True
-
-
-def reduced(losses: Tensor, how: int) -> Tensor:
-    """ATen numbers the reductions: none, mean, sum."""
-    return losses if constant(how, "a reduction") == 0 else (mean if how == 1 else total)(losses)
-
-
-row("mse_loss")(lambda x, target, how: reduced((x - target) * (x - target), how))
-row("l1_loss")(lambda x, target, how: reduced(unary("abs", x - target), how))
-
-
-@row("nll_loss", "nll_loss_nd")
-def nll_loss(
-    x: Tensor, target: Tensor, weights: Tensor | None, how: int, ignored: Number
-) -> Tensor:
-    counts, axis = compare("not_equal", target, ignored), min(x.rank - 1, 1)
-    target = where(counts, target, 0)
-    scale = cast(counts, x.dtype) if weights is None else pick(weights, 0, target) * counts
-    picked = squeeze(gather(x, axis, unsqueeze(target, axis)), axis)
-    losses = where(counts, -picked * scale, 0)
-    return total(losses) / total(scale) if how == 1 else reduced(losses, how)
-
-
-@row("cross_entropy_loss")
-def cross_entropy(
-    x: Tensor, target: Tensor, weights: Tensor | None, how: int, ignored: Number, smoothing: Number
-) -> Tensor:
-    if smoothing != 0 or target.rank == x.rank:
-        raise Refused("Baton's cross_entropy takes class indices, without label smoothing")
-    return nll_loss(log_softmax(x, min(x.rank - 1, 1)), target, weights, how, ignored)

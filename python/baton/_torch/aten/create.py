@@ -30,6 +30,7 @@ from baton._torch.values import (
     op,
     result_dtype,
     size_of,
+    unary,
     vector,
     where,
 )
@@ -125,6 +126,25 @@ def linspace(start: Number, end: Number, steps: Number, *, dtype: Value = None) 
     gaps = calculate("maximum", calculate("subtract", steps, 1), 1)
     width = calculate("divide", calculate("subtract", end, start), gaps)
     return cast(arange(steps, dtype="float64") * width + start, dtype_of(dtype))
+
+
+def cosine_window(
+    length: Number,
+    periodic: bool = True,
+    level: Number = 0.54,
+    swing: Number = 0.46,
+    *,
+    dtype: Value = None,
+) -> Tensor:
+    period = length if periodic else calculate("subtract", length, 1)
+    window = level - unary("cos", arange(length, dtype="float64") * (2 * math.pi) / period) * swing
+    return cast(where(calculate("equal", length, 1), 1, window), dtype_of(dtype))
+
+
+row("hamming_window")(cosine_window)
+row("hann_window")(
+    lambda n, periodic=True, *, dtype: cosine_window(n, periodic, 0.5, 0.5, dtype=dtype)
+)
 
 
 @row("eye")

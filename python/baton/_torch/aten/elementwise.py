@@ -11,6 +11,7 @@ import numpy as np
 from baton._torch.aten.reduce import reduction
 from baton._torch.emitter import Raises, Refused
 from baton._torch.numbers import calculate, convert, negate
+from baton._torch.sizes import constant
 from baton._torch.table import row
 from baton._torch.values import (
     Number,
@@ -212,6 +213,11 @@ def is_nan(x: Tensor) -> Tensor:
     return op("isnan", [x], "bool", x.shape)
 
 
+def is_negative(x: Tensor) -> Tensor:
+    """As -0.0 is too."""
+    return (x < 0) | (1 / x < 0)
+
+
 FUNCTIONS: dict[str, Unary] = {
     **{name: partial(unary, name) for name in ("exp", "log", "sqrt", "rsqrt", "erf", "sigmoid")},
     **{
@@ -221,6 +227,17 @@ FUNCTIONS: dict[str, Unary] = {
         for hyperbolic in ("", "h")
     },
     "fabs": partial(unary, "abs"),
+    **{
+        f"arc{name}": partial(unary, f"a{name}")
+        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+    },
+    "special_expit": partial(unary, "sigmoid"),
+    "deg2rad": lambda x: x * (math.pi / 180),
+    "rad2deg": lambda x: x * (180 / math.pi),
+    "sinc": lambda x: where(compare("equal", x, 0), 1, unary("sin", x * math.pi) / (x * math.pi)),
+    "isposinf": lambda x: compare("equal", x, math.inf),
+    "isneginf": lambda x: compare("equal", x, -math.inf),
+    "signbit": is_negative,
     "log1p": log1p,
     "expm1": expm1,
     "log2": lambda x: unary("log", x) / math.log(2),
@@ -249,7 +266,8 @@ def round_(x: Value, *, decimals: int = 0) -> Value:
         return real_function(round_to_even, lambda number: float(round(number)), x)
     if not is_float(x.dtype):
         return x
-    return round_to_even(x * 10.0**decimals) / 10.0**decimals if decimals else round_to_even(x)
+    scale = 10.0 ** constant(decimals, "the number of decimals")
+    return round_to_even(x * scale) / scale if decimals else round_to_even(x)
 
 
 def whole(name: str, x: Value) -> Value:
@@ -303,8 +321,37 @@ def atan2(y: Tensor, x: Tensor) -> Tensor:
     dtype = float_dtype(result_dtype(y, x))
     y, x = cast(y, dtype), cast(x, dtype)
     angle = where(compare("equal", y, 0), y, unary("atan", y / x))
-    half_turn = where((y < 0) | (1 / y < 0), cast(-math.pi, dtype), math.pi)
-    return where((x < 0) | (1 / x < 0), angle + half_turn, angle)
+    half_turn = where(is_negative(y), cast(-math.pi, dtype), math.pi)
+    return where(is_negative(x), angle + half_turn, angle)
+
+
+@row("copysign")
+def copysign(x: Tensor, sign: Operand) -> Tensor:
+    dtype = float_dtype(result_dtype(x, sign))
+    size = unary("abs", cast(x, dtype))
+    return where(is_negative(cast(sign, dtype)), -size, size)
+
+
+@row("heaviside")
+def heaviside(x: Tensor, at_zero: Tensor) -> Tensor:
+    return where(compare("equal", x, 0), at_zero, x > 0)
+
+
+@row("xlogy")
+def xlogy(x: Operand, y: Operand) -> Tensor:
+    dtype = float_dtype(result_dtype(x, y))
+    x, y = cast(x, dtype), cast(y, dtype)
+    return where(compare("equal", x, 0) & ~is_nan(y), 0, x * unary("log", y))
+
+
+def ignoring_nan(name: str, a: Tensor, b: Tensor) -> Tensor:
+    a_is_nan, b_is_nan = compare("not_equal", a, a), compare("not_equal", b, b)
+    return where(a_is_nan, b, where(b_is_nan, a, arithmetic(name, a, b)))
+
+
+row("fmax")(partial(ignoring_nan, "maximum"))
+row("fmin")(partial(ignoring_nan, "minimum"))
+row("divmod")(lambda a, b: (floor_divide(a, b), combine("floor_mod", a, b)))
 
 
 @row("hypot")

@@ -7,7 +7,7 @@ from functools import partial
 
 from baton._torch import lists
 from baton._torch.aten.create import arange
-from baton._torch.aten.reduce import flag, nonzero, reduction, total
+from baton._torch.aten.reduce import nonzero, reduction, total
 from baton._torch.aten.shape import (
     broadcast_tensors,
     expand,
@@ -206,7 +206,7 @@ def scatter_reduce(
     how = {"sum": "add", "prod": "mul", "amax": "max", "amin": "min"}.get(reduce)
     if how is None:
         raise Refused(f"Baton's scatter_reduce lacks {reduce!r}")
-    if not flag(include_self):
+    if not include_self:
         first = {"add": 0, "mul": 1}.get(how, source)
         x = scatter_with("update", x, dim, indices, first)
     return scatter_with(how, x, dim, indices, source)
@@ -258,7 +258,7 @@ def index_put(
 ) -> Tensor:
     values, mask = cast(values, x.dtype), known_length(indices)[0]
     is_mask = len(indices) == 1 and mask is not None and mask.dtype == "bool"
-    if is_mask and mask.shape == x.shape[: mask.rank] and not values.rank and not flag(accumulate):
+    if is_mask and mask.shape == x.shape[: mask.rank] and not values.rank and not accumulate:
         return where(along(mask, mask.rank - 1, x.rank), values, x)
     found = plain_indices(x, indices)
     axes, picks = list(found), broadcast_tensors(list(found.values()))
@@ -270,7 +270,7 @@ def index_put(
         values = reshape(values, sizes_of(values)[1:])
     updates = movedim(expand(values, sizes), list(range(first, first + depth)), list(range(depth)))
     places = op("stack", [picks], "int64", (len(picks), *picks[0].shape))
-    mode = "add" if flag(accumulate) else "update"
+    mode = "add" if accumulate else "update"
     changed = op("scatter_nd", [front, places, updates], x.dtype, front.shape, mode=mode)
     return movedim(changed, leading, axes)
 

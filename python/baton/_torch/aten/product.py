@@ -6,11 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from baton._torch.aten.create import eye
 from baton._torch.aten.elementwise import scaled
-from baton._torch.aten.index import diagonal
+from baton._torch.aten.index import diagonal, roll
 from baton._torch.aten.reduce import reduction
 from baton._torch.aten.shape import (
     count_of,
+    expand_as,
     known_length,
     movedim,
     permute,
@@ -19,9 +21,11 @@ from baton._torch.aten.shape import (
     unsqueeze,
 )
 from baton._torch.emitter import Raises
-from baton._torch.sizes import broadcast
+from baton._torch.flow import counted_loop
+from baton._torch.numbers import calculate
+from baton._torch.sizes import axis_of, broadcast, constant
 from baton._torch.table import Alias, row
-from baton._torch.values import Number, Tensor, Value, op, sizes_of
+from baton._torch.values import Number, Tensor, Value, op, require, size_of, sizes_of
 
 
 def same_dtype(a: Tensor, b: Tensor) -> str:
@@ -65,6 +69,30 @@ def addmm(x: Tensor, a: Tensor, b: Tensor, *, beta: Number = 1, alpha: Number = 
 @row("outer", "ger")
 def outer(a: Tensor, b: Tensor) -> Tensor:
     return unsqueeze(a, 1) * b
+
+
+@row("inner")
+def inner(a: Tensor, b: Tensor) -> Tensor:
+    return tensordot(a, b, [-1], [-1]) if a.rank and b.rank else a * b
+
+
+@row("linalg_cross")
+def cross(a: Tensor, b: Tensor, *, dim: int) -> Tensor:
+    for x in (a, b):
+        require(calculate("equal", size_of(x, axis_of(dim, x.rank)), 3), "cross needs a size of 3")
+    return roll(a * roll(b, [-1], [dim]) - roll(a, [-1], [dim]) * b, [-1], [dim])
+
+
+@row("cross")
+def cross_along(a: Tensor, b: Tensor, dim: int | None) -> Tensor:
+    return cross(a, b, dim=constant(dim, "the dimension of cross"))
+
+
+@row("matrix_power", "linalg_matrix_power")
+def matrix_power(x: Tensor, n: Number) -> Value:
+    require(calculate("greater_equal", n, 0), "Baton has no negative powers of a matrix")
+    identity = expand_as(eye(size_of(x, x.rank - 1), dtype=x.dtype), x)
+    return counted_loop(n, [identity], lambda _, so_far: [matmul(so_far, x)])[0]
 
 
 @row("bilinear")

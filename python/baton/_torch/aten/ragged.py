@@ -14,12 +14,12 @@ from baton._torch.aten.index import (
     slice_of,
 )
 from baton._torch.aten.join import Tensors, cat, stack
-from baton._torch.aten.reduce import flag, reduction, running, searchsorted, sort, total
+from baton._torch.aten.reduce import reduction, running, searchsorted, sort, total
 from baton._torch.aten.shape import expand, expand_as, flatten, reshape_like, transpose, unsqueeze
 from baton._torch.emitter import Refused
 from baton._torch.flow import counted_loop
 from baton._torch.numbers import calculate
-from baton._torch.sizes import axis_of
+from baton._torch.sizes import axis_of, constant
 from baton._torch.table import row
 from baton._torch.types import NOTHING
 from baton._torch.values import (
@@ -45,7 +45,7 @@ def present(batch_sizes: Tensor, batch: Number) -> Tensor:
 
 @row("_pack_padded_sequence")
 def pack(x: Tensor, lengths: Tensor, batch_first: bool) -> tuple[Tensor, Tensor]:
-    x = transpose(x, 0, 1) if flag(batch_first) else x
+    x = transpose(x, 0, 1) if batch_first else x
     falls = slice_of(lengths, 0, 1, None) <= slice_of(lengths, 0, None, -1)
     require(reduction("all", falls), "the lengths must be sorted in decreasing order")
     require(reduction("all", lengths > 0), "the length of a sequence must be greater than 0")
@@ -67,7 +67,7 @@ def unpack(
     steps = cat([batch_sizes, full([extra], 0)])
     mask = present(steps, as_number(select(batch_sizes, 0, 0)))
     padded = spread_out(data, mask, padding)
-    return transpose(padded, 0, 1) if flag(batch_first) else padded, total(mask, 0)
+    return transpose(padded, 0, 1) if batch_first else padded, total(mask, 0)
 
 
 @row("pad_sequence")
@@ -84,7 +84,7 @@ def pad_sequence(sequences: Tensors, batch_first: bool, padding: Number, side: s
     items = sequences if isinstance(sequences, RunList) else list(sequences)
     (longest,) = counted_loop(lists.length(items), [0], widen, ["t", "longest"])
     (padded,) = counted_loop(lists.length(items), [[]], pad, ["t", "padded"])
-    return stack(padded, 0 if flag(batch_first) else 1)
+    return stack(padded, 0 if batch_first else 1)
 
 
 def owners(ends: Tensor, count: Number) -> Tensor:
@@ -114,8 +114,8 @@ def runs(x: Tensor, inverse: bool, counts: bool, dim: int | None) -> tuple[Tenso
     values, places, nothing = index(flat, [starts]), running("cumsum", starts, 0) - 1, full([0], 0)
     return (
         values,
-        reshape_like(places, x) if flag(inverse) else nothing,
-        bincount(places, None, 0) if flag(counts) else nothing,
+        reshape_like(places, x) if inverse else nothing,
+        bincount(places, None, 0) if counts else nothing,
     )
 
 
@@ -123,7 +123,7 @@ def runs(x: Tensor, inverse: bool, counts: bool, dim: int | None) -> tuple[Tenso
 def unique(x: Tensor, is_sorted: bool, inverse: bool, counts: bool) -> tuple[Tensor, ...]:
     values, _, tally = runs(sort(flatten(x))[0], False, counts, None)
     places = searchsorted(values, x, out_int32=False, right=False)
-    return values, places if flag(inverse) else full([0], 0), tally
+    return values, places if inverse else full([0], 0), tally
 
 
 @row("bincount")
@@ -137,7 +137,7 @@ def bincount(x: Tensor, weights: Tensor | None, least: Value) -> Tensor:
 def isin(x: Value, among: Value, *, assume_unique: bool, invert: bool) -> Tensor:
     dtype = result_dtype(x, among)
     matches = compare("equal", unsqueeze(cast(x, dtype), -1), flatten(cast(among, dtype)))
-    return ~reduction("any", matches, -1) if flag(invert) else reduction("any", matches, -1)
+    return ~reduction("any", matches, -1) if invert else reduction("any", matches, -1)
 
 
 @row("embedding_bag", "_embedding_bag", "_embedding_bag_forward_only")
@@ -153,7 +153,8 @@ def embedding_bag(
     padding: int | None = None,
 ) -> tuple[Value, ...]:
     """The modes are sum, mean and max. The other results serve only gradients."""
-    starts = slice_of(offsets, 0, None, -1) if flag(has_last_offset) else offsets
+    mode = constant(mode, "the mode")
+    starts = slice_of(offsets, 0, None, -1) if has_last_offset else offsets
     bags = owners(starts, size_of(indices, 0)) - 1
     rows = pick(weight, 0, indices)
     rows = rows if weights is None else rows * unsqueeze(weights, 1)

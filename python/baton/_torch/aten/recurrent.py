@@ -11,7 +11,6 @@ from baton._torch.aten.index import index, select
 from baton._torch.aten.join import cat, chunk, stack
 from baton._torch.aten.product import linear
 from baton._torch.aten.ragged import present, spread_out
-from baton._torch.aten.reduce import flag
 from baton._torch.aten.shape import known_length, transpose, unsqueeze
 from baton._torch.flow import counted_loop
 from baton._torch.numbers import calculate
@@ -99,9 +98,9 @@ def layers(
     mask: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
     states = [initial] if isinstance(initial, Tensor) else known_length(initial)
-    directions = 2 if flag(bidirectional) else 1
+    directions = 2 if bidirectional else 1
     each = len(known_length(weights)) // (constant(layer_count, "num_layers") * directions)
-    x = transpose(x, 0, 1) if flag(batch_first) else x
+    x = transpose(x, 0, 1) if batch_first else x
     finals: list[list[Tensor]] = []
     for layer in range(layer_count):
         x = dropout(x, p, train) if layer else x

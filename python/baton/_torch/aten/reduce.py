@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from baton._torch.aten.shape import count_of, flatten, squeeze, subscript, unsqueeze
+from baton._torch.aten.shape import count_of, expand_as, flatten, squeeze, subscript, unsqueeze
 from baton._torch.emitter import Refused, current
 from baton._torch.flow import branch
 from baton._torch.numbers import calculate
@@ -72,6 +72,16 @@ def mean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Value = N
     return reduction("mean", as_float(widened(x, dtype)), dim, keepdim)
 
 
+@row("nansum")
+def nansum(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Value = None) -> Tensor:
+    return total(where(compare("equal", x, x), x, False), dim, keepdim, dtype=dtype)
+
+
+@row("nanmean")
+def nanmean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Value = None) -> Tensor:
+    return nansum(x, dim, keepdim, dtype=dtype) / total(compare("equal", x, x), dim, keepdim)
+
+
 @row("count_nonzero")
 def count_nonzero(x: Tensor, dim: Dims = None) -> Tensor:
     return total(cast(x, "bool"), dim)
@@ -100,6 +110,11 @@ for word in ("max", "min"):
     row(f"a{word}", f"{word}.default")(partial(extreme, word))
     row(f"arg{word}")(partial(place_of, word))
     row(f"{word}.dim")(partial(extreme_and_place, word))
+
+
+@row("aminmax")
+def aminmax(x: Tensor, *, dim: int | None, keepdim: bool) -> tuple[Tensor, Tensor]:
+    return reduction("min", x, dim, keepdim), reduction("max", x, dim, keepdim)
 
 
 @row("equal")
@@ -205,7 +220,7 @@ for word in ("cumsum", "cumprod"):
 def topk(x: Tensor, k: int | Scalar, dim: int, largest: bool, *_: bool) -> tuple[Tensor, Tensor]:
     axis = axis_of(dim, x.rank)
     require(calculate("greater_equal", k, 0), "the k of topk is negative")
-    options = {"axis": axis, "is_ascend": not flag(largest), "dtype": "int64"}
+    options = {"axis": axis, "is_ascend": not largest, "dtype": "int64"}
     name, operands = ("topk", [x]) if isinstance(k, int) else ("dyn.topk", [x, k])
     text = call_text(name, *operands, k=k if isinstance(k, int) else None, **options)
     shape = with_size(x.shape, axis, as_size(k))
@@ -218,14 +233,13 @@ def topk(x: Tensor, k: int | Scalar, dim: int, largest: bool, *_: bool) -> tuple
 
 
 def flag(value: Value) -> bool:
-    if isinstance(value, Scalar):
-        raise Refused("this flag must be a constant, but is known only when the model runs")
+    """Refuses one that only the run knows."""
     return bool(value)
 
 
 @row("argsort")
 def argsort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
-    axis, ascends = axis_of(dim, x.rank), not flag(descending)
+    axis, ascends = axis_of(dim, x.rank), not descending
     return op("argsort", [x], "int64", x.shape, axis=axis, is_ascend=ascends, dtype="int64")
 
 
@@ -233,7 +247,7 @@ def argsort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool 
 def sort(
     x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True
 ) -> tuple[Tensor, Tensor]:
-    values = unary("sort", x, axis=axis_of(dim, x.rank), is_ascend=not flag(descending))
+    values = unary("sort", x, axis=axis_of(dim, x.rank), is_ascend=not descending)
     return values, argsort(x, dim, descending)
 
 
@@ -244,9 +258,22 @@ def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Value:
     last = calculate("subtract", size_of(data, axis), 1)
     has_nan = reduction("any", compare("not_equal", data, data), axis, True)
     place = where(has_nan, last, calculate("floor_divide", last, 2))
-    both = [op("gather", [t, place], t.dtype, place.shape, axis=axis) for t in sort(data, axis)]
-    values, places = (each if keepdim else squeeze(each, axis) for each in both)
-    return values if dim is None else (values, places)
+    both = at_rank(data, axis, place, keepdim)
+    return both[0] if dim is None else both
+
+
+def at_rank(x: Tensor, axis: int, place: Tensor, keepdim: bool) -> tuple[Tensor, ...]:
+    both = (
+        op("gather", [each, place], each.dtype, place.shape, axis=axis) for each in sort(x, axis)
+    )
+    return tuple(each if keepdim else squeeze(each, axis) for each in both)
+
+
+@row("kthvalue")
+def kthvalue(x: Tensor, k: Number, dim: int, keepdim: bool) -> tuple[Tensor, ...]:
+    require(calculate("greater", k, 0), "the k of kthvalue counts from 1")
+    place = expand_as(cast(calculate("subtract", k, 1), "int64"), reduction("sum", x, dim, True))
+    return at_rank(x, axis_of(dim, x.rank), place, keepdim)
 
 
 @row("searchsorted")
@@ -263,7 +290,7 @@ def searchsorted(
         raise Refused("Baton's searchsorted takes no sorter")
     common = result_dtype(edges, x)
     x, dtype = cast(x, common), "int32" if out_int32 else "int64"
-    right = flag(right) or side == "right"
+    right = right or side == "right"
     return op("searchsorted", [cast(edges, common), x], dtype, x.shape, right=right, dtype=dtype)
 
 

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from baton._torch import lists
 from baton._torch.aten.create import tensor
 from baton._torch.aten.elementwise import extreme
-from baton._torch.aten.reduce import flag, reduction, sort
+from baton._torch.aten.reduce import place_of, reduction, sort, total
 from baton._torch.emitter import Raises, Refused
 from baton._torch.numbers import calculate, convert, negate
 from baton._torch.script.heap import Cell, Heap, Sharing, View
@@ -282,15 +282,34 @@ def sorted_list(heap: Heap, items: Cell) -> Value:
 
 @builtin("sort")
 def sort_list(heap: Heap, items: Cell, descending: Value) -> None:
-    heap.write(items, in_order(heap.freeze(items), flag(descending)))
+    heap.write(items, in_order(heap.freeze(items), descending))
 
 
 @builtin("index")
-def index_of(heap: Heap, items: Value, value: Value) -> int:
-    content = known(opened(heap, items), "a list that is searched")
-    if known(value, "what is searched for") not in content:
-        raise Raises(f"{value!r} is not in the list")
-    return int(content.index(value))
+def index_of(heap: Heap, items: Value, value: Value, *bounds: Value) -> Value:
+    content = heap.freeze(items)
+    if isinstance(content, str | list) and not any(
+        isinstance(x, Scalar) for x in [*content, value]
+    ):
+        require(known(value, "what is searched for") in known(content, "a list"), "no such item")
+        return content.index(value, *known(bounds, "a bound"))
+    matches = compare("equal", numbers_of(lists.as_run_list(content)), value)
+    require(reduction("any", matches), "the value is not in the list")
+    return as_number(place_of("max", matches))
+
+
+@builtin("remove")
+def remove(heap: Heap, items: Cell, value: Value) -> None:
+    pop(heap, items, index_of(heap, items, value))
+
+
+@builtin("count")
+def count_of(heap: Heap, items: Value, value: Value, *bounds: Value) -> Value:
+    if isinstance(items, str):
+        return string_method("count", heap, items, value, *bounds)
+    return as_number(
+        total(compare("equal", numbers_of(lists.as_run_list(heap.read(items))), value))
+    )
 
 
 def text_of(heap: Heap, value: Value) -> str:

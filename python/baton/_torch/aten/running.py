@@ -1,0 +1,54 @@
+"""Running results along a dimension that Relay has no operator for. Each is a loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from baton._torch import lists
+from baton._torch.aten.create import full_like
+from baton._torch.aten.elementwise import logaddexp
+from baton._torch.aten.index import select
+from baton._torch.aten.join import stack
+from baton._torch.flow import counted_loop
+from baton._torch.numbers import calculate
+from baton._torch.sizes import axis_of
+from baton._torch.table import row
+from baton._torch.values import Scalar, Tensor, Value, compare, size_of, where
+
+
+def scanned(
+    x: Tensor, dim: int, first: Callable[..., Value], step: Callable[..., Value]
+) -> list[Tensor]:
+    """Stacks each part of a state that `step(t, slice, *state)` takes along a dimension."""
+    axis = axis_of(dim, x.rank)
+    state = first(select(x, axis, 0))
+
+    def turn(t: Scalar, before: list[Tensor], done: list[lists.List]) -> list[Value]:
+        t = calculate("add", t, 1)
+        after = step(t, select(x, axis, t), *before)
+        return [
+            after,
+            [lists.concatenate(old, [new]) for old, new in zip(done, after, strict=True)],
+        ]
+
+    turns = calculate("subtract", size_of(x, axis), 1)
+    _, parts = counted_loop(turns, [state, [[part] for part in state]], turn)
+    return [stack(part, axis) for part in parts]
+
+
+def running_extreme(name: str, x: Tensor, dim: int) -> tuple[Tensor, ...]:
+    def step(t: Scalar, now: Tensor, best: Tensor, place: Tensor) -> list[Tensor]:
+        wins = compare(name, now, best) | compare("not_equal", now, now)
+        return [where(wins, now, best), where(wins, t, place)]
+
+    return tuple(scanned(x, dim, lambda now: [now, full_like(now, 0, dtype="int64")], step))
+
+
+row("cummax")(partial(running_extreme, "greater_equal"))
+row("cummin")(partial(running_extreme, "less_equal"))
+
+
+@row("logcumsumexp")
+def logcumsumexp(x: Tensor, dim: int) -> Tensor:
+    return scanned(x, dim, lambda now: [now], lambda _, now, so_far: [logaddexp(so_far, now)])[0]
