@@ -15,7 +15,7 @@ class Unknown:
     """A size of the run: a number times some symbols. Sizes that compare equal are equal."""
 
     factor: int
-    symbols: frozenset[tuple[object, int]]  # each with its power
+    symbols: frozenset[tuple[Symbol, int]]  # each with its power
 
     def __repr__(self) -> str:
         return "?"
@@ -25,19 +25,30 @@ Size = int | Unknown
 Shape = tuple[Size, ...]
 
 
-def unknown() -> Unknown:
-    return Unknown(1, frozenset({(object(), 1)}))
+@dataclass(frozen=True, eq=False)
+class Symbol:
+    example: int | None  # its value for the example inputs, if that is known
 
 
-def factors(sizes: Iterable[Size]) -> tuple[int, Counter[object]]:
-    numbers, symbols = [], Counter[object]()
+def unknown(example: int | None = None) -> Unknown:
+    return Unknown(1, frozenset({(Symbol(example), 1)}))
+
+
+def example_of(size: Unknown) -> int | None:
+    examples = [symbol.example for symbol, power in size.symbols for _ in range(power)]
+    known = [example for example in examples if example is not None]
+    return size.factor * prod(known) if known == examples else None
+
+
+def factors(sizes: Iterable[Size]) -> tuple[int, Counter[Symbol]]:
+    numbers, symbols = [], Counter[Symbol]()
     for size in sizes:
         numbers.append(size if isinstance(size, int) else size.factor)
         symbols.update({} if isinstance(size, int) else dict(size.symbols))
     return prod(numbers), symbols
 
 
-def from_factors(factor: int, symbols: Counter[object]) -> Size:
+def from_factors(factor: int, symbols: Counter[Symbol]) -> Size:
     return Unknown(factor, frozenset(symbols.items())) if factor and symbols else factor
 
 

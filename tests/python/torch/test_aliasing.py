@@ -335,6 +335,11 @@ class Aliasing(Comparing):
                 self.calls += 1
                 return x * self.calls
 
+        class Product(Buffer):
+            def forward(self, x: Tensor):
+                return torch.einsum("ij,j->i", x, self.total).add_(1)
+
+        self.agrees(Product(), rows(2))
         for module in (Buffer(), Attribute()):
             self.refuses(module, rows(2), "keeps nothing between calls")
 

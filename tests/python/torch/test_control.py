@@ -378,6 +378,14 @@ class Faults(Comparing):
             with self.subTest(body):
                 self.faults(body)
 
+    def test_squeezing_a_size_that_varies_goes_by_the_example(self):
+        for call in ("squeeze()", "squeeze(0)"):
+            function = scripted("x", f"return (x * 2).{call}")
+            for usual, other in (5, 1), (1, 5):
+                model = self.agrees(function, rows(usual), dynamic={0: [0]})
+                with self.assertRaisesRegex(baton.Error, "squeeze"):
+                    model(*rows(other))
+
     def test_assert_and_raise(self):
         self.faults('assert n > 2, "too short"\nreturn x', "too short")
         self.faults(

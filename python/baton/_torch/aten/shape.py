@@ -10,10 +10,10 @@ from baton._torch.emitter import Raises, Refused, current
 from baton._torch.numbers import calculate
 from baton._torch.sizes import (
     Size,
-    Unknown,
     axis_of,
     broadcast,
     constant,
+    example_of,
     product,
     quotient,
     unknown,
@@ -137,18 +137,24 @@ def unsqueeze(x: Tensor, dim: int) -> Tensor:
 
 @row("squeeze", write_back=reshape_like)
 def squeeze(x: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
-    """A rank cannot depend on the run, so a size that varies must be 1 just if it is named."""
-    if dim is None:
-        for axis in range(x.rank):
-            message = "squeeze() would drop a dimension of varying size; name the dimensions"
-            if isinstance(x.shape[axis], Unknown):
-                require(calculate("not_equal", size_of(x, axis), 1), message)
-        axes = [axis for axis, size in enumerate(x.shape) if size == 1]
-    else:
-        named = {axis_of(each, x.rank) for each in (dim if isinstance(dim, Sequence) else [dim])}
-        axes = [a for a, n in enumerate(x.shape) if a in named and (n == 1 or type(n) is Unknown)]
+    dims = range(x.rank) if dim is None else dim if isinstance(dim, Sequence) else [dim]
+    named = sorted({axis_of(each, x.rank) for each in dims})[: x.rank]
+    axes = [axis for axis in named if is_squeezed(x, axis, dim is not None)]
     shape = [size for axis, size in enumerate(x.shape) if axis not in axes]
     return op("squeeze", [x], x.dtype, shape, axis=axes) if axes else x
+
+
+def is_squeezed(x: Tensor, axis: int, is_named: bool) -> bool:
+    """A rank cannot depend on the run, so this guesses for a size that varies, and checks."""
+    size = x.shape[axis]
+    if isinstance(size, int):
+        return size == 1
+    example = example_of(size)
+    if example == 1 or (example is None and is_named):
+        return True  # Relay's operator checks it
+    message = f"squeeze would drop dimension {axis} now that its size is 1, but ranks are fixed"
+    require(calculate("not_equal", size_of(x, axis), 1), f"{message}; name only those to drop")
+    return False
 
 
 def unpermute(view: Tensor, x: Tensor, dims: Sequence[int]) -> Tensor:

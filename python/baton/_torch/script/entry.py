@@ -29,6 +29,7 @@ from baton._torch.script.evaluate import Evaluator
 from baton._torch.script.graphs import Body, field_names, read_graph
 from baton._torch.script.heap import Owner, Stale
 from baton._torch.script.modules import Instance, Outside
+from baton._torch.sizes import unknown
 from baton._torch.types import (
     NOTHING,
     Group,
@@ -43,7 +44,7 @@ from baton._torch.types import (
     parts_of,
     rebuild,
 )
-from baton._torch.values import Scalar, Value, dtype_of, require
+from baton._torch.values import Scalar, Tensor, Value, dtype_of, require
 
 Axes = Mapping[int | str, Iterable[int]]
 NUMBERS = {"BoolType": bool, "IntType": int, "FloatType": float}
@@ -213,6 +214,10 @@ class Entry:
                 if value is NOTHING:
                     constant = self.examples.get(argument.name, argument.default_value)
                     value = self.outside.constant(constant)
+                elif isinstance(value, Tensor):
+                    pairs = zip(value.shape, self.examples[argument.name].shape, strict=True)
+                    shape = (n if isinstance(size, int) else unknown(n) for size, n in pairs)
+                    value = Tensor(value.text, value.dtype, tuple(shape))
                 elif freedom is Freedom.SAME_INTEGERS:
                     value = pinned(argument.name, value, self.examples[argument.name])
                 arguments.append(evaluator.heap.owned(value, Owner.CALLER))

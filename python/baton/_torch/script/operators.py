@@ -20,8 +20,8 @@ from baton._torch.values import Tensor, Value, cast
 
 
 def call(heap: Heap, schema: Schema, row: Row, arguments: Sequence[Value]) -> Value:
-    sharing = Sharing()
-    plain = [heap.freeze(argument, sharing) for argument in arguments]
+    sharings = [Sharing() for _ in arguments]
+    plain = list(map(heap.freeze, arguments, sharings))
     if any(leaf is MISSING for leaf in leaves(plain)):
         return MISSING
     result = table.translate(schema, plain)
@@ -32,6 +32,7 @@ def call(heap: Heap, schema: Schema, row: Row, arguments: Sequence[Value]) -> Va
     if alias is Alias.NONE and any(each.alias_info for each in schema.returns):
         alias = Alias.MAYBE
     if alias is Alias.SAME and result is plain[0]:
+        cell_of(arguments[0]).has_views = True  # as `detach` gives another object for its memory
         return arguments[0]
     if alias in (Alias.NONE, Alias.SAME):
         return heap.thaw(result)
@@ -40,7 +41,10 @@ def call(heap: Heap, schema: Schema, row: Row, arguments: Sequence[Value]) -> Va
     if alias is Alias.VIEW and isinstance(result, list):
         pieces = enumerate(result)
         return heap.new([view(arguments[0], schema, row, plain, *piece) for piece in pieces])
-    roots = {root for root in sharing.all() if root.is_tensor}
+    source = next(n for n, value in enumerate(plain) if not isinstance(value, str))
+    if alias is Alias.MAYBE and isinstance(plain[source], list) and len(plain[source]) > 1:
+        return heap.thaw(result)  # several tensors were combined
+    roots = {root for root in sharings[source].all() if root.is_tensor}
     if alias is not Alias.VIEW:
         roots.add(heap.root(True, Owner.REPEATS if alias is Alias.REPEATS else None))
     return heap.thaw(result, Sharing.vague(roots))
