@@ -7,14 +7,14 @@ The contestants take turns, and each keeps its best median.
 
 import argparse
 import warnings
+from collections.abc import Callable
 from functools import partial
 
+import baton
 import torch
 from machine import median_us
 from torch import Tensor, nn
 from torch.jit._script import script
-
-import baton
 
 STEPS, INPUTS, WIDTH = 256, 64, 128
 
@@ -87,7 +87,7 @@ class Stock(nn.Module):
         return self.lstm(x, (torch.stack([h, h]), torch.stack([c, c])))[0]
 
 
-CASES = {
+CASES: dict[str, Callable[[], nn.Module]] = {
     "custom LSTM": Lstm,
     "with layer norm": NormalisedLstm,
     "with `outputs[t] = h`": AssigningLstm,

@@ -14,7 +14,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from baton._errors import Error
+
 PLACEHOLDER = re.compile("\x01[0-9]+\x02")
+PRELUDE_CALL = re.compile(r"@(\w+)\(")
+LIST_OPERATORS = {"concat", "length", "nth", "rev", "stack", "update"}
 # An expression of more characters gets a statement of its own.
 LONGEST_OPERAND = 72
 
@@ -169,7 +173,10 @@ def has_effect(statement: Statement) -> bool:
 class Renderer:
     """Writes one function's body. `exact` has the names that its parameters must keep."""
 
-    def __init__(self, emitter: Emitter, uses: Counter[str], exact: dict[str, str]) -> None:
+    def __init__(
+        self, emitter: Emitter, uses: Counter[str], exact: dict[str, str], functions: set[str]
+    ) -> None:
+        self.functions = functions
         self.names = emitter.names
         self.uses = uses
         self.spelt = {variable: spell(name) for variable, name in exact.items()}
@@ -188,7 +195,16 @@ class Renderer:
             self.spelt[variable] = spell(name)
         return self.spelt[variable]
 
+    def prelude_call(self, found: re.Match[str]) -> str:
+        """A function of the program hides the prelude's, though not the operator behind that."""
+        if found[1] not in self.functions:
+            return found[0]
+        if found[1] not in LIST_OPERATORS:
+            raise Error(f"a method named `{found[1]}` would hide Relay's function; rename it")
+        return f"list.{found[1]}("
+
     def write(self, indent: str, text: str) -> None:
+        text = PRELUDE_CALL.sub(self.prelude_call, text)
         self.lines.append(indent + PLACEHOLDER.sub(lambda found: self.name(found[0]), text))
 
     def move_to(self, place: Place | None, indent: str) -> None:

@@ -121,7 +121,7 @@ def reverse(items: List) -> List:
     return RunList(current().let(f"@rev({items.text})"), items.item)
 
 
-def part(items: List, start: Number | None, stop: Number | None, step: Number = 1) -> List:
+def part(items: List, start: Value, stop: Value, step: Value = 1) -> List:
     """`items[start:stop:step]`."""
     if isinstance(items, list) and not any(isinstance(n, Scalar) for n in (start, stop, step)):
         return items[slice(start, stop, step)]
@@ -138,8 +138,7 @@ def part(items: List, start: Number | None, stop: Number | None, step: Number = 
 def repeat(items: List, count: Number) -> List:
     if isinstance(items, list) and isinstance(count, int):
         return items * count
-    repeated: List
-    (repeated,) = counted_loop(count, [[]], lambda _, so_far: [concatenate(so_far, items)])
+    repeated: List = counted_loop(count, [[]], lambda _, done: [concatenate(done, items)])[0]
     return repeated
 
 

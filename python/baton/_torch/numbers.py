@@ -15,7 +15,6 @@ from baton._torch.values import (
     Scalar,
     Value,
     as_number,
-    as_size,
     binary,
     cast,
     kind_of,
@@ -66,7 +65,7 @@ def calculate(name: str, a: Number, b: Number) -> Value:
     kinds = {kind_of(a), kind_of(b)}
     if kinds == {int} and NEUTRAL.get(name) == b:
         return a
-    if kinds == {int} and name in COMPARISONS and (a == b or as_size(a) == as_size(b)):
+    if kinds == {int} and name in COMPARISONS and are_equal(a, b):
         return OPERATIONS[name](0, 0)
     size = size_of_result(name, a, b) if kinds == {int} else None
     if isinstance(size, int):
@@ -77,6 +76,12 @@ def calculate(name: str, a: Number, b: Number) -> Value:
     number = as_number(result)
     assert isinstance(number, Scalar)
     return replace(number, size=size)
+
+
+def are_equal(a: Number, b: Number) -> bool:
+    """Whether they are known to be."""
+    are_sizes = isinstance(a, Scalar) and isinstance(b, Scalar) and a.size and a.size == b.size
+    return a == b or bool(are_sizes)
 
 
 def size_of_result(name: str, a: Number, b: Number) -> Size | None:

@@ -101,7 +101,7 @@ class Program:
                 exact[weight.text] = bound = f"self.{name}" if is_taken else name
                 arrays[bound] = np.asarray(self.tensors[name].numpy(force=True), order="C")
                 typed.append(f"{spell(bound)}: {type_text(weight.dtype, weight.shape)}")
-        renderer = Renderer(definition.emitter, uses, exact)
+        renderer = Renderer(definition.emitter, uses, exact, {f.name for f in self.definitions})
         renderer.move_to(definition.place, "")
         head = f"def @{definition.name}("
         parameters = (",\n" + " " * len(head)).join(typed)

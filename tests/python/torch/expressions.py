@@ -65,8 +65,10 @@ ELEMENTWISE = [
     *each("aten.$(e, e.roll(3))", "fmax fmin xlogy heaviside"),
     *lines("""
     aten.arccosh(p + 1); aten.copysign(a, b), aten.copysign(j, -0.0); divmod(d, n), divmod(r, 2.0)
-    torch.acosh(p + 1); torch.logit(p, 0.2); torch.round(a, decimals=1); torch.atan2(e, e.flip(0)[3])
-    torch.add(a, b, alpha=2), torch.sub(i, j, alpha=3), torch.add(a, 1, 2), m + m[0], m * m[0], m * 2
+    torch.acosh(p + 1); torch.logit(p, 0.2); torch.round(a, decimals=1)
+    torch.atan2(e, e.flip(0)[3])
+    torch.add(a, b, alpha=2), torch.sub(i, j, alpha=3), torch.add(a, 1, 2)
+    m + m[0], m * m[0], m * 2
     torch.div(i, j, rounding_mode="floor"), torch.div(i, j, rounding_mode="trunc")
     torch.div(a, v, rounding_mode="floor"), torch.div(a, v, rounding_mode="trunc")
     torch.floor_divide(torch.ones(1), 0.1), torch.floor_divide(a, 0.0), i % 3, a % -0.3
@@ -161,10 +163,12 @@ CREATION = [
     t.triu(1), m.tril(-1), i.tril(n); aten.meshgrid([v, v[:2]], indexing="xy")
     aten.meshgrid([k, k[:2], k]); aten.copy(a, j)
     aten._to_copy(a, dtype=torch.int64); a.to(torch.float32); a.to(torch.float32, False, True)
-    a.to(j), a.long(), e.to(torch.bool), m.float(), a.to(a.device), a.to("cpu", torch.float64), a.to(s.dtype)
+    a.to(j), a.long(), e.to(torch.bool), m.float(), a.to(a.device)
+    a.to("cpu", torch.float64), a.to(s.dtype)
     a.type_as(b); a.type_as(j); a.to(dtype=torch.int32, device=a.device); a.float()
     s.item(), k[0].item(), int(s), float(k[:1]), bool(a[0, 0]), int(-r), float(n), bool(n), int(y)
-    aten._local_scalar_dense(s), aten.is_nonzero(s), a + torch.zeros(1).fill_(aten.ScalarImplicit(s))
+    aten._local_scalar_dense(s), aten.is_nonzero(s)
+    a + torch.zeros(1).fill_(aten.ScalarImplicit(s))
     aten.IntImplicit(k[0]), aten.FloatImplicit(s), torch.ops.prim.NumToTensor(n) * 2
     """),
 ]
@@ -177,7 +181,8 @@ INDEXING = lines("""
     torch.embedding(w, g); t.index_select(1, k); t.index_select(-1, k[0]); a.gather(1, g)
     a.gather(0, k.unsqueeze(0)); a.take_along_dim(g[:1], 1); a.take_along_dim(g)
     a.scatter(1, g, b); a.scatter(1, g, 2.0); a.scatter_add(1, g * 0, b)
-    a.scatter(1, g, 2.0, reduce="multiply"); a.scatter_reduce(1, g * 0, b, "amax", include_self=False)
+    a.scatter(1, g, 2.0, reduce="multiply")
+    a.scatter_reduce(1, g * 0, b, "amax", include_self=False)
     a.scatter_reduce(1, g * 0, b, "prod"); a.scatter_reduce(1, g * 0, b, "sum", include_self=False)
     a.index_put([k], v); a.index_put([k * 0, k], v[:3], True); a.index_put([m], v[0])
     a.index_put([m], a[m] * 2); aten._unsafe_index_put(a, [k], b); a.clone().index_put_([k], b)
@@ -228,6 +233,7 @@ QUERIES = [
     a.is_floating_point(), j.is_floating_point(), a.dtype, m.dtype, j.dtype == torch.int32
     a.device.type == "cpu", a.device == torch.device("cpu")
     torch.is_grad_enabled(), torch.is_autocast_enabled(), torch.is_autocast_cpu_enabled()
+    torch.device(a.device.type) == a.device; aten.warn("", 2)
     aten.has_torch_function(a); a.clone().requires_grad_(False)
     [x for x in range(d, n, 4)], [x for x in range(n, d, -n)], len([x for x in range(n, 0)])
     """),
@@ -235,10 +241,12 @@ QUERIES = [
 
 RAGGED = lines("""
     aten.repeat_interleave(k); a.repeat_interleave(k, 0); a.repeat_interleave(k[:1])
-    aten.unique_consecutive(i, True, True); aten.unique_consecutive(k[:0]); aten._unique2(g, True, True, True)
-    aten.bincount(g.flatten()); aten.bincount(k, v[:3], 5); aten.isin(i, j), aten.isin(i, 5, invert=True)
-    aten.pad_sequence([a, w], True, 2.0); aten._pack_padded_sequence(t[:, :2], k[::2], False)
-    aten._pad_packed_sequence(a, k[::2], True, 1.0, 4)
+    aten.unique_consecutive(i, True, True); aten.unique_consecutive(k[:0])
+    aten._unique2(g, True, True, True)
+    aten.bincount(g.flatten()); aten.bincount(k, v[:3], 5)
+    aten.isin(i, j), aten.isin(i, 5, invert=True)
+    aten.pad_sequence([a, w], True, 2.0); aten._pack_padded_sequence(t[:, :2], k[::2] + 0, False)
+    aten._pad_packed_sequence(a, k[::2] + 0, True, 1.0, 4)
     """) + [
     *each(
         "aten.$(w, g.flatten(), k.sort()[0] * 2, False, 1)[0]",
@@ -258,13 +266,46 @@ LOSSES = [
     aten.cross_entropy_loss(a, k), aten.cross_entropy_loss(t.permute(1, 2, 0), g, v, 0, 1)
     aten.kl_div(a, p * m, 0), aten.kl_div(a, b, log_target=True)
     aten.binary_cross_entropy(p * m, p.flip(0), v, 0), aten.binary_cross_entropy(p, m.float())
-    aten.binary_cross_entropy_with_logits(a, p, v, b, 0), aten.binary_cross_entropy_with_logits(a, p)
+    aten.binary_cross_entropy_with_logits(a, p, v, b, 0)
+    aten.binary_cross_entropy_with_logits(a, p)
     """),
 ]
 
 RUNNING = each(
     "torch.$(t, 1), torch.$(e.flip(0)[2:], 0), torch.$(a.round(), -1)", "cummax cummin logcumsumexp"
 )
+
+GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
+RECURRENT = [
+    call.format(
+        kind=kind, w=f"w[:4].repeat({gates}, 1)", h="[$, $]" if gates == 4 else "$"
+    ).replace("$", h)
+    for kind, gates in GATES.items()
+    for call, h in [
+        ("aten.{kind}_cell(a, {h}, {w}, -{w})", "b"),
+        ("aten.{kind}(t, {h}, [{w}, -{w}], False, 1, 0.0, False, False, False)", "b[None]"),
+        (
+            "aten.{kind}(a, k[::2] + 0, {h}, [{w}, -{w}], False, 1, 0.0, False, False)",
+            "b[None, :2]",
+        ),
+    ]
+]
+
+# TorchScript rewrites or drops these, so only torch.export reaches their rows.
+EXPORTED = [
+    *each("aten.$(a, p)", "subtract rsub divide true_divide multiply arctan2 clip"),
+    *each("aten.$(a, p)", "less less_equal not_equal greater greater_equal"),
+    *each(
+        "aten.$(p)", "negative absolute arcsin arccos arctan arcsinh arctanh special_expit adjoint"
+    ),
+    *each("aten.$(t, 0, 2)", "swapaxes swapdims moveaxis"),
+    *each("aten.$([a, b])", "concat concatenate row_stack"),
+    *lines("""
+    aten.arccosh(p + 1); aten.linalg_matmul(a, v); aten.ger(v, v); aten.matrix_power(a[:, 1:], 3)
+    a.view(torch.int32); aten._assert_async(p[0, 0], "no")
+    aten._assert_scalar(p.sum().item() > 0, "no")
+    """),
+]
 
 FAMILIES = {
     "elementwise": ELEMENTWISE,
@@ -278,5 +319,6 @@ FAMILIES = {
     "ragged": RAGGED,
     "loss": LOSSES,
     "running": RUNNING,
+    "recurrent": RECURRENT,
     "query": QUERIES,
 }

@@ -103,6 +103,9 @@ LOOPS = {
         return x""",
     "conditions": """
         s = x.sum()
+        if s > 1000:
+            print(s)
+        torch._assert(s < 2000, "too large")
         if s > 1 and x.size(0) > 2 and x[2, 0] > 0:
             y = x[1:]
         elif not (s < -1 or x.size(0) == 1):
@@ -121,6 +124,8 @@ LISTS = {
     "items of many sizes": """
         ys = [x[: t + 1] for t in range(x.size(0))]
         return torch.cat(ys), torch.cat([y.t() for y in ys], 1), ys[-1], torch.cat(ys[::-1])""",
+    "side by side": """
+        return torch.hstack([row for row in x]), torch.hstack([row[0] for row in x])""",
     "a stack": """
         stack = [x[0]]
         for t in range(x.size(0)):
@@ -172,7 +177,7 @@ LISTS = {
     "tolist": """
         rows: List[List[float]] = x.tolist()
         signs: List[int] = x[:, 0].sign().long().tolist()
-        return rows[-1][1], signs, torch.tensor(signs), torch.tensor(rows[0])""",
+        return rows[-1][1], torch.tensor(signs), torch.tensor(rows), torch.tensor([signs])""",
     "lists of lists and tuples": """
         paths = [(0.0, torch.jit.annotate(List[int], []))]
         for t in range(x.size(0)):

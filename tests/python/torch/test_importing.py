@@ -110,6 +110,20 @@ class Sources(Importing):
 
         self.agrees(Named(), tuple(torch.randn(2, 3)))
 
+    def test_methods_with_names_of_the_prelude(self):
+        class Filter(nn.Module):
+            def update(self, x: Tensor):
+                rows = [row for row in x]
+                rows[-1] = self.stack(x)
+                return torch.stack(rows)
+
+            def stack(self, x: Tensor):
+                return x.sum(0)
+
+        module, (x,) = Filter(), steps(5)
+        model = baton.from_torch(module, {"update": x, "stack": x})
+        self.assert_same((model.update(x), model.stack(x)), (module.update(x), module.stack(x)))
+
     def test_the_text_has_pythons_names_and_fixed_shapes(self):
         state = tuple(torch.randn(2, 2, 4))
         text = baton.from_torch(models.Layer(models.Cell, 3, 4), (*steps(5), state), {0: [0]}).relay

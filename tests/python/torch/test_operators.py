@@ -1,12 +1,16 @@
 """Each row of the ATen table against PyTorch: its values, its types, and what shares its memory."""
 
+import importlib
 import re
+import runpy
 import unittest
+from unittest import mock
 
 import baton
 import torch
+from baton._torch import table
 from comparing import Comparing, scripted
-from expressions import FAMILIES, OPERANDS
+from expressions import EXPORTED, FAMILIES, OPERANDS
 
 
 def function_of(expression, body="return {}"):
@@ -19,17 +23,37 @@ def function_of(expression, body="return {}"):
     return scripted(parameters, text), tuple(used.values())
 
 
+def rows_of(family):
+    with mock.patch.dict(table.ROWS, clear=True):
+        runpy.run_path(importlib.import_module(f"baton._torch.aten.{family}").__file__)
+        return list(table.ROWS)
+
+
 def all_axes(arguments):
     return {n: range(x.dim()) for n, x in enumerate(arguments) if torch.is_tensor(x)}
 
 
+class Exported(torch.nn.Module):
+    def forward(self, a, b, p, t, v):
+        return eval(", ".join(EXPORTED), {"aten": torch.ops.aten, "torch": torch}, locals())
+
+
 class Operators(Comparing):
-    def test_values(self):
-        for expression in (each for family in FAMILIES.values() for each in family):
-            with self.subTest(expression):
-                function, arguments = function_of(expression)
-                self.agrees(function, arguments)
-                self.agrees(function, arguments, dynamic=all_axes(arguments))
+    maxDiff = None
+
+    def test_each_row_has_pytorchs_values(self):
+        with mock.patch.object(table, "find", wraps=table.find) as find:
+            for expression in (each for family in FAMILIES.values() for each in family):
+                with self.subTest(expression):
+                    function, arguments = function_of(expression)
+                    self.agrees(function, arguments)
+                    self.agrees(function, arguments, dynamic=all_axes(arguments))
+            tensors = tuple(OPERANDS[name] for name in "abptv")
+            model = baton.from_torch(torch.export.export(Exported(), tensors))
+            self.assert_same(model(*tensors), Exported()(*tensors))
+        reached = {id(table.find(*call.args)) for call in find.call_args_list}
+        names = (name for family in FAMILIES for name in rows_of(family))
+        self.assertEqual([name for name in names if id(table.ROWS[name]) not in reached], [])
 
     def test_writes_on_either_side_are_followed_or_refused(self):
         followed = 0
@@ -40,10 +64,8 @@ class Operators(Comparing):
                 OPERANDS.get(first)
             ):
                 continue
-            for body in (
-                f"{{clones}}z = {{}}\n{first}.fill_(1)\nreturn z",
-                f"{{clones}}z = {{}}\nz.copy_(torch.arange(z.numel()).view_as(z))\nreturn {first}, z",
-            ):
+            for write in (f"{first}.fill_(1)", "z.copy_(torch.arange(z.numel()).view_as(z))"):
+                body = f"{{clones}}z = {{}}\n{write}\nreturn {first}, z"
                 with self.subTest(expression, body=body):
                     try:
                         self.agrees(*function_of(expression, body))

@@ -34,7 +34,6 @@ relu = row("relu")(partial(unary, "nn.relu"))
 row("relu6")(lambda x: clamp(x, 0, 6))
 row("hardtanh")(lambda x, low, high: cast(clamp(x, low, high), x.dtype))
 row("silu")(lambda x: x * sigmoid(x))
-row("mish")(lambda x: x * tanh(softplus(x)))
 row("hardsigmoid")(lambda x: clamp(x + 3, 0, 6) / 6)
 row("hardswish")(lambda x: x * clamp(x + 3, 0, 6) / 6)
 row("threshold")(lambda x, threshold, value: where(x <= threshold, value, x))
@@ -80,6 +79,9 @@ def softplus(x: Tensor, beta: Number = 1, threshold: Number = 20) -> Tensor:
     steep = x if beta == 1 else x * beta
     smooth = log1p(unary("exp", steep))
     return where(steep > threshold, x, smooth if beta == 1 else smooth / beta)
+
+
+row("mish")(lambda x: x * tanh(softplus(x)))
 
 
 @row("log_sigmoid")

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from baton._torch import lists
 from baton._torch.aten.shape import Sizes, expand_as, known_length, reshape, squeeze, unsqueeze
 from baton._torch.emitter import Raises, Refused, current
+from baton._torch.flow import counted_loop
 from baton._torch.numbers import calculate, convert
 from baton._torch.sizes import Size, product, unknown
 from baton._torch.table import Alias, row
@@ -88,10 +90,9 @@ def scalar_tensor(value: Number, *, dtype: Value = None) -> Tensor:
 def tensor(data: Value, *, dtype: Value = None) -> Tensor:
     if isinstance(data, Tensor):
         return cast(data, dtype_of(dtype, data.dtype))
-    if isinstance(data, RunList) and isinstance(data.item, NumberType):
-        kind = data.item.kind
-        stacked = op("@stack", [data], NUMBER_DTYPES[kind], [unknown()])
-        return cast(stacked, dtype_of(dtype, result_dtype(kind(0))))
+    if any(isinstance(leaf, RunList) for leaf in leaves(data)):
+        exact = of_run_list(lists.as_run_list(data))
+        return cast(exact, dtype_of(dtype, result_dtype(kind_of(exact)(0))))
     numbers = list(leaves(data))
     name = dtype_of(dtype, result_dtype(*numbers) if numbers else "float32")
     shape, level = [], [data]
@@ -103,6 +104,20 @@ def tensor(data: Value, *, dtype: Value = None) -> Tensor:
     if not shape:
         return cast(data, name)
     return reshape(vector(numbers, name), shape) if numbers else full(shape, 0, dtype=name)
+
+
+def of_run_list(data: RunList) -> Tensor:
+    """Of numbers, or of such lists."""
+    if not isinstance(data.item, NumberType):
+
+        def step(t: Scalar, done: lists.List) -> list[Value]:
+            return [lists.concatenate(done, [of_run_list(lists.item(data, t))])]
+
+        (rows,) = counted_loop(lists.length(data), [[]], step)
+        return op(
+            "@stack", [rows], rows.item.dtype, [unknown() for _ in range(len(rows.item.shape) + 1)]
+        )
+    return op("@stack", [data], NUMBER_DTYPES[data.item.kind], [unknown()])
 
 
 @row("arange")
@@ -213,7 +228,7 @@ def type_as(x: Tensor, like: Tensor) -> Tensor:
 
 
 @row("item", "_local_scalar_dense", "ScalarImplicit")
-def item(x: Operand) -> Number:
+def item(x: Operand) -> Value:
     if not isinstance(x, Tensor):
         return x
     if isinstance(count := product(x.shape), int) and count != 1:

@@ -391,5 +391,5 @@ def isclose(a: Tensor, b: Tensor, rtol: Number, atol: Number, equal_nan: Number)
 
 
 @row("allclose")
-def allclose(a: Tensor, b: Tensor, *tolerances: Number) -> Number:
+def allclose(a: Tensor, b: Tensor, *tolerances: Number) -> Value:
     return as_number(reduction("all", isclose(a, b, *tolerances)))

@@ -53,6 +53,11 @@ def index_text(index: Index | None) -> str:
     return "" if index is None else index.text if isinstance(index, Scalar) else str(index)
 
 
+def places_in(size: Value, *bounds: Value) -> range:
+    """Of a slice whose size and bounds are all known."""
+    return range(size)[slice(*bounds)]
+
+
 def along(x: Tensor, axis: int, rank: int) -> Tensor:
     """A vector, made to broadcast along one axis of a tensor."""
     for _ in range(rank - axis - 1):
@@ -102,7 +107,8 @@ def slice_scatter(
         return part
     size = x.shape[axis]
     if isinstance(size, int) and step == 1 and Scalar not in (type(start), type(end)):
-        first, last, _ = slice(start, end).indices(size)
+        places = places_in(size, start, end)
+        first, last = places.start, places.stop
         pieces = [slice_of(x, axis, None, first), part, slice_of(x, axis, max(first, last), None)]
         pieces = [piece for piece in pieces if piece.shape[axis] != 0] or [x]
         return op("concatenate", [pieces], x.dtype, x.shape, axis=axis)
@@ -122,7 +128,7 @@ def slice_of(
         return x
     size = x.shape[axis]
     is_known = isinstance(size, int) and Scalar not in map(type, (start, end, step))
-    count = len(range(constant(size, "a size"))[slice(start, end, step)]) if is_known else unknown()
+    count = len(places_in(size, start, end, step)) if is_known else unknown()
     bounds = (start, end) if step == 1 else (start, end, step)
     return subscript(x, axis, ":".join(map(index_text, bounds)), count)
 
@@ -252,7 +258,7 @@ def index(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
     return movedim(picked, list(range(len(shape))), list(range(first, first + len(shape))))
 
 
-@row("index_put", "_index_put_impl", "_unsafe_index_put")
+@row("index_put", "_unsafe_index_put")
 def index_put(
     x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False, *_: bool
 ) -> Tensor:

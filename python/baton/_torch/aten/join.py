@@ -98,7 +98,10 @@ def vstack(tensors: Tensors) -> Tensor:
 
 @row("hstack")
 def hstack(tensors: Tensors) -> Tensor:
-    vectors = [at_least_vector(x) for x in known_length(tensors)]
+    if isinstance(tensors, RunList):
+        rank = some_item(tensors, "hstack").rank
+        return cat(tensors, min(rank - 1, 1)) if rank else stack(tensors)
+    vectors = [at_least_vector(x) for x in tensors]
     return cat(vectors, 1 if vectors and vectors[0].rank > 1 else 0)
 
 

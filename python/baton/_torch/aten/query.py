@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from baton._torch.aten.create import as_kind
-from baton._torch.aten.shape import size
 from baton._torch.numbers import calculate
 from baton._torch.table import Alias, row
 from baton._torch.values import BOOL_NUMBER, DTYPES, Number, Tensor, Value, is_float, require
@@ -12,17 +11,16 @@ CPU = "cpu"
 
 row("prim::device", "device")(lambda *_: CPU)
 row("prim::layout")(lambda _: 0)
-row("prim::shape")(size)
 row("is_floating_point")(lambda x: is_float(x.dtype))
 row("is_signed")(lambda x: x.dtype not in ("bool", "uint8"))
-row("prim::is_cpu", "is_contiguous", "is_scripting")(lambda *_: True)
+row("prim::is_cpu", "is_contiguous")(lambda *_: True)
 row(
     *(f"prim::is_{word}" for word in ("cuda", "mps", "xpu", "meta", "nested", "quantized")),
     *("prim::is_sparse", "prim::is_sparse_csr", "prim::is_mkldnn", "prim::requires_grad"),
     *("is_complex", "is_grad_enabled", "is_autocast_enabled", "is_autocast_cpu_enabled"),
     "has_torch_function",
 )(lambda *_: False)
-row("set_grad_enabled", "warn", "prim::Print")(lambda *_: None)
+row("warn")(lambda *_: None)
 row("requires_grad", alias=Alias.SAME)(lambda x: x)
 row("prim::type")(lambda device: device)
 
@@ -47,6 +45,6 @@ def derive_index(turn: Number, start: Number, step: Number) -> Value:
     return calculate("add", start, calculate("multiply", turn, step))
 
 
-@row("_assert", "_assert_async", "_assert_scalar")
+@row("_assert_async", "_assert_scalar")
 def check(condition: Value, message: str = "an assertion failed") -> None:
     require(as_kind(bool, condition), message)

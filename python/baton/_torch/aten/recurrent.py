@@ -8,7 +8,7 @@ from functools import partial
 from baton._torch import lists
 from baton._torch.aten.activation import dropout, relu, sigmoid, tanh
 from baton._torch.aten.index import index, select
-from baton._torch.aten.join import cat, chunk, stack
+from baton._torch.aten.join import cat, stack, tensor_split
 from baton._torch.aten.product import linear
 from baton._torch.aten.ragged import present, spread_out
 from baton._torch.aten.shape import known_length, transpose, unsqueeze
@@ -23,13 +23,16 @@ Cell = Callable[[Sequence[Tensor], Tensor, Tensor], list[Tensor]]
 
 
 def lstm_gates(state: Sequence[Tensor], from_input: Tensor, from_state: Tensor) -> list[Tensor]:
-    keep, forget, candidate, show = known_length(chunk(from_input + from_state, 4, -1))
+    keep, forget, candidate, show = known_length(tensor_split(from_input + from_state, 4, -1))
     memory = sigmoid(forget) * state[1] + sigmoid(keep) * tanh(candidate)
     return [sigmoid(show) * tanh(memory), memory]
 
 
 def gru_gates(state: Sequence[Tensor], from_input: Tensor, from_state: Tensor) -> list[Tensor]:
-    ours, theirs = known_length(chunk(from_input, 3, -1)), known_length(chunk(from_state, 3, -1))
+    ours, theirs = (
+        known_length(tensor_split(from_input, 3, -1)),
+        known_length(tensor_split(from_state, 3, -1)),
+    )
     reset, update = sigmoid(ours[0] + theirs[0]), sigmoid(ours[1] + theirs[1])
     candidate = tanh(ours[2] + reset * theirs[2])
     return [candidate + update * (state[0] - candidate)]
@@ -120,9 +123,8 @@ def packed_layers(
 ) -> tuple[Tensor, ...]:
     """Runs on the padded batch."""
     mask = present(batch_sizes, size_of(initial if isinstance(initial, Tensor) else initial[0], 1))
-    padded, *finals = layers(
-        cell, spread_out(data, mask, 0), initial, *options, batch_first=False, mask=mask
-    )
+    options = (*options, False, mask)  # not batch_first
+    padded, *finals = layers(cell, spread_out(data, mask, 0), initial, *options)
     return index(padded, [mask]), *finals
 
 

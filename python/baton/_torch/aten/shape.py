@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
+import numpy as np
+
 from baton._torch.emitter import Raises, Refused, current
 from baton._torch.numbers import calculate
 from baton._torch.sizes import (
@@ -25,6 +27,7 @@ from baton._torch.values import (
     Tensor,
     Value,
     as_size,
+    dtype_of,
     op,
     require,
     size_of,
@@ -105,9 +108,12 @@ def reshape(x: Tensor, sizes: Sizes) -> Tensor:
     return op("dyn.reshape", [x, vector(sizes)], x.dtype, shape, allowzero=True)
 
 
-@row("view.dtype")
+@row("view.dtype", alias=Alias.MAYBE)
 def view_bits(x: Tensor, dtype: Value) -> Tensor:
-    raise Refused("Baton cannot view a tensor as another element type")
+    name = dtype_of(dtype)
+    if np.dtype(name).itemsize != np.dtype(x.dtype).itemsize:
+        raise Refused("Baton can view a tensor only as an element type of the same width")
+    return op("reinterpret", [x], name, x.shape, dtype=name)
 
 
 row("view_as", write_back=reshape_like)(lambda x, like: reshape_like(x, like))
@@ -172,15 +178,19 @@ def permute(x: Tensor, dims: Sequence[int]) -> Tensor:
     return x.transposed or replace(result, transposed=x) if x.rank == 2 else result
 
 
-@row("transpose", "swapaxes", "swapdims", write_back=lambda v, _, a, b: transpose(v, a, b))
 def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
     a, b = axis_of(dim0, x.rank), axis_of(dim1, x.rank)
     return permute(x, [{a: b, b: a}.get(axis, axis) for axis in range(x.rank)])
 
 
-@row("t", "numpy_T", "matrix_H", write_back=lambda view, _: reverse_axes(view))
 def reverse_axes(x: Tensor) -> Tensor:
     return permute(x, list(reversed(range(x.rank))))
+
+
+row("transpose", "swapaxes", "swapdims", write_back=lambda v, _, a, b: transpose(v, a, b))(
+    transpose
+)
+row("t", "numpy_T", "matrix_H", write_back=lambda view, _: reverse_axes(view))(reverse_axes)
 
 
 @row("mT", "mH", "adjoint", alias=Alias.VIEW)

@@ -269,7 +269,7 @@ builtin("prim::max")(partial(fold, "max", "maximum", None))
 builtin("prim::min")(partial(fold, "min", "minimum", None))
 
 
-def in_order(items: lists.List, descending: bool = False) -> lists.List:
+def in_order(items: lists.List, descending: bool = False) -> Value:
     if isinstance(items, list) and not any(isinstance(each, Scalar) for each in items):
         return sorted(known(items, "what is sorted, unless it is numbers,"), reverse=descending)
     return lists.of_numbers(sort(numbers_of(lists.as_run_list(items)), 0, descending)[0])

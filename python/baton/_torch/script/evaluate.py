@@ -100,7 +100,7 @@ class Evaluator:
             each.type.kind() in CONTAINERS for each in node.inputs[: 1 + (name == "mul")]
         )
         is_builtin = name in BUILTINS and (on_container or name in ALWAYS_BUILTIN)
-        row = node.schema and table.find(node.schema)
+        row = table.find(node.schema) if node.schema else None
         if not function and not is_builtin and not row:
             is_python = node.kind == "prim::PythonOp"
             return self.unsupported.note(f"Python's {node.detail}" if is_python else node.kind)
@@ -110,6 +110,7 @@ class Evaluator:
             return function(node, *inputs)
         if is_builtin:
             return BUILTINS[name](self.heap, *inputs)
+        assert row is not None
         return operators.call(self.heap, node.schema, row, inputs)
 
     def special(self, kind: str) -> Callable[..., Value] | None:
@@ -294,6 +295,7 @@ SPECIAL: dict[str, str | Callable[..., Value]] = {
     "prim::Uninitialized": lambda _: NOTHING,
     "prim::EnumName": lambda _, member: member.name,
     "prim::EnumValue": lambda _, member: member.value,
+    "prim::Print": lambda *_: None,
     CALL_SITE: lambda _: None,
     "prim::Enter": "enter",
     "prim::Exit": "enter",
