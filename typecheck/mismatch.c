@@ -22,7 +22,11 @@ static const char *term_string(Solver *solver, Term *term, const Site *site) {
 }
 
 static void note_origin(Error *error, Dim dim) {
-    if (!location_is_users(dim.origin))
+    // The error's own caret needs no second one under the same text.
+    bool is_blamed = dim.origin.source == error->location.source &&
+                     dim.origin.offset == error->location.offset &&
+                     dim.origin.length == error->location.length;
+    if (!location_is_users(dim.origin) || is_blamed)
         return;
     EACH(i, error->notes) {
         Location noted = error->notes.items[i].location;
