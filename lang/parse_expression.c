@@ -69,7 +69,7 @@ static Expr *parse_reference(Parser *parser, ExprKind kind, size_t count) {
 static bool is_own_type_parameter(const Parser *parser, const char *constructor_name,
                                   const char *name) {
     const Constructor *constructor = map_get(&parser->constructors, constructor_name);
-    if (!constructor || map_get(&parser->constructors, name))
+    if (!constructor)
         return false;
     EACH(i, constructor->owner->parameters)
         if (string_equal(constructor->owner->parameters.items[i]->name, name))
@@ -93,8 +93,9 @@ static bool at_field_types(const Parser *parser, const char *constructor) {
         if (token.kind == TOKEN_NAME) {
             if (token_is(&next, "(") || token_is(&next, "="))
                 return false;
-            if (token_is(&next, "[") || is_built_in_type(token.text) ||
-                is_own_type_parameter(parser, constructor, token.text))
+            bool names_type = is_built_in_type(token.text) ||
+                              is_own_type_parameter(parser, constructor, token.text);
+            if (token_is(&next, "[") || (names_type && !map_get(&parser->constructors, token.text)))
                 return true;
         }
         depth += token_is(&token, "(");
