@@ -38,7 +38,7 @@ static bool skip(Reader *reader, uint64_t bytes) {
 
 static bool read_field(Reader *reader, Field *field) {
     uint64_t tag, value;
-    if (!read_varint(reader, &tag))
+    if (!read_varint(reader, &tag) || tag >> 3 == 0)
         return false;
     *field = (Field){.number = tag >> 3, .tag_end = reader->at};
     uint64_t type = tag & 7;
