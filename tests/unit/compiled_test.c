@@ -89,7 +89,7 @@ static void random_programs_survive_the_trip(void) {
         assert_string_equal(report_of(interpreted(entry, arguments)),
                             report_of(interpreted(optimised->definitions.items[0], arguments)));
         Text before = {0}, after = {0};
-        print_module_with_types(&before, optimised);
+        print_module_with_types(&before, extract_program(optimised->definitions.items[0]));
         print_module_with_types(&after, extract_program(entry));
         assert_string_equal(text_string(&after), text_string(&before));
         Image again = compiled(entry);
