@@ -90,6 +90,10 @@ static Sizes sizes_of(Attempt *self, int code) {
     return self->bound[code];
 }
 
+static int64_t size_of(Attempt *self, int letter) {
+    return form_of(self->dtype, sizes_of(self, letter)).count;
+}
+
 static int first_rank(const Attempt *self) {
     return self->call.operands.count ? self->call.operands.items[0].form.rank : 1;
 }
@@ -177,7 +181,7 @@ static Operand read_operand(Attempt *self, const char **cursor) {
         operand.form.dtype = random_integer_dtype(state);
     if (strchr("k=p", *role))
         operand.form.dtype = random_one_in(state, 2) ? DTYPE_INT32 : DTYPE_INT64;
-    if (*role == '<' && !(operand.bound = sizes_of(self, role[1]).items[0]))
+    if (*role == '<' && !(operand.bound = size_of(self, role[1])))
         fail(NOWHERE, "no index is in range");
     if (strchr("kK", *role))
         operand.form = *value_to_tensor(random_integers(state, &operand.form, -1, 3));
@@ -217,7 +221,7 @@ static void add_written_attributes(Attempt *self, Text *out, const char *text) {
         else if (*text == '^')
             text_add(out, &"DHW"[3 - self->spatial]);
         else
-            text_format(out, "%lld", (long long)sizes_of(self, *text).items[0]);
+            text_format(out, "%lld", (long long)size_of(self, *text));
     }
 }
 

@@ -58,4 +58,4 @@ const char *fitted(Named tensor, const Tensor *form);
 // These write the body of @main, and return the declarations that it needs.
 const char *write_graph(Writer *self, uint64_t number); // random_graph.c
 const char *write_recurrence(Writer *self);             // random_recurrence.c
-const char *write_control(Writer *self);                // random_control.c
+const char *write_control(Writer *writer);              // random_control.c
