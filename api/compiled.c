@@ -56,8 +56,11 @@ Exports default_exports(const Program *program) {
 
 static Pieces pieces_of(Exports exports, Accelerators accelerators) {
     Modules modules = {0};
-    EACH(i, exports)
-        PUSH(modules, optimise_for(accelerators, exports.items[i].entry, NULL));
+    EACH(i, exports) {
+        const Module *optimised = optimise_for(accelerators, exports.items[i].entry, NULL);
+        // The last passes may have left definitions that nothing calls.
+        PUSH(modules, extract_program(optimised->definitions.items[0]));
+    }
     return image_of(modules);
 }
 
