@@ -32,6 +32,7 @@ void *collector_block(size_t bytes, BlockKind kind) {
 #include <gc/gc_inline.h>
 #include <gc/gc_mark.h>
 #include <signal.h>
+#include <stdatomic.h>
 
 // Starting, it takes over two signals with which to stop the threads that it knows.
 static void start_without_signals(void) {
@@ -49,6 +50,34 @@ static void start_without_signals(void) {
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
+// Once an allocation has failed, libgc's collections crash on a thread that it does not know, until
+// it next finds a fresh page for small blocks. So some pages are kept in hand for that.
+static atomic_bool has_failed;
+static void *pages_in_hand;
+
+static void *noting_failure(void *block) {
+    if (!block)
+        has_failed = true;
+    return block;
+}
+
+static void keep_pages_in_hand(void) {
+    enum { BYTES = 12000 };
+    if (!pages_in_hand)
+        pages_in_hand = noting_failure(GC_malloc_uncollectable(BYTES));
+}
+
+static bool forget_failure(void) {
+    enum { TWO_TO_A_PAGE = 2000 };
+    GC_free(pages_in_hand);
+    pages_in_hand = NULL;
+    for (int i = 0; i < 3; i++)
+        if (!GC_generic_malloc(TWO_TO_A_PAGE, GC_I_PTRFREE))
+            return false;
+    has_failed = false;
+    return true;
+}
+
 const char *collector_start(void (*mark_roots)(void)) {
     if (GC_is_init_called())
         return "this process already uses libgc, which Baton cannot share";
@@ -60,6 +89,7 @@ const char *collector_start(void (*mark_roots)(void)) {
     start_without_signals();
     GC_set_push_other_roots(mark_roots);
     GC_disable();
+    keep_pages_in_hand();
     return NULL;
 }
 
@@ -67,17 +97,20 @@ void collector_mark(void *low, void *high) { GC_push_all_eager(low, high); }
 void collector_add_roots(void *low, void *high) { GC_add_roots(low, high); }
 
 void collector_run(void) {
+    if (has_failed && !forget_failure())
+        return;
     GC_enable();
     GC_gcollect();
     GC_disable();
+    keep_pages_in_hand();
 }
 
 static int number_of(BlockKind kind) { return kind == BLOCK_DATA ? GC_I_PTRFREE : GC_I_NORMAL; }
 
 // GC_malloc would use the lists of a registered thread.
 void *collector_block(size_t bytes, BlockKind kind) {
-    return kind == BLOCK_ROOT ? GC_malloc_uncollectable(bytes)
-                              : GC_generic_malloc(bytes, number_of(kind));
+    return noting_failure(kind == BLOCK_ROOT ? GC_malloc_uncollectable(bytes)
+                                             : GC_generic_malloc(bytes, number_of(kind)));
 }
 
 void collector_free_root(void *block) { GC_free(block); }
@@ -87,7 +120,7 @@ bool collector_has_lists(void) { return true; }
 void *collector_blocks(size_t bytes, BlockKind kind) {
     void *list;
     GC_generic_malloc_many(bytes, number_of(kind), &list);
-    return list;
+    return noting_failure(list);
 }
 
 bool collector_has(const void *address) { return GC_is_heap_ptr(address); }

@@ -86,6 +86,7 @@ void memory_limit(size_t bytes) {
 // Threads share the heap, so this one is charged its growth only as far as it has allocated.
 static void enforce_limit(Stock *stock, size_t bytes) {
     enum { LOOKS_NEAR_THE_LIMIT = 16 };
+    enum { ROOM_TO_EXPLAIN = 256 << 10 }; // for the place and the call trace of the error
     size_t limit = stock->limit.bytes, own = stock->allocated - stock->limit.allocated_before;
     if (bytes > limit)
         fail_out_of_memory();
@@ -94,8 +95,10 @@ static void enforce_limit(Stock *stock, size_t bytes) {
     world_collect();
     size_t heap = collector_bytes_in_use(), before = stock->limit.heap_before;
     size_t growth = heap < before ? 0 : heap - before < own ? heap - before : own;
-    if (growth + bytes > limit)
+    if (growth + bytes > limit) {
+        stock->limit.next_look = own + ROOM_TO_EXPLAIN;
         fail_out_of_memory();
+    }
     stock->limit.heap_before = heap < before ? heap : before;
     stock->limit.next_look = own + (limit - growth) + limit / LOOKS_NEAR_THE_LIMIT;
 }
