@@ -65,11 +65,22 @@ static double loops_time(const Plan *plan, const Stage *stage, const Target *tar
     return time * element_count(plan, stage);
 }
 
+// Every part of a product copies the operand that is not cut, so a round takes this many tiles.
+enum { FEWEST_TILES_IN_A_ROUND = 32 };
+
+static Share in_rounds(Share share, double time, int64_t most_parts, Crew crew) {
+    double most_each = floor((double)most_parts / share.threads);
+    share.rounds = (int)fmax(1, fmin(most_each, time / share.threads / crew.round_nanoseconds));
+    if (share.rounds > 1)
+        share.parts_each = (int)fmin(share.parts_each, most_each / share.rounds);
+    return share;
+}
+
 // `units` is how many parts the work can be cut into.
 static Share share_of(double time, int64_t units, Crew crew) {
     double most = fmax(1, fmin((double)units, floor(time / crew.least_nanoseconds)));
     int threads = (int)fmin(most, crew.threads);
-    return (Share){threads, threads > 1 ? (int)fmin(most / threads, MOST_PARTS_EACH) : 1, 0};
+    return (Share){threads, threads > 1 ? (int)fmin(most / threads, MOST_PARTS_EACH) : 1, 0, 1};
 }
 
 // The turns of the outermost loop that does not reduce.
@@ -94,26 +105,33 @@ static Share share_product(const Plan *plan, const Stage *stage, const Target *t
     bool is_tall = rows >= columns;
     ProductAxis axes[] = {AXIS_BATCH, is_tall ? AXIS_ROW : AXIS_COLUMN,
                           is_tall ? AXIS_COLUMN : AXIS_ROW};
-    Share best = {1, 1, AXIS_BATCH};
-    double best_gain = 1;
+    Share best = {1, 1, AXIS_BATCH, 1};
+    double time = product_time(plan, stage, target), best_gain = 1;
     for (const ProductAxis *axis = axes; axis < axes + COUNT_OF(axes); axis++) {
-        Share share = share_of(product_time(plan, stage, target), units[*axis], crew);
+        Share share = share_of(time, units[*axis], crew);
         double gain = (double)units[*axis] / (double)divide_up(units[*axis], share.threads);
         if (gain > CLEARLY * best_gain) {
-            best = (Share){share.threads, share.parts_each, *axis};
+            best = (Share){share.threads, share.parts_each, *axis, 1};
             best_gain = gain;
         }
     }
+    int64_t batches = units[AXIS_BATCH], strips = units[axes[1]] / FEWEST_TILES_IN_A_ROUND;
+    best = in_rounds(best, time, batches > strips ? batches : strips, crew);
+    if (best.rounds > 1)
+        best.axis = batches > strips ? AXIS_BATCH : axes[1];
     return best;
 }
 
 Share share_stage(const Plan *plan, const Stage *stage, const Target *target, Crew crew) {
     if (steps_of(plan, stage)->kind == NODE_PRODUCT)
         return share_product(plan, stage, target, crew);
-    return share_of(loops_time(plan, stage, target), loop_units(plan, stage, target), crew);
+    double time = loops_time(plan, stage, target);
+    int64_t units = loop_units(plan, stage, target);
+    return in_rounds(share_of(time, units, crew), time, units, crew);
 }
 
 Share share_pieces(const Plan *plan, const Stage *stage, const Target *target, Crew crew,
                    int64_t pieces) {
-    return share_of(product_time(plan, stage, target), pieces, crew);
+    double time = product_time(plan, stage, target);
+    return in_rounds(share_of(time, pieces, crew), time, pieces, crew);
 }

@@ -10,6 +10,7 @@
 #include "native/survey.h"
 #include "ops/lower.h"
 #include "passes/operators.h"
+#include "runtime/limits.h"
 
 // A site compiles once the reference kernels have spent about this many nanoseconds in its place.
 // Sites that are called again and again also pool their time: a model of many small ones is hot
@@ -381,8 +382,10 @@ static bool run_route(FusedSite *site, const Route *route, const Value *argument
         call_kernel(&call);
     else
         memory_aside(call_kernel, &call);
-    if (call.status != KERNEL_DONE)
+    if (call.status != KERNEL_DONE) {
+        stop_poll_running();
         return false;
+    }
     for (size_t i = 0; i < site->result_count; i++) {
         results[i] = made[i];
         if (made[i].kind == VALUE_SCALAR) // a narrow integer is extended

@@ -20,7 +20,7 @@ enum { NANOSECONDS_WORTH_A_THREAD = 6000 };
 
 Jit *jit_for_target(JitMode mode, Target target) {
     return NEW_WITH(Jit, .mode = mode, .graph.target = target,
-                    .crew = {1, NANOSECONDS_WORTH_A_THREAD},
+                    .crew = {1, NANOSECONDS_WORTH_A_THREAD, .round_nanoseconds = 0.5e9},
                     .blas = target.uses_blas ? blas_load() : NULL, .workshop = NEW(Workshop));
 }
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "interp/meter.h"
 #include "kernel/generate.h"
+#include "runtime/limits.h"
 
 #include <stdatomic.h>
 
@@ -69,9 +70,12 @@ static Leg kernel_leg(const Jit *jit, const Plan *plan, size_t index) {
 static bool is_plain(const Jit *jit, const Plan *plan) {
     EACH(i, plan->stages) {
         const Stage *stage = &plan->stages.items[i];
-        if (stage->tiling.uses_blas ||
-            (jit->crew.threads > 1 &&
-             share_stage(plan, stage, &jit->graph.target, jit->crew).threads > 1))
+        if (stage->tiling.uses_blas)
+            return false;
+        if (jit->crew.threads == 1 && plan->work < jit->crew.round_nanoseconds)
+            continue;
+        Share share = share_stage(plan, stage, &jit->graph.target, jit->crew);
+        if (share.threads > 1 || share.rounds > 1)
             return false;
     }
     return true;
@@ -115,9 +119,14 @@ typedef struct Run {
     void *const *buffers;
     int64_t turn;
     const Leg *leg;
-    Share share; // the leg's, or one part
+    Share share; // the leg's, or one part to a round
+    int round;
     atomic_bool has_faulted;
 } Run;
+
+static int64_t parts_in_a_round(const Run *run) {
+    return (int64_t)run->share.threads * run->share.parts_each;
+}
 
 static void run_kernel_part(void *context, int part) {
     Run *run = context;
@@ -125,8 +134,9 @@ static void run_kernel_part(void *context, int part) {
     // The kernel walks each part backwards on such a turn, so a thread takes its parts that way.
     if (run->leg->alternates && run->turn & 1)
         part += share.parts_each - 1 - 2 * (part % share.parts_each);
-    if (run->entry(run->buffers, run->leg->numbers, run->turn, part,
-                   share.threads * share.parts_each) != KERNEL_DONE)
+    int64_t parts = parts_in_a_round(run);
+    if (run->entry(run->buffers, run->leg->numbers, run->turn, run->round * parts + part,
+                   share.rounds * parts) != KERNEL_DONE)
         run->has_faulted = true;
 }
 
@@ -142,23 +152,33 @@ static void run_blas_part(void *context, int part) {
     product.left.data = address_of(run, leg->left);
     product.right.data = address_of(run, leg->right);
     product.result.data = address_of(run, leg->result);
-    int64_t pieces = blas_piece_count(&product), parts = run->share.threads * run->share.parts_each;
-    for (int64_t piece = pieces * part / parts; piece < pieces * (part + 1) / parts; piece++)
+    int64_t pieces = blas_piece_count(&product), parts = run->share.rounds * parts_in_a_round(run);
+    int64_t own = run->round * parts_in_a_round(run) + part;
+    for (int64_t piece = pieces * own / parts; piece < pieces * (own + 1) / parts; piece++)
         blas_multiply_piece(run->blas, &product, piece);
 }
 
-static void run_leg(Run *run, const Leg *leg, Ledger *ledger) {
-    PoolTask task = leg->numbers ? run_kernel_part : run_blas_part;
-    bool is_alone = leg->share.threads == 1 || (ledger && clock_seconds() < ledger->rest_ends);
-    run->leg = leg;
-    run->share = is_alone ? (Share){1, 1, leg->share.axis} : leg->share;
-    if (is_alone) {
+static void run_round(Run *run, Ledger *ledger) {
+    PoolTask task = run->leg->numbers ? run_kernel_part : run_blas_part;
+    if (run->share.threads == 1) {
         task(run, 0);
         return;
     }
-    PoolTimes times = pool_run(task, run, leg->share.threads, leg->share.parts_each);
+    PoolTimes times = pool_run(task, run, run->share.threads, run->share.parts_each);
     if (ledger)
         ledger_add(ledger, times);
+}
+
+static void run_leg(Run *run, const Leg *leg, Ledger *ledger) {
+    run->leg = leg;
+    run->share = leg->share;
+    if (leg->share.threads > 1 && ledger && clock_seconds() < ledger->rest_ends)
+        run->share.threads = run->share.parts_each = 1;
+    for (run->round = 0; run->round < run->share.rounds && !run->has_faulted; run->round++)
+        if (run->round > 0 && stop_is_asked())
+            run->has_faulted = true;
+        else
+            run_round(run, ledger);
 }
 
 KernelStatus schedule_run(const Schedule *schedule, KernelEntry entry, void *const *buffers,

@@ -1,4 +1,5 @@
-// Running a plan stage by stage, because threads share some stages or BLAS takes them.
+// Running a plan stage by stage, because threads share some stages, BLAS takes them, or they are
+// long enough to be stopped halfway.
 #pragma once
 
 #include "native/jit.h"
@@ -19,5 +20,6 @@ bool schedule_needs_kernel(const Schedule *schedule);
 // For a profile: "LLVM, 2 threads", "BLAS", "BLAS and LLVM".
 const char *schedule_runner(const Schedule *schedule);
 
+// A run that was asked to stop also ends with KERNEL_FAULT.
 KernelStatus schedule_run(const Schedule *schedule, KernelEntry entry, void *const *buffers,
                           int64_t turn);

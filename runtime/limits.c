@@ -14,3 +14,5 @@ void stop_poll_running(void) {
     if (running)
         stop_poll(running);
 }
+
+bool stop_is_asked(void) { return running && running->reason; }

@@ -22,6 +22,9 @@ Error *protect_run(Stop *stop, void (*body)(void *context), void *context);
 // For an operator whose work can be far more than the size of its operands.
 void stop_poll_running(void);
 
+// Whether that would fail, for code that must not.
+bool stop_is_asked(void);
+
 static inline void stop_poll(Stop *stop) {
     const char *reason = atomic_load_explicit(&stop->reason, memory_order_relaxed);
     if (reason)

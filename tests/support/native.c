@@ -14,7 +14,8 @@ Target test_target(size_t index) {
 
 Jit *sharing_all(Jit *jit, int threads) {
     jit->ledger = NULL;
-    jit->crew = (Crew){threads, .least_nanoseconds = 1e-3};
+    jit->crew.threads = threads;
+    jit->crew.least_nanoseconds = 1e-3;
     return jit;
 }
 

@@ -40,6 +40,15 @@ static void small_products_take_few_threads(void) {
     assert_in_range(product(1, 1, 2048, 512, 64).threads, 2, 16);
 }
 
+static void only_what_takes_seconds_has_rounds(void) {
+    assert_int_equal(product(1, 2048, 2048, 2048, 1).rounds, 1);
+    for (int threads = 1; threads <= 2; threads++) {
+        Share share = product(1, 16384, 16384, 16384, threads);
+        require_cut(share, threads, AXIS_ROW);
+        assert_in_range(share.rounds, 10, 200);
+    }
+}
+
 static void a_bias_joins_a_product_of_any_rank(void) {
     Graph graph = {.target = AVX512};
     Node *left = graph_argument(&graph, DTYPE_FLOAT32, SHAPE(4, 1, 32, 256), false);
@@ -66,6 +75,21 @@ static void loops_are_cut_along_an_axis_that_they_keep(void) {
     assert_int_equal(threads_of_tanh(1000, 1000, 3), 1);
 }
 
+static void rounds_give_the_same_elements(void) {
+    static const char *const bodies[] = {"tanh(%x) + %x", "nn.dense(%x, %x[:40])",
+                                         "nn.dense(%x[:5], %x)", "sum(exp(%x), axis=[1])"};
+    Tensor *x = tensor_new(DTYPE_FLOAT32, SHAPE(7001, 9));
+    for (int64_t i = 0; i < x->count; i++)
+        ((float *)x->data)[i] = (float)(i % 17) / 8;
+    for (size_t i = 0; i < 2 * COUNT_OF(bodies); i++) {
+        Native native = threaded_program(
+            string_format("def @main(%%x: Tensor[(7001, 9), float32]) { %s }", bodies[i / 2]),
+            test_target(0), i % 2 ? 3 : 1);
+        native.jit->crew.round_nanoseconds = 100;
+        assert_true(native_check(&native, (Value[]){value_tensor(x)}, 1e-5) > 0);
+    }
+}
+
 static void a_fault_in_any_part_is_reported(void) {
     enum { LENGTH = 300 };
     Native native = threaded_program("def @main(%x: Tensor[(?), int32]) {\n  1 + 100 / %x }",
@@ -79,5 +103,6 @@ static void a_fault_in_any_part_is_reported(void) {
 }
 
 RUN_TESTS(TEST(products_are_cut_by_their_shape), TEST(small_products_take_few_threads),
-          TEST(a_bias_joins_a_product_of_any_rank),
-          TEST(loops_are_cut_along_an_axis_that_they_keep), TEST(a_fault_in_any_part_is_reported))
+          TEST(only_what_takes_seconds_has_rounds), TEST(a_bias_joins_a_product_of_any_rank),
+          TEST(loops_are_cut_along_an_axis_that_they_keep), TEST(rounds_give_the_same_elements),
+          TEST(a_fault_in_any_part_is_reported))
