@@ -27,13 +27,11 @@ static void add_example(const Options *options, Entries entries) {
 
 void command_compile(const Options *options, Text *out) {
     (void)out;
-    start_limits(options);
     const baton_model *model = load_model(options);
     Entries entries = chosen_entries(options, model);
     warn_of_unused(options, model->parameter_arrays, entries.items[0].function->entry, "--params");
-    if (!is_shared_object_name(options->compiled_file))
-        cancel_timeout();
-    else if (options->inputs.count || options->input_files.count)
+    if (is_shared_object_name(options->compiled_file) &&
+        (options->inputs.count || options->input_files.count))
         add_example(options, entries);
     save_entries(model, options->compiled_file, entries, NULL, &job_control()->stop);
 }

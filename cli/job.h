@@ -30,7 +30,7 @@ const Value *load_arguments(const Options *options, const baton_function *functi
 void start_limits(const Options *options);
 baton_control *job_control(void);
 
-// From here on nothing interrupts the command, so a file that it writes is whole.
+// From here on nothing interrupts the command, so a slow reader of its output does not count.
 void cancel_timeout(void);
 
 // Lets outside backends release their states. All else is left to the end of the process.

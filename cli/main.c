@@ -15,7 +15,9 @@ static void run_command(void *context) {
     Invocation *invocation = context;
     invocation->options = parse_options(invocation->count, invocation->words);
     Text out = {0};
+    start_limits(&invocation->options);
     invocation->options.command->run(&invocation->options, &out);
+    cancel_timeout();
     print_output(text_string(&out), out.length);
 }
 
@@ -36,6 +38,7 @@ int main(int count, char **words) {
     Invocation invocation = {.count = count, .words = words};
     Error *error = protect(run_command, &invocation);
     if (error) {
+        cancel_timeout();
         memory_limit(0); // the report needs a little room
         invocation.error = *error;
         if (protect(report, &invocation))

@@ -28,8 +28,8 @@ static const Command commands[] = {
     {"compile",
      "Saves the program, optimised and with its weights, as a file that every command takes.",
      FLAGS_COMPILE, false, command_compile},
-    {"ops", "Counts the operators that a program uses, or describes them all.", 0, true,
-     command_ops},
+    {"ops", "Counts the operators that a program uses, or describes them all.", FLAGS_OPERATORS,
+     true, command_ops},
 };
 
 PRINTF_LIKE(2) _Noreturn static void wrong_usage(const Options *options, const char *format, ...) {
@@ -203,9 +203,8 @@ static const Flag flags[] = {
      "hand a plug-in the operators that it takes; may be repeated"},
     {"threads", "N", FLAGS_EXECUTOR | FLAGS_COMPILE, pass_on,
      "the most threads to use (default: all cores)"},
-    {"timeout", "SECONDS", FLAGS_CALL | FLAGS_COMPILE, set_timeout,
-     "stop the program after this long"},
-    {"max-memory", "BYTES", FLAGS_CALL | FLAGS_COMPILE, set_memory,
+    {"timeout", "SECONDS", FLAGS_LIMITS, set_timeout, "stop the program after this long"},
+    {"max-memory", "BYTES", FLAGS_LIMITS, set_memory,
      "stop it at this heap size; K, M or G may follow"},
     {"error-format", "text|json", 0, check_error_format, "json gives one object to a line"},
 };

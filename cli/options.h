@@ -48,6 +48,8 @@ enum {
     FLAGS_PROFILE = 1 << 6,
     FLAGS_CHECK = 1 << 7,
     FLAGS_COMPILE = 1 << 8,
+    FLAGS_OPERATORS = 1 << 9,
+    FLAGS_LIMITS = FLAGS_PROGRAM | FLAGS_CHECK | FLAGS_COMPILE | FLAGS_OPERATORS, // any of them
 };
 
 typedef struct Command {

@@ -24,7 +24,6 @@ typedef struct Job {
 } Job;
 
 static Job start_job(const Options *options) {
-    start_limits(options);
     const baton_function *function = load_function(options, load_model(options));
     const Value *values = load_arguments(options, function);
     return (Job){function, values, argument_handles(function, values),
@@ -44,7 +43,6 @@ void command_run(const Options *options, Text *out) {
         debugging.checks_nan || debugging.show_line
             ? interpret_debugging(job.function->entry, job.values, &job_control()->stop, debugging)
             : call(job)->value;
-    cancel_timeout();
     if (options->plot && *options->plot)
         plot_svg(options->plot, result, "out");
     else if (options->plot)
@@ -105,7 +103,6 @@ void command_bench(const Options *options, Text *out) {
         now = clock_seconds();
         add_timing(&timings, now - start);
     } while (now < end);
-    cancel_timeout();
 
     qsort(timings.seconds, timings.count, sizeof(double), compare_seconds);
     double median =
@@ -129,7 +126,6 @@ void command_profile(const Options *options, Text *out) {
     Job job = start_job(options);
     text_add(out, profile(job, options->wants_json ? BATON_JSON : BATON_TABLE));
     const char *trace = options->trace ? profile(job, BATON_TRACE) : NULL;
-    cancel_timeout();
     if (trace)
         file_write(options->trace, trace, strlen(trace));
 }
