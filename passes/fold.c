@@ -89,7 +89,7 @@ static void credit(Folder *folder, const Expr *atom) {
 }
 
 // Large operands are folded only where the work is in proportion to their size, which rules out a
-// product of two of them.
+// product of two of them, and a pool, whose window may be as large as its data.
 static Expr *fold_constants(Folder *folder, const Expr *step) {
     bool takes_tuple = step->op.row->style == OPERANDS_TUPLE;
     const Expr *holder = takes_tuple ? step_of(&folder->steps, step->operands.items[0]) : step;
@@ -105,7 +105,8 @@ static Expr *fold_constants(Folder *folder, const Expr *step) {
         count += type_known_count(atom->type);
         sizeable += type_known_count(atom->type) > TINY_COUNT;
     }
-    bool is_linear = sizeable <= 1 || takes_tuple || step->op.row->scalar != SCALAR_NONE;
+    bool is_linear = (sizeable <= 1 || takes_tuple || step->op.row->scalar != SCALAR_NONE) &&
+                     !strstr(step->op.name, "_pool");
     if (count > SMALL_COUNT) {
         if (!folder->folds_weights || !is_linear)
             return NULL;

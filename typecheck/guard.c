@@ -1,7 +1,9 @@
 #include "typecheck/guard.h"
 
 #include "base/error.h"
+#include "runtime/limits.h"
 #include "runtime/list.h"
+#include "typecheck/solver.h"
 
 #include <stdatomic.h>
 
@@ -112,16 +114,28 @@ GuardTerms guard_terms(const Guard *guard) {
     return (GuardTerms){guard->from, guard->to, guard->blame, guard->subject};
 }
 
+// A type that recurs with ever larger arguments has a larger one at each level of its value.
+static const Type *bounded(const Type *type, int *parts_left, Location blame) {
+    guard_stack(blame);
+    if (--*parts_left < 0)
+        fail(blame, "the type inside this value is past the limit of %d parts", TYPE_SIZE_LIMIT);
+    EACH(i, type->parts)
+        bounded(type->parts.items[i], parts_left, blame);
+    return type;
+}
+
 static const Guard **field_guards(const Guard *guard, const DataTag *tag) {
     const Guard **guards = guard->fields[tag->index];
     if (guards)
         return guards;
     const Constructor *constructor = guard->to->data.declaration->constructors.items[tag->index];
     guards = NEW_ARRAY(const Guard *, tag->field_count);
-    EACH(i, constructor->fields)
-        guards[i] = make_guard(type_of_field(guard->from, constructor, i),
-                               type_of_field(guard->to, constructor, i), guard->blame,
+    EACH(i, constructor->fields) {
+        const Type *to = bounded(type_of_field(guard->to, constructor, i), &(int){TYPE_SIZE_LIMIT},
+                                 guard->blame);
+        guards[i] = make_guard(type_of_field(guard->from, constructor, i), to, guard->blame,
                                guard->subject, guard);
+    }
     const Guard **known = NULL;
     if (memory_may_cache_in(guard))
         atomic_compare_exchange_strong(&guard->fields[tag->index], &known, guards);
@@ -216,6 +230,8 @@ static void check_data(const Guard *outermost, const Data *root, Walk *walk) {
     VECTOR(DataCheck) stack = {0};
     PUSH(stack, (DataCheck){outermost, root, 0});
     while (stack.count) {
+        if (outermost->binds) // without marks, a shared part is walked each time that it occurs
+            stop_poll_running();
         DataCheck top = LAST(stack);
         const void *mark = top.guard->binds ? NULL : top.data->passed;
         if (top.next_field == 0 && mark && is_settled(mark, top.guard->to)) {

@@ -83,6 +83,8 @@ static Typed infer_operator(Checker *checker, const Operator *row, const Expr *p
     call->op.name = row->name;
     call->op.row = row;
     call->op.attributes = parsed->attributes;
+    if (row->is_private && location_is_users(parsed->location))
+        return refuse(checker, parsed->location, "%s is for the prelude alone", row->name);
     bool has_wrong_count = arguments.count < (size_t)row->least_arguments ||
                            arguments.count > (size_t)row->most_arguments;
     Error *error = has_wrong_count ? NULL : speculate(bind_attributes, call);

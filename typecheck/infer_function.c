@@ -89,13 +89,15 @@ static void find_unknowns(Solver *solver, Term *term, Terms *unknowns, Location 
         find_unknowns(solver, term->parts.items[i], unknowns, location);
 }
 
-static const char *unused_name(TypeParameters taken) {
-    for (size_t number = 0;; number++) {
+// A, B, ..., Z, T26, T27, ..., without those that the definition has written.
+static const char *unused_name(TypeParameters written, size_t *next) {
+    for (;;) {
+        size_t number = (*next)++;
         const char *name =
             number < 26 ? string_format("%c", (int)('A' + number)) : string_format("T%zu", number);
         bool is_free = true;
-        EACH(i, taken)
-            is_free &= !string_equal(taken.items[i]->name, name);
+        EACH(i, written)
+            is_free &= !string_equal(written.items[i]->name, name);
         if (is_free)
             return name;
     }
@@ -117,14 +119,16 @@ static void finish(Checker *checker, Global *global) {
         return;
     // What an error has left open must not look like a choice of the program's.
     bool has_failed = checker->solver.errors.count || checker->solver.mismatches.count;
-    TypeParameters generics = {0};
-    EACH(i, global->signature->head.generics)
-        PUSH(generics, global->signature->head.generics.items[i]);
+    TypeParameters written = global->signature->head.generics, generics = {0};
+    size_t next_name = 0;
+    EACH(i, written)
+        PUSH(generics, written.items[i]);
     EACH(i, unknowns) {
         if (!term_is_unknown(unknowns.items[i]))
             continue; // an earlier one has flowed into it
-        PUSH(generics, NEW_WITH(TypeParameter, .name = has_failed ? "_" : unused_name(generics),
-                                .location = global->parsed->location));
+        PUSH(generics,
+             NEW_WITH(TypeParameter, .name = has_failed ? "_" : unused_name(written, &next_name),
+                      .location = global->parsed->location));
         Term model = {.head = {.kind = TYPE_PARAMETER, .parameter = LAST(generics)}};
         term_become_like(&checker->solver, unknowns.items[i], &model);
         solver_run(&checker->solver);

@@ -118,9 +118,11 @@ static void take_results(Solver *solver, Relation *relation, const RuleRun *run)
     const Inference *inference = &run->inference;
     for (size_t i = 0; i < inference->result_count; i++) {
         const Tensor *result = &inference->results[i];
-        if (!relation->has_result)
+        if (!relation->has_result) {
+            solver_spend(solver, relation->site->location);
             PUSH(relation->outputs,
                  term_tensor(result->dtype, NEW_WITH(Shape, .is_lenient = true)));
+        }
         Dim dims[RANK_LIMIT];
         Location call = relation->site->location;
         for (int axis = 0; axis < result->rank; axis++) {

@@ -16,7 +16,8 @@ struct Scope {
     Namespace own, prelude;
     Map lost_globals, lost_types; // see Module
     size_t unknown_type_count;
-    Map kept; // parsed Definition -> its checked copy
+    Map variants; // the endings, such as "float32_2_4", for which the program has asked
+    Map kept;     // parsed Definition -> its checked copy
 };
 
 Scope *scope_new(void) { return NEW(Scope); }
@@ -69,12 +70,6 @@ static void resolve_field(void *context) {
 
 // A faulty field becomes a hole, which takes anything.
 static void resolve_fields(Scope *scope, DataType *type, Errors *errors) {
-    EACH(i, type->parameters) {
-        const TypeParameter *parameter = type->parameters.items[i];
-        if (parameter->is_dimension)
-            fail(parameter->location, "a data type cannot name a dimension; write ? for %s",
-                 parameter->name);
-    }
     EACH(i, type->constructors) {
         Constructor *constructor = type->constructors.items[i];
         Types fields = {0};
@@ -116,17 +111,41 @@ static bool note_uses(DataType *owner, const Type *field, unsigned variance) {
     return is_news;
 }
 
+// `users` leads from a data type to the DataTypes whose fields mention it.
+static void add_user(Map *users, DataType *user, const Type *field) {
+    if (field->kind == TYPE_DATA) {
+        DataTypes *known = map_get_address(users, field->data.declaration);
+        if (!known)
+            map_set_address(users, field->data.declaration, known = NEW(DataTypes));
+        if (!known->count || LAST(*known) != user)
+            PUSH(*known, user);
+    }
+    EACH(i, field->parts)
+        add_user(users, user, field->parts.items[i]);
+}
+
+static Types all_fields(const DataType *type) {
+    Types fields = {0};
+    EACH(i, type->constructors)
+        EACH(j, type->constructors.items[i]->fields)
+            PUSH(fields, type->constructors.items[i]->fields.items[j]);
+    return fields;
+}
+
+// A type is looked at again only when there is news of one that it mentions.
 static void infer_variances(DataTypes types) {
-    for (bool is_news = true; is_news;) {
-        is_news = false;
-        EACH(i, types) {
-            DataType *type = types.items[i];
-            EACH(j, type->constructors) {
-                Types fields = type->constructors.items[j]->fields;
-                EACH(k, fields)
-                    is_news |= note_uses(type, fields.items[k], VARIANCE_OUT);
-            }
-        }
+    Map users = {0};
+    DataTypes pending = {0};
+    EACH(i, types) {
+        add_user(&users, types.items[i], type_tuple(all_fields(types.items[i])));
+        PUSH(pending, types.items[i]);
+    }
+    while (pending.count) {
+        DataType *type = POP(pending);
+        const DataTypes *affected = map_get_address(&users, type);
+        if (note_uses(type, type_tuple(all_fields(type)), VARIANCE_OUT) && affected)
+            EACH(i, *affected)
+                PUSH(pending, affected->items[i]);
     }
     EACH(i, types) // an unused parameter still has to agree
         EACH(j, types.items[i]->parameters)
@@ -193,6 +212,21 @@ Definition *scope_kept(const Scope *scope, const Definition *parsed) {
     return map_get_address(&scope->kept, parsed);
 }
 
+// Each costs some hundred times the bytes of its name.
+enum { VARIANT_LIMIT = 1000 };
+
+static void count_variant(Scope *scope, const char *name, Location mention) {
+    const char *variant = location_is_users(mention) ? prelude_variant_of(name) : NULL;
+    if (!variant || map_get(&scope->variants, variant))
+        return;
+    if (scope->variants.count == VARIANT_LIMIT)
+        fail(mention,
+             "the program's tensor arrays are past the limit of %d shapes; a List and @stack "
+             "serve any shape",
+             VARIANT_LIMIT);
+    map_set(&scope->variants, variant, variant);
+}
+
 static const void *look_up(Scope *scope, PreludeKind kind, const char *name, Location mention) {
     const void *found =
         location_is_users(mention) ? map_get(&scope->own.by_kind[kind], name) : NULL;
@@ -203,9 +237,11 @@ static const void *look_up(Scope *scope, PreludeKind kind, const char *name, Loc
     if (found)
         return found;
     const Source *source = prelude_find(kind, name);
+    if (!source)
+        return NULL;
+    count_variant(scope, name, mention);
     Errors errors = {0};
-    if (source)
-        declare(scope, &scope->prelude, parse_module(source), &errors);
+    declare(scope, &scope->prelude, parse_module(source), &errors);
     if (errors.count)
         raise_error(chain_errors(errors));
     return map_get(&scope->prelude.by_kind[kind], name);

@@ -205,6 +205,26 @@ TEST(a_control_stops_one_call) {
     }
 }
 
+// Each would take most of a minute or more, and then give a result.
+TEST(a_control_stops_one_long_operator) {
+    static const char *const texts[] = {
+        "def @main(%n: int32) {"
+        "  let %x = arange(0, %n, 1); sum(sin(expand_dims(%x, axis=1) * %x), axis=[1]) }",
+        "type Pair[A] { Leaf(A), Both(Pair[A], Pair[A]) }"
+        "def @first[n](%x: Tensor[(n), int32], %tree: Pair[Tensor[(n), int32]]) { %x }"
+        "def @main(%n: int32) { let %x = arange(0, %n, 1, dtype=int32);"
+        "  @first(%x, @iterate(fn (%tree) { Both(%tree, %tree) }, 32)(Leaf(%x))) }"};
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {
+        baton_model *model = load_text(texts[i], OPTIONS("jit=always"));
+        baton_value *size = integer(&(int32_t){60000});
+        baton_control *timed = baton_control_new(0.5, 0, NULL);
+        baton_error *error = NULL;
+        assert_null(baton_call(baton_find(model, "main", NULL), &size, 1, timed, &error));
+        expect_error(&error, BATON_TIMED_OUT, "limit of time");
+        baton_control_free(timed), baton_value_free(size), baton_model_free(model);
+    }
+}
+
 #ifndef BATON_USE_MALLOC
 TEST(a_memory_limit_counts_what_is_alive) {
     baton_model *model = load_text(
@@ -256,6 +276,7 @@ int main(void) {
         cmocka_unit_test(binding_gives_another_model),
         cmocka_unit_test(a_saved_model_holds_its_weights),
         cmocka_unit_test(a_control_stops_one_call),
+        cmocka_unit_test(a_control_stops_one_long_operator),
 #ifndef BATON_USE_MALLOC
         cmocka_unit_test(a_memory_limit_counts_what_is_alive),
 #endif
