@@ -55,7 +55,7 @@ static void unpack(void *context) {
 
 static void decode(Decoding decoding) {
     const ModelFile *file = decoding.file;
-    Error *error = protect(unpack, &decoding);
+    Error *error = speculate(unpack, &decoding);
     if (error)
         fail(NOWHERE, "cannot decode %s: %s", file->path, error->message);
     if (file->model && file->model->graph)

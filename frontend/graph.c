@@ -122,7 +122,10 @@ static void convert_node(void *context) {
     Importer *importer = node->importer;
     const Onnx__Node *proto = node->proto;
     if (++importer->work + importer->holes.count / WIRES_PER_NODE > importer->work_limit)
-        fail(importer->place, "the model's functions and nested loops expand to too many nodes");
+        fail(importer->place,
+             "the model's functions and nested loops expand to too many nodes, past the limit of "
+             "%zu for its size",
+             importer->work_limit);
     for (size_t i = 0; i < proto->n_input; i++)
         PUSH(node->inputs, *proto->input[i] ? find_wire(importer, proto->input[i]) : NULL);
     while (node->inputs.count && !LAST(node->inputs))

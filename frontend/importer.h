@@ -48,6 +48,10 @@ Wire *parameter_wire(Importer *importer, Wire outline, const char *name);
 // Binds a value in the open block. With `is_annotated` the outline's type is written out.
 const Wire *bind_wire(Importer *importer, Wire outline, Expr *value, bool is_annotated);
 const Wire *bind_constant(Importer *importer, const Tensor *tensor);
+
+// The parser takes no longer name, and the printer may add a number. A wire does without such a
+// one.
+enum { WIRE_NAME_LIMIT = 1000 };
 void name_wire(Importer *importer, const Wire *wire, const char *name);
 Expr *wire_expr(const Importer *importer, const Wire *wire);
 

@@ -27,7 +27,8 @@ static Variables import_inputs(Importer *importer, const Onnx__Graph *graph) {
         const Wire *wire = parameter_wire(importer, outline_of_proto(info->type), NULL);
         define_wire(importer, info->name, wire);
         if (!*info->name || !wire->variable->name)
-            fail(NOWHERE, "an input's name is empty or too long");
+            fail(NOWHERE, "an input's name is empty or too long: the limit is %d bytes",
+                 WIRE_NAME_LIMIT);
         PUSH(parameters, wire->variable);
     }
     return parameters;
@@ -74,7 +75,7 @@ static Definition *import_file(ModelFile *file, const char *name) {
                                                    .last_size = SIZE_UNKNOWN,
                                                    .scope = scope_new()});
     visit_place(&import->importer, import, "model"); // the first line stands for all of it
-    Error *error = protect(import_model, import);
+    Error *error = speculate(import_model, import);
     if (error && !error->location.source && import->importer.place.offset == 0)
         fail(NOWHERE, "%s: %s", path, error->message);
     if (error && !error->location.source)

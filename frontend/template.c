@@ -282,7 +282,7 @@ static Piece operator_piece(Filling *filling, const Operator *row, Expr *call) {
     if (changes_nothing(&use, &piece.outline))
         return arguments[0];
     // A fault is left for the run, which may never come this way.
-    if (is_foldable(&use) && !protect(compute, &use))
+    if (is_foldable(&use) && !speculate(compute, &use))
         return folded_piece(filling, use.value);
     follow_sizes(use.row, use.settings, use.operands, &piece.outline);
     if (piece.outline.constant)

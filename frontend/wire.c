@@ -5,9 +5,6 @@
 // A constant with no more elements is written where it is used.
 enum { INLINE_ELEMENTS = 8 };
 
-// The parser takes no longer name, and the printer may add a number.
-enum { NAME_BYTES = 1000 };
-
 // Gives each unknown size a number of its own, by which it is recognised later.
 static const int64_t *numbered_shape(Importer *importer, const Wire *outline) {
     if (outline->rank <= 0 || outline->is_sequence || outline->is_optional)
@@ -58,7 +55,7 @@ const Wire *bind_constant(Importer *importer, const Tensor *tensor) {
 }
 
 void name_wire(Importer *importer, const Wire *wire, const char *name) {
-    if (map_get_address(&importer->named, wire->variable) || strlen(name) > NAME_BYTES)
+    if (map_get_address(&importer->named, wire->variable) || strlen(name) > WIRE_NAME_LIMIT)
         return;
     map_set_address(&importer->named, wire->variable, wire);
     wire->variable->name = string_copy(name, strlen(name));

@@ -175,6 +175,8 @@ void metadata_read(Location heading, ConstantUses uses) {
     Reading reading = {load_document(heading), uses, uses.items};
     Error *error = uses.count ? protect(read_constants, &reading) : NULL;
     json_decref(reading.document);
+    if (error && is_out_of_memory(error))
+        raise_error(error);
     if (error)
         fail(reading.current->expr->location, "cannot read constant %zu from the metadata: %s",
              reading.current->index, error->message);

@@ -81,19 +81,26 @@ void file_get(File file, void *bytes, size_t length) {
     fail(NOWHERE, "cannot read %s: it ends too early", file.path);
 }
 
+static void require_source_size(File file, uint64_t bytes) {
+    if (bytes >= SOURCE_BYTE_LIMIT)
+        fail(NOWHERE, "cannot read %s: it has reached the limit of %zu GiB for a program",
+             file.path, SOURCE_BYTE_LIMIT >> 30);
+}
+
 // No program holds a zero byte. Stopping behind the first lets the lexer point at it, without
 // reading all of a binary file or an endless device.
 static void read_text(File file, void *context) {
     Text *text = context;
     char chunk[1 << 14];
     size_t length;
+    struct stat status;
+    if (fstat(fileno(file.stream), &status) == 0 && S_ISREG(status.st_mode))
+        require_source_size(file, (uint64_t)status.st_size);
     do {
         length = fread(chunk, 1, sizeof chunk, file.stream);
         if (ferror(file.stream))
             fail_to_read(file.path);
-        if (text->length + length >= SOURCE_BYTE_LIMIT)
-            fail(NOWHERE, "cannot read %s: a program must be smaller than %zu GiB", file.path,
-                 SOURCE_BYTE_LIMIT >> 30);
+        require_source_size(file, text->length + length);
         text_add_bytes(text, chunk, length);
     } while (length == sizeof chunk && !memchr(chunk, 0, length));
 }

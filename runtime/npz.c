@@ -11,6 +11,9 @@
 // No deflate stream grows by more than this factor.
 enum { DEFLATE_RATIO_LIMIT = 1032 };
 
+// All entries together may come to this many times the archive's size, and this many bytes more.
+enum { EXPANSION_LIMIT = 100, EXPANSION_ALLOWANCE = 256 << 20 };
+
 // A day in 1980, zip's first year. With a fixed time, the same result gives the same file.
 enum { ENTRY_TIME = 316000000 };
 
@@ -19,8 +22,9 @@ typedef struct Reader {
     File file;
     zip_t *archive;
     zip_file_t *entry;
-    const char *label;     // of that entry
-    uint64_t unused_bytes; // of the file, after the entries so far
+    const char *label;       // of that entry
+    uint64_t unused_bytes;   // of the file, after the entries so far
+    uint64_t expanded_bytes; // of those entries
     NamedArrays arrays;
 } Reader;
 
@@ -62,25 +66,40 @@ static void check_entry(Reader *reader, const zip_stat_t *status) {
                      string_format("it claims %llu bytes, more than the archive can hold",
                                    (unsigned long long)status->size));
     reader->unused_bytes -= status->comp_size;
+    reader->expanded_bytes += status->size;
 }
 
-static void read_entry(Reader *reader, zip_uint64_t index) {
-    zip_stat_t status;
-    if (zip_stat_index(reader->archive, index, 0, &status) != 0)
-        fail_damaged(reader->file.path, zip_strerror(reader->archive));
-    // Zip tools add folders, and on macOS a shadow of each file.
-    if (string_ends_with(status.name, "/") || string_after(status.name, "__MACOSX/"))
-        return;
-    size_t suffix = string_ends_with(status.name, ENTRY_SUFFIX) ? strlen(ENTRY_SUFFIX) : 0;
-    const char *name = string_copy(status.name, strlen(status.name) - suffix);
-    reader->label = string_format("`%s` in %s", name, reader->file.path);
-    check_entry(reader, &status);
-    reader->entry = zip_fopen_index(reader->archive, index, 0);
+// Zip tools add folders, and on macOS a shadow of each file.
+static bool is_array(const zip_stat_t *status) {
+    return !string_ends_with(status->name, "/") && !string_after(status->name, "__MACOSX/");
+}
+
+static const char *array_name(const zip_stat_t *status) {
+    size_t suffix = string_ends_with(status->name, ENTRY_SUFFIX) ? strlen(ENTRY_SUFFIX) : 0;
+    return string_copy(status->name, strlen(status->name) - suffix);
+}
+
+static void each_entry(Reader *reader, void (*visit)(Reader *reader, const zip_stat_t *status)) {
+    zip_int64_t count = zip_get_num_entries(reader->archive, 0);
+    for (zip_int64_t i = 0; i < count; i++) {
+        zip_stat_t status;
+        if (zip_stat_index(reader->archive, (zip_uint64_t)i, 0, &status) != 0)
+            fail_damaged(reader->file.path, zip_strerror(reader->archive));
+        if (!is_array(&status))
+            continue;
+        reader->label = string_format("`%s` in %s", array_name(&status), reader->file.path);
+        visit(reader, &status);
+    }
+}
+
+static void read_entry(Reader *reader, const zip_stat_t *status) {
+    reader->entry = zip_fopen_index(reader->archive, status->index, 0);
     if (!reader->entry)
         fail(NOWHERE, "cannot read %s: %s", reader->label, zip_strerror(reader->archive));
-    const Tensor *tensor = npy_read((NpyInput){reader->label, status.size, get_from_entry, reader});
+    const Tensor *tensor =
+        npy_read((NpyInput){reader->label, status->size, get_from_entry, reader});
     close_entry(reader);
-    PUSH(reader->arrays, (NamedArray){name, tensor});
+    PUSH(reader->arrays, (NamedArray){array_name(status), tensor});
 }
 
 static const char *describe_code(int code) {
@@ -99,13 +118,20 @@ static void read_archive(void *context) {
         fail_damaged(reader->file.path, code == ZIP_ER_NOZIP
                                             ? "it has no zip directory, so it may be cut short"
                                             : describe_code(code));
-    zip_int64_t count = zip_get_num_entries(reader->archive, 0);
-    for (zip_int64_t i = 0; i < count; i++)
-        read_entry(reader, (zip_uint64_t)i);
+    uint64_t size = reader->unused_bytes = file_size(reader->file);
+    each_entry(reader, check_entry);
+    if (reader->expanded_bytes > EXPANSION_LIMIT * size + EXPANSION_ALLOWANCE)
+        fail(NOWHERE,
+             "%s expands from %llu bytes to %llu, past the limit of %d MiB and %d times its size; "
+             "save it without compression",
+             reader->file.path, (unsigned long long)size,
+             (unsigned long long)reader->expanded_bytes, EXPANSION_ALLOWANCE >> 20,
+             EXPANSION_LIMIT);
+    each_entry(reader, read_entry);
 }
 
 NamedArrays npz_read(File file) {
-    Reader reader = {.file = file, .unused_bytes = file_size(file)};
+    Reader reader = {.file = file};
     Error *error = protect(read_archive, &reader);
     if (reader.entry)
         zip_fclose(reader.entry);

@@ -1,6 +1,8 @@
 // A persistent AVL tree of values; runtime/rope.h.
 #include "runtime/rope.h"
 
+#include "runtime/limits.h"
+
 #include <stdatomic.h>
 
 typedef struct Leaf {
@@ -172,6 +174,9 @@ const Rope *rope_from_array(const Value *items, int64_t count) {
 
 static int64_t at_least_zero(int64_t number) { return number > 0 ? number : 0; }
 
+// A rope that shares its halves is far longer than its memory, so a walk must be able to stop.
+enum { HEIGHT_TO_POLL = 4 };
+
 void rope_each_stretch(const Rope *rope, int64_t skipped, int64_t count,
                        void (*visit)(Stretch stretch, void *context), void *context) {
     if (count <= 0)
@@ -182,6 +187,8 @@ void rope_each_stretch(const Rope *rope, int64_t skipped, int64_t count,
               context);
         return;
     }
+    if (rope->height >= HEIGHT_TO_POLL)
+        stop_poll_running();
     int64_t in_left = at_least_zero(left_of(rope)->length - skipped),
             from_left = count < in_left ? count : in_left;
     rope_each_stretch(left_of(rope), skipped, from_left, visit, context);

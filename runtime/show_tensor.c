@@ -11,7 +11,8 @@ enum { MOST_DECIMALS = 8, NUMBER_BYTES = 48 };
 typedef struct Layout {
     const Tensor *tensor;
     size_t width;
-    bool is_abridged, is_scientific;
+    int edge; // how many places are shown at each end of an axis; 0 for all of them
+    bool is_scientific;
     int64_t shown;
     double smallest, largest; // magnitudes that are finite and not zero
     // The widest of each part of a finite float, and the widest of any other element.
@@ -22,13 +23,12 @@ typedef struct Layout {
 static int larger(int a, int b) { return a > b ? a : b; }
 
 static bool has_gap_at(const Layout *layout, int axis, int64_t index) {
-    return layout->is_abridged && index == EDGE_ITEMS &&
-           layout->tensor->shape[axis] > 2 * EDGE_ITEMS;
+    return layout->edge && index == layout->edge && layout->tensor->shape[axis] > 2 * layout->edge;
 }
 
 // The place of the next element shown along an axis, or of the gap.
 static int64_t next_index(const Layout *layout, int axis, int64_t index) {
-    return has_gap_at(layout, axis, index) ? layout->tensor->shape[axis] - EDGE_ITEMS : index + 1;
+    return has_gap_at(layout, axis, index) ? layout->tensor->shape[axis] - layout->edge : index + 1;
 }
 
 // `block` counts the sub-tensors that span the axes from `axis` on.
@@ -193,15 +193,24 @@ static void print_block(Text *out, Layout *layout, int axis, int64_t block) {
     text_add(out, "]");
 }
 
+// Many short axes leave nothing out at numpy's three, so they get one: 2^RANK_LIMIT elements at
+// most.
+static int edge_of(const Tensor *tensor) {
+    if (tensor->count <= ABRIDGE_ABOVE)
+        return 0;
+    int64_t shown = 1;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        shown *= tensor->shape[axis] < 2 * EDGE_ITEMS ? tensor->shape[axis] : 2 * EDGE_ITEMS;
+    return shown <= 1 << RANK_LIMIT ? EDGE_ITEMS : 1;
+}
+
 int64_t show_tensor(Text *out, const Tensor *tensor, size_t width) {
     if (tensor->count == 0) {
         text_format(out, "[] of shape %s", shape_string(tensor->rank, tensor->shape));
         return 0;
     }
-    Layout layout = {.tensor = tensor,
-                     .width = width,
-                     .is_abridged = tensor->count > ABRIDGE_ABOVE,
-                     .smallest = INFINITY};
+    Layout layout = {
+        .tensor = tensor, .width = width, .edge = edge_of(tensor), .smallest = INFINITY};
     choose_format(&layout);
     print_block(out, &layout, 0, 0);
     return layout.shown;

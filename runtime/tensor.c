@@ -37,8 +37,8 @@ int64_t shape_count(DType dtype, int rank, const int64_t *shape) {
             fail(NOWHERE, "a tensor cannot have the negative size %lld", (long long)shape[axis]);
         if (shape[axis] &&
             (__builtin_mul_overflow(bytes, shape[axis], &bytes) || bytes > TENSOR_BYTE_LIMIT))
-            fail(NOWHERE, "a %s tensor of shape %s is past the limit of %lld GiB",
-                 dtype_name(dtype), shape_string(rank, shape),
+            fail(NOWHERE, "a tensor of shape %s and type %s is past the limit of %lld GiB",
+                 shape_string(rank, shape), dtype_name(dtype),
                  (long long)(TENSOR_BYTE_LIMIT >> 30));
         count *= shape[axis];
     }

@@ -118,7 +118,7 @@ static void faulty_npy_headers_are_refused(void) {
         {"'descr': '<f4', 'descr': '<i4'", "unexpected key 'descr'"},
         {"'descr': '<f4', 'shape': (-1,)", "expected a size"},
         {"'descr': '<f4', 'shape': (99999999999999999999,)", "fits 64 bits"},
-        {"'descr': '<f4', 'shape': (4294967296, 4294967296)", "a.npy: a float32 tensor of shape"},
+        {"'descr': '<f4', 'shape': (4294967296, 4294967296)", "a.npy: a tensor of shape"},
         {"'descr': '<f4', 'shape': (1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1)", "limit of 16"},
         {"'descr': '<f4', 'shape': (1000000000,)", "takes 4000000000 bytes, but 4 follow"},
         {"'descr': '<f2', 'shape': ()", "takes 2 bytes, but 4 follow"},
