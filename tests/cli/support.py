@@ -14,6 +14,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 BATON = Path(os.environ.get("BATON", ROOT / "build/baton")).resolve()
+IS_SANITIZED = b"__asan_init" in BATON.read_bytes()
 
 # A shell's background job ignores Ctrl-C, and the programs that it starts would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)

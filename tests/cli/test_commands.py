@@ -4,10 +4,9 @@ import json
 import os
 import subprocess
 
-from support import BATON, CommandTest
+from support import BATON, IS_SANITIZED, CommandTest
 
 FOREVER = "def @spin(%n: int32) -> int32 {\n  @spin(%n + 1)\n}\ndef @main() { @spin(0) }"
-IS_SANITIZED = b"__asan_init" in BATON.read_bytes()
 
 
 class Usage(CommandTest):
