@@ -27,6 +27,7 @@ from baton._torch.values import (
     Tensor,
     Value,
     as_number,
+    as_size,
     cast,
     kind_of,
     require,
@@ -58,8 +59,10 @@ def length(items: List) -> int | Scalar:
     return Scalar(current().let(f'cast(@length({items.text}), dtype="int64")'), int)
 
 
-def position(items: RunList, index: Number, count: Number | None = None) -> str:
+def position(items: RunList, index: Number, count: int | Scalar | None = None) -> str:
     """Python's index as the prelude's, which is an int32 that does not count from the end."""
+    if isinstance(index, Scalar) and count is not None and index.below == as_size(count):
+        return cast(index, "int32").text
     if isinstance(index, Scalar):
         from_end = calculate("add", index, length(items) if count is None else count)
         counted = where(calculate("less", index, 0), from_end, index)

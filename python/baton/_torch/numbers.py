@@ -75,7 +75,8 @@ def calculate(name: str, a: Number, b: Number) -> Value:
     result = binary(name, cast(a, dtype), cast(b, dtype), "bool" if name in COMPARISONS else dtype)
     number = as_number(result)
     assert isinstance(number, Scalar)
-    return replace(number, size=size)
+    is_next = name == "add" and kinds == {int} and b == 1
+    return replace(number, size=size, previous=a if is_next and isinstance(a, Scalar) else None)
 
 
 def are_equal(a: Number, b: Number) -> bool:

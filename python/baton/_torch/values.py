@@ -34,11 +34,13 @@ INFIX = {
 
 @dataclass(frozen=True)
 class Scalar:
-    """A Python bool, int or float of the run. `size` is set if it is some tensor's size."""
+    """A Python bool, int or float of the run, with what is known of an int."""
 
     text: str
     kind: type
-    size: Unknown | None = None
+    size: Unknown | None = None  # it is this size
+    below: Size | None = None  # it is less than this size, and not negative
+    previous: Scalar | None = None  # it is this plus one
 
     def __bool__(self) -> bool:
         raise Refused("this argument must be a constant, but is known only when the model runs")

@@ -58,6 +58,13 @@ LOOPS = {
         for t, (a, b) in enumerate(zip(x, x.flip(0).unbind(0))):
             total += t * float(a @ b)
         return total""",
+    "windows": """
+        ys = []
+        for t in range(x.size(0)):
+            ys += [x[t : t + 1], x[t : t + 2], x[t + 1 : t + 2], x[1:][t : t + 1]]
+        for t in range(x.size(0) + 1):
+            ys += [x[t : t + 1], x[0].repeat(t, 1), x[:1].expand(t, -1)]
+        return ys""",
     "a triangle": """
         rows = []
         for i in range(x.size(0)):

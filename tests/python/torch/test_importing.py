@@ -266,7 +266,7 @@ class Elsewhere(Importing):
             """
             out, h = torch.empty(2, x.size(0), 3), torch.zeros(2, 3)
             for t in range(x.size(0)):
-                h = torch.tanh(x[t] @ w + h)
+                h = torch.tanh(h.repeat(x.size(0), 1, 1).mean(0) + x[t : t + 1].squeeze(0) @ w)
                 out[:, t] = h
             return out""",
         )

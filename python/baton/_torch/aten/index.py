@@ -127,6 +127,12 @@ def slice_of(
     if (start, end, step) == (None, None, 1):
         return x
     size = x.shape[axis]
+    if (
+        isinstance(end, Scalar)
+        and isinstance(start, Scalar)
+        and (end.previous, start.below) == (start, size)
+    ):
+        return unsqueeze(select(x, axis, start), axis)  # which native loops can do
     is_known = isinstance(size, int) and Scalar not in map(type, (start, end, step))
     count = len(places_in(size, start, end, step)) if is_known else unknown()
     bounds = (start, end) if step == 1 else (start, end, step)

@@ -34,6 +34,7 @@ from baton._torch.values import (
     sizes_of,
     unary,
     vector,
+    where,
 )
 
 Sizes = Sequence[int | Scalar]
@@ -221,6 +222,12 @@ def expand(x: Tensor, sizes: Sizes, *, implicit: bool = False) -> Tensor:
         return x
     if all(isinstance(size, int) for size in sizes):
         return op("broadcast_to", [x], x.dtype, shape, shape=sizes)
+    old = (1,) * added + x.shape
+    if all(before in (1, after) for before, after in zip(old, shape, strict=True)):
+        # Unlike the operator below, this leaves to a loop only work that it can compile.
+        counts = [n if before == 1 else 1 for before, n in zip(old, sizes, strict=True)]
+        grown = [size if before == 1 else 1 for before, size in zip(old, shape, strict=True)]
+        return where(op("dyn.zeros", [vector(counts)], "bool", grown, dtype="bool"), x, x)
     return op("dyn.broadcast_to", [x, vector(sizes)], x.dtype, shape)
 
 
@@ -245,7 +252,10 @@ def repeat(x: Tensor, repeats: Sizes) -> Tensor:
         raise Raises(f"repeat needs at least {x.rank} counts")
     while x.rank < len(repeats):
         x = unsqueeze(x, 0)
-    shape = [product([size, as_size(n)]) for size, n in zip(x.shape, repeats, strict=True)]
+    pairs = list(zip(x.shape, repeats, strict=True))
+    if all(size == 1 or count == 1 for size, count in pairs) and -1 not in repeats:
+        return expand(x, [count if size == 1 else -1 for size, count in pairs])
+    shape = [product([size, as_size(n)]) for size, n in pairs]
     if all(isinstance(count, int) for count in repeats):
         return op("tile", [x], x.dtype, shape, reps=repeats) if set(repeats) - {1} else x
     return op("dyn.tile", [x, vector(repeats)], x.dtype, shape)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from baton._torch import flow
 from baton._torch.emitter import Refused, current
 from baton._torch.numbers import calculate
 from baton._torch.script.heap import Cell, Changes, Heap, Root, Sharing, Stale, Write
 from baton._torch.types import Mismatch, same
-from baton._torch.values import Number, Scalar, Value, require
+from baton._torch.values import Number, Scalar, Value, as_size, require
 
 NO_LIMIT = 2**63 - 1
 # A loop of so few turns is written out, so that its lists keep a known length.
@@ -125,6 +125,15 @@ class Loop:
             return go
         return calculate("logical_and", calculate("less", t, self.limit), go)
 
+    def in_range(self, t: Number) -> Number:
+        if (
+            isinstance(t, Scalar)
+            and isinstance(self.limit, int | Scalar)
+            and self.limit != NO_LIMIT
+        ):
+            return replace(t, below=as_size(self.limit))
+        return t
+
     def unroll(
         self, t: int, most: int, go: Number, state: list[Value]
     ) -> tuple[int, Number, list[Value]]:
@@ -160,7 +169,7 @@ class Loop:
             began = self.heap.now()
             with self.heap.trial() as changes:
                 before = traffic.unpack(values, state)
-                go, *after = self.turn(t, *before)
+                go, *after = self.turn(self.in_range(t), *before)
                 for number, pair in enumerate(zip(before, after, strict=True)):
                     if not same(*pair):
                         traffic.passed.setdefault(number, Sharing())
