@@ -281,7 +281,7 @@ class Elsewhere(Importing):
                 model = baton.from_torch(source, arguments, {0: [0]}, jit="always")
                 self.assert_same(model(*arguments), source(*arguments))
                 profile = model.profile(*arguments)
-                self.assertRegex(profile, r"whole loop: .*(nn.dense|tanh)")
+                self.assertRegex(profile, r"whole loop: take, .* and \d+ more")
                 self.assertRegex(profile, r" 1  LLVM +fused: .*nn.dense.*\(40, 2, 3\)")
 
     def test_the_manual(self):

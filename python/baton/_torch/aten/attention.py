@@ -9,7 +9,7 @@ from baton._torch.aten.create import above_diagonal
 from baton._torch.aten.join import chunk
 from baton._torch.aten.normalisation import layer_norm
 from baton._torch.aten.product import linear, matmul
-from baton._torch.aten.reduce import flag, logsumexp, mean, reduction
+from baton._torch.aten.reduce import logsumexp, mean, reduction
 from baton._torch.aten.shape import (
     flatten,
     known_length,
@@ -76,7 +76,7 @@ def attention(
     scale: Number | None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    if flag(enable_gqa):
+    if enable_gqa:
         key, value = for_each_head(key, query), for_each_head(value, query)
     scores = scores_of(query, key, mask, is_causal, scale)
     weights = softmax(scores, -1) if mask is None else safe_softmax(scores, -1)
@@ -126,9 +126,9 @@ def multi_head_attention(
         mask = unsqueeze(unsqueeze(mask, 1), 1)
     weights = softmax(scores_of(query, key, None if mask is None else ~mask, False, None), -1)
     result = linear(flatten(transpose(matmul(weights, value), 1, 2), 2), out_weight, out_bias)
-    if not flag(need_weights):
+    if not need_weights:
         return result, None
-    return result, mean(weights, 1) if flag(averages_weights) else weights
+    return result, mean(weights, 1) if averages_weights else weights
 
 
 @row("_transformer_encoder_layer_fwd")
@@ -162,10 +162,10 @@ def encoder_layer(
 
     def feed_forward(x: Tensor) -> Tensor:
         hidden = linear(x, weight_1, bias_1)
-        return linear(gelu(hidden) if flag(uses_gelu) else relu(hidden), weight_2, bias_2)
+        return linear(gelu(hidden) if uses_gelu else relu(hidden), weight_2, bias_2)
 
     for part, gain, shift in ((attend, gain_1, shift_1), (feed_forward, gain_2, shift_2)):
-        if flag(is_norm_first):
+        if is_norm_first:
             x = x + part(layer_norm(x, [width], gain, shift, eps))
         else:
             x = layer_norm(x + part(x), [width], gain, shift, eps)

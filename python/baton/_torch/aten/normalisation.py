@@ -9,7 +9,7 @@ import numpy as np
 from baton._torch.aten.activation import refuse_training
 from baton._torch.aten.create import full
 from baton._torch.aten.index import along
-from baton._torch.aten.reduce import flag, mean, norm
+from baton._torch.aten.reduce import mean, norm
 from baton._torch.aten.shape import Sizes, flatten, known_length, reshape_like, unflatten
 from baton._torch.emitter import Raises
 from baton._torch.numbers import calculate
@@ -136,7 +136,7 @@ def instance_norm(
     *_: Value,
 ) -> Tensor:
     if average is not None and variance is not None:
-        refuse_training("instance normalisation", flag(uses_own_statistics))
+        refuse_training("instance normalisation", uses_own_statistics)
         return with_statistics(x, gain, shift, average, variance, eps)
     return by_channel(standardised(x, list(range(2, x.rank)), eps)[0], gain, shift)
 

@@ -232,11 +232,6 @@ def topk(x: Tensor, k: int | Scalar, dim: int, largest: bool, *_: bool) -> tuple
     return subscript(values, axis, first, shape[axis]), subscript(places, axis, first, shape[axis])
 
 
-def flag(value: Value) -> bool:
-    """Refuses one that only the run knows."""
-    return bool(value)
-
-
 @row("argsort")
 def argsort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
     axis, ascends = axis_of(dim, x.rank), not descending

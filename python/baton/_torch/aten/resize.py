@@ -8,7 +8,6 @@ from functools import partial, reduce
 from baton._torch.aten.create import arange
 from baton._torch.aten.elementwise import clamp
 from baton._torch.aten.index import Index, along, pick
-from baton._torch.aten.reduce import flag
 from baton._torch.aten.shape import Sizes, known_length, reshape
 from baton._torch.emitter import Raises
 from baton._torch.numbers import calculate, convert
@@ -110,7 +109,7 @@ def blend(
         raise Raises(f"Baton interpolates only floats, not {x.dtype}")
     length, dtype = size_of(x, axis), "float64" if x.dtype == "float64" else "float32"
     samples = arange(size, dtype=dtype)
-    if flag(aligns_corners):
+    if aligns_corners:
         gaps = calculate("maximum", calculate("subtract", size, 1), 1)
         places = samples * step_of(calculate("subtract", length, 1), gaps, None, dtype)
     else:

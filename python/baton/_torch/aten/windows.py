@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 from baton._torch.aten.create import arange
 from baton._torch.aten.index import along
-from baton._torch.aten.reduce import flag, place_of, reduction
+from baton._torch.aten.reduce import place_of, reduction
 from baton._torch.aten.shape import count_of, flatten, known_length, squeeze, unsqueeze
 from baton._torch.emitter import Raises, Refused
 from baton._torch.sizes import Size, constant, unknown
@@ -117,7 +117,7 @@ def convolution(
         name = f"nn.conv{count}d_transpose"
         return op(name, [x, weight], x.dtype, shape, output_padding=extras, **options)
 
-    result = batched(count, x, backward if flag(is_transposed) else forward)
+    result = batched(count, x, backward if is_transposed else forward)
     return result if bias is None else result + along(bias, 0, count + 1)
 
 
@@ -148,7 +148,7 @@ def pool(
     options = {"pool_size": [window.size for window in windows], **attributes(windows), **more}
 
     def slide(x: Tensor) -> Tensor:
-        sizes = map(partial(Window.positions, rounds_up=flag(rounds_up)), windows, x.shape[2:])
+        sizes = map(partial(Window.positions, rounds_up=rounds_up), windows, x.shape[2:])
         name, dtype = f"nn.{kind}_pool{count}d", "int64" if kind == "argmax" else x.dtype
         return op(name, [x], dtype, (*x.shape[:2], *sizes), ceil_mode=rounds_up or None, **options)
 
@@ -172,7 +172,7 @@ def average_pool(
     counts_padding: bool,
     divisor: int | None = None,
 ) -> Tensor:
-    counts = flag(counts_padding) or divisor is not None or None
+    counts = counts_padding or divisor is not None or None
     means = pool("avg", count, x, size, stride, padding, 1, rounds_up, count_include_pad=counts)
     if divisor is None:
         return means
