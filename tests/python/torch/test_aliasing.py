@@ -237,6 +237,8 @@ class Writer:
             f"kept[0] = {m()} + 1",
             f"other[k % len(other)] = {m()}",
             "k += 1",
+            f"{name}[k % 3] = {u()} * 0.5",
+            f"{name}[:, n % 3] += 1",
             f"pair = ({m()}, {m()})",
             f"pair = (pair[1], {m()} + 1)",
             "other = kept",
@@ -290,10 +292,11 @@ class Aliasing(Comparing):
         seeds, followed = range(int(os.environ.get("BATON_SEEDS", "150"))), 0
         for seed in seeds:
             body = Writer(seed).body()
+            dynamic = {0: [0, 1]} if seed % 2 else None
             arguments = [(torch.randn(3, 3), n) for n in (0, 1, 2, 3, 3)]
             with self.subTest(seed=seed, body=body):
                 try:
-                    model = baton.from_torch(scripted("x, n: int", body), arguments[0])
+                    model = baton.from_torch(scripted("x, n: int", body), arguments[0], dynamic)
                 except baton.Error as error:
                     self.assertIn("share memory", error.message)
                     continue
