@@ -1,6 +1,7 @@
 // Values as a host builds them, takes them apart and passes them.
 #include "api/crossing.h"
 #include "api/handles.h"
+#include "api/rewrite.h"
 #include "lang/printer.h"
 #include "runtime/dlpack.h"
 #include "runtime/list.h"
@@ -157,13 +158,7 @@ const char *baton_value_constructor(const baton_value *value) {
     return value->value.kind == VALUE_DATA ? value->value.data->tag->name : NULL;
 }
 
-size_t baton_value_count(const baton_value *handle) {
-    Value value = handle->value;
-    return value.kind == VALUE_TUPLE  ? value.tuple->count
-           : value.kind == VALUE_DATA ? value.data->tag->field_count
-           : value.kind == VALUE_LIST ? (size_t)list_length(value.list)
-                                      : 0;
-}
+size_t baton_value_count(const baton_value *value) { return value_part_count(value->value); }
 
 // A handle of something that `owner` holds.
 static baton_value *handle_within(const baton_value *owner, Value value) {

@@ -75,6 +75,17 @@ static const char *report_of(Outcome outcome) {
     return text_string(&text);
 }
 
+// Without the constants' numbers, since a file keeps equal tensors once.
+static const char *text_of(const Definition *entry) {
+    Text whole = {0}, text = {0};
+    print_module_with_types(&whole, extract_program(entry));
+    const char *rest = text_string(&whole);
+    for (const char *constant; (constant = strstr(rest, "meta[")); rest = strchr(constant, ' '))
+        text_add_bytes(&text, rest, (size_t)(constant - rest));
+    text_add(&text, rest);
+    return text_string(&text);
+}
+
 static void random_programs_survive_the_trip(void) {
     for (uint64_t seed = 0; seed < rounds(150); seed++) {
         RandomProgram program = random_program(seed);
@@ -88,10 +99,7 @@ static void random_programs_survive_the_trip(void) {
                             report_of(executed(optimised, arguments)));
         assert_string_equal(report_of(interpreted(entry, arguments)),
                             report_of(interpreted(optimised->definitions.items[0], arguments)));
-        Text before = {0}, after = {0};
-        print_module_with_types(&before, extract_program(optimised->definitions.items[0]));
-        print_module_with_types(&after, extract_program(entry));
-        assert_string_equal(text_string(&after), text_string(&before));
+        assert_string_equal(text_of(entry), text_of(optimised->definitions.items[0]));
         Image again = compiled(entry);
         assert_int_equal(again.size, image.size);
         assert_memory_equal(again.bytes, image.bytes, image.size);
