@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/format.h"
+
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdlib.h>
@@ -36,15 +38,6 @@ void raise_error(Error *error) {
     innermost->error = error;
     longjmp(innermost->target, 1);
 }
-
-// Formats the arguments that follow `format` in the calling function.
-#define FORMAT_REST(text, format)                                                                  \
-    do {                                                                                           \
-        va_list arguments;                                                                         \
-        va_start(arguments, format);                                                               \
-        text_format_list(&(text), format, arguments);                                              \
-        va_end(arguments);                                                                         \
-    } while (0)
 
 Error *error_new(Location location, const char *format, ...) {
     Text message = {0};

@@ -14,7 +14,3 @@ void report_errors_as(Text *out, const Error *error, ReportStyle style);
 
 // A fact that belongs to no error.
 void report_note(Text *out, const char *message, ReportStyle style);
-
-static inline void report_errors(Text *out, const Error *error) {
-    report_errors_as(out, error, REPORT_TEXT);
-}

@@ -1,5 +1,8 @@
 #include "base/text.h"
 
+#include "base/arithmetic.h"
+#include "base/format.h"
+
 #include <ctype.h>
 #include <stdio.h>
 #include <strings.h>
@@ -41,21 +44,13 @@ void text_format_list(Text *text, const char *format, va_list arguments) {
         vsnprintf(extend(text, length), (size_t)length + 1, format, arguments);
 }
 
-void text_format(Text *text, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    text_format_list(text, format, arguments);
-    va_end(arguments);
-}
+void text_format(Text *text, const char *format, ...) { FORMAT_REST(*text, format); }
 
 const char *text_string(const Text *text) { return text->bytes ? text->bytes : ""; }
 
 const char *string_format(const char *format, ...) {
     Text text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_format_list(&text, format, arguments);
-    va_end(arguments);
+    FORMAT_REST(text, format);
     return text_string(&text);
 }
 
@@ -84,8 +79,6 @@ bool path_has_ending(const char *path, const char *ending) {
 
 enum { LONGEST_SUGGESTED_NAME = 64 };
 
-static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
-
 // Insertions, deletions, replacements and swaps of neighbours, ignoring case.
 static size_t edit_distance(const char *a, size_t rows, const char *b, size_t columns) {
     uint8_t cost[LONGEST_SUGGESTED_NAME + 1][LONGEST_SUGGESTED_NAME + 1];
@@ -110,7 +103,7 @@ void suggestion_offer(Suggestion *suggestion, const char *candidate) {
     if (length > LONGEST_SUGGESTED_NAME || candidate_length > LONGEST_SUGGESTED_NAME)
         return;
     size_t distance = edit_distance(suggestion->written, length, candidate, candidate_length);
-    if (distance > smaller(length / 3, 3) || string_equal(candidate, suggestion->written))
+    if ((int64_t)distance > smaller(length / 3, 3) || string_equal(candidate, suggestion->written))
         return;
     // Ties go to the alphabet, so that the answer does not depend on the order of the offers.
     if (!suggestion->best || distance < suggestion->distance ||

@@ -2,6 +2,7 @@
 
 #include "api/compiled.h"
 #include "api/shared_object.h"
+#include "base/format.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "repl/terminal.h"
@@ -34,10 +35,7 @@ static const Command commands[] = {
 
 PRINTF_LIKE(2) _Noreturn static void wrong_usage(const Options *options, const char *format, ...) {
     Text message = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_format_list(&message, format, arguments);
-    va_end(arguments);
+    FORMAT_REST(message, format);
     print_errors(options, error_new(NOWHERE, "%s", text_string(&message)));
     if (options->errors != REPORT_JSON)
         fprintf(stderr, "Try 'baton %s%s--help'.\n", options->command ? options->command->name : "",

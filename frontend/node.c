@@ -1,4 +1,5 @@
 // A node's inputs, attributes and outputs, and the pieces that templates are made of.
+#include "base/format.h"
 #include "frontend/importer.h"
 #include "lang/literal.h"
 
@@ -17,10 +18,7 @@ typedef enum AttributeType {
 // `convert_node` puts the node and its place in front.
 void refuse_node(const Conversion *node, const char *format, ...) {
     Text message = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_format_list(&message, format, arguments);
-    va_end(arguments);
+    FORMAT_REST(message, format);
     (void)node;
     fail(NOWHERE, "%s", text_string(&message));
 }

@@ -1,4 +1,5 @@
 // Fills in a converter's template, works out what is known of its value, and binds it.
+#include "base/format.h"
 #include "frontend/importer.h"
 #include "frontend/sizes.h"
 #include "lang/entry.h"
@@ -42,9 +43,8 @@ static const char *fill_hole(Conversion *node, const char *at, Text *out) {
     return at + 1 + is_type;
 }
 
-static Entry parse_template(Conversion *node, const char *format, va_list arguments) {
-    Text written = {0}, out = {0};
-    text_format_list(&written, format, arguments);
+static Entry parse_template(Conversion *node, Text written) {
+    Text out = {0};
     bool is_quoted = false;
     for (const char *at = text_string(&written); *at;) {
         is_quoted ^= *at == '"';
@@ -342,26 +342,21 @@ static const Wire *emit_entry(Conversion *node, Entry entry) {
 }
 
 const Wire *emit(Conversion *node, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    Entry entry = parse_template(node, format, arguments);
-    va_end(arguments);
-    return emit_entry(node, entry);
+    Text written = {0};
+    FORMAT_REST(written, format);
+    return emit_entry(node, parse_template(node, written));
 }
 
 void give_template(Conversion *node, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    Entry entry = parse_template(node, format, arguments);
-    va_end(arguments);
-    give_wire(node, emit_entry(node, entry));
+    Text written = {0};
+    FORMAT_REST(written, format);
+    give_wire(node, emit_entry(node, parse_template(node, written)));
 }
 
 Expr *expand(Conversion *node, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    Expr *expr = parse_template(node, format, arguments).items.items[0].binding.value;
-    va_end(arguments);
+    Text written = {0};
+    FORMAT_REST(written, format);
+    Expr *expr = parse_template(node, written).items.items[0].binding.value;
     substitute(&expr, &(Filling){.importer = node->importer});
     return expr;
 }

@@ -1,6 +1,7 @@
 // Matrix products: chooses how the right side is read, and the sizes of tiles and cache blocks.
 #include "kernel/graph.h"
 
+#include "base/arithmetic.h"
 #include "runtime/blas.h"
 
 // Copying the right side costs about as much as this many rows of dot products.
@@ -19,8 +20,6 @@ typedef struct Operands {
     int64_t taps;         // of each step of the depth
     int64_t lanes, width; // of a vector and of a panel, in elements
 } Operands;
-
-static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 static Node *as_matrices(Node *node, int64_t batches) {
     int64_t depth = node->shape[node->rank - 1];

@@ -1,5 +1,7 @@
 #include "kernel/share.h"
 
+#include "base/arithmetic.h"
+
 #include <math.h>
 
 // Rough figures for one core, in nanoseconds. They err on the quick side.
@@ -10,8 +12,6 @@ static const double PER_LIBRARY_CALL = 5;             // on an element
 
 // Several parts to a thread let the others take over from one that is slow.
 enum { MOST_PARTS_EACH = 4 };
-
-static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 static int64_t extent_of(const Plan *plan, const Stage *stage, int axis) {
     return plan->numbers.items[stage->extents[axis]];
@@ -116,7 +116,7 @@ static Share share_product(const Plan *plan, const Stage *stage, const Target *t
         }
     }
     int64_t batches = units[AXIS_BATCH], strips = units[axes[1]] / FEWEST_TILES_IN_A_ROUND;
-    best = in_rounds(best, time, batches > strips ? batches : strips, crew);
+    best = in_rounds(best, time, larger(batches, strips), crew);
     if (best.rounds > 1)
         best.axis = batches > strips ? AXIS_BATCH : axes[1];
     return best;

@@ -1,16 +1,14 @@
 // Making staged values, and moving them between registers, temporaries and tables.
 #include "native/staged.h"
 
+#include "base/format.h"
 #include "lang/printer.h"
 
 #define WORK_BYTE_LIMIT ((int64_t)256 << 20)
 
 void give_up(const Translator *self, const char *format, ...) {
     Text message = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_format_list(&message, format, arguments);
-    va_end(arguments);
+    FORMAT_REST(message, format);
     fail(self->location, "%s", text_string(&message));
 }
 

@@ -2,6 +2,7 @@
 // elements are converted to the result's type, and floats summed as float64.
 #include "ops/convolve.h"
 
+#include "base/arithmetic.h"
 #include "ops/dot.h"
 
 typedef struct Convolve {
@@ -127,9 +128,8 @@ static void rule_convolve(Call *call) {
 // The taps that add to one position. They are evenly spaced, so the first two tell all.
 static Reach reach_transposed(const Slide *slide, int64_t position) {
     int64_t place = position + slide->before, past = place - (slide->size - 1) * slide->stride;
-    int64_t first = past > 0 ? (past + slide->dilation - 1) / slide->dilation : 0;
-    int64_t last =
-        place / slide->dilation < slide->taps ? place / slide->dilation : slide->taps - 1;
+    int64_t first = past > 0 ? divide_up(past, slide->dilation) : 0;
+    int64_t last = smaller(place / slide->dilation, slide->taps - 1);
     while (first <= last && (place - first * slide->dilation) % slide->stride)
         first++;
     if (first > last)

@@ -1,5 +1,6 @@
 // Convolutions as nodes: matrix products over the windows of the data, or sums over them where each
 // channel stands alone. A transposed convolution is first made into a plain one.
+#include "base/arithmetic.h"
 #include "ops/convolve.h"
 
 // With fewer positions than this, vectors run along the output channels.
@@ -90,7 +91,7 @@ static bool slides_in_place(const Slides *slides) {
             return false;
         int64_t reach = slide.count + (slide.taps - 1) * slide.dilation;
         has_taps |= slide.taps > 1;
-        all *= (double)(used == 1 ? slide.count : reach > slide.size ? reach : slide.size);
+        all *= (double)(used == 1 ? slide.count : larger(reach, slide.size));
         used *= (double)slide.count;
     }
     return has_taps && used >= FEW_POSITIONS && all <= 2 * used;
@@ -141,7 +142,7 @@ static Slides phase_slides(const Slides *slides) {
             fail(NOWHERE, "most phases have no tap");
         int64_t first = slide.before / slide.stride;
         phase->stride = 1;
-        phase->taps = (slide.taps + slide.stride - 1) / slide.stride;
+        phase->taps = divide_up(slide.taps, slide.stride);
         phase->count = (slide.before + slide.count - 1) / slide.stride - first + 1;
         phase->before = (phase->taps - 1) * slide.dilation - first;
     }

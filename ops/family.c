@@ -1,13 +1,11 @@
 #include "ops/family.h"
 
+#include "base/format.h"
 #include "ops/elements.h"
 
 void reject(const Call *call, const char *format, ...) {
     Text message = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_format_list(&message, format, arguments);
-    va_end(arguments);
+    FORMAT_REST(message, format);
     fail(NOWHERE, "%s: %s", call->row->name, text_string(&message));
 }
 

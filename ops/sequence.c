@@ -1,5 +1,6 @@
 // Operators that reverse or overwrite a part of a tensor: an axis, the ends of a batch of sequences
 // with lengths of their own, or a band of diagonals.
+#include "base/arithmetic.h"
 #include "ops/elements.h"
 
 #include <math.h>
@@ -126,8 +127,6 @@ static const AttributeSpec band_specs[] = {
     SPEC_FLAG(Band, super_diag_right_align, true),
     SPEC_FLAG(Band, sub_diag_right_align, false),
 };
-
-static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
 // The length of the longest diagonal from `low` to `high`.
 static int64_t band_length(int64_t rows, int64_t columns, int64_t low, int64_t high) {

@@ -1,4 +1,5 @@
 // Operators that cut evenly spaced pieces out of a tensor. A piece that lies in one run is a view.
+#include "base/arithmetic.h"
 #include "ops/window.h"
 
 static void give_window(Call *call, Window window) {
@@ -51,8 +52,6 @@ static Slice listed_slice(const StridedSlice *lists, size_t i, int64_t size) {
     }
     return slice;
 }
-
-static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 
 static Window listed_window(const Call *call, const StridedSlice *lists) {
     Window window;

@@ -1,5 +1,6 @@
 #include "ops/sliding.h"
 
+#include "base/arithmetic.h"
 #include "runtime/limits.h"
 
 // It keeps the products of two attributes from overflowing.
@@ -100,8 +101,6 @@ int64_t slide_span(const Call *call, Slide slide) {
                : SIZE_UNKNOWN;
 }
 
-static int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b > 0); }
-
 static Slide pad_to_same(const Call *call, Slide slide, int64_t span) {
     const Sliding *sliding = call->settings;
     slide.count = is_known(slide.size) ? divide_up(slide.size, slide.stride)
@@ -142,8 +141,7 @@ Slide count_positions(const Call *call, Slide slide) {
 Reach reach_inside(const Slide *slide, int64_t position) {
     int64_t start = position * slide->stride - slide->before;
     int64_t first = start < 0 ? divide_up(-start, slide->dilation) : 0;
-    int64_t end = divide_up(slide->size - start, slide->dilation);
-    end = end < slide->taps ? end : slide->taps;
+    int64_t end = smaller(divide_up(slide->size - start, slide->dilation), slide->taps);
     if (end <= first)
         return (Reach){0};
     return (Reach){end - first, first, 1, start + first * slide->dilation, slide->dilation};

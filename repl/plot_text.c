@@ -1,4 +1,5 @@
 // Plots as Unicode text: a line in Braille dots, and a heat map in coloured or shaded blocks.
+#include "base/arithmetic.h"
 #include "repl/panel.h"
 #include "repl/plot.h"
 #include "repl/terminal.h"
@@ -23,8 +24,6 @@ typedef struct Page {
     int columns;
     bool has_colour;
 } Page;
-
-static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static int width_beside(const Page *page, int margin) {
     int room = page->columns - margin - 3;

@@ -1,5 +1,6 @@
 #include "runtime/cores.h"
 
+#include "base/arithmetic.h"
 #include "base/text.h"
 
 #include <limits.h>
@@ -7,8 +8,6 @@
 #include <stdlib.h>
 
 typedef VECTOR(const char *) Strings;
-
-static int lesser(int a, int b) { return a < b ? a : b; }
 
 // A file that cannot be read sets no limit, so it counts as empty.
 static const char *contents(const char *folder, const char *name) {
@@ -89,7 +88,7 @@ static int quota_of_mount(const char *mount, Strings groups) {
     Strings names = split(below ? below : "", '/');
     EACH(i, names) {
         folder = string_format("%s/%s", folder, names.items[i]);
-        cores = lesser(cores, quota_of(folder, is_unified));
+        cores = (int)smaller(cores, quota_of(folder, is_unified));
     }
     return cores;
 }
@@ -99,7 +98,7 @@ int control_group_cores(const char *process) {
     Strings mounts = split(contents(process, "mountinfo"), '\n');
     int cores = INT_MAX;
     EACH(i, mounts)
-        cores = lesser(cores, quota_of_mount(mounts.items[i], groups));
+        cores = (int)smaller(cores, quota_of_mount(mounts.items[i], groups));
     return cores;
 }
 
@@ -107,5 +106,6 @@ int usable_cores(void) {
     Affinity affinity;
     if (sched_getaffinity(0, sizeof affinity, affinity.sets) != 0)
         return 1;
-    return lesser(CPU_COUNT_S(sizeof affinity, affinity.sets), control_group_cores("/proc/self"));
+    return (int)smaller(CPU_COUNT_S(sizeof affinity, affinity.sets),
+                        control_group_cores("/proc/self"));
 }

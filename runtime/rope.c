@@ -1,6 +1,7 @@
 // A persistent AVL tree of values; runtime/rope.h.
 #include "runtime/rope.h"
 
+#include "base/arithmetic.h"
 #include "runtime/limits.h"
 
 #include <stdatomic.h>
@@ -168,11 +169,9 @@ const Rope *rope_from_array(const Value *items, int64_t count) {
         return NULL;
     if (count <= LEAF_WIDTH)
         return &leaf_new(count, items, count)->rope;
-    int64_t leaves = (count + LEAF_WIDTH - 1) / LEAF_WIDTH, split = leaves / 2 * LEAF_WIDTH;
+    int64_t leaves = divide_up(count, LEAF_WIDTH), split = leaves / 2 * LEAF_WIDTH;
     return rope_join(rope_from_array(items, split), rope_from_array(items + split, count - split));
 }
-
-static int64_t at_least_zero(int64_t number) { return number > 0 ? number : 0; }
 
 // A rope that shares its halves is far longer than its memory, so a walk must be able to stop.
 enum { HEIGHT_TO_POLL = 4 };
@@ -189,11 +188,11 @@ void rope_each_stretch(const Rope *rope, int64_t skipped, int64_t count,
     }
     if (rope->height >= HEIGHT_TO_POLL)
         stop_poll_running();
-    int64_t in_left = at_least_zero(left_of(rope)->length - skipped),
-            from_left = count < in_left ? count : in_left;
+    int64_t in_left = larger(0, left_of(rope)->length - skipped),
+            from_left = smaller(count, in_left);
     rope_each_stretch(left_of(rope), skipped, from_left, visit, context);
-    rope_each_stretch(right_of(rope), at_least_zero(skipped - left_of(rope)->length),
-                      count - from_left, visit, context);
+    rope_each_stretch(right_of(rope), larger(0, skipped - left_of(rope)->length), count - from_left,
+                      visit, context);
 }
 
 bool mark_is_settled(const _Atomic(const void *) *mark, const ListVisitor *visitor) {
@@ -219,7 +218,7 @@ void rope_visit_unmarked(const Rope *rope, int64_t skipped, const ListVisitor *v
     } else {
         const Rope *left = left_of(rope);
         rope_visit_unmarked(left, skipped, visitor);
-        rope_visit_unmarked(right_of(rope), at_least_zero(skipped - left->length), visitor);
+        rope_visit_unmarked(right_of(rope), larger(0, skipped - left->length), visitor);
     }
     if (skipped == 0)
         mark_set(&rope->mark, visitor);

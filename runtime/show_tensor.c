@@ -2,6 +2,8 @@
 // fits them all, and the second lays them out.
 #include "runtime/show_tensor.h"
 
+#include "base/arithmetic.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,8 +21,6 @@ typedef struct Layout {
     int whole_width, decimals, exponent_digits, word_width;
     Text scratch;
 } Layout;
-
-static int larger(int a, int b) { return a > b ? a : b; }
 
 static bool has_gap_at(const Layout *layout, int axis, int64_t index) {
     return layout->edge && index == layout->edge && layout->tensor->shape[axis] > 2 * layout->edge;
@@ -200,7 +200,7 @@ static int edge_of(const Tensor *tensor) {
         return 0;
     int64_t shown = 1;
     for (int axis = 0; axis < tensor->rank; axis++)
-        shown *= tensor->shape[axis] < 2 * EDGE_ITEMS ? tensor->shape[axis] : 2 * EDGE_ITEMS;
+        shown *= smaller(tensor->shape[axis], 2 * EDGE_ITEMS);
     return shown <= 1 << RANK_LIMIT ? EDGE_ITEMS : 1;
 }
 

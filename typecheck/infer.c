@@ -2,6 +2,7 @@
 // files.
 #include "typecheck/checker.h"
 
+#include "base/format.h"
 #include "lang/printer.h"
 
 // How many flows and copies of types each expression adds to the solver's budget.
@@ -21,10 +22,7 @@ Site *site_new(const Checker *checker, Location location, const char *subject) {
 
 Typed refuse(Checker *checker, Location location, const char *format, ...) {
     Text message = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_format_list(&message, format, arguments);
-    va_end(arguments);
+    FORMAT_REST(message, format);
     PUSH(checker->solver.errors,
          site_error(site_new(checker, location, NULL), "%s", text_string(&message)));
     return (Typed){expr_new(EXPR_TUPLE, location, NULL), term_unknown()};

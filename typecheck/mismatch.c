@@ -1,6 +1,7 @@
 // Turns what the solver could not reconcile into messages, with notes on where the sizes came from.
 #include "typecheck/solver.h"
 
+#include "base/format.h"
 #include "lang/printer.h"
 #include "typecheck/advice.h"
 
@@ -10,10 +11,7 @@ Error *site_error(const Site *site, const char *format, ...) {
     Text message = {0};
     if (site->inside)
         text_format(&message, "in @%s: ", site->inside);
-    va_list arguments;
-    va_start(arguments, format);
-    text_format_list(&message, format, arguments);
-    va_end(arguments);
+    FORMAT_REST(message, format);
     return error_new(site->location, "%s", text_string(&message));
 }
 

@@ -1,4 +1,5 @@
 // Reads what the entries of a .bvm file share: names, places, types and constants.
+#include "base/format.h"
 #include "runtime/list.h"
 #include "typecheck/guard.h"
 #include "vm/reader.h"
@@ -9,10 +10,7 @@ enum { TYPE_PART_LIMIT = 1 << 20, TYPE_NESTING_LIMIT = 4000 };
 
 void fail_damaged(const Reader *self, const char *format, ...) {
     Text message = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_format_list(&message, format, arguments);
-    va_end(arguments);
+    FORMAT_REST(message, format);
     fail(NOWHERE, "it is damaged before byte %td: %s", self->next - self->start,
          text_string(&message));
 }

@@ -85,7 +85,7 @@ static bool is_internal(const Error *error) {
 
 static void require_sound(Error *error) {
     Text report = {0};
-    report_errors(&report, error);
+    report_errors_as(&report, error, REPORT_TEXT);
     report_errors_as(&report, error, REPORT_JSON);
     for (Error *each = error; each; each = each->next)
         if (is_internal(each))

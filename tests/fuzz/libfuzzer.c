@@ -78,7 +78,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     const Error *finding = fuzz_attempt(target, folder, bytes, size);
     if (finding) {
         Text report = {0};
-        report_errors(&report, finding);
+        report_errors_as(&report, finding, REPORT_TEXT);
         fprintf(stderr, "finding: %s", text_string(&report));
         leave_folder();
         abort();

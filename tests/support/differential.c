@@ -235,7 +235,7 @@ const char *compare_routes(const RandomProgram *program, const Pass *substitute,
         return NULL;
     Text report = {0};
     text_format(&report, "seed %llu, %s: ", (unsigned long long)program->seed, trial.stage);
-    report_errors(&report, error);
+    report_errors_as(&report, error, REPORT_TEXT);
     return text_string(&report);
 }
 

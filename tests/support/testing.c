@@ -18,7 +18,7 @@ void run_protected(void **state) {
     if (!error)
         return;
     Text report = {0};
-    report_errors(&report, error);
+    report_errors_as(&report, error, REPORT_TEXT);
     print_error("%s", text_string(&report));
     assert_null(error);
 }
