@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "frontend/lean.h"
+#include "runtime/bools.h"
 #include "runtime/file.h"
 
 #include <limits.h>
@@ -280,9 +281,8 @@ const Tensor *decode_tensor(ModelFile *file, const Onnx__Tensor *proto) {
     if (elements.is_mapped && (bytes < MAPPED_TENSOR_BYTES || dtype == DTYPE_BOOL ||
                                (uintptr_t)elements.data % dtype_size(dtype)))
         elements = (Elements){copy_mapped(elements.data, bytes)};
-    for (uint8_t *byte = elements.data; dtype == DTYPE_BOOL && count--; byte++)
-        *byte = *byte != 0;
-    Tensor whole = {.dtype = dtype, .data = elements.data};
+    Tensor whole = {.dtype = dtype, .count = (int64_t)count, .data = elements.data};
+    normalise_bools(&whole);
     const Tensor *tensor = tensor_as_constant(tensor_view(&whole, 0, rank, proto->dims));
     tensor->derived->is_mapped = elements.is_mapped;
     return tensor;

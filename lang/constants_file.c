@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/map.h"
 #include "runtime/array_file.h"
+#include "runtime/file.h"
 
 typedef struct Reading {
     const char *path;
@@ -17,9 +18,7 @@ static void read_arrays(void *context) {
 void constants_file_read(const char *name, Location mention, ConstantUses uses) {
     if (strchr(name, '/'))
         fail(mention, "the file of constants lies beside the program, so its name has no '/'");
-    const char *program = mention.source->name, *slash = strrchr(program, '/');
-    Reading reading = {
-        .path = string_format("%.*s%s", slash ? (int)(slash + 1 - program) : 0, program, name)};
+    Reading reading = {.path = path_beside(mention.source->name, name)};
     Error *error = speculate(read_arrays, &reading);
     if (error)
         fail(mention, "%s", error->message);

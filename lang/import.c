@@ -1,5 +1,6 @@
 // The grammar of an import, and where its file lies.
 #include "lang/parsing.h"
+#include "runtime/file.h"
 
 // import = "import" STRING ["as" GLOBAL] [";"]
 Import parse_import(Parser *parser) {
@@ -19,8 +20,8 @@ Import parse_import(Parser *parser) {
 }
 
 const char *import_path(const Import *import) {
-    const char *importer = import->location.source->name, *slash = strrchr(importer, '/');
-    if (slash && *import->path != '/')
-        return string_format("%.*s%s", (int)(slash + 1 - importer), importer, import->path);
-    return string_equal(import->path, "-") ? "./-" : import->path; // not standard input
+    const char *path = *import->path == '/'
+                           ? import->path
+                           : path_beside(import->location.source->name, import->path);
+    return string_equal(path, "-") ? "./-" : path; // not standard input
 }

@@ -4,6 +4,7 @@
 #include "lang/metadata.h"
 
 #include "base/error.h"
+#include "runtime/bools.h"
 
 #include <jansson.h>
 #include <limits.h>
@@ -76,9 +77,7 @@ static Value decode_array(Bytes bytes) {
              bytes.left);
     Tensor *tensor = tensor_new(dtype, header.rank, shape);
     take_bytes(&bytes, tensor->data, needed);
-    if (dtype == DTYPE_BOOL)
-        for (uint8_t *byte = tensor->data; byte < (uint8_t *)tensor->data + needed; byte++)
-            *byte = *byte != 0;
+    normalise_bools(tensor);
     return value_tensor(tensor_as_constant(tensor));
 }
 

@@ -17,12 +17,6 @@ int64_t stored_count(const char *label, DType dtype, int rank, const int64_t *sh
     return header.count;
 }
 
-void normalise_bools(Tensor *tensor) {
-    uint8_t *bytes = tensor->data;
-    for (int64_t i = 0; tensor->dtype == DTYPE_BOOL && i < tensor->count; i++)
-        bytes[i] = bytes[i] != 0;
-}
-
 static void get_from_file(void *file, void *bytes, size_t length) {
     file_get(*(File *)file, bytes, length);
 }

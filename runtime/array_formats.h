@@ -29,6 +29,3 @@ void safetensors_write(File file, void *arrays);
 
 // `shape_count`, failing with `label` in front.
 int64_t stored_count(const char *label, DType dtype, int rank, const int64_t *shape);
-
-// A stored bool may be any byte, but kernels count on 0 and 1.
-void normalise_bools(Tensor *tensor);

@@ -1,6 +1,7 @@
 #include "runtime/dlpack.h"
 
 #include "base/error.h"
+#include "runtime/bools.h"
 
 // DLPack 0.8 named it.
 enum { DLPACK_BOOL = 6 };
@@ -86,7 +87,6 @@ const Tensor *dlpack_read(const DLTensor *description, bool *is_shared) {
         memcpy(copy->data, data, tensor_bytes(copy));
     else if (count)
         gather(copy->data, data, description, 0);
-    for (int64_t i = 0; dtype_class(dtype) == CLASS_BOOL && i < count; i++)
-        ((uint8_t *)copy->data)[i] = ((uint8_t *)copy->data)[i] != 0;
+    normalise_bools(copy);
     return copy;
 }

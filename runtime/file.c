@@ -129,19 +129,19 @@ typedef struct Replacement {
     const char *temporary; // NULL until that file has a name
 } Replacement;
 
-static const char *folder_of(const char *path) {
+const char *path_beside(const char *path, const char *name) {
     const char *slash = strrchr(path, '/');
-    return slash ? string_copy(path, (size_t)(slash + 1 - path)) : "./";
+    return string_format("%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);
 }
 
 // Creates the file, or if it is open already, gives it a name.
 static void name_temporary(Replacement *replacement) {
     File *file = &replacement->job.file;
-    const char *folder = folder_of(replacement->target);
     const char *opened =
         file->stream ? string_format(OPEN_FILES "/%d", fileno(file->stream)) : NULL;
     for (int attempt = 0; !replacement->temporary; attempt++) {
-        const char *name = string_format("%s.baton-%d-%d.tmp", folder, (int)getpid(), attempt);
+        const char *name = path_beside(replacement->target,
+                                       string_format(".baton-%d-%d.tmp", (int)getpid(), attempt));
         if (!opened)
             file->stream = fopen(name, "wbxe");
         if (opened ? linkat(AT_FDCWD, opened, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0
@@ -156,9 +156,9 @@ static void name_temporary(Replacement *replacement) {
 // those.
 static void create_temporary(Replacement *replacement) {
     enum { ANYONE = 0666 };
-    int descriptor = access(OPEN_FILES, X_OK) == 0 ? open(folder_of(replacement->target),
-                                                          O_TMPFILE | O_WRONLY | O_CLOEXEC, ANYONE)
-                                                   : -1;
+    const char *folder = path_beside(replacement->target, ".");
+    int descriptor =
+        access(OPEN_FILES, X_OK) == 0 ? open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, ANYONE) : -1;
     if (descriptor < 0) {
         name_temporary(replacement);
     } else if (!(replacement->job.file.stream = fdopen(descriptor, "wb"))) {

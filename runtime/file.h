@@ -11,6 +11,9 @@ const Source *source_read(const char *path);
 // The file appears whole or not at all.
 void file_write(const char *path, const void *bytes, size_t length);
 
+// The path of `name` in the folder of `path`.
+const char *path_beside(const char *path, const char *name);
+
 // An open file, and the name that messages give it.
 typedef struct File {
     FILE *stream;

@@ -3,6 +3,7 @@
 #include "runtime/array_formats.h"
 
 #include "base/error.h"
+#include "runtime/bools.h"
 
 #include <ctype.h>
 
