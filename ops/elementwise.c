@@ -69,11 +69,6 @@ typedef struct Clip {
 
 static const AttributeSpec clip_specs[] = {SPEC_REQUIRED(Clip, a_min), SPEC_REQUIRED(Clip, a_max)};
 
-static void rule_clip(Call *call) {
-    require_class(call, 0, ON_NUMBERS, "the data");
-    rule_same_type(call);
-}
-
 static void compute_clip(const Call *call, Tensor *result) {
     const Clip *clip = call->settings;
     Element limit = element_from_double(result->dtype, clip->a_max);
@@ -192,7 +187,7 @@ static const Operator rows[] = {
         .help = "clip(data): maximum(minimum(data, a_max), a_min)",
         ARGUMENTS(1),
         ATTRIBUTES(Clip, clip_specs),
-        .rule = rule_clip,
+        .rule = rule_same_numbers,
         .compute = compute_clip,
         .lower = lower_clip,
     },

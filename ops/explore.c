@@ -148,10 +148,7 @@ static const char *element_text(const Tensor *tensor, int64_t index) {
 
 static void require_same_shape(const Call *call) {
     Shape actual = operand_shape(call, 0), expected = operand_shape(call, 1);
-    bool differs = has_rank(actual) && has_rank(expected) && actual.rank != expected.rank;
-    for (int axis = 0; axis < actual.rank && axis < expected.rank; axis++)
-        differs |= sizes_differ(actual.sizes[axis], expected.sizes[axis]);
-    if (differs)
+    if (shapes_differ(actual, expected))
         reject(call, "the shape is %s, but %s is expected", shape_text(actual),
                shape_text(expected));
 }

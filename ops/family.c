@@ -13,6 +13,11 @@ void give(Call *call, DType dtype, Shape shape) { PUSH(call->outcomes, (Outcome)
 
 void rule_same_type(Call *call) { give(call, operand_dtype(call, 0), operand_shape(call, 0)); }
 
+void rule_same_numbers(Call *call) {
+    require_class(call, 0, ON_NUMBERS, "the data");
+    rule_same_type(call);
+}
+
 Node *lower_same_elements(const Call *call) { return call->nodes[0]; }
 
 Node *lower_in_range(Node *indices, int64_t size) {
@@ -57,6 +62,14 @@ Shape operand_of_rank(const Call *call, size_t index, int rank, const char *role
     if (shape.rank != rank)
         reject(call, "%s must have rank %d, but has shape %s", role, rank, shape_text(shape));
     return shape;
+}
+
+Shape data_with_axes(const Call *call, size_t count, const char *attribute) {
+    Shape shape = operand_shape(call, 0);
+    if (count > RANK_LIMIT || (has_rank(shape) && count != (size_t)shape.rank))
+        reject(call, "%s is for rank %zu, but the data has shape %s", attribute, count,
+               shape_text(shape));
+    return operand_of_rank(call, 0, (int)count, "the data");
 }
 
 static const char *classes_name(unsigned classes) {
@@ -187,6 +200,23 @@ Shape shape_broadcast(const Call *call, Shape a, Shape b) {
             *size = is_known(left) ? left : is_known(right) ? right : SIZE_UNKNOWN;
     }
     return result;
+}
+
+bool shapes_differ(Shape a, Shape b) {
+    if (!has_rank(a) || !has_rank(b))
+        return false;
+    bool differs = a.rank != b.rank;
+    for (int axis = 0; !differs && axis < a.rank; axis++)
+        differs = sizes_differ(a.sizes[axis], b.sizes[axis]);
+    return differs;
+}
+
+void require_within_data(const Call *call, Shape data, Shape indices, int64_t indexed) {
+    int skipped = resolve_axis(call, indexed, data.rank);
+    for (int axis = 0; axis < data.rank; axis++)
+        if (axis != skipped && is_known(data.sizes[axis]) && indices.sizes[axis] > data.sizes[axis])
+            reject(call, "on axis %d the indices have size %lld but the data only %lld", axis,
+                   (long long)indices.sizes[axis], (long long)data.sizes[axis]);
 }
 
 void require_broadcast_to(const Call *call, Shape from, Shape to) {

@@ -21,6 +21,7 @@ typedef struct Family {
     X(create)                                                                                      \
     X(reshape)                                                                                     \
     X(arrange)                                                                                     \
+    X(pad)                                                                                         \
     X(join)                                                                                        \
     X(slice)                                                                                       \
     X(index)                                                                                       \
@@ -30,6 +31,7 @@ typedef struct Family {
     X(fourier)                                                                                     \
     X(trigonometry)                                                                                \
     X(reduce)                                                                                      \
+    X(running)                                                                                     \
     X(search)                                                                                      \
     X(sequence)                                                                                    \
     X(bits)                                                                                        \
@@ -93,6 +95,9 @@ void give(Call *call, DType dtype, Shape shape);
 // The rule of an operator whose result has its first operand's type.
 void rule_same_type(Call *call);
 
+// The same, where that operand must hold numbers.
+void rule_same_numbers(Call *call);
+
 // The form of an operator that gives its first operand's elements in their order.
 Node *lower_same_elements(const Call *call);
 
@@ -118,6 +123,9 @@ Shape operand_shape(const Call *call, size_t index);
 
 // Requires that rank, and supplies it where the operand's is unknown.
 Shape operand_of_rank(const Call *call, size_t index, int rank, const char *role);
+
+// The first operand's shape, which has one axis for each of an attribute's `count` entries.
+Shape data_with_axes(const Call *call, size_t count, const char *attribute);
 
 // `classes` is one of kernel/scalar.h's ON_ sets.
 void require_class(const Call *call, size_t index, unsigned classes, const char *role);
@@ -169,9 +177,15 @@ Shape unknown_sizes(int rank);
 // Rejects a negative size.
 Shape shape_from(const Call *call, size_t count, const int64_t *sizes);
 Shape shape_broadcast(const Call *call, Shape a, Shape b);
+// Whether the two cannot be the same shape.
+bool shapes_differ(Shape a, Shape b);
+
 // Rejects `from` unless it broadcasts to `to` and leaves that as it is.
 void require_broadcast_to(const Call *call, Shape from, Shape to);
 const char *shape_text(Shape shape);
+
+// Rejects indices that, on an axis other than the `indexed` one, reach past the data.
+void require_within_data(const Call *call, Shape data, Shape indices, int64_t indexed);
 
 // An axis below `rank`, where a negative one counts from the end.
 int resolve_axis(const Call *call, int64_t axis, int rank);

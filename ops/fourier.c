@@ -21,10 +21,9 @@ static void rule_dft(Call *call) {
         reject(call, "the operands are scalars, but need an axis to transform");
     if (has_rank(shape)) {
         Shape imaginary = operand_of_rank(call, 1, shape.rank, "the imaginary parts");
-        for (int axis = 0; axis < shape.rank; axis++)
-            if (sizes_differ(shape.sizes[axis], imaginary.sizes[axis]))
-                reject(call, "the real parts have shape %s but the imaginary ones %s",
-                       shape_text(shape), shape_text(imaginary));
+        if (shapes_differ(shape, imaginary))
+            reject(call, "the real parts have shape %s but the imaginary ones %s",
+                   shape_text(shape), shape_text(imaginary));
     }
     call->gives_tuple = true;
     rule_same_type(call);

@@ -148,12 +148,7 @@ static void rule_gather(Call *call) {
     Shape data = operand_shape(call, 0), shape = operand_shape(call, 1);
     if (has_rank(data)) {
         shape = operand_of_rank(call, 1, data.rank, "the indices");
-        int indexed = resolve_axis(call, gather->axis, data.rank);
-        for (int axis = 0; axis < data.rank; axis++)
-            if (axis != indexed && is_known(data.sizes[axis]) &&
-                shape.sizes[axis] > data.sizes[axis])
-                reject(call, "on axis %d the indices have size %lld but the data only %lld", axis,
-                       (long long)shape.sizes[axis], (long long)data.sizes[axis]);
+        require_within_data(call, data, shape, gather->axis);
     }
     give(call, operand_dtype(call, 0), shape);
 }

@@ -80,11 +80,6 @@ typedef struct LeakyRelu {
 
 static const AttributeSpec leaky_relu_specs[] = {SPEC_REAL(LeakyRelu, alpha, 0.25)};
 
-static void rule_rectifier(Call *call) {
-    require_class(call, 0, ON_NUMBERS, "the data");
-    rule_same_type(call);
-}
-
 static void rule_prelu(Call *call) { give_per_channel(call, "alpha"); }
 
 static void compute_relu(const Call *call, Tensor *result) {
@@ -261,7 +256,7 @@ static const Operator rows[] = {
         .name = "nn.relu",
         .help = "nn.relu(data): maximum(data, 0)",
         ARGUMENTS(1),
-        .rule = rule_rectifier,
+        .rule = rule_same_numbers,
         .compute = compute_relu,
         .lower = lower_relu,
     },
@@ -270,7 +265,7 @@ static const Operator rows[] = {
         .help = "nn.leaky_relu(data): the data where it is positive, and alpha * data elsewhere",
         ARGUMENTS(1),
         ATTRIBUTES(LeakyRelu, leaky_relu_specs),
-        .rule = rule_rectifier,
+        .rule = rule_same_numbers,
         .compute = compute_leaky_relu,
         .lower = lower_leaky_relu,
     },

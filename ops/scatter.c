@@ -28,10 +28,9 @@ static void merge_element(Merging merging, Tensor *result, int64_t place, Elemen
 
 static void require_updates(const Call *call, Shape wanted) {
     Shape updates = operand_of_rank(call, UPDATES, wanted.rank, "the updates");
-    for (int axis = 0; axis < wanted.rank; axis++)
-        if (sizes_differ(updates.sizes[axis], wanted.sizes[axis]))
-            reject(call, "the updates have shape %s, but the indices pick %s", shape_text(updates),
-                   shape_text(wanted));
+    if (shapes_differ(updates, wanted))
+        reject(call, "the updates have shape %s, but the indices pick %s", shape_text(updates),
+               shape_text(wanted));
 }
 
 // ---- scatter_elements
@@ -53,12 +52,7 @@ static void rule_scatter_elements(Call *call) {
     if (has_rank(data)) {
         Shape indices = operand_of_rank(call, INDICES, data.rank, "the indices");
         require_updates(call, indices);
-        int indexed = resolve_axis(call, scatter->axis, data.rank);
-        for (int axis = 0; axis < data.rank; axis++)
-            if (axis != indexed && is_known(data.sizes[axis]) &&
-                indices.sizes[axis] > data.sizes[axis])
-                reject(call, "on axis %d the indices have size %lld but the data only %lld", axis,
-                       (long long)indices.sizes[axis], (long long)data.sizes[axis]);
+        require_within_data(call, data, indices, scatter->axis);
     }
     rule_same_type(call);
 }

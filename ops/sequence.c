@@ -157,10 +157,9 @@ static void rule_set_diagonals(Call *call) {
                is_known(rows) && is_known(columns) ? band_length(rows, columns, band->k1, band->k2)
                                                    : SIZE_UNKNOWN);
     Shape given = operand_of_rank(call, 1, wanted.rank, "the diagonals");
-    for (int axis = 0; axis < wanted.rank; axis++)
-        if (sizes_differ(given.sizes[axis], wanted.sizes[axis]))
-            reject(call, "the diagonals must have shape %s, not %s", shape_text(wanted),
-                   shape_text(given));
+    if (shapes_differ(given, wanted))
+        reject(call, "the diagonals must have shape %s, not %s", shape_text(wanted),
+               shape_text(given));
 }
 
 static void compute_set_diagonals(const Call *call, Tensor *result) {
