@@ -4,7 +4,7 @@
 // that `path` leads to through the fields of tuples and constructors. A compiled file may apply
 // them in ways that no pass does, so they check what they are given.
 #include "ops/family.h"
-#include "runtime/list.h"
+#include "ops/stacking.h"
 
 typedef struct Items {
     Integers path;
@@ -15,22 +15,6 @@ typedef struct Items {
 static const AttributeSpec items_specs[] = {SPEC_REQUIRED(Items, path), SPEC_REQUIRED(Items, step),
                                             SPEC_REQUIRED(Items, dtype)};
 
-static void require_fit(bool fits) {
-    if (!fits)
-        fail(NOWHERE, "the compiled code looks for items that this list does not have");
-}
-
-// The tensor at the end of the path.
-static Value part_of(const Items *items, Value item) {
-    EACH(i, items->path) {
-        require_fit((uint64_t)items->path.items[i] < value_field_count(item));
-        item = value_fields(item)[items->path.items[i]];
-    }
-    Tensor scalar;
-    require_fit(value_is_tensor(item) && value_peek_tensor(&item, &scalar)->dtype == items->dtype);
-    return item;
-}
-
 // Whether the same constructors lead to tensors of the same shape. The path is known to fit `a`.
 static bool are_alike(const Value *a, const Value *b, Integers path) {
     EACH(i, path) {
@@ -40,10 +24,7 @@ static bool are_alike(const Value *a, const Value *b, Integers path) {
         b = &value_fields(*b)[path.items[i]];
     }
     Tensor scalars[2];
-    const Tensor *left = value_peek_tensor(a, &scalars[0]);
-    const Tensor *right = value_peek_tensor(b, &scalars[1]);
-    return left->rank == right->rank &&
-           !memcmp(left->shape, right->shape, (size_t)left->rank * sizeof(int64_t));
+    return tensor_alike(value_peek_tensor(a, &scalars[0]), value_peek_tensor(b, &scalars[1]));
 }
 
 // The items of the block's turns in their order, as far as the list has them.
@@ -51,9 +32,9 @@ static Stretches items_of_turns(const Items *items, const Value *arguments) {
     const List *list = arguments[0].list;
     int64_t first = arguments[1].scalar.integer, step = items->step,
             count = arguments[2].scalar.integer;
-    require_fit(arguments[1].kind == VALUE_SCALAR && arguments[2].kind == VALUE_SCALAR &&
-                first >= 0 && first < list_length(list) && step != INT64_MIN &&
-                (step || count <= LIST_LENGTH_LIMIT));
+    require_items_fit(arguments[1].kind == VALUE_SCALAR && arguments[2].kind == VALUE_SCALAR &&
+                      first >= 0 && first < list_length(list) && step != INT64_MIN &&
+                      (step || count <= LIST_LENGTH_LIMIT));
     int64_t more = step > 0   ? (list_length(list) - 1 - first) / step
                    : step < 0 ? first / -step
                               : count;
@@ -69,25 +50,17 @@ static Stretches items_of_turns(const Items *items, const Value *arguments) {
     return list_stretches(list_from_array(chosen, count), count);
 }
 
-static Value item_of(Stretch stretch, int64_t index) {
-    Value item;
-    if (stretch.items)
-        return stretch.items[index];
-    rows_load(rows_part(stretch.rows, index, 1), &item);
-    return item;
-}
-
 // The rows of a table are all like its first.
 static Value evaluate_alike(const void *settings, const Value *arguments) {
     const Items *items = settings;
     Stretches stretches = items_of_turns(items, arguments);
-    Value first = item_of(stretches.items[0], 0);
-    part_of(items, first);
+    Value first = stretch_item(stretches.items[0], 0);
+    item_part(first, items->path, items->dtype);
     int64_t count = 0;
     EACH(i, stretches) {
         Stretch stretch = stretches.items[i];
         for (int64_t k = 0; k < (stretch.items ? stretch.rows.count : 1); k++) {
-            Value item = item_of(stretch, k);
+            Value item = stretch_item(stretch, k);
             if (!are_alike(&first, &item, items->path))
                 return value_scalar(arguments[2].dtype, (Element){.integer = count + k});
         }
@@ -97,33 +70,10 @@ static Value evaluate_alike(const void *settings, const Value *arguments) {
 }
 
 static Value evaluate_rows(const void *settings, const Value *arguments) {
-    Stretches stretches = items_of_turns(settings, arguments);
-    Value part = part_of(settings, item_of(stretches.items[0], 0));
-    int64_t count = 0;
-    EACH(i, stretches)
-        count += stretches.items[i].rows.count;
-    require_fit(count == arguments[2].scalar.integer);
-    Tensor scalar;
-    Tensor *rows = tensor_for_rows(value_peek_tensor(&part, &scalar), count);
-    int64_t done = 0;
-    EACH(i, stretches) {
-        Stretch stretch = stretches.items[i];
-        part = part_of(settings, item_of(stretch, 0));
-        if (!stretch.items && part.kind == VALUE_TENSOR) { // a column of a table
-            const Tensor *first = part.tensor;
-            require_fit(first->count == rows->count / count);
-            Rows column = {NULL, &first->data, 0, stretch.rows.count, stretch.rows.step};
-            rows_copy_column(column, 0, tensor_bytes(first),
-                             (char *)rows->data + done * tensor_bytes(first));
-            done += stretch.rows.count;
-            continue;
-        }
-        for (int64_t k = 0; k < stretch.rows.count; k++) {
-            part = part_of(settings, item_of(stretch, k));
-            tensor_set_row(rows, done++, value_peek_tensor(&part, &scalar));
-        }
-    }
-    return value_tensor(rows);
+    const Items *items = settings;
+    const Tensor *stack = stack_parts(items_of_turns(items, arguments), items->path, items->dtype);
+    require_items_fit(stack->shape[0] == arguments[2].scalar.integer);
+    return value_tensor(stack);
 }
 
 static Value evaluate_keep(const void *settings, const Value *arguments) {

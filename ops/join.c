@@ -1,6 +1,6 @@
 // Operators that put several tensors together, from a tuple or from a list.
 #include "ops/elements.h"
-#include "runtime/list.h"
+#include "ops/stacking.h"
 
 typedef struct Join {
     int64_t axis;
@@ -156,23 +156,13 @@ static Value stack_alike(const void *settings, const Value *arguments) {
     EACH(i, stretches)
         if (item->rank == RANK_LIMIT || !stretch_fits(&form, stretches.items[i]))
             return value_unit();
-    int64_t shape[RANK_LIMIT] = {list_length(list)}, done = 0;
-    memcpy(shape + 1, item->shape, item->rank * sizeof *shape);
     Rows lead = stretches.items[0].rows;
-    if (stretches.count == 1 && lead.step > 0)
-        return value_tensor(tensor_view(&(Tensor){item->dtype, .data = lead.columns[0]},
-                                        lead.first * item->count, item->rank + 1, shape));
-    Tensor *result = tensor_new(item->dtype, item->rank + 1, shape);
-    EACH(i, stretches) {
-        Stretch stretch = stretches.items[i];
-        if (!stretch.items)
-            rows_copy_column(stretch.rows, 0, tensor_bytes(item),
-                             (char *)result->data + done * tensor_bytes(item));
-        for (int64_t k = 0; stretch.items && k < stretch.rows.count; k++)
-            table_store(&form, &result->data, done + k, stretch.items[k]);
-        done += stretch.rows.count;
-    }
-    return value_tensor(result);
+    if (stretches.count > 1 || lead.step <= 0)
+        return value_tensor(stack_parts(stretches, (Integers){0}, item->dtype));
+    int64_t shape[RANK_LIMIT] = {lead.count};
+    memcpy(shape + 1, item->shape, item->rank * sizeof *shape);
+    return value_tensor(tensor_view(&(Tensor){item->dtype, .data = lead.columns[0]},
+                                    lead.first * item->count, item->rank + 1, shape));
 }
 
 static Node *lower_concatenate(const Call *call) {

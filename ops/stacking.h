@@ -1,0 +1,17 @@
+// Stacks the tensors of a list's items. Rows of a table are copied by the column, without a value
+// for each.
+//
+// A `path` leads from an item to its tensor, through the fields of tuples and constructors. These
+// fail if it does not, since a compiled file may give any path.
+#pragma once
+
+#include "ops/attributes.h"
+#include "runtime/list.h"
+
+void require_items_fit(bool fits);
+
+Value stretch_item(Stretch stretch, int64_t index);
+Value item_part(Value item, Integers path, DType dtype);
+
+// There is at least one item, and all their tensors have one shape.
+Tensor *stack_parts(Stretches stretches, Integers path, DType dtype);
