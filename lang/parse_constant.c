@@ -34,8 +34,7 @@ static void require_alike(const Tensor *first, const Tensor *row, Location locat
     if (row->dtype != first->dtype)
         fail(location, "a tensor literal has one element type, but this is %s and the first is %s",
              dtype_name(row->dtype), dtype_name(first->dtype));
-    if (row->rank != first->rank ||
-        memcmp(row->shape, first->shape, (size_t)row->rank * sizeof *row->shape) != 0)
+    if (!tensor_alike(row, first))
         fail(location, "this tensor literal is ragged: this item has shape %s but the first has %s",
              shape_string(row->rank, row->shape), shape_string(first->rank, first->shape));
 }
@@ -55,12 +54,8 @@ Expr *tensor_literal(Exprs items, Location location) {
         require_alike(first, value_peek_tensor(&items.items[i]->constant, &storage),
                       items.items[i]->location);
 
-    int64_t shape[RANK_LIMIT] = {(int64_t)items.count};
-    memcpy(shape + 1, first->shape, (size_t)first->rank * sizeof *shape);
-    Tensor *tensor = tensor_new(first->dtype, first->rank + 1, shape);
-    size_t row_bytes = tensor_bytes(first);
+    Tensor *tensor = tensor_for_rows(first, (int64_t)items.count);
     EACH(i, items)
-        memcpy((char *)tensor->data + i * row_bytes,
-               value_peek_tensor(&items.items[i]->constant, &storage)->data, row_bytes);
+        tensor_set_row(tensor, (int64_t)i, value_peek_tensor(&items.items[i]->constant, &storage));
     return expr_constant(value_tensor(tensor_as_constant(tensor)), location);
 }

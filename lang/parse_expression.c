@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static Expr *name_new(const char *name, Location location) {
+Expr *name_new(const char *name, Location location) {
     Expr *expr = expr_new(EXPR_NAME, location, NULL);
     expr->name = name;
     return expr;

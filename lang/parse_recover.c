@@ -2,12 +2,6 @@
 // declared is noted, so that its uses cause no further errors.
 #include "lang/parsing.h"
 
-Expr *faulty_expression(Location location) {
-    Expr *expr = expr_new(EXPR_NAME, location, NULL);
-    expr->name = FAULTY_NAME;
-    return expr;
-}
-
 typedef struct Scan {
     const Source *source;
     size_t offset;
@@ -74,7 +68,7 @@ static void keep_heading(Parser *parser, Declared *declared) {
     Definition *definition = parser->open_definition;
     if (!definition || !definition->function || map_get(&declared->definitions, definition->name))
         return;
-    definition->function->function.body = faulty_expression(definition->location);
+    definition->function->function.body = name_new(FAULTY_NAME, definition->location);
     map_set(&declared->definitions, definition->name, &definition->location);
     PUSH(declared->module->definitions, definition);
 }

@@ -327,7 +327,7 @@ Expr *parse_variable(Parser *parser) {
     parser->token.location.length = mention.length;
     Location location = parser_take(parser).location;
     if (!mention.identity)
-        return faulty_expression(location);
+        return name_new(FAULTY_NAME, location);
     if (needs_copy(parser, mention.identity))
         copy_node(parser, mention.identity, location);
 

@@ -195,7 +195,7 @@ ParsedFile parse_file(const Source *source, Errors *errors) {
     parser->globals = &file.declared.definitions;
     Error *error = speculate(read_first_token, &file);
     for (size_t start = 0;; error = speculate(read_part, &file)) {
-        if (error && !error->location.source) // such as the end of memory
+        if (error && !error->location.source) // a fault of Baton's own
             raise_error(error);
         if (error)
             parser_recover(parser, &file.declared, start, error);

@@ -47,10 +47,10 @@ typedef struct Parser {
     const Map *globals;   // the names of the definitions read so far, or NULL
     bool is_lenient;      // it goes on after an error
     Errors errors;        // those that it has gone on after
-    Definition
-        *open_definition; // the one being read; it gets its function once the heading is read
-    Location
-        before_loose_bracket; // the token before the last `(` or `[` that applied to the line above
+    // The definition being read. It gets its function once the heading is read.
+    Definition *open_definition;
+    // The token before the last `(` or `[` that applied to the line above.
+    Location before_loose_bracket;
     Names names;
     TypeNames type_names;
     Placement placement;
@@ -83,8 +83,6 @@ void finish_definition(Parser *parser);
 Import parse_import(Parser *parser);
 
 // lang/parse_recover.c
-
-Expr *faulty_expression(Location location);
 
 // Notes the error of the declaration at the offset `start`, and moves on to the next.
 void parser_recover(Parser *parser, Declared *declared, size_t start, Error *error);
@@ -208,3 +206,4 @@ Expr *tensor_literal(Exprs items, Location location);
 // lang/parse_expression.c
 
 Expr *parse_expression(Parser *parser);
+Expr *name_new(const char *name, Location location);

@@ -8,10 +8,8 @@ size_t constructor_index_of(Value subject) {
 }
 
 Value field_of(Value subject, size_t field) {
-    if (subject.kind == VALUE_TUPLE)
-        return subject.tuple->fields[field];
-    if (subject.kind == VALUE_DATA)
-        return subject.data->fields[field];
+    if (subject.kind != VALUE_LIST)
+        return value_fields(subject)[field];
     return field == 0 ? list_head(subject.list) : value_list(list_tail(subject.list));
 }
 

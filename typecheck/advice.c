@@ -101,10 +101,6 @@ void advise_on_usage(Error *error, const Operator *row) {
 
 // ---- Values
 
-static bool is_list(const Term *term) {
-    return term->head.kind == TYPE_DATA && term->head.data.declaration->is_list;
-}
-
 // Spells a number with the other element type, if that loses nothing that was written.
 static bool advise_on_literal(Error *error, const Expr *value, DType wanted) {
     if (!value || value->kind != EXPR_CONSTANT || value->constant.kind != VALUE_SCALAR ||
@@ -169,10 +165,10 @@ void advise_on_site(Error *error, const Site *site) {
         return;
     if (from->shape && to->shape)
         advise_on_tensors(error, site);
-    else if (from->shape && is_list(to))
+    else if (from->shape && term_is_list(to))
         error_note(error, NOWHERE,
                    "[a, b] is a tensor; Cons(a, Cons(b, Nil)) and @unstack(...) make lists");
-    else if (is_list(from) && to->shape)
+    else if (term_is_list(from) && to->shape)
         error_note(error, NOWHERE, "@stack(...) makes one tensor of a list");
 }
 
@@ -202,7 +198,7 @@ void advise_on_relation(Error *error, const Relation *relation) {
     bool is_index = expr->kind == EXPR_OPERATOR && string_equal(expr->op.name, INDEX_OPERATOR);
     if (expr->kind == EXPR_FIELD && first->shape)
         error_note(error, NOWHERE, "a tensor is indexed as in %%x[%zu]", expr->field);
-    else if ((is_index || expr->kind == EXPR_FIELD) && is_list(first))
+    else if ((is_index || expr->kind == EXPR_FIELD) && term_is_list(first))
         error_note(error, NOWHERE, "a list's items are read with @nth(%%xs, 0) or match");
     else if (is_index && first->head.kind == TYPE_TUPLE)
         error_note(error, NOWHERE, "a tuple's fields are read as in %%pair.0");
@@ -211,6 +207,6 @@ void advise_on_relation(Error *error, const Relation *relation) {
     else if (expr->kind == EXPR_OPERATOR && expr->op.row->style == OPERANDS_TUPLE &&
              !term_is_unknown(first))
         error_note(error, NOWHERE, "%s",
-                   is_list(first) ? "for a list there are @stack and list.concatenate"
-                                  : "a tuple goes in round brackets: (a, b)");
+                   term_is_list(first) ? "for a list there are @stack and list.concatenate"
+                                       : "a tuple goes in round brackets: (a, b)");
 }

@@ -81,7 +81,10 @@ Typed infer(Checker *checker, const Expr *parsed);
 Typed typed(Checker *checker, Expr *expr, Term *term);
 Site *site_new(const Checker *checker, Location location, const char *subject);
 
-// Records an error and returns a stand-in, whose unknown type causes no further ones.
+// An expression of unknown type, which fits every use.
+Typed stand_in_at(Location location);
+
+// Records an error and returns a stand-in, which causes no further ones.
 Typed refuse(Checker *checker, Location location, const char *format, ...) PRINTF_LIKE(3);
 
 // The same for a consequence of an error that has been recorded.

@@ -20,19 +20,23 @@ Site *site_new(const Checker *checker, Location location, const char *subject) {
                     .inside = unit->template_name, .subject = subject);
 }
 
+Typed stand_in_at(Location location) {
+    return (Typed){expr_new(EXPR_TUPLE, location, NULL), term_unknown()};
+}
+
 Typed refuse(Checker *checker, Location location, const char *format, ...) {
     Text message = {0};
     FORMAT_REST(message, format);
     PUSH(checker->solver.errors,
          site_error(site_new(checker, location, NULL), "%s", text_string(&message)));
-    return (Typed){expr_new(EXPR_TUPLE, location, NULL), term_unknown()};
+    return stand_in_at(location);
 }
 
 Typed excuse(Checker *checker, Location location) {
     if (!checker->solver.errors.count)
         UNREACHABLE();
     PUSH(checker->solver.errors, checker->solver.errors.items[0]); // it is still reported once
-    return (Typed){expr_new(EXPR_TUPLE, location, NULL), term_unknown()};
+    return stand_in_at(location);
 }
 
 static const Expr *result_of(const Expr *expr) {

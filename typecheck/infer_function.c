@@ -214,7 +214,7 @@ Typed infer_global(Checker *checker, const Expr *parsed, Exprs arguments) {
         global = copy_template(checker, definition, parsed->location, arguments);
     } else if (is_past_a_glance(checker, definition)) {
         checker->has_left_out = checker->unit->outermost->uses_unfinished = true;
-        return (Typed){expr_new(EXPR_TUPLE, parsed->location, NULL), term_unknown()};
+        return stand_in_at(parsed->location);
     } else {
         global = global_of(checker, definition);
         if (!global->is_finished)

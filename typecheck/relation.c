@@ -18,8 +18,7 @@ static Operands find_operands(const Relation *relation) {
         Term *whole = relation->arguments.items[0];
         if (term_is_unknown(whole))
             return (Operands){.unknown = whole};
-        bool is_list = whole->head.kind == TYPE_DATA && whole->head.data.declaration->is_list;
-        if (style == OPERANDS_TUPLE ? whole->head.kind != TYPE_TUPLE : !is_list)
+        if (style == OPERANDS_TUPLE ? whole->head.kind != TYPE_TUPLE : !term_is_list(whole))
             return (Operands){.misfit = wanted};
         operands.tensors = whole->parts;
     }

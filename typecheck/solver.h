@@ -68,6 +68,7 @@ struct Term {
 };
 
 static inline bool term_is_unknown(const Term *term) { return term->head.kind == TYPE_HOLE; }
+static inline bool term_is_list(const Term *term) { return type_is_list(&term->head); }
 
 // A place in the program where a value flows: what a mismatch there is reported with.
 typedef struct Site {

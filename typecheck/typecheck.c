@@ -107,7 +107,7 @@ static Module *finish_checking(Checker *checker, Error **warnings) {
 }
 
 Module *check_definitions(Scope *scope, Definitions roots, Error **warnings) {
-    return finish_checking(start_checking(checker_new(scope, (Errors){0}), roots), warnings);
+    return check_despite((Errors){0}, scope, roots, warnings);
 }
 
 Module *check_despite(Errors earlier, Scope *scope, Definitions roots, Error **warnings) {
