@@ -21,15 +21,20 @@ DType dtype_attribute(const Conversion *node, const char *name, DType fallback) 
                                      : fallback;
 }
 
+Ints axes_from(int first, int rank) {
+    Ints axes = {0};
+    for (int axis = first; axis < rank; axis++)
+        PUSH(axes, axis);
+    return axes;
+}
+
 Ints axes_attribute(const Conversion *node, const Wire *wire) {
     Ints named = ints_attribute(node, "axes"), axes = {0};
     if (named.count > (size_t)known_rank(node, wire))
         refuse(node, "it names %zu axes of a tensor of rank %d", named.count, wire->rank);
     EACH(i, named)
         PUSH(axes, known_axis(node, wire, named.items[i]));
-    for (int axis = 0; !named.count && axis < wire->rank; axis++)
-        PUSH(axes, axis);
-    return axes;
+    return named.count ? axes : axes_from(0, wire->rank);
 }
 
 int known_length(const Conversion *node, const Wire *vector) {
@@ -64,6 +69,18 @@ const Wire *permute(Conversion *node, const Wire *wire, Ints order) {
     EACH(i, order)
         is_same &= order.items[i] == (int64_t)i;
     return is_same ? wire : emit(node, "transpose(%s, axes=%s)", wire->hole, ints_text(order));
+}
+
+const Wire *move_axis(Conversion *node, const Wire *wire, int64_t from, int64_t to) {
+    if (from == to)
+        return wire;
+    int source = known_axis(node, wire, from), target = known_axis(node, wire, to);
+    Ints axes = {0};
+    for (int axis = 0, other = 0; axis < wire->rank; axis++) {
+        other += other == source;
+        PUSH(axes, axis == target ? source : other++);
+    }
+    return permute(node, wire, axes);
 }
 
 const char *number_of(Conversion *node, const Wire *wire) {

@@ -17,6 +17,9 @@ int choice_attribute(const Conversion *node, const char *name, const char *const
 // The element type in an attribute, or `fallback`.
 DType dtype_attribute(const Conversion *node, const char *name, DType fallback);
 
+// From `first` up to `rank`.
+Ints axes_from(int first, int rank);
+
 // The attribute `axes`, counted from the start; without it, all the wire's.
 Ints axes_attribute(const Conversion *node, const Wire *wire);
 
@@ -33,6 +36,7 @@ bool is_static(const Wire *wire);
 const Wire *cast_to(Conversion *node, const Wire *wire, DType dtype);
 const Wire *as_scalar(Conversion *node, const Wire *wire);
 const Wire *permute(Conversion *node, const Wire *wire, Ints order);
+const Wire *move_axis(Conversion *node, const Wire *wire, int64_t from, int64_t to);
 
 // A tensor of one element, as a number.
 const char *number_of(Conversion *node, const Wire *wire);

@@ -7,7 +7,7 @@ static const Wire *split_heads(Conversion *node, size_t index, const char *attri
     if (known_rank(node, wire) == 4)
         return wire;
     if (wire->rank != 3)
-        refuse(node, "input %zu has rank %d, not 3 or 4", index, wire->rank);
+        refuse(node, "input %zu has rank %d, not 3 or 4", index + 1, wire->rank);
     return emit(node, "transpose(reshape(%s, newshape=[0, 0, -4, %lld, -1]), axes=[0, 2, 1, 3])",
                 wire->hole, (long long)required_int_attribute(node, attribute));
 }

@@ -11,19 +11,10 @@ static void convert_gather_elements(Conversion *node) {
     give(node, "gather($0, $1, axis=%lld)", (long long)int_attribute(node, "axis", 0));
 }
 
-static const Wire *axis_first(Conversion *node, const Wire *wire, int axis) {
-    Ints order = {0};
-    PUSH(order, axis);
-    for (int other = 0; other < wire->rank; other++)
-        if (other != axis)
-            PUSH(order, other);
-    return permute(node, wire, order);
-}
-
 // Relay has the coordinates of a point on the first axis, and ONNX on the last.
 static const char *coordinates(Conversion *node) {
     const Wire *indices = input(node, 1);
-    return axis_first(node, indices, known_axis(node, indices, -1))->hole;
+    return move_axis(node, indices, -1, 0)->hole;
 }
 
 static void convert_gather_nd(Conversion *node) {
@@ -139,7 +130,7 @@ static void convert_compress(Conversion *node) {
 static void convert_unique(Conversion *node) {
     int axis;
     const Wire *data = data_on_axis(node, &axis);
-    const Wire *found = emit(node, "unique_rows(%s)", axis_first(node, data, axis)->hole);
+    const Wire *found = emit(node, "unique_rows(%s)", move_axis(node, data, axis, 0)->hole);
     const Wire *firsts = found->fields[0], *groups = found->fields[1], *counts = found->fields[2];
     if (!int_attribute(node, "sorted", 1)) {
         const char *order = emit(node, "argsort(%s)", firsts->hole)->hole;

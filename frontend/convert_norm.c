@@ -11,13 +11,6 @@ static const char *epsilon_hole(Conversion *node, DType dtype) {
     return real_hole(node, dtype, real_attribute(node, "epsilon", 1e-5F));
 }
 
-static Ints axes_from(int first, int rank) {
-    Ints axes = {0};
-    for (int axis = first; axis < rank; axis++)
-        PUSH(axes, axis);
-    return axes;
-}
-
 // No axes would mean all of them to `mean`.
 static const Wire *mean_over(Conversion *node, const Wire *data, Ints axes) {
     return axes.count ? emit(node, "mean(%s, axis=%s, keepdims=True)", data->hole, ints_text(axes))

@@ -195,7 +195,7 @@ static void convert_einsum(Conversion *node) {
         cursor += i > 0 && is_there;
         terms[i] = (Term){input(node, i), read_labels(node, &cursor, rank, -1)};
         if (!is_there || terms[i].labels.count != (size_t)rank)
-            refuse(node, "its equation does not fit input %zu, which has rank %d", i, rank);
+            refuse(node, "its equation does not fit input %zu, which has rank %d", i + 1, rank);
         count_labels(needed, terms[i].labels, 1);
     }
     Ints labels = result_labels(node, cursor, needed);

@@ -94,8 +94,6 @@ static void convert_transpose(Conversion *node) {
 
 static void convert_concat(Conversion *node) {
     int64_t axis = required_int_attribute(node, "axis");
-    EACH(i, node->inputs)
-        input(node, i);
     if (node->inputs.count == 1)
         give_wire(node, input(node, 0));
     else
@@ -164,9 +162,9 @@ static int block_size(const Conversion *node) {
 
 static void convert_depth_to_space(Conversion *node) {
     int size = block_size(node);
-    bool is_depth_first = choice_attribute(node, "mode", CHOICES("DCR", "CRD"));
+    bool is_channel_first = choice_attribute(node, "mode", CHOICES("DCR", "CRD"));
     const Wire *blocks;
-    if (is_depth_first)
+    if (is_channel_first)
         blocks = emit(node,
                       "transpose(reshape(reshape($0, newshape=[0, -4, -1, %d, -2]),"
                       "newshape=[0, 0, -4, %d, -1, -2]), axes=[0, 1, 4, 2, 5, 3])",

@@ -63,9 +63,7 @@ static void convert_slice(Conversion *node) {
         refuse(node, "it needs starts and ends");
     if (slice_by_constants(node, bounds))
         return;
-    Ints axes = {0};
-    for (int axis = 0; !bounds.axes && axis < known_length(node, bounds.starts); axis++)
-        PUSH(axes, axis);
+    Ints axes = axes_from(0, bounds.axes ? 0 : known_length(node, bounds.starts));
     if (!bounds.axes || constant_ints(bounds.axes, &axes)) {
         slice_known_axes(node, bounds, axes);
         return;

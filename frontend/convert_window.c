@@ -181,9 +181,7 @@ static void convert_average_pool(Conversion *node) {
 }
 
 static const char *spatial_axes(const Conversion *node) {
-    Ints axes = {0};
-    for (int axis = FIRST_SPATIAL; axis < known_rank(node, input(node, 0)); axis++)
-        PUSH(axes, axis);
+    Ints axes = axes_from(FIRST_SPATIAL, known_rank(node, input(node, 0)));
     if (!axes.count)
         refuse(node, "the input has no spatial axes");
     return ints_text(axes);

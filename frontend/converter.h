@@ -4,8 +4,8 @@
 // template alone: {"Relu", 1, .form = "nn.relu($0)"}. Any other has a function:
 //
 //     static void convert_elu(Conversion *node) {
-//         give(node, "where($0 < #0, #%.17g * (exp($0) - #1), $0)", real_attribute(node, "alpha",
-//         1));
+//         double alpha = real_attribute(node, "alpha", 1);
+//         give(node, "where($0 < #0, #%.17g * (exp($0) - #1), $0)", alpha);
 //     }
 //
 // A template goes through printf, and is then Relay text with these holes:

@@ -41,9 +41,7 @@ const Wire *widen(Conversion *node, const Wire *wire, const Wire *outline) {
 const Wire *sole_element(Conversion *node, const Wire *wire, DType dtype) {
     if (wire->is_sequence || wire->is_optional || dtype_class(wire->dtype) != dtype_class(dtype))
         refuse(node, "a single %s is expected, not %s", dtype_name(dtype), dtype_name(wire->dtype));
-    if (wire->rank != 0)
-        wire = emit(node, "reshape(%s, newshape=[])", wire->hole);
-    return emit(node, "cast(%s, dtype=%s)", wire->hole, dtype_text(dtype));
+    return cast_to(node, as_scalar(node, wire), dtype);
 }
 
 // One attempt at a loop's function.
@@ -187,17 +185,4 @@ const Wire *content_of(Conversion *node, const Wire *wire) {
 
 const Wire *in_order(Conversion *node, const Wire *sequence) {
     return emit(node, "list.rev(%s)", sequence->hole);
-}
-
-const Wire *move_axis(Conversion *node, const Wire *wire, int64_t from, int64_t to) {
-    if (from == to)
-        return wire;
-    int source = known_axis(node, wire, from), target = known_axis(node, wire, to);
-    Ints axes = {0};
-    for (int axis = 0, other = 0; axis < wire->rank; axis++) {
-        other += other == source;
-        PUSH(axes, axis == target ? source : other++);
-    }
-    return source == target ? wire
-                            : emit(node, "transpose(%s, axes=%s)", wire->hole, ints_text(axes));
 }

@@ -1,6 +1,7 @@
 // What branches, loops and sequences share: values that come from several places, and the loop.
 #pragma once
 
+#include "frontend/compose.h"
 #include "frontend/importer.h"
 
 // The outline that covers both. Refuses the node if there is none.
@@ -38,6 +39,3 @@ Wires write_loop(Conversion *node, Loop loop);
 
 // Such a sequence with the earliest first.
 const Wire *in_order(Conversion *node, const Wire *sequence);
-
-// The tensor with one of its axes moved to another place.
-const Wire *move_axis(Conversion *node, const Wire *wire, int64_t from, int64_t to);

@@ -15,7 +15,7 @@ typedef enum AttributeType {
     A_TYPE = 13
 } AttributeType;
 
-// `convert_node` puts the node and its place in front.
+// `convert_nodes` puts the node and its place in front.
 void refuse_node(const Conversion *node, const char *format, ...) {
     Text message = {0};
     FORMAT_REST(message, format);

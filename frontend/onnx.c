@@ -68,7 +68,7 @@ static void import_model(void *context) {
     drop_unused(import->function);
 }
 
-static Definition *import_file(ModelFile *file, const char *name) {
+static Definition *import_file(ModelFile *file) {
     const char *path = file->path;
     Import *import = NEW_WITH(Import, .importer = {.file = file,
                                                    .listing = source_new(path, "", 0),
@@ -82,16 +82,12 @@ static Definition *import_file(ModelFile *file, const char *name) {
         error->location = import->importer.place;
     if (error)
         raise_error(error);
-    return NEW_WITH(Definition, name, import->function->location, import->function);
-}
-
-Definition *onnx_import(const char *path, const char *name) {
-    return import_file(decode_model(path), name);
+    return NEW_WITH(Definition, "main", import->function->location, import->function);
 }
 
 static Module *module_of(ModelFile *file) {
     Module *module = NEW(Module);
-    PUSH(module->definitions, import_file(file, "main"));
+    PUSH(module->definitions, import_file(file));
     return module;
 }
 

@@ -8,11 +8,8 @@
 
 bool is_onnx_file_name(const char *path);
 
-// The model as one definition, with its inputs as annotated parameters. It mentions no globals,
-// and its constants are let-bound under the model's names.
-Definition *onnx_import(const char *path, const char *name);
-
-// A module in which that definition is @main.
+// A module whose one definition, @main, has the model's inputs as annotated parameters. It mentions
+// no globals, and its constants are let-bound under the model's names.
 Module *onnx_import_module(const char *path);
 
 // The same of a model in memory, which must be on the collected heap or outlive the module.

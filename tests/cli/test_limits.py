@@ -150,6 +150,9 @@ class Running(LimitTest):
             program, "limit of 512 MiB", "run --input=x=1 --jit=never", megabytes=800
         )
 
+    def test_dynamic_tensor_array(self):
+        self.holds(6, lambda n: f"@tensor_constructor_float32(zeros(shape={[1] * n}))", "run")
+
     def test_pieces(self):
         self.stated(65536)
         self.refused_in_place("split([1], indices_or_sections=65537)", "limit of 65536")
