@@ -88,6 +88,18 @@ static bool has_element_beyond(Value value, double limit, bool counts_finite) {
     return false;
 }
 
+// Whether some of the factors, multiplied in some order, leave the range from 1 / `limit` to it.
+static bool may_leave_range(Value value, double limit) {
+    const Tensor *factors = value_to_tensor(value);
+    double largest = 1, least = 1;
+    for (int64_t i = 0; i < factors->count; i++) {
+        double size = fabs(element_to_double(factors->dtype, tensor_element(factors, i)));
+        if (isfinite(size) && size > 0)
+            *(size > 1 ? &largest : &least) *= size;
+    }
+    return largest > limit || least < 1 / limit;
+}
+
 // Kernels accumulate in the element type, which may overflow where the reference's float64 does
 // not. And their convolutions multiply by the zeros that they pad with, even what is not finite.
 static bool leaves_result_open(const Expr *call, const Value *operands) {
@@ -95,7 +107,8 @@ static bool leaves_result_open(const Expr *call, const Value *operands) {
     EACH(i, call->operands)
         if (has_element_beyond(operands[i], sqrt(largest) / 64, true))
             return true;
-    return (is_among(call, "nn.conv*") && has_element_beyond(operands[1], 0, false)) ||
+    return (is_among(call, "prod") && may_leave_range(operands[0], largest / 4)) ||
+           (is_among(call, "nn.conv*") && has_element_beyond(operands[1], 0, false)) ||
            (is_among(call, "nn.conv*_transpose") && has_element_beyond(operands[0], 0, false));
 }
 

@@ -144,6 +144,13 @@ static void only_what_rounds_may_be_off(void) {
     assert_int_equal(verdict_on("-0f", "0f", LEEWAY_ROUNDING), VERDICT_WRONG);
 }
 
+static void a_product_that_may_overflow_is_undecided(void) {
+    assert_int_equal(verdict_on("prod([1e15f, 1e15f, 1e15f, 0f])", "nanf", LEEWAY_ROUNDING),
+                     VERDICT_UNDECIDED);
+    assert_int_equal(verdict_on("prod([1e15f, 1e15f, 0f])", "nanf", LEEWAY_ROUNDING),
+                     VERDICT_WRONG);
+}
+
 static void only_a_close_branch_may_go_either_way(void) {
     const char *format = "if (sum([0.25f, 0.75f]) < %s) { 1 } else { 2 }";
     assert_int_equal(verdict_on(string_format(format, "1f"), "1", LEEWAY_ROUNDING),
@@ -163,5 +170,5 @@ static void only_an_unused_fault_may_vanish(void) {
 RUN_TESTS(TEST(all_routes_agree), TEST(a_wrong_value_is_caught),
           TEST(a_slight_loss_of_precision_is_caught), TEST(a_lost_fault_is_caught),
           TEST(a_misplaced_fault_is_caught), TEST(a_lost_effect_is_caught),
-          TEST(only_what_rounds_may_be_off), TEST(only_a_close_branch_may_go_either_way),
-          TEST(only_an_unused_fault_may_vanish))
+          TEST(only_what_rounds_may_be_off), TEST(a_product_that_may_overflow_is_undecided),
+          TEST(only_a_close_branch_may_go_either_way), TEST(only_an_unused_fault_may_vanish))
