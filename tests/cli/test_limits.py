@@ -114,6 +114,12 @@ class Programs(LimitTest):
             chain + "def @f30000(%x: int32) { %x }", "limit of the thread's stack"
         )
 
+    def test_errors_shown(self):
+        program = "".join(f"def @f{i}() {{ 1 + 1f }}" for i in range(103))
+        errors = self.baton("check", "main.relay", program=program, status=1)
+        self.assertEqual(errors.count(": error: add:"), 100)
+        self.assertIn("3 more", errors)
+
     def test_wide_and_long_declarations_are_no_limit(self):
         parameters = ", ".join(f"%x{i}" for i in range(5000))
         types = "".join(f"type T{i}[A] {{ C{i}(T{i + 1}[A]) }}" for i in range(5000))
@@ -319,6 +325,12 @@ class Runaways(LimitTest):
         )
         self.refused("compile main.relay -o out.bvm --timeout=0.1", LATE, f"({pools})")
         self.assertEqual([path.name for path in self.folder.iterdir()], ["main.relay"])
+
+    def test_a_pool_of_weights_is_left_for_the_run(self):
+        np.savez(self.folder / "w.npz", w=np.zeros((1, 1, 200, 200), "float32"))
+        program = "fn (%w: Tensor[(1, 1, 200, 200), float32]) { nn.max_pool2d(%w, pool_size=199) }"
+        self.baton("compile", "main.relay", "--params=w.npz", "-o", "main.bvm", program=program)
+        self.assertIn("nn.max_pool2d", self.baton("ops", "main.bvm"))
 
     def test_one_huge_operator(self):
         product = "fn (%x: float32) { let %a = full(%x, shape=[3000, 3000]); nn.dense(%a, %a) }"
