@@ -2,6 +2,7 @@
 
 #include "api/rewrite.h"
 #include "base/error.h"
+#include "base/map.h"
 #include "lang/printer.h"
 #include "runtime/list.h"
 
@@ -120,8 +121,18 @@ Value value_conform(Value value, const Variable *parameter, NamedSizes *sizes) {
 
 // ---- Out
 
+typedef struct References {
+    VECTOR(Value *) all;
+    Map seen;
+} References;
+
 static Value detach_part(Rewriter *rewriter, Value part, const Type *type) {
-    (void)rewriter, (void)type;
+    (void)type;
+    References *references = rewriter->context;
+    if (part.kind == VALUE_REF && !map_get_address(&references->seen, part.ref)) {
+        map_set_address(&references->seen, part.ref, part.ref);
+        PUSH(references->all, part.ref);
+    }
     if (part.kind != VALUE_TENSOR)
         return part;
     const Tensor *tensor = part.tensor;
@@ -133,7 +144,16 @@ static Value detach_part(Rewriter *rewriter, Value part, const Type *type) {
 }
 
 Value value_detach(Value value) {
-    return value_rewrite(&(Rewriter){.visit = detach_part}, value, NULL);
+    References references = {0};
+    Rewriter rewriter = {detach_part, &references, NULL};
+    value = value_rewrite(&rewriter, value, NULL);
+    EACH(i, references.all) {
+        Value *reference = references.all.items[i];
+        Value content = value_rewrite(&rewriter, *reference, NULL);
+        if (content.kind != VALUE_SCALAR && content.ref != reference->ref)
+            *reference = content;
+    }
+    return value;
 }
 
 // ---- In for good

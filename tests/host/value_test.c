@@ -160,6 +160,22 @@ TEST(a_function_cannot_come_back_in) {
     baton_model_free(maker), baton_model_free(taker);
 }
 
+TEST(a_reference_does_not_refer_to_the_hosts_memory) {
+    baton_model *model = load_text("type Ring { End, Link(Tensor[(2), float32], ref(Ring)) }\n"
+                                   "def @main(%x: Tensor[(2), float32]) {\n"
+                                   "  let %ring = ref(End);\n"
+                                   "  ref_write(%ring, Link(%x, %ring));\n"
+                                   "  (ref(ref(%x)), %ring)\n"
+                                   "}",
+                                   NULL);
+    float data[] = {1, 2};
+    baton_value *x = floats(data, 2), *result = call_main(model, &x, 1, NULL);
+    data[0] = 9;
+    expect_text(result, "(ref(ref([1., 2.])), ref(Link([1., 2.], ref(...))))");
+    baton_value_free(x);
+    baton_model_free(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(dense_elements_are_borrowed),
@@ -170,6 +186,7 @@ int main(void) {
         cmocka_unit_test(data_is_built_by_name_and_taken_apart),
         cmocka_unit_test(deep_and_shared_data_crosses),
         cmocka_unit_test(a_function_cannot_come_back_in),
+        cmocka_unit_test(a_reference_does_not_refer_to_the_hosts_memory),
     };
     return cmocka_run_group_tests_name(__FILE__, tests, NULL, NULL);
 }
