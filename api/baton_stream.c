@@ -145,20 +145,31 @@ static void set_reserve_aside(baton_stream *stream, size_t bytes) {
     stream->reserve = (Reserve){start, start, start + bytes};
 }
 
-// Later frames take the paths that only a state other than the first leads to.
-enum { WARM_UP_FRAMES = 3, RESERVE_MARGIN = 8, LEAST_DEFAULT_RESERVE = 1 << 20 };
+enum { LATER_FRAMES = 2, RESERVE_MARGIN = 8, LEAST_DEFAULT_RESERVE = 1 << 20 };
+
+// Returns how many bytes a frame needs once it is warm. Later frames take the paths that only a
+// state other than the first leads to, but the example need not suit such a state.
+static size_t run_example(baton_stream *stream) {
+    Push push = {stream, NULL};
+    size_t needed = 0;
+    run_frame(&push);
+    for (int frame = 0; frame < LATER_FRAMES; frame++) {
+        size_t before = memory_allocated();
+        if (speculate(run_frame, &push)) {
+            baton_stream_reset(stream);
+            run_frame(&push);
+        }
+        needed = memory_allocated() - before;
+    }
+    return needed;
+}
 
 static void warm_up(void *context) {
     baton_stream *stream = context;
     const baton_function *function = stream->function;
     JitMode mode = function->model->options.jit == JIT_NEVER ? JIT_NEVER : JIT_ALWAYS;
     stream->model = model_sibling(function->prototype, mode, true);
-    size_t needed = 0;
-    for (int frame = 0; frame < WARM_UP_FRAMES; frame++) {
-        size_t before = memory_allocated();
-        run_frame(&(Push){stream, NULL});
-        needed = memory_allocated() - before;
-    }
+    size_t needed = run_example(stream);
     if (stream->model->instance)
         vm_foresee(stream->model->instance);
     set_reserve_aside(stream, stream->asked_bytes

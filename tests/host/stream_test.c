@@ -174,6 +174,21 @@ TEST(a_frame_past_the_reserve_is_an_error) {
     baton_model_free(model);
 }
 
+TEST(the_example_need_not_suit_later_states) {
+    baton_model *model =
+        load_text("def @main(%x: int32, %last: int32) { (%x, 6 / %last) }", OPTIONS("jit=never"));
+    baton_value *arguments[] = {integer(&(int32_t){0}), integer(&(int32_t){1})};
+    baton_stream *stream = baton_stream_new(baton_find(model, "main", NULL), arguments, 2,
+                                            &(baton_feed){0, "last"}, 1, 0, NULL);
+    assert_non_null(stream);
+    for (int32_t x = 2; x < 5; x++)
+        assert_int_equal(*(int32_t *)baton_stream_push(stream, (const void *[]){&x}, NULL)[1].data,
+                         6 / (x - 1));
+    baton_stream_free(stream);
+    baton_value_free(arguments[0]), baton_value_free(arguments[1]);
+    baton_model_free(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(state_is_kept_reset_and_cloned),
@@ -181,6 +196,7 @@ int main(void) {
         cmocka_unit_test(feeds_are_checked),
         cmocka_unit_test(pushes_on_a_new_thread_equal_calls_and_never_allocate),
         cmocka_unit_test(a_frame_past_the_reserve_is_an_error),
+        cmocka_unit_test(the_example_need_not_suit_later_states),
     };
     return cmocka_run_group_tests_name(__FILE__, tests, NULL, NULL);
 }
