@@ -104,7 +104,7 @@ static void plan_call(void *context) {
 
 Node *const *jit_plan(Jit *jit, Lowering *lowering, const Value *arguments, size_t count) {
     Planning planning = {jit, lowering, arguments, count, NULL};
-    protect(plan_call, &planning);
+    speculate(plan_call, &planning);
     return planning.results;
 }
 

@@ -222,7 +222,7 @@ static const Sizing *sizing_new(const OffloadSite *site, const Value *arguments)
             NEW_WITH(Tensor, input->dtype, input->rank, input->count,
                      .shape = duplicate(input->shape, input->rank * sizeof(int64_t)));
     }
-    protect(measure_nodes, &(Measuring){site->subgraph, sizing});
+    speculate(measure_nodes, &(Measuring){site->subgraph, sizing});
     return sizing;
 }
 

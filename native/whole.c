@@ -147,7 +147,7 @@ static const Variant *new_variant(WholeSite *site, const Value *variables, const
     Specialiser *self = site->specialiser;
     self->attempts++;
     Translation translation = {self, variables, free, NULL};
-    const Error *obstacle = protect(run_translation, &translation);
+    const Error *obstacle = speculate(run_translation, &translation);
     if (!obstacle && !translation.blueprint) {
         self->attempts--;
         return NULL;

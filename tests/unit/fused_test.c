@@ -158,6 +158,24 @@ static void kernels_are_listed(void) {
     assert_non_null(strstr(text_string(&assembly), "kernel_0:"));
 }
 
+static void plan_in_no_memory(void *context) {
+    const Native *native = context;
+    Lowering *lowering = lowering_new(fused_site_function(vm_fused_site(native->instance, 0)));
+    Value x = VECTOR_OF(DTYPE_FLOAT32, 1, 2);
+    world_collect(); // which takes back the thread's free blocks
+    memory_limit(1);
+    jit_plan(native->jit, lowering, &x, 1);
+}
+
+// A site would remember that it has no plan for these shapes.
+static void running_out_of_memory_is_no_lack_of_a_plan(void) {
+    Native native = native_program("def @main(%x: Tensor[(?), float32]) { exp(%x) * %x }",
+                                   JIT_ALWAYS, target_parse(NULL));
+    const Error *error = protect(plan_in_no_memory, &native);
+    memory_limit(0);
+    assert_true(error && is_out_of_memory(error));
+}
+
 static void compile_nothing(void *jit) { jit_compile(jit, (Kernel){0}); }
 
 static void a_missing_code_generator_is_an_error(void) {
@@ -173,4 +191,5 @@ RUN_TESTS(TEST(a_recurrent_step_is_one_group), TEST(views_scalars_and_appends_st
           TEST(empty_and_mismatched_shapes_are_left_to_the_vm), TEST(work_makes_a_site_hot),
           TEST(small_sites_turn_hot_together), TEST(only_an_active_lane_faults),
           TEST(unknown_targets_are_refused), TEST(kernels_are_listed),
+          TEST(running_out_of_memory_is_no_lack_of_a_plan),
           TEST(a_missing_code_generator_is_an_error))
