@@ -145,7 +145,7 @@ static void *make_call(const void *context) {
 static void *call_once(const Call *call) {
     const baton_model *model = call->request->function->model;
     Value result = model_call(call->seat->model, call->arguments, call->stop);
-    bool may_borrow = call->borrows || model->borrows || holdings_have_memory(model->holdings);
+    bool may_borrow = call->borrows || model->borrows || holdings_have_mappings(model->holdings);
     return value_handle(may_borrow ? value_detach(result) : result);
 }
 

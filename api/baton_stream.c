@@ -129,18 +129,13 @@ static const Tensor *copy_of(const Tensor *tensor) {
     return copy;
 }
 
-static void release_reserve(void *start, size_t bytes) {
-    (void)bytes;
-    free(start);
-}
-
 static void set_reserve_aside(baton_stream *stream, size_t bytes) {
     enum { FEWEST_BYTES = 4096 };
     bytes = (bytes < FEWEST_BYTES ? FEWEST_BYTES : bytes) & -(size_t)TENSOR_ALIGNMENT;
     char *start = aligned_alloc(TENSOR_ALIGNMENT, bytes);
     if (!start)
         fail_out_of_memory();
-    holdings_add(stream->holdings, release_reserve, start, 0);
+    holdings_add(stream->holdings, free, start);
     explicit_bzero(start, bytes); // so that no push has to fault a page in
     stream->reserve = (Reserve){start, start, start + bytes};
 }

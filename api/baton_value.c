@@ -49,8 +49,7 @@ baton_value *baton_tensor(const DLTensor *tensor, baton_error **error) {
     return serve(borrow_tensor, tensor, NULL, error);
 }
 
-static void delete_tensor(void *thing, size_t bytes) {
-    (void)bytes;
+static void delete_tensor(void *thing) {
     DLManagedTensor *tensor = thing;
     if (tensor && tensor->deleter)
         tensor->deleter(tensor);
@@ -67,7 +66,7 @@ baton_value *baton_from_dlpack(DLManagedTensor *tensor, baton_error **error) {
         value->holdings = holdings_of(delete_tensor, tensor);
     if (value && value->holdings)
         return value;
-    delete_tensor(tensor, 0);
+    delete_tensor(tensor);
     if (!value || !value->borrows)
         return value;
     baton_value_free(value);

@@ -2,17 +2,18 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 typedef struct Held {
-    Release release;
+    Release release; // NULL for a mapping
     void *thing;
-    size_t bytes;
+    size_t bytes; // of a mapping
     struct Held *older;
 } Held;
 
 struct Holdings {
     atomic_size_t users;
-    atomic_bool has_memory;
+    atomic_bool has_mappings;
     _Atomic(Held *) newest;
 };
 
@@ -44,9 +45,13 @@ Holdings *holdings_of(Release release, void *thing) {
     return holdings;
 }
 
-static void release_kept(void *other, size_t bytes) {
-    (void)bytes;
-    holdings_release(other);
+static void release_kept(void *other) { holdings_release(other); }
+
+static void release_thing(const Held *held) {
+    if (held->release)
+        held->release(held->thing);
+    else
+        munmap(held->thing, held->bytes);
 }
 
 // If this was its last user, puts what it held in front of `rest`.
@@ -62,39 +67,44 @@ static Held *give_up(Holdings *holdings, Held *rest) {
 }
 
 // Sets may keep each other a million deep, so this does not recur.
-void holdings_release(Holdings *holdings) {
-    for (Held *held = give_up(holdings, NULL), *rest; held; held = rest) {
+static void release_all(Held *held) {
+    for (Held *rest; held; held = rest) {
         rest = held->older;
         if (held->release == release_kept)
             rest = give_up(held->thing, rest);
         else
-            held->release(held->thing, held->bytes);
+            release_thing(held);
         free(held);
     }
 }
 
-void holdings_add(Holdings *holdings, Release release, void *thing, size_t bytes) {
+void holdings_release(Holdings *holdings) { release_all(give_up(holdings, NULL)); }
+void holdings_clear(Holdings *holdings) { release_all(atomic_exchange(&holdings->newest, NULL)); }
+
+static void add(Holdings *holdings, Held wanted) {
     Held *held = malloc(sizeof *held);
     if (!held) {
-        release(thing, bytes);
+        release_thing(&wanted);
         fail_out_of_memory();
     }
-    *held = (Held){release, thing, bytes, holdings->newest};
+    *held = wanted;
     while (!atomic_compare_exchange_weak(&holdings->newest, &held->older, held))
         continue;
-    if (bytes)
-        holdings->has_memory = true;
+}
+
+void holdings_add(Holdings *holdings, Release release, void *thing) {
+    add(holdings, (Held){release, thing, 0, NULL});
 }
 
 void holdings_keep(Holdings *holdings, Holdings *other) {
     if (!other)
         return;
-    holdings_add(holdings, release_kept, holdings_retain(other), 0);
-    if (other->has_memory)
-        holdings->has_memory = true;
+    holdings_add(holdings, release_kept, holdings_retain(other));
+    if (other->has_mappings)
+        holdings->has_mappings = true;
 }
 
-bool holdings_have_memory(const Holdings *holdings) { return holdings && holdings->has_memory; }
+bool holdings_have_mappings(const Holdings *holdings) { return holdings && holdings->has_mappings; }
 
 Error *protect_holding(Holdings *holdings, void (*body)(void *context), void *context) {
     Holdings *outer = current;
@@ -104,7 +114,14 @@ Error *protect_holding(Holdings *holdings, void (*body)(void *context), void *co
     return error;
 }
 
-void hold(Release release, void *thing, size_t bytes) {
+void hold(Release release, void *thing) {
     if (current)
-        holdings_add(current, release, thing, bytes);
+        holdings_add(current, release, thing);
+}
+
+void hold_mapping(void *start, size_t bytes) {
+    if (!current)
+        return;
+    add(current, (Held){NULL, start, bytes, NULL});
+    current->has_mappings = true;
 }

@@ -5,30 +5,35 @@
 #include "base/error.h"
 
 typedef struct Holdings Holdings;
-typedef void (*Release)(void *thing, size_t bytes);
+
+// It must not use the collected heap.
+typedef void (*Release)(void *thing);
 
 // With one user, the caller. Holdings are no roots, and may be used outside the heap.
 Holdings *holdings_new(void);
 Holdings *holdings_retain(Holdings *holdings);
 
-// With one user and one thing that is no memory; NULL if memory has run out. It needs no heap.
+// With one user and one thing; NULL if memory has run out. It needs no heap.
 Holdings *holdings_of(Release release, void *thing);
 
 // Releases the newest things first. NULL is no set.
 void holdings_release(Holdings *holdings);
 
-// If `bytes` is not 0, `thing` is memory of that size, which tensors may point into. If this fails,
-// it has released the thing. A release must not use the collected heap.
-void holdings_add(Holdings *holdings, Release release, void *thing, size_t bytes);
+// Releases what it holds, and goes on empty. No other thread may be adding to it.
+void holdings_clear(Holdings *holdings);
+
+// If this fails, it has released the thing.
+void holdings_add(Holdings *holdings, Release release, void *thing);
 
 // Keeps another set, which may be NULL, for as long as this one lives.
 void holdings_keep(Holdings *holdings, Holdings *other);
 
-// Whether some memory is held; the kept sets count too.
-bool holdings_have_memory(const Holdings *holdings);
+// Whether it holds a mapping, which tensors may point into. The kept sets count too.
+bool holdings_have_mappings(const Holdings *holdings);
 
 // `protect`, during which `hold` adds to these holdings.
 Error *protect_holding(Holdings *holdings, void (*body)(void *context), void *context);
 
 // For code that does not know whom it serves. Outside `protect_holding`, the thing is never freed.
-void hold(Release release, void *thing, size_t bytes);
+void hold(Release release, void *thing);
+void hold_mapping(void *start, size_t bytes);

@@ -95,7 +95,8 @@ static bool open_jit(Session *session, char **error) {
     return true;
 }
 
-static void close_session(Session *session) {
+static void close_session(void *context) {
+    Session *session = context;
     if (session->jit)
         LLVMConsumeError(LLVMOrcDisposeLLJIT(session->jit));
     if (session->machine)

@@ -79,10 +79,7 @@ FilePart elf_section(const Elf *elf, const char *name) {
     fail_as_foreign(elf, string_format("it has no section %s", name));
 }
 
-static void unload(void *library, size_t bytes) {
-    (void)bytes;
-    dlclose(library);
-}
+static void unload(void *library) { dlclose(library); }
 
 // dlopen answers a name that it has seen with the library that it loaded then, and descriptors are
 // reused. So the name also spells the inode's number, in separators that lead nowhere.
@@ -114,6 +111,6 @@ void *elf_load(const Elf *elf) {
         const char *detail = is_copied ? string_after(message, string_format("%s: ", name)) : NULL;
         fail(NOWHERE, "cannot load the kernels of %s: %s", elf->path, detail ? detail : message);
     }
-    hold(unload, library, 0);
+    hold(unload, library);
     return library;
 }

@@ -131,28 +131,6 @@ _Noreturn static void fail_backend(char *error) {
     fail(NOWHERE, "the code generator failed: %s", error ? adopt(error) : "out of memory");
 }
 
-typedef struct Opened {
-    const Backend *backend;
-    Session *session;
-} Opened;
-
-static void close_session(void *thing, size_t bytes) {
-    (void)bytes;
-    Opened *opened = thing;
-    opened->backend->close(opened->session);
-    free(opened);
-}
-
-static void entrust_session(Workshop *workshop) {
-    Opened *opened = malloc(sizeof *opened);
-    if (!opened) {
-        workshop->backend->close(workshop->session);
-        fail_out_of_memory();
-    }
-    *opened = (Opened){workshop->backend, workshop->session};
-    holdings_add(workshop->holdings, close_session, opened, 0);
-}
-
 // The plug-in is never unloaded, as LLVM does not survive that.
 const Backend *backend_load(const char *advice) {
     void *library = dlopen(backend_path(), RTLD_LAZY | RTLD_LOCAL);
@@ -167,7 +145,7 @@ static void open_session(Workshop *workshop, const Target *target) {
     char *error = NULL;
     workshop->session = workshop->backend->open(target, &error);
     if (workshop->session && workshop->holdings)
-        entrust_session(workshop);
+        holdings_add(workshop->holdings, workshop->backend->close, workshop->session);
     char *description = workshop->session ? workshop->backend->describe(workshop->session) : NULL;
     if (!description)
         fail_backend(error);

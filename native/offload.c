@@ -6,8 +6,6 @@
 #include "passes/subgraph.h"
 #include "runtime/dlpack.h"
 
-#include <stdlib.h>
-
 enum { REMEMBERED_SIZINGS = 8 };
 
 // The subgraph's tensors for one combination of input shapes. Only the constants have elements.
@@ -76,32 +74,6 @@ static bool call_backend(Request *request) {
 
 // ---- Setting up
 
-// It is not on the collected heap, which a release must not use.
-typedef struct HeldState {
-    void (*release)(void *state);
-    void *state;
-} HeldState;
-
-static void release_state(void *thing, size_t bytes) {
-    (void)bytes;
-    HeldState *held = thing;
-    held->release(held->state);
-    free(held);
-}
-
-static void hold_state(const OffloadSite *site) {
-    void (*release)(void *) = site->accelerator->backend.release;
-    if (!release)
-        return;
-    HeldState *held = malloc(sizeof *held);
-    if (!held) {
-        release(site->state);
-        fail_out_of_memory();
-    }
-    *held = (HeldState){release, site->state};
-    hold(release_state, held, 0);
-}
-
 // For each of `count` ports, its first place in `list`. NULL if one is not there.
 static size_t *places_in(Ports list, Port *const *ports, size_t count) {
     Map places = {0};
@@ -150,7 +122,8 @@ static Stage set_up(OffloadSite *site) {
     site->state = NULL;
     if (!call_backend(&(Request){site, .subgraph = &subgraph}))
         return STAGE_REFUSED;
-    hold_state(site);
+    if (site->accelerator->backend.release)
+        hold(site->accelerator->backend.release, site->state);
     return STAGE_READY;
 }
 

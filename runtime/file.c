@@ -55,8 +55,6 @@ uint64_t file_size(File file) {
     return (uint64_t)status.st_size;
 }
 
-static void unmap(void *start, size_t bytes) { munmap(start, bytes); }
-
 const char *file_map(File file, size_t *size) {
     *size = file_size(file);
     if (!*size)
@@ -64,7 +62,7 @@ const char *file_map(File file, size_t *size) {
     void *start = mmap(NULL, *size, PROT_READ, MAP_PRIVATE, fileno(file.stream), 0);
     if (start == MAP_FAILED)
         fail_to_read(file.path);
-    hold(unmap, start, *size);
+    hold_mapping(start, *size);
     return start;
 }
 
