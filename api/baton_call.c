@@ -32,6 +32,7 @@ static Seat *take_seat(baton_function *function) {
             !atomic_exchange(&seat->is_taken, true))
             return seat;
     Seat *seat = NEW_WITH(Seat, .is_taken = true, .next = function->seats);
+    seat->holdings = holdings_within(function->model->holdings);
     while (!atomic_compare_exchange_weak(&function->seats, &seat->next, seat))
         continue;
     return seat;
@@ -40,6 +41,12 @@ static Seat *take_seat(baton_function *function) {
 static void furnish(Seat *seat, const baton_function *function) {
     if (!seat->model)
         seat->model = model_sibling(prototype_of(function), function->model->options.jit, false);
+}
+
+static void unfurnish(void *context) {
+    Seat *seat = context;
+    seat->model = NULL;
+    holdings_clear(seat->holdings);
 }
 
 Model *sole_model(const baton_function *function) {
@@ -132,10 +139,11 @@ static void *make_call(const void *context) {
     call.borrows = take_arguments(function, request->arguments, request->count, arguments);
     prototype_of(function);
     call.seat = take_seat(function);
-    Error *error = protect(request->control ? do_work_within_limits : do_work, &call);
+    Error *error = protect_holding(call.seat->holdings,
+                                   request->control ? do_work_within_limits : do_work, &call);
     // Memory may have run out anywhere, even in the middle of planning a kernel.
     if (error && is_out_of_memory(error))
-        call.seat->model = NULL;
+        memory_aside(unfurnish, call.seat);
     atomic_store_explicit(&call.seat->is_taken, false, memory_order_release);
     if (error)
         raise_error(error);

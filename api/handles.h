@@ -47,6 +47,7 @@ struct baton_model {
 typedef struct Seat {
     atomic_bool is_taken;
     Model *model;
+    Holdings *holdings; // what was set up for that model alone
     struct Seat *next;
 } Seat;
 

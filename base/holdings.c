@@ -96,6 +96,12 @@ void holdings_add(Holdings *holdings, Release release, void *thing) {
     add(holdings, (Held){release, thing, 0, NULL});
 }
 
+Holdings *holdings_within(Holdings *owner) {
+    Holdings *holdings = holdings_new();
+    holdings_add(owner, release_kept, holdings);
+    return holdings;
+}
+
 void holdings_keep(Holdings *holdings, Holdings *other) {
     if (!other)
         return;

@@ -13,6 +13,9 @@ typedef void (*Release)(void *thing);
 Holdings *holdings_new(void);
 Holdings *holdings_retain(Holdings *holdings);
 
+// A set whose one user is `owner`.
+Holdings *holdings_within(Holdings *owner);
+
 // With one user and one thing; NULL if memory has run out. It needs no heap.
 Holdings *holdings_of(Release release, void *thing);
 
