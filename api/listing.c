@@ -2,6 +2,7 @@
 
 #include "api/kernels.h"
 #include "lang/printer.h"
+#include "native/stand_in.h"
 #include "native/whole.h"
 
 // A site that meets a `?` at both of these sizes leaves it open in its second kernel.
@@ -10,6 +11,9 @@ static const int64_t STAND_INS[] = {96, 192};
 typedef struct Lister {
     Text *out;
     Jit *jit;
+    const Module *module;
+    const Value *arguments; // or NULL
+    Stop *stop;
     bool wants_assembly;
     size_t group_count;
 } Lister;
@@ -117,6 +121,15 @@ static void list_calls(Expr **slot, void *lister) {
         expr_each_child(*slot, list_calls, lister);
 }
 
+static void list_module(Lister *lister) {
+    EACH(i, lister->module->definitions)
+        list_calls(&lister->module->definitions.items[i]->function, lister);
+    if (!lister->group_count)
+        remark(lister, "this program has no fused kernels");
+    remark(lister,
+           "whole loops and recursions are compiled for a call, so give arguments to see those");
+}
+
 // ---- From a call
 
 static void list_site(Lister *lister, const FusedSite *site) {
@@ -141,28 +154,38 @@ static void list_whole(Lister *lister, const WholeSite *site) {
     whole_listing(lister->out, site, lister->wants_assembly);
 }
 
+static void list_call(Lister *lister) {
+    Instance *instance = vm_instantiate(vm_compile(lister->module), lister->jit);
+    vm_run(instance, lister->arguments, lister->stop);
+    for (size_t i = 0; i < vm_whole_site_count(instance); i++)
+        list_whole(lister, vm_whole_site(instance, i));
+    for (size_t i = 0; i < vm_fused_site_count(instance); i++)
+        list_site(lister, vm_fused_site(instance, i));
+    if (!lister->group_count)
+        remark(lister, "this call has no kernels");
+}
+
+// ---- Either
+
+static void list_all(void *context) {
+    Lister *lister = context;
+    (lister->arguments ? list_call : list_module)(lister);
+}
+
 void list_kernels(Text *out, const Definition *entry, const Value *arguments, RunOptions options,
                   Stop *stop, bool wants_assembly) {
-    Lister lister = {out, jit_new(JIT_ALWAYS, options.target, options.threads), wants_assembly, 0};
+    Lister lister = {out,
+                     jit_new(JIT_ALWAYS, options.target, options.threads),
+                     optimise_for(options.accelerators, entry, NULL),
+                     arguments,
+                     stop,
+                     wants_assembly,
+                     0};
+    Holdings *holdings = holdings_new();
     jit_offload(lister.jit, options.accelerators);
-    Module *module = optimise_for(options.accelerators, entry, NULL);
-    if (arguments) {
-        Instance *instance = vm_instantiate(vm_compile(module), lister.jit);
-        vm_run(instance, arguments, stop);
-        for (size_t i = 0; i < vm_whole_site_count(instance); i++)
-            list_whole(&lister, vm_whole_site(instance, i));
-        for (size_t i = 0; i < vm_fused_site_count(instance); i++)
-            list_site(&lister, vm_fused_site(instance, i));
-    } else {
-        EACH(i, module->definitions)
-            list_calls(&module->definitions.items[i]->function, &lister);
-    }
-    if (!lister.group_count)
-        remark(&lister,
-               arguments ? "this call has no kernels" : "this program has no fused kernels");
-    if (!arguments)
-        remark(
-            &lister,
-            "whole loops and recursions are compiled for a call, so give arguments to see those");
-    jit_close(lister.jit);
+    jit_entrust(lister.jit, holdings);
+    Error *error = protect_holding(holdings, list_all, &lister);
+    holdings_release(holdings);
+    if (error)
+        raise_error(error);
 }

@@ -34,13 +34,8 @@ JitMode jit_mode(const Jit *jit);
 size_t jit_compilations(const Jit *jit);
 double jit_seconds(const Jit *jit);
 
-// Appends the LLVM IR or the assembly of the kernels that it has compiled so far.
-void jit_listing(Text *out, Jit *jit, bool wants_assembly);
-
-// Frees the machine code, which the collector cannot. Its sites return false from then on.
-void jit_close(Jit *jit);
-
-// In place of that: the machine code that it and its siblings make from now on goes to `holdings`.
+// The collector cannot free machine code. What this Jit and its siblings make goes to `holdings`,
+// if they have compiled nothing yet; otherwise it is never freed.
 void jit_entrust(Jit *jit, Holdings *holdings);
 
 typedef struct FusedSite FusedSite;

@@ -245,16 +245,4 @@ void jit_list_kernel(Text *out, Jit *jit, size_t number, bool wants_assembly) {
     text_add(out, adopt(order.text));
 }
 
-void jit_listing(Text *out, Jit *jit, bool wants_assembly) {
-    EACH(i, jit->kernels)
-        jit_list_kernel(out, jit, i, wants_assembly);
-}
-
-void jit_close(Jit *jit) {
-    if (jit->workshop->session)
-        jit->workshop->backend->close(jit->workshop->session);
-    *jit->workshop = (Workshop){0};
-    *jit = (Jit){.mode = JIT_NEVER, .workshop = jit->workshop};
-}
-
 void jit_entrust(Jit *jit, Holdings *holdings) { jit->workshop->holdings = holdings; }

@@ -12,6 +12,13 @@ Target test_target(size_t index) {
     return (Target){.vector_bytes = size[0], .vector_registers = size[1], .cache_bytes = 16 << 10};
 }
 
+void jit_close(Jit *jit) {
+    if (jit->workshop->session)
+        jit->workshop->backend->close(jit->workshop->session);
+    *jit->workshop = (Workshop){0};
+    *jit = (Jit){.mode = JIT_NEVER, .workshop = jit->workshop};
+}
+
 Jit *sharing_all(Jit *jit, int threads) {
     jit->ledger = NULL;
     jit->crew.threads = threads;

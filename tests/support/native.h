@@ -18,6 +18,9 @@ typedef struct Native {
 
 Native native_program(const char *text, JitMode mode, Target target);
 
+// Frees its machine code. Its sites return false from then on.
+void jit_close(Jit *jit);
+
 // Makes it share every stage that can be shared: however small, whatever the cores.
 Jit *sharing_all(Jit *jit, int threads);
 

@@ -152,8 +152,8 @@ static void kernels_are_listed(void) {
     Native native = native_program(SCALED, JIT_ALWAYS, test_target(0));
     check_scaled(&native, 3, 8, 8);
     Text ir = {0}, assembly = {0};
-    jit_listing(&ir, native.jit, false);
-    jit_listing(&assembly, native.jit, true);
+    jit_list_kernel(&ir, native.jit, 0, false);
+    jit_list_kernel(&assembly, native.jit, 0, true);
     assert_non_null(strstr(text_string(&ir), "fmul <4 x float>"));
     assert_non_null(strstr(text_string(&assembly), "kernel_0:"));
 }

@@ -1,6 +1,7 @@
 // Loops and recursions that are compiled whole, against the interpreter. They must really run
 // natively, or give their reason.
 #include "passes/passes.h"
+#include "tests/support/native.h"
 #include "tests/support/programs.h"
 #include "tests/support/testing.h"
 #include "vm/bytecode.h"
