@@ -48,46 +48,41 @@ static void introduce(Lister *lister, const Function *function) {
 
 // ---- From types
 
-// Arguments that have shapes, but no elements. NULL if a rank is not known.
-static const Value *stand_ins(const Expr *call, int64_t unknown_size) {
-    Value *values = NEW_ARRAY(Value, call->operands.count);
-    for (size_t i = 1; i < call->operands.count; i++) {
-        const Expr *argument = call->operands.items[i];
-        const Type *type = argument->type;
-        if (argument->kind == EXPR_CONSTANT) {
-            values[i - 1] = argument->constant;
-        } else if (type->tensor.rank == RANK_UNKNOWN) {
-            return NULL;
-        } else if (!type->tensor.rank) {
-            values[i - 1] = value_scalar(type->tensor.dtype, (Element){0});
-        } else {
-            int64_t *shape = NEW_ARRAY(int64_t, type->tensor.rank);
-            for (int axis = 0; axis < type->tensor.rank; axis++)
-                shape[axis] =
-                    type->tensor.dims[axis].size < 0 ? unknown_size : type->tensor.dims[axis].size;
-            values[i - 1] = value_tensor(NEW_WITH(Tensor, .dtype = type->tensor.dtype,
-                                                  .rank = type->tensor.rank, .shape = shape));
-        }
-    }
-    return values;
-}
-
-// Where a `?` has to agree with a size that is known somewhere in the kernel, that size serves.
 typedef struct SizeSearch {
     FusedSite *site;
     const Expr *call;
-    int64_t size; // 0 until one is found
+    int64_t candidate, size; // for each `?`; the latter is 0 until one has served
+    Values arguments;
 } SizeSearch;
 
+// Fails if a rank is not known, or if a tensor would be too large.
+static void make_stand_ins(void *context) {
+    SizeSearch *search = context;
+    search->arguments.count = 0;
+    for (size_t i = 1; i < search->call->operands.count; i++) {
+        const Expr *operand = search->call->operands.items[i];
+        PUSH(search->arguments, operand->kind == EXPR_CONSTANT
+                                    ? operand->constant
+                                    : stand_in(operand->type, search->candidate, false));
+        if (!value_is_tensor(LAST(search->arguments)))
+            fail(NOWHERE, "a rank is not known");
+    }
+}
+
+static void try_size(SizeSearch *search, int64_t size) {
+    search->candidate = size;
+    if (!speculate(make_stand_ins, search) &&
+        fused_site_prepare(search->site, search->arguments.items))
+        search->size = size;
+}
+
+// Where a `?` has to agree with a size that is known somewhere in the kernel, that size serves.
 static void try_known_sizes(Expr **slot, void *context) {
     SizeSearch *search = context;
     const Type *type = (*slot)->type;
-    for (int axis = 0; type->kind == TYPE_TENSOR && axis < type->tensor.rank; axis++) {
-        int64_t size = type->tensor.dims[axis].size;
-        if (!search->size && size > 0 &&
-            fused_site_prepare(search->site, stand_ins(search->call, size)))
-            search->size = size;
-    }
+    for (int axis = 0; type->kind == TYPE_TENSOR && axis < type->tensor.rank; axis++)
+        if (!search->size && type->tensor.dims[axis].size > 0)
+            try_size(search, type->tensor.dims[axis].size);
     expr_each_child(*slot, try_known_sizes, search);
 }
 
@@ -95,13 +90,10 @@ static void list_from_types(Lister *lister, const Expr *call) {
     const Function *function = &call->operands.items[0]->function;
     introduce(lister, function);
     FusedSite *site = fused_site_new(lister->jit, function);
-    SizeSearch search = {site, call, 0};
-    if (stand_ins(call, 1)) {
-        for (size_t i = 0; i < COUNT_OF(STAND_INS); i++)
-            if (fused_site_prepare(site, stand_ins(call, STAND_INS[i])))
-                search.size = STAND_INS[i];
-        try_known_sizes((Expr **)&function->body, &search);
-    }
+    SizeSearch search = {site, .call = call};
+    for (size_t i = 0; i < COUNT_OF(STAND_INS); i++)
+        try_size(&search, STAND_INS[i]);
+    try_known_sizes((Expr **)&function->body, &search);
     size_t count = fused_site_kernel_count(site);
     if (!count) {
         remark(lister, search.size
