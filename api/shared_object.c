@@ -1,11 +1,11 @@
 #include "api/shared_object.h"
 
 #include "api/compiled.h"
+#include "api/crossing.h"
 #include "base/holdings.h"
 #include "native/elf.h"
 #include "native/linker.h"
 #include "native/objects.h"
-#include "runtime/list.h"
 
 #define MODEL_SECTION ".baton.model"
 #define MANIFEST_SECTION ".baton.kernels"
@@ -37,39 +37,7 @@ static uint64_t checksum_of(const Elf *elf, FilePart part) {
 
 // ---- Writing
 
-static Value retyped(Value value, const Type *type);
-
-static Value retyped_list(const List *list, const Type *item_type) {
-    int64_t length = list_length(list);
-    const Value *old = list_to_array(list);
-    Value *items = NEW_ARRAY(Value, length);
-    for (int64_t i = 0; i < length; i++)
-        items[i] = retyped(old[i], item_type);
-    return value_list(list_from_array(items, length));
-}
-
-// The same value, made by the constructors of another copy of its type.
-static Value retyped(Value value, const Type *type) {
-    guard_stack(NOWHERE);
-    if (type->kind == TYPE_TUPLE) {
-        Tuple *tuple = tuple_new(type->parts.count, NULL);
-        EACH(i, type->parts)
-            tuple->fields[i] = retyped(value.tuple->fields[i], type->parts.items[i]);
-        return value_tuple(tuple);
-    }
-    if (type->kind != TYPE_DATA)
-        return value;
-    if (value.kind == VALUE_LIST)
-        return retyped_list(value.list, type->parts.items[0]);
-    const Constructor *constructor =
-        type->data.declaration->constructors.items[value.data->tag->index];
-    Data *data = data_new(&constructor->tag, NULL);
-    EACH(i, constructor->fields)
-        data->fields[i] = retyped(value.data->fields[i], type_of_field(type, constructor, i));
-    return value_data(data);
-}
-
-// `entry` is what was saved of the export that has these arguments.
+// `entry` is what was saved of the export that has these arguments, so it has its own constructors.
 static void survey_export(Survey *survey, const Definition *entry, const Value *arguments,
                           Stop *stop) {
     Instance *instance = vm_instantiate(entry->executable, survey_jit(survey));
@@ -77,7 +45,7 @@ static void survey_export(Survey *survey, const Definition *entry, const Value *
         Variables parameters = entry->function->function.parameters;
         Value *example = NEW_ARRAY(Value, parameters.count);
         EACH(i, parameters)
-            example[i] = retyped(arguments[i], parameters.items[i]->type);
+            example[i] = value_conform(arguments[i], parameters.items[i], &(NamedSizes){0});
         vm_run(instance, example, stop);
     }
     survey_entry(survey, entry);

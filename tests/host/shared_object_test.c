@@ -106,12 +106,31 @@ TEST(it_must_be_a_file) {
     expect_error(&error, BATON_FAULT, "must be a file");
 }
 
+TEST(an_example_may_be_deep) {
+    baton_model *model = load_text("type Chain { End, Link(Chain) }\n"
+                                   "def @main(%c: Chain) { match (%c) { End => 0, _ => 1 } }",
+                                   NULL);
+    baton_value *chain = baton_data("End", NULL, 0, NULL);
+    for (int i = 0; i < 200000; i++) {
+        baton_value *longer = baton_data("Link", &chain, 1, NULL);
+        baton_value_free(chain);
+        chain = longer;
+    }
+    baton_entry entry = {baton_find(model, "main", NULL), &chain};
+    assert_true(baton_save(model, path, &entry, 1, NULL, NULL));
+    baton_model *saved = load_saved();
+    expect_text(call_main(saved, &chain, 1, NULL), "1");
+    baton_value_free(chain);
+    baton_model_free(model), baton_model_free(saved);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_path_that_is_written_again_gives_the_new_model),
         cmocka_unit_test(freeing_unloads_it),
         cmocka_unit_test(a_stream_outlives_its_model),
         cmocka_unit_test(it_must_be_a_file),
+        cmocka_unit_test(an_example_may_be_deep),
     };
     if (!mkdtemp(folder))
         return 1;
