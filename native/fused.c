@@ -74,6 +74,16 @@ FusedSite *fused_site_new(Jit *jit, const Function *function) {
         .result_count = function->body->type->parts.count, .may_compile = true);
 }
 
+Expr *lone_body(const Expr *use, Exprs operands) {
+    Expr *call = duplicate(use, sizeof *use);
+    call->operands = operands;
+    if (use->type->kind == TYPE_TUPLE)
+        return call;
+    Types parts = {0};
+    PUSH(parts, use->type);
+    return expr_with(EXPR_TUPLE, use->location, type_tuple(parts), 1, &call);
+}
+
 FusedSite *blas_site_new(Jit *jit, const Expr *use) {
     if (!jit->blas ||
         !(is_operator(use, "nn.dense") || is_operator(use, "nn.batch_matmul") ||
@@ -81,15 +91,12 @@ FusedSite *blas_site_new(Jit *jit, const Expr *use) {
         !operator_has_form(use))
         return NULL;
     Function *function = NEW_WITH(Function, .is_fused = true);
-    Expr *call = duplicate(use, sizeof *use);
-    call->operands = (Exprs){0};
+    Exprs operands = {0};
     EACH(i, use->operands) {
         PUSH(function->parameters, variable_new(NULL, use->location, use->operands.items[i]->type));
-        PUSH(call->operands, expr_variable(LAST(function->parameters), use->location));
+        PUSH(operands, expr_variable(LAST(function->parameters), use->location));
     }
-    Types parts = {0};
-    PUSH(parts, use->type);
-    function->body = expr_with(EXPR_TUPLE, use->location, type_tuple(parts), 1, &call);
+    function->body = lone_body(use, operands);
     FusedSite *site = fused_site_new(jit, function);
     site->may_compile = false;
     return site;

@@ -99,18 +99,12 @@ static const Staged *translate_alone(Translator *self, const Expr *step, Stageds
         give_up(self, "%s has no native form", step->op.name);
     Function function = {.is_fused = true};
     Stageds arguments = {0};
-    Expr *call = duplicate(step, sizeof *step);
-    call->operands = (Exprs){0};
+    Exprs atoms = {0};
     EACH(i, operands)
-        PUSH(call->operands, as_parameters(self, operands.items[i], &function, &arguments));
-    if (step->type->kind == TYPE_TUPLE) {
-        function.body = call;
-        return translate_fused(self, &function, arguments);
-    }
-    Types parts = {0};
-    PUSH(parts, step->type);
-    function.body = expr_with(EXPR_TUPLE, step->location, type_tuple(parts), 1, &call);
-    return translate_fused(self, &function, arguments)->fields.items[0];
+        PUSH(atoms, as_parameters(self, operands.items[i], &function, &arguments));
+    function.body = lone_body(step, atoms);
+    const Staged *results = translate_fused(self, &function, arguments);
+    return step->type->kind == TYPE_TUPLE ? results : results->fields.items[0];
 }
 
 // A row is a view, and the number of rows may stay a run-time number.
