@@ -38,8 +38,6 @@ static void word_error(void *context) {
     Failure failure = {{cause_of(error->message), error->message, place.file, place.line,
                         place.column, text_string(&report)},
                        error};
-    if (place.file) // a compiled file's names may lie in its mapping
-        failure.outside.file = string_copy(place.file, strlen(place.file));
     wording->failure = memcpy(allocate_root(sizeof failure), &failure, sizeof failure);
 }
 

@@ -16,7 +16,7 @@ typedef struct Program {
 
 Program *program_load(const Source *source);
 
-// Of a file of Relay text, unless the name ends in .onnx or .bvm.
+// Of a file of Relay text, unless the name ends in .onnx, .bvm or .so.
 Program *program_read(const char *path);
 
 // The same of such a file's contents, which are copied.

@@ -27,7 +27,7 @@ typedef struct Progress {
     int64_t depth_left; // for calls
 } Progress;
 
-// A table (native/form.h) whose columns are consecutive buffers.
+// A table (runtime/table.h) whose columns are consecutive buffers.
 typedef struct Table {
     Form *form;
     Forms leaves;
