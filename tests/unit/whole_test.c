@@ -1,10 +1,10 @@
 // Loops and recursions that are compiled whole, against the interpreter. They must really run
 // natively, or give their reason.
+#include "native/whole.h"
 #include "passes/passes.h"
 #include "tests/support/native.h"
 #include "tests/support/programs.h"
 #include "tests/support/testing.h"
-#include "vm/bytecode.h"
 
 typedef struct Tally {
     int64_t native_turns;
