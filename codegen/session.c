@@ -4,6 +4,7 @@
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/LLJIT.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <llvm/Config/llvm-config.h>
@@ -59,6 +60,9 @@ static bool succeeds(LLVMErrorRef outcome, char **error) {
 static void start_llvm(void) {
     START_ARCHITECTURE(X86);
     START_ARCHITECTURE(AArch64);
+    // Kernels call the C library's mathematics. A host that loads Baton by dlopen may not have it
+    // among the symbols that the JIT searches.
+    LLVMLoadLibraryPermanently("libm.so.6");
 }
 
 // An LLVM older than the CPU does not know its name, so the features are passed too.
@@ -83,7 +87,6 @@ static LLVMTargetMachineRef new_machine(const Target *target, bool is_portable, 
     return machine;
 }
 
-// Kernels call the C library's mathematics, which the process has.
 static bool open_jit(Session *session, char **error) {
     LLVMOrcDefinitionGeneratorRef process;
     if (!succeeds(LLVMOrcCreateLLJIT(&session->jit, NULL), error) ||
