@@ -2,6 +2,7 @@
 #include "api/handles.h"
 #include "base/report.h"
 
+#include <locale.h>
 #include <stdlib.h>
 
 // A root, if it has an inside.
@@ -84,6 +85,15 @@ static void run_service(void *context) {
     service->result = service->body(service->request);
 }
 
+// In the host's own locale, 0.5 may be spelt 0,5. Returns that one. The C library allocates nothing
+// for the plain locale.
+static locale_t use_plain_locale(void) {
+    static _Thread_local locale_t plain;
+    if (!plain)
+        plain = newlocale(LC_ALL_MASK, "C", NULL);
+    return uselocale(plain);
+}
+
 void *serve(void *(*body)(const void *request), const void *request, Holdings *holdings,
             baton_error **error) {
     const char *obstacle = world_enter(THIS_FRAME);
@@ -92,10 +102,12 @@ void *serve(void *(*body)(const void *request), const void *request, Holdings *h
             *error = obstacle_handle(obstacle);
         return NULL;
     }
+    locale_t hosts_locale = use_plain_locale();
     Service service = {body, request, NULL};
     const Error *fault = protect_holding(holdings, run_service, &service);
     if (fault && error)
         *error = error_handle(fault);
+    uselocale(hosts_locale);
     world_leave();
     return service.result;
 }

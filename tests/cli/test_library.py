@@ -86,6 +86,61 @@ class Library(CommandTest):
         self.assertEqual(deep, "1000036")
         self.assertIn("nested too deeply", nested)
 
+    def test_a_host_without_libm_may_load_it_late(self):
+        text = r"""
+            #include <baton.h>
+            #include <dlfcn.h>
+            #include <stdio.h>
+            #define LATE(name) (__extension__(__typeof__(&name)) dlsym(library, #name))
+            int main(void) {
+                void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+                const char *options[] = {"jit=always", NULL};
+                baton_model *model = LATE(baton_load)("sine.relay", options, NULL);
+                DLTensor zeros = {(float[2]){0}, {kDLCPU, 0}, 1, {kDLFloat, 32, 1},
+                                  (int64_t[]){2}, NULL, 0};
+                baton_value *x = LATE(baton_tensor)(&zeros, NULL);
+                baton_error *error = NULL;
+                baton_value *y =
+                    LATE(baton_call)(LATE(baton_find)(model, "main", NULL), &x, 1, NULL, &error);
+                puts(y ? LATE(baton_value_text)(y, NULL) : error->message);
+            }
+        """
+        (self.folder / "sine.relay").write_text(
+            "def @main(%x: Tensor[(?), float32]) { sin(%x) + cos(%x) }"
+        )
+        program = self.folder / "host"
+        output_of("cc", *STRICT, f'-DLIBRARY="{LIBRARY}"', "-xc", "-", "-o", program, input=text)
+        self.assertEqual(output_of(program, cwd=self.folder), "[1., 1.]\n")
+
+    def test_the_hosts_locale_changes_no_number(self):
+        text = r"""
+            #define _POSIX_C_SOURCE 200809L
+            #include <baton.h>
+            #include <locale.h>
+            #include <stdio.h>
+            #include <stdlib.h>
+            int main(void) {
+                setenv("LOCPATH", ".", 1);
+                setlocale(LC_NUMERIC, "comma");
+                baton_error *error = NULL;
+                baton_model *model = baton_load_memory("a.relay", "1.5f * 0.5f", 11, NULL, &error);
+                baton_value *y =
+                    model ? baton_call(baton_find(model, "main", NULL), NULL, 0, NULL, NULL) : NULL;
+                printf("%s %.2f", y ? baton_value_text(y, NULL) : error->message, 0.25);
+            }
+        """
+        characters = "".join(f"<U{code:04X}> /x{code:02x}\n" for code in range(128))
+        (self.folder / "map").write_text(
+            f"<code_set_name> ASCII\n<escape_char> /\nCHARMAP\n{characters}END CHARMAP\n"
+        )
+        (self.folder / "rules").write_text(
+            'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+        )
+        # It warns of the other categories, and so exits with 1.
+        words = ["localedef", "-c", "-f", "./map", "-i", "./rules", "./comma"]
+        subprocess.run(words, cwd=self.folder, capture_output=True, check=False)
+        self.assertEqual(self.run_c(text), "0.75 0,25")
+
     def test_a_host_that_uses_libgc_is_told(self):
         text = r"""
             #include <baton.h>
