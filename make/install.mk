@@ -9,7 +9,7 @@ VERSION := $(shell sed -n 's/^.define BATON_VERSION "\(.*\)"/\1/p' api/baton.h)
 HEADERS := api/baton.h runtime/baton_backend.h
 C_FOLDERS += examples/stream
 
-.PHONY: install uninstall deb
+.PHONY: install install-onednn uninstall deb
 
 $(addprefix $(BUILD)/,examples/stream/% tidy/examples/stream/%): private LANGUAGE += -idirafter api
 
@@ -42,7 +42,7 @@ uninstall:
 	rm -f "$(to_prefix)/bin/baton" $(foreach file,$(notdir $(HEADERS)),"$(to_prefix)/include/$(file)") \
 		"$(to_prefix)/share/man/man1/baton.1" "$(to_prefix)/share/bash-completion/completions/baton" \
 		$(foreach file,libbaton.so $(SONAME) libbaton.so.$(VERSION) pkgconfig/baton.pc \
-			baton/baton baton/$(notdir $(CODEGEN)),"$(to_libraries)/$(file)")
+			baton/baton baton/$(notdir $(CODEGEN)) baton/baton-onednn.so,"$(to_libraries)/$(file)")
 	[ ! -d "$(to_libraries)/baton" ] || rmdir --ignore-fail-on-non-empty "$(to_libraries)/baton"
 	$(refresh_loader)
 
@@ -53,3 +53,6 @@ deb: all $(BUILD)/baton.1
 	$(MAKE) install DESTDIR="$(abspath $(BUILD))/deb/debian/baton" PREFIX=/usr \
 		LIBDIR=lib/$$(dpkg-architecture --query DEB_HOST_MULTIARCH)
 	packaging/deb $(BUILD)/deb $(VERSION)
+
+install-onednn: $(BUILD)/baton-onednn.so
+	install -D -m 644 -t "$(to_libraries)/baton" $<
