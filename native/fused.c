@@ -10,6 +10,7 @@
 #include "native/survey.h"
 #include "ops/lower.h"
 #include "passes/operators.h"
+#include "passes/precision.h"
 #include "runtime/limits.h"
 
 // A site compiles once the reference kernels have spent about this many nanoseconds in its place.
@@ -421,7 +422,7 @@ void fused_site_foresee(FusedSite *site, const Value *const *constants) {
     Value *arguments = NEW_ARRAY(Value, site->argument_count);
     for (size_t i = 0; i < site->argument_count; i++) {
         const Type *type = site->function->parameters.items[i]->type;
-        if (!constants[i] && !type_is_fixed(type))
+        if (!constants[i] && !type_is_static(type))
             return;
         arguments[i] = constants[i] ? *constants[i] : stand_in(type, 0, false);
     }

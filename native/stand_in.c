@@ -70,10 +70,3 @@ static Value cast(Casting *casting, const Type *type) {
 Value stand_in(const Type *type, int64_t size, bool is_constant) {
     return cast(&(Casting){size, is_constant, 0}, type);
 }
-
-bool type_is_fixed(const Type *type) {
-    for (int axis = 0; axis < type->tensor.rank; axis++)
-        if (type->tensor.dims[axis].size == SIZE_UNKNOWN)
-            return false;
-    return type->tensor.rank != RANK_UNKNOWN;
-}

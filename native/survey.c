@@ -3,6 +3,7 @@
 #include "native/launch.h"
 #include "native/probe.h"
 #include "native/stand_in.h"
+#include "passes/precision.h"
 
 #include <stdlib.h>
 
@@ -226,7 +227,7 @@ static const Value *assume_operands(const Foresight *foresight, int rank) {
         if (operand.type->tensor.rank == RANK_UNKNOWN)
             operand.type = type_tensor(operand.type->tensor.dtype, rank,
                                        (int64_t[GUESSED_RANK_LIMIT]){-1, -1, -1, -1});
-        bool has_constants = foresight->has_constants && type_is_fixed(operand.type);
+        bool has_constants = foresight->has_constants && type_is_static(operand.type);
         arguments[i - 1] =
             assume(foresight->survey, &operand, (Assumption){STAND_IN_SIZE, has_constants});
     }
@@ -241,7 +242,7 @@ static void foresee_call(void *context) {
     const Group *group = group_of(survey, &operands.items[0]->function);
     bool are_fixed = true, has_ranks = true;
     for (size_t i = 1; i < operands.count; i++) {
-        are_fixed &= type_is_fixed(operands.items[i]->type);
+        are_fixed &= type_is_static(operands.items[i]->type);
         has_ranks &= operands.items[i]->type->tensor.rank != RANK_UNKNOWN;
     }
     if (are_fixed && plan_of(survey, group, assume_operands(foresight, 0)))
