@@ -60,30 +60,16 @@ static void make_loop(Function *function, Exprs calls) {
     function->body = loop;
 }
 
-static void convert(Function *function, const void *self) {
+static bool convert(Function *function, const void *self) {
     size_t tail_calls = count_tail_calls(function, self);
     if (!tail_calls)
-        return;
+        return false;
     Recursion recursion = recursion_of(function, self);
-    if (recursion.is_regular && recursion.calls.count == tail_calls &&
-        !blames_its_own_calls(function, recursion.calls))
-        make_loop(function, recursion.calls);
+    if (!recursion.is_regular || recursion.calls.count != tail_calls ||
+        blames_its_own_calls(function, recursion.calls))
+        return false;
+    make_loop(function, recursion.calls);
+    return true;
 }
 
-static void convert_closures(Expr **slot, void *context) {
-    Expr *expr = *slot;
-    expr_each_child(expr, convert_closures, context);
-    for (size_t i = 0; expr->kind == EXPR_BLOCK && i < expr->block.bindings.count; i++) {
-        Binding binding = expr->block.bindings.items[i];
-        if (binding.value->kind == EXPR_FUNCTION)
-            convert(&binding.value->function, binding.variable);
-    }
-}
-
-void make_loops(Module *module) {
-    EACH(i, module->definitions) {
-        Definition *definition = module->definitions.items[i];
-        convert_closures(&definition->function, NULL);
-        convert(&definition->function->function, definition);
-    }
-}
+void make_loops(Module *module) { convert_named_functions(module, convert); }

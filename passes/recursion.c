@@ -2,6 +2,7 @@
 #include "passes/recursion.h"
 
 #include "passes/copy.h"
+#include "passes/normalise.h"
 
 typedef struct Search {
     const Function *function;
@@ -46,4 +47,31 @@ bool passes_on(const Function *function, Exprs calls, size_t parameter) {
             function->parameters.items[parameter])
             return false;
     return true;
+}
+
+typedef struct Conversion {
+    bool (*convert)(Function *function, const void *self);
+    bool has_changed;
+} Conversion;
+
+static void convert_closures(Expr **slot, void *context) {
+    Conversion *self = context;
+    expr_each_child(*slot, convert_closures, self);
+    Bindings bindings = body_bindings(*slot);
+    EACH(i, bindings) {
+        Binding binding = bindings.items[i];
+        if (binding.value->kind == EXPR_FUNCTION)
+            self->has_changed |= self->convert(&binding.value->function, binding.variable);
+    }
+}
+
+bool convert_named_functions(Module *module,
+                             bool (*convert)(Function *function, const void *self)) {
+    Conversion conversion = {convert, false};
+    EACH(i, module->definitions) {
+        Definition *definition = module->definitions.items[i];
+        convert_closures(&definition->function, &conversion);
+        conversion.has_changed |= convert(&definition->function->function, definition);
+    }
+    return conversion.has_changed;
 }

@@ -1,8 +1,9 @@
 // Marks the results of a fused call that are dead before the call can be made again. Its site then
 // writes them to the same memory every time, which is still in the cache.
 //
-//     %0 = fn (%a, Primitive=1) { ... }(%x);           %0 = fn (%a, Primitive=1, reused=[0]) { ...
-//     }(%x); %1 = take(%0.0, %t, axis=0);               =>    (the same) continue(sum(%1), %0.1)
+//     %0 = fn (%a, Primitive=1) { ... }(%x);         %0 = fn (%a, Primitive=1, reused=[0]) ...
+//     %1 = take(%0.0, %t, axis=0);              =>   %1 = take(%0.0, %t, axis=0);
+//     continue(sum(%1), %0.1)                        continue(sum(%1), %0.1)
 //
 // A result *escapes* if it, or a view of it, goes anywhere but into an operator. It also does if a
 // function is called between its making and a use, as that may come back to this site.

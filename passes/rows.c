@@ -11,7 +11,8 @@ RowChoice row_choice(const Expr *step) {
     if (!type_is_scalar(index) || index->tensor.dtype == DTYPE_UINT64)
         return NO_ROW;
     if (!is_take)
-        return string_equal(attribute_of(step, "subscripts")->string, "_") ? ROW_INDEXED : NO_ROW;
+        return string_equal(attribute_of(step, INDEX_ATTRIBUTE)->string, "_") ? ROW_INDEXED
+                                                                              : NO_ROW;
     bool is_vector = step->operands.items[0]->type->tensor.rank == 1;
     if (integer_attribute(step, "axis", is_vector ? 0 : -1) != 0 ||
         integer_attribute(step, "batch_dims", 0))

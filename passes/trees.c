@@ -391,23 +391,7 @@ static bool convert(Function *function, const void *self) {
     return body != NULL;
 }
 
-static void convert_closures(Expr **slot, void *has_changed) {
-    expr_each_child(*slot, convert_closures, has_changed);
-    Bindings bindings = body_bindings(*slot);
-    EACH(i, bindings) {
-        Binding binding = bindings.items[i];
-        if (binding.value->kind == EXPR_FUNCTION)
-            *(bool *)has_changed |= convert(&binding.value->function, binding.variable);
-    }
-}
-
 void batch_trees(Module *module) {
-    bool has_changed = false;
-    EACH(i, module->definitions) {
-        Definition *definition = module->definitions.items[i];
-        convert_closures(&definition->function, &has_changed);
-        has_changed |= convert(&definition->function->function, definition);
-    }
-    if (has_changed)
+    if (convert_named_functions(module, convert))
         tidy_module(module);
 }
