@@ -1,5 +1,6 @@
 #include "api/compiled.h"
 
+#include "api/types.h"
 #include "passes/passes.h"
 #include "vm/image.h"
 
@@ -17,19 +18,10 @@ static void find_mentions(Expr **slot, void *context) {
     expr_each_child(*slot, find_mentions, context);
 }
 
-static bool holds_function(const Type *type) {
-    guard_stack(type->location);
-    EACH(i, type->parts)
-        if (holds_function(type->parts.items[i]))
-            return true;
-    return type->kind == TYPE_FUNCTION ||
-           (type->kind == TYPE_DATA && type->data.declaration->holds_functions);
-}
-
 static bool can_be_called(const Definition *definition) {
     Variables parameters = definition->function->function.parameters;
     EACH(i, parameters)
-        if (holds_function(parameters.items[i]->type))
+        if (type_holds_functions(parameters.items[i]->type))
             return false;
     return location_is_users(definition->location);
 }

@@ -1,7 +1,7 @@
 // Reads imported files, each once, and keeps their names apart.
 #include "api/imports.h"
 
-#include "api/workspace_parts.h"
+#include "api/mentions.h"
 #include "frontend/onnx.h"
 #include "lang/printer.h"
 #include "prelude/prelude.h"

@@ -4,12 +4,11 @@
 // *closed*, by a `let` for each at the top of its body. Every change goes through the journal.
 #pragma once
 
+#include "api/mentions.h"
+#include "api/types.h"
 #include "api/workspace.h"
 
 typedef VECTOR(struct Bound *) Bounds;
-
-// Names of functions, behind their `@`, and of types, constructors and operators.
-typedef VECTOR(const char *) Mentions;
 
 // A variable. One that is bound to a `fn` or a function's name has no value: its recipe is checked
 // and compiled with each use, so it stays generic and runs on any executor.
@@ -80,23 +79,10 @@ Location users_place(void);
 Bounds capture_variables(Workspace *workspace, Expr *expr, const Variable *self,
                          const Map *unnamed);
 
-// The inputs and, through those that have no value, theirs: each once, in the order of entering.
-Bounds needed_variables(Bounds inputs);
-
 // A copy of the definition with `bindings` at the top of its body.
 Definition *with_bindings(const Definition *definition, Bindings bindings);
 Definition *close_definition(const Definition *definition, Bounds inputs);
 Definition *definition_without_parameters(const char *name, Location location, Expr *body);
-
-Mentions mentions_of(Expr *expr);
-
-// Whether the type, a part of it, or a field of one of its data types is as `is_wanted` says.
-bool type_holds(const Type *type, bool (*is_wanted)(const Type *part));
-bool type_holds_functions(const Type *type);
-bool type_holds_references(const Type *type);
-
-// The type with a hole for each type parameter and `?` for each named dimension.
-const Type *without_parameters(const Type *type);
 
 // api/workspace_declare.c
 

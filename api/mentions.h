@@ -1,0 +1,10 @@
+// The global names that a parsed tree uses.
+#pragma once
+
+#include "lang/ir.h"
+
+// Names of functions, behind their `@`, and of types, constructors and operators.
+typedef VECTOR(const char *) Mentions;
+
+// Each once.
+Mentions mentions_of(Expr *expr);
