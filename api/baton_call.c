@@ -163,13 +163,8 @@ baton_value *baton_call(const baton_function *function, baton_value *const *argu
                  function->model->holdings, error);
 }
 
-// A profile describes the quickest of the calls that fit into this.
-static const double PROFILE_SECONDS = 0.1;
-
 static void *profile_call(const Call *call) {
-    model_warm_up(call->seat->model, call->arguments, call->stop);
-    const Profile *profile =
-        profile_model(call->seat->model, call->arguments, call->stop, PROFILE_SECONDS);
+    const Profile *profile = profile_model(call->seat->model, call->arguments, call->stop, true);
     baton_format format = call->request->format;
     Text text = {0};
     (format == BATON_TRACE  ? profile_trace

@@ -28,8 +28,9 @@ static void make_with_holdings(void *context) {
         raise_error(error);
 }
 
-baton_model *model_handle(void (*fill)(baton_model *model, const void *request),
-                          const void *request) {
+// A new model that `fill` completes, and that gets what is held meanwhile.
+static baton_model *model_handle(void (*fill)(baton_model *model, const void *request),
+                                 const void *request) {
     baton_model *model = allocate_root(sizeof *model);
     model->users = 1;
     Error *error = protect(make_with_holdings, &(Making){model, request, fill});
@@ -143,7 +144,7 @@ static void check_weights(const baton_model *model, const Weights *weights) {
     }
 }
 
-void model_inherit(baton_model *model, const baton_model *original) {
+static void model_inherit(baton_model *model, const baton_model *original) {
     holdings_keep(model->holdings, original->holdings);
     model->borrows = original->borrows;
     model->program = original->program;
@@ -260,12 +261,6 @@ const baton_function *function_of(const baton_model *model, const Definition *ch
     return function ? function : function_at(&(Search){(baton_model *)model, index});
 }
 
-const baton_function *function_named(const baton_model *model, const char *name) {
-    const baton_function *function = function_of(model, program_entry(model->program, name));
-    require_sound(function);
-    return function;
-}
-
 void require_sound(const baton_function *function) {
     if (function->defect)
         raise_error(duplicate(function->defect, sizeof(Error)));
@@ -278,7 +273,11 @@ typedef struct Naming {
 
 static void *find_function(const void *request) {
     const Naming *naming = request;
-    return (void *)function_named(naming->model, naming->name ? naming->name : "main");
+    const baton_model *model = naming->model;
+    const baton_function *function =
+        function_of(model, program_entry(model->program, naming->name ? naming->name : "main"));
+    require_sound(function);
+    return (void *)function;
 }
 
 const baton_function *baton_find(const baton_model *model, const char *name, baton_error **error) {

@@ -69,18 +69,12 @@ static inline const char *parameter_name(const Variable *parameter) {
     return parameter->name ? parameter->name : "";
 }
 
-// A new model that `fill` completes, and that gets what is held meanwhile.
-baton_model *model_handle(void (*fill)(baton_model *model, const void *request),
-                          const void *request);
-
 // A function of a model of its own, which has no program, and which the caller frees.
 const baton_function *lone_function(const Definition *entry, RunOptions options);
-void model_inherit(baton_model *model, const baton_model *original);
 
 const baton_function *function_of(const baton_model *model, const Definition *checked);
 
-// These fail on a function with a defect.
-const baton_function *function_named(const baton_model *model, const char *name);
+// Fails on a function with a defect.
 void require_sound(const baton_function *function);
 
 // ---- api/baton_value.c

@@ -22,7 +22,6 @@ static void add_backend(LoadOptions *options, const char *value) {
 }
 
 static void set_threads(LoadOptions *options, const char *value) {
-    enum { THREAD_LIMIT = 1024 };
     char *end;
     double threads = strtod(value, &end);
     if (*end || !(threads >= 1 && threads <= THREAD_LIMIT) || threads != (int)threads)

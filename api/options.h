@@ -4,6 +4,8 @@
 #include "api/model.h"
 #include "api/named.h"
 
+enum { THREAD_LIMIT = 1024 };
+
 // All zeros is the default.
 typedef struct LoadOptions {
     RunOptions run;

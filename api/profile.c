@@ -58,11 +58,16 @@ static void measure(Profile *profile, const Value *arguments, Stop *stop) {
     count_turns(profile, 1);
 }
 
-const Profile *profile_model(Model *model, const Value *arguments, Stop *stop, double seconds) {
-    double end = clock_seconds() + seconds;
+// How long a profile looks for the quickest call.
+static const double PROFILE_SECONDS = 0.1;
+
+const Profile *profile_model(Model *model, const Value *arguments, Stop *stop, bool is_repeatable) {
+    if (is_repeatable)
+        model_warm_up(model, arguments, stop);
+    double end = clock_seconds() + PROFILE_SECONDS;
     Profile *best = NEW_WITH(Profile, .model = model), *spare = NEW_WITH(Profile, .model = model);
     measure(best, arguments, stop);
-    while (clock_seconds() < end) {
+    while (is_repeatable && clock_seconds() < end) {
         measure(spare, arguments, stop);
         if (spare->seconds < best->seconds) {
             Profile *beaten = best;

@@ -14,9 +14,8 @@ typedef struct Profile {
     VECTOR(WholeReport) loops; // and recursions on scalars, with the turns of this call
 } Profile;
 
-// Calls the model once, and again until `seconds` have passed, and describes the quickest call.
-// `model_warm_up` comes first if compiling is not to be part of it.
-const Profile *profile_model(Model *model, const Value *arguments, Stop *stop, double seconds);
+// Warms the model up, and describes the quickest of several calls; or else of its one call.
+const Profile *profile_model(Model *model, const Value *arguments, Stop *stop, bool is_repeatable);
 
 // Costliest first. The table only adds up what lies past its first rows.
 void profile_table(Text *out, const Profile *profile);

@@ -4,7 +4,7 @@
 #include "runtime/list.h"
 
 // A list is cut into bindings of this many items, well below the parser's limit.
-enum { VALUE_DEPTH_LIMIT = 32 };
+enum { ITEMS_PER_BINDING = 32 };
 
 static Expr *named_call(const Speller *speller, const char *name, Exprs arguments) {
     Expr *callee = expr_new(EXPR_NAME, speller->place, NULL);
@@ -36,7 +36,7 @@ static Expr *list_expr(Speller *speller, const List *list) {
     Expr *rest = named_call(speller, "Nil", (Exprs){0});
     for (size_t i = items.count; i-- > 0;) {
         rest = named_call(speller, "Cons", (Exprs){(Expr *[]){items.items[i], rest}, 2, 2});
-        if (i && i % VALUE_DEPTH_LIMIT == 0)
+        if (i && i % ITEMS_PER_BINDING == 0)
             rest = named_part(speller, rest, rest);
     }
     return rest;

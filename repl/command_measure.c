@@ -4,9 +4,6 @@
 #include "base/clock.h"
 #include "repl/commands.h"
 
-// How long a profile looks for the quickest call.
-static const double PROFILE_SECONDS = 0.1;
-
 // Enters the arguments, with `call` making each call. Its context is the turn.
 static void enter_measured(Turn *turn, Value (*call)(const Evaluation *evaluation, void *turn)) {
     if (!*turn_arguments(turn))
@@ -39,12 +36,8 @@ static Value call_timed(const Evaluation *evaluation, void *context) {
 
 static Value call_profiled(const Evaluation *evaluation, void *context) {
     Turn *turn = context;
-    Model *model = sole_model(evaluation->function);
-    Stop *stop = &evaluation->control->stop;
-    if (evaluation->is_repeatable)
-        model_warm_up(model, evaluation->arguments, stop);
-    const Profile *profile = profile_model(model, evaluation->arguments, stop,
-                                           evaluation->is_repeatable ? PROFILE_SECONDS : 0);
+    const Profile *profile = profile_model(sole_model(evaluation->function), evaluation->arguments,
+                                           &evaluation->control->stop, evaluation->is_repeatable);
     profile_table(&turn->out, profile);
     return profile->result;
 }

@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-enum { THREAD_LIMIT = 1024 };
-
 static void show_help(Turn *turn);
 static void change_setting(Turn *turn);
 static void quit(Turn *turn) { turn->session->is_over = true; }
