@@ -41,6 +41,30 @@ def @main(%xs: Tensor[(?, ?, 24), float32], %wi: Tensor[(128, 24), float32],
 }
 """
 
+FORKING_HOST = """\
+#include <baton.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static float elements[256][256] = {{3}};
+
+static int is_wrong(const baton_model *model) {
+    DLTensor tensor = {elements, {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, (int64_t[]){256, 256}};
+    baton_value *x = baton_tensor(&tensor, NULL);
+    baton_value *y = baton_call(baton_find(model, "main", NULL), &x, 1, NULL, NULL);
+    return *(float *)baton_value_tensor(y)->data != 9;
+}
+
+int main(int count, char **words) {
+    baton_model *model = baton_load("main.relay", (const char *[]){words[1], NULL}, NULL);
+    int status = is_wrong(model);
+    if (!status && !fork())
+        return alarm(60), is_wrong(model);
+    wait(&status);
+    return status != 0;
+}
+"""
+
 
 def baton(*words, **environment):
     command = [BATON, *words]
@@ -179,6 +203,15 @@ def check_edges():
     check(result_of(*words, "--executor", "interp"), *words)
 
 
+def check_fork():
+    """The product is large enough for OpenMP's threads, which a child must not wait for."""
+    Path("main.relay").write_text("def @main(%x: Tensor[(256, 256), float32]) { nn.dense(%x, %x) }")
+    Path("host.c").write_text(FORKING_HOST)
+    link = f"-L{BATON.parent}", f"-Wl,-rpath,{BATON.parent}", "-lbaton"
+    subprocess.run(["cc", f"-I{ROOT / 'api'}", "host.c", *link, "-o", "host"], check=True)
+    subprocess.run(["./host", f"backend={BACKEND[1]}"], check=True)
+
+
 def check_case(case):
     program = next(path for path in (case / "program.relay", case / "model.onnx") if path.exists())
     expected = dict(np.load(case / "expected.npz"))
@@ -194,6 +227,7 @@ def main():
             Layers(seed).check()
         check_edges()
         check_lstm()
+        check_fork()
         for case in cases:
             check_case(case)
     print(f"oneDNN ran {seeds} programs of layers, an LSTM and {len(cases)} cases")

@@ -3,6 +3,7 @@
 
 #include <baton_backend.h>
 #include <dnnl_debug.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -119,15 +120,25 @@ static float *room_for_result(Stage *stage, const baton_operands *operands) {
     return stage->buffer;
 }
 
+// The child of a fork has none of OpenMP's threads, but would wait for them.
+static bool has_forked;
+
+static void note_fork(void) { has_forked = true; }
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, note_fork);
+}
+
 static baton_status run(void *memory, const baton_operands *operands, char *message) {
     State *state = memory;
     for (size_t i = 0; i < operands->input_count; i++)
         state->elements[i] = operands->inputs[i].data;
+    int threads = has_forked ? 1 : state->threads;
     dnnl_status_t status = dnnl_success;
     for (size_t i = 0; status == dnnl_success && i < state->stage_count; i++) {
         Stage *stage = &state->stages[i];
         float *room = state->elements[stage->result.tensor] = room_for_result(stage, operands);
-        status = room ? runner_run(stage->runner, state->elements, operands->shapes, state->threads)
+        status = room ? runner_run(stage->runner, state->elements, operands->shapes, threads)
                       : dnnl_out_of_memory;
     }
     return conclude(status, message);

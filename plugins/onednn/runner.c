@@ -30,6 +30,7 @@ typedef struct Passage {
 
 typedef struct Plan {
     dnnl_memory_desc_t layouts[ROLE_COUNT]; // Baton's
+    int threads;
     dnnl_primitive_desc_t description;
     dnnl_primitive_t primitive;
     Passage passages[ROLE_COUNT];
@@ -288,10 +289,11 @@ static dnnl_status_t find_plan(Runner *runner, Plan **found, float *weight,
                                const int64_t *const *shapes, int threads) {
     Plan wanted = {0};
     TRY(describe_operands(wanted.layouts, &runner->layer, shapes));
-    omp_set_num_threads(useful_threads(wanted.layouts, threads));
+    wanted.threads = useful_threads(wanted.layouts, threads);
+    omp_set_num_threads(wanted.threads);
     for (Plan *plan = runner->plans; plan < runner->plans + PLAN_LIMIT; plan++) {
         *found = plan;
-        if (plan->primitive &&
+        if (plan->primitive && plan->threads == wanted.threads &&
             dnnl_memory_desc_equal(&plan->layouts[ROLE_DATA], &wanted.layouts[ROLE_DATA]) &&
             dnnl_memory_desc_equal(&plan->layouts[ROLE_WEIGHT], &wanted.layouts[ROLE_WEIGHT]))
             return dnnl_success;

@@ -11,6 +11,6 @@ Runner *runner_new(const Layer *layer, bool has_constant_weight, dnnl_engine_t e
 void runner_free(Runner *runner);
 
 // `elements` and `shapes` are by the numbers of the JSON's tensors. `threads` is the most that it
-// uses, and is the same at every call.
+// uses.
 dnnl_status_t runner_run(Runner *runner, float *const *elements, const int64_t *const *shapes,
                          int threads);
