@@ -11,8 +11,8 @@ void *__libc_malloc(size_t bytes);               // NOLINT(bugprone-reserved-ide
 void *__libc_calloc(size_t count, size_t bytes); // NOLINT(bugprone-reserved-identifier)
 
 #pragma GCC visibility push(default)
-void *malloc(size_t bytes) { return allocations++, __libc_malloc(bytes); }
-void *calloc(size_t count, size_t bytes) { return allocations++, __libc_calloc(count, bytes); }
+void *malloc(size_t size) { return allocations++, __libc_malloc(size); }
+void *calloc(size_t nmemb, size_t size) { return allocations++, __libc_calloc(nmemb, size); }
 #pragma GCC visibility pop
 #else
 static const int allocations = 0;
