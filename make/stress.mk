@@ -9,6 +9,7 @@ test-programs cli-test: $(BUILD)/baton-stress
 
 # The scripts, with a collection at every allocation, up to a number for each place that allocates.
 COLLECTIONS ?= 500
+SCRIPTS ?= $(shell grep -rL --include='*.relay' -e --timeout tests/scripts)
 .PHONY: stress-test
 stress-test: all $(BUILD)/baton-stress
 	BATON_CACHE= BATON_STRESS='collect $(COLLECTIONS)' $(PYTHON) tests/run_scripts.py \

@@ -1,11 +1,13 @@
 // Turns the `baton` program into `baton-stress`, in which allocations go wrong on purpose. The
 // linker sends every call of base/memory.h's functions through here. BATON_STRESS chooses:
 //
-//     collect N    collects at each of the first N allocations that each call chain makes
+//     collect N    collects at each of the first N allocations that each call chain makes, while
+//                  the heap is small
 //     list         prints each allocation that is the first of its call chain: "site CHAIN NUMBER"
 //     fail N       fails allocation number N
 //     exhaust N    fails that one and all later ones
 //     kill N       ends the process there, as `kill -9` does
+#include "base/collector.h"
 #include "base/map.h"
 #include "base/world.h"
 
@@ -15,7 +17,7 @@
 #include <stdlib.h>
 
 // A call chain is the function that allocates and some of its callers.
-enum { CHAIN_DEPTH = 3, OWN_FRAMES = 3, CHAIN_SLOTS = 1 << 20 };
+enum { CHAIN_DEPTH = 3, OWN_FRAMES = 3, CHAIN_SLOTS = 1 << 20, SMALL_HEAP = 16 << 20 };
 
 __attribute__((noinline)) static uint64_t call_chain(void) {
     void *frames[OWN_FRAMES + CHAIN_DEPTH] = {0};
@@ -41,7 +43,7 @@ __attribute__((noinline)) static void interfere(void) {
     count++;
     bool collects = string_after(order, "collect"), lists = string_after(order, "list");
     uint64_t chain = collects || lists ? call_chain() : 0;
-    if (collects && visits[chain % CHAIN_SLOTS] < amount) {
+    if (collects && visits[chain % CHAIN_SLOTS] < amount && collector_bytes_in_use() < SMALL_HEAP) {
         visits[chain % CHAIN_SLOTS]++;
         world_collect();
     }
