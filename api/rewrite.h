@@ -18,7 +18,7 @@ struct Rewriter {
 };
 
 // `type` may be NULL.
-Value value_rewrite(Rewriter *rewriter, Value value, const Type *type);
+Value value_rewrite(Rewriter *self, Value value, const Type *type);
 
 // Inside `visit`: "/0/Some/0", or empty for the whole value. A long path loses its start.
 const char *rewriter_path(const Rewriter *rewriter);

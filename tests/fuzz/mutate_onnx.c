@@ -171,6 +171,8 @@ static Slot choose_slot(Slots slots, uint64_t *state) {
 bool mutate_onnx(Mutation *mutation) {
     uint64_t *state = &mutation->state;
     Slots slots = slots_of(mutation->bytes, mutation->size);
+    if (!slots.count)
+        return false;
     Slot slot = choose_slot(slots, state);
     size_t count = item_count(slot), size = item_bytes(slot.field);
     size_t index = count ? random_below(state, (int64_t)count) : 0;
