@@ -98,7 +98,8 @@ const char *count_hole(Conversion *node, const Wire *wire, int first, int end) {
         return size_hole(node, wire, first);
     int64_t count = 1;
     for (int axis = first; axis < end; axis++)
-        if (wire->shape[axis] < 0 || __builtin_mul_overflow(count, wire->shape[axis], &count))
+        if (axis >= wire->rank || wire->shape[axis] < 0 ||
+            __builtin_mul_overflow(count, wire->shape[axis], &count))
             return emit(node, "prod(%s[%d:%d])", shape_hole(node, wire), first, end)->hole;
     return number(node, count);
 }

@@ -61,6 +61,14 @@ class Graphs(OnnxTest):
         self.assertEqual(self.baton("check", "m.onnx"),
                          "@main: fn (Tensor[(?, 3), float32]) -> Tensor[(?, 3), float32]\n")
 
+    def test_positions_in_column_order_need_no_rank(self):
+        model = model_of("""g (float[1,1,2,2] x) => (int64[1,1,1,2] at) {
+            y, at = MaxPool<kernel_shape=[2,1], storage_order=1>(x)
+        }""")
+        model.graph.input[0].type.tensor_type.ClearField("shape")
+        x = np.float32([[[[0, 9], [8, 1]]]])
+        self.assert_close(self.results(model, x=x), [[[[[1, 2]]]]])
+
     def test_elements_that_are_listed_and_not_raw(self):
         for dtype in ("float16", "float32", "float64", "int8", "uint16", "int64", "uint32", "bool"):
             values = np.array([1, 0, 3], dtype)
