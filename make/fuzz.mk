@@ -34,7 +34,7 @@ FUZZ_CFLAGS := -O1 -gline-tables-only -fsanitize=fuzzer-no-link -fno-sanitize-co
 fuzzer:
 	$(MAKE) CC=clang SANITIZE=1 CFLAGS='$(FUZZ_CFLAGS)' BUILD=$(FUZZ) $(FUZZ)/fuzzer
 
-$(FUZZ)/seeds/done: tests/fuzz/seeds.py $(BUILD)/baton | all
+$(FUZZ)/seeds/done: tests/fuzz/seeds.py $(BUILD)/baton $(BUILD)/differential | all
 	rm -rf $(@D)
 	BATON=$(BUILD)/baton BATON_CACHE= $(PYTHON) $< $(@D)
 	touch $@
@@ -44,5 +44,6 @@ fuzz: $(FUZZ_TARGETS:%=fuzz-%)
 $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: fuzzer $(FUZZ)/seeds/done
 	@mkdir -p $(FUZZ)/corpus/$*
 	$(FUZZ)/fuzzer --target=$* -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -entropic=0 \
+		-rss_limit_mb=4096 \
 		-dict=$(FUZZ)/seeds/$*.dict -artifact_prefix=$(FUZZ)/$*- $(FUZZ_FLAGS) \
 		$(FUZZ)/corpus/$* $(FUZZ)/seeds/$*

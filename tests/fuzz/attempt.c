@@ -13,10 +13,14 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+// At its limit on the size of types, the checker alone takes 400 MiB.
 static const FuzzTarget TARGETS[] = {
-    {"relay", attempt_relay, mutate_relay}, {"metadata", attempt_metadata, NULL},
-    {"npy", attempt_arrays, NULL},          {"safetensors", attempt_safetensors, NULL},
-    {"onnx", attempt_onnx, mutate_onnx},    {"bvm", attempt_bvm, mutate_bvm},
+    {"relay", 1 << 30, attempt_relay, mutate_relay},
+    {"metadata", 16 << 20, attempt_metadata, NULL},
+    {"npy", 16 << 20, attempt_arrays, NULL},
+    {"safetensors", 16 << 20, attempt_safetensors, NULL},
+    {"onnx", 256 << 20, attempt_onnx, mutate_onnx},
+    {"bvm", 256 << 20, attempt_bvm, mutate_bvm},
 };
 
 size_t fuzz_target_count(void) { return COUNT_OF(TARGETS); }
@@ -75,7 +79,7 @@ static void set_ticking(long microseconds) {
 
 // ---- Judging errors
 
-enum { READING_BYTES = 256 << 20, RUNNING_BYTES = 2 << 20 };
+enum { RUNNING_BYTES = 2 << 20 };
 
 // A message may quote the input, and libFuzzer puts there whatever words it sees compared.
 static bool is_internal(const Error *error) {
@@ -102,14 +106,17 @@ bool is_accepted(void (*read)(void *context), void *context) {
     return !error;
 }
 
-void run_briefly(void (*body)(void *context), void *context) {
+const Error *run_briefly(void (*body)(void *context), void *context) {
     set_ticking(TICK_MICROSECONDS);
     stop.reason = NULL;
+    own_stock->exhausted.message = NULL;
+    size_t outer_limit = own_stock->limit.bytes;
     memory_limit(RUNNING_BYTES);
     Error *error = protect(body, context);
-    memory_limit(READING_BYTES);
+    memory_limit(outer_limit);
     if (error)
         require_sound(error);
+    return stop.reason || own_stock->exhausted.message ? NULL : error;
 }
 
 typedef struct Attempt {
@@ -131,7 +138,7 @@ const Error *fuzz_attempt(const FuzzTarget *target, const char *folder, const vo
     ticks = 0;
     sigaction(SIGPROF, &(struct sigaction){.sa_handler = on_tick, .sa_flags = SA_RESTART}, NULL);
     set_ticking(TICK_MICROSECONDS);
-    memory_limit(READING_BYTES);
+    memory_limit(target->memory_bytes);
     const Error *finding =
         protect_holding(holdings, run_attempt, &(Attempt){target, bytes, {NULL, size, folder}});
     memory_limit(0);

@@ -23,6 +23,7 @@ typedef struct Mutation {
 
 typedef struct FuzzTarget {
     const char *name;
+    size_t memory_bytes;                // more than reading any small input should take
     void (*attempt)(Input input);       // fails with a finding
     bool (*mutate)(Mutation *mutation); // by the format's structure; false or NULL if it does not
 } FuzzTarget;
@@ -45,7 +46,8 @@ bool is_accepted(void (*read)(void *context), void *context);
 
 // Runs `body` with little memory, and lets it fail. Soon after it starts, `brief_stop` has a
 // reason.
-void run_briefly(void (*body)(void *context), void *context);
+// Gives the error, unless those limits may have caused it.
+const Error *run_briefly(void (*body)(void *context), void *context);
 struct Stop *brief_stop(void);
 
 // Writes a file in the input's folder, and gives its path.

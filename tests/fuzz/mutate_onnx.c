@@ -62,10 +62,11 @@ static void leave_block(void *context, void *block) { (void)context, (void)block
 static Slots slots_of(const uint8_t *bytes, size_t size) {
     ProtobufCAllocator allocator = {allocate_block, leave_block, NULL};
     Onnx__Model *model = onnx__model__unpack(&allocator, size, bytes);
-    if (!model)
-        fail(NOWHERE, "it is no model");
     Slots slots = {0};
-    collect(&slots, &model->base);
+    if (model)
+        collect(&slots, &model->base);
+    if (!slots.count)
+        fail(NOWHERE, "it is no model");
     return slots;
 }
 
@@ -163,7 +164,7 @@ static Slot choose_slot(Slots slots, uint64_t *state) {
         bool is_skeleton = slot.field->type == PROTOBUF_C_TYPE_MESSAGE ||
                            slot.field->type == PROTOBUF_C_TYPE_STRING;
         if (!is_skeleton || string_equal(name, "op_type") || string_equal(name, "attribute") ||
-            string_equal(name, "dim") || random_one_in(state, 6))
+            string_equal(name, "dim") || string_equal(name, "shape") || random_one_in(state, 6))
             return slot;
     }
 }

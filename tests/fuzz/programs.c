@@ -79,6 +79,7 @@ typedef struct Trial {
     const Definition *entry;
     const Module *optimised; // NULL if the passes ran out of memory
     const Executable *executable;
+    const char *wanted, *found; // the results of the interpreter and the VM, as shown; or NULL
 } Trial;
 
 static const Value *made_up_arguments(const Definition *entry) {
@@ -90,15 +91,29 @@ static const Value *made_up_arguments(const Definition *entry) {
     return arguments;
 }
 
+static const char *shown(Value value) {
+    Text text = {0};
+    show_value(&text, value);
+    return text_string(&text);
+}
+
 static void run_in_interpreter(void *context) {
-    const Trial *trial = context;
-    show_value(&(Text){0}, interpret(trial->entry, made_up_arguments(trial->entry), brief_stop()));
+    Trial *trial = context;
+    trial->wanted = shown(interpret(trial->entry, made_up_arguments(trial->entry), brief_stop()));
 }
 
 static void run_on_vm(void *context) {
-    const Trial *trial = context;
+    Trial *trial = context;
     Instance *instance = vm_instantiate(trial->executable, jit_new(JIT_NEVER, NULL, 1));
-    show_value(&(Text){0}, vm_run(instance, made_up_arguments(trial->entry), brief_stop()));
+    trial->found = shown(vm_run(instance, made_up_arguments(trial->entry), brief_stop()));
+}
+
+// The passes may drop a fault and round floats otherwise, but they may not add a fault or change
+// any other result.
+static void require_agreement(const Trial *trial, const Error *fault) {
+    const char *wanted = trial->wanted, *found = fault ? fault->message : trial->found;
+    if (wanted && found && (fault || !strchr(wanted, '.')) && !string_equal(wanted, found))
+        fail(NOWHERE, "the interpreter gives %s, but the VM: %s", wanted, found);
 }
 
 static void optimise_entry(void *context) {
@@ -107,7 +122,7 @@ static void optimise_entry(void *context) {
 }
 
 static void try_entry(const Definition *entry) {
-    Trial trial = {entry, NULL, entry->executable};
+    Trial trial = {.entry = entry, .executable = entry->executable};
     run_briefly(run_in_interpreter, &trial);
     if (!trial.executable)
         run_briefly(optimise_entry, &trial);
@@ -115,8 +130,9 @@ static void try_entry(const Definition *entry) {
         verify_tree(trial.optimised); // or else `baton compile` would write what cannot be loaded
         trial.executable = vm_compile(trial.optimised);
     }
-    if (trial.executable)
-        run_briefly(run_on_vm, &trial);
+    const Error *fault = trial.executable ? run_briefly(run_on_vm, &trial) : NULL;
+    if (trial.optimised)
+        require_agreement(&trial, fault);
 }
 
 // The last ones, since they tend to call the others.

@@ -59,7 +59,7 @@ static void attempt_faulty(Input input) {
 }
 
 static void findings_are_told_from_refusals(void) {
-    const FuzzTarget faulty = {"faulty", attempt_faulty, NULL};
+    const FuzzTarget faulty = {"faulty", 1 << 20, attempt_faulty, NULL};
     assert_non_null(fuzz_attempt(&faulty, "", "i", 1));
     assert_non_null(fuzz_attempt(&faulty, "", "m", 1));
     assert_null(fuzz_attempt(&faulty, "", "r", 1));

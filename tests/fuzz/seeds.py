@@ -1,6 +1,7 @@
 """Writes each fuzz target's seeds and dictionary into the folder that is named.
 
-They come from the project's tests and docs. BATON names the program.
+They come from the project's tests and docs. BATON names the program, and the generator of random
+programs lies beside it.
 """
 
 import base64
@@ -24,6 +25,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cli"))
 from support import BATON, ROOT, CommandTest, npy_bytes, safetensors_bytes  # noqa: E402
 
 LARGEST_SEED = 8192
+RANDOM_PROGRAMS = 300
 ARRAYS = [
     np.arange(np.prod(shape)).astype(dtype).reshape(shape)
     for dtype, shape in zip(
@@ -33,8 +35,8 @@ ARRAYS = [
 ] + [np.array(1.5, "float32")]
 
 
-def baton(*words, text=""):
-    return subprocess.run([BATON, *words], input=text.encode(), capture_output=True).stdout
+def output_of(*command, text=""):
+    return subprocess.run(command, input=text, capture_output=True, text=True).stdout
 
 
 def programs():
@@ -45,6 +47,22 @@ def programs():
         yield from re.findall(r"(?m)^\s+([a-z][\w.]*\([^%@\n]*\)),?$", text)
     for path in sorted(ROOT.glob("docs/**/*.md")):
         yield from re.findall(r"(?s)```relay[^\n]*\n(.*?)```", path.read_text())
+    for seed in range(RANDOM_PROGRAMS):
+        yield output_of(BATON.with_name("differential"), str(seed)).partition("\n// call")[0]
+    everything = re.sub(r"//.*", "", (ROOT / "tests/compiled/everything.relay").read_text())
+    for name in re.findall(r"def @(\w+)", everything):
+        yield entry_alone(everything, name)
+
+
+def entry_alone(text, name):
+    """The types, the definition as @main, and those before it that it mentions."""
+    parts = re.split(r"\n(?=def )", text)
+    kept = []
+    for part in reversed(parts[1:]):
+        defined = re.match(r"def (@\w+)", part)[1]
+        if defined == f"@{name}" or any(defined in user for user in kept):
+            kept.insert(0, part)
+    return "\n".join(parts[:1] + kept).replace(f"@{name}(", "@main(")
 
 
 def relay_seeds():
@@ -120,7 +138,7 @@ def bvm_seeds():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "seed.bvm"
         for number, text in enumerate(programs()):
-            baton("compile", "-", "-o", path, text=text)
+            output_of(BATON, "compile", "-", "-o", path, text=text)
             if path.exists():
                 content = path.read_bytes()
                 path.unlink()
@@ -130,7 +148,7 @@ def bvm_seeds():
 
 def dictionary(target):
     if target == "relay":
-        text = baton("ops").decode() + (ROOT / "docs/language.md").read_text()
+        text = output_of(BATON, "ops") + (ROOT / "docs/language.md").read_text()
         code = re.findall(r"`([^`\n]{1,40})`", text)
         return re.findall(r"(?m)^[\w.]+\(|\w+=[^,\s]+", text) + code
     readers = {
