@@ -101,8 +101,9 @@ unit-test: $(UNIT_TESTS:%=%.run)
 unit-test: export BATON_CODEGEN = $(abspath $(CODEGEN))
 unit-test: export ASAN_OPTIONS = detect_leaks=0:allocator_may_return_null=1
 
+# A deadlock is a failure, and not a test run that never ends.
 $(UNIT_TESTS:%=%.run): %.run: %
-	$<
+	timeout --foreground --verbose 600 $<
 
 script-test: all
 	$(PYTHON) tests/run_scripts.py --baton $(BUILD)/baton

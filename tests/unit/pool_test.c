@@ -155,25 +155,37 @@ static void idle_workers_sleep_and_wake(void) {
     }
 }
 
-static void fork_and_meet(void *status, int part) {
-    if (part > 0)
-        return;
+static int status_of_meeting_child(void) {
+    int status = -1;
     pid_t child = fork();
     if (child == 0) {
         alarm(60);
         pool_run(meet, &(Meeting){.size = 3}, 3, 1);
         _exit(0);
     }
-    waitpid(child, status, 0);
+    waitpid(child, &status, 0);
+    return status;
+}
+
+typedef struct BusyFork {
+    Meeting meeting;
+    int status;
+} BusyFork;
+
+// The meeting leaves part 0 to the caller: a worker that forked would wait for the caller to pause.
+static void fork_during_job(void *context, int part) {
+    BusyFork *busy = context;
+    meet(&busy->meeting, part);
+    if (part == 0)
+        busy->status = status_of_meeting_child();
 }
 
 static void a_forked_child_has_workers(void) {
-    int idle = -1, busy = -1;
     pool_run(meet, &(Meeting){.size = 3}, 3, 1);
-    fork_and_meet(&idle, 0);
-    pool_run(fork_and_meet, &busy, 2, 1);
-    assert_int_equal(idle, 0);
-    assert_int_equal(busy, 0);
+    assert_int_equal(status_of_meeting_child(), 0);
+    BusyFork busy = {.meeting.size = 2, .status = -1};
+    pool_run(fork_during_job, &busy, 2, 1);
+    assert_int_equal(busy.status, 0);
 }
 
 // A job that one thread would do in a millisecond.
