@@ -129,14 +129,31 @@ static const Tensor *copy_of(const Tensor *tensor) {
     return copy;
 }
 
-static void set_reserve_aside(baton_stream *stream, size_t bytes) {
-    enum { FEWEST_BYTES = 4096 };
-    bytes = (bytes < FEWEST_BYTES ? FEWEST_BYTES : bytes) & -(size_t)TENSOR_ALIGNMENT;
+// What pushes overwrite lies outside the heap. An output may point there, and a call that is given
+// that output takes whatever is on the heap to be immutable.
+static char *set_aside(baton_stream *stream, size_t bytes) {
+    bytes = (bytes / TENSOR_ALIGNMENT + 1) * TENSOR_ALIGNMENT;
     char *start = aligned_alloc(TENSOR_ALIGNMENT, bytes);
     if (!start)
         fail_out_of_memory();
     holdings_add(stream->holdings, free, start);
     explicit_bzero(start, bytes); // so that no push has to fault a page in
+    return start;
+}
+
+static void set_rooms_aside(baton_stream *stream) {
+    for (Slot *slot = stream->slots; slot < stream->slots + stream->parameter_count; slot++)
+        for (int i = 0; i <= slot->is_fed; i++) {
+            Tensor *room = tensor_view(slot->first, 0, slot->first->rank, slot->first->shape);
+            room->data = set_aside(stream, tensor_bytes(room));
+            slot->rooms[i] = room;
+        }
+}
+
+static void set_reserve_aside(baton_stream *stream, size_t bytes) {
+    enum { FEWEST_BYTES = 4096 };
+    bytes = (bytes < FEWEST_BYTES ? FEWEST_BYTES : bytes) & -(size_t)TENSOR_ALIGNMENT;
+    char *start = set_aside(stream, bytes);
     stream->reserve = (Reserve){start, start, start + bytes};
 }
 
@@ -164,6 +181,7 @@ static void warm_up(void *context) {
     const baton_function *function = stream->function;
     JitMode mode = function->model->options.jit == JIT_NEVER ? JIT_NEVER : JIT_ALWAYS;
     stream->model = model_sibling(function->prototype, mode, true);
+    set_rooms_aside(stream);
     size_t needed = run_example(stream);
     if (stream->model->instance)
         vm_foresee(stream->model->instance);
@@ -189,10 +207,6 @@ static void set_up(void *context) {
 static baton_stream *stream_new(baton_stream plan) {
     size_t count = plan.parameter_count;
     plan.slots = duplicate(plan.slots, count * sizeof(Slot));
-    for (Slot *slot = plan.slots; slot < plan.slots + count; slot++) {
-        slot->rooms[0] = copy_of(slot->first);
-        slot->rooms[1] = slot->is_fed ? copy_of(slot->first) : NULL;
-    }
     plan.room = -1;
     plan.arguments = NEW_ARRAY(Value, count);
     plan.results = NEW_ARRAY(Value, plan.output_count);

@@ -62,6 +62,20 @@ TEST(state_is_kept_reset_and_cloned) {
     baton_stream_free(clone);
 }
 
+TEST(a_result_made_from_an_output_outlasts_later_pushes) {
+    baton_stream *stream = swap_stream(SWAP_FEEDS, 2, NULL);
+    expect_push(stream, 10, 101);
+    baton_model *identity = load_text("def @main(%x: Tensor[(2), float32]) { %x }", NULL);
+    baton_value *output = baton_tensor(baton_stream_push(stream, NULL, NULL), NULL);
+    baton_value *result = call_main(identity, &output, 1, NULL);
+    expect_push(stream, 10, 201);
+    expect_push(stream, 201, 110);
+    baton_stream_free(stream);
+    expect_text(result, "[101., 102.]");
+    baton_value_free(output);
+    baton_model_free(identity);
+}
+
 TEST(a_fault_leaves_the_state) {
     baton_stream *stream = swap_stream(SWAP_FEEDS, 2, NULL);
     expect_push(stream, 10, 101);
@@ -192,6 +206,7 @@ TEST(the_example_need_not_suit_later_states) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(state_is_kept_reset_and_cloned),
+        cmocka_unit_test(a_result_made_from_an_output_outlasts_later_pushes),
         cmocka_unit_test(a_fault_leaves_the_state),
         cmocka_unit_test(feeds_are_checked),
         cmocka_unit_test(pushes_on_a_new_thread_equal_calls_and_never_allocate),

@@ -135,11 +135,14 @@ static void *keep_busy(void *context) {
 }
 
 TEST(a_child_of_a_busy_process_can_call) {
+#ifdef BATON_USE_MALLOC
+    skip(); // ASan's allocator may be locked in the child
+#endif
     Crowd crowd = {load_text(PROGRAM, OPTIONS("jit=always")), false};
     pthread_t threads[2];
     for (int i = 0; i < 2; i++)
         pthread_create(&threads[i], NULL, keep_busy, &crowd);
-    for (int round = 0; round < 10 / SHARE; round++) {
+    for (int round = 0; round < 10; round++) {
         pid_t child = fork();
         for (int turn = 0; !child && turn < 5000; turn++)
             if (!answers_rightly(crowd.model, turn))
