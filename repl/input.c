@@ -30,7 +30,7 @@ struct Input {
     bool is_terminal, is_ended;
     Queue arrived; // bytes that readline, if it is used, has not seen
     Queue edited;  // lines that it has handed over
-    bool is_editing;
+    bool is_editing, follows_return;
     size_t line_count, last_line_bytes;
     const char *history_path; // NULL if there is no place for one
 };
@@ -54,8 +54,20 @@ static void queue_add(Queue *queue, const char *bytes, size_t length) {
 
 static bool is_interrupted(const Input *input) { return input->stop->reason != NULL; }
 
-// Returns whether more has arrived. A zero byte would end the text unseen, so it becomes another
-// that no program may hold.
+// Every kind of line end becomes a newline. A zero byte would end the text unseen, so it becomes
+// another that no program may hold. Returns the new count.
+static size_t clean_piped(Input *input, char *bytes, size_t count) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        char byte = bytes[i];
+        if (byte != '\n' || !input->follows_return)
+            bytes[kept++] = (char)(byte == '\r' ? '\n' : byte ? byte : '\xff');
+        input->follows_return = byte == '\r';
+    }
+    return kept;
+}
+
+// Returns whether more has arrived.
 static bool receive(Input *input, int milliseconds) {
     if (input->is_ended || poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, milliseconds) <= 0)
         return false;
@@ -70,10 +82,8 @@ static bool receive(Input *input, int milliseconds) {
                       !string_ends_with(queue_rest(&input->arrived), "\n"));
         return true;
     }
-    for (ssize_t i = 0; i < count && !input->is_terminal; i++)
-        if (!bytes[i])
-            bytes[i] = '\xff';
-    queue_add(&input->arrived, bytes, (size_t)count);
+    queue_add(&input->arrived, bytes,
+              input->is_terminal ? (size_t)count : clean_piped(input, bytes, (size_t)count));
     return true;
 }
 
@@ -207,14 +217,14 @@ static Queue *front_queue(Input *input) {
 }
 
 // The Enter key sends a carriage return.
-static const char *line_endings(const Input *input) { return input->is_terminal ? "\r\n" : "\n"; }
+static const char LINE_ENDINGS[] = "\r\n";
 
 const char *input_peek(Input *input, int milliseconds) {
     const Queue *queue = front_queue(input);
     size_t length = 0;
     do {
         const char *rest = queue_rest(queue);
-        length += strcspn(rest + length, line_endings(input));
+        length += strcspn(rest + length, LINE_ENDINGS);
         if (rest[length])
             return string_copy(rest, length);
     } while (receive(input, milliseconds));
@@ -226,8 +236,7 @@ bool input_holds_line(Input *input, const char *prefix) {
     size_t start = 0;
     do {
         const char *rest = queue_rest(queue);
-        for (size_t end; rest[end = start + strcspn(rest + start, line_endings(input))];
-             start = end + 1)
+        for (size_t end; rest[end = start + strcspn(rest + start, LINE_ENDINGS)]; start = end + 1)
             if (rest[start] == ':' || string_after(rest + start, prefix))
                 return rest[start] != ':';
     } while (receive(input, WAKE_MILLISECONDS));
@@ -247,7 +256,7 @@ const char *input_line(Input *input, const char *prompt) {
     const char *line = input_peek(input, 0);
     queue->taken += input->last_line_bytes = strlen(line) + 1;
     input->line_count++;
-    return string_ends_with(line, "\r") ? string_copy(line, strlen(line) - 1) : line;
+    return line;
 }
 
 void input_put_back(Input *input) {

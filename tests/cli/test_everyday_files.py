@@ -81,9 +81,7 @@ class Text(FolderTest):
         entries = ":load main.relay\nlet %x = 1 +\n    0;\n:set jit never\n@main(%x) + 38\n"
 
         def check(save):
-            # In a pipe, a lone CR ends no line.
-            piped = entries if save is SAVINGS["CR"] else save(entries)
-            self.assertRegex(self.baton(input=piped), r"\b42\b")
+            self.assertRegex(self.baton(input=save(entries)), r"\b42\b")
 
         self.each_saving(check)
 
