@@ -40,5 +40,7 @@ static void outline(Text *out, Value value, int depth) {
 void fail_no_match(Value subject) {
     Text text = {0};
     outline(&text, subject, 0);
-    fail(NOWHERE, "no pattern matches %s", text_string(&text));
+    bool is_empty_slot = string_after(text_string(&text), "tensor_nil_");
+    fail(NOWHERE, "no pattern matches %s%s", text_string(&text),
+         is_empty_slot ? ", a slot of a tensor array that was never written" : "");
 }
