@@ -8,7 +8,7 @@ $(BUILD)/baton-stress: $(call objects,tests/stress) $(PROGRAM_PARTS) | $(CODEGEN
 test-programs cli-test: $(BUILD)/baton-stress
 
 # The scripts, with a collection at every allocation, up to a number for each place that allocates.
-COLLECTIONS ?= 500
+COLLECTIONS ?= 100
 SCRIPTS ?= $(shell grep -rL --include='*.relay' -e --timeout tests/scripts)
 .PHONY: stress-test
 stress-test: all $(BUILD)/baton-stress

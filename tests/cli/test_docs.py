@@ -17,7 +17,7 @@ import sys
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
-from support import BATON, ROOT, CommandTest
+from support import BATON, IS_SANITIZED, ROOT, CommandTest
 
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BOOK = sorted((ROOT / "docs/book").glob("*.md"))
@@ -39,6 +39,9 @@ def shell(command, folder, environment):
 
 class PageTest(CommandTest):
     def follow(self, page, folder, environment):
+        # The sanitizers' build does not weigh its heap, and a plain host cannot load it.
+        if IS_SANITIZED and re.search(r"^\$ .*(--max-memory|-lbaton)", page.read_text(), re.M):
+            return
         for tag, name, text in BLOCK.findall(page.read_text()):
             if name:
                 (folder / name).write_text(text)

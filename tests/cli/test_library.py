@@ -2,8 +2,9 @@
 
 import re
 import subprocess
+import unittest
 
-from support import BATON, ROOT, CommandTest
+from support import BATON, IS_SANITIZED, ROOT, CommandTest
 
 LIBRARY = BATON.with_name("libbaton.so")
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", f"-I{ROOT / 'api'}", f"-I{ROOT / 'runtime'}"]
@@ -13,6 +14,7 @@ def output_of(*words, **options):
     return subprocess.run(words, capture_output=True, text=True, check=True, **options).stdout
 
 
+@unittest.skipIf(IS_SANITIZED, "a plain host cannot load the sanitizers' build")
 class Library(CommandTest):
     def run_c(self, text, *flags, compiler="cc"):
         program = self.folder / "host"

@@ -174,7 +174,10 @@ static void the_json_is_as_specified(void) {
     "    @turn(%n - 1, sin(nn.dense(%h, " WEIGHT " / 20f) + [1f, 2f, 3f])) } }\n"                  \
     "def @main(%x: " ROWS ") { @turn(5, %x) }"
 
-static Mock *dense_mock(void) { return mock_new("mock", NAMES("nn.dense", "add"), NULL); }
+static Mock *dense_mock(void) {
+    static const char *const names[] = {"nn.dense", "add", NULL};
+    return mock_new("mock", names, NULL);
+}
 
 static void constants_come_once_for_all_shapes(void) {
     Offloaded program = offloaded_to(only(dense_mock()), checked_main(LOOP), JIT_ALWAYS);
