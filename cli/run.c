@@ -87,6 +87,29 @@ static int compare_seconds(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
+static size_t compilations(const Model *model) {
+    return model->jit ? jit_compilations(model->jit) : 0;
+}
+
+// A site that does very little work turns hot after any warming up. Timing then starts again.
+static Timings time_calls(Job job, const Model *model, double seconds) {
+    const Timings none = {.seconds = allocate_data(MOST_TIMINGS * sizeof(double)), .stride = 1};
+    Timings timings = none;
+    double now = clock_seconds(), end = now + seconds;
+    while (now < end || !timings.calls) {
+        size_t before = compilations(model);
+        double start = now;
+        baton_value_free(call(job));
+        now = clock_seconds();
+        add_timing(&timings, now - start);
+        if (compilations(model) != before) {
+            timings = none;
+            end = now + seconds;
+        }
+    }
+    return timings;
+}
+
 void command_bench(const Options *options, Text *out) {
     Job job = start_job(options);
     double start = clock_seconds();
@@ -95,15 +118,7 @@ void command_bench(const Options *options, Text *out) {
     baton_value_free(call(job)); // which also checks the arguments
     model_warm_up(model, job.values, &job_control()->stop);
 
-    Timings timings = {.seconds = allocate_data(MOST_TIMINGS * sizeof(double)), .stride = 1};
-    double now = clock_seconds(), end = now + options->seconds;
-    do {
-        start = now;
-        baton_value_free(call(job));
-        now = clock_seconds();
-        add_timing(&timings, now - start);
-    } while (now < end);
-
+    Timings timings = time_calls(job, model, options->seconds);
     qsort(timings.seconds, timings.count, sizeof(double), compare_seconds);
     double median =
         (timings.seconds[(timings.count - 1) / 2] + timings.seconds[timings.count / 2]) / 2;
