@@ -44,7 +44,8 @@ typedef struct Operator {
     // The reference kernel: sets every element of one result, which is not empty.
     void (*compute)(const Call *call, Tensor *result);
     // Optional, and tried first: the result that `wanted` describes, made on the first operand's
-    // memory, or NULL. Neither of the two is a scalar, and the result is not empty.
+    // memory, or NULL. Neither of the two is a scalar, and the result is not empty. With
+    // OPERANDS_TUPLE, only by `tensor_append`: so it never shares what a kernel has made.
     const Tensor *(*share)(const Call *call, const Tensor *wanted);
     // OPERANDS_VALUES: takes the place of those three. OPERANDS_LIST: optional, and tried first;
     // it gives () to leave the work to them.

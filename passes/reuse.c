@@ -5,8 +5,9 @@
 //     %1 = take(%0.0, %t, axis=0);              =>   %1 = take(%0.0, %t, axis=0);
 //     continue(sum(%1), %0.1)                        continue(sum(%1), %0.1)
 //
-// A result *escapes* if it, or a view of it, goes anywhere but into an operator. It also does if a
-// function is called between its making and a use, as that may come back to this site.
+// A result *escapes* if it, or a view of it, goes anywhere but into an operator, be it by way of a
+// tuple. It also does if a function is called between its making and a use, as that may come back
+// to this site.
 //
 // Results of one block also share a *room* where each is dead before the next is made.
 #include "base/map.h"
@@ -28,8 +29,11 @@ typedef struct Alias {
     Lifetimes *lifetimes;
 } Alias;
 
+typedef VECTOR(const Alias *) Aliases;
+
 typedef struct Tracker {
     Map aliases; // by Variable
+    Map tuples;  // from a Variable to the Aliases of its fields, until those escape
     size_t calls;
     const size_t *now; // of the innermost block
 } Tracker;
@@ -75,7 +79,37 @@ static const Alias *track_field(Tracker *self, const Expr *expr) {
                     tuple->lifetimes);
 }
 
+static void note_use(const Tracker *self, const Alias *alias) {
+    if (alias->calls_before != self->calls)
+        escape(alias);
+    for (uint64_t rest = alias->results; rest; rest &= rest - 1)
+        alias->lifetimes->last_uses[__builtin_ctzll(rest)] = *alias->lifetimes->now;
+}
+
+static void track_tuple(Tracker *self, Binding binding) {
+    Aliases fields = {0};
+    EACH(i, binding.value->operands) {
+        const Alias *field = track(self, binding.value->operands.items[i]);
+        if (field)
+            PUSH(fields, field);
+    }
+    if (fields.count)
+        map_set_address(&self->tuples, binding.variable, duplicate(&fields, sizeof fields));
+}
+
+static Aliases *tracked_fields(const Tracker *self, const Expr *expr) {
+    return expr->kind == EXPR_VARIABLE ? map_get_address(&self->tuples, expr->variable) : NULL;
+}
+
 static const Alias *track_operator(Tracker *self, const Expr *step) {
+    const Aliases *fields = step->op.row->style == OPERANDS_TUPLE
+                                ? tracked_fields(self, step->operands.items[0])
+                                : NULL;
+    if (fields) {
+        EACH(i, *fields)
+            note_use(self, fields->items[i]);
+        return NULL;
+    }
     const Alias *first = NULL;
     EACH(i, step->operands) {
         const Alias *operand = track(self, step->operands.items[i]);
@@ -137,6 +171,10 @@ static const Alias *track_block(Tracker *self, Expr *block) {
     self->now = now;
     for (; *now < block->block.bindings.count; ++*now) {
         Binding binding = block->block.bindings.items[*now];
+        if (binding.value->kind == EXPR_TUPLE) {
+            track_tuple(self, binding);
+            continue;
+        }
         const Alias *bound = track(self, binding.value);
         if (bound)
             map_set_address(&self->aliases, binding.variable, bound);
@@ -149,19 +187,14 @@ static const Alias *track_block(Tracker *self, Expr *block) {
     return result;
 }
 
-static void note_use(const Alias *alias) {
-    for (uint64_t rest = alias->results; rest; rest &= rest - 1)
-        alias->lifetimes->last_uses[__builtin_ctzll(rest)] = *alias->lifetimes->now;
-}
-
 static const Alias *track(Tracker *self, Expr *expr) {
     const Alias *alias = NULL;
     if (expr->kind == EXPR_VARIABLE) {
         alias = map_get_address(&self->aliases, expr->variable);
-        if (alias && alias->calls_before != self->calls)
-            escape(alias);
         if (alias)
-            note_use(alias);
+            note_use(self, alias);
+        for (Aliases *fields = tracked_fields(self, expr); fields && fields->count;)
+            escape(POP(*fields));
     } else if (expr->kind == EXPR_BLOCK) {
         alias = track_block(self, expr);
     } else {
