@@ -2,6 +2,7 @@
 
 #include "api/kernels.h"
 #include "lang/printer.h"
+#include "native/jit.h"
 #include "native/stand_in.h"
 #include "native/whole.h"
 
@@ -174,6 +175,7 @@ void list_kernels(Text *out, const Definition *entry, const Value *arguments, Ru
                      wants_assembly,
                      0};
     Holdings *holdings = holdings_new();
+    lister.jit->keeps_kernels = true;
     jit_offload(lister.jit, options.accelerators);
     jit_entrust(lister.jit, holdings);
     Error *error = protect_holding(holdings, list_all, &lister);

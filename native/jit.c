@@ -70,7 +70,7 @@ Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone) {
 void jit_offload(Jit *jit, Accelerators accelerators) { jit->accelerators = accelerators; }
 
 JitMode jit_mode(const Jit *jit) { return jit->mode; }
-size_t jit_compilations(const Jit *jit) { return jit->kernels.count; }
+size_t jit_compilations(const Jit *jit) { return jit->compilations; }
 double jit_seconds(const Jit *jit) { return jit->seconds; }
 
 void *jit_larger_scratch(Jit *jit, int64_t bytes) {
@@ -222,7 +222,9 @@ KernelEntry jit_compile(Jit *jit, Kernel kernel) {
     double start = clock_seconds();
     Order order = {.jit = jit, .kernel = &kernel};
     world_exclusively(find_entry, &order);
-    PUSH(jit->kernels, kernel);
+    jit->compilations++;
+    if (jit->keeps_kernels)
+        PUSH(jit->kernels, kernel);
     jit->seconds += clock_seconds() - start;
     return order.entry;
 }

@@ -31,6 +31,9 @@ struct Jit {
     const struct Catalogue *catalogue; // where it finds its kernels
     struct Survey *survey;             // which notes what kernels it would want
     Map findings;                      // of native/catalogue.c
+    size_t compilations;
+    // The IR is several times the size of all else that a collection has to search.
+    bool keeps_kernels;
     VECTOR(Kernel) kernels;
     double seconds;
     double pooled_work;  // of its sites' reference kernels, since one of them compiled
@@ -60,7 +63,7 @@ const Backend *backend_load(const char *advice);
 // kernel that the Jit's catalogue lacks, and in a survey.
 KernelEntry jit_compile(Jit *jit, Kernel kernel);
 
-// Kernels are numbered from 0, in the order that they were compiled.
+// Kernels are numbered from 0, in the order that they were compiled. It needs `keeps_kernels`.
 void jit_list_kernel(Text *out, Jit *jit, size_t number, bool wants_assembly);
 
 // Aligned space that is the caller's until the next call.

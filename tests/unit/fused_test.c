@@ -150,6 +150,7 @@ static void unknown_targets_are_refused(void) {
 
 static void kernels_are_listed(void) {
     Native native = native_program(SCALED, JIT_ALWAYS, test_target(0));
+    native.jit->keeps_kernels = true;
     check_scaled(&native, 3, 8, 8);
     Text ir = {0}, assembly = {0};
     jit_list_kernel(&ir, native.jit, 0, false);
