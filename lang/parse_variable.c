@@ -71,8 +71,9 @@ static Identity *bound_identity(Names *names, Token token, const Variable *varia
     return identity;
 }
 
-static Binder *parse_bound_name(Parser *parser) {
+static Binder *parse_bound_name(Parser *parser, bool is_node) {
     Token token = parser_expect_kind(parser, TOKEN_LOCAL, "a variable such as %x");
+    token.is_rebinding &= !is_node; // a variable never turns into a node
     if (strlen(token.text) > NAME_BYTE_LIMIT)
         fail(token.location, "this name is longer than the limit of %d bytes", NAME_BYTE_LIMIT);
     Binder *binder = NEW_WITH(Binder, .variable = {.name = token.text, .location = token.location});
@@ -82,7 +83,7 @@ static Binder *parse_bound_name(Parser *parser) {
 
 // binder = LOCAL ["{" attribute,* "}"] [":" type]
 Variable *parse_binder(Parser *parser) {
-    Binder *binder = parse_bound_name(parser);
+    Binder *binder = parse_bound_name(parser, false);
     if (parser_accept(parser, "{"))
         for (size_t count = 0; parser_next_item(parser, count, "}"); count++)
             skip_attribute(parser);
@@ -157,7 +158,7 @@ void parse_graph_node(Parser *parser) {
     Names *names = &parser->names;
     Placement *placement = &parser->placement;
     size_t first_mention = names->mentions.count;
-    Variable *variable = &parse_bound_name(parser)->variable;
+    Variable *variable = &parse_bound_name(parser, true)->variable;
     parser_expect(parser, "=");
 
     Symbol *symbol = symbol_new(names, variable);
