@@ -11,11 +11,12 @@
 #define MANIFEST_SECTION ".baton.kernels"
 
 enum { FORMAT_VERSION = 1, PAGE_BYTES = 4096 };
+enum { USES_BLAS = 1, LIKES_STREAMS = 2 };
 
 // The start of the manifest. The patterns of native/catalogue.h follow.
 typedef struct Manifest {
     uint32_t version;
-    uint32_t uses_blas;
+    uint32_t flags;
     uint64_t checksum;
     char cpu[32];
     int32_t vector_bytes, vector_registers;
@@ -68,7 +69,8 @@ static Inventory take_inventory(const Program *program, Exports exports, Target 
 
 static Text manifest_of(const Target *target, const Inventory *inventory) {
     Manifest manifest = {.version = FORMAT_VERSION,
-                         .uses_blas = target->uses_blas,
+                         .flags =
+                             target->uses_blas * USES_BLAS | target->likes_streams * LIKES_STREAMS,
                          .vector_bytes = target->vector_bytes,
                          .vector_registers = target->vector_registers,
                          .cache_bytes = target->cache_bytes};
@@ -128,7 +130,8 @@ static Target read_target(const Elf *elf, FilePart part) {
                     .vector_bytes = manifest->vector_bytes,
                     .vector_registers = manifest->vector_registers,
                     .cache_bytes = manifest->cache_bytes,
-                    .uses_blas = manifest->uses_blas,
+                    .likes_streams = manifest->flags & LIKES_STREAMS,
+                    .uses_blas = manifest->flags & USES_BLAS,
                     .architecture = elf->architecture};
 }
 

@@ -104,8 +104,8 @@ static void choose_blocks(Product *product, const Operands *o) {
     product->tiling.alternates =
         o->rows <= TILE_ROWS &&
         o->depth * o->columns * (int64_t)dtype_size(o->left->dtype) > FIRST_CACHE_BYTES;
-    product->tiling.streams = product->tiling.alternates && o->depth >= STREAMED_DEPTH &&
-                              o->depth * o->columns > 4 * room;
+    product->tiling.streams = o->left->graph->target.likes_streams && product->tiling.alternates &&
+                              o->depth >= STREAMED_DEPTH && o->depth * o->columns > 4 * room;
     product->depth_block = divide_up(o->depth, blocks);
     product->row_block = TILE_ROWS * divide_up(room, product->depth_block * o->taps * TILE_ROWS);
 }

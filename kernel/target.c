@@ -63,10 +63,14 @@ static const Family *host_family(void) {
     return &families[AVX512];
 }
 
+// Sixteen streams take a Xeon's core from 10 to 15 GB/s, but cost a Zen 5 a third of its speed.
+static bool host_likes_streams(void) { return __builtin_cpu_is("intel"); }
+
 #elif defined(__aarch64__)
 
 // Linux's calling convention on AArch64 needs NEON, so no process runs without it.
 static const Family *host_family(void) { return &families[NEON]; }
+static bool host_likes_streams(void) { return false; }
 
 #else
 #error "Baton runs on x86-64 and AArch64"
@@ -186,6 +190,8 @@ static Target target_of(Request request) {
                     .vector_bytes = family->vector_bytes,
                     .vector_registers = family->vector_registers,
                     .cache_bytes = cache_bytes_of(request.architecture),
+                    .likes_streams =
+                        request.architecture == host_architecture() && host_likes_streams(),
                     .uses_blas = request.uses_blas,
                     .architecture = request.architecture,
                     .is_tuned_here = !request.cpu};

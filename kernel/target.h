@@ -16,6 +16,7 @@ typedef struct Target {
     // Tiles follow these. Any values give right results on any CPU.
     int vector_bytes, vector_registers;
     int64_t cache_bytes; // the largest cache that a core has to itself
+    bool likes_streams;  // it reads memory faster at many places side by side than at one
     bool uses_blas;      // for matrix products
     const Architecture *architecture;
     bool is_tuned_here; // the instructions of `cpu` are chosen and ordered to suit this very CPU

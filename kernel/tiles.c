@@ -142,8 +142,8 @@ static int choose_unrolling(const Tile *tile) {
     return tile->chains == 1 && size <= SMALL_TILE ? 2 : tile->chains;
 }
 
-// Walks equal parts of the depth side by side, and returns where they end. The hardware fetches
-// only so far ahead in each page, so one stream leaves a third of a core's bandwidth unused.
+// Walks equal parts of the depth side by side, and returns where they end. Some cores fetch only
+// so far ahead in each page, so one stream leaves much of their bandwidth unused.
 static Wire write_depth_streams(Tile *tile) {
     enum { STREAMS = 16 };
     Builder *builder = tile->builder;

@@ -9,7 +9,10 @@
 Target test_target(size_t index) {
     static const int sizes[TEST_TARGET_COUNT][2] = {{16, 16}, {16, 32}, {32, 16}, {64, 32}};
     const int *size = sizes[index % TEST_TARGET_COUNT];
-    return (Target){.vector_bytes = size[0], .vector_registers = size[1], .cache_bytes = 16 << 10};
+    return (Target){.vector_bytes = size[0],
+                    .vector_registers = size[1],
+                    .cache_bytes = 16 << 10,
+                    .likes_streams = index % 2};
 }
 
 void jit_close(Jit *jit) {
