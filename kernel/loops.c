@@ -169,6 +169,19 @@ static int choose_lanes(const StageWriter *writer, int64_t extent) {
     return lanes;
 }
 
+// Whether it only copies or fills, to places that are not adjacent. A scatter is slower at that
+// than scalars are.
+static bool is_scattering_copy(const StageWriter *writer) {
+    const Stage *stage = writer->stage;
+    bool scatters = false;
+    for (const Step *step = writer->steps; step < writer->steps + stage->step_count; step++) {
+        if (step->kind != NODE_LITERAL && step->kind != NODE_VIEW && step->kind != NODE_CAST)
+            return false;
+        scatters |= step->is_stored && step->access.strides[stage->rank - 1] > 1;
+    }
+    return scatters;
+}
+
 void write_loops(StageWriter *writer) {
     const Stage *stage = writer->stage;
     Loops loops = {writer, .folds_lanes = stage->reduced >> (stage->rank - 1), .chains = 1,
@@ -197,6 +210,8 @@ void write_loops(StageWriter *writer) {
     if (loops.folds_lanes && stage->step_count <= SHORT_BODY_STEPS &&
         extent >= 2 * CHAINS * writer->lanes)
         loops.chains = CHAINS;
+    if (is_scattering_copy(writer))
+        writer->lanes = 1;
     Span once = {writer->numbers[0], writer->numbers[1]};
     if (!loops.kept_count) // one call does it all
         once = stage_share(writer, once, 1);
