@@ -107,6 +107,12 @@ static Node *product_of_windows(Node *windows, Node *filters, int rank) {
                : product_by_positions(windows, filters, positions);
 }
 
+// Vectors along such rows would be few and partly empty. A product's run on into the next row.
+static bool has_short_rows(const Slides *slides) {
+    enum { LONG_ROW = 32 };
+    return slides->rank > 1 && slides->along[slides->rank - 1].count < LONG_ROW;
+}
+
 // The data and the result are in the standard order. `weight` has that order's elements.
 static Node *correlate(Node *data, Node *weight, int64_t groups, const Slides *slides) {
     int64_t depth = data->shape[1] / groups;
@@ -114,7 +120,8 @@ static Node *correlate(Node *data, Node *weight, int64_t groups, const Slides *s
         depth *= slides->along[axis].taps;
     int64_t outputs = node_count(weight) / depth / groups;
     Node *result;
-    if (outputs == 1 && groups == data->shape[1]) {
+    bool is_depthwise = outputs == 1 && groups == data->shape[1];
+    if (is_depthwise && !(has_short_rows(slides) && slides_in_place(slides))) {
         result = depthwise_sums(lower_windows(data, slides, zero_like(data)), weight, slides);
     } else {
         Node *filters = reshape3(weight, groups, outputs, depth);
