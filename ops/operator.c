@@ -59,13 +59,13 @@ static void require_operands(const Call *call) {
 }
 
 // Fails if the result can only be past the limit on bytes. `count` is 0 unless it is known.
-static Tensor describe_outcome(const Outcome *outcome) {
+static Tensor describe_outcome(const Outcome *outcome, bool is_unlimited) {
     const Shape *shape = &outcome->shape;
     Tensor result = {.dtype = outcome->dtype, .rank = shape->rank};
     bool is_complete = has_rank(*shape);
     for (int axis = 0; axis < shape->rank; axis++)
         is_complete &= is_known(shape->sizes[axis]);
-    if (is_complete)
+    if (is_complete && !is_unlimited)
         result.count = shape_count(outcome->dtype, shape->rank, shape->sizes);
     if (has_rank(*shape))
         result.shape = duplicate(shape->sizes, shape->rank * sizeof(int64_t));
@@ -86,7 +86,7 @@ void operator_infer(const Operator *row, const void *settings, Inference *infere
     inference->result_count = call.outcomes.count;
     inference->gives_tuple = call.gives_tuple;
     EACH(i, call.outcomes)
-        inference->results[i] = describe_outcome(&call.outcomes.items[i]);
+        inference->results[i] = describe_outcome(&call.outcomes.items[i], inference->is_unlimited);
 }
 
 static Value make_result(const Call *call) {

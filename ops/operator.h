@@ -81,7 +81,8 @@ const void *operator_bind(const Operator *row, Attributes attributes, Location c
 typedef struct Inference {
     const Tensor *const *operands;
     size_t operand_count;
-    bool is_open; // OPERANDS_LIST: the one operand stands for any number of elements like it
+    bool is_open;      // OPERANDS_LIST: the one operand stands for any number of elements like it
+    bool is_unlimited; // a result past the limit on bytes is no error, and no `count` is set
 
     // Set by the rule. Their number and element types never depend on the operands' shapes.
     Tensor *results;

@@ -56,12 +56,13 @@ static bool are_tensors(Types types) {
 // ---- Operators
 
 // The element types and the number of a rule's results do not depend on shapes, so it gets none.
+// A result that is too large is a fault of the run.
 static const Type *result_by_rule(const Expr *use, Types tensors, bool is_open) {
     require(are_tensors(tensors), use->location, "an operator's operand is no tensor");
     const Tensor **operands = NEW_ARRAY(const Tensor *, tensors.count);
     EACH(i, tensors)
         operands[i] = NEW_WITH(Tensor, tensors.items[i]->tensor.dtype, RANK_UNKNOWN, .count = -1);
-    Inference inference = {operands, tensors.count, .is_open = is_open};
+    Inference inference = {operands, tensors.count, .is_open = is_open, .is_unlimited = true};
     operator_infer(use->op.row, use->op.settings, &inference);
     Types results = {0};
     for (size_t i = 0; i < inference.result_count; i++)
