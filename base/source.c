@@ -11,11 +11,11 @@ Source *source_new(const char *name, const char *text, size_t length) {
              SOURCE_BYTE_LIMIT);
     if (string_after(text, "\xff\xfe") || string_after(text, "\xfe\xff"))
         fail(NOWHERE, "%s is UTF-16 text; save it as UTF-8", name);
-    if (string_after(text, "\211BVM"))
+    if (string_after(text, "\211BVM") || string_after(text, "\177ELF"))
         fail(NOWHERE,
              "%s is compiled, and no text: give it to a command such as `baton run`, under a name "
-             "that ends in .bvm",
-             name);
+             "that ends in %s",
+             name, text[1] == 'B' ? ".bvm" : ".so");
     size_t mark = string_after(text, "\xef\xbb\xbf") ? 3 : 0;
     return NEW_WITH(Source, .name = name, .text = text + mark, .length = length - mark);
 }
