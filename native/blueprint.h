@@ -77,7 +77,8 @@ typedef struct PackedBuffer {
 } PackedBuffer;
 
 typedef struct Blueprint {
-    Kernel kernel;
+    Kernel kernel; // whoever has compiled it may drop it
+    size_t instruction_count;
     int buffer_count;
     VECTOR(Carried) carried; // of a recursion: its parameters, then its result
     VECTOR(Table) free;      // the buffers are the values' own memory

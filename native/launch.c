@@ -220,7 +220,7 @@ int64_t launch_call(const Launch *launch, const Value *arguments, Value *result)
     void *buffers[blueprint->buffer_count];
     int64_t numbers[blueprint->buffer_count];
     Element cells[blueprint->buffer_count];
-    size_t frame_bytes = SAVED_BYTES + blueprint->kernel.instructions.count * sizeof(int64_t);
+    size_t frame_bytes = SAVED_BYTES + blueprint->instruction_count * sizeof(int64_t);
     Frame frame = {buffers,
                    numbers,
                    {.depth_left = (int64_t)(stack_room() / frame_bytes)},

@@ -332,6 +332,7 @@ static void attempt_translation(void *context) {
     else
         translate_loop(self);
     self->blueprint->kernel = self->builder->kernel;
+    self->blueprint->instruction_count = self->builder->kernel.instructions.count;
 }
 
 Blueprint *translate_region(Jit *jit, const Region *region, const Value *variables,

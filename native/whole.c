@@ -114,7 +114,7 @@ WholeSite *whole_function_new(Jit *jit, const Expr *function, const void *self, 
 typedef struct Translation {
     Specialiser *specialiser;
     const Value *variables, *free;
-    const Blueprint *blueprint;
+    Blueprint *blueprint;
 } Translation;
 
 static void run_translation(void *context) {
@@ -159,6 +159,7 @@ static const Variant *new_variant(WholeSite *site, const Value *variables, const
     }
     size_t number = jit_compilations(self->jit);
     KernelEntry entry = jit_compile(self->jit, translation.blueprint->kernel);
+    translation.blueprint->kernel = (Kernel){0};
     note_obstacle(site, entry ? NULL : "the .so has no kernel for these shapes");
     if (!entry && self->attempts > VARIANT_LIMIT)
         return NULL;
