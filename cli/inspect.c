@@ -30,6 +30,12 @@ static void print_parsed(const Options *options, const Program *program, Text *o
     print_module(out, program->parsed);
 }
 
+static void print_compiled(const Module *module, bool has_types, Text *out) {
+    text_add(out,
+             "// An optimised program, for reading. To get text that runs, print its source.\n");
+    (has_types ? print_module_with_types : print_module)(out, module);
+}
+
 static void print_text(const Options *options, const baton_model *model, Text *out) {
     const Program *program = model->program;
     bool has_types = options->view == VIEW_TYPES;
@@ -41,7 +47,7 @@ static void print_text(const Options *options, const baton_model *model, Text *o
     else if (options->load.parameter_files.count)
         fail(NOWHERE, "--params takes effect in the optimiser, so give --after or --bytecode too");
     else if (program->compiled)
-        (has_types ? print_module_with_types : print_module)(out, program->compiled);
+        print_compiled(program->compiled, has_types, out);
     else if (has_types)
         print_annotated(out, program->parsed, program->checked);
     else
