@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 enum { RESERVE_BYTES = 256 << 20 };
 
@@ -170,13 +171,15 @@ static baton_status run(void *memory, const baton_operands *operands, char *mess
     snprintf(message, BATON_MESSAGE_SIZE, "the device is on fire");
     if (state->mock->run_status != BATON_DONE)
         return state->mock->run_status;
-    char *room = malloc(RESERVE_BYTES);
-    if (!room)
+    // Not from malloc, where ASan would go over all of it in each call.
+    char *room =
+        mmap(NULL, RESERVE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
         return BATON_FAILED;
     memory_use_reserve(&(Reserve){room, room, room + RESERVE_BYTES});
     bool has_run = !protect(run_graph, &(Run){state, operands, NULL});
     memory_use_reserve(NULL);
-    free(room);
+    munmap(room, RESERVE_BYTES);
     state->mock->runs += has_run;
     return has_run ? BATON_DONE : BATON_REFUSED;
 }
