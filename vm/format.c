@@ -1,5 +1,6 @@
 #include "vm/format.h"
 
+#include "base/error.h"
 #include "lang/ir.h"
 #include "vm/stamp.h"
 
@@ -34,6 +35,16 @@ VOCABULARY(EXPR_WORDS, "expression",
     [EXPR_REF_READ] = "ref_read", [EXPR_REF_WRITE] = "ref_write", [EXPR_CHECK] = "check",
     [EXPR_LOOP] = "loop", [EXPR_CONTINUE] = "continue");
 // clang-format on
+
+void type_size_add(TypeSize *whole, TypeSize part, Location place) {
+    enum { PART_LIMIT = 1 << 20, NESTING_LIMIT = 4000 };
+    whole->parts += 1 + part.parts;
+    if (whole->levels <= part.levels)
+        whole->levels = 1 + part.levels;
+    if (whole->parts >= PART_LIMIT || whole->levels > NESTING_LIMIT)
+        fail(place, "a type is past a compiled file's limit of %d parts or %d levels", PART_LIMIT,
+             NESTING_LIMIT);
+}
 
 const char *compiler_stamp(void) { return SOURCES_CHECKSUM; }
 

@@ -2,7 +2,7 @@
 // behind them may change; a word that has been released may not.
 #pragma once
 
-#include "base/memory.h"
+#include "base/source.h"
 
 #define FORMAT_MAGIC "\211BVM\r\n\032\n"
 enum { FORMAT_VERSION = 1 };
@@ -41,6 +41,15 @@ typedef struct Vocabulary {
 } Vocabulary;
 
 extern const Vocabulary TYPE_WORDS, VALUE_WORDS, ATTRIBUTE_WORDS, PATTERN_WORDS, EXPR_WORDS;
+
+// Of a type as it is spelt out. Records share their parts, so a few bytes could describe one that
+// no walk ever gets through.
+typedef struct TypeSize {
+    size_t parts, levels;
+} TypeSize;
+
+// Counts a part into the type that holds it, which starts as zeros. Fails past the limits.
+void type_size_add(TypeSize *whole, TypeSize part, Location place);
 
 // Differs between any two builds whose `vm_compile` may differ.
 const char *compiler_stamp(void);

@@ -5,9 +5,6 @@
 #include "vm/reader.h"
 #include "vm/verify.h"
 
-// Records share their parts, so a few bytes could describe a type that no walk ever gets through.
-enum { TYPE_PART_LIMIT = 1 << 20, TYPE_NESTING_LIMIT = 4000 };
-
 void fail_damaged(const Reader *self, const char *format, ...) {
     Text message = {0};
     FORMAT_REST(message, format);
@@ -202,26 +199,19 @@ static bool take_type_details(Reader *self, Type *type) {
 
 typedef struct MeasuredType {
     Type type;
-    size_t size, depth;
+    TypeSize size;
 } MeasuredType;
 
 static const void *read_type(Reader *self) {
-    MeasuredType *measured = NEW_WITH(MeasuredType, .size = 1);
+    MeasuredType *measured = NEW(MeasuredType);
     Type *type = &measured->type;
     type->kind = take_word(self, &TYPE_WORDS);
     type->location = take_location(self);
     type->parts = take_types(self);
     if (!take_type_details(self, type))
         fail_damaged(self, "a type has the wrong number of parts");
-    EACH(i, type->parts) {
-        const MeasuredType *part = (const MeasuredType *)type->parts.items[i];
-        measured->size += part->size;
-        if (measured->depth <= part->depth)
-            measured->depth = part->depth + 1;
-    }
-    if (measured->size > TYPE_PART_LIMIT || measured->depth > TYPE_NESTING_LIMIT)
-        fail(NOWHERE, "a type is past the limit of %d parts or %d levels", TYPE_PART_LIMIT,
-             TYPE_NESTING_LIMIT);
+    EACH(i, type->parts)
+        type_size_add(&measured->size, ((const MeasuredType *)type->parts.items[i])->size, NOWHERE);
     return type;
 }
 

@@ -184,8 +184,10 @@ static void add_entry(Writer *writer, const Module *module) {
         put_string(writer, &record, definition->name);
         put_location(writer, &record, definition->location);
     }
-    EACH(i, module->definitions)
+    EACH(i, module->definitions) {
+        writer->place = module->definitions.items[i]->location;
         put_expr(&self, module->definitions.items[i]->function);
+    }
     put_bytecode(writer, &record, vm_compile(module));
     add_record(&writer->tables[TABLE_ENTRIES], NULL, record);
 }

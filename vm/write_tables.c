@@ -206,6 +206,16 @@ static void put_tensor_type(Writer *self, Text *out, const Type *type) {
     }
 }
 
+// Its parts have their records.
+static TypeSize size_of_type(const Writer *self, const Type *type) {
+    TypeSize size = {0};
+    size_t index;
+    EACH(i, type->parts)
+        if (index_of(&self->tables[TABLE_TYPES].by_address, type->parts.items[i], &index))
+            type_size_add(&size, self->type_sizes.items[index], self->place);
+    return size;
+}
+
 static size_t add_type(Writer *self, const Type *type) {
     guard_stack(type->location);
     Text record = {0};
@@ -221,7 +231,10 @@ static size_t add_type(Writer *self, const Type *type) {
     case TYPE_REF:
     case TYPE_HOLE: break;
     }
-    return share_record(&self->tables[TABLE_TYPES], type, record);
+    size_t index = share_record(&self->tables[TABLE_TYPES], type, record);
+    if (index == self->type_sizes.count)
+        PUSH(self->type_sizes, size_of_type(self, type));
+    return index;
 }
 
 void put_type(Writer *self, Text *out, const Type *type) {

@@ -23,6 +23,8 @@ typedef struct Writer {
     Records tables[TABLE_COUNT];
     VECTOR(UsedSource) sources;
     VECTOR(const DataType *) data_types;
+    VECTOR(TypeSize) type_sizes; // one for each record
+    Location place;              // of the definition that is being written
     Pieces data;
     size_t data_size;
     Map data_by_content;

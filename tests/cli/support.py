@@ -15,9 +15,19 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[2]
 BATON = Path(os.environ.get("BATON", ROOT / "build/baton")).resolve()
 IS_SANITIZED = b"__asan_init" in BATON.read_bytes()
+EXECUTORS = ("--executor=interp", "--jit=never", "--jit=always")
 
 # A shell's background job ignores Ctrl-C, and the programs that it starts would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def floats(*shape):
+    """Normal numbers, the same for the same shape."""
+    return np.random.default_rng(shape).standard_normal(shape).astype("float32")
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
 
 
 def npy_bytes(array, version=None):

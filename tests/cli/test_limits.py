@@ -9,11 +9,10 @@ import zipfile
 import numpy as np
 import onnx.parser
 from onnx import helper
-from support import BATON, IS_SANITIZED, ROOT, CommandTest, npy_bytes
+from support import BATON, EXECUTORS, IS_SANITIZED, ROOT, CommandTest, npy_bytes
 
 MEGABYTE = 1 << 20
 TAKES_X = "def @main(%x: Tensor[?, float32]) { 0 }"
-MODES = ["--executor=interp", "--jit=never", "--jit=always"]
 
 
 class LimitTest(CommandTest):
@@ -113,6 +112,11 @@ class Programs(LimitTest):
         self.refused_in_place(
             chain + "def @f30000(%x: int32) { %x }", "limit of the thread's stack"
         )
+
+    def test_chain_of_imports(self):
+        for i in range(30_000):
+            (self.folder / f"f{i}.relay").write_text(f'import "f{i + 1}.relay";')
+        self.refused("check f0.relay", r"^f\d+.relay:1:\d+: error: .*limit of the thread's stack")
 
     def test_errors_shown(self):
         program = "".join(f"def @f{i}() {{ 1 + 1f }}" for i in range(103))
@@ -234,6 +238,21 @@ class Arrays(LimitTest):
         self.assertEqual(printed.count("1"), 2**11)
 
 
+class CompiledFiles(LimitTest):
+    def test_a_type_that_inlining_makes(self):
+        """Each call doubles the argument, so that 19 of them make 2 ** 20 - 1 parts."""
+
+        def program(calls):
+            chain = "".join(f"def @f{i + 1}[A](%x: A) {{ @f{i}((%x, %x)) }}" for i in range(calls))
+            first = "def @f0[A](%x: A) { ref_write(ref(%x), %x); 7 }"
+            return f"{first} {chain} def @main(%n: int32) {{ @f{calls}(%n) }}"
+
+        self.baton("compile", "main.relay", "-o", "m.bvm", program=program(19))
+        self.assertEqual(self.baton("run", "m.bvm", "--input=n=1"), "7\n")
+        self.refused_in_place(program(20), "limit of 1048576 parts", "compile -o n.bvm")
+        self.assertFalse((self.folder / "n.bvm").exists())
+
+
 class Models(LimitTest):
     def refused_model(self, graph, message, functions=()):
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid("own", 1)]
@@ -289,7 +308,7 @@ PLACE = r"^main.relay:\d+:\d+: "
 
 class Runaways(LimitTest):
     def test_a_growing_list_on_every_executor(self):
-        for mode in MODES:
+        for mode in EXECUTORS:
             self.refused(f"run main.relay {mode} --timeout=0.1", LATE, GROWS_A_LIST, megabytes=600)
             if not IS_SANITIZED:
                 self.refused(f"run main.relay {mode} --max-memory=20M", PLACE + FULL)
