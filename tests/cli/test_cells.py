@@ -3,14 +3,10 @@
 from string import Template
 
 import numpy as np
-from support import ROOT, CommandTest
+from support import ROOT, CommandTest, floats, sigmoid
 
 STEPS, BATCH, INPUTS, HIDDEN = 30, 2, 3, 4
 PROGRAMS = ROOT / "bench/programs"
-
-
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
 
 
 def lstm(from_row, from_state, h, c, peep=(0, 0, 0)):
@@ -25,14 +21,10 @@ def gru(from_row, from_state, h, c):
     return (1 - update) * np.tanh(a[2] + sigmoid(a[0] + b[0]) * b[2]) + update * h, c
 
 
-def random(*shape):
-    return np.random.default_rng(shape).uniform(-1, 1, shape).astype("float32")
-
-
 class Cells(CommandTest):
     def check(self, path, cell, gates, **extra):
-        x, width = random(STEPS, BATCH, INPUTS), gates * HIDDEN
-        w_ih, w_hh, bias = random(width, INPUTS), random(width, HIDDEN), random(width)
+        x, width = floats(STEPS, BATCH, INPUTS), gates * HIDDEN
+        w_ih, w_hh, bias = floats(width, INPUTS), floats(width, HIDDEN), floats(width)
         np.savez(self.folder / "params.npz", w_ih=w_ih, w_hh=w_hh, bias=bias, **extra)
         np.savez(self.folder / "inputs.npz", x=x)
         h = c = np.zeros((BATCH, HIDDEN))
@@ -64,4 +56,4 @@ class Cells(CommandTest):
         self.check(PROGRAMS / "gru.relay", gru, 3)
 
     def test_peephole(self):
-        self.check(PROGRAMS / "peephole.relay", lstm, 4, peep=random(3, HIDDEN))
+        self.check(PROGRAMS / "peephole.relay", lstm, 4, peep=floats(3, HIDDEN))

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 
-from support import BATON, IS_SANITIZED, CommandTest
+from support import BATON, EXECUTORS, IS_SANITIZED, CommandTest
 
 FOREVER = "def @spin(%n: int32) -> int32 {\n  @spin(%n + 1)\n}\ndef @main() { @spin(0) }"
 
@@ -74,7 +74,7 @@ class Run(CommandTest):
         self.assertIn("main.relay:1:27: warning: no value reaches this arm", self.result.stderr)
 
     def test_timeout_names_the_line(self):
-        for mode in ("--executor=interp", "--jit=never", "--jit=always"):
+        for mode in EXECUTORS:
             message = self.run_main(FOREVER, mode, "--timeout=1", "--output=out.npz", status=1)
             self.assertRegex(message, r"^main.relay:\d+:\d+: error: .*--timeout")
             self.assertEqual(os.listdir(self.folder), ["main.relay"])

@@ -6,7 +6,7 @@ import struct
 import zlib
 
 import numpy as np
-from support import ROOT, CommandTest
+from support import EXECUTORS, ROOT, CommandTest
 
 FIXTURES = ROOT / "tests/compiled"
 WEIGHTS = {
@@ -22,7 +22,6 @@ RESULTS = {
     "loops": "([0, 1, 4, 7], [[0., 0.], [1., 4.], [9., 16.], [25., 36.]])",
     "arrays": "tensor1_int32([0, 9, 2])",
 }
-MODES = (["--executor", "interp"], ["--jit", "never"], ["--jit", "always"])
 
 LAYER = """
 type Shape { Dot, Box(int32, int32) }
@@ -53,16 +52,16 @@ def blocks_result():
 
 class Versions(CommandTest):
     def check_everything(self, file):
-        for mode in MODES:
+        for mode in EXECUTORS:
             for entry, expected in RESULTS.items():
-                got = self.baton("run", file, "--entry", entry, *mode)
+                got = self.baton("run", file, "--entry", entry, mode)
                 self.assertEqual("".join(got.split()), "".join(expected.split()))
             for entry, expected in [("tree", tree_result()), ("blocks", blocks_result())]:
-                self.baton("run", file, "--entry", entry, *mode, "--output", "out.npy")
+                self.baton("run", file, "--entry", entry, mode, "--output", "out.npy")
                 np.testing.assert_allclose(np.load(self.folder / "out.npy"), expected, rtol=1e-4)
             self.assertEqual(
-                self.baton("run", file, "--entry", "fault", *mode, status=1),
-                self.baton("run", "everything.relay", "--entry", "fault", *mode, status=1),
+                self.baton("run", file, "--entry", "fault", mode, status=1),
+                self.baton("run", "everything.relay", "--entry", "fault", mode, status=1),
             )
 
     def setUp(self):
@@ -137,8 +136,8 @@ class Compile(CommandTest):
 
     def test_open_parameters_are_bound_later(self):
         self.compile()
-        for mode in MODES:
-            self.assert_runs("m.bvm", self.x @ self.w.T, "--params", "w.npz", *mode)
+        for mode in EXECUTORS:
+            self.assert_runs("m.bvm", self.x @ self.w.T, "--params", "w.npz", mode)
         self.baton("compile", "m.bvm", "--params", "w.npz", "--entry", "back", "-o", "m.bvm")
         self.assert_runs("m.bvm", self.x @ self.w, "--entry", "back")
 

@@ -4,7 +4,6 @@ import io
 import itertools
 import json
 import subprocess
-import unittest
 import zipfile
 from unittest import mock
 from xml.etree import ElementTree
@@ -281,7 +280,3 @@ class Names(FolderTest):
         self.write("w.safetensors", safetensors_bytes({self.NAME: np.array(5, "int32")}))
         printed = self.baton("print", "main.relay")
         self.assertEqual(self.baton("run", "-", "--params", "w.safetensors", input=printed), "5\n")
-
-
-if __name__ == "__main__":
-    unittest.main()

@@ -1,7 +1,4 @@
-"""Drives `baton run` with files that numpy writes, and reads its results back with numpy.
-
-Run it with a Python that has numpy. BATON names the program; the default is build/baton.
-"""
+"""Drives `baton run` with files that numpy writes, and reads its results back with numpy."""
 
 import io
 import json
@@ -9,16 +6,11 @@ import os
 import pickle
 import resource
 import struct
-import subprocess
-import tempfile
-import unittest
 import zipfile
-from pathlib import Path
 
 import numpy as np
-from support import npy_bytes, safetensors_bytes
+from support import CommandTest, npy_bytes, safetensors_bytes
 
-BATON = Path(os.environ.get("BATON", Path(__file__).parents[2] / "build/baton")).resolve()
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES = ["bool", *INTEGERS, "float16", "float32", "float64"]
 MARKER = np.zeros(0, "float32")
@@ -33,24 +25,9 @@ def sample(dtype, shape=(2, 3, 4)):
     return np.asarray(values > 0 if dtype == "bool" else values).astype(dtype)
 
 
-class FileTest(unittest.TestCase):
-    def setUp(self):
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        self.folder = Path(folder.name)
-
-    def run_program(self, text, *flags, status=0, **options):
-        (self.folder / "main.relay").write_text(text)
-        result = subprocess.run(
-            [BATON, "run", "main.relay", *flags],
-            cwd=self.folder,
-            capture_output=True,
-            text=True,
-            timeout=120,
-            **options,
-        )
-        self.assertEqual(result.returncode, status, result.stderr)
-        return result.stderr if status else result.stdout
+class FileTest(CommandTest):
+    def run_program(self, text, *flags, **options):
+        return self.baton("run", "main.relay", *flags, program=text, **options)
 
     def echo(self, type_, *flags, **options):
         return self.run_program(f"def @main(%x: {type_}) {{ %x }}", *flags, **options)
@@ -237,7 +214,3 @@ class Writing(FileTest):
         self.assertIn("cannot write out.npz", message)
         self.assertEqual((self.folder / "out.npz").read_text(), "old")
         self.assertEqual(sorted(os.listdir(self.folder)), ["in.npz", "main.relay", "out.npz"])
-
-
-if __name__ == "__main__":
-    unittest.main()

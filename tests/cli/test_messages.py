@@ -5,9 +5,7 @@ import os
 import pty
 import subprocess
 
-from support import BATON, CommandTest
-
-EXECUTORS = (["--executor", "interp"], ["--jit", "never"], ["--jit", "always"])
+from support import BATON, EXECUTORS, CommandTest
 
 
 class MessageTest(CommandTest):
@@ -139,7 +137,7 @@ class Traces(MessageTest):
     def assert_trace(self, program, expected, *flags):
         for executor in EXECUTORS:
             with self.subTest(executor):
-                (error,) = self.errors(program, *flags, *executor, command="run")
+                (error,) = self.errors(program, *flags, executor, command="run")
                 rows = [(row["function"], row["line"], row["count"]) for row in error["trace"]]
                 self.assertEqual(rows, expected)
 

@@ -8,17 +8,13 @@ import numpy as np
 import onnx
 import onnx.parser
 from onnx import helper, numpy_helper
-from support import BATON, CommandTest
+from support import BATON, CommandTest, floats, sigmoid
 
 
 def model_of(text, opset=17, **initializers):
     graph = onnx.parser.parse_graph(text)
     graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in initializers.items())
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
-
-
-def floats(*shape):
-    return np.random.default_rng(shape).standard_normal(shape).astype("float32")
 
 
 class OnnxTest(CommandTest):
@@ -198,10 +194,6 @@ class ControlFlow(OnnxTest):
         self.assert_close(self.results(model, x=x, z=z, at=3), [x, 3])
         np.savez(self.folder / "in.npz", x=x, z=z, at=4)
         self.assertIn("out of range", self.baton("run", "m.onnx", "--inputs", "in.npz", status=1))
-
-
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
 
 
 def lstm_step(fresh, r, r_bias, h, c):

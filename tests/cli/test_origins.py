@@ -2,7 +2,7 @@
 
 import json
 
-from support import CommandTest
+from support import EXECUTORS, CommandTest
 
 PROGRAM = """\
 def @shift(%x: Tensor[(?), float32]) {
@@ -25,8 +25,8 @@ class Origins(CommandTest):
         return self.baton(*words, program=program, status=1)
 
     def test_a_message_names_and_quotes_the_line(self):
-        for flags in (["--executor", "interp"], ["--jit", "never"], ["--jit", "always"]):
-            lines = self.fault(*flags).splitlines()
+        for executor in EXECUTORS:
+            lines = self.fault(executor).splitlines()
             self.assertTrue(lines[0].startswith(f"{FILE}:12: error: add"), lines[0])
             self.assertEqual(lines[1], "   12 | return x + self.bias")
             self.assertEqual(lines[3], "    3 |   %x + [1f, 2f, 3f]")

@@ -11,7 +11,7 @@ import shlex
 import xml.etree.ElementTree as ElementTree
 
 import numpy as np
-from support import ROOT
+from support import ROOT, sigmoid
 from terminal import MORE_PROMPT, PROMPT, TerminalTest
 from test_docs import BLOCK, PAGES
 
@@ -54,9 +54,6 @@ CELL = """def @cell(%state, %x) {
 
 
 def lstm(xs, wx, wh):
-    def sigmoid(x):
-        return 1 / (1 + np.exp(-x))
-
     h = c = np.zeros((1, wh.shape[1]))
     for x in xs:
         i, f, g, o = np.split(x @ wx.T + h @ wh.T, 4, axis=1)

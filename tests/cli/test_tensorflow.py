@@ -1,10 +1,9 @@
 """TensorFlow's loops, as tests/tensorflow/export.py exported them, against TensorFlow's results."""
 
 import numpy as np
-from support import ROOT, CommandTest
+from support import EXECUTORS, ROOT, CommandTest
 
 FOLDER = ROOT / "tests/tensorflow"
-EXECUTORS = [["--executor", "interp"], ["--jit", "never"], ["--jit", "always"]]
 
 
 def under(arrays, prefix):
@@ -19,10 +18,10 @@ class TensorFlow(CommandTest):
         self.assertGreater(len(cases), 2)
         for case in cases:
             np.savez(self.folder / "in.npz", **under(recorded, f"{case}/in/"))
-            for flags in EXECUTORS:
-                with self.subTest(case=case, flags=flags):
+            for executor in EXECUTORS:
+                with self.subTest(case=case, executor=executor):
                     files = ["--inputs", "in.npz", "--output", "out.npz"]
-                    self.baton("run", FOLDER / f"{name}.onnx", *files, *flags)
+                    self.baton("run", FOLDER / f"{name}.onnx", *files, executor)
                     self.compare(under(recorded, f"{case}/out/"))
 
     def compare(self, expected):

@@ -1,6 +1,5 @@
 // The fuzz targets. Each gives bytes to one reader and uses what comes of them. Refusing the bytes
-// is no finding; a crash, a hang, an internal error or a broken promise is. docs/testing.md has
-// more.
+// is no finding; a crash, a hang, an internal error or a broken promise is.
 #pragma once
 
 #include "api/program.h"
@@ -45,8 +44,7 @@ const Error *fuzz_attempt(const FuzzTarget *target, const char *folder, const vo
 bool is_accepted(void (*read)(void *context), void *context);
 
 // Runs `body` with little memory, and lets it fail. Soon after it starts, `brief_stop` has a
-// reason.
-// Gives the error, unless those limits may have caused it.
+// reason. Gives the error, unless those limits may have caused it.
 const Error *run_briefly(void (*body)(void *context), void *context);
 struct Stop *brief_stop(void);
 

@@ -117,8 +117,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, uns
     return result ? result : LLVMFuzzerMutate(bytes, size, capacity);
 }
 
-// Having a mutator of our own turns libFuzzer's crossing off, so this splices where no structure
-// is.
+// A custom mutator turns libFuzzer's crossing off, so this splices bytes that have no structure.
 size_t LLVMFuzzerCustomCrossOver(const uint8_t *bytes, size_t size, const uint8_t *other,
                                  size_t other_size, uint8_t *out, size_t capacity, unsigned seed) {
     enum { ONE_CROSSED_IN = 3 };

@@ -75,6 +75,8 @@ static void compare_values(Value a, Value b, double tolerance, size_t field) {
         fail(NOWHERE, "result %zu differs", field);
     if (value_is_tensor(a))
         compare_tensors(value_to_tensor(a), value_to_tensor(b), tolerance, field);
+    else if (a.kind != VALUE_TUPLE)
+        fail(NOWHERE, "result %zu is no tensor or tuple, so it cannot be compared", field);
     for (size_t i = 0; a.kind == VALUE_TUPLE && i < a.tuple->count; i++)
         compare_values(a.tuple->fields[i], b.tuple->fields[i], tolerance, i);
 }

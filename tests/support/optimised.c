@@ -67,8 +67,7 @@ Outcome assert_unchanged(const char *text, const Value *arguments) {
     const Definition *entry = checked_main(text);
     Outcome expected = interpreted(entry, arguments);
     Outcome found = executed(optimised(entry, "batch"), arguments);
-    if (!same_outcome(expected, found))
-        fail(NOWHERE, "expected %s, found %s", outcome_string(expected), outcome_string(found));
+    require_same_outcome(expected, found);
     return found;
 }
 

@@ -96,10 +96,15 @@ static size_t line_of(const Error *fault) {
     return location_is_users(fault->location) ? location_position(fault->location).line : 0;
 }
 
-bool same_outcome(Outcome a, Outcome b) {
+static bool same_outcome(Outcome a, Outcome b) {
     if (a.fault || b.fault)
         return a.fault && b.fault && line_of(a.fault) == line_of(b.fault);
     return same_value(a.value, b.value);
+}
+
+void require_same_outcome(Outcome expected, Outcome found) {
+    if (!same_outcome(expected, found))
+        fail(NOWHERE, "expected %s\nbut found %s", outcome_string(expected), outcome_string(found));
 }
 
 const char *outcome_string(Outcome outcome) {

@@ -1,6 +1,12 @@
 #include "tests/support/random.h"
 
 #include <math.h>
+#include <stdlib.h>
+
+uint64_t seed_count(uint64_t usual) {
+    const char *setting = getenv("BATON_SEEDS");
+    return setting ? strtoull(setting, NULL, 10) : usual;
+}
 
 // SplitMix64, so that neighbouring seeds have nothing in common.
 int64_t random_below(uint64_t *state, int64_t bound) {

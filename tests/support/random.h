@@ -3,6 +3,9 @@
 
 #include "runtime/value.h"
 
+// How many seeds a test tries: BATON_SEEDS, if that is set.
+uint64_t seed_count(uint64_t usual);
+
 int64_t random_below(uint64_t *state, int64_t bound);
 
 static inline int64_t random_between(uint64_t *state, int64_t low, int64_t high) {

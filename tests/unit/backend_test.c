@@ -1,17 +1,15 @@
 // Outside backends: what they are given, and what comes of their answers.
-// BATON_SEEDS sets how many random programs there are.
 #include "api/baton.h"
 #include "api/model.h"
 #include "passes/passes.h"
 #include "tests/support/leeway.h"
 #include "tests/support/mock_backend.h"
 #include "tests/support/optimised.h"
+#include "tests/support/random.h"
 #include "tests/support/random_program.h"
 #include "tests/support/testing.h"
 #include "tests/support/values.h"
 #include "tests/support/verify.h"
-
-#include <stdlib.h>
 
 #define X "%x: Tensor[(2, 3), float32]"
 #define ROWS "Tensor[(?, 3), float32]"
@@ -54,11 +52,6 @@ static const char *partitions(Offloaded program) {
     return text_string(&text);
 }
 
-static void require_same(Outcome expected, Outcome found) {
-    if (!same_outcome(expected, found))
-        fail(NOWHERE, "expected %s, found %s", outcome_string(expected), outcome_string(found));
-}
-
 static Outcome outcome(Offloaded program, const Value *arguments) {
     Outcome found = outcome_of_instance(program.model->instance, arguments);
     if (program.mock->breach)
@@ -69,7 +62,7 @@ static Outcome outcome(Offloaded program, const Value *arguments) {
 // Returns how many calls the backend served.
 static size_t check(Offloaded program, const Value *arguments) {
     size_t runs = program.mock->runs;
-    require_same(interpreted(program.entry, arguments), outcome(program, arguments));
+    require_same_outcome(interpreted(program.entry, arguments), outcome(program, arguments));
     return program.mock->runs - runs;
 }
 
@@ -328,8 +321,7 @@ static void run_trial(void *context) {
 }
 
 static void random_programs_keep_results_and_faults(void) {
-    const char *seeds = getenv("BATON_SEEDS");
-    uint64_t count = seeds ? strtoull(seeds, NULL, 10) : 200;
+    uint64_t count = seed_count(200);
     Trial trial = {0};
     for (; trial.seed < count; trial.seed++) {
         const Error *error = protect(run_trial, &trial);

@@ -1,5 +1,4 @@
 // Compiled files give what their sources give, and no damage to one does more than cause an error.
-// BATON_ROUNDS multiplies the number of random cases, for a longer search under the sanitizers.
 #include "api/compiled.h"
 #include "api/model.h"
 #include "base/report.h"
@@ -8,20 +7,14 @@
 #include "passes/passes.h"
 #include "runtime/show.h"
 #include "tests/support/native.h"
-#include "tests/support/programs.h"
+#include "tests/support/optimised.h"
 #include "tests/support/random_program.h"
 #include "tests/support/testing.h"
 #include "vm/format.h"
 #include "vm/verify.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/time.h>
-
-static uint64_t rounds(uint64_t usual) {
-    const char *factor = getenv("BATON_ROUNDS");
-    return usual * (factor ? strtoull(factor, NULL, 10) : 1);
-}
 
 typedef struct Image {
     char *bytes;
@@ -87,7 +80,7 @@ static const char *text_of(const Definition *entry) {
 }
 
 static void random_programs_survive_the_trip(void) {
-    for (uint64_t seed = 0; seed < rounds(150); seed++) {
+    for (uint64_t seed = 0; seed < seed_count(150); seed++) {
         RandomProgram program = random_program(seed);
         const Definition *source = random_entry(&program);
         const Value *arguments = random_arguments(&program, 0);
@@ -180,7 +173,7 @@ static void damage(Image image, uint64_t *state) {
 static void damage_with_a_good_checksum_does_no_harm(void) {
     enum { ONE_NATIVE_IN = 100 };
     Definitions entries = entries_of(fixture());
-    uint64_t state = 1, count = rounds(400), loaded = 0;
+    uint64_t state = 1, count = seed_count(400), loaded = 0;
     EACH(i, entries) {
         Image whole = image_of_entry(entries.items[i]);
         for (uint64_t round = 0; round < count; round++) {
@@ -264,7 +257,7 @@ static void a_wrong_shape_does_no_harm(void) {
     enum { ONE_NATIVE_IN = 8 };
     Definitions entries = entries_of(fixture());
     uint64_t state = 2;
-    for (uint64_t done = 0; done < rounds(300);) {
+    for (uint64_t done = 0; done < seed_count(300);) {
         Module *module = extract_program(entries.items[done % entries.count]);
         Definitions all = module->definitions;
         if (!plant_wrong_shape(all.items[random_below(&state, (int64_t)all.count)]->function,
@@ -278,12 +271,7 @@ static void a_wrong_shape_does_no_harm(void) {
 }
 
 static Expr *first_of_kind(const Module *module, ExprKind kind) {
-    Found found = {0};
-    collect(&module->definitions.items[0]->function, &found);
-    EACH(i, found)
-        if (found.items[i]->kind == kind)
-            return found.items[i];
-    UNREACHABLE();
+    return first_of(main_body(module), kind, NULL);
 }
 
 static Module *normal(const char *text) {

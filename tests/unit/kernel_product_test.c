@@ -1,22 +1,14 @@
 // Seeded matrix products against the interpreter: at every vector width, through BLAS, and with
-// shapes that change under one site. Two or three threads must give the bits of one. BATON_SEEDS
-// sets how many there are.
+// shapes that change under one site. Two or three threads must give the bits of one.
 #include "tests/support/native.h"
 #include "tests/support/testing.h"
 #include "tests/support/values.h"
-
-#include <stdlib.h>
 
 typedef struct Writer {
     uint64_t state;
     DType dtype;
     Text text;
 } Writer;
-
-static uint64_t seed_count(uint64_t usual) {
-    const char *setting = getenv("BATON_SEEDS");
-    return setting ? strtoull(setting, NULL, 10) : usual;
-}
 
 // One program, on one thread and on several.
 typedef struct Pair {

@@ -1,10 +1,8 @@
 // Seeded random convolutions, pools and pads: their kernels against the interpreter, at every
-// vector width and on two threads. BATON_SEEDS sets how many there are.
+// vector width and on two threads.
 #include "tests/support/native.h"
 #include "tests/support/testing.h"
 #include "tests/support/values.h"
-
-#include <stdlib.h>
 
 enum { SPATIAL_LIMIT = 3, RANKS = 2 + SPATIAL_LIMIT };
 
@@ -140,8 +138,7 @@ static void write_pad(Trial *trial) {
 }
 
 static void check_trials(void (*write)(Trial *trial), uint64_t usual) {
-    const char *setting = getenv("BATON_SEEDS");
-    for (uint64_t seed = 0; seed < (setting ? strtoull(setting, NULL, 10) : usual); seed++) {
+    for (uint64_t seed = 0; seed < seed_count(usual); seed++) {
         Trial trial = trial_new(seed);
         write(&trial);
         check(&trial);

@@ -1,4 +1,5 @@
 // Where graph nodes end up. The printer shows each as a `let` in its final place.
+#include "tests/support/random.h"
 #include "tests/support/syntax.h"
 
 static void a_node_rises_to_cover_both_arms(void) {
@@ -81,8 +82,7 @@ typedef struct Writer {
 } Writer;
 
 static unsigned choose(Writer *writer, unsigned count) {
-    writer->state = writer->state * 6364136223846793005U + 1442695040888963407U;
-    return (unsigned)(writer->state >> 33) % count;
+    return (unsigned)random_below(&writer->state, count);
 }
 
 static void write_sequence(Writer *writer, int depth);

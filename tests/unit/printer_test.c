@@ -2,6 +2,7 @@
 #include "lang/parser.h"
 #include "lang/printer.h"
 #include "runtime/list.h"
+#include "tests/support/random.h"
 #include "tests/support/syntax.h"
 
 static void the_layout_is_indented(void) {
@@ -76,8 +77,7 @@ static void constants_read_back_bit_for_bit(void) {
         int variant = round / DTYPE_COUNT;
         Tensor *tensor = tensor_new(dtype, variant % 3, shapes[variant % COUNT_OF(shapes)]);
         for (size_t i = 0; i < tensor_bytes(tensor); i++) {
-            state = state * 6364136223846793005U + 1442695040888963407U;
-            uint8_t byte = state >> 62 ? (uint8_t)(state >> 40) : 0xff;
+            uint8_t byte = random_one_in(&state, 4) ? 0xff : (uint8_t)random_below(&state, 256);
             ((uint8_t *)tensor->data)[i] = dtype == DTYPE_BOOL ? byte & 1 : byte;
         }
         assert_reads_back(tensor);

@@ -1,5 +1,6 @@
 // Shape rules: what they know, what they reject, and that knowing less never makes them wrong.
 #include "tests/support/operators.h"
+#include "tests/support/random.h"
 #include "tests/support/testing.h"
 
 // In the notation of tests/support/operators.h.
@@ -352,17 +353,16 @@ static void expect_sound(const Case *example, const OperatorCall *call, Value re
 }
 
 static void what_runs_is_accepted_with_less_known(void) {
-    uint64_t random = 1;
+    uint64_t state = 1;
     for (size_t i = 0; i < COUNT_OF(running); i++) {
         OperatorCall call = call_of(&running[i]), vague = call_of(&running[i]);
         call_fill(&call);
         expect_results(&running[i], &call);
         Value result = call_apply(&call);
         for (int round = 0; round < 300; round++) {
-            EACH(operand, call.operands) {
-                random = random * 6364136223846793005U + 1442695040888963407U;
-                vague.operands.items[operand] = hide(call.operands.items[operand], random >> 32);
-            }
+            EACH(operand, call.operands)
+                vague.operands.items[operand] =
+                    hide(call.operands.items[operand], random_below(&state, INT64_MAX));
             expect_sound(&running[i], &vague, result);
         }
     }

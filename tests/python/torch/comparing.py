@@ -1,5 +1,6 @@
 """What the tests of the TorchScript route share: comparing a model's results with PyTorch's."""
 
+import inspect
 import textwrap
 import unittest
 import warnings
@@ -16,6 +17,15 @@ def scripted(parameters, body):
     """A TorchScript function from its text, which spares PyTorch the search for its source."""
     body = textwrap.indent(textwrap.dedent(body).strip(), "    ")
     return torch.jit.CompilationUnit(f"def f({parameters}):\n{body}\n").f
+
+
+def rows(length):
+    return (torch.randn(length, 3),)
+
+
+def line_of(owner, words):
+    lines, first = inspect.getsourcelines(owner)
+    return first + next(index for index, line in enumerate(lines) if words in line)
 
 
 def copied(value):

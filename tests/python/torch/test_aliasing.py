@@ -3,12 +3,11 @@
 import os
 import random
 import textwrap
-import unittest
 import warnings
 
 import baton
 import torch
-from comparing import Comparing, scripted
+from comparing import Comparing, rows, scripted
 from torch import Tensor, nn
 
 # Each is the body of a function of `x`, which is a copy, and whose length `n` varies.
@@ -189,10 +188,6 @@ def function_of(body):
     return scripted("x", "\n        x, n = x.clone(), x.size(0)" + body)
 
 
-def rows(length):
-    return (torch.randn(length, 3),)
-
-
 class Writer:
     """Random statements on three square matrices, a vector and a list of matrices."""
 
@@ -345,7 +340,3 @@ class Aliasing(Comparing):
         self.agrees(Product(), rows(2))
         for module in (Buffer(), Attribute()):
             self.refuses(module, rows(2), "keeps nothing between calls")
-
-
-if __name__ == "__main__":
-    unittest.main()

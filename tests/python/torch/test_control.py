@@ -1,12 +1,11 @@
 """Branches, loops and containers of TorchScript, against PyTorch."""
 
 import enum
-import unittest
 from typing import NamedTuple
 
 import baton
 import torch
-from comparing import Comparing, scripted
+from comparing import Comparing, rows, scripted
 from torch import Tensor, nn
 from torch.jit._script import interface, script
 
@@ -237,10 +236,6 @@ LISTS = {
 }
 
 
-def rows(length):
-    return (torch.randn(length, 3),)
-
-
 class State(NamedTuple):
     h: Tensor
     count: int
@@ -404,7 +399,3 @@ class Faults(Comparing):
             'if n < 3:\n    raise ValueError("only {} rows".format(n))\nreturn x', "only ? rows"
         )
         self.faults('for t in range(n, 4):\n    assert t > 2, "early"\nreturn x', "early")
-
-
-if __name__ == "__main__":
-    unittest.main()

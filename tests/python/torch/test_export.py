@@ -1,9 +1,7 @@
 """The route from torch.export: control flow, sizes, pytrees, places, and what it refuses."""
 
-import inspect
 import math
 import tempfile
-import unittest
 from collections import namedtuple
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +9,7 @@ from pathlib import Path
 import baton
 import torch
 import torch.nn.functional as F
-from comparing import Comparing
+from comparing import Comparing, line_of
 from torch import nn
 from torch._higher_order_ops import associative_scan, scan, while_loop
 from torch._higher_order_ops import map as map_rows
@@ -57,11 +55,6 @@ class Recurrence(nn.Module):
 
 def rows(n):
     return (torch.randn(n, 4),)
-
-
-def line_of(owner, words):
-    lines, first = inspect.getsourcelines(owner)
-    return first + next(index for index, line in enumerate(lines) if words in line)
 
 
 class ControlFlow(Comparing):
@@ -342,7 +335,3 @@ class Operators(Comparing):
         self.assertIn(
             f"test_export.py:{line_of(Exotic, 'linalg')}: note: aten::linalg_inv", str(error)
         )
-
-
-if __name__ == "__main__":
-    unittest.main()

@@ -1,7 +1,6 @@
 """examples/gpt2 on a tiny model with random weights, and transformers' own code for it."""
 
 import sys
-import unittest
 from pathlib import Path
 
 import baton
@@ -44,7 +43,3 @@ class Decoding(Comparing):
             lengths=(2, 23),
             axis=1,
         )
-
-
-if __name__ == "__main__":
-    unittest.main()

@@ -1,20 +1,18 @@
 """What `from_torch` takes, what it says when it cannot, and where its models can go."""
 
-import inspect
 import os
 import pickle
 import re
 import subprocess
 import sys
 import tempfile
-import unittest
 from pathlib import Path
 
 import baton
 import models
 import numpy as np
 import torch
-from comparing import Comparing, scripted
+from comparing import Comparing, line_of, scripted
 from torch import Tensor, nn
 from torch.jit._freeze import freeze
 from torch.jit._script import script
@@ -43,11 +41,6 @@ class Heads(nn.Module):
 
 def steps(length):
     return (torch.randn(length, 2, 3),)
-
-
-def line_of(thing, text):
-    lines, first = inspect.getsourcelines(thing)
-    return first + next(number for number, line in enumerate(lines) if text in line)
 
 
 class Importing(Comparing):
@@ -292,7 +285,3 @@ class Elsewhere(Importing):
         package = {"PYTHONPATH": str(Path(baton.__file__).parents[1])}
         command = [sys.executable, "manual.py"]
         subprocess.run(command, cwd=self.folder, env=os.environ | package, check=True)
-
-
-if __name__ == "__main__":
-    unittest.main()

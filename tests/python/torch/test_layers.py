@@ -1,6 +1,5 @@
 """Attention, windows, padding, interpolation and normalisation against PyTorch, by each route."""
 
-import unittest
 
 import baton
 import torch
@@ -284,7 +283,3 @@ class Layers(Comparing):
             for source in (module, torch.export.export(module, example)):
                 with self.assertRaisesRegex(baton.Error, "training mode|change"):
                     baton.from_torch(source, example)
-
-
-if __name__ == "__main__":
-    unittest.main()

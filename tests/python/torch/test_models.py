@@ -1,7 +1,6 @@
 """Whole models against PyTorch: recurrent layers of people's own, stock ones, and decoders."""
 
 import itertools
-import unittest
 from functools import partial
 
 import baton
@@ -124,7 +123,3 @@ class Decoders(Comparing):
         self.assert_same(model.step(*smaller), module.step(*smaller))
         self.assert_same(model(*examples["forward"]), module(*examples["forward"]))
         self.assertEqual(model.relay.count("%embed.weight:"), 3)
-
-
-if __name__ == "__main__":
-    unittest.main()

@@ -3,7 +3,6 @@
 import importlib
 import re
 import runpy
-import unittest
 from unittest import mock
 
 import baton
@@ -73,7 +72,3 @@ class Operators(Comparing):
                     except baton.Error as error:
                         self.assertIn("share memory", error.message)
         self.assertGreater(followed, 400)
-
-
-if __name__ == "__main__":
-    unittest.main()
