@@ -212,6 +212,11 @@ class Arrays(LimitTest):
             archive.writestr("x" * 65532, npy_bytes(np.zeros(1)))
         self.refused_input("x.npz", "x.npz .*limit of 65531")
 
+    def test_all_keys(self):
+        name = "C" * 60_000
+        program = f"type T {{ {name}(List[int32]) }} {name}(list.repeat(0, 18000))"
+        self.refused("run main.relay --output=out.npz", "limit of 1 GiB$", program, megabytes=1400)
+
     def test_nesting_of_a_value(self):
         self.stated(10_000)
         program = "type N { S(N), Z } def @main(%n: int32) { @iterate(S, %n)(Z) }"
@@ -277,6 +282,17 @@ class Models(LimitTest):
         ]
         graph = onnx.parser.parse_graph(f"g (float x) => (float y) {{ y = own.F{depth - 1}(x) }}")
         self.refused_model(graph, message, functions)
+
+    def test_printed_constant(self):
+        self.sparse("w.bin", b"", 2**30)
+        weight = onnx.TensorProto(name="w", data_type=onnx.TensorProto.INT8, dims=[2**30])
+        weight.data_location = onnx.TensorProto.EXTERNAL
+        weight.external_data.add(key="location", value="w.bin")
+        graph = onnx.parser.parse_graph("g (int64[1] i) => (int8[1] y) { y = Gather(w, i) }")
+        graph.initializer.append(weight)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+        (self.folder / "m.onnx").write_bytes(model.SerializeToString())
+        self.refused("print m.onnx", "limit of 1 GiB for printing", megabytes=1400)
 
     def test_file(self):
         self.sparse("m.onnx", b"", 1 << 31)

@@ -11,6 +11,7 @@
 #include "tests/support/random_program.h"
 #include "tests/support/testing.h"
 #include "vm/format.h"
+#include "vm/structure.h"
 #include "vm/verify.h"
 
 #include <signal.h>
@@ -314,6 +315,29 @@ static void wrong_structures_are_rejected(void) {
     expect_failure(verify, module, "captures a value of its own type parameter");
 }
 
+// One tuple that holds an empty list, as a list of each of `*count` types.
+static void use_a_constant_at_types(void *count) {
+    Text text = {0};
+    for (int i = 0; i < *(int *)count; i++)
+        text_format(&text, "type T%d { C%d }", i, i);
+    text_add(&text, "def @main(");
+    for (int i = 0; i < *(int *)count; i++)
+        text_format(&text, "%%x%d: (List[T%d],),", i, i);
+    text_add(&text, ") { 0 }");
+    Variables uses = LAST(normal(text_string(&text))->definitions)->function->function.parameters;
+    Value constant = value_tuple(tuple_new(1, (Value[]){value_list(NULL)}));
+    Structures known = {0};
+    EACH(i, uses)
+        assert_true(
+            value_has_structure(&known, constant, structure_of(&known, uses.items[i]->type)));
+}
+
+static void a_constant_has_at_most_a_thousand_types(void) {
+    use_a_constant_at_types(&(int){1000});
+    expect_failure(use_a_constant_at_types, &(int){1001}, "limit of 1000 types");
+}
+
 RUN_TESTS(TEST(random_programs_survive_the_trip), TEST(any_other_damage_is_refused),
           TEST(bytecode_must_be_that_of_its_tree), TEST(wrong_structures_are_rejected),
-          TEST(damage_with_a_good_checksum_does_no_harm), TEST(a_wrong_shape_does_no_harm))
+          TEST(damage_with_a_good_checksum_does_no_harm), TEST(a_wrong_shape_does_no_harm),
+          TEST(a_constant_has_at_most_a_thousand_types))

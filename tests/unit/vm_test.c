@@ -6,6 +6,7 @@
 #include "interp/interp.h"
 #include "ops/operator.h"
 #include "tests/support/values.h"
+#include "vm/assembler.h"
 #include "vm/stack.h"
 
 static const Module *checked(const char *text) {
@@ -432,6 +433,14 @@ static void stops_at_calls_and_back_edges(void) {
     }
 }
 
+static void emit_one_word(void *assembler) { emit_word(assembler, OP_JUMP); }
+
+static void code_ends_at_its_limit(void) {
+    Executable full = {.code.count = (size_t)1 << 27};
+    Assembler assembler = assembler_start(&full, (Routine){0});
+    expect_failure(emit_one_word, &assembler, "limit of 134217728 words");
+}
+
 RUN_TESTS(TEST(lists_a_small_program), TEST(lists_a_closure),
           TEST(branches_on_a_comparison_that_only_has_a_name),
           TEST(scalar_instructions_agree_with_the_operators),
@@ -443,4 +452,5 @@ RUN_TESTS(TEST(lists_a_small_program), TEST(lists_a_closure),
           TEST(a_fused_call_builds_its_tuple_where_that_is_needed),
           TEST(a_chain_reuses_its_registers), TEST(frames_move_between_segments),
           TEST(wide_frames_reach_the_stack_limit), TEST(recursion_ends_at_the_depth_limit),
-          TEST(a_run_leaves_no_value_on_the_stack), TEST(stops_at_calls_and_back_edges))
+          TEST(a_run_leaves_no_value_on_the_stack), TEST(stops_at_calls_and_back_edges),
+          TEST(code_ends_at_its_limit))
