@@ -64,3 +64,6 @@ class CommandTest(unittest.TestCase):
         )
         self.assertEqual(self.result.returncode, status, self.result.stderr)
         return self.result.stderr if status else self.result.stdout
+
+    def run_main(self, program, *flags, **options):
+        return self.baton("run", "main.relay", *flags, program=program, **options)

@@ -38,9 +38,6 @@ class Usage(CommandTest):
 
 
 class Run(CommandTest):
-    def run_main(self, program, *flags, status=0):
-        return self.baton("run", "main.relay", *flags, program=program, status=status)
-
     def test_standard_input(self):
         self.assertEqual(self.baton("run", "-", input="1 + 2"), "3\n")
 

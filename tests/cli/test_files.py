@@ -26,11 +26,8 @@ def sample(dtype, shape=(2, 3, 4)):
 
 
 class FileTest(CommandTest):
-    def run_program(self, text, *flags, **options):
-        return self.baton("run", "main.relay", *flags, program=text, **options)
-
     def echo(self, type_, *flags, **options):
-        return self.run_program(f"def @main(%x: {type_}) {{ %x }}", *flags, **options)
+        return self.run_main(f"def @main(%x: {type_}) {{ %x }}", *flags, **options)
 
     def echo_array(self, array, *flags):
         np.save(self.folder / "x.npy", array)
@@ -78,7 +75,7 @@ class Reading(FileTest):
 
     def test_an_empty_archive(self):
         self.save({})
-        self.assertEqual(self.run_program("1", "--inputs", "in.npz"), "1\n")
+        self.assertEqual(self.run_main("1", "--inputs", "in.npz"), "1\n")
 
     def test_params_from_either_format_beside_inputs(self):
         weights = np.float32([1, 2])
@@ -87,13 +84,13 @@ class Reading(FileTest):
         (self.folder / "w.safetensors").write_bytes(safetensors_bytes({"layer/w": weights}))
         program = "def @main(%x: float32, %layer/w: Tensor[(2), float32]) { (%x, %layer/w) }"
         for name in ("w.npz", "w.safetensors"):
-            output = self.run_program(program, "--inputs", "in.npz", "--params", name)
+            output = self.run_main(program, "--inputs", "in.npz", "--params", name)
             self.assertEqual(output, "(3.0, [1., 2.])\n")
 
     def test_a_name_that_extends_another(self):
         self.save({"a": np.int32(1), "a/b": np.int32(2)})
         program = "def @main(%a: int32, %a/b: int32) { (%a, %a/b) }"
-        self.assertEqual(self.run_program(program, "--inputs", "in.npz"), "(1, 2)\n")
+        self.assertEqual(self.run_main(program, "--inputs", "in.npz"), "(1, 2)\n")
 
     def test_structured_values_go_in_and_come_out(self):
         parts = {"0/0/Some/0": np.int32(4), "0/1/None": MARKER, "1/Nil": MARKER, "2/()": MARKER}
@@ -194,12 +191,12 @@ class Writing(FileTest):
             np.testing.assert_array_equal(np.loadtxt(text, "float32", delimiter=","), array)
 
     def test_one_tensor_goes_into_a_npy(self):
-        self.run_program("2.5f", "--output", "out.npy")
+        self.run_main("2.5f", "--output", "out.npy")
         self.assertEqual(np.load(self.folder / "out.npy"), np.float32(2.5))
-        self.assertIn("one array", self.run_program("(1, 2)", "--output", "two.npy", status=1))
+        self.assertIn("one array", self.run_main("(1, 2)", "--output", "two.npy", status=1))
 
     def test_a_function_cannot_be_written(self):
-        message = self.run_program("(1, fn () { 1 })", "--output", "out.npz", status=1)
+        message = self.run_main("(1, fn () { 1 })", "--output", "out.npz", status=1)
         self.assertIn("function", message)
         self.assertEqual(os.listdir(self.folder), ["main.relay"])
 

@@ -19,9 +19,6 @@ class ImportTest(CommandTest):
             path.parent.mkdir(exist_ok=True)
             path.write_text(text)
 
-    def run_main(self, program, status=0):
-        return self.baton("run", "main.relay", program=program, status=status)
-
     def places(self):
         return re.findall(r"^(\S+:\d+):\d+: (\w+):", self.result.stderr, re.MULTILINE)
 
@@ -43,19 +40,21 @@ class Scripts(ImportTest):
 
     def test_cycles(self):
         self.files(a='\nimport "main.relay";')
-        self.assertIn("main.relay imports itself through a", self.run_main('import "a.relay";', 1))
+        errors = self.run_main('import "a.relay";', status=1)
+        self.assertIn("main.relay imports itself through a", errors)
         self.assertEqual(self.places(), [("a.relay:2", "error"), ("main.relay:1", "note")])
-        self.assertIn("cycle", self.run_main('import "main.relay"; 1', 1))
+        self.assertIn("cycle", self.run_main('import "main.relay"; 1', status=1))
 
     def test_what_cannot_be_read_gives_one_message(self):
         for path, words in [("no.relay", "no such file"), (".", "regular"), ("", "empty")]:
             with self.subTest(path):
-                self.assertIn(words, self.run_main(f'\nimport "{path}";\ndef @main() {{ 1 }}', 1))
+                errors = self.run_main(f'\nimport "{path}";\ndef @main() {{ 1 }}', status=1)
+                self.assertIn(words, errors)
                 self.assertEqual(self.places(), [("main.relay:2", "error")])
 
     def test_errors_are_at_their_own_lines(self):
         self.files(a='import "b.relay";', b="def @f() { 1 + }\n\ndef @g() { 1 + 1f }")
-        self.run_main('\nimport "a.relay";\n(@f(), @g(), @h())', 1)
+        self.run_main('\nimport "a.relay";\n(@f(), @g(), @h())', status=1)
         notes = [("a.relay:1", "note"), ("main.relay:2", "note")]
         errors = [place for place, severity in self.places() if severity == "error"]
         self.assertEqual(errors, ["b.relay:1", "b.relay:3", "main.relay:3"])
@@ -64,20 +63,21 @@ class Scripts(ImportTest):
 
     def test_a_fault_is_traced_through_both_files(self):
         self.files(a="\ndef @f(%x: int32) { 1 / %x }")
-        errors = self.run_main('import "a.relay";\n\n1 + @f(0)', 1)
+        errors = self.run_main('import "a.relay";\n\n1 + @f(0)', status=1)
         self.assertRegex(errors, r"(?s)^a.relay:2:.*division by zero.*@main at main.relay:3")
 
     def test_clashes(self):
         self.files(a=DOUBLE + "type T { A }")
         for text, line in [(DOUBLE, 1), ("type T { B }", 2), ("type U { A }", 2)]:
             with self.subTest(text):
-                self.assertIn("appears twice", self.run_main(f'import "a.relay";\n\n{text}', 1))
+                errors = self.run_main(f'import "a.relay";\n\n{text}', status=1)
+                self.assertIn("appears twice", errors)
                 notes = [(f"a.relay:{line}", "note"), ("main.relay:1", "note")]
                 self.assertEqual(self.places(), [("main.relay:3", "error"), *notes])
 
     def test_the_prelude_is_not_hidden_from_a_file_that_uses_it(self):
         self.files(a="def @one() { @length(Cons(5, Nil)) }", b="def @length(%x: int32) { 7 }")
-        errors = self.run_main('import "a.relay"; import "b.relay"; @one()', 1)
+        errors = self.run_main('import "a.relay"; import "b.relay"; @one()', status=1)
         self.assertIn("@length hides the prelude's, which a.relay uses", errors)
         self.assertEqual(self.run_main('import "b.relay"; @length(0)'), "7\n")
 
@@ -89,8 +89,8 @@ class Scripts(ImportTest):
         program = 'import "a.relay" as @f; import "a.relay" as @g; import "a.relay" as @f;'
         self.assertEqual(self.run_main(program + "@f(3) + @g(4)"), "30\n")
         self.files(a=DOUBLE, b="def @main() { 1 } def @f() { @main() }")
-        self.assertIn("has no @main", self.run_main('import "a.relay" as @f; 1', 1))
-        self.assertIn("leaves @main out", self.run_main('import "b.relay"; 1', 1))
+        self.assertIn("has no @main", self.run_main('import "a.relay" as @f; 1', status=1))
+        self.assertIn("leaves @main out", self.run_main('import "b.relay"; 1', status=1))
 
     def test_print_needs_no_other_file(self):
         self.files(a="def @add(%x, %y) { %x + %y } def @unused(%x) { %x.0 } [1f, 2f]")
@@ -119,11 +119,11 @@ class Models(ImportTest):
         self.assertEqual(self.baton("run", "saved.relay"), result)
 
     def test_mistakes(self):
-        self.run_main(self.IMPORT + self.CALL.replace("4]", "5]"), 1)
+        self.run_main(self.IMPORT + self.CALL.replace("4]", "5]"), status=1)
         self.assertEqual(self.places()[0], ("main.relay:2", "error"))
-        self.assertIn("needs a name", self.run_main('import "rnn.onnx"; 1', 1))
+        self.assertIn("needs a name", self.run_main('import "rnn.onnx"; 1', status=1))
         os.truncate(self.folder / "rnn.onnx", 1000)
-        self.assertIn("rnn.onnx", self.run_main(self.IMPORT + self.CALL, 1))
+        self.assertIn("rnn.onnx", self.run_main(self.IMPORT + self.CALL, status=1))
         self.assertEqual(self.places(), [("main.relay:1", "error")])
 
 

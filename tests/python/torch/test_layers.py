@@ -1,6 +1,5 @@
 """Attention, windows, padding, interpolation and normalisation against PyTorch, by each route."""
 
-
 import baton
 import torch
 import torch.nn.functional as F
