@@ -67,7 +67,7 @@ Outcome assert_unchanged(const char *text, const Value *arguments) {
     const Definition *entry = checked_main(text);
     Outcome expected = interpreted(entry, arguments);
     Outcome found = executed(optimised(entry, "batch"), arguments);
-    require_same_outcome(expected, found);
+    require_same_outcome(text, expected, found);
     return found;
 }
 

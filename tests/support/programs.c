@@ -102,9 +102,10 @@ static bool same_outcome(Outcome a, Outcome b) {
     return same_value(a.value, b.value);
 }
 
-void require_same_outcome(Outcome expected, Outcome found) {
+void require_same_outcome(const char *text, Outcome expected, Outcome found) {
     if (!same_outcome(expected, found))
-        fail(NOWHERE, "expected %s\nbut found %s", outcome_string(expected), outcome_string(found));
+        fail(NOWHERE, "%s\nexpected %s\nbut found %s", text, outcome_string(expected),
+             outcome_string(found));
 }
 
 const char *outcome_string(Outcome outcome) {

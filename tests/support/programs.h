@@ -20,6 +20,6 @@ Outcome outcome_of_instance(Instance *instance, const Value *arguments);
 // On the VM, without native code.
 Outcome executed(const Module *module, const Value *arguments);
 
-// Fails unless they are equal values, with floats close; or faults on one line.
-void require_same_outcome(Outcome expected, Outcome found);
+// Fails, showing `text`, unless they are equal values, with floats close; or faults on one line.
+void require_same_outcome(const char *text, Outcome expected, Outcome found);
 const char *outcome_string(Outcome outcome);

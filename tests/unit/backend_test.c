@@ -62,7 +62,8 @@ static Outcome outcome(Offloaded program, const Value *arguments) {
 // Returns how many calls the backend served.
 static size_t check(Offloaded program, const Value *arguments) {
     size_t runs = program.mock->runs;
-    require_same_outcome(interpreted(program.entry, arguments), outcome(program, arguments));
+    require_same_outcome(partitions(program), interpreted(program.entry, arguments),
+                         outcome(program, arguments));
     return program.mock->runs - runs;
 }
 

@@ -125,7 +125,7 @@ static void a_shared_subtree_is_done_once(void) {
     const char *shared = tree_program(WORD, "%a + %b * %b", "@stack_up(%n, Empty, True)");
     const char *chain = tree_program(WORD, "%a + %a * %a", "@stack_up(%n, Empty, False)");
     const Value arguments[] = {FLOATS(4, 4), value_int32(200)};
-    require_same_outcome(interpreted(checked_main(chain), arguments),
+    require_same_outcome(shared, interpreted(checked_main(chain), arguments),
                          executed(module_after("batch", shared), arguments));
 }
 

@@ -27,7 +27,7 @@ static Tally compare(const char *text, const Value *arguments) {
     Instance *instance = vm_instantiate(vm_compile(module), jit);
     Outcome expected = interpreted(module->definitions.items[0], arguments),
             found = outcome_of_instance(instance, arguments);
-    require_same_outcome(expected, found);
+    require_same_outcome(text, expected, found);
     Tally tally = {.kernels = jit_compilations(jit), .obstacle = "", .faults = found.fault};
     for (size_t i = 0; i < vm_whole_site_count(instance); i++)
         add_site(&tally, vm_whole_site(instance, i));
