@@ -85,7 +85,8 @@ void baton_model_free(baton_model *model);
 /* What `baton check` would warn of; empty if nothing. */
 const char *baton_warnings(const baton_model *model);
 
-/* As Relay text. Bound weights stay parameters. */
+/* As Relay text. Bound weights stay parameters. A stripped file gives a listing, which does not
+ * read back. */
 char *baton_text(const baton_model *model, baton_error **error);
 
 typedef struct baton_operator {
@@ -102,14 +103,17 @@ typedef struct baton_entry {
     baton_value *const *arguments;
 } baton_entry;
 
+/* A flag: the .bvm or .so leaves out the program's text, and the weights that only that needs. */
+enum { BATON_STRIP = 1 };
+
 /* Writes a .relay, .bvm or .so file that holds the bound weights too. Without entries, it takes
  * @main and the functions that no other calls. `target` is NULL for the model's own. */
 bool baton_save(const baton_model *model, const char *path, const baton_entry *entries,
-                size_t count, const char *target, baton_error **error);
+                size_t count, const char *target, unsigned flags, baton_error **error);
 
 /* The bytes of a .bvm file, for `baton_load_memory`. */
 void *baton_serialise(const baton_model *model, const baton_entry *entries, size_t count,
-                      size_t *size, baton_error **error);
+                      unsigned flags, size_t *size, baton_error **error);
 
 /* ---- Functions and types. Names have no `@` or `%`. An index past the end gives NULL. */
 

@@ -8,7 +8,8 @@
 static void *print_text(const void *request) {
     Text text = {0};
     const Program *program = ((const baton_model *)request)->program;
-    print_module(&text, program->compiled ? program->compiled : program->parsed);
+    print_module(&text,
+                 program_has_text(program) ? program_original(program)->parsed : program->compiled);
     return hand_over(text_string(&text), text.length);
 }
 

@@ -221,7 +221,7 @@ static void bind_weights(void *context) {
             weights[i] = duplicate(&value, sizeof value);
     }
     function->entry = bind_parameters(function->entry, weights);
-    function->weights = weights;
+    function->weights = (WeightList){weights, parameters.count, parameters.count};
 }
 
 typedef struct Search {

@@ -11,6 +11,7 @@ typedef struct Saving {
     size_t count;
     const char *path, *target;
     size_t *size;
+    unsigned flags;
 } Saving;
 
 // A definition that nobody asked for may mean something else by a weight's name, and stays unbound.
@@ -50,76 +51,68 @@ static Exports exports_of(Entries entries) {
         Value *arguments = entry.arguments ? NEW_ARRAY(Value, count) : NULL;
         if (arguments)
             take_arguments(entry.function, entry.arguments, count, arguments);
-        PUSH(exports, (Export){entry.function->entry, arguments});
+        PUSH(exports, (Export){entry.function->entry, arguments, entry.function->weights});
     }
     return exports;
 }
 
-static void save_text(const baton_model *model, const char *path, Entries entries) {
+static Contents contents_of(const baton_model *model, Entries entries, unsigned flags) {
     const Program *program = model->program;
-    Module module = *program->parsed;
-    module.definitions.items =
-        duplicate(module.definitions.items, module.definitions.count * sizeof(Definition *));
-    EACH(i, entries) {
-        const baton_function *function = entries.items[i].function;
-        if (function->entry->is_optimised)
-            fail(NOWHERE, "%s is compiled, so it cannot be saved as Relay text",
-                 program->source->name);
-        EACH(k, module.definitions)
-            if (model->functions[k] == function && function->weights)
-                module.definitions.items[k] = with_weights(program, k, function->weights);
-    }
+    Contents contents = {exports_of(entries), .accelerators = model->options.accelerators};
+    if (flags & ~(unsigned)BATON_STRIP)
+        fail(NOWHERE, "%#x holds a flag that this release does not have", flags);
+    if (!(flags & BATON_STRIP) && program_has_text(program))
+        contents.transcript = with_weights(program, contents.exports);
+    return contents;
+}
+
+static void save_text(const baton_model *model, const char *path, Entries entries) {
     Text text = {0};
-    print_module(&text, &module);
+    print_module(&text, transcript_parse(with_weights(model->program, exports_of(entries)), path));
     file_write(path, text.bytes, text.length);
 }
 
-typedef struct Contents {
-    Exports exports;
-    Accelerators accelerators;
-} Contents;
-
-static void write_bytecode(File file, void *context) {
-    const Contents *contents = context;
-    compiled_write(file, contents->exports, contents->accelerators);
-}
+static void write_bytecode(File file, void *contents) { compiled_write(file, contents); }
 
 void save_entries(const baton_model *model, const char *path, Entries entries, const char *target,
-                  Stop *stop) {
-    Exports exports = exports_of(entries);
+                  unsigned flags, Stop *stop) {
+    if (path_has_ending(path, ".relay")) {
+        save_text(model, path, entries);
+        return;
+    }
+    if (!is_compiled_file_name(path) && !is_shared_object_name(path))
+        fail(NOWHERE, "cannot write '%s': the name must end in .relay, .bvm or .so", path);
+    Contents contents = contents_of(model, entries, flags);
     RunOptions options = model->options;
     options.target = target ? target : options.target;
-    if (path_has_ending(path, ".relay"))
-        save_text(model, path, entries);
-    else if (is_compiled_file_name(path))
-        file_write_with(path, write_bytecode, &(Contents){exports, options.accelerators});
-    else if (is_shared_object_name(path))
-        shared_object_write(path, exports, options, stop);
+    if (is_compiled_file_name(path))
+        file_write_with(path, write_bytecode, &contents);
     else
-        fail(NOWHERE, "cannot write '%s': the name must end in .relay, .bvm or .so", path);
+        shared_object_write(path, &contents, options, stop);
 }
 
 static void *save(const void *request) {
     const Saving *saving = request;
     save_entries(saving->model, saving->path ? saving->path : "", chosen_entries(saving),
-                 saving->target, &(Stop){NULL});
+                 saving->target, saving->flags, &(Stop){NULL});
     return (void *)request;
 }
 
 bool baton_save(const baton_model *model, const char *path, const baton_entry *entries,
-                size_t count, const char *target, baton_error **error) {
-    return serve(save, &(Saving){model, entries, count, path, target, NULL}, model->holdings,
+                size_t count, const char *target, unsigned flags, baton_error **error) {
+    return serve(save, &(Saving){model, entries, count, path, target, NULL, flags}, model->holdings,
                  error);
 }
 
 static void *serialise(const void *request) {
     const Saving *saving = request;
-    const char *bytes = compiled_bytes(exports_of(chosen_entries(saving)),
-                                       saving->model->options.accelerators, saving->size);
+    Contents contents = contents_of(saving->model, chosen_entries(saving), saving->flags);
+    const char *bytes = compiled_bytes(&contents, saving->size);
     return hand_over(bytes, *saving->size);
 }
 
 void *baton_serialise(const baton_model *model, const baton_entry *entries, size_t count,
-                      size_t *size, baton_error **error) {
-    return serve(serialise, &(Saving){model, entries, count, .size = size}, NULL, error);
+                      unsigned flags, size_t *size, baton_error **error) {
+    return serve(serialise, &(Saving){model, entries, count, .size = size, .flags = flags}, NULL,
+                 error);
 }

@@ -1,7 +1,6 @@
 // Values as a host builds them, takes them apart and passes them.
 #include "api/crossing.h"
 #include "api/handles.h"
-#include "api/rewrite.h"
 #include "lang/printer.h"
 #include "runtime/dlpack.h"
 #include "runtime/list.h"

@@ -38,7 +38,7 @@ Exports default_exports(const Program *program) {
         const Definition *definition = all.items[i];
         if (program->compiled || string_equal(definition->name, "main") ||
             (!map_get_address(&mentions.mentioned, definition) && can_be_called(definition)))
-            PUSH(exports, (Export){definition, NULL});
+            PUSH(exports, (Export){.entry = definition});
     }
     if (!exports.count)
         fail(NOWHERE, "%s has no @main, so name the definitions to save with --entry",
@@ -46,24 +46,25 @@ Exports default_exports(const Program *program) {
     return exports;
 }
 
-static Pieces pieces_of(Exports exports, Accelerators accelerators) {
+static Pieces pieces_of(const Contents *contents) {
     Modules modules = {0};
-    EACH(i, exports) {
-        const Module *optimised = optimise_for(accelerators, exports.items[i].entry, NULL);
+    EACH(i, contents->exports) {
+        const Module *optimised =
+            optimise_for(contents->accelerators, contents->exports.items[i].entry, NULL);
         // The last passes may have left definitions that nothing calls.
         PUSH(modules, extract_program(optimised->definitions.items[0]));
     }
-    return image_of(modules);
+    return image_of(modules, contents->transcript);
 }
 
-void compiled_write(File file, Exports exports, Accelerators accelerators) {
-    Pieces pieces = pieces_of(exports, accelerators);
+void compiled_write(File file, const Contents *contents) {
+    Pieces pieces = pieces_of(contents);
     EACH(i, pieces)
         file_put(file, pieces.items[i].bytes, pieces.items[i].size);
 }
 
-const char *compiled_bytes(Exports exports, Accelerators accelerators, size_t *size) {
-    Pieces pieces = pieces_of(exports, accelerators);
+const char *compiled_bytes(const Contents *contents, size_t *size) {
+    Pieces pieces = pieces_of(contents);
     *size = 0;
     EACH(i, pieces)
         *size += pieces.items[i].size;
@@ -86,7 +87,7 @@ static Program *program_of(const char *name, Loaded loaded) {
         for (size_t k = 1; k < loaded.modules.items[i]->definitions.count; k++)
             PUSH(whole->definitions, loaded.modules.items[i]->definitions.items[k]);
     return NEW_WITH(Program, source_new(name, "", 0), loaded.scope, entries, entries,
-                    .compiled = whole);
+                    .compiled = whole, .transcript = loaded.transcript);
 }
 
 Program *compiled_load(const char *name, const void *bytes, size_t size) {

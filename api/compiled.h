@@ -3,7 +3,6 @@
 
 #include "api/exports.h"
 #include "api/program.h"
-#include "passes/accelerator.h"
 #include "runtime/file.h"
 
 bool is_compiled_file_name(const char *path);
@@ -13,10 +12,10 @@ bool is_compiled_file_name(const char *path);
 Exports default_exports(const Program *program);
 
 // Optimises each entry, unless it comes from a compiled program, and writes a .bvm file.
-void compiled_write(File file, Exports exports, Accelerators accelerators);
+void compiled_write(File file, const Contents *contents);
 
 // The same bytes, in memory that is aligned for `compiled_load`.
-const char *compiled_bytes(Exports exports, Accelerators accelerators, size_t *size);
+const char *compiled_bytes(const Contents *contents, size_t *size);
 
 // Checks and loads the contents of a .bvm file. Constants point into `bytes`, which must be aligned
 // to TENSOR_ALIGNMENT, and be on the collected heap or outlive the program. The program's own

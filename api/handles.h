@@ -54,8 +54,8 @@ typedef struct Seat {
 struct baton_function {
     baton_model *model;
     const Definition *entry; // with its weights bound
-    const Value **weights;   // for each parameter that it had before, as `bind_parameters` takes
-    const Error *defect;     // of weights that do not fit it
+    WeightList weights;
+    const Error *defect; // of weights that do not fit it
     _Atomic(const Model *) prototype;
     _Atomic(Seat *) seats;
     _Atomic(const baton_type *) type;
@@ -118,4 +118,4 @@ Entries default_entries(const baton_model *model);
 
 // Examples run under `stop`.
 void save_entries(const baton_model *model, const char *path, Entries entries, const char *target,
-                  Stop *stop);
+                  unsigned flags, Stop *stop);

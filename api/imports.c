@@ -2,6 +2,7 @@
 #include "api/imports.h"
 
 #include "api/mentions.h"
+#include "api/program.h"
 #include "frontend/onnx.h"
 #include "lang/printer.h"
 #include "prelude/prelude.h"
@@ -131,15 +132,13 @@ static void protect_prelude_names(Joiner *joiner, const Unit *unit, const Defini
 
 // ---- An imported file's @main
 
-static void rename_main(Expr **slot, void *name) {
-    Expr *expr = *slot;
-    guard_stack(expr->location);
-    if (expr->kind == EXPR_GLOBAL && string_equal(expr->global.name, "main")) {
-        if (!name)
-            fail(expr->location, "an import leaves @main out, unless `as @name` gives it a name");
-        expr->global.name = name;
-    }
-    expr_each_child(expr, rename_main, name);
+static void rename_main(Definitions users, const char *name) {
+    Exprs uses = uses_of_global(users, "main");
+    if (uses.count && !name)
+        fail(uses.items[0]->location,
+             "an import leaves @main out, unless `as @name` gives it a name");
+    EACH(i, uses)
+        uses.items[i]->global.name = name;
 }
 
 static void take_main(Unit *unit) {
@@ -152,8 +151,7 @@ static void take_main(Unit *unit) {
             PUSH(others, definition);
     }
     unit->module->definitions = others;
-    EACH(i, others)
-        rename_main(&others.items[i]->function, (void *)unit->import->name);
+    rename_main(others, unit->import->name);
 }
 
 static void name_main(Joiner *joiner, Unit *unit, const Import *import) {
@@ -163,7 +161,7 @@ static void name_main(Joiner *joiner, Unit *unit, const Import *import) {
     if (map_get(&unit->main_names, import->name))
         return;
     if (!unit->main_names.count)
-        rename_main(&unit->main->function, (void *)import->name);
+        rename_main((Definitions){&unit->main, 1, 1}, import->name);
     map_set(&unit->main_names, import->name, import);
     declare(joiner, PRELUDE_FUNCTION, import->name, (Declaration){import->name_location, unit});
     PUSH(
@@ -187,8 +185,8 @@ static Unit *read_unit(Joiner *joiner, const Import *import, const char *path,
     guard_stack(import->location);
     Unit *unit = NEW_WITH(Unit, .import = import);
     ParsedFile file = {0};
-    if (is_onnx_file_name(path)) {
-        file.module = onnx_import_module(path);
+    if (is_model_file_name(path)) {
+        file.module = model_file_parse(path);
         unit->source = file.module->definitions.items[0]->location.source;
     } else {
         unit->source = source_read(path);

@@ -56,3 +56,22 @@ Mentions mentions_of(Expr *expr) {
     search_expr(&expr, &search);
     return search.mentions;
 }
+
+typedef struct Uses {
+    const char *name;
+    Exprs found;
+} Uses;
+
+static void find_uses(Expr **slot, void *context) {
+    Uses *uses = context;
+    if ((*slot)->kind == EXPR_GLOBAL && string_equal((*slot)->global.name, uses->name))
+        PUSH(uses->found, *slot);
+    expr_each_child(*slot, find_uses, uses);
+}
+
+Exprs uses_of_global(Definitions definitions, const char *name) {
+    Uses uses = {.name = name};
+    EACH(i, definitions)
+        find_uses(&definitions.items[i]->function, &uses);
+    return uses.found;
+}

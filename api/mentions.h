@@ -8,3 +8,6 @@ typedef VECTOR(const char *) Mentions;
 
 // Each once.
 Mentions mentions_of(Expr *expr);
+
+// The EXPR_GLOBALs of that name in these definitions.
+Exprs uses_of_global(Definitions definitions, const char *name);

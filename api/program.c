@@ -40,10 +40,11 @@ Program *program_load(const Source *source) {
     return loading.program;
 }
 
-static Program *program_of_onnx(Module *module) {
+static Program *program_of_model(Module *module) {
     Scope *scope = scope_new();
+    const Source *source = module->definitions.items[0]->location.source;
     const Module *parsed = scope_declare(scope, module);
-    return NEW_WITH(Program, parsed->definitions.items[0]->location.source, scope, parsed,
+    return NEW_WITH(Program, source, scope, parsed,
                     check_definitions(scope, parsed->definitions, NULL), .warnings = NULL);
 }
 
@@ -52,7 +53,7 @@ Program *program_read(const char *path) {
         return compiled_read(path);
     if (is_shared_object_name(path))
         return shared_object_read(path);
-    return is_onnx_file_name(path) ? program_of_onnx(onnx_import_module(path))
+    return is_onnx_file_name(path) ? program_of_model(onnx_import_module(path))
                                    : program_load(source_read(path));
 }
 
@@ -72,8 +73,34 @@ Program *program_from_bytes(const char *name, const void *bytes, size_t size) {
     name = string_format("%s", name);
     if (is_compiled_file_name(name))
         return compiled_load(name, copy, size);
-    return is_onnx_file_name(name) ? program_of_onnx(onnx_import_bytes(name, copy, size))
+    return is_onnx_file_name(name) ? program_of_model(onnx_import_bytes(name, copy, size))
                                    : program_load(source_new(name, copy, size));
+}
+
+Transcript program_transcript(const Program *program) {
+    if (!program_has_text(program))
+        fail(NOWHERE, "%s is stripped, so it does not hold its text; use its source",
+             program->source->name);
+    return program->compiled ? program->transcript : transcript_of(program->parsed);
+}
+
+static Module *parse_compiled(const Program *program) {
+    Module *module = transcript_parse(program_transcript(program), program->source->name);
+    if (!module->definitions.count)
+        fail(NOWHERE, "%s is damaged: its text defines nothing", program->source->name);
+    return module;
+}
+
+const Program *program_original(const Program *program) {
+    return program->compiled ? program_of_model(parse_compiled(program)) : program;
+}
+
+bool is_model_file_name(const char *path) {
+    return is_onnx_file_name(path) || is_compiled_file_name(path) || is_shared_object_name(path);
+}
+
+Module *model_file_parse(const char *path) {
+    return is_onnx_file_name(path) ? onnx_import_module(path) : parse_compiled(program_read(path));
 }
 
 _Noreturn static void fail_without_entry(const Program *program, const char *name,

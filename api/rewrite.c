@@ -19,19 +19,10 @@ typedef struct Rewritten {
     Value value;
 } Rewritten;
 
-size_t value_part_count(Value value) {
-    return value.kind == VALUE_TUPLE  ? value.tuple->count
-           : value.kind == VALUE_DATA ? value.data->tag->field_count
-           : value.kind == VALUE_LIST ? (size_t)list_length(value.list)
-                                      : 0;
-}
-
 static bool has_parts(Value value) { return value_part_count(value); }
 
 static void open_parts(Rewriter *self, const void *original, Value value, const Type *type) {
-    bool is_list = value.kind == VALUE_LIST;
-    self->trail = NEW_WITH(Trail, self->trail, original, value, type,
-                           is_list ? list_to_array(value.list) : value_fields(value),
+    self->trail = NEW_WITH(Trail, self->trail, original, value, type, value_parts(value),
                            .count = value_part_count(value));
 }
 

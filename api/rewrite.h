@@ -4,9 +4,6 @@
 
 #include "lang/type.h"
 
-// The fields of a tuple or a data value, or the items of a list.
-size_t value_part_count(Value value);
-
 typedef struct Rewriter Rewriter;
 
 struct Rewriter {

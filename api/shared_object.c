@@ -99,11 +99,13 @@ static void copy_linked(File linked, void *path) {
     file_write_with(path, write_sealed, &elf);
 }
 
-void shared_object_write(const char *path, Exports exports, RunOptions options, Stop *stop) {
+void shared_object_write(const char *path, const Contents *contents, RunOptions options,
+                         Stop *stop) {
     Target target = target_parse_portable(options.target);
     size_t size;
-    const char *model = compiled_bytes(exports, options.accelerators, &size);
-    Inventory inventory = take_inventory(compiled_load(path, model, size), exports, target, stop);
+    const char *model = compiled_bytes(contents, &size);
+    Inventory inventory =
+        take_inventory(compiled_load(path, model, size), contents->exports, target, stop);
     Text manifest = manifest_of(&target, &inventory);
     Attachment attachments[] = {
         {MANIFEST_SECTION, manifest.bytes, manifest.length, TENSOR_ALIGNMENT},

@@ -9,7 +9,8 @@ bool is_shared_object_name(const char *path);
 
 // Of `options` it reads `target`, which may be any CPU, and `threads`, for compiling. Each example
 // is run once, under `stop`. The file appears whole or not at all.
-void shared_object_write(const char *path, Exports exports, RunOptions options, Stop *stop);
+void shared_object_write(const char *path, const Contents *contents, RunOptions options,
+                         Stop *stop);
 
 // As `compiled_read`, and each entry has its `catalogue`. Fails if this CPU cannot run the kernels.
 Program *shared_object_read(const char *path);

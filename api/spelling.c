@@ -24,10 +24,12 @@ static Expr *named_part(Speller *speller, const void *address, Expr *value) {
     return expr_variable(variable, speller->place);
 }
 
+static Expr *spell(Speller *speller, Value value);
+
 static Exprs value_exprs(Speller *speller, const Value *values, size_t count) {
     Exprs exprs = {0};
     for (size_t i = 0; i < count; i++)
-        PUSH(exprs, spell_value(speller, values[i]));
+        PUSH(exprs, spell(speller, values[i]));
     return exprs;
 }
 
@@ -43,7 +45,7 @@ static Expr *list_expr(Speller *speller, const List *list) {
 }
 
 // A data value with fields gets a name, so one that shares its parts is written once.
-Expr *spell_value(Speller *speller, Value value) {
+static Expr *spell(Speller *speller, Value value) {
     guard_stack(NOWHERE);
     Variable *made = value_is_tensor(value) ? NULL : map_get_address(&speller->made, value.ref);
     if (made)
@@ -65,11 +67,38 @@ Expr *spell_value(Speller *speller, Value value) {
         return value.list ? named_part(speller, value.list, list_expr(speller, value.list))
                           : list_expr(speller, NULL);
     case VALUE_REF: {
-        Expr *content = spell_value(speller, *value.ref);
+        Expr *content = spell(speller, *value.ref);
         return named_part(speller, value.ref,
                           expr_with(EXPR_REF_NEW, speller->place, NULL, 1, &content));
     }
     case VALUE_CLOSURE: break;
     }
     UNREACHABLE();
+}
+
+typedef struct Visit {
+    Value value;
+    bool has_named_parts;
+} Visit;
+
+// Data may be a million deep, so its innermost parts get their names first.
+Expr *spell_value(Speller *speller, Value value) {
+    VECTOR(Visit) visits = {0};
+    PUSH(visits, (Visit){value, false});
+    while (visits.count) {
+        Visit visit = POP(visits);
+        size_t count = value_part_count(visit.value);
+        if (!count || map_get_address(&speller->made, visit.value.ref))
+            continue;
+        if (visit.has_named_parts) {
+            spell(speller, visit.value);
+            continue;
+        }
+        if (visit.value.kind != VALUE_TUPLE) // which gets no name
+            PUSH(visits, (Visit){visit.value, true});
+        const Value *parts = value_parts(visit.value);
+        while (count)
+            PUSH(visits, (Visit){parts[--count], false});
+    }
+    return spell(speller, value);
 }

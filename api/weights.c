@@ -1,5 +1,6 @@
 #include "api/weights.h"
 
+#include "api/mentions.h"
 #include "api/spelling.h"
 #include "lang/naming.h"
 #include "lang/printer.h"
@@ -17,6 +18,13 @@ typedef struct Extraction {
 static bool is_weight(const Expr *expr) {
     return expr->kind == EXPR_CONSTANT && expr->constant.kind == VALUE_TENSOR &&
            expr->constant.tensor->count > KEPT_ELEMENTS;
+}
+
+// An annotation that says less than the weight's shape has to stay.
+static bool can_be_parameter(Binding binding) {
+    const Type *written = binding.variable->type;
+    return is_weight(binding.value) &&
+           (!written || type_equal(written, type_of_value(binding.value->constant)));
 }
 
 static void add_parameter(Extraction *self, Variable *variable, Value value) {
@@ -42,7 +50,7 @@ static void extract(Expr **slot, void *context) {
         Bindings kept = {0};
         EACH(i, expr->block.bindings) {
             Binding binding = expr->block.bindings.items[i];
-            if (is_weight(binding.value) && !binding.variable->type)
+            if (can_be_parameter(binding))
                 add_parameter(self, binding.variable, binding.value->constant);
             else
                 PUSH(kept, binding);
@@ -52,21 +60,12 @@ static void extract(Expr **slot, void *context) {
     expr_each_child(expr, extract, context);
 }
 
-static void refuse_mention(Expr **slot, void *name) {
-    if ((*slot)->kind == EXPR_GLOBAL && string_equal((*slot)->global.name, name))
-        fail((*slot)->location, "%s is used here, so its parameters cannot change",
-             name_string('@', name));
-    expr_each_child(*slot, refuse_mention, name);
-}
-
-static void refuse_mentions(const Program *program, const Definition *parsed) {
-    EACH(i, program->parsed->definitions)
-        refuse_mention(&program->parsed->definitions.items[i]->function, (void *)parsed->name);
-}
-
 NamedArrays extract_weights(const Program *program, const char *entry) {
     const Definition *parsed = module_find(program->parsed, program_entry(program, entry)->name);
-    refuse_mentions(program, parsed);
+    Exprs uses = uses_of_global(program->parsed->definitions, parsed->name);
+    if (uses.count)
+        fail(uses.items[0]->location, "%s is used here, so its parameters cannot change",
+             name_string('@', parsed->name));
     Extraction self = {.function = &parsed->function->function};
     EACH(i, self.function->parameters)
         naming_name(&self.names, self.function->parameters.items[i],
@@ -75,21 +74,75 @@ NamedArrays extract_weights(const Program *program, const char *entry) {
     return self.arrays;
 }
 
-Definition *with_weights(const Program *program, size_t index, const Value *const *weights) {
-    Definition *copy = duplicate(program->parsed->definitions.items[index], sizeof *copy);
-    copy->function = duplicate(copy->function, sizeof(Expr));
-    Function *function = &copy->function->function;
+// ---- Putting them in
+
+static bool has_weights(Export export) {
+    EACH(i, export.weights)
+        if (export.weights.items[i])
+            return true;
+    return false;
+}
+
+// Gives the definition another name, and its own to a new one that calls it. That one takes its
+// types from the entry, in which the weights have decided their type parameters.
+static Definition *put_in_front(Module *module, Definition *definition, Export export, Exprs uses) {
+    Location place = definition->location;
+    Definition *front = NEW_WITH(Definition, definition->name, place,
+                                 .function = expr_new(EXPR_FUNCTION, place, NULL));
+    const char *name = string_format("%s_unbound", definition->name);
+    while (module_find(module, name))
+        name = string_format("%s_", name);
+    PUSH(uses, expr_new(EXPR_GLOBAL, place, NULL));
+    EACH(i, uses)
+        uses.items[i]->global.name = name;
+    definition->name = name;
+    PUSH(module->definitions, front);
+
+    const Function *bound = &export.entry->function->function;
+    Variable *const *open = bound->parameters.items;
+    Function *function = &front->function->function;
+    function->generics = bound->generics;
+    function->body = expr_with(EXPR_CALL, place, NULL, 1, &LAST(uses));
+    EACH(i, export.weights) {
+        PUSH(function->parameters,
+             variable_new(definition->function->function.parameters.items[i]->name, place,
+                          export.weights.items[i] ? NULL : (*open++)->type));
+        PUSH(function->body->operands, expr_variable(LAST(function->parameters), place));
+    }
+    return front;
+}
+
+static void put_weights(Module *module, Export export) {
+    Definition *definition = module_find(module, export.entry->name);
+    if (!definition || definition->function->function.parameters.count != export.weights.count)
+        fail(NOWHERE, "the text of %s is damaged: it does not match the compiled code",
+             name_string('@', export.entry->name));
+    Exprs uses = uses_of_global(module->definitions, definition->name);
+    if (uses.count || export.entry->function->function.generics.count)
+        definition = put_in_front(module, definition, export, uses);
+    Function *function = &definition->function->function;
     Variables parameters = function->parameters;
     function->parameters = (Variables){0};
-    Speller speller = {.place = copy->location};
-    EACH(i, parameters)
-        if (weights[i])
-            PUSH(speller.bindings,
-                 (Binding){parameters.items[i], spell_value(&speller, *weights[i])});
-        else
+    Speller speller = {.place = definition->location};
+    EACH(i, parameters) {
+        if (!export.weights.items[i]) {
             PUSH(function->parameters, parameters.items[i]);
-    if (speller.bindings.count)
-        refuse_mentions(program, copy);
+            continue;
+        }
+        Expr *weight = spell_value(&speller, *export.weights.items[i]);
+        PUSH(speller.bindings, (Binding){parameters.items[i], weight});
+    }
     function->body = expr_block(speller.bindings, function->body);
-    return copy;
+}
+
+Transcript with_weights(const Program *program, Exports exports) {
+    Transcript transcript = program_transcript(program);
+    Module *module = NULL;
+    EACH(i, exports) {
+        if (!has_weights(exports.items[i]))
+            continue;
+        module = module ? module : transcript_parse(transcript, program->source->name);
+        put_weights(module, exports.items[i]);
+    }
+    return module ? transcript_of(module) : transcript;
 }

@@ -1,6 +1,7 @@
 // Takes the weights out of a program's text, and puts them in.
 #pragma once
 
+#include "api/exports.h"
 #include "api/program.h"
 #include "runtime/array_file.h"
 
@@ -8,6 +9,5 @@
 // under those names. The checked program stays as it was.
 NamedArrays extract_weights(const Program *program, const char *entry);
 
-// A copy of the parsed definition at `index` in which parameter i is bound to `weights[i]`, unless
-// that is NULL.
-Definition *with_weights(const Program *program, size_t index, const Value *const *weights);
+// The program's text, in which the entries have their weights in place of those parameters.
+Transcript with_weights(const Program *program, Exports exports);

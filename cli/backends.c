@@ -23,6 +23,13 @@ static void warn(const Options *options, Error *warning) {
     print_errors(options, warning);
 }
 
+Names backends_in(const Module *module) {
+    Names names = {0};
+    EACH(i, module->definitions)
+        find_backends(&module->definitions.items[i]->function, &names);
+    return names;
+}
+
 void warn_of_backends(const Options *options, const baton_model *model) {
     Accelerators given = model->options.accelerators;
     const Module *compiled = model->program->compiled;
@@ -34,9 +41,7 @@ void warn_of_backends(const Options *options, const baton_model *model) {
     }
     if (!compiled)
         return;
-    Names wanted = {0};
-    EACH(i, compiled->definitions)
-        find_backends(&compiled->definitions.items[i]->function, &wanted);
+    Names wanted = backends_in(compiled);
     EACH(i, wanted)
         if (!accelerator_find(given, wanted.items[i]) && options->command->flags & FLAGS_EXECUTOR)
             warn(options, error_new(NOWHERE,

@@ -33,5 +33,6 @@ void command_compile(const Options *options, Text *out) {
     if (is_shared_object_name(options->compiled_file) &&
         (options->inputs.count || options->input_files.count))
         add_example(options, entries);
-    save_entries(model, options->compiled_file, entries, NULL, &job_control()->stop);
+    save_entries(model, options->compiled_file, entries, NULL, options->strips ? BATON_STRIP : 0,
+                 &job_control()->stop);
 }

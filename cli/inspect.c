@@ -3,6 +3,7 @@
 #include "api/listing.h"
 #include "api/unknowns.h"
 #include "api/weights.h"
+#include "cli/backends.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "lang/printer.h"
@@ -24,34 +25,53 @@ static const Module *optimised(const Options *options, const baton_model *model,
     return optimise_for(model->options.accelerators, load_function(options, model)->entry, last);
 }
 
-static void print_parsed(const Options *options, const Program *program, Text *out) {
-    if (options->weights_file)
-        array_file_write(options->weights_file, extract_weights(program, options->entry));
-    print_module(out, program->parsed);
+static void print_listing(const Options *options, const Module *checked, Text *out) {
+    (options->view == VIEW_TYPES ? print_module_with_types : print_module)(out, checked);
 }
 
-static void print_compiled(const Module *module, bool has_types, Text *out) {
-    text_add(out,
-             "// An optimised program, for reading. To get text that runs, print its source.\n");
-    (has_types ? print_module_with_types : print_module)(out, module);
+// As a comment, so that the text behind it still reads back.
+static void print_partitions(const Options *options, const Module *compiled, Text *out) {
+    Text listing = {0};
+    print_listing(options, compiled, &listing);
+    text_add(out, "// As compiled, with its partitions:\n");
+    for (const char *line = text_string(&listing); *line;) {
+        size_t length = strcspn(line, "\r\n");
+        text_add(out, length ? "// " : "//");
+        text_add_bytes(out, line, length);
+        text_add(out, "\n");
+        line += length + (line[length] != 0);
+    }
+}
+
+static void print_source(const Options *options, const Program *program, Text *out) {
+    const Program *original = program_original(program);
+    if (program->compiled && backends_in(program->compiled).count)
+        print_partitions(options, program->compiled, out);
+    if (options->view == VIEW_TYPES) {
+        print_annotated(out, original->parsed, original->checked);
+        return;
+    }
+    if (options->weights_file)
+        array_file_write(options->weights_file, extract_weights(original, options->entry));
+    print_module(out, original->parsed);
 }
 
 static void print_text(const Options *options, const baton_model *model, Text *out) {
     const Program *program = model->program;
-    bool has_types = options->view == VIEW_TYPES;
     const Pass *last = options->after || !model->options.accelerators.count
                            ? options->after
                            : pass_find("partition");
-    if (last)
-        (has_types ? print_module_with_types : print_module)(out, optimised(options, model, last));
-    else if (options->load.parameter_files.count)
+    if (last) {
+        print_listing(options, optimised(options, model, last), out);
+    } else if (options->load.parameter_files.count) {
         fail(NOWHERE, "--params takes effect in the optimiser, so give --after or --bytecode too");
-    else if (program->compiled)
-        print_compiled(program->compiled, has_types, out);
-    else if (has_types)
-        print_annotated(out, program->parsed, program->checked);
-    else
-        print_parsed(options, program, out);
+    } else if (program_has_text(program) || options->weights_file) {
+        print_source(options, program, out);
+    } else {
+        text_add(out, "// The file is stripped, so this is its optimised program, which does not "
+                      "read back.\n");
+        print_listing(options, program->compiled, out);
+    }
 }
 
 static void print_kernels(const Options *options, const baton_model *model, Text *out) {
@@ -66,9 +86,12 @@ static void print_kernels(const Options *options, const baton_model *model, Text
 
 void command_print(const Options *options, Text *out) {
     const baton_model *model = load_model(options);
-    if (model->program->compiled && (options->after || options->weights_file))
-        fail(NOWHERE, "%s has been through all the passes, so %s needs its source", options->file,
-             options->after ? "--after" : "--save-params");
+    const Pass *last = pass_at(pass_count() - 1);
+    if (model->program->compiled && options->after && options->after != last)
+        fail(
+            NOWHERE,
+            "%s has been through all the passes, so --after can only be %s; for %s, use its source",
+            options->file, last->name, options->after->name);
     switch (options->view) {
     case VIEW_TEXT:
     case VIEW_TYPES: print_text(options, model, out); break;

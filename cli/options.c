@@ -102,6 +102,7 @@ static void set_json(Options *options, Given given) { options->wants_json = give
 static void set_unknowns(Options *options, Given given) { options->wants_unknowns = given.flag; }
 static void set_check_nan(Options *options, Given given) { options->checks_nan = given.flag; }
 static void set_trace_calls(Options *options, Given given) { options->traces_calls = given.flag; }
+static void set_strip(Options *options, Given given) { options->strips = given.flag; }
 static void set_trace(Options *options, Given given) { options->trace = given.value; }
 
 // `error_style` has read it already.
@@ -174,6 +175,7 @@ static const Flag flags[] = {
     {"input", "NAME=VALUE", FLAGS_COMPILE, add_input, "one argument of that call"},
     {"target", "'llvm -mcpu=NAME'", FLAGS_COMPILE, pass_on,
      "the CPU of a .so; -mtriple=aarch64-linux-gnu cross-compiles"},
+    {"strip", NULL, FLAGS_COMPILE, set_strip, "leave out the text that print and import need"},
     {"output", "FILE", FLAGS_RESULT, set_output, "write the result to .npz, .npy or .safetensors"},
     {"format", "text|json|csv", FLAGS_RESULT, set_format, "json and csv print the whole result"},
     {"plot", "[FILE.svg]", FLAGS_RESULT, set_plot, "draw the result: a line chart or a heat map"},

@@ -29,7 +29,7 @@ typedef struct Options {
     double timeout;    // 0 for none
     size_t max_memory; // 0 for none
     double seconds;
-    bool wants_json, wants_unknowns, checks_nan, traces_calls;
+    bool wants_json, wants_unknowns, checks_nan, traces_calls, strips;
     const char *trace; // the file for a profile's trace, or NULL
     ReportStyle errors;
     View view;

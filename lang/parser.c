@@ -7,11 +7,22 @@ Parser parser_start(const Source *source, size_t offset) {
     return (Parser){.source = source, .token = lex_token(source, offset)};
 }
 
+static void give_constants(Values constants, ConstantUses uses) {
+    EACH(i, uses) {
+        ConstantUse use = uses.items[i];
+        if (use.index >= constants.count)
+            fail(use.expr->location, "there is no constant %zu", use.index);
+        *use.expr = *expr_constant(constants.items[use.index], use.expr->location);
+    }
+}
+
 void parser_finish(Parser *parser) {
     if (parser->constants_file.text && parser->token.kind == TOKEN_METADATA)
         fail(parser->token.location, "the constants are in %s, so there can be no #[metadata]",
              parser->constants_file.text);
-    if (parser->constants_file.text)
+    if (parser->constants)
+        give_constants(*parser->constants, parser->constant_uses);
+    else if (parser->constants_file.text)
         constants_file_read(parser->constants_file.text, parser->constants_file.location,
                             parser->constant_uses);
     else
@@ -187,9 +198,9 @@ static void read_constants(void *parser) { parser_finish(parser); }
 
 // file = {directive} {import | declaration | sequence} ["#[metadata]" JSON], with one sequence at
 // most
-ParsedFile parse_file(const Source *source, Errors *errors) {
+static ParsedFile read_file(const Source *source, const Values *constants, Errors *errors) {
     lex_validate(source);
-    Reading file = {.parser = {.source = source, .is_lenient = true},
+    Reading file = {.parser = {.source = source, .constants = constants, .is_lenient = true},
                     .declared.module = NEW(Module)};
     Parser *parser = &file.parser;
     parser->globals = &file.declared.definitions;
@@ -214,9 +225,15 @@ ParsedFile parse_file(const Source *source, Errors *errors) {
     return file.parsed;
 }
 
-Module *parse_module(const Source *source) {
+ParsedFile parse_file(const Source *source, Errors *errors) {
+    return read_file(source, NULL, errors);
+}
+
+Module *parse_module(const Source *source) { return parse_module_with(source, NULL); }
+
+Module *parse_module_with(const Source *source, const Values *constants) {
     Errors errors = {0};
-    ParsedFile file = parse_file(source, &errors);
+    ParsedFile file = read_file(source, constants, &errors);
     if (file.imports.count)
         fail(file.imports.items[0].location, "only a program or an entry of the REPL can import");
     if (errors.count)

@@ -20,6 +20,9 @@ enum { NESTING_LIMIT = 2000 };
 // each unknown variable, and the first syntax error of each declaration. It may not import.
 Module *parse_module(const Source *source);
 
+// The same, where meta[relay.Constant][i] is `constants->items[i]`, whatever the text says.
+Module *parse_module_with(const Source *source, const Values *constants);
+
 typedef struct ParsedFile {
     Module *module;
     Imports imports;

@@ -43,10 +43,11 @@ typedef struct Parser {
     Variables *free_variables; // NULL outside a bare expression
     Map constructors;          // name -> Constructor, of the types read so far
     ConstantUses constant_uses;
-    Token constants_file; // its text is NULL without a #[constants]
-    const Map *globals;   // the names of the definitions read so far, or NULL
-    bool is_lenient;      // it goes on after an error
-    Errors errors;        // those that it has gone on after
+    const Values *constants; // that come with the text, or NULL
+    Token constants_file;    // its text is NULL without a #[constants]
+    const Map *globals;      // the names of the definitions read so far, or NULL
+    bool is_lenient;         // it goes on after an error
+    Errors errors;           // those that it has gone on after
     // The definition being read. It gets its function once the heading is read.
     Definition *open_definition;
     // The token before the last `(` or `[` that applied to the line above.

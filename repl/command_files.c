@@ -1,6 +1,6 @@
 // The commands that read and write files, and :plot, which may.
 #include "api/named.h"
-#include "frontend/onnx.h"
+#include "api/program.h"
 #include "lang/lexer.h"
 #include "lang/printer.h"
 #include "repl/commands.h"
@@ -62,8 +62,8 @@ static const char *sole_variable(Entry entry) {
 static void enter_file(Turn *turn, const char *path) {
     Workspace *workspace = turn->session->workspace;
     Entry entry = {0};
-    if (is_onnx_file_name(path))
-        PUSH(entry.items, (Item){.declarations = onnx_import_module(path)});
+    if (is_model_file_name(path))
+        PUSH(entry.items, (Item){.declarations = model_file_parse(path)});
     else
         entry = workspace_parse(workspace, source_read(path), 0);
     workspace_enter(workspace, entry, &turn->reply);

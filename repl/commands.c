@@ -24,7 +24,7 @@ static const ReplCommand commands[] = {
      "  :doc nn.dense\n  :doc @scan\n  :doc List\n  :doc random"},
     {"browse", "", COMPLETES_CODE, look_at_members, "your types, definitions and variables",
      "They come in the order in which they were entered."},
-    {"load", "FILE", COMPLETES_FILES, load_file, "enter a file of Relay text",
+    {"load", "FILE", COMPLETES_FILES, load_file, "enter a program or a model",
      "Nothing of it is entered if any of it fails."},
     {"reload", "", COMPLETES_FILES, reload_files, "read the loaded and imported files again",
      "Variables stay, and so do the types that are declared as before."},

@@ -272,3 +272,14 @@ void list_visit_unmarked(const List *list, const ListVisitor *visitor) {
     for (; list != rest; list = as_cell(list)->tail)
         mark_set(&as_cell(list)->mark, visitor);
 }
+
+size_t value_part_count(Value value) {
+    return value.kind == VALUE_TUPLE  ? value.tuple->count
+           : value.kind == VALUE_DATA ? value.data->tag->field_count
+           : value.kind == VALUE_LIST ? (size_t)list_length(value.list)
+                                      : 0;
+}
+
+const Value *value_parts(Value value) {
+    return value.kind == VALUE_LIST ? list_to_array(value.list) : value_fields(value);
+}

@@ -59,3 +59,7 @@ typedef struct ListVisitor {
 } ListVisitor;
 
 void list_visit_unmarked(const List *list, const ListVisitor *visitor);
+
+// The fields of a tuple or a data value, or the items of a list.
+size_t value_part_count(Value value);
+const Value *value_parts(Value value);

@@ -28,6 +28,7 @@ typedef enum TableName {
     TABLE_CONSTRUCTORS,
     TABLE_GUARDS,
     TABLE_VALUES,
+    TABLE_TRANSCRIPTS,
     TABLE_ENTRIES,
 } TableName;
 

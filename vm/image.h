@@ -1,6 +1,7 @@
 // Optimised programs as the bytes of a .bvm file, and back. docs/compiled.md specifies them.
 #pragma once
 
+#include "lang/transcript.h"
 #include "typecheck/scope.h"
 
 // The first definition of each is an entry.
@@ -15,12 +16,13 @@ typedef struct Piece {
 typedef VECTOR(Piece) Pieces;
 
 // Fails unless the modules pass the verifier, so what it gives can be loaded.
-Pieces image_of(Modules modules);
+Pieces image_of(Modules modules, Transcript transcript);
 
 typedef struct Loaded {
-    Modules modules; // each entry has its `executable`
-    Scope *scope;    // which knows the data types
-    DataTypes types; // the program's own
+    Modules modules;       // each entry has its `executable`
+    Scope *scope;          // which knows the data types
+    DataTypes types;       // the program's own
+    Transcript transcript; // whose text has not been looked at
 } Loaded;
 
 // Whatever the bytes are, this fails or gives modules that are safe to run. Their constants point

@@ -210,6 +210,17 @@ static Header read_header(const Loading *loading) {
     return header;
 }
 
+static Transcript read_transcript(Reader *reader) {
+    Piece text = take_bytes(reader);
+    Transcript transcript = {.text = text.bytes, .length = text.size};
+    for (size_t left = take_count(reader); left; left--) {
+        PUSH(transcript.constants, *(const Value *)take_record(reader, TABLE_VALUES));
+        if (!value_is_tensor(LAST(transcript.constants)))
+            fail_damaged(reader, "a constant of the text is no tensor");
+    }
+    return transcript;
+}
+
 static void load(void *context) {
     Loading *loading = context;
     Header header = read_header(loading);
@@ -222,6 +233,8 @@ static void load(void *context) {
                      .scope = scope_new()};
     read_tables(&reader);
     Loaded *loaded = &loading->loaded;
+    if (take_flag(&reader))
+        loaded->transcript = read_transcript(&reader);
     for (size_t left = take_count(&reader); left; left--)
         PUSH(loaded->modules, read_entry(&reader));
     if (!loaded->modules.count || reader.end - reader.next >= TENSOR_ALIGNMENT)

@@ -40,7 +40,7 @@ Location take_location(Reader *self);
 TypeParameters take_type_parameters(Reader *self);
 const Constructor *take_constructor(Reader *self);
 
-// All but the entries.
+// All that come before the transcript.
 void read_tables(Reader *self);
 
 // Gives the bytecode of a verified module, and fails if the file holds any other that it claims to

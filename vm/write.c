@@ -192,10 +192,22 @@ static void add_entry(Writer *writer, const Module *module) {
     add_record(&writer->tables[TABLE_ENTRIES], NULL, record);
 }
 
-Pieces image_of(Modules modules) {
+static void add_transcript(Writer *writer, Transcript transcript) {
+    Text record = {0};
+    put_bytes(&record, transcript.text, transcript.length);
+    put_number(&record, transcript.constants.count);
+    EACH(i, transcript.constants)
+        put_value(writer, &record, transcript.constants.items[i]);
+    add_record(&writer->tables[TABLE_TRANSCRIPTS], NULL, record);
+}
+
+Pieces image_of(Modules modules, Transcript transcript) {
     Writer writer = {0};
     EACH(i, modules)
         add_entry(&writer, modules.items[i]);
+    // Last, so that the weights which only the text has lie behind those that are used.
+    if (transcript.text)
+        add_transcript(&writer, transcript);
     finish_tables(&writer);
 
     Header *header = NEW_WITH(Header, FORMAT_MAGIC, .version = FORMAT_VERSION);

@@ -322,9 +322,8 @@ static OpenValue open_value(Writer *self, Value value) {
             put_number(out, value.tensor->shape[axis]);
         put_number(out, data_offset(self, value.tensor));
     } else {
-        open.parts = value.kind == VALUE_LIST ? list_to_array(value.list) : value_fields(value);
-        open.parts_left =
-            value.kind == VALUE_LIST ? (size_t)list_length(value.list) : value_field_count(value);
+        open.parts = value_parts(value);
+        open.parts_left = value_part_count(value);
         if (value.kind == VALUE_DATA)
             put_constructor(self, out, (const Constructor *)value.data->tag);
         put_number(out, open.parts_left);

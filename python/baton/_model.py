@@ -178,20 +178,18 @@ class Model:
         *,
         inputs: tuple[Any, ...] | Mapping[str, tuple[Any, ...] | None] | None = None,
         target: str | None = None,
+        strip: bool = False,
     ) -> None:
         """Writes a .relay, .bvm or .so file that holds the weights too.
 
         A .so also gets kernels for the shapes of `inputs`: a tuple of arguments for @main, or a
-        mapping from the functions to save to such tuples.
+        mapping from the functions to save to such tuples. `strip` leaves the program's text out
+        of a .bvm or .so.
         """
-        is_text = os.fsdecode(path).lower().endswith(".relay")
-        if is_text and not isinstance(inputs, Mapping) and not self._settings.signatures:
-            # Text has every function anyway, and the library knows which can take their weights.
-            inputs = {}
         if not isinstance(inputs, Mapping):
             inputs = dict.fromkeys(self._offered()) | ({} if inputs is None else {"main": inputs})
         entries = tuple(self[name]._entry(example) for name, example in inputs.items())
-        _native.save(self._handle, os.fsencode(path), entries, target)
+        _native.save(self._handle, os.fsencode(path), entries, target, strip)
 
     def __reduce__(self) -> tuple[Any, ...]:
         entries = tuple(self[name]._entry(None) for name in self._offered())

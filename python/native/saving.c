@@ -39,11 +39,14 @@ static PyObject *save(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *path, *target;
     PyObject *pairs, *result = NULL;
     Entries entries = {0};
-    if (PyArg_ParseTuple(args, "O&yO!z", model_of, &model, &path, &PyTuple_Type, &pairs, &target) &&
+    int strips;
+    if (PyArg_ParseTuple(args, "O&yO!zp", model_of, &model, &path, &PyTuple_Type, &pairs, &target,
+                         &strips) &&
         entries_read(&entries, pairs)) {
         baton_error *error = NULL;
         PyThreadState *thread = PyEval_SaveThread();
-        bool is_saved = baton_save(model, path, entries.items, entries.count, target, &error);
+        bool is_saved = baton_save(model, path, entries.items, entries.count, target,
+                                   strips ? BATON_STRIP : 0, &error);
         PyEval_RestoreThread(thread);
         result = is_saved ? Py_NewRef(Py_None) : raise_error(error);
     }
@@ -60,7 +63,8 @@ static PyObject *serialise(PyObject *Py_UNUSED(module), PyObject *args) {
         baton_error *error = NULL;
         size_t size = 0;
         PyThreadState *thread = PyEval_SaveThread();
-        char *bytes = baton_serialise(model, entries.items, entries.count, &size, &error);
+        char *bytes =
+            baton_serialise(model, entries.items, entries.count, BATON_STRIP, &size, &error);
         PyEval_RestoreThread(thread);
         result = bytes ? PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size) : raise_error(error);
         baton_free(bytes);

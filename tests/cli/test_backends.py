@@ -95,7 +95,10 @@ class Backends(CommandTest):
             self.assertEqual(self.ran_by("tutorial", file, *backend), PARTITIONS)
             self.assert_right(file, *backend)
             self.assertEqual(self.result.stderr, "")
-            self.assertEqual(self.baton("print", file).count('Compiler="tutorial"'), 2)
+            text = self.baton("print", file)
+            self.assertEqual(text.count('Compiler="tutorial"'), 2)
+            (self.folder / "printed.relay").write_text(text)
+            self.assert_right("printed.relay")
             self.assert_right(file)
             self.assertIn("has partitions for the backend tutorial", self.result.stderr)
         (loop,) = self.profile("main.bvm", "--jit", "always")["loops"]

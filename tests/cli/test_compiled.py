@@ -52,6 +52,16 @@ def blocks_result():
 
 class Versions(CommandTest):
     def check_everything(self, file):
+        self.check_results(file)
+        for mode in EXECUTORS:
+            self.assertEqual(
+                self.baton("run", file, "--entry", "fault", mode, status=1),
+                self.baton("run", "everything.relay", "--entry", "fault", mode, status=1),
+            )
+        (self.folder / "printed.relay").write_text(self.baton("print", file))
+        self.check_results("printed.relay")
+
+    def check_results(self, file):
         for mode in EXECUTORS:
             for entry, expected in RESULTS.items():
                 got = self.baton("run", file, "--entry", entry, mode)
@@ -59,10 +69,6 @@ class Versions(CommandTest):
             for entry, expected in [("tree", tree_result()), ("blocks", blocks_result())]:
                 self.baton("run", file, "--entry", entry, mode, "--output", "out.npy")
                 np.testing.assert_allclose(np.load(self.folder / "out.npy"), expected, rtol=1e-4)
-            self.assertEqual(
-                self.baton("run", file, "--entry", "fault", mode, status=1),
-                self.baton("run", "everything.relay", "--entry", "fault", mode, status=1),
-            )
 
     def setUp(self):
         super().setUp()
@@ -104,6 +110,10 @@ class Compile(CommandTest):
         self.baton("run", file, "--inputs", "x.npz", "--output", "y.npy", *flags)
         np.testing.assert_allclose(np.load(self.folder / "y.npy"), expected, atol=1e-3)
 
+    def printed(self, *flags):
+        (self.folder / "printed.relay").write_text(self.baton("print", "m.bvm", *flags))
+        return "printed.relay"
+
     def test_default_entries(self):
         self.compile()
         self.assertEqual(self.entries(), ["@total", "@main", "@back"])
@@ -140,6 +150,7 @@ class Compile(CommandTest):
             self.assert_runs("m.bvm", self.x @ self.w.T, "--params", "w.npz", mode)
         self.baton("compile", "m.bvm", "--params", "w.npz", "--entry", "back", "-o", "m.bvm")
         self.assert_runs("m.bvm", self.x @ self.w, "--entry", "back")
+        self.assert_runs(self.printed(), self.x @ self.w, "--entry", "back")
 
     def test_weights_that_do_not_fit(self):
         other = "def @other(%w: int32) { %w }"
@@ -155,7 +166,64 @@ class Compile(CommandTest):
         for early in [["--params", "g.npz"], []]:
             self.compile(*early, program=program)
             self.baton("compile", "m.bvm", "--params", "g.npz", "-o", "m.bvm")
-            self.assertEqual(self.baton("run", "m.bvm", "--input", "n=2"), "([7, 7], True)\n")
+            for file in ["m.bvm", self.printed()]:
+                self.assertEqual(self.baton("run", file, "--input", "n=2"), "([7, 7], True)\n")
+
+    def test_it_prints_as_its_source_does(self):
+        views = [[], ["--types"]]
+        texts = [self.baton("print", "main.relay", *view, program=LAYER) for view in views]
+        self.compile()
+        self.assertEqual([self.baton("print", "m.bvm", *view) for view in views], texts)
+
+    def test_the_weights_come_out_again(self):
+        self.compile("--params", "w.npz")
+        printed = self.printed("--save-params", "again.npz")
+        np.testing.assert_array_equal(np.load(self.folder / "again.npz")["w"], self.w)
+        self.assert_runs(printed, self.x @ self.w.T, "--params", "again.npz")
+
+    def test_the_text_keeps_callers_of_an_entry_with_weights(self):
+        program = """def @scale[n](%x: Tensor[(n), int32], %k: Tensor[(n), int32]) { %x * %k }
+            def @scale_unbound() { [1, 1] }
+            def @main(%k: Tensor[(2), int32]) { @scale([1, 10], %k + @scale_unbound()) }"""
+        np.savez(self.folder / "k.npz", k=np.array([2, 3], np.int32))
+        self.compile("--params", "k.npz", "--entry", "scale", "--entry", "main", program=program)
+        for file in ["m.bvm", self.printed()]:
+            self.assertEqual(self.baton("run", file), "[ 3, 40]\n")
+            scaled = self.baton("run", file, "--entry", "scale", "--input", "x=[1, 2]")
+            self.assertEqual(scaled, "[2, 6]\n")
+
+    def test_a_program_imports_it(self):
+        self.compile("--params", "w.npz")
+        program = """import "m.bvm" as @layer;
+            def @main(%x: Tensor[(?, 256), float32]) { @layer(%x) + @back(%x) }"""
+        (self.folder / "both.relay").write_text(program)
+        self.assert_runs("both.relay", self.x @ (self.w.T + self.w))
+        self.assertIn("6", self.baton(input=":load m.bvm\n@area(Box(2, 3))\n").splitlines()[-1])
+
+    def test_stripping_drops_the_text_and_the_weights_that_only_it_needs(self):
+        program = """def @main(%x: Tensor[(?, 256), float32], %w: Tensor[(256, 256), float32]) {
+            nn.dense(%x, %w * 2f) }"""
+        self.assertIn(self.w.tobytes(), self.compile("--params", "w.npz", program=program))
+        self.baton("compile", "m.bvm", "--strip", "-o", "m.bvm")
+        self.assertNotIn(self.w.tobytes(), (self.folder / "m.bvm").read_bytes())
+        self.baton("compile", "m.bvm", "-o", "m.bvm")
+        self.assert_runs("m.bvm", 2 * self.x @ self.w.T)
+        self.assertRegex(self.baton("print", "m.bvm"), "^// The file is stripped")
+        self.assertIn("is stripped", self.baton("print", "m.bvm", "--save-params=p.npz", status=1))
+        message = self.baton("check", "main.relay", program='import "m.bvm" as @m; 1', status=1)
+        self.assertRegex(message, r"main.relay:1:\d+: error: .*m.bvm is stripped")
+
+    def test_a_damaged_text_is_found_when_it_is_read(self):
+        data = self.compile("--params", "w.npz", "--entry", "main")
+        for old, new, words in [
+            (b"Constant][0]", b"Constant][7]", "no constant 7"),
+            (b"  nn.dense(", b"  nn.dunce(", "nn.dunce"),
+        ]:
+            changed = data.replace(old, new)
+            checksum = struct.pack("<I", zlib.crc32(changed[16:]))
+            (self.folder / "m.bvm").write_bytes(changed[:12] + checksum + changed[16:])
+            self.assert_runs("m.bvm", self.x @ self.w.T)
+            self.assertIn(words, self.baton("print", "m.bvm", status=1))
 
     def test_compiling_again_changes_nothing(self):
         data = self.compile("--params", "w.npz")
@@ -168,7 +236,8 @@ class Compile(CommandTest):
         self.assertEqual(self.baton("print", "m.bvm", "--bytecode"), listing)
         self.assertIn("def @back(", self.baton("print", "m.bvm"))
         self.assertIn("digraph", self.baton("print", "m.bvm", "--dot"))
-        self.assertIn("needs its source", self.baton("print", "m.bvm", "--after=fuse", status=1))
+        self.assertIn("Primitive=1", self.baton("print", "m.bvm", "--after=reuse"))
+        self.assertIn("use its source", self.baton("print", "m.bvm", "--after=fuse", status=1))
         self.assertIn("1 nn.dense", self.baton("ops", "m.bvm"))
         self.assertIn("main.relay:6:", self.baton("check", "m.bvm", "--unknowns"))
         call = ["m.bvm", "--params", "w.npz", "--inputs", "x.npz"]
@@ -213,4 +282,5 @@ class Compile(CommandTest):
             }"""
         np.savez(self.folder / "c.npz", **{"chain" + "/Link/0" * depth + "/End": np.zeros(0, "f")})
         self.compile("--params", "c.npz", program=program)
-        self.assertEqual(self.baton("run", "m.bvm"), f"{depth}\n")
+        for file in ["m.bvm", self.printed()]:
+            self.assertEqual(self.baton("run", file), f"{depth}\n")

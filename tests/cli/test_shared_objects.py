@@ -131,7 +131,7 @@ class Files(SharedObjectTest):
         inputs = ("--inputs", self.save("inputs.npz", flag=True, x=normal(3, 8)))
         self.assertIn("@main: fn (bool", self.baton("check", "m.so", env=WITHOUT_LLVM))
         self.assertIn("tanh", self.baton("print", "m.so", env=WITHOUT_LLVM))
-        self.assertIn("m.so is compiled", self.baton(input=":load m.so\n", status=1))
+        self.assertIn("@main", self.baton(input=":load m.so\n", env=WITHOUT_LLVM))
         self.assertIn("tanh", self.baton("ops", "m.so", env=WITHOUT_LLVM))
         self.baton("bench", "m.so", *inputs, "--seconds", "0.01", env=WITHOUT_LLVM)
         self.baton("compile", "m.so", "-o", "m.bvm", env=WITHOUT_LLVM)

@@ -15,6 +15,8 @@ static void load(void *context) {
     reading->program = compiled_load("model.bvm", reading->input.bytes, reading->input.size);
 }
 
+static void check_text(void *context) { program_original(((Reading *)context)->program); }
+
 void attempt_bvm(Input input) {
     if (input.size >= sizeof(Header)) {
         Header *header = (Header *)input.bytes;
@@ -25,6 +27,7 @@ void attempt_bvm(Input input) {
     if (!is_accepted(load, &reading))
         return;
     print_module_with_types(&(Text){0}, reading.program->compiled);
+    is_accepted(check_text, &reading);
     try_running(reading.program);
 }
 

@@ -151,7 +151,7 @@ TEST(a_saved_model_holds_its_weights) {
     assert_non_null(mkdtemp(folder));
     for (const char *const *ending = OPTIONS("relay", "bvm", "so"); *ending; ending++) {
         snprintf(path, sizeof path, "%s/model.%s", folder, *ending);
-        assert_true(baton_save(model, path, &entry, 1, NULL, NULL));
+        assert_true(baton_save(model, path, &entry, 1, NULL, 0, NULL));
         baton_model *saved = baton_load(path, NULL, NULL);
         baton_value *result = call_main(saved, &x, 1, NULL);
         baton_model_free(saved);
@@ -160,11 +160,13 @@ TEST(a_saved_model_holds_its_weights) {
     }
     assert_int_equal(rmdir(folder), 0);
     baton_error *error = NULL;
-    assert_false(baton_save(model, "model.txt", NULL, 0, NULL, &error));
+    assert_false(baton_save(model, "model.txt", NULL, 0, NULL, 0, &error));
     expect_error(&error, BATON_FAULT, "must end in");
 
     size_t size;
-    void *bytes = baton_serialise(model, NULL, 0, &size, NULL);
+    assert_null(baton_serialise(model, NULL, 0, 2 * BATON_STRIP, &size, &error));
+    expect_error(&error, BATON_FAULT, "flag");
+    void *bytes = baton_serialise(model, NULL, 0, 0, &size, NULL);
     baton_model *copy = baton_load_memory("copy.bvm", bytes, size, NULL, NULL);
     baton_free(bytes);
     expect_text(call_main(copy, &x, 1, NULL), "[ 10., 200.]");

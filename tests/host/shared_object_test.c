@@ -12,7 +12,7 @@ static void save_scaling(const char *where, int factor) {
     snprintf(text, sizeof text,
              "def @main(%%x: Tensor[(?), float32]) { %%x * %df + sin(%%x - %%x) }", factor);
     baton_model *model = load_text(text, NULL);
-    assert_true(baton_save(model, where, NULL, 0, NULL, NULL));
+    assert_true(baton_save(model, where, NULL, 0, NULL, 0, NULL));
     baton_model_free(model);
 }
 
@@ -117,7 +117,7 @@ TEST(an_example_may_be_deep) {
         chain = longer;
     }
     baton_entry entry = {baton_find(model, "main", NULL), &chain};
-    assert_true(baton_save(model, path, &entry, 1, NULL, NULL));
+    assert_true(baton_save(model, path, &entry, 1, NULL, 0, NULL));
     baton_model *saved = load_saved();
     expect_text(call_main(saved, &chain, 1, NULL), "1");
     baton_value_free(chain);

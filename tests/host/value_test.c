@@ -148,6 +148,23 @@ TEST(deep_and_shared_data_crosses) {
     baton_model_free(model);
 }
 
+TEST(a_deep_weight_is_saved_with_its_text) {
+    baton_model *open = load_text(TREES, NULL);
+    baton_value *deep = leaf("Leaf");
+    for (int i = 0; i < 100000; i++)
+        deep = node(deep, leaf("Leaf"));
+    const char *name = baton_parameter_name(baton_find(open, "sum", NULL), 0);
+    baton_model *bound = baton_bind(open, &name, &deep, 1, NULL);
+    baton_entry entry = {baton_find(bound, "sum", NULL), NULL};
+    size_t size;
+    void *bytes = baton_serialise(bound, &entry, 1, 0, &size, NULL);
+    assert_non_null(bytes);
+    const char *outermost = "let %200000 = Node(%199998, %199999);"; // leaves have names too
+    assert_non_null(memmem(bytes, size, outermost, strlen(outermost)));
+    baton_free(bytes), baton_value_free(deep);
+    baton_model_free(open), baton_model_free(bound);
+}
+
 TEST(a_function_cannot_come_back_in) {
     baton_model *maker = load_text("def @main() { fn (%x: int32) { %x } }", NULL);
     baton_model *taker = load_text(IDENTITY, NULL);
@@ -185,6 +202,7 @@ int main(void) {
         cmocka_unit_test(a_deleter_runs_once_after_the_last_use),
         cmocka_unit_test(data_is_built_by_name_and_taken_apart),
         cmocka_unit_test(deep_and_shared_data_crosses),
+        cmocka_unit_test(a_deep_weight_is_saved_with_its_text),
         cmocka_unit_test(a_function_cannot_come_back_in),
         cmocka_unit_test(a_reference_does_not_refer_to_the_hosts_memory),
     };

@@ -5,6 +5,7 @@
 
 #include "api/compiled.h"
 #include "api/shared_object.h"
+#include "api/weights.h"
 #include "base/holdings.h"
 #include "base/report.h"
 #include "lang/parser.h"
@@ -18,7 +19,8 @@
 #include <unistd.h>
 
 static const char *const ROUTE_NAMES[ROUTE_COUNT] = {
-    "printed text", "passes", "VM", "native code", "two threads", ".bvm", ".bvm, native", ".so",
+    "printed text", "passes",         "VM",  "native code", "two threads", ".bvm",
+    ".bvm, native", ".bvm, its text", ".so",
 };
 
 enum { CALL_LIMIT = 5 };
@@ -157,29 +159,41 @@ static Jit *native_jit(const Trial *trial, int threads) {
 
 // ---- Compiled files
 
-static Exports exports_of(const Trial *trial) {
-    Exports exports = {0};
-    PUSH(exports, (Export){trial->written[0].entry, trial->written[0].arguments});
-    return exports;
+static Contents contents_of(const Trial *trial) {
+    size_t count = trial->program->parameters.count;
+    Contents contents = {.accelerators = trial->backends};
+    PUSH(contents.exports, (Export){trial->written[0].entry,
+                                    trial->written[0].arguments,
+                                    {random_weights(trial->program), count, count}});
+    return contents;
 }
 
 static void compare_bvm(Trial *trial) {
     trial->stage = ROUTE_NAMES[ROUTE_BVM];
+    const char *text = trial->program->text;
+    Contents contents = contents_of(trial);
+    contents.transcript =
+        with_weights(program_load(source_new("test.relay", text, strlen(text))), contents.exports);
     size_t size;
-    const char *bytes = compiled_bytes(exports_of(trial), trial->backends, &size);
-    const Definition *entry = program_entry(compiled_load("test.bvm", bytes, size), "main");
+    const char *bytes = compiled_bytes(&contents, &size);
+    const Program *loaded = compiled_load("test.bvm", bytes, size);
+    const Definition *entry = program_entry(loaded, "main");
     compare_instance(trial, ROUTE_BVM, entry->executable, jit_new(JIT_NEVER, NULL, 1));
     compare_instance(trial, ROUTE_BVM_NATIVE, entry->executable, native_jit(trial, 1));
+
+    trial->stage = ROUTE_NAMES[ROUTE_BVM_TEXT];
+    Reference references[CALL_LIMIT];
+    make_references(trial, program_entry(program_original(loaded), "main"), references);
+    compare_references(trial, ROUTE_BVM_TEXT, references, LEEWAY_PLACE);
 }
 
 // It has kernels for the shapes of the first call, and generic ones for the others.
 static void write_and_run_so(void *context) {
     Trial *trial = context;
-    RunOptions options = {.threads = 1, .accelerators = trial->backends};
-    Exports exports = exports_of(trial);
+    Contents contents = contents_of(trial);
     if (trial->optimised[0].outcome.fault || trial->program->seed % 3 == 0)
-        exports.items[0].arguments = NULL;
-    shared_object_write(trial->path, exports, options, &(Stop){NULL});
+        contents.exports.items[0].arguments = NULL;
+    shared_object_write(trial->path, &contents, (RunOptions){.threads = 1}, &(Stop){NULL});
     const Definition *entry = program_entry(shared_object_read(trial->path), "main");
     Jit *jit = jit_for_entry(entry, JIT_AUTO, NULL, 1);
     compare_instance(trial, ROUTE_SO, entry->executable, jit);

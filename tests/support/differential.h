@@ -13,6 +13,7 @@ typedef enum Route {
     ROUTE_THREADS,
     ROUTE_BVM,
     ROUTE_BVM_NATIVE,
+    ROUTE_BVM_TEXT,
     ROUTE_SO,
     ROUTE_COUNT
 } Route;

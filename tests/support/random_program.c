@@ -60,7 +60,7 @@ static Value random_argument(const RandomProgram *program, int call, size_t inde
                                                                        form->rank, shape);
 }
 
-const Definition *random_entry(const RandomProgram *program) {
+const Value **random_weights(const RandomProgram *program) {
     const Value **weights = NEW_ARRAY(const Value *, program->parameters.count);
     EACH(i, program->parameters) {
         if (program->parameters.items[i].is_weight) {
@@ -68,7 +68,11 @@ const Definition *random_entry(const RandomProgram *program) {
             weights[i] = duplicate(&weight, sizeof weight);
         }
     }
-    return bind_parameters(checked_main(program->text), weights);
+    return weights;
+}
+
+const Definition *random_entry(const RandomProgram *program) {
+    return bind_parameters(checked_main(program->text), random_weights(program));
 }
 
 Accelerators random_backends(const RandomProgram *program) {

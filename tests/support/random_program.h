@@ -27,6 +27,9 @@ typedef struct RandomProgram {
 
 RandomProgram random_program(uint64_t seed);
 
+// For each parameter of @main, its weight or NULL.
+const Value **random_weights(const RandomProgram *program);
+
 // The checked @main, with its weights bound.
 const Definition *random_entry(const RandomProgram *program);
 

@@ -25,7 +25,7 @@ typedef struct Image {
 
 static Image compiled(const Definition *entry) {
     Image image = {0};
-    image.bytes = (char *)compiled_bytes((Exports){&(Export){entry, NULL}, 1, 1}, (Accelerators){0},
+    image.bytes = (char *)compiled_bytes(&(Contents){.exports = {&(Export){.entry = entry}, 1, 1}},
                                          &image.size);
     return image;
 }
