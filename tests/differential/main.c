@@ -13,7 +13,10 @@
 static const char USAGE[] = "usage: differential FIRST COUNT   compares that range of seeds\n"
                             "       differential SEED          prints that seed's program\n";
 
-enum { SEEDS_PER_CHILD = 1000, CPU_SECONDS_PER_SEED = 60 };
+enum { SEEDS_PER_CHILD = 1000 };
+
+// Past this, a seed counts as a hang. A large product in a loop can take the interpreter a minute.
+enum { CPU_SECONDS_PER_SEED = 300 };
 
 // Shared with the children.
 typedef struct Progress {
