@@ -85,6 +85,38 @@ static void prefetch_next_panel(const Tile *tile, Wire depth) {
     build_prefetch(builder, tile->dtype, right->buffer, address);
 }
 
+static bool has_small_result(const Tile *tile) {
+    enum { SMALL_BYTES = 64 << 10 };
+    int64_t bytes = (int64_t)dtype_size(tile->dtype), count;
+    for (int axis = BATCH; axis <= COLUMN; axis++) {
+        if (!wire_is_known(extent(tile, axis), &count))
+            return false;
+        bytes *= count;
+    }
+    return bytes <= SMALL_BYTES;
+}
+
+// A large result is seldom in a cache, and stores that miss hold up the next tile. So the tile's
+// part of it is fetched while the depth is walked.
+static void prefetch_results(const Tile *tile) {
+    const StageWriter *writer = tile->writer;
+    Builder *builder = tile->builder;
+    Wire column = build_multiply(builder, tile->panel, build_index(builder, panel_width(tile)));
+    for (int i = 0; i < writer->stage->step_count; i++) {
+        const Step *step = &writer->steps[i];
+        if (!step->is_stored || step->access.strides[COLUMN] != 1)
+            continue;
+        int line = CACHE_LINE_BYTES / (int)dtype_size(step->dtype);
+        BUILD_LOOP(builder, row, tile->row, build_offset(builder, tile->row, tile->rows), 1) {
+            Wire address =
+                stage_address(writer, &step->access, (Wire[]){writer->index[BATCH], row, column});
+            for (int at = 0; at < tile->vectors * writer->lanes; at += line)
+                build_prefetch(builder, step->dtype, step->access.buffer,
+                               build_offset(builder, address, at));
+        }
+    }
+}
+
 static void write_terms(Tile *tile, Wire depth, int chain) {
     const StageWriter *writer = tile->writer;
     Builder *builder = tile->builder;
@@ -133,13 +165,18 @@ static void write_depth_step(Tile *tile, Wire depth, int chain) {
 
 static int choose_unrolling(const Tile *tile) {
     enum { WHOLE_LIMIT = 32, SMALL_TILE = 12 }; // multiply-adds
+    enum { LONG_DEPTH = 128 };
     int64_t depth;
     int size = tile->rows * tile->vectors;
     if (!wire_is_known(build_subtract(tile->builder, tile->depth_end, tile->depth_begin), &depth))
         return tile->chains;
     if (depth * size <= WHOLE_LIMIT)
         return (int)depth;
-    return tile->chains == 1 && size <= SMALL_TILE ? 2 : tile->chains;
+    if (size <= SMALL_TILE)
+        return tile->chains == 1 ? 2 : tile->chains;
+    // It gains a large tile 2%, which is worth the time to compile only where most work is done.
+    bool is_busiest = !tile->is_one_block && !tile->is_ragged && tile->rows == TILE_ROWS;
+    return is_busiest && depth >= LONG_DEPTH ? 4 : 1;
 }
 
 // Walks equal parts of the depth side by side, and returns where they end. Some cores fetch only
@@ -204,6 +241,8 @@ static void write_tile(Tile *tile) {
                          : zero;
         tile->accumulators[i] = build_accumulator(builder, first, writer->lanes);
     }
+    if (tile->tiling.rows == TILE_ROWS && !has_small_result(tile))
+        prefetch_results(tile);
     write_depth_loops(tile);
     for (int i = 0; i < size; i++) {
         Wire sum = build_read(builder, tile->accumulators[i]);
