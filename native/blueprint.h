@@ -64,6 +64,7 @@ typedef struct Carried {
     Form *form;  // that the variable's value must fit
     Table table; // one row of state, or the items
     int cursor_buffer;
+    int uses; // the places in a turn that take a row of the table
 } Carried;
 
 typedef struct ConstantBuffer {

@@ -2,9 +2,6 @@
 
 #include "runtime/list.h"
 
-// A loop's tables start with at least the first, and double up to the second.
-enum { FEWEST_ROWS = 16, MOST_TABLE_BYTES = 4 << 20 };
-
 bool blueprint_fits(const Blueprint *blueprint, const Value *variables, size_t count,
                     const Value *free) {
     for (size_t i = 0; i < count; i++)
@@ -110,12 +107,20 @@ static int64_t fill_table(Frame *frame, const Table *table, const List *list, in
     return filled;
 }
 
+// A row for each turn that is expected, and some to spare: fewer if they are large, but enough for
+// one turn. The turn that finds a table full is taken again, so the limit leaves room for several.
+static int64_t rows_for_turns(const Carried *carried, int64_t turns) {
+    enum { SEVERAL = 16, SPARE_BYTES = 32 << 10, MOST_BYTES = 4 << 20 };
+    int64_t bytes = (int64_t)(table_row_bytes(&carried->table) + sizeof(Value));
+    int64_t spare = SPARE_BYTES / bytes < SEVERAL ? SPARE_BYTES / bytes : SEVERAL;
+    int64_t most = MOST_BYTES / bytes + SEVERAL;
+    return (turns < most ? turns : most) + (spare > carried->uses ? spare : carried->uses);
+}
+
 static void open_table(Frame *frame, const Carried *carried, Value value, Cursor *cursor,
-                       int64_t rows) {
+                       int64_t turns) {
     *cursor = (Cursor){.list_length = value.kind == VALUE_LIST ? list_length(value.list) : 0};
-    int64_t most = MOST_TABLE_BYTES / (int64_t)(table_row_bytes(&carried->table) + sizeof(Value)) +
-                   FEWEST_ROWS;
-    rows = rows < most ? rows : most;
+    int64_t rows = rows_for_turns(carried, turns);
     if (carried->role == ROLE_WALKED)
         rows = fill_table(frame, &carried->table, value.list, rows);
     else
@@ -160,12 +165,26 @@ static const Tensor *with_rows(const Tensor *tensor, Rows rows) {
     return longer;
 }
 
+// Rows keep their whole table alive, so those that leave most of it empty move to one that fits.
+static void trim_table(Frame *frame, const Carried *carried, Rows *rows) {
+    enum { NEGLIGIBLE_BYTES = 1 << 10 };
+    const Table *table = &carried->table;
+    int64_t unused = frame->rows[carried->cursor_buffer] - rows->count;
+    if (unused <= rows->count || unused * table_row_bytes(table) <= NEGLIGIBLE_BYTES)
+        return;
+    allocate_table(frame, table, rows->count);
+    copy_rows(frame, table, 0, *rows);
+    rows->columns = duplicate(columns_of(frame, table), table->leaves.count * sizeof(void *));
+}
+
 // The variable's value, once the kernel has used `count` rows of its table.
-static Value close_table(const Frame *frame, const Carried *carried, Value value, int64_t count) {
+static Value close_table(Frame *frame, const Carried *carried, Value value, int64_t count) {
     const Table *table = &carried->table;
     Rows rows = {table->form, columns_of(frame, table), 0, count, 1};
     if (carried->role != ROLE_STATE)
         rows.columns = duplicate(rows.columns, table->leaves.count * sizeof(void *));
+    if (count && carried->cursor_buffer && carried->role != ROLE_WALKED)
+        trim_table(frame, carried, &rows);
     switch (count ? carried->role : ROLE_KEPT) {
     case ROLE_KEPT: break;
     case ROLE_STATE: rows_load(rows_part(rows, 0, 1), &value); break;
@@ -196,10 +215,10 @@ int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_tur
         if (carried[i].role == ROLE_STATE)
             store_state(&frame, &carried[i], variables[i]);
     do {
-        int64_t rows = FEWEST_ROWS + (turns > expected_turns ? turns : expected_turns);
+        expected_turns = turns > expected_turns ? turns : expected_turns;
         EACH(i, blueprint->carried)
             if (carried[i].cursor_buffer)
-                open_table(&frame, &carried[i], variables[i], &cursors[i], rows);
+                open_table(&frame, &carried[i], variables[i], &cursors[i], expected_turns);
         frame.progress = (Progress){0};
         memory_aside(call_kernel, &frame);
         turns += frame.progress.turns;

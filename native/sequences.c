@@ -30,6 +30,7 @@ static Staged *advance(Translator *self, const Staged *sequence, Role role, Form
     if (carried->role == ROLE_KEPT)
         carried->table = new_table(self, item);
     carried->role = role;
+    carried->uses++;
     Wire has_row = build_primitive(self->builder, SCALAR_LESS, sequence->wire,
                                    rows_of_buffer(self, carried->cursor_buffer));
     build_jump_unless(self->builder, has_row, self->pause);

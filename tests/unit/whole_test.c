@@ -112,6 +112,12 @@ static void lists_and_growing_tensors_are_tables(void) {
                    "(%xs, %h)");
 }
 
+static void a_turn_may_add_several_large_rows(void) {
+    require_native("%ys", "Nil",
+                   "let %y = full(%i, shape=[9000]); %go(%i + 1, Cons(%y, Cons(-%y, %ys)))",
+                   "sum(@stack(%ys), axis=1)");
+}
+
 static void items_of_another_form_go_to_the_vm(void) {
     Tally tally = run_loop(TURNS, "%xs, %sum",
                            "@update(@update(list.repeat(Some(2), %n), 70, None), 71, None), 0",
@@ -207,7 +213,7 @@ static void deep_recursion_goes_back_to_the_vm(void) {
 RUN_TESTS(TEST(state_stays_in_native_code), TEST(variables_are_assigned_all_at_once),
           TEST(branches_and_inner_loops_are_compiled),
           TEST(rows_are_clipped_wrapped_and_counted_from_the_end),
-          TEST(lists_and_growing_tensors_are_tables), TEST(items_of_another_form_go_to_the_vm),
-          TEST(faults_keep_their_line), TEST(obstacles_are_named),
-          TEST(one_kernel_serves_every_length), TEST(recursions_on_scalars_are_compiled),
-          TEST(deep_recursion_goes_back_to_the_vm))
+          TEST(lists_and_growing_tensors_are_tables), TEST(a_turn_may_add_several_large_rows),
+          TEST(items_of_another_form_go_to_the_vm), TEST(faults_keep_their_line),
+          TEST(obstacles_are_named), TEST(one_kernel_serves_every_length),
+          TEST(recursions_on_scalars_are_compiled), TEST(deep_recursion_goes_back_to_the_vm))
