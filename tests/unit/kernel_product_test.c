@@ -15,9 +15,7 @@ typedef struct Pair {
     Native alone, shared;
 } Pair;
 
-static Pair pair_new(const Writer *writer, uint64_t seed, bool uses_blas) {
-    Target target = test_target(seed);
-    target.uses_blas = uses_blas;
+static Pair pair_new(const Writer *writer, uint64_t seed, Target target) {
     const char *text = text_string(&writer->text);
     return (Pair){threaded_program(text, target, 1),
                   threaded_program(text, target, 2 + (int)(seed / TEST_TARGET_COUNT % 2))};
@@ -75,7 +73,9 @@ static void check_product(uint64_t seed, bool uses_blas) {
     text_format(&writer.text, "def @main(%%a: Tensor[%s, %s], %%w: Tensor[%s, %s]) { %s }",
                 unknown_sizes(spelling->left), name, unknown_sizes(spelling->right), name,
                 spelling->text);
-    Pair pair = pair_new(&writer, seed, uses_blas);
+    Target target = test_target(seed);
+    target.uses_blas = uses_blas;
+    Pair pair = pair_new(&writer, seed, target);
     bool is_constant = random_below(&writer.state, 2);
     int64_t sizes[] = {2, RANDOM_ITEM(&writer.state, rows), RANDOM_ITEM(&writer.state, columns),
                        RANDOM_ITEM(&writer.state, depths), 1};
@@ -103,4 +103,22 @@ static void products_match_through_blas(void) {
         check_product(seed, true);
 }
 
-RUN_TESTS(TEST(products_match_the_interpreter), TEST(products_match_through_blas))
+// Several blocks of rows but one of depth, and a result that is large enough to be prefetched.
+static void tall_products_match_the_interpreter(void) {
+    for (uint64_t seed = 0; seed < TEST_TARGET_COUNT; seed++) {
+        Writer writer = {.state = seed, .dtype = DTYPE_FLOAT32};
+        text_format(&writer.text, "def @main(%%a: Tensor[(?, ?), float32], "
+                                  "%%w: Tensor[(?, ?), float32]) { nn.dense(%%a, %%w) }");
+        Target target = test_target(seed);
+        target.cache_bytes = 256 << 10;
+        Pair pair = pair_new(&writer, seed, target);
+        int64_t sizes[] = {1, 200, 100, 128 + (int64_t)seed, 1};
+        Value arguments[] = {product_operand(&writer, "mk", sizes),
+                             product_operand(&writer, "nk", sizes)};
+        assert_int_equal(pair_check(&pair, arguments, 1e-5), 1);
+        pair_close(&pair);
+    }
+}
+
+RUN_TESTS(TEST(products_match_the_interpreter), TEST(products_match_through_blas),
+          TEST(tall_products_match_the_interpreter))
