@@ -26,13 +26,16 @@ void *collector_block(size_t bytes, BlockKind kind) {
 
 #else
 
+#include "base/error.h"
+
 #define GC_THREADS
 #define GC_NO_THREAD_REDIRECTS
 #include <gc.h>
 #include <gc/gc_inline.h>
 #include <gc/gc_mark.h>
+#include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
+#include <sys/mman.h>
 
 // Starting, it takes over two signals with which to stop the threads that it knows.
 static void start_without_signals(void) {
@@ -51,32 +54,17 @@ static void start_without_signals(void) {
 }
 
 // Once an allocation has failed, libgc's collections crash on a thread that it does not know, until
-// it next finds a fresh page for small blocks. So some pages are kept in hand for that.
-static atomic_bool has_failed;
-static void *pages_in_hand;
-
-static void *noting_failure(void *block) {
-    if (!block)
-        has_failed = true;
-    return block;
+// it next hands out a page. So one is given back and taken again, which a full heap allows too.
+static bool forget_failures(void) {
+    enum { ONE_TO_A_PAGE = 3000 };
+    static void *page;
+    GC_free(page);
+    page = GC_malloc_uncollectable(ONE_TO_A_PAGE);
+    return page;
 }
 
-static void keep_pages_in_hand(void) {
-    enum { BYTES = 12000 };
-    if (!pages_in_hand)
-        pages_in_hand = noting_failure(GC_malloc_uncollectable(BYTES));
-}
-
-static bool forget_failure(void) {
-    enum { TWO_TO_A_PAGE = 2000 };
-    GC_free(pages_in_hand);
-    pages_in_hand = NULL;
-    for (int i = 0; i < 3; i++)
-        if (!GC_generic_malloc(TWO_TO_A_PAGE, GC_I_PTRFREE))
-            return false;
-    has_failed = false;
-    return true;
-}
+// A limit of 0 would be none.
+static void forbid_growth(void) { GC_set_max_heap_size(1); }
 
 const char *collector_start(void (*mark_roots)(void)) {
     if (GC_is_init_called())
@@ -89,28 +77,66 @@ const char *collector_start(void (*mark_roots)(void)) {
     start_without_signals();
     GC_set_push_other_roots(mark_roots);
     GC_disable();
-    keep_pages_in_hand();
-    return NULL;
+    forbid_growth();
+    return forget_failures() ? NULL : OUT_OF_MEMORY;
 }
 
 void collector_mark(void *low, void *high) { GC_push_all_eager(low, high); }
 void collector_add_roots(void *low, void *high) { GC_add_roots(low, high); }
 
 void collector_run(void) {
-    if (has_failed && !forget_failure())
+    if (!forget_failures())
         return;
     GC_enable();
     GC_gcollect();
     GC_disable();
-    keep_pages_in_hand();
 }
 
 static int number_of(BlockKind kind) { return kind == BLOCK_DATA ? GC_I_PTRFREE : GC_I_NORMAL; }
 
 // GC_malloc would use the lists of a registered thread.
+static void *take_block(size_t bytes, BlockKind kind) {
+    return kind == BLOCK_ROOT ? GC_malloc_uncollectable(bytes)
+                              : GC_generic_malloc(bytes, number_of(kind));
+}
+
+static size_t heap_bytes(void) {
+    GC_word mapped, unmapped;
+    GC_get_heap_usage_safe(&mapped, NULL, &unmapped, NULL, NULL);
+    return mapped + unmapped;
+}
+
+static bool system_would_give(size_t bytes) {
+    void *probe = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return probe != MAP_FAILED && munmap(probe, bytes) == 0;
+}
+
+// libgc corrupts its heap if the system refuses memory for its tables, which take up to a twelfth
+// of each page's size. So the heap grows only here, and only while that leaves room for them.
+static void *grow_for_block(size_t bytes, BlockKind kind) {
+    enum { MOST_SLACK = 16 << 20, LEAST_SLACK = 128 << 10, TABLE_SHARE = 10, MARGIN = 1 << 20 };
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    if (bytes > SIZE_MAX / 2)
+        return NULL;
+    pthread_mutex_lock(&lock);
+    void *block = NULL;
+    for (size_t slack = MOST_SLACK; !block && slack >= LEAST_SLACK;) {
+        size_t before = heap_bytes(), after = before + bytes + slack;
+        if (system_would_give(after - before + after / TABLE_SHARE + MARGIN))
+            GC_set_max_heap_size(after);
+        block = take_block(bytes, kind);
+        forbid_growth();
+        // It may grow and still fail, since it avoids pages that stray words seem to point to.
+        if (heap_bytes() == before)
+            slack /= 2;
+    }
+    pthread_mutex_unlock(&lock);
+    return block;
+}
+
 void *collector_block(size_t bytes, BlockKind kind) {
-    return noting_failure(kind == BLOCK_ROOT ? GC_malloc_uncollectable(bytes)
-                                             : GC_generic_malloc(bytes, number_of(kind)));
+    void *block = take_block(bytes, kind);
+    return block ? block : grow_for_block(bytes, kind);
 }
 
 void collector_free_root(void *block) { GC_free(block); }
@@ -120,7 +146,7 @@ bool collector_has_lists(void) { return true; }
 void *collector_blocks(size_t bytes, BlockKind kind) {
     void *list;
     GC_generic_malloc_many(bytes, number_of(kind), &list);
-    return noting_failure(list);
+    return list;
 }
 
 bool collector_has(const void *address) { return GC_is_heap_ptr(address); }

@@ -23,6 +23,7 @@ void *collector_block(size_t bytes, BlockKind kind);
 void collector_free_root(void *block);
 
 // About a page of blocks, each with room for less than `bytes`, linked by their first words.
+// NULL if the heap is full: only `collector_block` grows it.
 bool collector_has_lists(void);
 void *collector_blocks(size_t bytes, BlockKind kind);
 

@@ -15,6 +15,15 @@ typedef struct Handler {
 
 static _Thread_local Handler *innermost;
 
+// The frames that an error has left behind point to what filled the heap. Those that replace them
+// have gaps, through which a collection would keep it all alive.
+__attribute__((noinline)) static void wipe_dead_frames(void) {
+    enum { MOST_BYTES = 32 << 10 };
+    size_t room = stack_room();
+    char frames[room < MOST_BYTES ? room + 1 : MOST_BYTES];
+    explicit_bzero(frames, sizeof frames);
+}
+
 Error *protect(void (*body)(void *context), void *context) {
     Handler handler;
     handler.error = NULL;
@@ -23,6 +32,8 @@ Error *protect(void (*body)(void *context), void *context) {
     innermost = &handler;
     if (setjmp(handler.target) == 0)
         body(context);
+    else if (!memory_is_fleeting() && is_out_of_memory(handler.error))
+        wipe_dead_frames();
     innermost = handler.outer;
     return handler.error;
 }

@@ -466,6 +466,8 @@ Value vm_run_metered(Instance *instance, const Value *arguments, Stop *stop, Met
     if (error) {
         if (machine.frame)
             blame_fault(error, executable, machine.frame, machine.pc - executable->code.items);
+        if (is_out_of_memory(error))
+            stack_discard(machine.segment);
         raise_error(error);
     }
     *spare = machine.segment;

@@ -1,4 +1,4 @@
-// The slow side of a call: moving on to another segment.
+// The slow side of the stack: moving on to another segment, and giving them all up.
 #include "vm/stack.h"
 
 // A little under a whole number of pages, since the collector adds a byte.
@@ -22,4 +22,13 @@ Segment *segment_after(Segment *segment, const Routine *routine) {
     if (segment)
         segment->next = next;
     return next;
+}
+
+void stack_discard(Segment *segment) {
+    while (segment && segment->next)
+        segment = segment->next;
+    for (Segment *previous; segment; segment = previous) {
+        previous = segment->previous;
+        memset(segment, 0, (size_t)(segment->end - (char *)segment));
+    }
 }

@@ -29,6 +29,10 @@ typedef struct Segment {
 // STACK_BYTE_LIMIT.
 Segment *segment_after(Segment *segment, const Routine *routine);
 
+// Empties every segment of a stack that will not be used again. Otherwise a stray word that points
+// into one keeps them all alive, and all that their registers hold.
+void stack_discard(Segment *segment);
+
 static inline size_t frame_bytes(const Routine *routine) {
     return sizeof(Frame) + routine->extent * sizeof(Value);
 }

@@ -1,10 +1,12 @@
 """Goes just past the limits of docs/limits.md, and stops programs that would run away."""
 
 import os
+import re
 import resource
 import struct
 import subprocess
 import zipfile
+from functools import partial
 
 import numpy as np
 import onnx.parser
@@ -331,6 +333,7 @@ def @main(%turns: int32) {
   };
   max(@stack(%outer(0, Nil)))
 }"""
+RECURSES = "def @deep(%i: int32) -> int32 { 1 + @deep(%i + 1) }"
 SPINS = "def @spin(%i: int64) -> int64 { @spin(%i + 1i64) }\ndef @main() { @spin(0i64) }"
 LATE = r"error: the program ran past the limit of --timeout"
 FULL = r"error: out of memory"
@@ -393,16 +396,26 @@ class Runaways(LimitTest):
         self.refused("run main.relay --input=x=1f --max-memory=20M", PLACE + FULL)
 
     def test_memory_that_the_system_refuses(self):
+        """Which allocation it refuses, one of ours or of the collector, depends on the limit."""
         if IS_SANITIZED:
             self.skipTest("the sanitizer needs all of the address space")
-        entries = f"dyn.ones([1000000, @id(1000)])\n{GROWS_A_LIST}\n@main()\n@main()\n6 * 7\n"
-        result = subprocess.run(
-            [BATON, "repl", "--jit=never"],
-            input=entries,
-            capture_output=True,
-            text=True,
-            timeout=120,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (48 * MEGABYTE,) * 2),
-        )
-        self.assertEqual(result.stderr.count(FULL), 3, result.stderr)
-        self.assertIn("42", result.stdout)
+        runaways = ["dyn.ones([1000000, @id(1000)])", "@main()", "@deep(0)", "@main()"]
+        entries = "\n".join([GROWS_A_LIST, RECURSES, *runaways, "6 * 7"])
+        limits = range(12 * MEGABYTE, 36 * MEGABYTE, MEGABYTE)
+        placed = 0
+        for limit in limits:
+            result = subprocess.run(
+                [BATON, "repl", "--jit=never"],
+                input=entries,
+                capture_output=True,
+                text=True,
+                timeout=120,
+                preexec_fn=partial(resource.setrlimit, resource.RLIMIT_DATA, (limit, limit)),
+            )
+            with self.subTest(limit=limit):
+                self.assertEqual(result.returncode, 1, result.stderr)
+                self.assertEqual(result.stderr.count(FULL), len(runaways), result.stderr)
+                self.assertIn("= 42", result.stdout)
+            placed += len(re.findall(r"^<stdin>:3:\d+: " + FULL, result.stderr, re.M))
+        # A stray word may keep the list alive for a moment, and then the entry is blamed.
+        self.assertGreater(placed, 0.9 * runaways.count("@main()") * len(limits))
