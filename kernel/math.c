@@ -69,9 +69,8 @@ static Wire exp_remainder(Builder *builder, Wire r) {
     return polynomial(builder, r, terms, COUNT_OF(terms));
 }
 
-// e^r - 1 for the reduced x. A tiny x gives x itself.
-static Wire reduced_expm1(Builder *builder, Wire x, Wire n) {
-    Wire r = reduced(builder, x, n);
+// e^r - 1 for an r that `reduced` gave. A tiny r gives r itself.
+static Wire reduced_expm1(Builder *builder, Wire r) {
     return build_multiply_add(builder, build_multiply(builder, r, r), exp_remainder(builder, r), r);
 }
 
@@ -86,6 +85,12 @@ static Wire at_most(Builder *builder, Wire x, double limit) {
     return build_lesser(builder, build_like(builder, x, limit), x);
 }
 
+// A NaN passes.
+static Wire at_least(Builder *builder, Wire x, double limit) {
+    Wire lowest = build_like(builder, x, limit);
+    return build_select(builder, build_primitive(builder, SCALAR_GREATER, lowest, x), lowest, x);
+}
+
 // For x up to 89. The scale comes in two halves, so that the last product rounds to a denormal or
 // overflows as it should. Arguments whose result is zero are kept from it, as underflow is slow.
 static Wire bounded_exp(Builder *builder, Wire x) {
@@ -95,9 +100,21 @@ static Wire bounded_exp(Builder *builder, Wire x) {
     Wire half = build_bits(builder, rounded(builder, x, LOG2_E / 2), DTYPE_INT32);
     Wire rest = build_subtract(builder, build_bits(builder, n, DTYPE_INT32), half);
     Wire scale = power_of_two(builder, half);
-    Wire scaled = build_multiply_add(builder, reduced_expm1(builder, x, n), scale, scale);
+    Wire scaled =
+        build_multiply_add(builder, reduced_expm1(builder, reduced(builder, x, n)), scale, scale);
     return build_select(builder, vanishes, zero,
                         build_multiply(builder, scaled, power_of_two(builder, rest)));
+}
+
+// 2^n (e^r - 1) + (2^n - 1), computed at half its size, as 2^n alone may overflow.
+static Wire expm1_float32(Builder *builder, Wire x) {
+    Wire bounded = at_least(builder, at_most(builder, x, 89), -30);
+    Wire n = rounded(builder, bounded, LOG2_E);
+    Wire scale = power_of_two(builder, plus(builder, build_bits(builder, n, DTYPE_INT32), -1));
+    Wire half = build_multiply_add(builder, reduced_expm1(builder, reduced(builder, bounded, n)),
+                                   scale, plus(builder, scale, -0.5));
+    Wire is_tiny = compare(builder, SCALAR_LESS, unary(builder, SCALAR_ABS, x), 0x1p-25);
+    return build_select(builder, is_tiny, x, build_add(builder, half, half));
 }
 
 // With m = e^2|x| - 1, tanh |x| is m / (m + 2). It rounds to 1 long before |x| is 10.
@@ -105,16 +122,15 @@ static Wire tanh_float32(Builder *builder, Wire x) {
     Wire magnitude = at_most(builder, unary(builder, SCALAR_ABS, x), 10);
     Wire twice = build_add(builder, magnitude, magnitude), n = rounded(builder, twice, LOG2_E);
     Wire scale = power_of_two(builder, build_bits(builder, n, DTYPE_INT32));
-    Wire m = build_multiply_add(builder, reduced_expm1(builder, twice, n), scale,
+    Wire m = build_multiply_add(builder, reduced_expm1(builder, reduced(builder, twice, n)), scale,
                                 plus(builder, scale, -1));
     return with_sign(builder, build_divide(builder, m, plus(builder, m, 2)), x);
 }
 
 // 1 / (1 + e^-x). Below -88.37 the scale becomes infinity, and a result under 4.2e-39 becomes zero.
 static Wire sigmoid_float32(Builder *builder, Wire x) {
-    Wire one = build_like(builder, x, 1), lowest = build_like(builder, x, -30);
-    Wire y = at_most(builder, unary(builder, SCALAR_NEGATE, x), 88.7);
-    y = build_select(builder, build_primitive(builder, SCALAR_GREATER, lowest, y), lowest, y);
+    Wire one = build_like(builder, x, 1);
+    Wire y = at_least(builder, at_most(builder, unary(builder, SCALAR_NEGATE, x), 88.7), -30);
     Wire n = rounded(builder, y, LOG2_E);
     Wire scale = power_of_two(builder, build_bits(builder, n, DTYPE_INT32));
     return build_divide(builder, one,
@@ -143,9 +159,36 @@ static Wire erf_float32(Builder *builder, Wire x) {
         builder, build_select(builder, compare(builder, SCALAR_LESS, magnitude, 1), near, far), x);
 }
 
-// For a positive, finite x, which is 2^e (1 + f) with 1 + f between the roots of 1/2 and 2. Minimax
-// fits (ln(1 + f) - f) / f^2.
-static Wire positive_log(Builder *builder, Wire x) {
+// For a = |x|, a polynomial in (a - 2) / (a + 2) fits erfc(a) (1 + 2a) e^(a^2). Rounding a^2 would
+// cost up to 50 ULP, so it is split into the exact square of a's upper bits and a small rest.
+static Wire erfc_float32(Builder *builder, Wire x) {
+    static const double terms[] = {-0x1.ac6db8p-12, -0x1.44f7dep-10, 0x1.5a32ccp-10, 0x1.1b2932p-7,
+                                   -0x1.082db8p-7,  -0x1.bc1118p-5,  0x1.4ffc6ap-3,  -0x1.54081ep-3,
+                                   -0x1.7bf61ap-4,  0x1.46e80ep0};
+    Wire a = at_most(builder, unary(builder, SCALAR_ABS, x), 10.25);
+    Wire below = plus(builder, a, -2), above = plus(builder, a, 2);
+    Wire fit = polynomial(builder, build_divide(builder, below, above), terms, COUNT_OF(terms));
+    fit = build_divide(builder, fit, times_plus(builder, a, 2, build_like(builder, a, 1)));
+
+    Wire bits = build_bits(builder, a, DTYPE_INT32);
+    bits = build_primitive(builder, SCALAR_AND, bits, build_like(builder, bits, -(1 << 12)));
+    Wire upper = build_bits(builder, bits, DTYPE_FLOAT32), sum = build_add(builder, upper, a);
+    Wire rest = build_multiply(builder, build_subtract(builder, upper, a), sum);
+    fit = build_multiply_add(builder, reduced_expm1(builder, rest), fit, fit);
+    Wire square = build_multiply(builder, unary(builder, SCALAR_NEGATE, upper), upper);
+    Wire tail = build_multiply(builder, fit, bounded_exp(builder, square));
+    Wire is_negative = compare(builder, SCALAR_LESS, x, 0);
+    return build_select(builder, is_negative,
+                        build_subtract(builder, build_like(builder, x, 2), tail), tail);
+}
+
+// ln x = e ln 2 + f + rest, where x is 2^e (1 + f) with 1 + f between the roots of 1/2 and 2.
+typedef struct Logarithm {
+    Wire e, f, rest;
+} Logarithm;
+
+// For a positive, finite x. Minimax fits rest / f^2.
+static Logarithm split_log(Builder *builder, Wire x) {
     enum { ROOT_OF_HALF = 0x3f3504f3, EXPONENT_BITS = -(1 << 23) };
     static const double terms[] = {-0x1.3846aap-4, 0x1.085602p-3,  -0x1.0f39b8p-3,
                                    0x1.226fbep-3,  -0x1.5426f2p-3, 0x1.99a406p-3,
@@ -163,16 +206,62 @@ static Wire positive_log(Builder *builder, Wire x) {
         build_select(builder, is_denormal, build_like(builder, x, -23), build_like(builder, x, 0)));
     Wire rest = build_multiply(builder, build_multiply(builder, f, f),
                                polynomial(builder, f, terms, COUNT_OF(terms)));
-    return times_plus(builder, e, LN2_HIGH,
-                      build_add(builder, times_plus(builder, e, LN2_LOW, rest), f));
+    return (Logarithm){e, f, rest};
 }
 
-static Wire log_float32(Builder *builder, Wire x) {
-    Wire positive = build_select(builder, compare(builder, SCALAR_LESS, x, INFINITY),
-                                 positive_log(builder, x), x);
+static Wire join_log(Builder *builder, Logarithm parts) {
+    Wire small = build_add(builder, times_plus(builder, parts.e, LN2_LOW, parts.rest), parts.f);
+    return times_plus(builder, parts.e, LN2_HIGH, small);
+}
+
+// The logarithm of any x, given what it is for a positive, finite one.
+static Wire log_with_edges(Builder *builder, Wire x, Wire ordinary) {
+    Wire positive = build_select(builder, compare(builder, SCALAR_LESS, x, INFINITY), ordinary, x);
     Wire other = build_select(builder, compare(builder, SCALAR_EQUAL, x, 0),
                               build_like(builder, x, -INFINITY), build_like(builder, x, NAN));
     return build_select(builder, compare(builder, SCALAR_GREATER, x, 0), positive, other);
+}
+
+static Wire log_float32(Builder *builder, Wire x) {
+    return log_with_edges(builder, x, join_log(builder, split_log(builder, x)));
+}
+
+// ln x times `factor`. The parts are added in float64, so a power of the base gives a whole number.
+static Wire scaled_log_float32(Builder *builder, Wire x, double factor) {
+    Logarithm parts = split_log(builder, x);
+    Wire f = build_cast(builder, parts.f, DTYPE_FLOAT64);
+    Wire sum = build_add(builder, f, build_cast(builder, parts.rest, DTYPE_FLOAT64));
+    sum = times_plus(builder, build_cast(builder, parts.e, DTYPE_FLOAT64), M_LN2, sum);
+    sum = build_multiply(builder, sum, build_like(builder, sum, factor));
+    return log_with_edges(builder, x, build_cast(builder, sum, DTYPE_FLOAT32));
+}
+
+// ln u for the rounded u = 1 + x, corrected by what that rounding lost.
+static Wire log1p_float32(Builder *builder, Wire x) {
+    Wire u = plus(builder, x, 1);
+    Wire lost = build_subtract(builder, x, plus(builder, u, -1));
+    Logarithm parts = split_log(builder, u);
+    parts.rest = build_add(builder, parts.rest, build_divide(builder, lost, u));
+    Wire result = log_with_edges(builder, u, join_log(builder, parts));
+    return build_select(builder, compare(builder, SCALAR_EQUAL, u, 1), x, result);
+}
+
+// float64 holds the square of any float32. An infinity wins over a NaN, as in C.
+static Wire hypot_float32(Builder *builder, Wire a, Wire b) {
+    Wire x = build_cast(builder, a, DTYPE_FLOAT64), y = build_cast(builder, b, DTYPE_FLOAT64);
+    Wire xx = build_multiply(builder, x, x), yy = build_multiply(builder, y, y);
+    Wire sum = build_add(builder, xx, yy);
+    sum = build_select(builder, compare(builder, SCALAR_EQUAL, xx, INFINITY), xx, sum);
+    sum = build_select(builder, compare(builder, SCALAR_EQUAL, yy, INFINITY), yy, sum);
+    return build_cast(builder, unary(builder, SCALAR_SQRT, sum), DTYPE_FLOAT32);
+}
+
+// max(x, 0) + ln(1 + e^-|x|)
+static Wire softplus(Builder *builder, Wire x) {
+    Wire down = unary(builder, SCALAR_NEGATE, unary(builder, SCALAR_ABS, x));
+    Wire excess = build_operation(builder, SCALAR_LOG1P,
+                                  build_operation(builder, SCALAR_EXP, down, NULL), NULL);
+    return build_add(builder, at_least(builder, x, 0), excess);
 }
 
 static Wire library(Builder *builder, const char *name, Wire a, Wire b) {
@@ -309,6 +398,20 @@ Wire build_operation(Builder *builder, ScalarOp op, Wire a, Wire b) {
     case SCALAR_SIN: return library(builder, "sin", a, b);
     case SCALAR_COS: return library(builder, "cos", a, b);
     case SCALAR_IS_NAN: return is_nan(builder, a);
+    case SCALAR_LOG1P:
+        return is_single ? log1p_float32(builder, a) : library(builder, "log1p", a, b);
+    case SCALAR_EXPM1:
+        return is_single ? expm1_float32(builder, a) : library(builder, "expm1", a, b);
+    case SCALAR_LOG2:
+        return is_single ? scaled_log_float32(builder, a, M_LOG2E) : library(builder, "log2", a, b);
+    case SCALAR_LOG10:
+        return is_single ? scaled_log_float32(builder, a, M_LOG10E)
+                         : library(builder, "log10", a, b);
+    case SCALAR_ERFC: return is_single ? erfc_float32(builder, a) : library(builder, "erfc", a, b);
+    case SCALAR_SOFTPLUS: return softplus(builder, a);
+    case SCALAR_ATAN2: return library(builder, "atan2", a, b);
+    case SCALAR_HYPOT:
+        return is_single ? hypot_float32(builder, a, b) : library(builder, "hypot", a, b);
     case SCALAR_NONE: break;
     }
     UNREACHABLE();

@@ -9,6 +9,11 @@
 #define SIGMOID_ULP_BOUND 4.0
 #define LOG_ULP_BOUND 1.5
 #define ERF_ULP_BOUND 1.5
+#define LOG1P_ULP_BOUND 1.5
+#define EXPM1_ULP_BOUND 2.5
+#define SCALED_LOG_ULP_BOUND 1.5 // log2 and log10
+#define ERFC_ULP_BOUND 6.0
+#define SOFTPLUS_ULP_BOUND 3.0
 
 // What `scalar_apply` gives, for an operation and type that `node_has_operation` accepts. A zero
 // divisor in an active lane is a fault. `b` is NULL for an operation on one operand.

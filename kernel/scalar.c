@@ -53,6 +53,14 @@ static inline double on_reals(ScalarOp op, DType dtype, double a, double b) {
     case SCALAR_SIN: return sin(a);
     case SCALAR_COS: return cos(a);
     case SCALAR_IS_NAN: return isnan(a) != 0;
+    case SCALAR_LOG1P: return log1p(a);
+    case SCALAR_EXPM1: return expm1(a);
+    case SCALAR_LOG2: return log2(a);
+    case SCALAR_LOG10: return log10(a);
+    case SCALAR_ERFC: return erfc(a);
+    case SCALAR_SOFTPLUS: return fmax(a, 0) + log1p(exp(-fabs(a)));
+    case SCALAR_ATAN2: return atan2(a, b);
+    case SCALAR_HYPOT: return hypot(a, b);
     case SCALAR_NONE:
     case SCALAR_AND:
     case SCALAR_OR:
@@ -135,7 +143,15 @@ static uint64_t on_integers(ScalarOp op, DType dtype, uint64_t a, uint64_t b) {
     case SCALAR_ERF:
     case SCALAR_SIN:
     case SCALAR_COS:
-    case SCALAR_IS_NAN: break;
+    case SCALAR_IS_NAN:
+    case SCALAR_LOG1P:
+    case SCALAR_EXPM1:
+    case SCALAR_LOG2:
+    case SCALAR_LOG10:
+    case SCALAR_ERFC:
+    case SCALAR_SOFTPLUS:
+    case SCALAR_ATAN2:
+    case SCALAR_HYPOT: break;
     }
     UNREACHABLE();
 }

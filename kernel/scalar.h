@@ -55,7 +55,15 @@ enum {
     X(ERF, 1, ON_FLOATS, false)                                                                    \
     X(SIN, 1, ON_FLOATS, false)                                                                    \
     X(COS, 1, ON_FLOATS, false)                                                                    \
-    X(IS_NAN, 1, ON_FLOATS, true)
+    X(IS_NAN, 1, ON_FLOATS, true)                                                                  \
+    X(LOG1P, 1, ON_FLOATS, false)                                                                  \
+    X(EXPM1, 1, ON_FLOATS, false)                                                                  \
+    X(LOG2, 1, ON_FLOATS, false)                                                                   \
+    X(LOG10, 1, ON_FLOATS, false)                                                                  \
+    X(ERFC, 1, ON_FLOATS, false)                                                                   \
+    X(SOFTPLUS, 1, ON_FLOATS, false)                                                               \
+    X(ATAN2, 2, ON_FLOATS, false)                                                                  \
+    X(HYPOT, 2, ON_FLOATS, false)
 
 #define SCALAR_CONSTANT(name, arity, classes, gives_bool) SCALAR_##name,
 typedef enum ScalarOp { SCALAR_NONE, SCALAR_OPS(SCALAR_CONSTANT) } ScalarOp;

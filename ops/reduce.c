@@ -78,6 +78,11 @@ static void rule_truth(Call *call) {
     rule_total(call);
 }
 
+static void rule_logsumexp(Call *call) {
+    require_class(call, 0, ON_FLOATS, "the data");
+    rule_total(call);
+}
+
 static void rule_extreme(Call *call) {
     const Reduce *reduce = call->settings;
     give(call, operand_dtype(call, 0), reduced_shape(call, !reduce->allow_empty));
@@ -234,6 +239,23 @@ static Element smallest_of(Group *group) { return extreme_element(group, false);
 static Element argmax_of(Group *group) { return extreme_position(group, true); }
 static Element argmin_of(Group *group) { return extreme_position(group, false); }
 
+// The largest element is taken out first, so that no exponential overflows.
+static Element logsumexp_of(Group *group) {
+    Element largest = largest_of(group);
+    double shift = element_to_double(group->data->dtype, largest), total = 0;
+    if (!isfinite(shift))
+        return largest;
+    Walk *walk = &group->walk;
+    do {
+        for (int64_t i = 0; i < walk->run.size; i++)
+            total += exp(real_at(group->data, walk_offset(walk, 0, i)) - shift);
+    } while (walk_next(walk));
+    return element_from_double(group->data->dtype, shift + log(total));
+}
+
+static void compute_logsumexp(const Call *call, Tensor *result) {
+    reduce_groups(call, result, logsumexp_of);
+}
 static void compute_sum(const Call *call, Tensor *result) { reduce_groups(call, result, sum_of); }
 static void compute_prod(const Call *call, Tensor *result) {
     reduce_groups(call, result, product_of);
@@ -282,6 +304,15 @@ static Node *lower_mean(const Call *call) { return lower_average(call, call->nod
 static Node *lower_variance(const Call *call) {
     Node *deviation = node_apply(SCALAR_SUBTRACT, call->nodes[0], call->nodes[1]);
     return lower_average(call, node_apply(SCALAR_MULTIPLY, deviation, deviation));
+}
+
+static Node *lower_logsumexp(const Call *call) {
+    Node *largest = lower_max(call), *size = node_apply(SCALAR_ABS, largest, NULL);
+    Node *is_finite = node_apply(SCALAR_LESS, size, node_real_like(size, INFINITY));
+    Node *shift = node_select(is_finite, largest, node_real_like(largest, 0));
+    Node *terms = node_apply(SCALAR_EXP, node_apply(SCALAR_SUBTRACT, call->nodes[0], shift), NULL);
+    return node_apply(SCALAR_ADD, shift,
+                      node_apply(SCALAR_LOG, lower_fold(call, SCALAR_ADD, terms), NULL));
 }
 
 // Finds the extreme, and then the first or last position that holds it. If there is a NaN, only the
@@ -339,6 +370,16 @@ static const Operator rows[] = {
         .compute = compute_variance,
         .lower = lower_variance,
         .can_lower = gives_floats,
+    },
+    {
+        .name = "logsumexp",
+        .help = "logsumexp(data): log(sum(exp(data))) over axes, without overflow",
+        ARGUMENTS(1),
+        ATTRIBUTES(Reduce, reduce_specs),
+        .rule = rule_logsumexp,
+        .compute = compute_logsumexp,
+        .lower = lower_logsumexp,
+        .form_weight = 4,
     },
     {
         .name = "max",

@@ -25,7 +25,7 @@ static Value edge_values(DType dtype, int rank, bool has_zeros) {
 }
 
 static bool is_rounded_differently(ScalarOp op) {
-    return op == SCALAR_POWER || (op >= SCALAR_EXP && op <= SCALAR_COS);
+    return op == SCALAR_POWER || (op >= SCALAR_EXP && op != SCALAR_IS_NAN);
 }
 
 // Every pair of edge values goes through every operator that takes the type.
@@ -72,6 +72,8 @@ static double ulp_error(double exact, float found) {
 
 static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 
+static double softplus(double x) { return x > 40 ? x : log1p(exp(x)); }
+
 static void check_bound(const char *name, double (*exact)(double), double bound, Target target) {
     enum { BATCH = 1 << 16 };
     const char *setting = getenv("BATON_ULP_STEP");
@@ -107,6 +109,12 @@ static void vector_functions_keep_their_bounds(void) {
         check_bound("sigmoid", sigmoid, SIGMOID_ULP_BOUND, targets[i]);
         check_bound("log", log, LOG_ULP_BOUND, targets[i]);
         check_bound("erf", erf, ERF_ULP_BOUND, targets[i]);
+        check_bound("log1p", log1p, LOG1P_ULP_BOUND, targets[i]);
+        check_bound("expm1", expm1, EXPM1_ULP_BOUND, targets[i]);
+        check_bound("log2", log2, SCALED_LOG_ULP_BOUND, targets[i]);
+        check_bound("log10", log10, SCALED_LOG_ULP_BOUND, targets[i]);
+        check_bound("erfc", erfc, ERFC_ULP_BOUND, targets[i]);
+        check_bound("softplus", softplus, SOFTPLUS_ULP_BOUND, targets[i]);
     }
 }
 
