@@ -22,7 +22,7 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-#define BATON_VERSION "0.1.0"
+#define BATON_VERSION "0.2.0"
 
 typedef struct baton_error baton_error;
 typedef struct baton_model baton_model;

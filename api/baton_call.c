@@ -153,8 +153,7 @@ static void *make_call(const void *context) {
 static void *call_once(const Call *call) {
     const baton_model *model = call->request->function->model;
     Value result = model_call(call->seat->model, call->arguments, call->stop);
-    bool may_borrow = call->borrows || model->borrows || holdings_have_mappings(model->holdings);
-    return value_handle(may_borrow ? value_detach(result) : result);
+    return value_handle(call->borrows || model->borrows ? value_detach(result) : result);
 }
 
 baton_value *baton_call(const baton_function *function, baton_value *const *arguments, size_t count,

@@ -93,21 +93,17 @@ static Program *program_of(const char *name, Loaded loaded) {
 Program *compiled_load(const char *name, const void *bytes, size_t size) {
     if ((uintptr_t)bytes % TENSOR_ALIGNMENT)
         UNREACHABLE();
-    return program_of(name, image_load(name, bytes, size, false));
+    return program_of(name, image_load(name, bytes, size));
 }
 
-Program *compiled_load_mapped(const char *name, const char *bytes, size_t size) {
-    return program_of(name, image_load(name, bytes, size, true));
-}
-
-static void read_mapped(File file, void *program) {
+static void read_program(File file, void *program) {
     size_t size;
-    const char *bytes = file_map(file, &size);
-    *(Program **)program = compiled_load_mapped(file.path, bytes, size);
+    const char *bytes = file_contents(file, &size);
+    *(Program **)program = compiled_load(file.path, bytes, size);
 }
 
 Program *compiled_read(const char *path) {
     Program *program = NULL;
-    file_read_with(path, read_mapped, &program);
+    file_read_with(path, read_program, &program);
     return program;
 }

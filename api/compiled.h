@@ -22,8 +22,5 @@ const char *compiled_bytes(const Contents *contents, size_t *size);
 // definitions are the entries, in their order, and each has its `executable`.
 Program *compiled_load(const char *name, const void *bytes, size_t size);
 
-// The same of a part of a mapped file, whose pages stay out of memory until they are used.
-Program *compiled_load_mapped(const char *name, const char *bytes, size_t size);
-
-// The same of a file, which is mapped.
+// The same of a file.
 Program *compiled_read(const char *path);

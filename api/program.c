@@ -57,7 +57,7 @@ Program *program_read(const char *path) {
                                    : program_load(source_read(path));
 }
 
-// Aligned as a mapping is, and with a zero behind it.
+// Aligned as a tensor's data is, and with a zero behind it.
 static const char *copy_bytes(const void *bytes, size_t size) {
     char *copy = allocate_aligned(size + 1);
     if (size)

@@ -2,7 +2,6 @@
 
 #include "api/compiled.h"
 #include "api/crossing.h"
-#include "base/holdings.h"
 #include "native/elf.h"
 #include "native/linker.h"
 #include "native/objects.h"
@@ -94,7 +93,7 @@ static void write_sealed(File file, void *context) {
 
 static void copy_linked(File linked, void *path) {
     size_t size;
-    const char *bytes = file_map(linked, &size);
+    const char *bytes = file_contents(linked, &size);
     Elf elf = elf_open(linked.path, bytes, size);
     file_write_with(path, write_sealed, &elf);
 }
@@ -139,12 +138,12 @@ static Target read_target(const Elf *elf, FilePart part) {
 
 static void read_program(File file, void *context) {
     size_t size;
-    const char *bytes = file_map(file, &size);
+    const char *bytes = file_contents(file, &size);
     Elf elf = elf_open(file.path, bytes, size);
     FilePart model = elf_section(&elf, MODEL_SECTION), part = elf_section(&elf, MANIFEST_SECTION);
     Target target = read_target(&elf, part);
     require_cpu(target.architecture, target.cpu, file.path);
-    Program *program = compiled_load_mapped(file.path, bytes + model.offset, model.size);
+    Program *program = compiled_load(file.path, bytes + model.offset, model.size);
     const Catalogue *catalogue =
         catalogue_new(target, elf_load(&elf), bytes + part.offset + sizeof(Manifest),
                       part.size - sizeof(Manifest));

@@ -2,18 +2,15 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 typedef struct Held {
-    Release release; // NULL for a mapping
+    Release release;
     void *thing;
-    size_t bytes; // of a mapping
     struct Held *older;
 } Held;
 
 struct Holdings {
     atomic_size_t users;
-    atomic_bool has_mappings;
     _Atomic(Held *) newest;
 };
 
@@ -40,19 +37,12 @@ Holdings *holdings_of(Release release, void *thing) {
         free(holdings);
         return NULL;
     }
-    *held = (Held){release, thing, 0, NULL};
+    *held = (Held){release, thing, NULL};
     *holdings = (Holdings){.users = 1, .newest = held};
     return holdings;
 }
 
 static void release_kept(void *other) { holdings_release(other); }
-
-static void release_thing(const Held *held) {
-    if (held->release)
-        held->release(held->thing);
-    else
-        munmap(held->thing, held->bytes);
-}
 
 // If this was its last user, puts what it held in front of `rest`.
 static Held *give_up(Holdings *holdings, Held *rest) {
@@ -73,7 +63,7 @@ static void release_all(Held *held) {
         if (held->release == release_kept)
             rest = give_up(held->thing, rest);
         else
-            release_thing(held);
+            held->release(held->thing);
         free(held);
     }
 }
@@ -81,19 +71,15 @@ static void release_all(Held *held) {
 void holdings_release(Holdings *holdings) { release_all(give_up(holdings, NULL)); }
 void holdings_clear(Holdings *holdings) { release_all(atomic_exchange(&holdings->newest, NULL)); }
 
-static void add(Holdings *holdings, Held wanted) {
+void holdings_add(Holdings *holdings, Release release, void *thing) {
     Held *held = malloc(sizeof *held);
     if (!held) {
-        release_thing(&wanted);
+        release(thing);
         fail_out_of_memory();
     }
-    *held = wanted;
+    *held = (Held){release, thing, NULL};
     while (!atomic_compare_exchange_weak(&holdings->newest, &held->older, held))
         continue;
-}
-
-void holdings_add(Holdings *holdings, Release release, void *thing) {
-    add(holdings, (Held){release, thing, 0, NULL});
 }
 
 Holdings *holdings_within(Holdings *owner) {
@@ -103,14 +89,9 @@ Holdings *holdings_within(Holdings *owner) {
 }
 
 void holdings_keep(Holdings *holdings, Holdings *other) {
-    if (!other)
-        return;
-    holdings_add(holdings, release_kept, holdings_retain(other));
-    if (other->has_mappings)
-        holdings->has_mappings = true;
+    if (other)
+        holdings_add(holdings, release_kept, holdings_retain(other));
 }
-
-bool holdings_have_mappings(const Holdings *holdings) { return holdings && holdings->has_mappings; }
 
 Error *protect_holding(Holdings *holdings, void (*body)(void *context), void *context) {
     Holdings *outer = current;
@@ -123,11 +104,4 @@ Error *protect_holding(Holdings *holdings, void (*body)(void *context), void *co
 void hold(Release release, void *thing) {
     if (current)
         holdings_add(current, release, thing);
-}
-
-void hold_mapping(void *start, size_t bytes) {
-    if (!current)
-        return;
-    add(current, (Held){NULL, start, bytes, NULL});
-    current->has_mappings = true;
 }

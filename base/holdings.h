@@ -1,5 +1,5 @@
-// What the collector can neither weigh nor free: mapped files, machine code, plug-ins, and a host's
-// tensors. Each belongs to a counted set, and is released with that set's last user.
+// What the collector can neither weigh nor free: machine code, plug-ins, and a host's tensors. Each
+// belongs to a counted set, and is released with that set's last user.
 #pragma once
 
 #include "base/error.h"
@@ -31,12 +31,8 @@ void holdings_add(Holdings *holdings, Release release, void *thing);
 // Keeps another set, which may be NULL, for as long as this one lives.
 void holdings_keep(Holdings *holdings, Holdings *other);
 
-// Whether it holds a mapping, which tensors may point into. The kept sets count too.
-bool holdings_have_mappings(const Holdings *holdings);
-
 // `protect`, during which `hold` adds to these holdings.
 Error *protect_holding(Holdings *holdings, void (*body)(void *context), void *context);
 
 // For code that does not know whom it serves. Outside `protect_holding`, the thing is never freed.
 void hold(Release release, void *thing);
-void hold_mapping(void *start, size_t bytes);

@@ -12,33 +12,22 @@
 // Protocol buffers cannot describe more.
 #define MODEL_BYTE_LIMIT ((uint64_t)INT32_MAX)
 
-enum { ALIGNED_FROM_BYTES = 1024, RELEASE_BYTES = 1 << 20, LOCATION_EXTERNAL = 1 };
+enum { ALIGNED_FROM_BYTES = 1024, LOCATION_EXTERNAL = 1 };
 
-// A smaller file is read, so it may be overwritten while its model is in use.
-enum { MAPPED_FILE_BYTES = 16 << 20 };
-
-// A smaller tensor is copied, since it would keep more of the file in memory than itself.
-enum { MAPPED_TENSOR_BYTES = 64 << 10 };
+enum { LARGE_FILE_BYTES = 16 << 20 };
 
 typedef ProtobufCBinaryData Bytes;
 
 typedef struct Decoding {
     ModelFile *file;
     Bytes bytes;
-    const Bytes *mapping; // or NULL
-    size_t copied;        // since its pages were last given back
 } Decoding;
 
-// The decoder copies what it reads, so the file's pages are given back as it goes. It also
-// allocates for each message that it enters, which makes this the place to bound its recursion.
+// The decoder allocates for each message that it enters, which makes this the place to bound its
+// recursion.
 static void *allocate_block(void *context, size_t bytes) {
     Decoding *decoding = context;
     guard_stack(NOWHERE);
-    if (decoding->mapping && decoding->copied > RELEASE_BYTES) {
-        file_give_back(decoding->mapping->data, decoding->mapping->len);
-        decoding->copied = 0;
-    }
-    decoding->copied += bytes;
     size_t slack = bytes < ALIGNED_FROM_BYTES ? 0 : TENSOR_ALIGNMENT - 1;
     char *block = allocate_data(bytes + slack + 1);
     PUSH(decoding->file->blocks, block);
@@ -54,18 +43,19 @@ static void unpack(void *context) {
         onnx__model__unpack(&allocator, decoding->bytes.len, decoding->bytes.data);
 }
 
-static void decode(Decoding decoding) {
-    const ModelFile *file = decoding.file;
-    Error *error = speculate(unpack, &decoding);
+_Noreturn static void fail_as_no_model(const char *path, Bytes start) {
+    static const char pointer[] = "version https://git-lfs.";
+    if (start.len >= sizeof pointer && !memcmp(start.data, pointer, sizeof pointer - 1))
+        fail(NOWHERE, "%s is a Git LFS pointer; 'git lfs pull' fetches the model", path);
+    fail(NOWHERE, "%s is not an ONNX model, or is truncated or damaged", path);
+}
+
+static void decode(ModelFile *file, Bytes bytes) {
+    Error *error = speculate(unpack, &(Decoding){file, bytes});
     if (error)
         fail(NOWHERE, "cannot decode %s: %s", file->path, error->message);
-    if (file->model && file->model->graph)
-        return;
-    static const char pointer[] = "version https://git-lfs.";
-    if (decoding.bytes.len >= sizeof pointer &&
-        !memcmp(decoding.bytes.data, pointer, sizeof pointer - 1))
-        fail(NOWHERE, "%s is a Git LFS pointer; 'git lfs pull' fetches the model", file->path);
-    fail(NOWHERE, "%s is not an ONNX model, or is truncated or damaged", file->path);
+    if (!file->model || !file->model->graph)
+        fail_as_no_model(file->path, bytes);
 }
 
 static void require_model_size(const char *path, uint64_t size) {
@@ -75,38 +65,24 @@ static void require_model_size(const char *path, uint64_t size) {
         fail(NOWHERE, "%s is past the limit of 2 GiB for an ONNX file", path);
 }
 
-static const Bytes *mapping_of(ModelFile *model, File file) {
-    const Bytes *known = map_get(&model->mappings, file.path);
-    if (known)
-        return known;
-    Bytes *mapping = NEW(Bytes);
-    mapping->data = (uint8_t *)file_map(file, &mapping->len);
-    map_set(&model->mappings, file.path, mapping);
-    model->is_large = true;
-    return mapping;
-}
-
-static void decode_mapped(ModelFile *file, const Bytes *mapping) {
-    LeanModel lean = lean_model(*mapping);
-    decode((Decoding){file, lean.bytes, mapping});
-    const Onnx__Graph *graph = file->model->graph;
+static void read_model(File file, void *context) {
+    ModelFile *model = context;
+    uint64_t size = file_size(file);
+    require_model_size(file.path, size);
+    model->is_large = size >= LARGE_FILE_BYTES;
+    LeanModel lean;
+    if (!lean_model_read(file, &lean)) {
+        uint8_t start[32];
+        file_seek(file, 0);
+        fail_as_no_model(file.path, (Bytes){fread(start, 1, sizeof start, file.stream), start});
+    }
+    decode(model, lean.bytes);
+    PUSH(model->blocks, lean.weights.items);
+    const Onnx__Graph *graph = model->model->graph;
     for (size_t i = 0; i < lean.weights.count && i < graph->n_initializer; i++) {
         graph->initializer[i]->raw_data = lean.weights.items[i];
         graph->initializer[i]->has_raw_data = lean.weights.items[i].data != NULL;
     }
-    file_give_back(mapping->data, mapping->len);
-}
-
-static void read_model(File file, void *model) {
-    size_t size = file_size(file);
-    require_model_size(file.path, size);
-    if (size >= MAPPED_FILE_BYTES) {
-        decode_mapped(model, mapping_of(model, file));
-        return;
-    }
-    Bytes bytes = {.len = size, .data = allocate_data(size)};
-    file_get(file, bytes.data, size);
-    decode((Decoding){model, bytes});
 }
 
 ModelFile *decode_model(const char *path) {
@@ -116,9 +92,9 @@ ModelFile *decode_model(const char *path) {
 }
 
 ModelFile *decode_model_bytes(const char *name, const char *bytes, size_t size) {
-    ModelFile *file = NEW_WITH(ModelFile, .path = name, .is_large = size >= MAPPED_FILE_BYTES);
+    ModelFile *file = NEW_WITH(ModelFile, .path = name, .is_large = size >= LARGE_FILE_BYTES);
     require_model_size(name, size);
-    decode((Decoding){file, {.len = size, .data = (uint8_t *)bytes}});
+    decode(file, (Bytes){.len = size, .data = (uint8_t *)bytes});
     return file;
 }
 
@@ -189,38 +165,26 @@ static const char *external_path(const ModelFile *file, const Onnx__Tensor *prot
     return path;
 }
 
-// A tensor's elements, which may not be aligned if they are in a mapped file.
-typedef struct Elements {
-    void *data;
-    bool is_mapped;
-} Elements;
-
 typedef struct External {
     ModelFile *model;
     const Onnx__Tensor *proto;
     uint64_t bytes;
-    Elements elements;
+    void *elements;
 } External;
 
 static void read_external(File file, void *context) {
     External *external = context;
     const Onnx__Tensor *proto = external->proto;
-    const Bytes *mapping =
-        file_size(file) >= MAPPED_FILE_BYTES ? mapping_of(external->model, file) : NULL;
-    uint64_t size = mapping ? mapping->len : file_size(file);
+    uint64_t size = file_size(file);
+    external->model->is_large |= size >= LARGE_FILE_BYTES;
     uint64_t offset = external_number(proto, "offset", 0);
     require_amount(proto, external_number(proto, "length", external->bytes), external->bytes,
                    "bytes");
     if (offset > size || external->bytes > size - offset)
         fail(NOWHERE, "%s ends before the data of tensor '%s' does", file.path, proto->name);
-    if (mapping) {
-        external->elements = (Elements){mapping->data + offset, true};
-        return;
-    }
-    if (fseeko(file.stream, (off_t)offset, SEEK_SET) != 0)
-        fail_to_read(file.path);
-    external->elements.data = tensor_new(DTYPE_UINT8, 1, &(int64_t){external->bytes})->data;
-    file_get(file, external->elements.data, external->bytes);
+    file_seek(file, offset);
+    external->elements = allocate_aligned(external->bytes);
+    file_get(file, external->elements, external->bytes);
 }
 
 // Narrow elements are each stored in a wider number, a float16 as its bits.
@@ -244,46 +208,27 @@ static void *listed_elements(const Onnx__Tensor *proto, DType dtype, size_t coun
     return narrow;
 }
 
-static Elements find_elements(ModelFile *file, const Onnx__Tensor *proto, DType dtype,
-                              size_t count) {
+static void *find_elements(ModelFile *file, const Onnx__Tensor *proto, DType dtype, size_t count) {
     size_t bytes = count * dtype_size(dtype);
     if (proto->data_location == LOCATION_EXTERNAL) {
-        External external = {file, proto, bytes};
+        External external = {file, proto, .bytes = bytes};
         file_read_with(external_path(file, proto), read_external, &external);
         return external.elements;
     }
     if (!proto->has_raw_data)
-        return (Elements){listed_elements(proto, dtype, count)};
+        return listed_elements(proto, dtype, count);
     require_amount(proto, proto->raw_data.len, bytes, "bytes");
-    const Bytes *mapping = map_get(&file->mappings, file->path);
-    uint8_t *data = proto->raw_data.data;
-    return (Elements){data, mapping && (uintptr_t)data - (uintptr_t)mapping->data < mapping->len};
-}
-
-// Piece by piece, so that the two never are in memory together.
-static void *copy_mapped(const char *from, size_t bytes) {
-    char *copy = tensor_new(DTYPE_UINT8, 1, &(int64_t){(int64_t)bytes})->data;
-    for (size_t done = 0; done < bytes; done += RELEASE_BYTES) {
-        size_t piece = bytes - done < RELEASE_BYTES ? bytes - done : RELEASE_BYTES;
-        memcpy(copy + done, from + done, piece);
-        file_give_back(from + done, piece);
-    }
-    return copy;
+    return proto->raw_data.data;
 }
 
 const Tensor *decode_tensor(ModelFile *file, const Onnx__Tensor *proto) {
     DType dtype = decode_dtype(proto->data_type);
     int rank = (int)proto->n_dims;
-    size_t count = shape_count(dtype, rank, proto->dims), bytes = count * dtype_size(dtype);
-    Elements elements = find_elements(file, proto, dtype, count);
-    if (!count || !elements.data)
+    size_t count = shape_count(dtype, rank, proto->dims);
+    void *elements = find_elements(file, proto, dtype, count);
+    if (!count || !elements)
         return tensor_as_constant(tensor_new(dtype, rank, proto->dims));
-    if (elements.is_mapped && (bytes < MAPPED_TENSOR_BYTES || dtype == DTYPE_BOOL ||
-                               (uintptr_t)elements.data % dtype_size(dtype)))
-        elements = (Elements){copy_mapped(elements.data, bytes)};
-    Tensor whole = {.dtype = dtype, .count = (int64_t)count, .data = elements.data};
+    Tensor whole = {.dtype = dtype, .count = (int64_t)count, .data = elements};
     normalise_bools(&whole);
-    const Tensor *tensor = tensor_as_constant(tensor_view(&whole, 0, rank, proto->dims));
-    tensor->derived->is_mapped = elements.is_mapped;
-    return tensor;
+    return tensor_as_constant(tensor_view(&whole, 0, rank, proto->dims));
 }

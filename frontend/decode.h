@@ -10,8 +10,7 @@ typedef struct ModelFile {
     const char *path;
     const Onnx__Model *model;
     VECTOR(void *) blocks;
-    Map mappings;  // the path of a file that is large enough to be mapped -> ProtobufCBinaryData
-    bool is_large; // it has such a file, so that a second copy of its weights is worth avoiding
+    bool is_large; // one of its files is, so that a second copy of its weights is worth avoiding
 } ModelFile;
 
 ModelFile *decode_model(const char *path);
@@ -19,7 +18,7 @@ ModelFile *decode_model(const char *path);
 // The model may point into `bytes`, which must be on the collected heap or outlive it.
 ModelFile *decode_model_bytes(const char *name, const char *bytes, size_t size);
 
-// Shares the message's or the file's bytes where it can. External data is read from the model's
+// Shares the message's bytes where it can. External data is read from the model's
 // folder alone.
 const Tensor *decode_tensor(ModelFile *file, const Onnx__Tensor *proto);
 

@@ -44,7 +44,6 @@ static void *pack(const Tensor *constant, const PanelLayout *layout) {
                             left < width ? left : width, size);
         }
     }
-    tensor_give_back(constant);
     return data;
 }
 

@@ -114,12 +114,8 @@ static Expr *fold_constants(Folder *folder, const Expr *step) {
             credit(folder, holder->operands.items[i]);
     }
     Value tuple = takes_tuple ? value_tuple(tuple_new(values.count, values.items)) : value_unit();
-    Expr *folded = fold_with(folder, step, takes_tuple ? &tuple : values.items,
-                             count > SMALL_COUNT ? count : SMALL_COUNT);
-    EACH(i, values)
-        if (folded && values.items[i].kind == VALUE_TENSOR)
-            tensor_give_back(values.items[i].tensor);
-    return folded;
+    return fold_with(folder, step, takes_tuple ? &tuple : values.items,
+                     count > SMALL_COUNT ? count : SMALL_COUNT);
 }
 
 static const char *const READ_ONLY_THE_SHAPE[] = {"shape_of", "ndarray_size", "zeros_like",

@@ -1,14 +1,14 @@
 // Reading files, and replacing them atomically.
 #include "runtime/file.h"
 
-#include "base/holdings.h"
+#include "base/error.h"
+#include "runtime/tensor.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -55,20 +55,18 @@ uint64_t file_size(File file) {
     return (uint64_t)status.st_size;
 }
 
-const char *file_map(File file, size_t *size) {
+char *file_contents(File file, size_t *size) {
     *size = file_size(file);
-    if (!*size)
-        return "";
-    void *start = mmap(NULL, *size, PROT_READ, MAP_PRIVATE, fileno(file.stream), 0);
-    if (start == MAP_FAILED)
-        fail_to_read(file.path);
-    hold_mapping(start, *size);
-    return start;
+    char *bytes = allocate_aligned(*size + 1);
+    file_seek(file, 0);
+    file_get(file, bytes, *size);
+    bytes[*size] = 0;
+    return bytes;
 }
 
-void file_give_back(const void *bytes, size_t length) {
-    size_t before = (uintptr_t)bytes % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)bytes - before, before + length, MADV_DONTNEED);
+void file_seek(File file, uint64_t offset) {
+    if (fseeko(file.stream, (off_t)offset, SEEK_SET) != 0)
+        fail_to_read(file.path);
 }
 
 void file_get(File file, void *bytes, size_t length) {

@@ -26,12 +26,11 @@ void file_read_with(const char *path, void (*read)(File file, void *context), vo
 // Of a regular file; any other kind is refused.
 uint64_t file_size(File file);
 
-// All of a regular file, mapped for reading and held as base/holdings.h has it. It is not NULL even
-// if the file is empty.
-const char *file_map(File file, size_t *size);
+// A copy of all of a regular file, aligned as a tensor's data is, with a zero behind it. Files are
+// never mapped: writing into a mapped file would change a loaded model, or end the process.
+char *file_contents(File file, size_t *size);
 
-// Lets go of the pages that hold these bytes of such a mapping. Reading them brings them back.
-void file_give_back(const void *bytes, size_t length);
+void file_seek(File file, uint64_t offset);
 
 // Fills `bytes` from the file's position on, or fails.
 void file_get(File file, void *bytes, size_t length);

@@ -1,7 +1,6 @@
 #include "runtime/tensor.h"
 
 #include "base/error.h"
-#include "runtime/file.h"
 
 #include <stdatomic.h>
 
@@ -103,11 +102,6 @@ const Tensor *tensor_as_constant(const Tensor *tensor) {
     constant->derived = NEW(Derived);
     constant->spare = NULL;
     return constant;
-}
-
-void tensor_give_back(const Tensor *tensor) {
-    if (tensor->derived && tensor->derived->is_mapped)
-        file_give_back(tensor->data, tensor_bytes(tensor));
 }
 
 static bool claim(Spare *spare, char *from, size_t bytes) {

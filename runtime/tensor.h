@@ -20,7 +20,6 @@ typedef struct Tensor {
 // them.
 typedef struct Derived {
     _Atomic(void *) packed;
-    bool is_mapped; // the data is in a read-only mapping of a file
 } Derived;
 
 // The number of elements. Fails on a negative size, or past the limits on rank and bytes.
@@ -38,9 +37,6 @@ Tensor *tensor_view(const Tensor *base, int64_t offset, int rank, const int64_t 
 
 // The same tensor, marked as a constant.
 const Tensor *tensor_as_constant(const Tensor *tensor);
-
-// Says that the elements were copied, so that those of a mapped constant need not stay in memory.
-void tensor_give_back(const Tensor *tensor);
 
 // A tensor of a larger `shape` whose first elements are those of `head`; the rest are not set.
 // Appending again and again to the latest result takes time in proportion to what is appended: it

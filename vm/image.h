@@ -26,6 +26,5 @@ typedef struct Loaded {
 } Loaded;
 
 // Whatever the bytes are, this fails or gives modules that are safe to run. Their constants point
-// into `bytes`, which are aligned to TENSOR_ALIGNMENT. If they are a mapped file, the pages that
-// the checksum reads are given back.
-Loaded image_load(const char *name, const char *bytes, size_t size, bool is_mapped);
+// into `bytes`, which are aligned to TENSOR_ALIGNMENT.
+Loaded image_load(const char *name, const char *bytes, size_t size);

@@ -5,8 +5,6 @@
 #include "vm/reader.h"
 #include "vm/verify.h"
 
-#include <sys/mman.h>
-
 typedef struct EntryReader {
     Reader *reader;
     Variables variables;
@@ -167,21 +165,12 @@ static Module *read_entry(Reader *reader) {
 typedef struct Loading {
     const char *bytes;
     size_t size;
-    bool is_mapped;
     Loaded loaded;
 } Loading;
 
 static uint32_t checksum_of(const Loading *loading) {
-    enum { STRETCH_BYTES = 1 << 20 };
-    uint32_t checksum = 0;
-    for (size_t start = 0; start < loading->size; start += STRETCH_BYTES) {
-        size_t size = loading->size - start < STRETCH_BYTES ? loading->size - start : STRETCH_BYTES;
-        size_t skipped = start ? 0 : offsetof(Header, size);
-        checksum = checksum_add(checksum, loading->bytes + start + skipped, size - skipped);
-        if (loading->is_mapped && start)
-            madvise((char *)loading->bytes + start, size, MADV_DONTNEED);
-    }
-    return checksum;
+    size_t skipped = offsetof(Header, size);
+    return checksum_add(0, loading->bytes + skipped, loading->size - skipped);
 }
 
 // A later version may change all that follows its number, so that is looked at first.
@@ -225,11 +214,7 @@ static void load(void *context) {
     Loading *loading = context;
     Header header = read_header(loading);
     const char *bytes = loading->bytes, *data = bytes + header.data;
-    Reader reader = {bytes,
-                     bytes + sizeof header,
-                     data,
-                     (Piece){data, header.size - header.data},
-                     .is_mapped = loading->is_mapped,
+    Reader reader = {bytes, bytes + sizeof header, data, (Piece){data, header.size - header.data},
                      .scope = scope_new()};
     read_tables(&reader);
     Loaded *loaded = &loading->loaded;
@@ -245,8 +230,8 @@ static void load(void *context) {
             PUSH(loaded->types, reader.data_types.items[i]);
 }
 
-Loaded image_load(const char *name, const char *bytes, size_t size, bool is_mapped) {
-    Loading loading = {bytes, size, .is_mapped = is_mapped};
+Loaded image_load(const char *name, const char *bytes, size_t size) {
+    Loading loading = {bytes, .size = size};
     const Error *error = speculate(load, &loading);
     if (error)
         fail(NOWHERE, "cannot load %s: %s", name, error->message);

@@ -270,9 +270,7 @@ static Value take_tensor(Reader *self) {
                      offset);
     Tensor *tensor = tensor_view(&all, (int64_t)(offset / dtype_size(all.dtype)), rank, shape);
     require_truths(self, tensor->dtype, tensor->data, tensor->count);
-    const Tensor *constant = tensor_as_constant(tensor);
-    constant->derived->is_mapped = self->is_mapped;
-    return value_tensor(constant);
+    return value_tensor(tensor_as_constant(tensor));
 }
 
 static Value take_compound(Reader *self, ValueKind kind) {

@@ -9,7 +9,6 @@
 typedef struct Reader {
     const char *start, *next, *end; // of the file; in the tables; of what may be read
     Piece data;
-    bool is_mapped; // from a file, so that its pages may be given back
     VECTOR(void *) tables[TABLE_COUNT];
     Scope *scope;
     DataTypes data_types;

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import onnx.parser
 from onnx import helper, numpy_helper
-from support import BATON, CommandTest, floats, sigmoid
+from support import BATON, IS_SANITIZED, CommandTest, floats, sigmoid
 
 
 def model_of(text, opset=17, **initializers):
@@ -307,8 +307,6 @@ class FaultyFiles(OnnxTest):
 
 
 class LargeFiles(OnnxTest):
-    """Files that are mapped."""
-
     TEXT = """g (int64[N] i) => (float[N,M] y, bool[N] z) {
         x = Gather(table, i)
         h = MatMul(x, w)
@@ -340,13 +338,14 @@ class LargeFiles(OnnxTest):
         return 1024 * int(output.split()[-1])
 
     def test_weights_at_every_alignment(self):
-        peaks = []
+        self.save(model_of("g (float[1] x) => (float[1] y) { y = Relu(x) }"))
+        bare = self.peak_bytes()
         for shift in range(4):
             self.model.doc_string = "-" * shift
             self.save(self.model)
             self.check()
-            peaks.append(self.peak_bytes())
-        self.assertGreater(max(peaks) - min(peaks), self.weights["table"].nbytes / 2)
+            if not IS_SANITIZED:
+                self.assertLess(self.peak_bytes() - bare, 1.3 * self.weights["table"].nbytes)
 
     def test_external_weights(self):
         onnx.save(self.model, str(self.folder / "m.onnx"), save_as_external_data=True,

@@ -4,7 +4,7 @@
 
 #include "api/program.h"
 
-// On the collected heap, aligned as a mapping is. A target may change the bytes.
+// On the collected heap, aligned as a tensor's data is. A target may change the bytes.
 typedef struct Input {
     char *bytes;
     size_t size;

@@ -1,4 +1,4 @@
-// ONNX models, from memory and as large files, which are mapped.
+// ONNX models, from memory and as large files.
 #include "lang/printer.h"
 #include "runtime/file.h"
 #include "tests/fuzz/fuzz.h"
@@ -7,7 +7,7 @@
 
 enum { BALLAST_BYTES = 16 << 20 };
 
-// An input's size decides whether it is also printed, or also mapped.
+// An input's size decides whether it is also printed, or also read from a file.
 enum { ONE_COSTLY_IN = 4 };
 
 typedef struct Reading {
@@ -54,7 +54,7 @@ static void write_with_ballast(Input input, const char *name) {
 
 // `small` is the same model from memory, or NULL if that was refused. Its tree may differ, since
 // the weights of a large file are not rearranged.
-static void try_mapped(Reading reading, const Program *small) {
+static void try_large_file(Reading reading, const Program *small) {
     write_with_ballast(reading.input, "model.onnx");
     if (!small) {
         is_accepted(read_from_file, &reading);
@@ -79,5 +79,5 @@ void attempt_onnx(Input input) {
     if (is_taken && input.size % ONE_COSTLY_IN == 1)
         require_reading_back(reading.program->parsed);
     if (input.size % ONE_COSTLY_IN == 0)
-        try_mapped(reading, reading.program);
+        try_large_file(reading, reading.program);
 }
