@@ -3,6 +3,7 @@
 #include "base/clock.h"
 
 #include <errno.h>
+#include <fenv.h>
 #include <math.h>
 #include <pthread.h>
 #include <sched.h>
@@ -40,6 +41,7 @@ static struct {
     int seat_count;
     PoolTask task;
     void *context;
+    femode_t float_mode; // the caller's rounding and flushing to zero: MXCSR, or FPCR on AArch64
     atomic_int unfinished;
     Seat seats[POOL_THREAD_LIMIT];
 } pool;
@@ -116,8 +118,9 @@ static int work(uint32_t worker) {
     for (uint32_t i = 0; i < own.threads; i++) {
         Seat *seat = &pool.seats[(worker + i) % own.threads];
         for (int part; (part = claim(seat, worker)) >= 0;) {
+            if (count++ == 0 && worker > 0)
+                fesetmode(&pool.float_mode);
             pool.task(pool.context, part);
-            count++;
             // Once the job is over, what is left to claim is the next one's.
             if (--pool.unfinished == 0) {
                 wake(&pool.seats[0]);
@@ -181,6 +184,7 @@ PoolTimes pool_run(PoolTask task, void *context, int threads, int parts_each) {
     fill_seats(threads);
     pool.task = task;
     pool.context = context;
+    fegetmode(&pool.float_mode);
     pool.unfinished = threads * parts_each;
     for (int i = threads; i-- > 0;)
         pool.seats[i].parts = (Parts){i * parts_each, (i + 1) * parts_each, threads};

@@ -21,7 +21,8 @@ typedef struct PoolTimes {
 } PoolTimes;
 
 // Runs `task` once for each of `threads * parts_each` parts, on at most `threads` threads, and
-// returns when all have ended. The caller is one of those threads.
+// returns when all have ended. The caller is one of those threads, and the others take on its
+// floating-point mode.
 //
 // The nth thread starts on the nth run of `parts_each` parts, so it meets the same data in job
 // after job. Then it takes parts that others have not begun. So nobody waits for a worker that is

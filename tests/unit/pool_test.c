@@ -3,6 +3,8 @@
 #include "tests/support/testing.h"
 
 #include <dirent.h>
+#include <float.h>
+#include <fpu_control.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -76,11 +78,15 @@ typedef struct Meeting {
     int size;
     atomic_int arrivals;
     sigset_t masks[MOST_THREADS];
+    bool flushes[MOST_THREADS];
 } Meeting;
 
 static void meet(void *context, int part) {
     Meeting *meeting = context;
     pthread_sigmask(SIG_SETMASK, NULL, &meeting->masks[part]);
+    volatile float tiny = FLT_MIN;
+    tiny /= 2;
+    meeting->flushes[part] = tiny == 0;
     for (meeting->arrivals++; meeting->arrivals < meeting->size;)
         sched_yield();
 }
@@ -92,6 +98,25 @@ static void workers_take_no_signals(void) {
     for (int part = 0; part < 3; part++)
         listeners += !sigismember(&meeting.masks[part], SIGINT);
     assert_int_equal(listeners, 1);
+}
+
+static void toggle_flush_to_zero(void) {
+#ifdef __x86_64__
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() ^ 1U << 15);
+#else
+    fpu_control_t control;
+    _FPU_GETCW(control);
+    _FPU_SETCW(control ^ 1U << 24);
+#endif
+}
+
+static void workers_flush_to_zero_when_the_caller_does(void) {
+    for (int job = 0; job < 4; job++, toggle_flush_to_zero()) {
+        Meeting meeting = {.size = 3};
+        pool_run(meet, &meeting, 3, 1);
+        for (int part = 0; part < 3; part++)
+            assert_int_equal(meeting.flushes[part], job % 2);
+    }
 }
 
 static void run_inner_job(void *tallies, int part) {
@@ -208,6 +233,7 @@ static void losses_start_a_rest_and_one_stall_does_not(void) {
 }
 
 RUN_TESTS(TEST(every_part_runs_once), TEST(callers_may_compete), TEST(workers_take_no_signals),
+          TEST(workers_flush_to_zero_when_the_caller_does),
           TEST(a_busy_pool_leaves_the_caller_alone), TEST(others_take_over_from_a_stalled_thread),
           TEST(idle_workers_sleep_and_wake), TEST(a_forked_child_has_workers),
           TEST(losses_start_a_rest_and_one_stall_does_not))
