@@ -59,6 +59,7 @@ typedef struct Checker {
     Scope *scope;
     Module *module;
     Unit *unit;
+    bool is_carrying;       // the flows that are being stated are `Site.is_carried`
     const Context *context; // of the function whose body is being copied
     Map globals;            // parsed Definition -> Global
     VECTOR(struct Global *) unchecked;

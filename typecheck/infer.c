@@ -17,7 +17,8 @@ Site *site_new(const Checker *checker, Location location, const char *subject) {
     const Unit *unit = checker->unit;
     location.context = checker->context;
     return NEW_WITH(Site, .location = unit->template_name ? unit->mention : location,
-                    .inside = unit->template_name, .subject = subject);
+                    .inside = unit->template_name, .subject = subject,
+                    .is_carried = checker->is_carrying);
 }
 
 Typed stand_in_at(Location location) {

@@ -158,6 +158,15 @@ static const char *callee_subject(const Expr *callee) {
     return "the function";
 }
 
+// Whether the call starts the next iteration of a loop in a template: a local function calls
+// itself.
+static bool is_template_loop(const Checker *checker, const Expr *callee) {
+    const Local *local = checker->unit->template_name && callee->kind == EXPR_VARIABLE
+                             ? map_get_address(&checker->unit->locals, callee->variable)
+                             : NULL;
+    return local && local->is_provisional;
+}
+
 static Typed infer_function_call(Checker *checker, const Expr *parsed, Exprs parsed_arguments) {
     const Expr *written = parsed->operands.items[0];
     Typed callee = written->kind == EXPR_GLOBAL ? infer_global(checker, written, parsed_arguments)
@@ -177,7 +186,10 @@ static Typed infer_function_call(Checker *checker, const Expr *parsed, Exprs par
     if (callee.expr->kind == EXPR_GLOBAL && location_is_users(call->location) &&
         !location_is_users(callee.expr->global.definition->location))
         signature = term_placed_at(&checker->solver, signature, call->location);
-    return apply(checker, call, callee_subject(written), signature->parts, arguments);
+    checker->is_carrying = is_template_loop(checker, written);
+    Typed result = apply(checker, call, callee_subject(written), signature->parts, arguments);
+    checker->is_carrying = false;
+    return result;
 }
 
 Typed infer_call(Checker *checker, const Expr *parsed) {

@@ -141,6 +141,20 @@ static void report_clash(Solver *solver, const Shape *shape) {
     PUSH(solver->errors, error);
 }
 
+static void report_changed_rank(Solver *solver, const Edge *edge) {
+    const Shape *first = edge_changes_rank(edge);
+    if (!first || edge->site->is_reported)
+        return;
+    edge->site->is_reported = true;
+    Error *error = site_error(edge->site, "the state starts with shape %s, but a step gives it %s",
+                              shape_text(first), shape_text(edge->from));
+    for (int axis = 0; axis < edge->from->rank; axis++)
+        note_origin(error, edge->from->dims[axis]);
+    error_note(error, NOWHERE,
+               "if its rank is meant to change, annotate the step's state as Tensor[?, ...]");
+    PUSH(solver->errors, error);
+}
+
 static bool mentions_number(const char *message, int64_t number) {
     const char *digits = string_format("%lld", (long long)number);
     for (const char *found = strstr(message, digits); found; found = strstr(found + 1, digits))
@@ -194,6 +208,9 @@ static void report_relation(Solver *solver, const Relation *relation) {
 }
 
 void solver_report(Solver *solver) {
+    release_annotated_states(solver);
+    EACH(i, solver->edges)
+        report_changed_rank(solver, solver->edges.items[i]);
     EACH(i, solver->mismatches) {
         Error *error = report_site(solver, solver->mismatches.items[i]);
         if (error)

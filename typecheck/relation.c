@@ -248,6 +248,7 @@ static void guess_shapes(Solver *solver, bool parameters_only) {
 // After an error, what is unknown is most likely its consequence, and a guess would only add noise.
 void solver_settle(Solver *solver) {
     solver_run(solver);
+    release_annotated_states(solver);
     if (has_failed(solver))
         return;
     guess_shapes(solver, true);

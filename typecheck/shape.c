@@ -3,6 +3,8 @@
 // Each size climbs from a number or a name, through a clash, to `?`; so does the rank.
 #include "typecheck/solver.h"
 
+#include "base/map.h"
+
 Shape *shape_new(Solver *solver) {
     PUSH(solver->shapes, NEW(Shape));
     return LAST(solver->shapes);
@@ -141,10 +143,51 @@ Shape *shape_from_pattern(Solver *solver, const Shape *model, DimVariables varia
     return shape;
 }
 
+const Shape *edge_changes_rank(const Edge *edge) {
+    if (!edge->site->is_carried || edge->may_change_rank || !edge->from->is_reached ||
+        edge->from->rank < 0)
+        return NULL;
+    EACH(i, edge->to->in) {
+        const Edge *entry = edge->to->in.items[i];
+        if (!entry->site->is_carried && entry->from->is_reached && entry->from->rank > 0 &&
+            entry->from->rank != edge->from->rank)
+            return entry->from;
+    }
+    return NULL;
+}
+
+static bool flows_to_any_rank(const Shape *shape) {
+    Map seen = {0};
+    VECTOR(const Shape *) reached = {0};
+    PUSH(reached, shape);
+    EACH(i, reached) {
+        if (reached.items[i]->is_fixed && reached.items[i]->rank == RANK_UNKNOWN)
+            return true;
+        EACH(j, reached.items[i]->out) {
+            Shape *next = reached.items[i]->out.items[j]->to;
+            if (!map_get_address(&seen, next))
+                PUSH(reached, next);
+            map_set_address(&seen, next, next);
+        }
+    }
+    return false;
+}
+
+void release_annotated_states(Solver *solver) {
+    EACH(i, solver->edges) {
+        Edge *edge = solver->edges.items[i];
+        if (!edge_changes_rank(edge) || !flows_to_any_rank(edge->to))
+            continue;
+        edge->may_change_rank = true;
+        solver_start(solver, &edge->task);
+        solver_run(solver);
+    }
+}
+
 static void run_edge(Solver *solver, Task *task) {
     Edge *edge = (Edge *)task;
     Shape *from = edge->from, *to = edge->to;
-    if (!from->is_reached)
+    if (!from->is_reached || edge_changes_rank(edge))
         return;
     if (to->is_fixed) {
         update_variables(solver, to);
@@ -164,7 +207,7 @@ static void run_edge(Solver *solver, Task *task) {
 }
 
 static void add_edge(Solver *solver, Shape *from, Shape *to, Site *site, bool is_exact) {
-    Edge *edge = NEW_WITH(Edge, {run_edge, false}, from, to, site, is_exact);
+    Edge *edge = NEW_WITH(Edge, {run_edge, false}, from, to, site, is_exact, false);
     PUSH(solver->edges, edge);
     PUSH(from->out, edge);
     PUSH(to->in, edge);

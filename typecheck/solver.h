@@ -77,6 +77,7 @@ typedef struct Site {
     const char *subject; // "argument 2 of @f"
     const Expr *value;   // what flows, or NULL
     Term *from, *to;
+    bool is_carried; // to the next iteration of a loop of the prelude, as @scan's state is
     bool is_reported;
 } Site;
 
@@ -84,7 +85,8 @@ typedef struct Edge {
     Task task;
     Shape *from, *to;
     Site *site;
-    bool is_exact; // inside a reference: both ends must be alike
+    bool is_exact;        // inside a reference: both ends must be alike
+    bool may_change_rank; // though it is carried, since an annotation says so
 } Edge;
 
 // An operator's rule, or the choice of a tuple's field: it waits for its arguments to be known.
@@ -160,6 +162,14 @@ void shape_join(Solver *solver, Shape *shape, int rank, const Dim *dims, Locatio
 // Gives a shape that nothing flows into the sizes that its uses ask for, or else an unknown rank.
 void shape_guess(Solver *solver, Shape *shape);
 bool shape_has_clash(const Shape *shape);
+
+// A carried state that gains or loses an axis is most likely broadcast by mistake, unless it
+// started as a scalar. If `edge` carries such a state, this gives the shape that it started with;
+// else NULL. The edge is held back meanwhile, or the rank would widen to `?` and hide the change.
+const Shape *edge_changes_rank(const Edge *edge);
+
+// Lets those edges go on whose state flows to a place that is annotated as being of any rank.
+void release_annotated_states(Solver *solver);
 
 // relation.c
 
