@@ -97,10 +97,16 @@ typedef struct Call {
     void *result;
 } Call;
 
+static void furnish_for(void *context) {
+    const Call *call = context;
+    furnish(call->seat, call->request->function);
+}
+
 static void do_work(void *context) {
     Call *call = context;
     stop_poll(call->stop);
-    furnish(call->seat, call->request->function);
+    if (!call->seat->model)
+        memory_uncounted(furnish_for, call);
     call->result = call->request->work(call);
 }
 

@@ -150,12 +150,19 @@ static const char *loop_kind(const WholeReport *loop) {
     return loop->expr->kind == EXPR_LOOP ? "loop" : "recursion";
 }
 
+// Why nothing could be compiled, or NULL.
+static const char *jit_failure(const Profile *profile) {
+    return profile->model->jit ? jit_obstacle(profile->model->jit) : NULL;
+}
+
 // Why the VM ran it, or NULL if native code did.
 static const char *loop_reason(const Profile *profile, const WholeReport *loop) {
     if (loop->obstacle)
         return loop->obstacle->message;
     if (loop->native_turns)
         return NULL;
+    if (jit_failure(profile))
+        return "there is no code generator";
     return jit_mode(profile->model->jit) == JIT_NEVER ? "the JIT is off" : "it is not hot enough";
 }
 
@@ -253,6 +260,8 @@ void profile_table(Text *out, const Profile *profile) {
     PUSH(rows, timed_row(profile, profile->seconds, 0, "", "the whole call"));
     print_rows(out, rows);
     explain_loops(out, profile);
+    if (jit_failure(profile))
+        text_format(out, "\n%s\n", jit_failure(profile));
 }
 
 // ---- JSON
@@ -308,9 +317,11 @@ void profile_json(Text *out, const Profile *profile) {
     json_t *kernels = json_array();
     EACH(i, ranking.gauges)
         json_array_append_new(kernels, gauge_json(ranking.gauges.items[i]));
-    text_add_json_line(out, json_pack("{sf sf so so}", "total_us", microseconds(profile->seconds),
-                                      "rest_us", microseconds(ranking.rest_seconds), "kernels",
-                                      kernels, "loops", loops_json(profile)));
+    json_t *failure = jit_failure(profile) ? json_text(jit_failure(profile)) : json_null();
+    text_add_json_line(out,
+                       json_pack("{sf sf so so so}", "total_us", microseconds(profile->seconds),
+                                 "rest_us", microseconds(ranking.rest_seconds), "kernels", kernels,
+                                 "loops", loops_json(profile), "jit_failure", failure));
 }
 
 // Takes `label`, which has the name and whatever else the event says.

@@ -83,6 +83,22 @@ void memory_limit(size_t bytes) {
     stock->limit.next_look = bytes;
 }
 
+void memory_uncounted(void (*body)(void *context), void *context) {
+    Stock *stock = own_reserve ? NULL : own_stock;
+    if (!stock || !stock->limit.bytes) {
+        body(context);
+        return;
+    }
+    size_t limit = stock->limit.bytes, before = stock->allocated;
+    stock->limit.bytes = 0;
+    Error *error = protect(body, context);
+    stock->limit.bytes = limit;
+    stock->limit.allocated_before += stock->allocated - before;
+    stock->limit.heap_before += stock->allocated - before;
+    if (error)
+        raise_error(error);
+}
+
 // Threads share the heap, so this one is charged its growth only as far as it has allocated.
 static void enforce_limit(Stock *stock, size_t bytes) {
     enum { LOOKS_NEAR_THE_LIMIT = 16 };

@@ -31,6 +31,10 @@ bool memory_is_collected(const void *address);
 // Makes this thread's allocation fail once it has grown the heap by `bytes`; 0 for no limit.
 void memory_limit(size_t bytes);
 
+// Runs `body`, whose allocations do not count towards that limit. It is for work that is done once
+// for a model, such as compiling, and that falls into whichever call happens to need it first.
+void memory_uncounted(void (*body)(void *context), void *context);
+
 // Lets other threads collect while `body` runs. It must not allocate, fail, or move pointers into
 // the heap; what it reads there must stay reachable from its caller.
 void memory_aside(void (*body)(void *context), void *context);

@@ -139,30 +139,47 @@ static bool *choose_open_numbers(const FusedSite *site, const Plan *plan) {
 }
 
 static bool wants_kernel(const FusedSite *site, double work) {
-    return site->may_compile && site->variants.count < VARIANT_LIMIT &&
+    return site->may_compile && site->variants.count < VARIANT_LIMIT && !jit_obstacle(site->jit) &&
            (site->jit->mode == JIT_ALWAYS || site->work + work >= HOT_WORK ||
             (site->cold_calls >= REGULAR_CALLS && site->jit->pooled_work >= HOT_WORK));
 }
 
-// NULL if none serves the plan, and none is worth compiling.
-static KernelEntry kernel_for(FusedSite *site, const Plan *plan, bool is_staged) {
-    Variant *variant = find_variant(site, plan);
-    if (!variant && !wants_kernel(site, plan->work))
-        return NULL;
-    if (!variant) {
+typedef struct Compilation {
+    FusedSite *site;
+    const Plan *plan;
+    Variant *variant; // NULL if it is yet to be made
+    bool is_staged;
+} Compilation;
+
+static KernelEntry *entry_of(Variant *variant, bool is_staged) {
+    return is_staged ? &variant->staged : &variant->plain;
+}
+
+static void compile_variant(void *context) {
+    Compilation *self = context;
+    FusedSite *site = self->site;
+    if (!self->variant) {
         PUSH(site->variants,
-             (Variant){plan_copy(plan), choose_open_numbers(site, plan), NULL, NULL});
-        variant = &LAST(site->variants);
+             (Variant){plan_copy(self->plan), choose_open_numbers(site, self->plan), NULL, NULL});
+        self->variant = &LAST(site->variants);
         site->work = site->jit->pooled_work = 0;
         site->cold_calls = 0;
     }
-    KernelEntry *entry = is_staged ? &variant->staged : &variant->plain;
-    if (!*entry) {
-        *entry = jit_compile(site->jit, (is_staged ? generate_staged_kernel : generate_kernel)(
-                                            plan, variant->is_open, &site->jit->graph.target));
+    KernelEntry entry =
+        jit_compile(site->jit, (self->is_staged ? generate_staged_kernel : generate_kernel)(
+                                   self->plan, self->variant->is_open, &site->jit->graph.target));
+    *entry_of(self->variant, self->is_staged) = entry;
+    if (entry)
         PUSH(site->kernels, jit_compilations(site->jit) - 1);
-    }
-    return *entry;
+}
+
+// NULL if none serves the plan, and none is worth compiling or can be compiled.
+static KernelEntry kernel_for(FusedSite *site, const Plan *plan, bool is_staged) {
+    Compilation compilation = {site, plan, find_variant(site, plan), is_staged};
+    if (compilation.variant ? !*entry_of(compilation.variant, is_staged) && !jit_obstacle(site->jit)
+                            : wants_kernel(site, plan->work))
+        memory_uncounted(compile_variant, &compilation);
+    return compilation.variant ? *entry_of(compilation.variant, is_staged) : NULL;
 }
 
 // ---- Routes
@@ -284,6 +301,16 @@ static const Route *plan_route(FusedSite *site, const Value *arguments) {
     return route;
 }
 
+typedef struct FirstCall {
+    FusedSite *site;
+    const Value *arguments;
+} FirstCall;
+
+static void plan_first_route(void *context) {
+    const FirstCall *call = context;
+    call->site->last = plan_route(call->site, call->arguments);
+}
+
 // Whether planning again would give the same.
 static bool is_current(const FusedSite *site, const Route *route) {
     return route->is_served || route->work == 0 || site->jit->catalogue ||
@@ -302,7 +329,11 @@ static const Route *find_route(FusedSite *site, const Value *arguments) {
         return site->last;
     if (memory_is_fleeting())
         return known_route(site, arguments);
-    if (site->last && !is_last && !site->routes)
+    if (!site->last) {
+        memory_uncounted(plan_first_route, &(FirstCall){site, arguments});
+        return site->last;
+    }
+    if (!is_last && !site->routes)
         site->routes = NEW_ARRAY(const Route *, REMEMBERED_SHAPES);
     const Route **known = site->routes ? &site->routes[shapes_hash(site, arguments)] : &site->last;
     if (!*known || !route_fits(site, *known, arguments) || !is_current(site, *known))

@@ -30,6 +30,10 @@ void jit_offload(Jit *jit, Accelerators accelerators);
 
 JitMode jit_mode(const Jit *jit);
 
+// Why the code generator could not be loaded, once that has been tried; otherwise NULL. Only a
+// program under JIT_ALWAYS fails for that. Any other goes on with the reference operators.
+const char *jit_obstacle(const Jit *jit);
+
 // How many kernels it has compiled, and the time that took.
 size_t jit_compilations(const Jit *jit);
 double jit_seconds(const Jit *jit);
@@ -50,7 +54,6 @@ FusedSite *blas_site_new(Jit *jit, const Expr *use);
 // Runs the function natively and stores the fields of its result. Returns false, having stored
 // nothing, when the code is cold, has no native form, or would fault on these arguments; the caller
 // then runs the function's operators itself, which gives a fault its message and its line.
-// Fails if the code generator is needed and cannot be loaded.
 bool fused_run(FusedSite *site, const Value *arguments, Value *results);
 
 // Prepares a site that has not run, if its types fix the shapes. `constants[i]` is argument i, or

@@ -21,7 +21,8 @@ enum { NANOSECONDS_WORTH_A_THREAD = 6000 };
 Jit *jit_for_target(JitMode mode, Target target) {
     return NEW_WITH(Jit, .mode = mode, .graph.target = target,
                     .crew = {1, NANOSECONDS_WORTH_A_THREAD, .round_nanoseconds = 0.5e9},
-                    .blas = target.uses_blas ? blas_load() : NULL, .workshop = NEW(Workshop));
+                    .blas = target.uses_blas ? blas_load() : NULL,
+                    .workshop = NEW_WITH(Workshop, .is_required = mode == JIT_ALWAYS));
 }
 
 int threads_to_use(int threads) {
@@ -70,6 +71,7 @@ Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone) {
 void jit_offload(Jit *jit, Accelerators accelerators) { jit->accelerators = accelerators; }
 
 JitMode jit_mode(const Jit *jit) { return jit->mode; }
+const char *jit_obstacle(const Jit *jit) { return jit->workshop->obstacle; }
 size_t jit_compilations(const Jit *jit) { return jit->compilations; }
 double jit_seconds(const Jit *jit) { return jit->seconds; }
 
@@ -140,8 +142,12 @@ const Backend *backend_load(const char *advice) {
     return backend;
 }
 
-static void open_session(Workshop *workshop, const Target *target) {
-    workshop->backend = backend_load("--jit never runs without it");
+static void open_session(void *context) {
+    const Jit *jit = context;
+    Workshop *workshop = jit->workshop;
+    const Target *target = &jit->graph.target;
+    workshop->backend = backend_load(workshop->is_required ? "--jit auto runs without it"
+                                                           : "so nothing is compiled");
     char *error = NULL;
     workshop->session = workshop->backend->open(target, &error);
     if (workshop->session && workshop->holdings)
@@ -194,8 +200,14 @@ static Object object_of(Order *order, uint64_t key) {
 static void find_entry(void *context) {
     Order *order = context;
     Workshop *workshop = order->jit->workshop;
-    if (!workshop->maker)
-        open_session(workshop, &order->jit->graph.target);
+    Error *error =
+        workshop->maker || workshop->obstacle ? NULL : speculate(open_session, order->jit);
+    if (error && workshop->is_required)
+        raise_error(error);
+    if (error)
+        workshop->obstacle = error->message;
+    if (workshop->obstacle)
+        return;
     uint64_t key = cache_key(order->kernel, workshop->maker);
     order->name = string_format("kernel_%016llx", (unsigned long long)key);
     KernelEntry *entry = map_get(&workshop->entries, order->name);
@@ -222,6 +234,8 @@ KernelEntry jit_compile(Jit *jit, Kernel kernel) {
     double start = clock_seconds();
     Order order = {.jit = jit, .kernel = &kernel};
     world_exclusively(find_entry, &order);
+    if (!order.entry)
+        return NULL;
     jit->compilations++;
     if (jit->keeps_kernels)
         PUSH(jit->kernels, kernel);

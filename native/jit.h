@@ -11,6 +11,8 @@
 
 // What a Jit shares with its siblings, under `world_exclusively`.
 typedef struct Workshop {
+    bool is_required; // the user asked for JIT_ALWAYS, so a missing code generator is an error
+    _Atomic(const char *) obstacle; // or else is noted here
     Holdings *holdings;
     const Backend *backend;
     Session *session;
@@ -59,8 +61,8 @@ Node *const *jit_plan(Jit *jit, Lowering *lowering, const Value *arguments, size
 // Fails, and gives the advice, if the code generator cannot be loaded.
 const Backend *backend_load(const char *advice);
 
-// Loads the code generator if this is the first kernel. Fails if that cannot be done. NULL for a
-// kernel that the Jit's catalogue lacks, and in a survey.
+// Loads the code generator if this is the first kernel. NULL for a kernel that the Jit's catalogue
+// lacks, in a survey, and where there is a `jit_obstacle`.
 KernelEntry jit_compile(Jit *jit, Kernel kernel);
 
 // Kernels are numbered from 0, in the order that they were compiled. It needs `keeps_kernels`.

@@ -160,11 +160,23 @@ static const Variant *new_variant(WholeSite *site, const Value *variables, const
     size_t number = jit_compilations(self->jit);
     KernelEntry entry = jit_compile(self->jit, translation.blueprint->kernel);
     translation.blueprint->kernel = (Kernel){0};
-    note_obstacle(site, entry ? NULL : "the .so has no kernel for these shapes");
+    note_obstacle(
+        site, entry || jit_obstacle(self->jit) ? NULL : "the .so has no kernel for these shapes");
     if (!entry && self->attempts > VARIANT_LIMIT)
         return NULL;
     PUSH(self->variants, (Variant){translation.blueprint, entry, number});
     return &LAST(self->variants);
+}
+
+typedef struct Attempt {
+    WholeSite *site;
+    const Value *variables, *free;
+    const Variant *variant;
+} Attempt;
+
+static void attempt_variant(void *context) {
+    Attempt *attempt = context;
+    attempt->variant = new_variant(attempt->site, attempt->variables, attempt->free);
 }
 
 // Looking costs about as much as a short turn, so it is done for one in several. A survey must miss
@@ -172,7 +184,7 @@ static const Variant *new_variant(WholeSite *site, const Value *variables, const
 static int64_t turns_until_next_look(const WholeSite *site) {
     enum { TURNS_WATCHED = 1 << 16 };
     const Specialiser *self = site->specialiser;
-    if (is_exhausted(self) && !self->variants.count)
+    if (jit_obstacle(self->jit) || (is_exhausted(self) && !self->variants.count))
         return INT64_MAX;
     if (self->jit->survey)
         return site->report.vm_turns / TURNS_WATCHED;
@@ -186,8 +198,11 @@ static const Variant *find_variant(WholeSite *site, const Value *variables, cons
     if (!variant) {
         self->unserved_turns += site->period + 1;
         if (self->unserved_turns > turns_to_pay_off(self) && !is_exhausted(self) &&
-            !memory_is_fleeting())
-            variant = new_variant(site, variables, free);
+            !jit_obstacle(self->jit) && !memory_is_fleeting()) {
+            Attempt attempt = {site, variables, free, NULL};
+            memory_uncounted(attempt_variant, &attempt);
+            variant = attempt.variant;
+        }
     }
     if (variant && variant->entry)
         return variant;

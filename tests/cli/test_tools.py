@@ -1,6 +1,7 @@
 """Seeing inside a program: profiles, listings, drawings, unknown sizes, NaNs and calls."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -38,6 +39,20 @@ class Profile(CommandTest):
         (loop,) = profile["loops"]
         self.assertEqual((loop["native_turns"] + loop["vm_turns"], loop["reason"]), (51, None))
         self.assertGreater(loop["native_turns"], 40)
+
+    def test_hot_code_goes_on_without_a_code_generator(self):
+        program = """def @main() {
+          sum(@iterate(fn (%x) { %x * 0.5f + 1f }, 200000)(zeros(shape=[16])))
+        }"""
+        options = {"program": program, "env": os.environ | {"BATON_CODEGEN": "/nonexistent"}}
+        self.assertEqual(self.baton("run", "main.relay", **options), "32.0\n")
+        self.assertIn(
+            "cannot load the code generator", self.baton("profile", "main.relay", **options)
+        )
+        profile = json.loads(self.baton("profile", "main.relay", "--json", **options))
+        self.assertIn("/nonexistent", profile["jit_failure"])
+        self.assertEqual(profile["loops"][0]["reason"], "there is no code generator")
+        self.baton("run", "main.relay", "--jit=always", status=1, **options)
 
     def test_a_loop_that_stays_in_the_vm_is_explained(self):
         program = """def @main(%n: int32, %x: Tensor[(?), float32]) {

@@ -59,6 +59,19 @@ class Limits(unittest.TestCase):
         self.assertIsInstance(pickle.loads(pickle.dumps(caught.exception)), baton.OutOfMemory)
         self.assertEqual(model(1, max_memory=20e6), 1)
 
+    def test_memory_does_not_count_compiling_or_packing(self):
+        text = """def @main(%x: Tensor[(1, 1000), float32], %w: Tensor[(1000, 1000), float32]) {
+          @iterate(fn (%h) { tanh(nn.dense(%h, %w)) }, 4)(%x)
+        }"""
+        model = baton.parse(text, params={"w": np.eye(1000, dtype="float32")}, jit="always")
+        x = np.ones((1, 1000), "float32")
+        np.testing.assert_allclose(model(x, max_memory=200_000), 0.5127, rtol=1e-3)
+
+    def test_memory_counts_what_follows_compiling(self):
+        model = baton.parse(LOOPS, jit="always")
+        with self.assertRaises(MemoryError):
+            model.hoard([], np.ones(10, "float32"), max_memory=1e6, timeout=60)
+
 
 class Threads(unittest.TestCase):
     def test_they_share_a_model(self):
