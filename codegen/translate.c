@@ -67,9 +67,16 @@ static LLVMValueRef emit_require(const Emitter *emitter, const Instruction *inst
                        emitter->fault);
 }
 
-static LLVMValueRef emit_accumulator(const Emitter *emitter, LLVMValueRef first) {
+// LLVM moves a variable to registers unless its loads and stores are volatile.
+static LLVMValueRef access_to(const Instruction *accumulator, LLVMValueRef access) {
+    LLVMSetVolatile(access, accumulator->immediate == 1);
+    return access;
+}
+
+static LLVMValueRef emit_accumulator(const Emitter *emitter, const Instruction *accumulator) {
+    LLVMValueRef first = value_of(emitter, accumulator->a);
     LLVMValueRef variable = LLVMBuildAlloca(emitter->entry, LLVMTypeOf(first), "sum");
-    LLVMBuildStore(emitter->builder, first, variable);
+    access_to(accumulator, LLVMBuildStore(emitter->builder, first, variable));
     return variable;
 }
 
@@ -116,9 +123,9 @@ static LLVMValueRef emit(const Emitter *emitter, const Instruction *instruction)
     case CODE_LOAD: return emit_load(emitter, instruction);
     case CODE_STORE: return emit_store(emitter, instruction);
     case CODE_PREFETCH: return emit_prefetch(emitter, instruction);
-    case CODE_ACCUMULATOR: return emit_accumulator(emitter, a);
-    case CODE_READ: return LLVMBuildLoad2(builder, type, a, "");
-    case CODE_WRITE: return LLVMBuildStore(builder, b, a);
+    case CODE_ACCUMULATOR: return emit_accumulator(emitter, instruction);
+    case CODE_READ: return access_to(instruction->a, LLVMBuildLoad2(builder, type, a, ""));
+    case CODE_WRITE: return access_to(instruction->a, LLVMBuildStore(builder, b, a));
     case CODE_LOOP: return emit_loop(emitter, instruction);
     case CODE_END: return emit_end(emitter, instruction);
     case CODE_REQUIRE: return emit_require(emitter, instruction);

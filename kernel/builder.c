@@ -202,6 +202,11 @@ Wire build_accumulator(Builder *builder, Wire first, int lanes) {
                           (Instruction){CODE_ACCUMULATOR, first->dtype, lanes, .a = first});
 }
 
+Wire build_spilled_accumulator(Builder *builder, Wire first, int lanes) {
+    return build_lanewise(
+        builder, (Instruction){CODE_ACCUMULATOR, first->dtype, lanes, .a = first, .immediate = 1});
+}
+
 Wire build_read(Builder *builder, Wire accumulator) {
     return build_lanewise(builder, (Instruction){CODE_READ, accumulator->dtype, .a = accumulator});
 }

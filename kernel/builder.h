@@ -73,6 +73,8 @@ void build_prefetch(Builder *builder, DType dtype, int buffer, Wire index);
 void build_require(Builder *builder, Wire condition);
 
 Wire build_accumulator(Builder *builder, Wire first, int lanes);
+// One that stays in memory, to leave the registers to those that an inner loop uses.
+Wire build_spilled_accumulator(Builder *builder, Wire first, int lanes);
 Wire build_read(Builder *builder, Wire accumulator);
 void build_write(Builder *builder, Wire accumulator, Wire value);
 

@@ -65,6 +65,13 @@ int graph_storage(Graph *graph, Storage storage) {
     return (int)graph->storages.count - 1;
 }
 
+int graph_packing(const Node *view, PanelLayout layout) {
+    Graph *graph = view->graph;
+    PUSH(graph->packings, (Packing){graph->storages.items[view->place.storage].index, layout});
+    return graph_storage(graph, (Storage){STORAGE_PACKED, .index = (int)graph->packings.count - 1,
+                                          .written = NO_STAGE});
+}
+
 void graph_store(Node *node) {
     int64_t stride = 1;
     for (int axis = node->rank; axis-- > 0; stride *= node->shape[axis])

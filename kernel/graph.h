@@ -35,7 +35,8 @@ typedef struct Tiling {
     int is_blocked;    // whether the depth is walked in several blocks
     int alternates;    // whether odd turns walk the panels backwards
     int streams;       // whether several parts of the depth are read side by side
-    int uses_blas;     // instead of all that; the right side is then by batch, column and depth
+    int run_axis;  // the loop of a sum that is cut into runs: 0 for the depth, 1 + n for taps[n]
+    int uses_blas; // instead of all that; the right side is then by batch, column and depth
 } Tiling;
 
 typedef enum ProductAxis { AXIS_BATCH, AXIS_ROW, AXIS_COLUMN } ProductAxis;
@@ -49,7 +50,7 @@ typedef struct Product {
     Strided left;       // by batch, row and depth
     Strided right;      // by batch, panel and depth
     int first_row_axis; // of its node, whose axes from there to the last but one count as one
-    int64_t depth, depth_block, row_block;
+    int64_t depth, depth_block, row_block, run_length;
     Taps taps[NODE_TAP_AXES];
     Tiling tiling;
 } Product;
@@ -83,6 +84,9 @@ void graph_result(Node *node);
 
 Node *graph_node(Graph *graph, NodeKind kind, DType dtype, int rank, const int64_t *shape);
 int graph_storage(Graph *graph, Storage storage);
+
+// The storage of a packed copy of the constant that `view` shows.
+int graph_packing(const Node *view, PanelLayout layout);
 
 // Gives `node` scratch space of its own, in row-major order.
 void graph_store(Node *node);

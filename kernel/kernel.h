@@ -27,7 +27,7 @@ typedef enum Code {
     CODE_LOAD,        // buffers[immediate] from the scalar index a on, or at each lane's index
     CODE_STORE,       // puts b where such a load would read
     CODE_PREFETCH,    // hints that buffers[immediate] at index a, valid or not, is soon read
-    CODE_ACCUMULATOR, // a variable that starts as a
+    CODE_ACCUMULATOR, // a variable that starts as a; it is kept in memory if `immediate` is 1
     CODE_READ,        // what the accumulator a holds
     CODE_WRITE,       // puts b in the accumulator a
     CODE_LOOP,        // counts from a while below b, by `immediate`, over what precedes its END

@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "runtime/tensor.h"
 
+#include <math.h>
+
 bool node_has_type(DType dtype) { return dtype != DTYPE_FLOAT16; }
 
 bool node_has_operation(ScalarOp op, DType dtype) {
@@ -191,6 +193,24 @@ Node *node_select(Node *condition, Node *yes, Node *no) {
 
 Node *node_require(Node *condition, Node *node) {
     return graph_schedule(combine(NODE_REQUIRE, node->dtype, condition, node, NULL), 0);
+}
+
+bool node_is_constant(const Node *node) {
+    return node->kind == NODE_VIEW && node->graph->storages.items[node->place.storage].is_constant;
+}
+
+void node_require_finite(Node *node) {
+    if (!dtype_is_float(node->dtype))
+        return;
+    Node *is_finite;
+    if (node_is_constant(node)) {
+        is_finite = graph_node(node->graph, NODE_VIEW, DTYPE_BOOL, 0, NULL);
+        is_finite->place.storage = graph_packing(node, FINITENESS);
+    } else {
+        Node *size = node_apply(SCALAR_ABS, node, NULL);
+        is_finite = node_apply(SCALAR_LESS, size, node_real_like(node, INFINITY));
+    }
+    node_require(is_finite, is_finite);
 }
 
 Node *node_take(Node *node, Node *indices, int axis) {

@@ -99,6 +99,12 @@ Node *node_cast(Node *node, DType dtype);
 Node *node_select(Node *condition, Node *yes, Node *no);
 Node *node_require(Node *condition, Node *node);
 
+// Whether it is a view of a constant of the program.
+bool node_is_constant(const Node *node);
+
+// A fault if an element is infinite or NaN. A constant is tested whole, and only once.
+void node_require_finite(Node *node);
+
 // Replaces `axis` by the axes of `indices`, which are int64 and in range.
 Node *node_take(Node *node, Node *indices, int axis);
 Node *node_concatenate(Node *const *pieces, size_t count, int axis);

@@ -1,5 +1,6 @@
 #include "kernel/pack.h"
 
+#include <math.h>
 #include <stdatomic.h>
 
 // One of the layouts in which a constant has been asked for.
@@ -47,12 +48,37 @@ static void *pack(const Tensor *constant, const PanelLayout *layout) {
     return data;
 }
 
+static void *test_finiteness(const Tensor *constant) {
+    bool is_finite = true;
+    for (int64_t i = 0; i < constant->count; i++)
+        is_finite &= constant->dtype == DTYPE_FLOAT32
+                         ? isfinite(((const float *)constant->data)[i]) != 0
+                         : isfinite(((const double *)constant->data)[i]) != 0;
+    return duplicate(&is_finite, sizeof is_finite);
+}
+
+typedef struct Request {
+    const Tensor *constant;
+    const PanelLayout *layout;
+    Packed *packed;
+} Request;
+
+static void make_packed(void *context) {
+    Request *request = context;
+    void *data = request->layout->width ? pack(request->constant, request->layout)
+                                        : test_finiteness(request->constant);
+    request->packed = NEW_WITH(Packed, *request->layout, data, NULL);
+}
+
 void *packed_weights(const Tensor *constant, const PanelLayout *layout) {
     void *known = atomic_load(&constant->derived->packed);
     for (const Packed *packed = known; packed; packed = packed->next)
         if (memcmp(&packed->layout, layout, sizeof *layout) == 0)
             return packed->data;
-    Packed *packed = NEW_WITH(Packed, *layout, pack(constant, layout), known);
+    Request request = {constant, layout, NULL};
+    memory_uncounted(make_packed, &request);
+    Packed *packed = request.packed;
+    packed->next = known;
     while (!memory_is_fleeting() &&
            !atomic_compare_exchange_weak(&constant->derived->packed, &known, packed))
         packed->next = known;

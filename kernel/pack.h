@@ -9,6 +9,9 @@ typedef struct PanelLayout {
     int64_t offset, batches, columns, depth, batch_stride, column_stride, depth_stride, width;
 } PanelLayout;
 
+// In place of panels, one bool: whether all the elements of a constant of floats are finite.
+#define FINITENESS ((PanelLayout){.width = 0})
+
 typedef struct Packing {
     int argument;
     PanelLayout layout;

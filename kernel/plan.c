@@ -143,6 +143,7 @@ static void choose_product_loops(Planner *planner, const Nest *nest, Stage *stag
     stage->depth = slot_of(plan, product->depth);
     stage->depth_block = slot_of(plan, product->depth_block);
     stage->row_block = slot_of(plan, product->row_block);
+    stage->run_length = slot_of(plan, product->run_length);
     for (int axis = 0; axis < NODE_TAP_AXES; axis++) {
         stage->taps[axis].count = slot_of(plan, product->taps[axis].count);
         stage->taps[axis].left_stride = slot_of(plan, product->taps[axis].left_stride);

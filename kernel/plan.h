@@ -38,7 +38,7 @@ typedef struct Stage {
     int32_t first_step, step_count;
     // If the first step is a NODE_PRODUCT:
     Access left, right;
-    Slot depth, depth_block, row_block;
+    Slot depth, depth_block, row_block, run_length;
     struct {
         Slot count, left_stride, right_stride;
     } taps[NODE_TAP_AXES];

@@ -27,10 +27,6 @@ static Node *as_matrices(Node *node, int64_t batches) {
     return node_reshape(graph_in_memory(node), 3, shape);
 }
 
-static Storage *storage_of(const Node *view) {
-    return &view->graph->storages.items[view->place.storage];
-}
-
 // Each element as a sum along the depth, which reads both sides where they lie.
 static Node *dot_products(const Operands *o) {
     Node *rows = node_reshape(o->left, 4, (int64_t[]){o->batches, o->rows, 1, o->depth});
@@ -43,19 +39,16 @@ static bool prefers_dot_products(const Operands *o) {
         return false;
     if (4 * o->columns <= o->lanes && o->depth >= 4 * o->lanes) // a tile would be mostly padding
         return true;
-    return !storage_of(o->right)->is_constant && o->rows < ROWS_WORTH_A_COPY;
+    return !node_is_constant(o->right) && o->rows < ROWS_WORTH_A_COPY;
 }
 
 static Strided packed_panels(const Operands *o) {
-    Graph *graph = o->right->graph;
     const Strided *from = &o->right->place;
     int64_t batches = from->strides[0] ? o->batches : 1, panel = o->depth * o->width;
-    PUSH(graph->packings, (Packing){storage_of(o->right)->index,
-                                    {from->offset, batches, o->columns, o->depth, from->strides[0],
-                                     from->strides[1], from->strides[2], o->width}});
-    Storage storage = {STORAGE_PACKED, .index = (int)graph->packings.count - 1};
+    PanelLayout layout = {from->offset,     batches,          o->columns,       o->depth,
+                          from->strides[0], from->strides[1], from->strides[2], o->width};
     int64_t batch_stride = batches > 1 ? divide_up(o->columns, o->width) * panel : 0;
-    return (Strided){graph_storage(graph, storage), 0, {batch_stride, panel, o->width}};
+    return (Strided){graph_packing(o->right, layout), 0, {batch_stride, panel, o->width}};
 }
 
 static Strided copied_panels(const Operands *o) {
@@ -110,10 +103,21 @@ static void choose_blocks(Product *product, const Operands *o) {
     product->row_block = TILE_ROWS * divide_up(room, product->depth_block * o->taps * TILE_ROWS);
 }
 
+// Cuts the outermost loop of the sum whose single steps are no longer than a run (kernel/tiles.c).
+static void choose_runs(Product *product) {
+    enum { RUN_TERMS = 256 };
+    int axis = NODE_TAP_AXES;
+    product->run_length = RUN_TERMS;
+    for (; axis > 0 && product->taps[axis - 1].count <= product->run_length; axis--)
+        product->run_length /= larger(product->taps[axis - 1].count, 1);
+    product->tiling.run_axis = axis;
+}
+
 static Node *product_stage(const Operands *o, Product product, int rank, const int64_t *shape) {
     Graph *graph = o->left->graph;
     Node *node = graph_node(graph, NODE_PRODUCT, o->left->dtype, rank, shape);
     product.first_row_axis = o->has_batch_axis;
+    choose_runs(&product);
     graph_new_nest(node)->product = product;
     graph->storages.items[product.left.storage].read = node->stage;
     graph->storages.items[product.right.storage].read = node->stage;
@@ -135,7 +139,7 @@ static Product tiled(const Operands *o, Strided panels) {
 }
 
 static Node *tiled_product(const Operands *o, int rank, const int64_t *shape) {
-    bool is_constant = storage_of(o->right)->is_constant;
+    bool is_constant = node_is_constant(o->right);
     if (is_constant && spares_packing(o))
         return product_stage(o, tiled(o, panels_in_rows(o, &o->right->place, 2)), rank, shape);
     Product product = tiled(o, is_constant ? packed_panels(o) : varying_panels(o));

@@ -1,5 +1,8 @@
 // The loops of a matrix product. A tile of the result stays in registers while the depth is walked:
 // each step loads a few vectors of the right side and multiplies them by one element of each row.
+//
+// The error of a float sum grows with the number of terms that one accumulator takes. So a long sum
+// is cut into runs of a few hundred terms: each starts from zero, and is then added to a total.
 #include "kernel/stage.h"
 
 enum { BATCH = AXIS_BATCH, ROW = AXIS_ROW, COLUMN = AXIS_COLUMN };
@@ -13,16 +16,18 @@ typedef struct Tile {
     Builder *builder;
     Tiling tiling;
     DType dtype;
-    Wire row_begin, row_end, depth_begin, depth_end; // the cache block
-    Wire row, panel;                                 // where the tile starts
-    Wire left_shift, right_shift;                    // of the tap
+    Span block_rows, block_depth; // the cache block
+    Wire row, panel;              // where the tile starts
+    Wire left_shift, right_shift; // of the tap
     int rows, vectors;
     bool clamps_rows;  // rows past the end repeat the last one
     bool is_ragged;    // it may reach past the last column
     bool is_one_block; // of a known number of rows
     bool prefetches;   // each panel is read by several tiles, which fetch the next one
     int chains;        // sets of accumulators, which take turns along the depth
+    bool has_runs;     // its sums may be too long for one run
     Wire accumulators[ACCUMULATOR_LIMIT];
+    Wire totals[ACCUMULATOR_LIMIT]; // of the runs that have ended
 } Tile;
 
 static Wire number(const Tile *tile, Slot slot) { return tile->writer->numbers[slot]; }
@@ -41,7 +46,8 @@ static Wire row_index(const Tile *tile, int row) {
     Wire index = build_offset(tile->builder, tile->row, row);
     if (!tile->clamps_rows || row == 0)
         return index;
-    return build_lesser(tile->builder, index, build_offset(tile->builder, tile->row_end, -1));
+    return build_lesser(tile->builder, index,
+                        build_offset(tile->builder, tile->block_rows.end, -1));
 }
 
 // Points the writer at one vector of the tile's columns.
@@ -117,6 +123,84 @@ static void prefetch_results(const Tile *tile) {
     }
 }
 
+static Wire block_count(const Tile *tile, Span all, Wire block) {
+    Builder *builder = tile->builder;
+    Wire length = build_subtract(builder, all.end, all.begin);
+    return build_divide(builder, build_offset(builder, build_add(builder, length, block), -1),
+                        block);
+}
+
+static Span block_at(const Tile *tile, Span all, Wire block, Wire index) {
+    Wire begin = build_multiply_add(tile->builder, index, block, all.begin);
+    return (Span){begin,
+                  build_lesser(tile->builder, build_add(tile->builder, begin, block), all.end)};
+}
+
+// The current run's sum for vector `i` of the tile.
+static Wire run_sum(const Tile *tile, int i) {
+    int size = tile->rows * tile->vectors;
+    Wire sum = build_read(tile->builder, tile->accumulators[i]);
+    for (int chain = 1; chain < tile->chains; chain++)
+        sum = build_add(tile->builder, sum,
+                        build_read(tile->builder, tile->accumulators[chain * size + i]));
+    return sum;
+}
+
+static Wire total_with_run(const Tile *tile, int i) {
+    Wire total = build_read(tile->builder, tile->totals[i]);
+    return build_add(tile->builder, total,
+                     build_cast(tile->builder, run_sum(tile, i), total->dtype));
+}
+
+static void clear_accumulators(const Tile *tile) {
+    Wire zero = build_constant(tile->builder, tile->dtype, (Element){0});
+    for (int i = 0; i < tile->chains * tile->rows * tile->vectors; i++)
+        build_write(tile->builder, tile->accumulators[i], zero);
+}
+
+// A loop of the sum, cut into `count` runs.
+typedef struct Runs {
+    Span all;
+    Wire count;
+    Wire length;    // NULL if this is not the loop that is cut
+    bool is_nested; // in another loop of the sum
+} Runs;
+
+// `axis` is as in `Tiling.run_axis`. An iteration of the loop takes `terms` steps along it, and
+// moves the counter on by `step`.
+static Runs cut_into_runs(const Tile *tile, int axis, Span all, int terms, int step) {
+    if (!tile->has_runs || axis != tile->tiling.run_axis)
+        return (Runs){all, number(tile, 1), NULL, false};
+    Builder *builder = tile->builder;
+    Span run = {number(tile, 0), number(tile, tile->writer->stage->run_length)};
+    Wire length = build_multiply(builder, block_count(tile, run, build_index(builder, terms)),
+                                 build_index(builder, step));
+    return (Runs){all, block_count(tile, all, length), length, .is_nested = axis > 0};
+}
+
+static Span begin_run(const Tile *tile, const Runs *runs, Wire run) {
+    if (!runs->length)
+        return runs->all;
+    clear_accumulators(tile);
+    return block_at(tile, runs->all, runs->length, run);
+}
+
+// The last run of the outermost loop stays in the accumulators, so a short sum pays for no total.
+static void end_run(const Tile *tile, const Runs *runs, Wire run) {
+    if (!runs->length)
+        return;
+    Builder *builder = tile->builder;
+    Wire done = build_label(builder), next = build_offset(builder, run, 1);
+    if (!runs->is_nested)
+        build_jump_unless(builder, build_primitive(builder, SCALAR_LESS, next, runs->count), done);
+    for (int i = 0; i < tile->rows * tile->vectors; i++)
+        build_write(builder, tile->totals[i], total_with_run(tile, i));
+    if (runs->is_nested)
+        clear_accumulators(tile);
+    build_jump(builder, done);
+    build_place(builder, done);
+}
+
 static void write_terms(Tile *tile, Wire depth, int chain) {
     const StageWriter *writer = tile->writer;
     Builder *builder = tile->builder;
@@ -147,12 +231,18 @@ static void write_taps(Tile *tile, Wire depth, int chain, int axis) {
     }
     Builder *builder = tile->builder;
     Wire left = tile->left_shift, right = tile->right_shift;
-    BUILD_LOOP(builder, tap, number(tile, 0), number(tile, stage->taps[axis].count), 1) {
-        tile->left_shift =
-            build_multiply_add(builder, tap, number(tile, stage->taps[axis].left_stride), left);
-        tile->right_shift =
-            build_multiply_add(builder, tap, number(tile, stage->taps[axis].right_stride), right);
-        write_taps(tile, depth, chain, axis + 1);
+    Span all = {number(tile, 0), number(tile, stage->taps[axis].count)};
+    Runs runs = cut_into_runs(tile, 1 + axis, all, 1, 1);
+    BUILD_LOOP(builder, run, all.begin, runs.count, 1) {
+        Span taps = begin_run(tile, &runs, run);
+        BUILD_LOOP(builder, tap, taps.begin, taps.end, 1) {
+            tile->left_shift =
+                build_multiply_add(builder, tap, number(tile, stage->taps[axis].left_stride), left);
+            tile->right_shift = build_multiply_add(
+                builder, tap, number(tile, stage->taps[axis].right_stride), right);
+            write_taps(tile, depth, chain, axis + 1);
+        }
+        end_run(tile, &runs, run);
     }
 }
 
@@ -168,9 +258,9 @@ static int choose_unrolling(const Tile *tile) {
     enum { LONG_DEPTH = 128 };
     int64_t depth;
     int size = tile->rows * tile->vectors;
-    if (!wire_is_known(build_subtract(tile->builder, tile->depth_end, tile->depth_begin), &depth))
+    if (!wire_is_known(number(tile, tile->writer->stage->depth_block), &depth))
         return tile->chains;
-    if (depth * size <= WHOLE_LIMIT)
+    if (depth * size <= WHOLE_LIMIT && !tile->tiling.is_blocked)
         return (int)depth;
     if (size <= SMALL_TILE)
         return tile->chains == 1 ? 2 : tile->chains;
@@ -185,33 +275,43 @@ static Wire write_depth_streams(Tile *tile) {
     enum { STREAMS = 16 };
     Builder *builder = tile->builder;
     Wire zero = number(tile, 0), streams = build_index(builder, STREAMS);
-    Wire part =
-        build_divide(builder, build_subtract(builder, tile->depth_end, tile->depth_begin), streams);
-    BUILD_LOOP(builder, first, tile->depth_begin, build_add(builder, tile->depth_begin, part), 1)
-        BUILD_LOOP(builder, stream, zero, streams, tile->chains)
-            for (int chain = 0; chain < tile->chains; chain++)
-                write_depth_step(
-                    tile,
-                    build_multiply_add(builder, build_offset(builder, stream, chain), part, first),
-                    chain);
-    return build_multiply_add(builder, part, streams, tile->depth_begin);
+    Wire part = build_divide(
+        builder, build_subtract(builder, tile->block_depth.end, tile->block_depth.begin), streams);
+    Span all = {tile->block_depth.begin, build_add(builder, tile->block_depth.begin, part)};
+    Runs runs = cut_into_runs(tile, 0, all, STREAMS, 1);
+    BUILD_LOOP(builder, run, zero, runs.count, 1) {
+        Span span = begin_run(tile, &runs, run);
+        BUILD_LOOP(builder, first, span.begin, span.end, 1)
+            BUILD_LOOP(builder, stream, zero, streams, tile->chains)
+                for (int chain = 0; chain < tile->chains; chain++) {
+                    Wire which = build_offset(builder, stream, chain);
+                    write_depth_step(tile, build_multiply_add(builder, which, part, first), chain);
+                }
+        end_run(tile, &runs, run);
+    }
+    return build_multiply_add(builder, part, streams, tile->block_depth.begin);
 }
 
 static void write_depth_loops(Tile *tile) {
     Builder *builder = tile->builder;
     if (tile->tiling.streams) {
         Wire rest = write_depth_streams(tile);
-        BUILD_LOOP(builder, depth, rest, tile->depth_end, 1)
+        BUILD_LOOP(builder, depth, rest, tile->block_depth.end, 1)
             write_depth_step(tile, depth, 0);
         return;
     }
     int steps = choose_unrolling(tile);
-    Wire end = build_whole_steps(builder, tile->depth_begin, tile->depth_end, steps);
-    BUILD_LOOP(builder, depth, tile->depth_begin, end, steps)
-        for (int step = 0; step < steps; step++)
-            write_depth_step(tile, build_offset(builder, depth, step), step % tile->chains);
+    Wire end = build_whole_steps(builder, tile->block_depth.begin, tile->block_depth.end, steps);
+    Runs runs = cut_into_runs(tile, 0, (Span){tile->block_depth.begin, end}, steps, steps);
+    BUILD_LOOP(builder, run, number(tile, 0), runs.count, 1) {
+        Span span = begin_run(tile, &runs, run);
+        BUILD_LOOP(builder, depth, span.begin, span.end, steps)
+            for (int step = 0; step < steps; step++)
+                write_depth_step(tile, build_offset(builder, depth, step), step % tile->chains);
+        end_run(tile, &runs, run);
+    }
     if (steps > 1)
-        BUILD_LOOP(builder, depth, end, tile->depth_end, 1)
+        BUILD_LOOP(builder, depth, end, tile->block_depth.end, 1)
             write_depth_step(tile, depth, 0);
 }
 
@@ -222,7 +322,8 @@ static Wire earlier_sum(const Tile *tile, int row, int vector) {
     select_vector(tile, vector);
     writer->index[ROW] = row_index(tile, row);
     Wire lanes = builder->active ? builder->active : build_index(builder, writer->lanes);
-    Wire is_first = build_primitive(builder, SCALAR_EQUAL, tile->depth_begin, number(tile, 0));
+    Wire is_first =
+        build_primitive(builder, SCALAR_EQUAL, tile->block_depth.begin, number(tile, 0));
     builder->active = build_select(builder, is_first, number(tile, 0), lanes);
     return stage_load(writer, &writer->steps[0].access, tile->dtype);
 }
@@ -235,21 +336,26 @@ static void write_tile(Tile *tile) {
     int full_size = tile->tiling.rows * tile->vectors;
     tile->chains = full_size <= 2 ? 4 : 2 * full_size <= BUSY_ACCUMULATORS ? 2 : 1;
     Wire zero = build_constant(builder, tile->dtype, (Element){0});
-    for (int i = 0; i < tile->chains * size; i++) {
-        Wire first = tile->tiling.is_blocked && i < size
-                         ? earlier_sum(tile, i / tile->vectors, i % tile->vectors)
-                         : zero;
-        tile->accumulators[i] = build_accumulator(builder, first, writer->lanes);
-    }
+    for (int i = 0; i < tile->chains * size; i++)
+        tile->accumulators[i] = build_accumulator(builder, zero, writer->lanes);
+    // One row may have any number of runs, with no blocks above them, and has time for wide totals.
+    Wire no_total = tile->tiling.rows == 1 ? build_cast(builder, zero, DTYPE_FLOAT64) : zero;
+    for (int i = 0; tile->has_runs && i < size; i++)
+        tile->totals[i] = build_spilled_accumulator(builder, no_total, writer->lanes);
     if (tile->tiling.rows == TILE_ROWS && !has_small_result(tile))
         prefetch_results(tile);
     write_depth_loops(tile);
+    // Clamped rows share their place, so all earlier sums are loaded before anything is stored.
+    Wire sums[ACCUMULATOR_LIMIT];
     for (int i = 0; i < size; i++) {
-        Wire sum = build_read(builder, tile->accumulators[i]);
-        for (int chain = 1; chain < tile->chains; chain++)
-            sum =
-                build_add(builder, sum, build_read(builder, tile->accumulators[chain * size + i]));
-        writer->values[0] = sum;
+        sums[i] = tile->has_runs ? build_cast(builder, total_with_run(tile, i), tile->dtype)
+                                 : run_sum(tile, i);
+        if (tile->tiling.is_blocked)
+            sums[i] = build_add(builder, sums[i],
+                                earlier_sum(tile, i / tile->vectors, i % tile->vectors));
+    }
+    for (int i = 0; i < size; i++) {
+        writer->values[0] = sums[i];
         writer->index[ROW] = row_index(tile, i / tile->vectors);
         select_vector(tile, i % tile->vectors);
         stage_compute(writer);
@@ -279,14 +385,14 @@ static void write_rows(Tile *tile) {
         tall = low + 1;
         in_tall = count % tiles * tall;
     }
-    Wire end = is_known ? build_lesser(builder, tile->row_end, build_index(builder, in_tall))
-                        : tile->row_end;
+    Wire end = is_known ? build_lesser(builder, tile->block_rows.end, build_index(builder, in_tall))
+                        : tile->block_rows.end;
     tile->clamps_rows = !is_known;
     tile->rows = (int)tall;
-    write_row_loop(tile, (Span){tile->row_begin, end});
+    write_row_loop(tile, (Span){tile->block_rows.begin, end});
     tile->rows = (int)low;
     if (low)
-        write_row_loop(tile, (Span){end, tile->row_end});
+        write_row_loop(tile, (Span){end, tile->block_rows.end});
 }
 
 static void write_panel_loop(Tile *tile, Span span, int step) {
@@ -333,40 +439,36 @@ static void write_panels(Tile *tile) {
     write_panel_loop(tile, (Span){whole, all}, panels);
 }
 
-static Wire block_count(const Tile *tile, Wire length, Wire block) {
-    Builder *builder = tile->builder;
-    return build_divide(builder, build_offset(builder, build_add(builder, length, block), -1),
-                        block);
-}
-
-static void set_block(const Tile *tile, Wire index, Wire block, Span all, Wire *begin, Wire *end) {
-    *begin = build_multiply_add(tile->builder, index, block, all.begin);
-    *end = build_lesser(tile->builder, build_add(tile->builder, *begin, block), all.end);
-}
-
 static void write_blocks(Tile *tile) {
     const Stage *stage = tile->writer->stage;
     Wire zero = number(tile, 0), one = number(tile, 1);
-    Wire depth = number(tile, stage->depth), depth_block = number(tile, stage->depth_block);
-    Wire row_block = number(tile, stage->row_block);
-    Span own = {zero, extent(tile, ROW)};
+    Wire depth_block = number(tile, stage->depth_block), row_block = number(tile, stage->row_block);
+    Span depth = {zero, number(tile, stage->depth)}, own = {zero, extent(tile, ROW)};
     int64_t count, most;
     tile->is_one_block =
         wire_is_known(own.end, &count) && wire_is_known(row_block, &most) && count <= most;
     // A row's tile decides the order of its sums, so calls share rows only between tiles.
     if (!tile->is_one_block)
         own = stage_share_along(tile->writer, AXIS_ROW, own, tile->tiling.rows);
-    Wire rows = build_subtract(tile->builder, own.end, own.begin);
     Wire depth_blocks = tile->tiling.is_blocked ? block_count(tile, depth, depth_block) : one;
-    Wire row_blocks = tile->tiling.rows > 1 ? block_count(tile, rows, row_block) : one;
+    Wire row_blocks = tile->tiling.rows > 1 ? block_count(tile, own, row_block) : one;
     BUILD_LOOP(tile->builder, i, zero, row_blocks, 1) {
-        set_block(tile, i, row_block, own, &tile->row_begin, &tile->row_end);
+        tile->block_rows = block_at(tile, own, row_block, i);
         BUILD_LOOP(tile->builder, k, zero, depth_blocks, 1) {
-            set_block(tile, k, depth_block, (Span){zero, depth}, &tile->depth_begin,
-                      &tile->depth_end);
+            tile->block_depth = block_at(tile, depth, depth_block, k);
             write_panels(tile);
         }
     }
+}
+
+// Up to the length of two runs, cutting a sum gains too little.
+static bool needs_runs(const Tile *tile) {
+    const Stage *stage = tile->writer->stage;
+    int64_t depth, run;
+    bool is_short = tile->tiling.run_axis == 0 &&
+                    wire_is_known(number(tile, stage->depth_block), &depth) &&
+                    wire_is_known(number(tile, stage->run_length), &run) && depth <= 2 * run;
+    return dtype_is_float(tile->dtype) && !is_short;
 }
 
 void write_tiles(StageWriter *writer) {
@@ -376,6 +478,7 @@ void write_tiles(StageWriter *writer) {
     bool is_one_panel =
         wire_is_known(extent(&tile, COLUMN), &columns) && columns <= panel_width(&tile);
     tile.prefetches = tile.tiling.rows == TILE_ROWS && !is_one_panel;
+    tile.has_runs = needs_runs(&tile);
     Span batches =
         stage_share_along(writer, AXIS_BATCH, (Span){number(&tile, 0), extent(&tile, BATCH)}, 1);
     BUILD_LOOP(tile.builder, batch, batches.begin, batches.end, 1) {

@@ -142,14 +142,20 @@ static Reach reach_transposed(const Slide *slide, int64_t position) {
                    -step * slide->dilation / slide->stride};
 }
 
+// Lines are summed in batches, so that a long float64 sum does not drift.
 static Element sum_terms(Walk *walk, const Tensor *data, const Tensor *weight, DType dtype) {
+    enum { BATCH_LINES = 128 };
     DType wide = accumulator_dtype(dtype);
     Element total = {0};
-    do {
-        Line left = {data, walk->offsets[0], walk->run.strides[0]};
-        Line right = {weight, walk->offsets[1], walk->run.strides[1]};
-        total = scalar_apply(SCALAR_ADD, wide, total, dot_wide(left, right, walk->run.size, dtype));
-    } while (walk_next(walk));
+    for (bool has_more = true; has_more;) {
+        Element sum = {0};
+        for (int line = 0; has_more && line < BATCH_LINES; line++, has_more = walk_next(walk)) {
+            Line left = {data, walk->offsets[0], walk->run.strides[0]};
+            Line right = {weight, walk->offsets[1], walk->run.strides[1]};
+            sum = scalar_apply(SCALAR_ADD, wide, sum, dot_wide(left, right, walk->run.size, dtype));
+        }
+        total = scalar_apply(SCALAR_ADD, wide, total, sum);
+    }
     return element_convert(total, wide, dtype);
 }
 

@@ -192,14 +192,46 @@ static Node *interleave(Node *phases, const Slides *slides) {
     return result;
 }
 
+// ---- Padding
+//
+// The reference kernel skips padding, while these multiply its zeros, and zero times infinity is
+// NaN. So a kernel faults, which leaves the call to the reference, unless all that meets padding is
+// finite.
+
+static bool reads_padding(const Slides *slides) {
+    for (const Slide *slide = slides->along; slide < slides->along + slides->rank; slide++)
+        if (slide->before > 0 || last_element_read(slide) >= slide->size)
+            return true;
+    return false;
+}
+
+// Whether some phases have fewer taps than others, so that their weights are padded.
+static bool pads_phases(const Slides *slides) {
+    for (const Slide *slide = slides->along; slide < slides->along + slides->rank; slide++)
+        if (slide->taps % slide->stride)
+            return true;
+    return false;
+}
+
+// A weight that is not finite makes its channel's sums so too, so the fewer of the two are tested.
+static void require_finite_weights(Node *weight, Node *sums) {
+    bool is_cheaper = node_is_constant(weight) || node_count(weight) <= node_count(sums);
+    node_require_finite(is_cheaper ? weight : sums);
+}
+
 Node *lower_convolution(const Convolution *convolution, Node *data, Node *weight) {
-    const Slides *slides = &convolution->slides;
+    const Slides *given = &convolution->slides;
     int64_t groups = convolution->groups;
+    bool is_transposed = convolution->is_transposed;
+    Slides slides = is_transposed ? phase_slides(given) : *given;
+    if (is_transposed && pads_phases(given))
+        node_require_finite(data);
     data = ordered_node(data, convolution->data);
-    weight = ordered_node(weight, convolution->weight);
-    if (!convolution->is_transposed)
-        return lower_ordered(correlate(data, weight, groups, slides), convolution->result);
-    Slides phases = phase_slides(slides);
-    Node *result = correlate(data, phase_weights(weight, groups, slides, &phases), groups, &phases);
-    return lower_ordered(interleave(result, slides), convolution->result);
+    Node *filters = ordered_node(weight, convolution->weight);
+    if (is_transposed)
+        filters = phase_weights(filters, groups, given, &slides);
+    Node *sums = correlate(data, filters, groups, &slides);
+    if (reads_padding(&slides))
+        require_finite_weights(weight, sums);
+    return lower_ordered(is_transposed ? interleave(sums, given) : sums, convolution->result);
 }

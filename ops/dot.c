@@ -39,6 +39,14 @@ Element dot_wide(Line a, Line b, int64_t depth, DType dtype) {
             total += (double)left[a.start + k * a.step] * right[b.start + k * b.step];
         return (Element){.float64 = total};
     }
+    // No type is wider than float64, so a long sum is split in halves to keep its error small.
+    enum { SHORT_SUM = 128 };
+    if (dtype == DTYPE_FLOAT64 && depth > SHORT_SUM) {
+        double first = dot_wide(a, b, depth / 2, dtype).float64;
+        a.start += depth / 2 * a.step;
+        b.start += depth / 2 * b.step;
+        return (Element){.float64 = first + dot_wide(a, b, depth - depth / 2, dtype).float64};
+    }
     DType wide = accumulator_dtype(dtype);
     Element total = {0};
     for (int64_t k = 0; k < depth; k++) {

@@ -182,8 +182,7 @@ Node *lower_padded(Node *data, Slides *slides, Node *fill) {
     double used = 1, padded = 1;
     for (int i = 0, axis = FIRST_SPATIAL; i < slides->rank; i++, axis++) {
         Slide *slide = &slides->along[i];
-        int64_t last = (slide->count - 1) * slide->stride + (slide->taps - 1) * slide->dilation -
-                       slide->before;
+        int64_t last = last_element_read(slide);
         widths[2 * axis] = slide->before > 0 ? slide->before : 0;
         widths[2 * axis + 1] = last >= slide->size ? last + 1 - slide->size : 0;
         used *= (double)(slide->size > slide->count ? slide->size : slide->count);

@@ -64,6 +64,11 @@ Slide count_positions(const Call *call, Slide slide);
 // How many elements lie from a window's first tap to its last.
 int64_t slide_span(const Call *call, Slide slide);
 
+// What the last tap of the last position reads, which may lie past the data.
+static inline int64_t last_element_read(const Slide *slide) {
+    return (slide->count - 1) * slide->stride + (slide->taps - 1) * slide->dilation - slide->before;
+}
+
 // The taps of one position that fall inside the data, and the elements that they read.
 typedef struct Reach {
     int64_t count, tap, tap_step, element, element_step;

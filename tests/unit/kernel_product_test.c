@@ -64,7 +64,8 @@ static const char *unknown_sizes(const char *letters) {
 
 static void check_product(uint64_t seed, bool uses_blas) {
     static const DType dtypes[] = {DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_INT32};
-    static const int64_t rows[] = {1, 1, 2, 3, 5, 6, 13, 20, 55}, depths[] = {1, 3, 16, 67, 150};
+    static const int64_t rows[] = {1, 1, 2, 3, 5, 6, 13, 20, 55},
+                         depths[] = {1, 3, 16, 67, 150, 531};
     static const int64_t columns[] = {1, 3, 16, 40, 64, 65, 128, 150, 200};
     Writer writer = {.state = seed};
     writer.dtype = RANDOM_ITEM(&writer.state, dtypes);
@@ -86,7 +87,7 @@ static void check_product(uint64_t seed, bool uses_blas) {
                              product_operand(&writer, spelling->right, sizes)};
         if (is_constant)
             arguments[1].tensor = tensor_as_constant(arguments[1].tensor);
-        assert_int_equal(pair_check(&pair, arguments, 1e-5), 1);
+        assert_int_equal(pair_check(&pair, arguments, sizes[3] > 500 ? 1e-4 : 1e-5), 1);
         // A small change tends to keep the structure, and so to leave the size to run time.
         sizes[random_below(&writer.state, 4)] += 1 + random_below(&writer.state, 2);
     }
@@ -120,5 +121,42 @@ static void tall_products_match_the_interpreter(void) {
     }
 }
 
-RUN_TESTS(TEST(products_match_the_interpreter), TEST(products_match_through_blas),
-          TEST(tall_products_match_the_interpreter))
+static Value filled(DType dtype, double value, int rank, const int64_t *shape) {
+    Tensor *tensor = tensor_new(dtype, rank, shape);
+    for (int64_t i = 0; i < tensor->count; i++)
+        element_store(dtype, tensor->data, i, element_from_double(dtype, value));
+    return value_tensor(tensor_as_constant(tensor));
+}
+
+// Equal terms make rounding errors pile up: one accumulator is off by 1e-4 or more here.
+static void long_sums_do_not_drift(void) {
+    enum { TERMS = 60000 };
+    static const struct {
+        const char *call;
+        int64_t data[3], weight[3];
+    } cases[] = {
+        {"nn.dense(%a, %w[0])", {1, 1, TERMS}, {1, 17, TERMS}},
+        {"nn.dense(%a, %w[0])", {1, 4, TERMS}, {1, 5, TERMS}},
+        {"nn.batch_matmul(%a, %w, transpose_a=True)", {1, TERMS, 7}, {1, TERMS, 9}},
+        {"nn.conv1d(%a, %w)", {1, TERMS / 100, 116}, {2, TERMS / 100, 100}},
+        {"nn.conv1d(%a, %w)", {1, 2, TERMS / 2 + 16}, {2, 2, TERMS / 2}},
+    };
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        DType dtype = i < COUNT_OF(cases) ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
+        size_t which = i % COUNT_OF(cases);
+        const char *type = string_format("Tensor[(?, ?, ?), %s]", dtype_name(dtype));
+        Target target = test_target(i + 1);
+        target.cache_bytes = 1 << 20;
+        Native native = native_program(
+            string_format("def @main(%%a: %s, %%w: %s) { %s }", type, type, cases[which].call),
+            JIT_ALWAYS, target);
+        Value arguments[] = {filled(dtype, 0.1, 3, cases[which].data),
+                             filled(dtype, 1, 3, cases[which].weight)};
+        assert_int_equal(native_check(&native, arguments, dtype == DTYPE_FLOAT32 ? 1e-5 : 5e-14),
+                         1);
+        jit_close(native.jit);
+    }
+}
+
+RUN_TESTS(TEST(long_sums_do_not_drift), TEST(products_match_the_interpreter),
+          TEST(products_match_through_blas), TEST(tall_products_match_the_interpreter))

@@ -4,6 +4,8 @@
 #include "tests/support/testing.h"
 #include "tests/support/values.h"
 
+#include <math.h>
+
 enum { SPATIAL_LIMIT = 3, RANKS = 2 + SPATIAL_LIMIT };
 
 typedef struct Trial {
@@ -73,6 +75,15 @@ static Value random_data(Trial *trial) {
     return random_tensor(&trial->state, trial->dtype, rank, shape);
 }
 
+// A copy in which one element is infinite.
+static Value with_infinity(Trial *trial, const Tensor *tensor) {
+    Tensor *copy = tensor_new(tensor->dtype, tensor->rank, tensor->shape);
+    memcpy(copy->data, tensor->data, tensor_bytes(copy));
+    element_store(copy->dtype, copy->data, between(trial, 0, copy->count - 1),
+                  element_from_double(copy->dtype, INFINITY));
+    return value_tensor(tensor->derived ? tensor_as_constant(copy) : copy);
+}
+
 static void check(Trial *trial) {
     static const char *const shapes[] = {"(?, ?, ?)", "(?, ?, ?, ?)", "(?, ?, ?, ?, ?)"};
     const char *type =
@@ -89,6 +100,9 @@ static void check(Trial *trial) {
             arguments[1].tensor = tensor_as_constant(arguments[1].tensor);
         if (native_check(&native, arguments, 1e-5) != 1)
             fail(NOWHERE, "no kernel ran for %s", text);
+        // Padding must not turn it into NaN.
+        arguments[turn] = with_infinity(trial, arguments[turn].tensor);
+        native_check(&native, arguments, 1e-5);
     }
     jit_close(native.jit);
 }
