@@ -43,7 +43,7 @@ $(BUILD)/%.o: %.c
 	$(COMPILE) -c $< -o $@
 
 # The default model of thread-local variables would allocate at a thread's first use of one.
-$(patsubst %,$(BUILD)/%.o,base/error base/holdings base/memory base/world runtime/limits): \
+$(patsubst %,$(BUILD)/%.o,base/error base/holdings base/memory base/world runtime/file runtime/limits): \
 	COMPILE += -ftls-model=initial-exec
 
 $(BUILD)/prelude/prelude.o: $(wildcard prelude/*.relay)

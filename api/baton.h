@@ -82,7 +82,8 @@ baton_model *baton_offload(const baton_model *model, const struct baton_backend 
 
 void baton_model_free(baton_model *model);
 
-/* What `baton check` would warn of; empty if nothing. */
+/* What `baton check` would warn of, and then a line on any arrays of `params` that bind nothing.
+ * Empty if there is neither. */
 const char *baton_warnings(const baton_model *model);
 
 /* As Relay text. Bound weights stay parameters. A stripped file gives a listing, which does not

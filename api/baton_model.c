@@ -20,10 +20,16 @@ static void fill_model(void *context) {
     model->functions = allocate_array(count, sizeof *model->functions);
 }
 
+static void fill_noting_reads(void *context) {
+    Error *error = protect_noting_reads(&((Making *)context)->model->files, fill_model, context);
+    if (error)
+        raise_error(error);
+}
+
 static void make_with_holdings(void *context) {
     Making *making = context;
     making->model->holdings = holdings_new();
-    Error *error = protect_holding(making->model->holdings, fill_model, making);
+    Error *error = protect_holding(making->model->holdings, fill_noting_reads, making);
     if (error)
         raise_error(error);
 }
@@ -80,6 +86,10 @@ static void load(baton_model *model, const void *request) {
     model->parameter_arrays = array_pool_read(options.parameter_files, true);
     Text warnings = {0};
     report_errors_as(&warnings, model->program->warnings, REPORT_TEXT);
+    Definitions own = model->program->checked->definitions;
+    own.count = model->program->parsed->definitions.count;
+    report_errors_as(&warnings, array_pool_check_use(model->parameter_arrays, own, name),
+                     REPORT_TEXT);
     model->warnings = text_string(&warnings);
 }
 
@@ -148,6 +158,7 @@ static void model_inherit(baton_model *model, const baton_model *original) {
     holdings_keep(model->holdings, original->holdings);
     model->borrows = original->borrows;
     model->program = original->program;
+    model->files = original->files;
     model->options = original->options;
     model->parameter_arrays = original->parameter_arrays;
     model->warnings = original->warnings;

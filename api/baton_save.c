@@ -4,6 +4,7 @@
 #include "api/shared_object.h"
 #include "api/weights.h"
 #include "lang/printer.h"
+#include "runtime/file_kind.h"
 
 typedef struct Saving {
     const baton_model *model;
@@ -74,18 +75,34 @@ static void save_text(const baton_model *model, const char *path, Entries entrie
 
 static void write_bytecode(File file, void *contents) { compiled_write(file, contents); }
 
+// A compiled file may replace the one that it was made from if it holds all that that one did.
+static bool keeps_everything(const Program *program, Entries entries, unsigned flags) {
+    if (!program->compiled)
+        return false;
+    if (program_has_text(program))
+        return !(flags & BATON_STRIP);
+    EACH(i, entries)
+        EACH(k, entries.items[i].function->weights)
+            if (entries.items[i].function->weights.items[k])
+                return false;
+    return entries.count == program->parsed->definitions.count;
+}
+
 void save_entries(const baton_model *model, const char *path, Entries entries, const char *target,
                   unsigned flags, Stop *stop) {
-    if (path_has_ending(path, ".relay")) {
+    FileKind kind = file_kind(path);
+    if (kind != FILE_RELAY && kind != FILE_BVM && kind != FILE_SHARED_OBJECT)
+        fail(NOWHERE, "cannot write '%s': the name must end in .relay, .bvm or .so", path);
+    bool is_lossless = keeps_everything(model->program, entries, flags);
+    require_replaceable((OutputFile){path, kind, .inputs = is_lossless ? NULL : &model->files});
+    if (kind == FILE_RELAY) {
         save_text(model, path, entries);
         return;
     }
-    if (!is_compiled_file_name(path) && !is_shared_object_name(path))
-        fail(NOWHERE, "cannot write '%s': the name must end in .relay, .bvm or .so", path);
     Contents contents = contents_of(model, entries, flags);
     RunOptions options = model->options;
     options.target = target ? target : options.target;
-    if (is_compiled_file_name(path))
+    if (kind == FILE_BVM)
         file_write_with(path, write_bytecode, &contents);
     else
         shared_object_write(path, &contents, options, stop);

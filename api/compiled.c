@@ -4,8 +4,6 @@
 #include "passes/passes.h"
 #include "vm/image.h"
 
-bool is_compiled_file_name(const char *path) { return path_has_ending(path, ".bvm"); }
-
 typedef struct Mentions {
     const Definition *within;
     Map mentioned; // by another definition

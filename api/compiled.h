@@ -5,8 +5,6 @@
 #include "api/program.h"
 #include "runtime/file.h"
 
-bool is_compiled_file_name(const char *path);
-
 // What is saved unless the user chooses: @main, and each definition of the file that no other
 // mentions and that can be called from outside. Fails if that is nothing.
 Exports default_exports(const Program *program);

@@ -6,6 +6,7 @@
 #include "api/exports.h"
 #include "api/options.h"
 #include "api/program.h"
+#include "runtime/file.h"
 
 // ---- api/baton_error.c
 
@@ -33,6 +34,7 @@ struct baton_model {
     Holdings *holdings;
     bool borrows; // a bound value does
     const Program *program;
+    FilesRead files; // all that it was loaded from
     RunOptions options;
     ArrayPool *parameter_arrays;
     Map weights; // name -> Value

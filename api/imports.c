@@ -6,7 +6,7 @@
 #include "frontend/onnx.h"
 #include "lang/printer.h"
 #include "prelude/prelude.h"
-#include "runtime/file.h"
+#include "runtime/file_kind.h"
 #include "typecheck/repeats.h"
 #include "typecheck/typecheck.h"
 
@@ -217,7 +217,7 @@ static void follow_import(void *context) {
         fail_to_read(path);
     if (!S_ISREG(status.st_mode))
         fail(NOWHERE, "cannot import %s: it is not a regular file", path);
-    if (!import->name && is_onnx_file_name(path))
+    if (!import->name && file_kind(path) == FILE_ONNX)
         fail(NOWHERE, "a model needs a name, as in import \"%s\" as @model;", import->path);
     Unit *unit = map_get(&step->joiner->by_identity, identity);
     if (unit && unit->is_open)

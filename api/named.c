@@ -87,6 +87,7 @@ NamedArrays value_to_arrays(Value value, const char *root) {
 typedef struct Entry {
     NamedArray array;
     const char *file;
+    const char *refusal; // if it is set, the array has no tensor
     bool is_taken;
 } Entry;
 
@@ -103,6 +104,7 @@ typedef struct Node {
 struct ArrayPool {
     Node root;
     VECTOR(Entry *) entries;
+    Paths files; // of `array_pool_read`
 };
 
 enum { FEW_CHILDREN = 8 };
@@ -160,14 +162,22 @@ void array_pool_add(ArrayPool *pool, NamedArrays arrays, const char *file) {
 
 ArrayPool *array_pool_read(Paths files, bool are_weights) {
     ArrayPool *pool = array_pool_new();
+    pool->files = files;
     EACH(i, files) {
-        NamedArrays arrays = array_file_read(files.items[i]);
+        const char *path = files.items[i];
+        ArrayFile file = array_file_open(path);
+        NamedArrays arrays = file.arrays;
         if (arrays.count == 1 && !*arrays.items[0].name)
-            fail(NOWHERE, "%s holds one array without a name; pass it as --input NAME=%s",
-                 files.items[i], files.items[i]);
+            fail(NOWHERE, "%s holds one array without a name; pass it as --input NAME=%s", path,
+                 path);
         for (size_t k = 0; are_weights && k < arrays.count; k++)
             arrays.items[k].tensor = tensor_as_constant(arrays.items[k].tensor);
-        array_pool_add(pool, arrays, files.items[i]);
+        array_pool_add(pool, arrays, path);
+        EACH(k, file.refused) {
+            RefusedArray refused = file.refused.items[k];
+            add_entry(pool, NEW_WITH(Entry, .array.name = refused.name, .file = path,
+                                     .refusal = refused.reason));
+        }
     }
     return pool;
 }
@@ -190,12 +200,81 @@ void array_pool_reserve(ArrayPool *pool, Variables parameters) {
         reserve(pool, parameters.items[i]);
 }
 
-NamedArrays array_pool_unused(const ArrayPool *pool) {
-    NamedArrays unused = {0};
+// "a, b, c, d and 3 more", or NULL for none.
+static const char *list_names(Paths names) {
+    enum { MOST_LISTED = 4 };
+    Text text = {0};
+    for (size_t i = 0; i < names.count && i < MOST_LISTED; i++)
+        text_format(&text, "%s%s", i ? ", " : "", names.items[i]);
+    if (names.count > MOST_LISTED)
+        text_format(&text, " and %zu more", names.count - MOST_LISTED);
+    return text.bytes;
+}
+
+const char *array_pool_unused(const ArrayPool *pool) {
+    Paths unused = {0};
     EACH(i, pool->entries)
         if (!pool->entries.items[i]->is_taken)
-            PUSH(unused, pool->entries.items[i]->array);
-    return unused;
+            PUSH(unused, pool->entries.items[i]->array.name);
+    return list_names(unused);
+}
+
+// Whether the way from the root to the key passes one of these nodes.
+static bool passes_through(const ArrayPool *pool, const char *key, const Map *nodes) {
+    const Node *node = &pool->root;
+    for (char *rest = steps_of(key); rest && node;) {
+        node = find_child(node, strsep(&rest, "/"));
+        if (node && map_get_address(nodes, node))
+            return true;
+    }
+    return false;
+}
+
+static const Node *find_node(const ArrayPool *pool, const char *path) {
+    const Node *node = &pool->root;
+    for (char *rest = steps_of(path); rest && node;)
+        node = find_child(node, strsep(&rest, "/"));
+    return node;
+}
+
+Error *array_pool_check_use(const ArrayPool *pool, Definitions users, const char *owner) {
+    Map wanted = {0};
+    Paths parameter_names = {0}, unused = {0};
+    for (size_t i = 0; i < users.count && pool->files.count; i++) {
+        Variables parameters = users.items[i]->function->function.parameters;
+        EACH(k, parameters) {
+            const char *name = parameters.items[k]->name;
+            const Node *node = name ? find_node(pool, name) : NULL;
+            if (node)
+                map_set_address(&wanted, node, node);
+            if (name)
+                PUSH(parameter_names, name_string('%', name));
+        }
+    }
+    size_t next = 0; // the entries are in the order of their files
+    EACH(i, pool->files) {
+        const char *path = pool->files.items[i];
+        Paths strays = {0};
+        size_t first = next;
+        for (; next < pool->entries.count && pool->entries.items[next]->file == path; next++) {
+            const char *name = pool->entries.items[next]->array.name;
+            if (!passes_through(pool, name, &wanted)) {
+                PUSH(strays, name);
+                PUSH(unused, name);
+            }
+        }
+        if (strays.count == next - first)
+            fail(NOWHERE, "%s binds no parameter of %s: it holds %s, and %s%s", path, owner,
+                 strays.count ? list_names(strays) : "no arrays",
+                 parameter_names.count ? "those still open are " : "none is still open",
+                 parameter_names.count ? list_names(parameter_names) : "");
+    }
+    if (!unused.count)
+        return NULL;
+    Error *warning = error_new(NOWHERE, "these arrays of the weights bind no parameter of %s: %s",
+                               owner, list_names(unused));
+    warning->is_warning = true;
+    return warning;
 }
 
 // Reading
@@ -226,6 +305,8 @@ static const char *describe_key(const Entry *entry) {
 }
 
 static const char *describe_array(const Entry *entry) {
+    if (entry->refusal)
+        return describe_key(entry);
     const Tensor *tensor = entry->array.tensor;
     return string_format("`%s` in %s is %s of shape %s", entry->array.name, entry->file,
                          dtype_name(tensor->dtype), shape_string(tensor->rank, tensor->shape));
@@ -247,6 +328,8 @@ static Entry *take_entry(Part part, const Node *node) {
     const Node *child = first_own_child(node);
     if (child || !node->entry)
         fail_part(part, describe_key((child ? child : node)->witness), "");
+    if (node->entry->refusal)
+        fail(part.parameter->location, "%s", node->entry->refusal);
     node->entry->is_taken = true;
     return node->entry;
 }

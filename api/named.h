@@ -1,6 +1,7 @@
 // Values to and from named arrays, by the path scheme of docs/data.md.
 #pragma once
 
+#include "base/error.h"
 #include "base/map.h"
 #include "lang/ir.h"
 #include "runtime/array_file.h"
@@ -27,5 +28,9 @@ void array_pool_reserve(ArrayPool *pool, Variables parameters);
 // and shapes. Returns false if there are none.
 bool array_pool_take(ArrayPool *pool, const Variable *parameter, Value *value);
 
-// The names of the arrays that nothing has taken.
-NamedArrays array_pool_unused(const ArrayPool *pool);
+// For a message, some names of the arrays that nothing has taken. NULL if there are none.
+const char *array_pool_unused(const ArrayPool *pool);
+
+// For a pool of weights: fails if one of its files has no array for any parameter of `users`, whom
+// messages call `owner`. Returns a warning that names the arrays that are left over, or NULL.
+Error *array_pool_check_use(const ArrayPool *pool, Definitions users, const char *owner);

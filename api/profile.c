@@ -345,7 +345,7 @@ void profile_trace(Text *out, const Profile *profile) {
         json_pack("{so ss s{sI}}", "name", json_text(name_string('@', profile->model->entry->name)),
                   "cat", executor_name(profile), "args", "events_left_out",
                   (json_int_t)(meter->span_count - meter->spans.count));
-    text_add(out, "{\"traceEvents\": [\n");
+    text_add(out, TRACE_START " [\n");
     text_add_json_line(out, span_event(whole, 0, profile->seconds));
     Map labels = {0};
     EACH(i, meter->spans) {

@@ -23,3 +23,6 @@ void profile_json(Text *out, const Profile *profile);
 
 // In the trace event format that Perfetto reads; the first SPAN_LIMIT calls of kernels.
 void profile_trace(Text *out, const Profile *profile);
+
+// How each trace begins.
+#define TRACE_START "{\"traceEvents\":"

@@ -7,7 +7,7 @@
 #include "interp/interp.h"
 #include "lang/parser.h"
 #include "lang/printer.h"
-#include "runtime/file.h"
+#include "runtime/file_kind.h"
 #include "typecheck/typecheck.h"
 
 typedef struct Loading {
@@ -49,12 +49,12 @@ static Program *program_of_model(Module *module) {
 }
 
 Program *program_read(const char *path) {
-    if (is_compiled_file_name(path))
+    if (file_kind(path) == FILE_BVM)
         return compiled_read(path);
-    if (is_shared_object_name(path))
+    if (file_kind(path) == FILE_SHARED_OBJECT)
         return shared_object_read(path);
-    return is_onnx_file_name(path) ? program_of_model(onnx_import_module(path))
-                                   : program_load(source_read(path));
+    return file_kind(path) == FILE_ONNX ? program_of_model(onnx_import_module(path))
+                                        : program_load(source_read(path));
 }
 
 // Aligned as a tensor's data is, and with a zero behind it.
@@ -67,14 +67,14 @@ static const char *copy_bytes(const void *bytes, size_t size) {
 }
 
 Program *program_from_bytes(const char *name, const void *bytes, size_t size) {
-    if (is_shared_object_name(name))
+    if (file_kind(name) == FILE_SHARED_OBJECT)
         fail(NOWHERE, "cannot load %s from memory: a .so must be a file", name);
     const char *copy = copy_bytes(bytes, size);
     name = string_format("%s", name);
-    if (is_compiled_file_name(name))
+    if (file_kind(name) == FILE_BVM)
         return compiled_load(name, copy, size);
-    return is_onnx_file_name(name) ? program_of_model(onnx_import_bytes(name, copy, size))
-                                   : program_load(source_new(name, copy, size));
+    return file_kind(name) == FILE_ONNX ? program_of_model(onnx_import_bytes(name, copy, size))
+                                        : program_load(source_new(name, copy, size));
 }
 
 Transcript program_transcript(const Program *program) {
@@ -96,11 +96,13 @@ const Program *program_original(const Program *program) {
 }
 
 bool is_model_file_name(const char *path) {
-    return is_onnx_file_name(path) || is_compiled_file_name(path) || is_shared_object_name(path);
+    return file_kind(path) == FILE_ONNX || file_kind(path) == FILE_BVM ||
+           file_kind(path) == FILE_SHARED_OBJECT;
 }
 
 Module *model_file_parse(const char *path) {
-    return is_onnx_file_name(path) ? onnx_import_module(path) : parse_compiled(program_read(path));
+    return file_kind(path) == FILE_ONNX ? onnx_import_module(path)
+                                        : parse_compiled(program_read(path));
 }
 
 _Noreturn static void fail_without_entry(const Program *program, const char *name,

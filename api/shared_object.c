@@ -5,6 +5,10 @@
 #include "native/elf.h"
 #include "native/linker.h"
 #include "native/objects.h"
+#include "runtime/file_kind.h"
+
+#include <elf.h>
+#include <sys/stat.h>
 
 #define MODEL_SECTION ".baton.model"
 #define MANIFEST_SECTION ".baton.kernels"
@@ -23,8 +27,6 @@ typedef struct Manifest {
 } Manifest;
 
 _Static_assert(sizeof(Manifest) == 64, "the format has no padding");
-
-bool is_shared_object_name(const char *path) { return string_ends_with(path, ".so"); }
 
 // Of the code and the manifest. The model has a checksum of its own.
 static uint64_t checksum_of(const Elf *elf, FilePart part) {
@@ -98,8 +100,36 @@ static void copy_linked(File linked, void *path) {
     file_write_with(path, write_sealed, &elf);
 }
 
+static void find_model(File file, void *is_library) {
+    size_t size;
+    const char *bytes = file_contents(file, &size);
+    *(bool *)is_library = string_after(bytes, ELFMAG);
+    Elf elf = elf_open(file.path, bytes, size);
+    elf_section(&elf, MODEL_SECTION);
+}
+
+typedef struct Probe {
+    const char *path;
+    bool is_library;
+} Probe;
+
+static void probe_file(void *context) {
+    Probe *probe = context;
+    struct stat status;
+    if (stat(probe->path, &status) == 0 && S_ISREG(status.st_mode))
+        file_read_with(probe->path, find_model, &probe->is_library);
+}
+
+// Plug-ins and other libraries have the same ending as models.
+static void spare_other_library(const char *path) {
+    Probe probe = {path, false};
+    if (speculate(probe_file, &probe) && probe.is_library)
+        fail_to_replace(path, "a library that is no model");
+}
+
 void shared_object_write(const char *path, const Contents *contents, RunOptions options,
                          Stop *stop) {
+    spare_other_library(path);
     Target target = target_parse_portable(options.target);
     size_t size;
     const char *model = compiled_bytes(contents, &size);

@@ -5,8 +5,6 @@
 #include "api/model.h"
 #include "api/program.h"
 
-bool is_shared_object_name(const char *path);
-
 // Of `options` it reads `target`, which may be any CPU, and `threads`, for compiling. Each example
 // is run once, under `stop`. The file appears whole or not at all.
 void shared_object_write(const char *path, const Contents *contents, RunOptions options,

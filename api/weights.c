@@ -5,9 +5,6 @@
 #include "lang/naming.h"
 #include "lang/printer.h"
 
-// A constant with no more elements may be a shape, whose value the checker needs.
-enum { KEPT_ELEMENTS = RANK_LIMIT };
-
 typedef struct Extraction {
     Function *function;
     Naming names;

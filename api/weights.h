@@ -5,6 +5,9 @@
 #include "api/program.h"
 #include "runtime/array_file.h"
 
+// A constant with no more elements may be a shape, whose value the checker needs.
+enum { KEPT_ELEMENTS = RANK_LIMIT };
+
 // Turns the large constants of a parsed definition into its last parameters, and gives their values
 // under those names. The checked program stays as it was.
 NamedArrays extract_weights(const Program *program, const char *entry);

@@ -240,7 +240,7 @@ static bool evaluate_binding(Workspace *workspace, Pending pending, const Item *
     if (!is_settled && !item->is_expression)
         fail(location, "nothing settles the type %s, and a later entry cannot; annotate it",
              type_string(type));
-    Value value = run_thunk(workspace, checked, &bound->has_used_state, reply);
+    Value value = run_thunk(workspace, checked, bound, reply);
     set_value(bound, value, item->binding.value->location);
     return is_settled && !(item->is_expression && is_unit(type));
 }
@@ -323,7 +323,7 @@ const Member *workspace_type_of(Workspace *workspace, Entry expression) {
 
 Value workspace_evaluate(Workspace *workspace, Entry expression, Reply *reply) {
     Pending pending = prepare_expression(workspace, expression);
-    return run_thunk(workspace, check_thunk(workspace, pending, reply), &(bool){0}, reply);
+    return run_thunk(workspace, check_thunk(workspace, pending, reply), &(Bound){0}, reply);
 }
 
 Code workspace_code_of(Workspace *workspace, Entry expression) {

@@ -22,6 +22,7 @@ typedef struct Bound {
     Bounds inputs;              // the recipe's free variables
     Mentions mentions;          // of the closed recipe
     bool has_used_state;        // the evaluation reached an earlier reference or closure
+    bool hides_references;      // its value has a closure that may have captured one
     const struct Defined *user; // the latest definition that holds the value
 } Bound;
 
@@ -54,6 +55,7 @@ struct Workspace {
     Map changes;                      // mention -> the serial at which its meaning last changed
     const Retired *retired;
     const Watch *watches;
+    bool hides_references; // some variable has done so
 };
 
 // api/workspace.c
@@ -101,8 +103,8 @@ void explain_retired_types(const Workspace *workspace, Error *errors);
 
 // api/workspace_run.c
 
-// A thunk is checked and closed, and has no parameters. `has_used_state` is as in a Bound.
-Value run_thunk(Workspace *workspace, const Definition *thunk, bool *has_used_state, Reply *reply);
+// A thunk is checked and closed, and has no parameters. `bound` learns what state it has touched.
+Value run_thunk(Workspace *workspace, const Definition *thunk, Bound *bound, Reply *reply);
 Code code_of_thunk(const Definition *thunk);
 
 // api/workspace_watch.c

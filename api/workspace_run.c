@@ -9,11 +9,12 @@
 
 // What a program takes from the workspace, or gives to it.
 typedef struct Survey {
-    bool takes_closures, takes_references, gives_closures;
+    bool takes_closures, takes_references, makes_references, gives_closures;
 } Survey;
 
 static void survey_constants(Expr **slot, void *context) {
     Survey *survey = context;
+    survey->makes_references |= (*slot)->kind == EXPR_REF_NEW;
     if ((*slot)->kind == EXPR_CONSTANT && !value_is_tensor((*slot)->constant)) {
         survey->takes_closures |= type_holds_functions((*slot)->type);
         survey->takes_references |= type_holds_references((*slot)->type);
@@ -86,12 +87,16 @@ static void call(void *context) {
     stop_poll(&evaluation->control->stop);
 }
 
-Value run_thunk(Workspace *workspace, const Definition *thunk, bool *has_used_state, Reply *reply) {
+Value run_thunk(Workspace *workspace, const Definition *thunk, Bound *bound, Reply *reply) {
     double start = clock_seconds();
     Module *program = extract_program(thunk);
     const Definition *entry = program->definitions.items[0];
     Survey survey = survey_program(program);
-    *has_used_state = survey.takes_closures || survey.takes_references;
+    bound->has_used_state = survey.takes_closures || survey.takes_references;
+    bound->hides_references =
+        survey.gives_closures && (survey.makes_references || survey.takes_references ||
+                                  (survey.takes_closures && workspace->hides_references));
+    workspace->hides_references |= bound->hides_references;
     Probes probes = place_probes(workspace, program);
     RunOptions options = workspace->options;
     if (survey.takes_closures || survey.gives_closures)
@@ -100,7 +105,7 @@ Value run_thunk(Workspace *workspace, const Definition *thunk, bool *has_used_st
     const Value *arguments = lift_tensors(entry->function);
     const baton_function *function = lone_function(entry, options);
     Running running = {{function, arguments, workspace->control,
-                        .is_repeatable = !*has_used_state && !probes.count},
+                        .is_repeatable = !bound->has_used_state && !probes.count},
                        reply,
                        .start = start};
     Error *error = protect_holding(function->model->holdings, call, &running);

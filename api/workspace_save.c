@@ -10,10 +10,13 @@
 #include "lang/literal.h"
 #include "lang/parser.h"
 #include "lang/printer.h"
-#include "runtime/file.h"
+#include "runtime/file_kind.h"
 #include "runtime/list.h"
 #include "typecheck/typecheck.h"
 
+#include <unistd.h>
+
+#define SCRIPT_START "// Saved from Baton's REPL."
 #define SCRIPT_ENDING ".relay"
 #define CONSTANTS_ENDING ".constants.npz"
 #define OPEN_REASON "it has neither annotations nor a use to give it a type"
@@ -68,6 +71,9 @@ static void add_binding(Preface *preface, const Bound *bound) {
         fail(NOWHERE, "%s has a type that was redefined", name);
     if (!preface->is_main && member->value && type_holds_references(member->type))
         fail(NOWHERE, "%s holds a reference, which a definition in a file cannot", name);
+    if (!preface->is_main && bound->hides_references)
+        fail(NOWHERE, "%s holds a closure with references, which a definition in a file cannot",
+             name);
     Expr *value = bound->recipe;
     if (!member->value || can_replay(preface, bound)) {
         const char *missing = missing_mention(preface->script, bound->mentions);
@@ -301,7 +307,16 @@ static void verify(const char *path, Reply *reply) {
     PUSH(reply->warnings, error);
 }
 
+// The file of constants is replaced only together with the script that names it in `line`. If that
+// script has been renamed, it still needs them.
+static void spare_other_constants(const char *path, const char *constants_path, const char *line) {
+    if (access(constants_path, F_OK) == 0 &&
+        (access(path, F_OK) != 0 || !strstr(source_read(path)->text, line)))
+        fail_to_replace(constants_path, "the constants of another script");
+}
+
 void workspace_save(Workspace *workspace, const char *path, Reply *reply) {
+    require_replaceable((OutputFile){path, FILE_RELAY, .signature = SCRIPT_START});
     Script script = {.workspace = workspace, .reply = reply};
     Members members = workspace_members(workspace);
     EACH(i, members)
@@ -320,12 +335,15 @@ void workspace_save(Workspace *workspace, const char *path, Reply *reply) {
         (int)(strlen(path) - (string_ends_with(path, SCRIPT_ENDING) ? strlen(SCRIPT_ENDING) : 0));
     Output output = {.constants_path = string_format("%.*s" CONSTANTS_ENDING, stem, path),
                      .constants = print_declarations(&body, &script.module)};
-    text_format(&text, "// Saved from Baton's REPL. %s.\n" VERSION_LINE,
+    text_format(&text, SCRIPT_START " %s.\n" VERSION_LINE,
                 how_to_run(base_name(path), entry, result));
     if (output.constants.count) {
-        text_add(&text, "#[constants = ");
-        print_quoted(&text, base_name(output.constants_path));
-        text_add(&text, "]\n");
+        Text line = {0};
+        text_add(&line, "#[constants = ");
+        print_quoted(&line, base_name(output.constants_path));
+        text_add(&line, "]\n");
+        spare_other_constants(path, output.constants_path, text_string(&line));
+        text_add(&text, text_string(&line));
     }
     output.text = string_format("%s%s%s", text_string(&text), text_string(&body),
                                 text_string(&script.left_out));

@@ -2,6 +2,7 @@
 #include "api/shared_object.h"
 #include "cli/commands.h"
 #include "cli/job.h"
+#include "runtime/file_kind.h"
 
 static Entries chosen_entries(const Options *options, const baton_model *model) {
     Entries entries = {0};
@@ -29,8 +30,8 @@ void command_compile(const Options *options, Text *out) {
     (void)out;
     const baton_model *model = load_model(options);
     Entries entries = chosen_entries(options, model);
-    warn_of_unused(options, model->parameter_arrays, entries.items[0].function->entry, "--params");
-    if (is_shared_object_name(options->compiled_file) &&
+    check_params(options, model, entries);
+    if (file_kind(options->compiled_file) == FILE_SHARED_OBJECT &&
         (options->inputs.count || options->input_files.count))
         add_example(options, entries);
     save_entries(model, options->compiled_file, entries, NULL, options->strips ? BATON_STRIP : 0,

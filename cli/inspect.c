@@ -8,6 +8,9 @@
 #include "cli/job.h"
 #include "lang/printer.h"
 #include "ops/operator.h"
+#include "runtime/file_kind.h"
+
+#include <sys/stat.h>
 
 void command_check(const Options *options, Text *out) {
     const Program *program = load_model(options)->program;
@@ -43,6 +46,42 @@ static void print_partitions(const Options *options, const Module *compiled, Tex
     }
 }
 
+typedef struct OldWeights {
+    const char *path;
+    NamedArrays arrays;
+} OldWeights;
+
+static void read_old_weights(void *context) {
+    OldWeights *old = context;
+    struct stat status;
+    if (stat(old->path, &status) == 0 && status.st_size)
+        old->arrays = array_file_read(old->path);
+}
+
+// A file is replaced only by one that has each of its arrays anew, as after training again. Any
+// other holds weights that some text still needs.
+static void save_weights(const Options *options, NamedArrays weights) {
+    const char *path = options->weights_file;
+    if (!weights.count)
+        fail(NOWHERE,
+             "--save-params has nothing to save: %s has no constant of more than %d elements",
+             name_string('@', options->entry + (*options->entry == '@')), KEPT_ELEMENTS);
+    require_output(path, FILE_ARRAYS);
+    Map fresh = {0};
+    EACH(i, weights)
+        map_set(&fresh, weights.items[i].name, &weights.items[i]);
+    OldWeights old = {path, .arrays = {0}};
+    const Error *error = speculate(read_old_weights, &old);
+    if (error)
+        fail(NOWHERE, "cannot write %s over what is there: %s", path, error->message);
+    EACH(i, old.arrays) {
+        const NamedArray *array = &old.arrays.items[i], *new = map_get(&fresh, array->name);
+        if (!new || !tensor_alike(new->tensor, array->tensor))
+            fail_to_replace(path, string_format("other weights, such as `%s`", array->name));
+    }
+    array_file_write(path, weights);
+}
+
 static void print_source(const Options *options, const Program *program, Text *out) {
     const Program *original = program_original(program);
     if (program->compiled && backends_in(program->compiled).count)
@@ -52,7 +91,7 @@ static void print_source(const Options *options, const Program *program, Text *o
         return;
     }
     if (options->weights_file)
-        array_file_write(options->weights_file, extract_weights(original, options->entry));
+        save_weights(options, extract_weights(original, options->entry));
     print_module(out, original->parsed);
 }
 
@@ -92,6 +131,7 @@ void command_print(const Options *options, Text *out) {
             NOWHERE,
             "%s has been through all the passes, so --after can only be %s; for %s, use its source",
             options->file, last->name, options->after->name);
+    require_output(options->output, FILE_RELAY);
     switch (options->view) {
     case VIEW_TEXT:
     case VIEW_TYPES: print_text(options, model, out); break;
@@ -101,6 +141,10 @@ void command_print(const Options *options, Text *out) {
     case VIEW_LLVM:
     case VIEW_ASSEMBLY: print_kernels(options, model, out); break;
     case VIEW_DOT: draw_module(out, optimised(options, model, options->after)); break;
+    }
+    if (options->output) {
+        file_write(options->output, text_string(out), out->length);
+        *out = (Text){0};
     }
 }
 

@@ -3,7 +3,7 @@
 #include "cli/backends.h"
 #include "lang/printer.h"
 #include "repl/sound.h"
-#include "runtime/file.h"
+#include "runtime/file_kind.h"
 
 #include <errno.h>
 #include <math.h>
@@ -34,6 +34,16 @@ void *require(const void *result) {
     return (void *)result;
 }
 
+FilesRead *job_inputs(void) {
+    static FilesRead files;
+    return &files;
+}
+
+void require_output(const char *path, FileKind kind) {
+    if (path)
+        require_replaceable((OutputFile){path, kind, .inputs = job_inputs()});
+}
+
 static baton_model **job_model(void) {
     static baton_model *model;
     return &model;
@@ -56,33 +66,19 @@ const baton_model *load_model(const Options *options) {
     return model;
 }
 
-enum { MOST_NAMES_LISTED = 4 };
-
-// "a, b and 3 more", or NULL if every array was used.
-static const char *unused_names(const ArrayPool *pool) {
-    NamedArrays unused = array_pool_unused(pool);
-    Text names = {0};
-    for (size_t i = 0; i < unused.count && i < MOST_NAMES_LISTED; i++)
-        text_format(&names, "%s%s", i ? ", " : "", unused.items[i].name);
-    if (unused.count > MOST_NAMES_LISTED)
-        text_format(&names, " and %zu more", unused.count - MOST_NAMES_LISTED);
-    return names.bytes;
-}
-
-void warn_of_unused(const Options *options, const ArrayPool *pool, const Definition *entry,
-                    const char *flag) {
-    const char *names = unused_names(pool);
-    if (!names)
-        return;
-    Error *warning = error_new(NOWHERE, "%s has no parameter for these arrays of %s: %s",
-                               name_string('@', entry->name), flag, names);
-    warning->is_warning = true;
-    print_errors(options, warning);
+void check_params(const Options *options, const baton_model *model, Entries entries) {
+    Definitions unbound = {0};
+    EACH(i, entries)
+        PUSH(unbound, (Definition *)program_entry(model->program,
+                                                  baton_function_name(entries.items[i].function)));
+    const char *owner =
+        entries.count == 1 ? name_string('@', unbound.items[0]->name) : "any entry that is saved";
+    print_errors(options, array_pool_check_use(model->parameter_arrays, unbound, owner));
 }
 
 const baton_function *load_function(const Options *options, const baton_model *model) {
     const baton_function *function = require(baton_find(model, options->entry, job_error()));
-    warn_of_unused(options, model->parameter_arrays, function->entry, "--params");
+    check_params(options, model, (Entries){&(baton_entry){function, NULL}, 1, 1});
     return function;
 }
 
@@ -112,8 +108,11 @@ static Map sort_inputs(const Options *options, const Definition *entry, ArrayPoo
         const char *input = options->inputs.items[i];
         const Variable *parameter = named_parameter(input, entry);
         const char *value = input + (*input == '%') + strlen(parameter->name) + 1;
-        if (is_array_file_name(value) || is_sound_file_name(value)) {
-            NamedArrays arrays = input_file_read(value, options->errors);
+        if (file_kind(value) == FILE_ARRAYS || file_kind(value) == FILE_SOUND) {
+            ArrayFile file = input_file_open(value, options->errors);
+            NamedArrays arrays = file.arrays;
+            if (file.refused.count)
+                fail(NOWHERE, "%s", file.refused.items[0].reason);
             if (arrays.count != 1)
                 fail(NOWHERE, "%s holds %zu arrays, not one; pass it with --inputs", value,
                      arrays.count);
@@ -153,17 +152,23 @@ const Value *load_arguments(const Options *options, const baton_function *functi
             last = &(*last)->next;
         }
     }
+    const char *unused = array_pool_unused(pool);
     if (missing) {
         if (missing_count > MOST_SHOWN)
             error_note(missing, NOWHERE, "%zu parameters have no value; the first %d are shown",
                        missing_count, MOST_SHOWN);
         error_note(missing, NOWHERE,
                    "give arguments with --input NAME=VALUE, --inputs FILE or --params FILE");
-        if (unused_names(pool))
-            error_note(missing, NOWHERE, "these arrays fit no parameter: %s", unused_names(pool));
+        if (unused)
+            error_note(missing, NOWHERE, "these arrays fit no parameter: %s", unused);
         raise_error(missing);
     }
-    warn_of_unused(options, pool, entry, "--inputs");
+    if (unused) {
+        Error *warning = error_new(NOWHERE, "%s has no parameter for these arrays of --inputs: %s",
+                                   name_string('@', entry->name), unused);
+        warning->is_warning = true;
+        print_errors(options, warning);
+    }
     return arguments;
 }
 

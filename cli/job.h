@@ -4,6 +4,7 @@
 
 #include "api/handles.h"
 #include "cli/options.h"
+#include "runtime/file_kind.h"
 
 // Fails if these, or earlier bytes, cannot be written to standard output.
 void print_output(const char *bytes, size_t length);
@@ -13,12 +14,16 @@ void print_errors(const Options *options, const Error *errors);
 baton_error **job_error(void);
 void *require(const void *result) __attribute__((returns_nonnull));
 
+// The files that the command has read so far, and a check that an output spares them.
+FilesRead *job_inputs(void);
+void require_output(const char *path, FileKind kind);
+
 // Prints its warnings.
 const baton_model *load_model(const Options *options);
 
-// Of the arrays that `flag` gave and nothing has taken.
-void warn_of_unused(const Options *options, const ArrayPool *pool, const Definition *entry,
-                    const char *flag);
+// Fails if a file of `--params` binds no parameter of these, and warns of arrays that are left
+// over.
+void check_params(const Options *options, const baton_model *model, Entries entries);
 
 // The definition that `--entry` names, with the weights of `--params` bound.
 const baton_function *load_function(const Options *options, const baton_model *model);

@@ -36,7 +36,7 @@ int main(int count, char **words) {
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     Invocation invocation = {.count = count, .words = words};
-    Error *error = protect(run_command, &invocation);
+    Error *error = protect_noting_reads(job_inputs(), run_command, &invocation);
     if (error) {
         cancel_timeout();
         memory_limit(0); // the report needs a little room

@@ -1,12 +1,11 @@
 #include "cli/options.h"
 
-#include "api/compiled.h"
-#include "api/shared_object.h"
 #include "base/format.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "repl/terminal.h"
 #include "runtime/array_file.h"
+#include "runtime/file_kind.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -130,13 +129,19 @@ static void add_input(Options *options, Given given) {
 }
 
 static void set_output(Options *options, Given given) {
-    if (!is_array_file_name(given.value))
+    if (file_kind(given.value) != FILE_ARRAYS)
         wrong_usage(options, "--output takes a name that ends in .npz, .npy or .safetensors");
     options->output = given.value;
 }
 
+static void set_text_file(Options *options, Given given) {
+    if (file_kind(given.value) != FILE_RELAY)
+        wrong_usage(options, "-o takes a name that ends in .relay, not '%s'", given.value);
+    options->output = given.value;
+}
+
 static void set_compiled_file(Options *options, Given given) {
-    if (!is_compiled_file_name(given.value) && !is_shared_object_name(given.value))
+    if (file_kind(given.value) != FILE_BVM && file_kind(given.value) != FILE_SHARED_OBJECT)
         wrong_usage(options, "-o takes a name that ends in .bvm or .so, not '%s'", given.value);
     options->compiled_file = given.value;
 }
@@ -165,7 +170,7 @@ static const Flag flags[] = {
     {"entry", "NAME", FLAGS_COMPILE, add_entry,
      "one to save (default: @main and those that no other calls)"},
     {"params", "FILE", FLAGS_PROGRAM | FLAGS_COMPILE, pass_on,
-     "weights, bound as constants: .npz or .safetensors"},
+     "weights, bound as constants: .npz, .safetensors or an index of shards"},
     {"inputs", "FILE", FLAGS_CALL | FLAGS_PRINT, add_inputs,
      "arguments by name: .npz or .safetensors"},
     {"input", "NAME=VALUE", FLAGS_CALL | FLAGS_PRINT, add_input,
@@ -194,6 +199,7 @@ static const Flag flags[] = {
     {"dot", NULL, FLAGS_PRINT, set_view, "draw the optimised program, for Graphviz"},
     {"save-params", "FILE", FLAGS_PRINT, set_weights_file,
      "move the weights to a file for --params"},
+    {"output", "FILE", FLAGS_PRINT, set_text_file, "or -o: write the text to a .relay file"},
     {"executor", EXECUTOR_CHOICES, FLAGS_EXECUTOR, pass_on,
      "the VM (default) or the reference interpreter"},
     {"jit", JIT_CHOICES, FLAGS_EXECUTOR, pass_on, "what LLVM compiles (default auto: hot code)"},
@@ -263,7 +269,7 @@ static const Command *find_command(const Options *options, const char *word) {
 static const Flag *find_flag(const Options *options, const char *word) {
     const char *name = word + strspn(word, "-");
     Suggestion suggestion = {.written = string_copy(name, strcspn(name, "="))};
-    if (options->command->flags & FLAGS_COMPILE && string_equal(word, "-o"))
+    if (options->command->flags & (FLAGS_COMPILE | FLAGS_PRINT) && string_equal(word, "-o"))
         suggestion.written = "output";
     for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
         if (!takes_flag(options->command, flag))
@@ -324,6 +330,8 @@ static void check_view(const Options *options) {
     if (options->weights_file &&
         (options->view != VIEW_TEXT || options->after || options->load.backend_files.count))
         wrong_usage(options, "--save-params goes only with the plain text of the program");
+    if (options->output && options->view != VIEW_TEXT && options->view != VIEW_TYPES)
+        wrong_usage(options, "-o writes only Relay text");
     if (shows_kernels && options->after)
         wrong_usage(options, "kernels come after all the passes, so leave out --after");
     if (!shows_kernels &&

@@ -1,11 +1,12 @@
 // The commands that call a program: repl, run, bench and profile.
+#include "api/profile.h"
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "interp/debug.h"
 #include "repl/plot.h"
 #include "repl/repl.h"
-#include "runtime/file.h"
+#include "runtime/file_kind.h"
 #include "runtime/show.h"
 
 #include <stdlib.h>
@@ -38,6 +39,8 @@ static void print_call(const char *line) { fputs(line, stderr); }
 
 void command_run(const Options *options, Text *out) {
     Job job = start_job(options);
+    require_output(options->output, FILE_ARRAYS);
+    require_output(options->plot, FILE_SVG);
     Debugging debugging = {options->checks_nan, options->traces_calls ? print_call : NULL};
     Value result =
         debugging.checks_nan || debugging.show_line
@@ -139,6 +142,8 @@ static const char *profile(Job job, baton_format format) {
 
 void command_profile(const Options *options, Text *out) {
     Job job = start_job(options);
+    if (options->trace)
+        require_replaceable((OutputFile){options->trace, FILE_UNKNOWN, job_inputs(), TRACE_START});
     text_add(out, profile(job, options->wants_json ? BATON_JSON : BATON_TABLE));
     const char *trace = options->trace ? profile(job, BATON_TRACE) : NULL;
     if (trace)

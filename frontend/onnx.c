@@ -11,8 +11,6 @@ typedef struct Import {
     Expr *function;
 } Import;
 
-bool is_onnx_file_name(const char *path) { return path_has_ending(path, ".onnx"); }
-
 // An input that has an initializer is a constant.
 static Variables import_inputs(Importer *importer, const Onnx__Graph *graph) {
     Map initialized = {0};

@@ -6,8 +6,6 @@
 
 #include "lang/ir.h"
 
-bool is_onnx_file_name(const char *path);
-
 // A module whose one definition, @main, has the model's inputs as annotated parameters. It mentions
 // no globals, and its constants are let-bound under the model's names.
 Module *onnx_import_module(const char *path);

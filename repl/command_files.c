@@ -6,7 +6,7 @@
 #include "repl/commands.h"
 #include "repl/plot.h"
 #include "repl/sound.h"
-#include "runtime/file.h"
+#include "runtime/file_kind.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -26,11 +26,9 @@ static const char *path_of(const Turn *turn, const char *typed) {
     return path;
 }
 
-static bool is_picture(const char *path) { return path_has_ending(path, ".svg"); }
-
 // Takes a file name off either end of the arguments, and leaves the rest in `turn`. NULL if neither
-// the first nor the last word is such a name.
-static const char *take_path(Turn *turn, bool (*is_wanted)(const char *path)) {
+// the first nor the last word is the name of such a file.
+static const char *take_path(Turn *turn, FileKind kind) {
     const char *words = turn_arguments(turn);
     size_t length = strlen(words);
     if (!length)
@@ -38,13 +36,13 @@ static const char *take_path(Turn *turn, bool (*is_wanted)(const char *path)) {
     size_t first_end = *words == '"' ? 1 + strcspn(words + 1, "\"") : strcspn(words, " \t");
     first_end += words[first_end] == '"';
     const char *path = path_of(turn, string_copy(words, first_end));
-    if (is_wanted(path)) {
+    if (file_kind(path) == kind) {
         turn->start += first_end + strspn(words + first_end, " \t");
         return path;
     }
     bool is_quoted = words[length - 1] == '"';
     const char *before = memrchr(words, is_quoted ? '"' : ' ', length - 1);
-    if (!before || !is_wanted(path = path_of(turn, before + !is_quoted)))
+    if (!before || file_kind(path = path_of(turn, before + !is_quoted)) != kind)
         return NULL;
     Source *shorter = duplicate(turn->source, sizeof *shorter);
     shorter->length = turn->start + (size_t)(before - words);
@@ -133,7 +131,12 @@ void input_arrays(Turn *turn) {
     const char *path = path_of(turn, turn_arguments(turn));
     if (!name && strpbrk(path, "= ") && access(path, F_OK) != 0)
         fail(NOWHERE, "there is no file '%s'; a name goes first, as in :input %%x FILE", path);
-    NamedArrays arrays = input_file_read(path, turn->session->error_style);
+    ArrayFile file = input_file_open(path, turn->session->error_style);
+    NamedArrays arrays = file.arrays;
+    if (file.refused.count && (name || !arrays.count))
+        fail(NOWHERE, "%s", file.refused.items[0].reason);
+    EACH(i, file.refused)
+        PUSH(turn->reply.remarks, string_format("left out: %s", file.refused.items[i].reason));
     if (name && arrays.count != 1)
         fail(NOWHERE, "%s holds %zu arrays, not one; without %s, each is bound under its own name",
              path, arrays.count, name_string('%', name));
@@ -150,16 +153,20 @@ void input_arrays(Turn *turn) {
 }
 
 void output_arrays(Turn *turn) {
-    const char *path = take_path(turn, is_array_file_name);
+    const char *path = take_path(turn, FILE_ARRAYS);
     if (!path)
         fail(NOWHERE, ":output needs a file whose name ends in .npy, .npz or .safetensors");
+    Session *session = turn->session;
+    bool is_own = map_get(&session->outputs, path);
+    require_replaceable(
+        (OutputFile){path, FILE_ARRAYS, .inputs = is_own ? NULL : &session->inputs});
     Entry entry = turn_entry(turn);
     const char *variable = sole_variable(entry);
     bool is_named = variable && !string_equal(variable, RESULT_NAME);
-    NamedArrays arrays =
-        value_to_arrays(workspace_evaluate(turn->session->workspace, entry, &turn->reply),
-                        is_named ? variable : "out");
+    NamedArrays arrays = value_to_arrays(
+        workspace_evaluate(session->workspace, entry, &turn->reply), is_named ? variable : "out");
     array_file_write(path, arrays);
+    map_set(&session->outputs, path, path);
     PUSH(turn->reply.remarks,
          string_format("wrote %zu array%s to %s", arrays.count, plural(arrays.count), path));
 }
@@ -169,13 +176,14 @@ void save_script(Turn *turn) {
 }
 
 void plot_value(Turn *turn) {
-    const char *path = take_path(turn, is_picture), *words = turn_arguments(turn);
+    const char *path = take_path(turn, FILE_SVG), *words = turn_arguments(turn);
     const char *title = *words ? words : "%" RESULT_NAME;
     Value value = workspace_evaluate(turn->session->workspace, turn_entry(turn), &turn->reply);
     if (!path) {
         plot_text(&turn->out, value, title);
         return;
     }
+    require_replaceable((OutputFile){path, .kind = FILE_SVG});
     plot_svg(path, value, title);
     PUSH(turn->reply.remarks, string_format("wrote %s", path));
 }

@@ -15,12 +15,19 @@ enum { MOST_JOINT_TRIES = 8 };
 
 typedef VECTOR(Chunk) Chunks;
 
-static void take_turn(void *context) {
+static void run_line(void *context) {
     Turn *turn = context;
     if (is_command(turn->source->text))
         command_run_line(turn);
     else
         enter_typed(turn);
+}
+
+static void take_turn(void *context) {
+    Turn *turn = context;
+    Error *error = protect_noting_reads(&turn->session->inputs, run_line, turn);
+    if (error)
+        raise_error(error);
     Text out = {0};
     display_reply(&out, &turn->reply);
     text_add(&out, text_string(&turn->out));

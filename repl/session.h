@@ -4,12 +4,15 @@
 #include "api/workspace.h"
 #include "base/report.h"
 #include "repl/input.h"
+#include "runtime/file.h"
 
 typedef struct Session {
     Workspace *workspace;
     Input *input;
     baton_control *control;
     VECTOR(const char *) loaded; // the files of :load
+    FilesRead inputs;            // every file that an entry or a command has read
+    Map outputs;                 // the paths that :output has written, and so may write again
     Imports imports;             // those that were typed
     const char *unfinished;      // the lines so far of the entry being typed
     ReportStyle error_style;

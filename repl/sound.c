@@ -1,25 +1,17 @@
 // Reads sound files through libsndfile.
 #include "repl/sound.h"
 
-#include "base/error.h"
-#include "runtime/file.h"
+#include "repl/sound_length.h"
+#include "runtime/file_kind.h"
 
 #include <sndfile.h>
-#include <unistd.h>
 
 enum { BLOCK_VALUES = 1 << 16 };
 
-bool is_sound_file_name(const char *path) {
-    static const char *const endings[] = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3",
-                                          ".aif", ".aiff", ".au",  ".caf", ".w64"};
-    for (size_t i = 0; i < COUNT_OF(endings); i++)
-        if (path_has_ending(path, endings[i]))
-            return true;
-    return false;
-}
-
 typedef struct Reading {
     const char *path;
+    char *bytes;
+    sf_count_t size, position;
     SNDFILE *file;
     SF_INFO info;
     Tensor *samples;
@@ -43,7 +35,7 @@ static void decode(void *context) {
     bool has_exact_length = (reading->info.format & SF_FORMAT_TYPEMASK) != SF_FORMAT_MPEG &&
                             reading->info.frames != SF_COUNT_MAX;
     if (has_exact_length && shape[0] < reading->info.frames)
-        fail(NOWHERE, "cannot read %s: it ends after %lld of %lld samples", reading->path,
+        fail(NOWHERE, "%s is cut short: it ends after %lld of %lld samples", reading->path,
              (long long)shape[0], (long long)reading->info.frames);
 
     reading->samples = tensor_new(DTYPE_FLOAT32, channels == 1 ? 1 : 2, shape);
@@ -52,12 +44,44 @@ static void decode(void *context) {
                (i + 1 < blocks.count ? block_length : length) * channels * sizeof(float));
 }
 
+// ---- libsndfile reads the bytes through these, since a placeholder in them may have been filled
+// in
+
+static sf_count_t get_size(void *reading) { return ((Reading *)reading)->size; }
+static sf_count_t get_position(void *reading) { return ((Reading *)reading)->position; }
+
+static sf_count_t seek(sf_count_t offset, int whence, void *context) {
+    Reading *reading = context;
+    sf_count_t base = whence == SEEK_SET   ? 0
+                      : whence == SEEK_CUR ? reading->position
+                                           : reading->size;
+    sf_count_t position;
+    if (__builtin_add_overflow(base, offset, &position) || position < 0)
+        return -1;
+    return reading->position = position;
+}
+
+static sf_count_t get_bytes(void *to, sf_count_t count, void *context) {
+    Reading *reading = context;
+    if (count > reading->size - reading->position)
+        count = reading->size - reading->position;
+    if (count <= 0)
+        return 0;
+    memcpy(to, reading->bytes + reading->position, (size_t)count);
+    reading->position += count;
+    return count;
+}
+
 static void read_samples(File file, void *context) {
     Reading *reading = context;
-    if (!file_size(file))
+    size_t size;
+    reading->bytes = file_contents(file, &size);
+    reading->size = (sf_count_t)size;
+    if (!size)
         fail(NOWHERE, "%s is not a sound file: it is empty", file.path);
-    // libsndfile closes the descriptor that it is given if it refuses the file.
-    reading->file = sf_open_fd(dup(fileno(file.stream)), SFM_READ, &reading->info, SF_TRUE);
+    sound_settle_length(file.path, (uint8_t *)reading->bytes, size);
+    SF_VIRTUAL_IO access = {get_size, seek, get_bytes, NULL, get_position};
+    reading->file = sf_open_virtual(&access, SFM_READ, &reading->info, reading);
     if (!reading->file)
         fail(NOWHERE, "cannot read %s: libsndfile says \"%s\"", file.path, sf_strerror(NULL));
     Error *error = protect(decode, reading);
@@ -74,15 +98,15 @@ static const char *describe(const Reading *reading) {
                          plural(length), (double)length / info.samplerate);
 }
 
-NamedArrays input_file_read(const char *path, ReportStyle style) {
-    if (!is_sound_file_name(path))
-        return array_file_read(path);
+ArrayFile input_file_open(const char *path, ReportStyle style) {
+    if (file_kind(path) != FILE_SOUND)
+        return array_file_open(path);
     Reading reading = {.path = path};
     file_read_with(path, read_samples, &reading);
     Text note = {0};
     report_note(&note, describe(&reading), style);
     fputs(text_string(&note), stderr);
-    NamedArrays arrays = {0};
-    PUSH(arrays, (NamedArray){"", reading.samples});
-    return arrays;
+    ArrayFile file = {0};
+    PUSH(file.arrays, (NamedArray){"", reading.samples});
+    return file;
 }

@@ -4,9 +4,6 @@
 #include "base/report.h"
 #include "runtime/array_file.h"
 
-// Whether the path ends as a sound file's does, in either case.
-bool is_sound_file_name(const char *path);
-
 // The arrays of an array file, or a sound file's one, which has the empty name. That is float32, of
 // shape (samples) for one channel and else (samples, channels). Says its rate on standard error.
-NamedArrays input_file_read(const char *path, ReportStyle style);
+ArrayFile input_file_open(const char *path, ReportStyle style);

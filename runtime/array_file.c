@@ -34,28 +34,35 @@ static const char *describe_other(const char *start, uint64_t size) {
 }
 
 static void read_any(File file, void *context) {
-    NamedArrays *arrays = context;
+    ArrayFile *out = context;
     uint64_t size = file_size(file);
     char start[32] = {0};
     file_get(file, start, size < sizeof start ? size : sizeof start - 1);
-    if (fseek(file.stream, 0, SEEK_SET) != 0)
-        fail_to_read(file.path);
+    file_seek(file, 0);
     if (string_after(start, NPY_MAGIC))
-        PUSH(*arrays,
-             (NamedArray){"", npy_read((NpyInput){file.path, size, get_from_file, &file})});
+        npy_read((NpyInput){file.path, size, get_from_file, &file}, "", out);
     else if (start[7] == 0 && start[8] == '{') // the length of a header, then JSON
-        *arrays = safetensors_read(file);
+        *out = safetensors_read(file);
     else if (string_after(start, "PK\3\4") || string_after(start, "PK\5\6"))
-        *arrays = npz_read(file);
+        *out = npz_read(file);
+    else if (start[strspn(start, "\xef\xbb\xbf \t\r\n")] == '{') // perhaps behind a byte order mark
+        *out = shards_read(file);
     else
         fail(NOWHERE, "%s is not a .npy, .npz or safetensors file: %s", file.path,
              describe_other(start, size));
 }
 
+ArrayFile array_file_open(const char *path) {
+    ArrayFile file = {0};
+    file_read_with(path, read_any, &file);
+    return file;
+}
+
 NamedArrays array_file_read(const char *path) {
-    NamedArrays arrays = {0};
-    file_read_with(path, read_any, &arrays);
-    return arrays;
+    ArrayFile file = array_file_open(path);
+    if (file.refused.count)
+        fail(NOWHERE, "%s", file.refused.items[0].reason);
+    return file.arrays;
 }
 
 static void npy_write(File file, void *context) {
@@ -78,9 +85,4 @@ void array_file_write(const char *path, NamedArrays arrays) {
         file_write_with(path, safetensors_write, &arrays);
     else
         fail(NOWHERE, "cannot write %s: the name must end in .npz, .npy or .safetensors", path);
-}
-
-bool is_array_file_name(const char *path) {
-    return path_has_ending(path, ".npy") || path_has_ending(path, ".npz") ||
-           path_has_ending(path, ".safetensors");
 }

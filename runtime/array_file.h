@@ -10,11 +10,22 @@ typedef struct NamedArray {
 
 typedef VECTOR(NamedArray) NamedArrays;
 
-// The file's content decides its format. The one array of a .npy has the empty name.
+// An array that no tensor can hold, such as one of strings. Only using it is an error.
+typedef struct RefusedArray {
+    const char *name, *reason;
+} RefusedArray;
+
+typedef struct ArrayFile {
+    NamedArrays arrays;
+    VECTOR(RefusedArray) refused;
+} ArrayFile;
+
+// The file's content decides its format, which may also be the JSON index of safetensors shards.
+// The one array of a .npy has the empty name.
+ArrayFile array_file_open(const char *path);
+
+// The same, for a user of all the arrays: it fails on one that is refused.
 NamedArrays array_file_read(const char *path);
 
 // The path's ending decides the format. The file appears whole or not at all.
 void array_file_write(const char *path, NamedArrays arrays);
-
-// Whether the path has one of the three endings.
-bool is_array_file_name(const char *path);

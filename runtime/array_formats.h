@@ -14,14 +14,16 @@ typedef struct NpyInput {
     void *source;
 } NpyInput;
 
-const Tensor *npy_read(NpyInput input);
+// Adds the array to `out`. Returns false if it is refused, and so was not read to its end.
+bool npy_read(NpyInput input, const char *name, ArrayFile *out);
 
 // All that comes before the elements.
 Text npy_header(const Tensor *tensor);
 
 // These read from the start of the file.
-NamedArrays npz_read(File file);
-NamedArrays safetensors_read(File file);
+ArrayFile npz_read(File file);
+ArrayFile safetensors_read(File file);
+ArrayFile shards_read(File index);
 
 // `arrays` points to NamedArrays; these are for `file_write_with`.
 void npz_write(File file, void *arrays);

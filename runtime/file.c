@@ -1,7 +1,6 @@
 // Reading files, and replacing them atomically.
 #include "runtime/file.h"
 
-#include "base/error.h"
 #include "runtime/tensor.h"
 
 #include <ctype.h>
@@ -20,6 +19,44 @@ _Noreturn static void fail_with_errno(const char *action, const char *path) {
 void fail_to_read(const char *path) { fail_with_errno("read", path); }
 void fail_to_write(const char *path) { fail_with_errno("write", path); }
 
+// One `protect_noting_reads` in progress.
+typedef struct Noting {
+    FilesRead *files;
+    const struct Noting *outer;
+} Noting;
+
+static _Thread_local const Noting *innermost;
+
+Error *protect_noting_reads(FilesRead *files, void (*body)(void *context), void *context) {
+    Noting noting = {files, innermost};
+    innermost = &noting;
+    Error *error = protect(body, context);
+    innermost = noting.outer;
+    return error;
+}
+
+static void note_read(const char *path) {
+    char resolved[PATH_MAX];
+    if (!innermost || !realpath(path, resolved))
+        return;
+    path = string_copy(resolved, strlen(resolved));
+    for (const Noting *noting = innermost; noting; noting = noting->outer)
+        map_set(&noting->files->paths, path, path);
+}
+
+bool file_was_read(const FilesRead *files, const char *path) {
+    struct stat wanted, status;
+    if (stat(path, &wanted) != 0)
+        return false;
+    for (size_t slot = 0; slot < files->paths.capacity; slot++) {
+        const char *read = files->paths.entries[slot].key;
+        if (read && stat(read, &status) == 0 && status.st_dev == wanted.st_dev &&
+            status.st_ino == wanted.st_ino)
+            return true;
+    }
+    return false;
+}
+
 typedef struct Job {
     File file;
     void (*work)(File file, void *context);
@@ -32,6 +69,7 @@ static void run_job(void *context) {
 }
 
 void file_read_with(const char *path, void (*read)(File file, void *context), void *context) {
+    note_read(path);
     Job job = {{fopen(path, "rbe"), path}, read, context};
     if (!job.file.stream)
         fail_to_read(path);
@@ -105,10 +143,12 @@ const Source *source_read(const char *path) {
     Text text = {0};
     bool is_standard_input = string_equal(path, "-");
     const char *name = is_standard_input ? "<stdin>" : path;
-    if (is_standard_input)
+    if (is_standard_input) {
+        note_read("/dev/stdin");
         read_text((File){stdin, name}, &text);
-    else
+    } else {
         file_read_with(path, read_text, &text);
+    }
     return source_new(name, text_string(&text), text.length);
 }
 
@@ -170,6 +210,10 @@ static void replace(void *context) {
     bool exists = stat(replacement->target, &old) == 0;
     if (exists)
         require_regular("write", file->path, &old);
+    // A rename would not ask.
+    if (exists &&
+        (access(replacement->target, W_OK) != 0 || !(old.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH))))
+        fail(NOWHERE, "cannot write %s: it is read-only", file->path);
     create_temporary(replacement);
     // Some file systems have no permissions to set, which is no reason to fail.
     if (exists)

@@ -1,7 +1,8 @@
 // Whole files. Errors name the file and give the system's reason.
 #pragma once
 
-#include "base/source.h"
+#include "base/error.h"
+#include "base/map.h"
 
 #include <stdio.h>
 
@@ -23,6 +24,17 @@ typedef struct File {
 // Opens a file for `read`, and closes it even if that fails.
 void file_read_with(const char *path, void (*read)(File file, void *context), void *context);
 
+// The files that some work has read, so that its outputs can spare them. All zeros is none.
+typedef struct FilesRead {
+    Map paths; // with links followed
+} FilesRead;
+
+// `protect`, during which each file that this thread reads is added to `files`. These calls nest.
+Error *protect_noting_reads(FilesRead *files, void (*body)(void *context), void *context);
+
+// Under whatever name.
+bool file_was_read(const FilesRead *files, const char *path);
+
 // Of a regular file; any other kind is refused.
 uint64_t file_size(File file);
 
@@ -36,7 +48,8 @@ void file_seek(File file, uint64_t offset);
 void file_get(File file, void *bytes, size_t length);
 
 // Has `write` fill a temporary file beside `path`, and moves that into place only if all went well.
-// A symbolic link is followed, and a file that is replaced keeps its permissions.
+// A symbolic link is followed, a read-only file is refused, and a file that is replaced keeps its
+// permissions. For a path that a user chose, ask `require_replaceable` (runtime/file_kind.h) first.
 void file_write_with(const char *path, void (*write)(File file, void *context), void *context);
 void file_put(File file, const void *bytes, size_t length);
 

@@ -10,6 +10,7 @@
 enum { MAGIC_BYTES = sizeof NPY_MAGIC - 1, HEADER_BYTE_LIMIT = 1 << 16, DATA_ALIGNMENT = 64 };
 
 typedef struct Header {
+    const char *refusal; // why no tensor holds the array, if so; then the rest is not set
     DType dtype;
     bool is_big_endian, is_fortran;
     int rank;
@@ -88,9 +89,10 @@ static const char *describe_elements(char letter) {
 }
 
 static void scan_descr(Scanner *scanner, Header *header) {
-    if (peek(scanner) == '[')
-        fail(NOWHERE, "%s is a structured array; save each of its fields as an array of its own",
-             scanner->label);
+    if (peek(scanner) == '[') {
+        header->refusal = "is a structured array; save each of its fields as an array of its own";
+        return;
+    }
     const char *descr = scan_string(scanner);
     const char *code = descr + (*descr && strchr("<>|=", *descr));
     header->is_big_endian = *descr == '>';
@@ -100,9 +102,9 @@ static void scan_descr(Scanner *scanner, Header *header) {
             code[1] == '0' + (int)dtype_size(header->dtype) && !code[2])
             return;
     }
-    fail(NOWHERE,
-         "%s holds %s (dtype '%s'), but a tensor holds bool, integers or float16 to float64",
-         scanner->label, describe_elements(*code), descr);
+    header->refusal = string_format(
+        "holds %s (dtype '%s'), but a tensor holds bool, integers or float16 to float64",
+        describe_elements(*code), descr);
 }
 
 static void scan_order(Scanner *scanner, Header *header) {
@@ -151,6 +153,8 @@ static Header scan_header(const char *label, const char *text, size_t length) {
         is_seen[i] = true;
         expect(&scanner, ":");
         fields[i].scan(&scanner, &header);
+        if (header.refusal)
+            return header;
     } while (!ends_after_item(&scanner, "}"));
     if (peek(&scanner) || scanner.next != text + length)
         fail_expected(&scanner, "nothing more");
@@ -173,7 +177,7 @@ static Header read_header(NpyInput *input) {
     if (input->size >= MAGIC_BYTES)
         take(input, start, MAGIC_BYTES);
     if (memcmp(start, NPY_MAGIC, MAGIC_BYTES) != 0)
-        fail(NOWHERE, "%s is not a .npy array", input->label);
+        return (Header){.refusal = "is not a .npy array"};
     take(input, start + MAGIC_BYTES, 2);
     int major = start[MAGIC_BYTES], minor = start[MAGIC_BYTES + 1];
     if (major < 1 || major > 3 || minor != 0)
@@ -226,8 +230,13 @@ static void swap_bytes(Tensor *tensor) {
     }
 }
 
-const Tensor *npy_read(NpyInput input) {
+bool npy_read(NpyInput input, const char *name, ArrayFile *out) {
     Header header = read_header(&input);
+    if (header.refusal) {
+        PUSH(out->refused,
+             (RefusedArray){name, string_format("%s %s", input.label, header.refusal)});
+        return false;
+    }
     uint64_t bytes = (uint64_t)stored_count(input.label, header.dtype, header.rank, header.shape) *
                      dtype_size(header.dtype);
     if (bytes != input.size)
@@ -243,7 +252,8 @@ const Tensor *npy_read(NpyInput input) {
     if (header.is_big_endian)
         swap_bytes(tensor);
     normalise_bools(tensor);
-    return tensor;
+    PUSH(out->arrays, (NamedArray){name, tensor});
+    return true;
 }
 
 Text npy_header(const Tensor *tensor) {

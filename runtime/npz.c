@@ -25,7 +25,7 @@ typedef struct Reader {
     const char *label;       // of that entry
     uint64_t unused_bytes;   // of the file, after the entries so far
     uint64_t expanded_bytes; // of those entries
-    NamedArrays arrays;
+    ArrayFile out;
 } Reader;
 
 _Noreturn static void fail_damaged(const char *label, const char *reason) {
@@ -42,14 +42,12 @@ static void get_from_entry(void *source, void *bytes, size_t length) {
 }
 
 // libzip compares the checksum only when a read meets the end.
-static void close_entry(Reader *reader) {
+static void verify_entry(Reader *reader) {
     char extra;
     zip_int64_t got = zip_fread(reader->entry, &extra, 1);
     if (got != 0)
         fail_damaged(reader->label, got < 0 ? zip_file_strerror(reader->entry)
                                             : "it is longer than the archive's directory says");
-    zip_fclose(reader->entry);
-    reader->entry = NULL;
 }
 
 // Bounds what the entries may make us allocate by the size of the file.
@@ -96,10 +94,11 @@ static void read_entry(Reader *reader, const zip_stat_t *status) {
     reader->entry = zip_fopen_index(reader->archive, status->index, 0);
     if (!reader->entry)
         fail(NOWHERE, "cannot read %s: %s", reader->label, zip_strerror(reader->archive));
-    const Tensor *tensor =
-        npy_read((NpyInput){reader->label, status->size, get_from_entry, reader});
-    close_entry(reader);
-    PUSH(reader->arrays, (NamedArray){array_name(status), tensor});
+    if (npy_read((NpyInput){reader->label, status->size, get_from_entry, reader},
+                 array_name(status), &reader->out))
+        verify_entry(reader);
+    zip_fclose(reader->entry);
+    reader->entry = NULL;
 }
 
 static const char *describe_code(int code) {
@@ -130,7 +129,7 @@ static void read_archive(void *context) {
     each_entry(reader, read_entry);
 }
 
-NamedArrays npz_read(File file) {
+ArrayFile npz_read(File file) {
     Reader reader = {.file = file};
     Error *error = protect(read_archive, &reader);
     if (reader.entry)
@@ -139,7 +138,7 @@ NamedArrays npz_read(File file) {
         zip_discard(reader.archive);
     if (error)
         raise_error(error);
-    return reader.arrays;
+    return reader.out;
 }
 
 // One entry as libzip pulls it. A buffer source would take several times the memory, which counts

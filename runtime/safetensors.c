@@ -14,6 +14,7 @@ enum { HEADER_BYTE_LIMIT = 100000000 }; // the format's own
 
 typedef struct Entry {
     const char *name, *label;
+    const char *refusal; // why no tensor holds it, or NULL
     DType dtype;
     bool is_bfloat16;
     int rank;
@@ -45,9 +46,9 @@ static void decode_dtype(Entry *entry, const char *code) {
         if (string_equal(entry->is_bfloat16 ? "F32" : code, dtype_code(entry->dtype)))
             return;
     }
-    fail(NOWHERE,
-         "%s has the dtype %s, but a tensor holds bool, integers or floats of 16 to 64 bits",
-         entry->label, code);
+    entry->refusal = string_format(
+        "%s has the dtype %s, but a tensor holds bool, integers or floats of 16 to 64 bits",
+        entry->label, code);
 }
 
 static void decode_shape(Entry *entry, const json_t *shape) {
@@ -78,7 +79,7 @@ static Entry decode_entry(const char *path, const char *name, json_t *descriptio
     decode_shape(&entry, shape);
     int64_t bytes = stored_count(entry.label, entry.dtype, entry.rank, entry.shape) *
                     (int64_t)(entry.is_bfloat16 ? sizeof(uint16_t) : dtype_size(entry.dtype));
-    if (start < 0 || end < start || end - start != bytes)
+    if (start < 0 || end < start || (!entry.refusal && end - start != bytes))
         fail(NOWHERE,
              "%s is damaged: %s of shape %s takes %lld bytes, but its offsets are %lld "
              "and %lld",
@@ -160,20 +161,25 @@ static void widen_bfloat16(Tensor *tensor) {
     }
 }
 
-NamedArrays safetensors_read(File file) {
+ArrayFile safetensors_read(File file) {
     Reader reader = {.file = file};
     order_entries(&reader, read_header(&reader));
-    NamedArrays arrays = {0};
+    ArrayFile out = {0};
     EACH(i, reader.entries) {
         const Entry *entry = &reader.entries.items[i];
+        if (entry->refusal) {
+            PUSH(out.refused, (RefusedArray){entry->name, entry->refusal});
+            file_seek(file, (uint64_t)(ftello(file.stream) + entry->end - entry->start));
+            continue;
+        }
         Tensor *tensor = tensor_new(entry->dtype, entry->rank, entry->shape);
         file_get(file, tensor->data, (size_t)(entry->end - entry->start));
         if (entry->is_bfloat16)
             widen_bfloat16(tensor);
         normalise_bools(tensor);
-        PUSH(arrays, (NamedArray){entry->name, tensor});
+        PUSH(out.arrays, (NamedArray){entry->name, tensor});
     }
-    return arrays;
+    return out;
 }
 
 typedef struct Writer {

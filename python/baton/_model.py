@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict, Unpack
@@ -31,8 +32,8 @@ class Options(TypedDict, total=False):
 def load(path: Path, *, params: Weights | None = None, **options: Unpack[Options]) -> Model:
     """Reads Relay text, or a file whose name ends in .onnx, .bvm or .so.
 
-    `params` binds parameters as constants: a .npz or safetensors file, or a mapping from names to
-    values, which are copied.
+    `params` binds parameters as constants: a .npz or safetensors file, the index of safetensors
+    shards, or a mapping from names to values, which are copied.
     """
     return open_model(path, None, params, options)
 
@@ -58,6 +59,9 @@ def open_model(path: Path, data: bytes | None, params: Weights | None, options: 
     flags = flags_of(options)
     from_file = [] if params is None or isinstance(params, Mapping) else [flag("params", params)]
     model = Model(open_handle(path, data, (*flags, *from_file)), Settings(flags))
+    for line in model.warnings.splitlines():
+        if line.startswith("warning: "):  # of the weights: the program's own start with a place
+            warnings.warn(line.removeprefix("warning: "), stacklevel=3)
     return model.bind(params) if isinstance(params, Mapping) and params else model
 
 
@@ -152,7 +156,7 @@ class Model:
 
     @property
     def warnings(self) -> str:
-        """What `baton check` would warn of."""
+        """What `baton check` would warn of, and the arrays of `params` that bind nothing."""
         return _native.warnings(self._handle)
 
     def ops(self) -> dict[str, int]:

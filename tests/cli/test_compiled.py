@@ -163,9 +163,9 @@ class Compile(CommandTest):
         program = """def @main[A, B](%a: A, %bs: List[Option[B]], %n: int32) -> (List[A], B) {
             (list.repeat(%a, %n), match? (@hd(%bs)) { Some(%b) => %b }) }"""
         np.savez(self.folder / "g.npz", **{"a": np.int32(7), "bs/0/Some/0": np.bool_(True)})
-        for early in [["--params", "g.npz"], []]:
+        for early, late in [(["--params", "g.npz"], []), ([], ["--params", "g.npz"])]:
             self.compile(*early, program=program)
-            self.baton("compile", "m.bvm", "--params", "g.npz", "-o", "m.bvm")
+            self.baton("compile", "m.bvm", *late, "-o", "m.bvm")
             for file in ["m.bvm", self.printed()]:
                 self.assertEqual(self.baton("run", file, "--input", "n=2"), "([7, 7], True)\n")
 
@@ -204,7 +204,8 @@ class Compile(CommandTest):
         program = """def @main(%x: Tensor[(?, 256), float32], %w: Tensor[(256, 256), float32]) {
             nn.dense(%x, %w * 2f) }"""
         self.assertIn(self.w.tobytes(), self.compile("--params", "w.npz", program=program))
-        self.baton("compile", "m.bvm", "--strip", "-o", "m.bvm")
+        (self.folder / "m.bvm").rename(self.folder / "whole.bvm")
+        self.baton("compile", "whole.bvm", "--strip", "-o", "m.bvm")
         self.assertNotIn(self.w.tobytes(), (self.folder / "m.bvm").read_bytes())
         self.baton("compile", "m.bvm", "-o", "m.bvm")
         self.assert_runs("m.bvm", 2 * self.x @ self.w.T)

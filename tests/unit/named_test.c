@@ -95,7 +95,7 @@ static void assert_round_trip(const Type *type, Value value, const char *keys) {
     assert_string_equal(keys_of(arrays), keys);
     ArrayPool *pool = pool_of(arrays);
     assert_string_equal(value_text(taken(pool, "x", type)), value_text(value));
-    assert_int_equal(array_pool_unused(pool).count, 0);
+    assert_null(array_pool_unused(pool));
 }
 
 static void every_form_has_its_keys(void) {
@@ -121,7 +121,7 @@ static void names_may_hold_slashes(void) {
     assert_string_equal(value_text(taken(pool, "a/b/c", integer())), "1");
     assert_false(array_pool_take(pool, variable_new("d", NOWHERE, integer()), &(Value){0}));
     assert_false(array_pool_take(pool, variable_new("oth", NOWHERE, integer()), &(Value){0}));
-    assert_string_equal(keys_of(array_pool_unused(pool)), "other d/e");
+    assert_string_equal(array_pool_unused(pool), "other, d/e");
 }
 
 static void tensors_must_fit_their_type(void) {
