@@ -20,8 +20,11 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -ffp-contract=off -fPIC -f
 LINK = $(CC) $(SANITIZERS) $(LDFLAGS)
 LIBRARIES := -lgc -lzip -lz -ljansson -lprotobuf-c -lresolv -lm -ldl -lpthread
 
-LIBRARY_FOLDERS := base runtime lang kernel ops prelude typecheck interp frontend passes native vm api
-sources = $(wildcard $(addsuffix /*.c,$(1)))
+LIBRARY_FOLDERS := base runtime lang kernel ops prelude typecheck interp frontend passes native vm \
+	driver inspect api
+# The files that match a pattern in some folders, and in their subfolders.
+files = $(wildcard $(addsuffix /$(2),$(1)) $(addsuffix /*/$(2),$(1)))
+sources = $(call files,$(1),*.c)
 objects = $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(1)))
 
 LIBRARY_OBJECTS := $(call objects,$(LIBRARY_FOLDERS)) $(BUILD)/frontend/onnx.pb-c.o
@@ -43,8 +46,8 @@ $(BUILD)/%.o: %.c
 	$(COMPILE) -c $< -o $@
 
 # The default model of thread-local variables would allocate at a thread's first use of one.
-$(patsubst %,$(BUILD)/%.o,base/error base/holdings base/memory base/world runtime/file runtime/limits): \
-	COMPILE += -ftls-model=initial-exec
+$(patsubst %,$(BUILD)/%.o,base/error base/holdings base/memory base/world runtime/files/file \
+	runtime/limits): COMPILE += -ftls-model=initial-exec
 
 $(BUILD)/prelude/prelude.o: $(wildcard prelude/*.relay)
 
@@ -114,7 +117,7 @@ cli-test: all
 test: unit-test script-test cli-test
 
 C_FOLDERS := $(LIBRARY_FOLDERS) codegen repl cli tests/unit tests/host tests/support bench
-C_FILES = $(wildcard $(addsuffix /*.[ch],$(C_FOLDERS)))
+C_FILES = $(call files,$(C_FOLDERS),*.[ch])
 
 bench: all
 	$(PYTHON) bench/run.py --baton $(BUILD)/baton $(BENCH_FLAGS)

@@ -1,9 +1,9 @@
 // Calls: a seat for each thread that is calling, and the limits that a control sets.
-#include "api/crossing.h"
 #include "api/handles.h"
-#include "api/profile.h"
 #include "base/clock.h"
-#include "runtime/deadline.h"
+#include "driver/crossing.h"
+#include "inspect/profile.h"
+#include "runtime/threads/deadline.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 // What a host can read of a whole model: its text and its operators.
 #include "api/handles.h"
-#include "lang/printer.h"
+#include "lang/print/printer.h"
 #include "ops/operator.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 // Models: loading them, binding their weights, and finding their functions.
-#include "api/crossing.h"
 #include "api/handles.h"
 #include "base/report.h"
-#include "lang/printer.h"
+#include "driver/crossing.h"
+#include "lang/print/printer.h"
 
 // ---- Making and freeing
 

@@ -1,10 +1,10 @@
 // Models as files.
-#include "api/compiled.h"
 #include "api/handles.h"
-#include "api/shared_object.h"
-#include "api/weights.h"
-#include "lang/printer.h"
-#include "runtime/file_kind.h"
+#include "driver/compiled.h"
+#include "driver/shared_object.h"
+#include "driver/weights.h"
+#include "lang/print/printer.h"
+#include "runtime/files/file_kind.h"
 
 typedef struct Saving {
     const baton_model *model;

@@ -1,6 +1,6 @@
 // Types as a host inspects them. Each is described when it is first asked for.
 #include "api/handles.h"
-#include "lang/printer.h"
+#include "lang/print/printer.h"
 #include "runtime/dlpack.h"
 
 typedef struct Described {

@@ -1,10 +1,10 @@
 // Values as a host builds them, takes them apart and passes them.
-#include "api/crossing.h"
 #include "api/handles.h"
-#include "lang/printer.h"
+#include "driver/crossing.h"
+#include "lang/print/printer.h"
 #include "runtime/dlpack.h"
 #include "runtime/list.h"
-#include "runtime/show.h"
+#include "runtime/show/show.h"
 
 #include <stdlib.h>
 

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "api/baton.h"
-#include "api/exports.h"
-#include "api/options.h"
-#include "api/program.h"
-#include "runtime/file.h"
+#include "driver/exports.h"
+#include "driver/options.h"
+#include "driver/program.h"
+#include "runtime/files/file.h"
 
 // ---- api/baton_error.c
 

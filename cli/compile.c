@@ -1,8 +1,8 @@
 // The command that saves a program ready to run.
-#include "api/shared_object.h"
 #include "cli/commands.h"
 #include "cli/job.h"
-#include "runtime/file_kind.h"
+#include "driver/shared_object.h"
+#include "runtime/files/file_kind.h"
 
 static Entries chosen_entries(const Options *options, const baton_model *model) {
     Entries entries = {0};

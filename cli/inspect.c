@@ -1,14 +1,14 @@
 // The commands that look at a program without calling it: check, print and ops.
-#include "api/dot.h"
-#include "api/listing.h"
-#include "api/unknowns.h"
-#include "api/weights.h"
 #include "cli/backends.h"
 #include "cli/commands.h"
 #include "cli/job.h"
-#include "lang/printer.h"
+#include "driver/weights.h"
+#include "inspect/dot.h"
+#include "inspect/listing.h"
+#include "inspect/unknowns.h"
+#include "lang/print/printer.h"
 #include "ops/operator.h"
-#include "runtime/file_kind.h"
+#include "runtime/files/file_kind.h"
 
 #include <sys/stat.h>
 

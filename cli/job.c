@@ -1,9 +1,9 @@
 #include "cli/job.h"
 
 #include "cli/backends.h"
-#include "lang/printer.h"
+#include "lang/print/printer.h"
 #include "repl/sound.h"
-#include "runtime/file_kind.h"
+#include "runtime/files/file_kind.h"
 
 #include <errno.h>
 #include <math.h>

@@ -4,7 +4,7 @@
 
 #include "api/handles.h"
 #include "cli/options.h"
-#include "runtime/file_kind.h"
+#include "runtime/files/file_kind.h"
 
 // Fails if these, or earlier bytes, cannot be written to standard output.
 void print_output(const char *bytes, size_t length);

@@ -4,8 +4,8 @@
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "repl/terminal.h"
-#include "runtime/array_file.h"
-#include "runtime/file_kind.h"
+#include "runtime/files/array_file.h"
+#include "runtime/files/file_kind.h"
 
 #include <math.h>
 #include <stdio.h>

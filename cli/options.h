@@ -1,8 +1,8 @@
 // The command line: its commands, its flags, and their help.
 #pragma once
 
-#include "api/options.h"
 #include "base/report.h"
+#include "driver/options.h"
 #include "passes/passes.h"
 
 enum { EXIT_FAULT = 1, EXIT_USAGE = 2 };

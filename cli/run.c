@@ -1,13 +1,13 @@
 // The commands that call a program: repl, run, bench and profile.
-#include "api/profile.h"
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/job.h"
+#include "inspect/profile.h"
 #include "interp/debug.h"
 #include "repl/plot.h"
 #include "repl/repl.h"
-#include "runtime/file_kind.h"
-#include "runtime/show.h"
+#include "runtime/files/file_kind.h"
+#include "runtime/show/show.h"
 
 #include <stdlib.h>
 

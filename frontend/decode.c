@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "frontend/lean.h"
 #include "runtime/bools.h"
-#include "runtime/file.h"
+#include "runtime/files/file.h"
 
 #include <limits.h>
 #include <stdlib.h>

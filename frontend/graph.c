@@ -1,6 +1,6 @@
 // Graphs and the bodies of functions: their names, the order of their nodes, and each node's turn.
 #include "frontend/importer.h"
-#include "lang/lexer.h"
+#include "lang/parse/lexer.h"
 
 enum { DEPTH_LIMIT = 100 };
 

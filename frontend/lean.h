@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "runtime/file.h"
+#include "runtime/files/file.h"
 
 #include <protobuf-c/protobuf-c.h>
 

@@ -1,7 +1,7 @@
 // A node's inputs, attributes and outputs, and the pieces that templates are made of.
 #include "base/format.h"
 #include "frontend/importer.h"
-#include "lang/literal.h"
+#include "lang/text/literal.h"
 
 typedef enum AttributeType {
     A_FLOAT = 1,

@@ -2,8 +2,8 @@
 #include "base/format.h"
 #include "frontend/importer.h"
 #include "frontend/sizes.h"
-#include "lang/entry.h"
 #include "lang/free.h"
+#include "lang/parse/entry.h"
 #include "typecheck/typecheck.h"
 
 #include <ctype.h>

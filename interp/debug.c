@@ -1,9 +1,9 @@
 #include "interp/debug.h"
 
-#include "lang/printer.h"
+#include "lang/print/printer.h"
 #include "ops/operator.h"
 #include "runtime/list.h"
-#include "runtime/show.h"
+#include "runtime/show/show.h"
 
 #include <math.h>
 

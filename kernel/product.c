@@ -2,7 +2,7 @@
 #include "kernel/graph.h"
 
 #include "base/arithmetic.h"
-#include "runtime/blas.h"
+#include "runtime/threads/blas.h"
 
 // Copying the right side costs about as much as this many rows of dot products.
 enum { ROWS_WORTH_A_COPY = 20 };

@@ -1,5 +1,5 @@
 # A .bvm file names the build that made its bytecode by a checksum of the library's sources.
-$(BUILD)/vm/stamp.h: $(sort $(wildcard $(addsuffix /*.[ch],$(LIBRARY_FOLDERS))))
+$(BUILD)/vm/stamp.h: $(sort $(call files,$(LIBRARY_FOLDERS),*.[ch]))
 	@mkdir -p $(@D)
 	@echo "#define SOURCES_CHECKSUM \"$$(cat $^ | cksum)\"" > $@
 

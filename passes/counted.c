@@ -1,7 +1,7 @@
 // Recognising a loop that counts by ones to a bound, and the indices that follow its counter.
 #include "passes/counted.h"
 
-#include "lang/notation.h"
+#include "lang/text/notation.h"
 #include "passes/copy.h"
 #include "passes/normalise.h"
 #include "passes/operators.h"

@@ -1,7 +1,7 @@
 // What evaluating an expression may do besides giving a value.
 #include "passes/effects.h"
 
-#include "lang/notation.h"
+#include "lang/text/notation.h"
 #include "passes/operators.h"
 
 static void find_effect(Expr **child, void *context) {

@@ -10,7 +10,7 @@
 #include "passes/lift.h"
 
 #include "base/error.h"
-#include "lang/notation.h"
+#include "lang/text/notation.h"
 #include "passes/copy.h"
 #include "passes/effects.h"
 #include "passes/normalise.h"

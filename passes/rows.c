@@ -1,6 +1,6 @@
 #include "passes/rows.h"
 
-#include "lang/notation.h"
+#include "lang/text/notation.h"
 #include "passes/operators.h"
 
 RowChoice row_choice(const Expr *step) {

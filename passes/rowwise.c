@@ -1,7 +1,7 @@
 // Doing an operator to many rows at once.
 #include "passes/rowwise.h"
 
-#include "lang/notation.h"
+#include "lang/text/notation.h"
 #include "passes/normalise.h"
 #include "passes/operators.h"
 #include "passes/precision.h"

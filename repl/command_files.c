@@ -1,12 +1,12 @@
 // The commands that read and write files, and :plot, which may.
-#include "api/named.h"
-#include "api/program.h"
-#include "lang/lexer.h"
-#include "lang/printer.h"
+#include "driver/named.h"
+#include "driver/program.h"
+#include "lang/parse/lexer.h"
+#include "lang/print/printer.h"
 #include "repl/commands.h"
 #include "repl/plot.h"
 #include "repl/sound.h"
-#include "runtime/file_kind.h"
+#include "runtime/files/file_kind.h"
 
 #include <stdlib.h>
 #include <unistd.h>

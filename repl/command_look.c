@@ -1,6 +1,6 @@
 // The commands that look at names and variables.
-#include "lang/lexer.h"
-#include "lang/printer.h"
+#include "lang/parse/lexer.h"
+#include "lang/print/printer.h"
 #include "ops/operator.h"
 #include "repl/commands.h"
 #include "repl/terminal.h"

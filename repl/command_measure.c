@@ -1,7 +1,7 @@
 // The commands that show what an expression costs, and the code that it becomes.
-#include "api/listing.h"
-#include "api/profile.h"
 #include "base/clock.h"
+#include "inspect/listing.h"
+#include "inspect/profile.h"
 #include "repl/commands.h"
 
 // Enters the arguments, with `call` making each call. Its context is the turn.

@@ -1,6 +1,6 @@
 // What Tab offers: names of every kind, an operator's attributes, commands, settings and files.
-#include "lang/lexer.h"
-#include "lang/printer.h"
+#include "lang/parse/lexer.h"
+#include "lang/print/printer.h"
 #include "ops/operator.h"
 #include "repl/commands.h"
 

@@ -1,8 +1,8 @@
 // How the REPL prints what an entry did.
-#include "lang/printer.h"
+#include "lang/print/printer.h"
 #include "repl/session.h"
 #include "repl/terminal.h"
-#include "runtime/show.h"
+#include "runtime/show/show.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -2,7 +2,7 @@
 // so it is not asked while the lines that have arrived plainly go on.
 #include "repl/session.h"
 
-#include "lang/lexer.h"
+#include "lang/parse/lexer.h"
 
 #define PROMPT "baton> "
 #define MORE_PROMPT "  ...> "

@@ -1,7 +1,7 @@
 #include "repl/panel.h"
 
-#include "api/stack.h"
 #include "base/error.h"
+#include "repl/stack.h"
 
 #include <math.h>
 

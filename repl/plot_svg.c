@@ -1,8 +1,8 @@
 // Plots as SVG. The size of the file does not grow past what its pixels can show.
-#include "lang/lexer.h"
+#include "lang/parse/lexer.h"
 #include "repl/panel.h"
 #include "repl/plot.h"
-#include "runtime/file.h"
+#include "runtime/files/file.h"
 
 // In pixels: one panel, and the frame inside it.
 enum { WIDTH = 800, HEIGHT = 360, LEFT = 90, TOP = 40, ACROSS = 600, DOWN = 280 };

@@ -1,8 +1,8 @@
 // The read-eval-print loop on standard input and output; docs/repl.md describes it.
 #pragma once
 
-#include "api/model.h"
 #include "base/report.h"
+#include "driver/callable.h"
 
 // Loads `file` first, unless that is NULL. Returns false if standard input is no terminal and an
 // entry failed.

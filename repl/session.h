@@ -1,10 +1,10 @@
 // The state of one run of the REPL, and what its files share.
 #pragma once
 
-#include "api/workspace.h"
 #include "base/report.h"
 #include "repl/input.h"
-#include "runtime/file.h"
+#include "repl/workspace/workspace.h"
+#include "runtime/files/file.h"
 
 typedef struct Session {
     Workspace *workspace;

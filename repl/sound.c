@@ -2,7 +2,7 @@
 #include "repl/sound.h"
 
 #include "repl/sound_length.h"
-#include "runtime/file_kind.h"
+#include "runtime/files/file_kind.h"
 
 #include <sndfile.h>
 

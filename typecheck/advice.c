@@ -1,9 +1,9 @@
 #include "typecheck/advice.h"
 
 #include "base/report.h"
-#include "lang/literal.h"
-#include "lang/notation.h"
-#include "lang/printer.h"
+#include "lang/print/printer.h"
+#include "lang/text/literal.h"
+#include "lang/text/notation.h"
 
 #include <stdlib.h>
 

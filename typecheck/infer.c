@@ -3,7 +3,7 @@
 #include "typecheck/checker.h"
 
 #include "base/format.h"
-#include "lang/printer.h"
+#include "lang/print/printer.h"
 
 // How many flows and copies of types each expression adds to the solver's budget.
 enum { BUDGET_PER_EXPRESSION = 200 };

@@ -1,8 +1,8 @@
 // Calls of functions, operators and constructors, and the last two as values.
 #include "typecheck/checker.h"
 
-#include "lang/parser.h"
-#include "lang/printer.h"
+#include "lang/parse/parser.h"
+#include "lang/print/printer.h"
 #include "typecheck/advice.h"
 
 // A call's arguments, copied.

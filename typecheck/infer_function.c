@@ -5,7 +5,7 @@
 // operator in it still waits for a type, it stays unfinished, and its callers decide.
 #include "typecheck/checker.h"
 
-#include "lang/printer.h"
+#include "lang/print/printer.h"
 #include "typecheck/advice.h"
 #include "typecheck/typecheck.h"
 

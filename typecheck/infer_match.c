@@ -2,7 +2,7 @@
 #include "typecheck/checker.h"
 
 #include "base/report.h"
-#include "lang/printer.h"
+#include "lang/print/printer.h"
 
 // One arm's pattern being copied. An annotated variable becomes a plain one and a `let` in the arm,
 // where a check can go.

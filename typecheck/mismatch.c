@@ -2,7 +2,7 @@
 #include "typecheck/solver.h"
 
 #include "base/format.h"
-#include "lang/printer.h"
+#include "lang/print/printer.h"
 #include "typecheck/advice.h"
 
 #include <ctype.h>

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/map.h"
-#include "lang/parser.h"
+#include "lang/parse/parser.h"
 #include "prelude/prelude.h"
 
 // Whether the type mentions one of `own`, the names that the file gives a meaning of its own.

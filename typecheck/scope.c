@@ -2,8 +2,8 @@
 
 #include "base/map.h"
 #include "base/report.h"
-#include "lang/hints.h"
-#include "lang/parser.h"
+#include "lang/parse/hints.h"
+#include "lang/parse/parser.h"
 #include "typecheck/repeats.h"
 
 // One map from names for each PreludeKind.

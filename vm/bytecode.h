@@ -2,7 +2,7 @@
 // apart. Only vm/ and its tests look inside.
 #pragma once
 
-#include "native/whole.h"
+#include "native/loops/whole.h"
 #include "vm/opcodes.h"
 #include "vm/vm.h"
 

@@ -1,7 +1,7 @@
 // Optimised programs as the bytes of a .bvm file, and back. docs/compiled.md specifies them.
 #pragma once
 
-#include "lang/transcript.h"
+#include "lang/text/transcript.h"
 #include "typecheck/scope.h"
 
 // The first definition of each is an entry.

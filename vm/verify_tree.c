@@ -1,7 +1,7 @@
 // One walk over a tree, which checks each step against the types that its operands claim.
 #include "lang/free.h"
-#include "lang/parser.h"
-#include "lang/printer.h"
+#include "lang/parse/parser.h"
+#include "lang/print/printer.h"
 #include "ops/lower.h"
 #include "ops/operator.h"
 #include "passes/normalise.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "interp/meter.h"
-#include "native/fused.h"
+#include "native/jit/fused.h"
 #include "runtime/limits.h"
 
 // Code, constants and tables. It never changes, so any number of threads may share it.
@@ -29,7 +29,7 @@ Value vm_run_metered(Instance *instance, const Value *arguments, Stop *stop, Met
 size_t vm_fused_site_count(const Instance *instance);
 const FusedSite *vm_fused_site(const Instance *instance, size_t index);
 
-// Those of the loops, then those of the recursions; native/whole.h.
+// Those of the loops, then those of the recursions; native/loops/whole.h.
 size_t vm_whole_site_count(const Instance *instance);
 const struct WholeSite *vm_whole_site(const Instance *instance, size_t index);
 

@@ -1,7 +1,7 @@
 // The list of targets, and the limits under which one input is tried.
 #include "base/holdings.h"
 #include "base/report.h"
-#include "runtime/file.h"
+#include "runtime/files/file.h"
 #include "runtime/limits.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -2,7 +2,7 @@
 // is no finding; a crash, a hang, an internal error or a broken promise is.
 #pragma once
 
-#include "api/program.h"
+#include "driver/program.h"
 
 // On the collected heap, aligned as a tensor's data is. A target may change the bytes.
 typedef struct Input {

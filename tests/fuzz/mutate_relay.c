@@ -1,5 +1,5 @@
 // Changes Relay text by whole tokens and bracketed runs of them, so that most results still parse.
-#include "lang/lexer.h"
+#include "lang/parse/lexer.h"
 #include "ops/operator.h"
 #include "prelude/prelude.h"
 #include "tests/fuzz/fuzz.h"

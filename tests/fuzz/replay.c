@@ -1,5 +1,5 @@
 // Tries each input that once was a finding, from tests/fuzz/found/TARGET-NAME, without libFuzzer.
-#include "runtime/file.h"
+#include "runtime/files/file.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/testing.h"
 

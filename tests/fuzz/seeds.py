@@ -152,9 +152,9 @@ def dictionary(target):
         code = re.findall(r"`([^`\n]{1,40})`", text)
         return re.findall(r"(?m)^[\w.]+\(|\w+=[^,\s]+", text) + code
     readers = {
-        "metadata": ["lang/metadata.c"],
-        "npy": ["runtime/npy.c", "runtime/npz.c"],
-        "safetensors": ["runtime/safetensors.c"],
+        "metadata": ["lang/text/metadata.c"],
+        "npy": ["runtime/files/npy.c", "runtime/files/npz.c"],
+        "safetensors": ["runtime/files/safetensors.c"],
         "onnx": ROOT.glob("frontend/*.c"),
         "bvm": ["vm/format.c"],
     }

@@ -1,6 +1,6 @@
 // Array files. The content decides the reader, so the target `npy` covers .npz too.
-#include "runtime/array_file.h"
-#include "runtime/show.h"
+#include "runtime/files/array_file.h"
+#include "runtime/show/show.h"
 #include "tests/fuzz/fuzz.h"
 
 typedef struct Reading {

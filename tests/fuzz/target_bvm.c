@@ -1,6 +1,6 @@
 // Compiled files. The size and the checksum are repaired, so that damage reaches the verifier.
-#include "api/compiled.h"
-#include "lang/printer.h"
+#include "driver/compiled.h"
+#include "lang/print/printer.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/random.h"
 #include "vm/format.h"

@@ -1,6 +1,6 @@
 // ONNX models, from memory and as large files.
-#include "lang/printer.h"
-#include "runtime/file.h"
+#include "lang/print/printer.h"
+#include "runtime/files/file.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <unistd.h>

@@ -1,6 +1,6 @@
 // Relay text, and its metadata section.
-#include "lang/parser.h"
-#include "lang/printer.h"
+#include "lang/parse/parser.h"
+#include "lang/print/printer.h"
 #include "tests/fuzz/fuzz.h"
 #include "typecheck/typecheck.h"
 

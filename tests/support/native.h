@@ -1,7 +1,7 @@
 // Running Relay text on native kernels, against the interpreter.
 #pragma once
 
-#include "native/jit.h"
+#include "native/jit/jit.h"
 #include "tests/support/random.h"
 #include "vm/vm.h"
 

@@ -1,7 +1,7 @@
 #include "tests/support/operators.h"
 
 #include "base/error.h"
-#include "lang/parser.h"
+#include "lang/parse/parser.h"
 #include "runtime/list.h"
 
 #include <ctype.h>

@@ -2,9 +2,9 @@
 #include "tests/support/programs.h"
 
 #include "interp/interp.h"
-#include "lang/parser.h"
+#include "lang/parse/parser.h"
 #include "runtime/list.h"
-#include "runtime/show.h"
+#include "runtime/show/show.h"
 #include "typecheck/typecheck.h"
 #include "vm/vm.h"
 

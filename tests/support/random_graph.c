@@ -1,5 +1,5 @@
 // Runs of operators. The writer knows each tensor's real shape, and tells the checker less.
-#include "lang/print_constant.h"
+#include "lang/print/constant.h"
 #include "tests/support/random_call.h"
 #include "tests/support/random_writer.h"
 

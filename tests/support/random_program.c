@@ -1,7 +1,7 @@
 #include "tests/support/random_program.h"
 
-#include "api/model.h"
-#include "lang/print_constant.h"
+#include "driver/callable.h"
+#include "lang/print/constant.h"
 #include "tests/support/mock_backend.h"
 #include "tests/support/programs.h"
 #include "tests/support/random_writer.h"

@@ -1,7 +1,7 @@
 #include "tests/support/syntax.h"
 
-#include "lang/parser.h"
-#include "lang/printer.h"
+#include "lang/parse/parser.h"
+#include "lang/print/printer.h"
 
 const Source *source_of(const char *text) { return source_new("test", text, strlen(text)); }
 

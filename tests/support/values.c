@@ -1,6 +1,6 @@
 #include "tests/support/values.h"
 
-#include "runtime/show.h"
+#include "runtime/show/show.h"
 
 Value list_value(size_t count, const Value *items) {
     return value_list(list_from_array(items, (int64_t)count));

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/map.h"
-#include "lang/printer.h"
+#include "lang/print/printer.h"
 #include "ops/operator.h"
 #include "passes/normalise.h"
 

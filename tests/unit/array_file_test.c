@@ -1,6 +1,6 @@
 // Files and array files. tests/cli/test_files.py compares the formats with numpy itself.
-#include "runtime/array_file.h"
-#include "runtime/file.h"
+#include "runtime/files/array_file.h"
+#include "runtime/files/file.h"
 #include "tests/support/testing.h"
 #include "tests/support/values.h"
 

@@ -1,6 +1,6 @@
 // Outside backends: what they are given, and what comes of their answers.
 #include "api/baton.h"
-#include "api/model.h"
+#include "driver/callable.h"
 #include "passes/passes.h"
 #include "tests/support/leeway.h"
 #include "tests/support/mock_backend.h"

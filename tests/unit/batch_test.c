@@ -1,5 +1,5 @@
 // Products leave loops, which still give the same results and the same faults.
-#include "lang/printer.h"
+#include "lang/print/printer.h"
 #include "passes/precision.h"
 #include "tests/support/optimised.h"
 #include "tests/support/testing.h"

@@ -1,6 +1,6 @@
 // The table of ONNX converters, and the page of the docs that is made from it.
 #include "frontend/converter.h"
-#include "runtime/file.h"
+#include "runtime/files/file.h"
 #include "tests/support/testing.h"
 
 #include <stdlib.h>

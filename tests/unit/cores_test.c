@@ -1,6 +1,6 @@
 // The limits of affinity and of control groups, the latter on files that the tests write.
-#include "runtime/cores.h"
-#include "runtime/file.h"
+#include "runtime/files/file.h"
+#include "runtime/threads/cores.h"
 #include "tests/support/testing.h"
 
 #include <ftw.h>

@@ -1,5 +1,5 @@
 // Tokens, and the values of literals.
-#include "lang/literal.h"
+#include "lang/text/literal.h"
 #include "tests/support/syntax.h"
 
 #include <math.h>

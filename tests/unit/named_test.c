@@ -1,5 +1,5 @@
 // Values to and from named arrays.
-#include "api/named.h"
+#include "driver/named.h"
 #include "tests/support/testing.h"
 #include "tests/support/values.h"
 

@@ -1,5 +1,5 @@
 // The table of operators, the decoding of attributes, and which results share memory.
-#include "lang/parser.h"
+#include "lang/parse/parser.h"
 #include "tests/support/operators.h"
 #include "tests/support/testing.h"
 

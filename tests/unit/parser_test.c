@@ -1,6 +1,6 @@
 // The grammar, seen through the printer, and the parser's errors.
-#include "lang/parser.h"
-#include "lang/printer.h"
+#include "lang/parse/parser.h"
+#include "lang/print/printer.h"
 #include "tests/support/syntax.h"
 
 static const Expr *main_body(const char *text) {

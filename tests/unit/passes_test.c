@@ -1,5 +1,5 @@
 // The list of passes. What they compute is compared in differential_test.c.
-#include "lang/printer.h"
+#include "lang/print/printer.h"
 #include "tests/support/differential.h"
 #include "tests/support/testing.h"
 

@@ -1,5 +1,5 @@
 // The pool of worker threads. A test that needs a worker waits for one, so none depends on timing.
-#include "runtime/pool.h"
+#include "runtime/threads/pool.h"
 #include "tests/support/testing.h"
 
 #include <dirent.h>

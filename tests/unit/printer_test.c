@@ -1,6 +1,6 @@
 // Printed text reads back to the same program; the metadata section carries what literals cannot.
-#include "lang/parser.h"
-#include "lang/printer.h"
+#include "lang/parse/parser.h"
+#include "lang/print/printer.h"
 #include "runtime/list.h"
 #include "tests/support/random.h"
 #include "tests/support/syntax.h"

@@ -3,7 +3,7 @@
 // fails here until the generator reaches it.
 #include "base/map.h"
 #include "interp/interp.h"
-#include "lang/printer.h"
+#include "lang/print/printer.h"
 #include "ops/family.h"
 #include "passes/passes.h"
 #include "prelude/prelude.h"

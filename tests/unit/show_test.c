@@ -1,6 +1,6 @@
 // The printed, JSON and CSV forms of values.
-#include "runtime/extent.h"
-#include "runtime/show.h"
+#include "runtime/show/extent.h"
+#include "runtime/show/show.h"
 #include "tests/support/testing.h"
 #include "tests/support/values.h"
 

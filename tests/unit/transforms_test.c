@@ -1,5 +1,5 @@
 // Each pass does its transformation, and holds back where that would change the program.
-#include "lang/printer.h"
+#include "lang/print/printer.h"
 #include "passes/operators.h"
 #include "passes/passes.h"
 #include "passes/precision.h"

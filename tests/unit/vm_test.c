@@ -2,7 +2,7 @@
 #include "tests/support/random.h"
 #include "tests/support/testing.h"
 
-#include "api/program.h"
+#include "driver/program.h"
 #include "interp/interp.h"
 #include "ops/operator.h"
 #include "tests/support/values.h"

@@ -1,6 +1,6 @@
 // Loops and recursions that are compiled whole, against the interpreter. They must really run
 // natively, or give their reason.
-#include "native/whole.h"
+#include "native/loops/whole.h"
 #include "passes/passes.h"
 #include "tests/support/native.h"
 #include "tests/support/programs.h"

@@ -1,0 +1,123 @@
+#include "driver/callable.h"
+
+#include "base/clock.h"
+#include "driver/crossing.h"
+#include "interp/interp.h"
+#include "passes/copy.h"
+#include "passes/normalise.h"
+#include "passes/passes.h"
+#include "runtime/list.h"
+
+static const Type *without_shapes(const Type *type) {
+    if (type->kind == TYPE_TENSOR)
+        return type_tensor(type->tensor.dtype, RANK_UNKNOWN, NULL);
+    Types fields = {0};
+    EACH(i, type->parts)
+        PUSH(fields, without_shapes(type->parts.items[i]));
+    return type_tuple(fields);
+}
+
+static bool is_undecided(const Map *generics, const Type *type) {
+    EACH(i, type->parts)
+        if (is_undecided(generics, type->parts.items[i]))
+            return true;
+    return type->kind == TYPE_PARAMETER && !map_get_address(generics, type->parameter);
+}
+
+// A weight decides the type parameters in its type, and the tree must say so to stay well typed.
+static void find_generics(Map *generics, const Type *type, Value weight) {
+    guard_stack(NOWHERE);
+    if (!is_undecided(generics, type))
+        return;
+    if (type->kind == TYPE_PARAMETER) {
+        const Type *found = type_of_value(weight);
+        if (found)
+            map_set_address(generics, type->parameter, without_shapes(found));
+    } else if (weight.kind == VALUE_LIST && weight.list) {
+        find_generics(generics, type->parts.items[0], list_head(weight.list));
+    } else {
+        for (size_t i = 0; i < value_field_count(weight); i++)
+            find_generics(generics,
+                          weight.kind == VALUE_TUPLE
+                              ? type->parts.items[i]
+                              : type_of_field(type, (const Constructor *)weight.data->tag, i),
+                          value_fields(weight)[i]);
+    }
+}
+
+const Definition *bind_parameters(const Definition *entry, const Value *const *values) {
+    Expr *expr = duplicate(entry->function, sizeof *expr);
+    Function *function = &expr->function;
+    Variables parameters = function->parameters;
+    function->parameters = (Variables){0};
+    Bindings constants = {0};
+    Types types = {0};
+    Copier copier = {0};
+    EACH(i, parameters) {
+        Variable *parameter = parameters.items[i];
+        if (values[i]) {
+            Expr *constant = expr_constant(value_as_constant(*values[i]), parameter->location);
+            if (!constant->type)
+                constant->type = parameter->type;
+            PUSH(constants, (Binding){parameter, constant});
+            find_generics(&copier.generics, parameter->type, constant->constant);
+        } else {
+            PUSH(function->parameters, parameter);
+            PUSH(types, parameter->type);
+        }
+    }
+    if (!constants.count)
+        return entry;
+    Bindings rest = body_bindings(function->body); // one block, as normal form has it
+    EACH(i, rest)
+        PUSH(constants, rest.items[i]);
+    function->body = expr_block(constants, body_result(function->body));
+    Type *type = duplicate(type_function(types, function->result), sizeof *type);
+    type->generics = function->generics;
+    expr->type = type;
+    if (copier.generics.count)
+        expr = copy_expr(&copier, expr);
+    return NEW_WITH(Definition, entry->name, entry->location, expr,
+                    .is_optimised = entry->is_optimised, .catalogue = entry->catalogue);
+}
+
+Model *model_new(const Definition *entry, RunOptions options) {
+    Model *model = NEW_WITH(Model, .entry = entry);
+    if (options.executor == EXECUTOR_VM) {
+        model->jit = jit_for_entry(entry, options.jit, options.target, options.threads);
+        jit_offload(model->jit, options.accelerators);
+        model->executable = entry->executable
+                                ? entry->executable
+                                : vm_compile(optimise_for(options.accelerators, entry, NULL));
+        model->instance = vm_instantiate(model->executable, model->jit);
+    }
+    return model;
+}
+
+Model *model_sibling(const Model *model, JitMode mode, bool is_alone) {
+    Model *sibling = duplicate(model, sizeof *model);
+    if (model->jit) {
+        sibling->jit = jit_sibling(model->jit, mode, is_alone);
+        sibling->instance = vm_instantiate(model->executable, sibling->jit);
+    }
+    return sibling;
+}
+
+Value model_call(Model *model, const Value *arguments, Stop *stop) {
+    return model->executable ? vm_run(model->instance, arguments, stop)
+                             : interpret(model->entry, arguments, stop);
+}
+
+// The JIT has settled once it has compiled nothing for this long.
+static const double QUIET_SECONDS = 0.1;
+
+void model_warm_up(Model *model, const Value *arguments, Stop *stop) {
+    size_t compilations = 0;
+    for (double quiet_since = clock_seconds(); clock_seconds() - quiet_since < QUIET_SECONDS;) {
+        model_call(model, arguments, stop);
+        if (model->jit && jit_compilations(model->jit) != compilations) {
+            compilations = jit_compilations(model->jit);
+            quiet_since = clock_seconds();
+        }
+    }
+}

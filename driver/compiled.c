@@ -1,0 +1,107 @@
+#include "driver/compiled.h"
+
+#include "driver/types.h"
+#include "passes/passes.h"
+#include "vm/image.h"
+
+typedef struct Mentions {
+    const Definition *within;
+    Map mentioned; // by another definition
+} Mentions;
+
+static void find_mentions(Expr **slot, void *context) {
+    Mentions *mentions = context;
+    if ((*slot)->kind == EXPR_GLOBAL && (*slot)->global.definition != mentions->within)
+        map_set_address(&mentions->mentioned, (*slot)->global.definition, *slot);
+    expr_each_child(*slot, find_mentions, context);
+}
+
+static bool can_be_called(const Definition *definition) {
+    Variables parameters = definition->function->function.parameters;
+    EACH(i, parameters)
+        if (type_holds_functions(parameters.items[i]->type))
+            return false;
+    return location_is_users(definition->location);
+}
+
+Exports default_exports(const Program *program) {
+    Definitions all = program->checked->definitions;
+    Mentions mentions = {0};
+    for (size_t i = 0; i < all.count && !program->compiled; i++) {
+        mentions.within = all.items[i];
+        find_mentions(&all.items[i]->function, &mentions);
+    }
+    Exports exports = {0};
+    EACH(i, program->parsed->definitions) {
+        const Definition *definition = all.items[i];
+        if (program->compiled || string_equal(definition->name, "main") ||
+            (!map_get_address(&mentions.mentioned, definition) && can_be_called(definition)))
+            PUSH(exports, (Export){.entry = definition});
+    }
+    if (!exports.count)
+        fail(NOWHERE, "%s has no @main, so name the definitions to save with --entry",
+             program->source->name);
+    return exports;
+}
+
+static Pieces pieces_of(const Contents *contents) {
+    Modules modules = {0};
+    EACH(i, contents->exports) {
+        const Module *optimised =
+            optimise_for(contents->accelerators, contents->exports.items[i].entry, NULL);
+        // The last passes may have left definitions that nothing calls.
+        PUSH(modules, extract_program(optimised->definitions.items[0]));
+    }
+    return image_of(modules, contents->transcript);
+}
+
+void compiled_write(File file, const Contents *contents) {
+    Pieces pieces = pieces_of(contents);
+    EACH(i, pieces)
+        file_put(file, pieces.items[i].bytes, pieces.items[i].size);
+}
+
+const char *compiled_bytes(const Contents *contents, size_t *size) {
+    Pieces pieces = pieces_of(contents);
+    *size = 0;
+    EACH(i, pieces)
+        *size += pieces.items[i].size;
+    char *bytes = allocate_aligned(*size), *next = bytes;
+    EACH(i, pieces)
+        next = mempcpy(next, pieces.items[i].bytes, pieces.items[i].size);
+    return bytes;
+}
+
+static Program *program_of(const char *name, Loaded loaded) {
+    Module *entries = NEW(Module), *whole = NEW(Module);
+    EACH(i, loaded.types)
+        PUSH(entries->types, loaded.types.items[i]);
+    whole->types = entries->types;
+    EACH(i, loaded.modules) {
+        PUSH(entries->definitions, loaded.modules.items[i]->definitions.items[0]);
+        PUSH(whole->definitions, LAST(entries->definitions));
+    }
+    EACH(i, loaded.modules)
+        for (size_t k = 1; k < loaded.modules.items[i]->definitions.count; k++)
+            PUSH(whole->definitions, loaded.modules.items[i]->definitions.items[k]);
+    return NEW_WITH(Program, source_new(name, "", 0), loaded.scope, entries, entries,
+                    .compiled = whole, .transcript = loaded.transcript);
+}
+
+Program *compiled_load(const char *name, const void *bytes, size_t size) {
+    if ((uintptr_t)bytes % TENSOR_ALIGNMENT)
+        UNREACHABLE();
+    return program_of(name, image_load(name, bytes, size));
+}
+
+static void read_program(File file, void *program) {
+    size_t size;
+    const char *bytes = file_contents(file, &size);
+    *(Program **)program = compiled_load(file.path, bytes, size);
+}
+
+Program *compiled_read(const char *path) {
+    Program *program = NULL;
+    file_read_with(path, read_program, &program);
+    return program;
+}

@@ -1,0 +1,45 @@
+// A program from its text to its checked tree.
+#pragma once
+
+#include "lang/text/transcript.h"
+#include "typecheck/scope.h"
+
+typedef struct Program {
+    const Source *source;
+    Scope *scope;
+    const Module *parsed;  // with what it imports, and without what it repeats of the prelude
+    const Module *checked; // the definitions of `parsed` come first, in their order
+    const Error *warnings;
+    // NULL unless it was compiled. Then both modules above are its entries, optimised, and this one
+    // has those and all that they call.
+    const Module *compiled;
+    Transcript transcript; // of a compiled one, unless it was stripped
+} Program;
+
+Program *program_load(const Source *source);
+
+// Of a file of Relay text, unless the name ends in .onnx, .bvm or .so.
+Program *program_read(const char *path);
+
+// The same of such a file's contents, which are copied.
+Program *program_from_bytes(const char *name, const void *bytes, size_t size);
+
+static inline bool program_has_text(const Program *program) {
+    return !program->compiled || program->transcript.text;
+}
+
+// Its text, with the weights that it was compiled with. Fails if it has none.
+Transcript program_transcript(const Program *program);
+
+// What a compiled program was made from. Any other is its own. Fails likewise.
+const Program *program_original(const Program *program);
+
+// Whether the name is that of an .onnx, .bvm or .so file, and the parsed tree of such a file.
+bool is_model_file_name(const char *path);
+Module *model_file_parse(const char *path);
+
+// The checked definition of that name, with or without its `@`. Fails if there is none.
+const Definition *program_entry(const Program *program, const char *name);
+
+// Evaluates an expression in the program's scope, as an argument for a checked parameter.
+Value program_argument(const Program *program, const Variable *parameter, const Source *expression);

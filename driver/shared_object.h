@@ -1,0 +1,14 @@
+// Compiled programs with native kernels: the .so format, which docs/shared-objects.md specifies.
+#pragma once
+
+#include "driver/callable.h"
+#include "driver/exports.h"
+#include "driver/program.h"
+
+// Of `options` it reads `target`, which may be any CPU, and `threads`, for compiling. Each example
+// is run once, under `stop`. The file appears whole or not at all.
+void shared_object_write(const char *path, const Contents *contents, RunOptions options,
+                         Stop *stop);
+
+// As `compiled_read`, and each entry has its `catalogue`. Fails if this CPU cannot run the kernels.
+Program *shared_object_read(const char *path);

@@ -1,0 +1,16 @@
+// Takes the weights out of a program's text, and puts them in.
+#pragma once
+
+#include "driver/exports.h"
+#include "driver/program.h"
+#include "runtime/files/array_file.h"
+
+// A constant with no more elements may be a shape, whose value the checker needs.
+enum { KEPT_ELEMENTS = RANK_LIMIT };
+
+// Turns the large constants of a parsed definition into its last parameters, and gives their values
+// under those names. The checked program stays as it was.
+NamedArrays extract_weights(const Program *program, const char *entry);
+
+// The program's text, in which the entries have their weights in place of those parameters.
+Transcript with_weights(const Program *program, Exports exports);

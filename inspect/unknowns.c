@@ -1,0 +1,155 @@
+#include "inspect/unknowns.h"
+
+#include "lang/print/printer.h"
+
+enum { MOST_HOLDERS = 8, QUOTE_BYTES = 48 };
+
+// One place that brought in a `?`, and what has it.
+typedef struct Unknown {
+    Location origin;
+    Text holders;
+    size_t holder_count;
+    const char *last_holder; // it is always shown, since the result comes last
+} Unknown;
+
+typedef struct Survey {
+    VECTOR(Unknown *) unknowns;
+    Map by_origin;
+} Survey;
+
+static const char *key_of(Location place) {
+    return place.source ? place.source->text + place.offset : "";
+}
+
+static void add_holder(Survey *survey, Location origin, const char *holder) {
+    const char *key = key_of(origin);
+    Unknown *unknown = map_get_address(&survey->by_origin, key);
+    if (!unknown) {
+        unknown = NEW_WITH(Unknown, .origin = origin, .last_holder = "");
+        map_set_address(&survey->by_origin, key, unknown);
+        PUSH(survey->unknowns, unknown);
+    }
+    if (string_equal(unknown->last_holder, holder))
+        return;
+    unknown->last_holder = holder;
+    if (unknown->holder_count++ < MOST_HOLDERS)
+        text_format(&unknown->holders, "%s%s", unknown->holders.length ? ", " : "", holder);
+}
+
+// `name` is that of the value, with the fields that lead to `type`.
+static void survey_type(Survey *survey, const Type *type, const char *name) {
+    if (type->kind == TYPE_TENSOR && type->tensor.rank == RANK_UNKNOWN)
+        add_holder(survey, type->location, string_format("the rank of %s", name));
+    for (int axis = 0; type->kind == TYPE_TENSOR && axis < type->tensor.rank; axis++) {
+        Dim dim = type->tensor.dims[axis];
+        if (dim.size < 0 && !dim.name)
+            add_holder(survey, dim.origin, string_format("axis %d of %s", axis, name));
+    }
+    EACH(i, type->parts)
+        survey_type(survey, type->parts.items[i],
+                    type->kind == TYPE_TUPLE ? string_format("%s.%zu", name, i) : name);
+}
+
+static bool has_unknown_from(const Type *type, const char *origin) {
+    if (type->kind == TYPE_TENSOR && type->tensor.rank == RANK_UNKNOWN)
+        return key_of(type->location) == origin;
+    for (int axis = 0; type->kind == TYPE_TENSOR && axis < type->tensor.rank; axis++)
+        if (type->tensor.dims[axis].size < 0 && key_of(type->tensor.dims[axis].origin) == origin)
+            return true;
+    EACH(i, type->parts)
+        if (has_unknown_from(type->parts.items[i], origin))
+            return true;
+    return false;
+}
+
+static void find_pattern_makers(const Pattern *pattern, Map *makers) {
+    if (pattern->kind == PATTERN_CONSTRUCTOR)
+        map_set_address(makers, key_of(pattern->location), pattern);
+    EACH(i, pattern->fields)
+        find_pattern_makers(pattern->fields.items[i], makers);
+}
+
+static void find_makers(Expr **slot, void *makers) {
+    const Expr *expr = *slot;
+    expr_each_child(*slot, find_makers, makers);
+    if (expr->kind == EXPR_MATCH)
+        EACH(i, expr->match.arms)
+            find_pattern_makers(expr->match.arms.items[i].pattern, makers);
+    const char *place = key_of(expr->location);
+    bool is_maker = (expr->kind == EXPR_OPERATOR || expr->kind == EXPR_CALL) &&
+                    has_unknown_from(expr->type, place);
+    if (is_maker)
+        map_set_address(makers, place, expr);
+}
+
+static void survey_variable(Survey *survey, const Variable *variable) {
+    if (variable->name)
+        survey_type(survey, variable->type, name_string('%', variable->name));
+}
+
+static void survey_expr(Expr **slot, void *survey) {
+    Expr *expr = *slot;
+    if (expr->kind == EXPR_BLOCK) {
+        EACH(i, expr->block.bindings) {
+            Binding *binding = &expr->block.bindings.items[i];
+            survey_expr(&binding->value, survey);
+            if (binding->value->kind != EXPR_FUNCTION)
+                survey_variable(survey, binding->variable);
+        }
+        survey_expr(&expr->block.result, survey);
+        return;
+    }
+    Variables bound = {0};
+    expr_bound_variables(expr, &bound);
+    EACH(i, bound)
+        survey_variable(survey, bound.items[i]);
+    expr_each_child(expr, survey_expr, survey);
+    if (expr->kind == EXPR_FUNCTION && expr->function.name)
+        survey_type(survey, expr->function.result,
+                    string_format("%s's result", expr->function.name));
+}
+
+// The start of the text there.
+static const char *quote(Location location) {
+    const char *text = location.source->text + location.offset;
+    size_t length = 0;
+    while (length < location.length && !strchr("\r\n", text[length]) &&
+           (length < QUOTE_BYTES || (text[length] & 0xc0) == 0x80))
+        length++;
+    return string_format("%.*s%s", (int)length, text, length < location.length ? "..." : "");
+}
+
+static const char *describe_origin(Location origin, const Map *makers) {
+    if (!origin.source)
+        return "a ? that nothing in the program decides";
+    if (!location_is_users(origin))
+        return "a ? in a type of the prelude";
+    const char *text = quote(origin), *place = location_string(origin);
+    if (*text == '?' || string_after(text, "Tensor[") || string_after(text, "meta["))
+        return string_format("%s: a ? is written here", place);
+    return map_get_address(makers, key_of(origin))
+               ? string_format("%s: a ? is made by %s", place, text)
+               : string_format("%s: a ? covers the shapes that meet at %s", place, text);
+}
+
+void list_unknowns(Text *out, const Definition *definition, const Map *makers) {
+    Survey survey = {0};
+    survey_expr((Expr **)&definition->function, &survey);
+    EACH(i, survey.unknowns) {
+        const Unknown *unknown = survey.unknowns.items[i];
+        text_format(out, "  %s\n    %s", describe_origin(unknown->origin, makers),
+                    text_string(&unknown->holders));
+        if (unknown->holder_count > MOST_HOLDERS + 1)
+            text_format(out, ", %zu more", unknown->holder_count - MOST_HOLDERS - 1);
+        if (unknown->holder_count > MOST_HOLDERS)
+            text_format(out, ", %s", unknown->last_holder);
+        text_add(out, "\n");
+    }
+}
+
+Map unknown_makers(const Module *checked) {
+    Map makers = {0};
+    EACH(i, checked->definitions)
+        find_makers(&checked->definitions.items[i]->function, &makers);
+    return makers;
+}

@@ -1,0 +1,193 @@
+#include "native/jit/schedule.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "interp/meter.h"
+#include "kernel/generate.h"
+#include "runtime/limits.h"
+
+#include <stdatomic.h>
+
+// Where an operand of a product starts.
+typedef struct Origin {
+    int buffer;
+    int64_t offset;
+} Origin;
+
+// How one stage is run: by the kernel, with these numbers, or else by BLAS.
+typedef struct Leg {
+    Share share;
+    bool alternates;
+    const int64_t *numbers;
+    BlasProduct product;
+    Origin left, right, result;
+} Leg;
+
+struct Schedule {
+    const Blas *blas; // NULL if it has no use for it
+    Ledger *ledger;
+    bool needs_kernel;
+    const char *runner;
+    VECTOR(Leg) legs;
+};
+
+// ---- Making one
+
+static BlasMatrices matrices_of(const Plan *plan, const Access *access, Origin *origin) {
+    const int64_t *numbers = plan->numbers.items;
+    *origin = (Origin){access->buffer, numbers[access->offset]};
+    return (BlasMatrices){NULL, numbers[access->strides[0]], numbers[access->strides[1]],
+                          numbers[access->strides[2]]};
+}
+
+static Leg blas_leg(const Jit *jit, const Plan *plan, const Stage *stage) {
+    const int64_t *numbers = plan->numbers.items;
+    const Step *step = &plan->steps.items[stage->first_step];
+    Leg leg = {0};
+    leg.product = (BlasProduct){
+        .dtype = step->dtype,
+        .batches = numbers[stage->extents[AXIS_BATCH]],
+        .rows = numbers[stage->extents[AXIS_ROW]],
+        .columns = numbers[stage->extents[AXIS_COLUMN]],
+        .depth = numbers[stage->depth],
+        .left = matrices_of(plan, &stage->left, &leg.left),
+        .right = matrices_of(plan, &stage->right, &leg.right),
+        .result = matrices_of(plan, &step->access, &leg.result),
+    };
+    leg.share =
+        share_pieces(plan, stage, &jit->graph.target, jit->crew, blas_piece_count(&leg.product));
+    return leg;
+}
+
+static Leg kernel_leg(const Jit *jit, const Plan *plan, size_t index) {
+    const Stage *stage = &plan->stages.items[index];
+    Share share = share_stage(plan, stage, &jit->graph.target, jit->crew);
+    return (Leg){share, stage->tiling.alternates,
+                 .numbers = staged_numbers(plan, index, share.axis)};
+}
+
+// Most plans are small, and this allocates nothing for them.
+static bool is_plain(const Jit *jit, const Plan *plan) {
+    EACH(i, plan->stages) {
+        const Stage *stage = &plan->stages.items[i];
+        if (stage->tiling.uses_blas)
+            return false;
+        if (jit->crew.threads == 1 && plan->work < jit->crew.round_nanoseconds)
+            continue;
+        Share share = share_stage(plan, stage, &jit->graph.target, jit->crew);
+        if (share.threads > 1 || share.rounds > 1)
+            return false;
+    }
+    return true;
+}
+
+const Schedule *schedule_new(const Jit *jit, const Plan *plan) {
+    return is_plain(jit, plan) ? NULL : schedule_of_stages(jit, plan);
+}
+
+const Schedule *schedule_of_stages(const Jit *jit, const Plan *plan) {
+    Schedule *schedule = NEW_WITH(Schedule, .ledger = jit->ledger);
+    int threads = 1;
+    EACH(i, plan->stages) {
+        if (plan->stages.items[i].tiling.uses_blas) {
+            PUSH(schedule->legs, blas_leg(jit, plan, &plan->stages.items[i]));
+            schedule->blas = jit->blas;
+        } else {
+            PUSH(schedule->legs, kernel_leg(jit, plan, i));
+            schedule->needs_kernel = true;
+        }
+        if (LAST(schedule->legs).share.threads > threads)
+            threads = LAST(schedule->legs).share.threads;
+    }
+    const char *who = !schedule->blas          ? RUNNER_LLVM
+                      : schedule->needs_kernel ? RUNNER_BLAS " and " RUNNER_LLVM
+                                               : RUNNER_BLAS;
+    schedule->runner = threads > 1 ? string_format("%s, %d threads", who, threads) : who;
+    return schedule;
+}
+
+bool schedule_uses_blas(const Schedule *schedule) { return schedule->blas; }
+bool schedule_needs_kernel(const Schedule *schedule) { return schedule->needs_kernel; }
+const char *schedule_runner(const Schedule *schedule) { return schedule->runner; }
+
+// ---- Running it
+
+// It is on the caller's stack, which keeps alive all that the workers touch.
+typedef struct Run {
+    const Blas *blas;
+    KernelEntry entry;
+    void *const *buffers;
+    int64_t turn;
+    const Leg *leg;
+    Share share; // the leg's, or one part to a round
+    int round;
+    atomic_bool has_faulted;
+} Run;
+
+static int64_t parts_in_a_round(const Run *run) {
+    return (int64_t)run->share.threads * run->share.parts_each;
+}
+
+static void run_kernel_part(void *context, int part) {
+    Run *run = context;
+    Share share = run->share;
+    // The kernel walks each part backwards on such a turn, so a thread takes its parts that way.
+    if (run->leg->alternates && run->turn & 1)
+        part += share.parts_each - 1 - 2 * (part % share.parts_each);
+    int64_t parts = parts_in_a_round(run);
+    if (run->entry(run->buffers, run->leg->numbers, run->turn, run->round * parts + part,
+                   share.rounds * parts) != KERNEL_DONE)
+        run->has_faulted = true;
+}
+
+static void *address_of(const Run *run, Origin origin) {
+    return (char *)run->buffers[origin.buffer] +
+           origin.offset * (int64_t)dtype_size(run->leg->product.dtype);
+}
+
+static void run_blas_part(void *context, int part) {
+    const Run *run = context;
+    const Leg *leg = run->leg;
+    BlasProduct product = leg->product;
+    product.left.data = address_of(run, leg->left);
+    product.right.data = address_of(run, leg->right);
+    product.result.data = address_of(run, leg->result);
+    int64_t pieces = blas_piece_count(&product), parts = run->share.rounds * parts_in_a_round(run);
+    int64_t own = run->round * parts_in_a_round(run) + part;
+    for (int64_t piece = pieces * own / parts; piece < pieces * (own + 1) / parts; piece++)
+        blas_multiply_piece(run->blas, &product, piece);
+}
+
+static void run_round(Run *run, Ledger *ledger) {
+    PoolTask task = run->leg->numbers ? run_kernel_part : run_blas_part;
+    if (run->share.threads == 1) {
+        task(run, 0);
+        return;
+    }
+    PoolTimes times = pool_run(task, run, run->share.threads, run->share.parts_each);
+    if (ledger)
+        ledger_add(ledger, times);
+}
+
+static void run_leg(Run *run, const Leg *leg, Ledger *ledger) {
+    run->leg = leg;
+    run->share = leg->share;
+    if (leg->share.threads > 1 && ledger && clock_seconds() < ledger->rest_ends)
+        run->share.threads = run->share.parts_each = 1;
+    for (run->round = 0; run->round < run->share.rounds && !run->has_faulted; run->round++)
+        if (run->round > 0 && stop_is_asked())
+            run->has_faulted = true;
+        else
+            run_round(run, ledger);
+}
+
+KernelStatus schedule_run(const Schedule *schedule, KernelEntry entry, void *const *buffers,
+                          int64_t turn) {
+    Run run = {schedule->blas, entry, buffers, .turn = turn};
+    EACH(i, schedule->legs) {
+        run_leg(&run, &schedule->legs.items[i], schedule->ledger);
+        if (run.has_faulted)
+            return KERNEL_FAULT;
+    }
+    return KERNEL_DONE;
+}

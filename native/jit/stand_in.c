@@ -1,0 +1,72 @@
+#include "native/jit/stand_in.h"
+
+#include "base/error.h"
+#include "runtime/list.h"
+#include "runtime/table.h"
+
+Value stand_in_tensor(DType dtype, int rank, const int64_t *shape, bool is_constant) {
+    if (!rank)
+        return value_scalar(dtype, (Element){0});
+    int64_t count = shape_count(dtype, rank, shape);
+    return value_tensor(NEW_WITH(Tensor, dtype, rank, count, duplicate(shape, rank * sizeof *shape),
+                                 .derived = is_constant ? NEW(Derived) : NULL));
+}
+
+const Value *stand_ins_for(const Value *values, size_t count, bool keeps_constants) {
+    Value *copies = duplicate(values, count * sizeof *values);
+    for (size_t i = 0; i < count; i++) {
+        const Tensor *tensor = values[i].kind == VALUE_TENSOR ? values[i].tensor : NULL;
+        if (tensor)
+            copies[i] = stand_in_tensor(tensor->dtype, tensor->rank, tensor->shape,
+                                        keeps_constants && tensor->derived);
+    }
+    return copies;
+}
+
+typedef struct Casting {
+    int64_t size;
+    bool is_constant;
+    int parts; // so far, which bounds a recursive type
+} Casting;
+
+static Value cast(Casting *casting, const Type *type);
+
+static Value cast_tensor(const Casting *casting, const Type *type) {
+    int64_t shape[RANK_LIMIT];
+    for (int axis = 0; axis < type->tensor.rank; axis++) {
+        int64_t size = type->tensor.dims[axis].size;
+        shape[axis] = size == SIZE_UNKNOWN ? casting->size : size;
+    }
+    return stand_in_tensor(type->tensor.dtype, type->tensor.rank, shape, casting->is_constant);
+}
+
+static Value cast_data(Casting *casting, const Type *type) {
+    if (type->data.declaration->is_list) {
+        Value item = cast(casting, type->parts.items[0]);
+        return value_list(list_from_array(&item, 1));
+    }
+    const Constructor *constructor = LAST(type->data.declaration->constructors);
+    Data *data = data_new(&constructor->tag, NULL);
+    EACH(i, constructor->fields)
+        data->fields[i] = cast(casting, type_of_field(type, constructor, i));
+    return value_data(data);
+}
+
+static Value cast(Casting *casting, const Type *type) {
+    if (++casting->parts > FORM_PART_LIMIT)
+        return value_closure(NULL);
+    if (type->kind == TYPE_TENSOR && type->tensor.rank != RANK_UNKNOWN)
+        return cast_tensor(casting, type);
+    if (type->kind == TYPE_DATA && type->data.declaration->constructors.count)
+        return cast_data(casting, type);
+    if (type->kind != TYPE_TUPLE)
+        return value_closure(NULL);
+    Tuple *tuple = tuple_new(type->parts.count, NULL);
+    EACH(i, type->parts)
+        tuple->fields[i] = cast(casting, type->parts.items[i]);
+    return value_tuple(tuple);
+}
+
+Value stand_in(const Type *type, int64_t size, bool is_constant) {
+    return cast(&(Casting){size, is_constant, 0}, type);
+}

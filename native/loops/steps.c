@@ -1,0 +1,191 @@
+// Operators and fused groups inside a region. A group becomes the instructions that it would be on
+// its own, with its buffers mapped to the region's.
+#include "native/loops/staged.h"
+
+#include "kernel/generate.h"
+#include "kernel/math.h"
+#include "native/jit/schedule.h"
+#include "ops/lower.h"
+#include "passes/operators.h"
+#include "passes/rows.h"
+#include "typecheck/guard.h"
+
+// Bounds the time to compile.
+enum { INSTRUCTION_LIMIT = 60000 };
+
+// `places` has, for each of the kernel's buffers, the tensor that it stands for.
+static void splice(Translator *self, Kernel kernel, Stageds places) {
+    Wire *copies = NEW_ARRAY(Wire, kernel.instructions.count);
+    EACH(i, kernel.instructions) {
+        Instruction copy = *kernel.instructions.items[i];
+        Wire *operands[] = {&copy.a, &copy.b, &copy.c, &copy.active};
+        for (size_t k = 0; k < COUNT_OF(operands); k++)
+            if (*operands[k])
+                *operands[k] = copies[(*operands[k])->position];
+        if (copy.code == CODE_LOAD || copy.code == CODE_STORE || copy.code == CODE_PREFETCH) {
+            const Staged *place = places.items[copy.immediate];
+            copy.immediate = place->buffer;
+            copy.a = build_add(self->builder, copy.a, place->wire);
+        }
+        bool is_turn = copy.code == CODE_PARAMETER && copy.immediate == PARAMETER_TURN;
+        copies[i] = is_turn && self->turns ? build_read(self->builder, self->turns)
+                                           : build(self->builder, copy);
+    }
+    if (self->builder->kernel.instructions.count > INSTRUCTION_LIMIT)
+        give_up(self, "one turn is too much code to compile at once");
+}
+
+static const Staged *whole_buffer(Translator *self, int buffer) {
+    return NEW_WITH(Staged, .kind = STAGED_TENSOR, .wire = build_index(self->builder, 0),
+                    .buffer = buffer);
+}
+
+const Staged *translate_fused(Translator *self, const Function *function, Stageds arguments) {
+    Stageds places = {0};
+    const Tensor **tensors = NEW_ARRAY(const Tensor *, arguments.count);
+    EACH(i, arguments) {
+        PUSH(places, in_memory(self, arguments.items[i]));
+        tensors[i] = &LAST(places)->tensor;
+    }
+    const Plan *plan = &self->jit->plan;
+    Node *const *nodes =
+        lower_function(lowering_new(function), tensors, &self->jit->graph, &self->jit->plan);
+    const Schedule *schedule = schedule_new(self->jit, plan);
+    if (schedule)
+        give_up(self, schedule_uses_blas(schedule) ? "the VM hands this product to BLAS"
+                                                   : "the VM shares this work between threads");
+    Staged *results = NEW_WITH(Staged, .kind = STAGED_COMPOUND);
+    EACH(i, function->body->type->parts) {
+        PUSH(results->fields,
+             new_temporary(self, nodes[i]->dtype, nodes[i]->rank, nodes[i]->shape));
+        PUSH(places, LAST(results->fields));
+    }
+    PUSH(places, whole_buffer(self, BUFFER_SCRATCH));
+    if (plan->scratch_bytes > self->blueprint->scratch_bytes)
+        self->blueprint->scratch_bytes = plan->scratch_bytes;
+    EACH(i, plan->packings) {
+        Packing packing = plan->packings.items[i];
+        PUSH(places, whole_buffer(self, new_buffer(self)));
+        PUSH(self->blueprint->packed,
+             (PackedBuffer){LAST(places)->buffer, places.items[packing.argument]->buffer,
+                            packing.layout});
+    }
+    splice(self, generate_kernel(plan, NULL, &self->jit->graph.target), places);
+    EACH(i, results->fields)
+        results->fields.items[i] = read_tensor(self, results->fields.items[i]);
+    return results;
+}
+
+// The operand of a step of a group of its own: a parameter for each tensor in `value`.
+static Expr *as_parameters(Translator *self, const Staged *value, Function *function,
+                           Stageds *arguments) {
+    if (value->kind == STAGED_COMPOUND) {
+        Expr *tuple = expr_new(EXPR_TUPLE, self->location, NULL);
+        EACH(i, value->fields)
+            PUSH(tuple->operands, as_parameters(self, value->fields.items[i], function, arguments));
+        return tuple;
+    }
+    if (value->kind == STAGED_SCALAR && value->wire->code == CODE_CONSTANT)
+        return expr_constant(value_scalar(value->wire->dtype, value->wire->constant),
+                             self->location);
+    PUSH(*arguments, value);
+    PUSH(function->parameters,
+         variable_new(NULL, self->location, type_tensor(value->tensor.dtype, RANK_UNKNOWN, NULL)));
+    return expr_variable(LAST(function->parameters), self->location);
+}
+
+static const Staged *translate_alone(Translator *self, const Expr *step, Stageds operands) {
+    if (!operator_has_form(step))
+        give_up(self, "%s has no native form", step->op.name);
+    Function function = {.is_fused = true};
+    Stageds arguments = {0};
+    Exprs atoms = {0};
+    EACH(i, operands)
+        PUSH(atoms, as_parameters(self, operands.items[i], &function, &arguments));
+    function.body = lone_body(step, atoms);
+    const Staged *results = translate_fused(self, &function, arguments);
+    return step->type->kind == TYPE_TUPLE ? results : results->fields.items[0];
+}
+
+// A row is a view, and the number of rows may stay a run-time number.
+static const Staged *translate_row(Translator *self, RowChoice choice, const Staged *tensor,
+                                   Wire index) {
+    Builder *builder = self->builder;
+    Wire zero = build_index(builder, 0), row = build_cast(builder, index, DTYPE_INT64);
+    Wire rows = tensor->outer ? rows_of_buffer(self, tensor->buffer)
+                              : build_index(builder, tensor->tensor.shape[0]);
+    if (choice == ROW_CLIPPED)
+        row = build_operation(builder, SCALAR_MAXIMUM,
+                              build_lesser(builder, row, build_offset(builder, rows, -1)), zero);
+    else if (choice == ROW_WRAPPED)
+        row = build_operation(builder, SCALAR_FLOOR_MOD, row, rows);
+    else if (choice == ROW_INDEXED)
+        row = build_select(builder, build_primitive(builder, SCALAR_LESS, row, zero),
+                           build_add(builder, row, rows), row);
+    build_require(builder,
+                  build_primitive(builder, SCALAR_LESS, build_cast(builder, row, DTYPE_UINT64),
+                                  build_cast(builder, rows, DTYPE_UINT64)));
+    const Tensor *whole = &tensor->tensor;
+    Tensor part = {whole->dtype, whole->rank - 1,
+                   shape_count(whole->dtype, whole->rank - 1, whole->shape + 1),
+                   .shape = whole->shape + 1};
+    Wire offset = build_multiply_add(builder, row, build_index(builder, part.count), tensor->wire);
+    return read_tensor(self, NEW_WITH(Staged, .kind = STAGED_TENSOR, .tensor = part, .wire = offset,
+                                      .buffer = tensor->buffer));
+}
+
+// A value with the right shapes and no elements.
+static Value outline_of(Translator *self, const Staged *value) {
+    if (value->kind == STAGED_SCALAR)
+        return value_scalar(value->tensor.dtype, (Element){0});
+    if (value->kind == STAGED_TENSOR)
+        return value_tensor(&in_memory(self, value)->tensor);
+    if (value->kind != STAGED_COMPOUND)
+        give_up(self, "the shapes in this value are not known before the turn");
+    Values fields = {0};
+    EACH(i, value->fields)
+        PUSH(fields, outline_of(self, value->fields.items[i]));
+    return value->tag ? value_data(data_new(value->tag, fields.items))
+                      : value_tuple(tuple_new(fields.count, fields.items));
+}
+
+void translate_check(Translator *self, const Expr *check, const Staged *value) {
+    guard_apply(check->guard, outline_of(self, value));
+}
+
+static bool are_scalars(Stageds operands) {
+    EACH(i, operands)
+        if (operands.items[i]->kind != STAGED_SCALAR)
+            return false;
+    return operands.count;
+}
+
+const Staged *translate_operator(Translator *self, const Expr *step, Stageds operands) {
+    const Staged *result = translate_sequence_operator(self, step, operands);
+    if (result)
+        return result;
+    if (are_scalars(operands)) {
+        Wire a = operands.items[0]->wire, b = operands.count > 1 ? operands.items[1]->wire : NULL;
+        ScalarOp op = step->op.row->scalar;
+        if (op && operator_has_form(step))
+            return staged_scalar(build_operation(self->builder, op, a, b));
+        if (is_operator(step, "cast") && operator_has_form(step))
+            return staged_scalar(build_cast(self->builder, a, step->type->tensor.dtype));
+        if (is_operator(step, "where"))
+            return staged_scalar(build_select(self->builder,
+                                              build_cast(self->builder, a, DTYPE_BOOL), b,
+                                              operands.items[2]->wire));
+        if (is_operator(step, "assert")) {
+            build_require(self->builder, a);
+            return NEW_WITH(Staged, .kind = STAGED_COMPOUND);
+        }
+    }
+    if (is_operator(step, "shape_of") || is_operator(step, "ndarray_size")) {
+        Value outline = outline_of(self, operands.items[0]);
+        return staged_constant(self, operator_apply(step->op.row, step->op.settings, &outline, 1));
+    }
+    RowChoice choice = row_choice(step);
+    if (choice && operands.items[0]->kind == STAGED_TENSOR)
+        return translate_row(self, choice, operands.items[0], scalar_wire(self, operands.items[1]));
+    return translate_alone(self, step, operands);
+}

@@ -1,0 +1,270 @@
+// When a region is worth compiling, and which of its kernels serves the values at hand.
+#include "native/loops/whole.h"
+
+#include "native/loops/launch.h"
+#include "passes/recursion.h"
+
+// Times in nanoseconds: what the VM spends beyond the arithmetic, which is what native code saves.
+enum {
+    COST_OF_SCALAR_STEP = 4,
+    COST_OF_STEP = 80, // that allocates
+    COST_OF_INNER_LOOP = 1000,
+    COST_OF_ENTRY = 300, // into native code
+    COST_OF_COMPILING = 2000000,
+    COST_OF_LOADING = 10000000, // the code generator, too
+};
+
+enum {
+    VARIANT_LIMIT = 6,
+    STEP_LIMIT = 2000,
+    TRIAL_ENTRIES = 256,  // how many it takes to see that entering does not pay
+    REST_TURNS = 1 << 16, // how long the VM then goes on alone
+};
+
+typedef struct Variant {
+    const Blueprint *blueprint;
+    KernelEntry entry; // NULL if it is not to be had: see `jit_compile`
+    size_t number;     // among the program's kernels
+} Variant;
+
+typedef struct Specialiser {
+    Jit *jit;
+    Region region;
+    size_t variable_count, step_count;
+    int64_t turn_cost;
+    VECTOR(Variant) variants;
+    int attempts;
+    int64_t unserved_turns; // since the last attempt
+    int64_t last_turns;     // of the last entry
+    int64_t trial_entries, trial_turns;
+} Specialiser;
+
+static void weigh(Expr **slot, void *context) {
+    Specialiser *self = context;
+    const Expr *step = *slot;
+    if (step->kind == EXPR_VARIABLE || step->kind == EXPR_CONSTANT || step->kind == EXPR_FUNCTION ||
+        self->step_count > STEP_LIMIT)
+        return;
+    bool allocates = step->kind == EXPR_CALL || step->kind == EXPR_CONSTRUCT ||
+                     (step->kind == EXPR_OPERATOR && !type_is_scalar(step->type));
+    self->step_count++;
+    self->turn_cost += step->kind == EXPR_LOOP ? COST_OF_INNER_LOOP
+                       : allocates             ? COST_OF_STEP
+                                               : COST_OF_SCALAR_STEP;
+    expr_each_child(*slot, weigh, self);
+}
+
+static void wait_for(WholeSite *site, int64_t turns) {
+    site->report.vm_turns += site->period - site->countdown;
+    site->period = site->countdown = turns;
+}
+
+// A catalogue's kernel costs only its translation, so the first shapes are looked up at once. Those
+// that it was compiled for may still come after many others, so the search slows but never ends.
+static int64_t turns_between_lookups(const Specialiser *self) {
+    enum { MOST_DOUBLINGS = 6 };
+    int doublings = self->attempts - VARIANT_LIMIT;
+    if (doublings <= 0)
+        return 0;
+    return ((int64_t)COST_OF_COMPILING / self->turn_cost)
+           << (doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS);
+}
+
+static bool is_exhausted(const Specialiser *self) {
+    return self->attempts > VARIANT_LIMIT && !self->jit->catalogue;
+}
+
+static int64_t turns_to_pay_off(const Specialiser *self) {
+    if (self->jit->catalogue)
+        return turns_between_lookups(self);
+    if (self->jit->mode == JIT_ALWAYS)
+        return 0;
+    return (jit_compilations(self->jit) ? COST_OF_COMPILING : COST_OF_LOADING) / self->turn_cost;
+}
+
+static WholeSite *site_new(Jit *jit, Region region, Expr *body, size_t variable_count) {
+    Specialiser *self =
+        NEW_WITH(Specialiser, jit, region, variable_count, .turn_cost = COST_OF_SCALAR_STEP);
+    weigh(&body, self);
+    WholeSite *site = NEW_WITH(WholeSite, .report.expr = region.expr, .specialiser = self);
+    wait_for(site, jit->mode == JIT_NEVER ? INT64_MAX : 0);
+    return site;
+}
+
+WholeSite *whole_loop_new(Jit *jit, const Expr *loop, Variables free) {
+    return site_new(jit, (Region){loop, NULL, free}, loop->loop.body, loop->loop.variables.count);
+}
+
+bool whole_takes_function(const Expr *function, const void *self) {
+    if (!self || function->type->kind != TYPE_FUNCTION ||
+        !form_is_plain(form_of_type(function->function.result)))
+        return false;
+    Variables parameters = function->function.parameters;
+    EACH(i, parameters)
+        if (!form_is_plain(form_of_type(parameters.items[i]->type)))
+            return false;
+    return recursion_of(&function->function, self).calls.count;
+}
+
+WholeSite *whole_function_new(Jit *jit, const Expr *function, const void *self, Variables free) {
+    return site_new(jit, (Region){function, self, free}, function->function.body,
+                    function->function.parameters.count);
+}
+
+typedef struct Translation {
+    Specialiser *specialiser;
+    const Value *variables, *free;
+    Blueprint *blueprint;
+} Translation;
+
+static void run_translation(void *context) {
+    Translation *translation = context;
+    const Specialiser *self = translation->specialiser;
+    if (self->step_count > STEP_LIMIT)
+        fail(self->region.expr->location, "one turn is too much code to compile at once");
+    if (is_exhausted(self))
+        fail(self->region.expr->location, "it meets too many different shapes");
+    translation->blueprint =
+        translate_region(self->jit, &self->region, translation->variables, translation->free);
+}
+
+static void note_obstacle(WholeSite *site, const char *reason) {
+    if (!memory_is_fleeting())
+        site->report.obstacle =
+            reason ? error_new(site->report.expr->location, "%s", reason) : NULL;
+}
+
+static const Variant *known_variant(const Specialiser *self, const Value *variables,
+                                    const Value *free) {
+    EACH(i, self->variants)
+        if (blueprint_fits(self->variants.items[i].blueprint, variables, self->variable_count,
+                           free))
+            return &self->variants.items[i];
+    return NULL;
+}
+
+static const Variant *new_variant(WholeSite *site, const Value *variables, const Value *free) {
+    Specialiser *self = site->specialiser;
+    self->attempts++;
+    Translation translation = {self, variables, free, NULL};
+    const Error *obstacle = speculate(run_translation, &translation);
+    if (!obstacle && !translation.blueprint) {
+        self->attempts--;
+        return NULL;
+    }
+    self->unserved_turns = 0;
+    if (obstacle) {
+        site->report.obstacle = site->report.obstacle ? site->report.obstacle : obstacle;
+        return NULL;
+    }
+    size_t number = jit_compilations(self->jit);
+    KernelEntry entry = jit_compile(self->jit, translation.blueprint->kernel);
+    translation.blueprint->kernel = (Kernel){0};
+    note_obstacle(
+        site, entry || jit_obstacle(self->jit) ? NULL : "the .so has no kernel for these shapes");
+    if (!entry && self->attempts > VARIANT_LIMIT)
+        return NULL;
+    PUSH(self->variants, (Variant){translation.blueprint, entry, number});
+    return &LAST(self->variants);
+}
+
+typedef struct Attempt {
+    WholeSite *site;
+    const Value *variables, *free;
+    const Variant *variant;
+} Attempt;
+
+static void attempt_variant(void *context) {
+    Attempt *attempt = context;
+    attempt->variant = new_variant(attempt->site, attempt->variables, attempt->free);
+}
+
+// Looking costs about as much as a short turn, so it is done for one in several. A survey must miss
+// no shapes, but a long example is unlikely to bring new ones.
+static int64_t turns_until_next_look(const WholeSite *site) {
+    enum { TURNS_WATCHED = 1 << 16 };
+    const Specialiser *self = site->specialiser;
+    if (jit_obstacle(self->jit) || (is_exhausted(self) && !self->variants.count))
+        return INT64_MAX;
+    if (self->jit->survey)
+        return site->report.vm_turns / TURNS_WATCHED;
+    return self->jit->mode == JIT_ALWAYS ? 0 : 4 * COST_OF_ENTRY / self->turn_cost;
+}
+
+// NULL, with the countdown set again, if there is none and none is to be made now.
+static const Variant *find_variant(WholeSite *site, const Value *variables, const Value *free) {
+    Specialiser *self = site->specialiser;
+    const Variant *variant = known_variant(self, variables, free);
+    if (!variant) {
+        self->unserved_turns += site->period + 1;
+        if (self->unserved_turns > turns_to_pay_off(self) && !is_exhausted(self) &&
+            !jit_obstacle(self->jit) && !memory_is_fleeting()) {
+            Attempt attempt = {site, variables, free, NULL};
+            memory_uncounted(attempt_variant, &attempt);
+            variant = attempt.variant;
+        }
+    }
+    if (variant && variant->entry)
+        return variant;
+    wait_for(site, turns_until_next_look(site));
+    return NULL;
+}
+
+static void count_entry(WholeSite *site, int64_t turns) {
+    Specialiser *self = site->specialiser;
+    site->report.entries++;
+    site->report.native_turns += turns;
+    self->last_turns = turns;
+    self->trial_turns += turns;
+    bool is_wasted = false;
+    if (++self->trial_entries == TRIAL_ENTRIES) {
+        is_wasted = self->trial_turns < TRIAL_ENTRIES * COST_OF_ENTRY / self->turn_cost;
+        note_obstacle(site, is_wasted ? "it ends after too few turns to gain" : NULL);
+        self->trial_entries = self->trial_turns = 0;
+    }
+    wait_for(site, is_wasted ? REST_TURNS : 0);
+}
+
+void whole_run_loop(WholeSite *site, Value *variables, const Value *free, Stop *stop) {
+    const Variant *variant = find_variant(site, variables, free);
+    if (!variant)
+        return;
+    Specialiser *self = site->specialiser;
+    Launch launch = {self->jit, variant->blueprint, variant->entry, free, stop};
+    count_entry(site, launch_loop(&launch, variables, self->last_turns));
+}
+
+bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop *stop,
+                Value *result) {
+    const Variant *variant = find_variant(site, arguments, free);
+    if (!variant)
+        return false;
+    int64_t calls = launch_call(
+        &(Launch){site->specialiser->jit, variant->blueprint, variant->entry, free, stop},
+        arguments, result);
+    count_entry(site, calls);
+    site->report.vm_turns -= calls != 0; // the countdown has counted this call as the VM's
+    if (calls)
+        return true;
+    // Each of the calls that the VM now makes would fail in the same way, after the same work.
+    note_obstacle(site, "it faulted, or went deeper than the thread's stack allows");
+    wait_for(site, (int64_t)CALL_DEPTH_LIMIT * 4);
+    return false;
+}
+
+const Region *whole_unmet_region(const WholeSite *site) {
+    const Specialiser *self = site->specialiser;
+    return self->attempts || self->step_count > STEP_LIMIT ? NULL : &self->region;
+}
+
+WholeReport whole_report(const WholeSite *site) {
+    WholeReport report = site->report;
+    report.vm_turns += site->period - site->countdown;
+    return report;
+}
+
+void whole_listing(Text *out, const WholeSite *site, bool wants_assembly) {
+    const Specialiser *self = site->specialiser;
+    EACH(i, self->variants)
+        jit_list_kernel(out, self->jit, self->variants.items[i].number, wants_assembly);
+}

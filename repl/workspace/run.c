@@ -1,0 +1,126 @@
+// Compiles and calls an expression of the workspace.
+//
+// Only the executor that made a closure can call it, and the VM's closures belong to one compiled
+// program. So an evaluation that takes a closure from the workspace, or may leave one in it, runs
+// on the interpreter, whose closures stand alone.
+#include "base/clock.h"
+#include "passes/passes.h"
+#include "repl/workspace/parts.h"
+
+// What a program takes from the workspace, or gives to it.
+typedef struct Survey {
+    bool takes_closures, takes_references, makes_references, gives_closures;
+} Survey;
+
+static void survey_constants(Expr **slot, void *context) {
+    Survey *survey = context;
+    survey->makes_references |= (*slot)->kind == EXPR_REF_NEW;
+    if ((*slot)->kind == EXPR_CONSTANT && !value_is_tensor((*slot)->constant)) {
+        survey->takes_closures |= type_holds_functions((*slot)->type);
+        survey->takes_references |= type_holds_references((*slot)->type);
+    }
+    expr_each_child(*slot, survey_constants, survey);
+}
+
+static Survey survey_program(const Module *program) {
+    const Type *result = function_type_result(program->definitions.items[0]->function->type);
+    Survey survey = {.gives_closures = type_holds_functions(result)};
+    EACH(i, program->definitions)
+        survey_constants(&program->definitions.items[i]->function, &survey);
+    return survey;
+}
+
+// Turns the tensors that a thunk binds at its top into parameters, and returns them. As constants
+// the optimiser would do the expression's work itself, on the reference kernels and unseen by a
+// profile. They are still marked as weights, which is what has kernels pack them.
+static const Value *lift_tensors(Expr *thunk) {
+    Expr *body = thunk->function.body;
+    Value *arguments = NEW_ARRAY(Value, body->block.bindings.count);
+    Types types = {0};
+    EACH(i, body->block.bindings) {
+        Binding *binding = &body->block.bindings.items[i];
+        const Expr *value = binding->value;
+        if (value->kind != EXPR_CONSTANT || value->constant.kind != VALUE_TENSOR)
+            continue;
+        arguments[types.count] = value->constant;
+        PUSH(types, value->type);
+        Variable *parameter = variable_new(binding->variable->name, value->location, value->type);
+        PUSH(thunk->function.parameters, parameter);
+        binding->value = expr_variable(parameter, value->location);
+    }
+    Type *type = duplicate(type_function(types, thunk->function.result), sizeof *type);
+    type->generics = thunk->function.generics;
+    thunk->type = type;
+    return arguments;
+}
+
+Value evaluation_call(const Evaluation *evaluation) {
+    const baton_function *function = evaluation->function;
+    baton_value *const *arguments = argument_handles(function, evaluation->arguments);
+    size_t count = baton_parameter_count(function);
+    baton_error *error = NULL;
+    baton_value *handle = baton_call(function, arguments, count, evaluation->control, &error);
+    for (size_t i = 0; i < count; i++)
+        baton_value_free(arguments[i]);
+    if (!handle)
+        raise_handle(error);
+    Value result = handle->value;
+    baton_value_free(handle);
+    return result;
+}
+
+typedef struct Running {
+    Evaluation evaluation;
+    const Reply *reply;
+    double start;
+    Value result;
+} Running;
+
+static void call(void *context) {
+    Running *running = context;
+    Evaluation *evaluation = &running->evaluation;
+    const Reply *reply = running->reply;
+    sole_model(evaluation->function);
+    evaluation->compile_seconds = clock_seconds() - running->start;
+    running->result =
+        reply->call ? reply->call(evaluation, reply->context) : evaluation_call(evaluation);
+    stop_poll(&evaluation->control->stop);
+}
+
+Value run_thunk(Workspace *workspace, const Definition *thunk, Bound *bound, Reply *reply) {
+    double start = clock_seconds();
+    Module *program = extract_program(thunk);
+    const Definition *entry = program->definitions.items[0];
+    Survey survey = survey_program(program);
+    bound->has_used_state = survey.takes_closures || survey.takes_references;
+    bound->hides_references =
+        survey.gives_closures && (survey.makes_references || survey.takes_references ||
+                                  (survey.takes_closures && workspace->hides_references));
+    workspace->hides_references |= bound->hides_references;
+    Probes probes = place_probes(workspace, program);
+    RunOptions options = workspace->options;
+    if (survey.takes_closures || survey.gives_closures)
+        options.executor = EXECUTOR_INTERP;
+
+    const Value *arguments = lift_tensors(entry->function);
+    const baton_function *function = lone_function(entry, options);
+    Running running = {{function, arguments, workspace->control,
+                        .is_repeatable = !bound->has_used_state && !probes.count},
+                       reply,
+                       .start = start};
+    Error *error = protect_holding(function->model->holdings, call, &running);
+    baton_model_free(function->model);
+    if (error)
+        raise_error(error);
+    read_probes(workspace, probes, reply);
+    return running.result;
+}
+
+Code code_of_thunk(const Definition *thunk) {
+    Module *program = extract_program(thunk);
+    if (survey_program(program).takes_closures)
+        fail(thunk->location, "this uses a variable that holds a closure, so the interpreter runs "
+                              "it, and it has no compiled code");
+    const Definition *entry = program->definitions.items[0];
+    return (Code){entry, lift_tensors(entry->function)};
+}

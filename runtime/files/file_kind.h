@@ -1,0 +1,33 @@
+// The kinds of file that Baton knows, and the rule on which files an output may replace.
+#pragma once
+
+#include "runtime/files/file.h"
+
+typedef enum FileKind {
+    FILE_UNKNOWN,
+    FILE_RELAY,
+    FILE_ONNX,
+    FILE_BVM,
+    FILE_SHARED_OBJECT,
+    FILE_ARRAYS, // .npy, .npz or .safetensors
+    FILE_SOUND,
+    FILE_SVG,
+} FileKind;
+
+// By the ending of its name, in either case.
+FileKind file_kind(const char *path);
+
+// A file that is about to be written.
+typedef struct OutputFile {
+    const char *path;
+    FileKind kind;
+    const FilesRead *inputs; // the files that it is made from, or NULL
+    const char *signature;   // how all that this writer makes begins, or NULL
+} OutputFile;
+
+// Fails if the output's name is that of another kind, or if writing it would destroy one of its
+// inputs, a file of another kind, or a file without its signature.
+void require_replaceable(OutputFile output);
+
+// For a writer that knows more of what is there.
+_Noreturn void fail_to_replace(const char *path, const char *what);
