@@ -1,4 +1,4 @@
-// Calls: a seat for each thread that is calling, and the limits that a control sets.
+// Calls: an execution context for each thread that is calling, and the limits that a control sets.
 #include "api/handles.h"
 #include "base/clock.h"
 #include "driver/crossing.h"
@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-// ---- Seats
+// ---- Execution contexts
 
 static void make_prototype(void *context) {
     baton_function *function = context;
@@ -25,35 +25,37 @@ const Model *prototype_of(const baton_function *function) {
     return function->prototype;
 }
 
-// Seats are only ever added, so there are as many as there have been calls at once.
-static Seat *take_seat(baton_function *function) {
-    for (Seat *seat = function->seats; seat; seat = seat->next)
-        if (!atomic_load_explicit(&seat->is_taken, memory_order_relaxed) &&
-            !atomic_exchange(&seat->is_taken, true))
-            return seat;
-    Seat *seat = NEW_WITH(Seat, .is_taken = true, .next = function->seats);
-    seat->holdings = holdings_within(function->model->holdings);
-    while (!atomic_compare_exchange_weak(&function->seats, &seat->next, seat))
+// Contexts are only ever added, so there are as many as there have been calls at once.
+static ExecutionContext *acquire_context(baton_function *function) {
+    for (ExecutionContext *execution = function->contexts; execution; execution = execution->next)
+        if (!atomic_load_explicit(&execution->is_taken, memory_order_relaxed) &&
+            !atomic_exchange(&execution->is_taken, true))
+            return execution;
+    ExecutionContext *execution =
+        NEW_WITH(ExecutionContext, .is_taken = true, .next = function->contexts);
+    execution->holdings = holdings_within(function->model->holdings);
+    while (!atomic_compare_exchange_weak(&function->contexts, &execution->next, execution))
         continue;
-    return seat;
+    return execution;
 }
 
-static void furnish(Seat *seat, const baton_function *function) {
-    if (!seat->model)
-        seat->model = model_sibling(prototype_of(function), function->model->options.jit, false);
+static void instantiate_model(ExecutionContext *execution, const baton_function *function) {
+    if (!execution->model)
+        execution->model =
+            model_sibling(prototype_of(function), function->model->options.jit, false);
 }
 
-static void unfurnish(void *context) {
-    Seat *seat = context;
-    seat->model = NULL;
-    holdings_clear(seat->holdings);
+static void discard_model(void *context) {
+    ExecutionContext *execution = context;
+    execution->model = NULL;
+    holdings_clear(execution->holdings);
 }
 
 Model *sole_model(const baton_function *function) {
-    Seat *seat = take_seat((baton_function *)function);
-    seat->is_taken = false;
-    furnish(seat, function);
-    return seat->model;
+    ExecutionContext *execution = acquire_context((baton_function *)function);
+    execution->is_taken = false;
+    instantiate_model(execution, function);
+    return execution->model;
 }
 
 // ---- Controls
@@ -90,23 +92,23 @@ typedef struct Request {
 
 typedef struct Call {
     const Request *request;
-    Seat *seat;
+    ExecutionContext *execution;
     const Value *arguments;
     bool borrows;
     Stop *stop;
     void *result;
 } Call;
 
-static void furnish_for(void *context) {
+static void instantiate_for_call(void *context) {
     const Call *call = context;
-    furnish(call->seat, call->request->function);
+    instantiate_model(call->execution, call->request->function);
 }
 
 static void do_work(void *context) {
     Call *call = context;
     stop_poll(call->stop);
-    if (!call->seat->model)
-        memory_uncounted(furnish_for, call);
+    if (!call->execution->model)
+        memory_uncounted(instantiate_for_call, call);
     call->result = call->request->work(call);
 }
 
@@ -144,13 +146,13 @@ static void *make_call(const void *context) {
                  .stop = request->control ? &request->control->stop : &(Stop){NULL}};
     call.borrows = take_arguments(function, request->arguments, request->count, arguments);
     prototype_of(function);
-    call.seat = take_seat(function);
-    Error *error = protect_holding(call.seat->holdings,
+    call.execution = acquire_context(function);
+    Error *error = protect_holding(call.execution->holdings,
                                    request->control ? do_work_within_limits : do_work, &call);
     // Memory may have run out anywhere, even in the middle of planning a kernel.
     if (error && is_out_of_memory(error))
-        memory_aside(unfurnish, call.seat);
-    atomic_store_explicit(&call.seat->is_taken, false, memory_order_release);
+        memory_aside(discard_model, call.execution);
+    atomic_store_explicit(&call.execution->is_taken, false, memory_order_release);
     if (error)
         raise_error(error);
     return call.result;
@@ -158,7 +160,7 @@ static void *make_call(const void *context) {
 
 static void *call_once(const Call *call) {
     const baton_model *model = call->request->function->model;
-    Value result = model_call(call->seat->model, call->arguments, call->stop);
+    Value result = model_call(call->execution->model, call->arguments, call->stop);
     return value_handle(call->borrows || model->borrows ? value_detach(result) : result);
 }
 
@@ -169,7 +171,8 @@ baton_value *baton_call(const baton_function *function, baton_value *const *argu
 }
 
 static void *profile_call(const Call *call) {
-    const Profile *profile = profile_model(call->seat->model, call->arguments, call->stop, true);
+    const Profile *profile =
+        profile_model(call->execution->model, call->arguments, call->stop, true);
     baton_format format = call->request->format;
     Text text = {0};
     (format == BATON_TRACE  ? profile_trace

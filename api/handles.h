@@ -45,13 +45,13 @@ struct baton_model {
     Map types;                            // Type -> baton_type
 };
 
-// One thread's means to call a function.
-typedef struct Seat {
+// The state that a call changes, such as its stack and its counters. One call has it at a time.
+typedef struct ExecutionContext {
     atomic_bool is_taken;
     Model *model;
     Holdings *holdings; // what was set up for that model alone
-    struct Seat *next;
-} Seat;
+    struct ExecutionContext *next;
+} ExecutionContext;
 
 struct baton_function {
     baton_model *model;
@@ -59,7 +59,7 @@ struct baton_function {
     WeightList weights;
     const Error *defect; // of weights that do not fit it
     _Atomic(const Model *) prototype;
-    _Atomic(Seat *) seats;
+    _Atomic(ExecutionContext *) contexts;
     _Atomic(const baton_type *) type;
 };
 

@@ -28,22 +28,22 @@ typedef struct Parts {
     uint32_t threads;
 } Parts;
 
-// The caller has seat 0.
-typedef struct Seat {
+// Each thread of a job has one. The caller has queue 0.
+typedef struct WorkQueue {
     _Alignas(APART_BYTES) _Atomic Parts parts;
     atomic_bool is_asleep;
     sem_t bell;
-} Seat;
+} WorkQueue;
 
 // Whoever has claimed a part may read the job, which cannot end before that part does.
 static struct {
-    atomic_bool is_busy; // whoever sets it has seat 0, starts workers and posts the job
-    int seat_count;
+    atomic_bool is_busy; // whoever sets it has queue 0, starts workers and posts the job
+    int queue_count;
     PoolTask task;
     void *context;
     femode_t float_mode; // the caller's rounding and flushing to zero: MXCSR, or FPCR on AArch64
     atomic_int unfinished;
-    Seat seats[POOL_THREAD_LIMIT];
+    WorkQueue queues[POOL_THREAD_LIMIT];
 } pool;
 
 // ---- Waiting
@@ -57,11 +57,11 @@ static void relax(void) {
 }
 
 // Yields now and then, since the thread that is waited for may need this very core.
-static bool spin_until(bool (*is_ready)(const Seat *), const Seat *seat) {
+static bool spin_until(bool (*is_ready)(const WorkQueue *), const WorkQueue *queue) {
     enum { LOOKS_PER_YIELD = 256 };
     for (double deadline = 0;; sched_yield()) {
         for (int look = 0; look < LOOKS_PER_YIELD; look++, relax())
-            if (is_ready(seat))
+            if (is_ready(queue))
                 return true;
         if (deadline == 0)
             deadline = clock_seconds() + SPIN_SECONDS;
@@ -71,41 +71,41 @@ static bool spin_until(bool (*is_ready)(const Seat *), const Seat *seat) {
 }
 
 // May return early. Whoever clears `is_asleep` for another thread rings its bell once.
-static void wait_until(bool (*is_ready)(const Seat *), Seat *seat) {
-    if (spin_until(is_ready, seat))
+static void wait_until(bool (*is_ready)(const WorkQueue *), WorkQueue *queue) {
+    if (spin_until(is_ready, queue))
         return;
-    seat->is_asleep = true;
-    if (is_ready(seat) && atomic_exchange(&seat->is_asleep, false))
+    queue->is_asleep = true;
+    if (is_ready(queue) && atomic_exchange(&queue->is_asleep, false))
         return;
-    while (sem_wait(&seat->bell) != 0 && errno == EINTR)
+    while (sem_wait(&queue->bell) != 0 && errno == EINTR)
         continue;
 }
 
-static void wake(Seat *seat) {
-    if (seat->is_asleep && atomic_exchange(&seat->is_asleep, false))
-        sem_post(&seat->bell);
+static void wake(WorkQueue *queue) {
+    if (queue->is_asleep && atomic_exchange(&queue->is_asleep, false))
+        sem_post(&queue->bell);
 }
 
-static bool has_parts(const Seat *seat) {
-    Parts parts = seat->parts;
+static bool has_parts(const WorkQueue *queue) {
+    Parts parts = queue->parts;
     return parts.next < parts.end;
 }
 
-static bool is_finished(const Seat *seat) {
-    (void)seat;
+static bool is_finished(const WorkQueue *queue) {
+    (void)queue;
     return pool.unfinished == 0;
 }
 
 // ---- Working
 
 // The owner takes parts from the front, and others from the back. Returns -1 if none is left.
-static int claim(Seat *seat, uint32_t worker) {
-    bool is_own = seat == &pool.seats[worker];
-    Parts parts = seat->parts;
+static int claim(WorkQueue *queue, uint32_t worker) {
+    bool is_own = queue == &pool.queues[worker];
+    Parts parts = queue->parts;
     while (parts.next < parts.end && worker < parts.threads) {
         Parts rest = parts;
         int part = is_own ? rest.next++ : --rest.end;
-        if (atomic_compare_exchange_weak(&seat->parts, &parts, rest))
+        if (atomic_compare_exchange_weak(&queue->parts, &parts, rest))
             return part;
     }
     return -1;
@@ -114,16 +114,16 @@ static int claim(Seat *seat, uint32_t worker) {
 // Returns how many parts it ran.
 static int work(uint32_t worker) {
     int count = 0;
-    Parts own = pool.seats[worker].parts;
+    Parts own = pool.queues[worker].parts;
     for (uint32_t i = 0; i < own.threads; i++) {
-        Seat *seat = &pool.seats[(worker + i) % own.threads];
-        for (int part; (part = claim(seat, worker)) >= 0;) {
+        WorkQueue *queue = &pool.queues[(worker + i) % own.threads];
+        for (int part; (part = claim(queue, worker)) >= 0;) {
             if (count++ == 0 && worker > 0)
                 fesetmode(&pool.float_mode);
             pool.task(pool.context, part);
             // Once the job is over, what is left to claim is the next one's.
             if (--pool.unfinished == 0) {
-                wake(&pool.seats[0]);
+                wake(&pool.queues[0]);
                 return count;
             }
         }
@@ -132,10 +132,10 @@ static int work(uint32_t worker) {
 }
 
 static void *run_worker(void *argument) {
-    Seat *seat = argument;
+    WorkQueue *queue = argument;
     for (;;) {
-        wait_until(has_parts, seat);
-        work((uint32_t)(seat - pool.seats));
+        wait_until(has_parts, queue);
+        work((uint32_t)(queue - pool.queues));
     }
     return NULL;
 }
@@ -162,11 +162,11 @@ bool start_thread(const char *name, void *(*run)(void *argument), void *argument
     return has_started;
 }
 
-static void fill_seats(int count) {
-    for (; pool.seat_count < count; pool.seat_count++) {
-        Seat *seat = &pool.seats[pool.seat_count];
-        sem_init(&seat->bell, false, 0);
-        if (pool.seat_count > 0 && !start_thread("baton-worker", run_worker, seat))
+static void start_workers(int count) {
+    for (; pool.queue_count < count; pool.queue_count++) {
+        WorkQueue *queue = &pool.queues[pool.queue_count];
+        sem_init(&queue->bell, false, 0);
+        if (pool.queue_count > 0 && !start_thread("baton-worker", run_worker, queue))
             return;
     }
 }
@@ -181,20 +181,20 @@ PoolTimes pool_run(PoolTask task, void *context, int threads, int parts_each) {
         double end = clock_seconds();
         return (PoolTimes){start, end, end - start};
     }
-    fill_seats(threads);
+    start_workers(threads);
     pool.task = task;
     pool.context = context;
     fegetmode(&pool.float_mode);
     pool.unfinished = threads * parts_each;
     for (int i = threads; i-- > 0;)
-        pool.seats[i].parts = (Parts){i * parts_each, (i + 1) * parts_each, threads};
+        pool.queues[i].parts = (Parts){i * parts_each, (i + 1) * parts_each, threads};
     for (int i = 1; i < threads; i++)
-        wake(&pool.seats[i]);
+        wake(&pool.queues[i]);
     double own_start = clock_seconds();
     int own_parts = work(0);
     double pace = own_parts ? (clock_seconds() - own_start) / own_parts : 0;
-    while (!is_finished(&pool.seats[0]))
-        wait_until(is_finished, &pool.seats[0]);
+    while (!is_finished(&pool.queues[0]))
+        wait_until(is_finished, &pool.queues[0]);
     pool.is_busy = false;
     return (PoolTimes){start, clock_seconds(), pace * threads * parts_each};
 }
