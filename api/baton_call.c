@@ -15,7 +15,7 @@ static void make_prototype(void *context) {
         return;
     Model *prototype = model_new(function->entry, function->model->options);
     if (prototype->jit)
-        jit_entrust(prototype->jit, function->model->holdings);
+        jit_entrust(prototype->jit, function->model->resources);
     function->prototype = prototype;
 }
 
@@ -33,7 +33,7 @@ static ExecutionContext *acquire_context(baton_function *function) {
             return execution;
     ExecutionContext *execution =
         NEW_WITH(ExecutionContext, .is_taken = true, .next = function->contexts);
-    execution->holdings = holdings_within(function->model->holdings);
+    execution->resources = resources_within(function->model->resources);
     while (!atomic_compare_exchange_weak(&function->contexts, &execution->next, execution))
         continue;
     return execution;
@@ -48,7 +48,7 @@ static void instantiate_model(ExecutionContext *execution, const baton_function 
 static void discard_model(void *context) {
     ExecutionContext *execution = context;
     execution->model = NULL;
-    holdings_clear(execution->holdings);
+    resources_clear(execution->resources);
 }
 
 Model *sole_model(const baton_function *function) {
@@ -147,8 +147,8 @@ static void *make_call(const void *context) {
     call.borrows = take_arguments(function, request->arguments, request->count, arguments);
     prototype_of(function);
     call.execution = acquire_context(function);
-    Error *error = protect_holding(call.execution->holdings,
-                                   request->control ? do_work_within_limits : do_work, &call);
+    Error *error = protect_with_resources(
+        call.execution->resources, request->control ? do_work_within_limits : do_work, &call);
     // Memory may have run out anywhere, even in the middle of planning a kernel.
     if (error && is_out_of_memory(error))
         memory_aside(discard_model, call.execution);
@@ -167,7 +167,7 @@ static void *call_once(const Call *call) {
 baton_value *baton_call(const baton_function *function, baton_value *const *arguments, size_t count,
                         baton_control *control, baton_error **error) {
     return serve(make_call, &(Request){function, arguments, count, control, call_once, 0},
-                 function->model->holdings, error);
+                 function->model->resources, error);
 }
 
 static void *profile_call(const Call *call) {
@@ -184,5 +184,5 @@ static void *profile_call(const Call *call) {
 char *baton_profile(const baton_function *function, baton_value *const *arguments, size_t count,
                     baton_control *control, baton_format format, baton_error **error) {
     return serve(make_call, &(Request){function, arguments, count, control, profile_call, format},
-                 function->model->holdings, error);
+                 function->model->resources, error);
 }

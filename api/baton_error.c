@@ -94,7 +94,7 @@ static locale_t use_plain_locale(void) {
     return uselocale(plain);
 }
 
-void *serve(void *(*body)(const void *request), const void *request, Holdings *holdings,
+void *serve(void *(*body)(const void *request), const void *request, Resources *resources,
             baton_error **error) {
     const char *obstacle = world_enter(THIS_FRAME);
     if (obstacle) {
@@ -104,7 +104,7 @@ void *serve(void *(*body)(const void *request), const void *request, Holdings *h
     }
     locale_t hosts_locale = use_plain_locale();
     Service service = {body, request, NULL};
-    const Error *fault = protect_holding(holdings, run_service, &service);
+    const Error *fault = protect_with_resources(resources, run_service, &service);
     if (fault && error)
         *error = error_handle(fault);
     uselocale(hosts_locale);
@@ -113,12 +113,12 @@ void *serve(void *(*body)(const void *request), const void *request, Holdings *h
 }
 
 // A deleter of the host's runs outside the heap, where it may wait for the host's own locks.
-void free_handle(void *handle, Holdings *holdings) {
+void free_handle(void *handle, Resources *resources) {
     if (!world_enter(THIS_FRAME)) {
         free_root(handle);
         world_leave();
     }
-    holdings_release(holdings);
+    resources_release(resources);
 }
 
 void *hand_over(const void *bytes, size_t length) {

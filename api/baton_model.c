@@ -26,10 +26,10 @@ static void fill_noting_reads(void *context) {
         raise_error(error);
 }
 
-static void make_with_holdings(void *context) {
+static void make_with_resources(void *context) {
     Making *making = context;
-    making->model->holdings = holdings_new();
-    Error *error = protect_holding(making->model->holdings, fill_noting_reads, making);
+    making->model->resources = resources_new();
+    Error *error = protect_with_resources(making->model->resources, fill_noting_reads, making);
     if (error)
         raise_error(error);
 }
@@ -39,7 +39,7 @@ static baton_model *model_handle(void (*fill)(baton_model *model, const void *re
                                  const void *request) {
     baton_model *model = allocate_root(sizeof *model);
     model->users = 1;
-    Error *error = protect(make_with_holdings, &(Making){model, request, fill});
+    Error *error = protect(make_with_resources, &(Making){model, request, fill});
     if (!error)
         return model;
     baton_model_free(model);
@@ -48,7 +48,7 @@ static baton_model *model_handle(void (*fill)(baton_model *model, const void *re
 
 void baton_model_free(baton_model *model) {
     if (model && --model->users == 0)
-        free_handle(model, model->holdings);
+        free_handle(model, model->resources);
 }
 
 static void take_options(baton_model *model, const void *options) {
@@ -155,7 +155,7 @@ static void check_weights(const baton_model *model, const Weights *weights) {
 }
 
 static void model_inherit(baton_model *model, const baton_model *original) {
-    holdings_keep(model->holdings, original->holdings);
+    resources_keep(model->resources, original->resources);
     model->borrows = original->borrows;
     model->program = original->program;
     model->files = original->files;
@@ -175,7 +175,7 @@ static void bind(baton_model *model, const void *request) {
         const baton_value *value = weights->values[i];
         if (!name || !value)
             fail(NOWHERE, "the %s of weight %zu is NULL", name ? "value" : "name", i);
-        holdings_keep(model->holdings, value->holdings);
+        resources_keep(model->resources, value->resources);
         model->borrows |= value->borrows;
         Value constant = value_as_constant(value->value);
         map_set(&model->weights, string_copy(name, strlen(name)),

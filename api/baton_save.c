@@ -117,8 +117,8 @@ static void *save(const void *request) {
 
 bool baton_save(const baton_model *model, const char *path, const baton_entry *entries,
                 size_t count, const char *target, unsigned flags, baton_error **error) {
-    return serve(save, &(Saving){model, entries, count, path, target, NULL, flags}, model->holdings,
-                 error);
+    return serve(save, &(Saving){model, entries, count, path, target, NULL, flags},
+                 model->resources, error);
 }
 
 static void *serialise(const void *request) {

@@ -16,7 +16,7 @@ typedef struct Slot {
 
 struct baton_stream {
     const baton_function *function;
-    Holdings *holdings; // what was set up for this stream alone
+    Resources *resources; // what was set up for this stream alone
     Model *model;
     size_t asked_bytes;
     Reserve reserve;
@@ -136,7 +136,7 @@ static char *set_aside(baton_stream *stream, size_t bytes) {
     char *start = aligned_alloc(TENSOR_ALIGNMENT, bytes);
     if (!start)
         fail_out_of_memory();
-    holdings_add(stream->holdings, free, start);
+    resources_add(stream->resources, free, start);
     explicit_bzero(start, bytes); // so that no push has to fault a page in
     return start;
 }
@@ -197,8 +197,8 @@ static void warm_up(void *context) {
 
 static void set_up(void *context) {
     baton_stream *stream = context;
-    stream->holdings = holdings_new();
-    Error *error = protect_holding(stream->holdings, warm_up, stream);
+    stream->resources = resources_new();
+    Error *error = protect_with_resources(stream->resources, warm_up, stream);
     if (error)
         raise_error(error);
 }
@@ -214,7 +214,7 @@ static baton_stream *stream_new(baton_stream plan) {
     prototype_of(plan.function);
 
     baton_stream *stream = memcpy(allocate_root(sizeof plan), &plan, sizeof plan);
-    stream->holdings = NULL;
+    stream->resources = NULL;
     plan.function->model->users++;
     Error *error = protect(set_up, stream);
     if (!error)
@@ -279,7 +279,7 @@ baton_stream *baton_stream_new(const baton_function *function, baton_value *cons
                                size_t count, const baton_feed *feeds, size_t feed_count,
                                size_t reserve, baton_error **error) {
     return serve(open_stream, &(Request){function, arguments, count, feeds, feed_count, reserve},
-                 function->model->holdings, error);
+                 function->model->resources, error);
 }
 
 static void *clone_stream(const void *request) {
@@ -293,13 +293,13 @@ static void *clone_stream(const void *request) {
 }
 
 baton_stream *baton_stream_clone(const baton_stream *stream, baton_error **error) {
-    return serve(clone_stream, stream, stream->function->model->holdings, error);
+    return serve(clone_stream, stream, stream->function->model->resources, error);
 }
 
 void baton_stream_free(baton_stream *stream) {
     if (!stream)
         return;
     baton_model *model = stream->function->model;
-    free_handle(stream, stream->holdings);
+    free_handle(stream, stream->resources);
     baton_model_free(model);
 }

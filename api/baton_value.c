@@ -29,7 +29,7 @@ baton_value *const *argument_handles(const baton_function *function, const Value
 
 void baton_value_free(baton_value *value) {
     if (value)
-        free_handle(value, value->holdings);
+        free_handle(value, value->resources);
 }
 
 // ---- Building
@@ -62,8 +62,8 @@ static void *fail_for_memory(const void *request) {
 baton_value *baton_from_dlpack(DLManagedTensor *tensor, baton_error **error) {
     baton_value *value = baton_tensor(tensor ? &tensor->dl_tensor : NULL, error);
     if (value && value->borrows)
-        value->holdings = holdings_of(delete_tensor, tensor);
-    if (value && value->holdings)
+        value->resources = resources_of(delete_tensor, tensor);
+    if (value && value->resources)
         return value;
     delete_tensor(tensor);
     if (!value || !value->borrows)
@@ -80,15 +80,15 @@ typedef struct Compound {
     baton_value *handle;
 } Compound;
 
-static void share_holdings(void *context) {
+static void share_resources(void *context) {
     const Compound *compound = context;
     baton_value *handle = compound->handle;
     for (size_t i = 0; i < compound->count; i++) {
         const baton_value *part = compound->parts[i];
         handle->borrows |= part->borrows;
-        if (part->holdings && !handle->holdings)
-            handle->holdings = holdings_new();
-        holdings_keep(handle->holdings, part->holdings);
+        if (part->resources && !handle->resources)
+            handle->resources = resources_new();
+        resources_keep(handle->resources, part->resources);
     }
 }
 
@@ -112,7 +112,7 @@ static void *build_compound(const void *request) {
         parts[i] = compound.parts[i]->value;
     }
     compound.handle = value_handle(compound_value(&compound, parts));
-    Error *error = protect(share_holdings, &compound);
+    Error *error = protect(share_resources, &compound);
     if (!error)
         return compound.handle;
     baton_value_free(compound.handle);
@@ -161,7 +161,7 @@ size_t baton_value_count(const baton_value *value) { return value_part_count(val
 // A handle of something that `owner` holds.
 static baton_value *handle_within(const baton_value *owner, Value value) {
     baton_value *handle = value_handle(value);
-    handle->holdings = holdings_retain(owner->holdings);
+    handle->resources = resources_retain(owner->resources);
     handle->borrows = owner->borrows;
     return handle;
 }

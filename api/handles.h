@@ -11,12 +11,12 @@
 // ---- api/baton_error.c
 
 // Runs `body(request)` inside the heap, and returns what it does; or stores its error and returns
-// NULL. The request must hold no pointer into the heap but handles. `holdings` may be NULL.
-void *serve(void *(*body)(const void *request), const void *request, Holdings *holdings,
+// NULL. The request must hold no pointer into the heap but handles. `resources` may be NULL.
+void *serve(void *(*body)(const void *request), const void *request, Resources *resources,
             baton_error **error);
 
-// Frees a handle that came from `allocate_root`, and then its holdings.
-void free_handle(void *handle, Holdings *holdings);
+// Frees a handle that came from `allocate_root`, and then its resources.
+void free_handle(void *handle, Resources *resources);
 
 // A copy for `baton_free`, with a zero behind it.
 void *hand_over(const void *bytes, size_t length);
@@ -31,7 +31,7 @@ _Noreturn void raise_handle(baton_error *error);
 
 struct baton_model {
     atomic_size_t users; // the host, and streams
-    Holdings *holdings;
+    Resources *resources;
     bool borrows; // a bound value does
     const Program *program;
     FilesRead files; // all that it was loaded from
@@ -49,7 +49,7 @@ struct baton_model {
 typedef struct ExecutionContext {
     atomic_bool is_taken;
     Model *model;
-    Holdings *holdings; // what was set up for that model alone
+    Resources *resources; // what was set up for that model alone
     struct ExecutionContext *next;
 } ExecutionContext;
 
@@ -84,7 +84,7 @@ void require_sound(const baton_function *function);
 struct baton_value {
     Value value; // a borrowed scalar is a tensor here, and a constructor may be only a name
     DLTensor tensor;
-    Holdings *holdings; // or NULL
+    Resources *resources; // or NULL
     bool borrows;
     _Atomic(const struct Conformed *) conformed; // to the last type that it was passed as
 };

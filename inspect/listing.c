@@ -174,12 +174,12 @@ void list_kernels(Text *out, const Definition *entry, const Value *arguments, Ru
                      stop,
                      wants_assembly,
                      0};
-    Holdings *holdings = holdings_new();
+    Resources *resources = resources_new();
     lister.jit->keeps_kernels = true;
     jit_offload(lister.jit, options.accelerators);
-    jit_entrust(lister.jit, holdings);
-    Error *error = protect_holding(holdings, list_all, &lister);
-    holdings_release(holdings);
+    jit_entrust(lister.jit, resources);
+    Error *error = protect_with_resources(resources, list_all, &lister);
+    resources_release(resources);
     if (error)
         raise_error(error);
 }

@@ -25,7 +25,7 @@ typedef struct Backend {
     Session *(*open)(const Target *target, char **error);
     // Its objects are for a linker to put in a shared object, for any architecture. It cannot link.
     Session *(*open_portable)(const Target *target, char **error);
-    void (*close)(void *session); // it serves as a Release of base/holdings.h
+    void (*close)(void *session); // it serves as a Release of base/resources.h
     // The compiler's version, the CPU and its features.
     char *(*describe)(Session *session);
     Object (*compile)(Session *session, const Kernel *kernel, const char *name, char **error);

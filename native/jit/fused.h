@@ -1,7 +1,7 @@
 // Where the VM meets native code: the calls of fused functions.
 #pragma once
 
-#include "base/holdings.h"
+#include "base/resources.h"
 #include "passes/accelerator.h"
 
 typedef enum JitMode { JIT_AUTO, JIT_ALWAYS, JIT_NEVER } JitMode;
@@ -38,9 +38,9 @@ const char *jit_obstacle(const Jit *jit);
 size_t jit_compilations(const Jit *jit);
 double jit_seconds(const Jit *jit);
 
-// The collector cannot free machine code. What this Jit and its siblings make goes to `holdings`,
+// The collector cannot free machine code. What this Jit and its siblings make goes to `resources`,
 // if they have compiled nothing yet; otherwise it is never freed.
-void jit_entrust(Jit *jit, Holdings *holdings);
+void jit_entrust(Jit *jit, Resources *resources);
 
 typedef struct FusedSite FusedSite;
 

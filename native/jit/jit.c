@@ -150,8 +150,8 @@ static void open_session(void *context) {
                                                            : "so nothing is compiled");
     char *error = NULL;
     workshop->session = workshop->backend->open(target, &error);
-    if (workshop->session && workshop->holdings)
-        holdings_add(workshop->holdings, workshop->backend->close, workshop->session);
+    if (workshop->session && workshop->resources)
+        resources_add(workshop->resources, workshop->backend->close, workshop->session);
     char *description = workshop->session ? workshop->backend->describe(workshop->session) : NULL;
     if (!description)
         fail_backend(error);
@@ -261,4 +261,4 @@ void jit_list_kernel(Text *out, Jit *jit, size_t number, bool wants_assembly) {
     text_add(out, adopt(order.text));
 }
 
-void jit_entrust(Jit *jit, Holdings *holdings) { jit->workshop->holdings = holdings; }
+void jit_entrust(Jit *jit, Resources *resources) { jit->workshop->resources = resources; }

@@ -13,7 +13,7 @@
 typedef struct Workshop {
     bool is_required; // the user asked for JIT_ALWAYS, so a missing code generator is an error
     _Atomic(const char *) obstacle; // or else is noted here
-    Holdings *holdings;
+    Resources *resources;
     const Backend *backend;
     Session *session;
     const char *maker, *cache_folder; // native/jit/cache.h

@@ -2,7 +2,7 @@
 // tensors.
 #include "native/offload/offload.h"
 
-#include "base/holdings.h"
+#include "base/resources.h"
 #include "passes/subgraph.h"
 #include "runtime/dlpack.h"
 
@@ -123,7 +123,7 @@ static Stage set_up(OffloadSite *site) {
     if (!call_backend(&(Request){site, .subgraph = &subgraph}))
         return STAGE_REFUSED;
     if (site->accelerator->backend.release)
-        hold(site->accelerator->backend.release, site->state);
+        add_resource(site->accelerator->backend.release, site->state);
     return STAGE_READY;
 }
 

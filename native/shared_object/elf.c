@@ -1,6 +1,6 @@
 #include "native/shared_object/elf.h"
 
-#include "base/holdings.h"
+#include "base/resources.h"
 #include "runtime/tensor.h"
 
 #include <dlfcn.h>
@@ -111,6 +111,6 @@ void *elf_load(const Elf *elf) {
         const char *detail = is_copied ? string_after(message, string_format("%s: ", name)) : NULL;
         fail(NOWHERE, "cannot load the kernels of %s: %s", elf->path, detail ? detail : message);
     }
-    hold(unload, library);
+    add_resource(unload, library);
     return library;
 }

@@ -21,5 +21,5 @@ Elf elf_open(const char *path, const char *bytes, size_t size);
 FilePart elf_section(const Elf *elf, const char *name);
 
 // Loads a private copy of its segments, and returns the handle for dlsym, which is held as
-// base/holdings.h has it.
+// base/resources.h has it.
 void *elf_load(const Elf *elf);

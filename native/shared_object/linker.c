@@ -1,6 +1,6 @@
 #include "native/shared_object/linker.h"
 
-#include "base/holdings.h"
+#include "base/resources.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -129,9 +129,9 @@ void link_shared_object(const LinkJob *job, void (*read)(File file, void *contex
     if (!mkdtemp(folder))
         fail_to_write(string_format("a temporary folder in %s", parent));
     Linking linking = {job, read, context, .folder = folder};
-    Holdings *holdings = holdings_new();
-    Error *error = protect_holding(holdings, link_in_folder, &linking);
-    holdings_release(holdings);
+    Resources *resources = resources_new();
+    Error *error = protect_with_resources(resources, link_in_folder, &linking);
+    resources_release(resources);
     EACH(i, linking.paths)
         unlink(linking.paths.items[i]);
     rmdir(folder);

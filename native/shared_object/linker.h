@@ -20,6 +20,6 @@ typedef struct LinkJob {
     size_t attachment_count;
 } LinkJob;
 
-// Passes the result to `read`, as a temporary file. What that holds (base/holdings.h) is released
+// Passes the result to `read`, as a temporary file. What that holds (base/resources.h) is released
 // with the file.
 void link_shared_object(const LinkJob *job, void (*read)(File file, void *context), void *context);

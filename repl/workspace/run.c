@@ -108,7 +108,7 @@ Value run_thunk(Workspace *workspace, const Definition *thunk, Bound *bound, Rep
                         .is_repeatable = !bound->has_used_state && !probes.count},
                        reply,
                        .start = start};
-    Error *error = protect_holding(function->model->holdings, call, &running);
+    Error *error = protect_with_resources(function->model->resources, call, &running);
     baton_model_free(function->model);
     if (error)
         raise_error(error);

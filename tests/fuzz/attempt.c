@@ -1,6 +1,6 @@
 // The list of targets, and the limits under which one input is tried.
-#include "base/holdings.h"
 #include "base/report.h"
+#include "base/resources.h"
 #include "runtime/files/file.h"
 #include "runtime/limits.h"
 #include "tests/fuzz/fuzz.h"
@@ -134,15 +134,15 @@ static void run_attempt(void *context) {
 
 const Error *fuzz_attempt(const FuzzTarget *target, const char *folder, const void *bytes,
                           size_t size) {
-    Holdings *holdings = holdings_new();
+    Resources *resources = resources_new();
     ticks = 0;
     sigaction(SIGPROF, &(struct sigaction){.sa_handler = on_tick, .sa_flags = SA_RESTART}, NULL);
     set_ticking(TICK_MICROSECONDS);
     memory_limit(target->memory_bytes);
-    const Error *finding =
-        protect_holding(holdings, run_attempt, &(Attempt){target, bytes, {NULL, size, folder}});
+    const Error *finding = protect_with_resources(resources, run_attempt,
+                                                  &(Attempt){target, bytes, {NULL, size, folder}});
     memory_limit(0);
     set_ticking(0);
-    holdings_release(holdings);
+    resources_release(resources);
     return finding;
 }

@@ -3,8 +3,8 @@
 // the differences that it can cause itself.
 #include "tests/support/differential.h"
 
-#include "base/holdings.h"
 #include "base/report.h"
+#include "base/resources.h"
 #include "driver/compiled.h"
 #include "driver/shared_object.h"
 #include "driver/weights.h"
@@ -206,9 +206,9 @@ static void compare_so(Trial *trial) {
     if (!mkdtemp(folder))
         fail_to_write(folder);
     trial->path = string_format("%s/test.so", folder);
-    Holdings *holdings = holdings_new();
-    Error *error = protect_holding(holdings, write_and_run_so, trial);
-    holdings_release(holdings);
+    Resources *resources = resources_new();
+    Error *error = protect_with_resources(resources, write_and_run_so, trial);
+    resources_release(resources);
     unlink(trial->path);
     rmdir(folder);
     if (error)
