@@ -46,7 +46,7 @@ $(BUILD)/%.o: %.c
 	$(COMPILE) -c $< -o $@
 
 # The default model of thread-local variables would allocate at a thread's first use of one.
-$(patsubst %,$(BUILD)/%.o,base/error base/resources base/memory base/world runtime/files/file \
+$(patsubst %,$(BUILD)/%.o,base/error base/resources base/memory base/safepoint runtime/files/file \
 	runtime/limits): COMPILE += -ftls-model=initial-exec
 
 $(BUILD)/prelude/prelude.o: $(wildcard prelude/*.relay)

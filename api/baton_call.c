@@ -21,7 +21,7 @@ static void make_prototype(void *context) {
 
 const Model *prototype_of(const baton_function *function) {
     if (!function->prototype)
-        world_exclusively(make_prototype, (void *)function);
+        with_global_lock(make_prototype, (void *)function);
     return function->prototype;
 }
 

@@ -96,7 +96,7 @@ static locale_t use_plain_locale(void) {
 
 void *serve(void *(*body)(const void *request), const void *request, Resources *resources,
             baton_error **error) {
-    const char *obstacle = world_enter(THIS_FRAME);
+    const char *obstacle = heap_enter(THIS_FRAME);
     if (obstacle) {
         if (error)
             *error = obstacle_handle(obstacle);
@@ -108,15 +108,15 @@ void *serve(void *(*body)(const void *request), const void *request, Resources *
     if (fault && error)
         *error = error_handle(fault);
     uselocale(hosts_locale);
-    world_leave();
+    heap_leave();
     return service.result;
 }
 
 // A deleter of the host's runs outside the heap, where it may wait for the host's own locks.
 void free_handle(void *handle, Resources *resources) {
-    if (!world_enter(THIS_FRAME)) {
+    if (!heap_enter(THIS_FRAME)) {
         free_root(handle);
-        world_leave();
+        heap_leave();
     }
     resources_release(resources);
 }

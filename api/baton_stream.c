@@ -1,5 +1,6 @@
-// Streams. A push stays outside the heap (base/world.h) and allocates from the stream's reserve. It
-// runs on sites of its own that were warmed up beforehand, and that the stream keeps reachable.
+// Streams. A push stays outside the heap (base/safepoint.h) and allocates from the stream's
+// reserve. It runs on sites of its own that were warmed up beforehand, and that the stream keeps
+// reachable.
 #include "api/handles.h"
 #include "lang/print/printer.h"
 #include "runtime/dlpack.h"

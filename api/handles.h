@@ -40,7 +40,7 @@ struct baton_model {
     Map weights; // name -> Value
     const char *warnings;
 
-    // Made on first need, under `world_exclusively`.
+    // Made on first need, under `with_global_lock`.
     _Atomic(baton_function *) *functions; // one for each definition of `program->parsed`
     Map types;                            // Type -> baton_type
 };

@@ -1,4 +1,4 @@
-// Boehm's collector, used only to find and hand out free memory: base/world.h says when it runs
+// Boehm's collector, used only to find and hand out free memory: base/safepoint.h says when it runs
 // and which stacks it searches. It knows of no thread, so it sends no signal.
 //
 // AddressSanitizer sees nothing inside its heap. So with BATON_USE_MALLOC each block comes from

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/collector.h"
-#include "base/world.h"
+#include "base/safepoint.h"
 
 // ---- Reserves
 
@@ -18,7 +18,7 @@ bool memory_may_cache_in(const void *object) {
 
 // A reserve keeps room for this error at its end.
 void fail_out_of_memory(void) {
-    Error *error = own_reserve ? (Error *)own_reserve->end - 1 : &own_stock->exhausted;
+    Error *error = own_reserve ? (Error *)own_reserve->end - 1 : &own_allocator->exhausted;
     *error = (Error){.message = own_reserve
                                     ? OUT_OF_MEMORY ": this needs more than was reserved for it"
                                     : OUT_OF_MEMORY ": the program reached the limit of its heap"};
@@ -62,61 +62,62 @@ static void collect_if_due(size_t bytes) {
     bool takes_step = total / FEWEST_BYTES_BETWEEN_COLLECTIONS >
                       (total - bytes) / FEWEST_BYTES_BETWEEN_COLLECTIONS;
     if (!takes_step || !is_due(total) || atomic_exchange(&pace.allocated, 0) < total) {
-        world_poll();
+        safepoint_poll();
         return;
     }
     if (total >= pace.interval && pace.interval < MOST_BYTES_BETWEEN_COLLECTIONS)
         pace.interval = 2 * pace.interval;
     pace.start = clock_seconds();
-    world_collect();
+    collect_garbage();
     pace.seconds = clock_seconds() - pace.start;
     pace.survived = collector_bytes_in_use();
 }
 
-size_t memory_allocated(void) { return own_stock->allocated; }
+size_t memory_allocated(void) { return own_allocator->allocated; }
 
 void memory_limit(size_t bytes) {
-    Stock *stock = own_stock;
-    stock->limit.bytes = bytes;
-    stock->limit.heap_before = bytes ? collector_bytes_in_use() : 0;
-    stock->limit.allocated_before = stock->allocated;
-    stock->limit.next_look = bytes;
+    Allocator *allocator = own_allocator;
+    allocator->limit.bytes = bytes;
+    allocator->limit.heap_before = bytes ? collector_bytes_in_use() : 0;
+    allocator->limit.allocated_before = allocator->allocated;
+    allocator->limit.next_look = bytes;
 }
 
 void memory_uncounted(void (*body)(void *context), void *context) {
-    Stock *stock = own_reserve ? NULL : own_stock;
-    if (!stock || !stock->limit.bytes) {
+    Allocator *allocator = own_reserve ? NULL : own_allocator;
+    if (!allocator || !allocator->limit.bytes) {
         body(context);
         return;
     }
-    size_t limit = stock->limit.bytes, before = stock->allocated;
-    stock->limit.bytes = 0;
+    size_t limit = allocator->limit.bytes, before = allocator->allocated;
+    allocator->limit.bytes = 0;
     Error *error = protect(body, context);
-    stock->limit.bytes = limit;
-    stock->limit.allocated_before += stock->allocated - before;
-    stock->limit.heap_before += stock->allocated - before;
+    allocator->limit.bytes = limit;
+    allocator->limit.allocated_before += allocator->allocated - before;
+    allocator->limit.heap_before += allocator->allocated - before;
     if (error)
         raise_error(error);
 }
 
 // Threads share the heap, so this one is charged its growth only as far as it has allocated.
-static void enforce_limit(Stock *stock, size_t bytes) {
+static void enforce_limit(Allocator *allocator, size_t bytes) {
     enum { LOOKS_NEAR_THE_LIMIT = 16 };
     enum { ROOM_TO_EXPLAIN = 256 << 10 }; // for the place and the call trace of the error
-    size_t limit = stock->limit.bytes, own = stock->allocated - stock->limit.allocated_before;
+    size_t limit = allocator->limit.bytes,
+           own = allocator->allocated - allocator->limit.allocated_before;
     if (bytes > limit)
         fail_out_of_memory();
-    if (own + bytes <= stock->limit.next_look)
+    if (own + bytes <= allocator->limit.next_look)
         return;
-    world_collect();
-    size_t heap = collector_bytes_in_use(), before = stock->limit.heap_before;
+    collect_garbage();
+    size_t heap = collector_bytes_in_use(), before = allocator->limit.heap_before;
     size_t growth = heap < before ? 0 : heap - before < own ? heap - before : own;
     if (growth + bytes > limit) {
-        stock->limit.next_look = own + ROOM_TO_EXPLAIN;
+        allocator->limit.next_look = own + ROOM_TO_EXPLAIN;
         fail_out_of_memory();
     }
-    stock->limit.heap_before = heap < before ? heap : before;
-    stock->limit.next_look = own + (limit - growth) + limit / LOOKS_NEAR_THE_LIMIT;
+    allocator->limit.heap_before = heap < before ? heap : before;
+    allocator->limit.next_look = own + (limit - growth) + limit / LOOKS_NEAR_THE_LIMIT;
 }
 
 // ---- Blocks
@@ -125,11 +126,11 @@ static void enforce_limit(Stock *stock, size_t bytes) {
 enum { PAGE_BYTES = 4096 };
 
 static void count_bytes(size_t bytes) {
-    Stock *stock = own_stock;
-    if (stock->limit.bytes)
-        enforce_limit(stock, bytes);
+    Allocator *allocator = own_allocator;
+    if (allocator->limit.bytes)
+        enforce_limit(allocator, bytes);
     collect_if_due(bytes);
-    stock->allocated += bytes;
+    allocator->allocated += bytes;
 }
 
 static void *single_block(size_t bytes, BlockKind kind) {
@@ -137,7 +138,7 @@ static void *single_block(size_t bytes, BlockKind kind) {
     void *block = collector_block(bytes, kind);
     if (block)
         return block;
-    world_collect();
+    collect_garbage();
     block = collector_block(bytes, kind);
     if (!block)
         fail_out_of_memory();
@@ -154,11 +155,11 @@ static inline void *take_first(void **list) {
 // One byte more than was asked for lets a pointer to a block's end keep it alive.
 static inline size_t granules_for(size_t bytes) { return bytes / GRANULE_BYTES + 1; }
 
-__attribute__((noinline)) static void *unstocked_block(size_t bytes, BlockKind kind) {
+__attribute__((noinline)) static void *refill_and_take(size_t bytes, BlockKind kind) {
     if (granules_for(bytes) >= SMALL_SIZES || !collector_has_lists())
         return single_block(bytes, kind);
     count_bytes(PAGE_BYTES);
-    void **list = &own_stock->lists[kind][granules_for(bytes)];
+    void **list = &own_allocator->lists[kind][granules_for(bytes)];
     *list = collector_blocks(granules_for(bytes) * GRANULE_BYTES, kind);
     return *list ? take_first(list) : single_block(bytes, kind);
 }
@@ -167,9 +168,9 @@ static inline void *new_block(size_t bytes, BlockKind kind) {
     if (own_reserve)
         return reserved_block(own_reserve, bytes, kind);
     size_t granules = granules_for(bytes);
-    if (granules < SMALL_SIZES && own_stock->lists[kind][granules])
-        return take_first(&own_stock->lists[kind][granules]);
-    return unstocked_block(bytes, kind);
+    if (granules < SMALL_SIZES && own_allocator->lists[kind][granules])
+        return take_first(&own_allocator->lists[kind][granules]);
+    return refill_and_take(bytes, kind);
 }
 
 void *allocate(size_t bytes) { return new_block(bytes, BLOCK_SCANNED); }

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// For a program of our own: its main thread enters the heap for good (base/world.h), and its
+// For a program of our own: its main thread enters the heap for good (base/safepoint.h), and its
 // variables become roots. Call it before anything allocates. Returns NULL, or what is wrong.
 const char *memory_start(void);
 

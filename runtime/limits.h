@@ -1,7 +1,7 @@
 // What stops a run that would not stop by itself. Both executors obey it.
 #pragma once
 
-#include "base/world.h"
+#include "base/safepoint.h"
 
 // How many calls that are not tail calls may be in progress.
 enum { CALL_DEPTH_LIMIT = 2000000 };
@@ -29,5 +29,5 @@ static inline void stop_poll(Stop *stop) {
     const char *reason = atomic_load_explicit(&stop->reason, memory_order_relaxed);
     if (reason)
         fail(NOWHERE, "%s", reason);
-    world_poll();
+    safepoint_poll();
 }

@@ -1,7 +1,7 @@
 #include "native/jit/jit.h"
 
 #include "base/clock.h"
-#include "base/world.h"
+#include "base/safepoint.h"
 #include "native/jit/cache.h"
 #include "native/shared_object/survey.h"
 #include "runtime/files/origin.h"
@@ -233,7 +233,7 @@ KernelEntry jit_compile(Jit *jit, Kernel kernel) {
     }
     double start = clock_seconds();
     Order order = {.jit = jit, .kernel = &kernel};
-    world_exclusively(find_entry, &order);
+    with_global_lock(find_entry, &order);
     if (!order.entry)
         return NULL;
     jit->compilations++;
@@ -255,7 +255,7 @@ void jit_list_kernel(Text *out, Jit *jit, size_t number, bool wants_assembly) {
                    .kernel = &jit->kernels.items[number],
                    .name = string_format("kernel_%zu", number),
                    .listing = wants_assembly ? LISTING_ASSEMBLY : LISTING_IR};
-    world_exclusively(make_listing, &order);
+    with_global_lock(make_listing, &order);
     if (!order.text)
         fail_backend(order.error);
     text_add(out, adopt(order.text));

@@ -9,7 +9,7 @@
 #include "runtime/threads/blas.h"
 #include "runtime/threads/pool.h"
 
-// What a Jit shares with its siblings, under `world_exclusively`.
+// What a Jit shares with its siblings, under `with_global_lock`.
 typedef struct Workshop {
     bool is_required; // the user asked for JIT_ALWAYS, so a missing code generator is an error
     _Atomic(const char *) obstacle; // or else is noted here

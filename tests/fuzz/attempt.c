@@ -97,9 +97,9 @@ static void require_sound(Error *error) {
 }
 
 bool is_accepted(void (*read)(void *context), void *context) {
-    own_stock->exhausted.message = NULL;
+    own_allocator->exhausted.message = NULL;
     Error *error = protect(read, context);
-    if (own_stock->exhausted.message) // which a reader may have reworded, or overcome
+    if (own_allocator->exhausted.message) // which a reader may have reworded, or overcome
         fail_out_of_memory();
     if (error)
         require_sound(error);
@@ -109,14 +109,14 @@ bool is_accepted(void (*read)(void *context), void *context) {
 const Error *run_briefly(void (*body)(void *context), void *context) {
     set_ticking(TICK_MICROSECONDS);
     stop.reason = NULL;
-    own_stock->exhausted.message = NULL;
-    size_t outer_limit = own_stock->limit.bytes;
+    own_allocator->exhausted.message = NULL;
+    size_t outer_limit = own_allocator->limit.bytes;
     memory_limit(RUNNING_BYTES);
     Error *error = protect(body, context);
     memory_limit(outer_limit);
     if (error)
         require_sound(error);
-    return stop.reason || own_stock->exhausted.message ? NULL : error;
+    return stop.reason || own_allocator->exhausted.message ? NULL : error;
 }
 
 typedef struct Attempt {

@@ -1,7 +1,7 @@
 // What libFuzzer calls. `--target=NAME` picks the target.
 #include "base/collector.h"
 #include "base/report.h"
-#include "base/world.h"
+#include "base/safepoint.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/random.h"
 

@@ -9,7 +9,7 @@
 //     kill N       ends the process there, as `kill -9` does
 #include "base/collector.h"
 #include "base/map.h"
-#include "base/world.h"
+#include "base/safepoint.h"
 
 #include <execinfo.h>
 #include <signal.h>
@@ -45,7 +45,7 @@ __attribute__((noinline)) static void interfere(void) {
     uint64_t chain = collects || lists ? call_chain() : 0;
     if (collects && visits[chain % CHAIN_SLOTS] < amount && collector_bytes_in_use() < SMALL_HEAP) {
         visits[chain % CHAIN_SLOTS]++;
-        world_collect();
+        collect_garbage();
     }
     if (lists && !visits[chain % CHAIN_SLOTS]) {
         visits[chain % CHAIN_SLOTS] = 1;

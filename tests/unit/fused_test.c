@@ -163,7 +163,7 @@ static void plan_in_no_memory(void *context) {
     const Native *native = context;
     Lowering *lowering = lowering_new(fused_site_function(vm_fused_site(native->instance, 0)));
     Value x = VECTOR_OF(DTYPE_FLOAT32, 1, 2);
-    world_collect(); // which takes back the thread's free blocks
+    collect_garbage(); // which takes back the thread's free blocks
     memory_limit(1);
     jit_plan(native->jit, lowering, &x, 1);
 }

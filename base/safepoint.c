@@ -1,4 +1,4 @@
-#include "base/world.h"
+#include "base/safepoint.h"
 
 #include "base/collector.h"
 
@@ -7,48 +7,48 @@
 #include <stdlib.h>
 
 typedef struct Thread {
-    Stock stock;           // first, so that `own_stock` leads here
+    Allocator allocator;   // first, so that `own_allocator` leads here
     atomic_bool is_active; // inside, and not paused
     int entries, exclusive_depth;
     char *stack_base, *stack_top; // the root, or NULL
     struct Thread *next;
 } Thread;
 
-// Whoever has stopped the world holds `turnstile`, so that is where the others wait.
+// Whoever has stopped the other threads holds `turnstile`, so that is where the others wait.
 static struct {
     pthread_mutex_t exclusive, turnstile, bell_lock; // taken in this order
     pthread_cond_t bell;                             // rung by a thread that ceases to be active
     Thread *threads;                                 // under `turnstile`
     pthread_key_t key;
     const char *obstacle;
-} world = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
-           .bell = PTHREAD_COND_INITIALIZER};
+} registry = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+              .bell = PTHREAD_COND_INITIALIZER};
 
-atomic_bool world_is_stopping;
-_Thread_local Stock *own_stock;
+atomic_bool safepoint_is_requested;
+_Thread_local Allocator *own_allocator;
 
-static Thread *own_thread(void) { return (Thread *)own_stock; }
+static Thread *own_thread(void) { return (Thread *)own_allocator; }
 
 // ---- Pausing
 
 // Each side sets its own flag before it reads the other's, so at least one sees both.
 static void deactivate(Thread *self) {
     self->is_active = false;
-    if (!world_is_stopping)
+    if (!safepoint_is_requested)
         return;
-    pthread_mutex_lock(&world.bell_lock);
-    pthread_cond_signal(&world.bell);
-    pthread_mutex_unlock(&world.bell_lock);
+    pthread_mutex_lock(&registry.bell_lock);
+    pthread_cond_signal(&registry.bell);
+    pthread_mutex_unlock(&registry.bell_lock);
 }
 
 static void activate(Thread *self) {
     self->is_active = true;
-    if (!world_is_stopping)
+    if (!safepoint_is_requested)
         return;
     deactivate(self);
-    pthread_mutex_lock(&world.turnstile);
+    pthread_mutex_lock(&registry.turnstile);
     self->is_active = true;
-    pthread_mutex_unlock(&world.turnstile);
+    pthread_mutex_unlock(&registry.turnstile);
 }
 
 __attribute__((noinline)) static void run_paused(Thread *self, void (*body)(void *),
@@ -72,29 +72,29 @@ __attribute__((noinline)) void memory_aside(void (*body)(void *context), void *c
 
 static void do_nothing(void *context) { (void)context; }
 
-void world_pause(void) { memory_aside(do_nothing, NULL); }
+void safepoint_pause(void) { memory_aside(do_nothing, NULL); }
 
 // ---- Stopping
 
 // The caller holds the turnstile.
 static void stop_others(void) {
-    world_is_stopping = true;
-    pthread_mutex_lock(&world.bell_lock);
-    for (const Thread *thread = world.threads; thread; thread = thread->next)
+    safepoint_is_requested = true;
+    pthread_mutex_lock(&registry.bell_lock);
+    for (const Thread *thread = registry.threads; thread; thread = thread->next)
         while (thread != own_thread() && thread->is_active)
-            pthread_cond_wait(&world.bell, &world.bell_lock);
-    pthread_mutex_unlock(&world.bell_lock);
+            pthread_cond_wait(&registry.bell, &registry.bell_lock);
+    pthread_mutex_unlock(&registry.bell_lock);
 }
 
-static void start_world(void) {
-    world_is_stopping = false;
-    pthread_mutex_unlock(&world.turnstile);
+static void resume_others(void) {
+    safepoint_is_requested = false;
+    pthread_mutex_unlock(&registry.turnstile);
 }
 
 static void mark_stacks(void) {
-    for (Thread *thread = world.threads; thread; thread = thread->next) {
-        memset(thread->stock.lists, 0, sizeof thread->stock.lists);
-        collector_mark(&thread->stock.exhausted, &thread->stock.exhausted + 1);
+    for (Thread *thread = registry.threads; thread; thread = thread->next) {
+        memset(thread->allocator.lists, 0, sizeof thread->allocator.lists);
+        collector_mark(&thread->allocator.exhausted, &thread->allocator.exhausted + 1);
         if (thread->stack_top)
             collector_mark(thread->stack_top, thread->stack_base);
     }
@@ -102,28 +102,28 @@ static void mark_stacks(void) {
 
 static void collect(void *context) {
     (void)context;
-    pthread_mutex_lock(&world.turnstile);
+    pthread_mutex_lock(&registry.turnstile);
     stop_others();
     collector_run();
-    start_world();
+    resume_others();
 }
 
-void world_collect(void) { memory_aside(collect, NULL); }
+void collect_garbage(void) { memory_aside(collect, NULL); }
 
 // ---- The lock
 
 static void lock_exclusive(void *context) {
     (void)context;
-    pthread_mutex_lock(&world.exclusive);
+    pthread_mutex_lock(&registry.exclusive);
 }
 
-void world_exclusively(void (*body)(void *context), void *context) {
+void with_global_lock(void (*body)(void *context), void *context) {
     Thread *self = own_thread();
     if (!self->exclusive_depth++)
         memory_aside(lock_exclusive, NULL);
     Error *error = protect(body, context);
     if (!--self->exclusive_depth)
-        pthread_mutex_unlock(&world.exclusive);
+        pthread_mutex_unlock(&registry.exclusive);
     if (error)
         raise_error(error);
 }
@@ -136,66 +136,66 @@ static void before_fork(void) {
     if (!is_exclusive())
         memory_aside(lock_exclusive, NULL);
     // An active thread must not wait for the turnstile, whose holder may be waiting for it.
-    for (; pthread_mutex_trylock(&world.turnstile) != 0; sched_yield())
-        world_poll();
+    for (; pthread_mutex_trylock(&registry.turnstile) != 0; sched_yield())
+        safepoint_poll();
     stop_others();
-    pthread_mutex_lock(&world.bell_lock);
+    pthread_mutex_lock(&registry.bell_lock);
 }
 
 static void after_fork(void) {
-    pthread_mutex_unlock(&world.bell_lock);
-    start_world();
+    pthread_mutex_unlock(&registry.bell_lock);
+    resume_others();
     if (!is_exclusive())
-        pthread_mutex_unlock(&world.exclusive);
+        pthread_mutex_unlock(&registry.exclusive);
 }
 
 static void after_fork_in_child(void) {
-    world.threads = own_thread();
-    if (world.threads)
-        world.threads->next = NULL;
+    registry.threads = own_thread();
+    if (registry.threads)
+        registry.threads->next = NULL;
     after_fork();
 }
 
 // ---- Coming and going
 
 static void forget_thread(void *thread) {
-    pthread_mutex_lock(&world.turnstile);
-    Thread **link = &world.threads;
+    pthread_mutex_lock(&registry.turnstile);
+    Thread **link = &registry.threads;
     while (*link != thread)
         link = &(*link)->next;
     *link = (*link)->next;
-    pthread_mutex_unlock(&world.turnstile);
+    pthread_mutex_unlock(&registry.turnstile);
     free(thread);
-    own_stock = NULL;
+    own_allocator = NULL;
 }
 
-static void create_world(void) {
-    world.obstacle = collector_start(mark_stacks);
-    if (!world.obstacle && (pthread_key_create(&world.key, forget_thread) ||
-                            pthread_atfork(before_fork, after_fork, after_fork_in_child)))
-        world.obstacle = OUT_OF_MEMORY;
+static void initialise(void) {
+    registry.obstacle = collector_start(mark_stacks);
+    if (!registry.obstacle && (pthread_key_create(&registry.key, forget_thread) ||
+                               pthread_atfork(before_fork, after_fork, after_fork_in_child)))
+        registry.obstacle = OUT_OF_MEMORY;
 }
 
 static const char *add_thread(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, create_world);
-    if (world.obstacle)
-        return world.obstacle;
+    pthread_once(&once, initialise);
+    if (registry.obstacle)
+        return registry.obstacle;
     Thread *self = calloc(1, sizeof *self);
-    if (!self || pthread_setspecific(world.key, self)) {
+    if (!self || pthread_setspecific(registry.key, self)) {
         free(self);
         return OUT_OF_MEMORY;
     }
-    pthread_mutex_lock(&world.turnstile);
-    self->next = world.threads;
-    world.threads = self;
-    pthread_mutex_unlock(&world.turnstile);
-    own_stock = &self->stock;
+    pthread_mutex_lock(&registry.turnstile);
+    self->next = registry.threads;
+    registry.threads = self;
+    pthread_mutex_unlock(&registry.turnstile);
+    own_allocator = &self->allocator;
     return NULL;
 }
 
-const char *world_enter(void *stack_base) {
-    const char *obstacle = own_stock ? NULL : add_thread();
+const char *heap_enter(void *stack_base) {
+    const char *obstacle = own_allocator ? NULL : add_thread();
     if (obstacle)
         return obstacle;
     Thread *self = own_thread();
@@ -208,7 +208,7 @@ const char *world_enter(void *stack_base) {
     return NULL;
 }
 
-void world_leave(void) {
+void heap_leave(void) {
     Thread *self = own_thread();
     if (--self->entries)
         return;
