@@ -32,7 +32,7 @@ typedef struct Wording {
 static void word_error(void *context) {
     Wording *wording = context;
     Error *error = duplicate(&wording->error, sizeof *error);
-    error->message = string_copy(error->message, strlen(error->message)); // it may be in a reserve
+    error->message = string_copy(error->message, strlen(error->message)); // it may be in an arena
     Text report = {0};
     report_errors_as(&report, error, REPORT_TEXT);
     UserPlace place = error->location.source ? location_place(error->location) : (UserPlace){0};

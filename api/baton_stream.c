@@ -20,7 +20,7 @@ struct baton_stream {
     Resources *resources; // what was set up for this stream alone
     Model *model;
     size_t asked_bytes;
-    Reserve reserve;
+    Arena arena;
     size_t parameter_count, output_count;
     Slot *slots;
     int room; // that has the state, or -1 while that is the first
@@ -92,10 +92,10 @@ static void run_frame(void *context) {
 }
 
 static Error *push_frame(baton_stream *stream, const void *const *inputs) {
-    stream->reserve.next = stream->reserve.start;
-    memory_use_reserve(&stream->reserve);
+    stream->arena.next = stream->arena.start;
+    memory_use_arena(&stream->arena);
     Error *error = protect(run_frame, &(Push){stream, inputs});
-    memory_use_reserve(NULL);
+    memory_use_arena(NULL);
     return error;
 }
 
@@ -151,14 +151,14 @@ static void set_rooms_aside(baton_stream *stream) {
         }
 }
 
-static void set_reserve_aside(baton_stream *stream, size_t bytes) {
+static void set_arena_aside(baton_stream *stream, size_t bytes) {
     enum { FEWEST_BYTES = 4096 };
     bytes = (bytes < FEWEST_BYTES ? FEWEST_BYTES : bytes) & -(size_t)TENSOR_ALIGNMENT;
     char *start = set_aside(stream, bytes);
-    stream->reserve = (Reserve){start, start, start + bytes};
+    stream->arena = (Arena){start, start, start + bytes};
 }
 
-enum { LATER_FRAMES = 2, RESERVE_MARGIN = 8, LEAST_DEFAULT_RESERVE = 1 << 20 };
+enum { LATER_FRAMES = 2, ARENA_MARGIN = 8, LEAST_DEFAULT_ARENA = 1 << 20 };
 
 // Returns how many bytes a frame needs once it is warm. Later frames take the paths that only a
 // state other than the first leads to, but the example need not suit such a state.
@@ -186,9 +186,8 @@ static void warm_up(void *context) {
     size_t needed = run_example(stream);
     if (stream->model->instance)
         vm_foresee(stream->model->instance);
-    set_reserve_aside(stream, stream->asked_bytes
-                                  ? stream->asked_bytes
-                                  : LEAST_DEFAULT_RESERVE + RESERVE_MARGIN * needed);
+    set_arena_aside(stream, stream->asked_bytes ? stream->asked_bytes
+                                                : LEAST_DEFAULT_ARENA + ARENA_MARGIN * needed);
     baton_stream_reset(stream);
     Error *error = push_frame(stream, NULL);
     if (error)

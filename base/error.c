@@ -95,7 +95,7 @@ Error *chain_errors(Errors errors) {
 }
 
 // Enough for the deepest run of calls between two guards, and for formatting the message.
-enum { STACK_RESERVE = 96 << 10 };
+enum { STACK_MARGIN = 96 << 10 };
 
 static uintptr_t lowest_safe_address(void) {
     pthread_attr_t attributes;
@@ -105,7 +105,7 @@ static uintptr_t lowest_safe_address(void) {
         pthread_attr_getstack(&attributes, &lowest, &size);
         pthread_attr_destroy(&attributes);
     }
-    return (uintptr_t)lowest + STACK_RESERVE;
+    return (uintptr_t)lowest + STACK_MARGIN;
 }
 
 static uintptr_t outermost_address(void) {

@@ -4,33 +4,34 @@
 #include "base/collector.h"
 #include "base/safepoint.h"
 
-// ---- Reserves
+// ---- Arenas
 
-static _Thread_local Reserve *own_reserve;
+static _Thread_local Arena *own_arena;
 
-void memory_use_reserve(Reserve *reserve) { own_reserve = reserve; }
-bool memory_is_fleeting(void) { return own_reserve; }
+void memory_use_arena(Arena *arena) { own_arena = arena; }
+bool memory_is_fleeting(void) { return own_arena; }
 
 bool memory_may_cache_in(const void *object) {
-    return !own_reserve || (uintptr_t)object - (uintptr_t)own_reserve->start <
-                               (size_t)(own_reserve->end - own_reserve->start);
+    return !own_arena || (uintptr_t)object - (uintptr_t)own_arena->start <
+                             (size_t)(own_arena->end - own_arena->start);
 }
 
-// A reserve keeps room for this error at its end.
+// An arena keeps room for this error at its end.
 void fail_out_of_memory(void) {
-    Error *error = own_reserve ? (Error *)own_reserve->end - 1 : &own_allocator->exhausted;
-    *error = (Error){.message = own_reserve
-                                    ? OUT_OF_MEMORY ": this needs more than was reserved for it"
-                                    : OUT_OF_MEMORY ": the program reached the limit of its heap"};
+    Error *error = own_arena ? (Error *)own_arena->end - 1 : &own_allocator->exhausted;
+    *error =
+        (Error){.message = own_arena ? OUT_OF_MEMORY
+                               ": the push needs a larger arena; raise its stream's reserve"
+                                     : OUT_OF_MEMORY ": the program reached the limit of its heap"};
     raise_error(error);
 }
 
-static void *reserved_block(Reserve *reserve, size_t bytes, BlockKind kind) {
-    size_t room = (size_t)(reserve->end - reserve->next);
+static void *arena_block(Arena *arena, size_t bytes, BlockKind kind) {
+    size_t room = (size_t)(arena->end - arena->next);
     if (bytes >= room || room - bytes < GRANULE_BYTES + sizeof(Error))
         fail_out_of_memory();
-    char *block = reserve->next;
-    reserve->next += (bytes / GRANULE_BYTES + 1) * GRANULE_BYTES;
+    char *block = arena->next;
+    arena->next += (bytes / GRANULE_BYTES + 1) * GRANULE_BYTES;
     return kind == BLOCK_DATA ? block : memset(block, 0, bytes);
 }
 
@@ -84,7 +85,7 @@ void memory_limit(size_t bytes) {
 }
 
 void memory_uncounted(void (*body)(void *context), void *context) {
-    Allocator *allocator = own_reserve ? NULL : own_allocator;
+    Allocator *allocator = own_arena ? NULL : own_allocator;
     if (!allocator || !allocator->limit.bytes) {
         body(context);
         return;
@@ -165,8 +166,8 @@ __attribute__((noinline)) static void *refill_and_take(size_t bytes, BlockKind k
 }
 
 static inline void *new_block(size_t bytes, BlockKind kind) {
-    if (own_reserve)
-        return reserved_block(own_reserve, bytes, kind);
+    if (own_arena)
+        return arena_block(own_arena, bytes, kind);
     size_t granules = granules_for(bytes);
     if (granules < SMALL_SIZES && own_allocator->lists[kind][granules])
         return take_first(&own_allocator->lists[kind][granules]);

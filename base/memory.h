@@ -41,14 +41,14 @@ void memory_aside(void (*body)(void *context), void *context);
 
 // Memory that is set aside for code that must never wait. It is no root. Its ends are aligned to
 // 16 bytes, and at least a kilobyte apart.
-typedef struct Reserve {
+typedef struct Arena {
     char *start, *next, *end;
-} Reserve;
+} Arena;
 
-// This thread allocates from `reserve` until it passes NULL. It need not be inside the heap.
-void memory_use_reserve(Reserve *reserve);
+// This thread allocates from `arena` until it passes NULL. It need not be inside the heap.
+void memory_use_arena(Arena *arena);
 
-// Whether what is allocated now comes from a reserve, and so is soon gone. Such memory must not be
+// Whether what is allocated now comes from an arena, and so is soon gone. Such memory must not be
 // cached in anything that lasts, and nothing is compiled, set up or waited for meanwhile.
 bool memory_is_fleeting(void);
 

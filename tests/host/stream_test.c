@@ -177,12 +177,12 @@ TEST(pushes_on_a_new_thread_equal_calls_and_never_allocate) {
     }
 }
 
-TEST(a_frame_past_the_reserve_is_an_error) {
+TEST(a_frame_past_the_arena_is_an_error) {
     baton_model *model = load_text(WANDERERS[0], NULL);
     baton_stream *stream = counting_stream(model);
     baton_error *error = NULL;
     assert_null(baton_stream_push(stream, (const void *[]){&(int32_t){10000000}}, &error));
-    expect_error(&error, BATON_OUT_OF_MEMORY, "more than was reserved");
+    expect_error(&error, BATON_OUT_OF_MEMORY, "needs a larger arena");
     assert_true(*(float *)baton_stream_push(stream, NULL, NULL)->data == 1);
     baton_stream_free(stream);
     baton_model_free(model);
@@ -210,7 +210,7 @@ int main(void) {
         cmocka_unit_test(a_fault_leaves_the_state),
         cmocka_unit_test(feeds_are_checked),
         cmocka_unit_test(pushes_on_a_new_thread_equal_calls_and_never_allocate),
-        cmocka_unit_test(a_frame_past_the_reserve_is_an_error),
+        cmocka_unit_test(a_frame_past_the_arena_is_an_error),
         cmocka_unit_test(the_example_need_not_suit_later_states),
     };
     return cmocka_run_group_tests_name(__FILE__, tests, NULL, NULL);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { RESERVE_BYTES = 256 << 20 };
+enum { ARENA_BYTES = 256 << 20 };
 
 typedef struct State {
     Mock *mock;
@@ -164,7 +164,7 @@ static void run_graph(void *context) {
     }
 }
 
-// A backend runs outside the collected heap, so this one allocates from a reserve. It leaves a
+// A backend runs outside the collected heap, so this one allocates from an arena. It leaves a
 // fault, such as a division by zero, to Baton.
 static baton_status run(void *memory, const baton_operands *operands, char *message) {
     const State *state = memory;
@@ -173,13 +173,13 @@ static baton_status run(void *memory, const baton_operands *operands, char *mess
         return state->mock->run_status;
     // Not from malloc, where ASan would go over all of it in each call.
     char *room =
-        mmap(NULL, RESERVE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, ARENA_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room == MAP_FAILED)
         return BATON_FAILED;
-    memory_use_reserve(&(Reserve){room, room, room + RESERVE_BYTES});
+    memory_use_arena(&(Arena){room, room, room + ARENA_BYTES});
     bool has_run = !protect(run_graph, &(Run){state, operands, NULL});
-    memory_use_reserve(NULL);
-    munmap(room, RESERVE_BYTES);
+    memory_use_arena(NULL);
+    munmap(room, ARENA_BYTES);
     state->mock->runs += has_run;
     return has_run ? BATON_DONE : BATON_REFUSED;
 }
