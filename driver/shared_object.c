@@ -40,9 +40,9 @@ static uint64_t checksum_of(const Elf *elf, FilePart part) {
 // ---- Writing
 
 // `entry` is what was saved of the export that has these arguments, so it has its own constructors.
-static void survey_export(Survey *survey, const Definition *entry, const Value *arguments,
+static void record_export(KernelRecorder *recorder, const Definition *entry, const Value *arguments,
                           Stop *stop) {
-    Instance *instance = vm_instantiate(entry->executable, survey_jit(survey));
+    Instance *instance = vm_instantiate(entry->executable, recorder_jit(recorder));
     if (arguments) {
         Variables parameters = entry->function->function.parameters;
         Value *example = NEW_ARRAY(Value, parameters.count);
@@ -50,22 +50,22 @@ static void survey_export(Survey *survey, const Definition *entry, const Value *
             example[i] = value_conform(arguments[i], parameters.items[i], &(NamedSizes){0});
         vm_run(instance, example, stop);
     }
-    survey_entry(survey, entry);
+    record_entry(recorder, entry);
     for (size_t i = 0; i < vm_whole_site_count(instance); i++)
-        survey_site(survey, vm_whole_site(instance, i));
+        record_site(recorder, vm_whole_site(instance, i));
 }
 
-// Kernels are found by their code, so the survey looks at the very program that will be loaded.
+// Kernels are found by their code, so the recorder looks at the very program that will be loaded.
 static Inventory take_inventory(const Program *program, Exports exports, Target target,
                                 Stop *stop) {
-    Survey *survey = survey_new(target);
+    KernelRecorder *recorder = recorder_new(target);
     for (int round = 0; round <= target.uses_blas; round++) {
         EACH(i, exports)
-            survey_export(survey, program->checked->definitions.items[i],
+            record_export(recorder, program->checked->definitions.items[i],
                           exports.items[i].arguments, stop);
-        survey_without_blas(survey);
+        recorder_without_blas(recorder);
     }
-    return survey_finish(survey);
+    return recorder_finish(recorder);
 }
 
 static Text manifest_of(const Target *target, const Inventory *inventory) {

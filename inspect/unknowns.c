@@ -12,22 +12,22 @@ typedef struct Unknown {
     const char *last_holder; // it is always shown, since the result comes last
 } Unknown;
 
-typedef struct Survey {
+typedef struct UnknownIndex {
     VECTOR(Unknown *) unknowns;
     Map by_origin;
-} Survey;
+} UnknownIndex;
 
 static const char *key_of(Location place) {
     return place.source ? place.source->text + place.offset : "";
 }
 
-static void add_holder(Survey *survey, Location origin, const char *holder) {
+static void add_holder(UnknownIndex *found, Location origin, const char *holder) {
     const char *key = key_of(origin);
-    Unknown *unknown = map_get_address(&survey->by_origin, key);
+    Unknown *unknown = map_get_address(&found->by_origin, key);
     if (!unknown) {
         unknown = NEW_WITH(Unknown, .origin = origin, .last_holder = "");
-        map_set_address(&survey->by_origin, key, unknown);
-        PUSH(survey->unknowns, unknown);
+        map_set_address(&found->by_origin, key, unknown);
+        PUSH(found->unknowns, unknown);
     }
     if (string_equal(unknown->last_holder, holder))
         return;
@@ -37,17 +37,17 @@ static void add_holder(Survey *survey, Location origin, const char *holder) {
 }
 
 // `name` is that of the value, with the fields that lead to `type`.
-static void survey_type(Survey *survey, const Type *type, const char *name) {
+static void index_type(UnknownIndex *found, const Type *type, const char *name) {
     if (type->kind == TYPE_TENSOR && type->tensor.rank == RANK_UNKNOWN)
-        add_holder(survey, type->location, string_format("the rank of %s", name));
+        add_holder(found, type->location, string_format("the rank of %s", name));
     for (int axis = 0; type->kind == TYPE_TENSOR && axis < type->tensor.rank; axis++) {
         Dim dim = type->tensor.dims[axis];
         if (dim.size < 0 && !dim.name)
-            add_holder(survey, dim.origin, string_format("axis %d of %s", axis, name));
+            add_holder(found, dim.origin, string_format("axis %d of %s", axis, name));
     }
     EACH(i, type->parts)
-        survey_type(survey, type->parts.items[i],
-                    type->kind == TYPE_TUPLE ? string_format("%s.%zu", name, i) : name);
+        index_type(found, type->parts.items[i],
+                   type->kind == TYPE_TUPLE ? string_format("%s.%zu", name, i) : name);
 }
 
 static bool has_unknown_from(const Type *type, const char *origin) {
@@ -82,31 +82,30 @@ static void find_makers(Expr **slot, void *makers) {
         map_set_address(makers, place, expr);
 }
 
-static void survey_variable(Survey *survey, const Variable *variable) {
+static void index_variable(UnknownIndex *found, const Variable *variable) {
     if (variable->name)
-        survey_type(survey, variable->type, name_string('%', variable->name));
+        index_type(found, variable->type, name_string('%', variable->name));
 }
 
-static void survey_expr(Expr **slot, void *survey) {
+static void index_expr(Expr **slot, void *found) {
     Expr *expr = *slot;
     if (expr->kind == EXPR_BLOCK) {
         EACH(i, expr->block.bindings) {
             Binding *binding = &expr->block.bindings.items[i];
-            survey_expr(&binding->value, survey);
+            index_expr(&binding->value, found);
             if (binding->value->kind != EXPR_FUNCTION)
-                survey_variable(survey, binding->variable);
+                index_variable(found, binding->variable);
         }
-        survey_expr(&expr->block.result, survey);
+        index_expr(&expr->block.result, found);
         return;
     }
     Variables bound = {0};
     expr_bound_variables(expr, &bound);
     EACH(i, bound)
-        survey_variable(survey, bound.items[i]);
-    expr_each_child(expr, survey_expr, survey);
+        index_variable(found, bound.items[i]);
+    expr_each_child(expr, index_expr, found);
     if (expr->kind == EXPR_FUNCTION && expr->function.name)
-        survey_type(survey, expr->function.result,
-                    string_format("%s's result", expr->function.name));
+        index_type(found, expr->function.result, string_format("%s's result", expr->function.name));
 }
 
 // The start of the text there.
@@ -133,10 +132,10 @@ static const char *describe_origin(Location origin, const Map *makers) {
 }
 
 void list_unknowns(Text *out, const Definition *definition, const Map *makers) {
-    Survey survey = {0};
-    survey_expr((Expr **)&definition->function, &survey);
-    EACH(i, survey.unknowns) {
-        const Unknown *unknown = survey.unknowns.items[i];
+    UnknownIndex found = {0};
+    index_expr((Expr **)&definition->function, &found);
+    EACH(i, found.unknowns) {
+        const Unknown *unknown = found.unknowns.items[i];
         text_format(out, "  %s\n    %s", describe_origin(unknown->origin, makers),
                     text_string(&unknown->holders));
         if (unknown->holder_count > MOST_HOLDERS + 1)

@@ -28,7 +28,7 @@ static bool are_alike(const Value *a, const Value *b, Integers path) {
 }
 
 // The items of the block's turns in their order, as far as the list has them.
-static Stretches items_of_turns(const Items *items, const Value *arguments) {
+static ListChunks items_of_turns(const Items *items, const Value *arguments) {
     const List *list = arguments[0].list;
     int64_t first = arguments[1].scalar.integer, step = items->step,
             count = arguments[2].scalar.integer;
@@ -40,31 +40,31 @@ static Stretches items_of_turns(const Items *items, const Value *arguments) {
                               : count;
     count = count < 1 ? 1 : count <= more ? count : more + 1;
     if (step == 1)
-        return list_stretches(list_drop(list_take(list, first + count), first), count);
+        return list_chunks(list_drop(list_take(list, first + count), first), count);
     if (step == -1)
-        return list_stretches(
-            list_reverse(list_drop(list_take(list, first + 1), first + 1 - count)), count);
+        return list_chunks(list_reverse(list_drop(list_take(list, first + 1), first + 1 - count)),
+                           count);
     Value *chosen = NEW_ARRAY(Value, count);
     for (int64_t turn = 0; turn < count; turn++)
         chosen[turn] = list_get(list, first + turn * step);
-    return list_stretches(list_from_array(chosen, count), count);
+    return list_chunks(list_from_array(chosen, count), count);
 }
 
 // The rows of a table are all like its first.
 static Value evaluate_alike(const void *settings, const Value *arguments) {
     const Items *items = settings;
-    Stretches stretches = items_of_turns(items, arguments);
-    Value first = stretch_item(stretches.items[0], 0);
+    ListChunks chunks = items_of_turns(items, arguments);
+    Value first = chunk_item(chunks.items[0], 0);
     item_part(first, items->path, items->dtype);
     int64_t count = 0;
-    EACH(i, stretches) {
-        Stretch stretch = stretches.items[i];
-        for (int64_t k = 0; k < (stretch.items ? stretch.rows.count : 1); k++) {
-            Value item = stretch_item(stretch, k);
+    EACH(i, chunks) {
+        ListChunk chunk = chunks.items[i];
+        for (int64_t k = 0; k < (chunk.items ? chunk.rows.count : 1); k++) {
+            Value item = chunk_item(chunk, k);
             if (!are_alike(&first, &item, items->path))
                 return value_scalar(arguments[2].dtype, (Element){.integer = count + k});
         }
-        count += stretch.rows.count;
+        count += chunk.rows.count;
     }
     return value_scalar(arguments[2].dtype, (Element){.integer = count});
 }

@@ -135,11 +135,11 @@ static const Tensor *share_concatenate(const Call *call, const Tensor *wanted) {
     return result;
 }
 
-static bool stretch_fits(const Form *form, Stretch stretch) {
-    for (int64_t i = 0; stretch.items && i < stretch.rows.count; i++)
-        if (!form_fits(form, stretch.items[i]))
+static bool chunk_fits(const Form *form, ListChunk chunk) {
+    for (int64_t i = 0; chunk.items && i < chunk.rows.count; i++)
+        if (!form_fits(form, chunk.items[i]))
             return false;
-    return stretch.items || form_equal(form, stretch.rows.form);
+    return chunk.items || form_equal(form, chunk.rows.form);
 }
 
 // Stacks tensors that all have one shape. If they are rows of one table, that is the result
@@ -152,13 +152,13 @@ static Value stack_alike(const void *settings, const Value *arguments) {
     Form form = {.kind = FORM_TENSOR, .tensor = *value_to_tensor(list_head(list))};
     const Tensor *item = &form.tensor;
     form.tensor.derived = NULL;
-    Stretches stretches = list_stretches(list, list_length(list));
-    EACH(i, stretches)
-        if (item->rank == RANK_LIMIT || !stretch_fits(&form, stretches.items[i]))
+    ListChunks chunks = list_chunks(list, list_length(list));
+    EACH(i, chunks)
+        if (item->rank == RANK_LIMIT || !chunk_fits(&form, chunks.items[i]))
             return value_unit();
-    Rows lead = stretches.items[0].rows;
-    if (stretches.count > 1 || lead.step <= 0)
-        return value_tensor(stack_parts(stretches, (Integers){0}, item->dtype));
+    Rows lead = chunks.items[0].rows;
+    if (chunks.count > 1 || lead.step <= 0)
+        return value_tensor(stack_parts(chunks, (Integers){0}, item->dtype));
     int64_t shape[RANK_LIMIT] = {lead.count};
     memcpy(shape + 1, item->shape, item->rank * sizeof *shape);
     return value_tensor(tensor_view(&(Tensor){item->dtype, .data = lead.columns[0]},

@@ -7,11 +7,11 @@ void require_items_fit(bool fits) {
         fail(NOWHERE, "the compiled code looks for items that this list does not have");
 }
 
-Value stretch_item(Stretch stretch, int64_t index) {
-    if (stretch.items)
-        return stretch.items[index];
+Value chunk_item(ListChunk chunk, int64_t index) {
+    if (chunk.items)
+        return chunk.items[index];
     Value item;
-    rows_load(rows_part(stretch.rows, index, 1), &item);
+    rows_load(rows_part(chunk.rows, index, 1), &item);
     return item;
 }
 
@@ -37,31 +37,31 @@ static size_t column_at(const Form *form, Integers path) {
 }
 
 // Sets the rows of `stack` from `done` on.
-static void copy_parts(Tensor *stack, int64_t done, Stretch stretch, Integers path) {
+static void copy_parts(Tensor *stack, int64_t done, ListChunk chunk, Integers path) {
     Tensor scalar;
-    for (int64_t i = 0; stretch.items && i < stretch.rows.count; i++) {
-        Value part = item_part(stretch.items[i], path, stack->dtype);
+    for (int64_t i = 0; chunk.items && i < chunk.rows.count; i++) {
+        Value part = item_part(chunk.items[i], path, stack->dtype);
         tensor_set_row(stack, done + i, value_peek_tensor(&part, &scalar));
     }
-    if (stretch.items)
+    if (chunk.items)
         return;
-    Value part = item_part(stretch_item(stretch, 0), path, stack->dtype);
+    Value part = item_part(chunk_item(chunk, 0), path, stack->dtype);
     const Tensor *row = value_peek_tensor(&part, &scalar);
     require_items_fit(row->count * stack->shape[0] == stack->count);
-    rows_copy_column(stretch.rows, column_at(stretch.rows.form, path), tensor_bytes(row),
+    rows_copy_column(chunk.rows, column_at(chunk.rows.form, path), tensor_bytes(row),
                      (char *)stack->data + done * tensor_bytes(row));
 }
 
-Tensor *stack_parts(Stretches stretches, Integers path, DType dtype) {
+Tensor *stack_parts(ListChunks chunks, Integers path, DType dtype) {
     int64_t count = 0, done = 0;
-    EACH(i, stretches)
-        count += stretches.items[i].rows.count;
-    Value first = item_part(stretch_item(stretches.items[0], 0), path, dtype);
+    EACH(i, chunks)
+        count += chunks.items[i].rows.count;
+    Value first = item_part(chunk_item(chunks.items[0], 0), path, dtype);
     Tensor scalar;
     Tensor *stack = tensor_for_rows(value_peek_tensor(&first, &scalar), count);
-    EACH(i, stretches) {
-        copy_parts(stack, done, stretches.items[i], path);
-        done += stretches.items[i].rows.count;
+    EACH(i, chunks) {
+        copy_parts(stack, done, chunks.items[i], path);
+        done += chunks.items[i].rows.count;
     }
     return stack;
 }

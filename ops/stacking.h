@@ -10,8 +10,8 @@
 
 void require_items_fit(bool fits);
 
-Value stretch_item(Stretch stretch, int64_t index);
+Value chunk_item(ListChunk chunk, int64_t index);
 Value item_part(Value item, Integers path, DType dtype);
 
 // There is at least one item, and all their tensors have one shape.
-Tensor *stack_parts(Stretches stretches, Integers path, DType dtype);
+Tensor *stack_parts(ListChunks chunks, Integers path, DType dtype);

@@ -54,21 +54,21 @@ static Value only_field(Value slot) {
 
 static Value evaluate_unwrap(const void *settings, const Value *arguments) {
     (void)settings;
-    Stretches stretches = list_stretches(arguments[0].list, list_length(arguments[0].list));
-    EACH(i, stretches) {
-        Stretch *stretch = &stretches.items[i];
-        if (stretch->items) {
-            Value *fields = NEW_ARRAY(Value, stretch->rows.count);
-            for (int64_t k = 0; k < stretch->rows.count; k++)
-                fields[k] = only_field(stretch->items[k]);
-            stretch->items = fields;
-        } else if (stretch->rows.form->fields.count) {
-            stretch->rows.form = stretch->rows.form->fields.items[0];
+    ListChunks chunks = list_chunks(arguments[0].list, list_length(arguments[0].list));
+    EACH(i, chunks) {
+        ListChunk *chunk = &chunks.items[i];
+        if (chunk->items) {
+            Value *fields = NEW_ARRAY(Value, chunk->rows.count);
+            for (int64_t k = 0; k < chunk->rows.count; k++)
+                fields[k] = only_field(chunk->items[k]);
+            chunk->items = fields;
+        } else if (chunk->rows.form->fields.count) {
+            chunk->rows.form = chunk->rows.form->fields.items[0];
         } else {
-            fail_no_match(value_data(data_new(stretch->rows.form->tag, NULL)));
+            fail_no_match(value_data(data_new(chunk->rows.form->tag, NULL)));
         }
     }
-    return value_list(list_from_stretches(stretches));
+    return value_list(list_from_chunks(chunks));
 }
 
 // Every slot that holds something holds a tensor of one element type.

@@ -182,80 +182,79 @@ const List *list_drop(const List *list, int64_t count) {
                      rope_run(rope, offset_in(rope, list) + count, LEAF_WIDTH));
 }
 
-static void each_stretch(const List *list, int64_t count,
-                         void (*visit)(Stretch stretch, void *context), void *context) {
+static void each_chunk(const List *list, int64_t count,
+                       void (*visit)(ListChunk chunk, void *context), void *context) {
     for (; count && !known_rope(list); list = as_cell(list)->tail, count--)
-        visit((Stretch){(Value[]){list_head(list)}, {.count = 1}}, context);
+        visit((ListChunk){(Value[]){list_head(list)}, {.count = 1}}, context);
     if (count)
-        rope_each_stretch(known_rope(list), offset_in(known_rope(list), list), count, visit,
-                          context);
+        rope_each_chunk(known_rope(list), offset_in(known_rope(list), list), count, visit, context);
 }
 
-static void copy_stretch(Stretch stretch, void *context) {
+static void copy_chunk(ListChunk chunk, void *context) {
     Value **next = context;
-    if (stretch.items)
-        memcpy(*next, stretch.items, stretch.rows.count * sizeof(Value));
+    if (chunk.items)
+        memcpy(*next, chunk.items, chunk.rows.count * sizeof(Value));
     else
-        rows_load(stretch.rows, *next);
-    *next += stretch.rows.count;
+        rows_load(chunk.rows, *next);
+    *next += chunk.rows.count;
 }
 
 Value *list_to_array(const List *list) {
     Value *items = NEW_ARRAY(Value, list_length(list)), *next = items;
-    each_stretch(list, list_length(list), copy_stretch, &next);
+    each_chunk(list, list_length(list), copy_chunk, &next);
     return items;
 }
 
 // Values that follow each other are gathered in one array.
 typedef struct Gathering {
-    Stretches stretches;
+    ListChunks chunks;
     Values items;
 } Gathering;
 
-static void gather_stretch(Stretch stretch, void *context) {
+static void gather_chunk(ListChunk chunk, void *context) {
     Gathering *gathering = context;
-    if (!stretch.items || !gathering->items.count)
-        PUSH(gathering->stretches, stretch);
-    if (!stretch.items) {
+    if (!chunk.items || !gathering->items.count)
+        PUSH(gathering->chunks, chunk);
+    if (!chunk.items) {
         gathering->items = (Values){0};
         return;
     }
-    for (int64_t i = 0; i < stretch.rows.count; i++)
-        PUSH(gathering->items, stretch.items[i]);
-    LAST(gathering->stretches) =
-        (Stretch){gathering->items.items, {.count = (int64_t)gathering->items.count}};
+    for (int64_t i = 0; i < chunk.rows.count; i++)
+        PUSH(gathering->items, chunk.items[i]);
+    LAST(gathering->chunks) =
+        (ListChunk){gathering->items.items, {.count = (int64_t)gathering->items.count}};
 }
 
-Stretches list_stretches(const List *list, int64_t count) {
+ListChunks list_chunks(const List *list, int64_t count) {
     Gathering gathering = {0};
-    each_stretch(list, count, gather_stretch, &gathering);
-    return gathering.stretches;
+    each_chunk(list, count, gather_chunk, &gathering);
+    return gathering.chunks;
 }
 
-static const Rope *rope_of_stretch(Stretch stretch) {
-    return stretch.items ? rope_from_array(stretch.items, stretch.rows.count)
-                         : rope_from_rows(stretch.rows);
+static const Rope *rope_of_chunk(ListChunk chunk) {
+    return chunk.items ? rope_from_array(chunk.items, chunk.rows.count)
+                       : rope_from_rows(chunk.rows);
 }
 
-const List *list_from_stretches(Stretches stretches) {
+const List *list_from_chunks(ListChunks chunks) {
     const Rope *rope = NULL;
-    EACH(i, stretches)
-        rope = rope_join(rope, rope_of_stretch(stretches.items[i]));
+    EACH(i, chunks)
+        rope = rope_join(rope, rope_of_chunk(chunks.items[i]));
     return list_of_rope(rope);
 }
 
 const List *list_reverse(const List *list) {
-    Stretches stretches = list_stretches(list, list_length(list));
+    ListChunks chunks = list_chunks(list, list_length(list));
     const Rope *rope = NULL;
-    EACH(i, stretches) {
-        Stretch stretch = stretches.items[i];
-        Value *items = (Value *)stretch.items; // a copy, and ours
-        for (int64_t low = 0, high = stretch.rows.count - 1; items && low < high; low++, high--) {
+    EACH(i, chunks) {
+        ListChunk chunk = chunks.items[i];
+        Value *items = (Value *)chunk.items; // a copy, and ours
+        for (int64_t low = 0, high = chunk.rows.count - 1; items && low < high; low++, high--) {
             Value item = items[low];
             items[low] = items[high];
             items[high] = item;
         }
-        rope = rope_join(rope_of_stretch((Stretch){items, rows_reversed(stretch.rows)}), rope);
+        rope = rope_join(rope_of_chunk((ListChunk){items, rows_reversed(chunk.rows)}), rope);
     }
     return list_of_rope(rope);
 }

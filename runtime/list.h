@@ -35,17 +35,17 @@ const List *list_reverse(const List *list);
 const List *list_from_rows(Rows rows);
 
 // Items that follow each other in a list: `rows.count` values, or the rows if `items` is NULL. Work
-// that goes by stretches, as `list_reverse` does, takes no time for each row of a table.
-typedef struct Stretch {
+// that goes by chunks, as `list_reverse` does, takes no time for each row of a table.
+typedef struct ListChunk {
     const Value *items;
     Rows rows;
-} Stretch;
+} ListChunk;
 
-typedef VECTOR(Stretch) Stretches;
+typedef VECTOR(ListChunk) ListChunks;
 
 // Of the first `count` items.
-Stretches list_stretches(const List *list, int64_t count);
-const List *list_from_stretches(Stretches stretches);
+ListChunks list_chunks(const List *list, int64_t count);
+const List *list_from_chunks(ListChunks chunks);
 
 // Calls `visit` on the items, skipping each part of the list whose mark satisfies `is_settled`, and
 // then marks the visited parts with `mark`. A list that is checked after every small change is thus

@@ -176,13 +176,13 @@ const Rope *rope_from_array(const Value *items, int64_t count) {
 // A rope that shares its halves is far longer than its memory, so a walk must be able to stop.
 enum { HEIGHT_TO_POLL = 4 };
 
-void rope_each_stretch(const Rope *rope, int64_t skipped, int64_t count,
-                       void (*visit)(Stretch stretch, void *context), void *context) {
+void rope_each_chunk(const Rope *rope, int64_t skipped, int64_t count,
+                     void (*visit)(ListChunk chunk, void *context), void *context) {
     if (count <= 0)
         return;
     if (rope->height == 0) {
-        visit(rope->has_rows ? (Stretch){.rows = rows_part(rows_of(rope), skipped, count)}
-                             : (Stretch){items_of(rope) + skipped, {.count = count}},
+        visit(rope->has_rows ? (ListChunk){.rows = rows_part(rows_of(rope), skipped, count)}
+                             : (ListChunk){items_of(rope) + skipped, {.count = count}},
               context);
         return;
     }
@@ -190,9 +190,9 @@ void rope_each_stretch(const Rope *rope, int64_t skipped, int64_t count,
         stop_poll_running();
     int64_t in_left = larger(0, left_of(rope)->length - skipped),
             from_left = smaller(count, in_left);
-    rope_each_stretch(left_of(rope), skipped, from_left, visit, context);
-    rope_each_stretch(right_of(rope), larger(0, skipped - left_of(rope)->length), count - from_left,
-                      visit, context);
+    rope_each_chunk(left_of(rope), skipped, from_left, visit, context);
+    rope_each_chunk(right_of(rope), larger(0, skipped - left_of(rope)->length), count - from_left,
+                    visit, context);
 }
 
 bool mark_is_settled(const _Atomic(const void *) *mark, const ListVisitor *visitor) {

@@ -36,8 +36,8 @@ const Rope *rope_repeat(Value item, int64_t count);
 const Rope *rope_from_array(const Value *items, int64_t count);
 
 // These leave out the first `skipped` items.
-void rope_each_stretch(const Rope *rope, int64_t skipped, int64_t count,
-                       void (*visit)(Stretch stretch, void *context), void *context);
+void rope_each_chunk(const Rope *rope, int64_t skipped, int64_t count,
+                     void (*visit)(ListChunk chunk, void *context), void *context);
 void rope_visit_unmarked(const Rope *rope, int64_t skipped, const ListVisitor *visitor);
 
 // Marks are a cache on objects that are otherwise immutable, and threads may race to set them.

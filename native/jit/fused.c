@@ -7,7 +7,7 @@
 #include "kernel/generate.h"
 #include "native/jit/stand_in.h"
 #include "native/offload/offload.h"
-#include "native/shared_object/survey.h"
+#include "native/shared_object/recorder.h"
 #include "ops/lower.h"
 #include "passes/operators.h"
 #include "passes/precision.h"
@@ -289,9 +289,9 @@ static const Route *plan_route(FusedSite *site, const Value *arguments) {
     set_key(site, arguments);
     if (!site->lowering)
         site->lowering = lowering_new(site->function);
-    if (site->jit->survey) {
+    if (site->jit->recorder) {
         if (site->may_compile)
-            survey_call(site->jit->survey, site->function, arguments);
+            record_call(site->jit->recorder, site->function, arguments);
         return route_new(site, &(Plan){0}, NULL, NULL);
     }
     const Route *route = route_for(site, arguments);

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/safepoint.h"
 #include "native/jit/cache.h"
-#include "native/shared_object/survey.h"
+#include "native/shared_object/recorder.h"
 #include "runtime/files/origin.h"
 #include "runtime/threads/cores.h"
 
@@ -227,8 +227,8 @@ static void find_entry(void *context) {
 KernelEntry jit_compile(Jit *jit, Kernel kernel) {
     if (jit->catalogue)
         return catalogue_entry(jit->catalogue, &kernel);
-    if (jit->survey) {
-        survey_kernel(jit->survey, kernel);
+    if (jit->recorder) {
+        record_kernel(jit->recorder, kernel);
         return NULL;
     }
     double start = clock_seconds();

@@ -31,7 +31,7 @@ struct Jit {
     Workshop *workshop;
     // With either of these it compiles nothing.
     const struct Catalogue *catalogue; // where it finds its kernels
-    struct Survey *survey;             // which notes what kernels it would want
+    struct KernelRecorder *recorder;   // which notes what kernels it would want
     Map findings;                      // of native/shared_object/catalogue.c
     size_t compilations;
     // The IR is several times the size of all else that a collection has to search.
@@ -62,7 +62,7 @@ Node *const *jit_plan(Jit *jit, Lowering *lowering, const Value *arguments, size
 const Backend *backend_load(const char *advice);
 
 // Loads the code generator if this is the first kernel. NULL for a kernel that the Jit's catalogue
-// lacks, in a survey, and where there is a `jit_obstacle`.
+// lacks, while recording, and where there is a `jit_obstacle`.
 KernelEntry jit_compile(Jit *jit, Kernel kernel);
 
 // Kernels are numbered from 0, in the order that they were compiled. It needs `keeps_kernels`.

@@ -80,8 +80,8 @@ static void copy_rows(Frame *frame, const Table *table, int64_t first, Rows rows
 // Puts the list's first items in the table, as far as they have its form. Returns how many. Items
 // that are rows of such a table already are read where they are.
 static int64_t fill_table(Frame *frame, const Table *table, const List *list, int64_t most) {
-    Stretches stretches = list_stretches(list, most < list_length(list) ? most : list_length(list));
-    Rows lead = stretches.count ? stretches.items[0].rows : (Rows){0};
+    ListChunks chunks = list_chunks(list, most < list_length(list) ? most : list_length(list));
+    Rows lead = chunks.count ? chunks.items[0].rows : (Rows){0};
     if (lead.step > 0 && form_equal(lead.form, table->form)) {
         EACH(i, table->leaves)
             frame->buffers[table->first_buffer + i] =
@@ -91,18 +91,18 @@ static int64_t fill_table(Frame *frame, const Table *table, const List *list, in
     }
     int64_t filled = 0;
     allocate_table(frame, table, most < list_length(list) ? most : list_length(list));
-    EACH(i, stretches) {
-        Stretch stretch = stretches.items[i];
-        if (!stretch.items && !form_equal(stretch.rows.form, table->form))
+    EACH(i, chunks) {
+        ListChunk chunk = chunks.items[i];
+        if (!chunk.items && !form_equal(chunk.rows.form, table->form))
             break;
-        if (!stretch.items)
-            copy_rows(frame, table, filled, stretch.rows);
-        for (int64_t k = 0; stretch.items && k < stretch.rows.count; k++) {
-            if (!form_fits(table->form, stretch.items[k]))
+        if (!chunk.items)
+            copy_rows(frame, table, filled, chunk.rows);
+        for (int64_t k = 0; chunk.items && k < chunk.rows.count; k++) {
+            if (!form_fits(table->form, chunk.items[k]))
                 return filled + k;
-            table_store(table->form, columns_of(frame, table), filled + k, stretch.items[k]);
+            table_store(table->form, columns_of(frame, table), filled + k, chunk.items[k]);
         }
-        filled += stretch.rows.count;
+        filled += chunk.rows.count;
     }
     return filled;
 }

@@ -179,14 +179,14 @@ static void attempt_variant(void *context) {
     attempt->variant = new_variant(attempt->site, attempt->variables, attempt->free);
 }
 
-// Looking costs about as much as a short turn, so it is done for one in several. A survey must miss
-// no shapes, but a long example is unlikely to bring new ones.
+// Looking costs about as much as a short turn, so it is done for one in several. A recorder must
+// miss no shapes, but a long example is unlikely to bring new ones.
 static int64_t turns_until_next_look(const WholeSite *site) {
     enum { TURNS_WATCHED = 1 << 16 };
     const Specialiser *self = site->specialiser;
     if (jit_obstacle(self->jit) || (is_exhausted(self) && !self->variants.count))
         return INT64_MAX;
-    if (self->jit->survey)
+    if (self->jit->recorder)
         return site->report.vm_turns / TURNS_WATCHED;
     return self->jit->mode == JIT_ALWAYS ? 0 : 4 * COST_OF_ENTRY / self->turn_cost;
 }

@@ -8,26 +8,26 @@
 #include "repl/workspace/parts.h"
 
 // What a program takes from the workspace, or gives to it.
-typedef struct Survey {
+typedef struct StateUse {
     bool takes_closures, takes_references, makes_references, gives_closures;
-} Survey;
+} StateUse;
 
-static void survey_constants(Expr **slot, void *context) {
-    Survey *survey = context;
-    survey->makes_references |= (*slot)->kind == EXPR_REF_NEW;
+static void find_state_use(Expr **slot, void *context) {
+    StateUse *use = context;
+    use->makes_references |= (*slot)->kind == EXPR_REF_NEW;
     if ((*slot)->kind == EXPR_CONSTANT && !value_is_tensor((*slot)->constant)) {
-        survey->takes_closures |= type_holds_functions((*slot)->type);
-        survey->takes_references |= type_holds_references((*slot)->type);
+        use->takes_closures |= type_holds_functions((*slot)->type);
+        use->takes_references |= type_holds_references((*slot)->type);
     }
-    expr_each_child(*slot, survey_constants, survey);
+    expr_each_child(*slot, find_state_use, use);
 }
 
-static Survey survey_program(const Module *program) {
+static StateUse state_use_of(const Module *program) {
     const Type *result = function_type_result(program->definitions.items[0]->function->type);
-    Survey survey = {.gives_closures = type_holds_functions(result)};
+    StateUse use = {.gives_closures = type_holds_functions(result)};
     EACH(i, program->definitions)
-        survey_constants(&program->definitions.items[i]->function, &survey);
-    return survey;
+        find_state_use(&program->definitions.items[i]->function, &use);
+    return use;
 }
 
 // Turns the tensors that a thunk binds at its top into parameters, and returns them. As constants
@@ -91,15 +91,15 @@ Value run_thunk(Workspace *workspace, const Definition *thunk, Bound *bound, Rep
     double start = clock_seconds();
     Module *program = extract_program(thunk);
     const Definition *entry = program->definitions.items[0];
-    Survey survey = survey_program(program);
-    bound->has_used_state = survey.takes_closures || survey.takes_references;
+    StateUse use = state_use_of(program);
+    bound->has_used_state = use.takes_closures || use.takes_references;
     bound->hides_references =
-        survey.gives_closures && (survey.makes_references || survey.takes_references ||
-                                  (survey.takes_closures && workspace->hides_references));
+        use.gives_closures && (use.makes_references || use.takes_references ||
+                               (use.takes_closures && workspace->hides_references));
     workspace->hides_references |= bound->hides_references;
     Probes probes = place_probes(workspace, program);
     RunOptions options = workspace->options;
-    if (survey.takes_closures || survey.gives_closures)
+    if (use.takes_closures || use.gives_closures)
         options.executor = EXECUTOR_INTERP;
 
     const Value *arguments = lift_tensors(entry->function);
@@ -118,7 +118,7 @@ Value run_thunk(Workspace *workspace, const Definition *thunk, Bound *bound, Rep
 
 Code code_of_thunk(const Definition *thunk) {
     Module *program = extract_program(thunk);
-    if (survey_program(program).takes_closures)
+    if (state_use_of(program).takes_closures)
         fail(thunk->location, "this uses a variable that holds a closure, so the interpreter runs "
                               "it, and it has no compiled code");
     const Definition *entry = program->definitions.items[0];

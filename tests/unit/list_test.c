@@ -111,9 +111,7 @@ static void change(Version *version, const Version *other, uint64_t *state) {
     case 6: model_reverse(version); break;
     case 7: model_rows(version, item, count * 3); break;
     case 8: model_part(version, (index + 1) / 4, version->length - (index + 1) / 2); break;
-    case 9:
-        version->list = list_from_stretches(list_stretches(version->list, version->length));
-        break;
+    case 9: version->list = list_from_chunks(list_chunks(version->list, version->length)); break;
     default:
         if (index >= 0)
             assert_int_equal(item_at(version->list, index), version->items[index]);

@@ -1,4 +1,4 @@
-#include "native/shared_object/survey.h"
+#include "native/shared_object/recorder.h"
 
 #include "native/jit/stand_in.h"
 #include "native/loops/launch.h"
@@ -29,7 +29,7 @@ typedef struct Group {
     const Value *example; // stand-ins for the last arguments that had a plan, or NULL
 } Group;
 
-struct Survey {
+struct KernelRecorder {
     Jit *jit;
     Jit *crowded; // with as many threads as there can be
     Map groups;   // by function
@@ -43,26 +43,28 @@ struct Survey {
     VECTOR(const Expr *) calls; // of fused functions
 };
 
-Survey *survey_new(Target target) {
-    Survey *survey = NEW_WITH(Survey, .jit = jit_for_target(JIT_ALWAYS, target),
-                              .crowded = jit_for_target(JIT_NEVER, target));
-    survey->jit->survey = survey;
-    survey->crowded->crew.threads = POOL_THREAD_LIMIT;
-    return survey;
+KernelRecorder *recorder_new(Target target) {
+    KernelRecorder *recorder = NEW_WITH(KernelRecorder, .jit = jit_for_target(JIT_ALWAYS, target),
+                                        .crowded = jit_for_target(JIT_NEVER, target));
+    recorder->jit->recorder = recorder;
+    recorder->crowded->crew.threads = POOL_THREAD_LIMIT;
+    return recorder;
 }
 
-void survey_without_blas(Survey *survey) { survey->jit->graph.target.uses_blas = false; }
+void recorder_without_blas(KernelRecorder *recorder) {
+    recorder->jit->graph.target.uses_blas = false;
+}
 
-Jit *survey_jit(const Survey *survey) { return survey->jit; }
+Jit *recorder_jit(const KernelRecorder *recorder) { return recorder->jit; }
 
 // ---- Kernels
 
-void survey_kernel(Survey *survey, Kernel kernel) {
+void record_kernel(KernelRecorder *recorder, Kernel kernel) {
     const char *symbol = kernel_symbol(&kernel);
-    if (map_get(&survey->symbols, symbol))
+    if (map_get(&recorder->symbols, symbol))
         return;
-    map_set(&survey->symbols, symbol, symbol);
-    PUSH(survey->inventory.kernels, (NamedKernel){symbol, kernel});
+    map_set(&recorder->symbols, symbol, symbol);
+    PUSH(recorder->inventory.kernels, (NamedKernel){symbol, kernel});
 }
 
 static PlanPattern *exact_pattern(const Plan *plan) {
@@ -75,60 +77,62 @@ static PlanPattern *exact_pattern(const Plan *plan) {
 }
 
 // Returns whether that is new.
-static bool want(Survey *survey, const PlanPattern *pattern, const Plan *plan, bool is_staged) {
-    const Schedule *schedule = schedule_new(survey->jit, plan);
+static bool want(KernelRecorder *recorder, const PlanPattern *pattern, const Plan *plan,
+                 bool is_staged) {
+    const Schedule *schedule = schedule_new(recorder->jit, plan);
     if (schedule && (!is_staged || !schedule_needs_kernel(schedule)))
         return false;
     unsigned long long hash = hash_bytes(pattern, pattern_bytes(pattern));
     const char *name = string_format("%llx %d", hash, is_staged);
-    if (map_get(&survey->known_patterns, name))
+    if (map_get(&recorder->known_patterns, name))
         return false;
-    map_set(&survey->known_patterns, name, pattern);
-    if (!map_get(&survey->known_patterns, string_format("%llx %d", hash, !is_staged)))
-        PUSH(survey->patterns, pattern);
-    survey_kernel(survey, pattern_kernel(pattern, plan, is_staged, &survey->jit->graph.target));
+    map_set(&recorder->known_patterns, name, pattern);
+    if (!map_get(&recorder->known_patterns, string_format("%llx %d", hash, !is_staged)))
+        PUSH(recorder->patterns, pattern);
+    record_kernel(recorder, pattern_kernel(pattern, plan, is_staged, &recorder->jit->graph.target));
     return true;
 }
 
-static void want_for_any_threads(Survey *survey, const PlanPattern *pattern, const Plan *plan,
-                                 bool may_be_shared) {
-    want(survey, pattern, plan, false);
+static void want_for_any_threads(KernelRecorder *recorder, const PlanPattern *pattern,
+                                 const Plan *plan, bool may_be_shared) {
+    want(recorder, pattern, plan, false);
     if (may_be_shared)
-        want(survey, pattern, plan, true);
+        want(recorder, pattern, plan, true);
 }
 
-static void want_exactly(Survey *survey, const Plan *plan) {
-    want_for_any_threads(survey, exact_pattern(plan), plan, schedule_new(survey->crowded, plan));
+static void want_exactly(KernelRecorder *recorder, const Plan *plan) {
+    want_for_any_threads(recorder, exact_pattern(plan), plan,
+                         schedule_new(recorder->crowded, plan));
 }
 
 // It is only staged, which serves any number of threads.
-static bool want_generic(Survey *survey, Plan *plan) {
+static bool want_generic(KernelRecorder *recorder, Plan *plan) {
     plan_generalise(plan);
     PlanPattern *pattern = exact_pattern(plan);
     EACH(slot, plan->numbers)
         pattern->numbers[slot] = OPEN_NUMBER;
-    return want(survey, pattern, plan, true);
+    return want(recorder, pattern, plan, true);
 }
 
 // ---- Fused functions
 
-static Group *group_of(Survey *survey, const Function *function) {
-    Group *group = map_get_address(&survey->groups, function);
+static Group *group_of(KernelRecorder *recorder, const Function *function) {
+    Group *group = map_get_address(&recorder->groups, function);
     if (!group) {
         group = NEW_WITH(Group, .function = function, .lowering = lowering_new(function));
-        map_set_address(&survey->groups, function, group);
+        map_set_address(&recorder->groups, function, group);
     }
     return group;
 }
 
-static Plan *plan_of(Survey *survey, const Group *group, const Value *arguments) {
-    bool has_plan = jit_plan(survey->jit, group->lowering, arguments,
+static Plan *plan_of(KernelRecorder *recorder, const Group *group, const Value *arguments) {
+    bool has_plan = jit_plan(recorder->jit, group->lowering, arguments,
                              group->function->parameters.count) != NULL;
-    return has_plan ? &survey->jit->plan : NULL;
+    return has_plan ? &recorder->jit->plan : NULL;
 }
 
-static void add_to_kindred(Survey *survey, Kindred *kindred, const Plan *plan) {
-    kindred->may_be_shared |= schedule_new(survey->crowded, plan) != NULL;
+static void add_to_kindred(KernelRecorder *recorder, Kindred *kindred, const Plan *plan) {
+    kindred->may_be_shared |= schedule_new(recorder->crowded, plan) != NULL;
     EACH(slot, plan->numbers)
         if (kindred->common->numbers[slot] != plan->numbers.items[slot])
             kindred->common->numbers[slot] = OPEN_NUMBER;
@@ -140,9 +144,9 @@ static void add_to_kindred(Survey *survey, Kindred *kindred, const Plan *plan) {
         PUSH(kindred->plans, plan_copy(plan));
 }
 
-void survey_call(Survey *survey, const Function *function, const Value *arguments) {
-    Group *group = group_of(survey, function);
-    const Plan *plan = plan_of(survey, group, arguments);
+void record_call(KernelRecorder *recorder, const Function *function, const Value *arguments) {
+    Group *group = group_of(recorder, function);
+    const Plan *plan = plan_of(recorder, group, arguments);
     if (!plan)
         return;
     group->example = stand_ins_for(arguments, function->parameters.count, true);
@@ -154,43 +158,43 @@ void survey_call(Survey *survey, const Function *function, const Value *argument
         return;
     if (i == group->kindreds.count)
         PUSH(group->kindreds, (Kindred){.common = exact_pattern(plan)});
-    add_to_kindred(survey, &group->kindreds.items[i], plan);
+    add_to_kindred(recorder, &group->kindreds.items[i], plan);
 }
 
-// As the JIT would in the end, it opens the numbers that keep varying.
-static void want_kindred(Survey *survey, const Kindred *kindred) {
+// Sizes that differ between many examples become arguments of the kernel, as they would in the JIT.
+static void want_kindred(KernelRecorder *recorder, const Kindred *kindred) {
     if (kindred->plans.count > EXACT_LIMIT) {
-        want_for_any_threads(survey, kindred->common, kindred->plans.items[0],
+        want_for_any_threads(recorder, kindred->common, kindred->plans.items[0],
                              kindred->may_be_shared);
         return;
     }
     EACH(i, kindred->plans)
-        want_exactly(survey, kindred->plans.items[i]);
+        want_exactly(recorder, kindred->plans.items[i]);
 }
 
 typedef struct Probing {
-    Survey *survey;
+    KernelRecorder *recorder;
     const Group *group;
 } Probing;
 
 static Verdict judge_probe(const Value *arguments, bool are_wanted, void *context) {
     const Probing *probing = context;
-    Plan *plan = plan_of(probing->survey, probing->group, arguments);
+    Plan *plan = plan_of(probing->recorder, probing->group, arguments);
     if (!plan)
         return VERDICT_REJECTED;
-    return are_wanted && want_generic(probing->survey, plan) ? VERDICT_NEW : VERDICT_KNOWN;
+    return are_wanted && want_generic(probing->recorder, plan) ? VERDICT_NEW : VERDICT_KNOWN;
 }
 
 // ---- What types show
 
 // Whether a value is certain to be made during the call. Any other may be a constant, which kernels
 // treat differently.
-static bool is_computed(const Survey *survey, const Expr *expr) {
+static bool is_computed(const KernelRecorder *recorder, const Expr *expr) {
     while (expr &&
            (expr->kind == EXPR_VARIABLE || expr->kind == EXPR_FIELD || expr->kind == EXPR_CHECK)) {
-        if (expr->kind == EXPR_VARIABLE && map_get_address(&survey->visited, expr->variable))
+        if (expr->kind == EXPR_VARIABLE && map_get_address(&recorder->visited, expr->variable))
             return true;
-        expr = expr->kind == EXPR_VARIABLE ? map_get_address(&survey->bindings, expr->variable)
+        expr = expr->kind == EXPR_VARIABLE ? map_get_address(&recorder->bindings, expr->variable)
                                            : expr->operands.items[0];
     }
     return expr && (expr->kind == EXPR_OPERATOR || is_fused_call(expr));
@@ -202,17 +206,17 @@ typedef struct Assumption {
     bool has_constants;
 } Assumption;
 
-static Value assume(const Survey *survey, const Expr *expr, Assumption assumption) {
+static Value assume(const KernelRecorder *recorder, const Expr *expr, Assumption assumption) {
     const Expr *value =
-        expr->kind == EXPR_VARIABLE ? map_get_address(&survey->bindings, expr->variable) : expr;
+        expr->kind == EXPR_VARIABLE ? map_get_address(&recorder->bindings, expr->variable) : expr;
     if (value && value->kind == EXPR_CONSTANT)
         return value->constant;
     return stand_in(expr->type, assumption.size,
-                    assumption.has_constants && !is_computed(survey, expr));
+                    assumption.has_constants && !is_computed(recorder, expr));
 }
 
 typedef struct Foresight {
-    Survey *survey;
+    KernelRecorder *recorder;
     const Expr *call;
     const Region *region;
     bool has_constants;
@@ -229,7 +233,7 @@ static const Value *assume_operands(const Foresight *foresight, int rank) {
                                        (int64_t[GUESSED_RANK_LIMIT]){-1, -1, -1, -1});
         bool has_constants = foresight->has_constants && type_is_static(operand.type);
         arguments[i - 1] =
-            assume(foresight->survey, &operand, (Assumption){STAND_IN_SIZE, has_constants});
+            assume(foresight->recorder, &operand, (Assumption){STAND_IN_SIZE, has_constants});
     }
     return arguments;
 }
@@ -237,47 +241,48 @@ static const Value *assume_operands(const Foresight *foresight, int rank) {
 // This and `foresee_region` fail if a stand-in would be too large, or if there is no native form.
 static void foresee_call(void *context) {
     const Foresight *foresight = context;
-    Survey *survey = foresight->survey;
+    KernelRecorder *recorder = foresight->recorder;
     Exprs operands = foresight->call->operands;
-    const Group *group = group_of(survey, &operands.items[0]->function);
+    const Group *group = group_of(recorder, &operands.items[0]->function);
     bool are_fixed = true, has_ranks = true;
     for (size_t i = 1; i < operands.count; i++) {
         are_fixed &= type_is_static(operands.items[i]->type);
         has_ranks &= operands.items[i]->type->tensor.rank != RANK_UNKNOWN;
     }
-    if (are_fixed && plan_of(survey, group, assume_operands(foresight, 0)))
-        want_exactly(survey, &survey->jit->plan);
+    if (are_fixed && plan_of(recorder, group, assume_operands(foresight, 0)))
+        want_exactly(recorder, &recorder->jit->plan);
     // The lowest rank that the operators accept will have to do.
     for (int rank = 1; !are_fixed && rank <= GUESSED_RANK_LIMIT; rank++)
         if (probe_shapes(group->function, assume_operands(foresight, rank), false, judge_probe,
-                         &(Probing){survey, group}) ||
+                         &(Probing){recorder, group}) ||
             has_ranks)
             return;
 }
 
-static Values assume_all(const Survey *survey, Variables variables, Assumption assumption) {
+static Values assume_all(const KernelRecorder *recorder, Variables variables,
+                         Assumption assumption) {
     Values values = {0};
     EACH(i, variables)
-        PUSH(values, assume(survey, expr_variable(variables.items[i], NOWHERE), assumption));
+        PUSH(values, assume(recorder, expr_variable(variables.items[i], NOWHERE), assumption));
     return values;
 }
 
 static void foresee_region(void *context) {
     const Foresight *foresight = context;
-    Survey *survey = foresight->survey;
+    KernelRecorder *recorder = foresight->recorder;
     const Region *region = foresight->region;
     Variables own = region->self ? region->expr->function.parameters : region->expr->loop.variables;
     Values variables[2], free[2];
     for (int i = 0; i < 2; i++) {
-        variables[i] = assume_all(survey, own, (Assumption){STAND_IN_SIZE + i, false});
-        free[i] = assume_all(survey, region->free,
+        variables[i] = assume_all(recorder, own, (Assumption){STAND_IN_SIZE + i, false});
+        free[i] = assume_all(recorder, region->free,
                              (Assumption){STAND_IN_SIZE + i, foresight->has_constants});
     }
     const Blueprint *blueprint =
-        translate_region(survey->jit, region, variables[0].items, free[0].items);
+        translate_region(recorder->jit, region, variables[0].items, free[0].items);
     // A kernel that has a stand-in's size built in would never be used.
     if (blueprint && blueprint_fits(blueprint, variables[1].items, own.count, free[1].items))
-        survey_kernel(survey, blueprint->kernel);
+        record_kernel(recorder, blueprint->kernel);
 }
 
 static void foresee(void (*body)(void *context), Foresight foresight) {
@@ -286,54 +291,55 @@ static void foresee(void (*body)(void *context), Foresight foresight) {
     speculate(body, &foresight);
 }
 
-static void visit_definition(Survey *survey, const Definition *definition) {
-    if (map_get_address(&survey->visited, definition))
+static void visit_definition(KernelRecorder *recorder, const Definition *definition) {
+    if (map_get_address(&recorder->visited, definition))
         return;
-    map_set_address(&survey->visited, definition, definition);
-    PUSH(survey->definitions, definition);
+    map_set_address(&recorder->visited, definition, definition);
+    PUSH(recorder->definitions, definition);
 }
 
 static void visit(Expr **slot, void *context) {
-    Survey *survey = context;
+    KernelRecorder *recorder = context;
     Expr *expr = *slot;
     guard_stack(expr->location);
     if (expr->kind == EXPR_GLOBAL)
-        visit_definition(survey, expr->global.definition);
+        visit_definition(recorder, expr->global.definition);
     for (size_t i = 0; expr->kind == EXPR_BLOCK && i < expr->block.bindings.count; i++)
-        map_set_address(&survey->bindings, expr->block.bindings.items[i].variable,
+        map_set_address(&recorder->bindings, expr->block.bindings.items[i].variable,
                         expr->block.bindings.items[i].value);
     if (is_fused_call(expr) && !expr->operands.items[0]->function.backend)
-        PUSH(survey->calls, expr);
+        PUSH(recorder->calls, expr);
     else
-        expr_each_child(expr, visit, survey);
+        expr_each_child(expr, visit, recorder);
 }
 
-static void survey_fused_call(Survey *survey, const Expr *call) {
-    const Group *group = group_of(survey, &call->operands.items[0]->function);
+static void recorder_fused_call(KernelRecorder *recorder, const Expr *call) {
+    const Group *group = group_of(recorder, &call->operands.items[0]->function);
     EACH(i, group->kindreds)
-        want_kindred(survey, &group->kindreds.items[i]);
+        want_kindred(recorder, &group->kindreds.items[i]);
     if (group->example)
-        probe_shapes(group->function, group->example, true, judge_probe, &(Probing){survey, group});
+        probe_shapes(group->function, group->example, true, judge_probe,
+                     &(Probing){recorder, group});
     else
-        foresee(foresee_call, (Foresight){survey, .call = call});
+        foresee(foresee_call, (Foresight){recorder, .call = call});
 }
 
-void survey_entry(Survey *survey, const Definition *entry) {
-    survey->bindings = survey->visited = (Map){0};
-    survey->definitions.count = survey->calls.count = 0;
+void record_entry(KernelRecorder *recorder, const Definition *entry) {
+    recorder->bindings = recorder->visited = (Map){0};
+    recorder->definitions.count = recorder->calls.count = 0;
     EACH(i, entry->function->function.parameters)
-        map_set_address(&survey->visited, entry->function->function.parameters.items[i], entry);
-    visit_definition(survey, entry);
-    EACH(i, survey->definitions)
-        visit((Expr **)&survey->definitions.items[i]->function, survey);
-    EACH(i, survey->calls)
-        survey_fused_call(survey, survey->calls.items[i]);
+        map_set_address(&recorder->visited, entry->function->function.parameters.items[i], entry);
+    visit_definition(recorder, entry);
+    EACH(i, recorder->definitions)
+        visit((Expr **)&recorder->definitions.items[i]->function, recorder);
+    EACH(i, recorder->calls)
+        recorder_fused_call(recorder, recorder->calls.items[i]);
 }
 
-void survey_site(Survey *survey, const WholeSite *site) {
+void record_site(KernelRecorder *recorder, const WholeSite *site) {
     const Region *region = whole_unmet_region(site);
     if (region)
-        foresee(foresee_region, (Foresight){survey, .region = region});
+        foresee(foresee_region, (Foresight){recorder, .region = region});
 }
 
 // ---- The end
@@ -351,11 +357,11 @@ static int compare_patterns(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-Inventory survey_finish(Survey *survey) {
-    if (survey->patterns.count)
-        qsort(survey->patterns.items, survey->patterns.count, sizeof(void *), compare_patterns);
-    EACH(i, survey->patterns)
-        text_add_bytes(&survey->inventory.patterns, survey->patterns.items[i],
-                       pattern_bytes(survey->patterns.items[i]));
-    return survey->inventory;
+Inventory recorder_finish(KernelRecorder *recorder) {
+    if (recorder->patterns.count)
+        qsort(recorder->patterns.items, recorder->patterns.count, sizeof(void *), compare_patterns);
+    EACH(i, recorder->patterns)
+        text_add_bytes(&recorder->inventory.patterns, recorder->patterns.items[i],
+                       pattern_bytes(recorder->patterns.items[i]));
+    return recorder->inventory;
 }
