@@ -21,7 +21,7 @@ LINK = $(CC) $(SANITIZERS) $(LDFLAGS)
 LIBRARIES := -lgc -lzip -lz -ljansson -lprotobuf-c -lresolv -lm -ldl -lpthread
 
 LIBRARY_FOLDERS := base runtime lang kernel ops prelude typecheck interp frontend passes native vm \
-	driver inspect api
+	migration driver inspect api
 # The files that match a pattern in some folders, and in their subfolders.
 files = $(wildcard $(addsuffix /$(2),$(1)) $(addsuffix /*/$(2),$(1)))
 sources = $(call files,$(1),*.c)

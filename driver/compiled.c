@@ -1,8 +1,8 @@
 #include "driver/compiled.h"
 
 #include "driver/types.h"
+#include "migration/image.h"
 #include "passes/passes.h"
-#include "vm/image.h"
 
 typedef struct Mentions {
     const Definition *within;

@@ -39,11 +39,3 @@ Location instruction_location(const Executable *executable, Word offset) {
     }
     return executable->marks.items[low].location;
 }
-
-const char *operand_word(const Executable *executable, OperandFormat format, Word operand) {
-    if (format == FORMAT_DTYPE)
-        return dtype_name(operand);
-    if (format == FORMAT_OPERATION)
-        return executable->operations.items[operand].row->name;
-    return format == FORMAT_CONSTRUCTOR ? executable->constructors.items[operand]->name : NULL;
-}

@@ -111,6 +111,3 @@ typedef struct Instruction {
 // The fields point into the code.
 Instruction instruction_at(const Executable *executable, Word offset);
 Location instruction_location(const Executable *executable, Word offset);
-
-// The word that stands for an operand in a file, or NULL if it is stored as a number.
-const char *operand_word(const Executable *executable, OperandFormat format, Word operand);

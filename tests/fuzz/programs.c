@@ -3,13 +3,13 @@
 #include "interp/interp.h"
 #include "lang/parse/parser.h"
 #include "lang/print/printer.h"
+#include "migration/verify.h"
 #include "passes/passes.h"
 #include "runtime/list.h"
 #include "runtime/show/show.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/random.h"
 #include "typecheck/typecheck.h"
-#include "vm/verify.h"
 
 static const char *printed(const Module *module) {
     Text text = {0};

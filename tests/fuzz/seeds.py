@@ -156,7 +156,7 @@ def dictionary(target):
         "npy": ["runtime/files/npy.c", "runtime/files/npz.c"],
         "safetensors": ["runtime/files/safetensors.c"],
         "onnx": ROOT.glob("frontend/*.c"),
-        "bvm": ["vm/format.c"],
+        "bvm": ["migration/format.c"],
     }
     text = "".join((ROOT / path).read_text() for path in readers[target])
     numbers = [str(2**power - less) for power in (31, 32, 63, 64) for less in (0, 1)]

@@ -1,9 +1,9 @@
 // Compiled files. The size and the checksum are repaired, so that damage reaches the verifier.
 #include "driver/compiled.h"
 #include "lang/print/printer.h"
+#include "migration/format.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/random.h"
-#include "vm/format.h"
 
 typedef struct Reading {
     Input input;

@@ -1,9 +1,9 @@
 // Reads what the entries of a .bvm file share: names, places, types and constants.
 #include "base/format.h"
+#include "migration/reader.h"
+#include "migration/verify.h"
 #include "runtime/list.h"
 #include "typecheck/guard.h"
-#include "vm/reader.h"
-#include "vm/verify.h"
 
 void fail_damaged(const Reader *self, const char *format, ...) {
     Text message = {0};

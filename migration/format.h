@@ -52,7 +52,4 @@ typedef struct TypeSize {
 // Counts a part into the type that holds it, which starts as zeros. Fails past the limits.
 void type_size_add(TypeSize *whole, TypeSize part, Location place);
 
-// Differs between any two builds whose `vm_compile` may differ.
-const char *compiler_stamp(void);
-
 uint32_t checksum_add(uint32_t checksum, const void *bytes, size_t size);

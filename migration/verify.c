@@ -1,13 +1,13 @@
 // One walk over a tree, which checks each step against the types that its operands claim.
+#include "migration/verify.h"
 #include "lang/free.h"
 #include "lang/parse/parser.h"
 #include "lang/print/printer.h"
+#include "migration/structure.h"
 #include "ops/lower.h"
 #include "ops/operator.h"
 #include "passes/normalise.h"
 #include "typecheck/guard.h"
-#include "vm/structure.h"
-#include "vm/verify.h"
 
 // A kernel's arguments and results pass through the C stack.
 enum { KERNEL_TENSOR_LIMIT = 1 << 13 };

@@ -2,9 +2,8 @@
 // what it finds is complete and refers only to records that have been read.
 #pragma once
 
-#include "vm/bytecode.h"
-#include "vm/format.h"
-#include "vm/image.h"
+#include "migration/format.h"
+#include "migration/image.h"
 
 typedef struct Reader {
     const char *start, *next, *end; // of the file; in the tables; of what may be read
@@ -41,7 +40,3 @@ const Constructor *take_constructor(Reader *self);
 
 // All that come before the transcript.
 void read_tables(Reader *self);
-
-// Gives the bytecode of a verified module, and fails if the file holds any other that it claims to
-// have from this build's compiler.
-const Executable *take_bytecode(Reader *self, const Module *module);

@@ -1,7 +1,7 @@
 // Writes what the entries of a .bvm file share: names, places, types and constants, each once.
+#include "migration/writer.h"
 #include "runtime/list.h"
 #include "typecheck/guard.h"
-#include "vm/writer.h"
 
 bool index_of(const Map *indices, const void *thing, size_t *index) {
     const size_t *known = map_get_address(indices, thing);

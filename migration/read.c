@@ -1,9 +1,10 @@
 // Opens a .bvm file, and reads the trees of its entries. Every expression and variable that it
-// makes is new, so each has one parent or binder; vm/verify.h judges the rest.
-#include "ops/operator.h"
+// makes is new, so each has one parent or binder; migration/verify.h judges the rest.
+#include "migration/operators.h"
+#include "migration/reader.h"
+#include "migration/verify.h"
 #include "passes/transforms.h"
-#include "vm/reader.h"
-#include "vm/verify.h"
+#include "vm/vm.h"
 
 typedef struct EntryReader {
     Reader *reader;
@@ -47,14 +48,10 @@ static AttributeValue take_attribute_value(Reader *reader, int depth) {
 
 static void take_operator(Reader *reader, Expr *use) {
     use->op.name = take_string(reader);
-    use->op.row = operator_find_any(use->op.name);
-    if (!use->op.row)
-        fail(NOWHERE, "it uses the operator %.80s, which this release does not have", use->op.name);
     for (size_t left = take_count(reader); left; left--) {
         const char *name = take_string(reader);
         PUSH(use->op.attributes, (Attribute){name, use->location, take_attribute_value(reader, 0)});
     }
-    use->op.settings = operator_bind(use->op.row, use->op.attributes, use->location);
 }
 
 static Pattern *take_pattern(EntryReader *self) {
@@ -152,11 +149,15 @@ static Module *read_entry(Reader *reader) {
     EACH(i, self.definitions)
         self.definitions.items[i]->function = take_expr(&self);
     Module *module = NEW_WITH(Module, .definitions = self.definitions);
+    // The name of the build that wrote the file, and that build's bytecode, which is never run.
+    take_string(reader);
+    take_bytes(reader);
+    migrate_operators(module);
     verify_tree(module);
     // Finding out which results may be overwritten is no more work than checking a claim of it.
     mark_reused_results(module);
     self.definitions.items[0]->is_optimised = true;
-    self.definitions.items[0]->executable = take_bytecode(reader, module);
+    self.definitions.items[0]->executable = vm_compile(module);
     return module;
 }
 

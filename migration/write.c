@@ -1,8 +1,8 @@
 // Writes the entries of a .bvm file, each as its trees and its bytecode, and puts the file
 // together.
+#include "migration/verify.h"
+#include "migration/writer.h"
 #include "ops/operator.h"
-#include "vm/verify.h"
-#include "vm/writer.h"
 
 typedef struct EntryWriter {
     Writer *writer;
@@ -135,42 +135,6 @@ static void put_expr(EntryWriter *self, const Expr *expr) {
     }
 }
 
-// ---- Bytecode
-
-static void put_field(Writer *self, Text *out, const Executable *executable, Field field) {
-    if (field.is_list)
-        put_number(out, field.count);
-    EACH(i, field) {
-        const char *word = operand_word(executable, field.format, field.items[i]);
-        if (word)
-            put_string(self, out, word);
-        else
-            put_number(out, field.items[i]);
-    }
-}
-
-static void put_routine(Writer *self, Text *out, const Executable *executable, Routine routine) {
-    put_number(out, routine.arity);
-    put_number(out, routine.register_count);
-    put_number(out, routine.end - routine.start);
-    for (Word offset = routine.start; offset < routine.end;) {
-        Instruction instruction = instruction_at(executable, offset);
-        put_string(self, out, opcode_traits(instruction.opcode)->name);
-        EACH(i, instruction.fields)
-            put_field(self, out, executable, instruction.fields.items[i]);
-        offset += instruction.length;
-    }
-}
-
-static void put_bytecode(Writer *self, Text *out, const Executable *executable) {
-    Text code = {0};
-    put_number(&code, executable->routines.count);
-    EACH(i, executable->routines)
-        put_routine(self, &code, executable, executable->routines.items[i]);
-    put_string(self, out, compiler_stamp());
-    put_bytes(out, code.bytes, code.length);
-}
-
 // ---- The file
 
 static void add_entry(Writer *writer, const Module *module) {
@@ -188,7 +152,8 @@ static void add_entry(Writer *writer, const Module *module) {
         writer->place = module->definitions.items[i]->location;
         put_expr(&self, module->definitions.items[i]->function);
     }
-    put_bytecode(writer, &record, vm_compile(module));
+    put_string(writer, &record, ""); // no bytecode
+    put_number(&record, 0);
     add_record(&writer->tables[TABLE_ENTRIES], NULL, record);
 }
 

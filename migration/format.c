@@ -1,8 +1,7 @@
-#include "vm/format.h"
+#include "migration/format.h"
 
 #include "base/error.h"
 #include "lang/ir.h"
-#include "vm/stamp.h"
 
 #include <zlib.h>
 
@@ -45,8 +44,6 @@ void type_size_add(TypeSize *whole, TypeSize part, Location place) {
         fail(place, "a type is past a compiled file's limit of %d parts or %d levels", PART_LIMIT,
              NESTING_LIMIT);
 }
-
-const char *compiler_stamp(void) { return SOURCES_CHECKSUM; }
 
 uint32_t checksum_add(uint32_t checksum, const void *bytes, size_t size) {
     return size ? (uint32_t)crc32_z(checksum, bytes, size) : checksum;

@@ -2,9 +2,8 @@
 // it refers to to the tables.
 #pragma once
 
-#include "vm/bytecode.h"
-#include "vm/format.h"
-#include "vm/image.h"
+#include "migration/format.h"
+#include "migration/image.h"
 
 typedef struct Records {
     Text bytes;

@@ -1,4 +1,4 @@
-#include "vm/structure.h"
+#include "migration/structure.h"
 
 #include "base/error.h"
 #include "runtime/list.h"
