@@ -11,14 +11,19 @@ const Wire *ints_operand(Conversion *node, size_t index, const char *attribute) 
 int choice_attribute(const Conversion *node, const char *name, const char *const *choices) {
     const char *written = string_attribute(node, name, choices[0]);
     for (int i = 0; choices[i]; i++)
-        if (string_equal(written, choices[i]))
+        if (!*written || string_equal(written, choices[i]))
             return i;
     refuse(node, "%s=\"%s\" is not supported", name, written);
 }
 
 DType dtype_attribute(const Conversion *node, const char *name, DType fallback) {
-    return has_attribute(node, name) ? dtype_from_onnx(node, int_attribute(node, name, 0))
-                                     : fallback;
+    int64_t code = int_attribute(node, name, 0);
+    return code ? dtype_from_onnx(node, code) : fallback;
+}
+
+const Wire *stashed(Conversion *node, const Wire *wire) {
+    bool is_double = dtype_attribute(node, "stash_type", DTYPE_FLOAT32) == DTYPE_FLOAT64;
+    return is_double && dtype_is_float(wire->dtype) ? cast_to(node, wire, DTYPE_FLOAT64) : wire;
 }
 
 Ints axes_from(int first, int rank) {
@@ -35,6 +40,20 @@ Ints axes_attribute(const Conversion *node, const Wire *wire) {
     EACH(i, named)
         PUSH(axes, known_axis(node, wire, named.items[i]));
     return named.count ? axes : axes_from(0, wire->rank);
+}
+
+Ints distinct_axes(const Conversion *node, const Wire *wire, Ints axes) {
+    if (wire->rank <= 0)
+        return axes;
+    bool is_named[RANK_LIMIT] = {0};
+    Ints distinct = {0};
+    EACH(i, axes) {
+        int axis = known_axis(node, wire, axes.items[i]);
+        if (!is_named[axis])
+            PUSH(distinct, axes.items[i]);
+        is_named[axis] = true;
+    }
+    return distinct;
 }
 
 int known_length(const Conversion *node, const Wire *vector) {
@@ -55,9 +74,15 @@ bool is_static(const Wire *wire) {
     return wire->rank >= 0;
 }
 
+bool is_empty_vector(const Wire *wire) { return wire->rank == 1 && wire->shape[0] == 0; }
+
 const Wire *cast_to(Conversion *node, const Wire *wire, DType dtype) {
     return wire->dtype == dtype ? wire
                                 : emit(node, "cast(%s, dtype=%s)", wire->hole, dtype_text(dtype));
+}
+
+const Wire *for_powers(Conversion *node, const Wire *wire) {
+    return cast_to(node, wire, DTYPE_FLOAT64);
 }
 
 const Wire *as_scalar(Conversion *node, const Wire *wire) {

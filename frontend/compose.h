@@ -10,18 +10,25 @@
 // Later opsets made inputs of many attributes. This is whichever the node has, or NULL.
 const Wire *ints_operand(Conversion *node, size_t index, const char *attribute);
 
-// The position of a string attribute among `choices`, which end in NULL. The first is the default.
+// The position of a string attribute among `choices`, which end in NULL. The first is the default,
+// which an empty string stands for too.
 int choice_attribute(const Conversion *node, const char *name, const char *const *choices);
 #define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-// The element type in an attribute, or `fallback`.
+// The element type in an attribute, or `fallback` if that is left out or 0.
 DType dtype_attribute(const Conversion *node, const char *name, DType fallback);
+
+// The wire in the type that `stash_type` asks to compute in, where that is wider than its own.
+const Wire *stashed(Conversion *node, const Wire *wire);
 
 // From `first` up to `rank`.
 Ints axes_from(int first, int rank);
 
 // The attribute `axes`, counted from the start; without it, all the wire's.
 Ints axes_attribute(const Conversion *node, const Wire *wire);
+
+// The same without the axes that are named a second time.
+Ints distinct_axes(const Conversion *node, const Wire *wire, Ints axes);
 
 // The length of a vector with an entry for each of some axes. Refuses the node if it is unknown.
 int known_length(const Conversion *node, const Wire *vector);
@@ -32,11 +39,18 @@ int leading_axis(const Conversion *node, const Wire *wire, int64_t axis);
 // Whether all the sizes are known.
 bool is_static(const Wire *wire);
 
+// Exporters write such a vector for an input that is left out.
+bool is_empty_vector(const Wire *wire);
+
 // These give the wire itself where there is nothing to do.
 const Wire *cast_to(Conversion *node, const Wire *wire, DType dtype);
 const Wire *as_scalar(Conversion *node, const Wire *wire);
 const Wire *permute(Conversion *node, const Wire *wire, Ints order);
 const Wire *move_axis(Conversion *node, const Wire *wire, int64_t from, int64_t to);
+
+// The wire as float64, for a norm: the square of a float32 may be out of range though the norm is
+// not.
+const Wire *for_powers(Conversion *node, const Wire *wire);
 
 // A tensor of one element, as a number.
 const char *number_of(Conversion *node, const Wire *wire);

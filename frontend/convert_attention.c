@@ -40,55 +40,91 @@ static const char *for_each_head(Conversion *node, const Wire *shared, const Wir
         ->hole;
 }
 
-static const Wire *hide_unless(Conversion *node, const Wire *scores, const char *condition) {
-    return emit(node, "%s + where(%s, #0, -#inf)", scores->hole, condition);
+// What is added to the scores: -inf for each key that a query does not see. NULL adds nothing.
+static const Wire *hide_unless(Conversion *node, const Wire *bias, const char *condition) {
+    return emit(node, "where(%s, %s, -#inf)", condition, bias ? bias->hole : "#0");
 }
 
 // A mask that is too short hides the remaining keys.
-static const Wire *add_mask(Conversion *node, const Wire *scores, const char *key_count) {
+static const Wire *mask_bias(Conversion *node, const char *key_count) {
     const Wire *mask = input(node, MASK);
-    mask = mask->dtype == DTYPE_BOOL ? emit(node, "where(%s, #0, -#inf)", mask->hole)
-                                     : cast_to(node, mask, scores->dtype);
+    mask = mask->dtype == DTYPE_BOOL ? hide_unless(node, NULL, mask->hole)
+                                     : cast_to(node, mask, input(node, QUERY)->dtype);
     int last = known_axis(node, mask, -1);
     const char *missing = string_format("%s - %s", key_count, size_hole(node, mask, last));
-    mask = pad_end(node, mask, last, emit(node, "maximum(%s, 0i64)", missing)->hole, "-#inf");
-    return emit(node, "%s + %s", scores->hole, mask->hole);
+    return pad_end(node, mask, last, emit(node, "maximum(%s, 0i64)", missing)->hole, "-#inf");
 }
 
-static const Wire *masked(Conversion *node, const Wire *scores) {
-    const char *key_count = size_hole(node, scores, 3), *keys = positions_below(node, key_count);
+// How far each key lies before each query. The queries come after the past keys, or else are the
+// last of the keys that are not padding.
+static const char *key_distances(Conversion *node, const Wire *scores, const char *keys) {
     const Wire *past = optional_input(node, PAST_KEY), *counts = optional_input(node, KEY_COUNTS);
-    if (int_attribute(node, "is_causal", 0)) {
-        const char *queries = positions_below(node, size_hole(node, scores, 2));
-        scores = hide_unless(node, scores,
-                             string_format("%s <= expand_dims(%s, axis=1) + %s", keys, queries,
-                                           past ? size_hole(node, past, 2) : "0i64"));
-    }
-    if (optional_input(node, MASK))
-        scores = add_mask(node, scores, key_count);
+    const char *query_count = size_hole(node, scores, 2), *offset = "0i64";
+    if (past)
+        offset = size_hole(node, past, 2);
+    else if (counts)
+        offset = string_format("(%s - %s)", along_axis(node, counts->hole, 0, 4), query_count);
+    return emit(node, "expand_dims(%s, axis=1) + %s - %s", positions_below(node, query_count),
+                offset, keys)
+        ->hole;
+}
+
+// Negative if that side is open.
+static int64_t window_size(const Conversion *node, const char *name) {
+    int64_t size = int_attribute(node, name, -1);
+    if (size < -1)
+        refuse(node, "%s is %lld, but must be -1 or more", name, (long long)size);
+    return size;
+}
+
+static const Wire *attention_bias(Conversion *node, const Wire *scores) {
+    const char *key_count = size_hole(node, scores, 3), *keys = positions_below(node, key_count);
+    const Wire *bias = optional_input(node, MASK) ? mask_bias(node, key_count) : NULL;
+    int64_t left = window_size(node, "left_window_size");
+    int64_t right = window_size(node, "right_window_size");
+    if (int_attribute(node, "is_causal", 0))
+        right = 0;
+    const char *distances = key_distances(node, scores, keys);
+    if (left >= 0)
+        bias = hide_unless(node, bias, string_format("%s <= %s", distances, number(node, left)));
+    if (right >= 0)
+        bias = hide_unless(node, bias, string_format("%s >= %s", distances, number(node, -right)));
+    const Wire *counts = optional_input(node, KEY_COUNTS);
     if (counts)
-        scores = hide_unless(node, scores,
-                             string_format("%s < %s", keys, along_axis(node, counts->hole, 0, 4)));
-    return scores;
+        bias = hide_unless(node, bias,
+                           string_format("%s < %s", keys, along_axis(node, counts->hole, 0, 4)));
+    return bias;
+}
+
+// A query that sees no key has weights of zero, where the softmax has NaN.
+static const Wire *attention_weights(Conversion *node, const Wire *scores, const Wire *bias) {
+    DType precision = dtype_attribute(node, "softmax_precision", scores->dtype);
+    const Wire *weights = emit(node, "nn.softmax(%s)", cast_to(node, scores, precision)->hole);
+    weights = cast_to(node, weights, scores->dtype);
+    if (!bias)
+        return weights;
+    return emit(node, "where(max(%s, axis=[-1], keepdims=True, allow_empty=True) == -#inf, #0, %s)",
+                bias->hole, weights->hole);
 }
 
 static void convert_attention(Conversion *node) {
+    if (!optional_input(node, PAST_KEY) != !optional_input(node, PAST_VALUE))
+        refuse(node, "past_key and past_value must be given together");
     const Wire *query = split_heads(node, QUERY, "q_num_heads");
     const Wire *key = after_past(node, KEY, PAST_KEY), *value = after_past(node, VALUE, PAST_VALUE);
     const char *scale = has_attribute(node, "scale")
                             ? real_hole(node, query->dtype, real_attribute(node, "scale", 1))
                             : string_format("rsqrt(cast(%s, dtype=$T))", size_hole(node, query, 3));
     const Wire *stages[4]; // of the scores, as qk_matmul_output_mode counts them
-    stages[0] = emit(node, "nn.matmul(%s * %s, transpose(%s, axes=[0, 1, 3, 2]))", query->hole,
-                     scale, for_each_head(node, key, query));
-    stages[2] = stages[1] = masked(node, stages[0]);
+    stages[1] = stages[0] = emit(node, "nn.matmul(%s * %s, transpose(%s, axes=[0, 1, 3, 2]))",
+                                 query->hole, scale, for_each_head(node, key, query));
     if (real_attribute(node, "softcap", 0) > 0) {
         const char *cap = real_hole(node, query->dtype, real_attribute(node, "softcap", 0));
-        stages[2] = emit(node, "tanh(%s / %s) * %s", stages[1]->hole, cap, cap);
+        stages[1] = emit(node, "tanh(%s / %s) * %s", stages[0]->hole, cap, cap);
     }
-    DType precision = dtype_attribute(node, "softmax_precision", query->dtype);
-    const Wire *weights = emit(node, "nn.softmax(%s)", cast_to(node, stages[2], precision)->hole);
-    stages[3] = cast_to(node, weights, query->dtype);
+    const Wire *bias = attention_bias(node, stages[1]);
+    stages[2] = bias ? emit(node, "%s + %s", stages[1]->hole, bias->hole) : stages[1];
+    stages[3] = attention_weights(node, stages[2], bias);
     const Wire *values = cast_to(node, value, query->dtype);
     give_heads(
         node, emit(node, "nn.matmul(%s, %s)", stages[3]->hole, for_each_head(node, values, query)));
@@ -132,8 +168,10 @@ static void convert_rotary_embedding(Conversion *node) {
 }
 
 static const Converter rows[] = {
-    {"Attention", 3, .convert = convert_attention},
-    {"RotaryEmbedding", 3, .convert = convert_rotary_embedding},
+    {"Attention", 3, .convert = convert_attention, .inert = "q_num_heads kv_num_heads",
+     .rounds = "0120"},
+    {"RotaryEmbedding", 3, .convert = convert_rotary_embedding, .inert = "num_heads",
+     .rounds = "0"},
 };
 
 CONVERTER_FAMILY(attention, rows);

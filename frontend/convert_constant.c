@@ -21,7 +21,7 @@ static void convert_constant(Conversion *node) {
     else if (has_attribute(node, "value_ints"))
         give(node, "%s", ints_hole(node, ints_attribute(node, "value_ints")));
     else
-        refuse(node, "the value must be a dense tensor of numbers");
+        refuse(node, "it has no value of numbers; sparse_value and strings are not supported");
 }
 
 static const Converter rows[] = {

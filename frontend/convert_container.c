@@ -231,7 +231,7 @@ static void convert_optional_get_element(Conversion *node) {
 
 static const Converter rows[] = {
     {"ConcatFromSequence", 1, .convert = convert_concat_from_sequence, .takes_any = true},
-    {"Optional", 0, .convert = convert_optional, .takes_any = true},
+    {"Optional", 0, .convert = convert_optional, .takes_any = true, .inert = "type"},
     {"OptionalGetElement", 1, .convert = convert_optional_get_element, .takes_any = true},
     {"OptionalHasElement", 0, .convert = convert_optional_has_element, .takes_any = true},
     {"SequenceAt", 2, .convert = convert_sequence_at, .takes_any = true},
@@ -241,7 +241,7 @@ static const Converter rows[] = {
     {"SequenceInsert", 2, .convert = convert_sequence_insert, .takes_any = true},
     {"SequenceLength", 1, .convert = convert_sequence_length, .takes_any = true},
     {"SequenceMap", 1, .convert = convert_sequence_map, .takes_any = true},
-    {"SplitToSequence", 1, .convert = convert_split_to_sequence},
+    {"SplitToSequence", 1, .convert = convert_split_to_sequence, .inert = "keepdims"},
 };
 
 CONVERTER_FAMILY(container, rows);

@@ -148,13 +148,10 @@ static void convert_loop(Conversion *node) {
                      condition ? sole_element(node, condition, DTYPE_BOOL) : emit(node, "True"),
                  .states = inputs_between(node, 2, node->inputs.count),
                  .write_turn = write_loop_turn,
-                 .context = graph_attribute(node, "body")};
-    Wires results = write_loop(node, loop);
-    EACH(i, results)
-        if (i < loop.states.count)
-            give_wire(node, results.items[i]);
-        else
-            give(node, "list.stack(list.rev(%s))", results.items[i]->hole);
+                 .context = graph_attribute(node, "body"),
+                 .stacks = true,
+                 .body = graph_attribute(node, "body")};
+    give_all(node, write_loop(node, loop));
 }
 
 // ---- Scan
@@ -201,14 +198,18 @@ static Wires write_scan(Conversion *node, Wires operands) {
         bool is_reversed = item_or_zero(node, directions, i);
         PUSH(scanned, is_reversed ? emit(node, "reverse(%s, axis=0)", rows->hole) : rows);
     }
-    Wires results = write_loop(
-        node, (Loop){common_length(node, scanned), NULL, states, write_scan_turn, &scanned});
+    Wires results =
+        write_loop(node, (Loop){.count = common_length(node, scanned),
+                                .states = states,
+                                .write_turn = write_scan_turn,
+                                .context = &scanned,
+                                .stacks = true,
+                                .is_reversed = ints_attribute(node, "scan_output_directions"),
+                                .body = graph_attribute(node, "body")});
     for (size_t i = 0; states.count + i < results.count; i++) {
         const Wire **result = &results.items[states.count + i];
-        if (!item_or_zero(node, "scan_output_directions", i))
-            *result = in_order(node, *result);
-        *result = move_axis(node, emit(node, "list.stack(%s)", (*result)->hole), 0,
-                            item_or_zero(node, "scan_output_axes", i));
+        item_or_zero(node, "scan_output_directions", i); // which refuses a list that is too short
+        *result = move_axis(node, *result, 0, item_or_zero(node, "scan_output_axes", i));
     }
     return results;
 }
@@ -226,11 +227,10 @@ static void convert_batched_scan(Conversion *node) {
     if (optional_input(node, 0))
         refuse(node, "sequence_lens is not supported");
     Wires batches = inputs_between(node, 1, node->inputs.count);
-    Wires results = write_loop(node, (Loop){.count = common_length(node, batches),
-                                            .write_turn = write_batch_turn,
-                                            .context = &batches});
-    EACH(i, results)
-        give(node, "list.stack(list.rev(%s))", results.items[i]->hole);
+    give_all(node, write_loop(node, (Loop){.count = common_length(node, batches),
+                                           .write_turn = write_batch_turn,
+                                           .context = &batches,
+                                           .stacks = true}));
 }
 
 static void convert_scan(Conversion *node) {
@@ -241,9 +241,9 @@ static void convert_scan(Conversion *node) {
 }
 
 static const Converter rows[] = {
-    {"If", 1, .convert = convert_if},
+    {"If", 1, .convert = convert_if, .inert = "then_branch else_branch"},
     {"Loop", 0, .convert = convert_loop, .takes_any = true},
-    {"Scan", 0, .convert = convert_scan},
+    {"Scan", 0, .convert = convert_scan, .inert = "scan_output_axes"},
 };
 
 CONVERTER_FAMILY(control, rows);

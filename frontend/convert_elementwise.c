@@ -1,6 +1,8 @@
 // Arithmetic, comparisons, casts and activations.
 #include "frontend/compose.h"
 
+#include <math.h>
+
 // A float attribute, as a scalar with the element type of input 0.
 static const char *real_operand(Conversion *node, const char *name, double fallback) {
     return real_hole(node, input(node, 0)->dtype, real_attribute(node, name, fallback));
@@ -24,6 +26,23 @@ static void convert_mod(Conversion *node) {
     give(node, "%s($0, $1)", int_attribute(node, "fmod", 0) ? "mod" : "floor_mod");
 }
 
+static bool is_float32_constant(const Wire *wire) {
+    Reals values = {0};
+    bool fits = constant_reals(wire, &values);
+    EACH(i, values)
+        fits &= fabs(values.items[i]) < 0x1p24 && (float)values.items[i] == values.items[i];
+    return fits;
+}
+
+// A type that holds both operands.
+static DType power_dtype(const Wire *base, const Wire *exponent) {
+    if (base->dtype == exponent->dtype ||
+        (dtype_is_float(base->dtype) && is_float32_constant(exponent)))
+        return base->dtype;
+    return dtype_is_float(base->dtype) || dtype_is_float(exponent->dtype) ? DTYPE_FLOAT64
+                                                                          : DTYPE_INT64;
+}
+
 static void convert_pow(Conversion *node) {
     const Wire *base = input(node, 0), *exponent = input(node, 1);
     Reals values;
@@ -33,8 +52,7 @@ static void convert_pow(Conversion *node) {
         give(node, "$0 * $0");
         return;
     }
-    bool needs_reals = !dtype_is_float(base->dtype) && dtype_is_float(exponent->dtype);
-    DType dtype = needs_reals ? DTYPE_FLOAT64 : base->dtype;
+    DType dtype = power_dtype(base, exponent);
     const char *left = cast_to(node, base, dtype)->hole;
     const Wire *power = emit(node, "power(%s, %s)", left, cast_to(node, exponent, dtype)->hole);
     give_wire(node, cast_to(node, power, base->dtype));
@@ -53,6 +71,8 @@ static void convert_bit_cast(Conversion *node) {
 }
 
 static void convert_bit_shift(Conversion *node) {
+    if (!*string_attribute(node, "direction", ""))
+        refuse(node, "attribute direction is missing");
     bool is_right = choice_attribute(node, "direction", CHOICES("LEFT", "RIGHT"));
     give(node, "%s_shift($0, $1)", is_right ? "right" : "left");
 }
@@ -90,10 +110,14 @@ static void convert_clip(Conversion *node) {
     give_wire(node, data);
 }
 
+static bool is_constant_zero(const Wire *wire) {
+    Reals values;
+    return constant_reals(wire, &values) && values.count == 1 && values.items[0] == 0;
+}
+
 static void convert_dropout(Conversion *node) {
-    const Wire *training = optional_input(node, 2);
-    Ints values;
-    if (training && !(constant_ints(training, &values) && values.count == 1 && !values.items[0]))
+    const Wire *ratio = optional_input(node, 1), *training = optional_input(node, 2);
+    if (training && !is_constant_zero(training) && !is_constant_zero(ratio))
         refuse(node, "training_mode is not supported");
     give_wire(node, input(node, 0));
     if (wants_output(node, 1)) {
@@ -111,18 +135,18 @@ static void convert_thresholded_relu(Conversion *node) {
 }
 
 static void convert_elu(Conversion *node) {
-    give(node, "where($0 < #0, %s * (exp($0) - #1), $0)", real_operand(node, "alpha", 1));
+    give(node, "where($0 < #0, %s * expm1($0), $0)", real_operand(node, "alpha", 1));
 }
 
 static void convert_selu(Conversion *node) {
     const char *gamma = real_operand(node, "gamma", 1.05070102214813232421875);
-    give(node, "%s * where($0 > #0, $0, %s * (exp($0) - #1))", gamma,
+    give(node, "%s * where($0 > #0, $0, %s * expm1($0))", gamma,
          real_operand(node, "alpha", 1.67326319217681884765625));
 }
 
 static void convert_celu(Conversion *node) {
     const char *alpha = real_operand(node, "alpha", 1);
-    give(node, "nn.relu($0) + minimum(%s * (exp($0 / %s) - #1), #0)", alpha, alpha);
+    give(node, "nn.relu($0) + minimum(%s * expm1($0 / %s), #0)", alpha, alpha);
 }
 
 static void convert_hard_sigmoid(Conversion *node) {
@@ -130,16 +154,18 @@ static void convert_hard_sigmoid(Conversion *node) {
     give(node, "clip(%s * $0 + %s, a_min=0, a_max=1)", alpha, real_operand(node, "beta", 0.5));
 }
 
+// These two also serve the gated operators, whose template multiplies by the second input.
 static void convert_swish(Conversion *node) {
-    give(node, "$0 * sigmoid(%s * $0)", real_operand(node, "alpha", 1));
+    give(node, "$0 * sigmoid(%s * $0)%s", real_operand(node, "alpha", 1), node->row->form);
 }
 
+// Far below zero 1 + erf(x) and 1 + tanh(x) cancel, so they are erfc(-x) and 2 * sigmoid(2 * x).
 static void convert_gelu(Conversion *node) {
-    if (choice_attribute(node, "approximate", CHOICES("none", "tanh")))
-        give(node,
-             "#0.5 * $0 * (#1 + tanh(#0.7978845608028654 * ($0 + #0.044715 * $0 * $0 * $0)))");
-    else
-        give(node, "#0.5 * $0 * (#1 + erf($0 * #0.7071067811865476))");
+    give(node, "%s%s",
+         choice_attribute(node, "approximate", CHOICES("none", "tanh"))
+             ? "$0 * sigmoid(#1.5957691216057308 * ($0 + #0.044715 * $0 * $0 * $0))"
+             : "#0.5 * $0 * erfc($0 * #-0.7071067811865476)",
+         node->row->form);
 }
 
 static void convert_shrink(Conversion *node) {
@@ -153,20 +179,17 @@ static void convert_shrink(Conversion *node) {
     give_wire(node, cast_to(node, shrunk, dtype));
 }
 
-// No power in it overflows.
-#define SOFTPLUS "nn.relu($0) + log(#1 + exp(-abs($0)))"
-
 static const Converter rows[] = {
     {"Add", 2, .form = "$0 + $1"},
     {"Sub", 2, .form = "$0 - $1"},
     {"Mul", 2, .form = "$0 * $1"},
     {"Div", 2, .form = "$0 / $1"},
     {"Mod", 2, .convert = convert_mod},
-    {"Pow", 2, .convert = convert_pow},
-    {"Sum", 1, .convert = convert_variadic, .form = "add"},
+    {"Pow", 2, .convert = convert_pow, .rounds = "0"},
+    {"Sum", 1, .convert = convert_variadic, .form = "add", .rounds = "0"},
     {"Max", 1, .convert = convert_variadic, .form = "maximum"},
     {"Min", 1, .convert = convert_variadic, .form = "minimum"},
-    {"Mean", 1, .convert = convert_mean, .form = "add"},
+    {"Mean", 1, .convert = convert_mean, .form = "add", .rounds = "0"},
     {"Neg", 1, .form = "negative($0)"},
     {"Abs", 1, .form = "abs($0)"},
     {"Sign", 1, .form = "sign($0)"},
@@ -177,6 +200,8 @@ static const Converter rows[] = {
     {"Sqrt", 1, .form = "sqrt($0)"},
     {"Exp", 1, .form = "exp($0)"},
     {"Log", 1, .form = "log($0)"},
+    {"Expm1", 1, .form = "expm1($0)"},
+    {"Log1p", 1, .form = "log1p($0)"},
     {"Erf", 1, .form = "erf($0)"},
     {"Sin", 1, .form = "sin($0)"},
     {"Cos", 1, .form = "cos($0)"},
@@ -207,27 +232,29 @@ static const Converter rows[] = {
     {"BitwiseXor", 2, .form = "bitwise_xor($0, $1)"},
     {"BitShift", 2, .convert = convert_bit_shift},
     {"Where", 3, .form = "where($0, $1, $2)"},
-    {"Cast", 1, .convert = convert_cast},
-    {"CastLike", 2, .convert = convert_cast_like},
+    {"Cast", 1, .convert = convert_cast, .inert = "saturate round_mode"},
+    {"CastLike", 2, .convert = convert_cast_like, .inert = "saturate round_mode"},
     {"BitCast", 1, .convert = convert_bit_cast},
     {"Clip", 1, .convert = convert_clip},
-    {"Dropout", 1, .convert = convert_dropout},
+    {"Dropout", 1, .convert = convert_dropout, .inert = "ratio seed"},
     {"Relu", 1, .form = "nn.relu($0)"},
-    {"LeakyRelu", 1, .convert = convert_leaky_relu},
+    {"LeakyRelu", 1, .convert = convert_leaky_relu, .rounds = "0"},
     {"PRelu", 2, .form = "where($0 < #0, $0 * $1, $0)"},
-    {"ThresholdedRelu", 1, .convert = convert_thresholded_relu},
-    {"Elu", 1, .convert = convert_elu},
-    {"Selu", 1, .convert = convert_selu},
-    {"Celu", 1, .convert = convert_celu},
-    {"Gelu", 1, .convert = convert_gelu},
+    {"ThresholdedRelu", 1, .convert = convert_thresholded_relu, .rounds = "0"},
+    {"Elu", 1, .convert = convert_elu, .rounds = "0"},
+    {"Selu", 1, .convert = convert_selu, .rounds = "0"},
+    {"Celu", 1, .convert = convert_celu, .rounds = "0"},
+    {"Gelu", 1, .convert = convert_gelu, .form = "", .rounds = "0"},
+    {"GeGLU", 2, .convert = convert_gelu, .form = " * $1", .rounds = "0"},
     {"Sigmoid", 1, .form = "sigmoid($0)"},
-    {"HardSigmoid", 1, .convert = convert_hard_sigmoid},
-    {"Swish", 1, .convert = convert_swish},
-    {"HardSwish", 1, .form = "$0 * clip($0 / #6 + #0.5, a_min=0, a_max=1)"},
-    {"Softplus", 1, .form = SOFTPLUS},
-    {"Mish", 1, .form = "$0 * tanh(" SOFTPLUS ")"},
-    {"Softsign", 1, .form = "$0 / (#1 + abs($0))"},
-    {"Shrink", 1, .convert = convert_shrink},
+    {"HardSigmoid", 1, .convert = convert_hard_sigmoid, .rounds = "0"},
+    {"Swish", 1, .convert = convert_swish, .form = "", .rounds = "0"},
+    {"SwiGLU", 2, .convert = convert_swish, .form = " * $1", .rounds = "0"},
+    {"HardSwish", 1, .form = "$0 * clip($0 / #6 + #0.5, a_min=0, a_max=1)", .rounds = "0"},
+    {"Softplus", 1, .form = "softplus($0)"},
+    {"Mish", 1, .form = "$0 * tanh(softplus($0))", .rounds = "0"},
+    {"Softsign", 1, .form = "$0 / (#1 + abs($0))", .rounds = "0"},
+    {"Shrink", 1, .convert = convert_shrink, .rounds = "0"},
 };
 
 CONVERTER_FAMILY(elementwise, rows);

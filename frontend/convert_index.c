@@ -22,18 +22,72 @@ static void convert_gather_nd(Conversion *node) {
          (long long)int_attribute(node, "batch_dims", 0));
 }
 
-static const char *merging(const Conversion *node) {
-    const char *const *names = CHOICES("none", "add", "mul", "min", "max");
+// ---- Scatters
+
+// The result of a scatter with one of Relay's reductions.
+typedef const Wire *Scatter(Conversion *node, const char *data, const char *updates,
+                            const char *reduction);
+
+static const char *reduction_of(const Conversion *node) {
+    const char *const *names = CHOICES("none", "add", "mul", "min", "max", "mean");
     int choice = choice_attribute(node, "reduction", names);
     return choice ? names[choice] : "update";
 }
 
-static void convert_scatter_elements(Conversion *node) {
-    give(node, "scatter_elements($0, $1, $2, axis=%lld, reduction=\"%s\")",
-         (long long)int_attribute(node, "axis", 0), merging(node));
+// `part` is a template of `$x`, which is applied to the data and to the updates.
+static const char *scattered_sum(Conversion *node, Scatter *scatter, DType dtype,
+                                 const char *part) {
+    const char *parts[2];
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        parts[i] =
+            emit(node, "let $x = %s; %s", cast_to(node, input(node, 2 * i), dtype)->hole, part)
+                ->hole;
+    return scatter(node, parts[0], parts[1], "add")->hole;
 }
 
-// ---- ScatterND
+// The data's element counts as one of the terms. Integers are added in halves of 32 bits, so that
+// no sum overflows, and their mean is rounded down.
+static const Wire *scattered_mean(Conversion *node, Scatter *scatter) {
+    DType dtype = input(node, 0)->dtype;
+    DType wide = dtype_is_float(dtype)   ? DTYPE_FLOAT64
+                 : dtype == DTYPE_UINT64 ? DTYPE_UINT64
+                                         : DTYPE_INT64;
+    const char *counts = scattered_sum(node, scatter, wide, "ones_like($x)");
+    if (wide == DTYPE_FLOAT64)
+        return emit(node, "%s / %s", scattered_sum(node, scatter, wide, "$x"), counts);
+    const char *unit = int_hole(node, wide, INT64_C(1) << 32);
+    const char *high =
+        scattered_sum(node, scatter, wide, string_format("floor_divide($x, %s)", unit));
+    const char *low = scattered_sum(node, scatter, wide, string_format("floor_mod($x, %s)", unit));
+    return emit(
+        node,
+        "let $high = %s; let $count = %s; let $unit = %s;"
+        "floor_divide($high, $count) * $unit + (floor_mod($high, $count) * $unit + %s) / $count",
+        high, counts, unit, low);
+}
+
+static void give_scattered(Conversion *node, Scatter *scatter) {
+    const char *reduction = reduction_of(node);
+    if (string_equal(reduction, "add") || string_equal(reduction, "mul"))
+        compute_in_float32(node, "0");
+    const Wire *result = string_equal(reduction, "mean") ? scattered_mean(node, scatter)
+                                                         : scatter(node, "$0", "$2", reduction);
+    give_wire(node, cast_to(node, result, input(node, 0)->dtype));
+}
+
+static const Wire *scatter_elements(Conversion *node, const char *data, const char *updates,
+                                    const char *reduction) {
+    return emit(node, "scatter_elements(%s, $1, %s, axis=%lld, reduction=\"%s\")", data, updates,
+                (long long)int_attribute(node, "axis", 0), reduction);
+}
+
+static void convert_scatter_elements(Conversion *node) { give_scattered(node, scatter_elements); }
+
+static const Wire *scatter_points(Conversion *node, const char *data, const char *updates,
+                                  const char *reduction) {
+    return emit(node, "scatter_nd(%s, %s, %s, mode=\"%s\")", data, coordinates(node), updates,
+                reduction);
+}
 
 // A range on each axis.
 typedef struct Box {
@@ -90,10 +144,11 @@ static const Wire *replace_box(Conversion *node, const Wire *data, const Box *bo
 
 static void convert_scatter_nd(Conversion *node) {
     Box box = {0};
-    if (string_equal(merging(node), "update") && find_box(input(node, 0), input(node, 1), &box))
+    if (string_equal(reduction_of(node), "update") &&
+        find_box(input(node, 0), input(node, 1), &box))
         give_wire(node, replace_box(node, input(node, 0), &box, 0));
     else
-        give(node, "scatter_nd($0, %s, $2, mode=\"%s\")", coordinates(node), merging(node));
+        give_scattered(node, scatter_points);
 }
 
 static void convert_tensor_scatter(Conversion *node) {
@@ -193,7 +248,7 @@ static const Converter rows[] = {
     {"Compress", 2, .convert = convert_compress},
     {"NonZero", 1, .form = "cast(transpose(argwhere($0)), dtype=\"int64\")"},
     {"Unique", 1, .convert = convert_unique},
-    {"TopK", 1, .convert = convert_top_k},
+    {"TopK", 1, .convert = convert_top_k, .inert = "sorted"},
     {"OneHot", 3, .convert = convert_one_hot},
     {"ReverseSequence", 2, .convert = convert_reverse_sequence},
 };

@@ -38,8 +38,8 @@ static void convert_cross_entropy_loss(Conversion *node) {
 }
 
 static const Converter rows[] = {
-    {"NegativeLogLikelihoodLoss", 2, .convert = convert_likelihood_loss},
-    {"SoftmaxCrossEntropyLoss", 2, .convert = convert_cross_entropy_loss},
+    {"NegativeLogLikelihoodLoss", 2, .convert = convert_likelihood_loss, .rounds = "0"},
+    {"SoftmaxCrossEntropyLoss", 2, .convert = convert_cross_entropy_loss, .rounds = "0"},
 };
 
 CONVERTER_FAMILY(loss, rows);

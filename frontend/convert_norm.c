@@ -1,11 +1,7 @@
-// Normalisations. Statistics of float16 are taken in float32.
+// Normalisations.
 #include "frontend/compose.h"
 
 enum { CHANNEL_AXIS = 1 };
-
-static const Wire *widened(Conversion *node, const Wire *wire) {
-    return wire->dtype == DTYPE_FLOAT16 ? cast_to(node, wire, DTYPE_FLOAT32) : wire;
-}
 
 static const char *epsilon_hole(Conversion *node, DType dtype) {
     return real_hole(node, dtype, real_attribute(node, "epsilon", 1e-5F));
@@ -26,7 +22,6 @@ typedef struct Moments {
 } Moments;
 
 static Moments moments_of(Conversion *node, const Wire *data, Ints axes) {
-    data = widened(node, data);
     Moments moments = {.mean = mean_over(node, data, axes)};
     moments.centred = emit(node, "%s - %s", data->hole, moments.mean->hole);
     moments.variance = mean_square(node, moments.centred, axes);
@@ -63,14 +58,14 @@ static const Wire *per_channel(Conversion *node, const Wire *data, const Wire *s
 
 // All but the last step are on the weights, and so are done once if those are constants.
 static void give_batch_normalised(Conversion *node, const Wire *mean, const Wire *variance) {
-    const Wire *data = widened(node, input(node, 0));
+    const Wire *data = input(node, 0);
     const Wire *spread = inverse_spread(node, cast_to(node, variance, data->dtype));
     const Wire *scale =
         emit(node, "%s * %s", cast_to(node, input(node, 1), data->dtype)->hole, spread->hole);
     const char *bias = cast_to(node, input(node, 2), data->dtype)->hole;
     const Wire *shift =
         emit(node, "%s - %s * %s", bias, cast_to(node, mean, data->dtype)->hole, scale->hole);
-    give_wire(node, cast_to(node, per_channel(node, data, scale, shift), input(node, 0)->dtype));
+    give_wire(node, per_channel(node, data, scale, shift));
 }
 
 static void give_running(Conversion *node, const Wire *before, const Wire *current) {
@@ -113,8 +108,8 @@ static void convert_group_norm(Conversion *node) {
         refuse(node, "num_groups is %lld, which is not positive", (long long)groups);
     const Wire *grouped =
         emit(node, "reshape($0, newshape=[0, -4, %lld, -1, -2])", (long long)groups);
-    const Wire *result =
-        standardised(node, grouped, axes_from(CHANNEL_AXIS + 1, known_rank(node, grouped)));
+    const Wire *result = standardised(node, stashed(node, grouped),
+                                      axes_from(CHANNEL_AXIS + 1, known_rank(node, grouped)));
     if (node->opset < 21)
         result = per_channel(node, result, input(node, 1), input(node, 2));
     result = emit(node, "reshape(%s, newshape=[0, -3, -2])", result->hole);
@@ -133,25 +128,27 @@ static Ints trailing_axes(const Conversion *node) {
 static bool is_full_row(const Wire *wire) { return wire->rank == 1 && wire->shape[0] > 1; }
 
 static void convert_layer_norm(Conversion *node) {
-    const Wire *bias = optional_input(node, 2);
+    const Wire *data = stashed(node, input(node, 0)), *bias = optional_input(node, 2);
     Ints axes = trailing_axes(node);
-    if (axes.count == 1 && node->output_count == 1 && is_full_row(input(node, 1)) && bias &&
-        is_full_row(bias)) {
+    if (data == input(node, 0) && axes.count == 1 && node->output_count == 1 &&
+        is_full_row(input(node, 1)) && bias && is_full_row(bias)) {
         give(node, "nn.layer_norm($0, $1, $2, epsilon=%s)",
              real_text(real_attribute(node, "epsilon", 1e-5F)));
         return;
     }
-    Moments moments = moments_of(node, input(node, 0), axes);
+    Moments moments = moments_of(node, data, axes);
     const Wire *spread = inverse_spread(node, moments.variance);
     give(node, "%s * $1%s", scaled(node, moments.centred, spread)->hole, bias ? " + $2" : "");
-    give_wire(node, cast_to(node, moments.mean, DTYPE_FLOAT32));
-    give_wire(node, cast_to(node, spread, DTYPE_FLOAT32));
+    DType stash_type = dtype_attribute(node, "stash_type", DTYPE_FLOAT32);
+    give_wire(node, cast_to(node, moments.mean, stash_type));
+    give_wire(node, cast_to(node, spread, stash_type));
 }
 
 static void convert_rms_norm(Conversion *node) {
-    const Wire *data = widened(node, input(node, 0));
+    const Wire *data = stashed(node, input(node, 0));
     const Wire *spread = inverse_spread(node, mean_square(node, data, trailing_axes(node)));
-    give(node, "%s * $1", cast_to(node, scaled(node, data, spread), input(node, 1)->dtype)->hole);
+    const Wire *normalised = emit(node, "%s * %s", data->hole, spread->hole);
+    give(node, "%s * $1", cast_to(node, normalised, input(node, 1)->dtype)->hole);
 }
 
 // ---- Without weights
@@ -160,20 +157,21 @@ static void convert_lp_norm(Conversion *node) {
     int64_t order = int_attribute(node, "p", 2), axis = int_attribute(node, "axis", -1);
     if (order != 1 && order != 2)
         refuse(node, "p must be 1 or 2, not %lld", (long long)order);
-    const Wire *norm = emit(node, "sum(%s, axis=[%lld], keepdims=True)",
-                            order == 1 ? "abs($0)" : "$0 * $0", (long long)axis);
-    if (order == 2)
-        norm = emit(node, "sqrt(%s)", norm->hole);
-    give(node, "where(%s == #0, #0, $0 / %s)", norm->hole, norm->hole);
+    const char *data = for_powers(node, input(node, 0))->hole;
+    const char *norm =
+        emit(node, "let $x = %s; %s(sum(%s, axis=[%lld], keepdims=True))", data,
+             order == 1 ? "" : "sqrt", order == 1 ? "abs($x)" : "$x * $x", (long long)axis)
+            ->hole;
+    give(node, "cast(where(%s == 0f64, 0f64, %s / %s), dtype=$T)", norm, data, norm);
 }
 
 static void convert_mean_variance_norm(Conversion *node) {
     Ints axes = has_attribute(node, "axes") ? ints_attribute(node, "axes") : INTS(0, 2, 3);
+    if (!axes.count)
+        axes = axes_from(0, known_rank(node, input(node, 0)));
     Moments moments = moments_of(node, input(node, 0), axes);
-    const char *tiny = real_hole(node, moments.variance->dtype, 1e-9);
-    const Wire *result =
-        emit(node, "%s / (sqrt(%s) + %s)", moments.centred->hole, moments.variance->hole, tiny);
-    give_wire(node, cast_to(node, result, input(node, 0)->dtype));
+    give(node, "%s / (sqrt(%s) + #%.17g)", moments.centred->hole, moments.variance->hole,
+         real_attribute(node, "epsilon", 1e-9F));
 }
 
 // The window slides along the channels, with all later axes merged into one.
@@ -192,14 +190,15 @@ static void convert_local_response_norm(Conversion *node) {
 }
 
 static const Converter rows[] = {
-    {"BatchNormalization", 5, .convert = convert_batch_norm},
-    {"InstanceNormalization", 3, .convert = convert_instance_norm},
-    {"GroupNormalization", 3, .convert = convert_group_norm},
-    {"LayerNormalization", 2, .convert = convert_layer_norm},
-    {"RMSNormalization", 2, .convert = convert_rms_norm},
-    {"LpNormalization", 1, .convert = convert_lp_norm},
-    {"MeanVarianceNormalization", 1, .convert = convert_mean_variance_norm},
-    {"LRN", 1, .convert = convert_local_response_norm},
+    {"BatchNormalization", 5, .convert = convert_batch_norm, .inert = "momentum spatial",
+     .rounds = "034"},
+    {"InstanceNormalization", 3, .convert = convert_instance_norm, .rounds = "0"},
+    {"GroupNormalization", 3, .convert = convert_group_norm, .rounds = "0"},
+    {"LayerNormalization", 2, .convert = convert_layer_norm, .rounds = "0-"},
+    {"RMSNormalization", 2, .convert = convert_rms_norm, .rounds = "1"},
+    {"LpNormalization", 1, .convert = convert_lp_norm, .rounds = "0"},
+    {"MeanVarianceNormalization", 1, .convert = convert_mean_variance_norm, .rounds = "0"},
+    {"LRN", 1, .convert = convert_local_response_norm, .rounds = "0"},
 };
 
 CONVERTER_FAMILY(norm, rows);

@@ -18,13 +18,14 @@ static const Wire *scaled(Conversion *node, const Wire *wire, const char *attrib
 
 static void convert_gemm(Conversion *node) {
     const Wire *bias = optional_input(node, 2);
-    const Wire *left =
-        int_attribute(node, "transA", 0) ? emit(node, "transpose($0)") : input(node, 0);
+    const Wire *left = input(node, 0);
+    if (int_attribute(node, "transA", 0) && left->rank != 1)
+        left = move_axis(node, node->opset < 29 ? with_rank(node, left, 2) : left, -1, -2);
     const Wire *product = int_attribute(node, "transB", 0)
                               ? emit(node, "nn.dense(%s, $1)", left->hole)
                               : times_matrix(node, left, input(node, 1));
     product = scaled(node, product, "alpha");
-    if (bias && real_attribute(node, "beta", 1) != 0)
+    if (real_attribute(node, "beta", 1) != 0 && bias)
         give(node, "%s + %s", product->hole, scaled(node, bias, "beta")->hole);
     else
         give_wire(node, product);
@@ -136,6 +137,19 @@ static const Wire *as_matrices(Conversion *node, Term term, Ints batch, Ints row
     return reshape_to(node, wire, sizes);
 }
 
+// Repeats an axis that may have size 1 to the size that its label has in the other term.
+static Term broadcast_label(Conversion *node, Term term, Term other, int64_t label) {
+    int axis = place_of(term.labels, label), other_axis = place_of(other.labels, label);
+    int64_t size = term.wire->shape[axis], other_size = other.wire->shape[other_axis];
+    if (size == 0 || size > 1 || size == other_size || other_size == 1)
+        return term;
+    const Wire *ones =
+        emit(node, "dyn.ones([%s], dtype=$T)", size_hole(node, other.wire, other_axis));
+    term.wire =
+        emit(node, "%s * %s", term.wire->hole, along_axis(node, ones->hole, axis, term.wire->rank));
+    return term;
+}
+
 static Term multiply(Conversion *node, Term left, Term right, const int *needed) {
     Ints batch = {0}, rows = {0}, depth = {0}, columns = {0};
     EACH(i, left.labels) {
@@ -146,6 +160,11 @@ static Term multiply(Conversion *node, Term left, Term right, const int *needed)
     EACH(i, right.labels)
         if (place_of(left.labels, right.labels.items[i]) < 0)
             PUSH(columns, right.labels.items[i]);
+    EACH(i, depth) { // a matrix product broadcasts its batch axes alone
+        Term stretched = broadcast_label(node, left, right, depth.items[i]);
+        right = broadcast_label(node, right, left, depth.items[i]);
+        left = stretched;
+    }
     const char *first = as_matrices(node, left, batch, rows, depth)->hole;
     const char *second = as_matrices(node, right, batch, depth, columns)->hole;
     Term product = {emit(node, "nn.matmul(%s, %s)", first, second),
@@ -214,8 +233,8 @@ static void convert_einsum(Conversion *node) {
 
 static const Converter rows[] = {
     {"MatMul", 2, .convert = convert_mat_mul},
-    {"Gemm", 2, .convert = convert_gemm},
-    {"Einsum", 1, .convert = convert_einsum},
+    {"Gemm", 2, .convert = convert_gemm, .rounds = "0"},
+    {"Einsum", 1, .convert = convert_einsum, .rounds = "0"},
 };
 
 CONVERTER_FAMILY(product, rows);

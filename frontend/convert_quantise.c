@@ -28,13 +28,16 @@ static void give_quantised(Conversion *node, const Wire *steps, const char *zero
 
 static void convert_quantize(Conversion *node) {
     const Wire *scale = input(node, 1), *zero = optional_input(node, 2);
-    DType precision = dtype_attribute(node, "precision", scale->dtype);
+    DType precision = dtype_attribute(node, "precision", DTYPE_FLOAT32);
     if (!dtype_is_float(precision))
         refuse(node, "dividing in %s is not supported", dtype_name(precision));
     const char *data = cast_to(node, input(node, 0), precision)->hole;
     const Wire *steps = emit(node, "%s / %s", data, spread(node, cast_to(node, scale, precision)));
-    give_quantised(node, steps, zero ? spread(node, zero) : NULL,
-                   zero ? zero->dtype : dtype_attribute(node, "output_dtype", DTYPE_UINT8));
+    DType dtype = dtype_attribute(node, "output_dtype", zero ? zero->dtype : DTYPE_UINT8);
+    if (zero && zero->dtype != dtype)
+        refuse(node, "output_dtype is %s, but the zero point is %s", dtype_name(dtype),
+               dtype_name(zero->dtype));
+    give_quantised(node, steps, zero ? spread(node, zero) : NULL, dtype);
 }
 
 static void convert_dequantize(Conversion *node) {
@@ -51,7 +54,7 @@ static void convert_dequantize(Conversion *node) {
 static void convert_dynamic_quantize(Conversion *node) {
     const char *least = emit(node, "minimum(min($0), #0)")->hole;
     const Wire *scale =
-        emit(node, "let $range = maximum(max($0), #0) - %s; where($range == #0, #1, $range) / #255",
+        emit(node, "let $range = maximum(max($0), #0) - %s; where($range == #0, #1, $range / #255)",
              least);
     const Wire *zero =
         cast_to(node, round_to_even(node, emit(node, "-%s / %s", least, scale->hole)), DTYPE_UINT8);
@@ -80,8 +83,8 @@ static void convert_mat_mul_integer(Conversion *node) {
 }
 
 static const Converter rows[] = {
-    {"QuantizeLinear", 2, .convert = convert_quantize},
-    {"DequantizeLinear", 2, .convert = convert_dequantize},
+    {"QuantizeLinear", 2, .convert = convert_quantize, .inert = "axis saturate"},
+    {"DequantizeLinear", 2, .convert = convert_dequantize, .inert = "axis"},
     {"DynamicQuantizeLinear", 1, .convert = convert_dynamic_quantize},
     {"MatMulInteger", 2, .convert = convert_mat_mul_integer},
 };

@@ -21,9 +21,9 @@ static const Activation activations[] = {
     {"ThresholdedRelu", "where($x > $alpha, $x, #0)", 1},
     {"ScaledTanh", "$alpha * tanh($beta * $x)", 1, 1},
     {"HardSigmoid", "maximum(minimum($alpha * $x + $beta, #1), #0)", 0.2, 0.5},
-    {"Elu", "where($x < #0, $alpha * (exp($x) - #1), $x)", 1},
+    {"Elu", "where($x < #0, $alpha * expm1($x), $x)", 1},
     {"Softsign", "$x / (#1 + abs($x))"},
-    {"Softplus", "nn.relu($x) + log(#1 + exp(-abs($x)))"},
+    {"Softplus", "softplus($x)"},
 };
 
 typedef struct Direction Direction;
@@ -184,11 +184,12 @@ static Wires run_direction(Conversion *node, const Direction *self, Wires states
             PUSH(turn.states, emit(node, "expand_dims(%s, axis=0)", turn.outputs.items[i]->hole));
         return turn.states;
     }
-    Wires results = write_loop(node, (Loop){self->steps, NULL, states, write_step, self});
-    if (wants_output(node, 0))
-        LAST(results) =
-            emit(node, self->is_reversed ? "list.stack(%s)" : "list.stack(list.rev(%s))",
-                 LAST(results)->hole);
+    Wires results = write_loop(node, (Loop){.count = self->steps,
+                                            .states = states,
+                                            .write_turn = write_step,
+                                            .context = self,
+                                            .stacks = true,
+                                            .is_reversed = INTS(self->is_reversed)});
     if (wants_output(node, 0) && self->rows->shape[0] > 0) // a list's length is not in its type
         LAST(results) = emit(node, "reshape(%s, newshape=[%lld, -2])", LAST(results)->hole,
                              (long long)self->rows->shape[0]);
@@ -249,8 +250,9 @@ static void take_weights(Conversion *node, Direction *self, int index, int count
     const Wire *bias = row_of(node, shaped_input(node, B, 2, (int64_t[]){count, 2 * all}), index);
     self->w_bias = rows_of(node, self, bias, 0, gates);
     self->r_bias = rows_of(node, self, bias, gates, 2 * gates);
-    self->peepholes =
-        row_of(node, shaped_input(node, PEEPHOLES, 2, (int64_t[]){count, 3 * hidden}), index);
+    if (self->cell == &cells[CELL_LSTM])
+        self->peepholes =
+            row_of(node, shaped_input(node, PEEPHOLES, 2, (int64_t[]){count, 3 * hidden}), index);
 }
 
 static Wires first_states(Conversion *node, const Direction *self, int index, int count) {
@@ -299,13 +301,12 @@ static void give_results(Conversion *node, const Cell *cell, Wires *results, int
 }
 
 static void convert_recurrent(Conversion *node) {
-    const char *way = string_attribute(node, "direction", "forward");
-    int count = string_equal(way, "bidirectional") ? 2 : 1;
-    if (count == 1 && !string_equal(way, "forward") && !string_equal(way, "reverse"))
-        refuse(node, "direction %s is not supported", way);
+    enum { FORWARD, REVERSE, BOTH };
+    int way = choice_attribute(node, "direction", CHOICES("forward", "reverse", "bidirectional"));
+    int count = way == BOTH ? 2 : 1;
     Direction first = {.cell = &cells[node->row->variant],
                        .hidden = hidden_size(node),
-                       .is_reversed = string_equal(way, "reverse"),
+                       .is_reversed = way == REVERSE,
                        .rows = move_axis(node, with_rank(node, input(node, X), 3),
                                          int_attribute(node, "layout", 0) != 0, 0)};
     first.steps = emit(node, "%s", size_hole(node, first.rows, 0));
@@ -327,9 +328,9 @@ static void convert_recurrent(Conversion *node) {
 }
 
 static const Converter rows[] = {
-    {"GRU", 3, .convert = convert_recurrent, .variant = CELL_GRU},
-    {"LSTM", 3, .convert = convert_recurrent, .variant = CELL_LSTM},
-    {"RNN", 3, .convert = convert_recurrent, .variant = CELL_RNN},
+    {"GRU", 3, .convert = convert_recurrent, .variant = CELL_GRU, .rounds = "0"},
+    {"LSTM", 3, .convert = convert_recurrent, .variant = CELL_LSTM, .rounds = "0"},
+    {"RNN", 3, .convert = convert_recurrent, .variant = CELL_RNN, .rounds = "0"},
 };
 
 CONVERTER_FAMILY(recurrent, rows);

@@ -1,8 +1,6 @@
 // Reductions, running totals, and the softmax with its relatives.
 #include "frontend/compose.h"
 
-#include <math.h>
-
 // ---- The Reduce operators
 
 typedef enum Reducer {
@@ -28,10 +26,8 @@ static Reduction over_run_time_axes(Conversion *node, const Wire *axes, bool kee
     const Wire *data = input(node, 0);
     int rank = known_rank(node, data);
     const char *marks = axis_marks(node, axes, rank), *sizes = shape_hole(node, data);
-    if (axes->rank != 1 || axes->shape[0] < 0)
-        marks = int_attribute(node, "noop_with_empty_axes", 0)
-                    ? marks
-                    : emit(node, "maximum(%s, 1i64 - max(%s))", marks, marks)->hole;
+    if ((axes->rank != 1 || axes->shape[0] < 0) && !int_attribute(node, "noop_with_empty_axes", 0))
+        marks = emit(node, "maximum(%s, 1i64 - max(%s))", marks, marks)->hole;
     const char *order = emit(node, "argsort(%s)", marks)->hole;
     const char *kept = emit(node, "where(%s, 1i64, %s)", marks, sizes)->hole;
     const char *rows = emit(node, "prod(%s)", kept)->hole;
@@ -49,10 +45,12 @@ static Reduction over_run_time_axes(Conversion *node, const Wire *axes, bool kee
 static Reduction plan_reduction(Conversion *node) {
     const Wire *axes = ints_operand(node, 1, "axes");
     Reduction reduction = {.data = input(node, 0), .keepdims = int_attribute(node, "keepdims", 1)};
-    bool has_axes = axes && !(axes->rank == 1 && axes->shape[0] == 0);
+    bool has_axes = axes && !is_empty_vector(axes);
+    bool empty_is_none = int_attribute(node, "noop_with_empty_axes", 0);
     if (has_axes && !constant_ints(axes, &reduction.axes))
         return over_run_time_axes(node, axes, reduction.keepdims);
-    if (!has_axes && int_attribute(node, "noop_with_empty_axes", 0)) {
+    reduction.axes = distinct_axes(node, reduction.data, reduction.axes);
+    if (!has_axes && empty_is_none) {
         reduction = (Reduction){.data = emit(node, "expand_dims($0, axis=0)")};
         PUSH(reduction.axes, 0);
     }
@@ -79,30 +77,17 @@ static const char *total(Conversion *node, const Reduction *reduction, const cha
     return reduce_with(node, "sum", terms, reduction->axes, reduction->keepdims, false);
 }
 
-// Shifting by the largest element keeps every power finite.
-static const char *log_sum_exp(Conversion *node, const Reduction *reduction) {
-    const char *data = reduction->data->hole;
-    const char *largest =
-        reduce_with(node, "max", data, reduction->axes, true, may_be_empty(reduction->data));
-    DType dtype = reduction->data->dtype;
-    const char *infinity = real_hole(node, dtype, INFINITY), *zero = real_hole(node, dtype, 0);
-    const char *shift =
-        emit(node, "where(abs(%s) < %s, %s, %s)", largest, infinity, largest, zero)->hole;
-    const char *powers = total(node, reduction, string_format("exp(%s - %s)", data, shift));
-    return string_format("log(%s) + %s", powers, total(node, reduction, shift));
-}
-
 static const char *reduced(Conversion *node, const Reduction *reduction) {
     const char *data = reduction->data->hole, *squares = string_format("%s * %s", data, data);
     Reducer reducer = (Reducer)node->row->variant;
     switch (reducer) {
     case REDUCE_PLAIN:
+    case REDUCE_LOG_SUM_EXP:
     case REDUCE_EXTREME: break;
     case REDUCE_L1: return total(node, reduction, string_format("abs(%s)", data));
     case REDUCE_L2: return string_format("sqrt(%s)", total(node, reduction, squares));
     case REDUCE_SUM_SQUARE: return total(node, reduction, squares);
     case REDUCE_LOG_SUM: return string_format("log(%s)", total(node, reduction, data));
-    case REDUCE_LOG_SUM_EXP: return log_sum_exp(node, reduction);
     }
     return reduce_with(node, node->row->form, data, reduction->axes, reduction->keepdims,
                        reducer == REDUCE_EXTREME && may_be_empty(reduction->data));
@@ -112,8 +97,9 @@ static void convert_reduce(Conversion *node) {
     Reduction reduction = plan_reduction(node);
     DType dtype = reduction.data->dtype;
     int reducer = node->row->variant;
-    if (!dtype_is_float(dtype) &&
-        (reducer == REDUCE_L2 || reducer == REDUCE_LOG_SUM || reducer == REDUCE_LOG_SUM_EXP))
+    if (reducer == REDUCE_L2)
+        reduction.data = for_powers(node, reduction.data);
+    else if (!dtype_is_float(dtype) && (reducer == REDUCE_LOG_SUM || reducer == REDUCE_LOG_SUM_EXP))
         reduction.data = cast_to(node, reduction.data, DTYPE_FLOAT64);
     const Wire *result = emit(node, "%s", reduced(node, &reduction));
     if (reduction.shape)
@@ -179,22 +165,23 @@ static void convert_softmax(Conversion *node) {
 }
 
 static const Converter rows[] = {
-    {"ReduceSum", 1, .convert = convert_reduce, .form = "sum"},
-    {"ReduceProd", 1, .convert = convert_reduce, .form = "prod"},
-    {"ReduceMean", 1, .convert = convert_reduce, .form = "mean"},
+    {"ReduceSum", 1, .convert = convert_reduce, .form = "sum", .rounds = "0"},
+    {"ReduceProd", 1, .convert = convert_reduce, .form = "prod", .rounds = "0"},
+    {"ReduceMean", 1, .convert = convert_reduce, .form = "mean", .rounds = "0"},
     {"ReduceMax", 1, .convert = convert_reduce, .form = "max", .variant = REDUCE_EXTREME},
     {"ReduceMin", 1, .convert = convert_reduce, .form = "min", .variant = REDUCE_EXTREME},
-    {"ReduceL1", 1, .convert = convert_reduce, .variant = REDUCE_L1},
+    {"ReduceL1", 1, .convert = convert_reduce, .variant = REDUCE_L1, .rounds = "0"},
     {"ReduceL2", 1, .convert = convert_reduce, .variant = REDUCE_L2},
-    {"ReduceSumSquare", 1, .convert = convert_reduce, .variant = REDUCE_SUM_SQUARE},
-    {"ReduceLogSum", 1, .convert = convert_reduce, .variant = REDUCE_LOG_SUM},
-    {"ReduceLogSumExp", 1, .convert = convert_reduce, .variant = REDUCE_LOG_SUM_EXP},
+    {"ReduceSumSquare", 1, .convert = convert_reduce, .variant = REDUCE_SUM_SQUARE, .rounds = "0"},
+    {"ReduceLogSum", 1, .convert = convert_reduce, .variant = REDUCE_LOG_SUM, .rounds = "0"},
+    {"ReduceLogSumExp", 1, .convert = convert_reduce, .form = "logsumexp",
+     .variant = REDUCE_LOG_SUM_EXP, .rounds = "0"},
     {"ArgMax", 1, .convert = convert_position, .form = "argmax"},
     {"ArgMin", 1, .convert = convert_position, .form = "argmin"},
-    {"CumSum", 2, .convert = convert_running_total, .form = "cumsum"},
-    {"CumProd", 2, .convert = convert_running_total, .form = "cumprod"},
-    {"Softmax", 1, .convert = convert_softmax, .form = "nn.softmax"},
-    {"LogSoftmax", 1, .convert = convert_softmax, .form = "nn.log_softmax"},
+    {"CumSum", 2, .convert = convert_running_total, .form = "cumsum", .rounds = "0"},
+    {"CumProd", 2, .convert = convert_running_total, .form = "cumprod", .rounds = "0"},
+    {"Softmax", 1, .convert = convert_softmax, .form = "nn.softmax", .rounds = "0"},
+    {"LogSoftmax", 1, .convert = convert_softmax, .form = "nn.log_softmax", .rounds = "0"},
     {"Hardmax", 1, .convert = convert_softmax},
 };
 

@@ -20,7 +20,7 @@ typedef struct Stretch {
     size_t entry, entry_count; // in the scales, the sizes and each half of the region
     const char *from, *to;     // its sizes
     const Wire *scale;
-    const char *span; // `from` times `scale`, which need not be whole
+    bool is_to_size; // the scale is `to` / `from`, and not a float32 of the model's
 } Stretch;
 
 // Upsample, and Resize at first, have one mapping and take the scales as input 1.
@@ -39,31 +39,51 @@ static const char *as_real(Conversion *node, const char *text) {
     return emit(node, "cast(%s, dtype=\"float64\")", text)->hole;
 }
 
-static const char *mapping_form(Conversion *node, const Stretch *stretch) {
-    switch (mapping(node)) {
-    case HALF_PIXEL: return "$centres - 0.5f64";
-    case HALF_PIXEL_SYMMETRIC: return "$from / 2f64 * (1f64 - $to / $span) + $centres - 0.5f64";
-    case PYTORCH_HALF_PIXEL: return "where($to > 1f64, $centres - 0.5f64, 0f64)";
-    case ALIGN_CORNERS: return "where($to > 1f64, $x * ($from - 1f64) / ($span - 1f64), 0f64)";
-    case ASYMMETRIC: return "$x / $scale";
-    case TF_HALF_PIXEL: return "$centres";
-    case CROP: break;
-    }
+// Divides places by the scale. An error in the last digit would make `nearest` pick a neighbour, so
+// with sizes a whole quotient is exact. A scale such as 0.2 was rounded to float32, and rounding
+// the quotient too makes 1 / 0.2 be 5. One with a short fraction, such as 1.5, was not rounded.
+static const char *unscaled(Conversion *node, const Stretch *stretch, const char *places) {
+    if (stretch->is_to_size)
+        return emit(node, "%s * %s / %s", places, stretch->from, stretch->to)->hole;
+    return emit(node,
+                "let $scale = %s; let $quotient = %s / $scale;"
+                "where(floor($scale * 256f64) == $scale * 256f64, $quotient,"
+                "      cast(cast($quotient, dtype=\"float32\"), dtype=\"float64\"))",
+                stretch->scale->hole, places)
+        ->hole;
+}
+
+// The region is given in float32, so a place that it puts on the data's edge is rounded onto it.
+static const char *cropped_places(Conversion *node, const Stretch *stretch, const char *places) {
     const char *region = as_real(node, "$1");
-    return string_format("let $start = %s[%zu]; let $end = %s[%zu];"
-                         "let $share = where($to > 1f64, $x / ($span - 1f64), 0.5f64);"
-                         "($start + $share * ($end - $start)) * ($from - 1f64)",
-                         region, stretch->entry, region, stretch->entry_count + stretch->entry);
+    return emit(node,
+                "let $start = %s[%zu]; let $end = %s[%zu]; let $to = %s; let $last = %s - 1f64;"
+                "let $share = $start + where($to > 1f64, %s / ($to - 1f64), 0.5f64) * ($end - "
+                "$start);"
+                "where(abs($share - round($share)) < 1e-7f64, round($share), $share) * $last",
+                region, stretch->entry, region, stretch->entry_count + stretch->entry, stretch->to,
+                stretch->from, places)
+        ->hole;
 }
 
 static const char *source_places(Conversion *node, const Stretch *stretch) {
-    return emit(node,
-                "let $from = %s; let $to = %s; let $scale = %s; let $span = %s;"
-                "let $x = arange(0f64, $to, 1f64, dtype=\"float64\");"
-                "let $centres = ($x + 0.5f64) / $scale; %s",
-                stretch->from, stretch->to, stretch->scale->hole, stretch->span,
-                mapping_form(node, stretch))
-        ->hole;
+    const char *from = stretch->from, *to = stretch->to;
+    const char *places = emit(node, "arange(0f64, %s, 1f64, dtype=\"float64\")", to)->hole;
+    const char *centres = unscaled(node, stretch, string_format("(%s + 0.5f64)", places));
+    switch (mapping(node)) {
+    case HALF_PIXEL: return emit(node, "%s - 0.5f64", centres)->hole;
+    case HALF_PIXEL_SYMMETRIC: // which measures from the middle of both
+        centres = unscaled(node, stretch, string_format("(%s + 0.5f64 - %s / 2f64)", places, to));
+        return emit(node, "%s / 2f64 + %s - 0.5f64", from, centres)->hole;
+    case PYTORCH_HALF_PIXEL:
+        return emit(node, "where(%s > 1f64, %s - 0.5f64, 0f64)", to, centres)->hole;
+    case ALIGN_CORNERS:
+        return emit(node, "%s * (%s - 1f64) / maximum(%s - 1f64, 1f64)", places, from, to)->hole;
+    case ASYMMETRIC: return unscaled(node, stretch, places);
+    case TF_HALF_PIXEL: return centres;
+    case CROP: return cropped_places(node, stretch, places);
+    }
+    UNREACHABLE();
 }
 
 // A place outside the data reads its edge.
@@ -149,13 +169,14 @@ static void stretch_by_scale(Conversion *node, Stretch *stretch) {
                             ? real_hole(node, DTYPE_FLOAT32, scales.items[stretch->entry])
                             : string_format("$%d[%zu]", is_early(node) ? 1 : 2, stretch->entry);
     stretch->scale = emit(node, "%s", as_real(node, scale));
-    stretch->span = emit(node, "%s * %s", stretch->from, stretch->scale->hole)->hole;
-    stretch->to = as_real(node, string_format("floor(cast(%s, dtype=\"float32\"))", stretch->span));
+    stretch->to = as_real(node, string_format("floor(cast(%s * %s, dtype=\"float32\"))",
+                                              stretch->from, stretch->scale->hole));
 }
 
 static void stretch_to_size(Conversion *node, Stretch *stretch) {
-    stretch->span = stretch->to = as_real(node, string_format("$3[%zu]", stretch->entry));
+    stretch->to = as_real(node, string_format("$3[%zu]", stretch->entry));
     stretch->scale = emit(node, "%s / %s", stretch->to, stretch->from);
+    stretch->is_to_size = true;
 }
 
 // Gives all axes the least or the greatest of their scales.
@@ -170,14 +191,19 @@ static void keep_aspect_ratio(Conversion *node, Stretch *stretches, size_t count
                      stretches[i].scale->hole);
     for (Stretch *stretch = stretches; stretch < stretches + count; stretch++) {
         stretch->scale = scale;
-        stretch->span = emit(node, "%s * %s", stretch->from, scale->hole)->hole;
-        stretch->to = emit(node, "round(%s)", stretch->span)->hole;
+        stretch->is_to_size = false;
+        stretch->to = emit(node, "round(%s * %s)", stretch->from, scale->hole)->hole;
     }
 }
 
 static void convert_resize(Conversion *node) {
     const Wire *data = input(node, 0), *sizes = optional_input(node, 3);
-    bool has_sizes = sizes && !(sizes->rank == 1 && sizes->shape[0] == 0);
+    bool has_sizes = sizes && !is_empty_vector(sizes);
+    if (!is_early(node))
+        ignore_input(node, 1); // the region, which only tf_crop_and_resize reads
+    const Wire *scales = has_sizes ? optional_input(node, 2) : NULL;
+    if (scales && scales->rank == 1 && scales->shape[0] > 0)
+        refuse(node, "it has both scales and sizes");
     Ints axes = axes_attribute(node, data);
     Stretch *stretches = NEW_ARRAY(Stretch, axes.count);
     EACH(i, axes) {
@@ -193,8 +219,11 @@ static void convert_resize(Conversion *node) {
 }
 
 static const Converter rows[] = {
-    {"Resize", 1, .convert = convert_resize},
-    {"Upsample", 1, .convert = convert_resize},
+    {"Resize", 1, .convert = convert_resize,
+     .inert = "antialias cubic_coeff_a exclude_outside extrapolation_value "
+              "keep_aspect_ratio_policy nearest_mode",
+     .rounds = "0"},
+    {"Upsample", 1, .convert = convert_resize, .rounds = "0"},
 };
 
 CONVERTER_FAMILY(resize, rows);

@@ -19,6 +19,14 @@ static void convert_constant_of_shape(Conversion *node) {
         give(node, "dyn.full(%s, $0)", value);
 }
 
+static void convert_range(Conversion *node) {
+    const Wire *bounds[3];
+    for (size_t i = 0; i < COUNT_OF(bounds); i++)
+        bounds[i] = stashed(node, input(node, i));
+    give(node, "cast(arange(%s, %s, %s, dtype=%s), dtype=$T)", bounds[0]->hole, bounds[1]->hole,
+         bounds[2]->hole, dtype_text(bounds[0]->dtype));
+}
+
 static void convert_reshape(Conversion *node) {
     give(node, "dyn.reshape($0, $1%s)",
          int_attribute(node, "allowzero", 0) ? ", allowzero=True" : "");
@@ -34,12 +42,12 @@ static void convert_flatten(Conversion *node) {
 static void convert_squeeze(Conversion *node) {
     const Wire *data = input(node, 0), *axes = ints_operand(node, 1, "axes");
     Ints values = {0};
-    if (axes && !constant_ints(axes, &values)) {
+    if (axes && !is_empty_vector(axes) && !constant_ints(axes, &values)) {
         int rank = known_rank(node, data);
         give(node, "dyn.reshape($0, %s[argsort(%s)[:%d]], allowzero=True)", shape_hole(node, data),
              axis_marks(node, axes, rank), rank - known_length(node, axes));
     } else if (values.count) {
-        give(node, "squeeze($0, axis=%s)", ints_text(values));
+        give(node, "squeeze($0, axis=%s)", ints_text(distinct_axes(node, data, values)));
     } else {
         give(node, "squeeze($0)");
     }
@@ -92,12 +100,17 @@ static void convert_transpose(Conversion *node) {
         give(node, "transpose($0)");
 }
 
+// As in PyTorch, an empty vector goes with tensors of any rank.
 static void convert_concat(Conversion *node) {
     int64_t axis = required_int_attribute(node, "axis");
-    if (node->inputs.count == 1)
-        give_wire(node, input(node, 0));
+    Wires pieces = {0};
+    EACH(i, node->inputs)
+        if (!is_empty_vector(input(node, i)))
+            PUSH(pieces, input(node, i));
+    if (pieces.count > 1)
+        give(node, "concatenate(%s, axis=%lld)", tuple_text(pieces), (long long)axis);
     else
-        give(node, "concatenate(%s, axis=%lld)", tuple_text(node->inputs), (long long)axis);
+        give_wire(node, pieces.count ? pieces.items[0] : input(node, 0));
 }
 
 // The shape and the data broadcast to each other, as two operands do.
@@ -179,18 +192,19 @@ static void convert_depth_to_space(Conversion *node) {
 
 static void convert_space_to_depth(Conversion *node) {
     int size = block_size(node);
+    bool is_channel_first = choice_attribute(node, "mode", CHOICES("DCR", "CRD"));
     give(node,
          "let $blocks = reshape($0, newshape=[0, 0, -4, -1, %d, -4, -1, %d]);"
-         "let $moved = transpose($blocks, axes=[0, 3, 5, 1, 2, 4]);"
+         "let $moved = transpose($blocks, axes=[0, %s, 2, 4]);"
          "reshape(reshape($moved, newshape=[0, -3, -2]), newshape=[0, -3, -2])",
-         size, size);
+         size, size, is_channel_first ? "1, 3, 5" : "3, 5, 1");
 }
 
 static const Converter rows[] = {
     {"Shape", 1, .convert = convert_shape},
     {"Size", 1, .form = "ndarray_size($0, dtype=\"int64\")"},
     {"ConstantOfShape", 1, .convert = convert_constant_of_shape},
-    {"Range", 3, .form = "arange($0, $1, $2, dtype=$T)"},
+    {"Range", 3, .convert = convert_range, .rounds = "0"},
     {"EyeLike", 1, .convert = convert_eye_like},
     {"Trilu", 1, .convert = convert_trilu},
     {"Reshape", 2, .convert = convert_reshape},

@@ -103,7 +103,9 @@ static void convert_dft(Conversion *node) {
 }
 
 static void convert_stft(Conversion *node) {
-    Signal signal = signal_parts(node, input(node, 0));
+    // PyTorch writes a real signal without the last axis.
+    Signal signal = signal_parts(
+        node, input(node, 0)->rank == 2 ? emit(node, "expand_dims($0, axis=2)") : input(node, 0));
     const Wire *window = optional_input(node, 2), *given = optional_input(node, 3);
     const char *hop = number_of(node, input(node, 1));
     const char *total = size_hole(node, signal.real, last_axis(signal));
@@ -129,13 +131,25 @@ static void give_output_type(Conversion *node, const Wire *wire) {
     give_wire(node, cast_to(node, wire, dtype_attribute(node, "output_datatype", DTYPE_FLOAT32)));
 }
 
-// The row's form is the window as a function of `$angle`, which makes one turn.
-static void convert_window(Conversion *node) {
+// `window` is a template of `$angle`, which makes one turn.
+static void give_window(Conversion *node, const char *window) {
     give_output_type(node, emit(node,
                                 "let $size = cast($0, dtype=\"float64\");"
                                 "let $angle = arange(0f64, $size, 1f64, dtype=\"float64\") *"
                                 "6.283185307179586f64 / ($size - %df64); %s",
-                                !int_attribute(node, "periodic", 1), node->row->form));
+                                !int_attribute(node, "periodic", 1), window));
+}
+
+static void convert_window(Conversion *node) { give_window(node, node->row->form); }
+
+// Opset 29 changed the coefficients.
+static void convert_hamming_window(Conversion *node) {
+    bool is_old = node->opset < 29;
+    const char *alpha =
+        real_hole(node, DTYPE_FLOAT64, real_attribute(node, "alpha", is_old ? 25.0 / 46 : 0.54F));
+    const char *beta =
+        real_hole(node, DTYPE_FLOAT64, real_attribute(node, "beta", is_old ? 21.0 / 46 : 0.46F));
+    give_window(node, string_format("%s - %s * cos($angle)", alpha, beta));
 }
 
 // A triangle for each band, over the bins from the peak of the band before to that of the next.
@@ -146,9 +160,9 @@ static void convert_mel_weight_matrix(Conversion *node) {
     const Wire *peaks = emit(
         node,
         "let $count = %s + 2f64; let $length = %s; let $rate = %s;"
-        "let $low = log(1f64 + %s / 700f64); let $high = log(1f64 + %s / 700f64);"
+        "let $low = log1p(%s / 700f64); let $high = log1p(%s / 700f64);"
         "let $mels = arange(0f64, $count, 1f64, dtype=\"float64\") * (($high - $low) / $count);"
-        "floor(($length + 1f64) * 700f64 * (exp($mels + $low) - 1f64) / $rate)",
+        "floor(($length + 1f64) * 700f64 * expm1($mels + $low) / $rate)",
         reals[0], reals[1], reals[2], reals[3], reals[4]);
     const char *bins = positions_below(node, one_side(node, number_of(node, input(node, 1))));
     give_output_type(
@@ -162,11 +176,10 @@ static void convert_mel_weight_matrix(Conversion *node) {
 }
 
 static const Converter rows[] = {
-    {"DFT", 1, .convert = convert_dft},
-    {"STFT", 2, .convert = convert_stft},
+    {"DFT", 1, .convert = convert_dft, .rounds = "0"},
+    {"STFT", 2, .convert = convert_stft, .rounds = "0"},
     {"HannWindow", 1, .convert = convert_window, .form = "0.5f64 - 0.5f64 * cos($angle)"},
-    {"HammingWindow", 1, .convert = convert_window,
-     .form = "(25f64 - 21f64 * cos($angle)) / 46f64"},
+    {"HammingWindow", 1, .convert = convert_hamming_window},
     {"BlackmanWindow", 1, .convert = convert_window,
      .form = "0.42f64 - 0.5f64 * cos($angle) + 0.08f64 * cos(2f64 * $angle)"},
     {"MelWeightMatrix", 5, .convert = convert_mel_weight_matrix},

@@ -54,6 +54,33 @@ static const char *for_every_axis(Conversion *node, const Wire *axes, const Wire
     return emit(node, "scatter_elements(%s, %s, %s)", others, axes->hole, given)->hole;
 }
 
+static bool is_constant_from(const Wire *wire, int64_t least) {
+    Ints values = {0};
+    bool holds = constant_ints(wire, &values);
+    EACH(i, values)
+        holds &= values.items[i] >= least;
+    return holds;
+}
+
+// Backward steps differ from numpy's in two ways. A start before the first element is the first
+// element. And exporters write the highest int32 or int64 for an open end, whichever the direction.
+static Bounds for_backward_steps(Conversion *node, Bounds bounds) {
+    bounds.ends = emit(node,
+                       "let $ends = %s;"
+                       "where(%s < 0i64 && ($ends == %s || $ends == %s), %s, $ends)",
+                       cast_to(node, bounds.ends, DTYPE_INT64)->hole,
+                       cast_to(node, bounds.steps, DTYPE_INT64)->hole, number(node, INT32_MAX),
+                       number(node, INT64_MAX), number(node, -INT64_MAX));
+    if (is_constant_from(bounds.starts, -1))
+        return bounds;
+    const char *axes =
+        bounds.axes ? bounds.axes->hole : positions_below(node, size_hole(node, bounds.starts, 0));
+    const char *sizes = emit(node, "%s[%s]", shape_hole(node, input(node, 0)), axes)->hole;
+    bounds.starts =
+        emit(node, "maximum(%s, -%s)", cast_to(node, bounds.starts, DTYPE_INT64)->hole, sizes);
+    return bounds;
+}
+
 static void convert_slice(Conversion *node) {
     Bounds bounds = {.starts = ints_operand(node, 1, "starts")};
     bounds.ends = ints_operand(node, 2, "ends");
@@ -61,6 +88,12 @@ static void convert_slice(Conversion *node) {
     bounds.steps = optional_input(node, 4);
     if (!bounds.starts || !bounds.ends)
         refuse(node, "it needs starts and ends");
+    if (bounds.axes && is_empty_vector(bounds.axes))
+        bounds.axes = NULL;
+    if (bounds.steps && is_empty_vector(bounds.steps))
+        bounds.steps = NULL;
+    if (bounds.steps && !is_constant_from(bounds.steps, 0))
+        bounds = for_backward_steps(node, bounds);
     if (slice_by_constants(node, bounds))
         return;
     Ints axes = axes_from(0, bounds.axes ? 0 : known_length(node, bounds.starts));
@@ -109,6 +142,11 @@ static const Wire *even_sizes(Conversion *node, int64_t axis) {
 static void convert_split(Conversion *node) {
     const Wire *data = input(node, 0), *sizes = ints_operand(node, 1, "split");
     int64_t axis = int_attribute(node, "axis", 0);
+    int64_t count = int_attribute(node, "num_outputs", (int64_t)node->output_count);
+    if (count != (int64_t)node->output_count)
+        refuse(node, "num_outputs is %lld, but it has %zu", (long long)count, node->output_count);
+    if (sizes && is_empty_vector(sizes))
+        sizes = NULL;
     if (!sizes && !has_attribute(node, "num_outputs")) {
         give(node, "split($0, indices_or_sections=%zu, axis=%lld)", node->output_count,
              (long long)axis);

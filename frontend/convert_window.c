@@ -69,7 +69,7 @@ static Window convolution_window(const Conversion *node) {
 static int64_t known_taps(const Conversion *node, Window window, int axis) {
     const Wire *weight = input(node, 1);
     int64_t taps = weight->rank >= 0 ? weight->shape[FIRST_SPATIAL + axis] : -1;
-    return has_attribute(node, "kernel_shape")
+    return ints_attribute(node, "kernel_shape").count
                ? entries(node, "kernel_shape", window.rank, 1).items[axis]
                : taps;
 }
@@ -100,19 +100,24 @@ static int64_t excess(const Conversion *node, Window window, int axis) {
     if (taps < 0 || taps > INT32_MAX)
         refuse(node, "its padding follows from the size of the window, which is not known");
     int64_t overhang = (taps - 1) * window.dilations.items[axis] + 1 - stride;
-    if (!has_attribute(node, "output_shape"))
+    Ints shape = ints_attribute(node, "output_shape");
+    if (!shape.count)
         return overhang;
+    // It may start with the sizes of the batch and the channels.
+    int first = shape.count == FIRST_SPATIAL + (size_t)window.rank ? FIRST_SPATIAL : 0;
+    shape = entries(node, "output_shape", first + window.rank, 0);
     int64_t size =
         data->rank == FIRST_SPATIAL + window.rank ? data->shape[FIRST_SPATIAL + axis] : -1;
     if (size < 0 || size > INT32_MAX)
         refuse(node, "output_shape needs the spatial sizes of the input, which are not known");
-    return size * stride + overhang - entries(node, "output_shape", window.rank, 0).items[axis];
+    return size * stride + overhang - shape.items[first + axis];
 }
 
 static void convert_conv_transpose(Conversion *node) {
     Window window = convolution_window(node);
     Ints extra = entries(node, "output_padding", window.rank, 0);
-    bool chooses_pads = has_attribute(node, "output_shape") || window.auto_pad >= PAD_SAME_UPPER;
+    bool chooses_pads =
+        ints_attribute(node, "output_shape").count || window.auto_pad >= PAD_SAME_UPPER;
     for (int axis = 0; chooses_pads && axis < window.rank; axis++) {
         int64_t total = excess(node, window, axis) + extra.items[axis];
         if (total < 0) {
@@ -198,34 +203,51 @@ static double norm_order(const Conversion *node) {
     return (double)order;
 }
 
-static void convert_global_lp_pool(Conversion *node) {
-    give(node, "power(sum(power(abs($0), #%.17g), axis=%s, keepdims=True), #%.17g)",
-         norm_order(node), spatial_axes(node), 1 / norm_order(node));
+static const Wire *lp_powers(Conversion *node) {
+    return emit(node, "power(abs(%s), %s)", for_powers(node, input(node, 0))->hole,
+                real_hole(node, DTYPE_FLOAT64, norm_order(node)));
 }
 
-// Each sum is a mean times the size of the window. With ceil_mode, the last may be a smaller one.
+static void give_lp_root(Conversion *node, const Wire *sums) {
+    give(node, "cast(power(%s, %s), dtype=$T)", sums->hole,
+         real_hole(node, DTYPE_FLOAT64, 1 / norm_order(node)));
+}
+
+static void convert_global_lp_pool(Conversion *node) {
+    give_lp_root(node, emit(node, "sum(%s, axis=%s, keepdims=True)", lp_powers(node)->hole,
+                            spatial_axes(node)));
+}
+
+// Each sum is a mean times the size of the window. With ceil_mode the last window may reach past
+// the padding, so the padding is made wide enough for it, and any window too many is cut off.
 static void convert_lp_pool(Conversion *node) {
     Ints sizes = ints_attribute(node, "kernel_shape");
     Window window = read_window(node, (int64_t)sizes.count);
-    const Wire *powers = emit(node, "power(abs($0), #%.17g)", norm_order(node));
+    bool overhangs = int_attribute(node, "ceil_mode", 0) && window.auto_pad < PAD_SAME_UPPER;
     double count = 1;
-    EACH(i, sizes)
-        count *= (double)sizes.items[i];
-    if (int_attribute(node, "ceil_mode", 0) && window.auto_pad < PAD_SAME_UPPER)
-        refuse(node, "ceil_mode is not supported");
-    const Wire *means = pool(node, "avg", powers, ", count_include_pad=True");
-    give(node, "power(%s * #%.17g, #%.17g)", means->hole, count, 1 / norm_order(node));
+    for (int axis = 0; axis < window.rank; axis++) {
+        count *= (double)sizes.items[axis];
+        if (overhangs)
+            window.pads.items[window.rank + axis] += window.strides.items[axis] - 1;
+    }
+    const Wire *means =
+        emit(node, "nn.avg_pool%dd(%s, pool_size=%s%s, count_include_pad=True)", window.rank,
+             lp_powers(node)->hole, ints_text(sizes), window_text(window));
+    if (overhangs)
+        means = emit(node, "slice_like(%s, %s)", means->hole,
+                     pool(node, "max", input(node, 0), "")->hole);
+    give_lp_root(node, emit(node, "%s * %s", means->hole, real_hole(node, DTYPE_FLOAT64, count)));
 }
 
 static const Converter rows[] = {
-    {"Conv", 2, .convert = convert_conv},
-    {"ConvTranspose", 2, .convert = convert_conv_transpose},
+    {"Conv", 2, .convert = convert_conv, .rounds = "0"},
+    {"ConvTranspose", 2, .convert = convert_conv_transpose, .rounds = "0"},
     {"ConvInteger", 2, .convert = convert_conv_integer},
-    {"MaxPool", 1, .convert = convert_max_pool},
-    {"AveragePool", 1, .convert = convert_average_pool},
+    {"MaxPool", 1, .convert = convert_max_pool, .inert = "storage_order"},
+    {"AveragePool", 1, .convert = convert_average_pool, .rounds = "0"},
     {"LpPool", 1, .convert = convert_lp_pool},
     {"GlobalMaxPool", 1, .convert = convert_global_pool, .form = "max"},
-    {"GlobalAveragePool", 1, .convert = convert_global_pool, .form = "mean"},
+    {"GlobalAveragePool", 1, .convert = convert_global_pool, .form = "mean", .rounds = "0"},
     {"GlobalLpPool", 1, .convert = convert_global_lp_pool},
 };
 

@@ -5,7 +5,7 @@
 //
 //     static void convert_elu(Conversion *node) {
 //         double alpha = real_attribute(node, "alpha", 1);
-//         give(node, "where($0 < #0, #%.17g * (exp($0) - #1), $0)", alpha);
+//         give(node, "where($0 < #0, #%.17g * expm1($0), $0)", alpha);
 //     }
 //
 // A template goes through printf, and is then Relay text with these holes:
@@ -19,6 +19,9 @@
 // Types come from the operators' shape rules, and small results of constants are computed at once.
 // Known sizes pass through `shape_of` and the operators that rearrange its result, and a
 // `dyn.reshape` becomes a `reshape` where that is the same.
+//
+// A node is refused if its converter leaves one of its attributes or inputs unread, since that may
+// ask for a behaviour that the converter does not have.
 #pragma once
 
 #include "base/error.h"
@@ -57,6 +60,9 @@ typedef struct Conversion {
 
     // The importer's own.
     Wires outputs;
+    bool *is_input_read, *is_attribute_read;
+    Wires narrow_inputs; // as they were before `compute_in_float32`
+    const char *rounds;  // what it was given
     struct Importer *importer;
     const struct Frame *frame;
     const struct Onnx__Node *proto;
@@ -69,6 +75,10 @@ typedef struct Converter {
     const char *form; // without `convert`, the template of the one output; else for its own use
     int variant;      // for the use of a `convert` that serves several rows
     bool takes_any;   // its inputs may be sequences and optionals
+    // Attributes that need not be read: they have no effect in the cases that do not read them.
+    const char *inert; // with spaces between
+    // For `compute_in_float32`. Every row that would round a float more than once has it.
+    const char *rounds;
 } Converter;
 
 typedef struct ConverterFamily {
@@ -94,6 +104,13 @@ _Noreturn void refuse_node(const Conversion *node, const char *format, ...) PRIN
 const Wire *optional_input(const Conversion *node, size_t index);
 // Refuses the node if it is left out.
 const Wire *input(const Conversion *node, size_t index);
+// For an input that has no effect on this node's results.
+void ignore_input(const Conversion *node, size_t index);
+
+// Casts the float16 inputs to float32, and has the outputs rounded once, at the end. `rounds` has a
+// digit for each output: the input whose element type it has. The last digit stands for any further
+// outputs, and `-` for one whose type is its own.
+void compute_in_float32(Conversion *node, const char *rounds);
 
 // These refuse the node if the rank is unknown. The axis may count from the end, and must exist.
 int known_rank(const Conversion *node, const Wire *wire);
@@ -110,6 +127,7 @@ bool constant_ints(const Wire *wire, Ints *values);
 bool constant_reals(const Wire *wire, Reals *values);
 
 // Attributes. One of another kind is refused, and a list that is left out is empty.
+// `has_attribute` does not count as reading one.
 
 bool has_attribute(const Conversion *node, const char *name);
 int64_t int_attribute(const Conversion *node, const char *name, int64_t fallback);

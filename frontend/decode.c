@@ -2,12 +2,11 @@
 
 #include "base/error.h"
 #include "frontend/lean.h"
+#include "frontend/location.h"
 #include "runtime/bools.h"
 #include "runtime/files/file.h"
 
-#include <limits.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 // Protocol buffers cannot describe more.
 #define MODEL_BYTE_LIMIT ((uint64_t)INT32_MAX)
@@ -100,12 +99,11 @@ ModelFile *decode_model_bytes(const char *name, const char *bytes, size_t size) 
 
 DType decode_dtype(int64_t code) {
     static const char *const names[] = {
-        "undefined",      "float32",  "uint8",        "int8",           "uint16",
-        "int16",          "int32",    "int64",        "string",         "bool",
-        "float16",        "float64",  "uint32",       "uint64",         "complex64",
-        "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
-        "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
-        "uint2",          "int2"};
+        "undefined",      "float32",    "uint8",          "int8",       "uint16",    "int16",
+        "int32",          "int64",      "string",         "bool",       "float16",   "float64",
+        "uint32",         "uint64",     "complex64",      "complex128", "bfloat16",  "float8e4m3fn",
+        "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",      "float4e2m1",
+        "float8e8m0",     "uint2",      "int2",           "float6e2m3", "float6e3m2"};
     DType dtype;
     if (code < 0 || code >= (int64_t)COUNT_OF(names))
         fail(NOWHERE, "element type %lld is not supported", (long long)code);
@@ -138,31 +136,11 @@ static uint64_t external_number(const Onnx__Tensor *proto, const char *key, uint
     return strtoull(text, NULL, 10);
 }
 
-static bool climbs(const char *location) {
-    return strstr(string_format("/%s/", location), "/../") != NULL;
-}
-
-// Links are resolved first, so that none leads out of the folder.
 static const char *external_path(const ModelFile *file, const Onnx__Tensor *proto) {
-    const char *location = external_entry(proto, "location"), *slash = strrchr(file->path, '/');
+    const char *location = external_entry(proto, "location");
     if (!location)
         fail(NOWHERE, "tensor '%s' has external data but no location", proto->name);
-    const char *folder = slash ? string_copy(file->path, slash + 1 - file->path) : "./";
-    const char *path = string_format("%s%s", folder, location), *rest = NULL;
-    char real_folder[PATH_MAX], real_path[PATH_MAX];
-    if (*location != '/' && !climbs(location)) {
-        if (!realpath(folder, real_folder) || !realpath(path, real_path))
-            fail_to_read(path);
-        rest = string_after(real_path, string_equal(real_folder, "/") ? "" : real_folder);
-    }
-    if (!rest || *rest != '/')
-        fail(NOWHERE, "the data of tensor '%s' is in %s, which is outside the model's folder",
-             proto->name, location);
-    struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        fail(NOWHERE, "the data of tensor '%s' is in %s, which is no plain file", proto->name,
-             path);
-    return path;
+    return external_data_path(file->path, location, proto->name);
 }
 
 typedef struct External {

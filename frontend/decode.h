@@ -18,8 +18,8 @@ ModelFile *decode_model(const char *path);
 // The model may point into `bytes`, which must be on the collected heap or outlive it.
 ModelFile *decode_model_bytes(const char *name, const char *bytes, size_t size);
 
-// Shares the message's bytes where it can. External data is read from the model's
-// folder alone.
+// Shares the message's bytes where it can. External data is read only from the places in
+// frontend/location.h.
 const Tensor *decode_tensor(ModelFile *file, const Onnx__Tensor *proto);
 
 DType decode_dtype(int64_t code);

@@ -72,8 +72,12 @@ static bool draft_turn(Draft *draft) {
                            .condition = loop->condition};
     if (draft->carries_condition)
         draft->before.condition = parameter_wire(importer, (Wire){.dtype = DTYPE_BOOL}, "goes_on");
-    EACH(i, loop->states)
-        PUSH(draft->before.states, parameter_wire(importer, draft->outlines[i], "state"));
+    EACH(i, loop->states) {
+        const Wire *state = parameter_wire(importer, draft->outlines[i], "state");
+        for (int axis = 0; axis < state->rank && !loop->states.items[i]->is_empty; axis++)
+            add_size_source(importer, state->shape[axis], loop->states.items[i]->shape[axis]);
+        PUSH(draft->before.states, state);
+    }
     draft->after = draft->before;
     draft->after.states = copy_of(draft->before.states);
     loop->write_turn(draft->node, &draft->after, loop->context);
@@ -145,11 +149,79 @@ static Wires last_values(const Draft *draft, const Wire *end) {
     return values;
 }
 
+// NULL if the body declares none.
+static const Onnx__Shape *declared_shape(const Draft *draft, size_t output) {
+    const Onnx__Graph *body = draft->loop->body;
+    const Onnx__Type *type =
+        body ? body->output[body->n_output - draft->after.outputs.count + output]->type : NULL;
+    const Onnx__Shape *shape = type && type->tensor_type ? type->tensor_type->shape : NULL;
+    return shape && shape->n_dim < RANK_LIMIT ? shape : NULL;
+}
+
+// 0 if it is not known.
+static int64_t declared_size(const Onnx__Shape *shape, int axis) {
+    return shape->dim[axis]->dim_value > 0 ? shape->dim[axis]->dim_value : 0;
+}
+
+// A stack of no items of unknown rank is a vector. This gives it the declared axes.
+static const Wire *with_declared_axes(Conversion *node, const Wire *stack,
+                                      const Onnx__Shape *declared) {
+    Ints sizes = {0};
+    for (int axis = 0; axis < (int)declared->n_dim; axis++)
+        PUSH(sizes, declared_size(declared, axis));
+    return emit(node,
+                "let $shape = %s; let $added = where($shape[0] == 0i64, %zui64, 0i64);"
+                "dyn.reshape(%s, concatenate(($shape, %s[:($added)])), allowzero=True)",
+                shape_hole(node, stack), sizes.count, stack->hole, ints_hole(node, sizes));
+}
+
+// A stack of no items has 0 for each size that their type does not have. This puts in the sizes
+// that `item`, the output of an iteration, would have had, or failing that the declared ones.
+static const Wire *with_item_sizes(Conversion *node, const Wire *stack, const Wire *item,
+                                   const Onnx__Shape *declared, int64_t latest_in_scope) {
+    if (item->rank < 0)
+        return declared ? with_declared_axes(node, stack, declared) : stack;
+    const char *length = size_hole(node, stack, 0);
+    Strings sizes = {0};
+    PUSH(sizes, length);
+    bool is_changed = false, is_declared = declared && (int)declared->n_dim == item->rank;
+    for (int axis = 0; axis < item->rank; axis++) {
+        PUSH(sizes, size_hole(node, stack, axis + 1));
+        if (item->shape[axis] >= 0)
+            continue;
+        const char *size = traced_size(node, item->shape[axis], latest_in_scope);
+        if (!size && is_declared && declared_size(declared, axis))
+            size = number(node, declared_size(declared, axis));
+        if (size)
+            LAST(sizes) = emit(node, "where(%s == 0i64, %s, %s)", length, size, LAST(sizes))->hole;
+        is_changed |= size != NULL;
+    }
+    return is_changed ? reshape_to(node, stack, sizes) : stack;
+}
+
+static const Wire *stack_of(const Draft *draft, const Wire *sequence, size_t output,
+                            int64_t latest_in_scope) {
+    Conversion *node = draft->node;
+    Ints is_reversed = draft->loop->is_reversed, count;
+    bool keeps_order = output < is_reversed.count && is_reversed.items[output];
+    const Wire *item = draft->after.outputs.items[output];
+    const Wire *stack =
+        emit(node, keeps_order ? "list.stack(%s)" : "list.stack(list.rev(%s))", sequence->hole);
+    bool always_runs = constant_ints(draft->loop->count, &count) && count.items[0] > 0 &&
+                       (!draft->loop->condition || is_true(draft->loop->condition));
+    if (!always_runs)
+        stack = with_item_sizes(node, stack, item, declared_shape(draft, output), latest_in_scope);
+    for (int axis = 0; axis < item->rank; axis++)
+        add_size_source(node->importer, stack->shape[axis + 1], item->shape[axis]);
+    return stack;
+}
+
 Wires write_loop(Conversion *node, Loop loop) {
     Importer *importer = node->importer;
     Draft draft = {.node = node, .loop = &loop, .outlines = NEW_ARRAY(Wire, loop.states.count)};
     EACH(i, loop.states)
         draft.outlines[i] = outline_of(loop.states.items[i]);
+    int64_t latest_in_scope = latest_size(importer);
     Bindings outer = open_block(importer);
     while (!draft_turn(&draft))
         open_block(importer);
@@ -175,7 +247,10 @@ Wires write_loop(Conversion *node, Loop loop) {
     Expr *first =
         call_of(&draft, function, "0i64", loop.condition, loop.states, text_string(&empty));
     const Wire *end = bind_wire(importer, outline_of_tuple(outlines), first, false);
-    return last_values(&draft, end);
+    Wires values = last_values(&draft, end);
+    for (size_t i = loop.states.count; loop.stacks && i < values.count; i++)
+        values.items[i] = stack_of(&draft, values.items[i], i - loop.states.count, latest_in_scope);
+    return values;
 }
 
 const Wire *content_of(Conversion *node, const Wire *wire) {

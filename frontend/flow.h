@@ -31,10 +31,14 @@ typedef struct Loop {
     // Called again whenever the states turn out to need wider types.
     void (*write_turn)(Conversion *node, Turn *turn, const void *context);
     const void *context;
+    bool stacks;      // each output, along a new first axis
+    Ints is_reversed; // for each output, whether its stack has the latest first; none if empty
+    // Optional: the body, whose last outputs declare shapes for the stacks of no iterations.
+    const Onnx__Graph *body;
 } Loop;
 
-// Writes a tail-recursive function and its call. Gives the last states, and then a sequence for
-// each output, with the latest first.
+// Writes a tail-recursive function and its call. Gives the last states, and then for each output
+// its stack, or else a sequence with the latest first.
 Wires write_loop(Conversion *node, Loop loop);
 
 // Such a sequence with the earliest first.

@@ -1,4 +1,4 @@
-// Graphs and the bodies of functions: their names, the order of their nodes, and each node's turn.
+// Graphs and the bodies of functions: their names, and the conversion of each node.
 #include "frontend/importer.h"
 #include "lang/parse/lexer.h"
 
@@ -48,16 +48,22 @@ void define_wire(Importer *importer, const char *name, const Wire *wire) {
 // What a function's input stands for when the call leaves it out.
 static const Wire LEFT_OUT;
 
-static const Wire *find_wire(const Importer *importer, const char *name) {
-    for (const Frame *frame = importer->frame; frame; frame = frame->outer) {
+const Wire *visible_wire(const Frame *frame, const char *name) {
+    for (; frame; frame = frame->outer) {
         const Wire *wire = map_get(&frame->wires, name);
         if (wire)
-            return wire == &LEFT_OUT ? NULL : wire;
+            return wire;
     }
-    fail(NOWHERE,
-         "'%s' is used before anything defines it: it is missing, or the nodes are out "
-         "of order or form a cycle",
-         name);
+    return NULL;
+}
+
+static const Wire *find_wire(const Importer *importer, const char *name) {
+    const Wire *wire = visible_wire(importer->frame, name);
+    if (!wire)
+        fail(NOWHERE,
+             "'%s' is used before anything defines it: it is missing, or the nodes form a cycle",
+             name);
+    return wire == &LEFT_OUT ? NULL : wire;
 }
 
 static Frame *enter_frame(Importer *importer, Frame frame) {
@@ -80,6 +86,10 @@ static void call_function(Conversion *node, const Onnx__Function *function) {
     if (node->inputs.count > function->n_input)
         refuse(node, "the function has %zu input%s but is given %zu", function->n_input,
                plural(function->n_input), node->inputs.count);
+    for (size_t i = 0; i < function->n_attribute; i++)
+        accept_attribute(node, function->attribute[i]);
+    for (size_t i = 0; i < function->n_attribute_proto; i++)
+        accept_attribute(node, function->attribute_proto[i]->name);
     int opset = opset_among(function->opset_import, function->n_opset_import);
     Frame *outer = enter_frame(
         importer,
@@ -111,10 +121,13 @@ static void apply_converter(Conversion *node) {
         if (wire && !row->takes_any && (wire->is_sequence || wire->is_optional))
             refuse(node, "input %zu must be a tensor", i + 1);
     }
+    if (row->rounds)
+        compute_in_float32(node, row->rounds);
     if (row->convert)
         row->convert(node);
     else
         give(node, "%s", row->form);
+    round_outputs(node);
 }
 
 static void convert_node(void *context) {
@@ -130,11 +143,14 @@ static void convert_node(void *context) {
         PUSH(node->inputs, *proto->input[i] ? find_wire(importer, proto->input[i]) : NULL);
     while (node->inputs.count && !LAST(node->inputs))
         node->inputs.count--;
+    node->is_input_read = NEW_ARRAY(bool, proto->n_input + 1);
+    node->is_attribute_read = NEW_ARRAY(bool, proto->n_attribute + 1);
     const Onnx__Function *function = called_function(importer, proto);
     if (function)
         call_function(node, function);
     else
         apply_converter(node);
+    require_all_read(node);
     for (size_t i = 0; i < proto->n_output; i++) {
         if (!wants_output(node, i))
             continue;
@@ -161,32 +177,55 @@ static const char *node_line(const Onnx__Node *node) {
 }
 
 static void convert_nodes(Importer *importer, Onnx__Node *const *nodes, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        visit_place(importer, nodes[i], node_line(nodes[i]));
+    GraphNodes sorted = nodes_in_order(importer, nodes, count);
+    EACH(i, sorted) {
+        const Onnx__Node *proto = sorted.items[i];
+        visit_place(importer, proto, node_line(proto));
         Location place = importer->place;
         Conversion node = {.opset = importer->frame->opset,
-                           .output_count = nodes[i]->n_output,
+                           .output_count = proto->n_output,
                            .importer = importer,
                            .frame = importer->frame,
-                           .proto = nodes[i]};
+                           .proto = proto};
         Error *error = speculate(convert_node, &node);
         if (error && error == importer->explained)
             raise_error(error);
         if (error)
-            raise_error(importer->explained = error_new(place, "%s in %s: %s", nodes[i]->op_type,
-                                                        node_label(nodes[i]), error->message));
+            raise_error(importer->explained = error_new(place, "%s in %s: %s", proto->op_type,
+                                                        node_label(proto), error->message));
+    }
+}
+
+GraphInputs required_graph_inputs(const Onnx__Graph *graph) {
+    Map initialized = {0};
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        map_set(&initialized, graph->initializer[i]->name, graph);
+    GraphInputs inputs = {0};
+    for (size_t i = 0; i < graph->n_input; i++)
+        if (!map_get(&initialized, graph->input[i]->name))
+            PUSH(inputs, graph->input[i]);
+    return inputs;
+}
+
+// An argument takes the place of an initializer of its name, and so does a later initializer.
+static void define_initializers(Importer *importer, const Onnx__Graph *graph) {
+    if (graph->n_sparse_initializer)
+        fail(NOWHERE, "sparse initializers are not supported");
+    Map last = {0};
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        map_set(&last, graph->initializer[i]->name, graph->initializer[i]);
+    for (size_t i = 0; i < graph->n_initializer; i++) {
+        const Onnx__Tensor *proto = graph->initializer[i];
+        if (map_get(&last, proto->name) != proto || map_get(&importer->frame->wires, proto->name))
+            continue;
+        visit_place(importer, proto, string_format("initializer %s", proto->name));
+        define_wire(importer, proto->name, bind_constant(importer, import_tensor(importer, proto)));
     }
 }
 
 Wires convert_graph(Importer *importer, const Onnx__Graph *graph) {
-    if (graph->n_sparse_initializer)
-        fail(NOWHERE, "sparse initializers are not supported");
     Location place = importer->place;
-    for (size_t i = 0; i < graph->n_initializer; i++) {
-        const Onnx__Tensor *proto = graph->initializer[i];
-        visit_place(importer, proto, string_format("initializer %s", proto->name));
-        define_wire(importer, proto->name, bind_constant(importer, import_tensor(importer, proto)));
-    }
+    define_initializers(importer, graph);
     convert_nodes(importer, graph->node, graph->n_node);
     importer->place = place;
     Wires outputs = {0};
@@ -201,7 +240,9 @@ Wires convert_graph(Importer *importer, const Onnx__Graph *graph) {
 
 Wires convert_subgraph(Conversion *node, const Onnx__Graph *graph, Wires arguments) {
     Importer *importer = node->importer;
-    if (graph->n_input != arguments.count)
+    GraphInputs required = required_graph_inputs(graph);
+    bool gives_all = graph->n_input == arguments.count;
+    if (!gives_all && required.count != arguments.count)
         refuse(node, "its graph has %zu input%s but is given %zu", graph->n_input,
                plural(graph->n_input), arguments.count);
     Frame frame = *node->frame;
@@ -209,7 +250,8 @@ Wires convert_subgraph(Conversion *node, const Onnx__Graph *graph, Wires argumen
     frame.outer = node->frame;
     Frame *outer = enter_frame(importer, frame);
     EACH(i, arguments)
-        define_wire(importer, graph->input[i]->name, arguments.items[i]);
+        define_wire(importer, (gives_all ? graph->input[i] : required.items[i])->name,
+                    arguments.items[i]);
     Wires outputs = convert_graph(importer, graph);
     importer->frame = outer;
     return outputs;

@@ -9,7 +9,10 @@
 #include "frontend/decode.h"
 #include "lang/ir.h"
 
-enum { OLDEST_OPSET = 7, NEWEST_OPSET = 26 };
+enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29 };
+
+typedef VECTOR(const Onnx__Node *) GraphNodes;
+typedef VECTOR(const Onnx__ValueInfo *) GraphInputs;
 
 // The names of one graph, or of one call of a model's function.
 typedef struct Frame {
@@ -29,14 +32,15 @@ typedef struct Importer {
     Map places;     // a node, input or initializer -> its Location in the listing
     Location place; // of the one being converted
     Frame *frame;
-    Bindings bindings;       // of the open block
-    Map holes;               // the name in a wire's hole -> the Wire
-    Map named;               // the variables that have one of the model's names
-    Map tensors;             // Onnx__Tensor -> Tensor
-    int64_t last_size;       // the latest of the numbers that stand for unknown sizes
-    size_t work, work_limit; // in nodes converted
-    Error *explained;        // the latest error that names its node
-    bool is_fitting_shapes;  // an error now means that shapes do not fit, not that the file is bad
+    Bindings bindings;                   // of the open block
+    Map holes;                           // the name in a wire's hole -> the Wire
+    Map named;                           // the variables that have one of the model's names
+    Map tensors;                         // Onnx__Tensor -> Tensor
+    Map orders;                          // the nodes of a graph or function -> GraphNodes, sorted
+    VECTOR(struct SizeOrigin *) origins; // of the unknown sizes -2, -3, ...
+    size_t work, work_limit;             // in nodes converted
+    Error *explained;                    // the latest error that names its node
+    bool is_fitting_shapes; // an error now means that shapes do not fit, not that the file is bad
     struct Scope *scope;
 } Importer;
 
@@ -62,6 +66,26 @@ Expr *close_block(Importer *importer, Bindings outer, Expr *result);
 // Drops the bindings that nothing needs.
 void drop_unused(Expr *function);
 
+// frontend/origins.c
+
+// The numbers that stand for unknown sizes count down, so an earlier size has a greater one.
+int64_t new_size(Importer *importer);
+int64_t latest_size(const Importer *importer);
+
+// Records the tensor as the place to read those of its sizes that no earlier wire has.
+void note_sizes(Importer *importer, const Wire *wire);
+
+// Records that, in the first iteration of any loop around it, `size` is `source` broadcast with its
+// other sources.
+void add_size_source(Importer *importer, int64_t size, int64_t source);
+
+// The shape of an elementwise result, with the operands' sizes as the sources of those it adds.
+const int64_t *broadcast_sizes(Importer *importer, const Wire *result, Wires operands);
+
+// An int64 scalar for the size, made from sizes no later than `latest_in_scope`. NULL if it does
+// not follow from those.
+const char *traced_size(Conversion *node, int64_t size, int64_t latest_in_scope);
+
 // frontend/outline.c
 
 Wire outline_of(const Wire *wire);
@@ -82,6 +106,10 @@ Expr *expand(Conversion *node, const char *format, ...) PRINTF_LIKE(2);
 void visit_place(Importer *importer, const void *thing, const char *line);
 const Tensor *import_tensor(Importer *importer, const Onnx__Tensor *proto);
 void define_wire(Importer *importer, const char *name, const Wire *wire);
+const Wire *visible_wire(const Frame *frame, const char *name); // or NULL
+
+// The inputs that have no initializer. Up to IR version 3, every initializer is listed as an input.
+GraphInputs required_graph_inputs(const Onnx__Graph *graph);
 
 // Converts the initializers and nodes in the current frame, and gives the outputs.
 Wires convert_graph(Importer *importer, const Onnx__Graph *graph);
@@ -89,10 +117,17 @@ Wires convert_graph(Importer *importer, const Onnx__Graph *graph);
 // The same in a frame of its own, inside that of the node.
 Wires convert_subgraph(Conversion *node, const Onnx__Graph *graph, Wires arguments);
 
+// frontend/order.c
+
+// For the nodes of the current frame. Those that are in order stay so, and a cycle is left for the
+// conversion to report.
+GraphNodes nodes_in_order(Importer *importer, Onnx__Node *const *nodes, size_t count);
+
 // frontend/survey.c
 
 const char *function_key(const char *domain, const char *name, const char *overload);
 const Onnx__Function *called_function(const Importer *importer, const Onnx__Node *node);
+// The highest version of the standard operators that is imported, or 0.
 int opset_among(Onnx__Opset *const *opsets, size_t count);
 const char *node_label(const Onnx__Node *node);
 
@@ -103,3 +138,12 @@ size_t survey_model(const Importer *importer);
 
 const Onnx__Graph *graph_attribute(const Conversion *node, const char *name);
 const Onnx__Type *type_attribute(const Conversion *node, const char *name); // or NULL
+
+// Lets the node have an attribute that its converter does not read.
+void accept_attribute(const Conversion *node, const char *name);
+
+// Refuses the node if it has an attribute or an input that was neither read nor accepted.
+void require_all_read(const Conversion *node);
+
+// After `compute_in_float32`, gives the outputs their own element types.
+void round_outputs(Conversion *node);

@@ -23,7 +23,13 @@ void refuse_node(const Conversion *node, const char *format, ...) {
     fail(NOWHERE, "%s", text_string(&message));
 }
 
+void ignore_input(const Conversion *node, size_t index) {
+    if (index < node->inputs.count)
+        node->is_input_read[index] = true;
+}
+
 const Wire *optional_input(const Conversion *node, size_t index) {
+    ignore_input(node, index);
     return index < node->inputs.count ? node->inputs.items[index] : NULL;
 }
 
@@ -32,6 +38,26 @@ const Wire *input(const Conversion *node, size_t index) {
     if (!wire)
         refuse(node, "input %zu is missing", index + 1);
     return wire;
+}
+
+void compute_in_float32(Conversion *node, const char *rounds) {
+    node->rounds = rounds;
+    EACH(i, node->inputs) {
+        const Wire *wire = node->inputs.items[i];
+        PUSH(node->narrow_inputs, wire);
+        if (wire && wire->dtype == DTYPE_FLOAT16)
+            node->inputs.items[i] = emit(node, "cast(%s, dtype=\"float32\")", wire->hole);
+    }
+}
+
+void round_outputs(Conversion *node) {
+    const char *digit = node->rounds;
+    for (size_t i = 0; digit && i < node->outputs.count; i++, digit += digit[1] != 0) {
+        const Wire **output = &node->outputs.items[i];
+        if (*output && *digit != '-' &&
+            node->narrow_inputs.items[*digit - '0']->dtype == DTYPE_FLOAT16)
+            *output = emit(node, "cast(%s, dtype=\"float16\")", (*output)->hole);
+    }
 }
 
 int known_rank(const Conversion *node, const Wire *wire) {
@@ -121,8 +147,39 @@ static const Onnx__Attribute *find_attribute(const Conversion *node, const char 
                               found->ref_attr_name);
 }
 
+void accept_attribute(const Conversion *node, const char *name) {
+    for (size_t i = 0; i < node->proto->n_attribute; i++)
+        if (string_equal(node->proto->attribute[i]->name, name)) {
+            node->is_attribute_read[i] = true;
+            return;
+        }
+}
+
+// ONNX leaves names that start with two underscores to the notes of tools.
+static bool is_inert(const Conversion *node, const char *name) {
+    const char *inert = node->row ? node->row->inert : NULL;
+    return string_after(name, "__") ||
+           (inert && !strchr(name, ' ') &&
+            strstr(string_format(" %s ", inert), string_format(" %s ", name)));
+}
+
+void require_all_read(const Conversion *node) {
+    Onnx__Attribute *const *attributes = node->proto->attribute;
+    for (size_t i = 0; i < node->proto->n_attribute; i++) {
+        const char *name = attributes[i]->name;
+        if (node->is_attribute_read[i] || is_inert(node, name) || !has_attribute(node, name))
+            continue;
+        refuse(node, "attribute %s is %s", name,
+               find_among(attributes, i, name) ? "given twice" : "not supported");
+    }
+    EACH(i, node->inputs)
+        if (node->inputs.items[i] && !node->is_input_read[i])
+            refuse(node, "input %zu, '%s', is not supported", i + 1, node->proto->input[i]);
+}
+
 static const Onnx__Attribute *typed_attribute(const Conversion *node, const char *name,
                                               AttributeType type, const char *description) {
+    accept_attribute(node, name);
     const Onnx__Attribute *found = find_attribute(node, name);
     if (found && found->type != (int32_t)type)
         refuse(node, "attribute %s must be %s", name, description);

@@ -13,14 +13,10 @@ typedef struct Import {
 
 // An input that has an initializer is a constant.
 static Variables import_inputs(Importer *importer, const Onnx__Graph *graph) {
-    Map initialized = {0};
-    for (size_t i = 0; i < graph->n_initializer; i++)
-        map_set(&initialized, graph->initializer[i]->name, graph);
+    GraphInputs inputs = required_graph_inputs(graph);
     Variables parameters = {0};
-    for (size_t i = 0; i < graph->n_input; i++) {
-        const Onnx__ValueInfo *info = graph->input[i];
-        if (map_get(&initialized, info->name))
-            continue;
+    EACH(i, inputs) {
+        const Onnx__ValueInfo *info = inputs.items[i];
         visit_place(importer, info, string_format("input %s", info->name));
         const Wire *wire = parameter_wire(importer, outline_of_proto(info->type), NULL);
         define_wire(importer, info->name, wire);
@@ -68,10 +64,9 @@ static void import_model(void *context) {
 
 static Definition *import_file(ModelFile *file) {
     const char *path = file->path;
-    Import *import = NEW_WITH(Import, .importer = {.file = file,
-                                                   .listing = source_new(path, "", 0),
-                                                   .last_size = SIZE_UNKNOWN,
-                                                   .scope = scope_new()});
+    Import *import = NEW_WITH(
+        Import,
+        .importer = {.file = file, .listing = source_new(path, "", 0), .scope = scope_new()});
     visit_place(&import->importer, import, "model"); // the first line stands for all of it
     Error *error = speculate(import_model, import);
     if (error && !error->location.source && import->importer.place.offset == 0)

@@ -28,15 +28,17 @@ const Onnx__Function *called_function(const Importer *importer, const Onnx__Node
 }
 
 int opset_among(Onnx__Opset *const *opsets, size_t count) {
+    int highest = 0;
     for (size_t i = 0; i < count; i++) {
         if (!is_standard(opsets[i]->domain))
             continue;
         if (opsets[i]->version < 1 || opsets[i]->version > NEWEST_OPSET)
             fail(NOWHERE, "opset %lld is not supported, only %d to %d",
                  (long long)opsets[i]->version, OLDEST_OPSET, NEWEST_OPSET);
-        return (int)opsets[i]->version;
+        if (opsets[i]->version > highest)
+            highest = (int)opsets[i]->version;
     }
-    return 0;
+    return highest;
 }
 
 const char *node_label(const Onnx__Node *node) {

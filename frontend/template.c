@@ -288,6 +288,8 @@ static Piece operator_piece(Filling *filling, const Operator *row, Expr *call) {
     if (piece.outline.constant)
         return constant_piece(filling, piece.outline.constant);
     refine_result(&use, &piece);
+    if (use.row->scalar != SCALAR_NONE || string_equal(use.row->name, "where"))
+        piece.outline.shape = broadcast_sizes(filling->importer, &piece.outline, use.operands);
     return piece.knows_more ? wire_piece(filling, bind_piece(filling, &piece)) : piece;
 }
 

@@ -12,13 +12,15 @@ static const int64_t *numbered_shape(Importer *importer, const Wire *outline) {
     int64_t *shape = duplicate(outline->shape, outline->rank * sizeof *shape);
     for (int axis = 0; axis < outline->rank; axis++)
         if (shape[axis] == SIZE_UNKNOWN)
-            shape[axis] = --importer->last_size;
+            shape[axis] = new_size(importer);
     return shape;
 }
 
 static Wire *wire_new(Importer *importer, Wire outline) {
     Wire *wire = duplicate(&outline, sizeof outline);
     wire->shape = numbered_shape(importer, &outline);
+    if (!wire->is_sequence && !wire->is_optional)
+        note_sizes(importer, wire);
     wire->variable = variable_new(NULL, importer->place, NULL);
     wire->hole = string_format("$_%zu", importer->holes.count);
     map_set(&importer->holes, wire->hole + 1, wire);

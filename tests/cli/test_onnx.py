@@ -1,6 +1,7 @@
 """ONNX files: graphs and their scopes, control flow, sequences, printing, and faulty files."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -73,6 +74,34 @@ class Graphs(OnnxTest):
             model.graph.initializer.append(helper.make_tensor("w", code, [3], values.tolist()))
             self.assert_close(self.results(model), [values])
 
+    def test_nodes_in_any_order(self):
+        model = model_of("""g (bool c, float[2] x) => (float[2] y) {
+            y = If(c) <then_branch = t () => (float[2] p) { p = Add(q, a) q = Neg(x) },
+                       else_branch = e () => (float[2] b) { }>
+            b = Neg(a)
+            a = Mul(x, x)
+        }""")
+        self.assert_close(self.results(model, c=True, x=np.float32([2, 3])), [[2, 6]])
+        self.assert_close(self.results(model, c=False, x=np.float32([2, 3])), [[-4, -9]])
+
+    def test_a_long_chain_backwards(self):
+        model = model_of("g (float v0) => (float v20000) { }")
+        model.graph.node.extend(helper.make_node("Identity", [f"v{i}"], [f"v{i + 1}"])
+                                for i in reversed(range(20000)))
+        self.assert_close(self.results(model, v0=np.float32(2)), [2])
+
+    def test_the_highest_of_two_opsets_counts(self):
+        for versions in ((11, 13), (13, 11)):
+            model = model_of("g (float[1,2,2] x) => (float[1,2,2] y) { y = Softmax(x) }")
+            del model.opset_import[:]
+            model.opset_import.extend(map(helper.make_opsetid, ("", "ai.onnx"), versions))
+            self.assert_close(self.results(model, x=np.ones((1, 2, 2), "f")), [[[[0.5] * 2] * 2]])
+
+    def test_the_last_initializer_of_a_name_counts(self):
+        model = model_of("g () => (float y) { y = Neg(w) }", w=np.array(1, "f"))
+        model.graph.initializer.append(numpy_helper.from_array(np.array(2, "f"), "w"))
+        self.assert_close(self.results(model), [-2])
+
     def test_shape_arithmetic_folds(self):
         model = model_of("""g (float[N,6] x) => (float[N,2,3] y) {
             shape = Shape(x)
@@ -123,6 +152,12 @@ class Graphs(OnnxTest):
             F1=referring(helper.make_node("LeakyRelu", ["a"], ["b"]), "alpha"))
         self.assert_close(self.results(model, x=np.float32([-4, 2])), [[-2, 2]])
 
+    def test_a_function_takes_only_the_attributes_that_it_declares(self):
+        model = self.with_functions(F0=[helper.make_node("Neg", ["a"], ["b"])])
+        self.assert_close(self.results(model, x=np.float32([-4, 2])), [[4, -2]])
+        model.graph.node[0].attribute[0].name = "slant"
+        self.assert_refused(model, "attribute slant is not supported")
+
     def test_a_function_that_calls_itself(self):
         self.assert_refused(
             self.with_functions(F0=[helper.make_node("F0", ["a"], ["b"], domain="local")]),
@@ -165,6 +200,43 @@ class ControlFlow(OnnxTest):
         for turns, sizes in ((0, []), (2, [2, 4]), (99, [2, 4, 8])):
             self.assert_close(self.results(model, n=turns, x=np.float32([5])),
                               [[5] * max(sizes, default=1), sizes])
+
+    def test_a_body_that_lists_its_initializers_as_inputs(self):
+        model = model_of("""g (int64 n, float x) => (float y) {
+            y = Loop(n, yes, x) <body = b (int64 i, bool c, float step, float sum)
+                    => (bool c, float next) { next = Add(sum, step) }>
+        }""", opset=8, yes=np.array(True))
+        body = model.graph.node[0].attribute[0].g
+        body.initializer.append(numpy_helper.from_array(np.array(3, "f"), "step"))
+        self.assert_close(self.results(model, n=2, x=np.float32(1)), [7])
+
+    def test_a_scan_of_no_steps_keeps_the_other_sizes(self):
+        model = model_of("""g (float[B,1] s, float[T,C,D] x, float[D,E] w)
+                => (float[B,D] last, float[T,B,E] y) {
+            last, y = Scan(s, x) <num_scan_inputs = 1,
+                    body = b (float[B,D] a, float[C,D] v) => (float[B,D] t, float[B,E] u) {
+                t = Add(a, v)
+                u = MatMul(t, w)
+            }>
+        }""")
+        s, w = floats(2, 1), floats(3, 4)
+        for steps in (0, 2):
+            x = floats(steps, 1, 3)
+            self.assert_close(self.results(model, s=s, x=x, w=w)[1:], [(s + x.cumsum(0)) @ w])
+
+    def test_a_loop_of_no_iterations_keeps_the_other_sizes(self):
+        model = model_of("""g (int64 n, float[T,B] x, int64[2] pair, int64[R] some)
+                => (float[N,B] rows, float[N,2,3] a, float[N,2,3] b) {
+            rows, a, b = Loop(n, yes) <body = b (int64 i, bool c)
+                    => (bool c, float[B] row, float[2,3] p, float[2,3] q) {
+                row = Gather(x, i)
+                p = ConstantOfShape(pair)
+                q = ConstantOfShape(some)
+            }>
+        }""", yes=np.array(True))
+        for n in (0, 2):
+            results = self.results(model, n=n, x=floats(n, 5), pair=[2, 3], some=[2, 3])
+            self.assert_close(results, [floats(n, 5), np.zeros((n, 2, 3)), np.zeros((n, 2, 3))])
 
     def test_scan_along_other_axes_and_backwards(self):
         model = model_of("""g (float[2] s, float[2,T] x) => (float[2] last, float[2,T] y) {
@@ -230,6 +302,16 @@ class Recurrent(OnnxTest):
     def test_gru_both_ways_over_sequences_of_different_lengths(self):
         self.check_cell("GRU", 3, gru_step)
 
+    def test_no_steps_keep_the_batch_and_the_state(self):
+        for operator, gates in (("LSTM", 4), ("GRU", 3), ("RNN", 1)):
+            model = model_of(f"""g (float[T,B,3] x, float[2,C,4] s) => (float y, float h, float z) {{
+                y, h = {operator}<hidden_size=4, direction="bidirectional">(x, w, r, , , s)
+                flipped = Transpose<perm=[1,0,2]>(x)
+                z = {operator}<hidden_size=4, direction="bidirectional", layout=1>(flipped, w, r)
+            }}""", w=floats(2, gates * 4, 3), r=floats(2, gates * 4, 4))
+            self.assert_close(self.results(model, x=floats(0, 5, 3), s=floats(2, 5, 4)),
+                              [floats(0, 2, 5, 4), floats(2, 5, 4), floats(5, 0, 2, 4)])
+
 
 class FaultyFiles(OnnxTest):
     def plain(self):
@@ -253,13 +335,21 @@ class FaultyFiles(OnnxTest):
                              ("y = Softmax<axis=1.5>(x)", "must be an integer")):
             self.assert_refused(model_of(f"g (float[3] x) => (float[3] y) {{ {nodes} }}"), words)
 
+    def test_what_a_converter_does_not_read(self):
+        for nodes, words in (("y = Relu<leak=0.5>(x)", "attribute leak is not supported"),
+                             ("y = Cast<to=1, round=1>(x)", "attribute round is not supported"),
+                             ("y = Elu<alpha=1.0, alpha=2.0>(x)", "alpha is given twice"),
+                             ("y = Add(x, x, x)", "input 3, 'x', is not supported"),
+                             ("y = ReduceSum<axes=[0]>(x, x)", "input 2, 'x', is not supported")):
+            self.assert_refused(model_of(f"g (float[3] x) => (float[3] y) {{ {nodes} }}"), words)
+
     def test_a_tensor_that_claims_more_than_it_holds(self):
         model = self.plain()
         model.graph.initializer[0].dims[0] = 1 << 30
         self.assert_refused(model, "tensor 'w'", "but has 12")
 
     def test_opsets_outside_the_range(self):
-        for opset in (6, 27):
+        for opset in (6, 30):
             model = self.plain()
             model.opset_import[0].version = opset
             self.assert_refused(model, f"opset {opset}")
@@ -304,6 +394,31 @@ class FaultyFiles(OnnxTest):
         self.assert_refused(self.external("w.bin", offset=8), "ends before")
         for location in ("../w.bin", str(outside), "link.bin"):
             self.assert_refused(self.external(location), "outside the model's folder")
+
+    def test_external_data_in_the_hugging_face_cache(self):
+        def link(path, target):
+            (cache / path).unlink(missing_ok=True)
+            (cache / path).symlink_to(os.path.relpath(cache / target, (cache / path).parent))
+
+        def run(data, status=0):
+            link("repo/snapshots/main/onnx/w.bin", data)
+            return self.baton("run", "repo/snapshots/main/onnx/m.onnx", "--input=x=[1f, 1f, 1f]",
+                              status=status)
+
+        cache = self.folder
+        for place in ("repo/snapshots/main/onnx", "repo/blobs", "blobs/aa", "blobs/bb", "other"):
+            (cache / place).mkdir(parents=True)
+        for place in ("repo/blobs", "blobs/aa", "blobs/bb", "other"):
+            (cache / place / "data").write_bytes(np.float32([9, 1, 2, 3]).tobytes())
+        (cache / "blobs/aa/model").write_bytes(self.external("w.bin").SerializeToString())
+        link("repo/blobs/model", "blobs/aa/model")
+        link("repo/blobs/shared", "blobs/bb/data")
+        link("repo/snapshots/main/onnx/m.onnx", "repo/blobs/model")
+        self.assertIn("outside the model's folder", run("repo/blobs/shared", status=1))
+        (cache / "blobs/.huggingface-shared-blobs").write_text("1")
+        for data in ("repo/blobs/data", "repo/blobs/shared", "blobs/aa/data"):
+            self.assertIn("[2., 3., 4.]", run(data))
+        self.assertIn("outside the model's folder", run("other/data", status=1))
 
 
 class LargeFiles(OnnxTest):

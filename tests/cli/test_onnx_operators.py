@@ -67,7 +67,7 @@ class Operators(CommandTest):
         (self.folder / "model.onnx").write_bytes(model.SerializeToString())
         np.savez(self.folder / "in.npz", **arguments)
 
-    def check(self, *nodes, opset=26):
+    def check(self, *nodes, opset=29, rtol=1e-4, atol=1e-5):
         wanted = [(i, node, value) for i, node in enumerate(nodes) for value in node.outputs]
         for is_static in (True, False):
             self.save(nodes, opset, is_static)
@@ -77,7 +77,10 @@ class Operators(CommandTest):
                     with self.subTest(node=i, operator=node.operator, is_static=is_static):
                         got = results[f"out/{key}"]
                         self.assertEqual((got.dtype, got.shape), (value.dtype, value.shape))
-                        np.testing.assert_allclose(got, value, rtol=1e-4, atol=1e-5)
+                        if value.dtype.kind == "f":
+                            np.testing.assert_allclose(got, value, rtol=rtol, atol=atol)
+                        else:
+                            np.testing.assert_array_equal(got, value)
 
     def test_arithmetic(self):
         x, whole = array([-2.5, -0.5, 0.5, 1.5, 2.6]), np.int32([-7, 7, 2])
@@ -89,6 +92,7 @@ class Operators(CommandTest):
             Node("Pow", x, 2.0, gives=x * x),
             Node("Pow", 3.0, [2.0], gives=[9.0]),
             Node("Pow", x, 3, gives=x**3),
+            Node("Pow", [-1.0], [2**24 + 1], gives=[-1.0]),
             Node("Pow", [4, 10], 0.5, gives=[2, 3]),
             Node("Mean", x, 1.0, [2.0], gives=(x + 3) / 3),
             Node("Max", x, 1.0, gives=np.maximum(x, 1)),
@@ -130,6 +134,10 @@ class Operators(CommandTest):
             Node("AveragePool", x, **padded, gives=[[[[2.5, 4.0]]]]),
             Node("AveragePool", x, **padded, count_include_pad=1, gives=[[[[1.25, 4.0]]]]),
             Node("LpPool", x, **pairs, gives=np.sqrt((x * x).sum(2, keepdims=True))),
+            Node("LpPool", x, kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1, p=1,
+                 gives=[[[[14.0, 7.0]]]]),
+            Node("LpPool", x, **padded | {"pads": [0, 1, 0, 1]}, ceil_mode=1, p=1,
+                 gives=[[[[5.0, 16.0]]]]),
             Node("GlobalMaxPool", x, gives=[[[[6.0]]]]),
             Node("GlobalAveragePool", x, gives=[[[[3.5]]]]),
             Node("GlobalLpPool", -x, p=1, gives=[[[[21.0]]]]),
@@ -162,6 +170,7 @@ class Operators(CommandTest):
             Node("RMSNormalization", x, row, gives=x / np.sqrt(squares + 1e-5) * row),
             Node("LpNormalization", [[3.0, -4.0], [0.0, 0.0]], gives=[[0.6, -0.8], [0.0, 0.0]]),
             Node("MeanVarianceNormalization", x, axes=[0, 2], gives=standard(x, (0, 2), 0)),
+            Node("MeanVarianceNormalization", [1.0, 3.0], axes=[0], epsilon=1.0, gives=[-0.5, 0.5]),
             Node("LRN", [[[1.0], [2.0]]], size=2, alpha=2.0, beta=1.0, gives=[[[1 / 6], [0.4]]]),
         )
 
@@ -179,6 +188,71 @@ class Operators(CommandTest):
             Node("HardSigmoid", x, gives=np.clip(x / 5 + 0.5, 0, 1)),
             Node("Shrink", x, bias=1.0, lambd=0.8, gives=[-199.0, 0.0, 0.0, 0.0, 199.0]),
         )
+
+    def test_results_that_a_plain_composition_loses(self):
+        def exact(function, x):
+            return np.float32([function(float(value)) for value in x])
+
+        def gelu_by_tanh(x):
+            return x / (1 + math.exp(-math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)))
+
+        low, tiny, huge = array([-6.0, -9.0]), array([-1e-9, -1e-5]), array([[[3e30, 4e30]]])
+        softplus = exact(lambda x: math.log1p(math.exp(x)), 4 * low)
+        gelu = exact(lambda x: x * math.erfc(-x / math.sqrt(2)) / 2, low)
+        self.check(
+            Node("Softplus", 4 * low, gives=softplus),
+            Node("Mish", 4 * low, gives=4 * low * np.tanh(softplus)),
+            Node("Gelu", low, gives=gelu),
+            Node("GeGLU", low, low, gives=gelu * low),
+            Node("Gelu", low, approximate="tanh", gives=exact(gelu_by_tanh, low)),
+            Node("SwiGLU", low, tiny, gives=low / (1 + np.exp(-low)) * tiny),
+            *(Node(name, tiny, gives=np.expm1(tiny)) for name in ("Elu", "Celu", "Expm1")),
+            Node("Selu", tiny, alpha=1.0, gamma=1.0, gives=np.expm1(tiny)),
+            Node("Log1p", tiny, gives=np.log1p(tiny)),
+            Node("ReduceL2", huge, gives=[[[5e30]]]),
+            Node("GlobalLpPool", huge, gives=[[[5e30]]]),
+            Node("LpNormalization", [3e-30, 4e-30], gives=[0.6, 0.8]),
+            atol=0,
+        )
+
+    def test_float16_is_rounded_once(self):
+        half = np.float16
+        large, one = half([[300, 400]]), half([1])
+        self.check(
+            Node("ReduceL2", large, gives=half([[500]])),
+            Node("ReduceLogSum", half([6e4, 6e4]), gives=half([math.log(12e4)])),
+            Node("Mean", half([6e4]), half([6e4]), gives=half([6e4])),
+            Node("Sum", half([2048]), one, one, gives=half([2050])),
+            Node("Gemm", large, large, transB=1, alpha=0.01, gives=half([[2500]])),
+            Node("Conv", half([[[2048, 1]]]), half([[[1, 1]]]), one, gives=half([[[2050]]])),
+            Node("Pow", -one, [2049], gives=-one),
+            Node("ScatterElements", half([2048]), [0, 0], half([1, 1]), reduction="add",
+                 gives=half([2050])),
+            Node("LayerNormalization", large, half([1, 1]), gives=(half([[-1, 1]]), [[350.0]])),
+            Node("RMSNormalization", [[2.0, 2.0]], half([1, 3]), gives=half([[1, 3]])),
+            Node("Attention", *[large[None, None]] * 3, gives=large[None, None]),
+            Node("Range", half(2048), half(2052), half(1), stash_type=1,
+                 gives=half([2048, 2049, 2050, 2051])),
+            Node("QuantizeLinear", half([3000]), half(0.1), np.int16(0), gives=np.int16([30007])),
+            rtol=0,
+            atol=0,
+        )  # fmt: skip
+
+    def test_defaults_spelt_out(self):
+        x = array([[[1.0, 2.0]]])
+        self.check(
+            Node("QuantizeLinear", x, 0.5, axis=1, block_size=0, output_dtype=0, precision=0,
+                 saturate=1, gives=np.uint8([[[2, 4]]])),
+            Node("DequantizeLinear", np.int8([2]), 0.5, axis=1, output_dtype=0, gives=[1.0]),
+            Node("Cast", x, to=1, saturate=1, round_mode="up", gives=x),
+            Node("MaxPool", x, kernel_shape=[1], auto_pad="", storage_order=0, gives=x),
+            Node("Resize", x, reals(0), reals(0), [1, 1, 2], cubic_coeff_a=-0.75, antialias=0,
+                 exclude_outside=0, extrapolation_value=0.0, nearest_mode="floor", gives=x),
+            Node("Gemm", x[0], x[0], beta=1.0, transB=1, gives=[[5.0]]),
+            Node("Dropout", x, 0.5, seed=0, gives=x),
+            Node("Squeeze", x, np.zeros(0, "int64"), gives=[1.0, 2.0]),
+            Node("Relu", x, __note="of a tool", gives=x),
+        )  # fmt: skip
 
     def test_shapes(self):
         x, blocks = reals(2, 1, 3, 1), reals(1, 8, 1, 2)
@@ -201,6 +275,8 @@ class Operators(CommandTest):
             Node("Trilu", space, 1, upper=0, gives=np.tril(space, 1)),
             Node("DepthToSpace", blocks, blocksize=2, gives=space),
             Node("SpaceToDepth", space, blocksize=2, gives=blocks),
+            Node("SpaceToDepth", space, blocksize=2, mode="CRD",
+                 gives=blocks[:, [0, 2, 4, 6, 1, 3, 5, 7]]),
         )
 
     def test_slices_and_pads(self):
@@ -209,6 +285,9 @@ class Operators(CommandTest):
         self.check(
             Node("Slice", x, [1], [HIGHEST], gives=x[1:]),
             Node("Slice", x, [-1, 0], [LOWEST, 2], [-1, 0], [-2, 1], gives=x[:2, ::-2]),
+            Node("Slice", x, [-1], [HIGHEST], [0], [-1], gives=x[::-1]),
+            Node("Slice", x, *np.int32([[2], [2**31 - 1], [1], [-2]]), gives=x[:, 2::-2]),
+            Node("Slice", x, [-9, -9], [LOWEST, 2], None, [-1, 1], gives=x[:1, :2]),
             Node("Split", x, [2, 0, 3], axis=-1, gives=(x[:, :2], x[:, :0], x[:, 2:])),
             Node("Split", x, axis=1, num_outputs=2, gives=(x[:, :3], x[:, 3:])),
             Node("Split", x, [4], gives=x),
@@ -226,6 +305,10 @@ class Operators(CommandTest):
             Node("GatherElements", x, [[2], [-1]], axis=1, gives=x[[[0], [1]], [[2], [-1]]]),
             Node("GatherND", x, [[1], [0], [3]], batch_dims=1, gives=x[[0, 1, 2], [1, 0, 3]]),
             Node("ScatterElements", labels, [1, 1], [5, 6], reduction="add", gives=[3, 12, 3, 0]),
+            Node("ScatterElements", [1.0, 2.0], [0, 0], [3.0, 5.0], reduction="mean",
+                 gives=[3.0, 2.0]),
+            Node("ScatterND", [HIGHEST, -1], [[0], [1]], [HIGHEST - 2, -2], reduction="mean",
+                 gives=[HIGHEST - 1, -2]),
             Node("Compress", x, [False, True], axis=1, gives=x[:, 1:2]),
             Node("NonZero", [[0, 2], [3, 0]], gives=[[0, 1], [1, 0]]),
             Node("Unique", labels, gives=([0, 1, 3], [3, 1, 0], [2, 1, 2, 0], [1, 1, 2])),
@@ -254,7 +337,7 @@ class Operators(CommandTest):
             scatter([[0], [2]]),
             scatter([[-1]]),
         )
-        self.save([scatter(box)], 26, is_static=True)
+        self.save([scatter(box)], 29, is_static=True)
         self.assertNotIn("scatter_nd", self.baton("ops", "model.onnx"))
 
     def test_reductions(self):
@@ -262,6 +345,7 @@ class Operators(CommandTest):
         from_the_end = np.flip(np.flip(x, 1).cumsum(1), 1)
         self.check(
             Node("ReduceSum", x, [-1, 0], keepdims=0, gives=x.sum((0, 2))),
+            Node("ReduceSum", x, [2, -1], gives=x.sum(2, keepdims=True)),
             Node("ReduceMean", x, [1], gives=x.mean(1, keepdims=True)),
             Node("ReduceProd", x, nothing, gives=x.prod(keepdims=True)),
             Node("ReduceL1", x, nothing, noop_with_empty_axes=1, gives=abs(x)),
@@ -322,6 +406,10 @@ class Operators(CommandTest):
             matmul((4,), (4,)),
             Node("Gemm", a, b, c, transA=1, transB=1, alpha=2.0, beta=3.0,
                  gives=2 * a.T @ b.T + 3 * c),
+            Node("Gemm", a[None], b, transA=1, transB=1, gives=a.T[None] @ b.T),
+            Node("Gemm", c, b, transA=1, gives=c @ b),
+            einsum("ij,jk->ik", (2, 1), (3, 4)),
+            einsum("bij,bij->b", (2, 1, 3), (2, 4, 1)),
             einsum("bqhd, bkhd -> bhqk", (2, 3, 2, 4), (2, 5, 2, 4)),
             einsum("...ij,...j->...i", (2, 1, 3, 4), (5, 4)),
             einsum("ab,bc,cd", (2, 3), (3, 4), (4, 2)),
@@ -337,12 +425,15 @@ class Operators(CommandTest):
         scores = query @ key.repeat(2, 1).swapaxes(2, 3) / 2
         mask = np.array([[True, False, True], [False, True, True]])
 
-        def attend(visible):
-            return softmax(np.where(visible, scores, -np.inf)) @ value.repeat(2, 1)
+        def attend(visible, scores=scores):
+            powers = np.exp(scores) * np.asarray(visible, "bool")
+            return powers / np.maximum(powers.sum(-1, keepdims=True), 1e-30) @ value.repeat(2, 1)
 
         def flat(heads):
             return heads.swapaxes(1, 2).reshape(2, heads.shape[2], -1)
 
+        capped, blind = 2 * np.tanh(scores / 2), mask & [[False], [True]]
+        last_of_cache = np.array([np.tri(2, 3, 1), np.tri(2, 3, -1)])[:, None]
         cosine, sine = reals(3, 1), reals(3, 1)
         pairs = query[..., 0] + 1j * query[..., 1]
         places = np.array([[2, 0], [1, 1]])
@@ -354,6 +445,13 @@ class Operators(CommandTest):
                  gives=flat(attend(True))),
             Node("Attention", query, key[:, :, 1:], value[:, :, 1:], None, key[:, :, :1],
                  value[:, :, :1], is_causal=1, gives=(attend(np.tri(2, 3, 1)), key, value)),
+            Node("Attention", query, key, value, blind, gives=attend(blind)),
+            Node("Attention", query, key, value, mask, softcap=2.0, qk_matmul_output_mode=1,
+                 gives=(attend(mask, capped), key, value, capped)),
+            Node("Attention", query, key, value, None, None, None, [3, 1], is_causal=1,
+                 gives=attend(last_of_cache)),
+            Node("Attention", query, key, value, left_window_size=0, right_window_size=1,
+                 gives=attend([[1, 1, 0], [0, 1, 1]])),
             Node("RotaryEmbedding", query, cosine, sine, places, rotary_embedding_dim=2,
                  gives=turned),
         )  # fmt: skip
@@ -372,18 +470,29 @@ class Operators(CommandTest):
             Node("DFT", real, 8, onesided=1, gives=parts(np.fft.rfft(x[..., 0], 8))),
             Node("DFT", x, 7, onesided=1, inverse=1, gives=back),
             Node("STFT", real, 3, window, gives=parts(np.fft.rfft(frames * window))),
+            Node("STFT", x[..., 0], 3, None, 4, gives=parts(np.fft.rfft(frames))),
+            Node("HammingWindow", 6, periodic=0, gives=np.hamming(6).astype("float32")),
             Node("HannWindow", 6, gives=np.hanning(7)[:6].astype("float32")),
             Node("BlackmanWindow", 6, periodic=0, output_datatype=11, gives=np.blackman(6)),
         )
 
     def test_resizing(self):
-        x = array([[0.0, 4.0, 8.0]])
+        x, ramp = array([[0.0, 4.0, 8.0]]), np.arange(30, dtype="float32")
+        floor = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         self.check(
             Node("Resize", x, None, [2.0, 2.0], gives=x.repeat(2, 0).repeat(2, 1)),
             Node("Resize", x, None, None, [6], axes=[-1], mode="linear",
                  gives=[[0.0, 1.0, 3.0, 5.0, 7.0, 8.0]]),
             Node("Resize", x, None, None, [1, 5], mode="linear",
                  coordinate_transformation_mode="align_corners", gives=[[0.0, 2.0, 4.0, 6.0, 8.0]]),
+            Node("Resize", ramp[:7], None, [0.5], mode="linear",
+                 coordinate_transformation_mode="align_corners", gives=[0.0, 3.0, 6.0]),
+            Node("Resize", ramp, None, [0.2], **floor, gives=ramp[::5]),
+            Node("Resize", ramp[:14], None, None, [34], **floor,
+                 gives=ramp[np.arange(34) * 14 // 34]),
+            Node("Resize", ramp[:4], [0.2, 1.2], None, [6], mode="linear", extrapolation_value=9.0,
+                 coordinate_transformation_mode="tf_crop_and_resize",
+                 gives=[0.6, 1.2, 1.8, 2.4, 3.0, 9.0]),
             Node("Resize", np.ones(10, "int32"), None, [0.7], gives=np.ones(7, "int32")),
         )  # fmt: skip
 
@@ -405,6 +514,7 @@ class Operators(CommandTest):
                  gives=[[0.0, 2.0], [63.5, -64.0]]),
             Node("DynamicQuantizeLinear", [-2.0, 508.0],
                  gives=(np.uint8([0, 255]), 2.0, np.uint8(1))),
+            Node("DynamicQuantizeLinear", [0.0], gives=(np.uint8([0]), 1.0, np.uint8(0))),
             Node("MatMulInteger", steps, steps, np.int8([1, 0]), np.int8(1),
                  gives=(np.int32(steps) - np.int32([[1], [0]])) @ (np.int32(steps) - 1)),
         )  # fmt: skip
@@ -423,7 +533,7 @@ class Operators(CommandTest):
             (Node("DepthToSpace", x, blocksize=0), "blocksize 0"),
         ]:
             with self.subTest(words=words):
-                self.save([node], 26, is_static=True)
+                self.save([node], 29, is_static=True)
                 message = self.baton("check", "model.onnx", status=1).splitlines()[0]
                 for part in (node.operator, "n0", words):
                     self.assertIn(part, message)
