@@ -2,22 +2,26 @@
 
 A row is a function in one of the files of aten/. It takes the operator's arguments as the schema
 lists them, defaults included, and returns a value, or a tuple if the schema has several results.
-It changes nothing: `add_` and `add.out` use the row of `add`, and the caller does the writing.
+An argument for which it has no parameter is refused, unless it has its default value or the row
+`ignores` it. A row changes nothing: `add_` and `add.out` use the row of `add`, and the caller does
+the writing.
 """
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property, partial, wraps
 from typing import Any, TypeVar
 
 from baton._errors import Error
 from baton._torch.emitter import Place, Refused, current
 from baton._torch.flow import branch
 from baton._torch.lists import content, is_none
-from baton._torch.types import MISSING, leaves
+from baton._torch.promotion import Arguments, Promotion, promoted_call
+from baton._torch.types import MISSING, leaves, same
 from baton._torch.values import Option, Scalar, Value
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,6 +29,8 @@ Schema = Any  # a torch.FunctionSchema
 
 # Arguments that cannot change an element.
 IGNORED = {"layout", "device", "pin_memory", "memory_format", "non_blocking", "requires_grad"}
+# What a row ignores if its result depends on no argument.
+ALL = ("*",)
 
 
 class Alias(Enum):
@@ -43,23 +49,52 @@ class Row:
     alias: Alias
     # For a view: `write_back(view, *arguments)` is the first argument with that view in it.
     write_back: Callable[..., Value] | None
+    promotion: Promotion
+    # The names of arguments that cannot change this operator's result. The row does not get them.
+    ignores: Collection[str]
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.translate)
+
+    def takes(self, *positional: Value, **named: Value) -> bool:
+        try:
+            self.signature.bind_partial(*positional, **named)
+        except TypeError:
+            return False
+        return True
 
 
 ROWS: dict[str, Row] = {}
 
 
 def row(
-    *names: str, alias: Alias = Alias.NONE, write_back: Callable[..., Value] | None = None
+    *names: str,
+    alias: Alias = Alias.NONE,
+    write_back: Callable[..., Value] | None = None,
+    promotion: Promotion = Promotion.NONE,
+    ignores: Collection[str] = (),
 ) -> Callable[[Function], Function]:
     """A name such as "sum" serves each overload that has no row of its own, as "sum.dim" might."""
 
     def declare(translate: Function) -> Function:
         for name in names:
             assert name not in ROWS, f"two rows for {name}"
-            ROWS[name] = Row(translate, Alias.VIEW if write_back else alias, write_back)
+            sharing = Alias.VIEW if write_back else alias
+            ROWS[name] = Row(translate, sharing, write_back, promotion, ignores)
         return translate
 
     return declare
+
+
+# The rows that calculate: layers and reductions, and element-wise functions of several operands.
+layer_row = partial(row, promotion=Promotion.FIRST)
+arithmetic_row = partial(row, promotion=Promotion.COMMON)
+
+
+def first_result(translate: Callable[..., Sequence[Value]]) -> Callable[..., Value]:
+    """A row that takes the same arguments as one with several results."""
+    return wraps(translate)(lambda *positional, **named: translate(*positional, **named)[0])
 
 
 def name_of(schema: Schema) -> str:
@@ -78,22 +113,40 @@ def find(schema: Schema) -> Row | None:
     return ROWS.get(f"{name}.{schema.overload_name or 'default'}") or ROWS.get(name)
 
 
-def arrange(
+def by_name(
     schema: Schema, arguments: Sequence[Value], keywords: Mapping[str, Value] | None = None
-) -> tuple[list[Value], dict[str, Value]]:
-    """A call's arguments as its row takes them: by position, unless they are keyword-only."""
+) -> Arguments:
+    """The arguments of a call that may change its result, defaults included."""
+    found = find(schema)
+    assert found is not None
     given = dict(zip((a.name for a in schema.arguments), arguments, strict=False))
     given.update(keywords or {})
-    positional, named = [], {}
-    for argument in schema.arguments:
-        if argument.name in IGNORED or argument.is_out:
-            continue
-        value = given.get(argument.name, argument.default_value)
-        if argument.kwarg_only:
-            named[argument.name] = value
-        else:
+    return {
+        a.name: given.get(a.name, a.default_value)
+        for a in schema.arguments
+        if not (a.is_out or a.name in IGNORED or a.name in found.ignores or found.ignores is ALL)
+    }
+
+
+def arrange(schema: Schema, arguments: Arguments) -> tuple[list[Value], Arguments]:
+    """A call's arguments as its row takes them: by position, unless they are keyword-only."""
+    found = find(schema)
+    assert found is not None
+    positional: list[Value] = []
+    named: Arguments = {}
+    for argument in (each for each in schema.arguments if each.name in arguments):
+        name, value = argument.name, arguments[argument.name]
+        if argument.kwarg_only and found.takes(*positional, **{name: value}):
+            named[name] = value
+        elif not argument.kwarg_only and found.takes(*positional, value):
             positional.append(value)
-    return positional + list(arguments[len(schema.arguments) :]), named
+        elif not (argument.has_default_value() and same(value, argument.default_value)):
+            raise Refused(f"Baton's {name_of(schema)} does not support the argument `{name}`")
+    try:
+        found.signature.bind(*positional, **named)
+    except TypeError:
+        raise Refused(f"Baton lacks this form of the operator: {schema}") from None
+    return positional, named
 
 
 def translate(
@@ -110,12 +163,14 @@ def translate(
                 return both_ways(schema, arguments, keywords, place)
     if any(isinstance(leaf, Option) for leaf in leaves(list(arguments))):
         raise Refused("whether this argument is None must be known before the model runs")
-    positional, named = arrange(schema, arguments, keywords)
-    try:
-        inspect.signature(found.translate).bind(*positional, **named)
-    except TypeError:
-        raise Refused(f"Baton lacks this form of the operator: {schema}") from None
-    return found.translate(*positional, **named)
+    if len(arguments) > len(schema.arguments) and found.ignores is not ALL:
+        raise Refused(f"Baton lacks this form of the operator: {schema}")
+
+    def call(promoted: Arguments) -> Value:
+        positional, named = arrange(schema, promoted)
+        return found.translate(*positional, **named)
+
+    return promoted_call(found.promotion, call, by_name(schema, arguments, keywords))
 
 
 def is_flag(argument: Any, schema: Schema) -> bool:

@@ -60,6 +60,7 @@ class Tensor:
     number: Number | None = None
     slices: Slices | None = None
     transposed: Tensor | None = None  # the matrix that this one was made from by transposing
+    from_bools: bool = False  # `torch.tensor` made it from a list of bools
 
     @property
     def rank(self) -> int:
@@ -148,10 +149,10 @@ class Option:
     item: Any
 
 
-def dtype_of(dtype: torch.dtype | int | str | None, default: str = "float32") -> str:
+def dtype_of(dtype: torch.dtype | int | str | None, default: str | None = None) -> str:
     """Relay's name for PyTorch's element type, which TorchScript gives as a number."""
     if dtype is None:
-        return default
+        return default or dtype_of(torch.get_default_dtype())
     if isinstance(dtype, Scalar):
         raise Refused("an element type must be a constant")
     name = str(dtype).removeprefix("torch.")
@@ -179,7 +180,7 @@ def is_float(dtype: str) -> bool:
 
 
 def float_dtype(dtype: str) -> str:
-    return dtype if is_float(dtype) else "float32"
+    return dtype if is_float(dtype) else dtype_of(None)
 
 
 def result_dtype(*operands: Operand) -> str:
@@ -258,6 +259,8 @@ def cast(value: Operand, dtype: str) -> Tensor:
     if not isinstance(value, Tensor):
         kind_of(value)
         return Tensor(literal(value, dtype), dtype, ())
+    if is_float(value.dtype) and dtype in ("uint8", "int8", "int16"):
+        value = cast(value, "int64")  # PyTorch wraps around, where Relay would saturate
     return value if value.dtype == dtype else op("cast", [value], dtype, value.shape, dtype=dtype)
 
 

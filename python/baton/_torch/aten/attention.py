@@ -19,7 +19,8 @@ from baton._torch.aten.shape import (
     unsqueeze,
 )
 from baton._torch.numbers import calculate
-from baton._torch.table import row
+from baton._torch.promotion import Promotion
+from baton._torch.table import ALL, layer_row, row
 from baton._torch.values import (
     Number,
     Tensor,
@@ -35,7 +36,7 @@ from baton._torch.values import (
 PADDING_MASK = 1
 
 
-@row("_safe_softmax")
+@layer_row("_safe_softmax")
 def safe_softmax(x: Tensor, dim: int, dtype: Value = None) -> Tensor:
     """Gives zeros where all is masked."""
     x = cast(x, dtype_of(dtype, x.dtype))
@@ -61,10 +62,10 @@ def scores_of(
 def for_each_head(x: Tensor, query: Tensor) -> Tensor:
     """Keys or values, of which several heads of the query may share one."""
     count = calculate("floor_divide", size_of(query, query.rank - 3), size_of(x, x.rank - 3))
-    return x if count == 1 else repeat_each(x, count, -3, output_size=None)
+    return x if count == 1 else repeat_each(x, count, -3)
 
 
-@row("scaled_dot_product_attention")
+@layer_row("scaled_dot_product_attention")
 def attention(
     query: Tensor,
     key: Tensor,
@@ -83,7 +84,7 @@ def attention(
     return matmul(dropout(weights, dropout_p, True), value)
 
 
-@row("_scaled_dot_product_flash_attention_for_cpu")
+@row("_scaled_dot_product_flash_attention_for_cpu", promotion=Promotion.STATISTICS)
 def flash_attention(
     query: Tensor,
     key: Tensor,
@@ -99,12 +100,11 @@ def flash_attention(
     return seen, logsumexp(scores_of(query, key, attn_mask, is_causal, scale), -1)
 
 
-@row("_native_multi_head_attention")
+@layer_row("_native_multi_head_attention", ignores=["embed_dim"])
 def multi_head_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    width: int,
     heads: int,
     in_weight: Tensor,
     in_bias: Tensor,
@@ -131,7 +131,7 @@ def multi_head_attention(
     return result, mean(weights, 1) if averages_weights else weights
 
 
-@row("_transformer_encoder_layer_fwd")
+@layer_row("_transformer_encoder_layer_fwd")
 def encoder_layer(
     x: Tensor,
     width: int,
@@ -156,9 +156,7 @@ def encoder_layer(
 ) -> Tensor:
     def attend(x: Tensor) -> Tensor:
         layers = in_weight, in_bias, out_weight, out_bias
-        return multi_head_attention(x, x, x, width, heads, *layers, mask, False, False, mask_type)[
-            0
-        ]
+        return multi_head_attention(x, x, x, heads, *layers, mask, False, False, mask_type)[0]
 
     def feed_forward(x: Tensor) -> Tensor:
         hidden = linear(x, weight_1, bias_1)
@@ -173,4 +171,4 @@ def encoder_layer(
 
 
 # This keeps nn.TransformerEncoder off nested tensors, and on the path that it takes in training.
-row("_nested_tensor_from_mask_left_aligned")(lambda x, mask: False)
+row("_nested_tensor_from_mask_left_aligned", ignores=ALL)(lambda: False)

@@ -28,6 +28,7 @@ from baton._torch.values import (
     cast,
     compare,
     dtype_of,
+    is_float,
     kind_of,
     op,
     result_dtype,
@@ -92,9 +93,10 @@ def tensor(data: Value, *, dtype: Value = None) -> Tensor:
         return cast(data, dtype_of(dtype, data.dtype))
     if any(isinstance(leaf, RunList) for leaf in leaves(data)):
         exact = of_run_list(lists.as_run_list(data))
-        return cast(exact, dtype_of(dtype, result_dtype(kind_of(exact)(0))))
+        result = cast(exact, dtype_of(dtype, result_dtype(kind_of(exact)(0))))
+        return replace(result, from_bools=exact.dtype == "bool")
     numbers = list(leaves(data))
-    name = dtype_of(dtype, result_dtype(*numbers) if numbers else "float32")
+    name = dtype_of(dtype, result_dtype(*numbers) if numbers else None)
     shape, level = [], [data]
     while level and isinstance(level[0], list):
         shape.append(len(level[0]))
@@ -103,7 +105,9 @@ def tensor(data: Value, *, dtype: Value = None) -> Tensor:
         level = [inner for part in level for inner in part]
     if not shape:
         return cast(data, name)
-    return reshape(vector(numbers, name), shape) if numbers else full(shape, 0, dtype=name)
+    if not numbers:
+        return full(shape, 0, dtype=name)
+    return replace(reshape(vector(numbers, name), shape), from_bools=kind_of(numbers[0]) is bool)
 
 
 def of_run_list(data: RunList) -> Tensor:
@@ -133,14 +137,18 @@ def arange(*bounds: Number, dtype: Value = None) -> Tensor:
         count = as_size(stop)
     exact = "int64" if is_whole else "float64"
     steps = op("arange", [cast(n, exact) for n in (start, stop, step)], exact, [count], dtype=exact)
-    return cast(steps, dtype_of(dtype, "int64" if is_whole else "float32"))
+    return cast(steps, dtype_of(dtype, "int64" if is_whole else None))
 
 
 @row("linspace")
-def linspace(start: Number, end: Number, steps: Number, *, dtype: Value = None) -> Tensor:
+def linspace(start: Operand, end: Operand, steps: Number, *, dtype: Value = None) -> Tensor:
+    """Each half is measured from its own end. For integers, the ends are truncated first."""
+    name = dtype_of(dtype)
+    start, end = (cast(x if is_float(name) else cast(x, name), "float64") for x in (start, end))
     gaps = calculate("maximum", calculate("subtract", steps, 1), 1)
-    width = calculate("divide", calculate("subtract", end, start), gaps)
-    return cast(arange(steps, dtype="float64") * width + start, dtype_of(dtype))
+    places, width = arange(steps, dtype="float64"), (end - start) / gaps
+    is_early = places < calculate("maximum", calculate("floor_divide", steps, 2), 1)
+    return cast(where(is_early, start + places * width, end - (gaps - places) * width), name)
 
 
 def cosine_window(

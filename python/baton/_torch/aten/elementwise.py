@@ -11,8 +11,9 @@ import numpy as np
 from baton._torch.aten.reduce import reduction
 from baton._torch.emitter import Raises, Refused
 from baton._torch.numbers import calculate, convert, negate
+from baton._torch.promotion import Promotion
 from baton._torch.sizes import constant
-from baton._torch.table import row
+from baton._torch.table import arithmetic_row, layer_row, row
 from baton._torch.values import (
     Number,
     Operand,
@@ -35,6 +36,9 @@ from baton._torch.values import (
 
 Unary = Callable[[Tensor], Tensor]
 
+float_row = partial(row, promotion=Promotion.FLOAT)
+factor_row = partial(row, promotion=Promotion.FACTOR)
+
 
 def combine(name: str, a: Value, b: Value) -> Value:
     """Relay's binary operator. Numbers give a number, and so do sizes that a trace has wrapped."""
@@ -56,22 +60,30 @@ def scaled(x: Operand, alpha: Number) -> Value:
     return x if alpha == 1 else combine("multiply", x, alpha)
 
 
-@row("add")
+def plus(name: str, a: Operand, b: Operand, factor: Number) -> Value:
+    """Adds or subtracts a multiple of `b`. The factor does not change the result's type."""
+    if factor == 1:
+        return combine(name, a, b)
+    dtype = result_dtype(a, b)
+    return arithmetic(name, a, arithmetic("multiply", b, factor, dtype), dtype)
+
+
+@arithmetic_row("add")
 def add(a: Operand, b: Operand, scale: Number = 1, *, alpha: Number = 1) -> Value:
-    return combine("add", a, scaled(scaled(b, scale), alpha))
+    return plus("add", a, b, scaled(scale, alpha))
 
 
-@row("sub", "subtract")
+@arithmetic_row("sub", "subtract")
 def subtract(a: Operand, b: Operand, scale: Number = 1, *, alpha: Number = 1) -> Value:
-    return combine("subtract", a, scaled(scaled(b, scale), alpha))
+    return plus("subtract", a, b, scaled(scale, alpha))
 
 
-@row("rsub")
+@arithmetic_row("rsub")
 def subtract_from(a: Operand, b: Operand, scale: Number = 1, *, alpha: Number = 1) -> Value:
     return subtract(b, a, scale, alpha=alpha)
 
 
-@row("div", "divide", "true_divide")
+@factor_row("div", "divide", "true_divide")
 def divide(a: Value, b: Value, *, rounding_mode: str | None = None) -> Value:
     if rounding_mode == "floor":
         return floor_divide(a, b)
@@ -90,17 +102,19 @@ def is_size(x: Value) -> bool:
     return bool(number.size) if isinstance(number, Scalar) else type(number) is int and number >= 0
 
 
-@row("floor_divide", "floordiv")
+@factor_row("floor_divide", "floordiv")
 def floor_divide(a: Value, b: Value) -> Value:
     if float not in (kind_of(a), kind_of(b)) or Tensor not in (type(a), type(b)):
         return combine("floor_divide", a, b)
     # As in Python, 1 // 0.1 is 9: the remainder is exact, where the quotient would round up to 10.
-    rest = arithmetic("floor_mod", a, b)
-    exact = unary("round", (a - rest) / b)
+    rest = arithmetic("mod", a, b)
+    steps_down = ((rest < 0) & compare("greater", b, 0)) | ((rest > 0) & compare("less", b, 0))
+    exact = unary("round", (a - rest) / b) - cast(steps_down, rest.dtype)
+    exact = where(compare("equal", exact, 0), a / b * 0, exact)  # with the quotient's sign
     return where(compare("equal", b, 0), a / b, exact)
 
 
-@row("pow")
+@arithmetic_row("pow")
 def power(a: Value, b: Value) -> Value:
     if not isinstance(a, Tensor) and not isinstance(b, Tensor):
         return calculate("power", convert(a, float), b)
@@ -112,14 +126,7 @@ def power(a: Value, b: Value) -> Value:
     return arithmetic("power", a, b)
 
 
-@row("fmod")
-def fmod(a: Value, b: Value) -> Value:
-    if Tensor in (type(a), type(b)):
-        return arithmetic("mod", a, b)
-    return as_number(arithmetic("mod", a, b, "float64"))
-
-
-row("mul", "multiply")(partial(combine, "multiply"))
+factor_row("mul", "multiply")(partial(combine, "multiply"))
 row("remainder")(partial(combine, "floor_mod"))
 row("maximum", "max.other")(partial(combine, "maximum"))
 row("minimum", "min.other")(partial(combine, "minimum"))
@@ -197,16 +204,7 @@ def real_function(on_tensor: Unary, on_number: Callable[[float], Value] | None, 
     return as_number(on_tensor(cast(x, "float64")))
 
 
-def log1p(x: Tensor) -> Tensor:
-    """The quotient undoes the rounding of 1 + x."""
-    near = x + 1
-    exact = unary("log", near) * (x / (near - 1))
-    return where(compare("equal", near, 1) | compare("equal", x, math.inf), x, exact)
-
-
-def expm1(x: Tensor) -> Tensor:
-    half = unary("tanh", x * 0.5)
-    return where(unary("abs", x) < 0.5, 2 * half / (1 - half), unary("exp", x) - 1)
+log1p, expm1 = partial(unary, "log1p"), partial(unary, "expm1")
 
 
 def is_nan(x: Tensor) -> Tensor:
@@ -220,6 +218,7 @@ def is_negative(x: Tensor) -> Tensor:
 
 FUNCTIONS: dict[str, Unary] = {
     **{name: partial(unary, name) for name in ("exp", "log", "sqrt", "rsqrt", "erf", "sigmoid")},
+    **{name: partial(unary, name) for name in ("log1p", "expm1", "log2", "log10", "erfc")},
     **{
         f"{arc}{name}{hyperbolic}": partial(unary, f"{arc}{name}{hyperbolic}")
         for arc in ("", "a")
@@ -238,12 +237,7 @@ FUNCTIONS: dict[str, Unary] = {
     "isposinf": lambda x: compare("equal", x, math.inf),
     "isneginf": lambda x: compare("equal", x, -math.inf),
     "signbit": is_negative,
-    "log1p": log1p,
-    "expm1": expm1,
-    "log2": lambda x: unary("log", x) / math.log(2),
-    "log10": lambda x: unary("log", x) / math.log(10),
     "exp2": lambda x: arithmetic("power", 2, x),
-    "erfc": lambda x: 1 - unary("erf", x),
     "reciprocal": lambda x: 1 / x,
     "frac": lambda x: x - unary("trunc", x),
     "isnan": is_nan,
@@ -251,7 +245,7 @@ FUNCTIONS: dict[str, Unary] = {
     "isfinite": lambda x: unary("abs", x) < math.inf,
 }
 for word, function in FUNCTIONS.items():
-    row(word)(partial(real_function, function, getattr(math, word, None)))
+    float_row(word)(partial(real_function, function, getattr(math, word, None)))
 
 
 def round_to_even(x: Tensor) -> Tensor:
@@ -260,13 +254,15 @@ def round_to_even(x: Tensor) -> Tensor:
     return where(is_half, unary("round", x * 0.5) * 2, unary("round", x))
 
 
-@row("round")
+@layer_row("round")
 def round_(x: Value, *, decimals: int = 0) -> Value:
     if not isinstance(x, Tensor):
         return real_function(round_to_even, lambda number: float(round(number)), x)
     if not is_float(x.dtype):
         return x
-    scale = 10.0 ** constant(decimals, "the number of decimals")
+    scale = 10.0 ** abs(constant(decimals, "the number of decimals"))
+    if decimals < 0:
+        return round_to_even(x / scale) * scale
     return round_to_even(x * scale) / scale if decimals else round_to_even(x)
 
 
@@ -292,8 +288,19 @@ def square(x: Tensor) -> Value:
 
 @row("clamp", "clip")
 def clamp(x: Tensor, low: Operand | None = None, high: Operand | None = None) -> Tensor:
-    x = x if low is None else arithmetic("maximum", x, low)
-    return x if high is None else arithmetic("minimum", x, high)
+    dtype = result_dtype(x, *(bound for bound in (low, high) if bound is not None))
+    x = cast(x, dtype)
+    for name, bound in (("maximum", low), ("minimum", high)):
+        x = x if bound is None else arithmetic(name, x, within_range(bound, dtype), dtype)
+    return x
+
+
+def within_range(bound: Operand, dtype: str) -> Value:
+    """A bound that is beyond the range of an integer type does not wrap around."""
+    if isinstance(bound, Tensor) or is_float(dtype) or dtype in ("bool", "int64"):
+        return bound
+    limits = np.iinfo(dtype)
+    return calculate("minimum", calculate("maximum", bound, limits.min), limits.max)
 
 
 row("clamp_min")(lambda x, low: clamp(x, low))
@@ -301,28 +308,32 @@ row("clamp_max")(lambda x, high: clamp(x, None, high))
 row("where")(where)
 
 
-@row("lerp")
+@arithmetic_row("lerp")
 def lerp(start: Tensor, end: Tensor, weight: Operand) -> Tensor:
-    return start + (end - start) * weight
+    """Measures from the nearer end, so that both ends are exact."""
+    gap, weight = end - start, cast(weight, start.dtype)
+    return where(unary("abs", weight) < 0.5, start + gap * weight, end - gap * (1 - weight))
 
 
-@row("addcmul")
+@arithmetic_row("addcmul")
 def addcmul(x: Tensor, a: Tensor, b: Tensor, *, value: Number = 1) -> Value:
     return add(x, a * b, value)
 
 
-@row("addcdiv")
+@arithmetic_row("addcdiv")
 def addcdiv(x: Tensor, a: Tensor, b: Tensor, *, value: Number = 1) -> Value:
     return add(x, a / b, value)
 
 
-@row("atan2", "arctan2")
-def atan2(y: Tensor, x: Tensor) -> Tensor:
-    dtype = float_dtype(result_dtype(y, x))
-    y, x = cast(y, dtype), cast(x, dtype)
-    angle = where(compare("equal", y, 0), y, unary("atan", y / x))
-    half_turn = where(is_negative(y), cast(-math.pi, dtype), math.pi)
-    return where(is_negative(x), angle + half_turn, angle)
+def real_binary(name: str, a: Value, b: Value) -> Value:
+    if Tensor in (type(a), type(b)):
+        return arithmetic(name, a, b)
+    return as_number(arithmetic(name, a, b, "float64"))
+
+
+float_row("atan2", "arctan2")(partial(real_binary, "atan2"))
+float_row("hypot")(partial(real_binary, "hypot"))
+row("fmod")(partial(real_binary, "mod"))
 
 
 @row("copysign")
@@ -337,7 +348,7 @@ def heaviside(x: Tensor, at_zero: Tensor) -> Tensor:
     return where(compare("equal", x, 0), at_zero, x > 0)
 
 
-@row("xlogy")
+@float_row("xlogy")
 def xlogy(x: Operand, y: Operand) -> Tensor:
     dtype = float_dtype(result_dtype(x, y))
     x, y = cast(x, dtype), cast(y, dtype)
@@ -354,21 +365,17 @@ row("fmin")(partial(ignoring_nan, "minimum"))
 row("divmod")(lambda a, b: (floor_divide(a, b), combine("floor_mod", a, b)))
 
 
-@row("hypot")
-def hypot(a: Tensor, b: Tensor) -> Tensor:
-    wide_a, wide_b = cast(a, "float64"), cast(b, "float64")
-    return cast(unary("sqrt", wide_a * wide_a + wide_b * wide_b), result_dtype(a, b))
-
-
-@row("logaddexp")
+@float_row("logaddexp")
 def logaddexp(a: Tensor, b: Tensor) -> Tensor:
     gap = where(compare("equal", a, b), 0, -unary("abs", a - b))
     return arithmetic("maximum", a, b) + log1p(unary("exp", gap))
 
 
-@row("logit")
+@float_row("logit")
 def logit(x: Tensor, eps: Number | None = None) -> Tensor:
-    x = as_float(x) if eps is None else clamp(as_float(x), eps, calculate("subtract", 1, eps))
+    if eps is not None:
+        low = cast(eps, x.dtype)
+        x = where(low < 0, x, where(x < low, low, where(x > 1 - low, 1 - low, x)))
     return unary("log", x / (1 - x))
 
 

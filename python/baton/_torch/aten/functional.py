@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 
 from baton._torch.aten import index, join, shape
 from baton._torch.aten.create import arange, filled
 from baton._torch.aten.reduce import all_distances
 from baton._torch.numbers import calculate
-from baton._torch.table import row
+from baton._torch.table import ALL, layer_row, row
 from baton._torch.values import Number, Tensor, Value, require, size_of
 
 COPIED_VIEWS: dict[str, Callable[..., Value]] = {
@@ -31,12 +32,10 @@ COPIED_VIEWS: dict[str, Callable[..., Value]] = {
 for name, view in COPIED_VIEWS.items():
     row("view_copy.default" if name == "view" else f"{name}_copy")(view)
 
-row("_cdist_forward")(all_distances)
+layer_row("_cdist_forward", ignores=["compute_mode"])(all_distances)
 
 
-@row("empty_strided", "empty_permuted")
-def empty_in_order(sizes: shape.Sizes, order: Sequence[int], *, dtype: Value = None) -> Tensor:
-    return filled(0, sizes, dtype=dtype)
+row("empty_strided", "empty_permuted", ignores=["stride", "physical_layout"])(partial(filled, 0))
 
 
 @row("diagonal_scatter")
@@ -57,4 +56,4 @@ def constrain(size: Number, *, min: int | None, max: int | None) -> None:
 
 
 # The types of the parameters already make sure of this.
-row("_assert_tensor_metadata")(lambda *_, **__: None)
+row("_assert_tensor_metadata", ignores=ALL)(lambda: None)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from baton._torch import lists
-from baton._torch.aten.create import arange
+from baton._torch.aten.create import arange, full, full_like, item
 from baton._torch.aten.reduce import nonzero, reduction, total
 from baton._torch.aten.shape import (
+    at_least_vector,
     broadcast_tensors,
     expand,
     expand_as,
@@ -17,13 +18,15 @@ from baton._torch.aten.shape import (
     movedim,
     reshape,
     reshape_like,
+    scalar_as_vector,
     subscript,
     unsqueeze,
 )
 from baton._torch.emitter import Raises, Refused, current
 from baton._torch.numbers import calculate
 from baton._torch.sizes import axis_of, broadcast, constant, unknown, with_size
-from baton._torch.table import Alias, row
+from baton._torch.sizes import total as total_size
+from baton._torch.table import Alias, layer_row, row
 from baton._torch.types import SlicesType
 from baton._torch.values import (
     Number,
@@ -140,9 +143,9 @@ def slice_of(
 
 
 @row("narrow", alias=Alias.VIEW)
-def narrow(x: Tensor, dim: int, start: Index, length: Index) -> Tensor:
+def narrow(x: Tensor, dim: int, start: Value, length: Index) -> Tensor:
     axis = axis_of(dim, x.rank)
-    size = size_of(x, axis)
+    size, start = size_of(x, axis), item(start)
     start = calculate("add", start, calculate("multiply", calculate("less", start, 0), size))
     end = calculate("add", start, length)
     for low, high in ((0, start), (start, end), (end, size)):
@@ -157,12 +160,13 @@ def pick(x: Tensor, axis: int, indices: Tensor) -> Tensor:
     return op("take", [x, indices], x.dtype, shape, axis=axis, mode="fast")
 
 
-@row("embedding")
-def embedding(weight: Tensor, indices: Tensor, *_: Value) -> Tensor:
+@row("embedding", ignores=["padding_idx", "scale_grad_by_freq", "sparse"])
+def embedding(weight: Tensor, indices: Tensor) -> Tensor:
     return pick(weight, 0, indices)
 
 
 @row("index_select")
+@scalar_as_vector
 def index_select(x: Tensor, dim: int, indices: Tensor) -> Tensor:
     return pick(x, axis_of(dim, x.rank), flatten(indices))
 
@@ -178,9 +182,13 @@ def from_start(indices: Tensor) -> Tensor:
     return indices
 
 
-@row("gather")
-def gather(x: Tensor, dim: int, indices: Tensor, *, sparse_grad: bool = False) -> Tensor:
-    return op("gather", [x, from_start(indices)], x.dtype, indices.shape, axis=axis_of(dim, x.rank))
+@row("gather", ignores=["sparse_grad"])
+def gather(x: Tensor, dim: int, indices: Tensor) -> Tensor:
+    if 0 in indices.shape:
+        return full_like(indices, 0, dtype=x.dtype)
+    x, places = at_least_vector(x), at_least_vector(from_start(indices))
+    picked = op("gather", [x, places], x.dtype, places.shape, axis=axis_of(dim, x.rank))
+    return reshape_like(picked, indices)
 
 
 @row("take_along_dim")
@@ -190,11 +198,15 @@ def take_along_dim(x: Tensor, indices: Tensor, dim: int | None) -> Tensor:
     axis = axis_of(dim, x.rank)
     x = expand_as(x, x + reduction("sum", cast(indices, x.dtype), axis, True))
     sizes = [-1 if place == axis else size for place, size in enumerate(sizes_of(x))]
+    indices = where(indices < 0, indices + size_of(x, axis), indices)
     return gather(x, axis, expand(indices, sizes))
 
 
-def scatter_with(how: str, x: Tensor, dim: int, indices: Tensor, source: Operand) -> Tensor:
-    source = cast(source, x.dtype)
+@scalar_as_vector
+def scatter_with(x: Tensor, dim: int, indices: Tensor, source: Operand, *, how: str) -> Tensor:
+    if 0 in indices.shape:
+        return x
+    indices, source = at_least_vector(indices), cast(source, x.dtype)
     if source.rank == 0:
         source = expand_as(source, indices)
     elif source.shape != indices.shape:
@@ -205,13 +217,14 @@ def scatter_with(how: str, x: Tensor, dim: int, indices: Tensor, source: Operand
 
 @row("scatter")
 def scatter(x: Tensor, dim: int, indices: Tensor, source: Operand, *, reduce: str = "") -> Tensor:
-    return scatter_with({"": "update", "add": "add"}.get(reduce, "mul"), x, dim, indices, source)
+    how = {"": "update", "add": "add"}.get(reduce, "mul")
+    return scatter_with(x, dim, indices, source, how=how)
 
 
-row("scatter_add")(partial(scatter_with, "add"))
+layer_row("scatter_add")(partial(scatter_with, how="add"))
 
 
-@row("scatter_reduce")
+@layer_row("scatter_reduce")
 def scatter_reduce(
     x: Tensor, dim: int, indices: Tensor, source: Tensor, reduce: str, *, include_self: bool
 ) -> Tensor:
@@ -220,8 +233,8 @@ def scatter_reduce(
         raise Refused(f"Baton's scatter_reduce lacks {reduce!r}")
     if not include_self:
         first = {"add": 0, "mul": 1}.get(how, source)
-        x = scatter_with("update", x, dim, indices, first)
-    return scatter_with(how, x, dim, indices, source)
+        x = scatter_with(x, dim, indices, first, how="update")
+    return scatter_with(x, dim, indices, source, how=how)
 
 
 def plain_indices(x: Tensor, indices: Sequence[Tensor | None]) -> dict[int, Tensor]:
@@ -241,6 +254,11 @@ def plain_indices(x: Tensor, indices: Sequence[Tensor | None]) -> dict[int, Tens
                 require(fits, "the shape of a mask differs from that of the tensor")
                 found[axis + inner] = select(places, 1, inner)
         elif each is not None:
+            if each.from_bools:
+                raise Refused(
+                    "TorchScript takes a list of bools for the indices 0 and 1, where Python takes "
+                    "it for a mask; index with torch.tensor(the_list)"
+                )
             found[axis] = cast(each, "int64")
         axis += covered
     return found
@@ -264,9 +282,9 @@ def index(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
     return movedim(picked, list(range(len(shape))), list(range(first, first + len(shape))))
 
 
-@row("index_put", "_unsafe_index_put")
+@row("index_put", "_unsafe_index_put", ignores=["unsafe"])
 def index_put(
-    x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False, *_: bool
+    x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
 ) -> Tensor:
     values, mask = cast(values, x.dtype), known_length(indices)[0]
     is_mask = len(indices) == 1 and mask is not None and mask.dtype == "bool"
@@ -292,17 +310,20 @@ def on_axis(x: Tensor, dim: int, indices: Tensor) -> list[Tensor | None]:
 
 
 @row("index_copy")
+@scalar_as_vector
 def index_copy(x: Tensor, dim: int, indices: Tensor, source: Tensor) -> Tensor:
     return index_put(x, on_axis(x, dim, from_start(indices)), source)
 
 
-@row("index_add")
+@layer_row("index_add")
+@scalar_as_vector
 def index_add(x: Tensor, dim: int, indices: Tensor, source: Tensor, *, alpha: Number = 1) -> Tensor:
-    scaled = source if alpha == 1 else source * alpha
+    scaled = source if alpha == 1 else source * cast(alpha, x.dtype)
     return index_put(x, on_axis(x, dim, from_start(indices)), scaled, True)
 
 
 @row("index_fill")
+@scalar_as_vector
 def index_fill(x: Tensor, dim: int, indices: Tensor, value: Operand) -> Tensor:
     return index_put(x, on_axis(x, dim, indices), cast(value, x.dtype))
 
@@ -320,15 +341,16 @@ def masked_select(x: Tensor, mask: Tensor) -> Tensor:
 
 @row("masked_scatter")
 def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    places = select(nonzero(flatten(expand_as(mask, x))), 1, 0)
+    x, mask = broadcast_tensors([x, mask])
+    places = select(nonzero(flatten(mask)), 1, 0)
     taken = narrow(flatten(source), 0, 0, size_of(places, 0))
     return reshape_like(index_put(flatten(x), [places], taken), x)
 
 
 @row("nonzero_numpy", "where.default")
 def coordinates(x: Tensor) -> list[Tensor]:
-    places = nonzero(x)
-    return [select(places, 1, axis) for axis in range(x.rank)]
+    places = nonzero(at_least_vector(x))
+    return [select(places, 1, axis) for axis in range(max(x.rank, 1))]
 
 
 @row("one_hot")
@@ -354,10 +376,14 @@ def diag(x: Tensor, offset: int = 0) -> Tensor:
 
 @row("diag_embed")
 def diag_embed(x: Tensor, offset: int, dim1: int, dim2: int) -> Tensor:
-    if offset != 0:
-        raise Refused("Baton makes a diagonal matrix only with an offset of 0")
+    if offset := constant(offset, "an offset"):
+        blank = full([*sizes_of(x)[:-1], abs(offset)], 0, dtype=x.dtype)
+        size = total_size([x.shape[-1], abs(offset)])
+        pieces = [x, blank] if offset > 0 else [blank, x]
+        x = op("concatenate", [pieces], x.dtype, (*x.shape[:-1], size), axis=x.rank - 1)
     places = arange(size_of(x, x.rank - 1))
-    matrices = where(compare("equal", unsqueeze(places, 1), places), unsqueeze(x, -1), False)
+    is_diagonal = compare("equal", unsqueeze(places, 1), places - offset if offset else places)
+    matrices = where(is_diagonal, unsqueeze(x, -1), False)
     return movedim(matrices, [-2, -1], [dim1, dim2])
 
 
@@ -368,6 +394,8 @@ def trace(x: Tensor) -> Tensor:
 
 @row("unfold", alias=Alias.REPEATS)
 def unfold(x: Tensor, dim: int, size: Index, step: Index) -> Tensor:
+    if x.rank == 0:
+        return select(unfold(unsqueeze(x, 0), dim, size, step), 0, 0)
     axis = axis_of(dim, x.rank)
     room = calculate("subtract", size_of(x, axis), size)
     require(calculate("greater_equal", room, 0), "the window of unfold is larger than the tensor")
@@ -387,10 +415,9 @@ def roll(x: Tensor, shifts: Sequence[Index], dims: Sequence[int]) -> Tensor:
     return x
 
 
-@row("diff")
-def diff(x: Tensor, n: int, dim: int, prepend: Value = None, append: Value = None) -> Tensor:
-    if prepend is not None or append is not None:
-        raise Refused("Baton's diff takes nothing to prepend or append; use torch.cat")
+@layer_row("diff")
+def diff(x: Tensor, n: int, dim: int) -> Tensor:
     for _ in range(constant(n, "the order of diff")):
-        x = slice_of(x, dim, 1, None) - slice_of(x, dim, None, -1)
+        after, before = slice_of(x, dim, 1, None), slice_of(x, dim, None, -1)
+        x = compare("not_equal", after, before) if x.dtype == "bool" else after - before
     return x

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from baton._torch import lists
@@ -35,10 +36,14 @@ MOST_PIECES = 32
 def promoted(tensors: Sequence[Tensor], what: str) -> list[Tensor]:
     if not tensors:
         raise Raises(f"{what} expects a list that is not empty")
+    dtype = result_dtype(*{x.dtype: replace(x, shape=()) for x in tensors}.values())
+    return [cast(x, dtype) for x in tensors]
+
+
+def of_one_rank(tensors: Sequence[Tensor], what: str) -> Sequence[Tensor]:
     if len({x.rank for x in tensors}) > 1:
         raise Raises(f"{what} got tensors of different ranks")
-    dtype = result_dtype(*{x.dtype: x for x in tensors}.values())
-    return [cast(x, dtype) for x in tensors]
+    return tensors
 
 
 def some_item(tensors: RunList, what: str) -> Tensor:
@@ -55,7 +60,7 @@ def stack(tensors: Tensors, dim: int = 0) -> Tensor:
     if isinstance(tensors, RunList):
         item = some_item(tensors, "stack")
         return movedim(op("@stack", [tensors], item.dtype, (unknown(), *item.shape)), 0, dim)
-    tensors = promoted(tensors, "stack")
+    tensors = of_one_rank(promoted(tensors, "stack"), "stack")
     shape = [common(sizes) for sizes in zip(*(x.shape for x in tensors), strict=True)]
     axis = axis_of(dim, len(shape) + 1)
     shape.insert(axis, len(tensors))
@@ -66,8 +71,9 @@ def stack(tensors: Tensors, dim: int = 0) -> Tensor:
 def cat(tensors: Tensors, dim: int = 0) -> Tensor:
     if isinstance(tensors, RunList):
         return cat_run_list(tensors, dim)
-    # PyTorch lets an empty vector join tensors of any rank.
-    tensors = promoted([x for x in tensors if x.shape != (0,)] or tensors[:1], "cat")
+    # PyTorch lets an empty vector join tensors of any rank, and its element type counts.
+    tensors = promoted(tensors, "cat")
+    tensors = of_one_rank([x for x in tensors if x.shape != (0,)] or tensors[:1], "cat")
     axis = axis_of(dim, tensors[0].rank)
     columns = enumerate(zip(*(x.shape for x in tensors), strict=True))
     shape = [total(sizes) if place == axis else common(sizes) for place, sizes in columns]

@@ -9,7 +9,7 @@ from baton._torch.aten.reduce import mean, total
 from baton._torch.aten.shape import squeeze, unsqueeze
 from baton._torch.emitter import Refused
 from baton._torch.sizes import constant
-from baton._torch.table import row
+from baton._torch.table import arithmetic_row, layer_row
 from baton._torch.values import (
     Number,
     Tensor,
@@ -25,11 +25,11 @@ def reduced(losses: Tensor, how: int) -> Tensor:
     return losses if constant(how, "a reduction") == 0 else (mean if how == 1 else total)(losses)
 
 
-row("mse_loss")(lambda x, target, how: reduced((x - target) * (x - target), how))
-row("l1_loss")(lambda x, target, how: reduced(unary("abs", x - target), how))
+arithmetic_row("mse_loss")(lambda x, target, how: reduced((x - target) * (x - target), how))
+arithmetic_row("l1_loss")(lambda x, target, how: reduced(unary("abs", x - target), how))
 
 
-@row("nll_loss", "nll_loss_nd")
+@layer_row("nll_loss", "nll_loss_nd")
 def nll_loss(
     x: Tensor, target: Tensor, weights: Tensor | None, how: int, ignored: Number
 ) -> Tensor:
@@ -41,7 +41,7 @@ def nll_loss(
     return total(losses) / total(scale) if how == 1 else reduced(losses, how)
 
 
-@row("cross_entropy_loss")
+@layer_row("cross_entropy_loss")
 def cross_entropy(
     x: Tensor, target: Tensor, weights: Tensor | None, how: int, ignored: Number, smoothing: Number
 ) -> Tensor:
@@ -50,14 +50,14 @@ def cross_entropy(
     return nll_loss(log_softmax(x, min(x.rank - 1, 1)), target, weights, how, ignored)
 
 
-@row("huber_loss")
+@arithmetic_row("huber_loss")
 def huber(x: Tensor, target: Tensor, how: int, delta: Number) -> Tensor:
     gap = unary("abs", x - target)
     inside = clamp(gap, None, delta)
     return reduced(inside * (gap - inside * 0.5), how)
 
 
-@row("smooth_l1_loss")
+@arithmetic_row("smooth_l1_loss")
 def smooth_l1(x: Tensor, target: Tensor, how: int, beta: Number) -> Tensor:
     gap = unary("abs", x - target)
     return reduced(
@@ -65,7 +65,7 @@ def smooth_l1(x: Tensor, target: Tensor, how: int, beta: Number) -> Tensor:
     )
 
 
-@row("kl_div")
+@arithmetic_row("kl_div")
 def kl_div(x: Tensor, target: Tensor, how: int, *, log_target: bool) -> Tensor:
     losses = (
         unary("exp", target) * (target - x) if log_target else xlogy(target, target) - target * x
@@ -73,14 +73,14 @@ def kl_div(x: Tensor, target: Tensor, how: int, *, log_target: bool) -> Tensor:
     return reduced(losses, how)
 
 
-@row("binary_cross_entropy")
+@layer_row("binary_cross_entropy")
 def binary_cross_entropy(x: Tensor, target: Tensor, weights: Tensor | None, how: int) -> Tensor:
     yes, no = (clamp(each, -100) for each in (unary("log", x), log1p(-x)))
     losses = (target - 1) * no - target * yes
     return reduced(losses if weights is None else losses * weights, how)
 
 
-@row("binary_cross_entropy_with_logits")
+@layer_row("binary_cross_entropy_with_logits")
 def with_logits(
     x: Tensor, target: Tensor, weights: Tensor | None, positive: Tensor | None, how: int
 ) -> Tensor:

@@ -13,25 +13,20 @@ from baton._torch.aten.reduce import mean, norm
 from baton._torch.aten.shape import Sizes, flatten, known_length, reshape_like, unflatten
 from baton._torch.emitter import Raises
 from baton._torch.numbers import calculate
+from baton._torch.promotion import Promotion
 from baton._torch.sizes import axis_of
-from baton._torch.table import row
-from baton._torch.values import Number, Scalar, Tensor, Value, cast, op, require, size_of, unary
+from baton._torch.table import first_result, layer_row, row
+from baton._torch.values import Number, Scalar, Tensor, cast, op, require, size_of, unary
 
 Optional = Tensor | None
 
 
-def widened(x: Tensor) -> Tensor:
-    """A square of a float16 soon overflows."""
-    return cast(x, "float32") if x.dtype == "float16" else x
-
-
 def standardised(x: Tensor, axes: Sequence[int], eps: Number) -> tuple[Tensor, Tensor, Tensor]:
     """With the mean, and the inverse of the deviation."""
-    wide = widened(x)
-    average = mean(wide, axes, True)
-    centred = wide - average
+    average = mean(x, axes, True)
+    centred = x - average
     inverse = unary("rsqrt", mean(centred * centred, axes, True) + eps)
-    return cast(centred * inverse, x.dtype), average, inverse
+    return centred * inverse, average, inverse
 
 
 def affine(x: Tensor, gain: Optional, shift: Optional) -> Tensor:
@@ -54,35 +49,32 @@ def last_axes(x: Tensor, sizes: Sizes) -> list[int]:
     return axes
 
 
-@row("layer_norm")
-def layer_norm(
-    x: Tensor, sizes: Sizes, gain: Optional, shift: Optional, eps: Number, *_: Value
-) -> Tensor:
+@layer_row("layer_norm", ignores=["cudnn_enable"])
+def layer_norm(x: Tensor, sizes: Sizes, gain: Optional, shift: Optional, eps: Number) -> Tensor:
     axes = last_axes(x, sizes)
-    is_plain = len(axes) == 1 and x.dtype != "float16" and not isinstance(eps, Scalar)
+    is_plain = len(axes) == 1 and not isinstance(eps, Scalar)
     if is_plain and gain is not None and shift is not None:
         return op("nn.layer_norm", [x, gain, shift], x.dtype, x.shape, epsilon=eps)
     return affine(standardised(x, axes, eps)[0], gain, shift)
 
 
-@row("native_layer_norm")
+@layer_row("native_layer_norm")
 def native_layer_norm(
     x: Tensor, sizes: Sizes, gain: Optional, shift: Optional, eps: Number
 ) -> tuple[Tensor, ...]:
     return layer_norm(x, sizes, gain, shift, eps), *standardised(x, last_axes(x, sizes), eps)[1:]
 
 
-@row("_fused_rms_norm")
+@row("_fused_rms_norm", promotion=Promotion.STATISTICS)
 def fused_rms_norm(
     x: Tensor, sizes: Sizes, gain: Optional, eps: Number | None
 ) -> tuple[Tensor, Tensor]:
-    wide = widened(x)
-    eps = float(np.finfo(wide.dtype).eps) if eps is None else eps
-    inverse = unary("rsqrt", mean(wide * wide, last_axes(x, sizes), True) + eps)
-    return cast(affine(wide * inverse, gain, None), x.dtype), inverse
+    eps = float(np.finfo(x.dtype).eps) if eps is None else eps
+    inverse = unary("rsqrt", mean(x * x, last_axes(x, sizes), True) + eps)
+    return affine(x * inverse, gain, None), inverse
 
 
-row("rms_norm")(lambda x, sizes, gain, eps: fused_rms_norm(x, sizes, gain, eps)[0])
+layer_row("rms_norm")(first_result(fused_rms_norm))
 
 
 def with_statistics(
@@ -93,7 +85,7 @@ def with_statistics(
     return cast(by_channel(x - along(average, 1, x.rank), factor, shift), x.dtype)
 
 
-@row("native_batch_norm", "_native_batch_norm_legit.default")
+@layer_row("native_batch_norm", "_native_batch_norm_legit.default", ignores=["momentum"])
 def native_batch_norm(
     x: Tensor,
     gain: Optional,
@@ -101,7 +93,6 @@ def native_batch_norm(
     average: Optional,
     variance: Optional,
     training: bool,
-    momentum: Value,
     eps: Number,
 ) -> tuple[Tensor, ...]:
     if average is not None and variance is not None:
@@ -112,18 +103,18 @@ def native_batch_norm(
     return by_channel(result, gain, shift), *map(flatten, statistics)
 
 
-row("batch_norm")(lambda *arguments: native_batch_norm(*arguments[:-1])[0])
-row("_native_batch_norm_legit.no_stats")(
+layer_row("batch_norm", ignores=["momentum", "cudnn_enabled"])(first_result(native_batch_norm))
+layer_row("_native_batch_norm_legit.no_stats", ignores=["momentum"])(
     lambda x, gain, shift, *rest: native_batch_norm(x, gain, shift, None, None, *rest)
 )
-row("_native_batch_norm_legit_no_training")(
-    lambda x, gain, shift, average, variance, momentum, eps: native_batch_norm(
-        x, gain, shift, average, variance, False, momentum, eps
+layer_row("_native_batch_norm_legit_no_training", ignores=["momentum"])(
+    lambda x, gain, shift, average, variance, eps: native_batch_norm(
+        x, gain, shift, average, variance, False, eps
     )
 )
 
 
-@row("instance_norm")
+@layer_row("instance_norm", ignores=["momentum", "cudnn_enabled"])
 def instance_norm(
     x: Tensor,
     gain: Optional,
@@ -131,9 +122,7 @@ def instance_norm(
     average: Optional,
     variance: Optional,
     uses_own_statistics: bool,
-    momentum: Value,
     eps: Number,
-    *_: Value,
 ) -> Tensor:
     if average is not None and variance is not None:
         refuse_training("instance normalisation", uses_own_statistics)
@@ -149,15 +138,13 @@ def in_groups(
     return by_channel(reshape_like(result, x), gain, shift), *(flatten(s, 1) for s in statistics)
 
 
-row("group_norm")(lambda *arguments: in_groups(*arguments[:-1])[0])
-row("native_group_norm")(
-    lambda x, gain, shift, batch, channels, area, groups, eps: in_groups(
-        x, groups, gain, shift, eps
-    )
+layer_row("group_norm", ignores=["cudnn_enabled"])(first_result(in_groups))
+layer_row("native_group_norm", ignores=["N", "C", "HxW"])(
+    lambda x, gain, shift, groups, eps: in_groups(x, groups, gain, shift, eps)
 )
 
 
-@row("norm_except_dim")
+@layer_row("norm_except_dim")
 def norm_except(x: Tensor, power: int, dim: int) -> Tensor:
     """A `dim` of -1 spares none."""
     if dim == -1:
@@ -166,11 +153,11 @@ def norm_except(x: Tensor, power: int, dim: int) -> Tensor:
     return norm(x, power, others, True) if others else unary("abs", x)
 
 
-@row("_weight_norm")
+@layer_row("_weight_norm")
 def weight_norm(direction: Tensor, length: Tensor, dim: int) -> Tensor:
     return direction * (length / norm_except(direction, 2, dim))
 
 
-row("_weight_norm_interface")(
+row("_weight_norm_interface", promotion=Promotion.STATISTICS)(
     lambda x, length, dim: (weight_norm(x, length, dim), norm_except(x, 2, dim))
 )

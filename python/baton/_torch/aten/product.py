@@ -12,6 +12,7 @@ from baton._torch.aten.index import diagonal, roll
 from baton._torch.aten.reduce import reduction
 from baton._torch.aten.shape import (
     count_of,
+    expand,
     expand_as,
     known_length,
     movedim,
@@ -21,11 +22,11 @@ from baton._torch.aten.shape import (
     unsqueeze,
 )
 from baton._torch.emitter import Raises
-from baton._torch.flow import counted_loop
-from baton._torch.numbers import calculate
+from baton._torch.flow import branch, counted_loop
+from baton._torch.numbers import calculate, convert
 from baton._torch.sizes import axis_of, broadcast, constant
-from baton._torch.table import Alias, row
-from baton._torch.values import Number, Tensor, Value, op, require, size_of, sizes_of
+from baton._torch.table import Alias, layer_row, row
+from baton._torch.values import Number, Tensor, Value, cast, kind_of, op, require, size_of, sizes_of
 
 
 def same_dtype(a: Tensor, b: Tensor) -> str:
@@ -36,7 +37,7 @@ def same_dtype(a: Tensor, b: Tensor) -> str:
     return a.dtype
 
 
-@row("linear")
+@layer_row("linear")
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if weight.rank == 1:
         product = matmul(x, weight)
@@ -60,10 +61,13 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return op("nn.matmul", [a, b], dtype, shape)
 
 
-@row("addmm", "addmv", "baddbmm")
+@layer_row("addmm", "addmv", "baddbmm")
 def addmm(x: Tensor, a: Tensor, b: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Value:
+    """A `beta` of 0 also drops the NaNs of `x`."""
+    if kind_of(a) is not float:
+        alpha, beta = convert(alpha, int), convert(beta, int)
     product = scaled(matmul(a, b), alpha)
-    return product if beta == 0 else product + scaled(x, beta)
+    return branch(calculate("equal", beta, 0), lambda: product, lambda: product + scaled(x, beta))
 
 
 @row("outer", "ger")
@@ -76,26 +80,30 @@ def inner(a: Tensor, b: Tensor) -> Tensor:
     return tensordot(a, b, [-1], [-1]) if a.rank and b.rank else a * b
 
 
-@row("linalg_cross")
+@layer_row("linalg_cross")
 def cross(a: Tensor, b: Tensor, *, dim: int) -> Tensor:
     for x in (a, b):
         require(calculate("equal", size_of(x, axis_of(dim, x.rank)), 3), "cross needs a size of 3")
     return roll(a * roll(b, [-1], [dim]) - roll(a, [-1], [dim]) * b, [-1], [dim])
 
 
-@row("cross")
+@layer_row("cross")
 def cross_along(a: Tensor, b: Tensor, dim: int | None) -> Tensor:
-    return cross(a, b, dim=constant(dim, "the dimension of cross"))
+    """By default along the first dimension of size 3."""
+    if dim is None:
+        sizes = (constant(size, "a size that picks the dimension of cross") for size in a.shape)
+        dim = next((axis for axis, size in enumerate(sizes) if size == 3), 0)
+    return cross(a, b, dim=dim)
 
 
-@row("matrix_power", "linalg_matrix_power")
+@layer_row("matrix_power", "linalg_matrix_power")
 def matrix_power(x: Tensor, n: Number) -> Value:
     require(calculate("greater_equal", n, 0), "Baton has no negative powers of a matrix")
     identity = expand_as(eye(size_of(x, x.rank - 1), dtype=x.dtype), x)
     return counted_loop(n, [identity], lambda _, so_far: [matmul(so_far, x)])[0]
 
 
-@row("bilinear")
+@layer_row("bilinear")
 def bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     product = einsum("...i,oij,...j->...o", [a, weight, b])
     return product if bias is None else product + bias
@@ -110,7 +118,12 @@ def tensordot(a: Tensor, b: Tensor, dims_a: Sequence[int], dims_b: Sequence[int]
 
 def contract(a: Tensor, b: Tensor, batch: int, summed: int) -> Tensor:
     """The axes are (batch, left, summed) and (batch, summed, right); gives (batch, left, right)."""
-    of_a, of_b, split = sizes_of(a), sizes_of(b), a.rank - summed
+    split = a.rank - summed
+    for axis_a, axis_b in zip(range(split, a.rank), range(batch, batch + summed), strict=True):
+        if a.shape[axis_a] != b.shape[axis_b]:
+            a = stretched(a, axis_a, size_of(b, axis_b))
+            b = stretched(b, axis_b, size_of(a, axis_a))
+    of_a, of_b = sizes_of(a), sizes_of(b)
     left, right = of_a[batch:split], of_b[batch + summed :]
     rows = reshape(a, [*of_a[:batch], count_of(left), count_of(of_a[split:])])
     columns = reshape(b, [*of_b[:batch], count_of(of_b[batch : batch + summed]), count_of(right)])
@@ -118,11 +131,20 @@ def contract(a: Tensor, b: Tensor, batch: int, summed: int) -> Tensor:
     return reshape(product, [*sizes_of(product)[:batch], *left, *right])
 
 
+def stretched(x: Tensor, axis: int, size: Value) -> Tensor:
+    """Broadcasts an axis to this size, if its own is 1."""
+    if size == 1 or (isinstance(x.shape[axis], int) and x.shape[axis] != 1):
+        return x
+    own = size_of(x, axis)
+    wanted = branch(calculate("equal", own, 1), lambda: size, lambda: own)
+    return expand(x, [wanted if place == axis else -1 for place in range(x.rank)])
+
+
 Labelled = tuple[Tensor, list[str]]
 
 
-@row("einsum", alias=Alias.MAYBE)
-def einsum(equation: str, tensors: Sequence[Tensor], *, path: Value = None) -> Tensor:
+@layer_row("einsum", alias=Alias.MAYBE, ignores=["path"])
+def einsum(equation: str, tensors: Sequence[Tensor]) -> Tensor:
     """Multiplies the operands from left to right."""
     sources, arrow, target = equation.replace(" ", "").partition("->")
     terms = sources.split(",")
@@ -136,6 +158,11 @@ def einsum(equation: str, tensors: Sequence[Tensor], *, path: Value = None) -> T
     wanted = labels_of(target, len(target.replace("...", "." * dots)))
     if not set(wanted) <= set(counts):
         raise Raises(f"the result of {equation!r} has a label that no operand has")
+    long = Counter(k for x, ks in operands for k, n in zip(ks, x.shape, strict=True) if n != 1)
+    is_summed_alone = any(len(operands) == 1 or long[k] == 1 for k in counts.keys() - wanted)
+    if is_summed_alone and kind_of(tensors[0]) is not float:
+        # PyTorch adds up an axis of one operand with `sum`, which widens integers.
+        operands = [(cast(x, "int64"), labels) for x, labels in operands]
     result, *others = map(without_repeats, operands)
     while others:
         other = others.pop(0)

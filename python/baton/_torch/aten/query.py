@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from baton._torch.aten.create import as_kind
 from baton._torch.numbers import calculate
-from baton._torch.table import Alias, row
+from baton._torch.table import ALL, Alias, row
 from baton._torch.values import BOOL_NUMBER, DTYPES, Number, Tensor, Value, is_float, require
 
 CPU = "cpu"
 
-row("prim::device", "device")(lambda *_: CPU)
-row("prim::layout")(lambda _: 0)
+row("prim::device", "device", ignores=ALL)(lambda: CPU)
+row("prim::layout", ignores=ALL)(lambda: 0)
 row("is_floating_point")(lambda x: is_float(x.dtype))
 row("is_signed")(lambda x: x.dtype not in ("bool", "uint8"))
-row("prim::is_cpu", "is_contiguous")(lambda *_: True)
+row("prim::is_cpu", "is_contiguous", ignores=ALL)(lambda: True)
 row(
     *(f"prim::is_{word}" for word in ("cuda", "mps", "xpu", "meta", "nested", "quantized")),
     *("prim::is_sparse", "prim::is_sparse_csr", "prim::is_mkldnn", "prim::requires_grad"),
     *("is_complex", "is_grad_enabled", "is_autocast_enabled", "is_autocast_cpu_enabled"),
     "has_torch_function",
-)(lambda *_: False)
-row("warn")(lambda *_: None)
+    ignores=ALL,
+)(lambda: False)
+row("warn", ignores=ALL)(lambda: None)
 row("requires_grad", alias=Alias.SAME)(lambda x: x)
 row("prim::type")(lambda device: device)
 

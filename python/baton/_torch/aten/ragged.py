@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from baton._torch import lists
 from baton._torch.aten.create import arange, full, full_like
 from baton._torch.aten.index import (
@@ -20,7 +22,7 @@ from baton._torch.emitter import Refused
 from baton._torch.flow import counted_loop
 from baton._torch.numbers import calculate
 from baton._torch.sizes import axis_of, constant
-from baton._torch.table import row
+from baton._torch.table import layer_row, row
 from baton._torch.types import NOTHING
 from baton._torch.values import (
     Number,
@@ -92,14 +94,14 @@ def owners(ends: Tensor, count: Number) -> Tensor:
     return searchsorted(ends, arange(count), out_int32=False, right=True)
 
 
-@row("repeat_interleave.Tensor")
-def repeated_places(counts: Tensor, *, output_size: Value = None) -> Tensor:
+@row("repeat_interleave.Tensor", ignores=["output_size"])
+def repeated_places(counts: Tensor) -> Tensor:
     require(reduction("all", counts >= 0), "a count of repeats is negative")
     return owners(running("cumsum", counts, 0), as_number(total(counts)))
 
 
-@row("repeat_interleave.self_Tensor")
-def repeat_by(x: Tensor, counts: Tensor, dim: int | None, *, output_size: Value) -> Tensor:
+@row("repeat_interleave.self_Tensor", ignores=["output_size"])
+def repeat_by(x: Tensor, counts: Tensor, dim: int | None) -> Tensor:
     x, axis = (flatten(x), 0) if dim is None else (x, axis_of(dim, x.rank))
     return pick(x, axis, repeated_places(expand(counts, [size_of(x, axis)])))
 
@@ -119,8 +121,8 @@ def runs(x: Tensor, inverse: bool, counts: bool, dim: int | None) -> tuple[Tenso
     )
 
 
-@row("_unique2")
-def unique(x: Tensor, is_sorted: bool, inverse: bool, counts: bool) -> tuple[Tensor, ...]:
+@row("_unique2", ignores=["sorted"])
+def unique(x: Tensor, inverse: bool, counts: bool) -> tuple[Tensor, ...]:
     values, _, tally = runs(sort(flatten(x))[0], False, counts, None)
     places = searchsorted(values, x, out_int32=False, right=False)
     return values, places if inverse else full([0], 0), tally
@@ -130,27 +132,30 @@ def unique(x: Tensor, is_sorted: bool, inverse: bool, counts: bool) -> tuple[Ten
 def bincount(x: Tensor, weights: Tensor | None, least: Value) -> Tensor:
     count = as_number(reduction("max", cat([cast(x, "int64") + 1, full([1], least)])))
     amounts = full_like(x, 1, dtype="int64") if weights is None else weights
-    return index_add(full([count], 0, dtype=amounts.dtype), 0, x, amounts)
+    if weights is not None and weights.dtype != "float32":
+        amounts = cast(weights, "float64")
+    return index_add(full([count], 0, dtype=amounts.dtype), 0, cast(x, "int64"), amounts)
 
 
-@row("isin")
-def isin(x: Value, among: Value, *, assume_unique: bool, invert: bool) -> Tensor:
+@row("isin", ignores=["assume_unique"])
+def isin(x: Value, among: Value, *, invert: bool) -> Tensor:
     dtype = result_dtype(x, among)
     matches = compare("equal", unsqueeze(cast(x, dtype), -1), flatten(cast(among, dtype)))
     return ~reduction("any", matches, -1) if invert else reduction("any", matches, -1)
 
 
-@row("embedding_bag", "_embedding_bag", "_embedding_bag_forward_only")
+bag_row = partial(layer_row, ignores=["scale_grad_by_freq", "sparse"])
+
+
+@bag_row("embedding_bag", "_embedding_bag", "_embedding_bag_forward_only")
 def embedding_bag(
     weight: Tensor,
     indices: Tensor,
     offsets: Tensor,
-    scale_grad_by_freq: bool,
     mode: int,
-    sparse: bool,
     weights: Tensor | None,
     has_last_offset: bool,
-    padding: int | None = None,
+    padding: Value = None,
 ) -> tuple[Value, ...]:
     """The modes are sum, mean and max. The other results serve only gradients."""
     mode = constant(mode, "the mode")
@@ -158,7 +163,7 @@ def embedding_bag(
     bags = owners(starts, size_of(indices, 0)) - 1
     rows = pick(weight, 0, indices)
     rows = rows if weights is None else rows * unsqueeze(weights, 1)
-    if padding is not None and padding >= 0:
+    if padding not in (None, -1):
         counts = compare("not_equal", indices, padding)
         bags, rows = index(bags, [counts]), index(rows, [counts])
     blank = full([size_of(starts, 0), size_of(weight, 1)], 0, dtype=weight.dtype)
@@ -167,3 +172,12 @@ def embedding_bag(
     if mode == 1:
         result /= unsqueeze(arithmetic("maximum", bincount(bags, None, size_of(starts, 0)), 1), 1)
     return result, NOTHING, NOTHING, NOTHING
+
+
+@bag_row("embedding_bag.padding_idx")
+def padded_bag(weight: Tensor, *arguments: Value) -> tuple[Value, ...]:
+    """Only this overload counts a negative padding index from the end. To the others it is none."""
+    padding = arguments[-1]
+    if padding is not None and constant(padding, "the padding index") < 0:
+        arguments = (*arguments[:-1], calculate("add", size_of(weight, 0), padding))
+    return embedding_bag(weight, *arguments)

@@ -15,7 +15,7 @@ from baton._torch.aten.shape import known_length, transpose, unsqueeze
 from baton._torch.flow import counted_loop
 from baton._torch.numbers import calculate
 from baton._torch.sizes import constant, with_size
-from baton._torch.table import row
+from baton._torch.table import layer_row
 from baton._torch.values import Scalar, Tensor, Value, size_of, where
 
 # From the state and the products of the input and of the state, the next state.
@@ -129,6 +129,6 @@ def packed_layers(
 
 
 for word, gates in CELLS.items():
-    row(f"{word}_cell")(partial(one_step, gates))
-    row(f"{word}.input")(partial(layers, gates))
-    row(f"{word}.data")(partial(packed_layers, gates))
+    layer_row(f"{word}_cell")(partial(one_step, gates))
+    layer_row(f"{word}.input")(partial(layers, gates))
+    layer_row(f"{word}.data")(partial(packed_layers, gates))

@@ -6,12 +6,21 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from baton._torch.aten.shape import count_of, expand_as, flatten, squeeze, subscript, unsqueeze
+from baton._torch.aten.shape import (
+    broadcast_tensors,
+    count_of,
+    expand_as,
+    flatten,
+    scalar_as_vector,
+    squeeze,
+    subscript,
+    unsqueeze,
+)
 from baton._torch.emitter import Refused, current
 from baton._torch.flow import branch
 from baton._torch.numbers import calculate
 from baton._torch.sizes import axis_of, unknown, with_size
-from baton._torch.table import row
+from baton._torch.table import arithmetic_row, first_result, layer_row, row
 from baton._torch.values import (
     Number,
     Scalar,
@@ -57,27 +66,27 @@ def widened(x: Tensor, dtype: Value) -> Tensor:
     return cast(x, dtype_of(dtype, x.dtype if is_float(x.dtype) else "int64"))
 
 
-@row("sum")
+@layer_row("sum")
 def total(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Value = None) -> Tensor:
     return reduction("sum", widened(x, dtype), dim, keepdim)
 
 
-@row("prod")
+@layer_row("prod")
 def prod(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Value = None) -> Tensor:
     return reduction("prod", widened(x, dtype), dim, keepdim)
 
 
-@row("mean")
+@layer_row("mean")
 def mean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Value = None) -> Tensor:
     return reduction("mean", as_float(widened(x, dtype)), dim, keepdim)
 
 
-@row("nansum")
+@layer_row("nansum")
 def nansum(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Value = None) -> Tensor:
     return total(where(compare("equal", x, x), x, False), dim, keepdim, dtype=dtype)
 
 
-@row("nanmean")
+@layer_row("nanmean")
 def nanmean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Value = None) -> Tensor:
     return nansum(x, dim, keepdim, dtype=dtype) / total(compare("equal", x, x), dim, keepdim)
 
@@ -126,31 +135,36 @@ def all_equal(a: Tensor, b: Tensor) -> Value:
     return branch(alike, lambda: as_number(reduction("all", compare("equal", a, b))), lambda: False)
 
 
-def spread(x: Tensor, *options: Value, **named: Value) -> tuple[Tensor, Tensor]:
+def spread(
+    x: Tensor, *options: Value, correction: Value = None, keepdim: bool = False
+) -> tuple[Tensor, Tensor]:
     """The variance and the mean. The overloads take (unbiased), (dim, unbiased, keepdim) or dim."""
-    if not named:
-        dim, correction, keepdim = options if len(options) == 3 else (None, options[0], False)
+    if len(options) == 3:
+        dim, correction, keepdim = options
+    elif isinstance(options[0], bool):
+        dim, correction = None, options[0]
     else:
-        dim, keepdim = options[0], named["keepdim"]
-        correction = 1 if named["correction"] is None else named["correction"]
+        dim, correction = options[0], 1 if correction is None else correction
     centred = x - mean(x, dim, True)
     count = count_of([size_of(x, axis) for axis in axes_of(x, dim)])
     freedom = calculate("maximum", calculate("subtract", count, correction), 0)
     return total(centred * centred, dim, keepdim) / freedom, mean(x, dim, keepdim)
 
 
-def deviation(x: Tensor, *options: Value, **named: Value) -> tuple[Tensor, Tensor]:
-    variance, average = spread(x, *options, **named)
+def deviation(
+    x: Tensor, *options: Value, correction: Value = None, keepdim: bool = False
+) -> tuple[Tensor, Tensor]:
+    variance, average = spread(x, *options, correction=correction, keepdim=keepdim)
     return unary("sqrt", variance), average
 
 
-row("var_mean")(spread)
-row("std_mean")(deviation)
-row("var")(lambda *options, **named: spread(*options, **named)[0])
-row("std")(lambda *options, **named: deviation(*options, **named)[0])
+layer_row("var_mean")(spread)
+layer_row("std_mean")(deviation)
+layer_row("var")(first_result(spread))
+layer_row("std")(first_result(deviation))
 
 
-@row("norm", "linalg_vector_norm")
+@layer_row("norm", "linalg_vector_norm")
 def norm(
     x: Tensor, p: Value = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Value = None
 ) -> Tensor:
@@ -166,45 +180,42 @@ def norm(
     return arithmetic("power", total(arithmetic("power", unary("abs", x), p), dim, keepdim), 1 / p)
 
 
-row("frobenius_norm")(lambda x, dim, keepdim: norm(x, 2, dim, keepdim))
+layer_row("frobenius_norm")(lambda x, dim, keepdim: norm(x, 2, dim, keepdim))
 
 
-@row("linalg_norm")
+@layer_row("linalg_norm")
 def linalg_norm(x: Tensor, p: Value, dim: Dims, keepdim: bool, *, dtype: Value = None) -> Tensor:
     if p not in (None, "fro") and len(axes_of(x, dim)) != 1:
         raise Refused("of the matrix norms, Baton has only the Frobenius norm")
     return norm(x, None if p == "fro" else p, dim, keepdim, dtype=dtype)
 
 
-@row("dist")
+@arithmetic_row("dist")
 def distance(a: Tensor, b: Tensor, p: Value) -> Tensor:
     return norm(a - b, p)
 
 
-@row("pairwise_distance")
+@arithmetic_row("pairwise_distance")
 def pairwise_distance(a: Tensor, b: Tensor, p: Value, eps: Number, keepdim: bool) -> Tensor:
     return norm(a - b + eps, p, -1, keepdim)
 
 
-@row("cdist")
-def all_distances(a: Tensor, b: Tensor, p: Value, compute_mode: Value) -> Tensor:
+@layer_row("cdist", ignores=["compute_mode"])
+def all_distances(a: Tensor, b: Tensor, p: Value) -> Tensor:
     return norm(unsqueeze(a, -2) - unsqueeze(b, -3), p, -1)
 
 
-@row("cosine_similarity")
+@arithmetic_row("cosine_similarity")
 def cosine_similarity(a: Tensor, b: Tensor, dim: int, eps: Number) -> Tensor:
-    dim = axis_of(dim, max(a.rank, b.rank)) - max(a.rank, b.rank)
-    a, b = (x / arithmetic("maximum", norm(x, 2, dim, True), eps) for x in (a, b))
+    a, b = (
+        x / arithmetic("maximum", norm(x, 2, dim, True), eps) for x in broadcast_tensors([a, b])
+    )
     return total(a * b, dim)
 
 
-@row("logsumexp")
+@layer_row("logsumexp")
 def logsumexp(x: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
-    x = as_float(x)
-    peak = reduction("max", x, dim, True)
-    peak = where(unary("abs", peak) < math.inf, peak, 0)
-    result = unary("log", total(unary("exp", x - peak), dim, True)) + peak
-    return result if keepdim else squeeze(result, axes_of(x, dim))
+    return reduction("logsumexp", as_float(x), dim, keepdim)
 
 
 def running(name: str, x: Tensor, dim: int, *, dtype: Value = None) -> Tensor:
@@ -213,11 +224,12 @@ def running(name: str, x: Tensor, dim: int, *, dtype: Value = None) -> Tensor:
 
 
 for word in ("cumsum", "cumprod"):
-    row(word)(partial(running, word))
+    layer_row(word)(partial(running, word))
 
 
-@row("topk")
-def topk(x: Tensor, k: int | Scalar, dim: int, largest: bool, *_: bool) -> tuple[Tensor, Tensor]:
+@row("topk", ignores=["sorted"])
+@scalar_as_vector
+def topk(x: Tensor, k: int | Scalar, dim: int, largest: bool) -> tuple[Tensor, Tensor]:
     axis = axis_of(dim, x.rank)
     require(calculate("greater_equal", k, 0), "the k of topk is negative")
     options = {"axis": axis, "is_ascend": not largest, "dtype": "int64"}
@@ -232,21 +244,22 @@ def topk(x: Tensor, k: int | Scalar, dim: int, largest: bool, *_: bool) -> tuple
     return subscript(values, axis, first, shape[axis]), subscript(places, axis, first, shape[axis])
 
 
-@row("argsort")
-def argsort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
+@row("argsort", ignores=["stable"])
+@scalar_as_vector
+def argsort(x: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
     axis, ascends = axis_of(dim, x.rank), not descending
     return op("argsort", [x], "int64", x.shape, axis=axis, is_ascend=ascends, dtype="int64")
 
 
-@row("sort")
-def sort(
-    x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True
-) -> tuple[Tensor, Tensor]:
+@row("sort", ignores=["stable"])
+@scalar_as_vector
+def sort(x: Tensor, dim: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
     values = unary("sort", x, axis=axis_of(dim, x.rank), is_ascend=not descending)
     return values, argsort(x, dim, descending)
 
 
 @row("median")
+@scalar_as_vector
 def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Value:
     """The lower of two middle elements, or NaN if there is one, which sorts last."""
     data, axis = (flatten(x), 0) if dim is None else (x, axis_of(dim, x.rank))
@@ -265,6 +278,7 @@ def at_rank(x: Tensor, axis: int, place: Tensor, keepdim: bool) -> tuple[Tensor,
 
 
 @row("kthvalue")
+@scalar_as_vector
 def kthvalue(x: Tensor, k: Number, dim: int, keepdim: bool) -> tuple[Tensor, ...]:
     require(calculate("greater", k, 0), "the k of kthvalue counts from 1")
     place = expand_as(cast(calculate("subtract", k, 1), "int64"), reduction("sum", x, dim, True))
@@ -279,10 +293,7 @@ def searchsorted(
     out_int32: bool,
     right: bool,
     side: Value = None,
-    sorter: Value = None,
 ) -> Tensor:
-    if sorter is not None:
-        raise Refused("Baton's searchsorted takes no sorter")
     common = result_dtype(edges, x)
     x, dtype = cast(x, common), "int32" if out_int32 else "int64"
     right = right or side == "right"

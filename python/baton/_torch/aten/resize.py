@@ -10,9 +10,10 @@ from baton._torch.aten.elementwise import clamp
 from baton._torch.aten.index import Index, along, pick
 from baton._torch.aten.shape import Sizes, known_length, reshape
 from baton._torch.emitter import Raises
+from baton._torch.flow import branch
 from baton._torch.numbers import calculate, convert
 from baton._torch.sizes import Size, unknown
-from baton._torch.table import row
+from baton._torch.table import layer_row, row
 from baton._torch.values import (
     Number,
     Tensor,
@@ -30,6 +31,8 @@ from baton._torch.values import (
 PAD_MODES = {"constant": None, "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 # The slope of PyTorch's cubic kernel, one step from its centre.
 CUBIC_SLOPE = -0.75
+# PyTorch has another kernel for results whose height and width add up to no more than this.
+SMALL_IMAGE = 128
 
 
 def padded_size(size: Size, pair: Sequence[Index]) -> Size:
@@ -42,12 +45,17 @@ def pad(x: Tensor, widths: Sizes, mode: str = "constant", value: Number | None =
     """The widths start at the last axis."""
     if len(known_length(widths)) % 2 or len(widths) > 2 * x.rank or mode not in PAD_MODES:
         raise Raises(f"a tensor of rank {x.rank} cannot be padded by {len(widths)} {mode!r} widths")
+    if mode == "circular" and any(not isinstance(n, int) or n < 0 for n in widths):
+        # PyTorch wraps around what is left after cropping.
+        x = pad(x, [calculate("minimum", width, 0) for width in widths])
+        widths = [calculate("maximum", width, 0) for width in widths]
     pairs = [list(widths[2 * back : 2 * back + 2]) or [0, 0] for back in reversed(range(x.rank))]
     for axis, pair in enumerate(pairs):
         for width in pair if mode == "reflect" else []:
             fits = width == 0 or calculate("less", width, size_of(x, axis))
             require(fits, "a reflected border must be narrower than the tensor")
-    shape, filler = list(map(padded_size, x.shape, pairs)), cast(value or 0, x.dtype)
+    shape = list(map(padded_size, x.shape, pairs))
+    filler = cast(0 if value is None else value, x.dtype)
     if all(isinstance(width, int) for width in widths):
         return op("nn.pad", [x, filler], x.dtype, shape, pad_width=pairs, pad_mode=PAD_MODES[mode])
     table = reshape(vector([width for pair in pairs for width in pair]), [x.rank, 2])
@@ -80,6 +88,24 @@ def sample(x: Tensor, axis: int, places: Tensor) -> Tensor:
 def nearest(offset: float, x: Tensor, axis: int, size: Index, factor: Number | None) -> Tensor:
     step = step_of(size_of(x, axis), size, factor, "float32")
     return sample(x, axis, (arange(size, dtype="float32") + offset) * step)
+
+
+def nearest_2d(x: Tensor, sizes: Sizes | None, *factors: Value) -> Tensor:
+    """For a small result, PyTorch ignores a factor that keeps a size or doubles it, as 2.05 may."""
+
+    def resample(part: Tensor, axis: int, size: Index, factor: Number | None) -> Tensor:
+        if factor is None or factor in (1, 2):
+            return nearest(0.0, part, axis, size, factor)
+        length = size_of(x, axis)
+        for whole in (1.0, 2.0):
+            is_whole = calculate("equal", calculate("multiply", length, whole), size)
+            applies = calculate("logical_and", is_small, is_whole)
+            factor = branch(applies, partial(float, whole), partial(convert, factor, float))
+        return nearest(0.0, part, axis, size, factor)
+
+    height, width = sizes_and_factors(x, sizes, factors)[0]
+    is_small = calculate("less_equal", calculate("add", height, width), SMALL_IMAGE)
+    return resize(resample, x, sizes, *factors)
 
 
 def linear_weights(rest: Tensor) -> dict[int, Tensor]:
@@ -124,7 +150,9 @@ def blend(
     return cast(reduce(Tensor.__add__, terms), x.dtype)
 
 
-def resize(resample: Resample, x: Tensor, sizes: Sizes | None, *factors: Value) -> Tensor:
+def sizes_and_factors(
+    x: Tensor, sizes: Sizes | None, factors: Sequence[Value]
+) -> tuple[Sizes, Sequence[Value]]:
     """The overloads take the factors one by one, or as a list that may stand for the sizes."""
     if len(factors) == 1 and (factors[0] is None or isinstance(factors[0], list)):
         factors = tuple(factors[0] or [None] * (x.rank - 2))
@@ -135,7 +163,12 @@ def resize(resample: Resample, x: Tensor, sizes: Sizes | None, *factors: Value) 
         ]
     if not len(known_length(sizes)) == len(factors) == x.rank - 2:
         raise Raises(f"a tensor of rank {x.rank} cannot be resized to {len(sizes)} sizes")
-    for axis, size, factor in zip(range(2, x.rank), sizes, factors, strict=True):
+    return sizes, factors
+
+
+def resize(resample: Resample, x: Tensor, sizes: Sizes | None, *factors: Value) -> Tensor:
+    sizes, each = sizes_and_factors(x, sizes, factors)
+    for axis, size, factor in zip(range(2, x.rank), sizes, each, strict=True):
         x = resample(x, axis, size, factor)
     return x
 
@@ -151,9 +184,10 @@ def interpolate(
 
 
 for axes in (1, 2, 3):
-    row(f"upsample_nearest{axes}d")(partial(resize, partial(nearest, 0.0)))
     row(f"_upsample_nearest_exact{axes}d")(partial(resize, partial(nearest, 0.5)))
-row("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d")(
+row("upsample_nearest1d", "upsample_nearest3d")(partial(resize, partial(nearest, 0.0)))
+row("upsample_nearest2d")(nearest_2d)
+layer_row("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d")(
     partial(interpolate, linear_weights)
 )
-row("upsample_bicubic2d")(partial(interpolate, cubic_weights))
+layer_row("upsample_bicubic2d")(partial(interpolate, cubic_weights))

@@ -6,15 +6,16 @@ from collections.abc import Callable
 from functools import partial
 
 from baton._torch import lists
-from baton._torch.aten.create import full_like
+from baton._torch.aten.create import full, full_like
 from baton._torch.aten.elementwise import logaddexp
-from baton._torch.aten.index import select
+from baton._torch.aten.index import narrow, select
 from baton._torch.aten.join import stack
-from baton._torch.flow import counted_loop
+from baton._torch.aten.shape import scalar_as_vector
+from baton._torch.flow import branch, counted_loop
 from baton._torch.numbers import calculate
 from baton._torch.sizes import axis_of
-from baton._torch.table import row
-from baton._torch.values import Scalar, Tensor, Value, compare, size_of, where
+from baton._torch.table import layer_row, row
+from baton._torch.values import Scalar, Tensor, Value, compare, size_of, sizes_of, where
 
 
 def scanned(
@@ -22,7 +23,11 @@ def scanned(
 ) -> list[Tensor]:
     """Stacks each part of a state that `step(t, slice, *state)` takes along a dimension."""
     axis = axis_of(dim, x.rank)
-    state = first(select(x, axis, 0))
+    size = size_of(x, axis)
+    is_empty = calculate("equal", size, 0)
+    # With no slices, zeros stand in for the first, and are cut off at the end.
+    zeros = partial(full, [n for a, n in enumerate(sizes_of(x)) if a != axis], 0, dtype=x.dtype)
+    state = first(branch(is_empty, zeros, lambda: select(x, axis, 0)))
 
     def turn(t: Scalar, before: list[Tensor], done: list[lists.List]) -> list[Value]:
         t = calculate("add", t, 1)
@@ -32,12 +37,13 @@ def scanned(
             [lists.concatenate(old, [new]) for old, new in zip(done, after, strict=True)],
         ]
 
-    turns = calculate("subtract", size_of(x, axis), 1)
+    turns = calculate("subtract", size, 1)
     _, parts = counted_loop(turns, [state, [[part] for part in state]], turn)
-    return [stack(part, axis) for part in parts]
+    return [narrow(stack(part, axis), axis, 0, size) for part in parts]
 
 
-def running_extreme(name: str, x: Tensor, dim: int) -> tuple[Tensor, ...]:
+@scalar_as_vector
+def running_extreme(x: Tensor, dim: int, *, name: str) -> tuple[Tensor, ...]:
     def step(t: Scalar, now: Tensor, best: Tensor, place: Tensor) -> list[Tensor]:
         wins = compare(name, now, best) | compare("not_equal", now, now)
         return [where(wins, now, best), where(wins, t, place)]
@@ -45,10 +51,11 @@ def running_extreme(name: str, x: Tensor, dim: int) -> tuple[Tensor, ...]:
     return tuple(scanned(x, dim, lambda now: [now, full_like(now, 0, dtype="int64")], step))
 
 
-row("cummax")(partial(running_extreme, "greater_equal"))
-row("cummin")(partial(running_extreme, "less_equal"))
+row("cummax")(partial(running_extreme, name="greater_equal"))
+row("cummin")(partial(running_extreme, name="less_equal"))
 
 
-@row("logcumsumexp")
+@layer_row("logcumsumexp")
+@scalar_as_vector
 def logcumsumexp(x: Tensor, dim: int) -> Tensor:
     return scanned(x, dim, lambda now: [now], lambda _, now, so_far: [logaddexp(so_far, now)])[0]

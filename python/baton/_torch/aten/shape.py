@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import reduce, wraps
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from baton._torch.sizes import (
     with_size,
 )
 from baton._torch.table import Alias, row
+from baton._torch.types import map_leaves
 from baton._torch.values import (
     Scalar,
     Tensor,
@@ -38,6 +40,7 @@ from baton._torch.values import (
 )
 
 Sizes = Sequence[int | Scalar]
+Result = TypeVar("Result")
 
 
 def known_length(sizes: Value) -> list[Value]:
@@ -78,13 +81,17 @@ def numel(x: Tensor) -> Value:
     return count_of(sizes_of(x))
 
 
-def reshape_like(x: Tensor, like: Tensor, *_: Value) -> Tensor:
+def reshape_like(x: Tensor, like: Tensor) -> Tensor:
     if x.shape == like.shape:
         return x
     return op("reshape_like", [x, like], x.dtype, like.shape)
 
 
-@row("view", "_unsafe_view", write_back=reshape_like)
+def shaped_back(view: Tensor, x: Tensor, *_: Value) -> Tensor:
+    return reshape_like(view, x)
+
+
+@row("view", "_unsafe_view", write_back=shaped_back)
 @row("reshape", alias=Alias.MAYBE)
 def reshape(x: Tensor, sizes: Sizes) -> Tensor:
     sizes = known_length(sizes)
@@ -112,13 +119,15 @@ def reshape(x: Tensor, sizes: Sizes) -> Tensor:
 @row("view.dtype", alias=Alias.MAYBE)
 def view_bits(x: Tensor, dtype: Value) -> Tensor:
     name = dtype_of(dtype)
+    if name == x.dtype:
+        return x
     if np.dtype(name).itemsize != np.dtype(x.dtype).itemsize:
         raise Refused("Baton can view a tensor only as an element type of the same width")
     return op("reinterpret", [x], name, x.shape, dtype=name)
 
 
-row("view_as", write_back=reshape_like)(lambda x, like: reshape_like(x, like))
-row("reshape_as", alias=Alias.MAYBE)(lambda x, like: reshape_like(x, like))
+row("view_as", write_back=shaped_back)(reshape_like)
+row("reshape_as", alias=Alias.MAYBE)(reshape_like)
 
 
 @row("flatten", "ravel", alias=Alias.MAYBE)
@@ -128,7 +137,7 @@ def flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return reshape(x, [*sizes[:first], count_of(sizes[first : last + 1]), *sizes[last + 1 :]])
 
 
-@row("unflatten", write_back=reshape_like)
+@row("unflatten", write_back=shaped_back)
 def unflatten(x: Tensor, dim: int, parts: Sizes) -> Tensor:
     axis, sizes = axis_of(dim, x.rank), sizes_of(x)
     rest = count_of([part for part in known_length(parts) if part != -1])
@@ -136,13 +145,13 @@ def unflatten(x: Tensor, dim: int, parts: Sizes) -> Tensor:
     return reshape(x, [*sizes[:axis], *parts, *sizes[axis + 1 :]])
 
 
-@row("unsqueeze", write_back=reshape_like)
+@row("unsqueeze", write_back=shaped_back)
 def unsqueeze(x: Tensor, dim: int) -> Tensor:
     axis = axis_of(dim, x.rank + 1)
     return op("expand_dims", [x], x.dtype, (*x.shape[:axis], 1, *x.shape[axis:]), axis=axis)
 
 
-@row("squeeze", write_back=reshape_like)
+@row("squeeze", write_back=shaped_back)
 def squeeze(x: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
     dims = range(x.rank) if dim is None else dim if isinstance(dim, Sequence) else [dim]
     named = sorted({axis_of(each, x.rank) for each in dims})[: x.rank]
@@ -211,8 +220,8 @@ def movedim(x: Tensor, source: int | Sequence[int], destination: int | Sequence[
     return permute(x, order[: x.rank])
 
 
-@row("expand", "broadcast_to", alias=Alias.REPEATS)
-def expand(x: Tensor, sizes: Sizes, *, implicit: bool = False) -> Tensor:
+@row("expand", "broadcast_to", alias=Alias.REPEATS, ignores=["implicit"])
+def expand(x: Tensor, sizes: Sizes) -> Tensor:
     added = len(known_length(sizes)) - x.rank
     if added < 0 or -1 in sizes[:added]:
         raise Raises(f"a tensor of shape {x.shape} cannot be expanded to {len(sizes)} such sizes")
@@ -266,8 +275,8 @@ def tile(x: Tensor, repeats: Sizes) -> Tensor:
     return repeat(x, [*[1] * (x.rank - len(known_length(repeats))), *repeats])
 
 
-@row("repeat_interleave.self_int")
-def repeat_each(x: Tensor, count: int | Scalar, dim: int | None, *, output_size: Value) -> Tensor:
+@row("repeat_interleave.self_int", ignores=["output_size"])
+def repeat_each(x: Tensor, count: int | Scalar, dim: int | None) -> Tensor:
     x, axis = (flatten(x), 0) if dim is None else (x, axis_of(dim, x.rank))
     if isinstance(count, int):
         shape = with_size(x.shape, axis, product([x.shape[axis], count]))
@@ -290,6 +299,19 @@ row("fliplr")(lambda x: flip(x, [1]))
 @row("atleast_1d.default", alias=Alias.VIEW)
 def at_least_vector(x: Tensor) -> Tensor:
     return x if x.rank else unsqueeze(x, 0)
+
+
+def scalar_as_vector(along_dim: Callable[..., Result]) -> Callable[..., Result]:
+    """PyTorch lets an operator that works along a dimension take a tensor of rank 0."""
+
+    @wraps(along_dim)
+    def of_any_rank(x: Tensor, *arguments: Value, **named: Value) -> Value:
+        if x.rank:
+            return along_dim(x, *arguments, **named)
+        result = along_dim(unsqueeze(x, 0), *arguments, **named)
+        return map_leaves(lambda each: reshape(each, []), result)
+
+    return of_any_rank
 
 
 @row("atleast_2d.default", alias=Alias.VIEW)

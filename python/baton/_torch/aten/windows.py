@@ -13,10 +13,11 @@ from baton._torch.aten.reduce import place_of, reduction
 from baton._torch.aten.shape import count_of, flatten, known_length, squeeze, unsqueeze
 from baton._torch.emitter import Raises, Refused
 from baton._torch.sizes import Size, constant, unknown
-from baton._torch.table import row
-from baton._torch.values import Tensor, Value, arithmetic, op, size_of, sizes_of, where
+from baton._torch.table import layer_row, row
+from baton._torch.values import Tensor, Value, arithmetic, is_float, op, size_of, sizes_of, where
 
 Ints = int | Sequence[int]
+CUDNN_SETTINGS = ("benchmark", "deterministic", "cudnn_enabled", "allow_tf32")
 
 
 def per_axis(numbers: Ints, count: int, what: str) -> list[int]:
@@ -87,7 +88,7 @@ def batched(count: int, x: Tensor, apply: Callable[[Tensor], Tensor]) -> Tensor:
     return apply(x) if x.rank == count + 2 else squeeze(apply(unsqueeze(x, 0)), 0)
 
 
-@row("convolution", "_convolution")
+@layer_row("convolution", "_convolution", ignores=CUDNN_SETTINGS)
 def convolution(
     x: Tensor,
     weight: Tensor,
@@ -98,7 +99,6 @@ def convolution(
     is_transposed: bool,
     extra: Ints,
     groups: int,
-    *_: Value,
 ) -> Tensor:
     count, is_same = weight.rank - 2, padding == "same"
     padding = 0 if isinstance(padding, str) else padding
@@ -121,13 +121,13 @@ def convolution(
     return result if bias is None else result + along(bias, 0, count + 1)
 
 
-@row("conv1d", "conv2d", "conv3d", "_convolution_mode")
+@layer_row("conv1d", "conv2d", "conv3d", "_convolution_mode")
 def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Value) -> Tensor:
     stride, padding, dilation, groups = options
     return convolution(x, weight, bias, stride, padding, dilation, False, 0, groups)
 
 
-@row("conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
+@layer_row("conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
 def convolve_transposed(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Value) -> Tensor:
     stride, padding, extra, groups, dilation = options
     return convolution(x, weight, bias, stride, padding, dilation, True, extra, groups)
@@ -178,6 +178,8 @@ def average_pool(
         return means
     if rounds_up:
         raise Refused("Baton's average pool cannot take both ceil_mode and divisor_override")
+    if not is_float(x.dtype):
+        raise Refused("Baton's average pool takes divisor_override only for floats")
     return means * math.prod(per_axis(size, count, "kernel size")) / divisor
 
 
@@ -216,8 +218,8 @@ def adaptive_max_pool(count: int, x: Tensor, sizes: Sequence[int]) -> tuple[Tens
 for axes in (1, 2, 3):
     row(f"max_pool{axes}d")(partial(pool, "max", axes))
     row(f"max_pool{axes}d_with_indices")(partial(max_pool_and_places, axes))
-    row(f"avg_pool{axes}d")(partial(average_pool, axes))
-    row(f"adaptive_avg_pool{axes}d", f"_adaptive_avg_pool{axes}d")(
+    layer_row(f"avg_pool{axes}d")(partial(average_pool, axes))
+    layer_row(f"adaptive_avg_pool{axes}d", f"_adaptive_avg_pool{axes}d")(
         partial(adaptive_pool, "avg", axes)
     )
     row(f"adaptive_max_pool{axes}d")(partial(adaptive_max_pool, axes))

@@ -16,7 +16,7 @@ from baton._torch.emitter import Raises, Refused, current
 from baton._torch.numbers import calculate, negate
 from baton._torch.script import builtins, control, operators
 from baton._torch.script.builtins import BUILTINS, known, opened
-from baton._torch.script.graphs import CALL, CALL_SITE, Body, Name, Node, field_names
+from baton._torch.script.graphs import CALL, CALL_SITE, MAX_NORM, Body, Name, Node, field_names
 from baton._torch.script.heap import REFUSALS, Cell, Heap, Owner, View
 from baton._torch.script.modules import Instance, Outside
 from baton._torch.types import MISSING, NOTHING, ListType, NumberType, TensorType, suggest
@@ -274,6 +274,14 @@ def fits(value: Value, type_: Any) -> bool:
     return kind in (f"{kinds.get(python_type)}Type", "AnyType")
 
 
+def refuse_max_norm(max_norm: Value) -> None:
+    if max_norm is not None:
+        raise Refused(
+            "Baton's embedding does not support the argument `max_norm`, which changes the weights "
+            "in place; scale them with torch.renorm before importing the module"
+        )
+
+
 SPECIAL: dict[str, str | Callable[..., Value]] = {
     "prim::Constant": "constant",
     "prim::GetAttr": "attribute",
@@ -297,6 +305,7 @@ SPECIAL: dict[str, str | Callable[..., Value]] = {
     "prim::EnumValue": lambda _, member: member.value,
     "prim::Print": lambda *_: None,
     CALL_SITE: lambda _: None,
+    MAX_NORM: lambda _, max_norm: refuse_max_norm(max_norm),
     "prim::Enter": "enter",
     "prim::Exit": "enter",
 }

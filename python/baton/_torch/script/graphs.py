@@ -21,6 +21,9 @@ CALL = "prim::CallMethod"
 HIDDEN_CALL = "prim::BatonCall"  # which the inliner leaves alone
 # Stands before an inlined call, to keep its line.
 CALL_SITE = "prim::BatonCallSite"
+# Takes the `max_norm` of an embedding, whose effect TorchScript has removed as dead code.
+MAX_NORM = "prim::BatonMaxNorm"
+EMBEDDING = re.compile(r"__torch__\.torch\.nn\.functional\.(?:\w+\.)?embedding(?:_bag)?")
 OWN_CODE = re.compile(
     rf"^{re.escape(os.path.dirname(torch.__file__))}[/\\]|-packages[/\\]torch[/\\]|^<string>$"
 )
@@ -81,6 +84,9 @@ def mark_calls(graph: Any) -> bool:
             node.destroy()
         else:
             graph.create(CALL_SITE, 0).insertBefore(node).copyMetadata(node)
+            if EMBEDDING.fullmatch(callee.type().annotation_str):
+                max_norm = node.inputsAt(4)  # of both functions, after the callee
+                graph.create(MAX_NORM, [max_norm], 0).insertBefore(node).copyMetadata(node)
             found = True
     return found
 

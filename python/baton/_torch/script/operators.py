@@ -65,7 +65,7 @@ def view(
     def write_back(part: Tensor, whole: Tensor) -> Any:
         if row.write_back is None:
             return write_by_places(read, part, whole)
-        positional, named = table.arrange(schema, [whole, *plain[1:]])
+        positional, named = table.arrange(schema, table.by_name(schema, [whole, *plain[1:]]))
         return row.write_back(part, *positional, **named)
 
     cell_of(base).has_views = True
