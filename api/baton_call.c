@@ -1,7 +1,6 @@
 // Calls: an execution context for each thread that is calling, and the limits that a control sets.
 #include "api/handles.h"
 #include "base/clock.h"
-#include "driver/crossing.h"
 #include "inspect/profile.h"
 #include "runtime/threads/deadline.h"
 
@@ -13,13 +12,13 @@ static void make_prototype(void *context) {
     baton_function *function = context;
     if (function->prototype)
         return;
-    Model *prototype = model_new(function->entry, function->model->options);
+    Callable *prototype = callable_new(function->entry, function->model->loaded.options);
     if (prototype->jit)
         jit_entrust(prototype->jit, function->model->resources);
     function->prototype = prototype;
 }
 
-const Model *prototype_of(const baton_function *function) {
+const Callable *prototype_of(const baton_function *function) {
     if (!function->prototype)
         with_global_lock(make_prototype, (void *)function);
     return function->prototype;
@@ -39,32 +38,31 @@ static ExecutionContext *acquire_context(baton_function *function) {
     return execution;
 }
 
-static void instantiate_model(ExecutionContext *execution, const baton_function *function) {
-    if (!execution->model)
-        execution->model =
-            model_sibling(prototype_of(function), function->model->options.jit, false);
+static void instantiate(ExecutionContext *execution, const baton_function *function) {
+    if (!execution->callable)
+        execution->callable =
+            callable_sibling(prototype_of(function), function->model->loaded.options.jit, false);
 }
 
-static void discard_model(void *context) {
+static void discard_callable(void *context) {
     ExecutionContext *execution = context;
-    execution->model = NULL;
+    execution->callable = NULL;
     resources_clear(execution->resources);
 }
 
-Model *sole_model(const baton_function *function) {
-    ExecutionContext *execution = acquire_context((baton_function *)function);
-    execution->is_taken = false;
-    instantiate_model(execution, function);
-    return execution->model;
-}
-
 // ---- Controls
+
+struct baton_control {
+    Stop stop;
+    double seconds;
+    size_t bytes;
+};
 
 static void *new_control(const void *request) {
     const baton_control *wanted = request;
     if (!(wanted->seconds >= 0))
         fail(NOWHERE, "a limit of time cannot be %g seconds", wanted->seconds);
-    return hand_over(wanted, sizeof *wanted);
+    return copy_for_host(wanted, sizeof *wanted);
 }
 
 baton_control *baton_control_new(double seconds, size_t bytes, baton_error **error) {
@@ -101,13 +99,13 @@ typedef struct Call {
 
 static void instantiate_for_call(void *context) {
     const Call *call = context;
-    instantiate_model(call->execution, call->request->function);
+    instantiate(call->execution, call->request->function);
 }
 
 static void do_work(void *context) {
     Call *call = context;
     stop_poll(call->stop);
-    if (!call->execution->model)
+    if (!call->execution->callable)
         memory_uncounted(instantiate_for_call, call);
     call->result = call->request->work(call);
 }
@@ -151,7 +149,7 @@ static void *make_call(const void *context) {
         call.execution->resources, request->control ? do_work_within_limits : do_work, &call);
     // Memory may have run out anywhere, even in the middle of planning a kernel.
     if (error && is_out_of_memory(error))
-        memory_aside(discard_model, call.execution);
+        memory_aside(discard_callable, call.execution);
     atomic_store_explicit(&call.execution->is_taken, false, memory_order_release);
     if (error)
         raise_error(error);
@@ -160,7 +158,7 @@ static void *make_call(const void *context) {
 
 static void *call_once(const Call *call) {
     const baton_model *model = call->request->function->model;
-    Value result = model_call(call->execution->model, call->arguments, call->stop);
+    Value result = callable_call(call->execution->callable, call->arguments, call->stop);
     return value_handle(call->borrows || model->borrows ? value_detach(result) : result);
 }
 
@@ -172,13 +170,13 @@ baton_value *baton_call(const baton_function *function, baton_value *const *argu
 
 static void *profile_call(const Call *call) {
     const Profile *profile =
-        profile_model(call->execution->model, call->arguments, call->stop, true);
+        profile_callable(call->execution->callable, call->arguments, call->stop, true);
     baton_format format = call->request->format;
     Text text = {0};
     (format == BATON_TRACE  ? profile_trace
      : format == BATON_JSON ? profile_json
                             : profile_table)(&text, profile);
-    return hand_over(text_string(&text), text.length);
+    return copy_for_host(text_string(&text), text.length);
 }
 
 char *baton_profile(const baton_function *function, baton_value *const *arguments, size_t count,

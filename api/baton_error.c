@@ -5,16 +5,15 @@
 #include <locale.h>
 #include <stdlib.h>
 
-// A root, if it has an inside.
 typedef struct Failure {
     baton_error outside;
-    Error *inside;
+    bool is_root; // of the collected heap, where its texts are; otherwise it is from malloc
 } Failure;
 
 #define NO_MEMORY OUT_OF_MEMORY ": there is none even for a message"
 
 static const Failure no_memory = {
-    {BATON_OUT_OF_MEMORY, NO_MEMORY, .report = "error: " NO_MEMORY "\n"}, NULL};
+    {BATON_OUT_OF_MEMORY, NO_MEMORY, .report = "error: " NO_MEMORY "\n"}, false};
 
 static baton_cause cause_of(const char *message) {
     if (string_after(message, OUT_OF_MEMORY))
@@ -38,7 +37,7 @@ static void word_error(void *context) {
     UserPlace place = error->location.source ? location_place(error->location) : (UserPlace){0};
     Failure failure = {{cause_of(error->message), error->message, place.file, place.line,
                         place.column, text_string(&report)},
-                       error};
+                       true};
     wording->failure = memcpy(allocate_root(sizeof failure), &failure, sizeof failure);
 }
 
@@ -53,22 +52,14 @@ static baton_error *obstacle_handle(const char *obstacle) {
     Failure *failure = malloc(sizeof *failure);
     if (!failure)
         return (baton_error *)&no_memory.outside;
-    *failure = (Failure){{cause_of(obstacle), obstacle, .report = obstacle}, NULL};
+    *failure = (Failure){{cause_of(obstacle), obstacle, .report = obstacle}, false};
     return &failure->outside;
-}
-
-void raise_handle(baton_error *error) {
-    Error *inside = ((Failure *)error)->inside;
-    baton_error_free(error);
-    if (!inside)
-        fail_out_of_memory();
-    raise_error(inside);
 }
 
 void baton_error_free(baton_error *error) {
     if (!error || error == &no_memory.outside)
         return;
-    if (((Failure *)error)->inside)
+    if (((Failure *)error)->is_root)
         free_handle(error, NULL);
     else
         free(error);
@@ -121,7 +112,7 @@ void free_handle(void *handle, Resources *resources) {
     resources_release(resources);
 }
 
-void *hand_over(const void *bytes, size_t length) {
+void *copy_for_host(const void *bytes, size_t length) {
     char *copy = malloc(length + 1);
     if (!copy)
         fail_out_of_memory();

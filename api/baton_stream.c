@@ -9,21 +9,22 @@
 
 // Where one parameter's elements are.
 typedef struct Slot {
-    const Tensor *first;
-    const Tensor *rooms[2]; // a state takes turns, since a result may be a view of the last
+    const Tensor *first; // a copy of the argument that the stream was made with
+    const Tensor
+        *buffers[2]; // state alternates between them: a result may be a view of the old one
     bool is_fed;
-    size_t output;
+    size_t output; // the field of the result that feeds it
 } Slot;
 
 struct baton_stream {
     const baton_function *function;
     Resources *resources; // what was set up for this stream alone
-    Model *model;
+    Callable *callable;
     size_t asked_bytes;
     Arena arena;
     size_t parameter_count, output_count;
     Slot *slots;
-    int room; // that has the state, or -1 while that is the first
+    int buffer; // which of each slot's two has the state; -1 while that is still `first`
     Value *arguments, *results;
     DLTensor *outputs;
 };
@@ -31,7 +32,7 @@ struct baton_stream {
 // ---- Pushes
 
 static const Tensor *state_of(const baton_stream *stream, const Slot *slot) {
-    return stream->room < 0 ? slot->first : slot->rooms[stream->room];
+    return stream->buffer < 0 ? slot->first : slot->buffers[stream->buffer];
 }
 
 static void copy_elements(const Tensor *to, const void *elements) {
@@ -43,9 +44,9 @@ static void take_inputs(baton_stream *stream, const void *const *inputs) {
         const Slot *slot = &stream->slots[i];
         const void *elements = inputs && !slot->is_fed ? *inputs++ : NULL;
         if (elements)
-            copy_elements(slot->rooms[0], elements);
+            copy_elements(slot->buffers[0], elements);
         stream->arguments[i] = value_tensor(slot->is_fed ? state_of(stream, slot)
-                                            : elements   ? slot->rooms[0]
+                                            : elements   ? slot->buffers[0]
                                                          : slot->first);
     }
 }
@@ -59,7 +60,7 @@ static void give_outputs(baton_stream *stream, Value result) {
 }
 
 static void advance_state(baton_stream *stream) {
-    int room = stream->room == 0;
+    int buffer = stream->buffer == 0;
     for (size_t i = 0; i < stream->parameter_count; i++) {
         const Slot *slot = &stream->slots[i];
         if (!slot->is_fed)
@@ -73,9 +74,9 @@ static void advance_state(baton_stream *stream) {
                  slot->output, dtype_name(next->dtype), shape_string(next->rank, next->shape),
                  name_string('%', parameter->name), dtype_name(slot->first->dtype),
                  shape_string(slot->first->rank, slot->first->shape));
-        copy_elements(slot->rooms[room], next->data);
+        copy_elements(slot->buffers[buffer], next->data);
     }
-    stream->room = room;
+    stream->buffer = buffer;
 }
 
 typedef struct Push {
@@ -87,7 +88,7 @@ static void run_frame(void *context) {
     const Push *push = context;
     take_inputs(push->stream, push->inputs);
     give_outputs(push->stream,
-                 model_call(push->stream->model, push->stream->arguments, &(Stop){NULL}));
+                 callable_call(push->stream->callable, push->stream->arguments, &(Stop){NULL}));
     advance_state(push->stream);
 }
 
@@ -109,7 +110,7 @@ const DLTensor *baton_stream_push(baton_stream *stream, const void *const *input
     return fault ? NULL : stream->outputs;
 }
 
-void baton_stream_reset(baton_stream *stream) { stream->room = -1; }
+void baton_stream_reset(baton_stream *stream) { stream->buffer = -1; }
 
 // ---- Making one
 
@@ -132,7 +133,7 @@ static const Tensor *copy_of(const Tensor *tensor) {
 
 // What pushes overwrite lies outside the heap. An output may point there, and a call that is given
 // that output takes whatever is on the heap to be immutable.
-static char *set_aside(baton_stream *stream, size_t bytes) {
+static char *allocate_off_heap(baton_stream *stream, size_t bytes) {
     bytes = (bytes / TENSOR_ALIGNMENT + 1) * TENSOR_ALIGNMENT;
     char *start = aligned_alloc(TENSOR_ALIGNMENT, bytes);
     if (!start)
@@ -142,19 +143,19 @@ static char *set_aside(baton_stream *stream, size_t bytes) {
     return start;
 }
 
-static void set_rooms_aside(baton_stream *stream) {
+static void allocate_buffers(baton_stream *stream) {
     for (Slot *slot = stream->slots; slot < stream->slots + stream->parameter_count; slot++)
         for (int i = 0; i <= slot->is_fed; i++) {
-            Tensor *room = tensor_view(slot->first, 0, slot->first->rank, slot->first->shape);
-            room->data = set_aside(stream, tensor_bytes(room));
-            slot->rooms[i] = room;
+            Tensor *buffer = tensor_view(slot->first, 0, slot->first->rank, slot->first->shape);
+            buffer->data = allocate_off_heap(stream, tensor_bytes(buffer));
+            slot->buffers[i] = buffer;
         }
 }
 
 static void set_arena_aside(baton_stream *stream, size_t bytes) {
     enum { FEWEST_BYTES = 4096 };
     bytes = (bytes < FEWEST_BYTES ? FEWEST_BYTES : bytes) & -(size_t)TENSOR_ALIGNMENT;
-    char *start = set_aside(stream, bytes);
+    char *start = allocate_off_heap(stream, bytes);
     stream->arena = (Arena){start, start, start + bytes};
 }
 
@@ -180,12 +181,12 @@ static size_t run_example(baton_stream *stream) {
 static void warm_up(void *context) {
     baton_stream *stream = context;
     const baton_function *function = stream->function;
-    JitMode mode = function->model->options.jit == JIT_NEVER ? JIT_NEVER : JIT_ALWAYS;
-    stream->model = model_sibling(function->prototype, mode, true);
-    set_rooms_aside(stream);
+    JitMode mode = function->model->loaded.options.jit == JIT_NEVER ? JIT_NEVER : JIT_ALWAYS;
+    stream->callable = callable_sibling(function->prototype, mode, true);
+    allocate_buffers(stream);
     size_t needed = run_example(stream);
-    if (stream->model->instance)
-        vm_foresee(stream->model->instance);
+    if (stream->callable->instance)
+        vm_foresee(stream->callable->instance);
     set_arena_aside(stream, stream->asked_bytes ? stream->asked_bytes
                                                 : LEAST_DEFAULT_ARENA + ARENA_MARGIN * needed);
     baton_stream_reset(stream);
@@ -207,7 +208,7 @@ static void set_up(void *context) {
 static baton_stream *stream_new(baton_stream plan) {
     size_t count = plan.parameter_count;
     plan.slots = duplicate(plan.slots, count * sizeof(Slot));
-    plan.room = -1;
+    plan.buffer = -1;
     plan.arguments = NEW_ARRAY(Value, count);
     plan.results = NEW_ARRAY(Value, plan.output_count);
     plan.outputs = NEW_ARRAY(DLTensor, plan.output_count);
@@ -287,8 +288,9 @@ static void *clone_stream(const void *request) {
     baton_stream *clone = stream_new(*original);
     for (size_t i = 0; i < clone->parameter_count; i++)
         if (clone->slots[i].is_fed)
-            copy_elements(clone->slots[i].rooms[0], state_of(original, &original->slots[i])->data);
-    clone->room = 0;
+            copy_elements(clone->slots[i].buffers[0],
+                          state_of(original, &original->slots[i])->data);
+    clone->buffer = 0;
     return clone;
 }
 

@@ -1,6 +1,5 @@
 // Values as a host builds them, takes them apart and passes them.
 #include "api/handles.h"
-#include "driver/crossing.h"
 #include "lang/print/printer.h"
 #include "runtime/dlpack.h"
 #include "runtime/list.h"
@@ -18,13 +17,6 @@ baton_value *value_handle(Value value) {
             handle->tensor.shape = (int64_t *)&handle->tensor.byte_offset;
     }
     return handle;
-}
-
-baton_value *const *argument_handles(const baton_function *function, const Value *arguments) {
-    baton_value **handles = NEW_ARRAY(baton_value *, baton_parameter_count(function));
-    for (size_t i = 0; i < baton_parameter_count(function); i++)
-        handles[i] = value_handle(arguments[i]);
-    return handles;
 }
 
 void baton_value_free(baton_value *value) {
@@ -213,7 +205,7 @@ DLManagedTensor *baton_to_dlpack(const baton_value *value, baton_error **error) 
 static void *show(const void *request) {
     Text text = {0};
     show_value(&text, value_detach(((const baton_value *)request)->value));
-    return hand_over(text_string(&text), text.length);
+    return copy_for_host(text_string(&text), text.length);
 }
 
 char *baton_value_text(const baton_value *value, baton_error **error) {
@@ -257,9 +249,4 @@ bool take_arguments(const baton_function *function, baton_value *const *argument
         borrows |= arguments[i]->borrows;
     }
     return borrows;
-}
-
-Error *missing_argument(const Variable *parameter) {
-    return error_new(parameter->location, "no value is given for %s: %s",
-                     name_string('%', parameter_name(parameter)), type_string(parameter->type));
 }

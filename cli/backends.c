@@ -7,7 +7,7 @@ static bool has_name(Names names, const char *name) {
     return false;
 }
 
-// More would not be read.
+// A damaged file may name thousands, and nobody would read that many warnings.
 enum { MOST_BACKENDS_NAMED = 16 };
 
 static void find_backends(Expr **slot, void *context) {
@@ -18,11 +18,6 @@ static void find_backends(Expr **slot, void *context) {
     expr_each_child(*slot, find_backends, names);
 }
 
-static void warn(const Options *options, Error *warning) {
-    warning->is_warning = true;
-    print_errors(options, warning);
-}
-
 Names backends_in(const Module *module) {
     Names names = {0};
     EACH(i, module->definitions)
@@ -30,13 +25,13 @@ Names backends_in(const Module *module) {
     return names;
 }
 
-void warn_of_backends(const Options *options, const baton_model *model) {
+void warn_of_backends(const Options *options, const Model *model) {
     Accelerators given = model->options.accelerators;
     const Module *compiled = model->program->compiled;
     if (model->options.executor == EXECUTOR_INTERP || options->checks_nan ||
         options->traces_calls) {
         if (given.count)
-            warn(options, error_new(NOWHERE, "the interpreter runs this, and it uses no backend"));
+            print_warning(options, "the interpreter runs this, and it uses no backend");
         return;
     }
     if (!compiled)
@@ -44,14 +39,15 @@ void warn_of_backends(const Options *options, const baton_model *model) {
     Names wanted = backends_in(compiled);
     EACH(i, wanted)
         if (!accelerator_find(given, wanted.items[i]) && options->command->flags & FLAGS_EXECUTOR)
-            warn(options, error_new(NOWHERE,
-                                    "%s has partitions for the backend %s; without --backend, "
-                                    "Baton runs them itself",
-                                    options->file, wanted.items[i]));
+            print_warning(options,
+                          string_format("%s has partitions for the backend %s; without --backend, "
+                                        "Baton runs them itself",
+                                        options->file, wanted.items[i]));
     EACH(i, given)
         if (!has_name(wanted, given.items[i]->backend.name))
-            warn(options, error_new(NOWHERE,
-                                    "%s has no partitions for the backend %s; baton compile makes "
-                                    "them when it is given the source and --backend",
-                                    options->file, given.items[i]->backend.name));
+            print_warning(
+                options,
+                string_format("%s has no partitions for the backend %s; baton compile makes "
+                              "them when it is given the source and --backend",
+                              options->file, given.items[i]->backend.name));
 }

@@ -5,7 +5,7 @@
 
 // Warns where backends will run less than the user may think: on the interpreter, and where those
 // that are given are not those that a compiled program has partitions for.
-void warn_of_backends(const Options *options, const baton_model *model);
+void warn_of_backends(const Options *options, const Model *model);
 
 // The first few for which an optimised module has partitions.
 Names backends_in(const Module *module);

@@ -1,39 +1,37 @@
 // The command that saves a program ready to run.
 #include "cli/commands.h"
 #include "cli/job.h"
-#include "driver/shared_object.h"
-#include "runtime/files/file_kind.h"
+#include "driver/save.h"
 
-static Entries chosen_entries(const Options *options, const baton_model *model) {
-    Entries entries = {0};
+static Exports chosen_exports(const Options *options, const Model *model) {
+    Exports exports = {0};
     Map chosen = {0};
     EACH(i, options->entries) {
-        const baton_function *function =
-            require(baton_find(model, options->entries.items[i], job_error()));
-        if (!map_get_address(&chosen, function))
-            PUSH(entries, (baton_entry){function, NULL});
-        map_set_address(&chosen, function, function);
+        const Definition *entry = program_entry(model->program, options->entries.items[i]);
+        if (!map_get_address(&chosen, entry))
+            PUSH(exports, model_export(model, entry));
+        map_set_address(&chosen, entry, entry);
     }
-    return entries.count ? entries : default_entries(model);
+    return exports.count ? exports : model_default_exports(model);
 }
 
 // The example is a call of @main, or else of the first entry.
-static void add_example(const Options *options, Entries entries) {
-    baton_entry *entry = &entries.items[0];
-    EACH(i, entries)
-        if (string_equal(baton_function_name(entries.items[i].function), "main"))
-            entry = &entries.items[i];
-    entry->arguments = argument_handles(entry->function, load_arguments(options, entry->function));
+static void add_example(const Options *options, const Model *model, Exports exports) {
+    Export *export = &exports.items[0];
+    EACH(i, exports)
+        if (string_equal(exports.items[i].entry->name, "main"))
+            export = &exports.items[i];
+    export->arguments = load_arguments(options, model, export->entry);
 }
 
 void command_compile(const Options *options, Text *out) {
     (void)out;
-    const baton_model *model = load_model(options);
-    Entries entries = chosen_entries(options, model);
-    check_params(options, model, entries);
+    const Model *model = load_model(options);
+    Exports exports = chosen_exports(options, model);
+    check_params(options, model, exports);
     if (file_kind(options->compiled_file) == FILE_SHARED_OBJECT &&
         (options->inputs.count || options->input_files.count))
-        add_example(options, entries);
-    save_entries(model, options->compiled_file, entries, NULL, options->strips ? BATON_STRIP : 0,
-                 &job_control()->stop);
+        add_example(options, model, exports);
+    model_save(model, options->compiled_file, exports,
+               (SaveOptions){options->strips, .stop = job_stop()});
 }

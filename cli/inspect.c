@@ -5,6 +5,7 @@
 #include "driver/weights.h"
 #include "inspect/dot.h"
 #include "inspect/listing.h"
+#include "inspect/operators.h"
 #include "inspect/unknowns.h"
 #include "lang/print/printer.h"
 #include "ops/operator.h"
@@ -24,8 +25,8 @@ void command_check(const Options *options, Text *out) {
     }
 }
 
-static const Module *optimised(const Options *options, const baton_model *model, const Pass *last) {
-    return optimise_for(model->options.accelerators, load_function(options, model)->entry, last);
+static const Module *optimised(const Options *options, const Model *model, const Pass *last) {
+    return optimise_for(model->options.accelerators, load_entry(options, model), last);
 }
 
 static void print_listing(const Options *options, const Module *checked, Text *out) {
@@ -95,7 +96,7 @@ static void print_source(const Options *options, const Program *program, Text *o
     print_module(out, original->parsed);
 }
 
-static void print_text(const Options *options, const baton_model *model, Text *out) {
+static void print_text(const Options *options, const Model *model, Text *out) {
     const Program *program = model->program;
     const Pass *last = options->after || !model->options.accelerators.count
                            ? options->after
@@ -113,18 +114,16 @@ static void print_text(const Options *options, const baton_model *model, Text *o
     }
 }
 
-static void print_kernels(const Options *options, const baton_model *model, Text *out) {
-    const baton_function *function = load_function(options, model);
-    const Value *arguments =
-        options->inputs.count || options->input_files.count || !baton_parameter_count(function)
-            ? load_arguments(options, function)
-            : NULL;
-    list_kernels(out, function->entry, arguments, model->options, &job_control()->stop,
-                 options->view == VIEW_ASSEMBLY);
+static void print_kernels(const Options *options, const Model *model, Text *out) {
+    const Definition *entry = load_entry(options, model);
+    bool is_called = options->inputs.count || options->input_files.count ||
+                     !entry->function->function.parameters.count;
+    list_kernels(out, entry, is_called ? load_arguments(options, model, entry) : NULL,
+                 model->options, job_stop(), options->view == VIEW_ASSEMBLY);
 }
 
 void command_print(const Options *options, Text *out) {
-    const baton_model *model = load_model(options);
+    const Model *model = load_model(options);
     const Pass *last = pass_at(pass_count() - 1);
     if (model->program->compiled && options->after && options->after != last)
         fail(
@@ -136,7 +135,7 @@ void command_print(const Options *options, Text *out) {
     case VIEW_TEXT:
     case VIEW_TYPES: print_text(options, model, out); break;
     case VIEW_BYTECODE:
-        list_bytecode(out, load_function(options, model)->entry, model->options, options->after);
+        list_bytecode(out, load_entry(options, model), model->options, options->after);
         break;
     case VIEW_LLVM:
     case VIEW_ASSEMBLY: print_kernels(options, model, out); break;
@@ -149,12 +148,12 @@ void command_print(const Options *options, Text *out) {
 }
 
 void command_ops(const Options *options, Text *out) {
-    const baton_model *model = options->file ? load_model(options) : NULL;
-    for (baton_operator *row = require(baton_operators(model, job_error())); row->name; row++) {
-        if (model)
-            text_format(out, "%6zu %s", row->uses, row->name);
+    OperatorUses uses = operator_uses(options->file ? load_model(options)->program : NULL);
+    EACH(i, uses) {
+        if (options->file)
+            text_format(out, "%6zu %s", uses.items[i].count, uses.items[i].name);
         else
-            operator_describe(out, operator_find(row->name));
+            operator_describe(out, operator_find(uses.items[i].name));
         text_add(out, "\n");
     }
 }

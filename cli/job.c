@@ -1,6 +1,7 @@
 #include "cli/job.h"
 
 #include "cli/backends.h"
+#include "driver/marshal.h"
 #include "lang/print/printer.h"
 #include "repl/sound.h"
 #include "runtime/files/file_kind.h"
@@ -23,15 +24,10 @@ void print_errors(const Options *options, const Error *errors) {
     fputs(text_string(&report), stderr);
 }
 
-baton_error **job_error(void) {
-    static baton_error *error;
-    return &error;
-}
-
-void *require(const void *result) {
-    if (!result)
-        raise_handle(*job_error());
-    return (void *)result;
+void print_warning(const Options *options, const char *message) {
+    Error *warning = error_new(NOWHERE, "%s", message);
+    warning->is_warning = true;
+    print_errors(options, warning);
 }
 
 FilesRead *job_inputs(void) {
@@ -44,42 +40,26 @@ void require_output(const char *path, FileKind kind) {
         require_replaceable((OutputFile){path, kind, .inputs = job_inputs()});
 }
 
-static baton_model **job_model(void) {
-    static baton_model *model;
-    return &model;
+const Model *load_model(const Options *options) {
+    Model model = model_load(options->file, NULL, 0, &options->load);
+    print_errors(options, model.program->warnings);
+    warn_of_backends(options, &model);
+    return duplicate(&model, sizeof model);
 }
 
-void finish_job(void) {
-    if (*job_model() && (*job_model())->options.accelerators.count)
-        baton_model_free(*job_model());
-}
-
-const baton_model *load_model(const Options *options) {
-    Words words = {0};
-    EACH(i, options->load_words)
-        PUSH(words, options->load_words.items[i]);
-    PUSH(words, NULL);
-    const baton_model *model = *job_model() =
-        require(baton_load(options->file, words.items, job_error()));
-    print_errors(options, model->program->warnings);
-    warn_of_backends(options, model);
-    return model;
-}
-
-void check_params(const Options *options, const baton_model *model, Entries entries) {
+void check_params(const Options *options, const Model *model, Exports exports) {
     Definitions unbound = {0};
-    EACH(i, entries)
-        PUSH(unbound, (Definition *)program_entry(model->program,
-                                                  baton_function_name(entries.items[i].function)));
+    EACH(i, exports)
+        PUSH(unbound, (Definition *)program_entry(model->program, exports.items[i].entry->name));
     const char *owner =
-        entries.count == 1 ? name_string('@', unbound.items[0]->name) : "any entry that is saved";
+        exports.count == 1 ? name_string('@', unbound.items[0]->name) : "any entry that is saved";
     print_errors(options, array_pool_check_use(model->parameter_arrays, unbound, owner));
 }
 
-const baton_function *load_function(const Options *options, const baton_model *model) {
-    const baton_function *function = require(baton_find(model, options->entry, job_error()));
-    check_params(options, model, (Entries){&(baton_entry){function, NULL}, 1, 1});
-    return function;
+const Definition *load_entry(const Options *options, const Model *model) {
+    Export export = model_export(model, program_entry(model->program, options->entry));
+    check_params(options, model, (Exports){&export, 1, 1});
+    return export.entry;
 }
 
 // The parameter that `NAME=VALUE` names. A name may hold `=` itself, so the longest one wins.
@@ -129,8 +109,7 @@ static Map sort_inputs(const Options *options, const Definition *entry, ArrayPoo
     return expressions;
 }
 
-const Value *load_arguments(const Options *options, const baton_function *function) {
-    const Definition *entry = function->entry;
+const Value *load_arguments(const Options *options, const Model *model, const Definition *entry) {
     ArrayPool *pool = array_pool_read(options->input_files, false);
     Map expressions = sort_inputs(options, entry, pool);
     Variables parameters = entry->function->function.parameters;
@@ -146,7 +125,7 @@ const Value *load_arguments(const Options *options, const baton_function *functi
         if (expression && is_in_file)
             fail(parameter->location, "%s is given twice", name_string('%', parameter->name));
         if (expression) {
-            arguments[i] = program_argument(function->model->program, parameter, expression);
+            arguments[i] = program_argument(model->program, parameter, expression);
         } else if (!is_in_file && missing_count++ < MOST_SHOWN) {
             *last = missing_argument(parameter);
             last = &(*last)->next;
@@ -163,34 +142,34 @@ const Value *load_arguments(const Options *options, const baton_function *functi
             error_note(missing, NOWHERE, "these arrays fit no parameter: %s", unused);
         raise_error(missing);
     }
-    if (unused) {
-        Error *warning = error_new(NOWHERE, "%s has no parameter for these arrays of --inputs: %s",
-                                   name_string('@', entry->name), unused);
-        warning->is_warning = true;
-        print_errors(options, warning);
-    }
+    if (unused)
+        print_warning(options, string_format("%s has no parameter for these arrays of --inputs: %s",
+                                             name_string('@', entry->name), unused));
+    NamedSizes sizes = {0};
+    EACH(i, parameters)
+        arguments[i] = value_conform(arguments[i], parameters.items[i], &sizes);
     return arguments;
 }
 
-baton_control *job_control(void) {
-    static baton_control control;
-    return &control;
+Stop *job_stop(void) {
+    static Stop stop;
+    return &stop;
 }
 
 #define TIMEOUT_MESSAGE "the program ran past the limit of --timeout"
 
 // The executor stops at its next call or turn of a loop, and can then name the line. If one long
 // operator keeps it from that, the second alarm ends the process with a report made beforehand.
-static Text *last_words(void) {
+static Text *timeout_report(void) {
     static Text report;
     return &report;
 }
 
 static void on_alarm(int signal_number) {
     (void)signal_number;
-    if (!atomic_exchange(&job_control()->stop.reason, TIMEOUT_MESSAGE))
+    if (!atomic_exchange(&job_stop()->reason, TIMEOUT_MESSAGE))
         return;
-    (void)!write(STDERR_FILENO, last_words()->bytes, last_words()->length);
+    (void)!write(STDERR_FILENO, timeout_report()->bytes, timeout_report()->length);
     _exit(EXIT_FAULT);
 }
 
@@ -200,7 +179,7 @@ void start_limits(const Options *options) {
         memory_limit(options->max_memory);
     if (!options->timeout)
         return;
-    report_errors_as(last_words(), error_new(NOWHERE, TIMEOUT_MESSAGE), options->errors);
+    report_errors_as(timeout_report(), error_new(NOWHERE, TIMEOUT_MESSAGE), options->errors);
     long long microseconds = (long long)ceil(fmin(options->timeout, 1e9) * 1e6);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART}, NULL);
     struct itimerval timer = {.it_value = {microseconds / 1000000, microseconds % 1000000},

@@ -9,6 +9,7 @@ typedef struct Invocation {
     char **words;
     Options options;
     Error error;
+    Resources *resources;
 } Invocation;
 
 static void run_command(void *context) {
@@ -19,6 +20,19 @@ static void run_command(void *context) {
     invocation->options.command->run(&invocation->options, &out);
     cancel_timeout();
     print_output(text_string(&out), out.length);
+}
+
+static void run_noting_reads(void *invocation) {
+    with_reads_noted(job_inputs(), run_command, invocation);
+}
+
+// Outside backends are promised that their states are released.
+static void run_with_resources(void *context) {
+    Invocation *invocation = context;
+    invocation->resources = resources_new();
+    Error *error = protect_with_resources(invocation->resources, run_noting_reads, invocation);
+    if (error)
+        raise_error(error);
 }
 
 static void report(void *context) {
@@ -36,7 +50,7 @@ int main(int count, char **words) {
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     Invocation invocation = {.count = count, .words = words};
-    Error *error = protect_noting_reads(job_inputs(), run_command, &invocation);
+    Error *error = protect(run_with_resources, &invocation);
     if (error) {
         cancel_timeout();
         memory_limit(0); // the report needs a little room
@@ -44,6 +58,6 @@ int main(int count, char **words) {
         if (protect(report, &invocation))
             fprintf(stderr, "error: %s\n", invocation.error.message);
     }
-    finish_job();
+    resources_release(invocation.resources);
     return error ? EXIT_FAULT : 0;
 }

@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "api/baton.h"
 #include "base/format.h"
 #include "cli/commands.h"
 #include "cli/job.h"
@@ -60,9 +61,8 @@ static int choice(Given given) {
     return option_choice(given.flag->name, given.flag->value, given.value);
 }
 
-static void pass_on(Options *options, Given given) {
-    PUSH(options->load_words, string_format("%s=%s", given.flag->name, given.value));
-    load_option(&options->load, LAST(options->load_words));
+static void set_load_option(Options *options, Given given) {
+    load_option(&options->load, string_format("%s=%s", given.flag->name, given.value));
 }
 
 // A positive number, which one of the letters of `units` may follow to multiply it by 1024,
@@ -104,7 +104,7 @@ static void set_trace_calls(Options *options, Given given) { options->traces_cal
 static void set_strip(Options *options, Given given) { options->strips = given.flag; }
 static void set_trace(Options *options, Given given) { options->trace = given.value; }
 
-// `error_style` has read it already.
+// Only checks the value, since `error_style` has applied the flag already.
 static void check_error_format(Options *options, Given given) {
     (void)options;
     choice(given);
@@ -169,7 +169,7 @@ static const Flag flags[] = {
      "or -o: a portable .bvm, or a .so with native kernels"},
     {"entry", "NAME", FLAGS_COMPILE, add_entry,
      "one to save (default: @main and those that no other calls)"},
-    {"params", "FILE", FLAGS_PROGRAM | FLAGS_COMPILE, pass_on,
+    {"params", "FILE", FLAGS_PROGRAM | FLAGS_COMPILE, set_load_option,
      "weights, bound as constants: .npz, .safetensors or an index of shards"},
     {"inputs", "FILE", FLAGS_CALL | FLAGS_PRINT, add_inputs,
      "arguments by name: .npz or .safetensors"},
@@ -178,7 +178,7 @@ static const Flag flags[] = {
     {"inputs", "FILE", FLAGS_COMPILE, add_inputs,
      "an example call, for whose shapes a .so gets kernels"},
     {"input", "NAME=VALUE", FLAGS_COMPILE, add_input, "one argument of that call"},
-    {"target", "'llvm -mcpu=NAME'", FLAGS_COMPILE, pass_on,
+    {"target", "'llvm -mcpu=NAME'", FLAGS_COMPILE, set_load_option,
      "the CPU of a .so; -mtriple=aarch64-linux-gnu cross-compiles"},
     {"strip", NULL, FLAGS_COMPILE, set_strip, "leave out the text that print and import need"},
     {"output", "FILE", FLAGS_RESULT, set_output, "write the result to .npz, .npy or .safetensors"},
@@ -200,14 +200,15 @@ static const Flag flags[] = {
     {"save-params", "FILE", FLAGS_PRINT, set_weights_file,
      "move the weights to a file for --params"},
     {"output", "FILE", FLAGS_PRINT, set_text_file, "or -o: write the text to a .relay file"},
-    {"executor", EXECUTOR_CHOICES, FLAGS_EXECUTOR, pass_on,
+    {"executor", EXECUTOR_CHOICES, FLAGS_EXECUTOR, set_load_option,
      "the VM (default) or the reference interpreter"},
-    {"jit", JIT_CHOICES, FLAGS_EXECUTOR, pass_on, "what LLVM compiles (default auto: hot code)"},
-    {"target", "'llvm -mcpu=NAME'", FLAGS_EXECUTOR | FLAGS_PRINT, pass_on,
+    {"jit", JIT_CHOICES, FLAGS_EXECUTOR, set_load_option,
+     "what LLVM compiles (default auto: hot code)"},
+    {"target", "'llvm -mcpu=NAME'", FLAGS_EXECUTOR | FLAGS_PRINT, set_load_option,
      "the CPU to compile for (default: this one); -libs=cblas adds OpenBLAS"},
-    {"backend", "PLUGIN.so", FLAGS_EXECUTOR | FLAGS_PRINT | FLAGS_COMPILE, pass_on,
+    {"backend", "PLUGIN.so", FLAGS_EXECUTOR | FLAGS_PRINT | FLAGS_COMPILE, set_load_option,
      "hand a plug-in the operators that it takes; may be repeated"},
-    {"threads", "N", FLAGS_EXECUTOR | FLAGS_COMPILE, pass_on,
+    {"threads", "N", FLAGS_EXECUTOR | FLAGS_COMPILE, set_load_option,
      "the most threads to use (default: all cores)"},
     {"timeout", "SECONDS", FLAGS_LIMITS, set_timeout, "stop the program after this long"},
     {"max-memory", "BYTES", FLAGS_LIMITS, set_memory,

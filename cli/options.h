@@ -19,8 +19,7 @@ typedef struct Options {
     const char *file, *entry;
     Paths input_files;
     Words inputs;
-    Words load_words; // the flags that are options of `baton_load`
-    LoadOptions load; // and what they say
+    LoadOptions load;
     const char *output;
     Words entries;             // of `baton compile`
     const char *compiled_file; // likewise

@@ -17,22 +17,17 @@ void command_repl(const Options *options, Text *out) {
         exit(EXIT_FAULT);
 }
 
+// An entry with its arguments.
 typedef struct Job {
-    const baton_function *function;
-    const Value *values;
-    baton_value *const *arguments;
-    size_t count;
+    const Definition *entry;
+    const Value *arguments;
+    RunOptions options;
 } Job;
 
 static Job start_job(const Options *options) {
-    const baton_function *function = load_function(options, load_model(options));
-    const Value *values = load_arguments(options, function);
-    return (Job){function, values, argument_handles(function, values),
-                 baton_parameter_count(function)};
-}
-
-static baton_value *call(Job job) {
-    return require(baton_call(job.function, job.arguments, job.count, job_control(), job_error()));
+    const Model *model = load_model(options);
+    const Definition *entry = load_entry(options, model);
+    return (Job){entry, load_arguments(options, model, entry), model->options};
 }
 
 static void print_call(const char *line) { fputs(line, stderr); }
@@ -44,8 +39,8 @@ void command_run(const Options *options, Text *out) {
     Debugging debugging = {options->checks_nan, options->traces_calls ? print_call : NULL};
     Value result =
         debugging.checks_nan || debugging.show_line
-            ? interpret_debugging(job.function->entry, job.values, &job_control()->stop, debugging)
-            : call(job)->value;
+            ? interpret_debugging(job.entry, job.arguments, job_stop(), debugging)
+            : callable_call(callable_new(job.entry, job.options), job.arguments, job_stop());
     if (options->plot && *options->plot)
         plot_svg(options->plot, result, "out");
     else if (options->plot)
@@ -90,22 +85,19 @@ static int compare_seconds(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static size_t compilations(const Model *model) {
-    return model->jit ? jit_compilations(model->jit) : 0;
-}
-
-// A site that does very little work turns hot after any warming up. Timing then starts again.
-static Timings time_calls(Job job, const Model *model, double seconds) {
+// Code that does very little work may become hot only after the warm-up. When anything is compiled,
+// timing starts again.
+static Timings time_calls(Callable *callable, const Value *arguments, double seconds) {
     const Timings none = {.seconds = allocate_data(MOST_TIMINGS * sizeof(double)), .stride = 1};
     Timings timings = none;
     double now = clock_seconds(), end = now + seconds;
     while (now < end || !timings.calls) {
-        size_t before = compilations(model);
+        size_t before = callable_compilations(callable);
         double start = now;
-        baton_value_free(call(job));
+        callable_call(callable, arguments, job_stop());
         now = clock_seconds();
         add_timing(&timings, now - start);
-        if (compilations(model) != before) {
+        if (callable_compilations(callable) != before) {
             timings = none;
             end = now + seconds;
         }
@@ -116,17 +108,16 @@ static Timings time_calls(Job job, const Model *model, double seconds) {
 void command_bench(const Options *options, Text *out) {
     Job job = start_job(options);
     double start = clock_seconds();
-    Model *model = sole_model(job.function);
+    Callable *callable = callable_new(job.entry, job.options);
     double compile_seconds = clock_seconds() - start;
-    baton_value_free(call(job)); // which also checks the arguments
-    model_warm_up(model, job.values, &job_control()->stop);
+    callable_warm_up(callable, job.arguments, job_stop());
 
-    Timings timings = time_calls(job, model, options->seconds);
+    Timings timings = time_calls(callable, job.arguments, options->seconds);
     qsort(timings.seconds, timings.count, sizeof(double), compare_seconds);
     double median =
         (timings.seconds[(timings.count - 1) / 2] + timings.seconds[timings.count / 2]) / 2;
-    if (model->jit)
-        compile_seconds += jit_seconds(model->jit);
+    if (callable->jit)
+        compile_seconds += jit_seconds(callable->jit);
     text_format(
         out,
         options->wants_json
@@ -135,17 +126,16 @@ void command_bench(const Options *options, Text *out) {
         median * 1e6, timings.least * 1e6, timings.calls, compile_seconds * 1e3);
 }
 
-static const char *profile(Job job, baton_format format) {
-    return require(
-        baton_profile(job.function, job.arguments, job.count, job_control(), format, job_error()));
-}
-
 void command_profile(const Options *options, Text *out) {
     Job job = start_job(options);
     if (options->trace)
         require_replaceable((OutputFile){options->trace, FILE_UNKNOWN, job_inputs(), TRACE_START});
-    text_add(out, profile(job, options->wants_json ? BATON_JSON : BATON_TABLE));
-    const char *trace = options->trace ? profile(job, BATON_TRACE) : NULL;
-    if (trace)
-        file_write(options->trace, trace, strlen(trace));
+    const Profile *profile =
+        profile_callable(callable_new(job.entry, job.options), job.arguments, job_stop(), true);
+    (options->wants_json ? profile_json : profile_table)(out, profile);
+    if (!options->trace)
+        return;
+    Text trace = {0};
+    profile_trace(&trace, profile);
+    file_write(options->trace, trace.bytes, trace.length);
 }

@@ -1,7 +1,7 @@
 #include "driver/callable.h"
 
 #include "base/clock.h"
-#include "driver/crossing.h"
+#include "driver/marshal.h"
 #include "interp/interp.h"
 #include "passes/copy.h"
 #include "passes/normalise.h"
@@ -81,42 +81,46 @@ const Definition *bind_parameters(const Definition *entry, const Value *const *v
                     .is_optimised = entry->is_optimised, .catalogue = entry->catalogue);
 }
 
-Model *model_new(const Definition *entry, RunOptions options) {
-    Model *model = NEW_WITH(Model, .entry = entry);
+Callable *callable_new(const Definition *entry, RunOptions options) {
+    Callable *callable = NEW_WITH(Callable, .entry = entry);
     if (options.executor == EXECUTOR_VM) {
-        model->jit = jit_for_entry(entry, options.jit, options.target, options.threads);
-        jit_offload(model->jit, options.accelerators);
-        model->executable = entry->executable
-                                ? entry->executable
-                                : vm_compile(optimise_for(options.accelerators, entry, NULL));
-        model->instance = vm_instantiate(model->executable, model->jit);
+        callable->jit = jit_for_entry(entry, options.jit, options.target, options.threads);
+        jit_offload(callable->jit, options.accelerators);
+        callable->executable = entry->executable
+                                   ? entry->executable
+                                   : vm_compile(optimise_for(options.accelerators, entry, NULL));
+        callable->instance = vm_instantiate(callable->executable, callable->jit);
     }
-    return model;
+    return callable;
 }
 
-Model *model_sibling(const Model *model, JitMode mode, bool is_alone) {
-    Model *sibling = duplicate(model, sizeof *model);
-    if (model->jit) {
-        sibling->jit = jit_sibling(model->jit, mode, is_alone);
-        sibling->instance = vm_instantiate(model->executable, sibling->jit);
+Callable *callable_sibling(const Callable *callable, JitMode mode, bool is_alone) {
+    Callable *sibling = duplicate(callable, sizeof *callable);
+    if (callable->jit) {
+        sibling->jit = jit_sibling(callable->jit, mode, is_alone);
+        sibling->instance = vm_instantiate(callable->executable, sibling->jit);
     }
     return sibling;
 }
 
-Value model_call(Model *model, const Value *arguments, Stop *stop) {
-    return model->executable ? vm_run(model->instance, arguments, stop)
-                             : interpret(model->entry, arguments, stop);
+Value callable_call(Callable *callable, const Value *arguments, Stop *stop) {
+    return callable->executable ? vm_run(callable->instance, arguments, stop)
+                                : interpret(callable->entry, arguments, stop);
+}
+
+size_t callable_compilations(const Callable *callable) {
+    return callable->jit ? jit_compilations(callable->jit) : 0;
 }
 
 // The JIT has settled once it has compiled nothing for this long.
 static const double QUIET_SECONDS = 0.1;
 
-void model_warm_up(Model *model, const Value *arguments, Stop *stop) {
+void callable_warm_up(Callable *callable, const Value *arguments, Stop *stop) {
     size_t compilations = 0;
     for (double quiet_since = clock_seconds(); clock_seconds() - quiet_since < QUIET_SECONDS;) {
-        model_call(model, arguments, stop);
-        if (model->jit && jit_compilations(model->jit) != compilations) {
-            compilations = jit_compilations(model->jit);
+        callable_call(callable, arguments, stop);
+        if (callable_compilations(callable) != compilations) {
+            compilations = callable_compilations(callable);
             quiet_since = clock_seconds();
         }
     }

@@ -14,24 +14,29 @@ typedef struct RunOptions {
     Accelerators accelerators;
 } RunOptions;
 
-typedef struct Model {
+typedef struct Callable {
     const Definition *entry;
     Jit *jit; // these are NULL on the interpreter
     const Executable *executable;
     Instance *instance;
-} Model;
+} Callable;
 
 // The definition with constants in place of some parameters: `values[i]` is the value of parameter
 // i, or NULL if that stays a parameter.
 const Definition *bind_parameters(const Definition *entry, const Value *const *values);
 
-Model *model_new(const Definition *entry, RunOptions options);
+// For the VM, this optimises the definition and compiles it to bytecode.
+Callable *callable_new(const Definition *entry, RunOptions options);
 
-// The same for another thread, as `jit_sibling` has it.
-Model *model_sibling(const Model *model, JitMode mode, bool is_alone);
+// A copy for another thread, which shares the bytecode and the machine code. If `is_alone`, it uses
+// no worker threads, BLAS or backends.
+Callable *callable_sibling(const Callable *callable, JitMode mode, bool is_alone);
 
 // The arguments must have the parameters' types.
-Value model_call(Model *model, const Value *arguments, Stop *stop);
+Value callable_call(Callable *callable, const Value *arguments, Stop *stop);
+
+// How many kernels it has compiled so far.
+size_t callable_compilations(const Callable *callable);
 
 // Calls it until the JIT has settled.
-void model_warm_up(Model *model, const Value *arguments, Stop *stop);
+void callable_warm_up(Callable *callable, const Value *arguments, Stop *stop);

@@ -1,48 +1,7 @@
 #include "driver/compiled.h"
 
-#include "driver/types.h"
 #include "migration/image.h"
 #include "passes/passes.h"
-
-typedef struct Mentions {
-    const Definition *within;
-    Map mentioned; // by another definition
-} Mentions;
-
-static void find_mentions(Expr **slot, void *context) {
-    Mentions *mentions = context;
-    if ((*slot)->kind == EXPR_GLOBAL && (*slot)->global.definition != mentions->within)
-        map_set_address(&mentions->mentioned, (*slot)->global.definition, *slot);
-    expr_each_child(*slot, find_mentions, context);
-}
-
-static bool can_be_called(const Definition *definition) {
-    Variables parameters = definition->function->function.parameters;
-    EACH(i, parameters)
-        if (type_holds_functions(parameters.items[i]->type))
-            return false;
-    return location_is_users(definition->location);
-}
-
-Exports default_exports(const Program *program) {
-    Definitions all = program->checked->definitions;
-    Mentions mentions = {0};
-    for (size_t i = 0; i < all.count && !program->compiled; i++) {
-        mentions.within = all.items[i];
-        find_mentions(&all.items[i]->function, &mentions);
-    }
-    Exports exports = {0};
-    EACH(i, program->parsed->definitions) {
-        const Definition *definition = all.items[i];
-        if (program->compiled || string_equal(definition->name, "main") ||
-            (!map_get_address(&mentions.mentioned, definition) && can_be_called(definition)))
-            PUSH(exports, (Export){.entry = definition});
-    }
-    if (!exports.count)
-        fail(NOWHERE, "%s has no @main, so name the definitions to save with --entry",
-             program->source->name);
-    return exports;
-}
 
 static Pieces pieces_of(const Contents *contents) {
     Modules modules = {0};

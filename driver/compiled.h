@@ -5,10 +5,6 @@
 #include "driver/program.h"
 #include "runtime/files/file.h"
 
-// What is saved unless the user chooses: @main, and each definition of the file that no other
-// mentions and that can be called from outside. Fails if that is nothing.
-Exports default_exports(const Program *program);
-
 // Optimises each entry, unless it comes from a compiled program, and writes a .bvm file.
 void compiled_write(File file, const Contents *contents);
 

@@ -104,7 +104,8 @@ static bool reaches(const Unit *from, const Unit *to) {
     return false;
 }
 
-// A file means the prelude's name unless it, or a file that it imports, hides that.
+// In a file, a name such as @map means the prelude's, unless that file or one that it imports
+// declares its own.
 static void protect_prelude_name(Joiner *joiner, const Unit *unit, const Definition *user,
                                  PreludeKind kind, const char *name) {
     const Declaration *hider = map_get(&joiner->declared[kind], name);

@@ -6,7 +6,7 @@
 // Names of functions, behind their `@`, and of types, constructors and operators.
 typedef VECTOR(const char *) Mentions;
 
-// Each once.
+// Lists each name once.
 Mentions mentions_of(Expr *expr);
 
 // The EXPR_GLOBALs of that name in these definitions.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "driver/callable.h"
-#include "driver/named.h"
+#include "driver/named_arrays.h"
 
 enum { THREAD_LIMIT = 1024 };
 

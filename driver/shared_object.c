@@ -1,7 +1,7 @@
 #include "driver/shared_object.h"
 
 #include "driver/compiled.h"
-#include "driver/crossing.h"
+#include "driver/marshal.h"
 #include "native/shared_object/elf.h"
 #include "native/shared_object/linker.h"
 #include "native/shared_object/objects.h"

@@ -3,7 +3,7 @@
 
 #include "lang/type.h"
 
-// Whether the type, a part of it, or a field of one of its data types is as `is_wanted` says.
+// Whether the type, a part of it, or a field of one of its data types satisfies `is_wanted`.
 bool type_holds(const Type *type, bool (*is_wanted)(const Type *part));
 bool type_holds_functions(const Type *type);
 bool type_holds_references(const Type *type);

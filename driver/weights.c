@@ -73,7 +73,7 @@ NamedArrays extract_weights(const Program *program, const char *entry) {
 
 // ---- Putting them in
 
-static bool has_weights(Export export) {
+bool export_has_weights(Export export) {
     EACH(i, export.weights)
         if (export.weights.items[i])
             return true;
@@ -136,7 +136,7 @@ Transcript with_weights(const Program *program, Exports exports) {
     Transcript transcript = program_transcript(program);
     Module *module = NULL;
     EACH(i, exports) {
-        if (!has_weights(exports.items[i]))
+        if (!export_has_weights(exports.items[i]))
             continue;
         module = module ? module : transcript_parse(transcript, program->source->name);
         put_weights(module, exports.items[i]);

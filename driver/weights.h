@@ -12,5 +12,7 @@ enum { KEPT_ELEMENTS = RANK_LIMIT };
 // under those names. The checked program stays as it was.
 NamedArrays extract_weights(const Program *program, const char *entry);
 
+bool export_has_weights(Export export);
+
 // The program's text, in which the entries have their weights in place of those parameters.
 Transcript with_weights(const Program *program, Exports exports);

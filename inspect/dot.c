@@ -122,7 +122,8 @@ static Origin draw_step(Drawing *drawing, const Expr *expr, const char *name, co
                     draw_operands(drawing, expr, 0), expr->operands.count);
 }
 
-// A value that has a node for certain, unless the way to it goes back into a loop.
+// Draws the result of a body or an arm. A constant, which elsewhere is only text in a label, gets a
+// node of its own here.
 static Origin draw_result(Drawing *drawing, const Expr *expr) {
     Origin origin = draw(drawing, expr, NULL);
     return origin.text ? add_node(drawing, origin.text, NULL, CONSTANT_STYLE) : origin;

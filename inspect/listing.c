@@ -6,7 +6,8 @@
 #include "native/jit/stand_in.h"
 #include "native/loops/whole.h"
 
-// A site that meets a `?` at both of these sizes leaves it open in its second kernel.
+// Each kernel is planned twice, with these sizes for each `?`. The JIT sees that the size varies,
+// and so makes it an argument of the second kernel, which is the one that is listed.
 static const int64_t STAND_INS[] = {96, 192};
 
 typedef struct Lister {
@@ -77,7 +78,8 @@ static void try_size(SizeSearch *search, int64_t size) {
         search->size = size;
 }
 
-// Where a `?` has to agree with a size that is known somewhere in the kernel, that size serves.
+// A `?` may have to equal a known size, as when (?, 4) is added to (3, 4). Each known size of the
+// kernel is then a candidate for it.
 static void try_known_sizes(Expr **slot, void *context) {
     SizeSearch *search = context;
     const Type *type = (*slot)->type;
@@ -158,7 +160,7 @@ static void list_call(Lister *lister) {
         remark(lister, "this call has no kernels");
 }
 
-// ---- Either
+// ---- Listing the kernels
 
 static void list_all(void *context) {
     Lister *lister = context;

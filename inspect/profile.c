@@ -30,9 +30,10 @@ static Value apply_metered(Observer *self, const Expr *call, Location blame,
     return result;
 }
 
-// Each site counts on from call to call, so `sign` is -1 before the call and 1 after it.
+// A loop's counters add up over all calls. To get those of one call, they are subtracted before it
+// (`sign` is -1) and added after it (1).
 static void count_turns(Profile *profile, int sign) {
-    const Instance *instance = profile->model->instance;
+    const Instance *instance = profile->callable->instance;
     for (size_t i = 0; instance && i < vm_whole_site_count(instance); i++) {
         WholeReport now = whole_report(vm_whole_site(instance, i));
         if (i == profile->loops.count)
@@ -45,15 +46,15 @@ static void count_turns(Profile *profile, int sign) {
 }
 
 static void measure(Profile *profile, const Value *arguments, Stop *stop) {
-    const Model *model = profile->model;
+    const Callable *callable = profile->callable;
     MeteredRun run = {{.apply = apply_metered}, &profile->meter};
     meter_reset(&profile->meter);
     profile->loops.count = 0;
     count_turns(profile, -1);
     profile->start = clock_seconds();
-    profile->result = model->executable
-                          ? vm_run_metered(model->instance, arguments, stop, &profile->meter)
-                          : interpret_observed(model->entry, arguments, stop, &run.observer);
+    profile->result = callable->executable
+                          ? vm_run_metered(callable->instance, arguments, stop, &profile->meter)
+                          : interpret_observed(callable->entry, arguments, stop, &run.observer);
     profile->seconds = clock_seconds() - profile->start;
     count_turns(profile, 1);
 }
@@ -61,11 +62,13 @@ static void measure(Profile *profile, const Value *arguments, Stop *stop) {
 // How long a profile looks for the quickest call.
 static const double PROFILE_SECONDS = 0.1;
 
-const Profile *profile_model(Model *model, const Value *arguments, Stop *stop, bool is_repeatable) {
+const Profile *profile_callable(Callable *callable, const Value *arguments, Stop *stop,
+                                bool is_repeatable) {
     if (is_repeatable)
-        model_warm_up(model, arguments, stop);
+        callable_warm_up(callable, arguments, stop);
     double end = clock_seconds() + PROFILE_SECONDS;
-    Profile *best = NEW_WITH(Profile, .model = model), *spare = NEW_WITH(Profile, .model = model);
+    Profile *best = NEW_WITH(Profile, .callable = callable),
+            *spare = NEW_WITH(Profile, .callable = callable);
     measure(best, arguments, stop);
     while (is_repeatable && clock_seconds() < end) {
         measure(spare, arguments, stop);
@@ -143,7 +146,7 @@ static const char *shapes_string(const Gauge *gauge) {
 }
 
 static const char *executor_name(const Profile *profile) {
-    return profile->model->executable ? "VM" : "interpreter";
+    return profile->callable->executable ? "VM" : "interpreter";
 }
 
 static const char *loop_kind(const WholeReport *loop) {
@@ -152,7 +155,7 @@ static const char *loop_kind(const WholeReport *loop) {
 
 // Why nothing could be compiled, or NULL.
 static const char *jit_failure(const Profile *profile) {
-    return profile->model->jit ? jit_obstacle(profile->model->jit) : NULL;
+    return profile->callable->jit ? jit_obstacle(profile->callable->jit) : NULL;
 }
 
 // Why the VM ran it, or NULL if native code did.
@@ -163,7 +166,8 @@ static const char *loop_reason(const Profile *profile, const WholeReport *loop) 
         return NULL;
     if (jit_failure(profile))
         return "there is no code generator";
-    return jit_mode(profile->model->jit) == JIT_NEVER ? "the JIT is off" : "it is not hot enough";
+    return jit_mode(profile->callable->jit) == JIT_NEVER ? "the JIT is off"
+                                                         : "it is not hot enough";
 }
 
 // ---- The table
@@ -341,10 +345,10 @@ static json_t *gauge_label(const Gauge *gauge) {
 
 void profile_trace(Text *out, const Profile *profile) {
     const Meter *meter = &profile->meter;
-    json_t *whole =
-        json_pack("{so ss s{sI}}", "name", json_text(name_string('@', profile->model->entry->name)),
-                  "cat", executor_name(profile), "args", "events_left_out",
-                  (json_int_t)(meter->span_count - meter->spans.count));
+    json_t *whole = json_pack("{so ss s{sI}}", "name",
+                              json_text(name_string('@', profile->callable->entry->name)), "cat",
+                              executor_name(profile), "args", "events_left_out",
+                              (json_int_t)(meter->span_count - meter->spans.count));
     text_add(out, TRACE_START " [\n");
     text_add_json_line(out, span_event(whole, 0, profile->seconds));
     Map labels = {0};

@@ -7,15 +7,17 @@
 #include "native/loops/whole.h"
 
 typedef struct Profile {
-    const Model *model;
+    const Callable *callable;
     Value result;
     double start, seconds; // of the whole call
     Meter meter;
     VECTOR(WholeReport) loops; // and recursions on scalars, with the turns of this call
 } Profile;
 
-// Warms the model up, and describes the quickest of several calls; or else of its one call.
-const Profile *profile_model(Model *model, const Value *arguments, Stop *stop, bool is_repeatable);
+// If `is_repeatable`, it warms up and describes the quickest of several calls. Otherwise it makes
+// just one.
+const Profile *profile_callable(Callable *callable, const Value *arguments, Stop *stop,
+                                bool is_repeatable);
 
 // Costliest first. The table only adds up what lies past its first rows.
 void profile_table(Text *out, const Profile *profile);

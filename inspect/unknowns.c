@@ -4,7 +4,7 @@
 
 enum { MOST_HOLDERS = 8, QUOTE_BYTES = 48 };
 
-// One place that brought in a `?`, and what has it.
+// One place that introduced a `?`, and the values whose types have that `?`.
 typedef struct Unknown {
     Location origin;
     Text holders;

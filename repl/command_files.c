@@ -1,5 +1,5 @@
 // The commands that read and write files, and :plot, which may.
-#include "driver/named.h"
+#include "driver/named_arrays.h"
 #include "driver/program.h"
 #include "lang/parse/lexer.h"
 #include "lang/print/printer.h"
@@ -14,40 +14,40 @@
 #include <readline/tilde.h>
 
 // A file name as it was typed: perhaps in quotes, and perhaps with `~` for the home folder.
-static const char *path_of(const Turn *turn, const char *typed) {
+static const char *path_of(const Request *request, const char *typed) {
     size_t length = strlen(typed);
     if (length >= 2 && *typed == '"' && typed[length - 1] == '"')
         typed = string_copy(typed + 1, length - 2);
     if (!*typed || string_equal(typed, "-"))
-        fail_usage(turn);
+        fail_usage(request);
     char *expanded = tilde_expand_word(typed);
     const char *path = string_copy(expanded, strlen(expanded));
     free(expanded);
     return path;
 }
 
-// Takes a file name off either end of the arguments, and leaves the rest in `turn`. NULL if neither
-// the first nor the last word is the name of such a file.
-static const char *take_path(Turn *turn, FileKind kind) {
-    const char *words = turn_arguments(turn);
+// Takes a file name off either end of the arguments, and leaves the rest in `request`. NULL if
+// neither the first nor the last word is the name of such a file.
+static const char *take_path(Request *request, FileKind kind) {
+    const char *words = request_arguments(request);
     size_t length = strlen(words);
     if (!length)
         return NULL;
     size_t first_end = *words == '"' ? 1 + strcspn(words + 1, "\"") : strcspn(words, " \t");
     first_end += words[first_end] == '"';
-    const char *path = path_of(turn, string_copy(words, first_end));
+    const char *path = path_of(request, string_copy(words, first_end));
     if (file_kind(path) == kind) {
-        turn->start += first_end + strspn(words + first_end, " \t");
+        request->start += first_end + strspn(words + first_end, " \t");
         return path;
     }
     bool is_quoted = words[length - 1] == '"';
     const char *before = memrchr(words, is_quoted ? '"' : ' ', length - 1);
-    if (!before || file_kind(path = path_of(turn, before + !is_quoted)) != kind)
+    if (!before || file_kind(path = path_of(request, before + !is_quoted)) != kind)
         return NULL;
-    Source *shorter = duplicate(turn->source, sizeof *shorter);
-    shorter->length = turn->start + (size_t)(before - words);
+    Source *shorter = duplicate(request->source, sizeof *shorter);
+    shorter->length = request->start + (size_t)(before - words);
     shorter->text = string_copy(shorter->text, shorter->length);
-    turn->source = shorter;
+    request->source = shorter;
     return path;
 }
 
@@ -57,26 +57,26 @@ static const char *sole_variable(Entry entry) {
     return value && value->kind == EXPR_VARIABLE ? value->variable->name : NULL;
 }
 
-static void enter_file(Turn *turn, const char *path) {
-    Workspace *workspace = turn->session->workspace;
+static void enter_file(Request *request, const char *path) {
+    Workspace *workspace = request->session->workspace;
     Entry entry = {0};
     if (is_model_file_name(path))
         PUSH(entry.items, (Item){.declarations = model_file_parse(path)});
     else
         entry = workspace_parse(workspace, source_read(path), 0);
-    workspace_enter(workspace, entry, &turn->reply);
+    workspace_enter(workspace, entry, &request->reply);
 }
 
 // A file is remembered even if it does not check, since :reload is what follows mending it.
-void load_file(Turn *turn) {
-    Session *session = turn->session;
-    const char *path = path_of(turn, turn_arguments(turn));
+void load_file(Request *request) {
+    Session *session = request->session;
+    const char *path = path_of(request, request_arguments(request));
     bool is_new = access(path, R_OK) == 0;
     EACH(i, session->loaded)
         is_new &= !string_equal(session->loaded.items[i], path);
     if (is_new)
         PUSH(session->loaded, path);
-    enter_file(turn, path);
+    enter_file(request, path);
 }
 
 // A name stands for the last file that was imported under it.
@@ -94,24 +94,24 @@ static void remember_import(Session *session, Import import) {
     session->imports = kept;
 }
 
-void enter_typed(Turn *turn) {
-    Session *session = turn->session;
-    Entry entry = workspace_parse(session->workspace, turn->source, 0);
-    workspace_enter(session->workspace, entry, &turn->reply);
+void enter_typed(Request *request) {
+    Session *session = request->session;
+    Entry entry = workspace_parse(session->workspace, request->source, 0);
+    workspace_enter(session->workspace, entry, &request->reply);
     EACH(i, entry.imports)
         remember_import(session, entry.imports.items[i]);
 }
 
-void reload_files(Turn *turn) {
-    const Session *session = turn->session;
+void reload_files(Request *request) {
+    const Session *session = request->session;
     if (!session->loaded.count && !session->imports.count)
         fail(NOWHERE, "no file is loaded yet; :load FILE or an import comes first");
     // One at a time, since a later one may redefine what an earlier one brought.
     EACH(i, session->imports)
         workspace_enter(session->workspace, (Entry){.imports = {&session->imports.items[i], 1, 1}},
-                        &turn->reply);
+                        &request->reply);
     EACH(i, session->loaded)
-        enter_file(turn, session->loaded.items[i]);
+        enter_file(request, session->loaded.items[i]);
 }
 
 static const char *stem_of(const char *path) {
@@ -120,70 +120,73 @@ static const char *stem_of(const char *path) {
     return dot && dot > name ? string_copy(name, (size_t)(dot - name)) : name;
 }
 
-void input_arrays(Turn *turn) {
+void input_arrays(Request *request) {
     const char *name = NULL;
-    if (turn->source->text[turn->start] == '%') {
-        Token token = lex_token(turn->source, turn->start);
+    if (request->source->text[request->start] == '%') {
+        Token token = lex_token(request->source, request->start);
         name = token.text;
-        turn->start += token.location.length;
-        turn->start += strspn(turn->source->text + turn->start, " \t=");
+        request->start += token.location.length;
+        request->start += strspn(request->source->text + request->start, " \t=");
     }
-    const char *path = path_of(turn, turn_arguments(turn));
+    const char *path = path_of(request, request_arguments(request));
     if (!name && strpbrk(path, "= ") && access(path, F_OK) != 0)
         fail(NOWHERE, "there is no file '%s'; a name goes first, as in :input %%x FILE", path);
-    ArrayFile file = input_file_open(path, turn->session->error_style);
+    ArrayFile file = input_file_open(path, request->session->error_style);
     NamedArrays arrays = file.arrays;
     if (file.refused.count && (name || !arrays.count))
         fail(NOWHERE, "%s", file.refused.items[0].reason);
     EACH(i, file.refused)
-        PUSH(turn->reply.remarks, string_format("left out: %s", file.refused.items[i].reason));
+        PUSH(request->reply.remarks, string_format("left out: %s", file.refused.items[i].reason));
     if (name && arrays.count != 1)
         fail(NOWHERE, "%s holds %zu arrays, not one; without %s, each is bound under its own name",
              path, arrays.count, name_string('%', name));
     if (!arrays.count)
-        PUSH(turn->reply.remarks, string_format("%s holds no arrays", path));
+        PUSH(request->reply.remarks, string_format("%s holds no arrays", path));
     EACH(i, arrays) {
         NamedArray array = arrays.items[i];
-        workspace_bind(turn->session->workspace,
+        workspace_bind(request->session->workspace,
                        name          ? name
                        : *array.name ? array.name
                                      : stem_of(path),
-                       value_tensor(array.tensor), &turn->reply);
+                       value_tensor(array.tensor), &request->reply);
     }
 }
 
-void output_arrays(Turn *turn) {
-    const char *path = take_path(turn, FILE_ARRAYS);
+void output_arrays(Request *request) {
+    const char *path = take_path(request, FILE_ARRAYS);
     if (!path)
         fail(NOWHERE, ":output needs a file whose name ends in .npy, .npz or .safetensors");
-    Session *session = turn->session;
+    Session *session = request->session;
     bool is_own = map_get(&session->outputs, path);
     require_replaceable(
         (OutputFile){path, FILE_ARRAYS, .inputs = is_own ? NULL : &session->inputs});
-    Entry entry = turn_entry(turn);
+    Entry entry = request_entry(request);
     const char *variable = sole_variable(entry);
     bool is_named = variable && !string_equal(variable, RESULT_NAME);
-    NamedArrays arrays = value_to_arrays(
-        workspace_evaluate(session->workspace, entry, &turn->reply), is_named ? variable : "out");
+    NamedArrays arrays =
+        value_to_arrays(workspace_evaluate(session->workspace, entry, &request->reply),
+                        is_named ? variable : "out");
     array_file_write(path, arrays);
     map_set(&session->outputs, path, path);
-    PUSH(turn->reply.remarks,
+    PUSH(request->reply.remarks,
          string_format("wrote %zu array%s to %s", arrays.count, plural(arrays.count), path));
 }
 
-void save_script(Turn *turn) {
-    workspace_save(turn->session->workspace, path_of(turn, turn_arguments(turn)), &turn->reply);
+void save_script(Request *request) {
+    workspace_save(request->session->workspace, path_of(request, request_arguments(request)),
+                   &request->reply);
 }
 
-void plot_value(Turn *turn) {
-    const char *path = take_path(turn, FILE_SVG), *words = turn_arguments(turn);
+void plot_value(Request *request) {
+    const char *path = take_path(request, FILE_SVG), *words = request_arguments(request);
     const char *title = *words ? words : "%" RESULT_NAME;
-    Value value = workspace_evaluate(turn->session->workspace, turn_entry(turn), &turn->reply);
+    Value value =
+        workspace_evaluate(request->session->workspace, request_entry(request), &request->reply);
     if (!path) {
-        plot_text(&turn->out, value, title);
+        plot_text(&request->out, value, title);
         return;
     }
     require_replaceable((OutputFile){path, .kind = FILE_SVG});
     plot_svg(path, value, title);
-    PUSH(turn->reply.remarks, string_format("wrote %s", path));
+    PUSH(request->reply.remarks, string_format("wrote %s", path));
 }

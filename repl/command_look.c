@@ -8,19 +8,19 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-void look_at_type(Turn *turn) {
-    const Member *member = workspace_type_of(turn->session->workspace, turn_entry(turn));
-    text_format(&turn->out, "%s\n", type_string(member->type));
+void look_at_type(Request *request) {
+    const Member *member = workspace_type_of(request->session->workspace, request_entry(request));
+    text_format(&request->out, "%s\n", type_string(member->type));
 }
 
-void look_at_members(Turn *turn) {
-    Members members = workspace_members(turn->session->workspace);
+void look_at_members(Request *request) {
+    Members members = workspace_members(request->session->workspace);
     EACH(i, members) {
-        display_heading(&turn->out, members.items[i]);
-        text_add(&turn->out, members.items[i]->is_broken ? "  // broken\n" : "\n");
+        display_heading(&request->out, members.items[i]);
+        text_add(&request->out, members.items[i]->is_broken ? "  // broken\n" : "\n");
     }
     if (!members.count)
-        PUSH(turn->reply.remarks, "nothing is defined yet; :doc lists what is built in");
+        PUSH(request->reply.remarks, "nothing is defined yet; :doc lists what is built in");
 }
 
 // ---- :doc
@@ -38,22 +38,22 @@ static void add_member_doc(Text *out, const Member *member) {
 }
 
 // The user's name hides the prelude's.
-static void add_doc(Turn *turn, const Member *own, PreludeKind kind, const char *name) {
+static void add_doc(Request *request, const Member *own, PreludeKind kind, const char *name) {
     const Source *source = own ? NULL : prelude_find(kind, name);
-    add_member_doc(&turn->out, own);
-    text_add(&turn->out, source ? source->text : "");
+    add_member_doc(&request->out, own);
+    text_add(&request->out, source ? source->text : "");
 }
 
-static void add_plain_name_docs(Turn *turn, const char *name) {
-    Workspace *workspace = turn->session->workspace;
+static void add_plain_name_docs(Request *request, const char *name) {
+    Workspace *workspace = request->session->workspace;
     const Operator *row = operator_find(name);
     if (row) {
-        operator_describe(&turn->out, row);
-        text_add(&turn->out, "\n");
+        operator_describe(&request->out, row);
+        text_add(&request->out, "\n");
     }
     const Constructor *constructor = workspace_constructor(workspace, name);
     const char *type = constructor ? constructor->owner->name : name;
-    add_doc(turn, workspace_member(workspace, MEMBER_TYPE, type), PRELUDE_TYPE, type);
+    add_doc(request, workspace_member(workspace, MEMBER_TYPE, type), PRELUDE_TYPE, type);
 }
 
 static int compare_names(const void *left, const void *right) {
@@ -107,40 +107,41 @@ static void add_matches(Text *out, Suggestion *suggestion) {
     }
 }
 
-void look_at_doc(Turn *turn) {
-    const Workspace *workspace = turn->session->workspace;
-    const char *word = turn_arguments(turn), *name = word + (*word == '@' || *word == '%');
+void look_at_doc(Request *request) {
+    const Workspace *workspace = request->session->workspace;
+    const char *word = request_arguments(request), *name = word + (*word == '@' || *word == '%');
     if (!*word) {
-        add_index(&turn->out);
+        add_index(&request->out);
         return;
     }
     if (name == word)
-        add_plain_name_docs(turn, name);
-    if (*word == '@' || (name == word && !turn->out.length))
-        add_doc(turn, workspace_member(workspace, MEMBER_DEFINITION, name), PRELUDE_FUNCTION, name);
+        add_plain_name_docs(request, name);
+    if (*word == '@' || (name == word && !request->out.length))
+        add_doc(request, workspace_member(workspace, MEMBER_DEFINITION, name), PRELUDE_FUNCTION,
+                name);
     if (*word == '%')
-        add_member_doc(&turn->out, workspace_member(workspace, MEMBER_VARIABLE, name));
+        add_member_doc(&request->out, workspace_member(workspace, MEMBER_VARIABLE, name));
     Suggestion suggestion = {.written = word};
-    if (!turn->out.length)
-        add_matches(&turn->out, &suggestion);
-    if (!turn->out.length)
+    if (!request->out.length)
+        add_matches(&request->out, &suggestion);
+    if (!request->out.length)
         fail(NOWHERE, "nothing is called %s%s", word, suggestion_text(&suggestion, ""));
 }
 
 // ---- :watch
 
-void watch_variable(Turn *turn) {
-    Token function = lex_token(turn->source, turn->start), names[3], previous = function;
+void watch_variable(Request *request) {
+    Token function = lex_token(request->source, request->start), names[3], previous = function;
     for (size_t i = 0; i < COUNT_OF(names); i++)
         previous = names[i] =
-            lex_token(turn->source, previous.location.offset + previous.location.length);
+            lex_token(request->source, previous.location.offset + previous.location.length);
     bool has_target = names[1].kind == TOKEN_LOCAL;
     if (function.kind != TOKEN_GLOBAL || names[0].kind != TOKEN_LOCAL ||
         names[1 + has_target].kind != TOKEN_END)
-        fail_usage(turn);
+        fail_usage(request);
     const char *target = names[has_target].text;
-    workspace_watch(turn->session->workspace, function.text, names[0].text, target);
-    PUSH(turn->reply.remarks,
+    workspace_watch(request->session->workspace, function.text, names[0].text, target);
+    PUSH(request->reply.remarks,
          string_format("the next evaluation that reaches %s binds %s",
                        name_string('@', function.text), name_string('%', target)));
 }

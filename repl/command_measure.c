@@ -4,13 +4,14 @@
 #include "inspect/profile.h"
 #include "repl/commands.h"
 
-// Enters the arguments, with `call` making each call. Its context is the turn.
-static void enter_measured(Turn *turn, Value (*call)(const Evaluation *evaluation, void *turn)) {
-    if (!*turn_arguments(turn))
-        fail_usage(turn);
-    turn->reply.call = call;
-    turn->reply.context = turn;
-    workspace_enter(turn->session->workspace, turn_entry(turn), &turn->reply);
+// Enters the arguments, with `call` making each call. Its context is the request.
+static void enter_measured(Request *request,
+                           Value (*call)(const Evaluation *evaluation, void *request)) {
+    if (!*request_arguments(request))
+        fail_usage(request);
+    request->reply.call = call;
+    request->reply.context = request;
+    workspace_enter(request->session->workspace, request_entry(request), &request->reply);
 }
 
 static const char *duration(double seconds) {
@@ -21,13 +22,14 @@ static const char *duration(double seconds) {
 }
 
 static Value call_timed(const Evaluation *evaluation, void *context) {
-    Turn *turn = context;
-    const Model *model = sole_model(evaluation->function);
+    Request *request = context;
+    Callable *callable = evaluation->callable;
     double start = clock_seconds();
-    Value result = evaluation_call(evaluation);
-    double seconds = clock_seconds() - start, generating = model->jit ? jit_seconds(model->jit) : 0;
-    PUSH(turn->reply.remarks,
-         model->executable
+    Value result = callable_call(callable, evaluation->arguments, evaluation->stop);
+    double seconds = clock_seconds() - start,
+           generating = callable->jit ? jit_seconds(callable->jit) : 0;
+    PUSH(request->reply.remarks,
+         callable->executable
              ? string_format("ran in %s, and compiled in %s", duration(seconds - generating),
                              duration(evaluation->compile_seconds + generating))
              : string_format("ran in %s on the interpreter", duration(seconds)));
@@ -35,27 +37,28 @@ static Value call_timed(const Evaluation *evaluation, void *context) {
 }
 
 static Value call_profiled(const Evaluation *evaluation, void *context) {
-    Turn *turn = context;
-    const Profile *profile = profile_model(sole_model(evaluation->function), evaluation->arguments,
-                                           &evaluation->control->stop, evaluation->is_repeatable);
-    profile_table(&turn->out, profile);
+    Request *request = context;
+    const Profile *profile = profile_callable(evaluation->callable, evaluation->arguments,
+                                              evaluation->stop, evaluation->is_repeatable);
+    profile_table(&request->out, profile);
     return profile->result;
 }
 
-void measure_time(Turn *turn) { enter_measured(turn, call_timed); }
-void measure_profile(Turn *turn) { enter_measured(turn, call_profiled); }
+void measure_time(Request *request) { enter_measured(request, call_timed); }
+void measure_profile(Request *request) { enter_measured(request, call_profiled); }
 
-void show_bytecode(Turn *turn) {
-    list_bytecode(&turn->out, workspace_code_of(turn->session->workspace, turn_entry(turn)).entry,
-                  *workspace_options(turn->session->workspace), NULL);
+void show_bytecode(Request *request) {
+    list_bytecode(&request->out,
+                  workspace_code_of(request->session->workspace, request_entry(request)).entry,
+                  *workspace_options(request->session->workspace), NULL);
 }
 
-static void show_kernels(Turn *turn, bool wants_assembly) {
-    Session *session = turn->session;
-    Code code = workspace_code_of(session->workspace, turn_entry(turn));
-    list_kernels(&turn->out, code.entry, code.arguments, *workspace_options(session->workspace),
-                 &session->control->stop, wants_assembly);
+static void show_kernels(Request *request, bool wants_assembly) {
+    Session *session = request->session;
+    Code code = workspace_code_of(session->workspace, request_entry(request));
+    list_kernels(&request->out, code.entry, code.arguments, *workspace_options(session->workspace),
+                 session->stop, wants_assembly);
 }
 
-void show_llvm(Turn *turn) { show_kernels(turn, false); }
-void show_assembly(Turn *turn) { show_kernels(turn, true); }
+void show_llvm(Request *request) { show_kernels(request, false); }
+void show_assembly(Request *request) { show_kernels(request, true); }

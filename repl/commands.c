@@ -1,11 +1,12 @@
 // The table of commands, and those that are about the REPL itself: :help, :set and :quit.
 #include "repl/commands.h"
 
+#include "driver/options.h"
 #include <stdlib.h>
 
-static void show_help(Turn *turn);
-static void change_setting(Turn *turn);
-static void quit(Turn *turn) { turn->session->is_over = true; }
+static void show_help(Request *request);
+static void change_setting(Request *request);
+static void quit(Request *request) { request->session->is_over = true; }
 
 #define KERNEL_DETAILS                                                                             \
     "A @function's kernels are made for the shapes in its type. Any other EXPR is run, and\n"      \
@@ -107,37 +108,37 @@ static const char *command_word(const char *line) {
     return *word == '?' ? "?" : leading_word(word);
 }
 
-static const ReplCommand *command_of(const Turn *turn) {
-    const char *word = command_word(turn->source->text);
+static const ReplCommand *command_of(const Request *request) {
+    const char *word = command_word(request->source->text);
     return require_command(string_equal(word, "?") ? "help" : word);
 }
 
-void command_run_line(Turn *turn) {
-    const char *line = turn->source->text;
-    const ReplCommand *command = command_of(turn);
-    turn->start = strcspn(line, ":") + 1 + strlen(command_word(line));
-    turn->start += strspn(line + turn->start, " \t");
-    if (line[turn->start] && !*command->arguments)
-        fail_usage(turn);
-    command->run(turn);
+void command_run_line(Request *request) {
+    const char *line = request->source->text;
+    const ReplCommand *command = command_of(request);
+    request->start = strcspn(line, ":") + 1 + strlen(command_word(line));
+    request->start += strspn(line + request->start, " \t");
+    if (line[request->start] && !*command->arguments)
+        fail_usage(request);
+    command->run(request);
 }
 
-const char *turn_arguments(const Turn *turn) {
-    const char *start = turn->source->text + turn->start;
+const char *request_arguments(const Request *request) {
+    const char *start = request->source->text + request->start;
     size_t length = strlen(start);
     while (length && strchr(" \t", start[length - 1]))
         length--;
     return string_copy(start, length);
 }
 
-Entry turn_entry(const Turn *turn) {
+Entry request_entry(const Request *request) {
     static const char latest[] = "%" RESULT_NAME;
-    const Workspace *workspace = turn->session->workspace;
-    if (*turn_arguments(turn))
-        return workspace_parse(workspace, turn->source, turn->start);
+    const Workspace *workspace = request->session->workspace;
+    if (*request_arguments(request))
+        return workspace_parse(workspace, request->source, request->start);
     if (!workspace_member(workspace, MEMBER_VARIABLE, RESULT_NAME))
-        fail_usage(turn);
-    return workspace_parse(workspace, source_new(turn->source->name, latest, strlen(latest)), 0);
+        fail_usage(request);
+    return workspace_parse(workspace, source_new(request->source->name, latest, strlen(latest)), 0);
 }
 
 static const char *usage(const ReplCommand *command) {
@@ -145,18 +146,19 @@ static const char *usage(const ReplCommand *command) {
                          command->arguments);
 }
 
-void fail_usage(const Turn *turn) { fail(NOWHERE, "usage: %s", usage(command_of(turn))); }
+void fail_usage(const Request *request) { fail(NOWHERE, "usage: %s", usage(command_of(request))); }
 
-static void show_help(Turn *turn) {
-    const char *topic = turn_arguments(turn);
+static void show_help(Request *request) {
+    const char *topic = request_arguments(request);
     if (*topic) {
         const ReplCommand *command = require_command(topic + (*topic == ':'));
-        text_format(&turn->out, "%s: %s\n%s\n", usage(command), command->summary, command->details);
+        text_format(&request->out, "%s: %s\n%s\n", usage(command), command->summary,
+                    command->details);
         return;
     }
-    text_format(&turn->out, "%s\n", INTRODUCTION);
+    text_format(&request->out, "%s\n", INTRODUCTION);
     for (const ReplCommand *command = commands; command->name; command++)
-        text_format(&turn->out, "%-24s %s\n", usage(command), command->summary);
+        text_format(&request->out, "%-24s %s\n", usage(command), command->summary);
 }
 
 // ---- :set
@@ -201,9 +203,10 @@ static int thread_count(const char *word) {
     return (int)count;
 }
 
-static void change_setting(Turn *turn) {
-    RunOptions *options = workspace_options(turn->session->workspace);
-    const char *words = turn_arguments(turn), *name = string_copy(words, strcspn(words, " \t="));
+static void change_setting(Request *request) {
+    RunOptions *options = workspace_options(request->session->workspace);
+    const char *words = request_arguments(request),
+               *name = string_copy(words, strcspn(words, " \t="));
     const char *value = words + strlen(name) + strspn(words + strlen(name), " \t=");
     int setting = *words ? require_among(SETTINGS, name, ":set") : -1;
     if (setting == SETTING_EXECUTOR)
@@ -212,7 +215,7 @@ static void change_setting(Turn *turn) {
         options->jit = (JitMode)require_among(CHOICES[setting], value, name);
     else if (setting == SETTING_THREADS)
         options->threads = thread_count(value);
-    text_format(&turn->out, "executor %s, jit %s, threads %s\n",
+    text_format(&request->out, "executor %s, jit %s, threads %s\n",
                 CHOICES[SETTING_EXECUTOR][options->executor], CHOICES[SETTING_JIT][options->jit],
                 options->threads ? string_format("%d", options->threads) : "auto");
 }

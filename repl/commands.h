@@ -16,7 +16,7 @@ typedef struct ReplCommand {
     const char *name;      // without the colon
     const char *arguments; // as help shows them
     Completing completing;
-    void (*run)(Turn *turn);
+    void (*run)(Request *request);
     const char *summary;
     const char *details; // for `:help NAME`
 } ReplCommand;
@@ -27,41 +27,41 @@ const ReplCommand *command_table(void);
 // The first that starts with `name`, or NULL.
 const ReplCommand *command_find(const char *name);
 
-void command_run_line(Turn *turn);
+void command_run_line(Request *request);
 
 // The arguments, without the spaces around them.
-const char *turn_arguments(const Turn *turn);
+const char *request_arguments(const Request *request);
 
 // The arguments as an entry; %it if there are none.
-Entry turn_entry(const Turn *turn);
+Entry request_entry(const Request *request);
 
 // Fails with the command's usage.
-_Noreturn void fail_usage(const Turn *turn);
+_Noreturn void fail_usage(const Request *request);
 
 // The words that may follow `:set`, or `:set NAME` if `name` is not NULL.
 Names setting_words(const char *name);
 
 // repl/command_look.c
 
-void look_at_type(Turn *turn);
-void look_at_doc(Turn *turn);
-void look_at_members(Turn *turn);
-void watch_variable(Turn *turn);
+void look_at_type(Request *request);
+void look_at_doc(Request *request);
+void look_at_members(Request *request);
+void watch_variable(Request *request);
 
 // repl/command_measure.c
 
-void measure_time(Turn *turn);
-void measure_profile(Turn *turn);
-void show_bytecode(Turn *turn);
-void show_llvm(Turn *turn);
-void show_assembly(Turn *turn);
+void measure_time(Request *request);
+void measure_profile(Request *request);
+void show_bytecode(Request *request);
+void show_llvm(Request *request);
+void show_assembly(Request *request);
 
 // repl/command_files.c
 
-void enter_typed(Turn *turn); // an entry, whose imports :reload follows again
-void load_file(Turn *turn);
-void reload_files(Turn *turn);
-void input_arrays(Turn *turn);
-void output_arrays(Turn *turn);
-void save_script(Turn *turn);
-void plot_value(Turn *turn);
+void enter_typed(Request *request); // an entry, whose imports :reload follows again
+void load_file(Request *request);
+void reload_files(Request *request);
+void input_arrays(Request *request);
+void output_arrays(Request *request);
+void save_script(Request *request);
+void plot_value(Request *request);

@@ -43,7 +43,8 @@ static void offer_commands(Completion *completion, const char *sigil) {
         offer(completion, string_format("%s%s", sigil, command->name));
 }
 
-// A generated name's start does not say which is meant, so the most usual stands for the rest.
+// The prelude generates names for every element type and shape. They cannot all be listed, so the
+// commonest variant is offered.
 static void offer_prelude(Completion *completion, const char *sigil, PreludeKind kind) {
     const char *variant = prelude_variant_of(completion->word);
     offer_all(completion, sigil, prelude_names(kind, variant ? variant : "float32"));

@@ -1,5 +1,5 @@
-// Finds where an entry ends. The parser has the last word, but it reads the entry from its start,
-// so it is not asked while the lines that have arrived plainly go on.
+// Finds where an entry ends. Only the parser can tell, but parsing again after each line would take
+// quadratic time. So it is not asked while the entry is plainly unfinished, as inside brackets.
 #include "repl/session.h"
 
 #include "lang/parse/lexer.h"
@@ -102,7 +102,7 @@ Chunk gather_chunk(Session *session) {
         if (line)
             note_line(&gathering, line);
     } while (line && !is_command(text_string(&gathering.text)) && needs_more(&gathering));
-    if (session->control->stop.reason)
+    if (session->stop->reason)
         chunk.text = "";
     else if (gathering.lines)
         chunk.text = text_string(&gathering.text);

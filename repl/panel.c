@@ -84,7 +84,7 @@ Panels panels_of(Value value, const char *title) {
     return search.panels;
 }
 
-// Halves keep the difference of two large numbers finite.
+// The numbers are halved first, so that the difference of two huge ones does not overflow.
 static double fraction_of(const Panel *panel, double real) {
     double range = panel->high / 2 - panel->low / 2;
     return range > 0 ? (real / 2 - panel->low / 2) / range : 0.5;

@@ -1,4 +1,4 @@
-// What the two forms of a plot share: the panels of a value, their samples and their colours.
+// What text plots and SVG plots share: the panels of a value, their samples and their colours.
 #pragma once
 
 #include "runtime/value.h"

@@ -51,8 +51,8 @@ static double index_place(int64_t index, int64_t count, bool has_cells) {
 // 1, 2 or 5 times a power of ten.
 static int64_t tick_step(int64_t count) {
     int64_t step = 1;
-    for (int turn = 0; count > step * 2 * TICKS; turn++)
-        step = turn % 3 == 1 ? step * 5 / 2 : step * 2;
+    for (int round = 0; count > step * 2 * TICKS; round++)
+        step = round % 3 == 1 ? step * 5 / 2 : step * 2;
     return step;
 }
 

@@ -16,22 +16,20 @@ enum { MOST_JOINT_TRIES = 8 };
 typedef VECTOR(Chunk) Chunks;
 
 static void run_line(void *context) {
-    Turn *turn = context;
-    if (is_command(turn->source->text))
-        command_run_line(turn);
+    Request *request = context;
+    if (is_command(request->source->text))
+        command_run_line(request);
     else
-        enter_typed(turn);
+        enter_typed(request);
 }
 
-static void take_turn(void *context) {
-    Turn *turn = context;
-    Error *error = protect_noting_reads(&turn->session->inputs, run_line, turn);
-    if (error)
-        raise_error(error);
+static void handle_request(void *context) {
+    Request *request = context;
+    with_reads_noted(&request->session->inputs, run_line, request);
     Text out = {0};
-    display_reply(&out, &turn->reply);
-    text_add(&out, text_string(&turn->out));
-    turn->out = out;
+    display_reply(&out, &request->reply);
+    text_add(&out, text_string(&request->out));
+    request->out = out;
 }
 
 // On a terminal each entry counts its lines from 1, so one that is a single definition is named for
@@ -68,19 +66,19 @@ static void hint_at_sigil(const Session *session, const char *text, Error *error
 
 // Prints the outcome only if it is a success.
 static Error *try_chunk(Session *session, Chunk chunk) {
-    Turn turn = {.session = session, .source = source_of(session, chunk)};
-    Error *error = workspace_attempt(session->workspace, take_turn, &turn);
+    Request request = {.session = session, .source = source_of(session, chunk)};
+    Error *error = workspace_attempt(session->workspace, handle_request, &request);
     if (error) {
         hint_at_sigil(session, chunk.text, error);
         // Someone who reads a long input's errors needs to know whose they are.
         if (!error->location.source && !input_is_terminal(session->input))
             error->location =
-                (Location){turn.source, 0, (uint32_t)strcspn(turn.source->text, "\n"), NULL};
+                (Location){request.source, 0, (uint32_t)strcspn(request.source->text, "\n"), NULL};
         return error;
     }
-    EACH(i, turn.reply.warnings)
-        display_errors(session, turn.reply.warnings.items[i]);
-    if (fputs(text_string(&turn.out), stdout) < 0 || fflush(stdout)) {
+    EACH(i, request.reply.warnings)
+        display_errors(session, request.reply.warnings.items[i]);
+    if (fputs(text_string(&request.out), stdout) < 0 || fflush(stdout)) {
         perror("error: cannot write to standard output");
         session->has_failed = session->is_over = true;
     }
@@ -90,7 +88,7 @@ static Error *try_chunk(Session *session, Chunk chunk) {
 static void report_failure(Session *session, const Error *error) {
     if (!error)
         return;
-    if (session->control->stop.reason && input_is_terminal(session->input))
+    if (session->stop->reason && input_is_terminal(session->input))
         fputs("\n", stderr); // the terminal has echoed ^C
     display_errors(session, error);
     session->has_failed = true;
@@ -107,7 +105,7 @@ static Chunk joined(Chunks chunks, size_t first) {
 static bool gather_declarations(Session *session, Chunks *chunks, int milliseconds) {
     size_t count = chunks->count;
     const char *next;
-    while (!session->control->stop.reason && (next = input_peek(session->input, milliseconds)) &&
+    while (!session->stop->reason && (next = input_peek(session->input, milliseconds)) &&
            starts_declaration(next)) {
         Chunk chunk = gather_chunk(session);
         if (!chunk.text)
@@ -128,13 +126,13 @@ static void enter_declarations(Session *session, Chunk first) {
     do
         joint = try_chunk(session, joined(chunks, 0));
     while (joint && gather_declarations(session, &chunks, PASTE_MILLISECONDS));
-    if (!joint || chunks.count == 1 || session->control->stop.reason) {
+    if (!joint || chunks.count == 1 || session->stop->reason) {
         report_failure(session, joint);
         return;
     }
 
     int tries = 1;
-    for (size_t i = 0; i < chunks.count && !session->control->stop.reason; i++) {
+    for (size_t i = 0; i < chunks.count && !session->stop->reason; i++) {
         const Error *error = try_chunk(session, chunks.items[i]);
         if (error && i && i + 1 < chunks.count && tries++ < MOST_JOINT_TRIES &&
             !try_chunk(session, joined(chunks, i)))
@@ -155,9 +153,9 @@ static void step(void *context) {
 }
 
 bool repl_run(const char *file, RunOptions options, ReportStyle error_style) {
-    Session *session = NEW_WITH(Session, .control = NEW(baton_control), .error_style = error_style);
-    session->workspace = workspace_new(options, session->control);
-    session->input = input_open(&session->control->stop);
+    Session *session = NEW_WITH(Session, .stop = NEW(Stop), .error_style = error_style);
+    session->workspace = workspace_new(options, session->stop);
+    session->input = input_open(session->stop);
     bool is_terminal = input_is_terminal(session->input);
     if (is_terminal) {
         completion_start(session);
@@ -167,7 +165,7 @@ bool repl_run(const char *file, RunOptions options, ReportStyle error_style) {
         report_failure(session, try_chunk(session, (Chunk){string_format(":load %s", file), 0}));
     while (!session->is_over) {
         report_failure(session, protect(step, session));
-        if (!atomic_exchange(&session->control->stop.reason, NULL))
+        if (!atomic_exchange(&session->stop->reason, NULL))
             continue;
         input_discard(session->input);
         session->has_failed = true;

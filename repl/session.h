@@ -9,7 +9,7 @@
 typedef struct Session {
     Workspace *workspace;
     Input *input;
-    baton_control *control;
+    Stop *stop;
     VECTOR(const char *) loaded; // the files of :load
     FilesRead inputs;            // every file that an entry or a command has read
     Map outputs;                 // the paths that :output has written, and so may write again
@@ -20,13 +20,13 @@ typedef struct Session {
 } Session;
 
 // One entry or command under way. What it has to say is printed only if it succeeds.
-typedef struct Turn {
+typedef struct Request {
     Session *session;
     const Source *source;
     size_t start; // of a command's arguments
     Reply reply;
     Text out; // comes after the reply
-} Turn;
+} Request;
 
 // repl/display.c
 

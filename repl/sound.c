@@ -44,8 +44,7 @@ static void decode(void *context) {
                (i + 1 < blocks.count ? block_length : length) * channels * sizeof(float));
 }
 
-// ---- libsndfile reads the bytes through these, since a placeholder in them may have been filled
-// in
+// libsndfile reads through these callbacks, from a copy of the file whose header may be repaired.
 
 static sf_count_t get_size(void *reading) { return ((Reading *)reading)->size; }
 static sf_count_t get_position(void *reading) { return ((Reading *)reading)->position; }

@@ -303,7 +303,7 @@ static bool start_data(Walk *walk, const baton_type *type, PyObject *given) {
     return false;
 }
 
-// What a value stands for where any type will do.
+// The kind that a Python value gets when its parameter is generic.
 static baton_kind natural_kind(PyObject *given) {
     if (given == Py_None || PyObject_TypeCheck(given, (void *)imports.data))
         return BATON_DATA;

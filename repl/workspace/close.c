@@ -41,7 +41,8 @@ static void add_unseen(Bounds *needed, Map *seen, Bounds more) {
     }
 }
 
-// The inputs and, through those that have no value, theirs: each once, in the order of entering.
+// The variables that must be bound for these inputs, each once and in the order of entering. An
+// input that is a function has no value, so the variables that it uses are needed too.
 static Bounds needed_variables(Bounds inputs) {
     Bounds needed = {0};
     Map seen = {0};

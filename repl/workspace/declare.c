@@ -10,7 +10,7 @@
 
 #include <stdlib.h>
 
-// No name that the lexer reads as a type's has this in it.
+// Marks a redefined type, as in Shape@1. No name that a user can write contains it.
 #define RETIRED_MARK "@"
 
 enum { MOST_NAMES_LISTED = 6 };
@@ -260,7 +260,7 @@ _Noreturn static void fail_to_check(Run *run, size_t failed, Error *error) {
 // One at a time, so that each has the type that it would have had as an entry of its own.
 static void check_added(Run *run) {
     EACH(i, run->added) {
-        stop_poll(&run->workspace->control->stop);
+        stop_poll(run->workspace->stop);
         Check check = {run->workspace, run->added.items[i], NULL};
         Error *error = speculate(check_one, &check);
         if (error)
@@ -294,7 +294,7 @@ static void check_again(Run *run, Defineds stale) {
     Defineds whole = {0}, broken = {0};
     Map broken_names = {0};
     EACH(i, stale) {
-        stop_poll(&run->workspace->control->stop);
+        stop_poll(run->workspace->stop);
         Defined *defined = stale.items[i];
         bool calls_broken = false, was_broken = defined->member.is_broken;
         EACH(j, defined->mentions)

@@ -16,8 +16,8 @@ typedef struct Bound {
     Member member;      // first, so that a member leads back here
     Variable *variable; // what the trees of later entries use
 
-    // How it was made. A value forgets that when its name is bound again, and so lets go of the
-    // values before it.
+    // The expression that made it, for :save. It is dropped when the name is bound again, so that
+    // the values that it used can be collected.
     Expr *recipe;
     Bounds inputs;              // the recipe's free variables
     Mentions mentions;          // of the closed recipe
@@ -48,14 +48,14 @@ struct Workspace {
     Scope *scope;
     Journal journal;
     RunOptions options;
-    baton_control *control;
+    Stop *stop;
     size_t serial;
     Map members[MEMBER_VARIABLE + 1]; // name -> Member, Defined or Bound
     Map users;                        // mention -> a list of the definitions that have it
     Map changes;                      // mention -> the serial at which its meaning last changed
     const Retired *retired;
     const Watch *watches;
-    bool hides_references; // some variable has done so
+    bool hides_references; // some Bound has had that flag
 };
 
 // repl/workspace/workspace.c

@@ -54,24 +54,12 @@ static const Value *lift_tensors(Expr *thunk) {
     return arguments;
 }
 
-Value evaluation_call(const Evaluation *evaluation) {
-    const baton_function *function = evaluation->function;
-    baton_value *const *arguments = argument_handles(function, evaluation->arguments);
-    size_t count = baton_parameter_count(function);
-    baton_error *error = NULL;
-    baton_value *handle = baton_call(function, arguments, count, evaluation->control, &error);
-    for (size_t i = 0; i < count; i++)
-        baton_value_free(arguments[i]);
-    if (!handle)
-        raise_handle(error);
-    Value result = handle->value;
-    baton_value_free(handle);
-    return result;
-}
-
 typedef struct Running {
+    const Definition *entry;
+    RunOptions options;
     Evaluation evaluation;
     const Reply *reply;
+    Resources *resources; // machine code and backends' states, which go with the evaluation
     double start;
     Value result;
 } Running;
@@ -80,11 +68,14 @@ static void call(void *context) {
     Running *running = context;
     Evaluation *evaluation = &running->evaluation;
     const Reply *reply = running->reply;
-    sole_model(evaluation->function);
+    Callable *callable = evaluation->callable = callable_new(running->entry, running->options);
+    if (callable->jit)
+        jit_entrust(callable->jit, running->resources);
     evaluation->compile_seconds = clock_seconds() - running->start;
-    running->result =
-        reply->call ? reply->call(evaluation, reply->context) : evaluation_call(evaluation);
-    stop_poll(&evaluation->control->stop);
+    running->result = reply->call
+                          ? reply->call(evaluation, reply->context)
+                          : callable_call(callable, evaluation->arguments, evaluation->stop);
+    stop_poll(evaluation->stop);
 }
 
 Value run_thunk(Workspace *workspace, const Definition *thunk, Bound *bound, Reply *reply) {
@@ -102,14 +93,12 @@ Value run_thunk(Workspace *workspace, const Definition *thunk, Bound *bound, Rep
     if (use.takes_closures || use.gives_closures)
         options.executor = EXECUTOR_INTERP;
 
-    const Value *arguments = lift_tensors(entry->function);
-    const baton_function *function = lone_function(entry, options);
-    Running running = {{function, arguments, workspace->control,
-                        .is_repeatable = !bound->has_used_state && !probes.count},
-                       reply,
-                       .start = start};
-    Error *error = protect_with_resources(function->model->resources, call, &running);
-    baton_model_free(function->model);
+    Evaluation evaluation = {.arguments = lift_tensors(entry->function),
+                             .stop = workspace->stop,
+                             .is_repeatable = !bound->has_used_state && !probes.count};
+    Running running = {entry, options, evaluation, reply, resources_new(), .start = start};
+    Error *error = protect_with_resources(running.resources, call, &running);
+    resources_release(running.resources);
     if (error)
         raise_error(error);
     read_probes(workspace, probes, reply);

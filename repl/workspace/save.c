@@ -51,7 +51,7 @@ static bool can_replay(const Preface *preface, const Bound *bound) {
         missing_mention(preface->script, bound->mentions))
         return false;
     if (type_holds_functions(bound->member.type))
-        return true; // there is no other way
+        return true; // a closure cannot be written as a value
     EACH(i, bound->inputs) {
         const Member *input = &bound->inputs.items[i]->member;
         if (input->name && !member_is_current(workspace, input))
@@ -323,7 +323,7 @@ void workspace_save(Workspace *workspace, const char *path, Reply *reply) {
         if (members.items[i]->kind == MEMBER_TYPE)
             add_type(&script, members.items[i]);
     while (!add_definitions(&script, members))
-        stop_poll(&workspace->control->stop);
+        stop_poll(workspace->stop);
     const char *entry = "main";
     for (int number = 1; workspace_member(workspace, MEMBER_DEFINITION, entry); number++)
         entry = number == 1 ? "bindings" : string_format("bindings%d", number);

@@ -15,9 +15,9 @@ Location users_place(void) {
     return (Location){.source = &source};
 }
 
-Workspace *workspace_new(RunOptions options, baton_control *control) {
+Workspace *workspace_new(RunOptions options, Stop *stop) {
     Workspace *workspace =
-        NEW_WITH(Workspace, .scope = scope_new(), .options = options, .control = control);
+        NEW_WITH(Workspace, .scope = scope_new(), .options = options, .stop = stop);
     scope_use_journal(workspace->scope, &workspace->journal);
     return workspace;
 }
@@ -217,7 +217,8 @@ static const Definition *check_thunk(Workspace *workspace, Pending pending, Repl
     return checked;
 }
 
-// Whether a type parameter stands where later entries could put values of two types in.
+// Whether a type parameter is in an input position, as in Ref[List[A]]. Later entries could then
+// store values of two different types there.
 static bool is_unsettled(const Type *type, bool takes_values) {
     guard_stack(type->location);
     EACH(i, type->parts)
@@ -297,7 +298,7 @@ void workspace_enter(Workspace *workspace, Entry entry, Reply *reply) {
         enter_imports(workspace, entry, reply);
     Map unnamed = {0};
     EACH(i, entry.items) {
-        stop_poll(&workspace->control->stop);
+        stop_poll(workspace->stop);
         const Item *item = &entry.items.items[i];
         if (item->declarations)
             declare_all(workspace, item->declarations, &entry.texts, reply);

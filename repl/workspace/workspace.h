@@ -5,13 +5,13 @@
 // whatever mentions it. An entry costs what it mentions, and not what the workspace holds.
 #pragma once
 
-#include "api/handles.h"
+#include "driver/callable.h"
 #include "lang/parse/entry.h"
 #include "typecheck/scope.h"
 
 typedef struct Workspace Workspace;
 
-Workspace *workspace_new(RunOptions options, baton_control *control);
+Workspace *workspace_new(RunOptions options, Stop *stop);
 
 // These may be changed between entries.
 RunOptions *workspace_options(Workspace *workspace);
@@ -53,14 +53,12 @@ typedef struct Answer {
 
 // An expression that is ready to be called.
 typedef struct Evaluation {
-    const baton_function *function;
+    Callable *callable;
     const Value *arguments;
-    baton_control *control;
+    Stop *stop;
     double compile_seconds;
     bool is_repeatable; // no reference or watch would show a second call
 } Evaluation;
-
-Value evaluation_call(const Evaluation *evaluation);
 
 // What an entry did. All zeros is the reply before it.
 typedef struct Reply {
@@ -68,7 +66,7 @@ typedef struct Reply {
     VECTOR(const Error *) warnings; // each is a chain
     VECTOR(const char *) remarks;
 
-    // Optional: takes the place of `evaluation_call`.
+    // Optional: makes the call in the workspace's place, in order to measure it.
     Value (*call)(const Evaluation *evaluation, void *context);
     void *context;
 } Reply;

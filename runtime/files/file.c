@@ -19,7 +19,7 @@ _Noreturn static void fail_with_errno(const char *action, const char *path) {
 void fail_to_read(const char *path) { fail_with_errno("read", path); }
 void fail_to_write(const char *path) { fail_with_errno("write", path); }
 
-// One `protect_noting_reads` in progress.
+// One `with_reads_noted` in progress.
 typedef struct Noting {
     FilesRead *files;
     const struct Noting *outer;
@@ -27,12 +27,13 @@ typedef struct Noting {
 
 static _Thread_local const Noting *innermost;
 
-Error *protect_noting_reads(FilesRead *files, void (*body)(void *context), void *context) {
+void with_reads_noted(FilesRead *files, void (*body)(void *context), void *context) {
     Noting noting = {files, innermost};
     innermost = &noting;
     Error *error = protect(body, context);
     innermost = noting.outer;
-    return error;
+    if (error)
+        raise_error(error);
 }
 
 static void note_read(const char *path) {

@@ -29,8 +29,8 @@ typedef struct FilesRead {
     Map paths; // with links followed
 } FilesRead;
 
-// `protect`, during which each file that this thread reads is added to `files`. These calls nest.
-Error *protect_noting_reads(FilesRead *files, void (*body)(void *context), void *context);
+// Runs `body`, and adds to `files` each file that this thread reads meanwhile. These calls nest.
+void with_reads_noted(FilesRead *files, void (*body)(void *context), void *context);
 
 // Under whatever name.
 bool file_was_read(const FilesRead *files, const char *path);

@@ -18,7 +18,7 @@
 typedef struct Offloaded {
     const Definition *entry;
     Module *module;
-    Model *model;
+    Callable *callable;
     Mock *mock;
 } Offloaded;
 
@@ -26,7 +26,7 @@ static Offloaded offloaded_to(Accelerators accelerators, const Definition *entry
     Module *module = optimise_for(accelerators, entry, NULL);
     verify_module(module);
     RunOptions options = {.jit = mode, .threads = 1, .accelerators = accelerators};
-    return (Offloaded){entry, module, model_new(entry, options),
+    return (Offloaded){entry, module, callable_new(entry, options),
                        accelerators.items[0]->backend.context};
 }
 
@@ -53,7 +53,7 @@ static const char *partitions(Offloaded program) {
 }
 
 static Outcome outcome(Offloaded program, const Value *arguments) {
-    Outcome found = outcome_of_instance(program.model->instance, arguments);
+    Outcome found = outcome_of_instance(program.callable->instance, arguments);
     if (program.mock->breach)
         fail(NOWHERE, "it is not so that %s", program.mock->breach);
     return found;
@@ -217,8 +217,8 @@ static void a_failure_has_the_name_and_the_line(void) {
 static void another_release_gets_only_what_it_takes(void) {
     Offloaded program = offloaded(dense_mock(), LOOP);
     program.mock = mock_new("mock", NAMES("nn.dense"), NULL);
-    jit_offload(program.model->jit, only(program.mock));
-    program.model = model_sibling(program.model, JIT_NEVER, false);
+    jit_offload(program.callable->jit, only(program.mock));
+    program.callable = callable_sibling(program.callable, JIT_NEVER, false);
     assert_int_equal(check(program, (Value[]){FLOATS(2, 3)}), 0);
     assert_int_equal(program.mock->set_ups, 0);
 }

@@ -112,14 +112,14 @@ static void on_alarm(int signal_number) {
 typedef struct Trial {
     const Definition *entry;
     RunOptions options;
-    Model *model;
+    Callable *callable;
 } Trial;
 
 static void run_trial(void *context) {
     Trial *trial = context;
     memory_limit(64 << 20);
-    trial->model = model_new(trial->entry, trial->options);
-    show_value(&(Text){0}, model_call(trial->model, NULL, &alarm_stop));
+    trial->callable = callable_new(trial->entry, trial->options);
+    show_value(&(Text){0}, callable_call(trial->callable, NULL, &alarm_stop));
 }
 
 static void run_with_limits(const Definition *entry, RunOptions options) {
@@ -133,8 +133,8 @@ static void run_with_limits(const Definition *entry, RunOptions options) {
     const Error *fault = protect(run_trial, &trial);
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     memory_limit(0);
-    if (trial.model && trial.model->jit)
-        jit_close(trial.model->jit);
+    if (trial.callable && trial.callable->jit)
+        jit_close(trial.callable->jit);
     if (fault)
         assert_null(strstr(report_of((Outcome){.fault = fault}), "internal error"));
 }

@@ -1,5 +1,5 @@
 // Values to and from named arrays.
-#include "driver/named.h"
+#include "driver/named_arrays.h"
 #include "tests/support/testing.h"
 #include "tests/support/values.h"
 
@@ -140,9 +140,9 @@ static void keys_must_fit_the_structure(void) {
     assert_refused(pair(), KEYS("x/0", "x/1", "x/2"), "has `x/2`");
     assert_refused(pair(), KEYS("x/0", "x/01"), "has `x/01` and no `x/1`");
     assert_refused(list_of(integer()), KEYS("x/0", "x/4000000000"), "no `x/1`");
-    assert_refused(list_of(integer()), KEYS("x/0", "x/Nil"), "only one of those forms");
+    assert_refused(list_of(integer()), KEYS("x/0", "x/Nil"), "only one of those layouts");
     assert_refused(list_of(integer()), KEYS("x/Nil"), "is an empty array");
-    assert_refused(chain_of(integer()), KEYS("x/End", "x/Link/0"), "only one of those forms");
+    assert_refused(chain_of(integer()), KEYS("x/End", "x/Link/0"), "only one of those layouts");
     assert_refused(chain_of(integer()), KEYS("x/Lnk/0"), "constructors are End, Link");
     assert_refused(chain_of(integer()), KEYS("x/Link/0"), "no `x/Link/1`");
     assert_refused(type_function((Types){0}, integer()), KEYS("x"), "no file can hold");

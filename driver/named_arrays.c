@@ -1,6 +1,6 @@
 // Values to and from named arrays. The keys are split at `/` into a tree, which a parameter's type
 // then walks.
-#include "driver/named.h"
+#include "driver/named_arrays.h"
 
 #include "base/error.h"
 #include "lang/print/printer.h"
@@ -92,11 +92,11 @@ typedef struct Entry {
 } Entry;
 
 typedef struct Node {
-    const char *step;     // the last part of its path
-    size_t path_length;   // its path is that much of the witness's key
-    const Entry *witness; // the first array at or under this path
-    Entry *entry;         // the array at exactly this path, or NULL
-    bool is_reserved;     // a parameter's name starts with this path
+    const char *step;         // the last part of its path
+    size_t path_length;       // its path is that much of the key of `first_array`
+    const Entry *first_array; // the first array at or under this path
+    Entry *entry;             // the array at exactly this path, or NULL
+    bool is_reserved;         // a parameter's name starts with this path
     VECTOR(struct Node *) children;
     Map *by_step; // NULL while there are few children
 } Node;
@@ -143,7 +143,7 @@ static void add_entry(ArrayPool *pool, Entry *entry) {
         const char *step = strsep(&rest, "/");
         Node *child = find_child(node, step);
         node = child ? child
-                     : add_child(node, NEW_WITH(Node, .step = step, .witness = entry,
+                     : add_child(node, NEW_WITH(Node, .step = step, .first_array = entry,
                                                 .path_length = step - steps + strlen(step)));
     }
     if (node->entry)
@@ -219,20 +219,10 @@ const char *array_pool_unused(const ArrayPool *pool) {
     return list_names(unused);
 }
 
-// Whether the way from the root to the key passes one of these nodes.
-static bool passes_through(const ArrayPool *pool, const char *key, const Map *nodes) {
+// The node of a path, or else the first on the way there that is in `stops`. NULL if there is none.
+static const Node *find_node(const ArrayPool *pool, const char *path, const Map *stops) {
     const Node *node = &pool->root;
-    for (char *rest = steps_of(key); rest && node;) {
-        node = find_child(node, strsep(&rest, "/"));
-        if (node && map_get_address(nodes, node))
-            return true;
-    }
-    return false;
-}
-
-static const Node *find_node(const ArrayPool *pool, const char *path) {
-    const Node *node = &pool->root;
-    for (char *rest = steps_of(path); rest && node;)
+    for (char *rest = steps_of(path); rest && node && !map_get_address(stops, node);)
         node = find_child(node, strsep(&rest, "/"));
     return node;
 }
@@ -244,7 +234,7 @@ Error *array_pool_check_use(const ArrayPool *pool, Definitions users, const char
         Variables parameters = users.items[i]->function->function.parameters;
         EACH(k, parameters) {
             const char *name = parameters.items[k]->name;
-            const Node *node = name ? find_node(pool, name) : NULL;
+            const Node *node = name ? find_node(pool, name, &(Map){0}) : NULL;
             if (node)
                 map_set_address(&wanted, node, node);
             if (name)
@@ -258,7 +248,7 @@ Error *array_pool_check_use(const ArrayPool *pool, Definitions users, const char
         size_t first = next;
         for (; next < pool->entries.count && pool->entries.items[next]->file == path; next++) {
             const char *name = pool->entries.items[next]->array.name;
-            if (!passes_through(pool, name, &wanted)) {
+            if (!map_get_address(&wanted, find_node(pool, name, &wanted))) {
                 PUSH(strays, name);
                 PUSH(unused, name);
             }
@@ -288,7 +278,7 @@ typedef struct Part {
 } Part;
 
 static const char *path_of(const Node *node) {
-    return string_copy(node->witness->array.name, node->path_length);
+    return string_copy(node->first_array->array.name, node->path_length);
 }
 
 // "<facts>, but %x expects <type>"
@@ -327,7 +317,7 @@ static const Node *first_own_child(const Node *node) { return next_own_child(nod
 static Entry *take_entry(Part part, const Node *node) {
     const Node *child = first_own_child(node);
     if (child || !node->entry)
-        fail_part(part, describe_key((child ? child : node)->witness), "");
+        fail_part(part, describe_key((child ? child : node)->first_array), "");
     if (node->entry->refusal)
         fail(part.parameter->location, "%s", node->entry->refusal);
     node->entry->is_taken = true;
@@ -369,10 +359,10 @@ static const Node *only_child(Part part) {
     const Node *first = next_own_child(part.node, &position);
     const Node *second = next_own_child(part.node, &position);
     if (second)
-        fail_part(
-            part,
-            string_format("%s and %s", describe_key(first->witness), describe_key(second->witness)),
-            "; a value has only one of those forms");
+        fail_part(part,
+                  string_format("%s and %s", describe_key(first->first_array),
+                                describe_key(second->first_array)),
+                  "; a value has only one of those layouts");
     return first;
 }
 
@@ -419,11 +409,11 @@ static const Node **numbered_children(Part part, const Node *node, size_t count)
         if (!children[i])
             fail_part(part,
                       string_format("%s and no `%s/%zu`",
-                                    describe_key((stray ? stray : node)->witness), path_of(node),
-                                    i),
+                                    describe_key((stray ? stray : node)->first_array),
+                                    path_of(node), i),
                       "");
     if (stray)
-        fail_part(part, describe_key(stray->witness), "");
+        fail_part(part, describe_key(stray->first_array), "");
     return children;
 }
 
@@ -475,11 +465,11 @@ static const Constructor *find_constructor(Part part, const Node *node) {
     EACH(i, declaration->constructors)
         text_format(&names, "%s%s", i ? ", " : ", whose constructors are ",
                     declaration->constructors.items[i]->tag.name);
-    fail_part(part, describe_key(node->witness), text_string(&names));
+    fail_part(part, describe_key(node->first_array), text_string(&names));
 }
 
 _Noreturn static void fail_unreadable(Part part) {
-    fail_part(part, describe_key(part.node->witness), ", which no file can hold");
+    fail_part(part, describe_key(part.node->first_array), ", which no file can hold");
 }
 
 static Value build_data(Part part) {
@@ -492,7 +482,7 @@ static Value build_data(Part part) {
                      string_format("%s%s", example->name, example->field_count ? "/0" : ""));
     const Node *node = only_child(part);
     if (!node)
-        fail_part(part, describe_key(part.node->witness), "");
+        fail_part(part, describe_key(part.node->first_array), "");
     const Constructor *constructor = find_constructor(part, node);
     Data *data = data_new(&constructor->tag, NULL);
     size_t count = constructor->tag.field_count;
@@ -515,7 +505,8 @@ static Value build(Part part) {
     guard_stack(part.parameter->location);
     if (part.depth > VALUE_DEPTH_LIMIT)
         fail(part.parameter->location, "%s: the value of %s is nested deeper than the limit of %d",
-             part.node->witness->file, name_string('%', part.parameter->name), VALUE_DEPTH_LIMIT);
+             part.node->first_array->file, name_string('%', part.parameter->name),
+             VALUE_DEPTH_LIMIT);
     switch (part.type ? part.type->kind : TYPE_HOLE) {
     case TYPE_TENSOR: return build_tensor(part);
     case TYPE_TUPLE: return build_tuple(part);

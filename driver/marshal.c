@@ -1,4 +1,4 @@
-#include "driver/crossing.h"
+#include "driver/marshal.h"
 
 #include "base/error.h"
 #include "base/map.h"
@@ -6,7 +6,12 @@
 #include "lang/print/printer.h"
 #include "runtime/list.h"
 
-// ---- In
+// ---- Arguments
+
+Error *missing_argument(const Variable *parameter) {
+    return error_new(parameter->location, "no value is given for %s: %s",
+                     name_string('%', parameter_name(parameter)), type_string(parameter->type));
+}
 
 typedef struct Conforming {
     const Variable *parameter;
@@ -37,8 +42,8 @@ _Noreturn static void fail_part(const Rewriter *rewriter, Value part, const Type
     const Variable *parameter = ((const Conforming *)rewriter->context)->parameter;
     const char *path = rewriter_path(rewriter);
     fail(parameter->location, "%s expects %s%s%s, but is given %s%s",
-         name_string('%', parameter->name ? parameter->name : ""),
-         type ? type_string(type) : "data", *path ? " at " : "", path, describe(part), cure);
+         name_string('%', parameter_name(parameter)), type ? type_string(type) : "data",
+         *path ? " at " : "", path, describe(part), cure);
 }
 
 static int64_t wanted_size(NamedSizes *sizes, Dim dim, int64_t met) {
@@ -119,7 +124,7 @@ Value value_conform(Value value, const Variable *parameter, NamedSizes *sizes) {
                          parameter->type);
 }
 
-// ---- Out
+// ---- Results
 
 typedef struct References {
     VECTOR(Value *) all;
@@ -156,7 +161,7 @@ Value value_detach(Value value) {
     return value;
 }
 
-// ---- In for good
+// ---- Weights
 
 static Value mark_part(Rewriter *rewriter, Value part, const Type *type) {
     (void)rewriter, (void)type;

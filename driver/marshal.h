@@ -1,7 +1,16 @@
-// What happens to a value as it crosses between a host and a program.
+// Values as they pass between a program and its caller: arguments and weights are checked against
+// their parameters, and results are copied out of memory that the caller has lent.
 #pragma once
 
+#include "base/error.h"
 #include "lang/ir.h"
+
+static inline const char *parameter_name(const Variable *parameter) {
+    return parameter->name ? parameter->name : "";
+}
+
+// The error for a call that leaves the parameter out.
+Error *missing_argument(const Variable *parameter);
 
 // The sizes that the arguments of one call have given to named dimensions. It starts as zeros.
 typedef struct NamedSizes {

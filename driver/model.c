@@ -1,0 +1,166 @@
+#include "driver/model.h"
+
+#include "driver/marshal.h"
+#include "driver/types.h"
+#include "lang/print/printer.h"
+
+// ---- Loading
+
+typedef struct Loading {
+    const char *name;
+    const void *bytes;
+    size_t size;
+    const LoadOptions *options;
+    Model model;
+} Loading;
+
+static void read_files(void *context) {
+    Loading *loading = context;
+    Model *model = &loading->model;
+    model->options = load_backends(loading->options);
+    model->program = loading->bytes
+                         ? program_from_bytes(loading->name, loading->bytes, loading->size)
+                         : program_read(loading->name);
+    model->parameter_arrays = array_pool_read(loading->options->parameter_files, true);
+}
+
+Model model_load(const char *name, const void *bytes, size_t size, const LoadOptions *options) {
+    Loading loading = {name, bytes, size, .options = options};
+    Model *model = &loading.model;
+    with_reads_noted(&model->files, read_files, &loading);
+    Definitions own = model->program->checked->definitions;
+    own.count = model->program->parsed->definitions.count;
+    model->unused_arrays = array_pool_check_use(model->parameter_arrays, own, name);
+    return *model;
+}
+
+// ---- Weights
+
+typedef struct Trial {
+    Value weight;
+    const Variable *parameter;
+} Trial;
+
+static void try_weight(void *context) {
+    const Trial *trial = context;
+    value_conform(trial->weight, trial->parameter, &(NamedSizes){0});
+}
+
+// Each weight must fit somewhere. Another function may mean something else by the same name.
+static void check_weights(const Model *model, const Weight *weights, size_t count) {
+    Map fitting = {0}, errors = {0};
+    EACH(i, model->program->parsed->definitions) {
+        Variables parameters =
+            model->program->checked->definitions.items[i]->function->function.parameters;
+        EACH(k, parameters) {
+            const char *name = parameter_name(parameters.items[k]);
+            const Value *weight = map_get(&model->weights, name);
+            Error *error =
+                weight ? speculate(try_weight, &(Trial){*weight, parameters.items[k]}) : NULL;
+            map_set(error ? &errors : &fitting, name, error ? (void *)error : name);
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        const char *name = weights[i].name;
+        if (map_get(&fitting, name))
+            continue;
+        if (map_get(&errors, name))
+            raise_error(map_get(&errors, name));
+        Suggestion suggestion = {.written = name};
+        for (size_t slot = 0; slot < fitting.capacity; slot++)
+            if (fitting.entries[slot].key)
+                suggestion_offer(&suggestion, fitting.entries[slot].key);
+        fail(NOWHERE, "no function of %s has the parameter %s%s", model->program->source->name,
+             name_string('%', name), suggestion_text(&suggestion, "%"));
+    }
+}
+
+Model model_bind(const Model *model, const Weight *weights, size_t count) {
+    Model bound = *model;
+    bound.weights.entries =
+        duplicate(model->weights.entries, model->weights.capacity * sizeof(MapEntry));
+    for (size_t i = 0; i < count; i++) {
+        Value constant = value_as_constant(weights[i].value);
+        map_set(&bound.weights, weights[i].name, duplicate(&constant, sizeof constant));
+    }
+    check_weights(&bound, weights, count);
+    return bound;
+}
+
+// ---- Entries
+
+Export model_export(const Model *model, const Definition *checked) {
+    Variables parameters = checked->function->function.parameters;
+    const Value **weights = NEW_ARRAY(const Value *, parameters.count);
+    NamedSizes sizes = {0};
+    array_pool_reserve(model->parameter_arrays, parameters);
+    EACH(i, parameters) {
+        const Value *bound = map_get(&model->weights, parameter_name(parameters.items[i]));
+        Value value;
+        if (bound)
+            value = value_conform(*bound, parameters.items[i], &sizes);
+        if (bound || array_pool_take(model->parameter_arrays, parameters.items[i], &value))
+            weights[i] = duplicate(&value, sizeof value);
+    }
+    return (Export){bind_parameters(checked, weights),
+                    .weights = {weights, parameters.count, parameters.count}};
+}
+
+typedef struct Mentions {
+    const Definition *within;
+    Map mentioned; // by another definition
+} Mentions;
+
+static void find_mentions(Expr **slot, void *context) {
+    Mentions *mentions = context;
+    if ((*slot)->kind == EXPR_GLOBAL && (*slot)->global.definition != mentions->within)
+        map_set_address(&mentions->mentioned, (*slot)->global.definition, *slot);
+    expr_each_child(*slot, find_mentions, context);
+}
+
+static bool can_be_called(const Definition *definition) {
+    Variables parameters = definition->function->function.parameters;
+    EACH(i, parameters)
+        if (type_holds_functions(parameters.items[i]->type))
+            return false;
+    return location_is_users(definition->location);
+}
+
+typedef struct Exporting {
+    const Model *model;
+    Export *export;
+} Exporting;
+
+static void bind_export(void *context) {
+    const Exporting *exporting = context;
+    *exporting->export = model_export(exporting->model, exporting->export->entry);
+}
+
+Exports model_default_exports(const Model *model) {
+    const Program *program = model->program;
+    Definitions all = program->checked->definitions;
+    Mentions mentions = {0};
+    for (size_t i = 0; i < all.count && !program->compiled; i++) {
+        mentions.within = all.items[i];
+        find_mentions(&all.items[i]->function, &mentions);
+    }
+    Exports exports = {0};
+    EACH(i, program->parsed->definitions) {
+        const Definition *definition = all.items[i];
+        if (program->compiled || string_equal(definition->name, "main") ||
+            (!map_get_address(&mentions.mentioned, definition) && can_be_called(definition)))
+            PUSH(exports, (Export){.entry = definition});
+    }
+    if (!exports.count)
+        fail(NOWHERE, "%s has no @main, so name the definitions to save with --entry",
+             program->source->name);
+    // A definition that nobody asked for may mean something else by a weight's name. It then stays
+    // unbound.
+    EACH(i, exports) {
+        Exporting exporting = {model, &exports.items[i]};
+        Error *error = speculate(bind_export, &exporting);
+        if (error && (exports.count == 1 || string_equal(exports.items[i].entry->name, "main")))
+            raise_error(error);
+    }
+    return exports;
+}
