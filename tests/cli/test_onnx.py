@@ -304,7 +304,8 @@ class Recurrent(OnnxTest):
 
     def test_no_steps_keep_the_batch_and_the_state(self):
         for operator, gates in (("LSTM", 4), ("GRU", 3), ("RNN", 1)):
-            model = model_of(f"""g (float[T,B,3] x, float[2,C,4] s) => (float y, float h, float z) {{
+            model = model_of(f"""g (float[T,B,3] x, float[2,C,4] s)
+                    => (float y, float h, float z) {{
                 y, h = {operator}<hidden_size=4, direction="bidirectional">(x, w, r, , , s)
                 flipped = Transpose<perm=[1,0,2]>(x)
                 z = {operator}<hidden_size=4, direction="bidirectional", layout=1>(flipped, w, r)

@@ -488,6 +488,8 @@ class Operators(CommandTest):
             Node("Resize", ramp[:7], None, [0.5], mode="linear",
                  coordinate_transformation_mode="align_corners", gives=[0.0, 3.0, 6.0]),
             Node("Resize", ramp, None, [0.2], **floor, gives=ramp[::5]),
+            Node("Resize", ramp[:10], None, [0.3], nearest_mode="round_prefer_ceil",
+                 gives=[1.0, 5.0, 8.0]),
             Node("Resize", ramp[:14], None, None, [34], **floor,
                  gives=ramp[np.arange(34) * 14 // 34]),
             Node("Resize", ramp[:4], [0.2, 1.2], None, [6], mode="linear", extrapolation_value=9.0,

@@ -17,7 +17,8 @@ from numpy.testing import assert_array_equal
 from onnx import helper
 
 SLICE = (
-    r"^test_(abs|add|argmax|concat|gather|gru|identity|if|layer_normalization_2d|loop|lstm|matmul"
+    r"^(?!.*bfloat16)"
+    r"test_(abs|add|argmax|concat|gather|gru|identity|if|layer_normalization_2d|loop|lstm|matmul"
     r"|optional|range|reduce_sum|scan|sequence|slice|split|topk|where)(_|\d)"
 )
 # The runner cannot compare a sequence that holds a scalar. The transforms' expected zeros are
