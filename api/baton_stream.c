@@ -1,5 +1,5 @@
-// Streams. A push stays outside the heap (base/safepoint.h) and allocates from the stream's
-// reserve. It runs on sites of its own that were warmed up beforehand, and that the stream keeps
+// Streams. A push does not enter the heap (base/safepoint.h), and allocates from the stream's
+// arena. It runs on a JIT of its own that was warmed up and then frozen, and that the stream keeps
 // reachable.
 #include "api/handles.h"
 #include "lang/print/printer.h"
@@ -94,6 +94,8 @@ static void run_frame(void *context) {
 
 static Error *push_frame(baton_stream *stream, const void *const *inputs) {
     stream->arena.next = stream->arena.start;
+    if (stream->callable->instance) // its stack was in the arena too
+        vm_drop_stack(stream->callable->instance);
     memory_use_arena(&stream->arena);
     Error *error = protect(run_frame, &(Push){stream, inputs});
     memory_use_arena(NULL);
@@ -131,8 +133,7 @@ static const Tensor *copy_of(const Tensor *tensor) {
     return copy;
 }
 
-// What pushes overwrite lies outside the heap. An output may point there, and a call that is given
-// that output takes whatever is on the heap to be immutable.
+// Memory for pushes to overwrite. It is freed with the stream.
 static char *allocate_off_heap(baton_stream *stream, size_t bytes) {
     bytes = (bytes / TENSOR_ALIGNMENT + 1) * TENSOR_ALIGNMENT;
     char *start = aligned_alloc(TENSOR_ALIGNMENT, bytes);
@@ -145,11 +146,10 @@ static char *allocate_off_heap(baton_stream *stream, size_t bytes) {
 
 static void allocate_buffers(baton_stream *stream) {
     for (Slot *slot = stream->slots; slot < stream->slots + stream->parameter_count; slot++)
-        for (int i = 0; i <= slot->is_fed; i++) {
-            Tensor *buffer = tensor_view(slot->first, 0, slot->first->rank, slot->first->shape);
-            buffer->data = allocate_off_heap(stream, tensor_bytes(buffer));
-            slot->buffers[i] = buffer;
-        }
+        for (int i = 0; i <= slot->is_fed; i++)
+            slot->buffers[i] =
+                tensor_over(OWNER_STREAM, allocate_off_heap(stream, tensor_bytes(slot->first)),
+                            slot->first->dtype, slot->first->rank, slot->first->shape);
 }
 
 static void set_arena_aside(baton_stream *stream, size_t bytes) {
@@ -185,8 +185,10 @@ static void warm_up(void *context) {
     stream->callable = callable_sibling(function->prototype, mode, true);
     allocate_buffers(stream);
     size_t needed = run_example(stream);
-    if (stream->callable->instance)
+    if (stream->callable->instance) {
         vm_foresee(stream->callable->instance);
+        jit_freeze(stream->callable->jit);
+    }
     set_arena_aside(stream, stream->asked_bytes ? stream->asked_bytes
                                                 : LEAST_DEFAULT_ARENA + ARENA_MARGIN * needed);
     baton_stream_reset(stream);

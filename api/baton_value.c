@@ -29,10 +29,9 @@ void baton_value_free(baton_value *value) {
 static void *borrow_tensor(const void *request) {
     if (!request)
         fail(NOWHERE, "the tensor is NULL");
-    bool is_shared;
-    const Tensor *tensor = dlpack_read(request, &is_shared);
+    const Tensor *tensor = dlpack_read(request);
     baton_value *handle = value_handle((Value){.kind = VALUE_TENSOR, .tensor = tensor});
-    handle->borrows = is_shared;
+    handle->borrows = tensor_is_borrowed(tensor);
     return handle;
 }
 

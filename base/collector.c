@@ -16,7 +16,6 @@ void collector_add_roots(void *low, void *high) {}
 void collector_run(void) {}
 bool collector_has_lists(void) { return false; }
 void *collector_blocks(size_t bytes, BlockKind kind) { return NULL; }
-bool collector_has(const void *address) { return false; }
 size_t collector_bytes_in_use(void) { return 0; }
 void collector_free_root(void *block) { free(block); }
 
@@ -37,7 +36,8 @@ void *collector_block(size_t bytes, BlockKind kind) {
 #include <signal.h>
 #include <sys/mman.h>
 
-// Starting, it takes over two signals with which to stop the threads that it knows.
+// GC_INIT installs handlers for the two signals with which libgc stops registered threads. No
+// thread stays registered here, so the host's handlers and mask are put back.
 static void start_without_signals(void) {
     int numbers[] = {GC_get_suspend_signal(), GC_get_thr_restart_signal()};
     struct sigaction actions[2];
@@ -63,7 +63,7 @@ static bool forget_failures(void) {
     return page;
 }
 
-// A limit of 0 would be none.
+// To libgc a limit of 0 means no limit, so this is the lowest.
 static void forbid_growth(void) { GC_set_max_heap_size(1); }
 
 const char *collector_start(void (*mark_roots)(void)) {
@@ -94,7 +94,7 @@ void collector_run(void) {
 
 static int number_of(BlockKind kind) { return kind == BLOCK_DATA ? GC_I_PTRFREE : GC_I_NORMAL; }
 
-// GC_malloc would use the lists of a registered thread.
+// Not GC_malloc, which needs the thread-local free lists that only a registered thread has.
 static void *take_block(size_t bytes, BlockKind kind) {
     return kind == BLOCK_ROOT ? GC_malloc_uncollectable(bytes)
                               : GC_generic_malloc(bytes, number_of(kind));
@@ -148,8 +148,6 @@ void *collector_blocks(size_t bytes, BlockKind kind) {
     GC_generic_malloc_many(bytes, number_of(kind), &list);
     return list;
 }
-
-bool collector_has(const void *address) { return GC_is_heap_ptr(address); }
 
 size_t collector_bytes_in_use(void) {
     GC_word heap, free;

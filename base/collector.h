@@ -27,7 +27,5 @@ void collector_free_root(void *block);
 bool collector_has_lists(void);
 void *collector_blocks(size_t bytes, BlockKind kind);
 
-bool collector_has(const void *address);
-
 // It includes garbage that has not been collected.
 size_t collector_bytes_in_use(void);

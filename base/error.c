@@ -15,8 +15,8 @@ typedef struct Handler {
 
 static _Thread_local Handler *innermost;
 
-// The frames that an error has left behind point to what filled the heap. Those that replace them
-// have gaps, through which a collection would keep it all alive.
+// The stack frames that the error unwound still hold pointers to what filled the heap. Later frames
+// overwrite them only in part, so the collector would find those pointers and free nothing.
 __attribute__((noinline)) static void wipe_dead_frames(void) {
     enum { MOST_BYTES = 32 << 10 };
     size_t room = stack_room();
@@ -32,7 +32,7 @@ Error *protect(void (*body)(void *context), void *context) {
     innermost = &handler;
     if (setjmp(handler.target) == 0)
         body(context);
-    else if (!memory_is_fleeting() && is_out_of_memory(handler.error))
+    else if (is_out_of_memory(handler.error))
         wipe_dead_frames();
     innermost = handler.outer;
     return handler.error;
@@ -94,10 +94,14 @@ Error *chain_errors(Errors errors) {
     return errors.items[0];
 }
 
-// Enough for the deepest run of calls between two guards, and for formatting the message.
+// Enough for the deepest run of calls between two calls of `guard_stack`, and for formatting the
+// message.
 enum { STACK_MARGIN = 96 << 10 };
 
-static uintptr_t lowest_safe_address(void) {
+// The lowest address that this thread's stack may reach, or 0 if it has not been measured.
+static _Thread_local uintptr_t stack_limit;
+
+void stack_measure(void) {
     pthread_attr_t attributes;
     void *lowest = NULL;
     size_t size;
@@ -105,7 +109,7 @@ static uintptr_t lowest_safe_address(void) {
         pthread_attr_getstack(&attributes, &lowest, &size);
         pthread_attr_destroy(&attributes);
     }
-    return (uintptr_t)lowest + STACK_MARGIN;
+    stack_limit = (uintptr_t)lowest + STACK_MARGIN;
 }
 
 static uintptr_t outermost_address(void) {
@@ -115,14 +119,11 @@ static uintptr_t outermost_address(void) {
     return (uintptr_t)handler->frame;
 }
 
-// Asking for the real bounds allocates, so code that must not wait gets this much of any stack.
-enum { FLEETING_STACK_BYTES = 32 << 10 };
+// A thread that only pushes to streams is never measured, and is trusted to have this much stack.
+enum { ASSUMED_STACK_BYTES = 32 << 10 };
 
 size_t stack_room(void) {
-    static _Thread_local uintptr_t known_limit;
-    if (!known_limit && !memory_is_fleeting())
-        known_limit = lowest_safe_address();
-    uintptr_t limit = known_limit ? known_limit : outermost_address() - FLEETING_STACK_BYTES;
+    uintptr_t limit = stack_limit ? stack_limit : outermost_address() - ASSUMED_STACK_BYTES;
     uintptr_t here = (uintptr_t)__builtin_frame_address(0);
     return here > limit ? here - limit : 0;
 }

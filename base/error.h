@@ -14,7 +14,7 @@ typedef struct Note {
     const char *message;
 } Note;
 
-// A place where calls in progress stand, and how many do.
+// A row of a call trace: a call in the source, and how many frames are waiting at it.
 typedef struct TraceRow {
     Location location; // which has a context
     size_t count;
@@ -34,15 +34,16 @@ typedef struct Error {
 
 typedef VECTOR(Error *) Errors;
 
-// Links them in the order of the text, one for each place: the others are its consequences. NULL if
-// there are none.
+// Links them in source order, and keeps only the first at each place, which caused the rest. NULL
+// if there are none.
 Error *chain_errors(Errors errors);
 
 // Runs `body(context)`. Returns NULL, or the error that ended it.
 Error *protect(void (*body)(void *context), void *context);
 
-// The same, for a caller that takes an error as a fact about the program and goes on. Running out
-// of memory is no such fact, and passes through.
+// The same, for a caller that tries something and goes on another way if it fails, as the JIT does
+// when a call has no kernel. Running out of memory says nothing about the attempt, so is not
+// caught.
 Error *speculate(void (*body)(void *context), void *context);
 
 Error *error_new(Location location, const char *format, ...) PRINTF_LIKE(2)
@@ -62,6 +63,9 @@ static inline bool is_out_of_memory(const Error *error) {
 
 // For a broken invariant of Baton's own.
 #define UNREACHABLE() fail(NOWHERE, "internal error at %s:%d", __FILE__, __LINE__)
+
+// Finds where this thread's stack ends, for the two functions below. It calls malloc.
+void stack_measure(void);
 
 // How many more bytes of this thread's stack may be used.
 size_t stack_room(void);

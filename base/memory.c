@@ -9,14 +9,27 @@
 static _Thread_local Arena *own_arena;
 
 void memory_use_arena(Arena *arena) { own_arena = arena; }
-bool memory_is_fleeting(void) { return own_arena; }
+Owner memory_owner(void) { return own_arena ? OWNER_STREAM : OWNER_HEAP; }
 
-bool memory_may_cache_in(const void *object) {
-    return !own_arena || (uintptr_t)object - (uintptr_t)own_arena->start <
-                             (size_t)(own_arena->end - own_arena->start);
+static bool outlives_arena(const void *memo) {
+    return own_arena && (uintptr_t)memo - (uintptr_t)own_arena->start >=
+                            (size_t)(own_arena->end - own_arena->start);
 }
 
-// An arena keeps room for this error at its end.
+void memo_store(const void *memo, const void *value) {
+    if (!outlives_arena(memo))
+        atomic_store_explicit((_Atomic(const void *) *)memo, value, memory_order_release);
+}
+
+const void *memo_fill(const void *memo, const void *value) {
+    const void *known = NULL;
+    if (!outlives_arena(memo))
+        atomic_compare_exchange_strong((_Atomic(const void *) *)memo, &known, value);
+    return known ? known : value;
+}
+
+// Reporting it cannot allocate, so each thread has an Error ready, and an arena keeps room for one
+// at its end.
 void fail_out_of_memory(void) {
     Error *error = own_arena ? (Error *)own_arena->end - 1 : &own_allocator->exhausted;
     *error =
@@ -41,7 +54,8 @@ static void *arena_block(Arena *arena, size_t bytes, BlockKind kind) {
 // The interval doubles: a short run stays small, and a long one is collected less often.
 enum { FEWEST_BYTES_BETWEEN_COLLECTIONS = 2 << 20, MOST_BYTES_BETWEEN_COLLECTIONS = 16 << 20 };
 
-// The shares of a program's time that collecting may take: before the interval is over, and after.
+// A collection may start early if the last one took under 1% of the time since. Once the interval's
+// bytes have been allocated, it is put off only while that share is above 20%.
 #define SLIGHT_SHARE 0.01
 #define USUAL_SHARE 0.2
 
@@ -81,7 +95,7 @@ void memory_limit(size_t bytes) {
     allocator->limit.bytes = bytes;
     allocator->limit.heap_before = bytes ? collector_bytes_in_use() : 0;
     allocator->limit.allocated_before = allocator->allocated;
-    allocator->limit.next_look = bytes;
+    allocator->limit.next_check = bytes;
 }
 
 void memory_uncounted(void (*body)(void *context), void *context) {
@@ -100,25 +114,28 @@ void memory_uncounted(void (*body)(void *context), void *context) {
         raise_error(error);
 }
 
-// Threads share the heap, so this one is charged its growth only as far as it has allocated.
+// Only a collection tells how much is alive, so one is run when this thread has allocated enough to
+// be past its limit. Other threads grow the heap too, so it is charged no more than it allocated.
 static void enforce_limit(Allocator *allocator, size_t bytes) {
-    enum { LOOKS_NEAR_THE_LIMIT = 16 };
+    enum {
+        CHECKS_NEAR_THE_LIMIT = 16
+    }; // at least 1/16 of the limit is allocated between two checks
     enum { ROOM_TO_EXPLAIN = 256 << 10 }; // for the place and the call trace of the error
     size_t limit = allocator->limit.bytes,
            own = allocator->allocated - allocator->limit.allocated_before;
     if (bytes > limit)
         fail_out_of_memory();
-    if (own + bytes <= allocator->limit.next_look)
+    if (own + bytes <= allocator->limit.next_check)
         return;
     collect_garbage();
     size_t heap = collector_bytes_in_use(), before = allocator->limit.heap_before;
     size_t growth = heap < before ? 0 : heap - before < own ? heap - before : own;
     if (growth + bytes > limit) {
-        allocator->limit.next_look = own + ROOM_TO_EXPLAIN;
+        allocator->limit.next_check = own + ROOM_TO_EXPLAIN;
         fail_out_of_memory();
     }
     allocator->limit.heap_before = heap < before ? heap : before;
-    allocator->limit.next_look = own + (limit - growth) + limit / LOOKS_NEAR_THE_LIMIT;
+    allocator->limit.next_check = own + (limit - growth) + limit / CHECKS_NEAR_THE_LIMIT;
 }
 
 // ---- Blocks
@@ -181,8 +198,6 @@ void *allocate_root(size_t bytes) {
     void *block = collector_block(bytes, BLOCK_ROOT);
     return block ? block : single_block(bytes, BLOCK_ROOT);
 }
-
-bool memory_is_collected(const void *address) { return collector_has(address); }
 
 void free_root(void *memory) { collector_free_root(memory); }
 

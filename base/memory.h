@@ -1,5 +1,6 @@
-// Allocation. Everything lives on the collected heap and nothing is freed by hand. Memory from
-// malloc is no root. A failed allocation raises an error (base/error.h), so no caller tests for
+// Allocation. Everything lives on the collected heap and nothing is freed by hand. The collector
+// does not search memory from malloc, so a pointer that is kept only there keeps nothing alive.
+// A failed allocation raises an error (base/error.h), so no caller tests for
 // NULL.
 #pragma once
 
@@ -7,8 +8,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// For a program of our own: its main thread enters the heap for good (base/safepoint.h), and its
-// variables become roots. Call it before anything allocates. Returns NULL, or what is wrong.
+// For an executable, as opposed to the library: its main thread enters the heap and stays there
+// (base/safepoint.h), and its global variables become roots. Call it before anything allocates.
+// Returns NULL, or what is wrong.
 const char *memory_start(void);
 
 // Zeroed memory that may hold pointers, aligned to 16 bytes. A pointer into a block keeps it alive.
@@ -21,12 +23,9 @@ void *allocate_data(size_t bytes) __attribute__((returns_nonnull));
 // A copy that may hold pointers.
 void *duplicate(const void *memory, size_t bytes) __attribute__((returns_nonnull));
 
-// Zeroed memory that is a root until it is freed.
+// Zeroed memory that is never collected, and keeps what it points to alive, until it is freed.
 void *allocate_root(size_t bytes) __attribute__((returns_nonnull));
 void free_root(void *memory);
-
-// Whether the address is on the collected heap. False may be a mistake, and true is not.
-bool memory_is_collected(const void *address);
 
 // Makes this thread's allocation fail once it has grown the heap by `bytes`; 0 for no limit.
 void memory_limit(size_t bytes);
@@ -35,27 +34,40 @@ void memory_limit(size_t bytes);
 // for a model, such as compiling, and that falls into whichever call happens to need it first.
 void memory_uncounted(void (*body)(void *context), void *context);
 
-// Lets other threads collect while `body` runs. It must not allocate, fail, or move pointers into
-// the heap; what it reads there must stay reachable from its caller.
+// Runs `body` as one long safepoint, so other threads may collect meanwhile. It must not allocate,
+// fail, or store pointers to the heap; what it reads there must stay reachable from its caller.
 void memory_aside(void (*body)(void *context), void *context);
 
-// Memory that is set aside for code that must never wait. It is no root. Its ends are aligned to
-// 16 bytes, and at least a kilobyte apart.
+// Who keeps a piece of memory alive, and so how long it may be used and who else may write it.
+typedef enum Owner {
+    OWNER_HOST,   // the program that embeds Baton, which lends it for a call and may then change it
+    OWNER_STREAM, // a stream, whose next push overwrites it
+    OWNER_HEAP,   // the collector: it lives for as long as anything points into it
+    OWNER_FILE,   // likewise, but it is part of a loaded model file, which all threads read
+} Owner;
+
+// A block that a stream's push allocates from by moving a pointer, so that the push never waits for
+// a lock or a collection. The collector does not search it. Its ends are aligned to 16 bytes, and
+// at least a kilobyte apart.
 typedef struct Arena {
     char *start, *next, *end;
 } Arena;
 
-// This thread allocates from `arena` until it passes NULL. It need not be inside the heap.
+// This thread allocates from `arena` until it passes NULL. It need not have entered the heap.
 void memory_use_arena(Arena *arena);
 
-// Whether what is allocated now comes from an arena, and so is soon gone. Such memory must not be
-// cached in anything that lasts, and nothing is compiled, set up or waited for meanwhile.
-bool memory_is_fleeting(void);
+// The owner of what this thread allocates now.
+Owner memory_owner(void);
 
-// Whether new memory may be cached in the object.
-bool memory_may_cache_in(const void *object);
+// A memo is an atomic pointer in which an immutable object remembers something that can be computed
+// again. These are the two ways to write one. While a thread uses an arena they leave memos outside
+// it as they are, since those would outlive what they point to.
+void memo_store(const void *memo, const void *value);
 
-// How many bytes this thread has asked for, to within some kilobytes for each size.
+// Stores `value` only if the memo is NULL. Returns what was there already, or else `value`.
+const void *memo_fill(const void *memo, const void *value);
+
+// How many bytes this thread has allocated so far. Small blocks are counted a page at a time.
 size_t memory_allocated(void);
 
 #define NEW(Type) ((Type *)allocate(sizeof(Type)))

@@ -44,7 +44,7 @@ Resources *resources_of(Release release, void *thing) {
 
 static void release_kept(void *other) { resources_release(other); }
 
-// If this was its last reference, puts what it held in front of `rest`.
+// Returns the list of what is to be released: `rest`, after the set's own if its count is now zero.
 static Resource *drop_reference(Resources *resources, Resource *rest) {
     if (!resources || atomic_fetch_sub(&resources->references, 1) > 1)
         return rest;
@@ -56,7 +56,7 @@ static Resource *drop_reference(Resources *resources, Resource *rest) {
     return newest;
 }
 
-// Sets may keep each other a million deep, so this does not recur.
+// Sets may be nested a million deep, so this loops where it could recurse.
 static void release_all(Resource *resource) {
     for (Resource *rest; resource; resource = rest) {
         rest = resource->older;

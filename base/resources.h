@@ -1,5 +1,5 @@
-// What the collector can neither weigh nor free: machine code, plug-ins, and a host's tensors. Each
-// belongs to a counted set, and is released with that set's last user.
+// Reference-counted resources, for what the garbage collector cannot free: machine code, plug-ins,
+// and a host's tensors. Each belongs to a set, and is released when the set's count drops to zero.
 #pragma once
 
 #include "base/error.h"
@@ -9,17 +9,18 @@ typedef struct Resources Resources;
 // It must not use the collected heap.
 typedef void (*Release)(void *thing);
 
-// With one user, the caller. Resources are no roots, and may be used outside the heap.
+// An empty set with a count of one. Sets are in malloc's memory: they keep nothing on the collected
+// heap alive, and a thread may use them without entering it.
 Resources *resources_new(void);
 Resources *resources_retain(Resources *resources);
 
-// A set whose one user is `owner`.
+// A new set whose only reference is held by `owner`.
 Resources *resources_within(Resources *owner);
 
-// With one user and one thing; NULL if memory has run out. It needs no heap.
+// A new set of one resource, with a count of one. It returns NULL if memory has run out.
 Resources *resources_of(Release release, void *thing);
 
-// Releases the newest things first. NULL is no set.
+// Drops a reference. The last one releases the resources, newest first. NULL is ignored.
 void resources_release(Resources *resources);
 
 // Releases what it holds, and goes on empty. No other thread may be adding to it.
@@ -31,9 +32,9 @@ void resources_add(Resources *resources, Release release, void *thing);
 // Keeps another set, which may be NULL, for as long as this one lives.
 void resources_keep(Resources *resources, Resources *other);
 
-// `protect`, during which `hold` adds to these resources.
+// `protect`, during which `add_resource` adds to this set.
 Error *protect_with_resources(Resources *resources, void (*body)(void *context), void *context);
 
-// For code that does not know whom it serves. Outside `protect_with_resources`, the thing is never
+// For code that is not told which set to use. Outside `protect_with_resources`, the thing is never
 // freed.
 void add_resource(Release release, void *thing);

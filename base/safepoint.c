@@ -8,21 +8,21 @@
 
 typedef struct Thread {
     Allocator allocator;   // first, so that `own_allocator` leads here
-    atomic_bool is_active; // inside, and not paused
+    atomic_bool is_active; // it has entered the heap, and is not at a safepoint
     int entries, exclusive_depth;
-    char *stack_base, *stack_top; // the root, or NULL
+    char *stack_base, *stack_top; // the part of its stack to search; NULL outside the heap
     struct Thread *next;
 } Thread;
 
-// Whoever has stopped the other threads holds `turnstile`, so that is where the others wait.
+// The collecting thread holds `collection_lock` throughout, so paused threads wait on that lock.
 static struct {
-    pthread_mutex_t exclusive, turnstile, bell_lock; // taken in this order
-    pthread_cond_t bell;                             // rung by a thread that ceases to be active
-    Thread *threads;                                 // under `turnstile`
+    pthread_mutex_t exclusive, collection_lock, pause_lock; // taken in this order
+    pthread_cond_t has_paused; // signalled by a thread that becomes inactive
+    Thread *threads;           // under `collection_lock`
     pthread_key_t key;
     const char *obstacle;
 } registry = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
-              .bell = PTHREAD_COND_INITIALIZER};
+              .has_paused = PTHREAD_COND_INITIALIZER};
 
 atomic_bool safepoint_is_requested;
 _Thread_local Allocator *own_allocator;
@@ -31,14 +31,15 @@ static Thread *own_thread(void) { return (Thread *)own_allocator; }
 
 // ---- Pausing
 
-// Each side sets its own flag before it reads the other's, so at least one sees both.
+// A thread writes `is_active` and then reads `safepoint_is_requested`, and the collecting thread
+// does the reverse. So at least one of them sees what the other wrote, and neither is missed.
 static void deactivate(Thread *self) {
     self->is_active = false;
     if (!safepoint_is_requested)
         return;
-    pthread_mutex_lock(&registry.bell_lock);
-    pthread_cond_signal(&registry.bell);
-    pthread_mutex_unlock(&registry.bell_lock);
+    pthread_mutex_lock(&registry.pause_lock);
+    pthread_cond_signal(&registry.has_paused);
+    pthread_mutex_unlock(&registry.pause_lock);
 }
 
 static void activate(Thread *self) {
@@ -46,9 +47,9 @@ static void activate(Thread *self) {
     if (!safepoint_is_requested)
         return;
     deactivate(self);
-    pthread_mutex_lock(&registry.turnstile);
+    pthread_mutex_lock(&registry.collection_lock);
     self->is_active = true;
-    pthread_mutex_unlock(&registry.turnstile);
+    pthread_mutex_unlock(&registry.collection_lock);
 }
 
 __attribute__((noinline)) static void run_paused(Thread *self, void (*body)(void *),
@@ -61,7 +62,7 @@ __attribute__((noinline)) static void run_paused(Thread *self, void (*body)(void
 
 __attribute__((noinline)) void memory_aside(void (*body)(void *context), void *context) {
     Thread *self = own_thread();
-    if (memory_is_fleeting() || !self || !self->is_active) {
+    if (!self || !self->is_active) {
         body(context);
         return;
     }
@@ -76,19 +77,19 @@ void safepoint_pause(void) { memory_aside(do_nothing, NULL); }
 
 // ---- Stopping
 
-// The caller holds the turnstile.
+// The caller holds the collection_lock.
 static void stop_others(void) {
     safepoint_is_requested = true;
-    pthread_mutex_lock(&registry.bell_lock);
+    pthread_mutex_lock(&registry.pause_lock);
     for (const Thread *thread = registry.threads; thread; thread = thread->next)
         while (thread != own_thread() && thread->is_active)
-            pthread_cond_wait(&registry.bell, &registry.bell_lock);
-    pthread_mutex_unlock(&registry.bell_lock);
+            pthread_cond_wait(&registry.has_paused, &registry.pause_lock);
+    pthread_mutex_unlock(&registry.pause_lock);
 }
 
 static void resume_others(void) {
     safepoint_is_requested = false;
-    pthread_mutex_unlock(&registry.turnstile);
+    pthread_mutex_unlock(&registry.collection_lock);
 }
 
 static void mark_stacks(void) {
@@ -102,7 +103,7 @@ static void mark_stacks(void) {
 
 static void collect(void *context) {
     (void)context;
-    pthread_mutex_lock(&registry.turnstile);
+    pthread_mutex_lock(&registry.collection_lock);
     stop_others();
     collector_run();
     resume_others();
@@ -110,7 +111,7 @@ static void collect(void *context) {
 
 void collect_garbage(void) { memory_aside(collect, NULL); }
 
-// ---- The lock
+// ---- The global lock
 
 static void lock_exclusive(void *context) {
     (void)context;
@@ -128,22 +129,22 @@ void with_global_lock(void (*body)(void *context), void *context) {
         raise_error(error);
 }
 
-// ---- Forks. The child gets a heap in which no thread was in the middle of anything.
+// ---- Forks. All threads are paused first, so the child inherits a consistent heap.
 
 static bool is_exclusive(void) { return own_thread() && own_thread()->exclusive_depth; }
 
 static void before_fork(void) {
     if (!is_exclusive())
         memory_aside(lock_exclusive, NULL);
-    // An active thread must not wait for the turnstile, whose holder may be waiting for it.
-    for (; pthread_mutex_trylock(&registry.turnstile) != 0; sched_yield())
+    // An active thread must not wait for the collection_lock, whose holder may be waiting for it.
+    for (; pthread_mutex_trylock(&registry.collection_lock) != 0; sched_yield())
         safepoint_poll();
     stop_others();
-    pthread_mutex_lock(&registry.bell_lock);
+    pthread_mutex_lock(&registry.pause_lock);
 }
 
 static void after_fork(void) {
-    pthread_mutex_unlock(&registry.bell_lock);
+    pthread_mutex_unlock(&registry.pause_lock);
     resume_others();
     if (!is_exclusive())
         pthread_mutex_unlock(&registry.exclusive);
@@ -156,15 +157,15 @@ static void after_fork_in_child(void) {
     after_fork();
 }
 
-// ---- Coming and going
+// ---- Registering threads
 
 static void forget_thread(void *thread) {
-    pthread_mutex_lock(&registry.turnstile);
+    pthread_mutex_lock(&registry.collection_lock);
     Thread **link = &registry.threads;
     while (*link != thread)
         link = &(*link)->next;
     *link = (*link)->next;
-    pthread_mutex_unlock(&registry.turnstile);
+    pthread_mutex_unlock(&registry.collection_lock);
     free(thread);
     own_allocator = NULL;
 }
@@ -186,11 +187,12 @@ static const char *add_thread(void) {
         free(self);
         return OUT_OF_MEMORY;
     }
-    pthread_mutex_lock(&registry.turnstile);
+    pthread_mutex_lock(&registry.collection_lock);
     self->next = registry.threads;
     registry.threads = self;
-    pthread_mutex_unlock(&registry.turnstile);
+    pthread_mutex_unlock(&registry.collection_lock);
     own_allocator = &self->allocator;
+    stack_measure();
     return NULL;
 }
 

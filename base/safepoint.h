@@ -1,16 +1,16 @@
-// The threads that use the collected heap, and how they take turns with the collector.
+// Safepoints: how threads stop for a garbage collection.
 //
-// No thread is ever interrupted. A collection waits until every thread inside the heap has paused
-// by itself: in an allocation, in `safepoint_poll` or in `memory_aside`. A thread outside, such as
-// a host's between its calls, is not waited for, and its stack is not searched.
+// No thread is ever interrupted. A collection waits until every thread that has entered the heap
+// has paused by itself at a safepoint: an allocation, `safepoint_poll` or `memory_aside`. Any other
+// thread, such as a host's between its calls, is not waited for, and its stack is not searched.
 #pragma once
 
 #include "base/error.h"
 
 #include <stdatomic.h>
 
-// Brings this thread inside; calls nest. Its stack below `stack_base` is then a root. Returns NULL,
-// or why it cannot enter.
+// A thread may use the heap only between these two calls, which nest. The collector then searches
+// its stack below `stack_base` for pointers. Returns NULL, or why it cannot enter.
 const char *heap_enter(void *stack_base);
 void heap_leave(void);
 
@@ -35,18 +35,19 @@ void with_global_lock(void (*body)(void *context), void *context);
 
 enum { GRANULE_BYTES = 16, SMALL_SIZES = 32 };
 
-// What each thread has for itself.
+// A thread's own free lists and counters, so that a small allocation takes no lock.
 typedef struct Allocator {
     void *lists[2][SMALL_SIZES]; // of free blocks, by kind and granules; a collection empties them
     size_t allocated;
-    Error exhausted; // since reporting that must not allocate
+    Error exhausted; // the error for running out of memory, which cannot be allocated then
     struct {
         size_t bytes;
-        size_t heap_before, allocated_before; // when it was set
-        size_t next_look;                     // a value of `allocated`
+        size_t heap_before, allocated_before; // when the limit was set
+        size_t next_check; // how many bytes, counted from then, call for the next check
     } limit;
 } Allocator;
 
 extern _Thread_local Allocator *own_allocator;
 
+// Stops the other threads, collects, and lets them go on.
 void collect_garbage(void);

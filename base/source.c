@@ -26,7 +26,7 @@ Location location_span(Location first, Location last) {
     return first;
 }
 
-// The position of every such byte of a source is remembered.
+// A source remembers the line and column at each multiple of this many bytes, to search from.
 enum { MILESTONE_BYTES = 1024 };
 
 static Position advance(Position position, const char *text, size_t from, size_t to) {

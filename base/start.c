@@ -1,4 +1,4 @@
-// The start of a program of our own. It is apart from base/memory.c, since only an executable has
+// Starts the heap for an executable. It is apart from base/memory.c, since only an executable has
 // these bounds, and the library leaves it out.
 #include "base/collector.h"
 #include "base/safepoint.h"

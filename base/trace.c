@@ -37,8 +37,8 @@ static void add_place(Tracer *tracer, Location place) {
         add_row(tracer, place);
 }
 
-// A tail call leaves no frame, but the last one into each frame is known. That of a function to
-// itself is a turn of a loop, which the optimiser may have made it.
+// A tail call leaves no frame of its own, but each frame remembers the last one that led into it.
+// A function's tail call to itself is left out: the optimiser may have turned it into a loop.
 static void add_tail_call(Tracer *tracer, Location waiting_call) {
     if (!same_place(tracer->site, waiting_call) && !same_function(tracer->site, tracer->last))
         add_place(tracer, tracer->site);

@@ -141,7 +141,7 @@ static Value detach_part(Rewriter *rewriter, Value part, const Type *type) {
     if (part.kind != VALUE_TENSOR)
         return part;
     const Tensor *tensor = part.tensor;
-    if (!tensor->rank || memory_is_collected(tensor->data))
+    if (!tensor->rank || !tensor_is_borrowed(tensor))
         return value_tensor(tensor);
     Tensor *copy = tensor_new(tensor->dtype, tensor->rank, tensor->shape);
     memcpy(copy->data, tensor->data, tensor_bytes(tensor));

@@ -21,7 +21,7 @@ typedef struct NamedSizes {
 // Checks a host's value against a checked parameter, and gives it that type's constructors.
 Value value_conform(Value value, const Variable *parameter, NamedSizes *sizes);
 
-// With a copy of each tensor whose elements are not on the collected heap. A reference that
+// With a copy of each tensor that is borrowed. A reference that
 // holds such a tensor is changed in place.
 Value value_detach(Value value);
 

@@ -206,7 +206,7 @@ const Tensor *decode_tensor(ModelFile *file, const Onnx__Tensor *proto) {
     void *elements = find_elements(file, proto, dtype, count);
     if (!count || !elements)
         return tensor_as_constant(tensor_new(dtype, rank, proto->dims));
-    Tensor whole = {.dtype = dtype, .count = (int64_t)count, .data = elements};
-    normalise_bools(&whole);
-    return tensor_as_constant(tensor_view(&whole, 0, rank, proto->dims));
+    Tensor *tensor = tensor_over(OWNER_FILE, elements, dtype, rank, proto->dims);
+    normalise_bools(tensor);
+    return tensor_as_constant(tensor);
 }

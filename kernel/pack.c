@@ -1,13 +1,12 @@
 #include "kernel/pack.h"
 
 #include <math.h>
-#include <stdatomic.h>
 
 // One of the layouts in which a constant has been asked for.
 typedef struct Packed {
     PanelLayout layout;
     void *data;
-    struct Packed *next;
+    _Atomic(void *) next;
 } Packed;
 
 static inline void copy_strided(char *to, const char *from, int64_t count, int64_t stride,
@@ -71,16 +70,15 @@ static void make_packed(void *context) {
 }
 
 void *packed_weights(const Tensor *constant, const PanelLayout *layout) {
-    void *known = atomic_load(&constant->derived->packed);
-    for (const Packed *packed = known; packed; packed = packed->next)
+    Request request = {constant, layout, NULL};
+    for (const _Atomic(void *) *link = &constant->derived->packed;;) {
+        const Packed *packed = *link;
+        if (!packed && !request.packed)
+            memory_uncounted(make_packed, &request);
+        if (!packed) // another thread may fill the link first
+            packed = memo_fill(link, request.packed);
         if (memcmp(&packed->layout, layout, sizeof *layout) == 0)
             return packed->data;
-    Request request = {constant, layout, NULL};
-    memory_uncounted(make_packed, &request);
-    Packed *packed = request.packed;
-    packed->next = known;
-    while (!memory_is_fleeting() &&
-           !atomic_compare_exchange_weak(&constant->derived->packed, &known, packed))
-        packed->next = known;
-    return packed->data;
+        link = &packed->next;
+    }
 }

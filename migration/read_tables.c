@@ -258,17 +258,17 @@ static Value take_scalar(Reader *self) {
 }
 
 static Value take_tensor(Reader *self) {
-    Tensor all = {.dtype = take_dtype(self), .data = (void *)self->data.bytes};
+    DType dtype = take_dtype(self);
     int rank = (int)take_below(self, RANK_LIMIT + 1);
     int64_t shape[RANK_LIMIT];
     for (int axis = 0; axis < rank; axis++)
         shape[axis] = (int64_t)take_below(self, INT64_MAX);
     size_t offset = take_below(self, self->data.size + 1);
-    size_t bytes = shape_count(all.dtype, rank, shape) * dtype_size(all.dtype);
+    size_t bytes = shape_count(dtype, rank, shape) * dtype_size(dtype);
     if (!rank || offset % TENSOR_ALIGNMENT || bytes > self->data.size - offset)
         fail_damaged(self, "a tensor of shape %s cannot lie at %zu", shape_string(rank, shape),
                      offset);
-    Tensor *tensor = tensor_view(&all, (int64_t)(offset / dtype_size(all.dtype)), rank, shape);
+    Tensor *tensor = tensor_over(OWNER_FILE, self->data.bytes + offset, dtype, rank, shape);
     require_truths(self, tensor->dtype, tensor->data, tensor->count);
     return value_tensor(tensor_as_constant(tensor));
 }

@@ -161,8 +161,8 @@ static Value stack_alike(const void *settings, const Value *arguments) {
         return value_tensor(stack_parts(chunks, (Integers){0}, item->dtype));
     int64_t shape[RANK_LIMIT] = {lead.count};
     memcpy(shape + 1, item->shape, item->rank * sizeof *shape);
-    return value_tensor(tensor_view(&(Tensor){item->dtype, .data = lead.columns[0]},
-                                    lead.first * item->count, item->rank + 1, shape));
+    const char *data = (char *)lead.columns[0] + lead.first * tensor_bytes(item);
+    return value_tensor(tensor_over(memory_owner(), data, item->dtype, item->rank + 1, shape));
 }
 
 static Node *lower_concatenate(const Call *call) {

@@ -64,7 +64,7 @@ static bool has_odd_truths(DType dtype, const char *data, int64_t count) {
     return bits > 1;
 }
 
-const Tensor *dlpack_read(const DLTensor *description, bool *is_shared) {
+const Tensor *dlpack_read(const DLTensor *description) {
     DLDeviceType device = description->device.device_type;
     if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost)
         fail(NOWHERE, "a tensor is on DLPack's device type %d, and not in the CPU's memory",
@@ -77,11 +77,9 @@ const Tensor *dlpack_read(const DLTensor *description, bool *is_shared) {
         fail(NOWHERE, "a tensor of shape %s has no data",
              shape_string(description->ndim, description->shape));
     char *data = count ? (char *)description->data + description->byte_offset : NULL;
-    *is_shared = count && is_dense(description) && (uintptr_t)data % dtype_size(dtype) == 0 &&
-                 !has_odd_truths(dtype, data, count);
-    if (*is_shared)
-        return tensor_view(&(Tensor){dtype, .data = data}, 0, description->ndim,
-                           description->shape);
+    if (count && is_dense(description) && (uintptr_t)data % dtype_size(dtype) == 0 &&
+        !has_odd_truths(dtype, data, count))
+        return tensor_over(OWNER_HOST, data, dtype, description->ndim, description->shape);
     Tensor *copy = tensor_new(dtype, description->ndim, description->shape);
     if (count && is_dense(description))
         memcpy(copy->data, data, tensor_bytes(copy));

@@ -10,6 +10,6 @@ DLDataType dlpack_dtype(DType dtype);
 // It points to the tensor's own shape and elements.
 DLTensor dlpack_describe(const Tensor *tensor);
 
-// Shares the elements if they are dense, row-major and aligned, and says so; otherwise copies them.
+// Borrows the elements if they are dense, row-major and aligned; otherwise copies them.
 // Fails on a description that Baton cannot read.
-const Tensor *dlpack_read(const DLTensor *description, bool *is_shared);
+const Tensor *dlpack_read(const DLTensor *description);

@@ -123,8 +123,8 @@ static const Rope *exact_rope(const List *list) {
     Value *items = count <= (int64_t)COUNT_OF(few) ? few : NEW_ARRAY(Value, count);
     copy_cells(list, rest, items);
     rope = rope_join(rope_from_array(items, count), rope);
-    for (; list != rest && memory_may_cache_in(list); list = as_cell(list)->tail)
-        atomic_compare_exchange_strong(&((List *)list)->rope, &(const Rope *){NULL}, rope);
+    for (; list != rest; list = as_cell(list)->tail)
+        memo_fill(&list->rope, rope);
     return rope;
 }
 
@@ -269,7 +269,7 @@ void list_visit_unmarked(const List *list, const ListVisitor *visitor) {
         rope_visit_unmarked(rope, offset_in(rope, rest), visitor);
     }
     for (; list != rest; list = as_cell(list)->tail)
-        mark_set(&as_cell(list)->mark, visitor);
+        memo_store(&as_cell(list)->mark, visitor->mark);
 }
 
 size_t value_part_count(Value value) {

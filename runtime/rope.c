@@ -200,11 +200,6 @@ bool mark_is_settled(const _Atomic(const void *) *mark, const ListVisitor *visit
     return old && visitor->is_settled(old, visitor->mark);
 }
 
-void mark_set(const _Atomic(const void *) *mark, const ListVisitor *visitor) {
-    if (memory_may_cache_in(mark))
-        atomic_store_explicit((_Atomic(const void *) *)mark, visitor->mark, memory_order_release);
-}
-
 void rope_visit_unmarked(const Rope *rope, int64_t skipped, const ListVisitor *visitor) {
     if (skipped >= rope_length(rope) || mark_is_settled(&rope->mark, visitor))
         return;
@@ -221,5 +216,5 @@ void rope_visit_unmarked(const Rope *rope, int64_t skipped, const ListVisitor *v
         rope_visit_unmarked(right_of(rope), larger(0, skipped - left->length), visitor);
     }
     if (skipped == 0)
-        mark_set(&rope->mark, visitor);
+        memo_store(&rope->mark, visitor->mark);
 }

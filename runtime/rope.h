@@ -42,4 +42,3 @@ void rope_visit_unmarked(const Rope *rope, int64_t skipped, const ListVisitor *v
 
 // Marks are a cache on objects that are otherwise immutable, and threads may race to set them.
 bool mark_is_settled(const _Atomic(const void *) *mark, const ListVisitor *visitor);
-void mark_set(const _Atomic(const void *) *mark, const ListVisitor *visitor);

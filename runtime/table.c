@@ -75,10 +75,15 @@ static void load_leaves(Rows rows, char *place, size_t stride) {
     const Tensor *model = &rows.form->tensor;
     Tensor *headers = model->rank ? NEW_ARRAY(Tensor, rows.count) : NULL;
     char *column = *rows.columns;
+    Buffer *buffer = plain_buffer(memory_owner());
     for (int64_t i = 0, row = rows.first; i < rows.count; i++, row += rows.step, place += stride) {
         if (headers)
-            headers[i] = (Tensor){model->dtype, model->rank, model->count, model->shape,
-                                  .data = column + row * tensor_bytes(model)};
+            headers[i] = (Tensor){model->dtype,
+                                  model->rank,
+                                  model->count,
+                                  model->shape,
+                                  .data = column + row * tensor_bytes(model),
+                                  .buffer = buffer};
         *(Value *)place = headers
                               ? value_tensor(&headers[i])
                               : value_scalar(model->dtype, element_load(model->dtype, column, row));

@@ -1,5 +1,6 @@
 // Tables: many values of one structure, stored as an array for each of their tensors. Native loops
-// read and write them, and a list can hold their rows without making a value of each.
+// read and write them, and a list can hold their rows without making a value of each. Their
+// columns are allocated by the run that fills them, and never borrowed from a host.
 #pragma once
 
 #include "runtime/value.h"

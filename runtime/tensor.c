@@ -4,11 +4,13 @@
 
 #include <stdatomic.h>
 
-// A buffer that several tensors share, each seeing a prefix. Bytes from `claimed` on are free.
-typedef struct Spare {
-    _Atomic(char *) claimed;
-    char *end;
-} Spare;
+Buffer *plain_buffer(Owner owner) {
+    static Buffer buffers[] = {{.owner = OWNER_HOST},
+                               {.owner = OWNER_STREAM},
+                               {.owner = OWNER_HEAP},
+                               {.owner = OWNER_FILE}};
+    return &buffers[owner];
+}
 
 enum { ALIGNED_FROM_BYTES = 1024 };
 
@@ -70,7 +72,8 @@ bool tensor_alike(const Tensor *a, const Tensor *b) {
     return is_alike;
 }
 
-// Header and data share one block, which points only into itself and so need not be searched.
+// Header and data share one block, which points to nothing else on the heap and so need not be
+// searched.
 Tensor *tensor_new(DType dtype, int rank, const int64_t *shape) {
     int64_t count = shape_count(dtype, rank, shape);
     size_t bytes = (size_t)count * dtype_size(dtype);
@@ -78,6 +81,7 @@ Tensor *tensor_new(DType dtype, int rank, const int64_t *shape) {
     char *block = allocate_data(header_bytes(rank) + alignment - sizeof(int64_t) + bytes);
     Tensor *tensor = fill_header((Tensor *)block, dtype, rank, shape, count);
     tensor->data = align_up(block + header_bytes(rank), alignment);
+    tensor->buffer = plain_buffer(memory_owner());
     return tensor;
 }
 
@@ -91,8 +95,13 @@ Tensor *tensor_view(const Tensor *base, int64_t offset, int rank, const int64_t 
     int64_t count = shape_count(base->dtype, rank, shape);
     Tensor *view = fill_header(allocate(header_bytes(rank)), base->dtype, rank, shape, count);
     view->data = (char *)base->data + offset * (int64_t)dtype_size(base->dtype);
-    view->spare = base->spare;
+    view->buffer = base->buffer;
     return view;
+}
+
+Tensor *tensor_over(Owner owner, const void *data, DType dtype, int rank, const int64_t *shape) {
+    return tensor_view(&(Tensor){dtype, .data = (void *)data, .buffer = plain_buffer(owner)}, 0,
+                       rank, shape);
 }
 
 const Tensor *tensor_as_constant(const Tensor *tensor) {
@@ -100,28 +109,27 @@ const Tensor *tensor_as_constant(const Tensor *tensor) {
         return tensor;
     Tensor *constant = tensor_view(tensor, 0, tensor->rank, tensor->shape);
     constant->derived = NEW(Derived);
-    constant->spare = NULL;
     return constant;
 }
 
-static bool claim(Spare *spare, char *from, size_t bytes) {
-    return spare && bytes <= (size_t)(spare->end - from) &&
-           atomic_compare_exchange_strong(&spare->claimed, &from, from + bytes);
+static bool claim(Buffer *buffer, char *from, size_t bytes) {
+    return bytes <= (size_t)(buffer->end - from) &&
+           atomic_compare_exchange_strong(&buffer->claimed, &from, from + bytes);
 }
 
 Tensor *tensor_append(const Tensor *head, int rank, const int64_t *shape) {
     Tensor *result = tensor_view(head, 0, rank, shape);
     size_t kept = tensor_bytes(head), bytes = tensor_bytes(result);
-    if (claim(head->spare, (char *)head->data + kept, bytes - kept))
+    // Only a tensor that was itself appended to in this run is likely to grow again.
+    bool is_growing = head->buffer && head->buffer->end && !head->derived;
+    if (is_growing && claim(head->buffer, (char *)head->data + kept, bytes - kept))
         return result;
-    // Only a tensor that was itself appended to is likely to grow again.
-    size_t capacity = head->spare ? bytes + kept : bytes;
-    Spare *spare = allocate_data(sizeof(Spare) + TENSOR_ALIGNMENT + capacity);
-    char *data = align_up((char *)(spare + 1), TENSOR_ALIGNMENT);
-    atomic_init(&spare->claimed, data + bytes);
-    spare->end = data + capacity;
+    size_t capacity = is_growing ? bytes + kept : bytes;
+    Buffer *buffer = allocate_data(sizeof(Buffer) + TENSOR_ALIGNMENT + capacity);
+    char *data = align_up((char *)(buffer + 1), TENSOR_ALIGNMENT);
+    *buffer = (Buffer){memory_owner(), data + bytes, data + capacity};
     result->data = memcpy(data, head->data, kept);
-    result->spare = spare;
+    result->buffer = buffer;
     return result;
 }
 

@@ -1,18 +1,30 @@
 // Tensors: dense, row-major, and never changed once their maker has handed them on.
 #pragma once
 
+#include "base/memory.h"
 #include "runtime/dtype.h"
 
 enum { RANK_LIMIT = 16, TENSOR_ALIGNMENT = 64 };
 #define TENSOR_BYTE_LIMIT ((int64_t)1 << 34)
+
+// The storage behind a tensor's data, which its views share. Most tensors point to their owner's
+// `plain_buffer`. Only storage with a state of its own has its own record: so far, that which
+// `tensor_append` has left room in. Every tensor that shows the storage keeps that record alive.
+typedef struct Buffer {
+    Owner owner;
+    _Atomic(char *) claimed; // the room from here to `end` is free; both are NULL if there is none
+    char *end;
+} Buffer;
+
+Buffer *plain_buffer(Owner owner);
 
 typedef struct Tensor {
     DType dtype;
     int rank;
     int64_t count; // of elements
     const int64_t *shape;
-    void *data;          // aligned to the element only, since it may lie inside another tensor's
-    struct Spare *spare; // free room behind the data, for tensor_append; usually NULL
+    void *data;     // aligned to the element only, since it may lie inside another tensor's
+    Buffer *buffer; // NULL in a header that only describes, or that shows a local variable
     struct Derived *derived; // NULL unless the tensor is a constant of the program
 } Tensor;
 
@@ -21,6 +33,12 @@ typedef struct Tensor {
 typedef struct Derived {
     _Atomic(void *) packed;
 } Derived;
+
+// Whether the data may change or vanish once the current call or push is over.
+static inline bool tensor_is_borrowed(const Tensor *tensor) {
+    return !tensor->buffer || tensor->buffer->owner == OWNER_HOST ||
+           tensor->buffer->owner == OWNER_STREAM;
+}
 
 // The number of elements. Fails on a negative size, or past the limits on rank and bytes.
 int64_t shape_count(DType dtype, int rank, const int64_t *shape);
@@ -31,6 +49,9 @@ const char *shape_string(int rank, const int64_t *shape);
 // The elements are not set. Data of a kilobyte or more is aligned to TENSOR_ALIGNMENT.
 Tensor *tensor_new(DType dtype, int rank, const int64_t *shape);
 Tensor *tensor_zeros(DType dtype, int rank, const int64_t *shape);
+
+// Shows elements that are in memory already.
+Tensor *tensor_over(Owner owner, const void *data, DType dtype, int rank, const int64_t *shape);
 
 // Shares the elements of `base` that start at `offset`.
 Tensor *tensor_view(const Tensor *base, int64_t offset, int rank, const int64_t *shape);

@@ -136,10 +136,7 @@ static const Guard **field_guards(const Guard *guard, const DataTag *tag) {
         guards[i] = make_guard(type_of_field(guard->from, constructor, i), to, guard->blame,
                                guard->subject, guard);
     }
-    const Guard **known = NULL;
-    if (memory_may_cache_in(guard))
-        atomic_compare_exchange_strong(&guard->fields[tag->index], &known, guards);
-    return known ? known : guards;
+    return (const Guard **)memo_fill(&guard->fields[tag->index], guards);
 }
 
 typedef struct NamedSize {
@@ -237,8 +234,8 @@ static void check_data(const Guard *outermost, const Data *root, Walk *walk) {
         if (top.next_field == 0 && mark && is_settled(mark, top.guard->to)) {
             stack.count--;
         } else if (top.next_field == top.data->tag->field_count) {
-            if (!top.guard->binds && memory_may_cache_in(top.data))
-                ((Data *)top.data)->passed = top.guard->to;
+            if (!top.guard->binds)
+                memo_store(&top.data->passed, top.guard->to);
             stack.count--;
         } else {
             const Guard *guard = field_guards(top.guard, top.data->tag)[top.next_field];

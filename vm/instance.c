@@ -23,6 +23,8 @@ Instance *vm_instantiate(const Executable *executable, Jit *jit) {
     return instance;
 }
 
+void vm_drop_stack(Instance *instance) { instance->spare_stack = NULL; }
+
 size_t vm_fused_site_count(const Instance *instance) {
     return instance->executable->fused_sites.count;
 }

@@ -454,14 +454,13 @@ op_CAST:
 
 Value vm_run_metered(Instance *instance, const Value *arguments, Stop *stop, Meter *meter) {
     const Executable *executable = instance->executable;
-    Segment *none = NULL, **spare = memory_is_fleeting() ? &none : &instance->spare_stack;
     Machine machine = {.executable = executable,
                        .instance = instance,
                        .stop = stop,
-                       .segment = *spare,
+                       .segment = instance->spare_stack,
                        .arguments = arguments,
                        .meter = meter};
-    *spare = NULL;
+    instance->spare_stack = NULL;
     Error *error = protect_run(stop, execute, &machine);
     if (error) {
         if (machine.frame)
@@ -470,7 +469,7 @@ Value vm_run_metered(Instance *instance, const Value *arguments, Stop *stop, Met
             stack_discard(machine.segment);
         raise_error(error);
     }
-    *spare = machine.segment;
+    instance->spare_stack = machine.segment;
     return machine.result;
 }
 

@@ -20,6 +20,9 @@ Instance *vm_instantiate(const Executable *executable, Jit *jit);
 // Prepares the fused calls that no run has reached, where their types fix their shapes.
 void vm_foresee(Instance *instance);
 
+// The next run allocates a new stack, in place of the one that the last run left.
+void vm_drop_stack(Instance *instance);
+
 // Gives the results and the faults that `interpret` gives.
 Value vm_run(Instance *instance, const Value *arguments, Stop *stop);
 

@@ -72,7 +72,10 @@ FusedSite *fused_site_new(Jit *jit, const Function *function) {
         FusedSite, .jit = jit, .function = function,
         .offload = accelerator ? offload_site_new(accelerator, function, jit->crew.threads) : NULL,
         .argument_count = function->parameters.count,
-        .result_count = function->body->type->parts.count, .may_compile = true);
+        .result_count = function->body->type->parts.count, .may_compile = true,
+        .reused = function->reused_results
+                      ? NEW_ARRAY(const Tensor *, function->body->type->parts.count)
+                      : NULL);
 }
 
 Expr *lone_body(const Expr *use, Exprs operands) {
@@ -327,7 +330,7 @@ static const Route *find_route(FusedSite *site, const Value *arguments) {
     bool is_last = site->last && route_fits(site, site->last, arguments);
     if (is_last && is_current(site, site->last))
         return site->last;
-    if (memory_is_fleeting())
+    if (site->jit->is_frozen)
         return known_route(site, arguments);
     if (!site->last) {
         memory_uncounted(plan_first_route, &(FirstCall){site, arguments});
@@ -350,28 +353,23 @@ enum { REUSED_BYTE_LIMIT = 32 << 20 };
 static const Tensor *result_tensor(FusedSite *site, size_t index, const int64_t *heading) {
     DType dtype = (DType)heading[0];
     int rank = (int)heading[1];
-    if (index >= REUSED_RESULT_LIMIT || !(site->function->reused_results >> index & 1) ||
-        (!site->reused && memory_is_fleeting()))
+    if (index >= REUSED_RESULT_LIMIT || !(site->function->reused_results >> index & 1))
         return tensor_new(dtype, rank, heading + 2);
-    if (!site->reused)
-        site->reused = NEW_ARRAY(const Tensor *, site->result_count);
     const Tensor *kept = site->reused[index];
     if (kept && kept->rank == rank && memcmp(kept->shape, heading + 2, rank * sizeof *heading) == 0)
         return kept;
     const void *room = site->function->rooms[index];
     const Tensor *largest = map_get_address(&site->jit->rooms, room);
-    if (largest && shape_count(dtype, rank, heading + 2) <= largest->count) {
-        const Tensor *view = tensor_view(largest, 0, rank, heading + 2);
-        return memory_is_fleeting() ? view : (site->reused[index] = view);
-    }
-    const Tensor *larger = tensor_new(dtype, rank, heading + 2);
-    size_t total =
-        site->jit->reused_bytes + tensor_bytes(larger) - (largest ? tensor_bytes(largest) : 0);
-    if (total <= REUSED_BYTE_LIMIT && !memory_is_fleeting()) {
-        site->jit->reused_bytes = total;
-        map_set_address(&site->jit->rooms, room, site->reused[index] = larger);
-    }
-    return larger;
+    bool fits = largest && shape_count(dtype, rank, heading + 2) <= largest->count;
+    const Tensor *result =
+        fits ? tensor_view(largest, 0, rank, heading + 2) : tensor_new(dtype, rank, heading + 2);
+    size_t growth = fits ? 0 : tensor_bytes(result) - (largest ? tensor_bytes(largest) : 0);
+    if (site->jit->is_frozen || site->jit->reused_bytes + growth > REUSED_BYTE_LIMIT)
+        return result;
+    site->jit->reused_bytes += growth;
+    if (!fits)
+        map_set_address(&site->jit->rooms, room, result);
+    return site->reused[index] = result;
 }
 
 typedef struct KernelCall {

@@ -7,8 +7,7 @@
 typedef enum JitMode { JIT_AUTO, JIT_ALWAYS, JIT_NEVER } JitMode;
 
 // The compiled kernels of one program. Making one loads no code generator. It and its sites serve
-// one thread at a time. While memory is fleeting (base/memory.h) they plan and compile nothing, and
-// serve only the shapes that they have met.
+// one thread at a time.
 typedef struct Jit Jit;
 
 // `target` is spelt as TVM spells it, "llvm -mcpu=NAME -libs=cblas"; NULL is this CPU. Fails on a
@@ -27,6 +26,10 @@ Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone);
 // The sites that are made from now on give their partitions to these backends. A partition for any
 // other runs as its body.
 void jit_offload(Jit *jit, Accelerators accelerators);
+
+// From now on it and its sites keep nothing new: they serve the shapes that they have met, and plan
+// and compile no others. So their calls may allocate from an arena.
+void jit_freeze(Jit *jit);
 
 JitMode jit_mode(const Jit *jit);
 

@@ -70,13 +70,15 @@ Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone) {
 
 void jit_offload(Jit *jit, Accelerators accelerators) { jit->accelerators = accelerators; }
 
+void jit_freeze(Jit *jit) { jit->is_frozen = true; }
+
 JitMode jit_mode(const Jit *jit) { return jit->mode; }
 const char *jit_obstacle(const Jit *jit) { return jit->workshop->obstacle; }
 size_t jit_compilations(const Jit *jit) { return jit->compilations; }
 double jit_seconds(const Jit *jit) { return jit->seconds; }
 
 void *jit_larger_scratch(Jit *jit, int64_t bytes) {
-    bool is_kept = bytes <= KEPT_SCRATCH_BYTES && !memory_is_fleeting();
+    bool is_kept = bytes <= KEPT_SCRATCH_BYTES && !jit->is_frozen;
     bytes += is_kept ? bytes / 2 : 0;
     char *scratch = allocate_aligned((size_t)bytes);
     if (is_kept) {

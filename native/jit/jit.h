@@ -22,6 +22,7 @@ typedef struct Workshop {
 
 struct Jit {
     JitMode mode;
+    bool is_frozen;
     Graph graph; // which holds the target; with `plan`, the room in which any site plans
     Plan plan;
     Crew crew;

@@ -157,8 +157,7 @@ static const Tensor *with_rows(const Tensor *tensor, Rows rows) {
     memcpy(shape, tensor->shape, tensor->rank * sizeof *shape);
     shape[0] += rows.count * rows.form->tensor.shape[0];
     if (!tensor->count)
-        return tensor_view(&(Tensor){tensor->dtype, .data = rows.columns[0]}, 0, tensor->rank,
-                           shape);
+        return tensor_over(memory_owner(), rows.columns[0], tensor->dtype, tensor->rank, shape);
     Tensor *longer = tensor_append(tensor, tensor->rank, shape);
     rows_copy_column(rows, 0, tensor_bytes(&rows.form->tensor),
                      (char *)longer->data + tensor_bytes(tensor));

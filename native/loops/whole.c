@@ -37,6 +37,7 @@ typedef struct Specialiser {
     int64_t unserved_turns; // since the last attempt
     int64_t last_turns;     // of the last entry
     int64_t trial_entries, trial_turns;
+    Error note; // the room for an obstacle that is found while running, which must not allocate
 } Specialiser;
 
 static void weigh(Expr **slot, void *context) {
@@ -129,9 +130,8 @@ static void run_translation(void *context) {
 }
 
 static void note_obstacle(WholeSite *site, const char *reason) {
-    if (!memory_is_fleeting())
-        site->report.obstacle =
-            reason ? error_new(site->report.expr->location, "%s", reason) : NULL;
+    site->specialiser->note = (Error){.location = site->report.expr->location, .message = reason};
+    site->report.obstacle = reason ? &site->specialiser->note : NULL;
 }
 
 static const Variant *known_variant(const Specialiser *self, const Value *variables,
@@ -198,7 +198,7 @@ static const Variant *find_variant(WholeSite *site, const Value *variables, cons
     if (!variant) {
         self->unserved_turns += site->period + 1;
         if (self->unserved_turns > turns_to_pay_off(self) && !is_exhausted(self) &&
-            !jit_obstacle(self->jit) && !memory_is_fleeting()) {
+            !jit_obstacle(self->jit) && !self->jit->is_frozen) {
             Attempt attempt = {site, variables, free, NULL};
             memory_uncounted(attempt_variant, &attempt);
             variant = attempt.variant;

@@ -106,9 +106,8 @@ static void set_value(const Run *run, size_t number, Value value) {
 }
 
 static const Tensor *read_tensor(const Run *run, const DLTensor *tensor) {
-    bool is_shared;
     require(run, tensor->data && !tensor->strides && !tensor->byte_offset, "a tensor is plain");
-    return dlpack_read(tensor, &is_shared);
+    return dlpack_read(tensor);
 }
 
 static void run_nodes(const Run *run, const json_t *nodes);
