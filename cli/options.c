@@ -157,8 +157,7 @@ static void set_pass(Options *options, Given given) {
     if (options->after)
         return;
     Text names = {0};
-    for (size_t i = 0; i < pass_count(); i++)
-        text_format(&names, "\n  %-12s %s", pass_at(i)->name, pass_at(i)->help);
+    passes_describe(&names);
     wrong_usage(options, "there is no pass '%s'; they are, in order:%s", given.value,
                 text_string(&names));
 }

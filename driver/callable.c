@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "driver/marshal.h"
 #include "interp/interp.h"
-#include "passes/copy.h"
-#include "passes/normalise.h"
 #include "passes/passes.h"
+#include "passes/tree/copy.h"
+#include "passes/tree/normalise.h"
 #include "runtime/list.h"
 
 static const Type *without_shapes(const Type *type) {

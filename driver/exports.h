@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lang/text/transcript.h"
-#include "passes/accelerator.h"
+#include "passes/partition/accelerator.h"
 
 // For each parameter that a definition had before, its weight or NULL.
 typedef VECTOR(const Value *) WeightList;

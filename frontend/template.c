@@ -146,7 +146,7 @@ typedef struct Use {
 } Use;
 
 static bool is_foldable(const Use *use) {
-    bool is_small = !use->row->has_effect;
+    bool is_small = !(use->row->traits & TRAIT_EFFECT);
     EACH(i, use->operands)
         is_small &= use->operands.items[i]->constant != NULL;
     for (size_t i = 0; i < use->inference.result_count; i++) {

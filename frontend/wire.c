@@ -86,7 +86,7 @@ Expr *close_block(Importer *importer, Bindings outer, Expr *result) {
 static bool is_effect(const Expr *value) {
     const Expr *callee = value->kind == EXPR_CALL ? value->operands.items[0] : NULL;
     const Operator *row = callee && callee->kind == EXPR_NAME ? operator_find(callee->name) : NULL;
-    return row && row->has_effect;
+    return row && row->traits & TRAIT_EFFECT;
 }
 
 // Goes through a block from its end, so that a binding's uses are all seen before it.

@@ -129,3 +129,22 @@ unsigned type_part_variance(const Type *type, size_t part) {
         return VARIANCE_IN;
     return type->kind == TYPE_REF ? VARIANCE_BOTH : VARIANCE_OUT;
 }
+
+bool type_is_static(const Type *type) {
+    if (type->kind != TYPE_TENSOR || type->tensor.rank == RANK_UNKNOWN)
+        return false;
+    for (int axis = 0; axis < type->tensor.rank; axis++)
+        if (type->tensor.dims[axis].size < 0)
+            return false;
+    return true;
+}
+
+int64_t type_known_count(const Type *type) {
+    int64_t count = 1;
+    for (int axis = 0; axis < type->tensor.rank; axis++) {
+        int64_t size = type->tensor.dims[axis].size;
+        if (size >= 0 && (__builtin_mul_overflow(count, size, &count) || count > TENSOR_BYTE_LIMIT))
+            count = TENSOR_BYTE_LIMIT;
+    }
+    return count;
+}

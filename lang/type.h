@@ -88,6 +88,12 @@ static inline bool type_is_list(const Type *checked) {
     return checked->kind == TYPE_DATA && checked->data.declaration->is_list;
 }
 
+// Whether it is a tensor type whose sizes are all known.
+bool type_is_static(const Type *type);
+
+// The product of a tensor type's known sizes, which stops growing far beyond any real tensor's.
+int64_t type_known_count(const Type *type);
+
 // A negative size is `?`; `shape` is not read when the rank is 0 or unknown.
 const Type *type_tensor(DType dtype, int rank, const int64_t *shape);
 const Type *type_tuple(Types fields);

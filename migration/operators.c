@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "ops/operator.h"
-#include "passes/normalise.h"
+#include "passes/tree/normalise.h"
 
 typedef struct Rewrite {
     const char *name;

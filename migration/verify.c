@@ -6,7 +6,7 @@
 #include "migration/structure.h"
 #include "ops/lower.h"
 #include "ops/operator.h"
-#include "passes/normalise.h"
+#include "passes/tree/normalise.h"
 #include "typecheck/guard.h"
 
 // A kernel's arguments and results pass through the C stack.
@@ -257,7 +257,7 @@ static bool may_be_fused(const Expr *step, bool is_in_partition) {
         return is_in_partition ? value_is_tensor(step->constant)
                                : step->constant.kind == VALUE_SCALAR;
     if (step->kind == EXPR_OPERATOR)
-        return is_in_partition || operator_has_form(step);
+        return is_in_partition || operator_has_lowering(step);
     if (is_fused_call(step))
         return is_in_partition && !step->operands.items[0]->function.backend;
     return step->kind == EXPR_VARIABLE || step->kind == EXPR_TUPLE || step->kind == EXPR_FIELD;

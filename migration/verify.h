@@ -7,8 +7,8 @@
 
 #include "lang/ir.h"
 
-// Fails unless the module is in the normal form of passes/normalise.h and well typed. It relies on
-// each variable having one binder, and on each global being one of the module's.
+// Fails unless the module is in the normal form of passes/tree/normalise.h and well typed. It
+// relies on each variable having one binder, and on each global being one of the module's.
 void verify_tree(const Module *module);
 
 // Fails unless its fields use only its own parameters, and a List is what the executors take it

@@ -119,10 +119,16 @@ _Noreturn static void fail_kind(const Operator *row, const AttributeSpec *spec,
     fail(written->location, "%s: %s must be %s", row->name, spec->name, text_string(&wanted));
 }
 
-static void require_known(const Operator *row, const Attribute *written) {
+const AttributeSpec *operator_attribute(const Operator *row, const char *name) {
     for (size_t i = 0; i < row->attribute_count; i++)
-        if (string_equal(row->attributes[i].name, written->name))
-            return;
+        if (string_equal(row->attributes[i].name, name))
+            return &row->attributes[i];
+    return NULL;
+}
+
+static void require_known(const Operator *row, const Attribute *written) {
+    if (operator_attribute(row, written->name))
+        return;
     Suggestion suggestion = {.written = written->name};
     for (size_t i = 0; i < row->attribute_count; i++)
         suggestion_offer(&suggestion, row->attributes[i].name);

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "kernel/node.h"
-#include "ops/operator.h"
+#include "ops/batching.h"
 
 typedef struct Family {
     const Operator *rows;

@@ -14,12 +14,12 @@ static bool is_native(const Type *type) {
     EACH(i, type->parts)
         if (!is_native_tensor(type->parts.items[i]))
             return false;
-    return type->parts.count <= FORM_TENSOR_LIMIT;
+    return type->parts.count <= LOWERING_TENSOR_LIMIT;
 }
 
-bool operator_has_form(const Expr *use) {
+bool operator_has_lowering(const Expr *use) {
     const Operator *row = use->op.row;
-    if (!row->lower || use->operands.count > FORM_TENSOR_LIMIT || !is_native(use->type))
+    if (!row->lower || use->operands.count > LOWERING_TENSOR_LIMIT || !is_native(use->type))
         return false;
     EACH(i, use->operands)
         if (!is_native(use_operand_type(use, i)))
@@ -109,10 +109,10 @@ static Tensor describe(Node *node) {
 // Stores the operator's results from `results` on, and returns their end.
 static Node **lower_operator(const Lowering *lowering, const Action *action, Graph *graph,
                              Node **results) {
-    Node *nodes[FORM_TENSOR_LIMIT];
-    Tensor tensors[FORM_TENSOR_LIMIT];
-    const Tensor *operands[FORM_TENSOR_LIMIT];
-    Outcome outcomes[FORM_TENSOR_LIMIT];
+    Node *nodes[LOWERING_TENSOR_LIMIT];
+    Tensor tensors[LOWERING_TENSOR_LIMIT];
+    const Tensor *operands[LOWERING_TENSOR_LIMIT];
+    Outcome outcomes[LOWERING_TENSOR_LIMIT];
     EACH(i, action->operands) {
         nodes[i] = lowering->nodes[action->operands.items[i]];
         tensors[i] = describe(nodes[i]);
@@ -122,7 +122,7 @@ static Node **lower_operator(const Lowering *lowering, const Action *action, Gra
                  .settings = action->expr->op.settings,
                  .operands = operands,
                  .operand_count = action->operands.count,
-                 .outcomes = {outcomes, 0, FORM_TENSOR_LIMIT},
+                 .outcomes = {outcomes, 0, LOWERING_TENSOR_LIMIT},
                  .graph = graph,
                  .nodes = nodes};
     call.row->rule(&call);
@@ -133,6 +133,18 @@ static Node **lower_operator(const Lowering *lowering, const Action *action, Gra
             node_reshape(call.row->lower(&call), outcome->shape.rank, outcome->shape.sizes);
     }
     return results;
+}
+
+Node *lower_on_scalars(const Expr *use, const DType *dtypes, Graph *graph) {
+    Node *nodes[LOWERING_TENSOR_LIMIT], *result;
+    Action action = {.expr = use};
+    graph_clear(graph);
+    EACH(i, use->operands) {
+        nodes[i] = graph_argument(graph, dtypes[i], 0, NULL, false);
+        PUSH(action.operands, i);
+    }
+    lower_operator(&(Lowering){.nodes = nodes}, &action, graph, &result);
+    return result;
 }
 
 Node *const *lower_function(Lowering *lowering, const Tensor *const *arguments, Graph *graph,

@@ -5,10 +5,14 @@
 #include "ops/operator.h"
 
 // How many tensors one operator of a fused function may take or give.
-enum { FORM_TENSOR_LIMIT = 32 };
+enum { LOWERING_TENSOR_LIMIT = 32 };
 
 // Whether a fused function may hold this checked EXPR_OPERATOR.
-bool operator_has_form(const Expr *use);
+bool operator_has_lowering(const Expr *use);
+
+// The result of an element-wise operator on scalars of these types. Operand i is a view of storage
+// i.
+Node *lower_on_scalars(const Expr *use, const DType *dtypes, Graph *graph);
 
 // A fused function, prepared for being planned again and again.
 typedef struct Lowering Lowering;

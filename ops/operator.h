@@ -15,8 +15,46 @@ typedef enum OperandStyle {
     OPERANDS_VALUES,  // any values, as `signature` has them; no shape rule
 } OperandStyle;
 
-// One use of an operator, as its functions see it; ops/family.h.
-typedef struct Call Call;
+// What holds for every use of an operator. Passes ask for these, and never for a name.
+typedef enum Trait {
+    // It faults only where its shape rule rejects the operands' shapes, whatever their elements.
+    TRAIT_TOTAL = 1 << 0,
+    // Each element comes from the operands' elements at the same place, after broadcasting.
+    TRAIT_ELEMENTWISE = 1 << 1,
+    TRAIT_CAST = 1 << 2,          // it converts its one operand to the result's element type
+    TRAIT_RESHAPE = 1 << 3,       // it gives its first operand's elements, in their order
+    TRAIT_SELECTION = 1 << 4,     // its result may be a small part of its first operand
+    TRAIT_CONCATENATION = 1 << 5, // it puts its operands end to end, along the setting `axis`
+    // It sums products of two operands, and so is faster for many items that share one of them.
+    TRAIT_PRODUCT = 1 << 6,
+    TRAIT_SHAPE_ONLY = 1 << 7, // it reads none of its operand's elements
+    TRAIT_MEASURE = 1 << 8,    // its result holds its operand's sizes, or their product
+    // It must run even if nothing uses its result, and never at compile time.
+    TRAIT_EFFECT = 1 << 9,
+    // Its signature promises more than it checks, so only the prelude may use it.
+    TRAIT_PRELUDE_ONLY = 1 << 10,
+} Trait;
+
+// What decides whether one use faults.
+typedef enum Faults {
+    FAULTS_ON_VALUES,
+    FAULTS_ON_SHAPES, // the operands' shapes, in a way that the shape rule does not check
+    FAULTS_BY_RULE,   // only the shape rule, on the operands' shapes
+} Faults;
+
+// How a use picks along one axis of its first operand, at the indices in its second.
+typedef struct Pick {
+    int axis;
+    enum {
+        PICK_CLIPPED,
+        PICK_WRAPPED,
+        PICK_EXACT,    // an index out of range is a fault
+        PICK_FROM_END, // the same, but a negative index counts from the end
+    } range;
+} Pick;
+
+typedef struct Call Call;         // one use, as its rule and kernels see it: ops/family.h
+typedef struct Batching Batching; // and as its batching rule does: ops/batching.h
 
 typedef struct Operator {
     const char *name;
@@ -29,10 +67,8 @@ typedef struct Operator {
     const Type *(*result_of)(const Expr *use);
     // For an operator that applies one scalar operation to broadcast operands; else SCALAR_NONE.
     ScalarOp scalar;
-    bool has_effect;   // it must run even if nothing uses its result, and never at compile time
-    bool is_private;   // its signature promises more than it checks, so only the prelude may use it
-    bool is_selection; // its result may be a small part of its first operand
-    uint8_t form_weight; // how much longer than an addition's its form takes to compile
+    unsigned traits;      // bits of Trait
+    uint8_t compile_cost; // how much longer than an addition's its lowering takes to compile
 
     const AttributeSpec *attributes;
     size_t attribute_count, settings_size;
@@ -51,11 +87,24 @@ typedef struct Operator {
     // it gives () to leave the work to them.
     Value (*evaluate)(const void *settings, const Value *arguments);
 
-    // Optional: the form in the loop IR. It describes the elements of one result, in any shape that
+    // Optional: the lowering to loop IR. It describes the elements of one result, in any shape that
     // has them in their order. It runs after the rule has accepted the operands' real shapes.
     struct Node *(*lower)(const Call *call);
-    // Optional: whether the form serves this checked EXPR_OPERATOR, if it does not serve all.
+    // Optional: whether the lowering serves this checked EXPR_OPERATOR, if it does not serve all.
     bool (*can_lower)(const Expr *use);
+
+    // The rest is optional, and is asked about a checked use through ops/traits.h.
+    // The batching rule. TRAIT_ELEMENTWISE and TRAIT_RESHAPE each imply one.
+    Expr *(*batch)(Batching *batching);
+    // In place of TRAIT_TOTAL, where the answer depends on the use.
+    Faults (*faults)(const Expr *use);
+    // The cost: how many terms make one element of the result, if more than one. Sizes are known.
+    double (*terms)(const Expr *use);
+    // TRAIT_SELECTION: whether this use picks along one axis.
+    bool (*picks)(const Expr *use, Pick *pick);
+    // TRAIT_PRODUCT: the operand's axis that is summed over, or -1. With it, passes see one kind
+    // of product however it was spelt. Ranks are known.
+    int (*summed_axis)(const Expr *use, size_t operand);
 } Operator;
 
 size_t operator_count(void);
@@ -69,6 +118,9 @@ const Operator *operator_find_any(const char *name);
 // The help line, then the attributes with their defaults, if it has any, on an indented second
 // line. No newline ends it.
 void operator_describe(Text *out, const Operator *row);
+
+// The attribute of that name, or NULL.
+const AttributeSpec *operator_attribute(const Operator *row, const char *name);
 
 // Checks the attributes as written and decodes them, with defaults. Fails at the faulty attribute,
 // or at `call` for a missing one.

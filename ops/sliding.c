@@ -214,3 +214,13 @@ Node *lower_positions(Node *node, int64_t batches, const Slides *slides) {
         shape[1] /= shape[FIRST_SPATIAL + axis] = slides->along[axis].count;
     return node_reshape(node, FIRST_SPATIAL + slides->rank, shape);
 }
+
+Expr *batch_windows(Batching *batching, const char *layout, const char *out_layout) {
+    Expr **data = &batching->operands.items[0];
+    int64_t size = is_only_stacked(batching, 0) ? (*data)->type->tensor.dims[1].size : 0;
+    if (size <= 0 || *layout != 'N' || (*out_layout && *out_layout != 'N'))
+        return NULL;
+    *data = make_reshaped(batching->maker, *data, 2, (int64_t[]){CODE_MERGE, CODE_KEEP_REST});
+    return make_reshaped(batching->maker, batch_apply(batching, NO_ATTRIBUTES), 4,
+                         (int64_t[]){CODE_SPLIT, CODE_INFER, size, CODE_KEEP_REST});
+}

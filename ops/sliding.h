@@ -101,3 +101,6 @@ static inline unsigned tap_axes(const Slides *slides) {
 
 // Gives `node` the shape of a result in the standard order.
 Node *lower_positions(Node *node, int64_t batches, const Slides *slides);
+
+// The batching rule: the items join the data's own batch axis, if that comes first.
+Expr *batch_windows(Batching *batching, const char *layout, const char *out_layout);

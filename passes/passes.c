@@ -1,26 +1,43 @@
 // The list of passes, and the private copy of a program that they work on.
 #include "passes/passes.h"
 
-#include "passes/copy.h"
 #include "passes/transforms.h"
+#include "passes/tree/copy.h"
+#include "passes/tree/uses.h"
+
+// A pass takes no further round once the module has this many nodes more than twice its first.
+enum { FREE_GROWTH = 8000 };
+
+#define THEN_TIDY .then = {"normalise", "simplify"}
 
 static const Pass PASSES[] = {
-    {"normalise", "names every intermediate value and flattens blocks", normalise_module},
-    {"simplify", "folds constants and shapes, and removes repeated and dead code", simplify_module},
-    {"loops", "turns tail recursion into loops", make_loops},
-    {"inline", "inlines small functions and those that are used once", inline_calls},
-    {"specialise", "copies recursive functions for their known arguments", specialise_calls},
-    {"loops-again", "turns the tail recursion that inlining revealed into loops", make_loops},
-    {"inline-again", "inlines those loops, and the functions that became known", inline_calls},
-    {"carried", "splits the tuples that loops carry, and drops what never changes", trim_carried},
-    {"weights", "folds operators on large constants", fold_weights},
-    {"trees", "runs recursions over trees in batches of equal height", batch_trees},
-    {"hoist", "moves invariant work out of loops", hoist_invariants},
-    {"batch", "turns a product per turn into one product over many rows", batch_products},
-    {"partition", "wraps what an outside backend takes in functions of its own", partition_module},
-    {"fuse", "wraps runs of operators in functions that compile to one kernel", fuse_operators},
+    {"normalise", "names every intermediate value and flattens blocks",
+     .transform = normalise_module},
+    {"simplify", "folds constants and shapes, and removes repeated and dead code",
+     .transform = simplify_module},
+    {"loops", "turns tail recursion into loops", .transform = make_loops},
+    {"inline", "inlines small functions and those that are used once", .transform = inline_calls,
+     THEN_TIDY, .extra_rounds = 2},
+    {"specialise", "copies recursive functions for their known arguments",
+     .transform = specialise_calls, THEN_TIDY},
+    {"loops-again", "turns the tail recursion that inlining revealed into loops",
+     .transform = make_loops},
+    {"inline-again", "inlines those loops, and the functions that became known",
+     .transform = inline_calls, THEN_TIDY, .extra_rounds = 2},
+    {"carried", "splits the tuples that loops carry, and drops what never changes",
+     .transform = trim_carried, THEN_TIDY, .extra_rounds = 4},
+    {"weights", "folds operators on large constants", .transform = fold_weights},
+    {"trees", "runs recursions over trees in batches of equal height", .transform = batch_trees,
+     THEN_TIDY},
+    {"hoist", "moves invariant work out of loops", .transform = hoist_invariants, THEN_TIDY},
+    {"batch", "turns a product per turn into one product over many rows",
+     .transform = batch_products, .then = {"normalise", "simplify", "carried", "weights"}},
+    {"partition", "wraps what an outside backend takes in functions of its own",
+     .transform = partition_module},
+    {"fuse", "wraps runs of operators in functions that compile to one kernel",
+     .transform = fuse_operators},
     {"reuse", "marks the kernels' results whose memory the next call may use again",
-     mark_reused_results},
+     .transform = mark_reused_results},
 };
 
 size_t pass_count(void) { return COUNT_OF(PASSES); }
@@ -31,6 +48,26 @@ const Pass *pass_find(const char *name) {
         if (string_equal(PASSES[i].name, name))
             return &PASSES[i];
     return NULL;
+}
+
+void pass_run(const Pass *pass, Module *module) {
+    size_t size_limit = pass->extra_rounds ? FREE_GROWTH + 2 * module_size(module) : 0;
+    for (int round = 0; pass->transform(module); round++) {
+        for (size_t i = 0; i < COUNT_OF(pass->then) && pass->then[i]; i++)
+            pass_run(pass_find(pass->then[i]), module);
+        if (round == pass->extra_rounds || module_size(module) > size_limit)
+            break;
+    }
+}
+
+void passes_describe(Text *out) {
+    for (const Pass *pass = PASSES; pass < PASSES + pass_count(); pass++) {
+        text_format(out, "\n  %-12s %s", pass->name, pass->help);
+        for (size_t i = 0; i < COUNT_OF(pass->then) && pass->then[i]; i++)
+            text_format(out, i ? ", %s" : "; then %s", pass->then[i]);
+        if (pass->extra_rounds)
+            text_format(out, "; up to %d times", 1 + pass->extra_rounds);
+    }
 }
 
 typedef struct Extraction {
@@ -73,7 +110,7 @@ Module *optimise_for(Accelerators accelerators, const Definition *entry, const P
     Module *module = extract_program(entry);
     module->accelerators = duplicate(&accelerators, sizeof accelerators);
     for (size_t i = 0; i < pass_count() && !entry->is_optimised; i++) {
-        PASSES[i].run(module);
+        pass_run(&PASSES[i], module);
         if (&PASSES[i] == last)
             break;
     }

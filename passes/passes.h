@@ -1,13 +1,21 @@
 // The optimiser: passes from checked trees to checked trees, and the list that orders them.
 #pragma once
 
-#include "passes/accelerator.h"
+#include "passes/partition/accelerator.h"
 
 typedef struct Pass {
     const char *name;
     const char *help;
-    void (*run)(Module *module);
+    bool (*transform)(Module *module); // see passes/transforms.h
+    const char *then[4]; // the passes that run after each round that changed something
+    int extra_rounds;    // how often it may run again, as long as it changes something
 } Pass;
+
+// Runs its rounds and what follows them, from the normal form to the normal form.
+void pass_run(const Pass *pass, Module *module);
+
+// Appends a line for each pass, which also says what runs after it.
+void passes_describe(Text *out);
 
 size_t pass_count(void);
 const Pass *pass_at(size_t index);

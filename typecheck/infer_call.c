@@ -83,7 +83,7 @@ static Typed infer_operator(Checker *checker, const Operator *row, const Expr *p
     call->op.name = row->name;
     call->op.row = row;
     call->op.attributes = parsed->attributes;
-    if (row->is_private && location_is_users(parsed->location))
+    if (row->traits & TRAIT_PRELUDE_ONLY && location_is_users(parsed->location))
         return refuse(checker, parsed->location, "%s is for the prelude alone", row->name);
     bool has_wrong_count = arguments.count < (size_t)row->least_arguments ||
                            arguments.count > (size_t)row->most_arguments;

@@ -2,6 +2,8 @@
 // whose operands are not known to be scalars gets OP_APPLY.
 #include "vm/select.h"
 
+#include "ops/traits.h"
+
 #include "ops/operator.h"
 
 #define DTYPE_BIT(name) (1U << DTYPE_##name)
@@ -92,7 +94,7 @@ void emit_operator(Assembler *assembler, const Expr *call, Operands arguments, O
     } else if (is_on_scalars(call) && call->op.row->scalar != SCALAR_NONE) {
         EMIT(assembler, call->location, OP_SCALAR, result, arguments.items[0], LAST(arguments),
              add_operation(assembler, call), operand_dtype(call));
-    } else if (is_on_scalars(call) && string_equal(call->op.row->name, "cast")) {
+    } else if (is_on_scalars(call) && has_trait(call, TRAIT_CAST)) {
         EMIT(assembler, call->location, OP_CAST, result, arguments.items[0],
              call->type->tensor.dtype);
     } else {

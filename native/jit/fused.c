@@ -9,8 +9,7 @@
 #include "native/offload/offload.h"
 #include "native/shared_object/recorder.h"
 #include "ops/lower.h"
-#include "passes/operators.h"
-#include "passes/precision.h"
+#include "ops/traits.h"
 #include "runtime/limits.h"
 
 // A site compiles once the reference kernels have spent about this many nanoseconds in its place.
@@ -89,10 +88,7 @@ Expr *lone_body(const Expr *use, Exprs operands) {
 }
 
 FusedSite *blas_site_new(Jit *jit, const Expr *use) {
-    if (!jit->blas ||
-        !(is_operator(use, "nn.dense") || is_operator(use, "nn.batch_matmul") ||
-          is_operator(use, "nn.matmul")) ||
-        !operator_has_form(use))
+    if (!jit->blas || !has_trait(use, TRAIT_PRODUCT) || !operator_has_lowering(use))
         return NULL;
     Function *function = NEW_WITH(Function, .is_fused = true);
     Exprs operands = {0};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/resources.h"
-#include "passes/accelerator.h"
+#include "passes/partition/accelerator.h"
 
 typedef enum JitMode { JIT_AUTO, JIT_ALWAYS, JIT_NEVER } JitMode;
 

@@ -4,7 +4,7 @@
 // value on one path would write the same row, and only the latest edition may be edited.
 #include "native/loops/staged.h"
 
-#include "passes/operators.h"
+#include "ops/traits.h"
 #include "runtime/list.h"
 
 // Larger items cost more to copy into a table than the VM takes to hand them over.
@@ -121,7 +121,7 @@ static void notice_growth(Translator *self, const Staged *first) {
 }
 
 const Staged *translate_sequence_operator(Translator *self, const Expr *step, Stageds operands) {
-    if (is_operator(step, "concatenate") && integer_attribute(step, "axis", 0) == 0 &&
+    if (has_trait(step, TRAIT_CONCATENATION) && operator_axis(step).value == 0 &&
         operands.items[0]->fields.count > 1) {
         const Staged *const *parts = operands.items[0]->fields.items, *grown = parts[0];
         if (grown->kind == STAGED_TENSOR && !self->region->self)

@@ -6,8 +6,7 @@
 #include "kernel/math.h"
 #include "native/jit/schedule.h"
 #include "ops/lower.h"
-#include "passes/operators.h"
-#include "passes/rows.h"
+#include "ops/traits.h"
 #include "typecheck/guard.h"
 
 // Bounds the time to compile.
@@ -95,7 +94,7 @@ static Expr *as_parameters(Translator *self, const Staged *value, Function *func
 }
 
 static const Staged *translate_alone(Translator *self, const Expr *step, Stageds operands) {
-    if (!operator_has_form(step))
+    if (!operator_has_lowering(step))
         give_up(self, "%s has no native form", step->op.name);
     Function function = {.is_fused = true};
     Stageds arguments = {0};
@@ -108,18 +107,17 @@ static const Staged *translate_alone(Translator *self, const Expr *step, Stageds
 }
 
 // A row is a view, and the number of rows may stay a run-time number.
-static const Staged *translate_row(Translator *self, RowChoice choice, const Staged *tensor,
-                                   Wire index) {
+static const Staged *translate_row(Translator *self, Pick pick, const Staged *tensor, Wire index) {
     Builder *builder = self->builder;
     Wire zero = build_index(builder, 0), row = build_cast(builder, index, DTYPE_INT64);
     Wire rows = tensor->outer ? rows_of_buffer(self, tensor->buffer)
                               : build_index(builder, tensor->tensor.shape[0]);
-    if (choice == ROW_CLIPPED)
+    if (pick.range == PICK_CLIPPED)
         row = build_operation(builder, SCALAR_MAXIMUM,
                               build_lesser(builder, row, build_offset(builder, rows, -1)), zero);
-    else if (choice == ROW_WRAPPED)
+    else if (pick.range == PICK_WRAPPED)
         row = build_operation(builder, SCALAR_FLOOR_MOD, row, rows);
-    else if (choice == ROW_INDEXED)
+    else if (pick.range == PICK_FROM_END)
         row = build_select(builder, build_primitive(builder, SCALAR_LESS, row, zero),
                            build_add(builder, row, rows), row);
     build_require(builder,
@@ -160,32 +158,50 @@ static bool are_scalars(Stageds operands) {
     return operands.count;
 }
 
+// What an element-wise lowering makes of scalars, in registers.
+static Wire node_wire(Builder *builder, const Node *node, Stageds arguments) {
+    Wire operands[NODE_OPERAND_LIMIT] = {0};
+    for (int i = 0; i < NODE_OPERAND_LIMIT && node->operands[i]; i++)
+        operands[i] = node_wire(builder, node->operands[i], arguments);
+    switch (node->kind) {
+    case NODE_LITERAL: return build_constant(builder, node->dtype, node->literal);
+    case NODE_VIEW: return arguments.items[node->place.storage]->wire;
+    case NODE_APPLY: return build_operation(builder, node->op, operands[0], operands[1]);
+    case NODE_CAST: return build_cast(builder, operands[0], node->dtype);
+    case NODE_SELECT: return build_select(builder, operands[0], operands[1], operands[2]);
+    case NODE_POSITION:
+    case NODE_REQUIRE:
+    case NODE_LOOKUP:
+    case NODE_REDUCE:
+    case NODE_PRODUCT: break;
+    }
+    UNREACHABLE();
+}
+
+static const Staged *translate_scalars(Translator *self, const Expr *step, Stageds operands) {
+    DType *dtypes = NEW_ARRAY(DType, operands.count);
+    EACH(i, operands)
+        dtypes[i] = operands.items[i]->wire->dtype;
+    return staged_scalar(
+        node_wire(self->builder, lower_on_scalars(step, dtypes, &self->jit->graph), operands));
+}
+
 const Staged *translate_operator(Translator *self, const Expr *step, Stageds operands) {
     const Staged *result = translate_sequence_operator(self, step, operands);
     if (result)
         return result;
-    if (are_scalars(operands)) {
-        Wire a = operands.items[0]->wire, b = operands.count > 1 ? operands.items[1]->wire : NULL;
-        ScalarOp op = step->op.row->scalar;
-        if (op && operator_has_form(step))
-            return staged_scalar(build_operation(self->builder, op, a, b));
-        if (is_operator(step, "cast") && operator_has_form(step))
-            return staged_scalar(build_cast(self->builder, a, step->type->tensor.dtype));
-        if (is_operator(step, "where"))
-            return staged_scalar(build_select(self->builder,
-                                              build_cast(self->builder, a, DTYPE_BOOL), b,
-                                              operands.items[2]->wire));
-        if (is_operator(step, "assert")) {
-            build_require(self->builder, a);
-            return NEW_WITH(Staged, .kind = STAGED_COMPOUND);
-        }
+    if (are_scalars(operands) && has_trait(step, TRAIT_ELEMENTWISE) && operator_has_lowering(step))
+        return translate_scalars(self, step, operands);
+    if (are_scalars(operands) && is_operator(step, "assert")) {
+        build_require(self->builder, operands.items[0]->wire);
+        return NEW_WITH(Staged, .kind = STAGED_COMPOUND);
     }
-    if (is_operator(step, "shape_of") || is_operator(step, "ndarray_size")) {
+    if (has_trait(step, TRAIT_MEASURE)) {
         Value outline = outline_of(self, operands.items[0]);
         return staged_constant(self, operator_apply(step->op.row, step->op.settings, &outline, 1));
     }
-    RowChoice choice = row_choice(step);
-    if (choice && operands.items[0]->kind == STAGED_TENSOR)
-        return translate_row(self, choice, operands.items[0], scalar_wire(self, operands.items[1]));
+    Pick pick;
+    if (picks_row(step, &pick) && operands.items[0]->kind == STAGED_TENSOR)
+        return translate_row(self, pick, operands.items[0], scalar_wire(self, operands.items[1]));
     return translate_alone(self, step, operands);
 }

@@ -1,7 +1,7 @@
 // Translates a region's control flow, by running it on staged values.
 #include "native/loops/staged.h"
 
-#include "passes/tails.h"
+#include "passes/tree/tails.h"
 
 // The loop, or the function, whose next turn a tail may start.
 typedef struct Cycle {

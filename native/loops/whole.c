@@ -2,7 +2,7 @@
 #include "native/loops/whole.h"
 
 #include "native/loops/launch.h"
-#include "passes/recursion.h"
+#include "passes/tree/recursion.h"
 
 // Times in nanoseconds: what the VM spends beyond the arithmetic, which is what native code saves.
 enum {

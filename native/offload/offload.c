@@ -3,7 +3,7 @@
 #include "native/offload/offload.h"
 
 #include "base/resources.h"
-#include "passes/subgraph.h"
+#include "passes/partition/subgraph.h"
 #include "runtime/dlpack.h"
 
 enum { REMEMBERED_SIZINGS = 8 };

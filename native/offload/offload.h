@@ -1,7 +1,7 @@
 // Where the VM meets an outside backend: the calls of a partition.
 #pragma once
 
-#include "passes/accelerator.h"
+#include "passes/partition/accelerator.h"
 
 // It serves one thread at a time. Making one runs none of the backend's code.
 typedef struct OffloadSite OffloadSite;

@@ -33,7 +33,7 @@ typedef struct Child {
     int failure, status; // an errno value from starting it, and how it ended
 } Child;
 
-#define LOG_NAME "log"
+#define LOG_NAME "messages"
 
 // A host that ignores SIGCHLD leaves no status to read, but the wait still lasts to the end.
 static void run_child(void *context) {

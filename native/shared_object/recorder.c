@@ -3,7 +3,6 @@
 #include "native/jit/stand_in.h"
 #include "native/loops/launch.h"
 #include "native/shared_object/probe.h"
-#include "passes/precision.h"
 
 #include <stdlib.h>
 

@@ -110,7 +110,7 @@ static void run_passes(Trial *trial, bool compares_each) {
     for (size_t i = 0; i < pass_count(); i++) {
         const Pass *pass = pass_at(i), *other = trial->substitute;
         trial->stage = string_format("the pass %s", pass->name);
-        (other && string_equal(other->name, pass->name) ? other : pass)->run(trial->module);
+        pass_run(other && string_equal(other->name, pass->name) ? other : pass, trial->module);
         if (compares_each || i + 1 == pass_count())
             compare_module(trial);
     }

@@ -14,9 +14,10 @@
 enum { NUDGE_ULP = 32 };
 
 // The operators whose floats compiled code may round otherwise. All others must give the same bits.
-static const char APPROXIMATED[] = "@(exp|log|tanh|sigmoid|erf|sin|cos|power)";
+static const char APPROXIMATED[] =
+    "@(exp|expm1|log|log1p|log2|log10|tanh|sigmoid|softplus|erf|erfc|sin|cos|atan2|hypot|power)";
 static const char REORDERED[] = "@(sum|prod|mean|variance|collapse_sum_like|nn.dense|nn.*matmul|"
-                                "nn.*softmax|nn.layer_norm|nn.conv*|nn.avg_pool*)";
+                                "logsumexp|nn.*softmax|nn.layer_norm|nn.conv*|nn.avg_pool*)";
 // And these may give either of 0 and -0, where both are the extreme.
 static const char EXTREMES[] = "@(max|min|nn.max_pool*)";
 
@@ -132,7 +133,8 @@ static Value apply_roughly(Taker *self, const Expr *call, const Value *operands)
     EACH(i, call->operands)
         moved[i] = nudged(self, operands[i], dtype, 0);
     // The logarithm of a sum near 1 has that sum's error, however small it is itself.
-    return nudged(self, apply_exactly(call, moved), dtype, is_among(call, "nn.log_softmax"));
+    return nudged(self, apply_exactly(call, moved), dtype,
+                  is_among(call, "@(nn.log_softmax|logsumexp)"));
 }
 
 // ---- Faults
@@ -218,8 +220,8 @@ static Value apply(Observer *observer, const Expr *call, Location blame, const V
     Error *fault = protect(apply_protected, &application);
     if (!fault)
         return application.result;
-    if (call->op.row->has_effect || self->liberties.excused_faults-- == 0) {
-        self->run.may_excuse_more = !call->op.row->has_effect;
+    if (call->op.row->traits & TRAIT_EFFECT || self->liberties.excused_faults-- == 0) {
+        self->run.may_excuse_more = !(call->op.row->traits & TRAIT_EFFECT);
         raise_error(fault);
     }
     return stand_in(&application);

@@ -2,7 +2,7 @@
 // it with the reference operators; so a right answer shows that the JSON said all there is to say.
 #pragma once
 
-#include "passes/accelerator.h"
+#include "passes/partition/accelerator.h"
 
 typedef struct Mock {
     baton_backend backend;

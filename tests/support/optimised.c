@@ -1,6 +1,6 @@
 #include "tests/support/optimised.h"
 
-#include "passes/operators.h"
+#include "ops/make.h"
 #include "passes/passes.h"
 #include "tests/support/testing.h"
 #include "tests/support/verify.h"

@@ -80,6 +80,22 @@ static const char *const LOOPS[] = {
             "(%h, %last)", "None"),
     COUNTED("%k: int64", "if (%k > 20i64) { (%s.0, %k) } else { %go(%t + 1, %s.0, %k + 3i64) }",
             "(%h, %k)", "cast(%n, dtype=\"int64\")"),
+    "@scan(fn (%h: $H, %x: $X) -> ($H, $H) {\n"
+    "  let %next: $H = if (any(%x > take(%xs, %n, axis=0))) { %step(%h, %x).0 } else { %h };\n"
+    "  (%next, %h) }, %h0, %xs).0",
+    "let %go = fn (%t: int32, %h: $H) -> $H { if ($?) { let %x = $R;\n"
+    "  if (floor_mod(%t + %n, 3) == 0) { %go(%t + 1, %h) }\n"
+    "  else { %go(%t + 1, %step(%h, if (%t > 4) { %x } else { take(%xs, 0, axis=0) }).0) } } else "
+    "{ %h } };\n"
+    "%go(0, %h0)",
+    "let %grow = fn (%at: int32) -> Tree[$X] { Rose(%xs[%at], @map(fn (%i: int32) { %grow(%i) },\n"
+    "  @filter(fn (%i: int32) { %i < %count && floor_mod(%i * %i + %n, 5) > 0 },\n"
+    "          Cons(%at * 3 + 1, Cons(%at * 3 + 2, Cons(%at * 3 + 3, Nil)))))) };\n"
+    "let %walk = fn (%tree: Tree[$X]) -> $H { match (%tree) { Rose(%x, %children) =>\n"
+    "  %step(@foldl(fn (%h: $H, %child: Tree[$X]) -> $H { maximum(%h, %walk(%child)) }, %h0, "
+    "%children), %x).0 } };\n"
+    "%walk(%grow(0))",
+    OVER_TREE("$H", "if (all(%a >= %b)) { %step(%a, %x).0 } else { %b }", "%h0"),
     "let %go = fn (%t: int32, %h: $H) -> $H {\n"
     "  if (%t < 0) { %h } else { %go(%t - 1, %step(%h, $R).0) } };\n"
     "%go(%count - 1, %h0)",
@@ -156,8 +172,10 @@ static void write_cell(Writer *self, Cell *cell) {
     Pool pool = {0};
     PUSH(pool, (Named){"%x", cell->row});
     write_steps(self, &pool, random_below(state, 2));
+    static const char *const PRODUCTS[] = {"nn.dense",        "nn.dense",  "nn.matmul",
+                                           "nn.batch_matmul", "nn.conv1d", "nn.conv2d_transpose"};
     if (!random_one_in(state, 4))
-        write_step(self, &pool, operator_find("nn.dense"));
+        write_step(self, &pool, operator_find(RANDOM_ITEM(state, PRODUCTS)));
     write_steps(self, &pool, random_below(state, 3));
     if (random_one_in(state, 4))
         write_invariant(self, &pool);

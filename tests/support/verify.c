@@ -5,7 +5,7 @@
 #include "base/map.h"
 #include "lang/print/printer.h"
 #include "ops/operator.h"
-#include "passes/normalise.h"
+#include "passes/tree/normalise.h"
 
 typedef struct Verifier {
     Map met;     // expressions and variables

@@ -1,6 +1,6 @@
 // Products leave loops, which still give the same results and the same faults.
 #include "lang/print/printer.h"
-#include "passes/precision.h"
+#include "ops/traits.h"
 #include "tests/support/optimised.h"
 #include "tests/support/testing.h"
 
@@ -109,6 +109,66 @@ static void a_scanned_cell_is_one_product_and_a_bare_loop(void) {
     for (size_t i = 0; i < COUNT_OF(GONE); i++)
         assert_int_equal(count_kind(work, GONE[i]), 0);
     assert_unchanged(text, (Value[]){FLOATS(5, 2, 3), FLOATS(4, 3), FLOATS(4, 4), FLOATS(4)});
+}
+
+static size_t count_products(Expr *expr) {
+    Exprs steps = find_all(expr, EXPR_OPERATOR, NULL);
+    size_t count = 0;
+    EACH(i, steps)
+        count += has_trait(steps.items[i], TRAIT_PRODUCT);
+    return count;
+}
+
+// `next` is the next state, from %h, the row %x and the flag %on. The loop that carries the state
+// must be left with `products` of them.
+static void assert_cell_is_batched(const char *next, size_t products) {
+    const char *text = string_format(
+        "def @main(%%xs: Tensor[(?, 1, 32), float32], %%w: Tensor[(32, 32), float32]) {"
+        "  @scan(fn (%%h: Tensor[(1, 32), float32], %%x) { let %%on = %%x[0, 0] > 0f;"
+        "    let %%next = tanh(%s); (%%next, %%next) }, zeros(shape=[1, 32]), %%xs).1 }",
+        next);
+    Exprs loops = find_all(main_body(module_after("batch", text)), EXPR_LOOP, NULL);
+    bool is_batched = loops.count > 1 && count_products(loops.items[loops.count - 2]) == products;
+    assert_string_equal(is_batched ? next : "not batched", next);
+    for (int64_t rows = 0; rows < 30; rows = rows * 4 + 1)
+        assert_null(assert_unchanged(text, (Value[]){FLOATS(rows, 1, 32), FLOATS(32, 32)}).fault);
+}
+
+static void products_of_every_spelling_are_batched(void) {
+    assert_cell_is_batched("%h + nn.matmul(reverse(%x, axis=1), %w)", 0);
+    assert_cell_is_batched("%h + transpose(nn.matmul(%w, %x, transpose_b=True))", 0);
+    assert_cell_is_batched(
+        "%h + nn.batch_matmul(expand_dims(%x, axis=0), expand_dims(%w, axis=0))[0]", 0);
+    assert_cell_is_batched("%h + sum(%w * %x, axis=[1])", 0);
+    assert_cell_is_batched("nn.matmul(concatenate((%x, %h), axis=1), concatenate((%w, -%w)))", 1);
+}
+
+static void convolutions_are_batched(void) {
+    assert_cell_is_batched("%h + nn.max_pool1d(nn.conv1d(expand_dims(%x, axis=0), reshape(%w[:1, "
+                           ":3], newshape=[1, 1, 3]), padding=[2]), pool_size=[3])[0]",
+                           0);
+    assert_cell_is_batched("nn.conv1d(stack((%x, %h), axis=0)[:1] + %h, reshape(%w[:1, :1], "
+                           "newshape=[1, 1, 1]))[0] + nn.dense(%x, %w)",
+                           1);
+    assert_cell_is_batched("nn.conv1d(concatenate((reshape(%x, newshape=[1, 1, 32]), reshape(%h, "
+                           "newshape=[1, 1, 32])), axis=1),"
+                           " reshape(%w[:2, :3], newshape=[1, 2, 3]), padding=[1])[0]",
+                           1);
+}
+
+static void an_operator_without_a_rule_does_not_stop_a_batch(void) {
+    assert_cell_is_batched("%h + nn.dense(tile(%x[:, :16], reps=[1, 2]), %w)", 0);
+}
+
+static void branches_on_the_data_are_batched(void) {
+    assert_cell_is_batched("if (%on) { nn.dense(%x, %w) + nn.dense(%h, %w) } else { %h }", 1);
+    assert_cell_is_batched("%h + nn.dense(if (%on) { %x } else { -%x }, %w)", 0);
+    assert_cell_is_batched("%h * (if (%on) { nn.dense(%x, %w) } else { nn.matmul(%x, %w) }) + %x",
+                           0);
+    assert_cell_is_batched("if (%on) { %h } else if (%x[0, 1] > 0f) { %h + nn.dense(%x, %w) } else "
+                           "{ nn.matmul(%x, %w) }",
+                           0);
+    assert_cell_is_batched("if (%w[0, 0] > 0f) { %h + nn.dense(%x, %w) } else { %h }", 0);
 }
 
 // The message, too, is that of the turn that faults.
@@ -264,7 +324,9 @@ RUN_TESTS(TEST(products_are_batched_in_blocks), TEST(a_short_known_loop_needs_no
           TEST(batched_rows_are_clipped_as_before), TEST(rows_are_batched_in_either_direction),
           TEST(a_row_that_is_joined_to_the_state_is_batched_alone),
           TEST(a_scanned_cell_is_one_product_and_a_bare_loop),
-          TEST(a_missing_row_faults_on_its_own_turn),
+          TEST(products_of_every_spelling_are_batched), TEST(convolutions_are_batched),
+          TEST(an_operator_without_a_rule_does_not_stop_a_batch),
+          TEST(branches_on_the_data_are_batched), TEST(a_missing_row_faults_on_its_own_turn),
           TEST(any_index_that_follows_the_counter_is_batched),
           TEST(a_fault_does_not_overtake_an_effect), TEST(loops_that_leave_early_are_batched),
           TEST(a_fault_before_the_test_comes_first), TEST(loops_over_lists_are_batched),

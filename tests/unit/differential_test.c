@@ -1,6 +1,6 @@
 // Every route against the interpreter on the first random programs; and that the comparison can
 // fail, shown by breaking passes on purpose. `make differential` runs many more.
-#include "passes/operators.h"
+#include "ops/make.h"
 #include "tests/support/differential.h"
 #include "tests/support/optimised.h"
 #include "tests/support/testing.h"
@@ -35,21 +35,22 @@ static void all_routes_agree(void) {
 
 // ---- Broken passes: each does the real one's work, and then harms every step of some kind.
 
-static void harm(Module *module, const char *pass, ExprKind kind, const char *name,
+static bool harm(Module *module, const char *pass, ExprKind kind, const char *name,
                  void (*change)(Expr *step)) {
-    pass_find(pass)->run(module);
+    pass_run(pass_find(pass), module);
     EACH(i, module->definitions) {
         Exprs steps = find_all(module->definitions.items[i]->function, kind, name);
         EACH(k, steps)
             change(steps.items[k]);
     }
+    return true;
 }
 
 // The report must name the pass.
-static void require_caught(const char *name, void (*run)(Module *module), const char *words) {
+static void require_caught(const char *name, bool (*run)(Module *module), const char *words) {
     for (uint64_t seed = 0; seed < SEEDS_TO_CATCH; seed++) {
         RandomProgram program = random_program(seed);
-        const char *report = compare_routes(&program, &(Pass){name, "", run}, &(Tally){0});
+        const char *report = compare_routes(&program, &(Pass){name, .transform = run}, &(Tally){0});
         if (!report)
             continue;
         if (!strstr(report, string_format("the pass %s: ", name)) || !strstr(report, words))
@@ -65,8 +66,8 @@ static void swap_operands(Expr *step) {
         2};
 }
 
-static void simplify_as_if_subtraction_commuted(Module *module) {
-    harm(module, "simplify", EXPR_OPERATOR, "subtract", swap_operands);
+static bool simplify_as_if_subtraction_commuted(Module *module) {
+    return harm(module, "simplify", EXPR_OPERATOR, "subtract", swap_operands);
 }
 
 static void a_wrong_value_is_caught(void) {
@@ -83,8 +84,8 @@ static void round_through_float32(Expr *step) {
     step->constant = value_tensor(rounded);
 }
 
-static void fold_weights_in_float32(Module *module) {
-    harm(module, "weights", EXPR_CONSTANT, NULL, round_through_float32);
+static bool fold_weights_in_float32(Module *module) {
+    return harm(module, "weights", EXPR_CONSTANT, NULL, round_through_float32);
 }
 
 // It is off by less than one part in ten million.
@@ -93,15 +94,16 @@ static void a_slight_loss_of_precision_is_caught(void) {
 }
 
 static void wrap_in_place_of_a_fault(Expr *step) {
-    Expr *take =
-        operator_step("take", step->location, step->operands,
-                      ATTRIBUTES(attribute_integer("axis", 0), attribute_string("mode", "wrap")));
-    if (string_equal(attribute_of(step, "subscripts")->string, "_") && take->type)
-        *step = *take;
+    Pick pick;
+    Bindings take = {0};
+    if (picks_along_axis(step, &pick) &&
+        make_wrapping_pick((Maker){&take, step->location}, step->operands.items[0],
+                           step->operands.items[1], pick.axis))
+        *step = *LAST(take).value;
 }
 
-static void batch_without_bounds(Module *module) {
-    harm(module, "batch", EXPR_OPERATOR, "index", wrap_in_place_of_a_fault);
+static bool batch_without_bounds(Module *module) {
+    return harm(module, "batch", EXPR_OPERATOR, "index", wrap_in_place_of_a_fault);
 }
 
 static void a_lost_fault_is_caught(void) {
@@ -110,8 +112,8 @@ static void a_lost_fault_is_caught(void) {
 
 static void blame_an_operand(Expr *step) { step->location = step->operands.items[0]->location; }
 
-static void hoist_and_lose_places(Module *module) {
-    harm(module, "hoist", EXPR_OPERATOR, "index", blame_an_operand);
+static bool hoist_and_lose_places(Module *module) {
+    return harm(module, "hoist", EXPR_OPERATOR, "index", blame_an_operand);
 }
 
 static void a_misplaced_fault_is_caught(void) {
@@ -120,8 +122,8 @@ static void a_misplaced_fault_is_caught(void) {
 
 static void do_nothing(Expr *step) { *step = *expr_constant(value_unit(), step->location); }
 
-static void inline_and_lose_writes(Module *module) {
-    harm(module, "inline", EXPR_REF_WRITE, NULL, do_nothing);
+static bool inline_and_lose_writes(Module *module) {
+    return harm(module, "inline", EXPR_REF_WRITE, NULL, do_nothing);
 }
 
 static void a_lost_effect_is_caught(void) { require_caught("inline", inline_and_lose_writes, ""); }

@@ -25,7 +25,7 @@ static const char *groups_of(const char *body) {
                                      " %%rows: Tensor[(?, 4), float32]) { %s }",
                                      body);
     Module *module = optimise(checked_main(text), pass_find("normalise"));
-    pass_find("fuse")->run(module);
+    pass_run(pass_find("fuse"), module);
     verify_module(module);
     Text outlined = {0};
     outline(&module->definitions.items[0]->function, &outlined);

@@ -268,7 +268,7 @@ static void survey_program(Census *self, uint64_t seed) {
     for (size_t i = 0; i < pass_count(); i++) {
         const char *name = pass_name(pass_at(i));
         const char *before = map_get(&self->found, name) ? NULL : module_text(module);
-        pass_at(i)->run(module);
+        pass_run(pass_at(i), module);
         if (before && !string_equal(before, module_text(module)))
             find(self, name);
     }

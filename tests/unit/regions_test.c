@@ -1,5 +1,5 @@
 // Regions of random graphs, against their definition: no cycle, and no merge left that makes none.
-#include "passes/regions.h"
+#include "passes/partition/regions.h"
 #include "tests/support/native.h"
 #include "tests/support/testing.h"
 

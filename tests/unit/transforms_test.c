@@ -1,9 +1,8 @@
 // Each pass does its transformation, and holds back where that would change the program.
 #include "lang/print/printer.h"
-#include "passes/operators.h"
+#include "ops/make.h"
 #include "passes/passes.h"
-#include "passes/precision.h"
-#include "passes/uses.h"
+#include "passes/tree/uses.h"
 #include "tests/support/optimised.h"
 #include "tests/support/testing.h"
 

@@ -62,7 +62,7 @@ static void trees_of_any_size_give_the_same(void) {
         assert_null(assert_unchanged_at(text, SIZES[i]).fault);
 }
 
-static void each_operator_has_its_row_wise_form(void) {
+static void operators_and_branches_are_batched(void) {
     static const char *const ARMS[] = {
         "where(%a < %b, clip(%a, a_min=0, a_max=0.1), nn.leaky_relu(%b)) + %s",
         "split(concatenate((%a, %w[1:2], %b), axis=1), indices_or_sections=[3, 7], axis=-1).1",
@@ -78,6 +78,13 @@ static void each_operator_has_its_row_wise_form(void) {
         "transpose(nn.dense(%w, %a, units=1), axes=[1, 0]) + squeeze(%b, axis=[0])",
         "take(%a, [3, 3, 0, 1], axis=1) + take(%w, argmax(%b, axis=1), axis=0)",
         "transpose(take(%w, argmin(%b, axis=1), axis=1)) + %a[0, ::-1]",
+        "transpose(nn.matmul(%w, %a, transpose_b=True)) + nn.matmul(%b, %w)",
+        "nn.conv1d(expand_dims(%a, axis=0), reshape(%w[:1, :3], newshape=[1, 1, 3]), "
+        "padding=[1])[0]",
+        "tile(sort(%a)[:, :2], reps=[1, 2]) + cumsum(%b, axis=1)",
+        "if (%s < 0.5f) { %a } else { %b }",
+        "if (%s < 0.5f) { nn.matmul(%a, %w) } else if (sum(%b) > 0f) { %a } else { %w[:1] }",
+        "@iterate(fn (%h: " ROW ") { tanh(nn.dense(%h, %w) + %b) }, 3)(%a)",
     };
     for (size_t i = 0; i < COUNT_OF(ARMS); i++) {
         const char *text = tree_program(WORD, ARMS[i], "@grow(%n, 3)");
@@ -149,11 +156,59 @@ static void effects_and_competing_faults_keep_their_order(void) {
 }
 
 static void other_recursions_are_left_alone(void) {
-    static const char *const ARMS[] = {"%a - @f(-%w, %right)", "%a - @f(%w, Empty)",
-                                       "if (%s < 0.5f) { %a } else { %b }",
-                                       "match (%left) { Empty => %a, _ => %b }"};
+    static const char *const ARMS[] = {
+        "%a - @f(-%w, %right)", "%a - @f(%w, Empty)",
+        "if (%s < 0.5f) { %a } else { @f(%w, Two(%left, %s, %left)) }",
+        "match (%left) { Empty => %a, _ => %b }"};
     for (size_t i = 0; i < COUNT_OF(ARMS); i++)
         assert_false(is_batched(tree_program(WORD, ARMS[i], "@grow(%n, 3)")));
+}
+
+// `body` gives a node's result from its %label and %children.
+static const char *rose_program(const char *body) {
+    return string_format(
+        "def @grow(%%n: int32, %%seed: int32) -> Tree[(int32, " ROW ")] {\n"
+        "  let %%k = floor_mod(%%seed * 7919, 1009);\n"
+        "  let %%label = (floor_mod(%%k, 4), [[1f, -1f, 0.5f, 2f]] * cast(%%k, dtype=\"float32\") "
+        "/ 1009f);\n"
+        "  let %%count = minimum(%%n, floor_mod(%%k, 5) + %%n / 5);\n"
+        "  Rose(%%label, @map(fn (%%i) { @grow(%%n - 1 - %%i / 2, %%k + %%i + 1) }, "
+        "@unstack(arange(0, %%count, 1, dtype=\"int32\")))) }\n"
+        "def @f(%%w: Tensor[(4, 4), float32], %%t: Tree[(int32, " ROW ")]) -> " ROW " {\n"
+        "  let %%zero = zeros(shape=[1, 4]); let %%go = fn (%%child) { @f(%%w, %%child) };\n"
+        "  match (%%t) { Rose(%%label, %%children) => { let %%x = nn.dense(%%label.1, %%w); %s } } "
+        "}\n"
+        "def @main(%%w: Tensor[(4, 4), float32], %%n: int32) { @f(%%w, @grow(%%n, 3)) }",
+        body);
+}
+
+static void children_in_a_list_are_batched(void) {
+    static const char *const BODIES[] = {
+        "@foldl(fn (%h, %child) { tanh(nn.dense(%h, %w) + %go(%child)) }, %x, %children)",
+        "@foldr(fn (%child, %h) { tanh(%h * 0.5f + %go(%child)) }, %x + %w[%label.0], %children)",
+        "let %hs = @map(%go, %children); let %sum = @foldl(fn (%a, %b) { %a + %b }, %zero, %hs);"
+        "tanh(%sum + @foldl(fn (%c, %h) { %c + %h * sigmoid(%x + nn.dense(%h, %w)) }, %zero, %hs))",
+        "tanh(%x + sum(@stack(@map(%go, %children)), axis=[0]))",
+        "let %hs = @map(%go, %children);"
+        "if (@length(%hs) < 2) { %x } else { tanh(@nth(%hs, 1) / cast(@length(%hs), "
+        "dtype=\"float32\")) }",
+    };
+    for (size_t i = 0; i < COUNT_OF(BODIES); i++) {
+        const char *text = rose_program(BODIES[i]);
+        assert_string_equal(is_batched(text) ? BODIES[i] : "not batched", BODIES[i]);
+        for (int32_t depth = 0; depth <= 6; depth += 3)
+            assert_null(assert_unchanged_at(text, depth).fault);
+    }
+}
+
+// A search goes down one path, where a batch would do the whole tree.
+static void children_that_may_be_skipped_are_not_batched(void) {
+    static const char *const BODIES[] = {
+        "match (%children) { Cons(%first, _) => %go(%first), Nil => %x }",
+        "@foldl(fn (%h, %child) { if (sum(%h) > 0f) { %h } else { %go(%child) } }, %x, %children)",
+    };
+    for (size_t i = 0; i < COUNT_OF(BODIES); i++)
+        assert_false(is_batched(rose_program(BODIES[i])));
 }
 
 static void check_text(void *text) { checked_main(text); }
@@ -164,9 +219,11 @@ static void no_program_can_name_an_internal_operator(void) {
     assert_non_null(strstr(error ? error->message : "", "unknown operator"));
 }
 
-RUN_TESTS(TEST(trees_of_any_size_give_the_same), TEST(each_operator_has_its_row_wise_form),
+RUN_TESTS(TEST(trees_of_any_size_give_the_same), TEST(operators_and_branches_are_batched),
           TEST(results_may_be_nested_tuples_with_scalars),
           TEST(a_cell_may_be_a_function_that_several_arms_call), TEST(a_deep_tree_takes_no_stack),
           TEST(a_shared_subtree_is_done_once), TEST(one_step_may_fault),
           TEST(effects_and_competing_faults_keep_their_order),
-          TEST(other_recursions_are_left_alone), TEST(no_program_can_name_an_internal_operator))
+          TEST(other_recursions_are_left_alone), TEST(children_in_a_list_are_batched),
+          TEST(children_that_may_be_skipped_are_not_batched),
+          TEST(no_program_can_name_an_internal_operator))

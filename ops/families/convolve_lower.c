@@ -1,0 +1,237 @@
+// Convolutions as nodes: matrix products over the windows of the data, or sums over them where each
+// channel stands alone. A transposed convolution is first made into a plain one.
+#include "base/arithmetic.h"
+#include "ops/families/convolve.h"
+
+// With fewer positions than this, vectors run along the output channels.
+enum { FEW_POSITIONS = 16 };
+
+// A product may copy every window. Past this many elements the reference kernel, which copies
+// nothing, does the work.
+enum { WINDOW_ELEMENT_LIMIT = 1 << 28 };
+
+static Node *zero_like(const Node *node) {
+    return node_literal(node->graph, node->dtype, (Element){0});
+}
+
+static Node *reshape3(Node *node, int64_t a, int64_t b, int64_t c) {
+    return node_reshape(node, 3, (int64_t[]){a, b, c});
+}
+
+static Node *depthwise_sums(Node *windows, Node *weight, const Slides *slides) {
+    int64_t shape[NODE_RANK_LIMIT] = {0};
+    for (int axis = 0; axis < windows->rank; axis++)
+        shape[axis] = axis == 1 || tap_axes(slides) >> axis & 1 ? windows->shape[axis] : 1;
+    Node *terms = node_apply(SCALAR_MULTIPLY, windows, node_reshape(weight, windows->rank, shape));
+    return node_reduce(SCALAR_ADD, terms, tap_axes(slides));
+}
+
+// Here and below, `filters` is by group, output channel and depth: a group's input channels with
+// their taps.
+static Node *for_each_batch(Node *filters, int64_t batches) {
+    int64_t groups = filters->shape[0], outputs = filters->shape[1], depth = filters->shape[2];
+    Node *repeated = node_broadcast(filters, 4, (int64_t[]){batches, groups, outputs, depth});
+    return reshape3(repeated, batches * groups, outputs, depth);
+}
+
+// A row of the product is a channel, so the result needs no reordering.
+static Node *product_by_positions(Node *windows, Node *filters, int64_t positions) {
+    Node *left = for_each_batch(filters, windows->shape[0]);
+    Node *right = reshape3(windows, left->shape[0], left->shape[2], positions);
+    return node_product(left, node_transpose(right, (int[]){0, 2, 1}));
+}
+
+// A row of the product is a window, and constant filters are packed once.
+static Node *product_by_channels(Node *windows, Node *filters, int64_t positions, int rank) {
+    int64_t batches = windows->shape[0], groups = filters->shape[0];
+    int axes[NODE_RANK_LIMIT] = {0};
+    axes[1 + rank] = 1;
+    for (int i = 0; i < rank; i++) {
+        axes[1 + i] = FIRST_SPATIAL + rank + i;
+        axes[FIRST_SPATIAL + rank + i] = FIRST_SPATIAL + i;
+    }
+    Node *rows =
+        reshape3(node_transpose(windows, axes), batches * positions, groups, filters->shape[2]);
+    Node *product = node_product(node_transpose(rows, (int[]){1, 0, 2}), filters);
+    product = node_reshape(product, 4, (int64_t[]){groups, batches, positions, filters->shape[1]});
+    return node_transpose(product, (int[]){1, 0, 3, 2});
+}
+
+// With strides of 1, a tap is a fixed shift in a channel's padded elements, so no window is copied.
+// The product's columns run through those elements; the ones between two rows are left unused.
+static Node *product_in_place(Node *data, Node *filters, Slides slides) {
+    enum { RANK = 3 + NODE_TAP_AXES };
+    int64_t groups = filters->shape[0], outputs = filters->shape[1],
+            batches = data->shape[0] * groups;
+    int64_t inputs = data->shape[1] / groups, step = 1;
+    Node *padded = node_compact(lower_padded(data, &slides, zero_like(data)));
+    int64_t shape[RANK] = {batches, outputs, inputs, 1, 1, 1};
+    Way reads[RANK] = {{0, batches, 1, 0}, {2, 1, 1, 0}, {1, inputs, 1, 0},
+                       {2, 1, 0, 0},       {2, 1, 0, 0}, {2, 1, 0, 0}};
+    Way kept[FIRST_SPATIAL + SPATIAL_LIMIT] = {{0, batches, 1, 0}, {1, outputs, 1, 0}};
+    for (int i = slides.rank; i-- > 0; step *= slides.along[i].size) {
+        Slide slide = slides.along[i];
+        shape[3 + i] = slide.taps;
+        reads[1].count += (slide.count - 1) * step;
+        reads[3 + i] = (Way){2, slide.taps, slide.dilation * step, -slide.before * step};
+        kept[FIRST_SPATIAL + i] = (Way){2, slide.count, step, 0};
+    }
+    Node *left = node_reshape(for_each_batch(filters, data->shape[0]), RANK, shape);
+    Node *right = node_walk_all(reshape3(padded, batches, inputs, step), RANK, reads);
+    return node_walk(node_sliding_product(left, right), FIRST_SPATIAL + slides.rank, kept);
+}
+
+// Whether there are taps to shift by, and at most half of the columns would be unused.
+static bool slides_in_place(const Slides *slides) {
+    double used = 1, all = 1;
+    bool has_taps = false;
+    for (int axis = 0; axis < slides->rank; axis++) {
+        Slide slide = slides->along[axis];
+        if (slide.stride > 1 && slide.count > 1)
+            return false;
+        int64_t reach = slide.count + (slide.taps - 1) * slide.dilation;
+        has_taps |= slide.taps > 1;
+        all *= (double)(used == 1 ? slide.count : larger(reach, slide.size));
+        used *= (double)slide.count;
+    }
+    return has_taps && used >= FEW_POSITIONS && all <= 2 * used;
+}
+
+static Node *product_of_windows(Node *windows, Node *filters, int rank) {
+    int64_t positions =
+        node_count(windows) / windows->shape[0] / filters->shape[0] / filters->shape[2];
+    if (node_count(windows) > WINDOW_ELEMENT_LIMIT)
+        fail(NOWHERE, "the windows are too large to copy");
+    return positions < FEW_POSITIONS && positions < filters->shape[1]
+               ? product_by_channels(windows, filters, positions, rank)
+               : product_by_positions(windows, filters, positions);
+}
+
+// Vectors along such rows would be few and partly empty. A product's run on into the next row.
+static bool has_short_rows(const Slides *slides) {
+    enum { LONG_ROW = 32 };
+    return slides->rank > 1 && slides->along[slides->rank - 1].count < LONG_ROW;
+}
+
+// The data and the result are in the standard order. `weight` has that order's elements.
+static Node *correlate(Node *data, Node *weight, int64_t groups, const Slides *slides) {
+    int64_t depth = data->shape[1] / groups;
+    for (int axis = 0; axis < slides->rank; axis++)
+        depth *= slides->along[axis].taps;
+    int64_t outputs = node_count(weight) / depth / groups;
+    Node *result;
+    bool is_depthwise = outputs == 1 && groups == data->shape[1];
+    if (is_depthwise && !(has_short_rows(slides) && slides_in_place(slides))) {
+        result = depthwise_sums(lower_windows(data, slides, zero_like(data)), weight, slides);
+    } else {
+        Node *filters = reshape3(weight, groups, outputs, depth);
+        result = slides_in_place(slides)
+                     ? product_in_place(data, filters, *slides)
+                     : product_of_windows(lower_windows(data, slides, zero_like(data)), filters,
+                                          slides->rank);
+    }
+    return lower_positions(result, data->shape[0], slides);
+}
+
+// ---- Transposed convolutions
+//
+// Before it is cropped, position q * stride + r of the result gets element q - j through tap
+// j * stride + r. So each phase r is a plain convolution with every stride-th tap, in reverse. The
+// phases are computed as further channels, and then interleaved.
+
+static Slides phase_slides(const Slides *slides) {
+    Slides phases = *slides;
+    for (int axis = 0; axis < slides->rank; axis++) {
+        Slide slide = slides->along[axis], *phase = &phases.along[axis];
+        if (slide.stride > 1 && slide.dilation > 1 && slide.taps > 1)
+            fail(NOWHERE, "kernels have no transposed convolution with both stride and dilation");
+        if (slide.stride > 4 * slide.taps)
+            fail(NOWHERE, "most phases have no tap");
+        int64_t first = slide.before / slide.stride;
+        phase->stride = 1;
+        phase->taps = divide_up(slide.taps, slide.stride);
+        phase->count = (slide.before + slide.count - 1) / slide.stride - first + 1;
+        phase->before = (phase->taps - 1) * slide.dilation - first;
+    }
+    return phases;
+}
+
+// By group, output channel, phases, input channel and taps.
+static Node *phase_weights(Node *weight, int64_t groups, const Slides *slides,
+                           const Slides *phases) {
+    int rank = slides->rank;
+    int64_t inputs = weight->shape[0] / groups, widths[2 * NODE_RANK_LIMIT] = {0};
+    Way ways[3 + 2 * SPATIAL_LIMIT] = {{0, groups, inputs, 0}, {1, weight->shape[1], 1, 0}};
+    ways[FIRST_SPATIAL + rank] = (Way){0, inputs, 1, 0};
+    for (int i = 0, axis = FIRST_SPATIAL; i < rank; i++, axis++) {
+        int64_t stride = slides->along[i].stride, taps = phases->along[i].taps;
+        widths[2 * axis + 1] = taps * stride - slides->along[i].taps;
+        ways[axis] = (Way){axis, stride, 1, 0};
+        ways[axis + rank + 1] = (Way){axis, taps, -stride, (taps - 1) * stride};
+    }
+    return node_walk(node_pad(weight, widths, zero_like(weight)), 3 + 2 * rank, ways);
+}
+
+static Node *interleave(Node *phases, const Slides *slides) {
+    Way ways[NODE_RANK_LIMIT] = {{0, phases->shape[0], 1, 0}};
+    int64_t shape[NODE_RANK_LIMIT] = {phases->shape[0]}, step = 1;
+    for (int i = slides->rank; i-- > 0; step *= slides->along[i].stride) {
+        int axis = FIRST_SPATIAL + i;
+        ways[axis + i] = (Way){axis, phases->shape[axis], 1, 0};
+        ways[axis + i + 1] = (Way){1, slides->along[i].stride, step, 0};
+        shape[axis] = phases->shape[axis] * slides->along[i].stride;
+    }
+    shape[1] = phases->shape[1] / step;
+    ways[1] = (Way){1, shape[1], step, 0};
+    Node *result = node_reshape(node_walk(phases, FIRST_SPATIAL + 2 * slides->rank, ways),
+                                phases->rank, shape);
+    for (int i = 0; i < slides->rank; i++) {
+        Slide slide = slides->along[i];
+        result = node_slice(result, FIRST_SPATIAL + i, slide.before % slide.stride, slide.count, 1);
+    }
+    return result;
+}
+
+// ---- Padding
+//
+// The reference kernel skips padding, while these multiply its zeros, and zero times infinity is
+// NaN. So a kernel faults, which leaves the call to the reference, unless all that meets padding is
+// finite.
+
+static bool reads_padding(const Slides *slides) {
+    for (const Slide *slide = slides->along; slide < slides->along + slides->rank; slide++)
+        if (slide->before > 0 || last_element_read(slide) >= slide->size)
+            return true;
+    return false;
+}
+
+// Whether some phases have fewer taps than others, so that their weights are padded.
+static bool pads_phases(const Slides *slides) {
+    for (const Slide *slide = slides->along; slide < slides->along + slides->rank; slide++)
+        if (slide->taps % slide->stride)
+            return true;
+    return false;
+}
+
+// A weight that is not finite makes its channel's sums so too, so the fewer of the two are tested.
+static void require_finite_weights(Node *weight, Node *sums) {
+    bool is_cheaper = node_is_constant(weight) || node_count(weight) <= node_count(sums);
+    node_require_finite(is_cheaper ? weight : sums);
+}
+
+Node *lower_convolution(const Convolution *convolution, Node *data, Node *weight) {
+    const Slides *given = &convolution->slides;
+    int64_t groups = convolution->groups;
+    bool is_transposed = convolution->is_transposed;
+    Slides slides = is_transposed ? phase_slides(given) : *given;
+    if (is_transposed && pads_phases(given))
+        node_require_finite(data);
+    data = ordered_node(data, convolution->data);
+    Node *filters = ordered_node(weight, convolution->weight);
+    if (is_transposed)
+        filters = phase_weights(filters, groups, given, &slides);
+    Node *sums = correlate(data, filters, groups, &slides);
+    if (reads_padding(&slides))
+        require_finite_weights(weight, sums);
+    return lower_ordered(is_transposed ? interleave(sums, given) : sums, convolution->result);
+}

@@ -1,0 +1,294 @@
+// The operator behind `%x[%i, %a:%b]`: indexing as numpy does it, with run-time bounds.
+#include "ops/window.h"
+
+// A plain index, or a slice and which of its begin, end and step are operands.
+typedef struct Subscript {
+    bool is_slice;
+    bool has_part[3];
+} Subscript;
+
+typedef struct Index {
+    const char *subscripts;
+    int count;
+    size_t operand_count; // with the data
+    Subscript items[RANK_LIMIT];
+} Index;
+
+static const AttributeSpec index_specs[] = {SPEC_REQUIRED(Index, subscripts)};
+
+static const char *prepare_index(void *settings) {
+    Index *index = settings;
+    const char *cursor = index->subscripts;
+    index->operand_count = 1;
+    do {
+        if (index->count == RANK_LIMIT)
+            return string_format("the subscripts are past the limit of %d", RANK_LIMIT);
+        Subscript *subscript = &index->items[index->count++];
+        for (int part = 0;; part++, cursor++) {
+            subscript->has_part[part] = *cursor == '_';
+            cursor += subscript->has_part[part];
+            index->operand_count += subscript->has_part[part];
+            if (part == 2 || *cursor != ':')
+                break;
+            subscript->is_slice = true;
+        }
+        if (!(subscript->is_slice || subscript->has_part[0]) || (*cursor && *cursor != ','))
+            return string_format("\"%s\" is not a list of subscripts, such as \"_,_:,::_\"",
+                                 index->subscripts);
+    } while (*cursor++);
+    return NULL;
+}
+
+// Takes the slice's operands, starting at `*next`.
+static Range subscript_range(const Call *call, Subscript subscript, size_t *next, int64_t size) {
+    int64_t parts[3] = {0, 0, 1};
+    bool is_given = true;
+    for (int part = 0; part < 3; part++) {
+        if (!subscript.has_part[part])
+            continue;
+        const Tensor *bound = call->operands[*next];
+        operand_of_rank(call, (*next)++, 0, "the bound of a slice");
+        if (bound->data)
+            parts[part] = integer_at(bound, 0);
+        else
+            is_given = false;
+    }
+    if (!is_given)
+        return (Range){.count = SIZE_UNKNOWN};
+    Slice whole = whole_slice(parts[2]);
+    Slice slice = {subscript.has_part[0] ? parts[0] : whole.begin,
+                   subscript.has_part[1] ? parts[1] : whole.end, parts[2]};
+    return resolve_slice(call, slice, size);
+}
+
+// What the subscripts pick. An axis with a plain index has a range of one, and is dropped.
+typedef struct Selection {
+    Window window;
+    unsigned dropped;
+    const Tensor *indices; // the one plain index that is no scalar, or NULL
+    int indexed_axis;      // the data's axis that they index
+    int indices_place;     // the result's axis where theirs go
+} Selection;
+
+static Range index_range(const Call *call, Selection *selection, const Tensor *index, int axis) {
+    int64_t size = selection->window.ranges[axis].count;
+    selection->dropped |= 1U << axis;
+    if (index->rank > 0) {
+        if (selection->indices)
+            reject(call, "only one subscript can be a tensor");
+        selection->indices = index;
+        selection->indexed_axis = axis;
+    } else if (index->data && is_known(size)) {
+        return (Range){resolve_index(call, integer_at(index, 0), axis, size), 1, 1};
+    }
+    return (Range){0, 1, 1};
+}
+
+// As in numpy, a tensor's axes go in front when a slice parts it from another plain index.
+static int indices_place(unsigned dropped) {
+    int first = __builtin_ctz(dropped);
+    unsigned run = dropped >> first;
+    return run & (run + 1) ? 0 : first;
+}
+
+static void select_subscripts(const Call *call, Selection *selection) {
+    const Index *index = call->settings;
+    open_window(&selection->window, call->operands[0]);
+    selection->dropped = 0;
+    selection->indices = NULL;
+    size_t next = 1;
+    for (int axis = 0; axis < index->count; axis++) {
+        Range *range = &selection->window.ranges[axis];
+        *range = index->items[axis].is_slice
+                     ? subscript_range(call, index->items[axis], &next, range->count)
+                     : index_range(call, selection, call->operands[next++], axis);
+    }
+    selection->indices_place = selection->indices ? indices_place(selection->dropped) : 0;
+}
+
+static bool has_result_rank(const Call *call) {
+    const Index *index = call->settings;
+    size_t next = 1;
+    for (int i = 0; i < index->count; i++) {
+        Subscript subscript = index->items[i];
+        if (!subscript.is_slice && call->operands[next]->rank == RANK_UNKNOWN)
+            return false;
+        next += subscript.has_part[0] + subscript.has_part[1] + subscript.has_part[2];
+    }
+    return call->operands[0]->rank != RANK_UNKNOWN;
+}
+
+static Shape selected_shape(const Call *call) {
+    Selection selection;
+    select_subscripts(call, &selection);
+    Shape shape = {0};
+    for (int axis = 0; axis < selection.window.rank; axis++)
+        if (!(selection.dropped >> axis & 1))
+            shape_push(call, &shape, selection.window.ranges[axis].count);
+    for (int axis = 0; selection.indices && axis < selection.indices->rank; axis++)
+        shape_insert(call, &shape, selection.indices_place + axis, selection.indices->shape[axis]);
+    return shape;
+}
+
+static void rule_index(Call *call) {
+    const Index *index = call->settings;
+    const Tensor *data = call->operands[0];
+    if (call->operand_count != index->operand_count)
+        reject(call, "\"%s\" takes %zu operand%s after the data, not %zu", index->subscripts,
+               index->operand_count - 1, plural(index->operand_count - 1), call->operand_count - 1);
+    for (size_t i = 1; i < call->operand_count; i++)
+        require_class(call, i, ON_INTEGERS, "a subscript");
+    if (data->rank != RANK_UNKNOWN && index->count > data->rank)
+        reject(call, "a tensor of shape %s cannot take %d subscript%s",
+               shape_string(data->rank, data->shape), index->count, plural(index->count));
+    give(call, data->dtype, has_result_rank(call) ? selected_shape(call) : UNKNOWN_SHAPE);
+}
+
+// The layout of the axes that are not dropped.
+static Layout selected_layout(const Call *call, const Selection *selection) {
+    Layout layout = window_layout(call, &selection->window);
+    for (int axis = 0, kept = 0; axis < selection->window.rank; axis++)
+        if (!(selection->dropped >> axis & 1))
+            layout.strides[kept++] = layout.strides[axis];
+    return layout;
+}
+
+// Copies one piece for each of the indices.
+static void gather_selection(const Call *call, const Selection *selection, Tensor *result) {
+    const Tensor *data = call->operands[0], *indices = selection->indices;
+    Layout to = layout_of(result, result->rank), from = selected_layout(call, selection);
+    Walk piece;
+    walk_start(&piece);
+    int64_t spacing = 1; // between pieces in the result
+    for (int kept = 0; kept < result->rank - indices->rank; kept++) {
+        bool is_behind = kept >= selection->indices_place;
+        int axis = is_behind ? kept + indices->rank : kept;
+        walk_add(&piece, (WalkAxis){.size = result->shape[axis],
+                                    .strides = {to.strides[axis], from.strides[kept]}});
+        spacing *= is_behind ? result->shape[axis] : 1;
+    }
+    Lanes lanes = lanes_along(data, selection->indexed_axis);
+    for (int64_t i = 0; i < indices->count; i++) {
+        int64_t index =
+            resolve_index(call, integer_at(indices, i), selection->indexed_axis, lanes.size);
+        piece.offsets[0] = i * spacing;
+        piece.offsets[1] = from.offset + index * lanes.inner;
+        copy_along(&piece, result, data);
+    }
+}
+
+static void compute_index(const Call *call, Tensor *result) {
+    Selection selection;
+    select_subscripts(call, &selection);
+    if (selection.indices)
+        gather_selection(call, &selection, result);
+    else
+        copy_layout(result, call->operands[0], selected_layout(call, &selection));
+}
+
+static const Tensor *share_index(const Call *call, const Tensor *wanted) {
+    Selection selection;
+    select_subscripts(call, &selection);
+    if (selection.indices)
+        return NULL;
+    return share_layout(wanted, call->operands[0], selected_layout(call, &selection));
+}
+
+// Slices and constant indices make a view. The other indices then pick from that.
+static Node *lower_index(const Call *call) {
+    const Index *index = call->settings;
+    Selection selection;
+    select_subscripts(call, &selection);
+    Node *picks[NODE_RANK_LIMIT] = {0};
+    for (size_t axis = 0, next = 1; axis < (size_t)index->count; axis++) {
+        Subscript subscript = index->items[axis];
+        if (!subscript.is_slice && !call->operands[next]->data) {
+            int64_t size = call->nodes[0]->shape[axis], count = node_count(call->nodes[next]);
+            picks[axis] = lower_index_into(node_reshape(call->nodes[next], 1, &count), size);
+            selection.window.ranges[axis].count = size;
+        }
+        next += subscript.has_part[0] + subscript.has_part[1] + subscript.has_part[2];
+    }
+    Node *node = lower_window(call, &selection.window);
+    for (int axis = 0; axis < index->count; axis++)
+        if (picks[axis])
+            node = node_take(node, picks[axis], axis);
+    return node;
+}
+
+// The result's shape must follow from the operands' shapes, and a tensor of indices must leave its
+// axes where it stands.
+static bool can_lower_index(const Expr *use) {
+    const Index *index = use->op.settings;
+    size_t next = 1, plain_count = 0;
+    bool has_tensor = false;
+    for (const Subscript *item = index->items; item < index->items + index->count; item++) {
+        plain_count += !item->is_slice;
+        for (int part = 0; part < 3; part++) {
+            if (!item->has_part[part])
+                continue;
+            const Expr *operand = use->operands.items[next++];
+            if (operand->kind != EXPR_CONSTANT && item->is_slice)
+                return false;
+            if (!is_native_index(operand->type))
+                return false;
+            has_tensor |= !type_is_scalar(operand->type);
+        }
+    }
+    return !has_tensor || plain_count == 1;
+}
+
+// ---- What passes ask
+
+// One plain index, and slices that are open at both ends.
+static bool picks_index(const Expr *use, Pick *pick) {
+    const Index *index = use->op.settings;
+    int rank = use_operand_type(use, 0)->tensor.rank;
+    *pick = (Pick){0, PICK_FROM_END};
+    while (pick->axis < index->count && index->items[pick->axis].is_slice)
+        pick->axis++;
+    return use->operands.count == 2 && index->operand_count == 2 && pick->axis < index->count &&
+           index->count <= (rank == RANK_UNKNOWN ? 1 : rank);
+}
+
+// The shape rule sees constant subscripts, and so finds those that are out of range.
+static Faults faults_index(const Expr *use) {
+    for (size_t i = 1; i < use->operands.count; i++)
+        if (!is_integer_constant(use->operands.items[i], &(int64_t){0}))
+            return FAULTS_ON_VALUES;
+    return FAULTS_BY_RULE;
+}
+
+static Expr *batch_index(Batching *batching) {
+    Pick pick;
+    if (is_only_stacked(batching, 1) && picks_index(batching->use, &pick))
+        return make_moved_axis(batching->maker, batch_apply(batching, NO_ATTRIBUTES), pick.axis, 0);
+    for (size_t i = 1; i < batching->operands.count; i++)
+        if (!type_is_scalar(batching->operands.items[i]->type))
+            return NULL;
+    const char *subscripts = ((const Index *)batching->use->op.settings)->subscripts;
+    return batch_apply(batching,
+                       WITH(attribute_string("subscripts", string_format(":,%s", subscripts))));
+}
+
+static const Operator rows[] = {
+    {
+        .name = "index",
+        .help = "index(data, bounds...): what data[...] means; each _ in subscripts is an operand",
+        .least_arguments = 1,
+        .most_arguments = 1 + 3 * RANK_LIMIT,
+        ATTRIBUTES(Index, index_specs),
+        .prepare = prepare_index,
+        .rule = rule_index,
+        .compute = compute_index,
+        .share = share_index,
+        .lower = lower_index,
+        .can_lower = can_lower_index,
+        .traits = TRAIT_SELECTION,
+        .batch = batch_index,
+        .faults = faults_index,
+        .picks = picks_index,
+    },
+};
+
+const Family index_family = {rows, COUNT_OF(rows)};

@@ -1,0 +1,195 @@
+// Operators on values other than tensors: the primitives under the prelude's lists, and `assert`.
+//
+// Users meet these through prelude functions, so their messages name no operator.
+#include "lang/pattern.h"
+#include "ops/family.h"
+#include "runtime/list.h"
+
+static int64_t item_index(const Value *arguments) {
+    int64_t length = list_length(arguments[0].list), index = arguments[1].scalar.integer;
+    if (index < 0 || index >= length)
+        fail(NOWHERE, "index %lld is out of range for a list of %lld item%s", (long long)index,
+             (long long)length, plural(length));
+    return index;
+}
+
+static Value evaluate_length(const void *settings, const Value *arguments) {
+    (void)settings;
+    return value_int32((int32_t)list_length(arguments[0].list));
+}
+
+static Value evaluate_nth(const void *settings, const Value *arguments) {
+    (void)settings;
+    return list_get(arguments[0].list, item_index(arguments));
+}
+
+static Value evaluate_update(const void *settings, const Value *arguments) {
+    (void)settings;
+    return value_list(list_set(arguments[0].list, item_index(arguments), arguments[2]));
+}
+
+static Value evaluate_concat(const void *settings, const Value *arguments) {
+    (void)settings;
+    return value_list(list_concat(arguments[0].list, arguments[1].list));
+}
+
+static Value evaluate_rev(const void *settings, const Value *arguments) {
+    (void)settings;
+    return value_list(list_reverse(arguments[0].list));
+}
+
+static Value evaluate_repeat(const void *settings, const Value *arguments) {
+    (void)settings;
+    int64_t count = arguments[1].scalar.integer;
+    if (count < 0)
+        fail(NOWHERE, "a list cannot have the negative length %lld", (long long)count);
+    return value_list(list_repeat(arguments[0], count));
+}
+
+static Value only_field(Value slot) {
+    if (!slot.data->tag->field_count)
+        fail_no_match(slot);
+    return slot.data->fields[0];
+}
+
+static Value evaluate_unwrap(const void *settings, const Value *arguments) {
+    (void)settings;
+    ListChunks chunks = list_chunks(arguments[0].list, list_length(arguments[0].list));
+    EACH(i, chunks) {
+        ListChunk *chunk = &chunks.items[i];
+        if (chunk->items) {
+            Value *fields = NEW_ARRAY(Value, chunk->rows.count);
+            for (int64_t k = 0; k < chunk->rows.count; k++)
+                fields[k] = only_field(chunk->items[k]);
+            chunk->items = fields;
+        } else if (chunk->rows.form->fields.count) {
+            chunk->rows.form = chunk->rows.form->fields.items[0];
+        } else {
+            fail_no_match(value_data(data_new(chunk->rows.form->tag, NULL)));
+        }
+    }
+    return value_list(list_from_chunks(chunks));
+}
+
+// Every slot that holds something holds a tensor of one element type.
+static const Type *result_of_unwrap(const Expr *use) {
+    const Type *list = use->operands.items[0]->type, *held = NULL;
+    const Type *slot = type_is_list(list) ? list->parts.items[0] : NULL;
+    if (!slot || slot->kind != TYPE_DATA)
+        return NULL;
+    EACH(i, slot->data.declaration->constructors) {
+        Types fields = slot->data.declaration->constructors.items[i]->fields;
+        if (!fields.count)
+            continue;
+        if (fields.items[0]->kind != TYPE_TENSOR ||
+            (held && held->tensor.dtype != fields.items[0]->tensor.dtype))
+            return NULL;
+        held = fields.items[0];
+    }
+    Type *result = duplicate(list, sizeof *list);
+    result->parts = (Types){0};
+    PUSH(result->parts, held);
+    return held ? result : NULL;
+}
+
+typedef struct Assert {
+    const char *message;
+} Assert;
+
+static const AttributeSpec assert_specs[] = {SPEC_STRING(Assert, message, "an assertion failed")};
+
+static Value evaluate_assert(const void *settings, const Value *arguments) {
+    if (!arguments[0].scalar.integer)
+        fail(NOWHERE, "%s", ((const Assert *)settings)->message);
+    return value_unit();
+}
+
+// The lists have one length in all items, so the operator applies to the stacked lists as it is.
+static Expr *batch_list(Batching *batching) {
+    EACH(i, batching->operands)
+        if (batching->is_stacked[i] != type_is_list(use_operand_type(batching->use, i)))
+            return NULL;
+    const Expr *use = batching->use;
+    const Type *type = use->op.row->evaluate == evaluate_length ? use->type : batching->type;
+    return bind_value(batching->maker.out, operator_step(use->op.name, type, use->location,
+                                                         batching->operands, NO_ATTRIBUTES));
+}
+
+static const Operator rows[] = {
+    {
+        .name = "list.length",
+        .help = "list.length(xs): the number of items",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(1),
+        .traits = TRAIT_TOTAL,
+        .signature = "fn [A](List[A]) -> int32",
+        .evaluate = evaluate_length,
+        .batch = batch_list,
+    },
+    {
+        .name = "list.nth",
+        .help = "list.nth(xs, n): item n, counting from 0",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(2),
+        .signature = "fn [A](List[A], int32) -> A",
+        .evaluate = evaluate_nth,
+        .batch = batch_list,
+    },
+    {
+        .name = "list.update",
+        .help = "list.update(xs, n, item): the list with item n replaced",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(3),
+        .signature = "fn [A](List[A], int32, A) -> List[A]",
+        .evaluate = evaluate_update,
+    },
+    {
+        .name = "list.concat",
+        .help = "list.concat(xs, ys): the items of xs, then those of ys",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(2),
+        .signature = "fn [A](List[A], List[A]) -> List[A]",
+        .evaluate = evaluate_concat,
+        .batch = batch_list,
+    },
+    {
+        .name = "list.rev",
+        .help = "list.rev(xs): the items in reverse order",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(1),
+        .traits = TRAIT_TOTAL,
+        .signature = "fn [A](List[A]) -> List[A]",
+        .evaluate = evaluate_rev,
+        .batch = batch_list,
+    },
+    {
+        .name = "list.repeat",
+        .help = "list.repeat(item, n): a list of n times the item",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(2),
+        .signature = "fn [A](A, int32) -> List[A]",
+        .evaluate = evaluate_repeat,
+    },
+    {
+        .name = "list.unwrap",
+        .help = "list.unwrap(slots): what a tensor array's slots hold; for the prelude alone",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(1),
+        .signature = "fn [A, B](List[A]) -> List[B]",
+        .result_of = result_of_unwrap,
+        .traits = TRAIT_PRELUDE_ONLY,
+        .evaluate = evaluate_unwrap,
+    },
+    {
+        .name = "assert",
+        .help = "assert(condition): stops the program with the message unless the condition holds",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(1),
+        .signature = "fn (bool) -> ()",
+        .traits = TRAIT_EFFECT,
+        ATTRIBUTES(Assert, assert_specs),
+        .evaluate = evaluate_assert,
+    },
+};
+
+const Family values_family = {rows, COUNT_OF(rows)};

@@ -1,0 +1,161 @@
+#include "ops/traits.h"
+
+#include "base/error.h"
+
+#include <math.h>
+
+bool is_operator(const Expr *expr, const char *name) {
+    return expr && expr->kind == EXPR_OPERATOR && string_equal(expr->op.row->name, name);
+}
+
+bool picks_along_axis(const Expr *expr, Pick *pick) {
+    return has_trait(expr, TRAIT_SELECTION) && expr->op.row->picks &&
+           expr->op.row->picks(expr, pick);
+}
+
+bool picks_row(const Expr *expr, Pick *pick) {
+    return picks_along_axis(expr, pick) && pick->axis == 0 &&
+           type_is_scalar(expr->operands.items[1]->type) &&
+           expr->operands.items[1]->type->tensor.dtype != DTYPE_UINT64;
+}
+
+OptionalInteger operator_axis(const Expr *use) {
+    const AttributeSpec *spec = operator_attribute(use->op.row, "axis");
+    const void *setting = (const char *)use->op.settings + spec->offset;
+    return spec->kind == SETTING_INTEGER ? (OptionalInteger){true, *(const int64_t *)setting}
+                                         : *(const OptionalInteger *)setting;
+}
+
+Faults operator_faults(const Expr *use) {
+    if (use->op.row->faults)
+        return use->op.row->faults(use);
+    return has_trait(use, TRAIT_TOTAL) ? FAULTS_BY_RULE : FAULTS_ON_VALUES;
+}
+
+static double elements_in(const Type *type) {
+    if (type->kind != TYPE_TUPLE)
+        return type_is_static(type) ? (double)type_known_count(type) : INFINITY;
+    double sum = 0;
+    EACH(i, type->parts)
+        sum += type->parts.items[i]->kind == TYPE_TENSOR ? elements_in(type->parts.items[i])
+                                                         : INFINITY;
+    return sum;
+}
+
+double operator_cost(const Expr *use) {
+    double read = 0, made = elements_in(use->type);
+    for (size_t i = 0; i < use->operands.count && !has_trait(use, TRAIT_SHAPE_ONLY); i++)
+        read += elements_in(use->operands.items[i]->type);
+    bool has_terms = use->op.row->terms && isfinite(read + made) && operator_result_type(use);
+    return read + made * (has_terms ? use->op.row->terms(use) : 1);
+}
+
+// ---- Trying the shape rule
+
+// What stands for the `?` sizes in one run of a shape rule: `next`, which then moves by `stride`.
+typedef struct Filler {
+    int64_t next, stride;
+} Filler;
+
+static const Tensor *describe(const Type *type, Filler *filler) {
+    if (type->kind != TYPE_TENSOR)
+        return NULL;
+    int rank = type->tensor.rank;
+    int64_t *shape = allocate_data((rank > 0 ? rank : 1) * sizeof *shape);
+    for (int axis = 0; axis < rank; axis++) {
+        shape[axis] = type->tensor.dims[axis].size;
+        if (shape[axis] < 0) {
+            shape[axis] = filler->next;
+            filler->next += filler->stride;
+        }
+    }
+    return NEW_WITH(Tensor, .dtype = type->tensor.dtype, .rank = rank, .shape = shape);
+}
+
+typedef struct Trial {
+    const Expr *use;
+    Inference inference;
+} Trial;
+
+static void run_rule(void *context) {
+    Trial *trial = context;
+    operator_infer(trial->use->op.row, trial->use->op.settings, &trial->inference);
+}
+
+static bool try_rule(Trial *trial, Filler filler) {
+    const Expr *use = trial->use;
+    VECTOR(const Tensor *) operands = {0};
+    if (use->op.row->style == OPERANDS_TUPLE) {
+        Types fields = use->operands.items[0]->type->parts;
+        EACH(i, fields)
+            PUSH(operands, describe(fields.items[i], &filler));
+    } else if (use->op.row->style == OPERANDS_TENSORS) {
+        EACH(i, use->operands) {
+            const Expr *atom = use->operands.items[i];
+            PUSH(operands, atom->kind == EXPR_CONSTANT ? value_to_tensor(atom->constant)
+                                                       : describe(atom->type, &filler));
+        }
+    } else {
+        return false;
+    }
+    EACH(i, operands)
+        if (!operands.items[i])
+            return false;
+    trial->inference = (Inference){.operands = operands.items, .operand_count = operands.count};
+    return !speculate(run_rule, trial);
+}
+
+const Type *operator_result_type(const Expr *use) {
+    Trial trial = {.use = use};
+    if (!try_rule(&trial, (Filler){SIZE_UNKNOWN, 0}))
+        return NULL;
+    Types results = {0};
+    for (size_t i = 0; i < trial.inference.result_count; i++) {
+        const Tensor *result = &trial.inference.results[i];
+        PUSH(results, type_tensor(result->dtype, result->rank, result->shape));
+    }
+    return trial.inference.gives_tuple || !results.count ? type_tuple(results) : results.items[0];
+}
+
+static bool has_ranks(const Type *type) {
+    if (type->kind == TYPE_TENSOR)
+        return type->tensor.rank != RANK_UNKNOWN;
+    EACH(i, type->parts)
+        if (!has_ranks(type->parts.items[i]))
+            return false;
+    return true;
+}
+
+// A rule asks that sizes be above some bound, divisible, or equal. So one that accepts zeros, ones
+// and sizes that all differ accepts them all.
+bool operator_accepts_any_sizes(const Expr *use) {
+    static const Filler FILLERS[] = {{0, 0}, {1, 0}, {37, 6}};
+    if (use->op.row->style == OPERANDS_VALUES || use->op.row->style == OPERANDS_LIST)
+        return true;
+    Trial trial = {.use = use};
+    for (size_t i = 0; i < COUNT_OF(FILLERS); i++)
+        if (!try_rule(&trial, FILLERS[i]))
+            return false;
+    EACH(i, use->operands)
+        if (!has_ranks(use->operands.items[i]->type))
+            return false;
+    return true;
+}
+
+bool operator_sizes_need_elements(const Expr *use) {
+    static const Filler FILLERS[] = {{1, 0}, {2, 0}, {60, 0}};
+    Trial trial = {.use = use};
+    for (size_t i = 0; i < COUNT_OF(FILLERS); i++) {
+        if (!try_rule(&trial, FILLERS[i]))
+            continue;
+        for (size_t field = 0; field < trial.inference.result_count; field++) {
+            const Tensor *result = &trial.inference.results[field];
+            bool is_known = result->rank != RANK_UNKNOWN;
+            for (int axis = 0; axis < result->rank; axis++)
+                is_known &= result->shape[axis] >= 0;
+            if (!is_known)
+                return true;
+        }
+    }
+    return false;
+}

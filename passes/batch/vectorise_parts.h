@@ -1,0 +1,16 @@
+// What the two files of the vectoriser share: vectorise.c has values and operators, and
+// vectorise_control.c has branches and loops.
+#pragma once
+
+#include "passes/batch/vectorise.h"
+
+bool is_uniform(const Batched *value);
+
+// An atom for the value as it is if `is_stacked` is false, which needs it to be uniform.
+Expr *batched_atom(Vectoriser *self, const Batched *value, bool is_stacked);
+
+// Returns false if one of the body's bindings cannot be vectorised.
+bool vectorise_bindings(Vectoriser *self, const Expr *body);
+
+// For an `if`, a match or a loop.
+const Batched *vectorise_control(Vectoriser *self, const Expr *step);

@@ -1,0 +1,146 @@
+// Replaces calls of small functions, and of those that are used once, by their bodies, at the types
+// of the call. Steps from the prelude take the place of the user's call, which their faults blame.
+//
+//     def @twice[A](%f: fn (A) -> A, %x: A) { %f(%f(%x)) }
+//     def @main(%x: int32) { @twice(fn (%y) { %y * 3 }, %x) }
+//  =>
+//     def @main(%x: int32) { let %0 = multiply(%x, 3); multiply(%0, 3) }
+#include "passes/transforms.h"
+#include "passes/tree/copy.h"
+#include "passes/tree/normalise.h"
+#include "passes/tree/recursion.h"
+#include "passes/tree/uses.h"
+
+// Sizes count nodes.
+enum {
+    SMALL_SIZE = 48,
+    PROFITABLE_SIZE = 600, // in a loop or recursion, or with a known function or a weight
+    FREE_GROWTH = 8000,    // a round may copy this, and twice the module
+    DEPTH_LIMIT = 200,     // of the tree, at a call that is inlined
+};
+
+// A function that a Variable or Definition is known to name.
+typedef struct Callee {
+    const void *name;
+    Expr *function;
+    size_t size; // 0 until it is measured
+    bool is_used_once, is_recursive;
+    bool is_active; // its body, or a copy of it, is being gone through
+    bool is_needed; // a mention of it stays in the program
+} Callee;
+
+typedef struct Inliner {
+    Map uses, callees;
+    VECTOR(Callee *) needed;
+    size_t budget;
+    int depth;
+    bool is_in_loop, has_changed;
+} Inliner;
+
+static void add_callee(Inliner *self, const void *name, Expr *function) {
+    map_set_address(&self->callees, name,
+                    NEW_WITH(Callee, .name = name, .function = function,
+                             .is_used_once = use_count(&self->uses, name) == 1));
+}
+
+static Callee *callee_of(const Inliner *self, const Expr *atom) {
+    return referent(atom) ? map_get_address(&self->callees, referent(atom)) : NULL;
+}
+
+static void need(Inliner *self, Callee *callee) {
+    if (callee && !callee->is_needed) {
+        callee->is_needed = true;
+        PUSH(self->needed, callee);
+    }
+}
+
+static bool has_known_argument(const Inliner *self, const Expr *call) {
+    for (size_t i = 1; i < call->operands.count; i++) {
+        const Expr *argument = call->operands.items[i];
+        if (callee_of(self, argument) ||
+            (argument->kind == EXPR_CONSTANT && argument->constant.kind == VALUE_TENSOR))
+            return true;
+    }
+    return false;
+}
+
+static bool should_inline(const Inliner *self, Callee *callee, const Expr *call) {
+    if (!callee || callee->is_active || self->depth > DEPTH_LIMIT || !is_instantiated(call))
+        return false;
+    if (!callee->size) {
+        Recursion recursion = recursion_of(&callee->function->function, callee->name);
+        callee->is_recursive = recursion.calls.count || !recursion.is_regular;
+        callee->size = expr_size(callee->function);
+    }
+    if (callee->is_recursive || callee->size > self->budget)
+        return false;
+    bool is_profitable = self->is_in_loop || has_known_argument(self, call);
+    return callee->is_used_once || callee->size <= (is_profitable ? PROFITABLE_SIZE : SMALL_SIZE);
+}
+
+static void visit(Expr **slot, void *context);
+
+static void inline_call(Inliner *self, Callee *callee, Expr **slot) {
+    const Expr *call = *slot;
+    const Function *function = &callee->function->function;
+    Copier copier = {.blame = call->location};
+    copier_instantiate(&copier, function, call);
+    EACH(i, function->parameters)
+        map_set_address(&copier.atoms, function->parameters.items[i], call->operands.items[1 + i]);
+    *slot = copy_expr(&copier, function->body);
+    tally_uses(&self->uses, *slot);
+    self->budget -= callee->size;
+    self->has_changed = true;
+    callee->is_active = true;
+    visit(slot, self);
+    callee->is_active = false;
+}
+
+// A closure's body is gone through only once a mention of it is known to stay.
+static void visit_block(Inliner *self, Expr *block) {
+    EACH(i, block->block.bindings) {
+        Binding *binding = &block->block.bindings.items[i];
+        if (binding->value->kind == EXPR_FUNCTION)
+            add_callee(self, binding->variable, binding->value);
+        else
+            visit(&binding->value, self);
+    }
+    visit(&block->block.result, self);
+}
+
+static void visit(Expr **slot, void *context) {
+    Inliner *self = context;
+    Expr *expr = *slot;
+    Callee *callee = expr->kind == EXPR_CALL ? callee_of(self, expr->operands.items[0]) : NULL;
+    bool was_in_loop = self->is_in_loop;
+    self->is_in_loop |= expr->kind == EXPR_LOOP;
+    self->depth++;
+    if (should_inline(self, callee, expr))
+        inline_call(self, callee, slot);
+    else if (is_atom(expr))
+        need(self, callee_of(self, expr));
+    else if (expr->kind == EXPR_BLOCK)
+        visit_block(self, expr);
+    else
+        expr_each_child(expr, visit, self);
+    self->depth--;
+    self->is_in_loop = was_in_loop;
+}
+
+bool inline_calls(Module *module) {
+    Inliner self = {.budget = FREE_GROWTH + 2 * module_size(module)};
+    EACH(i, module->definitions)
+        tally_uses(&self.uses, module->definitions.items[i]->function);
+    EACH(i, module->definitions)
+        add_callee(&self, module->definitions.items[i], module->definitions.items[i]->function);
+    need(&self, map_get_address(&self.callees, module->definitions.items[0]));
+    EACH(i, self.needed) {
+        Callee *callee = self.needed.items[i];
+        callee->is_active = true;
+        self.is_in_loop = recursion_of(&callee->function->function, callee->name).calls.count;
+        visit(&callee->function->function.body, &self);
+        callee->is_active = false;
+        callee->size = 0;
+    }
+    return self.has_changed;
+}

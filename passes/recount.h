@@ -1,8 +1,0 @@
-// Rewriting a loop so that what it reads on each turn follows from a counter.
-#pragma once
-
-#include "lang/ir.h"
-
-// Makes a loop that walks down a list count its items instead, and turns the matches that only take
-// a value apart into plain steps. Returns the bindings that must come before the loop.
-Bindings recount_loop(Expr *loop);

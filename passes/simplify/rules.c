@@ -1,0 +1,124 @@
+// The table of rewrite rules. No other file of the optimiser or the back end names an operator on
+// tensors; tools/check-operator-names sees to that.
+#include "passes/simplify/rules.h"
+
+#include "passes/tree/copy.h"
+#include "passes/tree/effects.h"
+#include "passes/tree/normalise.h"
+
+// A smaller matrix is multiplied faster by the element-wise loops that it can be fused with.
+enum { LEAST_MATRIX = 1024 };
+
+typedef struct Rewrite {
+    const Map *steps;
+    const Expr *step;
+    Expr *const *operands;
+    const Expr *inner; // the step that gives the first operand, or NULL
+    Maker maker;
+} Rewrite;
+
+static const void *setting(const Expr *step, const char *name) {
+    return (const char *)step->op.settings + operator_attribute(step->op.row, name)->offset;
+}
+
+// The operand's axis that becomes the result's `axis`.
+static int64_t source_axis(const Expr *transpose, int rank, int64_t axis) {
+    const Integers *axes = setting(transpose, "axes");
+    return !axes->count ? rank - 1 - axis : (axes->items[axis] + rank) % rank;
+}
+
+// Whether `outer`, after `inner` if that is not NULL, leaves every axis in its place.
+static bool transposes_cancel(const Expr *outer, const Expr *inner) {
+    int rank = (inner ? inner : outer)->operands.items[0]->type->tensor.rank;
+    if (rank == RANK_UNKNOWN || !operator_result_type(outer) ||
+        (inner && !operator_result_type(inner)))
+        return false;
+    for (int axis = 0; axis < rank; axis++) {
+        int64_t source = source_axis(outer, rank, axis);
+        if ((inner ? source_axis(inner, rank, source) : source) != axis)
+            return false;
+    }
+    return true;
+}
+
+static Expr *cancel_transposes(const Rewrite *self) {
+    if (is_operator(self->inner, "transpose") && transposes_cancel(self->step, self->inner))
+        return self->inner->operands.items[0];
+    return transposes_cancel(self->step, NULL) ? self->operands[0] : NULL;
+}
+
+static Expr *drop_zero(const Rewrite *self) {
+    int64_t term;
+    return is_integer_constant(self->operands[1], &term) && term == 0 ? self->operands[0] : NULL;
+}
+
+static Expr *drop_same_type(const Rewrite *self) {
+    const Type *result = operator_result_type(self->step);
+    bool keeps_shape = result && (has_trait(self->step, TRAIT_CAST) || type_is_static(result));
+    return keeps_shape && type_equal(result, self->operands[0]->type) ? self->operands[0] : NULL;
+}
+
+// The size of an axis that is counted from the end, as broadcasting sees it.
+static int64_t size_from_end(const Expr *atom, int back) {
+    int axis = atom->type->tensor.rank - back;
+    return axis < 0 ? 1 : atom->type->tensor.dims[axis].size;
+}
+
+// `sum(%w * %x, axis=-1)` is a matrix times vectors if %x repeats along the other axis of %w.
+static Expr *spell_as_product(const Rewrite *self) {
+    const Expr *terms = self->inner;
+    const Integers *axes = setting(self->step, "axis");
+    DType dtype = self->step->type->tensor.dtype;
+    if (!is_operator(terms, "multiply") || !type_is_static(terms->type) || may_fault(terms) ||
+        may_fault(self->step) || (dtype != DTYPE_FLOAT32 && dtype != DTYPE_FLOAT64) ||
+        axes->count != 1 || *(const bool *)setting(self->step, "exclude"))
+        return NULL;
+    int back =
+        (int)(axes->items[0] < 0 ? -axes->items[0] : terms->type->tensor.rank - axes->items[0]);
+    for (size_t side = 0; side < 2 && back <= 2; side++) {
+        Expr *matrix = terms->operands.items[side], *vectors = terms->operands.items[1 - side];
+        int64_t depth = size_from_end(matrix, back), width = size_from_end(matrix, 3 - back);
+        // A matrix that is computed here would have to reach memory first.
+        if (matrix->type->tensor.rank != 2 || step_of(self->steps, matrix) || depth < 2 ||
+            width < 2 || depth * width < LEAST_MATRIX || !type_is_static(vectors->type) ||
+            !type_known_count(vectors->type) || size_from_end(vectors, back) != depth ||
+            size_from_end(vectors, 3 - back) != 1)
+            continue;
+        Expr *rows = make_reshaped(self->maker, vectors, 2, (int64_t[]){CODE_INFER, depth});
+        Expr *product = make_operator(self->maker, "nn.matmul", OPERANDS(rows, matrix),
+                                      WITH(attribute_integer("transpose_b", back == 1)));
+        int64_t shape[RANK_LIMIT];
+        for (int axis = 0; axis < self->step->type->tensor.rank; axis++)
+            shape[axis] = self->step->type->tensor.dims[axis].size;
+        return make_reshaped(self->maker, product, self->step->type->tensor.rank, shape);
+    }
+    return NULL;
+}
+
+static const struct {
+    const char *name;
+    Expr *(*apply)(const Rewrite *self);
+} RULES[] = {
+    {"transpose", cancel_transposes}, // transpose(transpose(x)) => x
+    {"add", drop_zero},               // x + 0 => x, for integers
+    {"subtract", drop_zero},          // x - 0 => x
+    {"cast", drop_same_type},         // cast(x) => x, if that has the result's type
+    {"reshape", drop_same_type},      // and likewise these
+    {"reshape_like", drop_same_type}, //
+    {"squeeze", drop_same_type},      //
+    {"broadcast_to", drop_same_type}, //
+    {"sum", spell_as_product},        // sum(w * x, axis=-1) => nn.matmul(x, w, transpose_b=True)
+};
+
+Expr *rewrite_operator(const Map *steps, const Expr *step, Bindings *out) {
+    for (size_t i = 0; i < COUNT_OF(RULES); i++) {
+        if (!is_operator(step, RULES[i].name))
+            continue;
+        Expr *const *operands = step->operands.items;
+        Expr *atom = RULES[i].apply(
+            &(Rewrite){steps, step, operands, step_of(steps, operands[0]), {out, step->location}});
+        if (atom)
+            return atom_at(atom, step);
+    }
+    return NULL;
+}

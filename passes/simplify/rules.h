@@ -1,0 +1,9 @@
+// Rewrite rules: the algebra that has to name operators, such as `transpose` of `transpose`.
+#pragma once
+
+#include "base/map.h"
+#include "lang/ir.h"
+
+// An atom that is equal to the operator step, and simpler; or NULL. Steps that it needs go to
+// `out`. `steps` is as for `step_of`. No rule applies to a step that may fault in a way of its own.
+Expr *rewrite_operator(const Map *steps, const Expr *step, Bindings *out);

@@ -1,0 +1,20 @@
+// Comparing and combining what checked types know about shapes.
+//
+// Types share parts, so that one may be far larger than the program. These functions look at a
+// bounded number of parts, and give the safe answer for the rest.
+#pragma once
+
+#include "lang/type.h"
+
+// `declared`, with the sizes of its tensors and tuples filled in from `found`, which is another
+// type of the same value.
+const Type *type_narrow(const Type *declared, const Type *found);
+
+// `declared`, with the sizes filled in on which `a` and `b` agree.
+const Type *type_narrow_to_both(const Type *declared, const Type *a, const Type *b);
+
+// Whether every value of type `from` passes a check for `to`.
+bool type_satisfies(const Type *from, const Type *to);
+
+// Whether a type that `type_narrow` gave knows a size that `other` does not.
+bool type_knows_more(const Type *type, const Type *other);
