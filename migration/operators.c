@@ -21,6 +21,42 @@ static Expr *unchanged(Expr *use, Bindings *before) {
     return use;
 }
 
+static Expr *unbound(const char *name, const Type *type, const Expr *use, size_t count,
+                     Expr *const *operands) {
+    Expr *step = expr_with(EXPR_OPERATOR, use->location, type, count, operands);
+    step->op.name = name;
+    return step;
+}
+
+// `tree.field(tree.batch(walk).0, path=[field])`, or `tree.result(tree.batch(walk).0, field,
+// part=)`.
+static Expr *read_from_batch(Expr *use, Bindings *before) {
+    Types pair = {0};
+    PUSH(pair, use->operands.items[0]->type);
+    PUSH(pair, type_tensor(DTYPE_INT32, 0, NULL));
+    Expr *batch =
+        bind_value(before, unbound("tree.batch", type_tuple(pair), use, 1, use->operands.items));
+    batch = bind_value(before, field_step(batch, 0));
+    int64_t field = 0;
+    bool has_part = false;
+    Attributes kept = {0};
+    EACH(i, use->op.attributes) {
+        Attribute attribute = use->op.attributes.items[i];
+        has_part |= string_equal(attribute.name, "part");
+        if (string_equal(attribute.name, "field") && attribute.value.kind == ATTRIBUTE_INTEGER)
+            field = attribute.value.integer;
+        else
+            PUSH(kept, attribute);
+    }
+    if (!has_part)
+        PUSH(kept, attribute_integers("path", 1, &field));
+    Expr *operands[] = {batch, integer_constant(DTYPE_INT64, field, use->location)};
+    Expr *step =
+        unbound(has_part ? "tree.result" : "tree.field", use->type, use, 1 + has_part, operands);
+    step->op.attributes = kept;
+    return step;
+}
+
 // The comments say what each operator meant in version 1.
 static const Rewrite REWRITES[] = {
     // (list, first, most, path=, step=, dtype=): how many of the items first, first + step, ...
@@ -36,9 +72,8 @@ static const Rewrite REWRITES[] = {
     // (walk): goes to the next batch, and gives its constructor's index, or -1 after the last.
     {"tree.next", 1, unchanged},
     // (walk, field=0, part=None, dtype=): that field of the batch's nodes, stacked. With `part`,
-    // the
-    // field is a child, and it is that part of the children's results that is stacked.
-    {"tree.read", 1, unchanged},
+    // the field is a child, and it is that part of the children's results that is stacked.
+    {"tree.read", 1, read_from_batch},
     // (walk, parts): sets the batch's results, a row for each node. A part of one row serves all.
     {"tree.write", 2, unchanged},
     // (walk, part=, dtype=): that part of the root's result, after the last batch.

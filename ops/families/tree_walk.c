@@ -348,8 +348,18 @@ static const Type *result_of_next(const Expr *use) {
     return takes_walk(use) ? type_tensor(DTYPE_INT32, 0, NULL) : NULL;
 }
 
-// Their types follow from their operands' and from the prelude's List.
-static const Type *result_as_stated(const Expr *use) { return takes_walk(use) ? use->type : NULL; }
+static const Type *result_of_batch(const Expr *use) {
+    Types pair = {0};
+    PUSH(pair, use->operands.items[0]->type);
+    PUSH(pair, type_tensor(DTYPE_INT32, 0, NULL));
+    return takes_walk(use) ? type_tuple(pair) : NULL;
+}
+
+static const Type *result_of_children(const Expr *use) {
+    bool fits = type_is_list(use->type) &&
+                type_equal(use->type->parts.items[0], type_tensor(DTYPE_INT64, 0, NULL));
+    return fits && takes_walk(use) ? use->type : NULL;
+}
 
 static const Type *result_of_read(const Expr *use) {
     const Read *read = use->op.settings;
@@ -384,7 +394,7 @@ static const Operator rows[] = {
         .name = "tree.batch",
         .help = "tree.batch(walk): a handle of the current batch, and the number of its nodes",
         STEP_OF_A_WALK(1),
-        .result_of = result_as_stated,
+        .result_of = result_of_batch,
         .evaluate = evaluate_batch,
     },
     {
@@ -399,7 +409,7 @@ static const Operator rows[] = {
         .name = "tree.children",
         .help = "tree.children(batch, field): the numbers of the children in a list",
         READ_OF_A_BATCH(2),
-        .result_of = result_as_stated,
+        .result_of = result_of_children,
         .evaluate = evaluate_children,
     },
     {
