@@ -8,10 +8,9 @@
 #include "inspect/operators.h"
 #include "inspect/unknowns.h"
 #include "lang/print/printer.h"
+#include "lang/text/literal.h"
 #include "ops/operator.h"
 #include "runtime/files/file_kind.h"
-
-#include <sys/stat.h>
 
 void command_check(const Options *options, Text *out) {
     const Program *program = load_model(options)->program;
@@ -38,48 +37,33 @@ static void print_partitions(const Options *options, const Module *compiled, Tex
     Text listing = {0};
     print_listing(options, compiled, &listing);
     text_add(out, "// As compiled, with its partitions:\n");
-    for (const char *line = text_string(&listing); *line;) {
-        size_t length = strcspn(line, "\r\n");
-        text_add(out, length ? "// " : "//");
-        text_add_bytes(out, line, length);
-        text_add(out, "\n");
-        line += length + (line[length] != 0);
+    print_comment(out, text_string(&listing));
+}
+
+// Weights may be replaced by new values of themselves, as after training again. Any other array of
+// the old file is one that some text still needs.
+static const char *other_weights(const char *path, const void *context) {
+    const NamedArrays *weights = context;
+    Map fresh = {0};
+    EACH(i, *weights)
+        map_set(&fresh, weights->items[i].name, weights->items[i].tensor);
+    NamedArrays old = array_file_read(path);
+    EACH(i, old) {
+        const Tensor *tensor = map_get(&fresh, old.items[i].name);
+        if (!tensor || !tensor_alike(tensor, old.items[i].tensor))
+            return string_format("other weights, such as `%s`", old.items[i].name);
     }
+    return NULL;
 }
 
-typedef struct OldWeights {
-    const char *path;
-    NamedArrays arrays;
-} OldWeights;
-
-static void read_old_weights(void *context) {
-    OldWeights *old = context;
-    struct stat status;
-    if (stat(old->path, &status) == 0 && status.st_size)
-        old->arrays = array_file_read(old->path);
-}
-
-// A file is replaced only by one that has each of its arrays anew, as after training again. Any
-// other holds weights that some text still needs.
 static void save_weights(const Options *options, NamedArrays weights) {
     const char *path = options->weights_file;
     if (!weights.count)
         fail(NOWHERE,
              "--save-params has nothing to save: %s has no constant of more than %d elements",
              name_string('@', options->entry + (*options->entry == '@')), KEPT_ELEMENTS);
-    require_output(path, FILE_ARRAYS);
-    Map fresh = {0};
-    EACH(i, weights)
-        map_set(&fresh, weights.items[i].name, &weights.items[i]);
-    OldWeights old = {path, .arrays = {0}};
-    const Error *error = speculate(read_old_weights, &old);
-    if (error)
-        fail(NOWHERE, "cannot write %s over what is there: %s", path, error->message);
-    EACH(i, old.arrays) {
-        const NamedArray *array = &old.arrays.items[i], *new = map_get(&fresh, array->name);
-        if (!new || !tensor_alike(new->tensor, array->tensor))
-            fail_to_replace(path, string_format("other weights, such as `%s`", array->name));
-    }
+    require_replaceable(
+        (OutputFile){path, FILE_ARRAYS, job_inputs(), NULL, other_weights, &weights});
     array_file_write(path, weights);
 }
 

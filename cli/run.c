@@ -129,7 +129,8 @@ void command_bench(const Options *options, Text *out) {
 void command_profile(const Options *options, Text *out) {
     Job job = start_job(options);
     if (options->trace)
-        require_replaceable((OutputFile){options->trace, FILE_UNKNOWN, job_inputs(), TRACE_START});
+        require_replaceable(
+            (OutputFile){options->trace, FILE_UNKNOWN, job_inputs(), .signature = TRACE_START});
     const Profile *profile =
         profile_callable(callable_new(job.entry, job.options), job.arguments, job_stop(), true);
     (options->wants_json ? profile_json : profile_table)(out, profile);

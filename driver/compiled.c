@@ -52,15 +52,3 @@ Program *compiled_load(const char *name, const void *bytes, size_t size) {
         UNREACHABLE();
     return program_of(name, image_load(name, bytes, size));
 }
-
-static void read_program(File file, void *program) {
-    size_t size;
-    const char *bytes = file_contents(file, &size);
-    *(Program **)program = compiled_load(file.path, bytes, size);
-}
-
-Program *compiled_read(const char *path) {
-    Program *program = NULL;
-    file_read_with(path, read_program, &program);
-    return program;
-}

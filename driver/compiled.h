@@ -15,6 +15,3 @@ const char *compiled_bytes(const Contents *contents, size_t *size);
 // to TENSOR_ALIGNMENT, and be on the collected heap or outlive the program. The program's own
 // definitions are the entries, in their order, and each has its `executable`.
 Program *compiled_load(const char *name, const void *bytes, size_t size);
-
-// The same of a file.
-Program *compiled_read(const char *path);

@@ -3,6 +3,7 @@
 #include "driver/compiled.h"
 #include "driver/imports.h"
 #include "driver/shared_object.h"
+#include "driver/types.h"
 #include "frontend/onnx.h"
 #include "interp/interp.h"
 #include "lang/parse/parser.h"
@@ -49,8 +50,11 @@ static Program *program_of_model(Module *module) {
 }
 
 Program *program_read(const char *path) {
-    if (file_kind(path) == FILE_BVM)
-        return compiled_read(path);
+    if (file_kind(path) == FILE_BVM) {
+        size_t size;
+        const char *bytes = file_read(path, &size);
+        return compiled_load(path, bytes, size);
+    }
     if (file_kind(path) == FILE_SHARED_OBJECT)
         return shared_object_read(path);
     return file_kind(path) == FILE_ONNX ? program_of_model(onnx_import_module(path))
@@ -133,23 +137,6 @@ const Definition *program_entry(const Program *program, const char *name) {
          suggestion_text(&suggestion, "@"));
 }
 
-// The type with a hole for each type parameter, since the argument decides those.
-static const Type *with_holes(const Type *type, const Variable *parameter) {
-    if (type->kind == TYPE_FUNCTION ||
-        (type->kind == TYPE_DATA && type->data.declaration->holds_functions))
-        fail(parameter->location,
-             "%s holds a function, which cannot be passed from outside the program",
-             name_string('%', parameter->name));
-    guard_stack(parameter->location);
-    Type *copy = duplicate(type, sizeof *type);
-    if (type->kind == TYPE_PARAMETER)
-        copy->kind = TYPE_HOLE;
-    copy->parts = (Types){0};
-    EACH(i, type->parts)
-        PUSH(copy->parts, with_holes(type->parts.items[i], parameter));
-    return copy;
-}
-
 Value program_argument(const Program *program, const Variable *parameter,
                        const Source *expression) {
     const Module *parsed = parse_module(expression);
@@ -158,9 +145,12 @@ Value program_argument(const Program *program, const Variable *parameter,
     if (!function || parsed->types.count || function->parameters.count)
         fail((Location){.source = expression},
              "an argument must be an expression without free variables");
+    if (type_holds_functions(parameter->type))
+        fail(parameter->location,
+             "%s holds a function, which cannot be passed from outside the program",
+             name_string('%', parameter->name));
     Location place = function->body->location;
-    Variable *argument =
-        variable_new(parameter->name, place, with_holes(parameter->type, parameter));
+    Variable *argument = variable_new(parameter->name, place, without_parameters(parameter->type));
     Bindings bindings = {0};
     PUSH(bindings, (Binding){argument, function->body});
     function->body = expr_block(bindings, expr_variable(argument, place));

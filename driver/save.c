@@ -37,7 +37,9 @@ void model_save(const Model *model, const char *path, Exports exports, SaveOptio
     if (kind != FILE_RELAY && kind != FILE_BVM && kind != FILE_SHARED_OBJECT)
         fail(NOWHERE, "cannot write '%s': the name must end in .relay, .bvm or .so", path);
     bool is_lossless = keeps_everything(model->program, exports, options.strips);
-    require_replaceable((OutputFile){path, kind, .inputs = is_lossless ? NULL : &model->files});
+    require_replaceable(
+        (OutputFile){path, kind, is_lossless ? NULL : &model->files,
+                     .objection = kind == FILE_SHARED_OBJECT ? shared_object_objection : NULL});
     if (kind == FILE_RELAY) {
         Text text = {0};
         print_module(&text, transcript_parse(with_weights(model->program, exports), path));

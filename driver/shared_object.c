@@ -5,10 +5,7 @@
 #include "native/shared_object/elf.h"
 #include "native/shared_object/linker.h"
 #include "native/shared_object/objects.h"
-#include "runtime/files/file_kind.h"
-
-#include <elf.h>
-#include <sys/stat.h>
+#include "runtime/files/file.h"
 
 #define MODEL_SECTION ".baton.model"
 #define MANIFEST_SECTION ".baton.kernels"
@@ -95,41 +92,25 @@ static void write_sealed(File file, void *context) {
 
 static void copy_linked(File linked, void *path) {
     size_t size;
-    const char *bytes = file_contents(linked, &size);
+    const char *bytes = file_read(linked.path, &size);
     Elf elf = elf_open(linked.path, bytes, size);
     file_write_with(path, write_sealed, &elf);
 }
 
-static void find_model(File file, void *is_library) {
+static void find_model(void *path) {
     size_t size;
-    const char *bytes = file_contents(file, &size);
-    *(bool *)is_library = string_after(bytes, ELFMAG);
-    Elf elf = elf_open(file.path, bytes, size);
+    const char *bytes = file_read(path, &size);
+    Elf elf = elf_open(path, bytes, size);
     elf_section(&elf, MODEL_SECTION);
 }
 
-typedef struct Probe {
-    const char *path;
-    bool is_library;
-} Probe;
-
-static void probe_file(void *context) {
-    Probe *probe = context;
-    struct stat status;
-    if (stat(probe->path, &status) == 0 && S_ISREG(status.st_mode))
-        file_read_with(probe->path, find_model, &probe->is_library);
-}
-
-// Plug-ins and other libraries have the same ending as models.
-static void spare_other_library(const char *path) {
-    Probe probe = {path, false};
-    if (speculate(probe_file, &probe) && probe.is_library)
-        fail_to_replace(path, "a library that is no model");
+const char *shared_object_objection(const char *path, const void *context) {
+    (void)context;
+    return speculate(find_model, (void *)path) ? "a library that is no model" : NULL;
 }
 
 void shared_object_write(const char *path, const Contents *contents, RunOptions options,
                          Stop *stop) {
-    spare_other_library(path);
     Target target = target_parse_portable(options.target);
     size_t size;
     const char *model = compiled_bytes(contents, &size);
@@ -166,14 +147,14 @@ static Target read_target(const Elf *elf, FilePart part) {
                     .architecture = elf->architecture};
 }
 
-static void read_program(File file, void *context) {
+Program *shared_object_read(const char *path) {
     size_t size;
-    const char *bytes = file_contents(file, &size);
-    Elf elf = elf_open(file.path, bytes, size);
+    const char *bytes = file_read(path, &size);
+    Elf elf = elf_open(path, bytes, size);
     FilePart model = elf_section(&elf, MODEL_SECTION), part = elf_section(&elf, MANIFEST_SECTION);
     Target target = read_target(&elf, part);
-    require_cpu(target.architecture, target.cpu, file.path);
-    Program *program = compiled_load(file.path, bytes + model.offset, model.size);
+    require_cpu(target.architecture, target.cpu, path);
+    Program *program = compiled_load(path, bytes + model.offset, model.size);
     const Catalogue *catalogue =
         catalogue_new(target, elf_load(&elf), bytes + part.offset + sizeof(Manifest),
                       part.size - sizeof(Manifest));
@@ -181,11 +162,5 @@ static void read_program(File file, void *context) {
         fail_as_damaged(&elf);
     EACH(i, program->checked->definitions)
         program->checked->definitions.items[i]->catalogue = catalogue;
-    *(Program **)context = program;
-}
-
-Program *shared_object_read(const char *path) {
-    Program *program = NULL;
-    file_read_with(path, read_program, &program);
     return program;
 }

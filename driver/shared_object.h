@@ -10,5 +10,8 @@
 void shared_object_write(const char *path, const Contents *contents, RunOptions options,
                          Stop *stop);
 
-// As `compiled_read`, and each entry has its `catalogue`. Fails if this CPU cannot run the kernels.
+// As `compiled_load`, and each entry has its `catalogue`. Fails if this CPU cannot run the kernels.
 Program *shared_object_read(const char *path);
+
+// For an OutputFile: plug-ins and other libraries have the same ending as models.
+const char *shared_object_objection(const char *path, const void *context);

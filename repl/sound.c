@@ -71,18 +71,17 @@ static sf_count_t get_bytes(void *to, sf_count_t count, void *context) {
     return count;
 }
 
-static void read_samples(File file, void *context) {
-    Reading *reading = context;
+static void read_samples(Reading *reading) {
     size_t size;
-    reading->bytes = file_contents(file, &size);
+    reading->bytes = file_read(reading->path, &size);
     reading->size = (sf_count_t)size;
     if (!size)
-        fail(NOWHERE, "%s is not a sound file: it is empty", file.path);
-    sound_settle_length(file.path, (uint8_t *)reading->bytes, size);
+        fail(NOWHERE, "%s is not a sound file: it is empty", reading->path);
+    sound_settle_length(reading->path, (uint8_t *)reading->bytes, size);
     SF_VIRTUAL_IO access = {get_size, seek, get_bytes, NULL, get_position};
     reading->file = sf_open_virtual(&access, SFM_READ, &reading->info, reading);
     if (!reading->file)
-        fail(NOWHERE, "cannot read %s: libsndfile says \"%s\"", file.path, sf_strerror(NULL));
+        fail(NOWHERE, "cannot read %s: libsndfile says \"%s\"", reading->path, sf_strerror(NULL));
     Error *error = protect(decode, reading);
     sf_close(reading->file);
     if (error)
@@ -101,7 +100,7 @@ ArrayFile input_file_open(const char *path, ReportStyle style) {
     if (file_kind(path) != FILE_SOUND)
         return array_file_open(path);
     Reading reading = {.path = path};
-    file_read_with(path, read_samples, &reading);
+    read_samples(&reading);
     Text note = {0};
     report_note(&note, describe(&reading), style);
     fputs(text_string(&note), stderr);

@@ -95,6 +95,8 @@ static void settle_chunks(Sound sound, const Container *format) {
     Field outer = {(uint64_t)format->name_bytes, format->length_bytes, format->is_big_endian};
     Field length = outer;
     for (;; at += -at % (uint64_t)format->alignment) {
+        if (at >= sound.size && get(sound, outer) == sound.size - uncounted)
+            return; // it is whole, but of another format, such as AVI
         length.at = at + (uint64_t)format->name_bytes;
         uint64_t declared = get(sound, length);
         if (has_mark(sound, at, format->samples))

@@ -125,3 +125,13 @@ void print_quoted(Text *out, const char *string) {
     }
     text_add(out, "\"");
 }
+
+void print_comment(Text *out, const char *text) {
+    while (*text) {
+        size_t length = strcspn(text, "\r\n");
+        text_add(out, length ? "// " : "//");
+        text_add_bytes(out, text, length);
+        text_add(out, "\n");
+        text += length + (text[length] != 0);
+    }
+}

@@ -16,3 +16,6 @@ bool literal_is_exact(DType dtype, Element element);
 void print_literal(Text *out, DType dtype, Element element);
 
 void print_quoted(Text *out, const char *string);
+
+// Each line of the text behind `//`.
+void print_comment(Text *out, const char *text);

@@ -101,13 +101,8 @@ static void leave_out(Script *script, const Member *member, const char *reason) 
     if (!member->text.source)
         return;
     text_format(&script->left_out, "\n// Left out, as %s:\n", reason);
-    const char *text =
-        string_copy(member->text.source->text + member->text.offset, member->text.length);
-    while (*text) {
-        size_t length = strcspn(text, "\r\n");
-        text_format(&script->left_out, "// %.*s\n", (int)length, text);
-        text += length + (text[length] != 0);
-    }
+    print_comment(&script->left_out, string_copy(member->text.source->text + member->text.offset,
+                                                 member->text.length));
 }
 
 // ---- Types and definitions

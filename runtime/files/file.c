@@ -94,13 +94,24 @@ uint64_t file_size(File file) {
     return (uint64_t)status.st_size;
 }
 
-char *file_contents(File file, size_t *size) {
-    *size = file_size(file);
-    char *bytes = allocate_aligned(*size + 1);
-    file_seek(file, 0);
-    file_get(file, bytes, *size);
-    bytes[*size] = 0;
-    return bytes;
+typedef struct Bytes {
+    void *start;
+    size_t length;
+} Bytes;
+
+static void get_bytes(File file, void *context) {
+    size_t size = file_size(file);
+    char *bytes = allocate_aligned(size + 1);
+    file_get(file, bytes, size);
+    bytes[size] = 0;
+    *(Bytes *)context = (Bytes){bytes, size};
+}
+
+char *file_read(const char *path, size_t *size) {
+    Bytes bytes;
+    file_read_with(path, get_bytes, &bytes);
+    *size = bytes.length;
+    return bytes.start;
 }
 
 void file_seek(File file, uint64_t offset) {
@@ -243,16 +254,11 @@ void file_write_with(const char *path, void (*write)(File file, void *context), 
     raise_error(error);
 }
 
-typedef struct Bytes {
-    const void *start;
-    size_t length;
-} Bytes;
-
 static void put_bytes(File file, void *context) {
     const Bytes *bytes = context;
     file_put(file, bytes->start, bytes->length);
 }
 
 void file_write(const char *path, const void *bytes, size_t length) {
-    file_write_with(path, put_bytes, &(Bytes){bytes, length});
+    file_write_with(path, put_bytes, &(Bytes){(void *)bytes, length});
 }

@@ -9,6 +9,10 @@
 // Reads a program; "-" is standard input.
 const Source *source_read(const char *path);
 
+// All of a regular file, aligned as a tensor's data is, with a zero behind it. Files are never
+// mapped: writing into a mapped file would change a loaded model, or end the process.
+char *file_read(const char *path, size_t *size);
+
 // The file appears whole or not at all.
 void file_write(const char *path, const void *bytes, size_t length);
 
@@ -37,10 +41,6 @@ bool file_was_read(const FilesRead *files, const char *path);
 
 // Of a regular file; any other kind is refused.
 uint64_t file_size(File file);
-
-// A copy of all of a regular file, aligned as a tensor's data is, with a zero behind it. Files are
-// never mapped: writing into a mapped file would change a loaded model, or end the process.
-char *file_contents(File file, size_t *size);
 
 void file_seek(File file, uint64_t offset);
 

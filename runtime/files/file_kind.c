@@ -65,9 +65,13 @@ void require_replaceable(OutputFile output) {
     if (output.inputs && file_was_read(output.inputs, target))
         fail_to_replace(output.path, "a file that was read as an input");
     file_read_with(output.path, read_start, start);
-    FileKind found = kind_of_content(start) ? kind_of_content(start) : file_kind(target);
+    FileKind content = kind_of_content(start), found = content ? content : file_kind(target);
     if (found && found != output.kind)
         fail_to_replace(output.path, KINDS[found].description);
+    const char *loss =
+        content && output.objection ? output.objection(output.path, output.context) : NULL;
+    if (loss)
+        fail_to_replace(output.path, loss);
     if (output.signature && !string_after(start, output.signature))
         fail_to_replace(output.path, "a file that this command did not write");
 }

@@ -23,6 +23,10 @@ typedef struct OutputFile {
     FileKind kind;
     const FilesRead *inputs; // the files that it is made from, or NULL
     const char *signature;   // how all that this writer makes begins, or NULL
+    // Optional: looks closer at an old file of the same kind. Says what would be lost, or gives
+    // NULL.
+    const char *(*objection)(const char *path, const void *context);
+    const void *context;
 } OutputFile;
 
 // Fails if the output's name is that of another kind, or if writing it would destroy one of its

@@ -41,7 +41,7 @@ static Index read_index(File file) {
         fail(NOWHERE, "%s is past the limit of %d bytes for an index of shards", file.path,
              INDEX_BYTE_LIMIT);
     size_t size;
-    const char *text = file_contents(file, &size), *start = strchr(text, '{');
+    const char *text = file_read(file.path, &size), *start = text + strcspn(text, "{");
     json_error_t problem;
     Index index = {file, .json = json_loadb(start, size - (size_t)(start - text),
                                             JSON_REJECT_DUPLICATES, &problem)};

@@ -14,7 +14,7 @@ typedef struct Replay {
 static void replay_file(File file, void *context) {
     Replay *replay = context;
     size_t size;
-    const char *bytes = file_contents(file, &size);
+    const char *bytes = file_read(file.path, &size);
     const Error *finding = fuzz_attempt(replay->target, replay->folder, bytes, size);
     if (finding)
         PUSH(replay->findings, error_new(NOWHERE, "%s: %s", file.path, finding->message));

@@ -34,14 +34,9 @@ static Image copy_of(Image image) {
     return (Image){memcpy(allocate_aligned(image.size), image.bytes, image.size), image.size, NULL};
 }
 
-static void read_image(File file, void *context) {
-    Image *image = context;
-    image->bytes = file_contents(file, &image->size);
-}
-
 static Image fixture(void) {
     Image image = {0};
-    file_read_with("tests/compiled/version-1.bvm", read_image, &image);
+    image.bytes = file_read("tests/compiled/version-1.bvm", &image.size);
     return image;
 }
 
