@@ -106,7 +106,9 @@ class Docs(PageTest):
 
 def copy_checkout(copy):
     """Copies the sources and what is built of them, so that `make` there has nothing to do."""
-    tops = {path.parent.name for path in ROOT.glob("*/*.c")} | {"examples", "make", "tests"}
+    sources = [*ROOT.glob("*/*.c"), *ROOT.glob("*/*/*.c")]
+    tops = {path.relative_to(ROOT).parts[0] for path in sources} | {"make"}
+    tops -= {"python", "plugins"}
     for top in tops - {BATON.parent.name}:
         shutil.copytree(ROOT / top, copy / top)
         if top != "tests" and (BATON.parent / top).is_dir():
