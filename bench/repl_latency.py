@@ -18,13 +18,13 @@ LIMIT = 2.0
 
 # From the number of definitions and that of the round, a line that is answered with one line.
 LINES: dict[str, Callable[[int, int], str]] = {
-    "an expression": lambda size, turn: f"{turn} + 1",
-    "a binding": lambda size, turn: f"let %x = ones(shape=[4]) * {turn}f",
-    "a call": lambda size, turn: f"@f3({turn})",
-    "a prelude call": lambda size, turn: f"@sum(@map(@f1, Cons({turn}, Nil)))",
-    "a definition": lambda size, turn: f"def @g(%x: int32) {{ @f{size}(%x) + {turn} }}",
-    "an untyped one": lambda size, turn: f"def @h(%x) {{ @u{size}(%x) + %x }}",
-    ":type": lambda size, turn: f":type @f{size}({turn})",
+    "an expression": lambda size, n: f"{n} + 1",
+    "a binding": lambda size, n: f"let %x = ones(shape=[4]) * {n}f",
+    "a call": lambda size, n: f"@f3({n})",
+    "a prelude call": lambda size, n: f"@sum(@map(@f1, Cons({n}, Nil)))",
+    "a definition": lambda size, n: f"def @g(%x: int32) {{ @f{size}(%x) + {n} }}",
+    "an untyped one": lambda size, n: f"def @h(%x) {{ @u{size}(%x) + %x }}",
+    ":type": lambda size, n: f":type @f{size}({n})",
 }
 
 
@@ -59,7 +59,7 @@ def main() -> int:
     worst = 0.0
     for name, line in LINES.items():
         # The sessions take turns, so that a busy moment of the machine falls on both.
-        rounds = [[s.ask(line(s.size, turn)) for s in sessions] for turn in range(ROUNDS)]
+        rounds = [[s.ask(line(s.size, n)) for s in sessions] for n in range(ROUNDS)]
         few, many = (statistics.median(times) for times in zip(*rounds, strict=True))
         worst = max(worst, many / few)
         print(f"{name:16}{few * 1e6:8.0f}{many * 1e6:8.0f}{many / few:8.2f}")

@@ -158,8 +158,8 @@ Stop *job_stop(void) {
 
 #define TIMEOUT_MESSAGE "the program ran past the limit of --timeout"
 
-// The executor stops at its next call or turn of a loop, and can then name the line. If one long
-// operator keeps it from that, the second alarm ends the process with a report made beforehand.
+// The executor stops at its next call or iteration of a loop, and can then name the line. If one
+// long operator keeps it from that, the second alarm ends the process with a prepared report.
 static Text *timeout_report(void) {
     static Text report;
     return &report;

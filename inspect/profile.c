@@ -32,15 +32,15 @@ static Value apply_metered(Observer *self, const Expr *call, Location blame,
 
 // A loop's counters add up over all calls. To get those of one call, they are subtracted before it
 // (`sign` is -1) and added after it (1).
-static void count_turns(Profile *profile, int sign) {
+static void count_iterations(Profile *profile, int sign) {
     const Instance *instance = profile->callable->instance;
     for (size_t i = 0; instance && i < vm_whole_site_count(instance); i++) {
         WholeReport now = whole_report(vm_whole_site(instance, i));
         if (i == profile->loops.count)
             PUSH(profile->loops, (WholeReport){.expr = now.expr});
         WholeReport *loop = &profile->loops.items[i];
-        loop->vm_turns += sign * now.vm_turns;
-        loop->native_turns += sign * now.native_turns;
+        loop->vm_iterations += sign * now.vm_iterations;
+        loop->native_iterations += sign * now.native_iterations;
         loop->obstacle = now.obstacle;
     }
 }
@@ -50,13 +50,13 @@ static void measure(Profile *profile, const Value *arguments, Stop *stop) {
     MeteredRun run = {{.apply = apply_metered}, &profile->meter};
     meter_reset(&profile->meter);
     profile->loops.count = 0;
-    count_turns(profile, -1);
+    count_iterations(profile, -1);
     profile->start = clock_seconds();
     profile->result = callable->executable
                           ? vm_run_metered(callable->instance, arguments, stop, &profile->meter)
                           : interpret_observed(callable->entry, arguments, stop, &run.observer);
     profile->seconds = clock_seconds() - profile->start;
-    count_turns(profile, 1);
+    count_iterations(profile, 1);
 }
 
 // How long a profile looks for the quickest call.
@@ -162,7 +162,7 @@ static const char *jit_failure(const Profile *profile) {
 static const char *loop_reason(const Profile *profile, const WholeReport *loop) {
     if (loop->obstacle)
         return loop->obstacle->message;
-    if (loop->native_turns)
+    if (loop->native_iterations)
         return NULL;
     if (jit_failure(profile))
         return "there is no code generator";
@@ -215,25 +215,26 @@ static void print_rows(Text *out, Rows rows) {
     }
 }
 
-static int compare_turns(const void *left, const void *right) {
+static int compare_iterations(const void *left, const void *right) {
     const WholeReport *a = left, *b = right;
-    int64_t first = a->vm_turns + a->native_turns, second = b->vm_turns + b->native_turns;
+    int64_t first = a->vm_iterations + a->native_iterations,
+            second = b->vm_iterations + b->native_iterations;
     return (first < second) - (first > second);
 }
 
 static void explain_loops(Text *out, const Profile *profile) {
     size_t count = profile->loops.count;
     WholeReport *loops = duplicate(profile->loops.items, count * sizeof *loops);
-    qsort(loops, count, sizeof *loops, compare_turns);
+    qsort(loops, count, sizeof *loops, compare_iterations);
     for (size_t i = 0; i < count && i < MOST_LOOPS_EXPLAINED; i++) {
         const WholeReport *loop = &loops[i];
-        if (!loop->vm_turns && !loop->native_turns)
+        if (!loop->vm_iterations && !loop->native_iterations)
             break;
         KernelSummary summary = summarise_kernel(NULL, loop->expr->location);
         text_format(out, "%s%s: %s: %lld of %lld %s ran in whole native code\n", i ? "" : "\n",
-                    summary_lines(&summary), loop_kind(loop), (long long)loop->native_turns,
-                    (long long)loop->native_turns + loop->vm_turns,
-                    loop->expr->kind == EXPR_LOOP ? "turns" : "calls");
+                    summary_lines(&summary), loop_kind(loop), (long long)loop->native_iterations,
+                    (long long)loop->native_iterations + loop->vm_iterations,
+                    loop->expr->kind == EXPR_LOOP ? "iterations" : "calls");
         const char *reason = loop_reason(profile, loop);
         if (reason && loop->obstacle && location_is_users(loop->obstacle->location))
             text_format(out, "  %s: %s\n", location_string(loop->obstacle->location), reason);
@@ -303,14 +304,15 @@ static json_t *loops_json(const Profile *profile) {
     json_t *loops = json_array();
     EACH(i, profile->loops) {
         const WholeReport *loop = &profile->loops.items[i];
-        if (!loop->vm_turns && !loop->native_turns)
+        if (!loop->vm_iterations && !loop->native_iterations)
             continue;
         const char *reason = loop_reason(profile, loop);
         json_array_append_new(
             loops, json_pack("{ss so sI sI so so}", "kind", loop_kind(loop), "line",
                              line_json(loop->expr->location), "native_turns",
-                             (json_int_t)loop->native_turns, "vm_turns", (json_int_t)loop->vm_turns,
-                             "reason", reason ? json_text(reason) : json_null(), "reason_line",
+                             (json_int_t)loop->native_iterations, "vm_turns",
+                             (json_int_t)loop->vm_iterations, "reason",
+                             reason ? json_text(reason) : json_null(), "reason_line",
                              line_json(loop->obstacle ? loop->obstacle->location : NOWHERE)));
     }
     return loops;

@@ -11,7 +11,7 @@ typedef struct Profile {
     Value result;
     double start, seconds; // of the whole call
     Meter meter;
-    VECTOR(WholeReport) loops; // and recursions on scalars, with the turns of this call
+    VECTOR(WholeReport) loops; // and recursions on scalars, with the iterations of this call
 } Profile;
 
 // If `is_repeatable`, it warms up and describes the quickest of several calls. Otherwise it makes

@@ -212,7 +212,7 @@ static void continue_block(Machine *machine, Step step) {
 }
 
 // While the body runs, the loop stays among the steps with `next` past its operands.
-static void turn_loop(Machine *machine, const Expr *loop, const Value *values) {
+static void begin_iteration(Machine *machine, const Expr *loop, const Value *values) {
     stop_poll(machine->stop);
     EACH(i, loop->loop.variables)
         *slot_of(machine, loop->loop.variables.items[i]) = values[i];
@@ -249,8 +249,8 @@ static void finish(Machine *machine, Step step, size_t count) {
     case EXPR_BLOCK: continue_block(machine, step); return;
     case EXPR_IF: begin(machine, expr->operands.items[operands[0].scalar.integer ? 1 : 2]); return;
     case EXPR_MATCH: begin(machine, choose_arm(machine, expr, operands[0])); return;
-    case EXPR_LOOP: turn_loop(machine, expr, operands); return;
-    case EXPR_CONTINUE: turn_loop(machine, POP(machine->steps).expr, operands); return;
+    case EXPR_LOOP: begin_iteration(machine, expr, operands); return;
+    case EXPR_CONTINUE: begin_iteration(machine, POP(machine->steps).expr, operands); return;
     case EXPR_NAME: UNREACHABLE();
     }
     PUSH(machine->values, result);

@@ -33,7 +33,7 @@ typedef struct Tiling {
     int panel_vectors; // a panel's width
     int is_padded;     // whether the last panel may be read in full
     int is_blocked;    // whether the depth is walked in several blocks
-    int alternates;    // whether odd turns walk the panels backwards
+    int alternates;    // whether odd-numbered calls walk the panels backwards
     int streams;       // whether several parts of the depth are read side by side
     int run_axis;  // the loop of a sum that is cut into runs: 0 for the depth, 1 + n for taps[n]
     int uses_blas; // instead of all that; the right side is then by batch, column and depth

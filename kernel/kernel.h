@@ -69,15 +69,15 @@ enum { KERNEL_CONVENTION = 1 };
 
 typedef enum KernelStatus { KERNEL_DONE, KERNEL_FAULT } KernelStatus;
 
-// `turn` counts the calls, and changes only the order of work. Of `parts` calls that share the work
-// of one stage, this is number `part`; a kernel of a whole plan ignores the two.
-typedef KernelStatus (*KernelEntry)(void *const *buffers, const int64_t *numbers, int64_t turn,
-                                    int64_t part, int64_t parts);
+// `call_number` counts the calls, and changes only the order of work. Of `parts` calls that share
+// the work of one stage, this is number `part`; a kernel of a whole plan ignores the two.
+typedef KernelStatus (*KernelEntry)(void *const *buffers, const int64_t *numbers,
+                                    int64_t call_number, int64_t part, int64_t parts);
 
 typedef enum KernelParameter {
     PARAMETER_BUFFERS,
     PARAMETER_NUMBERS,
-    PARAMETER_TURN,
+    PARAMETER_CALL_NUMBER,
     PARAMETER_PART,
     PARAMETER_PARTS,
 } KernelParameter;

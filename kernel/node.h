@@ -1,10 +1,10 @@
-// Tensors that a kernel will compute. An operator's form describes its results as nodes, on shapes
-// that are fully known; kernel/plan.h then turns them into loops.
+// Tensors that a kernel will compute. An operator's lowering describes its results as nodes, on
+// shapes that are fully known; kernel/plan.h then turns them into loops.
 //
 // A view moves no data. Element-wise work joins a stage, which is one nest of loops, and reaches
 // memory only if a view, another stage or the caller needs it there.
 //
-// Shapes must fit each other, as the operator's shape rule has checked. Whatever has no native form
+// Shapes must fit each other, as the operator's shape rule has checked. Whatever has no lowering
 // fails: a tensor without elements, a rank past NODE_RANK_LIMIT.
 //
 // The order in which nodes are made shapes the plan, and a .so needs the same plan on every
@@ -39,7 +39,7 @@ typedef struct Strided {
     int64_t offset, strides[NODE_RANK_LIMIT];
 } Strided;
 
-// Forms read `graph`, `dtype`, `rank` and `shape`. The rest is the planner's.
+// Lowerings read `graph`, `dtype`, `rank` and `shape`. The rest is the planner's.
 typedef struct Node {
     Graph *graph;
     DType dtype;

@@ -85,7 +85,7 @@ static Share share_of(double time, int64_t units, Crew crew) {
     return (Share){threads, threads > 1 ? (int)fmin(most / threads, MOST_PARTS_EACH) : 1, 0, 1};
 }
 
-// The turns of the outermost loop that does not reduce.
+// The iterations of the outermost loop that does not reduce.
 static int64_t loop_units(const Plan *plan, const Stage *stage, const Target *target) {
     for (int axis = 0; axis < stage->rank; axis++)
         if (!(stage->reduced >> axis & 1))

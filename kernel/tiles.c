@@ -83,8 +83,8 @@ static void prefetch_next_panel(const Tile *tile, Wire depth) {
     Builder *builder = tile->builder;
     const Access *right = &tile->writer->stage->right;
     int lines = (panel_width(tile) + line_elements(tile) - 1) / line_elements(tile);
-    Wire turn = build_divide(builder, tile->row, build_index(builder, tile->rows));
-    Wire line = build_primitive(builder, SCALAR_MOD, turn, build_index(builder, lines));
+    Wire position = build_divide(builder, tile->row, build_index(builder, tile->rows));
+    Wire line = build_primitive(builder, SCALAR_MOD, position, build_index(builder, lines));
     Wire index[] = {tile->writer->index[BATCH], build_offset(builder, tile->panel, 1), depth};
     Wire address = build_multiply_add(builder, line, build_index(builder, line_elements(tile)),
                                       stage_address(tile->writer, right, index));
@@ -401,8 +401,8 @@ static void write_panel_loop(Tile *tile, Span span, int step) {
     BUILD_LOOP(builder, panel, span.begin, span.end, step) {
         tile->panel = panel;
         if (tile->tiling.alternates && !tile->is_ragged) {
-            Wire turn = build_parameter(builder, PARAMETER_TURN);
-            Wire parity = build_primitive(builder, SCALAR_AND, turn, number(tile, 1));
+            Wire call_number = build_parameter(builder, PARAMETER_CALL_NUMBER);
+            Wire parity = build_primitive(builder, SCALAR_AND, call_number, number(tile, 1));
             Wire sum = build_offset(builder, build_add(builder, span.begin, span.end), -step);
             tile->panel = build_select(builder, build_cast(builder, parity, DTYPE_BOOL),
                                        build_subtract(builder, sum, panel), panel);

@@ -326,9 +326,10 @@ static void verify_check(Verifier *self, const Expr *check) {
             check->location, "a check does not fit its value");
 }
 
-static void verify_turn(Verifier *self, const Expr *step, const Expr *loop) {
+static void verify_iteration(Verifier *self, const Expr *step, const Expr *loop) {
     if (!loop)
-        fail(step->location, "the verifier rejects its code: a turn begins outside a loop's tail");
+        fail(step->location,
+             "the verifier rejects its code: an iteration begins outside a loop's tail");
     require_operands(self, step, variable_types(loop->loop.variables));
 }
 
@@ -391,10 +392,10 @@ static void verify_by_kind(Verifier *self, const Expr *step, const Expr *loop) {
         break;
     case EXPR_CHECK: verify_check(self, step); break;
     case EXPR_LOOP:
-        verify_turn(self, step, step);
+        verify_iteration(self, step, step);
         verify_body(self, step->loop.body, step->loop.variables, step->type, step);
         break;
-    case EXPR_CONTINUE: verify_turn(self, step, loop); break;
+    case EXPR_CONTINUE: verify_iteration(self, step, loop); break;
     case EXPR_NAME:
     case EXPR_BLOCK: UNREACHABLE();
     }

@@ -98,7 +98,7 @@ void rule_same_type(Call *call);
 // The same, where that operand must hold numbers.
 void rule_same_numbers(Call *call);
 
-// The form of an operator that gives its first operand's elements in their order.
+// The lowering of an operator that gives its first operand's elements in their order.
 Node *lower_same_elements(const Call *call);
 
 // The index that `resolve_index` gives for each of `indices`, as an int64; else a fault.

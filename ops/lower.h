@@ -1,4 +1,4 @@
-// From a fused function and the shapes of its arguments to a plan, by its operators' forms.
+// From a fused function and the shapes of its arguments to a plan, by its operators' lowerings.
 #pragma once
 
 #include "kernel/plan.h"
@@ -21,6 +21,6 @@ Lowering *lowering_new(const Function *function);
 
 // Of `arguments` it reads the element types, the shapes, and whether `derived` is set. Returns the
 // nodes of the function's results, which last until `graph` or `lowering` is used again. Fails if
-// an operator rejects the shapes, or if they have no native form.
+// an operator rejects the shapes, or if they have no lowering.
 Node *const *lower_function(Lowering *lowering, const Tensor *const *arguments, Graph *graph,
                             Plan *plan);

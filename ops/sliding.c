@@ -173,7 +173,7 @@ void walk_reach(Walk *walk, Reach reach, int64_t element_stride, int64_t tap_str
     walk_add(walk, axis);
 }
 
-// ---- Forms
+// ---- Lowerings
 
 Node *lower_padded(Node *data, Slides *slides, Node *fill) {
     // The reference kernels hold no padding, so they take a call that is nearly all padding.

@@ -26,12 +26,12 @@ Value item_part(Value item, Integers path, DType dtype) {
 }
 
 // A table has a column for each leaf, from left to right.
-static size_t column_at(const Form *form, Integers path) {
-    Forms before = {0};
+static size_t column_at(const ValueLayout *layout, Integers path) {
+    ValueLayouts before = {0};
     EACH(i, path) {
         for (int64_t field = 0; field < path.items[i]; field++)
-            form_leaves(form->fields.items[field], &before);
-        form = form->fields.items[path.items[i]];
+            layout_leaves(layout->fields.items[field], &before);
+        layout = layout->fields.items[path.items[i]];
     }
     return before.count;
 }
@@ -48,7 +48,7 @@ static void copy_parts(Tensor *stack, int64_t done, ListChunk chunk, Integers pa
     Value part = item_part(chunk_item(chunk, 0), path, stack->dtype);
     const Tensor *row = value_peek_tensor(&part, &scalar);
     require_items_fit(row->count * stack->shape[0] == stack->count);
-    rows_copy_column(chunk.rows, column_at(chunk.rows.form, path), tensor_bytes(row),
+    rows_copy_column(chunk.rows, column_at(chunk.rows.layout, path), tensor_bytes(row),
                      (char *)stack->data + done * tensor_bytes(row));
 }
 

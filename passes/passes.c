@@ -30,7 +30,7 @@ static const Pass PASSES[] = {
     {"trees", "runs recursions over trees in batches of equal height", .transform = batch_trees,
      THEN_TIDY},
     {"hoist", "moves invariant work out of loops", .transform = hoist_invariants, THEN_TIDY},
-    {"batch", "turns a product per turn into one product over many rows",
+    {"batch", "turns a product per iteration into one product over many rows",
      .transform = batch_products, .then = {"normalise", "simplify", "carried", "weights"}},
     {"partition", "wraps what an outside backend takes in functions of its own",
      .transform = partition_module},

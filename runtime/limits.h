@@ -11,7 +11,7 @@ _Noreturn static inline void fail_call_depth(void) {
 }
 
 // Another thread or a signal handler stores a reason here, such as "interrupted". The executor
-// looks at every call and every turn of a loop, and fails with that message.
+// looks at every call and every iteration of a loop, and fails with that message.
 typedef struct Stop {
     _Atomic(const char *) reason;
 } Stop;

@@ -5,54 +5,54 @@
 
 #include "runtime/value.h"
 
-typedef enum FormKind {
-    FORM_TENSOR,   // or a scalar: a *leaf*
-    FORM_COMPOUND, // a tuple, or data made by one constructor
-    FORM_EMPTY_LIST,
-    FORM_ANY,
-} FormKind;
+typedef enum ValueLayoutKind {
+    LAYOUT_TENSOR,   // or a scalar: a *leaf*
+    LAYOUT_COMPOUND, // a tuple, or data made by one constructor
+    LAYOUT_EMPTY_LIST,
+    LAYOUT_ANY,
+} ValueLayoutKind;
 
 // The structure of a value, down to the shapes of its tensors.
-typedef struct Form {
-    FormKind kind;
+typedef struct ValueLayout {
+    ValueLayoutKind kind;
     Tensor tensor;      // without data; `derived` is set if it must be a constant
     bool has_any_rows;  // its first size may differ from that of `tensor`
     const DataTag *tag; // NULL for a tuple
-    VECTOR(struct Form *) fields;
-} Form;
+    VECTOR(struct ValueLayout *) fields;
+} ValueLayout;
 
-typedef VECTOR(Form *) Forms;
+typedef VECTOR(ValueLayout *) ValueLayouts;
 
-// How many leaves a form may have.
-enum { FORM_PART_LIMIT = 64 };
+// How many leaves a layout may have.
+enum { LAYOUT_PART_LIMIT = 64 };
 
 // Whether it has only leaves and compounds, as that of a table must.
-bool form_is_plain(const Form *form);
-bool form_fits(const Form *form, Value value);
-bool form_equal(const Form *a, const Form *b);
+bool layout_is_plain(const ValueLayout *layout);
+bool layout_fits(const ValueLayout *layout, Value value);
+bool layout_equal(const ValueLayout *a, const ValueLayout *b);
 
 // Appends the leaves, from left to right.
-void form_leaves(Form *form, Forms *leaves);
+void layout_leaves(ValueLayout *layout, ValueLayouts *leaves);
 
 // Stores the addresses of the leaves of a value that fits, and returns their end.
-const Value **value_leaves(const Form *form, const Value *value, const Value **leaves);
+const Value **value_leaves(const ValueLayout *layout, const Value *value, const Value **leaves);
 
 // `columns` has one array for each leaf.
-void table_store(const Form *form, void *const *columns, int64_t row, Value value);
+void table_store(const ValueLayout *layout, void *const *columns, int64_t row, Value value);
 
 // Rows of a table, from `first` on in steps of 1 or -1.
 typedef struct Rows {
-    const Form *form;
+    const ValueLayout *layout;
     void *const *columns;
     int64_t first, count, step;
 } Rows;
 
 static inline Rows rows_part(Rows rows, int64_t skipped, int64_t count) {
-    return (Rows){rows.form, rows.columns, rows.first + skipped * rows.step, count, rows.step};
+    return (Rows){rows.layout, rows.columns, rows.first + skipped * rows.step, count, rows.step};
 }
 
 static inline Rows rows_reversed(Rows rows) {
-    return (Rows){rows.form, rows.columns, rows.first + (rows.count - 1) * rows.step, rows.count,
+    return (Rows){rows.layout, rows.columns, rows.first + (rows.count - 1) * rows.step, rows.count,
                   -rows.step};
 }
 

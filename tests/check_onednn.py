@@ -92,7 +92,7 @@ def check(expected, *words, share=1):
     return products
 
 
-def check_all_forms(expected, program, weights, inputs, share=1):
+def check_all_modes(expected, program, weights, inputs, share=1):
     check(expected, program, *weights, *inputs, share=share)
     baton("compile", program, *weights, *BACKEND, "-o", "model.bvm")
     check(expected, "model.bvm", *inputs, share=share)
@@ -185,7 +185,7 @@ def check_lstm():
     np.savez("inputs.npz", xs=floats(500, 3, 24), zero=floats(3, 32))
     weights, inputs = ("--params", "weights.npz"), ("--inputs", "inputs.npz")
     expected = result_of("lstm.relay", *weights, *inputs, "--executor", "interp")
-    check_all_forms(expected, "lstm.relay", weights, inputs)
+    check_all_modes(expected, "lstm.relay", weights, inputs)
     baton("compile", "lstm.relay", *weights, *BACKEND, "-o", "model.so")
     calls = sorted(kernel["calls"] for kernel in check(expected, "model.so", *inputs))
     assert calls[0] < 10 and calls[-1] == 500, f"the inputs' product is not batched: {calls}"
@@ -216,7 +216,7 @@ def check_case(case):
     program = next(path for path in (case / "program.relay", case / "model.onnx") if path.exists())
     expected = dict(np.load(case / "expected.npz"))
     # A product of tensors of unknown rank stays with Baton.
-    check_all_forms(expected, program, (), ("--inputs", case / "inputs.npz"), share=0.75)
+    check_all_modes(expected, program, (), ("--inputs", case / "inputs.npz"), share=0.75)
 
 
 def main():

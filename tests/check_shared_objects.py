@@ -3,7 +3,7 @@
 
 Results must be the interpreter's, on the shapes compiled for and on others. Whatever the JIT runs
 natively on the shapes compiled for, the .so must too. The programs are those of bench/programs,
-some that cover the operators' forms, and any folders given: each has a program.relay or a
+some that cover the operators' lowerings, and any folders given: each has a program.relay or a
 model.onnx, and perhaps an inputs.npz.
 """
 
@@ -110,7 +110,7 @@ def @main(%x: Tensor[(?, 3, 12, 14), float32], %w: Tensor[(8, 3, 3, 3), float32]
   (nn.conv2d_transpose(%b, %t, strides=[2, 2]), nn.avg_pool2d(%a, pool_size=[3, 3]))
 }"""
 
-# The keys grow by one row in each turn.
+# The keys grow by one row in each iteration.
 ATTENTION = """
 def @main(%xs: Tensor[(?, 1, 24), float32], %w: Tensor[(24, 24), float32]) {
   let %step = fn (%keys: Tensor[(?, 24), float32], %x) {
@@ -128,7 +128,7 @@ def @fibonacci(%n: int32) -> int32 {
 def @main(%n: int32) { @fibonacci(%n) }"""
 
 
-def forms() -> Iterator[Case]:
+def lowerings() -> Iterator[Case]:
     yield from map(elements, ("float32", "float64", "int8", "uint32", "int64"))
     params = {"w": weights(8, 3, 3, 3), "d": weights(8, 1, 3, 3), "t": weights(8, 5, 2, 2)}
     yield Case("windows", WINDOWS, [{"x": normal(n, 3, 12, 14)} for n in (1, 3)], params)
@@ -245,7 +245,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", metavar="NAME", help="check just these cases")
     parser.add_argument("folders", nargs="*", type=Path)
     arguments = parser.parse_args()
-    cases = [*map(folder_case, arguments.folders), *forms(), *benchmarks()]
+    cases = [*map(folder_case, arguments.folders), *lowerings(), *benchmarks()]
     cases = [case for case in cases if case.name in (arguments.only or [case.name])]
     baton = [arguments.baton]
     checker = Checker(baton, shlex.split(arguments.run or "") or baton, arguments.target)

@@ -384,7 +384,7 @@ static void compile_loop(Compiler *compiler, const Expr *expr, Target target) {
         bind_local(&compiler->locals, free.items[i], value);
     }
     ADD_TO_TABLE(loop.site, compiler->executable->loop_sites, site);
-    // The first turn is offered to native code as well.
+    // The first iteration is offered to native code as well.
     EMIT(compiler->assembler, expr->location, OP_LOOP, loop.site,
          use_label(compiler->assembler, loop.head));
     emit_list(compiler->assembler, (Operands){0});

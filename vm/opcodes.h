@@ -51,7 +51,7 @@ typedef enum OperandFormat {
     X(RETURN, "v", "return v, after the checks on this frame's result")                            \
                                                                                                    \
     X(JUMP, "j", "go to j")                                                                        \
-    X(LOOP, "ljDV", "a turn of l begins: D = V, in order, and go to j")                            \
+    X(LOOP, "ljDV", "an iteration of l begins: D = V, in order, and go to j")                      \
     X(JUMP_UNLESS, "vj", "go to j if v is False")                                                  \
     X(JUMP_IF_EMPTY, "vj", "go to j if the list v is empty")                                       \
     X(SWITCH, "vJ", "go to the J at the index of v's constructor")                                 \

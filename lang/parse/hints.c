@@ -2,7 +2,7 @@
 
 #define NO_LOOPS                                                                                   \
     "there are no loop statements: write a function that calls itself, or use @scan or @foldl"
-#define IF_FORM "a choice is spelt if (a) { b } else if (c) { d } else { e }"
+#define IF_SPELLING "a choice is spelt if (a) { b } else if (c) { d } else { e }"
 #define POWER "a power is spelt power(a, b)"
 
 // It applies if the texts of the two tokens are these, and the expectation starts so. NULL fits
@@ -26,7 +26,7 @@ static const Habit HABITS[] = {
     {NULL, "def", "an expression", "a function inside another is spelt let %f = fn (%x) { ... };"},
     {NULL, "def", "';' or '}'", "a '{' before this is not closed"},
     {NULL, "type", "';' or '}'", "a '{' before this is not closed"},
-    {NULL, "if", "';'", IF_FORM},
+    {NULL, "if", "';'", IF_SPELLING},
     {NULL, "=", "';' or", "a binding is spelt let %x = ...; and a comparison =="},
     {NULL, ")", "';'", "'=' binds a variable, and a comparison is spelt =="},
     {"+", "=", NULL, "a variable never changes: bind a new one, as in let %x = %x + 1;"},

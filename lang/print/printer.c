@@ -95,7 +95,7 @@ static void print_list(Printer *printer, Exprs items) {
     }
 }
 
-static void print_form(Printer *printer, const char *opener, Exprs items, const char *closer) {
+static void print_enclosed(Printer *printer, const char *opener, Exprs items, const char *closer) {
     add(printer, opener);
     print_list(printer, items);
     add(printer, closer);
@@ -199,7 +199,7 @@ static bool opens_lines(const Expr *expr) {
 }
 
 static void print_match(Printer *printer, const Expr *expr) {
-    print_form(printer, expr->match.is_partial ? "match? (" : "match (", expr->operands, ") ");
+    print_enclosed(printer, expr->match.is_partial ? "match? (" : "match (", expr->operands, ") ");
     open_lines(printer, "{");
     EACH(i, expr->match.arms) {
         const Arm *arm = &expr->match.arms.items[i];
@@ -339,7 +339,7 @@ static void print_application(Printer *printer, const Expr *expr, Precedence lea
             add(printer, call.name);
         else
             print_expr(printer, call.callee, PRECEDENCE_POSTFIX);
-        print_form(printer, "(", call.arguments, "");
+        print_enclosed(printer, "(", call.arguments, "");
         EACH(i, call.attributes) {
             add(printer, i || call.arguments.count ? ", " : "");
             print_attribute(printer->out, &call.attributes.items[i]);
@@ -366,9 +366,11 @@ static void print_expr(Printer *printer, const Expr *expr, Precedence least) {
     case EXPR_CONSTRUCT:
         add(printer, expr->constructor->tag.name);
         if (operands.count)
-            print_form(printer, "(", operands, ")");
+            print_enclosed(printer, "(", operands, ")");
         break;
-    case EXPR_TUPLE: print_form(printer, "(", operands, operands.count == 1 ? ",)" : ")"); break;
+    case EXPR_TUPLE:
+        print_enclosed(printer, "(", operands, operands.count == 1 ? ",)" : ")");
+        break;
     case EXPR_FIELD:
         print_delimited(printer, operands.items[0], PRECEDENCE_POSTFIX);
         text_format(printer->out, ".%zu", expr->field);
@@ -380,16 +382,16 @@ static void print_expr(Printer *printer, const Expr *expr, Precedence least) {
     case EXPR_BLOCK: print_lines(printer, "(", expr, ")"); break;
     case EXPR_IF: print_if(printer, expr); break;
     case EXPR_MATCH: print_match(printer, expr); break;
-    case EXPR_REF_NEW: print_form(printer, "ref(", operands, ")"); break;
-    case EXPR_REF_READ: print_form(printer, "ref_read(", operands, ")"); break;
-    case EXPR_REF_WRITE: print_form(printer, "ref_write(", operands, ")"); break;
+    case EXPR_REF_NEW: print_enclosed(printer, "ref(", operands, ")"); break;
+    case EXPR_REF_READ: print_enclosed(printer, "ref_read(", operands, ")"); break;
+    case EXPR_REF_WRITE: print_enclosed(printer, "ref_write(", operands, ")"); break;
     case EXPR_CHECK:
-        print_form(printer, "check(", operands, "");
+        print_enclosed(printer, "check(", operands, "");
         print_annotation(printer, ": ", expr->type);
         add(printer, ")");
         break;
     case EXPR_LOOP: print_loop(printer, expr); break;
-    case EXPR_CONTINUE: print_form(printer, "continue(", operands, ")"); break;
+    case EXPR_CONTINUE: print_enclosed(printer, "continue(", operands, ")"); break;
     }
 }
 

@@ -38,7 +38,7 @@ typedef struct Route {
     KernelEntry entry;        // NULL if BLAS does it all
     const Schedule *schedule; // NULL if one call of the kernel does
     size_t variants_seen;     // how many the site had when that was found
-    double work;              // 0 if it has no native form
+    double work;              // 0 if it has no lowering
     int64_t scratch_bytes;
     size_t packing_count;
     const int64_t *key;
@@ -61,7 +61,7 @@ struct FusedSite {
     bool may_compile;
     double work;        // since the last compilation
     int64_t cold_calls; // likewise
-    int64_t turn;
+    int64_t call_number;
     const Tensor **reused; // for each result, what it was last; or NULL
 };
 
@@ -234,7 +234,7 @@ static const void *place(char **room, const void *items, size_t bytes) {
     return start;
 }
 
-// `results` is NULL for a call that has no native form.
+// `results` is NULL for a call that has no lowering.
 static Route *route_new(const FusedSite *site, const Plan *plan, Node *const *results,
                         const Schedule *schedule) {
     size_t result_count = results ? site->result_count : 0;
@@ -371,16 +371,17 @@ static const Tensor *result_tensor(FusedSite *site, size_t index, const int64_t 
 typedef struct KernelCall {
     const Route *route;
     void *const *buffers;
-    int64_t turn;
+    int64_t call_number;
     KernelStatus status;
 } KernelCall;
 
 static void call_kernel(void *context) {
     KernelCall *call = context;
     const Route *route = call->route;
-    call->status = route->schedule
-                       ? schedule_run(route->schedule, route->entry, call->buffers, call->turn)
-                       : route->entry(call->buffers, route->numbers, call->turn, 0, 1);
+    call->status =
+        route->schedule
+            ? schedule_run(route->schedule, route->entry, call->buffers, call->call_number)
+            : route->entry(call->buffers, route->numbers, call->call_number, 0, 1);
 }
 
 // A kernel with less work than this is over before another thread's collection would notice.
@@ -410,7 +411,7 @@ static bool run_route(FusedSite *site, const Route *route, const Value *argument
     if (!route->schedule && !route->entry)
         UNREACHABLE();
     site->jit->calls++;
-    KernelCall call = {route, buffers, site->turn++, KERNEL_FAULT};
+    KernelCall call = {route, buffers, site->call_number++, KERNEL_FAULT};
     if (route->work < LONG_WORK)
         call_kernel(&call);
     else

@@ -55,7 +55,7 @@ FusedSite *fused_site_new(Jit *jit, const Function *function);
 FusedSite *blas_site_new(Jit *jit, const Expr *use);
 
 // Runs the function natively and stores the fields of its result. Returns false, having stored
-// nothing, when the code is cold, has no native form, or would fault on these arguments; the caller
+// nothing, when the code is cold, has no lowering, or would fault on these arguments; the caller
 // then runs the function's operators itself, which gives a fault its message and its line.
 bool fused_run(FusedSite *site, const Value *arguments, Value *results);
 

@@ -117,7 +117,7 @@ typedef struct Run {
     const Blas *blas;
     KernelEntry entry;
     void *const *buffers;
-    int64_t turn;
+    int64_t call_number;
     const Leg *leg;
     Share share; // the leg's, or one part to a round
     int round;
@@ -131,11 +131,11 @@ static int64_t parts_in_a_round(const Run *run) {
 static void run_kernel_part(void *context, int part) {
     Run *run = context;
     Share share = run->share;
-    // The kernel walks each part backwards on such a turn, so a thread takes its parts that way.
-    if (run->leg->alternates && run->turn & 1)
+    // The kernel walks each part backwards on such a call, so a thread takes its parts that way.
+    if (run->leg->alternates && run->call_number & 1)
         part += share.parts_each - 1 - 2 * (part % share.parts_each);
     int64_t parts = parts_in_a_round(run);
-    if (run->entry(run->buffers, run->leg->numbers, run->turn, run->round * parts + part,
+    if (run->entry(run->buffers, run->leg->numbers, run->call_number, run->round * parts + part,
                    share.rounds * parts) != KERNEL_DONE)
         run->has_faulted = true;
 }
@@ -182,8 +182,8 @@ static void run_leg(Run *run, const Leg *leg, Ledger *ledger) {
 }
 
 KernelStatus schedule_run(const Schedule *schedule, KernelEntry entry, void *const *buffers,
-                          int64_t turn) {
-    Run run = {schedule->blas, entry, buffers, .turn = turn};
+                          int64_t call_number) {
+    Run run = {schedule->blas, entry, buffers, .call_number = call_number};
     EACH(i, schedule->legs) {
         run_leg(&run, &schedule->legs.items[i], schedule->ledger);
         if (run.has_faulted)

@@ -22,4 +22,4 @@ const char *schedule_runner(const Schedule *schedule);
 
 // A run that was asked to stop also ends with KERNEL_FAULT.
 KernelStatus schedule_run(const Schedule *schedule, KernelEntry entry, void *const *buffers,
-                          int64_t turn);
+                          int64_t call_number);

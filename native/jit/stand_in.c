@@ -53,7 +53,7 @@ static Value cast_data(Casting *casting, const Type *type) {
 }
 
 static Value cast(Casting *casting, const Type *type) {
-    if (++casting->parts > FORM_PART_LIMIT)
+    if (++casting->parts > LAYOUT_PART_LIMIT)
         return value_closure(NULL);
     if (type->kind == TYPE_TENSOR && type->tensor.rank != RANK_UNKNOWN)
         return cast_tensor(casting, type);

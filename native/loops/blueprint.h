@@ -1,36 +1,36 @@
 // A whole loop or recursion as one kernel, with what its caller must know to run it.
 //
-// The kernel is pure, and takes only turns that continue. Whatever else would happen (the loop
+// The kernel is pure, and takes only iterations that continue. Whatever else would happen (the loop
 // ends, an operator faults, a stop is asked for) it returns with the variables as they were when
-// that turn began, and the VM takes that turn. So results, faults and their lines need no second
-// implementation.
+// that iteration began, and the VM takes that iteration. So results, faults and their lines need no
+// second implementation.
 #pragma once
 
 #include "kernel/kernel.h"
 #include "kernel/pack.h"
 #include "lang/ir.h"
 #include "native/jit/jit.h"
-#include "native/loops/form.h"
+#include "native/loops/value_layout.h"
 
 // The kernel's first buffers. Its numbers go with its buffers: each is how many rows that one has.
 enum {
     BUFFER_STOP,     // Stop.reason
     BUFFER_PROGRESS, // a Progress
-    BUFFER_WORK,     // values within a turn
+    BUFFER_WORK,     // values within an iteration
     BUFFER_SCRATCH,  // for its fused groups
     FIXED_BUFFERS
 };
 
 typedef struct Progress {
-    int64_t turns;      // or calls
+    int64_t iterations; // or calls
     int64_t is_paused;  // it returned for lack of room in a table, or of items to read
     int64_t depth_left; // for calls
 } Progress;
 
 // A table (runtime/table.h) whose columns are consecutive buffers.
 typedef struct Table {
-    Form *form;
-    Forms leaves;
+    ValueLayout *layout;
+    ValueLayouts leaves;
     int first_buffer;
 } Table;
 
@@ -45,7 +45,7 @@ static inline size_t table_row_bytes(const Table *table) {
 // grows: it reads items from a table, or writes them to one, and its caller does the rest in bulk.
 typedef enum Role {
     ROLE_KEPT,      // passes it on as it is
-    ROLE_STATE,     // replaces it by a value of the same form
+    ROLE_STATE,     // replaces it by a value of the same layout
     ROLE_WALKED,    // takes items off the front of the list
     ROLE_PREPENDED, // Cons(item, list)
     ROLE_APPENDED,  // @concat(list, Cons(item, Nil))
@@ -61,10 +61,10 @@ typedef struct Cursor {
 
 typedef struct Carried {
     Role role;
-    Form *form;  // that the variable's value must fit
-    Table table; // one row of state, or the items
+    ValueLayout *layout; // that the variable's value must fit
+    Table table;         // one row of state, or the items
     int cursor_buffer;
-    int uses; // the places in a turn that take a row of the table
+    int uses; // the places in an iteration that take a row of the table
 } Carried;
 
 typedef struct ConstantBuffer {
@@ -95,7 +95,7 @@ typedef struct Region {
     Variables free;
 } Region;
 
-// Specialises the region on the forms of these values. Fails, at the line and with the reason, if
-// it has no native form. Returns NULL if these values do not show enough, but others may.
+// Specialises the region on the layouts of these values. Fails, at the line and with the reason, if
+// it has no lowering. Returns NULL if these values do not show enough, but others may.
 Blueprint *translate_region(Jit *jit, const Region *region, const Value *variables,
                             const Value *free);

@@ -5,10 +5,10 @@
 bool blueprint_fits(const Blueprint *blueprint, const Value *variables, size_t count,
                     const Value *free) {
     for (size_t i = 0; i < count; i++)
-        if (!form_fits(blueprint->carried.items[i].form, variables[i]))
+        if (!layout_fits(blueprint->carried.items[i].layout, variables[i]))
             return false;
     EACH(i, blueprint->free)
-        if (!form_fits(blueprint->free.items[i].form, free[i]))
+        if (!layout_fits(blueprint->free.items[i].layout, free[i]))
             return false;
     return true;
 }
@@ -27,8 +27,8 @@ static void bind_outside(const Launch *launch, Frame *frame) {
     const Tensor *tensors[blueprint->buffer_count];
     EACH(i, blueprint->free) {
         const Table *table = &blueprint->free.items[i];
-        const Value *leaves[FORM_PART_LIMIT];
-        value_leaves(table->form, &launch->free[i], leaves);
+        const Value *leaves[LAYOUT_PART_LIMIT];
+        value_leaves(table->layout, &launch->free[i], leaves);
         EACH(k, table->leaves) {
             size_t buffer = table->first_buffer + k;
             tensors[buffer] = leaves[k]->kind == VALUE_TENSOR ? leaves[k]->tensor : NULL;
@@ -77,12 +77,12 @@ static void copy_rows(Frame *frame, const Table *table, int64_t first, Rows rows
     }
 }
 
-// Puts the list's first items in the table, as far as they have its form. Returns how many. Items
+// Puts the list's first items in the table, as far as they have its layout. Returns how many. Items
 // that are rows of such a table already are read where they are.
 static int64_t fill_table(Frame *frame, const Table *table, const List *list, int64_t most) {
     ListChunks chunks = list_chunks(list, most < list_length(list) ? most : list_length(list));
     Rows lead = chunks.count ? chunks.items[0].rows : (Rows){0};
-    if (lead.step > 0 && form_equal(lead.form, table->form)) {
+    if (lead.step > 0 && layout_equal(lead.layout, table->layout)) {
         EACH(i, table->leaves)
             frame->buffers[table->first_buffer + i] =
                 (char *)lead.columns[i] +
@@ -93,34 +93,36 @@ static int64_t fill_table(Frame *frame, const Table *table, const List *list, in
     allocate_table(frame, table, most < list_length(list) ? most : list_length(list));
     EACH(i, chunks) {
         ListChunk chunk = chunks.items[i];
-        if (!chunk.items && !form_equal(chunk.rows.form, table->form))
+        if (!chunk.items && !layout_equal(chunk.rows.layout, table->layout))
             break;
         if (!chunk.items)
             copy_rows(frame, table, filled, chunk.rows);
         for (int64_t k = 0; chunk.items && k < chunk.rows.count; k++) {
-            if (!form_fits(table->form, chunk.items[k]))
+            if (!layout_fits(table->layout, chunk.items[k]))
                 return filled + k;
-            table_store(table->form, columns_of(frame, table), filled + k, chunk.items[k]);
+            table_store(table->layout, columns_of(frame, table), filled + k, chunk.items[k]);
         }
         filled += chunk.rows.count;
     }
     return filled;
 }
 
-// A row for each turn that is expected, and some to spare: fewer if they are large, but enough for
-// one turn. The turn that finds a table full is taken again, so the limit leaves room for several.
-static int64_t rows_for_turns(const Carried *carried, int64_t turns) {
+// A row for each iteration that is expected, and some to spare: fewer if they are large, but enough
+// for one iteration. The iteration that finds a table full is taken again, so the limit leaves room
+// for several.
+static int64_t rows_for_iterations(const Carried *carried, int64_t iterations) {
     enum { SEVERAL = 16, SPARE_BYTES = 32 << 10, MOST_BYTES = 4 << 20 };
     int64_t bytes = (int64_t)(table_row_bytes(&carried->table) + sizeof(Value));
     int64_t spare = SPARE_BYTES / bytes < SEVERAL ? SPARE_BYTES / bytes : SEVERAL;
     int64_t most = MOST_BYTES / bytes + SEVERAL;
-    return (turns < most ? turns : most) + (spare > carried->uses ? spare : carried->uses);
+    return (iterations < most ? iterations : most) +
+           (spare > carried->uses ? spare : carried->uses);
 }
 
 static void open_table(Frame *frame, const Carried *carried, Value value, Cursor *cursor,
-                       int64_t turns) {
+                       int64_t iterations) {
     *cursor = (Cursor){.list_length = value.kind == VALUE_LIST ? list_length(value.list) : 0};
-    int64_t rows = rows_for_turns(carried, turns);
+    int64_t rows = rows_for_iterations(carried, iterations);
     if (carried->role == ROLE_WALKED)
         rows = fill_table(frame, &carried->table, value.list, rows);
     else
@@ -132,7 +134,7 @@ static void open_table(Frame *frame, const Carried *carried, Value value, Cursor
 // The rows are pairs of index and item. A run of neighbouring indices is written at once.
 static const List *with_updates(const List *list, Rows updates) {
     const int32_t *indices = updates.columns[0];
-    Rows items = {updates.form->fields.items[1], updates.columns + 1, 0, updates.count, 1};
+    Rows items = {updates.layout->fields.items[1], updates.columns + 1, 0, updates.count, 1};
     for (int64_t first = 0, end; first < items.count; first = end) {
         int64_t step = first + 1 < items.count && indices[first + 1] < indices[first] ? -1 : 1;
         for (end = first + 1; end < items.count && indices[end] == indices[end - 1] + step;)
@@ -155,11 +157,11 @@ static const List *with_updates(const List *list, Rows updates) {
 static const Tensor *with_rows(const Tensor *tensor, Rows rows) {
     int64_t shape[RANK_LIMIT];
     memcpy(shape, tensor->shape, tensor->rank * sizeof *shape);
-    shape[0] += rows.count * rows.form->tensor.shape[0];
+    shape[0] += rows.count * rows.layout->tensor.shape[0];
     if (!tensor->count)
         return tensor_over(memory_owner(), rows.columns[0], tensor->dtype, tensor->rank, shape);
     Tensor *longer = tensor_append(tensor, tensor->rank, shape);
-    rows_copy_column(rows, 0, tensor_bytes(&rows.form->tensor),
+    rows_copy_column(rows, 0, tensor_bytes(&rows.layout->tensor),
                      (char *)longer->data + tensor_bytes(tensor));
     return longer;
 }
@@ -179,7 +181,7 @@ static void trim_table(Frame *frame, const Carried *carried, Rows *rows) {
 // The variable's value, once the kernel has used `count` rows of its table.
 static Value close_table(Frame *frame, const Carried *carried, Value value, int64_t count) {
     const Table *table = &carried->table;
-    Rows rows = {table->form, columns_of(frame, table), 0, count, 1};
+    Rows rows = {table->layout, columns_of(frame, table), 0, count, 1};
     if (carried->role != ROLE_STATE)
         rows.columns = duplicate(rows.columns, table->leaves.count * sizeof(void *));
     if (count && carried->cursor_buffer && carried->role != ROLE_WALKED)
@@ -199,14 +201,14 @@ static Value close_table(Frame *frame, const Carried *carried, Value value, int6
 
 static void store_state(Frame *frame, const Carried *carried, Value value) {
     allocate_table(frame, &carried->table, 1);
-    table_store(carried->table.form, columns_of(frame, &carried->table), 0, value);
+    table_store(carried->table.layout, columns_of(frame, &carried->table), 0, value);
 }
 
-int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_turns) {
+int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_iterations) {
     const Blueprint *blueprint = launch->blueprint;
     const Carried *carried = blueprint->carried.items;
     void *buffers[blueprint->buffer_count];
-    int64_t numbers[blueprint->buffer_count], turns = 0;
+    int64_t numbers[blueprint->buffer_count], iterations = 0;
     Cursor cursors[blueprint->carried.count + 1];
     Frame frame = {buffers, numbers, .entry = launch->entry};
     bind_outside(launch, &frame);
@@ -214,21 +216,21 @@ int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_tur
         if (carried[i].role == ROLE_STATE)
             store_state(&frame, &carried[i], variables[i]);
     do {
-        expected_turns = turns > expected_turns ? turns : expected_turns;
+        expected_iterations = iterations > expected_iterations ? iterations : expected_iterations;
         EACH(i, blueprint->carried)
             if (carried[i].cursor_buffer)
-                open_table(&frame, &carried[i], variables[i], &cursors[i], expected_turns);
+                open_table(&frame, &carried[i], variables[i], &cursors[i], expected_iterations);
         frame.progress = (Progress){0};
         memory_aside(call_kernel, &frame);
-        turns += frame.progress.turns;
+        iterations += frame.progress.iterations;
         EACH(i, blueprint->carried)
             if (carried[i].cursor_buffer)
                 variables[i] = close_table(&frame, &carried[i], variables[i], cursors[i].rows_used);
-    } while (frame.progress.is_paused && frame.progress.turns);
+    } while (frame.progress.is_paused && frame.progress.iterations);
     EACH(i, blueprint->carried)
         if (carried[i].role == ROLE_STATE)
-            variables[i] = close_table(&frame, &carried[i], variables[i], turns);
-    return turns;
+            variables[i] = close_table(&frame, &carried[i], variables[i], iterations);
+    return iterations;
 }
 
 int64_t launch_call(const Launch *launch, const Value *arguments, Value *result) {
@@ -248,11 +250,11 @@ int64_t launch_call(const Launch *launch, const Value *arguments, Value *result)
     bind_outside(launch, &frame);
     for (size_t i = 0; i + 1 < blueprint->carried.count; i++) {
         const Table *table = &blueprint->carried.items[i].table;
-        table_store(table->form, columns_of(&frame, table), 0, arguments[i]);
+        table_store(table->layout, columns_of(&frame, table), 0, arguments[i]);
     }
     memory_aside(call_kernel, &frame);
     if (frame.status != KERNEL_DONE)
         return 0;
     *result = close_table(&frame, &LAST(blueprint->carried), value_unit(), 1);
-    return frame.progress.turns;
+    return frame.progress.iterations;
 }

@@ -15,9 +15,9 @@ typedef struct Launch {
 bool blueprint_fits(const Blueprint *blueprint, const Value *variables, size_t count,
                     const Value *free);
 
-// Takes as many turns as the kernel will, updates `variables`, and returns how many that were. Its
-// tables are first sized for `expected_turns`.
-int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_turns);
+// Takes as many iterations as the kernel will, updates `variables`, and returns how many that were.
+// Its tables are first sized for `expected_iterations`.
+int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_iterations);
 
 // Returns how many calls it took, or 0 if the VM must make the call.
 int64_t launch_call(const Launch *launch, const Value *arguments, Value *result);

@@ -21,7 +21,7 @@ static Carried *carried_of(Translator *self, const Staged *sequence) {
 }
 
 // Pauses unless the table has another row, and gives the sequence that has used it.
-static Staged *advance(Translator *self, const Staged *sequence, Role role, Form *item) {
+static Staged *advance(Translator *self, const Staged *sequence, Role role, ValueLayout *item) {
     Carried *carried = carried_of(self, sequence);
     if (self->nesting)
         give_up(self, "an inner loop works on a list of the outer one");
@@ -42,7 +42,7 @@ static Staged *advance(Translator *self, const Staged *sequence, Role role, Form
 static const Staged *edit(Translator *self, const Staged *sequence, Role role, const Staged *item) {
     if (sequence->edition != self->editions[sequence->variable])
         give_up(self, "it changes an older version of a list");
-    Staged *edited = advance(self, sequence, role, form_of_staged(self, item));
+    Staged *edited = advance(self, sequence, role, layout_of_staged(self, item));
     write_row(self, &carried_of(self, sequence)->table, sequence->wire, item);
     edited->edition = self->editions[sequence->variable] = ++self->edition_count;
     return edited;
@@ -68,10 +68,10 @@ Stageds take_item(Translator *self, const Staged *list) {
         self->needs_other_values = true;
         give_up(self, "the list is empty");
     }
-    Form *form = form_of(list_head(sample), false);
-    if (!form_is_plain(form))
+    ValueLayout *layout = layout_of_value(list_head(sample), false);
+    if (!layout_is_plain(layout))
         give_up(self, "the items of this list hold more than tensors");
-    const Staged *rest = advance(self, list, ROLE_WALKED, form);
+    const Staged *rest = advance(self, list, ROLE_WALKED, layout);
     const Table *table = &carried_of(self, list)->table;
     if (table_row_bytes(table) > WALKED_ITEM_BYTE_LIMIT)
         give_up(self, "the items of this list are too large to be worth copying");

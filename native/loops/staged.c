@@ -14,9 +14,9 @@ void give_up(const Translator *self, const char *format, ...) {
 
 int new_buffer(Translator *self) { return self->blueprint->buffer_count++; }
 
-Table new_table(Translator *self, Form *form) {
-    Table table = {.form = form, .first_buffer = self->blueprint->buffer_count};
-    form_leaves(form, &table.leaves);
+Table new_table(Translator *self, ValueLayout *layout) {
+    Table table = {.layout = layout, .first_buffer = self->blueprint->buffer_count};
+    layout_leaves(layout, &table.leaves);
     self->blueprint->buffer_count += (int)table.leaves.count;
     return table;
 }
@@ -47,28 +47,28 @@ static Staged *staged_tensor(Tensor header, int buffer, Wire offset) {
 
 Wire scalar_wire(Translator *self, const Staged *value) {
     if (value->kind != STAGED_SCALAR)
-        give_up(self, "this operand has no native form");
+        give_up(self, "this operand has no lowering");
     return value->wire;
 }
 
 const Staged *staged_constant(Translator *self, Value value) {
-    Form *form = form_of(value, true);
-    if (form->kind == FORM_TENSOR && value.kind == VALUE_SCALAR)
+    ValueLayout *layout = layout_of_value(value, true);
+    if (layout->kind == LAYOUT_TENSOR && value.kind == VALUE_SCALAR)
         return staged_scalar(build_constant(self->builder, value.dtype, value.scalar));
-    if (form->kind == FORM_TENSOR) {
+    if (layout->kind == LAYOUT_TENSOR) {
         const int *known = map_get_address(&self->constant_buffers, value.tensor);
         int buffer = known ? *known : new_buffer(self);
         if (!known)
             PUSH(self->blueprint->constants, (ConstantBuffer){buffer, value.tensor});
         map_set_address(&self->constant_buffers, value.tensor, duplicate(&buffer, sizeof buffer));
-        return staged_tensor(form->tensor, buffer, build_index(self->builder, 0));
+        return staged_tensor(layout->tensor, buffer, build_index(self->builder, 0));
     }
-    if (form->kind == FORM_EMPTY_LIST)
+    if (layout->kind == LAYOUT_EMPTY_LIST)
         return NEW_WITH(Staged, .kind = STAGED_ITEMS);
-    if (!form_is_plain(form))
+    if (!layout_is_plain(layout))
         return NEW_WITH(Staged, .kind = STAGED_OPAQUE);
-    Staged *compound = NEW_WITH(Staged, .kind = STAGED_COMPOUND, .tag = form->tag);
-    EACH(i, form->fields)
+    Staged *compound = NEW_WITH(Staged, .kind = STAGED_COMPOUND, .tag = layout->tag);
+    EACH(i, layout->fields)
         PUSH(compound->fields, staged_constant(self, value_fields(value)[i]));
     return compound;
 }
@@ -80,7 +80,7 @@ Staged *new_temporary(Translator *self, DType dtype, int rank, const int64_t *sh
     self->blueprint->work_bytes +=
         ((int64_t)tensor_bytes(&header) + TENSOR_ALIGNMENT - 1) & -TENSOR_ALIGNMENT;
     if (self->blueprint->work_bytes > WORK_BYTE_LIMIT)
-        give_up(self, "the tensors of one turn are too large to keep all at once");
+        give_up(self, "the tensors of one iteration are too large to keep all at once");
     return staged_tensor(header, BUFFER_WORK,
                          build_index(self->builder, start / (int64_t)dtype_size(dtype)));
 }
@@ -148,57 +148,58 @@ static const char *variable_name(const Variable *variable) {
 
 const Staged *in_memory(Translator *self, const Staged *value) {
     if (value->kind == STAGED_SEQUENCE)
-        give_up(self, "it reads %s, whose shape changes from turn to turn",
+        give_up(self, "it reads %s, whose shape changes between iterations",
                 variable_name(self->region->expr->loop.variables.items[value->variable]));
     if (!is_leaf(value))
-        give_up(self, "this operand has no native form");
+        give_up(self, "this operand has no lowering");
     fix_rows(value);
     return value->kind == STAGED_SCALAR ? copied(self, value) : value;
 }
 
-Form *form_of_staged(Translator *self, const Staged *value) {
+ValueLayout *layout_of_staged(Translator *self, const Staged *value) {
     if (is_leaf(value)) {
-        Form *leaf = NEW_WITH(Form, .kind = FORM_TENSOR, .tensor = value->tensor);
+        ValueLayout *leaf = NEW_WITH(ValueLayout, .kind = LAYOUT_TENSOR, .tensor = value->tensor);
         leaf->tensor.derived = NULL;
         return leaf;
     }
     if (value->kind != STAGED_COMPOUND)
         give_up(self, "this item holds more than tensors");
-    Form *form = NEW_WITH(Form, .kind = FORM_COMPOUND, .tag = value->tag);
-    Forms leaves = {0};
+    ValueLayout *layout = NEW_WITH(ValueLayout, .kind = LAYOUT_COMPOUND, .tag = value->tag);
+    ValueLayouts leaves = {0};
     EACH(i, value->fields)
-        PUSH(form->fields, form_of_staged(self, value->fields.items[i]));
-    form_leaves(form, &leaves);
-    if (leaves.count > FORM_PART_LIMIT)
+        PUSH(layout->fields, layout_of_staged(self, value->fields.items[i]));
+    layout_leaves(layout, &leaves);
+    if (leaves.count > LAYOUT_PART_LIMIT)
         give_up(self, "this item has too many parts");
-    return form;
+    return layout;
 }
 
 // `row` is NULL for a value from outside. Scalars stay in memory unless `reads_scalars`.
-static const Staged *stage_form(Translator *self, Form *form, int *buffer, Wire row,
-                                bool reads_scalars) {
-    if (form->kind == FORM_TENSOR) {
-        Wire offset =
-            row ? build_multiply(self->builder, row, build_index(self->builder, form->tensor.count))
-                : build_index(self->builder, 0);
-        Staged *leaf = staged_tensor(form->tensor, (*buffer)++, offset);
-        if (!row && form->tensor.rank) {
-            form->has_any_rows = true;
-            leaf->outer = form;
+static const Staged *stage_layout(Translator *self, ValueLayout *layout, int *buffer, Wire row,
+                                  bool reads_scalars) {
+    if (layout->kind == LAYOUT_TENSOR) {
+        Wire offset = row ? build_multiply(self->builder, row,
+                                           build_index(self->builder, layout->tensor.count))
+                          : build_index(self->builder, 0);
+        Staged *leaf = staged_tensor(layout->tensor, (*buffer)++, offset);
+        if (!row && layout->tensor.rank) {
+            layout->has_any_rows = true;
+            leaf->outer = layout;
         }
         return reads_scalars ? read_tensor(self, leaf) : leaf;
     }
-    StagedKind kind = form->kind == FORM_COMPOUND     ? STAGED_COMPOUND
-                      : form->kind == FORM_EMPTY_LIST ? STAGED_ITEMS
-                                                      : STAGED_OPAQUE;
-    Staged *value = NEW_WITH(Staged, .kind = kind, .tag = form->tag);
-    EACH(i, form->fields)
-        PUSH(value->fields, stage_form(self, form->fields.items[i], buffer, row, reads_scalars));
+    StagedKind kind = layout->kind == LAYOUT_COMPOUND     ? STAGED_COMPOUND
+                      : layout->kind == LAYOUT_EMPTY_LIST ? STAGED_ITEMS
+                                                          : STAGED_OPAQUE;
+    Staged *value = NEW_WITH(Staged, .kind = kind, .tag = layout->tag);
+    EACH(i, layout->fields)
+        PUSH(value->fields,
+             stage_layout(self, layout->fields.items[i], buffer, row, reads_scalars));
     return value;
 }
 
 const Staged *read_row(Translator *self, const Table *table, Wire row) {
-    return stage_form(self, table->form, &(int){table->first_buffer}, row, true);
+    return stage_layout(self, table->layout, &(int){table->first_buffer}, row, true);
 }
 
 const Staged *read_outer(Translator *self, const Table *table) {
@@ -294,16 +295,16 @@ void assign_homes(Translator *self, Stageds homes, Stageds values, const Variabl
 
 void write_row(Translator *self, const Table *table, Wire row, const Staged *value) {
     Moves moves = {0};
-    plan_moves(self, stage_form(self, table->form, &(int){table->first_buffer}, row, false), value,
-               NULL, &moves);
+    plan_moves(self, stage_layout(self, table->layout, &(int){table->first_buffer}, row, false),
+               value, NULL, &moves);
     make_moves(self, moves);
 }
 
 void save_scalars(Translator *self, const Table *table, const Staged *value) {
     Moves moves = {0};
     plan_moves(self,
-               stage_form(self, table->form, &(int){table->first_buffer},
-                          build_index(self->builder, 0), false),
+               stage_layout(self, table->layout, &(int){table->first_buffer},
+                            build_index(self->builder, 0), false),
                value, NULL, &moves);
     EACH(i, moves)
         if (moves.items[i].from->kind == STAGED_SCALAR)

@@ -12,7 +12,8 @@ typedef enum StagedKind {
     STAGED_TENSOR,
     STAGED_COMPOUND,
     STAGED_ITEMS,    // a list whose items are all here
-    STAGED_SEQUENCE, // one of the loop's variables that is a list or grows, after some of its turns
+    STAGED_SEQUENCE, // one of the loop's variables that is a list or grows, after some of its
+                     // iterations
     STAGED_OPAQUE,
 } StagedKind;
 
@@ -24,7 +25,8 @@ typedef struct Staged {
     // accumulators.
     Wire wire;
     int buffer;
-    Form *outer; // of a whole tensor from outside the region, whose rows are a run-time number
+    ValueLayout
+        *outer; // of a whole tensor from outside the region, whose rows are a run-time number
     const DataTag *tag;
     VECTOR(const struct Staged *) fields;
     size_t variable; // of a sequence
@@ -42,7 +44,7 @@ typedef struct Translator {
     Map staged;                   // by Variable
     Map constant_buffers;         // by Tensor
     Location location;            // of the step at hand
-    Wire turns;                   // the accumulator that counts a loop's turns
+    Wire iterations;              // the accumulator that counts a loop's iterations
     Wire pause;                   // the label that asks for more rows
     Stageds homes;                // of the region's variables
     bool *is_growing;             // for each of them
@@ -57,7 +59,7 @@ _Noreturn void give_up(const Translator *self, const char *format, ...) PRINTF_L
 // staged.c
 
 int new_buffer(Translator *self);
-Table new_table(Translator *self, Form *form);
+Table new_table(Translator *self, ValueLayout *layout);
 const Staged *staged_scalar(Wire wire);
 
 // Gives up unless the value is a scalar, whatever its type says.
@@ -73,8 +75,8 @@ const Staged *read_tensor(Translator *self, const Staged *tensor);
 // A scalar or tensor as one in memory, with all its sizes fixed.
 const Staged *in_memory(Translator *self, const Staged *value);
 
-// The form of a value that can go in a table.
-Form *form_of_staged(Translator *self, const Staged *value);
+// The layout of a value that can go in a table.
+ValueLayout *layout_of_staged(Translator *self, const Staged *value);
 const Staged *read_row(Translator *self, const Table *table, Wire row);
 void write_row(Translator *self, const Table *table, Wire row, const Staged *value);
 

@@ -26,12 +26,13 @@ static void splice(Translator *self, Kernel kernel, Stageds places) {
             copy.immediate = place->buffer;
             copy.a = build_add(self->builder, copy.a, place->wire);
         }
-        bool is_turn = copy.code == CODE_PARAMETER && copy.immediate == PARAMETER_TURN;
-        copies[i] = is_turn && self->turns ? build_read(self->builder, self->turns)
-                                           : build(self->builder, copy);
+        bool is_call_number =
+            copy.code == CODE_PARAMETER && copy.immediate == PARAMETER_CALL_NUMBER;
+        copies[i] = is_call_number && self->iterations ? build_read(self->builder, self->iterations)
+                                                       : build(self->builder, copy);
     }
     if (self->builder->kernel.instructions.count > INSTRUCTION_LIMIT)
-        give_up(self, "one turn is too much code to compile at once");
+        give_up(self, "one iteration is too much code to compile at once");
 }
 
 static const Staged *whole_buffer(Translator *self, int buffer) {
@@ -95,7 +96,7 @@ static Expr *as_parameters(Translator *self, const Staged *value, Function *func
 
 static const Staged *translate_alone(Translator *self, const Expr *step, Stageds operands) {
     if (!operator_has_lowering(step))
-        give_up(self, "%s has no native form", step->op.name);
+        give_up(self, "%s has no lowering", step->op.name);
     Function function = {.is_fused = true};
     Stageds arguments = {0};
     Exprs atoms = {0};
@@ -139,7 +140,7 @@ static Value outline_of(Translator *self, const Staged *value) {
     if (value->kind == STAGED_TENSOR)
         return value_tensor(&in_memory(self, value)->tensor);
     if (value->kind != STAGED_COMPOUND)
-        give_up(self, "the shapes in this value are not known before the turn");
+        give_up(self, "the shapes in this value are not known before the iteration");
     Values fields = {0};
     EACH(i, value->fields)
         PUSH(fields, outline_of(self, value->fields.items[i]));

@@ -3,12 +3,12 @@
 
 #include "passes/tree/tails.h"
 
-// The loop, or the function, whose next turn a tail may start.
+// The loop, or the function, whose next iteration a tail may start.
 typedef struct Cycle {
     Variables variables;
     Stageds homes;
     Wire head;
-    Wire turns; // of the region's own loop, which also saves its state; else NULL
+    Wire iterations; // of the region's own loop, which also saves its state; else NULL
 } Cycle;
 
 // Where the value of an expression goes.
@@ -44,7 +44,7 @@ static void poll_stop(Translator *self) {
     build(self->builder, (Instruction){CODE_POLL, DTYPE_INT64, 1, .immediate = BUFFER_STOP});
 }
 
-static void begin_turn(Translator *self, Cycle *cycle) {
+static void begin_iteration(Translator *self, Cycle *cycle) {
     cycle->head = build_label(self->builder);
     build_jump(self->builder, cycle->head);
     build_place(self->builder, cycle->head);
@@ -53,8 +53,8 @@ static void begin_turn(Translator *self, Cycle *cycle) {
         bind(self, cycle->variables.items[i], read_home(self, cycle->homes.items[i]));
 }
 
-// Nothing can fault from here on, so the caller sees all of this turn or none of it.
-static void save_turn(Translator *self, const Cycle *loop, Stageds values) {
+// Nothing can fault from here on, so the caller sees all of this iteration or none of it.
+static void save_iteration(Translator *self, const Cycle *loop, Stageds values) {
     EACH(i, values) {
         const Carried *carried = &self->blueprint->carried.items[i];
         if (carried->role == ROLE_STATE)
@@ -63,15 +63,15 @@ static void save_turn(Translator *self, const Cycle *loop, Stageds values) {
             store_integer(self, carried->cursor_buffer, offsetof(Cursor, rows_used),
                           values.items[i]->wire);
     }
-    Wire turns = build_offset(self->builder, build_read(self->builder, loop->turns), 1);
-    build_write(self->builder, loop->turns, turns);
-    store_integer(self, BUFFER_PROGRESS, offsetof(Progress, turns), turns);
+    Wire iterations = build_offset(self->builder, build_read(self->builder, loop->iterations), 1);
+    build_write(self->builder, loop->iterations, iterations);
+    store_integer(self, BUFFER_PROGRESS, offsetof(Progress, iterations), iterations);
 }
 
-static void next_turn(Translator *self, const Cycle *cycle, Stageds values) {
+static void next_iteration(Translator *self, const Cycle *cycle, Stageds values) {
     assign_homes(self, cycle->homes, values, (const Variable *const *)cycle->variables.items);
-    if (cycle->turns)
-        save_turn(self, cycle, values);
+    if (cycle->iterations)
+        save_iteration(self, cycle, values);
     build_jump(self->builder, cycle->head);
 }
 
@@ -82,7 +82,7 @@ static void translate_inner_loop(Translator *self, const Expr *expr, Destination
         PUSH(loop.homes, new_home(self, first.items[i], false));
     assign_homes(self, loop.homes, first, NULL);
     self->nesting++;
-    begin_turn(self, &loop);
+    begin_iteration(self, &loop);
     destination.loop = &loop;
     translate_to(self, expr->loop.body, destination);
     self->nesting--;
@@ -101,7 +101,7 @@ static bool match_pattern(Translator *self, const Pattern *pattern, const Staged
         if (!pattern->fields.count)
             return false;
     } else if (value->kind != STAGED_COMPOUND) {
-        give_up(self, "the constructor of this value is not known before the turn");
+        give_up(self, "the constructor of this value is not known before the iteration");
     } else if (pattern->kind == PATTERN_CONSTRUCTOR && value->tag != &pattern->constructor->tag) {
         return false;
     }
@@ -155,9 +155,9 @@ static void translate_to(Translator *self, const Expr *expr, Destination destina
     } else if (expr->kind == EXPR_LOOP) {
         translate_inner_loop(self, expr, destination);
     } else if (expr->kind == EXPR_CONTINUE && destination.loop) {
-        next_turn(self, destination.loop, translate_operands(self, expr, 0));
+        next_iteration(self, destination.loop, translate_operands(self, expr, 0));
     } else if (destination.function && calls_itself(self, expr)) {
-        next_turn(self, destination.function, translate_operands(self, expr, 1));
+        next_iteration(self, destination.function, translate_operands(self, expr, 1));
     } else if (destination.home) {
         const Staged *value = translate(self, expr);
         if (!*destination.home)
@@ -261,17 +261,18 @@ static const Staged *translate(Translator *self, const Expr *expr) {
 }
 
 // Adds one of the region's variables, and returns its first value.
-static const Staged *carry(Translator *self, Form *form, bool is_sequence) {
+static const Staged *carry(Translator *self, ValueLayout *layout, bool is_sequence) {
     size_t variable = self->blueprint->carried.count;
-    bool is_state = !is_sequence && form_is_plain(form);
-    form->has_any_rows = is_sequence;
-    PUSH(self->blueprint->carried, (Carried){.role = is_state ? ROLE_STATE : ROLE_KEPT,
-                                             .form = is_state || form->kind == FORM_TENSOR
-                                                         ? form
-                                                         : NEW_WITH(Form, .kind = FORM_ANY)});
+    bool is_state = !is_sequence && layout_is_plain(layout);
+    layout->has_any_rows = is_sequence;
+    PUSH(self->blueprint->carried,
+         (Carried){.role = is_state ? ROLE_STATE : ROLE_KEPT,
+                   .layout = is_state || layout->kind == LAYOUT_TENSOR
+                                 ? layout
+                                 : NEW_WITH(ValueLayout, .kind = LAYOUT_ANY)});
     if (!is_state)
         return is_sequence ? new_sequence(self, variable) : NEW_WITH(Staged, .kind = STAGED_OPAQUE);
-    LAST(self->blueprint->carried).table = new_table(self, form);
+    LAST(self->blueprint->carried).table = new_table(self, layout);
     return read_row(self, &LAST(self->blueprint->carried).table, build_index(self->builder, 0));
 }
 
@@ -281,14 +282,15 @@ static void translate_loop(Translator *self) {
     EACH(i, expr->loop.variables) {
         bool is_sequence = self->values[i].kind == VALUE_LIST || self->is_growing[i];
         PUSH(self->homes,
-             new_home(self, carry(self, form_of(self->values[i], false), is_sequence), true));
+             new_home(self, carry(self, layout_of_value(self->values[i], false), is_sequence),
+                      true));
     }
     Cycle loop = {expr->loop.variables, self->homes,
-                  .turns = build_accumulator(builder, build_index(builder, 0), 1)};
+                  .iterations = build_accumulator(builder, build_index(builder, 0), 1)};
     Destination destination = {.exit = build_label(builder), .loop = &loop};
-    self->turns = loop.turns;
+    self->iterations = loop.iterations;
     self->pause = build_label(builder);
-    begin_turn(self, &loop);
+    begin_iteration(self, &loop);
     translate_to(self, expr->loop.body, destination);
     build_place(builder, self->pause);
     store_integer(self, BUFFER_PROGRESS, offsetof(Progress, is_paused), build_index(builder, true));
@@ -300,14 +302,14 @@ static void translate_function(Translator *self) {
     const Function *function = &self->region->expr->function;
     EACH(i, function->parameters)
         PUSH(self->homes,
-             new_home(self, carry(self, form_of_type(function->parameters.items[i]->type), false),
+             new_home(self, carry(self, layout_of_type(function->parameters.items[i]->type), false),
                       true));
-    carry(self, form_of_type(function->result), false);
-    Wire calls = load_integer(self, BUFFER_PROGRESS, offsetof(Progress, turns));
-    store_integer(self, BUFFER_PROGRESS, offsetof(Progress, turns),
+    carry(self, layout_of_type(function->result), false);
+    Wire calls = load_integer(self, BUFFER_PROGRESS, offsetof(Progress, iterations));
+    store_integer(self, BUFFER_PROGRESS, offsetof(Progress, iterations),
                   build_offset(self->builder, calls, 1));
-    Cycle cycle = {function->parameters, self->homes, .turns = NULL};
-    begin_turn(self, &cycle);
+    Cycle cycle = {function->parameters, self->homes, .iterations = NULL};
+    begin_iteration(self, &cycle);
     const Staged *result = translate_joined(self, function->body, &cycle);
     write_row(self, &LAST(self->blueprint->carried).table, build_index(self->builder, 0), result);
     self->location = self->region->expr->location;
@@ -324,7 +326,7 @@ static void attempt_translation(void *context) {
     Attempt *attempt = context;
     Translator *self = &attempt->translator;
     EACH(i, self->region->free) {
-        PUSH(self->blueprint->free, new_table(self, form_of(attempt->free[i], true)));
+        PUSH(self->blueprint->free, new_table(self, layout_of_value(attempt->free[i], true)));
         bind(self, self->region->free.items[i], read_outer(self, &LAST(self->blueprint->free)));
     }
     if (self->region->self)

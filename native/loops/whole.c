@@ -17,8 +17,8 @@ enum {
 enum {
     VARIANT_LIMIT = 6,
     STEP_LIMIT = 2000,
-    TRIAL_ENTRIES = 256,  // how many it takes to see that entering does not pay
-    REST_TURNS = 1 << 16, // how long the VM then goes on alone
+    TRIAL_ENTRIES = 256,       // how many it takes to see that entering does not pay
+    REST_ITERATIONS = 1 << 16, // how long the VM then goes on alone
 };
 
 typedef struct Variant {
@@ -31,12 +31,12 @@ typedef struct Specialiser {
     Jit *jit;
     Region region;
     size_t variable_count, step_count;
-    int64_t turn_cost;
+    int64_t iteration_cost;
     VECTOR(Variant) variants;
     int attempts;
-    int64_t unserved_turns; // since the last attempt
-    int64_t last_turns;     // of the last entry
-    int64_t trial_entries, trial_turns;
+    int64_t unserved_iterations; // since the last attempt
+    int64_t last_iterations;     // of the last entry
+    int64_t trial_entries, trial_iterations;
     Error note; // the room for an obstacle that is found while running, which must not allocate
 } Specialiser;
 
@@ -49,25 +49,25 @@ static void weigh(Expr **slot, void *context) {
     bool allocates = step->kind == EXPR_CALL || step->kind == EXPR_CONSTRUCT ||
                      (step->kind == EXPR_OPERATOR && !type_is_scalar(step->type));
     self->step_count++;
-    self->turn_cost += step->kind == EXPR_LOOP ? COST_OF_INNER_LOOP
-                       : allocates             ? COST_OF_STEP
-                                               : COST_OF_SCALAR_STEP;
+    self->iteration_cost += step->kind == EXPR_LOOP ? COST_OF_INNER_LOOP
+                            : allocates             ? COST_OF_STEP
+                                                    : COST_OF_SCALAR_STEP;
     expr_each_child(*slot, weigh, self);
 }
 
-static void wait_for(WholeSite *site, int64_t turns) {
-    site->report.vm_turns += site->period - site->countdown;
-    site->period = site->countdown = turns;
+static void wait_for(WholeSite *site, int64_t iterations) {
+    site->report.vm_iterations += site->period - site->countdown;
+    site->period = site->countdown = iterations;
 }
 
 // A catalogue's kernel costs only its translation, so the first shapes are looked up at once. Those
 // that it was compiled for may still come after many others, so the search slows but never ends.
-static int64_t turns_between_lookups(const Specialiser *self) {
+static int64_t iterations_between_lookups(const Specialiser *self) {
     enum { MOST_DOUBLINGS = 6 };
     int doublings = self->attempts - VARIANT_LIMIT;
     if (doublings <= 0)
         return 0;
-    return ((int64_t)COST_OF_COMPILING / self->turn_cost)
+    return ((int64_t)COST_OF_COMPILING / self->iteration_cost)
            << (doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS);
 }
 
@@ -75,17 +75,18 @@ static bool is_exhausted(const Specialiser *self) {
     return self->attempts > VARIANT_LIMIT && !self->jit->catalogue;
 }
 
-static int64_t turns_to_pay_off(const Specialiser *self) {
+static int64_t iterations_to_pay_off(const Specialiser *self) {
     if (self->jit->catalogue)
-        return turns_between_lookups(self);
+        return iterations_between_lookups(self);
     if (self->jit->mode == JIT_ALWAYS)
         return 0;
-    return (jit_compilations(self->jit) ? COST_OF_COMPILING : COST_OF_LOADING) / self->turn_cost;
+    return (jit_compilations(self->jit) ? COST_OF_COMPILING : COST_OF_LOADING) /
+           self->iteration_cost;
 }
 
 static WholeSite *site_new(Jit *jit, Region region, Expr *body, size_t variable_count) {
     Specialiser *self =
-        NEW_WITH(Specialiser, jit, region, variable_count, .turn_cost = COST_OF_SCALAR_STEP);
+        NEW_WITH(Specialiser, jit, region, variable_count, .iteration_cost = COST_OF_SCALAR_STEP);
     weigh(&body, self);
     WholeSite *site = NEW_WITH(WholeSite, .report.expr = region.expr, .specialiser = self);
     wait_for(site, jit->mode == JIT_NEVER ? INT64_MAX : 0);
@@ -98,11 +99,11 @@ WholeSite *whole_loop_new(Jit *jit, const Expr *loop, Variables free) {
 
 bool whole_takes_function(const Expr *function, const void *self) {
     if (!self || function->type->kind != TYPE_FUNCTION ||
-        !form_is_plain(form_of_type(function->function.result)))
+        !layout_is_plain(layout_of_type(function->function.result)))
         return false;
     Variables parameters = function->function.parameters;
     EACH(i, parameters)
-        if (!form_is_plain(form_of_type(parameters.items[i]->type)))
+        if (!layout_is_plain(layout_of_type(parameters.items[i]->type)))
             return false;
     return recursion_of(&function->function, self).calls.count;
 }
@@ -122,7 +123,7 @@ static void run_translation(void *context) {
     Translation *translation = context;
     const Specialiser *self = translation->specialiser;
     if (self->step_count > STEP_LIMIT)
-        fail(self->region.expr->location, "one turn is too much code to compile at once");
+        fail(self->region.expr->location, "one iteration is too much code to compile at once");
     if (is_exhausted(self))
         fail(self->region.expr->location, "it meets too many different shapes");
     translation->blueprint =
@@ -152,7 +153,7 @@ static const Variant *new_variant(WholeSite *site, const Value *variables, const
         self->attempts--;
         return NULL;
     }
-    self->unserved_turns = 0;
+    self->unserved_iterations = 0;
     if (obstacle) {
         site->report.obstacle = site->report.obstacle ? site->report.obstacle : obstacle;
         return NULL;
@@ -179,16 +180,16 @@ static void attempt_variant(void *context) {
     attempt->variant = new_variant(attempt->site, attempt->variables, attempt->free);
 }
 
-// Looking costs about as much as a short turn, so it is done for one in several. A recorder must
-// miss no shapes, but a long example is unlikely to bring new ones.
-static int64_t turns_until_next_look(const WholeSite *site) {
-    enum { TURNS_WATCHED = 1 << 16 };
+// Looking costs about as much as a short iteration, so it is done for one in several. A recorder
+// must miss no shapes, but a long example is unlikely to bring new ones.
+static int64_t iterations_until_next_look(const WholeSite *site) {
+    enum { ITERATIONS_WATCHED = 1 << 16 };
     const Specialiser *self = site->specialiser;
     if (jit_obstacle(self->jit) || (is_exhausted(self) && !self->variants.count))
         return INT64_MAX;
     if (self->jit->recorder)
-        return site->report.vm_turns / TURNS_WATCHED;
-    return self->jit->mode == JIT_ALWAYS ? 0 : 4 * COST_OF_ENTRY / self->turn_cost;
+        return site->report.vm_iterations / ITERATIONS_WATCHED;
+    return self->jit->mode == JIT_ALWAYS ? 0 : 4 * COST_OF_ENTRY / self->iteration_cost;
 }
 
 // NULL, with the countdown set again, if there is none and none is to be made now.
@@ -196,8 +197,8 @@ static const Variant *find_variant(WholeSite *site, const Value *variables, cons
     Specialiser *self = site->specialiser;
     const Variant *variant = known_variant(self, variables, free);
     if (!variant) {
-        self->unserved_turns += site->period + 1;
-        if (self->unserved_turns > turns_to_pay_off(self) && !is_exhausted(self) &&
+        self->unserved_iterations += site->period + 1;
+        if (self->unserved_iterations > iterations_to_pay_off(self) && !is_exhausted(self) &&
             !jit_obstacle(self->jit) && !self->jit->is_frozen) {
             Attempt attempt = {site, variables, free, NULL};
             memory_uncounted(attempt_variant, &attempt);
@@ -206,23 +207,23 @@ static const Variant *find_variant(WholeSite *site, const Value *variables, cons
     }
     if (variant && variant->entry)
         return variant;
-    wait_for(site, turns_until_next_look(site));
+    wait_for(site, iterations_until_next_look(site));
     return NULL;
 }
 
-static void count_entry(WholeSite *site, int64_t turns) {
+static void count_entry(WholeSite *site, int64_t iterations) {
     Specialiser *self = site->specialiser;
     site->report.entries++;
-    site->report.native_turns += turns;
-    self->last_turns = turns;
-    self->trial_turns += turns;
+    site->report.native_iterations += iterations;
+    self->last_iterations = iterations;
+    self->trial_iterations += iterations;
     bool is_wasted = false;
     if (++self->trial_entries == TRIAL_ENTRIES) {
-        is_wasted = self->trial_turns < TRIAL_ENTRIES * COST_OF_ENTRY / self->turn_cost;
-        note_obstacle(site, is_wasted ? "it ends after too few turns to gain" : NULL);
-        self->trial_entries = self->trial_turns = 0;
+        is_wasted = self->trial_iterations < TRIAL_ENTRIES * COST_OF_ENTRY / self->iteration_cost;
+        note_obstacle(site, is_wasted ? "it ends after too few iterations to gain" : NULL);
+        self->trial_entries = self->trial_iterations = 0;
     }
-    wait_for(site, is_wasted ? REST_TURNS : 0);
+    wait_for(site, is_wasted ? REST_ITERATIONS : 0);
 }
 
 void whole_run_loop(WholeSite *site, Value *variables, const Value *free, Stop *stop) {
@@ -231,7 +232,7 @@ void whole_run_loop(WholeSite *site, Value *variables, const Value *free, Stop *
         return;
     Specialiser *self = site->specialiser;
     Launch launch = {self->jit, variant->blueprint, variant->entry, free, stop};
-    count_entry(site, launch_loop(&launch, variables, self->last_turns));
+    count_entry(site, launch_loop(&launch, variables, self->last_iterations));
 }
 
 bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop *stop,
@@ -243,7 +244,7 @@ bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop
         &(Launch){site->specialiser->jit, variant->blueprint, variant->entry, free, stop},
         arguments, result);
     count_entry(site, calls);
-    site->report.vm_turns -= calls != 0; // the countdown has counted this call as the VM's
+    site->report.vm_iterations -= calls != 0; // the countdown has counted this call as the VM's
     if (calls)
         return true;
     // Each of the calls that the VM now makes would fail in the same way, after the same work.
@@ -259,7 +260,7 @@ const Region *whole_unmet_region(const WholeSite *site) {
 
 WholeReport whole_report(const WholeSite *site) {
     WholeReport report = site->report;
-    report.vm_turns += site->period - site->countdown;
+    report.vm_iterations += site->period - site->countdown;
     return report;
 }
 

@@ -11,14 +11,14 @@
 
 // What became of a site, for the profile.
 typedef struct WholeReport {
-    const Expr *expr; // an EXPR_LOOP or EXPR_FUNCTION
-    int64_t vm_turns; // or calls
-    int64_t native_turns, entries;
+    const Expr *expr;      // an EXPR_LOOP or EXPR_FUNCTION
+    int64_t vm_iterations; // or calls
+    int64_t native_iterations, entries;
     const Error *obstacle; // the line and reason that kept it in the VM, or NULL
 } WholeReport;
 
 typedef struct WholeSite {
-    int64_t countdown; // of the VM's turns until native code is worth a try
+    int64_t countdown; // of the VM's iterations until native code is worth a try
     int64_t period;    // what it started from
     WholeReport report;
     struct Specialiser *specialiser;
@@ -34,11 +34,11 @@ bool whole_takes_function(const Expr *function, const void *self);
 // The function is one that `whole_takes_function`.
 WholeSite *whole_function_new(Jit *jit, const Expr *function, const void *self, Variables free);
 
-// Counts a turn or a call.
+// Counts an iteration or a call.
 static inline bool whole_is_due(WholeSite *site) { return --site->countdown < 0; }
 
-// At the start of a turn: takes all the turns that it can, and updates `variables`. The VM goes on
-// from there, and is the one to leave the loop or to meet a fault.
+// At the start of an iteration: takes all the iterations that it can, and updates `variables`. The
+// VM goes on from there, and is the one to leave the loop or to meet a fault.
 void whole_run_loop(WholeSite *site, Value *variables, const Value *free, Stop *stop);
 
 // Returns false if the VM must make the call.

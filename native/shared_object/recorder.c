@@ -237,7 +237,7 @@ static const Value *assume_operands(const Foresight *foresight, int rank) {
     return arguments;
 }
 
-// This and `foresee_region` fail if a stand-in would be too large, or if there is no native form.
+// This and `foresee_region` fail if a stand-in would be too large, or if there is no lowering.
 static void foresee_call(void *context) {
     const Foresight *foresight = context;
     KernelRecorder *recorder = foresight->recorder;

@@ -1,4 +1,4 @@
-// Internal operators with which a loop looks ahead over a block of turns; see passes/lift.c.
+// Internal operators with which a loop looks ahead over a block of iterations; see passes/lift.c.
 //
 // Those on lists look at the items `first`, `first + step` and so on, and in each at the tensor
 // that `path` leads to through the fields of tuples and constructors. A compiled file may apply
@@ -27,8 +27,8 @@ static bool are_alike(const Value *a, const Value *b, Integers path) {
     return tensor_alike(value_peek_tensor(a, &scalars[0]), value_peek_tensor(b, &scalars[1]));
 }
 
-// The items of the block's turns in their order, as far as the list has them.
-static ListChunks items_of_turns(const Items *items, const Value *arguments) {
+// The items of the block's iterations in their order, as far as the list has them.
+static ListChunks items_of_iterations(const Items *items, const Value *arguments) {
     const List *list = arguments[0].list;
     int64_t first = arguments[1].scalar.integer, step = items->step,
             count = arguments[2].scalar.integer;
@@ -45,15 +45,15 @@ static ListChunks items_of_turns(const Items *items, const Value *arguments) {
         return list_chunks(list_reverse(list_drop(list_take(list, first + 1), first + 1 - count)),
                            count);
     Value *chosen = NEW_ARRAY(Value, count);
-    for (int64_t turn = 0; turn < count; turn++)
-        chosen[turn] = list_get(list, first + turn * step);
+    for (int64_t iteration = 0; iteration < count; iteration++)
+        chosen[iteration] = list_get(list, first + iteration * step);
     return list_chunks(list_from_array(chosen, count), count);
 }
 
 // The rows of a table are all like its first.
 static Value evaluate_alike(const void *settings, const Value *arguments) {
     const Items *items = settings;
-    ListChunks chunks = items_of_turns(items, arguments);
+    ListChunks chunks = items_of_iterations(items, arguments);
     Value first = chunk_item(chunks.items[0], 0);
     item_part(first, items->path, items->dtype);
     int64_t count = 0;
@@ -71,7 +71,8 @@ static Value evaluate_alike(const void *settings, const Value *arguments) {
 
 static Value evaluate_rows(const void *settings, const Value *arguments) {
     const Items *items = settings;
-    const Tensor *stack = stack_parts(items_of_turns(items, arguments), items->path, items->dtype);
+    const Tensor *stack =
+        stack_parts(items_of_iterations(items, arguments), items->path, items->dtype);
     require_items_fit(stack->shape[0] == arguments[2].scalar.integer);
     return value_tensor(stack);
 }

@@ -1,4 +1,4 @@
-// A convolution's sizes, as its shape rule (ops/families/convolve.c) gives them to its form.
+// A convolution's sizes, as its shape rule (ops/families/convolve.c) gives them to its lowering.
 #pragma once
 
 #include "ops/sliding.h"

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-// ---- zeros, ones, full, and their dyn. and _like forms
+// ---- zeros, ones, full, and their dyn. and _like variants
 
 typedef struct Filled {
     Integers shape;
@@ -27,7 +27,7 @@ static const AttributeSpec dyn_full_specs[] = {
     SPEC_OPTIONAL(Filled, dtype),
 };
 
-// The attribute, or in a dyn. form the last operand.
+// The attribute, or in a dyn. variant the last operand.
 static Shape filled_shape(const Call *call) {
     const Filled *filled = call->settings;
     if (filled->shape.is_given)

@@ -135,11 +135,11 @@ static const Tensor *share_concatenate(const Call *call, const Tensor *wanted) {
     return result;
 }
 
-static bool chunk_fits(const Form *form, ListChunk chunk) {
+static bool chunk_fits(const ValueLayout *layout, ListChunk chunk) {
     for (int64_t i = 0; chunk.items && i < chunk.rows.count; i++)
-        if (!form_fits(form, chunk.items[i]))
+        if (!layout_fits(layout, chunk.items[i]))
             return false;
-    return chunk.items || form_equal(form, chunk.rows.form);
+    return chunk.items || layout_equal(layout, chunk.rows.layout);
 }
 
 // Stacks tensors that all have one shape. If they are rows of one table, that is the result
@@ -149,12 +149,12 @@ static Value stack_alike(const void *settings, const Value *arguments) {
     const List *list = arguments->list;
     if (!list)
         return value_unit();
-    Form form = {.kind = FORM_TENSOR, .tensor = *value_to_tensor(list_head(list))};
-    const Tensor *item = &form.tensor;
-    form.tensor.derived = NULL;
+    ValueLayout layout = {.kind = LAYOUT_TENSOR, .tensor = *value_to_tensor(list_head(list))};
+    const Tensor *item = &layout.tensor;
+    layout.tensor.derived = NULL;
     ListChunks chunks = list_chunks(list, list_length(list));
     EACH(i, chunks)
-        if (item->rank == RANK_LIMIT || !chunk_fits(&form, chunks.items[i]))
+        if (item->rank == RANK_LIMIT || !chunk_fits(&layout, chunks.items[i]))
             return value_unit();
     Rows lead = chunks.items[0].rows;
     if (chunks.count > 1 || lead.step <= 0)

@@ -125,7 +125,7 @@ static void compute_dyn_pad(const Call *call, Tensor *result) {
     compute_pad(&fixed, result);
 }
 
-// What lies on one side of an axis. A border that repeats the data more than once has no form.
+// What lies on one side of an axis. A border that repeats the data more than once has no lowering.
 static Node *lower_border(const Pad *pad, Node *node, int axis, int64_t width, bool is_after) {
     int64_t last = node->shape[axis] - 1;
     if (pad->pad_mode == PAD_EDGE || last == 0)

@@ -185,7 +185,7 @@ static void compute_argmax(const Call *call, Tensor *result) {
     pool_patches(call, result, position_of_largest);
 }
 
-// ---- Forms
+// ---- Lowerings
 
 static Node *fold_windows(ScalarOp op, Node *data, const Slides *slides, Element fill) {
     Node *windows = lower_windows(data, slides, node_literal(data->graph, data->dtype, fill));

@@ -1,4 +1,4 @@
-// The trigonometric and hyperbolic functions that kernels have no form for. The C library computes
+// The trigonometric and hyperbolic functions that have no lowering. The C library computes
 // them in float64.
 #include "ops/elements.h"
 

@@ -62,10 +62,10 @@ static Value evaluate_unwrap(const void *settings, const Value *arguments) {
             for (int64_t k = 0; k < chunk->rows.count; k++)
                 fields[k] = only_field(chunk->items[k]);
             chunk->items = fields;
-        } else if (chunk->rows.form->fields.count) {
-            chunk->rows.form = chunk->rows.form->fields.items[0];
+        } else if (chunk->rows.layout->fields.count) {
+            chunk->rows.layout = chunk->rows.layout->fields.items[0];
         } else {
-            fail_no_match(value_data(data_new(chunk->rows.form->tag, NULL)));
+            fail_no_match(value_data(data_new(chunk->rows.layout->tag, NULL)));
         }
     }
     return value_list(list_from_chunks(chunks));

@@ -7,10 +7,10 @@
 //  =>
 //     loop (%first = 0, %h1 = %h0) {
 //       if (%first < %n) {
-//         let %turns = minimum(%n - %first, 512);
-//         let %products = nn.dense(%x[%first:%first + %turns], %w);
+//         let %iterations = minimum(%n - %first, 512);
+//         let %products = nn.dense(%x[%first:%first + %iterations], %w);
 //         let %next = loop (%t = %first, %h = %h1, %i = 0) {
-//           if (%i < %turns) { continue(%t + 1, tanh(%products[%i] + %h), %i + 1) }
+//           if (%i < %iterations) { continue(%t + 1, tanh(%products[%i] + %h), %i + 1) }
 //           else { (%t, %h) }
 //         };
 //         continue(%next.0, %next.1)
@@ -31,8 +31,8 @@
 #include "passes/tree/uses.h"
 
 enum {
-    FIRST_BLOCK = 12,       // of a loop that may leave early, in turns
-    TAIL_LIMIT = 64,        // of the ways through a turn, each of which is looked at many times
+    FIRST_BLOCK = 12, // of a loop that may leave early, in iterations
+    TAIL_LIMIT = 64,  // of the ways through an iteration, each of which is looked at many times
     TEST_SIZE_LIMIT = 2000, // of nodes, in the tests and exits that the outer loop repeats
 };
 
@@ -168,8 +168,8 @@ static Expr *inner_loop(const Batcher *self) {
 
 // ---- The outer loop
 
-// `most`, or the turns that are left if they are fewer. There is a turn, so a difference that is
-// not positive has wrapped.
+// `most`, or the iterations that are left if they are fewer. There is an iteration, so a difference
+// that is not positive has wrapped.
 static Expr *hold_to_bound(const Batcher *self, Bindings *out, Expr *most) {
     const CountedLoop *counted = &self->counted;
     Expr *first = self->ahead.starts.items[counted->counter];
@@ -205,7 +205,7 @@ static Expr *add_arm(const Batcher *self, Expr *match, size_t index) {
     return field;
 }
 
-// `growing` is the variable that holds this block to a number of turns.
+// `growing` is the variable that holds this block to a number of iterations.
 static Expr *resume_or_end(const Batcher *self, Expr *block, const Type *result, Expr *growing) {
     Expr *match = expr_with(EXPR_MATCH, block->location, result, 1, &block);
     Bindings bindings = {0};
@@ -265,8 +265,8 @@ static Expr *outer_loop(Batcher *self, Expr *outer) {
     return outer;
 }
 
-// The number of turns, if it is known to make one whole block; else 0. A step beside the test would
-// run once more than the block has rows.
+// The number of iterations, if it is known to make one whole block; else 0. A step beside the test
+// would run once more than the block has rows.
 static int64_t only_block(const Batcher *self) {
     const CountedLoop *counted = &self->counted;
     int64_t first, bound, room, distance;
@@ -281,11 +281,11 @@ static int64_t only_block(const Batcher *self) {
     return distance + counted->is_inclusive;
 }
 
-static Expr *single_loop(const Batcher *self, int64_t turns) {
+static Expr *single_loop(const Batcher *self, int64_t iterations) {
     Bindings bindings = {0};
     EACH(i, self->ahead.starts)
         define(&bindings, self->ahead.starts.items[i], self->loop->operands.items[i]);
-    define(&bindings, self->ahead.most, number(self, turns));
+    define(&bindings, self->ahead.most, number(self, iterations));
     count_positions(self);
     return expr_block(bindings,
                       expr_block(self->ahead.samples, expr_block(self->ahead.block, self->loop)));
@@ -317,8 +317,8 @@ static Expr *batch_loop(const Map *steps, Expr *loop) {
     Expr *outer = copy_tests(loop, ahead->entry);
     if (!look_ahead(ahead))
         return NULL;
-    int64_t turns = only_block(&self);
-    return turns ? single_loop(&self, turns) : outer_loop(&self, outer);
+    int64_t iterations = only_block(&self);
+    return iterations ? single_loop(&self, iterations) : outer_loop(&self, outer);
 }
 
 typedef struct Search {

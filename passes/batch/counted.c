@@ -19,7 +19,7 @@ static const Expr *shape_behind(const CountedLoop *self, const Expr *atom) {
 }
 
 // Adds `factor * term` to `sum`. Returns false if they count different sizes.
-static bool add_form(Linear *sum, int64_t factor, Linear term) {
+static bool add_linear(Linear *sum, int64_t factor, Linear term) {
     if (sum->size && term.size && referent(sum->size) != referent(term.size))
         return false;
     *sum = (Linear){sum->per_iteration + factor * term.per_iteration,
@@ -28,18 +28,18 @@ static bool add_form(Linear *sum, int64_t factor, Linear term) {
     return true;
 }
 
-// Adds `factor * atom` to `sum`. Returns false if the atom has no such form.
+// Adds `factor * atom` to `sum`. Returns false if the atom is not linear.
 static bool add_atom(const CountedLoop *self, Linear *sum, int64_t factor, Expr *atom, int depth) {
     int64_t constant;
     if (!type_is_scalar(atom->type))
         return false;
     if (is_integer_constant(atom, &constant))
         return constant > -TERM_LIMIT && constant < TERM_LIMIT &&
-               add_form(sum, factor, (Linear){.constant = constant});
+               add_linear(sum, factor, (Linear){.constant = constant});
     if (referent(atom) == self->loop->loop.variables.items[self->counter])
-        return add_form(sum, factor, (Linear){.per_iteration = 1});
+        return add_linear(sum, factor, (Linear){.per_iteration = 1});
     if (shape_behind(self, atom))
-        return add_form(sum, factor, (Linear){.per_size = 1, .size = atom});
+        return add_linear(sum, factor, (Linear){.per_size = 1, .size = atom});
     const Expr *step = step_of(self->steps, atom);
     bool subtracts = scalar_op_of(step) == SCALAR_SUBTRACT;
     return depth < SUM_DEPTH_LIMIT && (subtracts || scalar_op_of(step) == SCALAR_ADD) &&
@@ -47,7 +47,9 @@ static bool add_atom(const CountedLoop *self, Linear *sum, int64_t factor, Expr 
            add_atom(self, sum, subtracts ? -factor : factor, step->operands.items[1], depth + 1);
 }
 
-static bool is_never_negative(Linear form) { return form.per_size >= 0 && form.constant >= 0; }
+static bool is_never_negative(Linear linear) {
+    return linear.per_size >= 0 && linear.constant >= 0;
+}
 
 static Expr *first_count(const CountedLoop *self) {
     return self->loop->operands.items[self->counter];
@@ -106,7 +108,7 @@ static unsigned where_true(ScalarOp op, size_t side) {
     return where;
 }
 
-// `working` is where the counter stands on the turns that work.
+// `working` is where the counter stands on the iterations that work.
 static bool find_direction(CountedLoop *self, unsigned working) {
     int64_t step = step_per_iteration(self->steps, self->loop, self->counter);
     if (step != 1 && step != -1)
@@ -168,8 +170,8 @@ static bool counts_rows(const CountedLoop *self, const Expr *size, const Expr *t
            is_integer_constant(step_of(self->steps, size)->operands.items[1], &axis) && axis == 0;
 }
 
-// Whether the index keeps within the rows at one end of its range: that of the first turn, or that
-// of the last.
+// Whether the index keeps within the rows at one end of its range: that of the first iteration, or
+// that of the last.
 static bool ends_within(const CountedLoop *self, Linear index, bool is_first, const Expr *tensor) {
     Expr *count = is_first ? first_count(self) : self->bound;
     int shift = is_first || self->is_inclusive ? 0 : -self->direction;
@@ -180,14 +182,15 @@ static bool ends_within(const CountedLoop *self, Linear index, bool is_first, co
     int64_t known_rows = tensor->type->tensor.dims[0].size;
     Linear room = known_rows < 0 ? (Linear){.per_size = 1, .constant = -1}
                                  : (Linear){.constant = known_rows - 1};
-    add_form(&room, -1, row);
+    add_linear(&room, -1, row);
     bool is_lowest = (index.per_iteration * self->direction > 0) == is_first;
     return is_never_negative(is_lowest ? row : room);
 }
 
-bool walks_rows(const CountedLoop *counted, Expr *index, const Expr *tensor, Linear *form) {
-    *form = (Linear){0};
-    return counted->is_met && add_atom(counted, form, 1, index, 0) &&
-           (form->per_iteration == 1 || form->per_iteration == -1) &&
-           ends_within(counted, *form, true, tensor) && ends_within(counted, *form, false, tensor);
+bool walks_rows(const CountedLoop *counted, Expr *index, const Expr *tensor, Linear *linear) {
+    *linear = (Linear){0};
+    return counted->is_met && add_atom(counted, linear, 1, index, 0) &&
+           (linear->per_iteration == 1 || linear->per_iteration == -1) &&
+           ends_within(counted, *linear, true, tensor) &&
+           ends_within(counted, *linear, false, tensor);
 }

@@ -8,9 +8,9 @@ typedef struct CountedLoop {
     const Map *steps; // from a Variable to its step, for all that the loop sees and all it binds
     Expr *loop;
     size_t counter;    // which of the loop's variables; an int32 or int64 scalar
-    int direction;     // what each turn adds to it: 1 or -1
+    int direction;     // what each iteration adds to it: 1 or -1
     Expr *bound;       // an atom from outside the loop
-    bool is_inclusive; // whether there is a turn at the bound itself
+    bool is_inclusive; // whether there is an iteration at the bound itself
     bool is_met;       // whether the counter is known to reach the bound without wrapping
     bool may_leave;    // before the counter does
     Expr **work;       // the arm that runs until then
@@ -22,7 +22,7 @@ bool recognise_counted(const Map *steps, Expr *loop, CountedLoop *counted);
 // Whether the atom is one of the loop's variables, whose number is then stored.
 bool find_loop_variable(const Expr *loop, const Expr *atom, size_t *index);
 
-// The constant that every turn adds to that variable, if it is an int32 or int64 scalar; else 0.
+// The constant that each iteration adds to that variable; 0 unless it is an int32 or int64 scalar.
 int64_t step_per_iteration(const Map *steps, Expr *loop, size_t index);
 
 // An integer as `per_iteration * counter + per_size * size + constant`.
@@ -31,6 +31,7 @@ typedef struct Linear {
     Expr *size; // an atom that holds one of a tensor's sizes, or NULL
 } Linear;
 
-// Whether, on every turn, the atom `index` names one of the rows of the atom `tensor`, and the one
-// next to the last turn's. If so, `*form` is the index, and its size is the number of those rows.
-bool walks_rows(const CountedLoop *counted, Expr *index, const Expr *tensor, Linear *form);
+// Whether, on every iteration, the atom `index` names one of the rows of the atom `tensor`, and the
+// one next to the last iteration's. If so, `*linear` is the index, and its size is the number of
+// those rows.
+bool walks_rows(const CountedLoop *counted, Expr *index, const Expr *tensor, Linear *linear);

@@ -1,4 +1,4 @@
-// Rewriting a loop so that what it reads on each turn follows from a counter.
+// Rewriting a loop so that what it reads on each iteration follows from a counter.
 #pragma once
 
 #include "lang/ir.h"

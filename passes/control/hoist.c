@@ -1,5 +1,5 @@
-// Moves what is the same on every turn out of a loop. What is costly or may fault moves only if the
-// first turn would reach it, which a copy of the loop's test finds out.
+// Moves what is the same on every iteration out of a loop. What is costly or may fault moves only
+// if the first iteration would reach it, which a copy of the loop's test finds out.
 //
 //     loop (%i = 0, %s = %x) {                   if (0 < %n) {
 //       if (%i < %n) {                             let %c = %a + %b;
@@ -48,8 +48,8 @@ static bool is_cheap(const Expr *step) {
     return step->kind != EXPR_OPERATOR || operator_cost(step) <= CHEAP_COST;
 }
 
-// Moves the invariant bindings out of a body. If the first turn is certain to reach the body, that
-// is all of them, except that no fault overtakes another fault or an effect.
+// Moves the invariant bindings out of a body. If the first iteration is certain to reach the body,
+// that is all of them, except that no fault overtakes another fault or an effect.
 static void move_bindings(Hoister *self, Expr **body, bool is_reached) {
     if ((*body)->kind != EXPR_BLOCK)
         return;

@@ -1,4 +1,4 @@
-// Wraps runs of operators that have native forms in functions, which the VM compiles as one kernel.
+// Wraps runs of operators that have lowerings in functions, which the VM compiles as one kernel.
 //
 //     %0 = nn.dense(%x, %w);               %3 = fn (%a, %b, Primitive=1) {
 //     %1 = add(%t, 1);                       %0 = nn.dense(%a, %b);

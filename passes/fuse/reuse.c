@@ -122,7 +122,7 @@ static const Alias *track_operator(Tracker *self, const Expr *step) {
 }
 
 static const Alias *track_other(Tracker *self, Expr *expr) {
-    // A closure may run at any time, and a call in a loop comes before the next turn's uses.
+    // A closure may run at any time, and a call in a loop comes before the next iteration's uses.
     bool comes_after_call = expr->kind == EXPR_FUNCTION;
     if (expr->kind == EXPR_LOOP)
         find_call(&expr, &comes_after_call);

@@ -11,11 +11,11 @@
 enum { ROW_MAJOR = 101, AS_IT_IS = 111, TRANSPOSED = 112 };
 
 #define GEMM(name, Real)                                                                           \
-    void (*name)(int order, int a_form, int b_form, int m, int n, int k, Real alpha,               \
+    void (*name)(int order, int a_trans, int b_trans, int m, int n, int k, Real alpha,             \
                  const Real *a, int a_stride, const Real *b, int b_stride, Real beta, Real *c,     \
                  int c_stride)
 #define GEMV(name, Real)                                                                           \
-    void (*name)(int order, int a_form, int m, int n, Real alpha, const Real *a, int a_stride,     \
+    void (*name)(int order, int a_trans, int m, int n, Real alpha, const Real *a, int a_stride,    \
                  const Real *x, int x_step, Real beta, Real *y, int y_step)
 
 struct Blas {
@@ -123,23 +123,23 @@ typedef struct Piece {
 } Piece;
 
 static void multiply_row(const Blas *blas, DType dtype, Piece p) {
-    int form = p.right.is_by_rows ? AS_IT_IS : TRANSPOSED, stride = (int)p.right.stride;
+    int trans = p.right.is_by_rows ? AS_IT_IS : TRANSPOSED, stride = (int)p.right.stride;
     int height = p.right.is_by_rows ? p.n : p.k, width = p.right.is_by_rows ? p.k : p.n;
     int step = p.left.is_by_rows ? 1 : (int)p.left.stride;
     if (dtype == DTYPE_FLOAT32)
-        blas->sgemv(ROW_MAJOR, form, height, width, 1, p.b, stride, p.a, step, 0, p.c, 1);
+        blas->sgemv(ROW_MAJOR, trans, height, width, 1, p.b, stride, p.a, step, 0, p.c, 1);
     else
-        blas->dgemv(ROW_MAJOR, form, height, width, 1, p.b, stride, p.a, step, 0, p.c, 1);
+        blas->dgemv(ROW_MAJOR, trans, height, width, 1, p.b, stride, p.a, step, 0, p.c, 1);
 }
 
 static void multiply_rows(const Blas *blas, DType dtype, Piece p) {
-    int a_form = p.left.is_by_rows ? AS_IT_IS : TRANSPOSED, a_stride = (int)p.left.stride;
-    int b_form = p.right.is_by_rows ? TRANSPOSED : AS_IT_IS, b_stride = (int)p.right.stride;
+    int a_trans = p.left.is_by_rows ? AS_IT_IS : TRANSPOSED, a_stride = (int)p.left.stride;
+    int b_trans = p.right.is_by_rows ? TRANSPOSED : AS_IT_IS, b_stride = (int)p.right.stride;
     if (dtype == DTYPE_FLOAT32)
-        blas->sgemm(ROW_MAJOR, a_form, b_form, p.m, p.n, p.k, 1, p.a, a_stride, p.b, b_stride, 0,
+        blas->sgemm(ROW_MAJOR, a_trans, b_trans, p.m, p.n, p.k, 1, p.a, a_stride, p.b, b_stride, 0,
                     p.c, p.c_stride);
     else
-        blas->dgemm(ROW_MAJOR, a_form, b_form, p.m, p.n, p.k, 1, p.a, a_stride, p.b, b_stride, 0,
+        blas->dgemm(ROW_MAJOR, a_trans, b_trans, p.m, p.n, p.k, 1, p.a, a_stride, p.b, b_stride, 0,
                     p.c, p.c_stride);
 }
 

@@ -7,13 +7,13 @@ import subprocess
 from support import ROOT, CommandTest
 
 PROGRAM = """\
-def @turn(%n: int32, %h: Tensor[(?), float32]) -> Tensor[(?), float32] {
+def @step(%n: int32, %h: Tensor[(?), float32]) -> Tensor[(?), float32] {
   if (%n == 0) { %h } else {
     let %a = %h * %h + %h;
-    @turn(%n - 1, %a - tanh(%a))
+    @step(%n - 1, %a - tanh(%a))
   }
 }
-def @main(%x: Tensor[(?), float32]) { @turn(6, %x) }
+def @main(%x: Tensor[(?), float32]) { @step(6, %x) }
 """
 CALL = ("--input", "x=[0.5f, -1.5f, 0.9f]")
 PARTITIONS = [("partition: multiply, add", 6), ("partition: subtract", 6)]

@@ -318,9 +318,9 @@ def @grow(%x: Tensor[(64), float32], %xs: List[Tensor[(64), float32]]) -> int32 
   if (%x[0] > 2f) { @length(%xs) } else { @grow(tanh(%x), Cons(%x, %xs)) }
 }
 def @main() { @grow(ones(shape=[64]), Nil) }"""
-# Each of 200 short loops keeps the 64 KiB of its last turn, which makes 12.5 MiB.
+# Each of 200 short loops keeps the 64 KiB of its last iteration, which makes 12.5 MiB.
 KEEPS_FEW_ROWS = """
-def @main(%turns: int32) {
+def @main(%iterations: int32) {
   let %inner = fn (%k: int32, %x: Tensor[(16384), float32], %xs) {
     if (%k == 0) { %xs } else {
       %inner(%k - 1, %x + 1f, if (%k == 1) { Cons(%x, %xs) } else { %xs })
@@ -328,7 +328,7 @@ def @main(%turns: int32) {
   };
   let %outer = fn (%i: int32, %xs) {
     if (%i == 200) { %xs } else {
-      %outer(%i + 1, %inner(%turns, full(cast(%i, dtype="float32"), shape=[16384]), %xs))
+      %outer(%i + 1, %inner(%iterations, full(cast(%i, dtype="float32"), shape=[16384]), %xs))
     }
   };
   max(@stack(%outer(0, Nil)))
@@ -348,9 +348,9 @@ class Runaways(LimitTest):
                 self.refused(f"run main.relay {mode} --max-memory=20M", PLACE + FULL)
 
     def test_a_list_keeps_no_more_than_its_items(self):
-        for turns in (1, 40):
-            flags = (f"--input=turns={turns}", "--jit=always", "--max-memory=64M")
-            self.assertEqual(self.run_main(KEEPS_FEW_ROWS, *flags), f"{198 + turns}.0\n")
+        for iterations in (1, 40):
+            flags = (f"--input=iterations={iterations}", "--jit=always", "--max-memory=64M")
+            self.assertEqual(self.run_main(KEEPS_FEW_ROWS, *flags), f"{198 + iterations}.0\n")
 
     def test_every_command_that_calls(self):
         self.baton("compile", "main.relay", "-o", "main.bvm", program=SPINS)

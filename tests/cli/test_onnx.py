@@ -197,8 +197,8 @@ class ControlFlow(OnnxTest):
                 more = Less(size, limit)
             }>
         }""", yes=np.array(True), limit=np.array(8))
-        for turns, sizes in ((0, []), (2, [2, 4]), (99, [2, 4, 8])):
-            self.assert_close(self.results(model, n=turns, x=np.float32([5])),
+        for iterations, sizes in ((0, []), (2, [2, 4]), (99, [2, 4, 8])):
+            self.assert_close(self.results(model, n=iterations, x=np.float32([5])),
                               [[5] * max(sizes, default=1), sizes])
 
     def test_a_body_that_lists_its_initializers_as_inputs(self):

@@ -13,7 +13,7 @@ from support import BATON, CommandTest
 BLAS = "--target=llvm -libs=cblas"
 MODES = ("--jit=auto", "--jit=always", "--jit=never")
 
-# A recurrent layer whose product reads size * size weights a turn.
+# A recurrent layer whose product reads size * size weights an iteration.
 LOOP = """\
 def @main(%w: Tensor[({size}, {size}), float32], %h: Tensor[(1, {size}), float32], %n: int32) {{
   let %go = fn (%i: int32, %state: Tensor[(1, {size}), float32]) {{
@@ -27,7 +27,7 @@ def @main(%w: Tensor[({size}, {size}), float32], %h: Tensor[(1, {size}), float32
 
 
 class LoopTest(CommandTest):
-    def prepare(self, size, turns):
+    def prepare(self, size, steps):
         """Gives the words that run LOOP."""
         random = np.random.default_rng(0)
         self.w = (random.standard_normal((size, size)) / size**0.5).astype("float32")
@@ -35,7 +35,7 @@ class LoopTest(CommandTest):
         np.savez(self.folder / "params.npz", w=self.w)
         np.savez(self.folder / "inputs.npz", h=self.h)
         (self.folder / "main.relay").write_text(LOOP.format(size=size))
-        return ["main.relay", "--params=params.npz", "--inputs=inputs.npz", f"--input=n={turns}"]
+        return ["main.relay", "--params=params.npz", "--inputs=inputs.npz", f"--input=n={steps}"]
 
     def result_of(self, *words):
         self.baton("run", *words, "--output=out.npz")

@@ -64,7 +64,7 @@ class Profile(CommandTest):
         self.assertEqual(loop["native_turns"], 0)
         self.assertIn("(1..20)", [s for kernel in profile["kernels"] for s in kernel["shapes"]])
         table = self.baton("profile", "main.relay", *flags)
-        self.assertIn("0 of 21 turns", table)
+        self.assertIn("0 of 21 iterations", table)
         self.assertIn(loop["reason"], table)
 
     def test_a_whole_recursion_counts_its_calls(self):

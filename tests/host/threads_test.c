@@ -18,8 +18,8 @@ static const char PROGRAM[] =
     "  @scan(fn (%sum, %x) { (%sum + sum(%x), %sum) }, 0f, %xs).0\n"
     "}";
 
-static bool answers_rightly(const baton_model *model, int32_t turn) {
-    int32_t n = turn % 8;
+static bool answers_rightly(const baton_model *model, int32_t iteration) {
+    int32_t n = iteration % 8;
     baton_value *argument = integer(&n), *result = call_main(model, &argument, 1, NULL);
     bool is_right =
         result && *(float *)baton_value_tensor(result)->data == (float)(32 * n * (n + 1));
@@ -48,8 +48,8 @@ static void *call_often(void *model) {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
-    for (int turn = 0; turn < CALLS_PER_THREAD; turn++)
-        if (!answers_rightly(model, turn))
+    for (int iteration = 0; iteration < CALLS_PER_THREAD; iteration++)
+        if (!answers_rightly(model, iteration))
             return NULL;
     return model;
 }
@@ -128,8 +128,8 @@ typedef struct Crowd {
 
 static void *keep_busy(void *context) {
     Crowd *crowd = context;
-    for (int turn = 0; !crowd->is_over; turn++)
-        if (!answers_rightly(crowd->model, turn))
+    for (int iteration = 0; !crowd->is_over; iteration++)
+        if (!answers_rightly(crowd->model, iteration))
             return NULL;
     return crowd;
 }
@@ -144,8 +144,8 @@ TEST(a_child_of_a_busy_process_can_call) {
         pthread_create(&threads[i], NULL, keep_busy, &crowd);
     for (int round = 0; round < 10; round++) {
         pid_t child = fork();
-        for (int turn = 0; !child && turn < 5000; turn++)
-            if (!answers_rightly(crowd.model, turn))
+        for (int iteration = 0; !child && iteration < 5000; iteration++)
+            if (!answers_rightly(crowd.model, iteration))
                 _exit(1);
         if (!child)
             _exit(0);

@@ -143,7 +143,8 @@ static void compare_instance(Trial *trial, Route route, const Executable *execut
                     route == ROUTE_VM || route == ROUTE_BVM ? 0 : LEEWAY_ROUNDING);
     trial->tally->kernel_calls += jit->calls;
     for (size_t i = 0; i < vm_whole_site_count(instance); i++)
-        trial->tally->native_turns += whole_report(vm_whole_site(instance, i)).native_turns;
+        trial->tally->native_iterations +=
+            whole_report(vm_whole_site(instance, i)).native_iterations;
 }
 
 // The seed picks the vector width, and now and then BLAS.
@@ -256,8 +257,8 @@ const char *compare_routes(const RandomProgram *program, const Pass *substitute,
 void tally_print(Text *out, const Tally *tally) {
     text_format(out, "%zu programs, %zu calls, %zu of which fault\n", tally->programs, tally->calls,
                 tally->faults);
-    text_format(out, "%zu calls of kernels, %zu turns of whole loops\n", tally->kernel_calls,
-                tally->native_turns);
+    text_format(out, "%zu calls of kernels, %zu iterations of whole loops\n", tally->kernel_calls,
+                tally->native_iterations);
     text_format(out, "%-16s %9s %9s %9s %9s\n", "calls", "same", "allowed", "undecided", "wrong");
     for (int route = 0; route < ROUTE_COUNT; route++) {
         text_format(out, "%-16s", ROUTE_NAMES[route]);

@@ -22,7 +22,7 @@ typedef enum Route {
 typedef struct Tally {
     size_t programs, calls, faults;
     size_t verdicts[ROUTE_COUNT][VERDICT_WRONG + 1]; // of calls
-    size_t kernel_calls, native_turns;
+    size_t kernel_calls, native_iterations;
 } Tally;
 
 // NULL if all agree; else the route and the difference. `substitute` is NULL, or takes the place

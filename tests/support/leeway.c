@@ -13,24 +13,24 @@ static const double LEAST_JUMP = 0.01;
 
 // An outcome as its tensors in order, and a text for all the rest.
 typedef struct Flat {
-    Text form;
+    Text structure;
     VECTOR(const Tensor *) tensors;
 } Flat;
 
 static void flatten_value(Flat *flat, Value value);
 
 static void flatten_values(Flat *flat, const char *name, const Value *values, size_t count) {
-    text_format(&flat->form, "%s(", name);
+    text_format(&flat->structure, "%s(", name);
     for (size_t i = 0; i < count; i++) {
-        text_add(&flat->form, i ? ", " : "");
+        text_add(&flat->structure, i ? ", " : "");
         flatten_value(flat, values[i]);
     }
-    text_add(&flat->form, ")");
+    text_add(&flat->structure, ")");
 }
 
 static void flatten_tensor(Flat *flat, const Tensor *tensor) {
-    text_add(&flat->form, dtype_name(tensor->dtype));
-    text_add(&flat->form, tensor->rank ? shape_string(tensor->rank, tensor->shape) : "");
+    text_add(&flat->structure, dtype_name(tensor->dtype));
+    text_add(&flat->structure, tensor->rank ? shape_string(tensor->rank, tensor->shape) : "");
     PUSH(flat->tensors, tensor);
 }
 
@@ -47,7 +47,7 @@ static void flatten_value(Flat *flat, Value value) {
         flatten_values(flat, "List", list_to_array(value.list), list_length(value.list));
         break;
     case VALUE_REF: flatten_values(flat, "ref", value.ref, 1); break;
-    case VALUE_CLOSURE: text_add(&flat->form, "fn"); break;
+    case VALUE_CLOSURE: text_add(&flat->structure, "fn"); break;
     }
 }
 
@@ -58,19 +58,19 @@ static Flat flatten(Outcome outcome, unsigned leeway) {
         return flat;
     }
     Location place = outcome.fault->location;
-    text_add(&flat.form, "a fault");
+    text_add(&flat.structure, "a fault");
     if (!(leeway & LEEWAY_PLACE) && location_is_users(place))
-        text_format(&flat.form, " at %zu:%zu", location_position(place).line,
+        text_format(&flat.structure, " at %zu:%zu", location_position(place).line,
                     location_position(place).column);
-    text_add(&flat.form, ": ");
+    text_add(&flat.structure, ": ");
     for (const char *c = outcome.fault->message; *c; c++)
         if (!(leeway & LEEWAY_MESSAGE_NUMBERS) || !(isdigit(*c) || *c == '-'))
-            text_add_bytes(&flat.form, c, 1);
+            text_add_bytes(&flat.structure, c, 1);
     return flat;
 }
 
-static bool same_form(const Flat *a, const Flat *b) {
-    return string_equal(text_string(&a->form), text_string(&b->form));
+static bool same_structure(const Flat *a, const Flat *b) {
+    return string_equal(text_string(&a->structure), text_string(&b->structure));
 }
 
 // 0 for the same bits, and between two NaNs. Between integers, any difference is as good as any
@@ -96,9 +96,9 @@ typedef double **Spreads;
 
 // NULL if there is none.
 static const char *first_difference(const Flat *expected, const Flat *found, Spreads spreads) {
-    if (!same_form(expected, found))
-        return string_format("expected %s\nbut found %s", text_string(&expected->form),
-                             text_string(&found->form));
+    if (!same_structure(expected, found))
+        return string_format("expected %s\nbut found %s", text_string(&expected->structure),
+                             text_string(&found->structure));
     EACH(k, expected->tensors) {
         const Tensor *a = expected->tensors.items[k], *b = found->tensors.items[k];
         for (int64_t i = 0; i < a->count; i++) {
@@ -106,7 +106,7 @@ static const char *first_difference(const Flat *expected, const Flat *found, Spr
             if (distance(a, b, i) > SPREAD_FACTOR * spread)
                 return string_format(
                     "element %lld of tensor %zu of %.300s is %s, not %s; rounding moves it by %g",
-                    (long long)i, k, text_string(&expected->form), element_text(b, i),
+                    (long long)i, k, text_string(&expected->structure), element_text(b, i),
                     element_text(a, i), spread);
         }
     }
@@ -145,8 +145,8 @@ static Judgement judge_rounding(const Reference *reference, Liberties liberties,
         liberties.nudge = (i / 2 + 1) * (i % 2 ? -1 : 1);
         run = interpret_with_liberties(reference->entry, reference->arguments, liberties);
         Flat moved = flatten(run.outcome, leeway);
-        is_open |= run.is_open || !same_form(&expected, &moved);
-        if (!same_form(&expected, &moved))
+        is_open |= run.is_open || !same_structure(&expected, &moved);
+        if (!same_structure(&expected, &moved))
             continue;
         is_open |= widen_spreads(spreads, &expected, &moved);
         difference = first_difference(&expected, found, spreads);

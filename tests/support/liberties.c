@@ -139,15 +139,15 @@ static Value apply_roughly(Taker *self, const Expr *call, const Value *operands)
 
 // ---- Faults
 
-static Value stand_in_tensor(Taker *self, const Tensor *form) {
+static Value stand_in_tensor(Taker *self, const Tensor *header) {
     int64_t shape[RANK_LIMIT];
-    int rank = form->rank == RANK_UNKNOWN ? 0 : form->rank;
-    self->has_guessed_shape |= rank != form->rank;
+    int rank = header->rank == RANK_UNKNOWN ? 0 : header->rank;
+    self->has_guessed_shape |= rank != header->rank;
     for (int axis = 0; axis < rank; axis++) {
-        self->has_guessed_shape |= form->shape[axis] < 0;
-        shape[axis] = form->shape[axis] < 0 ? 1 : form->shape[axis];
+        self->has_guessed_shape |= header->shape[axis] < 0;
+        shape[axis] = header->shape[axis] < 0 ? 1 : header->shape[axis];
     }
-    Tensor like = {form->dtype, rank, .shape = shape};
+    Tensor like = {header->dtype, rank, .shape = shape};
     return random_integers(&(uint64_t){0}, &like, self->liberties.stand_in,
                            self->liberties.stand_in);
 }
@@ -180,13 +180,13 @@ typedef struct Application {
 static void infer_stand_in(void *context) {
     Application *application = context;
     const Expr *call = application->call;
-    const Tensor **forms = NEW_ARRAY(const Tensor *, call->operands.count);
+    const Tensor **headers = NEW_ARRAY(const Tensor *, call->operands.count);
     EACH(i, call->operands) {
-        Tensor *form = duplicate(value_to_tensor(application->operands[i]), sizeof *form);
-        form->data = NULL;
-        forms[i] = form;
+        Tensor *header = duplicate(value_to_tensor(application->operands[i]), sizeof *header);
+        header->data = NULL;
+        headers[i] = header;
     }
-    Inference inference = {.operands = forms, .operand_count = call->operands.count};
+    Inference inference = {.operands = headers, .operand_count = call->operands.count};
     operator_infer(call->op.row, call->op.settings, &inference);
     application->result = stand_in_tensor(application->taker, inference.results);
 }

@@ -49,27 +49,27 @@ static Sizes random_run(uint64_t *state, int64_t rank, bool is_window, bool is_l
     return run;
 }
 
-static Tensor form_of(DType dtype, Sizes sizes) {
-    Tensor form = {.dtype = dtype, .rank = (int)sizes.count, .shape = sizes.items, .count = 1};
+static Tensor header_of(DType dtype, Sizes sizes) {
+    Tensor header = {.dtype = dtype, .rank = (int)sizes.count, .shape = sizes.items, .count = 1};
     EACH(i, sizes)
-        form.count *= sizes.items[i];
-    return form;
+        header.count *= sizes.items[i];
+    return header;
 }
 
-Tensor random_form(uint64_t *state, bool is_large) {
+Tensor random_header(uint64_t *state, bool is_large) {
     static const int RANKS[] = {0, 1, 1, 2, 2, 2, 3, 3, 4};
-    Tensor form;
+    Tensor header;
     do {
         DType dtype = random_dtype(state);
-        form = form_of(dtype, random_run(state, RANDOM_ITEM(state, RANKS), false, is_large));
-    } while (form.count > element_limit(is_large) / 2);
-    return form;
+        header = header_of(dtype, random_run(state, RANDOM_ITEM(state, RANKS), false, is_large));
+    } while (header.count > element_limit(is_large) / 2);
+    return header;
 }
 
-const char *sizes_text(const Tensor *form) {
+const char *sizes_text(const Tensor *header) {
     Text text = {0};
-    for (int axis = 0; axis < form->rank; axis++)
-        text_format(&text, "%s%lld", axis ? ", " : "", (long long)form->shape[axis]);
+    for (int axis = 0; axis < header->rank; axis++)
+        text_format(&text, "%s%lld", axis ? ", " : "", (long long)header->shape[axis]);
     return string_format("[%s]", text_string(&text));
 }
 
@@ -91,11 +91,11 @@ static Sizes sizes_of(Attempt *self, int code) {
 }
 
 static int64_t size_of(Attempt *self, int letter) {
-    return form_of(self->dtype, sizes_of(self, letter)).count;
+    return header_of(self->dtype, sizes_of(self, letter)).count;
 }
 
 static int first_rank(const Attempt *self) {
-    return self->call.operands.count ? self->call.operands.items[0].form.rank : 1;
+    return self->call.operands.count ? self->call.operands.items[0].header.rank : 1;
 }
 
 static void add_broadcast(Attempt *self, Sizes *shape) {
@@ -172,30 +172,30 @@ static Operand read_operand(Attempt *self, const char **cursor) {
     const char *role = *cursor;
     *cursor = strchr(role, '(');
     Sizes shape = read_shape(self, cursor);
-    Operand operand = {form_of(self->dtype, shape), .repeats_first = *role == '"'};
-    if (operand.form.count > element_limit(self->is_large))
+    Operand operand = {header_of(self->dtype, shape), .repeats_first = *role == '"'};
+    if (operand.header.count > element_limit(self->is_large))
         fail(NOWHERE, "an operand is too large");
     if (strchr("?!", *role))
-        operand.form.dtype = *role == '!' ? DTYPE_BOOL : random_dtype(state);
+        operand.header.dtype = *role == '!' ? DTYPE_BOOL : random_dtype(state);
     if (strchr("i<", *role))
-        operand.form.dtype = random_integer_dtype(state);
+        operand.header.dtype = random_integer_dtype(state);
     if (strchr("k=p", *role))
-        operand.form.dtype = random_one_in(state, 2) ? DTYPE_INT32 : DTYPE_INT64;
+        operand.header.dtype = random_one_in(state, 2) ? DTYPE_INT32 : DTYPE_INT64;
     if (*role == '<' && !(operand.bound = size_of(self, role[1])))
         fail(NOWHERE, "no index is in range");
     if (strchr("kK", *role))
-        operand.form = *value_to_tensor(random_integers(state, &operand.form, -1, 3));
+        operand.header = *value_to_tensor(random_integers(state, &operand.header, -1, 3));
     if (strchr("=p", *role))
-        operand.form =
-            vector_of(operand.form.dtype, *role == '=' ? shape : random_permutation(self));
+        operand.header =
+            vector_of(operand.header.dtype, *role == '=' ? shape : random_permutation(self));
     return operand;
 }
 
 // ---- Attributes
 
 static const char *list_text(Sizes sizes) {
-    Tensor form = {.rank = (int)sizes.count, .shape = sizes.items};
-    return sizes_text(&form);
+    Tensor header = {.rank = (int)sizes.count, .shape = sizes.items};
+    return sizes_text(&header);
 }
 
 static const char *read_choice(Attempt *self, const char **cursor) {
@@ -307,7 +307,7 @@ static void make_attempt(void *context) {
     call->attributes = random_attributes(self);
     OperatorCall trial = operator_call(call->row->name, "", call->attributes);
     EACH(i, call->operands)
-        PUSH(trial.operands, &call->operands.items[i].form);
+        PUSH(trial.operands, &call->operands.items[i].header);
     call->inference = call_infer(&trial);
     for (size_t i = 0; i < call->inference.result_count; i++) {
         const Tensor *result = &call->inference.results[i];

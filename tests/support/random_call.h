@@ -4,7 +4,7 @@
 #include "ops/operator.h"
 
 typedef struct Operand {
-    Tensor form;   // it has data if the call needs just those elements
+    Tensor header; // it has data if the call needs just those elements
     int64_t bound; // of indices, which must lie below it; else 0
     bool repeats_first;
 } Operand;
@@ -21,7 +21,7 @@ typedef struct RandomCall {
 RandomCall random_call(uint64_t *state, const Operator *row, const Tensor *wanted, bool is_large);
 
 // An element type and a shape, of up to a thousand elements or of tens of thousands.
-Tensor random_form(uint64_t *state, bool is_large);
+Tensor random_header(uint64_t *state, bool is_large);
 
 // The shape as an attribute: "[2, 3]".
-const char *sizes_text(const Tensor *form);
+const char *sizes_text(const Tensor *header);

@@ -51,19 +51,19 @@ static char any_sort(Generator *self, size_t count) {
     return GRAMMAR.sorts[below(self, count)].letter;
 }
 
-static Tensor form_with(DType dtype, int rank, const int64_t *shape) {
+static Tensor header_with(DType dtype, int rank, const int64_t *shape) {
     return (Tensor){dtype, rank, shape_count(dtype, rank, shape),
                     .shape = duplicate(shape, (rank + 1) * sizeof *shape)};
 }
 
-// The real form of a sort of tensors, with `rows` for a first size that varies.
-static Tensor form_of(const Generator *self, char sort, int64_t rows) {
+// The real shape of a sort of tensors, with `rows` for a first size that varies.
+static Tensor header_of(const Generator *self, char sort, int64_t rows) {
     int64_t width = self->width;
     if (strchr("im", sort))
         return (Tensor){sort == 'i' ? DTYPE_INT32 : self->other_dtype, .count = 1};
     if (sort == 'x')
-        return form_with(self->dtype, 3, (int64_t[4]){rows, 1, width});
-    return form_with(self->dtype, 2, (int64_t[4]){sort == 'w' ? width : rows, width});
+        return header_with(self->dtype, 3, (int64_t[4]){rows, 1, width});
+    return header_with(self->dtype, 2, (int64_t[4]){sort == 'w' ? width : rows, width});
 }
 
 static void add_operators(Generator *self, char sort) {
@@ -71,13 +71,13 @@ static void add_operators(Generator *self, char sort) {
     EACH(i, self->names) {
         Name name = self->names.items[i];
         if (strchr("imvauw", name.sort))
-            PUSH(pool, (Named){name.text, form_of(self, name.sort, 1)});
+            PUSH(pool, (Named){name.text, header_of(self, name.sort, 1)});
     }
     write_steps(self->writer, &pool, 1 + below(self, 2));
-    Tensor form = form_of(self, sort, 1);
+    Tensor header = header_of(self, sort, 1);
     const char *name = new_name(self->writer);
     expand(self, string_format("let %s: $:* = ", name), sort, 0);
-    add(self, string_format("%s; %s", fitted(last_solid(&pool), &form), name));
+    add(self, string_format("%s; %s", fitted(last_solid(&pool), &header), name));
 }
 
 static void add_call(Generator *self, char sort, int depth) {
@@ -103,8 +103,8 @@ static const char *name_in(const Expansion *use, char digit) {
     return string_format("%%v%zu", use->first_name + (digit - '0'));
 }
 
-static const char *literal(Generator *self, Tensor form) {
-    return random_literal(self->writer, &form);
+static const char *literal(Generator *self, Tensor header) {
+    return random_literal(self->writer, &header);
 }
 
 // The text of a code that has no holes, or NULL.
@@ -118,8 +118,8 @@ static const char *plain_text(Generator *self, const Expansion *use, char code) 
     case 'A':
         return !dtype_is_float(self->dtype) ? "negative" : below(self, 4) ? "tanh" : "sigmoid";
     case 'C': return literal(self, (Tensor){self->dtype, .count = 1});
-    case 'M': return literal(self, form_of(self, 'm', 1));
-    case 'V': return literal(self, form_of(self, 'v', 1));
+    case 'M': return literal(self, header_of(self, 'm', 1));
+    case 'V': return literal(self, header_of(self, 'v', 1));
     default: return code >= '0' && code <= '9' ? name_in(use, code) : NULL;
     }
 }
@@ -233,7 +233,7 @@ static void add_parameters(Generator *self) {
         Name name = PARAMETERS[i];
         Parameter parameter = {name.text, expanded(self, sort_of(name.sort)->type),
                                .is_sequence = strchr("tx", name.sort), .least_rows = 1};
-        parameter.form = form_of(self, name.sort, 1 + below(self, 3));
+        parameter.header = header_of(self, name.sort, 1 + below(self, 3));
         parameter.is_weight = name.sort == 'w' && below(self, 2);
         add_parameter(self->writer, parameter);
     }

@@ -11,7 +11,7 @@ static const Sort SORTS[] = {
     {'l', "List[int32]", "Cons($i, Nil)"},
     {'o', "Option[$:v]", "Some($v)"},
     {'j', "Either[int32, $:v]", "Right($v)"},
-    // Loops carry only the sorts above, which no turn can make much larger.
+    // Loops carry only the sorts above, which no iteration can make much larger.
     {'b', "bool", "($i < $d)"},
     {'f', "fn (int32) -> int32", "fn ($0: int32) { $0 + $d }"},
     {'g', "fn ($:v) -> $:v", "fn ($0: $:v) -> $:v { $0 - $V }"},
@@ -43,8 +43,8 @@ enum { CARRIED_SORTS = 10 };
     "let $1 = fn ($2: int32, $3: $:v) -> $:v { if (" test ") { $1($2 " step ", "                   \
     "$A(nn.dense(" row ", $5) - $3)) } else { $3 } }; $1(" first ", $v))"
 
-// A loop of two counters whose body may use `STEP`, the state after one turn.
-#define TURNS(body)                                                                                \
+// A loop of two counters whose body may use `STEP`, the state after one iteration.
+#define TWO_COUNTERS(body)                                                                         \
     "(let $4: $:x = $x; let $5 = $w; let $6 = " ROW_COUNT "; let $7 = $i; let $8 = $q; "           \
     "let $1 = fn ($2: int32, $0: int32, $3: $:v) -> $:v { " body " }; $1(0, $e, $v))"
 #define STEP(row) "$A(nn.dense(" row ", $5) - $3)"
@@ -132,15 +132,18 @@ static const Production PRODUCTIONS[] = {
     {'v', OVER_ROWS("$2 < 3", "0",
                     "nn.dense(concatenate(($3, take($4, $2, axis=0), $6), axis=1), "
                     "concatenate(($5, %w, $5 * $C), axis=1))")},
-    {'v', TURNS("if ($2 == $6) { $3 } else { " NEXT("take($4, $0, axis=0, mode=\"wrap\")") " }")},
-    {'v', TURNS("if ($2 < $6 && $3[0, 1] != $C) { " NEXT("$4[$2]") " } else { $3 }")},
-    {'v', TURNS("if ($2 >= 30 || $0 > $7) { $3 } else { " NEXT("take($4, $2 / 3, axis=0)") " }")},
     {'v',
-     TURNS("if ($2 < $6) { if ($+2i$b) { $+3v$v } else { " NEXT("$4[$2]") " } } else { $3 }$-")},
-    {'v', TURNS("let $9 = " STEP("take($4, $0, axis=0)") "; "
-                                                         "if ($2 < floor_mod($7, 16)) { $1($2 + 1, "
-                                                         "$0 - 1, $9) } else { $9 * $3 }")},
-    {'v', TURNS("if ($2 < @length($8)) { " NEXT("@nth($8, $2) * $4[0]") " } else { $3 }")},
+     TWO_COUNTERS("if ($2 == $6) { $3 } else { " NEXT("take($4, $0, axis=0, mode=\"wrap\")") " }")},
+    {'v', TWO_COUNTERS("if ($2 < $6 && $3[0, 1] != $C) { " NEXT("$4[$2]") " } else { $3 }")},
+    {'v',
+     TWO_COUNTERS("if ($2 >= 30 || $0 > $7) { $3 } else { " NEXT("take($4, $2 / 3, axis=0)") " }")},
+    {'v', TWO_COUNTERS(
+              "if ($2 < $6) { if ($+2i$b) { $+3v$v } else { " NEXT("$4[$2]") " } } else { $3 }$-")},
+    {'v', TWO_COUNTERS(
+              "let $9 = " STEP("take($4, $0, axis=0)") "; "
+                                                       "if ($2 < floor_mod($7, 16)) { $1($2 + 1, "
+                                                       "$0 - 1, $9) } else { $9 * $3 }")},
+    {'v', TWO_COUNTERS("if ($2 < @length($8)) { " NEXT("@nth($8, $2) * $4[0]") " } else { $3 }")},
     {'v', "(let $5 = $w; @foldl(fn ($3: $:v, $1: $:v) { $+3v$+1vlet $2 = " STEP(
               "$1") "; $+2v$v }, $-$v, $q))"},
     {'v', "(let $5 = $w; @foldr(fn ($1: ($:v, int32), $3: $:v) { " STEP(
@@ -290,8 +293,8 @@ static const Production RISKS[] = {
     {'t', "($t + concatenate(($t, $v), axis=0))"},
     {'v', WALK("$e", "$2 < $6 + $e", "+ 1", "$4[$2 + $e]")},
     {'v', WALK("$6 + $e", "$2 > $e", "- 1", "$4[$6 - $2 + $e]")},
-    {'v', TURNS("if ($2 != floor_mod($7, 4)) { " NEXT("$4[$0]") " } else { $3 }")},
-    {'v', TURNS("if ($2 < $6) { " NEXT("@nth($8, $0)") " } else { $3 }")},
+    {'v', TWO_COUNTERS("if ($2 != floor_mod($7, 4)) { " NEXT("$4[$0]") " } else { $3 }")},
+    {'v', TWO_COUNTERS("if ($2 < $6) { " NEXT("@nth($8, $0)") " } else { $3 }")},
     {'v', "(let $5 = $w; @foldl(fn ($3: $:v, $1: $:o) { match? ($1) { Some($2) => " STEP(
               "$2") " } }, $v, Cons($o, Cons($o, Cons($o, Nil)))))"},
     {'v', OVER_TREE("$5[expand_dims($4, axis=0)]", "$3 - $4")},

@@ -5,13 +5,13 @@
 
 enum { LITERAL_ELEMENT_LIMIT = 64 };
 
-static bool is_solid(const Tensor *form) { return form->count > 0; }
+static bool is_solid(const Tensor *header) { return header->count > 0; }
 
-static bool has_shape(const Tensor *form) {
-    for (int axis = 0; axis < form->rank; axis++)
-        if (form->shape[axis] < 0)
+static bool has_shape(const Tensor *header) {
+    for (int axis = 0; axis < header->rank; axis++)
+        if (header->shape[axis] < 0)
             return false;
-    return form->rank != RANK_UNKNOWN;
+    return header->rank != RANK_UNKNOWN;
 }
 
 static bool same_shape(const Tensor *a, const Tensor *b) {
@@ -20,14 +20,14 @@ static bool same_shape(const Tensor *a, const Tensor *b) {
 
 static bool is_vague(Writer *self) { return random_below(&self->state, 10) < self->vagueness; }
 
-const char *vague_type(Writer *self, const Tensor *form) {
-    if (form->rank == RANK_UNKNOWN || (is_vague(self) && random_one_in(&self->state, 8)))
-        return string_format("Tensor[?, %s]", dtype_name(form->dtype));
+const char *vague_type(Writer *self, const Tensor *header) {
+    if (header->rank == RANK_UNKNOWN || (is_vague(self) && random_one_in(&self->state, 8)))
+        return string_format("Tensor[?, %s]", dtype_name(header->dtype));
     int64_t shape[RANK_LIMIT];
-    for (int axis = 0; axis < form->rank; axis++)
-        shape[axis] = is_vague(self) ? SIZE_UNKNOWN : form->shape[axis];
-    return string_format("Tensor[%s, %s]", shape_string(form->rank, shape),
-                         dtype_name(form->dtype));
+    for (int axis = 0; axis < header->rank; axis++)
+        shape[axis] = is_vague(self) ? SIZE_UNKNOWN : header->shape[axis];
+    return string_format("Tensor[%s, %s]", shape_string(header->rank, shape),
+                         dtype_name(header->dtype));
 }
 
 static const char *literal_of(const Tensor *tensor) {
@@ -43,38 +43,38 @@ static const char *integer_literal(DType dtype, int64_t integer) {
     return literal_of(value_to_tensor(value_scalar(dtype, element_from_integer(dtype, integer))));
 }
 
-const char *random_literal(Writer *self, const Tensor *form) {
-    Value value = (self->has_edges ? random_edgy_tensor : random_tensor)(&self->state, form->dtype,
-                                                                         form->rank, form->shape);
+const char *random_literal(Writer *self, const Tensor *header) {
+    Value value = (self->has_edges ? random_edgy_tensor : random_tensor)(
+        &self->state, header->dtype, header->rank, header->shape);
     return literal_of(value_to_tensor(value));
 }
 
 Named add_parameter(Writer *self, Parameter parameter) {
     parameter.name = parameter.name ? parameter.name : new_name(self);
-    parameter.type = parameter.type ? parameter.type : vague_type(self, &parameter.form);
+    parameter.type = parameter.type ? parameter.type : vague_type(self, &parameter.header);
     parameter.has_edges = self->has_edges;
     PUSH(self->parameters, parameter);
-    return (Named){parameter.name, parameter.form};
+    return (Named){parameter.name, parameter.header};
 }
 
 Named last_solid(const Pool *pool) {
     size_t index = pool->count - 1;
-    while (index && !is_solid(&pool->items[index].form))
+    while (index && !is_solid(&pool->items[index].header))
         index--;
     return pool->items[index];
 }
 
-const char *fitted(Named tensor, const Tensor *form) {
-    const char *text = tensor.name, *sizes = sizes_text(form);
-    if (tensor.form.dtype != form->dtype)
-        text = string_format("cast(%s, dtype=\"%s\")", text, dtype_name(form->dtype));
-    if (same_shape(&tensor.form, form))
+const char *fitted(Named tensor, const Tensor *header) {
+    const char *text = tensor.name, *sizes = sizes_text(header);
+    if (tensor.header.dtype != header->dtype)
+        text = string_format("cast(%s, dtype=\"%s\")", text, dtype_name(header->dtype));
+    if (same_shape(&tensor.header, header))
         return text;
-    if (!is_solid(&tensor.form) || !is_solid(form))
+    if (!is_solid(&tensor.header) || !is_solid(header))
         return string_format("full(sum(%s), shape=%s)", text, sizes);
-    if (tensor.form.count != form->count)
+    if (tensor.header.count != header->count)
         text = string_format("take(%s, arange(0, %lld, 1, dtype=\"int32\"), mode=\"wrap\")", text,
-                             (long long)form->count);
+                             (long long)header->count);
     return string_format("reshape(%s, newshape=%s)", text, sizes);
 }
 
@@ -85,33 +85,33 @@ static Named any_named(Writer *self, const Pool *pool) {
 }
 
 static Named transposed_weight(Writer *self, const Tensor *matrix) {
-    Parameter weight = {.form = *matrix, .is_weight = true};
-    weight.form.shape =
+    Parameter weight = {.header = *matrix, .is_weight = true};
+    weight.header.shape =
         duplicate((int64_t[]){matrix->shape[1], matrix->shape[0]}, 2 * sizeof(int64_t));
     return add_parameter(self, weight);
 }
 
 // Data that is new to the program: a literal, a weight or an argument.
-static const char *new_data(Writer *self, const Pool *pool, const Tensor *form) {
-    bool is_small = form->count <= LITERAL_ELEMENT_LIMIT;
+static const char *new_data(Writer *self, const Pool *pool, const Tensor *header) {
+    bool is_small = header->count <= LITERAL_ELEMENT_LIMIT;
     if (is_small && (self->is_sealed || random_one_in(&self->state, 3)))
-        return random_literal(self, form);
+        return random_literal(self, header);
     if (self->is_sealed)
-        return fitted(any_named(self, pool), form);
-    if (form->rank == 2 && random_one_in(&self->state, 4))
-        return string_format("transpose(%s)", transposed_weight(self, form).name);
-    return add_parameter(self,
-                         (Parameter){.form = *form, .is_weight = random_one_in(&self->state, 3)})
+        return fitted(any_named(self, pool), header);
+    if (header->rank == 2 && random_one_in(&self->state, 4))
+        return string_format("transpose(%s)", transposed_weight(self, header).name);
+    return add_parameter(
+               self, (Parameter){.header = *header, .is_weight = random_one_in(&self->state, 3)})
         .name;
 }
 
-static const char *other_data(Writer *self, const Pool *pool, const Tensor *form) {
+static const char *other_data(Writer *self, const Pool *pool, const Tensor *header) {
     for (int attempt = 0; attempt < 3; attempt++) {
         Named named = any_named(self, pool);
-        if (same_shape(&named.form, form))
-            return fitted(named, form);
+        if (same_shape(&named.header, header))
+            return fitted(named, header);
     }
-    return new_data(self, pool, form);
+    return new_data(self, pool, header);
 }
 
 // Perhaps hidden from the checker and the passes, which cannot tell that %n / 9 is zero.
@@ -123,31 +123,31 @@ static const char *known_data(Writer *self, const Tensor *tensor) {
 }
 
 static const char *indices(Writer *self, const Pool *pool, const Operand *operand) {
-    const Tensor *form = &operand->form;
+    const Tensor *header = &operand->header;
     int64_t bound = operand->bound < INT8_MAX ? operand->bound : INT8_MAX - 2;
     bool is_risky = takes_risk(self);
-    if (!is_risky && form->count <= LITERAL_ELEMENT_LIMIT && random_one_in(&self->state, 3))
-        return literal_of(value_to_tensor(random_integers(&self->state, form, 0, bound - 1)));
-    const char *below = string_format("floor_mod(%s, %s)", other_data(self, pool, form),
-                                      integer_literal(form->dtype, bound + is_risky));
+    if (!is_risky && header->count <= LITERAL_ELEMENT_LIMIT && random_one_in(&self->state, 3))
+        return literal_of(value_to_tensor(random_integers(&self->state, header, 0, bound - 1)));
+    const char *below = string_format("floor_mod(%s, %s)", other_data(self, pool, header),
+                                      integer_literal(header->dtype, bound + is_risky));
     if (!is_risky || random_one_in(&self->state, 2))
         return below;
-    return string_format("(%s - %s)", below, integer_literal(form->dtype, bound));
+    return string_format("(%s - %s)", below, integer_literal(header->dtype, bound));
 }
 
 static const char *operand_text(Writer *self, const Pool *pool, const RandomCall *call,
                                 size_t index, Named source, size_t place) {
     const Operand *operand = &call->operands.items[index];
-    const Tensor *form = &operand->form;
-    if (form->data)
-        return known_data(self, form);
+    const Tensor *header = &operand->header;
+    if (header->data)
+        return known_data(self, header);
     if (operand->bound)
         return indices(self, pool, operand);
     bool takes_source =
-        index == place && (same_shape(&source.form, form) || !random_one_in(&self->state, 4));
-    const char *text = takes_source ? fitted(source, form) : other_data(self, pool, form);
-    if (index == 1 && scalar_may_fail(call->row->scalar, form->dtype) && !takes_risk(self))
-        return string_format("bitwise_or(%s, %s)", text, integer_literal(form->dtype, 1));
+        index == place && (same_shape(&source.header, header) || !random_one_in(&self->state, 4));
+    const char *text = takes_source ? fitted(source, header) : other_data(self, pool, header);
+    if (index == 1 && scalar_may_fail(call->row->scalar, header->dtype) && !takes_risk(self))
+        return string_format("bitwise_or(%s, %s)", text, integer_literal(header->dtype, 1));
     return text;
 }
 
@@ -173,7 +173,7 @@ static const char *call_text(Writer *self, const Pool *pool, const RandomCall *c
 // ---- Steps
 
 static void write_call(Writer *self, Pool *pool, const Operator *row, Named source, DType dtype) {
-    Tensor wanted = source.form;
+    Tensor wanted = source.header;
     wanted.dtype = dtype;
     RandomCall call = random_call(&self->state, row, &wanted, self->is_large);
     const Inference *inference = &call.inference;
@@ -189,9 +189,9 @@ static void write_call(Writer *self, Pool *pool, const Operator *row, Named sour
 
 void write_step(Writer *self, Pool *pool, const Operator *row) {
     Named source = random_one_in(&self->state, 5) ? any_named(self, pool) : LAST(*pool);
-    if (!has_shape(&source.form))
+    if (!has_shape(&source.header))
         source = last_solid(pool);
-    write_call(self, pool, row, source, source.form.dtype);
+    write_call(self, pool, row, source, source.header.dtype);
 }
 
 // Those that kernels, batches and whole loops are mostly made of come more often.
@@ -231,7 +231,8 @@ static void write_featured(Writer *self, Pool *pool, uint64_t number) {
 // Some of the tensors on the way are results too, and some of the others are dead.
 const char *write_graph(Writer *self, uint64_t number) {
     Pool pool = {0};
-    PUSH(pool, add_parameter(self, (Parameter){.form = random_form(&self->state, self->is_large)}));
+    PUSH(pool,
+         add_parameter(self, (Parameter){.header = random_header(&self->state, self->is_large)}));
     write_steps(self, &pool, random_below(&self->state, 2));
     write_featured(self, &pool, number);
     size_t shown = pool.count - 1;

@@ -16,7 +16,8 @@ static Writer writer_new(uint64_t seed) {
     writer.is_large = seed % ROUND < GRAPHS + RECURRENCES && random_one_in(&writer.state, 25);
     writer.vagueness = RANDOM_ITEM(&writer.state, VAGUENESS);
     writer.risks = RANDOM_ITEM(&writer.state, RISKS);
-    PUSH(writer.parameters, (Parameter){"%n", "int32", .form = {.dtype = DTYPE_INT32, .count = 1}});
+    PUSH(writer.parameters,
+         (Parameter){"%n", "int32", .header = {.dtype = DTYPE_INT32, .count = 1}});
     return writer;
 }
 
@@ -46,18 +47,19 @@ static int64_t stretched(const RandomProgram *program, int call, int64_t size) {
 
 static Value random_argument(const RandomProgram *program, int call, size_t index) {
     const Parameter *parameter = &program->parameters.items[index];
-    const Tensor *form = &parameter->form;
+    const Tensor *header = &parameter->header;
     uint64_t state = ~((program->seed * 8 + (parameter->is_weight ? 0 : call)) * 1000 + index);
     if (index == 0)
-        return random_integers(&state, form, 0, 5);
+        return random_integers(&state, header, 0, 5);
     int64_t shape[RANK_LIMIT] = {0};
     bool is_elastic = program->is_elastic && call && !parameter->is_weight;
-    for (int axis = 0; axis < form->rank; axis++)
-        shape[axis] = is_elastic ? stretched(program, call, form->shape[axis]) : form->shape[axis];
+    for (int axis = 0; axis < header->rank; axis++)
+        shape[axis] =
+            is_elastic ? stretched(program, call, header->shape[axis]) : header->shape[axis];
     if (parameter->is_sequence && call)
         shape[0] = random_between(&state, parameter->least_rows, 2 * shape[0]);
-    return (parameter->has_edges ? random_edgy_tensor : random_tensor)(&state, form->dtype,
-                                                                       form->rank, shape);
+    return (parameter->has_edges ? random_edgy_tensor : random_tensor)(&state, header->dtype,
+                                                                       header->rank, shape);
 }
 
 const Value **random_weights(const RandomProgram *program) {

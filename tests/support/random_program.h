@@ -8,7 +8,7 @@
 
 typedef struct Parameter {
     const char *name, *type; // as the text has them
-    Tensor form;             // the element type and the real shape
+    Tensor header;           // the element type and the real shape
     bool is_weight;          // it is to be bound as a constant
     bool is_sequence;        // its first size differs from call to call
     int least_rows;          // of a sequence

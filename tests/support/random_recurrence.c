@@ -5,7 +5,7 @@
 
 // In these texts %xs has %count rows, %items is a list of them, and %h0 is the first state.
 //   $H $X   the types of the state and of a row      $S   the ending of a tensor array of states
-//   $?      a test that holds for some first turns   $R   a row that turn %t may read
+//   $?      a test that holds for some first iterations   $R   a row that iteration %t may read
 static const char *const TESTS[] = {
     "%t < %count",
     "%t < %count",
@@ -40,10 +40,10 @@ static const char *const RISKY_ROWS[] = {
     "(assert(%t < %n + 4); %xs[%t + 1])",
 };
 
-#define COUNTED(parameters, turn, result, first)                                                   \
+#define COUNTED(parameters, body, result, first)                                                   \
     "let %go = fn (%t: int32, %h: $H, " parameters ") {\n"                                         \
     "  if ($?) {\n"                                                                                \
-    "let %s = %step(%h, $R);\n" turn "\n  } else { " result " } };\n"                              \
+    "let %s = %step(%h, $R);\n" body "\n  } else { " result " } };\n"                              \
     "%go(0, %h0, " first ")"
 
 #define OVER_TREE(result, pair, tip)                                                               \
@@ -124,11 +124,11 @@ typedef struct Cell {
     const char *row_type, *state_type;
 } Cell;
 
-static const char *array_ending(const Tensor *form) {
+static const char *array_ending(const Tensor *header) {
     Text text = {0};
-    text_format(&text, "%s%s", dtype_name(form->dtype), form->rank ? "" : "_scalar");
-    for (int axis = 0; axis < form->rank; axis++)
-        text_format(&text, "_%lld", (long long)form->shape[axis]);
+    text_format(&text, "%s%s", dtype_name(header->dtype), header->rank ? "" : "_scalar");
+    for (int axis = 0; axis < header->rank; axis++)
+        text_format(&text, "_%lld", (long long)header->shape[axis]);
     return text_string(&text);
 }
 
@@ -154,14 +154,14 @@ static const char *random_loop(Writer *self, const Cell *cell) {
     return text_string(&out);
 }
 
-// Work that is the same on every turn, and is joined to the pool's last tensor.
+// Work that is the same on every iteration, and is joined to the pool's last tensor.
 static void write_invariant(Writer *self, Pool *pool) {
-    Named input = last_solid(pool), joined = {new_name(self), input.form};
+    Named input = last_solid(pool), joined = {new_name(self), input.header};
     Pool fixed = {0};
-    PUSH(fixed, add_parameter(self, (Parameter){.form = input.form}));
+    PUSH(fixed, add_parameter(self, (Parameter){.header = input.header}));
     write_steps(self, &fixed, 1);
     text_format(&self->out, "  let %s = %s + %s;\n", joined.name, input.name,
-                fitted(last_solid(&fixed), &input.form));
+                fitted(last_solid(&fixed), &input.header));
     PUSH(*pool, joined);
 }
 
@@ -179,8 +179,8 @@ static void write_cell(Writer *self, Cell *cell) {
     write_steps(self, &pool, random_below(state, 3));
     if (random_one_in(state, 4))
         write_invariant(self, &pool);
-    Named input = last_solid(&pool), joined = {new_name(self), input.form};
-    cell->state = input.form;
+    Named input = last_solid(&pool), joined = {new_name(self), input.header};
+    cell->state = input.header;
     text_format(&self->out, "  let %s = %s(%s, %%h);\n", joined.name, RANDOM_ITEM(state, JOINS),
                 input.name);
     PUSH(pool, (Named){"%h", cell->state});
@@ -200,9 +200,10 @@ static void add_rows(Writer *self, const Tensor *row) {
     shape[0] = random_between(&self->state, 1, is_long ? 100 : 14);
     for (int axis = 0; axis < row->rank; axis++)
         shape[axis + 1] = row->shape[axis];
-    Parameter rows = {"%xs", .form = {.dtype = row->dtype, .rank = row->rank + 1, .shape = shape}};
+    Parameter rows = {"%xs",
+                      .header = {.dtype = row->dtype, .rank = row->rank + 1, .shape = shape}};
     rows.is_sequence = !random_one_in(&self->state, 4);
-    Tensor written = rows.form;
+    Tensor written = rows.header;
     int64_t *sizes = duplicate(shape, written.rank * sizeof *shape);
     sizes[0] = rows.is_sequence ? SIZE_UNKNOWN : shape[0];
     written.shape = sizes;
@@ -214,14 +215,14 @@ const char *write_recurrence(Writer *self) {
     uint64_t *state = &self->state;
     Cell cell;
     do
-        cell.row = random_form(state, self->is_large);
+        cell.row = random_header(state, self->is_large);
     while (cell.row.count == 0 || cell.row.count > (self->is_large ? 1000 : 100));
     if (random_one_in(state, 3))
         cell.row.dtype = DTYPE_FLOAT32;
     cell.row_type = vague_type(self, &cell.row);
     add_rows(self, &cell.row);
     write_cell(self, &cell);
-    add_parameter(self, (Parameter){"%h0", cell.state_type, .form = cell.state});
+    add_parameter(self, (Parameter){"%h0", cell.state_type, .header = cell.state});
 
     const char *body = text_string(&self->out);
     self->out = (Text){0};

@@ -8,7 +8,7 @@
 // A tensor that the text can name. A size that depends on the data is negative.
 typedef struct Named {
     const char *name;
-    Tensor form;
+    Tensor header;
 } Named;
 
 typedef VECTOR(Named) Pool;
@@ -39,8 +39,8 @@ static inline bool takes_risk(Writer *self) {
 // ---- random_graph.c: bindings that apply operators to a pool of tensors, and add their results
 
 // A type for it, with `?` for some sizes or for the rank.
-const char *vague_type(Writer *self, const Tensor *form);
-const char *random_literal(Writer *self, const Tensor *form);
+const char *vague_type(Writer *self, const Tensor *header);
+const char *random_literal(Writer *self, const Tensor *header);
 
 // Gives @main another parameter.
 Named add_parameter(Writer *self, Parameter parameter);
@@ -52,8 +52,8 @@ void write_steps(Writer *self, Pool *pool, int64_t count);
 // The last tensor that has elements and a shape that is known here; or else the first.
 Named last_solid(const Pool *pool);
 
-// An expression of that form, made of the tensor's elements.
-const char *fitted(Named tensor, const Tensor *form);
+// An expression of that shape and element type, made of the tensor's elements.
+const char *fitted(Named tensor, const Tensor *header);
 
 // These write the body of @main, and return the declarations that it needs.
 const char *write_graph(Writer *self, uint64_t number); // random_graph.c

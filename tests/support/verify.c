@@ -114,7 +114,7 @@ static void verify_operands(Verifier *self, const Expr *step, Place place) {
     }
 }
 
-static void verify_turn(const Expr *step, const Expr *loop) {
+static void verify_iteration(const Expr *step, const Expr *loop) {
     if (!loop || loop->loop.variables.count != step->operands.count)
         fail(step->location, "broken tree: the values fit no loop");
     EACH(i, step->operands)
@@ -171,11 +171,11 @@ static void verify_step(Verifier *self, const Expr *step, Place place) {
         break;
     case EXPR_MATCH: verify_arms(self, step, place); break;
     case EXPR_LOOP:
-        verify_turn(step, step);
+        verify_iteration(step, step);
         place.loop = step;
         verify_body(self, step->loop.body, step->loop.variables, place);
         break;
-    case EXPR_CONTINUE: verify_turn(step, place.loop); break;
+    case EXPR_CONTINUE: verify_iteration(step, place.loop); break;
     case EXPR_CALL: verify_call(step); break;
     case EXPR_FIELD:
         require_flow(step, step->operands.items[0]->type->parts.items[step->field]);

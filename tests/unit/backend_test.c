@@ -163,10 +163,10 @@ static void the_json_is_as_specified(void) {
 }
 
 #define LOOP                                                                                       \
-    "def @turn(%n: int32, %h: " ROWS ") -> " ROWS " {\n"                                           \
+    "def @step(%n: int32, %h: " ROWS ") -> " ROWS " {\n"                                           \
     "  if (%n == 0) { %h } else {\n"                                                               \
-    "    @turn(%n - 1, sin(nn.dense(%h, " WEIGHT " / 20f) + [1f, 2f, 3f])) } }\n"                  \
-    "def @main(%x: " ROWS ") { @turn(5, %x) }"
+    "    @step(%n - 1, sin(nn.dense(%h, " WEIGHT " / 20f) + [1f, 2f, 3f])) } }\n"                  \
+    "def @main(%x: " ROWS ") { @step(5, %x) }"
 
 static Mock *dense_mock(void) {
     static const char *const names[] = {"nn.dense", "add", NULL};

@@ -171,14 +171,14 @@ static void branches_on_the_data_are_batched(void) {
     assert_cell_is_batched("if (%w[0, 0] > 0f) { %h + nn.dense(%x, %w) } else { %h }", 0);
 }
 
-// The message, too, is that of the turn that faults.
+// The message, too, is that of the iteration that faults.
 static void assert_same_fault(const char *text, const Value *arguments) {
     const Error *expected = interpreted(checked_main(text), arguments).fault;
     const Error *found = assert_unchanged(text, arguments).fault;
     assert_string_equal(found ? found->message : "none", expected ? expected->message : "a fault");
 }
 
-static void a_missing_row_faults_on_its_own_turn(void) {
+static void a_missing_row_faults_on_its_own_iteration(void) {
     const char *text = cell_program("(?, 1, 3)", "%t < 90", "%n", "%x[%t]");
     assert_batched(text, 2);
     assert_null(
@@ -216,27 +216,27 @@ static void a_fault_does_not_overtake_an_effect(void) {
     assert_same_fault(text, (Value[]){FLOATS(0, 1, 3), FLOATS(3, 3)});
 }
 
-// `turn` is the body of the loop %go, and may call %step.
-static const char *leaving_program(const char *turn) {
+// `body` is the body of the loop %go, and may call %step.
+static const char *leaving_program(const char *body) {
     return string_format(
         "def @main(%%x: Tensor[(?, 1, 3), float32], %%w: Tensor[(3, 3), float32], %%n: int32) {\n"
         "  let %%go = fn (%%t: int32, %%k: int32, %%h: Tensor[(1, 3), float32]) {\n"
         "    let %%step = fn () { nn.dense(%%x[%%t], %%w) + %%h };\n"
         "    %s };\n"
         "  %%go(0, 1, [[1f, 2f, 3f]]) }",
-        turn);
+        body);
 }
 
 static void loops_that_leave_early_are_batched(void) {
-    static const char *const TURNS[] = {
+    static const char *const BODIES[] = {
         "if (%t < 60 && %k < %n) { %go(%t + 1, %k * 2, %step()) } else { %h }",
         "if (%k >= %n || %t == 60) { %h } else { %go(%t + 1, %k * 2, %step()) }",
         "if (%t < 60) { if (%k < %n) { %go(%t + 1, %k * 2, %step()) } else { -%h } } else { %h }",
         "let %y = %step(); if (%k < %n) { %go(%t + 1, %k * 2, %y) } else { %y * %y }",
     };
     static const int32_t LIMITS[] = {0, 5, 1 << 12, 1 << 13, 1 << 30};
-    for (size_t i = 0; i < COUNT_OF(TURNS); i++) {
-        const char *text = leaving_program(TURNS[i]);
+    for (size_t i = 0; i < COUNT_OF(BODIES); i++) {
+        const char *text = leaving_program(BODIES[i]);
         assert_batched(text, 2);
         for (size_t j = 0; j < COUNT_OF(LIMITS); j++)
             for (int64_t rows = 0; rows <= 40; rows += 20)
@@ -306,7 +306,7 @@ static void a_block_ends_where_the_items_change(void) {
     assert_null(assert_unchanged(text, (Value[]){FLOATS(20, 1, 3), FLOATS(4096, 3)}).fault);
 }
 
-static void a_missing_item_faults_on_its_own_turn(void) {
+static void a_missing_item_faults_on_its_own_iteration(void) {
     const Value arguments[] = {FLOATS(20, 1, 3), FLOATS(4096, 3)};
     assert_same_fault(list_program("@id", BY_INDEX("21", "@nth(%xs, %t)")), arguments);
     static const char *const SLOTS[] = {"tensor_nil_float32", "tensor1_float32(%r[0])",
@@ -326,8 +326,9 @@ RUN_TESTS(TEST(products_are_batched_in_blocks), TEST(a_short_known_loop_needs_no
           TEST(a_scanned_cell_is_one_product_and_a_bare_loop),
           TEST(products_of_every_spelling_are_batched), TEST(convolutions_are_batched),
           TEST(an_operator_without_a_rule_does_not_stop_a_batch),
-          TEST(branches_on_the_data_are_batched), TEST(a_missing_row_faults_on_its_own_turn),
+          TEST(branches_on_the_data_are_batched), TEST(a_missing_row_faults_on_its_own_iteration),
           TEST(any_index_that_follows_the_counter_is_batched),
           TEST(a_fault_does_not_overtake_an_effect), TEST(loops_that_leave_early_are_batched),
           TEST(a_fault_before_the_test_comes_first), TEST(loops_over_lists_are_batched),
-          TEST(a_block_ends_where_the_items_change), TEST(a_missing_item_faults_on_its_own_turn))
+          TEST(a_block_ends_where_the_items_change),
+          TEST(a_missing_item_faults_on_its_own_iteration))

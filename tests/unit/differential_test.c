@@ -26,7 +26,7 @@ static void all_routes_agree(void) {
         assert_null(report);
     }
     assert_in_range(tally.faults, tally.calls / 25, tally.calls / 3);
-    assert_true(tally.kernel_calls > tally.calls && tally.native_turns > tally.calls);
+    assert_true(tally.kernel_calls > tally.calls && tally.native_iterations > tally.calls);
     for (int route = 0; route < ROUTE_COUNT; route++) {
         assert_true(tally.verdicts[route][VERDICT_SAME] > 0);
         assert_true(tally.verdicts[route][VERDICT_UNDECIDED] <= tally.calls / 100);

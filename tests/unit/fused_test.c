@@ -53,7 +53,7 @@ static void joins_and_only_rows_go_inside(void) {
     assert_string_equal(groups_of("exp(expand_dims(%x, axis=0)[0])"), "[ expand_dims index exp ]");
 }
 
-static void what_has_no_form_stays_out(void) {
+static void what_has_no_lowering_stays_out(void) {
     assert_string_equal(groups_of("let %a = exp(%x); %a + cumsum(%x, axis=0)"),
                         "cumsum [ exp add ]");
     assert_string_equal(groups_of("-cast(exp(%x), dtype=\"float16\")"), "[ exp ] cast negative");
@@ -80,8 +80,9 @@ static size_t check_scaled(const Native *native, int64_t rows, int64_t columns, 
 
 static void many_shapes_take_few_kernels(void) {
     Native native = native_program(SCALED, JIT_ALWAYS, target_parse(NULL));
-    for (int64_t turn = 0; turn < 2400; turn++)
-        assert_int_equal(check_scaled(&native, 2 + turn / 60, 2 + turn % 60, 2 + turn % 60), 1);
+    for (int64_t iteration = 0; iteration < 2400; iteration++)
+        assert_int_equal(
+            check_scaled(&native, 2 + iteration / 60, 2 + iteration % 60, 2 + iteration % 60), 1);
     assert_in_range(jit_compilations(native.jit), 2, 4);
     assert_int_equal(check_scaled(&native, 3, 5, 1), 1);
 }
@@ -95,11 +96,11 @@ static void empty_and_mismatched_shapes_are_left_to_the_vm(void) {
 
 static void work_makes_a_site_hot(void) {
     Native native = native_program(SCALED, JIT_AUTO, target_parse(NULL));
-    for (int turn = 0; turn < 10; turn++)
+    for (int iteration = 0; iteration < 10; iteration++)
         assert_int_equal(check_scaled(&native, 3, 5, 5), 0);
     assert_null(native.jit->workshop->session);
     assert_int_equal(check_scaled(&native, 1000, 500, 500), 1);
-    for (int turn = 0; turn < 10000 && jit_compilations(native.jit) == 1; turn++)
+    for (int iteration = 0; iteration < 10000 && jit_compilations(native.jit) == 1; iteration++)
         check_scaled(&native, 3, 5, 5);
     assert_int_equal(check_scaled(&native, 3, 5, 5), 1);
     jit_close(native.jit);
@@ -187,7 +188,7 @@ static void a_missing_code_generator_is_an_error(void) {
 }
 
 RUN_TESTS(TEST(a_recurrent_step_is_one_group), TEST(views_scalars_and_appends_stay_with_the_vm),
-          TEST(joins_and_only_rows_go_inside), TEST(what_has_no_form_stays_out),
+          TEST(joins_and_only_rows_go_inside), TEST(what_has_no_lowering_stays_out),
           TEST(a_long_chain_is_cut), TEST(many_shapes_take_few_kernels),
           TEST(empty_and_mismatched_shapes_are_left_to_the_vm), TEST(work_makes_a_site_hot),
           TEST(small_sites_turn_hot_together), TEST(only_an_active_lane_faults),

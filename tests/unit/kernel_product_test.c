@@ -82,7 +82,7 @@ static void check_product(uint64_t seed, bool uses_blas) {
                        RANDOM_ITEM(&writer.state, depths), 1};
     if (uses_blas && seed % 3 == 0) // enough lines to be cut into pieces
         sizes[1 + seed % 2] += 512;
-    for (int turn = 0; turn < 4; turn++) {
+    for (int iteration = 0; iteration < 4; iteration++) {
         Value arguments[] = {product_operand(&writer, spelling->left, sizes),
                              product_operand(&writer, spelling->right, sizes)};
         if (is_constant)

@@ -92,7 +92,7 @@ static void check(Trial *trial) {
         string_format("def @main(%%x: %s, %%w: %s) { %s) }", type, type, text_string(&trial->call));
     Native native = threaded_program(text, test_target(trial->seed),
                                      1 + (int)(trial->seed / TEST_TARGET_COUNT % 2));
-    for (int turn = 0; turn < 2; turn++, trial->data[1 + trial->spatial]++) {
+    for (int operand = 0; operand < 2; operand++, trial->data[1 + trial->spatial]++) {
         Value arguments[] = {random_data(trial), value_unit()};
         arguments[1] =
             random_tensor(&trial->state, trial->dtype, 2 + trial->spatial, trial->weight);
@@ -101,7 +101,7 @@ static void check(Trial *trial) {
         if (native_check(&native, arguments, 1e-5) != 1)
             fail(NOWHERE, "no kernel ran for %s", text);
         // Padding must not turn it into NaN.
-        arguments[turn] = with_infinity(trial, arguments[turn].tensor);
+        arguments[operand] = with_infinity(trial, arguments[operand].tensor);
         native_check(&native, arguments, 1e-5);
     }
     jit_close(native.jit);

@@ -68,12 +68,13 @@ static void model_reverse(Version *version) {
 }
 
 static void model_rows(Version *version, int32_t first, int count) {
-    static const Form form = {FORM_TENSOR, {.dtype = DTYPE_INT32, .count = 1}, .tag = NULL};
+    static const ValueLayout layout = {
+        LAYOUT_TENSOR, {.dtype = DTYPE_INT32, .count = 1}, .tag = NULL};
     version->length = count;
     for (int i = 0; i < count; i++)
         version->items[i] = first + i;
     void *column = duplicate(version->items, count * sizeof first);
-    version->list = list_from_rows((Rows){&form, duplicate(&column, sizeof column), 0, count, 1});
+    version->list = list_from_rows((Rows){&layout, duplicate(&column, sizeof column), 0, count, 1});
 }
 
 static void model_part(Version *version, int dropped, int kept) {

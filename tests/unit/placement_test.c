@@ -88,9 +88,9 @@ static unsigned choose(Writer *writer, unsigned count) {
 static void write_sequence(Writer *writer, int depth);
 
 static void write_expression(Writer *writer, int depth) {
-    static const char *const forms[] = {
+    static const char *const templates[] = {
         "if (E) { S } else { S }", "fn () { S }", "(S)", "@f(E, E)", "add(E, E)", "N"};
-    for (const char *at = depth ? forms[choose(writer, COUNT_OF(forms))] : "N"; *at; at++) {
+    for (const char *at = depth ? templates[choose(writer, COUNT_OF(templates))] : "N"; *at; at++) {
         if (*at == 'E')
             write_expression(writer, depth - 1);
         else if (*at == 'S')

@@ -124,10 +124,10 @@ static void infer(void *call) { call_infer(call); }
 static bool accepts(const RandomCall *call, DType dtype) {
     OperatorCall changed = operator_call(call->row->name, "", call->attributes);
     EACH(i, call->operands) {
-        Tensor *form = duplicate(&call->operands.items[i].form, sizeof *form);
-        if (form->dtype == call->operands.items[0].form.dtype && !form->data)
-            form->dtype = dtype;
-        PUSH(changed.operands, form);
+        Tensor *header = duplicate(&call->operands.items[i].header, sizeof *header);
+        if (header->dtype == call->operands.items[0].header.dtype && !header->data)
+            header->dtype = dtype;
+        PUSH(changed.operands, header);
     }
     return changed.operands.count && changed.operands.items[0]->dtype == dtype &&
            !protect(infer, &changed);
@@ -174,7 +174,7 @@ static void want_everything(Census *self) {
 
 // ---- What is found
 
-static void survey_type(Census *self, const Type *type) {
+static void count_type(Census *self, const Type *type) {
     find(self, type_name(type->kind));
     if (type->kind != TYPE_TENSOR)
         return;
@@ -185,17 +185,17 @@ static void survey_type(Census *self, const Type *type) {
             find(self, type->tensor.dims[axis].name ? NAMED_SIZE : OPEN_SIZE);
 }
 
-static void survey_pattern(Census *self, const Pattern *pattern) {
+static void count_pattern(Census *self, const Pattern *pattern) {
     find(self, pattern_name(pattern->kind));
     EACH(i, pattern->fields)
-        survey_pattern(self, pattern->fields.items[i]);
+        count_pattern(self, pattern->fields.items[i]);
 }
 
-static void survey_expression(Expr **slot, void *context) {
+static void count_expression(Expr **slot, void *context) {
     Census *self = context;
     Expr *expr = *slot;
     find(self, expression_name(expr->kind));
-    survey_type(self, expr->type);
+    count_type(self, expr->type);
     if (expr->kind == EXPR_GLOBAL)
         find(self, global_name(expr->global.name));
     if (expr->kind == EXPR_OPERATOR && self->is_fused)
@@ -203,10 +203,10 @@ static void survey_expression(Expr **slot, void *context) {
     if (expr->kind == EXPR_MATCH && expr->match.is_partial)
         find(self, PARTIAL);
     for (size_t i = 0; expr->kind == EXPR_MATCH && i < expr->match.arms.count; i++)
-        survey_pattern(self, expr->match.arms.items[i].pattern);
+        count_pattern(self, expr->match.arms.items[i].pattern);
     bool was_fused = self->is_fused;
     self->is_fused |= expr->kind == EXPR_FUNCTION && expr->function.is_fused;
-    expr_each_child(expr, survey_expression, self);
+    expr_each_child(expr, count_expression, self);
     self->is_fused = was_fused;
 }
 
@@ -233,9 +233,9 @@ static void run_watched(void *context) {
     interpret_observed(watch->entry, watch->arguments, &(Stop){NULL}, &watch->census->observer);
 }
 
-static void survey_module(Census *self, const Module *module, const Value *arguments) {
+static void count_module(Census *self, const Module *module, const Value *arguments) {
     EACH(i, module->definitions)
-        survey_expression(&module->definitions.items[i]->function, self);
+        count_expression(&module->definitions.items[i]->function, self);
     const Error *fault =
         protect(run_watched, &(Watch){self, module->definitions.items[0], arguments});
     for (size_t i = 0; fault && i < COUNT_OF(FAULTS); i++)
@@ -258,13 +258,13 @@ static const char *module_text(const Module *module) {
     return text_string(&text);
 }
 
-static void survey_program(Census *self, uint64_t seed) {
+static void count_program(Census *self, uint64_t seed) {
     RandomProgram program = random_program(seed);
     const Value *arguments = random_arguments(&program, 1);
     Module *module = extract_program(random_entry(&program));
     Accelerators backends = random_backends(&program);
     module->accelerators = &backends;
-    survey_module(self, module, arguments);
+    count_module(self, module, arguments);
     for (size_t i = 0; i < pass_count(); i++) {
         const char *name = pass_name(pass_at(i));
         const char *before = map_get(&self->found, name) ? NULL : module_text(module);
@@ -272,7 +272,7 @@ static void survey_program(Census *self, uint64_t seed) {
         if (before && !string_equal(before, module_text(module)))
             find(self, name);
     }
-    survey_module(self, module, arguments);
+    count_module(self, module, arguments);
 }
 
 static void drop_what_was_found(Census *self) {
@@ -287,7 +287,7 @@ static void random_programs_reach_everything(void) {
     Census census = {.observer.apply = watch_operator};
     want_everything(&census);
     for (uint64_t seed = 0; seed < SEED_LIMIT && census.wanted.count; seed++) {
-        survey_program(&census, seed);
+        count_program(&census, seed);
         drop_what_was_found(&census);
     }
     EACH(i, census.wanted)

@@ -199,19 +199,19 @@ static unsigned pick(Generator *generator, unsigned count) {
 // A pattern or a value of the type T below.
 static void add_term(Generator *generator, int depth, bool is_pattern) {
     // `*` is a T, and `#` a List of them.
-    static const char *const forms[] = {"A",      "B",           "Many(Nil)",
-                                        "One(*)", "Two((*, *))", "Many(Cons(*, #))"};
+    static const char *const templates[] = {"A",      "B",           "Many(Nil)",
+                                            "One(*)", "Two((*, *))", "Many(Cons(*, #))"};
     if (is_pattern && pick(generator, 2)) {
         text_format(&generator->text, "%%v%d", generator->variable_count++);
         return;
     }
-    for (const char *form = forms[pick(generator, depth ? 6 : 3)]; *form; form++) {
-        if (*form == '*')
+    for (const char *template = templates[pick(generator, depth ? 6 : 3)]; *template; template ++) {
+        if (*template == '*')
             add_term(generator, depth - 1, is_pattern);
-        else if (*form == '#')
+        else if (*template == '#')
             text_add(&generator->text, is_pattern && pick(generator, 2) ? "_" : "Nil");
         else
-            text_add_bytes(&generator->text, form, 1);
+            text_add_bytes(&generator->text, template, 1);
     }
 }
 

@@ -7,7 +7,7 @@
 #include "tests/support/testing.h"
 
 typedef struct Tally {
-    int64_t native_turns;
+    int64_t native_iterations;
     size_t kernels;
     const char *obstacle;
     bool faults;
@@ -15,7 +15,7 @@ typedef struct Tally {
 
 static void add_site(Tally *tally, const WholeSite *site) {
     WholeReport report = whole_report(site);
-    tally->native_turns += report.native_turns;
+    tally->native_iterations += report.native_iterations;
     if (report.obstacle)
         tally->obstacle = report.obstacle->message;
 }
@@ -35,10 +35,10 @@ static Tally compare(const char *text, const Value *arguments) {
     return tally;
 }
 
-// A program whose loop %go takes `turns` turns, counted by %i. It has a matrix %rows of that many
-// rows.
-static Tally run_loop(int32_t turns, const char *parameters, const char *first, const char *turn,
-                      const char *result) {
+// A program whose loop %go runs `iterations` times, counted by %i. It has a matrix %rows of that
+// many rows.
+static Tally run_loop(int32_t iterations, const char *parameters, const char *first,
+                      const char *body, const char *result) {
     const char *text = string_format("def @main(%%n: int32) {\n"
                                      "  let %%rows = sin(reshape(cast(arange(0, %%n * 3, 1, "
                                      "dtype=\"int32\"), dtype=\"float32\"), newshape=[-1, 3]));\n"
@@ -47,18 +47,18 @@ static Tally run_loop(int32_t turns, const char *parameters, const char *first, 
                                      "  };\n"
                                      "  %%go(0, %s)\n"
                                      "}\n",
-                                     parameters, turn, result, first);
-    return compare(text, (Value[]){value_int32(turns)});
+                                     parameters, body, result, first);
+    return compare(text, (Value[]){value_int32(iterations)});
 }
 
-enum { TURNS = 150 }; // enough to outgrow the first few tables
+enum { ITERATIONS = 150 }; // enough to outgrow the first few tables
 
-static void require_native(const char *parameters, const char *first, const char *turn,
+static void require_native(const char *parameters, const char *first, const char *body,
                            const char *result) {
-    Tally tally = run_loop(TURNS, parameters, first, turn, result);
-    if (tally.native_turns < TURNS - 2 || tally.faults)
-        fail(NOWHERE, "%s\ntook %lld native turns: %s", turn, (long long)tally.native_turns,
-             tally.obstacle);
+    Tally tally = run_loop(ITERATIONS, parameters, first, body, result);
+    if (tally.native_iterations < ITERATIONS - 2 || tally.faults)
+        fail(NOWHERE, "%s\ntook %lld native iterations: %s", body,
+             (long long)tally.native_iterations, tally.obstacle);
 }
 
 static void state_stays_in_native_code(void) {
@@ -112,54 +112,54 @@ static void lists_and_growing_tensors_are_tables(void) {
                    "(%xs, %h)");
 }
 
-static void a_turn_may_add_several_large_rows(void) {
+static void an_iteration_may_add_several_large_rows(void) {
     require_native("%ys", "Nil",
                    "let %y = full(%i, shape=[9000]); %go(%i + 1, Cons(%y, Cons(-%y, %ys)))",
                    "sum(@stack(%ys), axis=1)");
 }
 
-static void items_of_another_form_go_to_the_vm(void) {
-    Tally tally = run_loop(TURNS, "%xs, %sum",
+static void items_of_another_layout_go_to_the_vm(void) {
+    Tally tally = run_loop(ITERATIONS, "%xs, %sum",
                            "@update(@update(list.repeat(Some(2), %n), 70, None), 71, None), 0",
                            "match? (%xs) { Cons(Some(%x), %rest) => %go(%i + 1, %rest, %sum + %x), "
                            "Cons(None, %rest) => %go(%i + 1, %rest, -%sum) }",
                            "%sum");
-    assert_in_range(tally.native_turns, TURNS - 4, TURNS - 2);
+    assert_in_range(tally.native_iterations, ITERATIONS - 4, ITERATIONS - 2);
 }
 
 static void faults_keep_their_line(void) {
-    static const char *const turns[] = {
+    static const char *const bodies[] = {
         "let %j = %i + 1;\n%go(%j, %sum + 1 / (100 - %i), %ys)",
         "let %j = %i + 1;\n%go(%j, %sum + cast(%rows[%i + 50][0], dtype=\"int32\"), %ys)",
         "let %j = %i + 1;\n%go(%j, %sum, @update(%ys, %i, %i))",
         "assert(%i < 100, message=\"too far\");\n%go(%i + 1, %sum, %ys)",
     };
-    for (size_t i = 0; i < COUNT_OF(turns); i++) {
+    for (size_t i = 0; i < COUNT_OF(bodies); i++) {
         Tally tally =
-            run_loop(TURNS, "%sum, %ys", "0, list.repeat(0, 100)", turns[i], "(%sum, %ys)");
+            run_loop(ITERATIONS, "%sum, %ys", "0, list.repeat(0, 100)", bodies[i], "(%sum, %ys)");
         assert_true(tally.faults);
-        assert_int_equal(tally.native_turns, 100);
+        assert_int_equal(tally.native_iterations, 100);
     }
 }
 
 static void obstacles_are_named(void) {
     static const struct {
-        const char *parameters, *first, *turn, *reason;
+        const char *parameters, *first, *body, *reason;
     } cases[] = {
         {"%r", "ref(0)", "ref_write(%r, %i); %go(%i + 1, %r)", "reference"},
         {"%r: Tensor[(?), int32]", "[1]",
          "%go(%i + 1, concatenate((%r, reshape(sum(%r), newshape=[1]))))",
          "%r, whose shape changes"},
-        {"%r", "[1, 2]", "%go(%i + 1, cumsum(%r, axis=0))", "cumsum has no native form"},
+        {"%r", "[1, 2]", "%go(%i + 1, cumsum(%r, axis=0))", "cumsum has no lowering"},
         {"%r", "Nil", "%go(%i + 1, @concat(Cons(%i, %r), Cons(%i, Nil)))", "two different ways"},
         {"%r", "Nil",
          "let %a = Cons(1, %r); let %b = Cons(2, %r); %go(%i + 1, if (%i < 9) { %a } else { %b })",
          "older version"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        Tally tally = run_loop(20, cases[i].parameters, cases[i].first, cases[i].turn, "%r");
+        Tally tally = run_loop(20, cases[i].parameters, cases[i].first, cases[i].body, "%r");
         if (!strstr(tally.obstacle, cases[i].reason))
-            fail(NOWHERE, "%s: %s", cases[i].turn, tally.obstacle);
+            fail(NOWHERE, "%s: %s", cases[i].body, tally.obstacle);
     }
 }
 
@@ -174,7 +174,7 @@ static void one_kernel_serves_every_length(void) {
         "}\n";
     Tally tally = compare(text, (Value[]){value_int32(30)});
     assert_int_equal(tally.kernels, 1);
-    assert_in_range(tally.native_turns, 30 * 9, 30 * 99);
+    assert_in_range(tally.native_iterations, 30 * 9, 30 * 99);
 }
 
 static void recursions_on_scalars_are_compiled(void) {
@@ -198,7 +198,7 @@ static void recursions_on_scalars_are_compiled(void) {
         "}",
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
-        assert_true(compare(texts[i], (Value[]){value_int32(15)}).native_turns > 100);
+        assert_true(compare(texts[i], (Value[]){value_int32(15)}).native_iterations > 100);
 }
 
 static void deep_recursion_goes_back_to_the_vm(void) {
@@ -213,7 +213,7 @@ static void deep_recursion_goes_back_to_the_vm(void) {
 RUN_TESTS(TEST(state_stays_in_native_code), TEST(variables_are_assigned_all_at_once),
           TEST(branches_and_inner_loops_are_compiled),
           TEST(rows_are_clipped_wrapped_and_counted_from_the_end),
-          TEST(lists_and_growing_tensors_are_tables), TEST(a_turn_may_add_several_large_rows),
-          TEST(items_of_another_form_go_to_the_vm), TEST(faults_keep_their_line),
+          TEST(lists_and_growing_tensors_are_tables), TEST(an_iteration_may_add_several_large_rows),
+          TEST(items_of_another_layout_go_to_the_vm), TEST(faults_keep_their_line),
           TEST(obstacles_are_named), TEST(one_kernel_serves_every_length),
           TEST(recursions_on_scalars_are_compiled), TEST(deep_recursion_goes_back_to_the_vm))

@@ -88,7 +88,7 @@ FOLLOWED = {
         x.add_(1)
         kept[1].mul_(2)
         return kept[0], pair["x"]""",
-    "a new tensor on each turn": """
+    "a new tensor on each iteration": """
         h, ys = torch.zeros(3), []
         for t in range(n):
             h = h + x[t]
@@ -150,14 +150,14 @@ REFUSED = {
         ys = [x[t] * 2 for t in range(n)]
         ys[0].zero_()
         return ys""",
-    "the first turn's tensor": """
+    "the first iteration's tensor": """
         first = torch.zeros(3)
         h = first
         for t in range(n):
             h += x[t]
             h = h * 2
         return first""",
-    "the last turn's tensor": """
+    "the last iteration's tensor": """
         a, b = torch.zeros(3), torch.zeros(3)
         for t in range(n):
             a += 1

@@ -46,7 +46,7 @@ LOOPS = {
         for t in range(2, x.size(0), 3):
             picked.append(x[-t])
         return torch.stack(picked, 1)""",
-    "a loop of no turns": """
+    "a loop of no iterations": """
         h, seen = x[0], torch.jit.annotate(List[Tensor], [])
         for t in range(x.size(0) - 100):
             h = h + x[t + 1000]
@@ -83,17 +83,17 @@ LOOPS = {
         for t in range(x.size(0)):
             kept = torch.cat([kept, x[t : t + 1]])
         return kept""",
-    "a first turn that changes the type": """
+    "a first iteration that changes the type": """
         total = torch.tensor(0)
         for t in range(x.size(0)):
             total = total + x[t]
         return total""",
-    "a first turn that changes the size": """
+    "a first iteration that changes the size": """
         total = torch.zeros(1)
         for t in range(x.size(0)):
             total = total + x[t]
         return total""",
-    "ranks that change on every turn": """
+    "ranks that change on every iteration": """
         for _ in range(6):
             x = x.unsqueeze(0)
         return x""",

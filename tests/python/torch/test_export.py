@@ -135,7 +135,7 @@ class ControlFlow(Comparing):
         model = baton.from_torch(exported, jit="always")
         self.assert_same(model(*(x := rows(50)), order), exported.module()(*x, order))
         profile = str(model.profile(*x, order))
-        self.assertRegex(profile, r"test_export\.py:\d+: loop: (49|50) of 5\d turns")
+        self.assertRegex(profile, r"test_export\.py:\d+: loop: (49|50) of 5\d iterations")
         with self.assertRaises(baton.Error) as caught:
             model(*x, order + 2)
         place = caught.exception.file, caught.exception.line
