@@ -32,6 +32,7 @@ else:
     def __getattr__(name: str) -> object:
         """Imports what needs more than numpy at its first use."""
         if name == "from_torch":
+            import_module("baton._torch_version").require_torch()
             return import_module("baton._torch").from_torch
         if name in ("dask", "onnx_backend"):
             return import_module(f"baton.{name}")

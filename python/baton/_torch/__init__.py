@@ -7,23 +7,29 @@ text for its operators, and flow.py for its branches and loops.
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Mapping
 from typing import Any, Unpack
 
 import torch
+from torch.export import ExportedProgram
 
 from baton._errors import ArgumentError, Error
 from baton._model import Model, Options
 from baton._torch import aten  # noqa: F401 (it fills the table)
-from baton._torch.export.entry import is_exported, translate_by_export, translate_exported
+from baton._torch.check.entry import check_method
+from baton._torch.export.entry import load_exported, translate_by_export, translate_exported
 from baton._torch.program import Program
-from baton._torch.script.entry import Method, as_scripted, translate
+from baton._torch.script.entry import Method, as_scripted, load_scripted, translate
 
 
 def from_torch(
     module: Any,
     example_inputs: Any = (),
     dynamic: Mapping[Any, Any] | None = None,
+    *,
+    check: bool = True,
+    small_sizes: bool = False,
     **options: Unpack[Options],
 ) -> Model:
     """Imports a module or function, with its loops and branches. Its weights are copied.
@@ -32,27 +38,40 @@ def from_torch(
     It may also be an ExportedProgram or the path of a .pt2 file, which need no other argument.
     `example_inputs` is a tuple of arguments, which give the element types and sizes. `dynamic` maps
     an argument's index or name to the axes whose sizes vary. For several methods, each of the two
-    is a mapping from a method's name to that. The options are those of `load`.
+    is a mapping from a method's name to that.
+
+    With `check`, a copy of the module runs on the example, and a result that differs is an error.
+    `small_sizes` vouches that an exported program also holds where a size that varies is 0 or 1.
+    The options are those of `load`.
     """
     if inspect.ismethod(module) and isinstance(module.__self__, torch.nn.Module):
         methods = [Method("main", module.__name__, as_tuple(example_inputs), dynamic or {})]
         module = module.__self__
     else:
         methods = methods_of(example_inputs, dynamic or {})
-    return program_of(module, methods).build("<from_torch>", **options)
+    if isinstance(module, str | os.PathLike):
+        module = (load_exported if os.fspath(module).endswith(".pt2") else load_scripted)(module)
+
+    def model_of(source: Any, methods: list[Method]) -> Model:
+        return program_of(source, methods, small_sizes).build("<from_torch>", **options)
+
+    model = model_of(module, methods)
+    for method in methods if check else []:
+        check_method(module, method, model, model_of)
+    return model
 
 
-def program_of(source: Any, methods: list[Method]) -> Program:
+def program_of(source: Any, methods: list[Method], small_sizes: bool) -> Program:
     """TorchScript comes first, since it keeps Python's own loops and branches."""
-    if is_exported(source):
-        return translate_exported(source, methods)
+    if isinstance(source, ExportedProgram):
+        return translate_exported(source, methods, small_sizes)
     try:
-        scripted = as_scripted(source, [method.name for method in methods])
+        scripted = as_scripted(source, methods)
     except Error as error:
-        if isinstance(error, ArgumentError) or not callable(source):
+        if isinstance(error, ArgumentError):
             raise
         return translate_by_export(source, methods, error)
-    return translate(scripted, methods)
+    return translate(scripted, methods, is_python=scripted is not source)
 
 
 def as_tuple(examples: Any) -> tuple[Any, ...]:
@@ -63,7 +82,7 @@ def methods_of(examples: Any, dynamic: Mapping[Any, Any]) -> list[Method]:
     if not isinstance(dynamic, Mapping):
         raise ArgumentError("`dynamic` maps an argument's index to its axes, as {0: [0]} does")
     if not isinstance(examples, Mapping):
-        return [Method("main", "forward", as_tuple(examples), dynamic)]
+        return [Method("main", "forward", as_tuple(examples), dynamic, is_call=True)]
     if not examples:
         raise ArgumentError("there is an example for no method")
     for name, axes in dynamic.items():
@@ -73,6 +92,8 @@ def methods_of(examples: Any, dynamic: Mapping[Any, Any]) -> list[Method]:
                 f"{{{next(iter(examples))!r}: {{0: [0]}}}} does"
             )
     return [
-        Method("main" if name == "forward" else name, name, as_tuple(each), dynamic.get(name, {}))
+        Method("main", name, as_tuple(each), dynamic.get(name, {}), is_call=True)
+        if name == "forward"
+        else Method(name, name, as_tuple(each), dynamic.get(name, {}))
         for name, each in examples.items()
     ]

@@ -3,7 +3,6 @@
 import os
 import random
 import textwrap
-import warnings
 
 import baton
 import torch
@@ -291,7 +290,8 @@ class Aliasing(Comparing):
             arguments = [(torch.randn(3, 3), n) for n in (0, 1, 2, 3, 3)]
             with self.subTest(seed=seed, body=body):
                 try:
-                    model = baton.from_torch(scripted("x, n: int", body), arguments[0], dynamic)
+                    function = scripted("x, n: int", body)
+                    model = baton.from_torch(function, arguments[0], dynamic, check=False)
                 except baton.Error as error:
                     self.assertIn("share memory", error.message)
                     continue
@@ -309,12 +309,10 @@ class Aliasing(Comparing):
                 function = scripted("x, xs: List[Tensor]", f"{body}\nreturn x")
                 self.refuses(function, (*rows(2), [*rows(2)]), "an argument in place", "clone")
 
-    def test_what_may_be_an_argument_gets_a_warning(self):
-        function = scripted("x", "y = x if x.sum() > 0 else -x\ny += 1\nreturn y")
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            self.agrees(function, rows(2), rows(2))
-        self.assertIn("may change an argument", str(caught[0].message))
+    def test_what_may_be_an_argument_is_not_changed(self):
+        for start in ("x if x.sum() > 0 else -x", "x.reshape(-1)", "x.contiguous()"):
+            function = scripted("x", f"y = {start}\ny += 1\nreturn y")
+            self.assertEqual(self.refuses(function, rows(2), "may change an argument").line, 3)
 
     def test_a_module_is_not_changed(self):
         class Buffer(nn.Module):

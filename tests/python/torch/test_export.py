@@ -165,7 +165,7 @@ class Sizes(Comparing):
         exported = export(
             Calls(lambda m, x: x.squeeze(0).squeeze()), example, dynamic_shapes=(({0: Dim("n")},),)
         )
-        model = baton.from_torch(exported)
+        model = baton.from_torch(exported, small_sizes=True)
         self.assertEqual(model(torch.ones(3, 1)).shape, (3,))
         self.assertRaisesRegex(baton.Error, "squeeze would drop", model, torch.ones(1, 1))
 
@@ -192,14 +192,23 @@ class Sizes(Comparing):
 
     def test_a_branch_that_tracing_took_is_checked(self):
         for function, wrong in (
-            (lambda x: x + 1 if x.size(0) % 2 else x, 4),
-            (lambda x: x + 1 if x.size(0) == 1 else x, 1),
-            (lambda x: x + 1 if x.size(0) > 3 else x, 3),
+            (lambda m, x: x + 1 if x.size(0) % 2 else x, 4),
+            (lambda m, x: x + 1 if x.size(0) > 3 else x, 3),
+            (lambda m, x: x + 1 if x.size(0) > 1 else x, 1),
+            (lambda m, x: x + 1 if x.size(0) else x.new_ones(1, 4), 0),
         ):
-            model = self.agrees_at_lengths(function, rows, (7,))
-            with self.assertRaisesRegex(baton.Error, "torch.export assumed") as caught:
-                model(*rows(wrong))
-            self.assertEqual(caught.exception.line, function.__code__.co_firstlineno)
+            module = Calls(function)
+            model = baton.from_torch(export(module, rows(5), dynamic_shapes=(({0: Dim.AUTO},),)))
+            self.assert_same(model(*(x := rows(7))), module(*x))
+            self.assertRaisesRegex(baton.Error, "torch.export assumed", model, *rows(wrong))
+
+    def test_sizes_0_and_1_are_taken_only_if_the_user_vouches_for_them(self):
+        module, n = Calls(lambda m, x: x.sum(0)), Dim("n", min=1)
+        for size, small in (n, 1), (n + 1, 2):
+            exported = export(module, rows(5), dynamic_shapes=(({0: size},),))
+            x = rows(small)
+            self.assertRaisesRegex(baton.Error, "small_sizes=True", baton.from_torch(exported), *x)
+            self.assert_same(baton.from_torch(exported, small_sizes=True)(*x), module(*x))
 
     def test_a_python_loop_over_a_size_that_varies_is_refused(self):
         self.refuses(lambda x: sum(row for row in x), rows(5), "cannot export", dynamic={0: [0]})

@@ -8,15 +8,18 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
-from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
+from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils._sympy.printers import PythonPrinter
 
 from baton._errors import Error
 from baton._layout import named_tuple
 from baton._torch.emitter import Emitter, Place, Problem, Refused, current
+from baton._torch.export.freezing import SmallSize
 from baton._torch.export.graphs import Translator, calls, is_known, lowered, note_unsupported
 from baton._torch.export.places import Places
 from baton._torch.export.symbolic import evaluate
+from baton._torch.export.tracing import spelt, traced_arguments
+from baton._torch.flow import branch
 from baton._torch.numbers import calculate
 from baton._torch.program import Program
 from baton._torch.table import error_at
@@ -24,10 +27,13 @@ from baton._torch.types import NumberType, TensorType, Type, general, leaves
 from baton._torch.values import Value, dtype_of, require, size_of
 
 SYMBOLIC_KINDS = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
-# PyTorch traces a size that varies as if it were at least this, and then takes smaller ones too.
+# Unless it is told otherwise, PyTorch traces a size that varies as if it were at least this. A test
+# such as `x.size(0) > 1` then leaves no guard, nor any other sign that it was made.
 LEAST_TRACED_SIZE = 2
-# How a guard spells an argument, by its index or its name.
-SOURCE = re.compile(r"L\['args(?:'\]\[|_)(\d+)'?\]|L\['(\w+)'\]")
+SMALL_SIZES = (
+    f"must be at least {LEAST_TRACED_SIZE}, as torch.export assumed; import the module itself, or "
+    "pass small_sizes=True if its code treats 0 and 1 as any other size"
+)
 
 
 def rebuilt(spec: Any, remaining: Iterator[Value]) -> Value:
@@ -64,27 +70,28 @@ def refusal_of_change(what: str, name: str) -> str:
 
 
 class Function:
-    """`names` are those of the positional arguments, and `prefix` is cut from the weights'."""
+    """`names` are those of the positional arguments, and `prefix` is cut from the weights'.
+
+    `small_sizes` says that the graph also holds where a size that varies is 0 or 1.
+    """
 
     def __init__(
         self,
         program: Program,
         exported: ExportedProgram,
         guards: Mapping[str, Place | None],
+        small_sizes: bool,
         names: Sequence[str] = (),
         prefix: str = "",
     ) -> None:
         self.program, self.places, self.prefix = program, Places(), prefix
         self.names = names or exported.module_call_graph[0].signature.forward_arg_names or []
-        self.guards = guards
+        self.guards, self.small_sizes = guards, small_sizes
         self.exported = lowered(exported)
-        nodes = self.exported.graph.find_nodes(op="placeholder")
-        self.inputs = list(zip(self.exported.graph_signature.input_specs, nodes, strict=True))
-        self.traced = [
-            spec.arg.value if isinstance(spec.arg, ConstantArgument) else node.meta["val"]
-            for spec, node in self.inputs
-            if spec.kind == InputKind.USER_INPUT
-        ]
+        self.inputs = list(self.exported.graph_signature.input_specs)
+        self.traced = traced_arguments(self.exported)
+        # Other traces of the same function, each with the calls that it serves.
+        self.variants: list[tuple[SmallSize, Function]] = []
         self.roots: dict[str, Value] = {}  # the value of each of PyTorch's symbols
         self.labels: dict[str, str] = {}  # and what messages call it
         self.translator = Translator(self.places)
@@ -94,8 +101,9 @@ class Function:
         place = next(filter(None, map(self.places.of, calls(self.exported))), None)
         with Emitter().active():
             try:
-                self.refuse_mutation()
-                note_unsupported(self.exported, self.places, self.program.unsupported)
+                for trace in self.traces():
+                    trace.refuse_mutation()
+                    note_unsupported(trace.exported, self.places, self.program.unsupported)
                 if self.program.unsupported.places:
                     return
                 self.types = self.by_name([type_of(each) for each in self.traced])
@@ -103,12 +111,18 @@ class Function:
                 raise error_at(problem.place or place, problem.message) from None
         parameters = {key: t for key, t in self.types.items() if not isinstance(t, str)}
         while True:
-            self.roots, self.translator = {}, Translator(self.places)
+            for trace in self.traces():
+                trace.roots, trace.translator = {}, Translator(self.places)
             try:
                 return self.program.define(name, parameters, self.body, place)
             except Error:
-                if not self.decompose(self.translator.declined):
+                if not any(trace.decompose(trace.translator.declined) for trace in self.traces()):
                     raise
+
+    def traces(self) -> Iterator[Function]:
+        yield self
+        for _, variant in self.variants:
+            yield from variant.traces()
 
     def decompose(self, target: Any) -> bool:
         """Whether PyTorch has replaced this operator, if there is one, by others that have rows."""
@@ -133,19 +147,32 @@ class Function:
 
     def names_of_inputs(self) -> dict[str, str]:
         """For each of the graph's, that of the argument that it is a part of."""
-        own = [spec.arg.name for spec, _ in self.inputs if spec.kind == InputKind.USER_INPUT]
+        own = [spec.arg.name for spec in self.inputs if spec.kind == InputKind.USER_INPUT]
         return {leaf: name for name, parts in self.by_name(own).items() for leaf in leaves(parts)}
 
     def body(self, *values: Value) -> Value:
         given = iter(values)
         arguments = {k: t if isinstance(t, str) else next(given) for k, t in self.types.items()}
+        return self.result(arguments, self.variants)
+
+    def result(
+        self, arguments: dict[str, Value], variants: Sequence[tuple[SmallSize, Function]]
+    ) -> Value:
         flat = list(leaves(arguments))
+        if variants:
+            (small, variant), *others = variants
+            leaf, axis = min(small.axes)
+            return branch(
+                calculate("equal", size_of(flat[leaf], axis), small.size),
+                lambda: variant.result(arguments, variant.variants),
+                lambda: self.result(arguments, others),
+            )
         self.check_guards(arguments, flat)
         self.check_arguments(arguments, flat)
         remaining = iter(map(self.as_traced, flat, self.traced))
         operands = [
             next(remaining) if spec.kind == InputKind.USER_INPUT else self.weight(spec)
-            for spec, _ in self.inputs
+            for spec in self.inputs
         ]
         results = self.translator.run(self.exported.graph_module, *operands)
         return rebuilt(self.exported.call_spec.out_spec, iter(results))
@@ -169,19 +196,30 @@ class Function:
     def check_arguments(self, arguments: dict[str, Value], flat: Sequence[Value]) -> None:
         """Makes a fault of each argument for which the graph would be wrong."""
         owners = [name for name, value in arguments.items() for _ in leaves(value)]
-        sizes = []
+        sizes, integers = [], []
         for name, value, traced in zip(owners, flat, self.traced, strict=True):
             if isinstance(traced, torch.Tensor):
                 for axis, size in enumerate(traced.shape):
-                    if not isinstance(size, int):
-                        what = f"size {axis} of `{name}`"
+                    what = f"size {axis} of `{name}`"
+                    if isinstance(size, int):  # in a variant, the type does not ensure it
+                        is_equal = calculate("equal", size_of(value, axis), size)
+                        require(is_equal, f"{what} must be {size}")
+                    else:
                         sizes.append((size.node.expr, size_of(value, axis), what))
             elif isinstance(traced, torch.SymInt):
-                sizes.append((traced.node.expr, value, f"`{name}`"))
-            elif isinstance(traced, int | float) and traced == traced:
-                require(calculate("equal", value, traced), f"`{name}` was exported as {traced}")
-        for expression, size, what in sorted(sizes, key=lambda each: each[0].count_ops()):
+                integers.append((traced.node.expr, value, f"`{name}`"))
+            elif isinstance(traced, int | float):
+                test = ("equal", value, traced) if traced == traced else ("not_equal", value, value)
+                require(calculate(*test), f"`{name}` was exported as {traced}")
+        for expression, size, what in sorted(sizes + integers, key=lambda e: e[0].count_ops()):
             self.check_size(expression, size, what)
+        for expression, size, what in [] if self.small_sizes else sizes:
+            # Of a derived dimension such as n + 1, the root was taken to be that large too.
+            least = expression.xreplace(dict.fromkeys(expression.free_symbols, LEAST_TRACED_SIZE))
+            is_large = calculate("greater_equal", size, max(int(least), LEAST_TRACED_SIZE))
+            require(
+                is_large, f"{what if expression.is_Symbol else f'the root of {what}'} {SMALL_SIZES}"
+            )
 
     def check_guards(self, arguments: dict[str, Value], flat: Sequence[Value]) -> None:
         """A guard is a condition that tracing took to hold, such as that of an `if` on a size."""
@@ -191,7 +229,7 @@ class Function:
         for guard, place in self.guards.items():
             current().place = place or start
             if ".stride()" not in guard and ".storage_offset()" not in guard:
-                text = SOURCE.sub(lambda found: found[2] or names[int(found[1])], guard)
+                text = spelt(guard, names)
                 require(evaluate(guard, {"L": sources}), f"torch.export assumed {text}")
         current().place = start
 

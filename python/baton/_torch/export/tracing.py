@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+import re
+import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from traceback import FrameSummary
 from typing import Any
 from unittest.mock import patch
 
 import sympy
 import torch
+from torch._guards import ShapeGuard, SLoc
 from torch.export import ExportedProgram, _patches
 from torch.export.exported_program import _convert_guards_to_code, _get_shape_env
+from torch.export.graph_signature import ConstantArgument, InputKind
 from torch.fx.experimental import _config as shape_config
+from torch.fx.experimental.sym_node import SymNode
+from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from baton._torch.emitter import Place
 from baton._torch.export.places import LIBRARY
 
 aten = torch.ops.aten
+# How a guard spells an argument, by its index or its name.
+SOURCE = re.compile(r"L\['args(?:'\]\[|_)(\d+)'?\]|L\['(\w+)'\]")
 
 
 def max_pool1d(*arguments: Any, **keywords: Any) -> Any:
@@ -42,29 +52,79 @@ def lengths_kept_free() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def users_tests_recorded() -> Iterator[None]:
+    """Once PyTorch's own code has asked whether a size is 1, the answer is known, and the same
+    question from the user's code would leave no guard. This adds one."""
+    guard_bool = SymNode.guard_bool
+
+    def recorded(node: SymNode, *arguments: Any) -> bool:
+        answer: bool = guard_bool(node, *arguments)
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_globals.get("__name__") in ("torch", SymNode.__module__):
+            frame = frame.f_back
+        if node.shape_env and not LIBRARY.search(frame.f_code.co_filename):
+            condition = node.expr if answer else sympy.Not(node.expr)
+            symbols = condition.free_symbols
+            small = (condition.subs(symbol, n) for symbol in symbols for n in (0, 1))
+            if excludes_only_0_and_1(condition, symbols) and sympy.false in small:
+                place = FrameSummary(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+                node.shape_env.guards.append(ShapeGuard(condition, SLoc(place, None)))
+        return answer
+
+    with patch.object(SymNode, "guard_bool", recorded):
+        yield
+
+
 def export(module: torch.nn.Module, examples: Sequence[Any], shapes: Any) -> ExportedProgram:
     # Without this setting, PyTorch would assume and never check that no size is 0 or 1.
-    with shape_config.patch(backed_size_oblivious=True), lengths_kept_free(), torch.no_grad():
+    oblivious = shape_config.patch(backed_size_oblivious=True)
+    with oblivious, users_tests_recorded(), lengths_kept_free(), torch.no_grad():
         warnings.filterwarnings("ignore", ".*assigned during export")
         return torch.export.export(module, tuple(examples), dynamic_shapes=shapes)
 
 
-def guards_of(exported: ExportedProgram) -> dict[str, Place | None]:
-    """What `export` has just assumed of the sizes, with the user's line that asked, if one did."""
-    environment, guards = _get_shape_env(exported.graph_module), {}
+def traced_arguments(exported: ExportedProgram) -> list[Any]:
+    """For each leaf of the arguments: a fake tensor, a symbolic number, or a constant."""
+    nodes = exported.graph.find_nodes(op="placeholder")
+    return [
+        spec.arg.value if isinstance(spec.arg, ConstantArgument) else node.meta["val"]
+        for spec, node in zip(exported.graph_signature.input_specs, nodes, strict=True)
+        if spec.kind == InputKind.USER_INPUT
+    ]
+
+
+@dataclass(frozen=True)
+class Guard:
+    """A condition on sizes and ints that tracing took to hold."""
+
+    condition: Any
+    text: str  # in Python, with `L[...]` for the arguments
+    file: str | None  # of the code that asked
+    place: Place | None  # if that code is the user's
+
+
+def recorded_guards(exported: ExportedProgram) -> Iterator[Guard]:
+    """Those of a program that `export` has just made."""
+    environment = _get_shape_env(exported.graph_module)
+    tensors = [each for each in traced_arguments(exported) if isinstance(each, torch.Tensor)]
+    sizes = free_symbols([tensor.shape for tensor in tensors])
     for guard in environment.guards if environment else []:
         frame = guard.sloc.framework_loc
-        is_users = hasattr(frame, "filename") and not LIBRARY.search(frame.filename)
-        if is_users or not excludes_only_0_and_1(guard.expr):
+        file = getattr(frame, "filename", None)
+        place = Place(file, frame.lineno, frame.line) if file and not LIBRARY.search(file) else None
+        if place or not excludes_only_0_and_1(guard.expr, sizes):
             with patch.object(environment, "guards", [guard]):
-                for text in _convert_guards_to_code(exported.graph_module):
-                    guards[text] = (
-                        Place(frame.filename, frame.lineno, frame.line) if is_users else None
-                    )
-    return guards
+                texts = _convert_guards_to_code(exported.graph_module)
+            yield from (Guard(guard.expr, text, file, place) for text in texts)
 
 
-def excludes_only_0_and_1(condition: Any) -> bool:
+def spelt(guard: str, names: Sequence[str]) -> str:
+    """A guard's text with the arguments' names."""
+    return SOURCE.sub(lambda found: found[2] or names[int(found[1])], guard)
+
+
+def excludes_only_0_and_1(condition: Any, sizes: Collection[Any]) -> bool:
     """PyTorch's own code asks that to choose between a view and a copy, which are alike here."""
-    larger = {n: sympy.Dummy(integer=True, positive=True) + 1 for n in condition.free_symbols}
+    larger = {n: sympy.Dummy(integer=True, positive=True) + 1 for n in sizes}
     return condition.xreplace(larger) is sympy.true

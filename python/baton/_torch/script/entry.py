@@ -15,9 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
-# PyTorch 2.16 no longer has these under `torch.jit`.
-from torch.jit import _recursive
-from torch.jit._script import script
+# PyTorch 2.16 no longer has this under `torch.jit`.
 from torch.jit._serialization import load
 
 from baton._errors import ArgumentError, Error
@@ -25,10 +23,12 @@ from baton._layout import named_tuple
 from baton._torch.emitter import Emitter, Place, Problem
 from baton._torch.numbers import calculate
 from baton._torch.program import Program
+from baton._torch.script.compiling import compiled
 from baton._torch.script.evaluate import Evaluator
 from baton._torch.script.graphs import Body, field_names, read_graph
 from baton._torch.script.heap import Owner, Stale
 from baton._torch.script.modules import Instance, Outside
+from baton._torch.script.wrappers import refuse_skipped_calls
 from baton._torch.sizes import unknown
 from baton._torch.types import (
     NOTHING,
@@ -66,6 +66,7 @@ class Method:
     name: str
     examples: Sequence[Any]
     dynamic: Axes
+    is_call: bool = False  # it is `module(...)`, which runs hooks and `__call__` around `forward`
 
     def axes_by_name(self, names: Sequence[str]) -> dict[str, list[int]]:
         """`names` are those of the arguments."""
@@ -83,16 +84,16 @@ class Method:
         return found
 
 
-def translate(source: Any, methods: Sequence[Method]) -> Program:
-    scripted = as_scripted(source, [method.name for method in methods])
+def translate(scripted: Any, methods: Sequence[Method], is_python: bool) -> Program:
+    """`is_python` says that it was compiled here, from Python code."""
     is_module = isinstance(scripted, torch.jit.ScriptModule)
     program = Program()
     state = (
         {**dict(scripted.named_parameters()), **dict(scripted.named_buffers())} if is_module else {}
     )
-    outside = Outside(program, state)
+    outside = Outside(program, state, is_python)
     for method in methods:
-        function = method_of(scripted._c, method.name) if is_module else scripted
+        function = method_of(scripted._c, method) if is_module else scripted
         entry = Entry(outside, method, function, scripted._c if is_module else None)
         entry.define()
     return program
@@ -111,14 +112,17 @@ def pytorchs_errors(doing: str, cure: str = "") -> Iterator[None]:
             raise Error(message, report=report) from error
 
 
-def as_scripted(source: Any, names: Sequence[str]) -> Any:
-    if isinstance(source, str | os.PathLike):
-        with pytorchs_errors(f"load {os.fspath(source)} as TorchScript"):
-            return load(source, map_location="cpu")
+def load_scripted(path: str | os.PathLike[str]) -> Any:
+    with pytorchs_errors(f"load {os.fspath(path)} as TorchScript"):
+        return load(path, map_location="cpu")
+
+
+def as_scripted(source: Any, methods: Sequence[Method]) -> Any:
+    names = [method.name for method in methods]
     if isinstance(source, torch.jit.ScriptModule):
         return source
     is_module = isinstance(source, torch.nn.Module)
-    if not is_module and list(names) != ["forward"]:
+    if not is_module and names != ["forward"]:
         raise ArgumentError("only a module has methods to give examples for")
     if isinstance(source, torch.jit.ScriptFunction):
         return source
@@ -130,23 +134,14 @@ def as_scripted(source: Any, names: Sequence[str]) -> Any:
         if not inspect.ismethod(getattr(source, name, None)):
             raise ArgumentError(f"{type(source).__name__} has no method `{name}`")
     with pytorchs_errors("script this"):
-        return with_methods(source, extra) if extra else script(source)
+        if is_module:
+            refuse_skipped_calls(source, any(method.is_call for method in methods))
+        return compiled(source, extra)
 
 
-def with_methods(module: torch.nn.Module, names: Sequence[str]) -> Any:
-    """Scripts methods that need not be marked with `torch.jit.export`."""
-
-    def stubs(part: torch.nn.Module) -> list[Any]:
-        usual = _recursive.infer_methods_to_compile(part)
-        compiled = {stub.def_.name().name for stub in usual}
-        more = [name for name in names if name not in compiled and part is module]
-        return [*usual, *(_recursive.make_stub_from_method(module, name) for name in more)]
-
-    return _recursive.create_script_module(module, stubs, share_types=False)
-
-
-def method_of(module: Any, name: str) -> Any:
-    if name == "forward" and (module._get_forward_hooks() or module._get_forward_pre_hooks()):
+def method_of(module: Any, method: Method) -> Any:
+    name = method.name
+    if method.is_call and (module._get_forward_hooks() or module._get_forward_pre_hooks()):
         raise ArgumentError("the module has forward hooks; call it from a module that has none")
     # The first overload of nn.LSTM and its like is the one for tensors.
     for candidate in (name, f"{name}__0"):
@@ -160,7 +155,7 @@ class Entry:
 
     def __init__(self, outside: Outside, method: Method, function: Any, module: Any) -> None:
         self.outside, self.method, self.module = outside, method, module
-        self.graph: Body = read_graph(function.graph)
+        self.graph: Body = read_graph(function.graph, outside.is_python)
         self.arguments = function.schema.arguments[module is not None :]
         names = [argument.name for argument in self.arguments]
         least = sum(not argument.has_default_value() for argument in self.arguments)

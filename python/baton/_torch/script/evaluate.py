@@ -12,15 +12,26 @@ import torch
 
 from baton._layout import named_tuple
 from baton._torch import flow, lists, table
+from baton._torch.aten.create import as_kind
 from baton._torch.emitter import Raises, Refused, current
 from baton._torch.numbers import calculate, negate
 from baton._torch.script import builtins, control, operators
 from baton._torch.script.builtins import BUILTINS, known, opened
-from baton._torch.script.graphs import CALL, CALL_SITE, MAX_NORM, Body, Name, Node, field_names
+from baton._torch.script.graphs import (
+    AS_IT_IS,
+    CALL,
+    CALL_SITE,
+    MAX_NORM,
+    TRUTH_VALUE,
+    Body,
+    Name,
+    Node,
+    field_names,
+)
 from baton._torch.script.heap import REFUSALS, Cell, Heap, Owner, View
 from baton._torch.script.modules import Instance, Outside
 from baton._torch.types import MISSING, NOTHING, ListType, NumberType, TensorType, suggest
-from baton._torch.values import Option, RunList, Scalar, Tensor, Value, require
+from baton._torch.values import Option, RunList, Scalar, Tensor, Value, kind_of, require
 
 Variables = dict[Name, Value]
 # The types whose operators are builtins, whatever ATen has under the same name.
@@ -243,6 +254,24 @@ class Evaluator:
             return flow.branch(is_none, lambda: if_none, lambda: otherwise)
         return fits_any(node, self.heap.freeze(value))
 
+    def truth_value(self, node: Node, value: Value) -> Value:
+        operand = self.heap.freeze(value)
+        if not isinstance(operand, Tensor | Scalar | bool) or kind_of(operand) is not bool:
+            raise Refused(
+                "in Python this `and` or `or` gives one of its operands, but in TorchScript a "
+                "bool; write `a if a else b`, or bool() around it"
+            )
+        return as_kind(bool, operand)
+
+    def implicit_int(self, node: Node, value: Value) -> Value:
+        x = self.heap.read(value)
+        if kind_of(x) is float:
+            raise Refused(
+                "TorchScript takes this tensor of floats for an int; convert it with float(), or "
+                "use a function of tensors, such as torch.maximum"
+            )
+        return as_kind(int, x)
+
     def enter(self, node: Node, manager: Value) -> None:
         if not node.inputs[0].type.annotation_str.endswith(".no_grad"):
             raise Refused("of the context managers, Baton has only torch.no_grad()")
@@ -304,6 +333,9 @@ SPECIAL: dict[str, str | Callable[..., Value]] = {
     "prim::EnumName": lambda _, member: member.name,
     "prim::EnumValue": lambda _, member: member.value,
     "prim::Print": lambda *_: None,
+    AS_IT_IS: lambda _, value: value,
+    "aten::IntImplicit": "implicit_int",
+    TRUTH_VALUE: "truth_value",
     CALL_SITE: lambda _: None,
     MAX_NORM: lambda _, max_norm: refuse_max_norm(max_norm),
     "prim::Enter": "enter",

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 from baton._torch.emitter import Place
+from baton._torch.script.semantics import baton_truth_value
 
 CALL = "prim::CallMethod"
 HIDDEN_CALL = "prim::BatonCall"  # which the inliner leaves alone
@@ -24,6 +25,9 @@ CALL_SITE = "prim::BatonCallSite"
 # Takes the `max_norm` of an embedding, whose effect TorchScript has removed as dead code.
 MAX_NORM = "prim::BatonMaxNorm"
 EMBEDDING = re.compile(r"__torch__\.torch\.nn\.functional\.(?:\w+\.)?embedding(?:_bag)?")
+# An operand of `and` or `or` that semantics.py has marked.
+TRUTH_VALUE = "prim::BatonTruthValue"
+AS_IT_IS = "prim::BatonAsItIs"  # stands for a conversion that Python would not make
 OWN_CODE = re.compile(
     rf"^{re.escape(os.path.dirname(torch.__file__))}[/\\]|-packages[/\\]torch[/\\]|^<string>$"
 )
@@ -61,13 +65,36 @@ class Node:
     is_pytorchs: bool  # its place is in PyTorch's own code
 
 
-def read_graph(graph: Any) -> Body:
+def read_graph(graph: Any, is_python: bool) -> Body:
+    """`is_python` says that the user gave Python code, whose meaning counts, and not a script."""
     graph = graph.copy()
     # Without optimising, the inliner takes one level of calls at a time.
     with torch.jit.optimized_execution(False):
         while mark_calls(graph):
             torch._C._jit_pass_inline(graph)
+    if is_python:
+        keep_bools(graph)
     return read_body(graph, {})
+
+
+def keep_bools(graph: Any) -> None:
+    """TorchScript makes an int of a bool that it gives to an operator as a number, as in
+    `mask | flag`. Unlike the user's own `int(flag)`, that conversion has the operator's place."""
+    for node in graph.findAllNodes("aten::Int"):
+        uses = node.output().uses()
+        if node.input().type().kind() == "BoolType" and len(uses) == 1:
+            user = uses[0].user
+            gives_tensor = any(each.type().kind() == "TensorType" for each in user.outputs())
+            if gives_tensor and user.sourceRange() == node.sourceRange():
+                replace_node(graph, node, graph.create(AS_IT_IS, [node.input()], 1))
+
+
+def replace_node(graph: Any, old: Any, new: Any) -> None:
+    new.insertBefore(old).copyMetadata(old)
+    for ours, theirs in zip(new.outputs(), old.outputs(), strict=True):
+        ours.copyMetadata(theirs)
+    old.replaceAllUsesWith(new)
+    old.destroy()
 
 
 def mark_calls(graph: Any) -> bool:
@@ -77,11 +104,7 @@ def mark_calls(graph: Any) -> bool:
         callee = node.inputsAt(0)
         if node.kind() == CALL and (callee.type().is_interface_type() or is_attribute(callee)):
             hidden = graph.create(HIDDEN_CALL, list(node.inputs()), node.outputsSize())
-            hidden.insertBefore(node).s_("name", node.s("name")).copyMetadata(node)
-            for new, old in zip(hidden.outputs(), node.outputs(), strict=True):
-                new.copyMetadata(old)
-            node.replaceAllUsesWith(hidden)
-            node.destroy()
+            replace_node(graph, node, hidden.s_("name", node.s("name")))
         else:
             graph.create(CALL_SITE, 0).insertBefore(node).copyMetadata(node)
             if EMBEDDING.fullmatch(callee.type().annotation_str):
@@ -113,6 +136,8 @@ def define(value: Any, names: dict[int, Name]) -> Name:
 
 def read_node(node: Any, names: dict[int, Name]) -> Node:
     kind = CALL if node.kind() == HIDDEN_CALL else node.kind()
+    if kind == "prim::PythonOp" and node.pyname() == baton_truth_value.__name__:
+        kind = TRUTH_VALUE
     place = None if kind == "prim::Constant" else place_of(node.sourceRange())
     return Node(
         kind,

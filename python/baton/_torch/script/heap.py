@@ -10,7 +10,6 @@ Where only the run knows whether two cells are the same, as after `y = a if c el
 
 from __future__ import annotations
 
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -35,7 +34,7 @@ class Owner(Enum):
 
 
 REFUSALS = {
-    Owner.CALLER: "this changes an argument in place, which its caller would not see; "
+    Owner.CALLER: "this may change an argument in place, which its caller would not see; "
     "change a copy, such as a .clone(), and return that",
     Owner.MODULE: "this may change a parameter, buffer or attribute of the module, but a Baton "
     "model keeps nothing between calls; change a .clone(), or pass the state in and return it",
@@ -143,7 +142,6 @@ class Heap:
         self.clock = count(1)
         # For each open trial: when it began, and the earlier states of what it has changed.
         self.trials: list[tuple[int, Changes]] = []
-        self.warned: dict[Any, Any] = {}
 
     def now(self) -> int:
         return next(self.clock)
@@ -198,7 +196,7 @@ class Heap:
     def write(self, reference: Cell | View, value: Any, held: Roots = NONE) -> None:
         if isinstance(reference, View):
             return self.write(reference.base, reference.write(value, self.read(reference.base)))
-        check_writable(reference, self.warned)
+        check_writable(reference)
         write = Write(self.now(), current().place)
         self.apply(dict.fromkeys(reference.roots, write))
         self.set(reference, Content(value, self.now(), held))
@@ -247,14 +245,8 @@ class Heap:
         return cell
 
 
-def check_writable(cell: Cell, warned: dict[Any, Any]) -> None:
+def check_writable(cell: Cell) -> None:
     owners = {root.owner for root in cell.roots}
-    for owner in (Owner.MODULE, Owner.REPEATS, Owner.TRAINING):
+    for owner in (Owner.MODULE, Owner.REPEATS, Owner.TRAINING, Owner.CALLER):
         if owner in owners:
             raise Refused(REFUSALS[owner])
-    if owners == {Owner.CALLER}:
-        raise Refused(REFUSALS[Owner.CALLER])
-    if Owner.CALLER in owners:
-        place = current().place or Place("<script>", 0)
-        message = "in PyTorch this may change an argument in place; in Baton it never does"
-        warnings.warn_explicit(message, UserWarning, place.path, place.line, registry=warned)

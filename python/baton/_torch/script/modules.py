@@ -36,8 +36,8 @@ class Instance:
 class Outside:
     """What all the functions of one program take from PyTorch."""
 
-    def __init__(self, program: Program, state: dict[str, torch.Tensor]) -> None:
-        self.program = program
+    def __init__(self, program: Program, state: dict[str, torch.Tensor], is_python: bool) -> None:
+        self.program, self.is_python = program, is_python
         # Holding a tensor keeps its `id` from being reused. Tied weights take their first name.
         self.names = {id(weight): (name, weight) for name, weight in reversed(state.items())}
         self.graphs: dict[tuple[str, str], Body] = {}
@@ -45,7 +45,7 @@ class Outside:
     def method(self, instance: Instance, name: str) -> Body:
         key = instance.handle._type().qualified_name(), name
         if key not in self.graphs:
-            self.graphs[key] = read_graph(instance.handle._get_method(name).graph)
+            self.graphs[key] = read_graph(instance.handle._get_method(name).graph, self.is_python)
         return self.graphs[key]
 
     def plain(self, value: Any, path: str) -> Value:

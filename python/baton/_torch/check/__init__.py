@@ -1,0 +1,1 @@
+"""Compares an imported model with the module itself, on the example."""

@@ -1,0 +1,178 @@
+"""Rewrites the user's syntax trees, before TorchScript reads them, where it would misread them.
+
+Python      TorchScript's reading            rewritten to
+k or 3      bool(k) or bool(3)               k if k else 3
+k %= 3      C's remainder, with k's sign     k = k % 3
+m |= y      a new tensor, unseen by views    m = m.bitwise_or_(y)
+m | True    m | 1, which is no mask          m | True, with graphs.py
+"""
+
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import _jit_internal
+from torch._sources import parse_def
+from torch.jit import frontend
+
+from baton._torch.script.wrappers import is_users, refuse_skipped_decorators
+
+IN_PLACE: dict[type, str] = {
+    ast.Mod: "remainder_",
+    ast.Pow: "pow_",
+    ast.BitAnd: "bitwise_and_",
+    ast.BitOr: "bitwise_or_",
+    ast.BitXor: "bitwise_xor_",
+    ast.LShift: "bitwise_left_shift_",
+    ast.RShift: "bitwise_right_shift_",
+}
+# TorchScript decides these as it compiles, and so must find them as they were written.
+STATIC_TESTS = ("isinstance", "hasattr", "is_scripting")
+# The functions whose result may take its element type from an argument such as True.
+TYPED_BY_A_NUMBER = ("full", "where", "scalar_tensor")
+
+
+@_jit_internal.ignore
+def baton_truth_value(value: Any) -> bool:
+    """Marks an operand of `and` or `or`, which the evaluator refuses unless it is a truth value.
+
+    It also hides a literal from TorchScript's constant folding, which would turn it into an int.
+    """
+    return bool(value)
+
+
+# What rewritten code refers to, by names that no Python variable can have.
+TRUTH, TENSOR, OPERAND = "?", "#", "$"
+NAMES = {TRUTH: baton_truth_value, TENSOR: torch.Tensor}
+NAMES |= {f"{TENSOR}{name}": getattr(torch.ops.aten, name) for name in IN_PLACE.values()}
+
+
+@contextmanager
+def with_pythons_semantics() -> Iterator[None]:
+    usual_resolver = _jit_internal.createResolutionCallbackFromEnv
+
+    def resolver(scope: Any) -> Callable[[str], Any]:
+        usual = usual_resolver(scope)
+        return lambda name: NAMES[name] if name in NAMES else usual(name)
+
+    with (
+        patch.object(frontend, "parse_def", parse),
+        patch.object(_jit_internal, "createResolutionCallbackFromEnv", resolver),
+    ):
+        yield
+
+
+def parse(function: Any) -> Any:
+    refuse_skipped_decorators(function)
+    parsed = parse_def(function)
+    if is_users(function):
+        Rewriter().visit(parsed.ast)
+    return parsed
+
+
+def name(text: str) -> ast.Name:
+    return ast.Name(text, ast.Load())
+
+
+def call(function: str, *arguments: ast.expr) -> ast.Call:
+    return ast.Call(name(function), list(arguments), [])
+
+
+def is_truth_value(node: ast.expr) -> bool:
+    """Whether its syntax shows that it is a bool, or a tensor of them."""
+    match node:
+        case ast.Compare() | ast.UnaryOp(ast.Not()) | ast.Constant(bool()):
+            return True
+        case ast.BoolOp(_, operands):
+            return all(map(is_truth_value, operands))
+        case ast.Call(ast.Name(function) | ast.Attribute(_, function)):
+            return function in STATIC_TESTS
+    return False
+
+
+def as_truth_value(node: ast.expr) -> ast.expr:
+    return node if is_truth_value(node) else call(TRUTH, node)
+
+
+def unfolded(node: ast.expr) -> ast.expr:
+    if isinstance(node, ast.Constant) and isinstance(node.value, bool):
+        marker = ast.copy_location(name(TRUTH), node)
+        return ast.copy_location(ast.Call(marker, [node], []), node)
+    return node
+
+
+def placed(new: ast.AST, old: ast.expr | ast.stmt) -> ast.AST:
+    """TorchScript takes a name to cover as much source as it is long, so new ones start a line."""
+    for node in ast.walk(new):
+        if not hasattr(node, "lineno"):
+            vars(node).update(lineno=old.lineno, col_offset=0)
+    return new
+
+
+class Rewriter(ast.NodeTransformer):
+    def __init__(self) -> None:
+        self.conditions: set[ast.AST] = set()  # the expressions of which only the truth counts
+
+    def visit(self, node: ast.AST) -> Any:
+        match node:
+            case ast.If(test) | ast.While(test) | ast.IfExp(test) | ast.Assert(test):
+                self.conditions.add(test)
+            case ast.UnaryOp(ast.Not(), test) | ast.Call(ast.Name("bool"), [test]):
+                self.conditions.add(test)
+            case ast.BoolOp(_, operands) if node in self.conditions:
+                self.conditions.update(operands)
+        return super().visit(node)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        self.generic_visit(node)
+        if node in self.conditions:
+            return node
+        if any(map(is_truth_value, node.values)):
+            return placed(ast.BoolOp(node.op, list(map(as_truth_value, node.values))), node)
+        *others, result = node.values
+        for operand in reversed(others):
+            result = chosen(node.op, operand, result)
+        return placed(result, node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        node.left, node.right = unfolded(node.left), unfolded(node.right)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.func, ast.Attribute) and node.func.attr in TYPED_BY_A_NUMBER:
+            node.args = list(map(unfolded, node.args))
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        self.generic_visit(node)
+        node.value = unfolded(node.value)
+        if type(node.op) not in IN_PLACE:
+            return node
+        value = ast.IfExp(
+            call("isinstance", node.target, name(TENSOR)),
+            call(TENSOR + IN_PLACE[type(node.op)], node.target, node.value),
+            ast.BinOp(node.target, node.op, node.value),
+        )
+        return placed(ast.Assign([node.target], value), node)
+
+
+def chosen(operator: ast.boolop, left: ast.expr, right: ast.expr) -> ast.expr:
+    """One of the operands if the left is a number, and otherwise a bool.
+
+    TorchScript compiles only the side of an `isinstance` that applies. It has no `:=`, so a
+    comprehension of one item names the left operand, which is then evaluated once.
+    """
+    first = name(OPERAND)
+    sides = (first, right) if isinstance(operator, ast.Or) else (right, first)
+    value = ast.IfExp(
+        call("isinstance", first, ast.Tuple([name("int"), name("float")], ast.Load())),
+        ast.IfExp(first, *sides),
+        ast.BoolOp(operator, [call(TRUTH, first), call(TRUTH, right)]),
+    )
+    once = ast.comprehension(first, ast.List([left], ast.Load()), [], 0)
+    return ast.Subscript(ast.ListComp(value, [once]), ast.Constant(0), ast.Load())
