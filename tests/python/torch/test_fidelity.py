@@ -239,6 +239,7 @@ class Tracing(Fidelity):
         examples = [(torch.randn(*each, 3), torch.rand(each)) for each in sizes]
         self.agrees(function, *examples, dynamic={0: [0, 1], 1: [0, 1]})
         self.agrees_at_lengths(lambda x: x.amax(0) if x.size(0) else x.new_ones(3), rows, (0, 1))
+        self.agrees_at_lengths(lambda x: x.sum(0) / max(x.size(0), 1), rows, (0, 1))
 
     def test_a_test_that_pytorch_has_made_before_is_seen(self):
         def function(x, *more):

@@ -58,8 +58,9 @@ def unexplained(eager: Eager, got: Sequence[Output]) -> str | None:
             return None
         for index, (one, moved) in enumerate(zip(wanted, other, strict=True)):
             spread = spreads.get(index, 0)
-            is_stable = spread is not None and one.fits(moved)
-            spreads[index] = np.maximum(spread, one.distances(moved)) if is_stable else None
+            if spread is not None:
+                is_stable = one.fits(moved)
+                spreads[index] = np.maximum(spread, one.distances(moved)) if is_stable else None
         if (text := mismatch(wanted, got, spreads)) is None:
             break
     return text

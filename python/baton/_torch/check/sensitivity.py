@@ -10,6 +10,7 @@ from __future__ import annotations
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -107,7 +108,7 @@ def with_ties_shuffled(operator: Any, arguments: Any, keywords: dict[str, Any]) 
 
 
 @contextmanager
-def seeded(seed: int, mode: Plain) -> Iterator[None]:
+def seeded(seed: int, mode: Plain, _: Any) -> Iterator[None]:
     torch.default_generator.manual_seed(seed)
     np.random.seed(seed)
     random.seed(seed)
@@ -118,8 +119,8 @@ def seeded(seed: int, mode: Plain) -> Iterator[None]:
 def other_results(eager: Eager, count: int) -> Iterator[list[Output] | None]:
     """Of a module that runs `count` operators. None stands for a run that failed."""
     for seed in range(RUNS):
-        observed = seeded(seed, Noisy(10 * count + 1000))
+        observer = partial(seeded, seed, Noisy(10 * count + 1000))
         try:
-            yield list(outputs_of(eager.run(lambda _, observed=observed: observed)))
+            yield list(outputs_of(eager.run(observer)))
         except Exception:
             yield None

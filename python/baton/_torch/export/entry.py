@@ -27,8 +27,8 @@ from baton._torch.table import report
 
 # What a wrapper calls the module in it.
 CHILD = "module"
-# Enough for three sizes that may each be 1.
-MOST_TRACES = 8
+# Enough for four sizes that may each be 1.
+MOST_TRACES = 16
 BOOKKEEPING = frozenset(vars(torch.nn.Module()))
 NO_HOOKS: Mapping[str, Any] = {"_global_forward_hooks": {}, "_global_forward_pre_hooks": {}}
 
@@ -96,7 +96,8 @@ class Tracer:
                 try:
                     function.variants.append((small, self.function([*fixed, small], served)))
                 except Error as error:
-                    raise self.refusal_of(frozen) from error
+                    if small.size:  # much of PyTorch takes no empty tensor, so that is a fault
+                        raise self.refusal_of(frozen) from error
                 served = [*served, small]
         return function
 

@@ -226,6 +226,9 @@ class Function:
         values, names, start = list(arguments.values()), list(arguments), current().place
         sources = {"args": values, "kwargs": arguments, "flat_args": flat, **arguments}
         sources |= {f"args_{index}": value for index, value in enumerate(values)}
+        for name in names:  # `*more` has become `more_0`, `more_1` and so on
+            if name.endswith("_0"):
+                sources.setdefault(name.removesuffix("_0"), values[names.index(name) :])
         for guard, place in self.guards.items():
             current().place = place or start
             if ".stride()" not in guard and ".storage_offset()" not in guard:

@@ -19,8 +19,10 @@ from torch.export import ExportedProgram, _patches
 from torch.export.exported_program import _convert_guards_to_code, _get_shape_env
 from torch.export.graph_signature import ConstantArgument, InputKind
 from torch.fx.experimental import _config as shape_config
+from torch.fx.experimental import symbolic_shapes
 from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import free_symbols
+from torch.utils._sympy.symbol import make_symbol
 
 from baton._torch.emitter import Place
 from baton._torch.export.places import LIBRARY
@@ -59,27 +61,47 @@ def users_tests_recorded() -> Iterator[None]:
     guard_bool = SymNode.guard_bool
 
     def recorded(node: SymNode, *arguments: Any) -> bool:
+        guards = node.shape_env.guards if node.shape_env else []
+        known = len(guards)
         answer: bool = guard_bool(node, *arguments)
         frame = sys._getframe(1)
         while frame.f_back and frame.f_globals.get("__name__") in ("torch", SymNode.__module__):
             frame = frame.f_back
-        if node.shape_env and not LIBRARY.search(frame.f_code.co_filename):
-            condition = node.expr if answer else sympy.Not(node.expr)
-            symbols = condition.free_symbols
-            small = (condition.subs(symbol, n) for symbol in symbols for n in (0, 1))
-            if excludes_only_0_and_1(condition, symbols) and sympy.false in small:
-                place = FrameSummary(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
-                node.shape_env.guards.append(ShapeGuard(condition, SLoc(place, None)))
+        path = frame.f_code.co_filename
+        is_generated = "__name__" not in frame.f_globals  # as Dynamo's checks are
+        if is_generated or LIBRARY.search(path):
+            return answer
+        asked = node.expr if answer else sympy.Not(node.expr)
+        symbols = asked.free_symbols
+        small = (asked.subs(symbol, n) for symbol in symbols for n in (0, 1))
+        is_hidden = excludes_only_0_and_1(asked, symbols) and sympy.false in small
+        # PyTorch has taken this function for the place of any guard that it has just added.
+        conditions = [guard.expr for guard in guards[known:]] or [asked] * is_hidden
+        place = SLoc(FrameSummary(path, frame.f_lineno, frame.f_code.co_name), None)
+        guards[known:] = [ShapeGuard(condition, place) for condition in conditions]
         return answer
 
     with patch.object(SymNode, "guard_bool", recorded):
         yield
 
 
+@contextmanager
+def sizes_from_0() -> Iterator[None]:
+    """Otherwise PyTorch would assume, and never check, that no size is 0 or 1. Its setting for that
+    still leaves the symbols positive, so that sympy itself decides `n > 0`."""
+
+    def nonnegative_symbol(kind: Any, number: int, **assumptions: Any) -> Any:
+        if assumptions.get("positive") and assumptions.get("integer"):
+            assumptions = {"nonnegative": True, "integer": True}
+        return make_symbol(kind, number, **assumptions)
+
+    symbols = patch.object(symbolic_shapes, "make_symbol", nonnegative_symbol)
+    with shape_config.patch(backed_size_oblivious=True), symbols:
+        yield
+
+
 def export(module: torch.nn.Module, examples: Sequence[Any], shapes: Any) -> ExportedProgram:
-    # Without this setting, PyTorch would assume and never check that no size is 0 or 1.
-    oblivious = shape_config.patch(backed_size_oblivious=True)
-    with oblivious, users_tests_recorded(), lengths_kept_free(), torch.no_grad():
+    with sizes_from_0(), users_tests_recorded(), lengths_kept_free(), torch.no_grad():
         warnings.filterwarnings("ignore", ".*assigned during export")
         return torch.export.export(module, tuple(examples), dynamic_shapes=shapes)
 

@@ -19,7 +19,8 @@ import torch
 from torch import _jit_internal
 
 # PyTorch 2.16 no longer has `script` under `torch.jit`.
-from torch.jit import _recursive, _script, _state, annotations
+from torch.jit import _recursive, _script, _state
+from torch.jit import annotations as script_annotations
 
 from baton._torch.script.semantics import with_pythons_semantics
 from baton._torch.script.wrappers import is_users
@@ -61,7 +62,7 @@ def afresh(caches: Sequence[MutableMapping[Any, Any]]) -> Iterator[None]:
     with ExitStack() as stack:
         for cache in caches:
             stack.callback(restore, cache, take_users(cache))
-        for holder in (_jit_internal, _script, annotations):
+        for holder in (_jit_internal, _script, script_annotations):
             stack.enter_context(patch.object(holder, "_qualified_name", name_of))
         store = _recursive.ConcreteTypeStore()
         stack.enter_context(patch.object(_recursive, "concrete_type_store", store))

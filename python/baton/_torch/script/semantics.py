@@ -35,7 +35,7 @@ STATIC_TESTS = ("isinstance", "hasattr", "is_scripting")
 TYPED_BY_A_NUMBER = ("full", "where", "scalar_tensor")
 
 
-@_jit_internal.ignore
+# TorchScript reads its annotations, and so this file must not postpone them.
 def baton_truth_value(value: Any) -> bool:
     """Marks an operand of `and` or `or`, which the evaluator refuses unless it is a truth value.
 
@@ -46,7 +46,7 @@ def baton_truth_value(value: Any) -> bool:
 
 # What rewritten code refers to, by names that no Python variable can have.
 TRUTH, TENSOR, OPERAND = "?", "#", "$"
-NAMES = {TRUTH: baton_truth_value, TENSOR: torch.Tensor}
+NAMES = {TRUTH: _jit_internal.ignore(baton_truth_value), TENSOR: torch.Tensor}
 NAMES |= {f"{TENSOR}{name}": getattr(torch.ops.aten, name) for name in IN_PLACE.values()}
 
 

@@ -52,7 +52,7 @@ def refuse_skipped_decorators(function: Any) -> None:
 
 
 def module_around(module: torch.nn.Module, inner: Function) -> Function:
-    stand_in = copy.copy(module)
+    stand_in: Function = copy.copy(module)
     vars(stand_in).update(forward=inner, _call_impl=inner)
     return stand_in
 
