@@ -23,7 +23,7 @@ Text npy_header(const Tensor *tensor);
 // These read from the start of the file.
 ArrayFile npz_read(File file);
 ArrayFile safetensors_read(File file);
-ArrayFile shards_read(File index);
+ArrayFile shards_read(File file);
 
 // `arrays` points to NamedArrays; these are for `file_write_with`.
 void npz_write(File file, void *arrays);

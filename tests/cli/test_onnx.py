@@ -468,6 +468,19 @@ class LargeFiles(OnnxTest):
                   location="weights.bin")
         self.check()
 
+    def test_a_loaded_model_does_not_depend_on_its_files(self):
+        for is_external in (False, True):
+            onnx.save(self.model, str(self.folder / "m.onnx"), save_as_external_data=is_external,
+                      location="weights.bin")
+            with subprocess.Popen([BATON, "repl", "m.onnx"], cwd=self.folder, text=True,
+                                  stdin=subprocess.PIPE, stdout=subprocess.PIPE) as repl:
+                self.assertIn("@main", repl.stdout.readline())
+                for path in self.folder.iterdir():
+                    path.write_bytes(b"")
+                repl.communicate(":output y.npy @main([65999i64]).0", timeout=120)
+            table, w, b, _ = self.weights.values()
+            self.assert_close([np.load(self.folder / "y.npy")], [table[[65999]] @ w @ w + b])
+
     def test_weights_in_nodes(self):
         graph = self.model.graph
         graph.node.insert(0, helper.make_node("Constant", [], ["table"],
