@@ -1,7 +1,7 @@
 // What a converter sees of one ONNX node, and how it writes the node's meaning in Relay.
 //
-// A converter is a row in the table of its family, frontend/convert_<family>.c. The simplest is a
-// template alone: {"Relu", 1, .form = "nn.relu($0)"}. Any other has a function:
+// A converter is a row in the table of its family, frontend/converters/<family>.c. The simplest is
+// a template alone: {"Relu", 1, .template = "nn.relu($0)"}. Any other has a function:
 //
 //     static void convert_elu(Conversion *node) {
 //         double alpha = real_attribute(node, "alpha", 1);
@@ -44,7 +44,7 @@ typedef struct Wire {
     // The importer's own.
     struct Variable *variable;
     bool is_empty;       // a sequence or optional that holds nothing, and so fits any shape
-    const Tensor *sizes; // its elements, where some are unknown sizes; frontend/sizes.h
+    const Tensor *sizes; // its elements, where some are unknown sizes; frontend/wires/sizes.h
 } Wire;
 
 typedef VECTOR(const Wire *) Wires;
@@ -72,9 +72,9 @@ typedef struct Converter {
     const char *name;
     size_t required_inputs; // that many are there when `convert` runs
     void (*convert)(Conversion *node);
-    const char *form; // without `convert`, the template of the one output; else for its own use
-    int variant;      // for the use of a `convert` that serves several rows
-    bool takes_any;   // its inputs may be sequences and optionals
+    const char *template; // of the one output; with `convert`, any text that the function needs
+    int variant;          // for the use of a `convert` that serves several rows
+    bool takes_any;       // its inputs may be sequences and optionals
     // Attributes that need not be read: they have no effect in the cases that do not read them.
     const char *inert; // with spaces between
     // For `compute_in_float32`. Every row that would round a float more than once has it.
@@ -86,7 +86,7 @@ typedef struct ConverterFamily {
     size_t count;
 } ConverterFamily;
 
-// Ends a family's file, whose name goes in the list in frontend/converters.c.
+// Ends a family's file, whose name goes in the list in frontend/converters/table.c.
 #define CONVERTER_FAMILY(name, rows)                                                               \
     const ConverterFamily name##_converters = {rows, COUNT_OF(rows)}
 

@@ -6,7 +6,7 @@
 
 #include "base/map.h"
 #include "frontend/converter.h"
-#include "frontend/decode.h"
+#include "frontend/file/decode.h"
 #include "lang/ir.h"
 
 enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29 };
@@ -44,7 +44,7 @@ typedef struct Importer {
     struct Scope *scope;
 } Importer;
 
-// frontend/wire.c
+// frontend/wires/wire.c
 
 // A wire for a variable that the caller binds, with the outline's type as its annotation.
 Wire *parameter_wire(Importer *importer, Wire outline, const char *name);
@@ -66,7 +66,7 @@ Expr *close_block(Importer *importer, Bindings outer, Expr *result);
 // Drops the bindings that nothing needs.
 void drop_unused(Expr *function);
 
-// frontend/origins.c
+// frontend/wires/origins.c
 
 // The numbers that stand for unknown sizes count down, so an earlier size has a greater one.
 int64_t new_size(Importer *importer);
@@ -86,7 +86,7 @@ const int64_t *broadcast_sizes(Importer *importer, const Wire *result, Wires ope
 // not follow from those.
 const char *traced_size(Conversion *node, int64_t size, int64_t latest_in_scope);
 
-// frontend/outline.c
+// frontend/wires/outline.c
 
 Wire outline_of(const Wire *wire);
 Wire outline_of_tensor(const Tensor *tensor); // which may be as a shape rule describes it
@@ -95,12 +95,12 @@ Wire outline_of_type(const Type *type);
 Wire outline_of_proto(const Onnx__Type *type);
 const Type *outline_type(const Wire *outline, Location location);
 
-// frontend/template.c
+// frontend/wires/template.c
 
 // The template as it stands, with no types worked out and nothing bound.
 Expr *expand(Conversion *node, const char *format, ...) PRINTF_LIKE(2);
 
-// frontend/graph.c
+// frontend/graph/graph.c
 
 // Adds a line to the listing, once for each `thing`, and makes it the current place.
 void visit_place(Importer *importer, const void *thing, const char *line);
@@ -117,13 +117,13 @@ Wires convert_graph(Importer *importer, const Onnx__Graph *graph);
 // The same in a frame of its own, inside that of the node.
 Wires convert_subgraph(Conversion *node, const Onnx__Graph *graph, Wires arguments);
 
-// frontend/order.c
+// frontend/graph/order.c
 
 // For the nodes of the current frame. Those that are in order stay so, and a cycle is left for the
 // conversion to report.
 GraphNodes nodes_in_order(Importer *importer, Onnx__Node *const *nodes, size_t count);
 
-// frontend/survey.c
+// frontend/graph/support.c
 
 const char *function_key(const char *domain, const char *name, const char *overload);
 const Onnx__Function *called_function(const Importer *importer, const Onnx__Node *node);
@@ -132,9 +132,9 @@ int opset_among(Onnx__Opset *const *opsets, size_t count);
 const char *node_label(const Onnx__Node *node);
 
 // Fails with all the operators that have no converter. Returns the number of nodes.
-size_t survey_model(const Importer *importer);
+size_t require_supported(const Importer *importer);
 
-// frontend/node.c
+// frontend/graph/node.c
 
 const Onnx__Graph *graph_attribute(const Conversion *node, const char *name);
 const Onnx__Type *type_attribute(const Conversion *node, const char *name); // or NULL

@@ -50,7 +50,7 @@ static void import_model(void *context) {
         map_set(&importer->functions,
                 function_key(function->domain, function->name, function->overload), function);
     }
-    importer->work_limit = WORK_PER_NODE * survey_model(importer) + WORK_ALLOWANCE;
+    importer->work_limit = WORK_PER_NODE * require_supported(importer) + WORK_ALLOWANCE;
     importer->frame =
         NEW_WITH(Frame, .opset = opset_among(model->opset_import, model->n_opset_import));
     import->function = expr_new(EXPR_FUNCTION, importer->place, NULL);

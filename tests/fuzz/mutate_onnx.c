@@ -1,6 +1,6 @@
 // Changes one field of a decoded model, by protobuf-c's descriptors, and encodes it again.
 #include "frontend/converter.h"
-#include "frontend/decode.h"
+#include "frontend/file/decode.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/random.h"
 

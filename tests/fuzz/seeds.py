@@ -155,7 +155,7 @@ def dictionary(target):
         "metadata": ["lang/text/metadata.c"],
         "npy": ["runtime/files/npy.c", "runtime/files/npz.c"],
         "safetensors": ["runtime/files/safetensors.c"],
-        "onnx": ROOT.glob("frontend/*.c"),
+        "onnx": ROOT.glob("frontend/**/*.c"),
         "bvm": ["migration/format.c"],
     }
     text = "".join((ROOT / path).read_text() for path in readers[target])

@@ -1,4 +1,4 @@
-#include "frontend/lean.h"
+#include "frontend/file/lean.h"
 
 #include "base/error.h"
 #include "runtime/tensor.h"

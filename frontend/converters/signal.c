@@ -1,6 +1,6 @@
 // Fourier transforms, windows and mel filters. A signal's last axis holds the real part and, if it
 // has size 2, the imaginary one.
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 
 // The transforms act on the last axis of both.
 typedef struct Signal {
@@ -140,7 +140,7 @@ static void give_window(Conversion *node, const char *window) {
                                 !int_attribute(node, "periodic", 1), window));
 }
 
-static void convert_window(Conversion *node) { give_window(node, node->row->form); }
+static void convert_window(Conversion *node) { give_window(node, node->row->template); }
 
 // Opset 29 changed the coefficients.
 static void convert_hamming_window(Conversion *node) {
@@ -178,10 +178,10 @@ static void convert_mel_weight_matrix(Conversion *node) {
 static const Converter rows[] = {
     {"DFT", 1, .convert = convert_dft, .rounds = "0"},
     {"STFT", 2, .convert = convert_stft, .rounds = "0"},
-    {"HannWindow", 1, .convert = convert_window, .form = "0.5f64 - 0.5f64 * cos($angle)"},
+    {"HannWindow", 1, .convert = convert_window, .template = "0.5f64 - 0.5f64 * cos($angle)"},
     {"HammingWindow", 1, .convert = convert_hamming_window},
     {"BlackmanWindow", 1, .convert = convert_window,
-     .form = "0.42f64 - 0.5f64 * cos($angle) + 0.08f64 * cos(2f64 * $angle)"},
+     .template = "0.42f64 - 0.5f64 * cos($angle) + 0.08f64 * cos(2f64 * $angle)"},
     {"MelWeightMatrix", 5, .convert = convert_mel_weight_matrix},
 };
 

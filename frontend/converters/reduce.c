@@ -1,10 +1,10 @@
 // Reductions, running totals, and the softmax with its relatives.
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 
 // ---- The Reduce operators
 
 typedef enum Reducer {
-    REDUCE_PLAIN, // the row's form names Relay's operator
+    REDUCE_PLAIN, // the row's template names Relay's operator
     REDUCE_EXTREME,
     REDUCE_L1,
     REDUCE_L2,
@@ -89,7 +89,7 @@ static const char *reduced(Conversion *node, const Reduction *reduction) {
     case REDUCE_SUM_SQUARE: return total(node, reduction, squares);
     case REDUCE_LOG_SUM: return string_format("log(%s)", total(node, reduction, data));
     }
-    return reduce_with(node, node->row->form, data, reduction->axes, reduction->keepdims,
+    return reduce_with(node, node->row->template, data, reduction->axes, reduction->keepdims,
                        reducer == REDUCE_EXTREME && may_be_empty(reduction->data));
 }
 
@@ -107,11 +107,11 @@ static void convert_reduce(Conversion *node) {
     give_wire(node, cast_to(node, result, dtype));
 }
 
-// ---- Along one axis. The row's form names Relay's operator.
+// ---- Along one axis. The row's template names Relay's operator.
 
 static void convert_position(Conversion *node) {
     give(node, "cast(%s($0, axis=[%lld], keepdims=%s, select_last_index=%s), dtype=\"int64\")",
-         node->row->form, (long long)int_attribute(node, "axis", 0),
+         node->row->template, (long long)int_attribute(node, "axis", 0),
          flag_text(int_attribute(node, "keepdims", 1)),
          flag_text(int_attribute(node, "select_last_index", 0)));
 }
@@ -120,7 +120,7 @@ static const Wire *running_total(Conversion *node, const Wire *data, int64_t axi
     bool is_reversed = int_attribute(node, "reverse", 0);
     if (is_reversed)
         data = emit(node, "reverse(%s, axis=%lld)", data->hole, (long long)axis);
-    data = emit(node, "%s(%s, axis=%lld, exclusive=%s)", node->row->form, data->hole,
+    data = emit(node, "%s(%s, axis=%lld, exclusive=%s)", node->row->template, data->hole,
                 (long long)axis, flag_text(int_attribute(node, "exclusive", 0)));
     return is_reversed ? emit(node, "reverse(%s, axis=%lld)", data->hole, (long long)axis) : data;
 }
@@ -158,30 +158,30 @@ static void convert_softmax(Conversion *node) {
         data = flatten_at(node, data, known_axis(node, data, axis));
         axis = 1;
     }
-    data = node->row->form
-               ? emit(node, "%s(%s, axis=%lld)", node->row->form, data->hole, (long long)axis)
+    data = node->row->template
+               ? emit(node, "%s(%s, axis=%lld)", node->row->template, data->hole, (long long)axis)
                : hardmax(node, data, known_axis(node, data, axis));
     give_wire(node, is_merged ? emit(node, "reshape_like(%s, $0)", data->hole) : data);
 }
 
 static const Converter rows[] = {
-    {"ReduceSum", 1, .convert = convert_reduce, .form = "sum", .rounds = "0"},
-    {"ReduceProd", 1, .convert = convert_reduce, .form = "prod", .rounds = "0"},
-    {"ReduceMean", 1, .convert = convert_reduce, .form = "mean", .rounds = "0"},
-    {"ReduceMax", 1, .convert = convert_reduce, .form = "max", .variant = REDUCE_EXTREME},
-    {"ReduceMin", 1, .convert = convert_reduce, .form = "min", .variant = REDUCE_EXTREME},
+    {"ReduceSum", 1, .convert = convert_reduce, .template = "sum", .rounds = "0"},
+    {"ReduceProd", 1, .convert = convert_reduce, .template = "prod", .rounds = "0"},
+    {"ReduceMean", 1, .convert = convert_reduce, .template = "mean", .rounds = "0"},
+    {"ReduceMax", 1, .convert = convert_reduce, .template = "max", .variant = REDUCE_EXTREME},
+    {"ReduceMin", 1, .convert = convert_reduce, .template = "min", .variant = REDUCE_EXTREME},
     {"ReduceL1", 1, .convert = convert_reduce, .variant = REDUCE_L1, .rounds = "0"},
     {"ReduceL2", 1, .convert = convert_reduce, .variant = REDUCE_L2},
     {"ReduceSumSquare", 1, .convert = convert_reduce, .variant = REDUCE_SUM_SQUARE, .rounds = "0"},
     {"ReduceLogSum", 1, .convert = convert_reduce, .variant = REDUCE_LOG_SUM, .rounds = "0"},
-    {"ReduceLogSumExp", 1, .convert = convert_reduce, .form = "logsumexp",
+    {"ReduceLogSumExp", 1, .convert = convert_reduce, .template = "logsumexp",
      .variant = REDUCE_LOG_SUM_EXP, .rounds = "0"},
-    {"ArgMax", 1, .convert = convert_position, .form = "argmax"},
-    {"ArgMin", 1, .convert = convert_position, .form = "argmin"},
-    {"CumSum", 2, .convert = convert_running_total, .form = "cumsum", .rounds = "0"},
-    {"CumProd", 2, .convert = convert_running_total, .form = "cumprod", .rounds = "0"},
-    {"Softmax", 1, .convert = convert_softmax, .form = "nn.softmax", .rounds = "0"},
-    {"LogSoftmax", 1, .convert = convert_softmax, .form = "nn.log_softmax", .rounds = "0"},
+    {"ArgMax", 1, .convert = convert_position, .template = "argmax"},
+    {"ArgMin", 1, .convert = convert_position, .template = "argmin"},
+    {"CumSum", 2, .convert = convert_running_total, .template = "cumsum", .rounds = "0"},
+    {"CumProd", 2, .convert = convert_running_total, .template = "cumprod", .rounds = "0"},
+    {"Softmax", 1, .convert = convert_softmax, .template = "nn.softmax", .rounds = "0"},
+    {"LogSoftmax", 1, .convert = convert_softmax, .template = "nn.log_softmax", .rounds = "0"},
     {"Hardmax", 1, .convert = convert_softmax},
 };
 

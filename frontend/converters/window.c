@@ -1,5 +1,5 @@
 // Convolutions and pools.
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 
 enum { FIRST_SPATIAL = 2, SPATIAL_LIMIT = 3 };
 
@@ -193,7 +193,7 @@ static const char *spatial_axes(const Conversion *node) {
 }
 
 static void convert_global_pool(Conversion *node) {
-    give(node, "%s($0, axis=%s, keepdims=True)", node->row->form, spatial_axes(node));
+    give(node, "%s($0, axis=%s, keepdims=True)", node->row->template, spatial_axes(node));
 }
 
 static double norm_order(const Conversion *node) {
@@ -246,8 +246,8 @@ static const Converter rows[] = {
     {"MaxPool", 1, .convert = convert_max_pool, .inert = "storage_order"},
     {"AveragePool", 1, .convert = convert_average_pool, .rounds = "0"},
     {"LpPool", 1, .convert = convert_lp_pool},
-    {"GlobalMaxPool", 1, .convert = convert_global_pool, .form = "max"},
-    {"GlobalAveragePool", 1, .convert = convert_global_pool, .form = "mean", .rounds = "0"},
+    {"GlobalMaxPool", 1, .convert = convert_global_pool, .template = "max"},
+    {"GlobalAveragePool", 1, .convert = convert_global_pool, .template = "mean", .rounds = "0"},
     {"GlobalLpPool", 1, .convert = convert_global_lp_pool},
 };
 

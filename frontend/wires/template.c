@@ -1,7 +1,7 @@
 // Fills in a converter's template, works out what is known of its value, and binds it.
 #include "base/format.h"
 #include "frontend/importer.h"
-#include "frontend/sizes.h"
+#include "frontend/wires/sizes.h"
 #include "lang/free.h"
 #include "lang/parse/entry.h"
 #include "typecheck/typecheck.h"

@@ -1,5 +1,5 @@
 // LSTM, GRU and RNN, as a plain loop over time for each direction.
-#include "frontend/flow.h"
+#include "frontend/converters/flow.h"
 
 #include <strings.h>
 
@@ -156,37 +156,38 @@ static const char *reaching(Conversion *node, const char *time) {
 }
 
 // Beyond a sequence's length its states stand still and its outputs are zero.
-static void write_step(Conversion *node, Turn *turn, const void *context) {
+static void write_step(Conversion *node, Iteration *iteration, const void *context) {
     const Direction *self = context;
     const Wire *time = self->is_reversed
-                           ? emit(node, "%s - 1i64 - %s", self->steps->hole, turn->index->hole)
-                           : turn->index;
-    const Wire **states = turn->states.items;
-    const Wire **before = duplicate(states, turn->states.count * sizeof *states);
+                           ? emit(node, "%s - 1i64 - %s", self->steps->hole, iteration->index->hole)
+                           : iteration->index;
+    const Wire **states = iteration->states.items;
+    const Wire **before = duplicate(states, iteration->states.count * sizeof *states);
     self->cell->step(node, self, emit(node, "%s[%s]", self->rows->hole, time->hole), states);
     const Wire *output = states[0];
     if (optional_input(node, LENGTHS)) {
         const char *is_live = reaching(node, time->hole);
         output = emit(node, "where(%s, %s, #0)", is_live, output->hole);
-        EACH(i, turn->states)
+        EACH(i, iteration->states)
             states[i] = emit(node, "where(%s, %s, %s)", is_live, states[i]->hole, before[i]->hole);
     }
     if (wants_output(node, 0))
-        PUSH(turn->outputs, output);
+        PUSH(iteration->outputs, output);
 }
 
 // The last states, and then the outputs in the order of time if they are wanted.
 static Wires run_direction(Conversion *node, const Direction *self, Wires states) {
     if (self->rows->shape[0] == 1) {
-        Turn turn = {.index = emit(node, "0i64"), .states = states};
-        write_step(node, &turn, self);
-        EACH(i, turn.outputs)
-            PUSH(turn.states, emit(node, "expand_dims(%s, axis=0)", turn.outputs.items[i]->hole));
-        return turn.states;
+        Iteration iteration = {.index = emit(node, "0i64"), .states = states};
+        write_step(node, &iteration, self);
+        EACH(i, iteration.outputs)
+            PUSH(iteration.states,
+                 emit(node, "expand_dims(%s, axis=0)", iteration.outputs.items[i]->hole));
+        return iteration.states;
     }
     Wires results = write_loop(node, (Loop){.count = self->steps,
                                             .states = states,
-                                            .write_turn = write_step,
+                                            .write_iteration = write_step,
                                             .context = self,
                                             .stacks = true,
                                             .is_reversed = INTS(self->is_reversed)});

@@ -1,5 +1,5 @@
 // Arithmetic, comparisons, casts and activations.
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 
 #include <math.h>
 
@@ -8,11 +8,11 @@ static const char *real_operand(Conversion *node, const char *name, double fallb
     return real_hole(node, input(node, 0)->dtype, real_attribute(node, name, fallback));
 }
 
-// The row's form names the operator that joins two inputs.
+// The row's template names the operator that joins two inputs.
 static const Wire *join_inputs(Conversion *node) {
     const Wire *total = input(node, 0);
     for (size_t i = 1; i < node->inputs.count; i++)
-        total = emit(node, "%s(%s, %s)", node->row->form, total->hole, input(node, i)->hole);
+        total = emit(node, "%s(%s, %s)", node->row->template, total->hole, input(node, i)->hole);
     return total;
 }
 
@@ -156,7 +156,7 @@ static void convert_hard_sigmoid(Conversion *node) {
 
 // These two also serve the gated operators, whose template multiplies by the second input.
 static void convert_swish(Conversion *node) {
-    give(node, "$0 * sigmoid(%s * $0)%s", real_operand(node, "alpha", 1), node->row->form);
+    give(node, "$0 * sigmoid(%s * $0)%s", real_operand(node, "alpha", 1), node->row->template);
 }
 
 // Far below zero 1 + erf(x) and 1 + tanh(x) cancel, so they are erfc(-x) and 2 * sigmoid(2 * x).
@@ -165,7 +165,7 @@ static void convert_gelu(Conversion *node) {
          choice_attribute(node, "approximate", CHOICES("none", "tanh"))
              ? "$0 * sigmoid(#1.5957691216057308 * ($0 + #0.044715 * $0 * $0 * $0))"
              : "#0.5 * $0 * erfc($0 * #-0.7071067811865476)",
-         node->row->form);
+         node->row->template);
 }
 
 static void convert_shrink(Conversion *node) {
@@ -180,80 +180,80 @@ static void convert_shrink(Conversion *node) {
 }
 
 static const Converter rows[] = {
-    {"Add", 2, .form = "$0 + $1"},
-    {"Sub", 2, .form = "$0 - $1"},
-    {"Mul", 2, .form = "$0 * $1"},
-    {"Div", 2, .form = "$0 / $1"},
+    {"Add", 2, .template = "$0 + $1"},
+    {"Sub", 2, .template = "$0 - $1"},
+    {"Mul", 2, .template = "$0 * $1"},
+    {"Div", 2, .template = "$0 / $1"},
     {"Mod", 2, .convert = convert_mod},
     {"Pow", 2, .convert = convert_pow, .rounds = "0"},
-    {"Sum", 1, .convert = convert_variadic, .form = "add", .rounds = "0"},
-    {"Max", 1, .convert = convert_variadic, .form = "maximum"},
-    {"Min", 1, .convert = convert_variadic, .form = "minimum"},
-    {"Mean", 1, .convert = convert_mean, .form = "add", .rounds = "0"},
-    {"Neg", 1, .form = "negative($0)"},
-    {"Abs", 1, .form = "abs($0)"},
-    {"Sign", 1, .form = "sign($0)"},
-    {"Floor", 1, .form = "floor($0)"},
-    {"Ceil", 1, .form = "ceil($0)"},
+    {"Sum", 1, .convert = convert_variadic, .template = "add", .rounds = "0"},
+    {"Max", 1, .convert = convert_variadic, .template = "maximum"},
+    {"Min", 1, .convert = convert_variadic, .template = "minimum"},
+    {"Mean", 1, .convert = convert_mean, .template = "add", .rounds = "0"},
+    {"Neg", 1, .template = "negative($0)"},
+    {"Abs", 1, .template = "abs($0)"},
+    {"Sign", 1, .template = "sign($0)"},
+    {"Floor", 1, .template = "floor($0)"},
+    {"Ceil", 1, .template = "ceil($0)"},
     {"Round", 1, .convert = convert_round},
-    {"Reciprocal", 1, .form = "#1 / $0"},
-    {"Sqrt", 1, .form = "sqrt($0)"},
-    {"Exp", 1, .form = "exp($0)"},
-    {"Log", 1, .form = "log($0)"},
-    {"Expm1", 1, .form = "expm1($0)"},
-    {"Log1p", 1, .form = "log1p($0)"},
-    {"Erf", 1, .form = "erf($0)"},
-    {"Sin", 1, .form = "sin($0)"},
-    {"Cos", 1, .form = "cos($0)"},
-    {"Tan", 1, .form = "tan($0)"},
-    {"Asin", 1, .form = "asin($0)"},
-    {"Acos", 1, .form = "acos($0)"},
-    {"Atan", 1, .form = "atan($0)"},
-    {"Sinh", 1, .form = "sinh($0)"},
-    {"Cosh", 1, .form = "cosh($0)"},
-    {"Tanh", 1, .form = "tanh($0)"},
-    {"Asinh", 1, .form = "asinh($0)"},
-    {"Acosh", 1, .form = "acosh($0)"},
-    {"Atanh", 1, .form = "atanh($0)"},
-    {"Equal", 2, .form = "$0 == $1"},
-    {"Less", 2, .form = "$0 < $1"},
-    {"LessOrEqual", 2, .form = "$0 <= $1"},
-    {"Greater", 2, .form = "$0 > $1"},
-    {"GreaterOrEqual", 2, .form = "$0 >= $1"},
-    {"IsNaN", 1, .form = "isnan($0)"},
+    {"Reciprocal", 1, .template = "#1 / $0"},
+    {"Sqrt", 1, .template = "sqrt($0)"},
+    {"Exp", 1, .template = "exp($0)"},
+    {"Log", 1, .template = "log($0)"},
+    {"Expm1", 1, .template = "expm1($0)"},
+    {"Log1p", 1, .template = "log1p($0)"},
+    {"Erf", 1, .template = "erf($0)"},
+    {"Sin", 1, .template = "sin($0)"},
+    {"Cos", 1, .template = "cos($0)"},
+    {"Tan", 1, .template = "tan($0)"},
+    {"Asin", 1, .template = "asin($0)"},
+    {"Acos", 1, .template = "acos($0)"},
+    {"Atan", 1, .template = "atan($0)"},
+    {"Sinh", 1, .template = "sinh($0)"},
+    {"Cosh", 1, .template = "cosh($0)"},
+    {"Tanh", 1, .template = "tanh($0)"},
+    {"Asinh", 1, .template = "asinh($0)"},
+    {"Acosh", 1, .template = "acosh($0)"},
+    {"Atanh", 1, .template = "atanh($0)"},
+    {"Equal", 2, .template = "$0 == $1"},
+    {"Less", 2, .template = "$0 < $1"},
+    {"LessOrEqual", 2, .template = "$0 <= $1"},
+    {"Greater", 2, .template = "$0 > $1"},
+    {"GreaterOrEqual", 2, .template = "$0 >= $1"},
+    {"IsNaN", 1, .template = "isnan($0)"},
     {"IsInf", 1, .convert = convert_is_inf},
-    {"Not", 1, .form = "logical_not($0)"},
-    {"And", 2, .form = "logical_and($0, $1)"},
-    {"Or", 2, .form = "logical_or($0, $1)"},
-    {"Xor", 2, .form = "logical_xor($0, $1)"},
-    {"BitwiseNot", 1, .form = "bitwise_not($0)"},
-    {"BitwiseAnd", 2, .form = "bitwise_and($0, $1)"},
-    {"BitwiseOr", 2, .form = "bitwise_or($0, $1)"},
-    {"BitwiseXor", 2, .form = "bitwise_xor($0, $1)"},
+    {"Not", 1, .template = "logical_not($0)"},
+    {"And", 2, .template = "logical_and($0, $1)"},
+    {"Or", 2, .template = "logical_or($0, $1)"},
+    {"Xor", 2, .template = "logical_xor($0, $1)"},
+    {"BitwiseNot", 1, .template = "bitwise_not($0)"},
+    {"BitwiseAnd", 2, .template = "bitwise_and($0, $1)"},
+    {"BitwiseOr", 2, .template = "bitwise_or($0, $1)"},
+    {"BitwiseXor", 2, .template = "bitwise_xor($0, $1)"},
     {"BitShift", 2, .convert = convert_bit_shift},
-    {"Where", 3, .form = "where($0, $1, $2)"},
+    {"Where", 3, .template = "where($0, $1, $2)"},
     {"Cast", 1, .convert = convert_cast, .inert = "saturate round_mode"},
     {"CastLike", 2, .convert = convert_cast_like, .inert = "saturate round_mode"},
     {"BitCast", 1, .convert = convert_bit_cast},
     {"Clip", 1, .convert = convert_clip},
     {"Dropout", 1, .convert = convert_dropout, .inert = "ratio seed"},
-    {"Relu", 1, .form = "nn.relu($0)"},
+    {"Relu", 1, .template = "nn.relu($0)"},
     {"LeakyRelu", 1, .convert = convert_leaky_relu, .rounds = "0"},
-    {"PRelu", 2, .form = "where($0 < #0, $0 * $1, $0)"},
+    {"PRelu", 2, .template = "where($0 < #0, $0 * $1, $0)"},
     {"ThresholdedRelu", 1, .convert = convert_thresholded_relu, .rounds = "0"},
     {"Elu", 1, .convert = convert_elu, .rounds = "0"},
     {"Selu", 1, .convert = convert_selu, .rounds = "0"},
     {"Celu", 1, .convert = convert_celu, .rounds = "0"},
-    {"Gelu", 1, .convert = convert_gelu, .form = "", .rounds = "0"},
-    {"GeGLU", 2, .convert = convert_gelu, .form = " * $1", .rounds = "0"},
-    {"Sigmoid", 1, .form = "sigmoid($0)"},
+    {"Gelu", 1, .convert = convert_gelu, .template = "", .rounds = "0"},
+    {"GeGLU", 2, .convert = convert_gelu, .template = " * $1", .rounds = "0"},
+    {"Sigmoid", 1, .template = "sigmoid($0)"},
     {"HardSigmoid", 1, .convert = convert_hard_sigmoid, .rounds = "0"},
-    {"Swish", 1, .convert = convert_swish, .form = "", .rounds = "0"},
-    {"SwiGLU", 2, .convert = convert_swish, .form = " * $1", .rounds = "0"},
-    {"HardSwish", 1, .form = "$0 * clip($0 / #6 + #0.5, a_min=0, a_max=1)", .rounds = "0"},
-    {"Softplus", 1, .form = "softplus($0)"},
-    {"Mish", 1, .form = "$0 * tanh(softplus($0))", .rounds = "0"},
-    {"Softsign", 1, .form = "$0 / (#1 + abs($0))", .rounds = "0"},
+    {"Swish", 1, .convert = convert_swish, .template = "", .rounds = "0"},
+    {"SwiGLU", 2, .convert = convert_swish, .template = " * $1", .rounds = "0"},
+    {"HardSwish", 1, .template = "$0 * clip($0 / #6 + #0.5, a_min=0, a_max=1)", .rounds = "0"},
+    {"Softplus", 1, .template = "softplus($0)"},
+    {"Mish", 1, .template = "$0 * tanh(softplus($0))", .rounds = "0"},
+    {"Softsign", 1, .template = "$0 / (#1 + abs($0))", .rounds = "0"},
     {"Shrink", 1, .convert = convert_shrink, .rounds = "0"},
 };
 

@@ -1,5 +1,5 @@
 // Operators that read or write by tensors of indices, and those that find such indices.
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 
 static void convert_gather(Conversion *node) {
     const Wire *data = input(node, 0);
@@ -246,7 +246,7 @@ static const Converter rows[] = {
     {"ScatterND", 3, .convert = convert_scatter_nd},
     {"TensorScatter", 2, .convert = convert_tensor_scatter},
     {"Compress", 2, .convert = convert_compress},
-    {"NonZero", 1, .form = "cast(transpose(argwhere($0)), dtype=\"int64\")"},
+    {"NonZero", 1, .template = "cast(transpose(argwhere($0)), dtype=\"int64\")"},
     {"Unique", 1, .convert = convert_unique},
     {"TopK", 1, .convert = convert_top_k, .inert = "sorted"},
     {"OneHot", 3, .convert = convert_one_hot},

@@ -1,7 +1,7 @@
 // What branches, loops and sequences share: values that come from several places, and the loop.
 #pragma once
 
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 #include "frontend/importer.h"
 
 // The outline that covers both. Refuses the node if there is none.
@@ -16,20 +16,21 @@ const Wire *sole_element(Conversion *node, const Wire *wire, DType dtype);
 // What an optional holds, with a fault if that is nothing. Any other value as it is.
 const Wire *content_of(Conversion *node, const Wire *wire);
 
-// One turn of a loop. Its writer replaces `condition` and `states` by those of the next turn.
-typedef struct Turn {
+// One iteration of a loop. Its writer replaces `condition` and `states` by those of the next
+// iteration.
+typedef struct Iteration {
     const Wire *index;     // an int64 scalar
     const Wire *condition; // a bool scalar, or NULL
     Wires states;
     Wires outputs; // tensors, which the loop collects
-} Turn;
+} Iteration;
 
 typedef struct Loop {
     const Wire *count;     // an int64 scalar, or NULL
-    const Wire *condition; // for the first turn, or NULL
+    const Wire *condition; // for the first iteration, or NULL
     Wires states;
     // Called again whenever the states turn out to need wider types.
-    void (*write_turn)(Conversion *node, Turn *turn, const void *context);
+    void (*write_iteration)(Conversion *node, Iteration *iteration, const void *context);
     const void *context;
     bool stacks;      // each output, along a new first axis
     Ints is_reversed; // for each output, whether its stack has the latest first; none if empty

@@ -1,6 +1,6 @@
 // A wire's `sizes` is an int64 tensor. An element that is not known is UNKNOWN_BASE plus the
 // negative number that stands for a size, or plus SIZE_UNKNOWN if it may be anything.
-#include "frontend/sizes.h"
+#include "frontend/wires/sizes.h"
 
 #define UNKNOWN_BASE (INT64_MIN / 2)
 #define ANYTHING (UNKNOWN_BASE + SIZE_UNKNOWN)

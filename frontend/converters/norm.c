@@ -1,5 +1,5 @@
 // Normalisations.
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 
 enum { CHANNEL_AXIS = 1 };
 

@@ -1,5 +1,5 @@
 // Sequences, which are lists, and optionals, which are options.
-#include "frontend/flow.h"
+#include "frontend/converters/flow.h"
 
 static const Wire *sequence_input(const Conversion *node, size_t index) {
     const Wire *wire = input(node, index);
@@ -110,18 +110,21 @@ static void convert_sequence_length(Conversion *node) {
     give_wire(node, length_of(node, sequence_input(node, 0)));
 }
 
-static const Wire *item_of_turn(Conversion *node, const Wire *sequence, const Turn *turn) {
-    return emit(node, "list.nth(%s, cast(%s, dtype=\"int32\"))", sequence->hole, turn->index->hole);
+static const Wire *item_of_iteration(Conversion *node, const Wire *sequence,
+                                     const Iteration *iteration) {
+    return emit(node, "list.nth(%s, cast(%s, dtype=\"int32\"))", sequence->hole,
+                iteration->index->hole);
 }
 
-static void write_map_turn(Conversion *node, Turn *turn, const void *body) {
+static void write_map_iteration(Conversion *node, Iteration *iteration, const void *body) {
     Wires arguments = {0};
     EACH(i, node->inputs) {
         const Wire *wire = input(node, i);
-        PUSH(arguments,
-             wire->is_sequence ? item_of_turn(node, sequence_input(node, i), turn) : wire);
+        PUSH(arguments, wire->is_sequence
+                            ? item_of_iteration(node, sequence_input(node, i), iteration)
+                            : wire);
     }
-    turn->outputs = convert_subgraph(node, body, arguments);
+    iteration->outputs = convert_subgraph(node, body, arguments);
 }
 
 static void convert_sequence_map(Conversion *node) {
@@ -131,15 +134,15 @@ static void convert_sequence_map(Conversion *node) {
             emit(node, "assert(%s == %s, message=\"the sequences differ in length\")",
                  length_of(node, sequence_input(node, i))->hole, length->hole);
     Wires results = write_loop(node, (Loop){.count = length,
-                                            .write_turn = write_map_turn,
+                                            .write_iteration = write_map_iteration,
                                             .context = graph_attribute(node, "body")});
     EACH(i, results)
         give_wire(node, in_order(node, results.items[i]));
 }
 
-static void write_turning_turn(Conversion *node, Turn *turn, const void *axis) {
-    PUSH(turn->outputs,
-         move_axis(node, item_of_turn(node, input(node, 0), turn), *(const int64_t *)axis, 0));
+static void write_move_iteration(Conversion *node, Iteration *iteration, const void *axis) {
+    PUSH(iteration->outputs, move_axis(node, item_of_iteration(node, input(node, 0), iteration),
+                                       *(const int64_t *)axis, 0));
 }
 
 // Lists are joined along the first axis, so another is moved there and back.
@@ -148,8 +151,9 @@ static void convert_concat_from_sequence(Conversion *node) {
     int64_t axis = required_int_attribute(node, "axis");
     bool stacks = int_attribute(node, "new_axis", 0);
     if (!stacks && axis != 0) {
-        Loop loop = {
-            .count = length_of(node, sequence), .write_turn = write_turning_turn, .context = &axis};
+        Loop loop = {.count = length_of(node, sequence),
+                     .write_iteration = write_move_iteration,
+                     .context = &axis};
         sequence = in_order(node, write_loop(node, loop).items[0]);
     }
     const Wire *joined =
@@ -163,20 +167,21 @@ typedef struct Cut {
     const Wire *sizes;  // NULL for slices of size one
 } Cut;
 
-static void write_cut_turn(Conversion *node, Turn *turn, const void *context) {
+static void write_cut_iteration(Conversion *node, Iteration *iteration, const void *context) {
     const Cut *cut = context;
     if (!cut->sizes) {
-        const Wire *slice = emit(node, "$0[%s%s]", cut->before, turn->index->hole);
+        const Wire *slice = emit(node, "$0[%s%s]", cut->before, iteration->index->hole);
         if (int_attribute(node, "keepdims", 1))
             slice = emit(node, "expand_dims(%s, axis=%d)", slice->hole, cut->axis);
-        PUSH(turn->outputs, slice);
+        PUSH(iteration->outputs, slice);
         return;
     }
-    const Wire *start = turn->states.items[0];
-    const Wire *size =
-        cut->sizes->rank ? emit(node, "%s[%s]", cut->sizes->hole, turn->index->hole) : cut->sizes;
-    const Wire *end = turn->states.items[0] = emit(node, "%s + %s", start->hole, size->hole);
-    PUSH(turn->outputs, emit(node, "$0[%s(%s):(%s)]", cut->before, start->hole, end->hole));
+    const Wire *start = iteration->states.items[0];
+    const Wire *size = cut->sizes->rank
+                           ? emit(node, "%s[%s]", cut->sizes->hole, iteration->index->hole)
+                           : cut->sizes;
+    const Wire *end = iteration->states.items[0] = emit(node, "%s + %s", start->hole, size->hole);
+    PUSH(iteration->outputs, emit(node, "$0[%s(%s):(%s)]", cut->before, start->hole, end->hole));
 }
 
 static const Wire *piece_count(Conversion *node, const Wire *sizes, const char *whole) {
@@ -197,7 +202,7 @@ static void convert_split_to_sequence(Conversion *node) {
     for (int axis = 0; axis < cut.axis; axis++)
         cut.before = string_format("%s:, ", cut.before);
     Loop loop = {.count = emit(node, "%s", size_hole(node, input(node, 0), cut.axis)),
-                 .write_turn = write_cut_turn,
+                 .write_iteration = write_cut_iteration,
                  .context = &cut};
     if (optional_input(node, 1)) {
         cut.sizes = emit(node, "cast($1, dtype=\"int64\")");

@@ -1,4 +1,4 @@
-#include "frontend/location.h"
+#include "frontend/file/location.h"
 
 #include "base/error.h"
 #include "runtime/files/file.h"

@@ -1,5 +1,5 @@
 // Operators that report shapes, make tensors from them, or rearrange a whole tensor.
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 
 static void convert_shape(Conversion *node) {
     const Wire *shape = emit(node, "shape_of($0, dtype=\"int64\")");
@@ -202,7 +202,7 @@ static void convert_space_to_depth(Conversion *node) {
 
 static const Converter rows[] = {
     {"Shape", 1, .convert = convert_shape},
-    {"Size", 1, .form = "ndarray_size($0, dtype=\"int64\")"},
+    {"Size", 1, .template = "ndarray_size($0, dtype=\"int64\")"},
     {"ConstantOfShape", 1, .convert = convert_constant_of_shape},
     {"Range", 3, .convert = convert_range, .rounds = "0"},
     {"EyeLike", 1, .convert = convert_eye_like},

@@ -1,5 +1,5 @@
 // Matrix products, and Einsum as a chain of them.
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 
 #include "frontend/importer.h"
 

@@ -1,5 +1,5 @@
 // The operators of transformers. Inside, a tensor's axes are batch, head, position and feature.
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 
 // An input of rank 3 has its heads side by side on the last axis.
 static const Wire *split_heads(Conversion *node, size_t index, const char *attribute) {

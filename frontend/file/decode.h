@@ -19,7 +19,7 @@ ModelFile *decode_model(const char *path);
 ModelFile *decode_model_bytes(const char *name, const char *bytes, size_t size);
 
 // Shares the message's bytes where it can. External data is read only from the places in
-// frontend/location.h.
+// frontend/file/location.h.
 const Tensor *decode_tensor(ModelFile *file, const Onnx__Tensor *proto);
 
 DType decode_dtype(int64_t code);

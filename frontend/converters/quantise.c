@@ -1,5 +1,5 @@
 // Linear quantisation: an integer stands for its distance from a zero point, times a scale.
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 
 // A scale or zero point, ready to broadcast with input 0: it has one element, one for each place on
 // an axis, or one for each block of places.

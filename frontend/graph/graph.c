@@ -126,7 +126,7 @@ static void apply_converter(Conversion *node) {
     if (row->convert)
         row->convert(node);
     else
-        give(node, "%s", row->form);
+        give(node, "%s", row->template);
     round_outputs(node);
 }
 

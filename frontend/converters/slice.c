@@ -1,5 +1,5 @@
 // Operators that cut ranges out of axes, or widen them.
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 
 // ---- Slice
 

@@ -1,4 +1,4 @@
-#include "frontend/flow.h"
+#include "frontend/converters/flow.h"
 
 Wire join_outlines(const Conversion *node, const Wire *a, const Wire *b) {
     if (a->dtype != b->dtype || a->is_sequence != b->is_sequence)
@@ -49,8 +49,8 @@ typedef struct Draft {
     Conversion *node;
     const Loop *loop;
     Wire *outlines;         // of the states
-    bool carries_condition; // else each turn is taken to leave it as it was
-    Turn before, after;
+    bool carries_condition; // else each iteration is taken to leave it as it was
+    Iteration before, after;
 } Draft;
 
 static bool is_true(const Wire *wire) {
@@ -64,12 +64,13 @@ static Wires copy_of(Wires wires) {
     return copy;
 }
 
-// Returns whether the turn keeps what the draft assumes, and otherwise assumes less.
-static bool draft_turn(Draft *draft) {
+// Returns whether the iteration keeps what the draft assumes, and otherwise assumes less.
+static bool draft_iteration(Draft *draft) {
     Importer *importer = draft->node->importer;
     const Loop *loop = draft->loop;
-    draft->before = (Turn){.index = parameter_wire(importer, (Wire){.dtype = DTYPE_INT64}, "turn"),
-                           .condition = loop->condition};
+    draft->before =
+        (Iteration){.index = parameter_wire(importer, (Wire){.dtype = DTYPE_INT64}, "iteration"),
+                    .condition = loop->condition};
     if (draft->carries_condition)
         draft->before.condition = parameter_wire(importer, (Wire){.dtype = DTYPE_BOOL}, "goes_on");
     EACH(i, loop->states) {
@@ -80,7 +81,7 @@ static bool draft_turn(Draft *draft) {
     }
     draft->after = draft->before;
     draft->after.states = copy_of(draft->before.states);
-    loop->write_turn(draft->node, &draft->after, loop->context);
+    loop->write_iteration(draft->node, &draft->after, loop->context);
 
     bool holds = draft->carries_condition || draft->after.condition == loop->condition ||
                  is_true(draft->after.condition);
@@ -139,7 +140,7 @@ static Expr *function_of(const Draft *draft, Wires results, Expr *work) {
     return expr;
 }
 
-// A state that only starts as an optional ends with the type that the turns give it.
+// A state that only starts as an optional ends with the type that the iterations give it.
 static Wires last_values(const Draft *draft, const Wire *end) {
     Wires values = {0}, states = draft->after.states;
     for (size_t i = 0; i < end->field_count; i++)
@@ -223,7 +224,7 @@ Wires write_loop(Conversion *node, Loop loop) {
         draft.outlines[i] = outline_of(loop.states.items[i]);
     int64_t latest_in_scope = latest_size(importer);
     Bindings outer = open_block(importer);
-    while (!draft_turn(&draft))
+    while (!draft_iteration(&draft))
         open_block(importer);
 
     Wires results = copy_of(draft.before.states), outlines = {0};

@@ -1,5 +1,5 @@
 // Resize and Upsample, one axis after the other. Coordinates are float64.
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 
 typedef enum Method { NEAREST, LINEAR, CUBIC } Method;
 
@@ -94,15 +94,15 @@ static const Wire *read_at(Conversion *node, const Wire *data, const Stretch *st
 }
 
 static const char *nearest_places(Conversion *node, const Stretch *stretch, const char *places) {
-    static const char *const forms[] = {"ceil($x - 0.5f64 - $slack)", "floor($x + 0.5f64 + $slack)",
-                                        "floor($x)", "ceil($x)"};
+    static const char *const templates[] = {"ceil($x - 0.5f64 - $slack)",
+                                            "floor($x + 0.5f64 + $slack)", "floor($x)", "ceil($x)"};
     int rounding = choice_attribute(
         node, "nearest_mode", CHOICES("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"));
     // A tie stays one, though a scale such as 0.3 was rounded.
     const char *slack = stretch->is_to_size ? "0f64" : "1e-6f64";
     return emit(node, "let $x = %s; let $scale = %s; let $slack = %s; %s", places,
                 stretch->scale->hole, slack,
-                is_early(node) ? "where($scale < 1f64, ceil($x), floor($x))" : forms[rounding])
+                is_early(node) ? "where($scale < 1f64, ceil($x), floor($x))" : templates[rounding])
         ->hole;
 }
 

@@ -1,8 +1,8 @@
-#include "frontend/decode.h"
+#include "frontend/file/decode.h"
 
 #include "base/error.h"
-#include "frontend/lean.h"
-#include "frontend/location.h"
+#include "frontend/file/lean.h"
+#include "frontend/file/location.h"
 #include "runtime/bools.h"
 #include "runtime/files/file.h"
 

@@ -26,7 +26,7 @@ static void convert_constant(Conversion *node) {
 
 static const Converter rows[] = {
     {"Constant", 0, .convert = convert_constant},
-    {"Identity", 1, .form = "$0", .takes_any = true},
+    {"Identity", 1, .template = "$0", .takes_any = true},
 };
 
 CONVERTER_FAMILY(constant, rows);

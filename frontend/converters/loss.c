@@ -1,5 +1,5 @@
 // The losses of classifiers. Axis 1 of the scores counts the classes.
-#include "frontend/compose.h"
+#include "frontend/converters/compose.h"
 
 static void give_loss(Conversion *node, const char *logarithms) {
     const char *labels = "$1", *weights = NULL, *is_counted = NULL;

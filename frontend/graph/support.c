@@ -9,13 +9,13 @@ typedef struct Unsupported {
     size_t count;
 } Unsupported;
 
-typedef struct Survey {
+typedef struct SupportCheck {
     const Importer *importer;
     Map functions; // those that are called
     Map by_name;
     VECTOR(Unsupported *) unsupported;
     size_t node_count;
-} Survey;
+} SupportCheck;
 
 static bool is_standard(const char *domain) { return !*domain || string_equal(domain, "ai.onnx"); }
 
@@ -47,52 +47,52 @@ const char *node_label(const Onnx__Node *node) {
     return string_format("the node that gives '%s'", node->output[0]);
 }
 
-static void note_unsupported(Survey *survey, const Onnx__Node *node) {
+static void note_unsupported(SupportCheck *check, const Onnx__Node *node) {
     const char *name = is_standard(node->domain)
                            ? node->op_type
                            : string_format("%s.%s", node->domain, node->op_type);
-    Unsupported *entry = map_get(&survey->by_name, name);
+    Unsupported *entry = map_get(&check->by_name, name);
     if (!entry) {
         entry = NEW_WITH(Unsupported, .name = name);
-        map_set(&survey->by_name, name, entry);
-        PUSH(survey->unsupported, entry);
+        map_set(&check->by_name, name, entry);
+        PUSH(check->unsupported, entry);
     }
     if (entry->count++ < MOST_NODES_LISTED)
         text_format(&entry->nodes, "%s%s", entry->count > 1 ? ", " : "", node_label(node));
 }
 
-static void survey_nodes(Survey *survey, Onnx__Node *const *nodes, size_t count) {
+static void check_nodes(SupportCheck *check, Onnx__Node *const *nodes, size_t count) {
     guard_stack(NOWHERE);
-    survey->node_count += count;
+    check->node_count += count;
     for (size_t i = 0; i < count; i++) {
         const Onnx__Node *node = nodes[i];
-        const Onnx__Function *function = called_function(survey->importer, node);
-        if (function && !map_get_address(&survey->functions, function)) {
-            map_set_address(&survey->functions, function, function);
-            survey_nodes(survey, function->node, function->n_node);
+        const Onnx__Function *function = called_function(check->importer, node);
+        if (function && !map_get_address(&check->functions, function)) {
+            map_set_address(&check->functions, function, function);
+            check_nodes(check, function->node, function->n_node);
         }
         if (!function && !(is_standard(node->domain) && converter_find(node->op_type)))
-            note_unsupported(survey, node);
+            note_unsupported(check, node);
         for (size_t j = 0; j < node->n_attribute; j++)
             if (node->attribute[j]->g)
-                survey_nodes(survey, node->attribute[j]->g->node, node->attribute[j]->g->n_node);
+                check_nodes(check, node->attribute[j]->g->node, node->attribute[j]->g->n_node);
     }
 }
 
-size_t survey_model(const Importer *importer) {
-    Survey survey = {.importer = importer};
+size_t require_supported(const Importer *importer) {
+    SupportCheck check = {.importer = importer};
     const Onnx__Graph *graph = importer->file->model->graph;
-    survey_nodes(&survey, graph->node, graph->n_node);
+    check_nodes(&check, graph->node, graph->n_node);
     Text list = {0};
-    EACH(i, survey.unsupported) {
-        const Unsupported *entry = survey.unsupported.items[i];
+    EACH(i, check.unsupported) {
+        const Unsupported *entry = check.unsupported.items[i];
         text_format(&list, "%s%s (%s", i ? ", " : "", entry->name, text_string(&entry->nodes));
         if (entry->count > MOST_NODES_LISTED)
             text_format(&list, " and %zu more", entry->count - MOST_NODES_LISTED);
         text_add(&list, ")");
     }
     if (list.length)
-        fail(NOWHERE, "unsupported operator%s: %s", plural(survey.unsupported.count),
+        fail(NOWHERE, "unsupported operator%s: %s", plural(check.unsupported.count),
              text_string(&list));
-    return survey.node_count;
+    return check.node_count;
 }

@@ -1,5 +1,5 @@
 // If, Loop and Scan.
-#include "frontend/flow.h"
+#include "frontend/converters/flow.h"
 
 // ---- If
 
@@ -106,15 +106,16 @@ static Wires inputs_between(const Conversion *node, size_t first, size_t end) {
 }
 
 // From `first` on, a body's results are the next states and then the outputs.
-static void take_results(const Conversion *node, Turn *turn, Wires results, size_t first) {
-    if (results.count < first + turn->states.count)
+static void take_results(const Conversion *node, Iteration *iteration, Wires results,
+                         size_t first) {
+    if (results.count < first + iteration->states.count)
         refuse(node, "the body has %zu output%s, but needs at least %zu", results.count,
-               plural(results.count), first + turn->states.count);
+               plural(results.count), first + iteration->states.count);
     for (size_t i = first; i < results.count; i++)
-        if (i - first < turn->states.count)
-            turn->states.items[i - first] = results.items[i];
+        if (i - first < iteration->states.count)
+            iteration->states.items[i - first] = results.items[i];
         else
-            PUSH(turn->outputs, results.items[i]);
+            PUSH(iteration->outputs, results.items[i]);
 }
 
 static const Onnx__Type *declared_type(const Onnx__Graph *body, size_t index) {
@@ -128,17 +129,17 @@ static const Wire *as_declared(Conversion *node, const Wire *scalar, const Onnx_
                                       : scalar;
 }
 
-static void write_loop_turn(Conversion *node, Turn *turn, const void *context) {
+static void write_loop_iteration(Conversion *node, Iteration *iteration, const void *context) {
     const Onnx__Graph *body = context;
     Wires arguments = {0};
-    PUSH(arguments, as_declared(node, turn->index, declared_type(body, 0)));
-    PUSH(arguments, as_declared(node, turn->condition, declared_type(body, 1)));
-    EACH(i, turn->states)
-        PUSH(arguments, turn->states.items[i]);
+    PUSH(arguments, as_declared(node, iteration->index, declared_type(body, 0)));
+    PUSH(arguments, as_declared(node, iteration->condition, declared_type(body, 1)));
+    EACH(i, iteration->states)
+        PUSH(arguments, iteration->states.items[i]);
     Wires results = convert_subgraph(node, body, arguments);
-    take_results(node, turn, results, 1);
+    take_results(node, iteration, results, 1);
     if (results.items[0] != arguments.items[1])
-        turn->condition = sole_element(node, results.items[0], DTYPE_BOOL);
+        iteration->condition = sole_element(node, results.items[0], DTYPE_BOOL);
 }
 
 static void convert_loop(Conversion *node) {
@@ -147,7 +148,7 @@ static void convert_loop(Conversion *node) {
                  .condition =
                      condition ? sole_element(node, condition, DTYPE_BOOL) : emit(node, "True"),
                  .states = inputs_between(node, 2, node->inputs.count),
-                 .write_turn = write_loop_turn,
+                 .write_iteration = write_loop_iteration,
                  .context = graph_attribute(node, "body"),
                  .stacks = true,
                  .body = graph_attribute(node, "body")};
@@ -173,14 +174,15 @@ static const Wire *common_length(Conversion *node, Wires tensors) {
     return length;
 }
 
-static void write_scan_turn(Conversion *node, Turn *turn, const void *context) {
+static void write_scan_iteration(Conversion *node, Iteration *iteration, const void *context) {
     const Wires *scanned = context;
     Wires arguments = {0};
-    EACH(i, turn->states)
-        PUSH(arguments, turn->states.items[i]);
+    EACH(i, iteration->states)
+        PUSH(arguments, iteration->states.items[i]);
     EACH(i, *scanned)
-        PUSH(arguments, emit(node, "%s[%s]", scanned->items[i]->hole, turn->index->hole));
-    take_results(node, turn, convert_subgraph(node, graph_attribute(node, "body"), arguments), 0);
+        PUSH(arguments, emit(node, "%s[%s]", scanned->items[i]->hole, iteration->index->hole));
+    take_results(node, iteration, convert_subgraph(node, graph_attribute(node, "body"), arguments),
+                 0);
 }
 
 // The operands are the first states and then the tensors to scan.
@@ -201,7 +203,7 @@ static Wires write_scan(Conversion *node, Wires operands) {
     Wires results =
         write_loop(node, (Loop){.count = common_length(node, scanned),
                                 .states = states,
-                                .write_turn = write_scan_turn,
+                                .write_iteration = write_scan_iteration,
                                 .context = &scanned,
                                 .stacks = true,
                                 .is_reversed = ints_attribute(node, "scan_output_directions"),
@@ -214,12 +216,12 @@ static Wires write_scan(Conversion *node, Wires operands) {
     return results;
 }
 
-static void write_batch_turn(Conversion *node, Turn *turn, const void *context) {
+static void write_batch_iteration(Conversion *node, Iteration *iteration, const void *context) {
     const Wires *batches = context;
     Wires operands = {0};
     EACH(i, *batches)
-        PUSH(operands, emit(node, "%s[%s]", batches->items[i]->hole, turn->index->hole));
-    turn->outputs = write_scan(node, operands);
+        PUSH(operands, emit(node, "%s[%s]", batches->items[i]->hole, iteration->index->hole));
+    iteration->outputs = write_scan(node, operands);
 }
 
 // In opset 8 every input has a batch axis in front.
@@ -228,7 +230,7 @@ static void convert_batched_scan(Conversion *node) {
         refuse(node, "sequence_lens is not supported");
     Wires batches = inputs_between(node, 1, node->inputs.count);
     give_all(node, write_loop(node, (Loop){.count = common_length(node, batches),
-                                           .write_turn = write_batch_turn,
+                                           .write_iteration = write_batch_iteration,
                                            .context = &batches,
                                            .stacks = true}));
 }
