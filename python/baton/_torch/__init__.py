@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import pickle
 from collections.abc import Mapping
 from typing import Any, Unpack
 
@@ -56,8 +57,11 @@ def from_torch(
         return program_of(source, methods, small_sizes).build("<from_torch>", **options)
 
     model = model_of(module, methods)
-    for method in methods if check else []:
-        check_method(module, method, model, model_of)
+    if check:
+        # A target may be another machine's CPU, which a pickle leaves behind.
+        runnable = pickle.loads(pickle.dumps(model)) if options.get("target") else model
+        for method in methods:
+            check_method(module, method, runnable, model_of)
     return model
 
 

@@ -141,6 +141,17 @@ class Passes(Comparing):
         module, tokens = nn.Embedding(5, 2), torch.tensor([1, 4])
         self.assert_same(baton.from_torch(module, tokens + 9)(tokens), module(tokens))
 
+    def test_examples_in_any_form_and_a_target_for_another_machine(self):
+        def function(x, by: float, n: int, sizes: list[int], pair: tuple[int, int], how: str):
+            return x.view(sizes) * by + n + pair[0] if how == "add" else x
+
+        example = np.ones(4, "float32"), np.float32(2), np.int32(1), (2, 2), [1, 2], "add"
+        model = baton.from_torch(function, example)
+        self.assert_same(model(example[0], 2, 1, [2, 2], (1, 2)), torch.full((2, 2), 4.0))
+        for triple in ("aarch64-linux-gnu", "x86_64-linux-gnu"):
+            options = {"target": f"llvm -mtriple={triple}", "jit": "always"}
+            self.assertIn("main", baton.from_torch(nn.Linear(3, 3), rows(2), **options))
+
     def test_nothing_of_the_users_changes(self):
         class Untidy(nn.Module):
             def __init__(self):

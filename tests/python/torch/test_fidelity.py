@@ -180,7 +180,8 @@ class PythonsMeaning(Fidelity):
 
         hooked = nn.Tanh()
         hooked.register_forward_hook(lambda module, inputs, y: y * 3)
-        for module in (OwnCall(), Decorated(), hooked):
+        normed = nn.utils.parametrizations.weight_norm(nn.Linear(3, 3))
+        for module in (OwnCall(), Decorated(), hooked, normed):
             for source in (module, nn.Sequential(module), module.forward):
                 self.unchecked_agrees(source, (X,), (X * 9,))
         with nn.modules.module.register_module_forward_hook(lambda module, inputs, y: y + 1):

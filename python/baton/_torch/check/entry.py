@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
@@ -62,6 +63,8 @@ def compared(eager: Eager, function: Function) -> Difference | None:
 
 def as_argument(example: Any) -> Any:
     """A model takes a tuple for a dataclass, or another class that torch.export takes apart."""
+    if isinstance(example, np.generic):
+        return example.item()
     if isinstance(example, Mapping):
         return {key: as_argument(part) for key, part in example.items()}
     if isinstance(example, list):

@@ -1,5 +1,5 @@
-"""Finds the code that Python runs around a function and that TorchScript would skip: decorators,
-a module's own `__call__`, and some hooks. Such a module has to be traced."""
+"""Finds the code that Python runs around a function and that TorchScript would skip, so that
+it must be traced: decorators, a module's own `__call__`, some hooks, and parametrizations."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch.nn.modules import module as every_module
+from torch.nn.utils import parametrize
 
 Function = Callable[..., Any]
 
@@ -32,6 +33,10 @@ def refuse_skipped_calls(root: torch.nn.Module, is_called: bool) -> None:
     if is_called and (root._forward_hooks or root._forward_pre_hooks):
         raise RuntimeError("TorchScript skips the forward hooks of the outermost module")
     for module in root.modules():
+        if parametrize.is_parametrized(module):
+            raise RuntimeError(
+                f"TorchScript cannot run the parametrizations of {module._get_name()}"
+            )
         is_skipped = (is_called or module is not root) and has_own_call(module)
         if is_skipped and not only_delegates(partial(module_around, module), module.forward):
             raise RuntimeError(
