@@ -186,7 +186,7 @@ static void warm_up(void *context) {
     allocate_buffers(stream);
     size_t needed = run_example(stream);
     if (stream->callable->instance) {
-        vm_foresee(stream->callable->instance);
+        vm_precompile(stream->callable->instance);
         jit_freeze(stream->callable->jit);
     }
     set_arena_aside(stream, stream->asked_bytes ? stream->asked_bytes

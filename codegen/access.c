@@ -60,8 +60,8 @@ static LLVMValueRef mask_of(const Emitter *emitter, const Instruction *instructi
                          emit_splat(emitter, count, lanes), "");
 }
 
-// How many adjacent elements a plain load or store moves, or 0 if it takes a mask. A constant count
-// takes none: on most CPUs a masked store is slow, and so is reading it back.
+// How many adjacent elements an unmasked load or store moves, or 0 if it needs a mask. A constant
+// count avoids the mask: on most CPUs a masked store is slow, and so is reading it back.
 static int plain_count(const Instruction *instruction) {
     if (instruction->a->lanes > 1)
         return 0;

@@ -70,8 +70,8 @@ static LLVMValueRef library_function(const Emitter *emitter, const Instruction *
                : LLVMAddFunction(emitter->module, call->function, library_type(emitter, call, 1));
 }
 
-// One function makes the calls for all lanes, since each call among live vectors is slow to
-// compile.
+// A helper that calls a scalar libm function for each lane. Inline, each call would spill the live
+// vectors, which is slow to compile.
 static LLVMValueRef lanewise_function(const Emitter *emitter, const Instruction *call) {
     char name[64];
     snprintf(name, sizeof name, "%s.%d", call->function, call->lanes);

@@ -355,7 +355,7 @@ void profile_trace(Text *out, const Profile *profile) {
     text_add_json_line(out, span_event(whole, 0, profile->seconds));
     Map labels = {0};
     EACH(i, meter->spans) {
-        Span span = meter->spans.items[i];
+        TimeSpan span = meter->spans.items[i];
         if (!map_get_address(&labels, span.gauge))
             map_set_address(&labels, span.gauge, gauge_label(span.gauge));
         text_add(out, ",");

@@ -15,17 +15,17 @@ enum {
 };
 
 // The newest call of a user's function, as one of the interpreter's frames sees it.
-typedef struct Frame {
+typedef struct TracedCall {
     const Function *function;
     const Value *arguments;
     size_t depth; // from 1
     bool is_own;  // the call was made in this frame, and not in one of its callers
-} Frame;
+} TracedCall;
 
 typedef struct Debugger {
     Observer observer;
     Debugging wishes;
-    VECTOR(Frame) frames;
+    VECTOR(TracedCall) frames;
 } Debugger;
 
 // ---- Values on one line
@@ -82,7 +82,7 @@ static const char *parameter_name(const Function *function, size_t index) {
 
 // ---- Calls
 
-static Text start_line(Frame frame, const char *arrow) {
+static Text start_line(TracedCall frame, const char *arrow) {
     Text line = {0};
     text_repeat(&line, ' ', 2 * (frame.depth > INDENT_LIMIT ? INDENT_LIMIT : frame.depth - 1));
     if (frame.depth > INDENT_LIMIT)
@@ -91,7 +91,7 @@ static Text start_line(Frame frame, const char *arrow) {
     return line;
 }
 
-static void show_call(const Debugger *debugger, Frame frame, bool is_tail) {
+static void show_call(const Debugger *debugger, TracedCall frame, bool is_tail) {
     Text line = start_line(frame, is_tail ? "=>" : "->");
     text_add(&line, "(");
     EACH(i, frame.function->parameters) {
@@ -105,21 +105,21 @@ static void show_call(const Debugger *debugger, Frame frame, bool is_tail) {
 static void enter(Observer *self, const Function *function, const Value *arguments, bool is_tail) {
     Debugger *debugger = (Debugger *)self;
     if (!is_tail) {
-        PUSH(debugger->frames, debugger->frames.count ? LAST(debugger->frames) : (Frame){0});
+        PUSH(debugger->frames, debugger->frames.count ? LAST(debugger->frames) : (TracedCall){0});
         LAST(debugger->frames).is_own = false;
     }
     if (!function->name)
         return;
-    Frame *frame = &LAST(debugger->frames);
+    TracedCall *frame = &LAST(debugger->frames);
     bool replaces_call = frame->is_own;
-    *frame = (Frame){function, arguments, frame->depth + !replaces_call, true};
+    *frame = (TracedCall){function, arguments, frame->depth + !replaces_call, true};
     if (debugger->wishes.show_line)
         show_call(debugger, *frame, replaces_call);
 }
 
 static void leave(Observer *self, Value result) {
     Debugger *debugger = (Debugger *)self;
-    Frame frame = POP(debugger->frames);
+    TracedCall frame = POP(debugger->frames);
     if (!frame.is_own || !debugger->wishes.show_line)
         return;
     Text line = start_line(frame, "<-");
@@ -195,7 +195,7 @@ static Value apply_checking_nan(Observer *self, const Expr *call, Location blame
                              describe_element(call, operands, result));
     for (size_t i = 0; i < count && i < OUTLINE_FIELDS; i++)
         error_note(error, NOWHERE, "operand %zu is %s", i + 1, contents(operands[i]));
-    Frame frame = LAST(((Debugger *)self)->frames);
+    TracedCall frame = LAST(((Debugger *)self)->frames);
     for (size_t i = 0; frame.function && i < frame.function->parameters.count; i++)
         error_note(error, NOWHERE, "%s was called with %s = %s", frame.function->name,
                    parameter_name(frame.function, i), contents(frame.arguments[i]));

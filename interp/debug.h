@@ -1,4 +1,4 @@
-// Runs a program as it was written, on the interpreter, and looks over its shoulder.
+// Runs the unoptimised program on the interpreter, tracing calls or checking for NaNs.
 #pragma once
 
 #include "interp/interp.h"

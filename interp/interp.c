@@ -14,15 +14,15 @@
 enum { LIVE_SLOT_LIMIT = 1 << 25 };
 
 // Where a function keeps its variables. A closure's `code` is one of these.
-typedef struct Layout {
+typedef struct FrameLayout {
     const Function *function;
     Variables captured;
     Map slots; // Variable -> its index in a size_t
-} Layout;
+} FrameLayout;
 
 // A call in progress.
 typedef struct Activation {
-    const Layout *layout;
+    const FrameLayout *layout;
     struct Activation *caller;
     size_t base;          // how many steps belong to its callers
     const Location *call; // that the caller waits at
@@ -32,23 +32,23 @@ typedef struct Activation {
 } Activation;
 
 // An expression under way. `next` counts its finished operands, or a block's finished bindings.
-typedef struct Step {
+typedef struct Pending {
     const Expr *expr;
     size_t next;
-} Step;
+} Pending;
 
 typedef struct Machine {
-    VECTOR(Step) steps;
+    VECTOR(Pending) steps;
     Values values;
     Activation *activation;
     size_t depth, live_slots;
-    Map layouts;              // EXPR_FUNCTION -> Layout
+    Map layouts;              // EXPR_FUNCTION -> FrameLayout
     const Location *location; // of what is being done
     Stop *stop;
     Observer *observer;
 } Machine;
 
-static void add_slots(Layout *layout, Variables variables) {
+static void add_slots(FrameLayout *layout, Variables variables) {
     EACH(i, variables) {
         size_t index = layout->slots.count;
         map_set_address(&layout->slots, variables.items[i], duplicate(&index, sizeof index));
@@ -64,12 +64,12 @@ static void add_local_slots(Expr **child, void *layout) {
     expr_each_child(*child, add_local_slots, layout);
 }
 
-static const Layout *layout_of(Machine *machine, const Expr *function) {
-    Layout *layout = map_get_address(&machine->layouts, function);
+static const FrameLayout *layout_of(Machine *machine, const Expr *function) {
+    FrameLayout *layout = map_get_address(&machine->layouts, function);
     if (layout)
         return layout;
-    layout =
-        NEW_WITH(Layout, .function = &function->function, .captured = free_variables(function));
+    layout = NEW_WITH(FrameLayout, .function = &function->function,
+                      .captured = free_variables(function));
     add_slots(layout, function->function.parameters);
     add_slots(layout, layout->captured);
     expr_each_child((Expr *)function, add_local_slots, layout);
@@ -84,7 +84,7 @@ static Value *slot_of(Machine *machine, const Variable *variable) {
     return &machine->activation->slots[*index];
 }
 
-static void begin(Machine *machine, const Expr *expr) { PUSH(machine->steps, (Step){expr, 0}); }
+static void begin(Machine *machine, const Expr *expr) { PUSH(machine->steps, (Pending){expr, 0}); }
 
 // The last `count` values; valid until the next one is pushed.
 static Value *take_values(Machine *machine, size_t count) {
@@ -94,7 +94,7 @@ static Value *take_values(Machine *machine, size_t count) {
 
 // `self` is the variable that a `let` gives the function, or NULL.
 static Value make_closure(Machine *machine, const Expr *function, const Variable *self) {
-    const Layout *layout = layout_of(machine, function);
+    const FrameLayout *layout = layout_of(machine, function);
     Closure *closure = closure_new(layout, layout->captured.count, NULL);
     EACH(i, layout->captured) {
         const Variable *variable = layout->captured.items[i];
@@ -110,14 +110,14 @@ static void leave_activation(Machine *machine) {
     machine->activation = machine->activation->caller;
 }
 
-// Whether all that the current call has left to do is to check and return a result. If so, its
-// steps are dropped and their checks gathered in `on_result`.
+// Whether a call here is a tail call: only shape checks and the return are left to do. If so, the
+// pending expressions are dropped and their checks gathered in `on_result`.
 static bool take_over_tail(Machine *machine, const GuardSet **on_result) {
     if (!machine->activation)
         return false;
     size_t base = machine->activation->base;
     for (size_t i = machine->steps.count; i > base; i--) {
-        Step step = machine->steps.items[i - 1];
+        Pending step = machine->steps.items[i - 1];
         bool is_in_loop_body =
             step.expr->kind == EXPR_LOOP && step.next > step.expr->operands.count;
         if (step.expr->kind != EXPR_CHECK && !is_in_loop_body)
@@ -131,7 +131,7 @@ static bool take_over_tail(Machine *machine, const GuardSet **on_result) {
     return true;
 }
 
-// The user's place for what is being done.
+// The source location to report: the current one, or in prelude code the user's last call.
 static const Location *blame(const Machine *machine) {
     return location_is_users(*machine->location) || !machine->activation
                ? machine->location
@@ -140,7 +140,7 @@ static const Location *blame(const Machine *machine) {
 
 static void call(Machine *machine, const Closure *closure, Value *arguments) {
     stop_poll(machine->stop);
-    const Layout *layout = closure->code;
+    const FrameLayout *layout = closure->code;
     const Location *site = blame(machine);
     const GuardSet *on_result = NULL;
     bool is_tail = take_over_tail(machine, &on_result);
@@ -195,7 +195,7 @@ static Value construct(const Constructor *constructor, const Value *fields) {
     return value_list(fields ? list_cons(fields[0], fields[1].list) : NULL);
 }
 
-static void continue_block(Machine *machine, Step step) {
+static void continue_block(Machine *machine, Pending step) {
     const Bindings *bindings = &step.expr->block.bindings;
     if (step.next)
         *slot_of(machine, bindings->items[step.next - 1].variable) = POP(machine->values);
@@ -204,7 +204,7 @@ static void continue_block(Machine *machine, Step step) {
         return;
     }
     Binding binding = bindings->items[step.next];
-    PUSH(machine->steps, (Step){step.expr, step.next + 1});
+    PUSH(machine->steps, (Pending){step.expr, step.next + 1});
     if (binding.value->kind == EXPR_FUNCTION)
         PUSH(machine->values, make_closure(machine, binding.value, binding.variable));
     else
@@ -216,14 +216,14 @@ static void begin_iteration(Machine *machine, const Expr *loop, const Value *val
     stop_poll(machine->stop);
     EACH(i, loop->loop.variables)
         *slot_of(machine, loop->loop.variables.items[i]) = values[i];
-    PUSH(machine->steps, (Step){loop, loop->operands.count + 1});
+    PUSH(machine->steps, (Pending){loop, loop->operands.count + 1});
     begin(machine, loop->loop.body);
 }
 
 // Does what is left of an expression once its operands have values: it pushes a result, or begins
 // another expression in its place.
 // NOLINTBEGIN(clang-analyzer-core.NullDereference): each kind has the operands that it reads
-static void finish(Machine *machine, Step step, size_t count) {
+static void finish(Machine *machine, Pending step, size_t count) {
     const Expr *expr = step.expr;
     Value *operands = take_values(machine, count), result = value_unit();
     switch (expr->kind) {
@@ -258,13 +258,13 @@ static void finish(Machine *machine, Step step, size_t count) {
 // NOLINTEND(clang-analyzer-core.NullDereference)
 
 static void advance(Machine *machine) {
-    Step *top = &LAST(machine->steps);
+    Pending *top = &LAST(machine->steps);
     size_t count = top->expr->kind == EXPR_IF ? 1 : top->expr->operands.count;
     if (top->next < count) {
         begin(machine, top->expr->operands.items[top->next++]);
         return;
     }
-    Step step = POP(machine->steps);
+    Pending step = POP(machine->steps);
     machine->location = &step.expr->location;
     bool has_left_loop = step.expr->kind == EXPR_LOOP && step.next > count;
     if (!has_left_loop)

@@ -55,7 +55,7 @@ void meter_add(Meter *meter, Gauge *gauge, double start, double end, const Value
     gauge->seconds += end - start;
     add_shapes(gauge, 0, operands, count);
     if (meter->span_count++ < SPAN_LIMIT)
-        PUSH(meter->spans, (Span){gauge, start, end - start});
+        PUSH(meter->spans, (TimeSpan){gauge, start, end - start});
 }
 
 void meter_reset(Meter *meter) {

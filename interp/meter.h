@@ -17,7 +17,7 @@ typedef struct ShapeRange {
     int64_t *least, *most;
 } ShapeRange;
 
-// What one place in the code has done with one runner.
+// A row of the profile: the calls at one place in the code by one runner, such as RUNNER_LLVM.
 typedef struct Gauge {
     const char *runner;
     const char *name;  // of an operator, or of a kind of kernel
@@ -29,10 +29,10 @@ typedef struct Gauge {
     struct Gauge *next; // for the same place
 } Gauge;
 
-typedef struct Span {
+typedef struct TimeSpan {
     const Gauge *gauge;
     double start, seconds;
-} Span;
+} TimeSpan;
 
 // Later spans are counted, but not kept.
 enum { SPAN_LIMIT = 100000 };
@@ -41,12 +41,11 @@ enum { SPAN_LIMIT = 100000 };
 typedef struct Meter {
     Map places;
     VECTOR(Gauge *) gauges;
-    VECTOR(Span) spans;
+    VECTOR(TimeSpan) spans;
     size_t span_count;
 } Meter;
 
-// `place` is any address that stands for the place. A new gauge has no name; the caller describes
-// it.
+// `place` is any address that identifies the code. The caller fills in a new gauge's name.
 Gauge *meter_gauge(Meter *meter, const void *place, const char *runner);
 
 // Adds one call, between two readings of `clock_seconds`.

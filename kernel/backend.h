@@ -23,7 +23,7 @@ typedef struct Object {
 // and object.
 typedef struct Backend {
     Session *(*open)(const Target *target, char **error);
-    // Its objects are for a linker to put in a shared object, for any architecture. It cannot link.
+    // A session for ahead-of-time objects, for any architecture. It does not support `link`.
     Session *(*open_portable)(const Target *target, char **error);
     void (*close)(void *session); // it serves as a Release of base/resources.h
     // The compiler's version, the CPU and its features.

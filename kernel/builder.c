@@ -152,8 +152,8 @@ static Wire lane_indexes(Builder *builder, Wire index, Wire stride, int lanes) {
     return build_ramp(builder, index, stride, lanes);
 }
 
-// Two plain loads are quicker than a gather. They overlap by one element, so that neither reads
-// past the last one wanted.
+// A load of stride 2, as two contiguous loads and a shuffle, which beats a gather. The loads
+// overlap by one element, so that neither reads past the last one wanted.
 static Wire load_every_other(Builder *builder, DType dtype, int lanes, int buffer, Wire index) {
     Wire active = builder->active, one = build_index(builder, 1), halves[2];
     for (int half = 0; half < 2; half++) {

@@ -1,5 +1,5 @@
-// Writes a kernel, one instruction after another. It spreads a scalar over the lanes of the vectors
-// that it meets, and folds index arithmetic, so one generator serves constant and run-time sizes.
+// Emits a kernel's instructions. A scalar operand of a vector instruction is splatted, and index
+// arithmetic on constants is folded, so one generator serves constant and run-time sizes.
 #pragma once
 
 #include "kernel/kernel.h"
@@ -73,7 +73,7 @@ void build_prefetch(Builder *builder, DType dtype, int buffer, Wire index);
 void build_require(Builder *builder, Wire condition);
 
 Wire build_accumulator(Builder *builder, Wire first, int lanes);
-// One that stays in memory, to leave the registers to those that an inner loop uses.
+// An accumulator in memory, which leaves the registers to those of an inner loop.
 Wire build_spilled_accumulator(Builder *builder, Wire first, int lanes);
 Wire build_read(Builder *builder, Wire accumulator);
 void build_write(Builder *builder, Wire accumulator, Wire value);
@@ -83,8 +83,8 @@ void build_place(Builder *builder, Wire label);
 void build_jump(Builder *builder, Wire label);
 void build_jump_unless(Builder *builder, Wire condition, Wire label);
 
-// Gives the counter, or NULL if the loop is known never to run, in which case it needs no body and
-// no end. A loop known to run once leaves only its body.
+// Gives the counter, or NULL if the loop is known never to run: then emit no body and no
+// `build_end`. For a loop that is known to run once, only the body is emitted.
 Wire build_loop(Builder *builder, Wire begin, Wire end, int64_t step);
 void build_end(Builder *builder, Wire counter);
 

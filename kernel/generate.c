@@ -110,10 +110,10 @@ static Wire build_number(Builder *builder, size_t slot) {
     return build(builder, (Instruction){CODE_NUMBER, DTYPE_INT64, 1, .immediate = (int64_t)slot});
 }
 
-static Wire *build_numbers(Builder *builder, const Plan *plan, const bool *is_open) {
+static Wire *build_numbers(Builder *builder, const Plan *plan, const bool *is_dynamic) {
     Wire *numbers = NEW_ARRAY(Wire, plan->numbers.count);
     EACH(slot, plan->numbers)
-        numbers[slot] = slot > 1 && is_open && is_open[slot]
+        numbers[slot] = slot > 1 && is_dynamic && is_dynamic[slot]
                             ? build_number(builder, slot)
                             : build_index(builder, plan->numbers.items[slot]);
     return numbers;
@@ -129,9 +129,9 @@ static void write_stage(StageWriter writer, const Plan *plan, size_t stage) {
         write_loops(&writer);
 }
 
-Kernel generate_kernel(const Plan *plan, const bool *is_open, const Target *target) {
+Kernel generate_kernel(const Plan *plan, const bool *is_dynamic, const Target *target) {
     Builder builder = {0};
-    StageWriter writer = {&builder, target, .numbers = build_numbers(&builder, plan, is_open)};
+    StageWriter writer = {&builder, target, .numbers = build_numbers(&builder, plan, is_dynamic)};
     EACH(stage, plan->stages)
         write_stage(writer, plan, stage);
     return builder.kernel;
@@ -140,9 +140,9 @@ Kernel generate_kernel(const Plan *plan, const bool *is_open, const Target *targ
 // What follows the plan's own numbers.
 enum { NUMBER_STAGE, NUMBER_AXIS, STAGED_NUMBER_COUNT };
 
-Kernel generate_staged_kernel(const Plan *plan, const bool *is_open, const Target *target) {
+Kernel generate_staged_kernel(const Plan *plan, const bool *is_dynamic, const Target *target) {
     Builder builder = {0};
-    StageWriter writer = {&builder, target, .numbers = build_numbers(&builder, plan, is_open)};
+    StageWriter writer = {&builder, target, .numbers = build_numbers(&builder, plan, is_dynamic)};
     writer.shared_axis = build_number(&builder, plan->numbers.count + NUMBER_AXIS);
     Wire chosen = build_number(&builder, plan->numbers.count + NUMBER_STAGE);
     EACH(stage, plan->stages) {

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-// A product's tile repeats the work behind it for every accumulator, so that is kept short.
+// A product's epilogue (a bias, a ReLU) is emitted once per accumulator, so it is kept short.
 enum { EPILOGUE_LIMIT = 4 };
 
 void graph_clear(Graph *graph) {

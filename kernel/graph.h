@@ -1,4 +1,4 @@
-// The nodes of one kernel, and the stages and storage that they have been given.
+// The dataflow graph of one kernel, with the stage (loop nest) and storage of each node.
 #pragma once
 
 #include "kernel/node.h"
@@ -27,7 +27,8 @@ typedef struct Storage {
 // Six rows by a panel fill three quarters of the vector registers with accumulators.
 enum { TILE_ROWS = 6, REGISTERS_PER_PANEL_VECTOR = 8 };
 
-// How a matrix product is tiled. Its right side is read in panels: runs of adjacent columns.
+// How a matrix product is tiled. Its *depth* is the summed axis, GEMM's k. A *tile* is the block of
+// the result that is kept in registers, and a *panel* a strip of the right operand's columns.
 typedef struct Tiling {
     int rows;          // of a tile
     int panel_vectors; // a panel's width
@@ -36,12 +37,12 @@ typedef struct Tiling {
     int alternates;    // whether odd-numbered calls walk the panels backwards
     int streams;       // whether several parts of the depth are read side by side
     int run_axis;  // the loop of a sum that is cut into runs: 0 for the depth, 1 + n for taps[n]
-    int uses_blas; // instead of all that; the right side is then by batch, column and depth
+    int uses_blas; // if so, no tiles: the right side is (batch, column, depth)
 } Tiling;
 
 typedef enum ProductAxis { AXIS_BATCH, AXIS_ROW, AXIS_COLUMN } ProductAxis;
 
-// A further axis of the depth, within each of its steps. A plain product's have the count 0.
+// A further summed axis, such as a convolution's filter width. In a plain product `count` is 0.
 typedef struct Taps {
     int64_t count, left_stride, right_stride;
 } Taps;
@@ -94,12 +95,12 @@ void graph_store(Node *node);
 // A new view, literal or position with the elements of `node`, for the caller to reshape.
 Node *graph_view(Node *node);
 
-// The same, but a view for certain. A copy is in row-major order.
+// As `graph_view`, but always a NODE_VIEW: a literal or position is stored. Copies are row-major.
 Node *graph_in_memory(Node *node);
 Node *graph_copy(Node *node);
 
-// Puts a computed node in a stage: one that is there already, if any will do. `reduced` has the
-// axes that it folds.
+// Fuses a computed node into the latest stage that can take it, or else starts a stage. `reduced`
+// has a bit for each axis that the node reduces.
 Node *graph_schedule(Node *node, unsigned reduced);
 
 // Puts it in a new, last stage.

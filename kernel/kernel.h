@@ -69,8 +69,8 @@ enum { KERNEL_CONVENTION = 1 };
 
 typedef enum KernelStatus { KERNEL_DONE, KERNEL_FAULT } KernelStatus;
 
-// `call_number` counts the calls, and changes only the order of work. Of `parts` calls that share
-// the work of one stage, this is number `part`; a kernel of a whole plan ignores the two.
+// `call_number` counts the calls. Odd ones may read weights backwards, to find them in the cache.
+// When threads share a stage, this call is `part` of `parts`; a whole plan's kernel ignores both.
 typedef KernelStatus (*KernelEntry)(void *const *buffers, const int64_t *numbers,
                                     int64_t call_number, int64_t part, int64_t parts);
 

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-// A reduction along the vectors waits on its accumulator, so a short body gets several.
+// One accumulator is a dependency chain that stalls the core, so a short reduction gets several.
 enum { CHAINS = 4, SHORT_BODY_STEPS = 8 };
 
 typedef struct Loops {
@@ -16,7 +16,7 @@ typedef struct Loops {
     Wire *accumulators; // CHAINS for each step
 } Loops;
 
-// What changes nothing when it is folded in.
+// The reduction's identity element: 0 for a sum, -inf for a maximum.
 static Wire identity(Builder *builder, const Step *step) {
     double value = step->op == SCALAR_MAXIMUM   ? -INFINITY
                    : step->op == SCALAR_MINIMUM ? INFINITY
@@ -79,7 +79,7 @@ static void store_reduction(const Loops *loops, const Step *step, const Wire *ac
 
 static void write_from(Loops *loops, int depth);
 
-// Calls share the outermost loop, unless it reduces.
+// Threads split the outermost loop, unless it is a reduction.
 static Span span_at(const Loops *loops, int depth, Wire begin, Wire end, int64_t step) {
     Span span = {begin, end};
     return depth == 0 && loops->kept_count ? stage_share(loops->writer, span, step) : span;
@@ -153,8 +153,8 @@ static void write_from(Loops *loops, int depth) {
         write_loop(loops, depth);
 }
 
-// As many as fit a register of the widest type that varies along the vectors, and that a known
-// extent has use for.
+// The vector width: a register of the widest type that is accessed along the last axis, halved
+// while it is at least twice a known `extent`.
 static int choose_lanes(const StageWriter *writer, int64_t extent) {
     int last = writer->stage->rank - 1;
     size_t widest = sizeof(float);
@@ -197,7 +197,7 @@ void write_loops(StageWriter *writer) {
     if (!wire_is_known(writer->numbers[stage->extents[stage->rank - 1]], &extent))
         extent = INT64_MAX;
     writer->lanes = choose_lanes(writer, extent);
-    // A long body is a chain of waits. Two registers' worth at a time fill each other's.
+    // A long body is bound by latency. Vectors of two registers give the core independent work.
     if (!stage->reduced && stage->step_count > SHORT_BODY_STEPS && extent != INT64_MAX &&
         extent >= 2 * writer->lanes)
         writer->lanes *= 2;

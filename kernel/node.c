@@ -70,8 +70,7 @@ Node *node_broadcast(Node *node, int rank, const int64_t *shape) {
     return result;
 }
 
-// Finds the strides of `result`, unless it joins axes of `view` that do not follow each other in
-// memory.
+// Finds the strides of `result`. False if it merges axes of `view` that are not contiguous.
 static bool restride(const Node *view, Node *result) {
     int from = view->rank;
     int64_t stride = 1, left = 1; // how many steps of `stride` remain in the axes taken so far
@@ -132,27 +131,27 @@ Node *node_slice(Node *node, int axis, int64_t start, int64_t count, int64_t ste
     return result;
 }
 
-Node *node_walk(Node *node, int count, const Way *ways) {
+Node *node_as_strided_squeezed(Node *node, int count, const ViewAxis *dims) {
     const Node *view = as_view(node);
     Node *result = blank_view(view, 0, NULL);
-    for (const Way *way = ways; way < ways + count; way++) {
-        result->place.offset += way->start * view->place.strides[way->axis];
-        if (way->count == 1)
+    for (const ViewAxis *dim = dims; dim < dims + count; dim++) {
+        result->place.offset += dim->start * view->place.strides[dim->axis];
+        if (dim->count == 1)
             continue;
-        if (result->rank == NODE_RANK_LIMIT || way->count <= 0)
+        if (result->rank == NODE_RANK_LIMIT || dim->count <= 0)
             fail(NOWHERE, "kernels have no such view");
-        result->shape[result->rank] = way->count;
-        result->place.strides[result->rank++] = way->step * view->place.strides[way->axis];
+        result->shape[result->rank] = dim->count;
+        result->place.strides[result->rank++] = dim->step * view->place.strides[dim->axis];
     }
     return result;
 }
 
-Node *node_walk_all(Node *node, int rank, const Way *ways) {
+Node *node_as_strided(Node *node, int rank, const ViewAxis *dims) {
     int64_t shape[NODE_RANK_LIMIT] = {0};
     for (int axis = 0; axis < rank; axis++)
-        shape[axis] = ways[axis].count;
+        shape[axis] = dims[axis].count;
     shape_count(node->dtype, rank, shape); // for its limit
-    return node_reshape(node_walk(node, rank, ways), rank, shape);
+    return node_reshape(node_as_strided_squeezed(node, rank, dims), rank, shape);
 }
 
 // An unscheduled node over the operands that are not NULL, broadcast to one shape.
@@ -261,8 +260,8 @@ Node *node_concatenate(Node *const *pieces, size_t count, int axis) {
     return whole;
 }
 
-// Each axis in turn loses a slab on both sides, and `node` goes in what is left. No element is
-// written twice, so the stages may come in any order.
+// Fills the borders of each axis in turn, then copies `node` into the middle. No element is written
+// twice, so the stages may come in any order.
 Node *node_pad(Node *node, const int64_t *widths, Node *fill) {
     int64_t shape[NODE_RANK_LIMIT] = {0}, offset = 0;
     for (int axis = 0; axis < node->rank; axis++)

@@ -78,17 +78,17 @@ Node *node_reshape(Node *node, int rank, const int64_t *shape);
 Node *node_transpose(Node *node, const int *axes);
 Node *node_slice(Node *node, int axis, int64_t start, int64_t count, int64_t step);
 
-// An axis of a view: `count` elements of `axis`, `step` apart. Where several ways walk one axis,
-// their starts and steps add up, so windows may overlap.
-typedef struct Way {
+// One axis of a strided view: `count` elements of the source's `axis`, `step` apart. Several may
+// run along one source axis, and then add up: {0, 8, 2} and {0, 3, 1} are 8 windows of 3, stride 2.
+typedef struct ViewAxis {
     int axis;
     int64_t count, step, start;
-} Way;
+} ViewAxis;
 
-Node *node_walk_all(Node *node, int rank, const Way *ways);
+Node *node_as_strided(Node *node, int rank, const ViewAxis *dims);
 
-// The same, but the view leaves out the ways of one element, so there may be more of them.
-Node *node_walk(Node *node, int count, const Way *ways);
+// The same without the axes of size 1, so `count` may exceed NODE_RANK_LIMIT.
+Node *node_as_strided_squeezed(Node *node, int count, const ViewAxis *dims);
 
 // Gives a vector trailing 1s, so that it broadcasts along `axis` of a tensor of `rank`.
 Node *node_along(Node *vector, int axis, int rank);
@@ -122,7 +122,7 @@ Node *node_reduce(ScalarOp op, Node *node, unsigned axes);
 // (..., k) by (n, k) gives (..., n), and (b, m, k) by (b, n, k) gives (b, m, n).
 Node *node_product(Node *left, Node *right);
 
-// (b, m, k, ...) by (b, n, k, ...) gives (b, m, n), summed also over the NODE_TAP_AXES last axes.
-// Both are read where they lie. The right side's columns are adjacent in memory, and its taps are
-// short shifts along them.
+// A convolution as a product: (b, m, k, ...) by (b, n, k, ...) gives (b, m, n), also summed over
+// the last NODE_TAP_AXES axes, the filter's taps. Neither side is copied. The right side's columns
+// must be adjacent in memory, and each tap is a small offset along them.
 Node *node_sliding_product(Node *left, Node *right);

@@ -1,4 +1,4 @@
-// A plan: the stages of a kernel, with every extent, stride and offset set apart as a number.
+// A plan: a kernel's stages (loop nests), with all extents, strides and offsets in `numbers`.
 //
 // Planning is quick, and is done for each new set of shapes. Plans that differ only in their
 // numbers can share one kernel, which takes the numbers that differ as arguments.
@@ -6,8 +6,8 @@
 
 #include "kernel/graph.h"
 
-// A place in the plan's numbers. Slots 0 and 1 hold 0 and 1, and no other does, so a broadcast or
-// a unit stride is never left to run time.
+// An index into the plan's numbers. The values 0 and 1 are always slots 0 and 1, so the structure
+// shows broadcasts and unit strides, and they are never left to run time.
 typedef int32_t Slot;
 
 // A Strided, by the axes of a stage. `buffer` counts through the kernel's buffers: the arguments,

@@ -9,7 +9,7 @@ enum { ROWS_WORTH_A_COPY = 20 };
 
 enum { FIRST_CACHE_BYTES = 32 << 10 };
 
-// From here on a panel has a page or so for each stream.
+// From this depth on, each of the 16 streams of kernel/tiles.c gets about a page of a panel.
 enum { STREAMED_DEPTH = 256 };
 
 // A product's operands, as views by batch, row or column, and depth.
@@ -62,9 +62,9 @@ static Strided panels_in_rows(const Operands *o, const Strided *place, int depth
         place->storage, place->offset, {place->strides[0], o->width, place->strides[depth_axis]}};
 }
 
-// Whether large weights serve as well where they lie as packed, which saves their copy. Their rows
-// must be short, and spread over the cache's sets. And there must be enough tiles to fetch the next
-// panel ahead, which takes more of them if a panel's rows are only a cache line long.
+// Whether to read large weights in place, which saves a packed copy. Their rows must be short, and
+// not a multiple of 1 KiB apart, which would map them to few cache sets. And a panel must have
+// enough tiles to prefetch the next one: more of them if its rows are only a cache line long.
 static bool spares_packing(const Operands *o) {
     enum {
         LARGE_BYTES = 512 << 10,
@@ -90,20 +90,20 @@ static Strided varying_panels(const Operands *o) {
 
 // A panel and a block of rows stay in the cache together while each is read many times.
 static void choose_blocks(Product *product, const Operands *o) {
-    int64_t room = o->left->graph->target.cache_bytes / 4 / (int64_t)dtype_size(o->left->dtype);
-    int64_t blocks = o->rows > TILE_ROWS ? divide_up(o->depth * o->taps * o->width, room) : 1;
+    int64_t budget = o->left->graph->target.cache_bytes / 4 / (int64_t)dtype_size(o->left->dtype);
+    int64_t blocks = o->rows > TILE_ROWS ? divide_up(o->depth * o->taps * o->width, budget) : 1;
     product->tiling.is_blocked = blocks > 1;
-    // Weights that are read once a call and outgrow a cache: what was read last is still there.
+    // If weights are read once per call and outgrow L1, start with those that were read last.
     product->tiling.alternates =
         o->rows <= TILE_ROWS &&
         o->depth * o->columns * (int64_t)dtype_size(o->left->dtype) > FIRST_CACHE_BYTES;
     product->tiling.streams = o->left->graph->target.likes_streams && product->tiling.alternates &&
-                              o->depth >= STREAMED_DEPTH && o->depth * o->columns > 4 * room;
+                              o->depth >= STREAMED_DEPTH && o->depth * o->columns > 4 * budget;
     product->depth_block = divide_up(o->depth, blocks);
-    product->row_block = TILE_ROWS * divide_up(room, product->depth_block * o->taps * TILE_ROWS);
+    product->row_block = TILE_ROWS * divide_up(budget, product->depth_block * o->taps * TILE_ROWS);
 }
 
-// Cuts the outermost loop of the sum whose single steps are no longer than a run (kernel/tiles.c).
+// Splits a long sum into runs (kernel/tiles.c) on the outermost loop whose iteration fits in one.
 static void choose_runs(Product *product) {
     enum { RUN_TERMS = 256 };
     int axis = NODE_TAP_AXES;

@@ -10,7 +10,7 @@ static const double PER_BYTE = 0.015;                 // that is read or written
 static const double PER_STEP = 0.3, PER_FUNCTION = 5; // on a vector
 static const double PER_LIBRARY_CALL = 5;             // on an element
 
-// Several parts to a thread let the others take over from one that is slow.
+// With several parts per thread, idle threads can steal work from a slow one.
 enum { MOST_PARTS_EACH = 4 };
 
 static int64_t extent_of(const Plan *plan, const Stage *stage, int axis) {
@@ -70,18 +70,19 @@ static double loops_time(const Plan *plan, const Stage *stage, const Target *tar
 // Every part of a product copies the operand that is not cut, so a round takes this many tiles.
 enum { FEWEST_TILES_IN_A_ROUND = 32 };
 
-static Share in_rounds(Share share, double time, int64_t most_parts, Crew crew) {
+static Share in_rounds(Share share, double time, int64_t most_parts, Threading threading) {
     double most_each = floor((double)most_parts / share.threads);
-    share.rounds = (int)fmax(1, fmin(most_each, time / share.threads / crew.round_nanoseconds));
+    share.rounds =
+        (int)fmax(1, fmin(most_each, time / share.threads / threading.round_nanoseconds));
     if (share.rounds > 1)
         share.parts_each = (int)fmin(share.parts_each, most_each / share.rounds);
     return share;
 }
 
 // `units` is how many parts the work can be cut into.
-static Share share_of(double time, int64_t units, Crew crew) {
-    double most = fmax(1, fmin((double)units, floor(time / crew.least_nanoseconds)));
-    int threads = (int)fmin(most, crew.threads);
+static Share share_of(double time, int64_t units, Threading threading) {
+    double most = fmax(1, fmin((double)units, floor(time / threading.least_nanoseconds)));
+    int threads = (int)fmin(most, threading.threads);
     return (Share){threads, threads > 1 ? (int)fmin(most / threads, MOST_PARTS_EACH) : 1, 0, 1};
 }
 
@@ -97,7 +98,8 @@ static int64_t loop_units(const Plan *plan, const Stage *stage, const Target *ta
 // Batches have nothing in common, so they are the best to cut. Cutting the columns keeps a slice of
 // the right side in each core's cache, but every part reads all rows, so a tall product is cut by
 // rows. A later axis wins only if its parts come out clearly more even.
-static Share share_product(const Plan *plan, const Stage *stage, const Target *target, Crew crew) {
+static Share share_product(const Plan *plan, const Stage *stage, const Target *target,
+                           Threading threading) {
     static const double CLEARLY = 1.15;
     int64_t rows = extent_of(plan, stage, AXIS_ROW), columns = extent_of(plan, stage, AXIS_COLUMN);
     int64_t width = stage->tiling.panel_vectors * lanes_of(target, steps_of(plan, stage)->dtype);
@@ -110,7 +112,7 @@ static Share share_product(const Plan *plan, const Stage *stage, const Target *t
     Share best = {1, 1, AXIS_BATCH, 1};
     double time = product_time(plan, stage, target), best_gain = 1;
     for (const ProductAxis *axis = axes; axis < axes + COUNT_OF(axes); axis++) {
-        Share share = share_of(time, units[*axis], crew);
+        Share share = share_of(time, units[*axis], threading);
         double gain = (double)units[*axis] / (double)divide_up(units[*axis], share.threads);
         if (gain > CLEARLY * best_gain) {
             best = (Share){share.threads, share.parts_each, *axis, 1};
@@ -118,22 +120,22 @@ static Share share_product(const Plan *plan, const Stage *stage, const Target *t
         }
     }
     int64_t batches = units[AXIS_BATCH], strips = units[axes[1]] / FEWEST_TILES_IN_A_ROUND;
-    best = in_rounds(best, time, larger(batches, strips), crew);
+    best = in_rounds(best, time, larger(batches, strips), threading);
     if (best.rounds > 1)
         best.axis = batches > strips ? AXIS_BATCH : axes[1];
     return best;
 }
 
-Share share_stage(const Plan *plan, const Stage *stage, const Target *target, Crew crew) {
+Share share_stage(const Plan *plan, const Stage *stage, const Target *target, Threading threading) {
     if (steps_of(plan, stage)->kind == NODE_PRODUCT)
-        return share_product(plan, stage, target, crew);
+        return share_product(plan, stage, target, threading);
     double time = loops_time(plan, stage, target);
     int64_t units = loop_units(plan, stage, target);
-    return in_rounds(share_of(time, units, crew), time, units, crew);
+    return in_rounds(share_of(time, units, threading), time, units, threading);
 }
 
-Share share_pieces(const Plan *plan, const Stage *stage, const Target *target, Crew crew,
+Share share_pieces(const Plan *plan, const Stage *stage, const Target *target, Threading threading,
                    int64_t pieces) {
     double time = product_time(plan, stage, target);
-    return in_rounds(share_of(time, pieces, crew), time, pieces, crew);
+    return in_rounds(share_of(time, pieces, threading), time, pieces, threading);
 }

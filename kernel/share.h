@@ -1,13 +1,13 @@
-// Which stages are worth several threads, and how their work is cut.
+// Which stages are worth running in parallel, and how their work is split between threads.
 #pragma once
 
 #include "kernel/plan.h"
 
-typedef struct Crew {
+typedef struct Threading {
     int threads;
-    double least_nanoseconds; // of work in one stage, that are worth a thread
-    double round_nanoseconds; // of work for each thread, after which a run can be stopped
-} Crew;
+    double least_nanoseconds; // the least work in a stage that pays for a thread
+    double round_nanoseconds; // a thread's work between checks for an interrupt
+} Threading;
 
 // A stage runs as `rounds * threads * parts_each` parts. The parts of a product lie along `axis`.
 // Only a stage that takes seconds has several rounds, between which the run can be stopped.
@@ -18,8 +18,8 @@ typedef struct Share {
 } Share;
 
 // For a stage that a kernel runs.
-Share share_stage(const Plan *plan, const Stage *stage, const Target *target, Crew crew);
+Share share_stage(const Plan *plan, const Stage *stage, const Target *target, Threading threading);
 
 // For a product that is cut into `pieces` already.
-Share share_pieces(const Plan *plan, const Stage *stage, const Target *target, Crew crew,
+Share share_pieces(const Plan *plan, const Stage *stage, const Target *target, Threading threading,
                    int64_t pieces);

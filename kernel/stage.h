@@ -1,5 +1,4 @@
-// What the generators of plain loops and of product tiles share: the work on one vector of
-// elements.
+// What kernel/loops.c and kernel/tiles.c share: emitting a stage's work on one vector of elements.
 #pragma once
 
 #include "kernel/builder.h"
@@ -22,7 +21,7 @@ typedef struct Span {
     Wire begin, end;
 } Span;
 
-// The steps of a loop that fall to this call: all of them, unless the stage is shared.
+// The iterations of a loop that this call runs: all of them, unless threads share the stage.
 Span stage_share(const StageWriter *writer, Span span, int64_t step);
 
 // The same for a loop of a product, which is shared along one axis only.

@@ -13,17 +13,17 @@ static const Architecture architectures[] = {
 };
 
 // CPUs that share an instruction set.
-typedef struct Family {
+typedef struct CpuFamily {
     int architecture;
     const char *cpu, *instructions;
     int vector_bytes, vector_registers;
     const char *members; // each between spaces
-} Family;
+} CpuFamily;
 
 enum { SSE2, SSE4, AVX2, AVX512, NEON };
 
 // Each has the instructions of those of its architecture before it.
-static const Family families[] = {
+static const CpuFamily families[] = {
     [SSE2] = {X86_64, "x86-64", "SSE2", 16, 16, " generic x86-64 core2 "},
     [SSE4] = {X86_64, "x86-64-v2", "SSE4.2", 16, 16,
               " x86-64-v2 nehalem corei7 westmere sandybridge ivybridge "},
@@ -40,7 +40,7 @@ static const Family families[] = {
 };
 
 #define EACH_FAMILY(family)                                                                        \
-    for (const Family *family = families; (family) < families + COUNT_OF(families); (family)++)
+    for (const CpuFamily *family = families; (family) < families + COUNT_OF(families); (family)++)
 
 #if defined(__x86_64__)
 
@@ -49,7 +49,7 @@ static const Family families[] = {
 #define HAS CPU_FEATURE_ACTIVE
 
 // The levels of the x86-64 psABI. The C library also knows whether the system saves the registers.
-static const Family *host_family(void) {
+static const CpuFamily *host_family(void) {
     if (!(HAS(CMPXCHG16B) && HAS(LAHF64_SAHF64) && HAS(POPCNT) && HAS(SSE3) && HAS(SSSE3) &&
           HAS(SSE4_1) && HAS(SSE4_2)))
         return &families[SSE2];
@@ -69,14 +69,14 @@ static bool host_likes_streams(void) { return __builtin_cpu_is("intel"); }
 #elif defined(__aarch64__)
 
 // Linux's calling convention on AArch64 needs NEON, so no process runs without it.
-static const Family *host_family(void) { return &families[NEON]; }
+static const CpuFamily *host_family(void) { return &families[NEON]; }
 static bool host_likes_streams(void) { return false; }
 
 #else
 #error "Baton runs on x86-64 and AArch64"
 #endif
 
-static const Architecture *architecture_of(const Family *family) {
+static const Architecture *architecture_of(const CpuFamily *family) {
     return &architectures[family->architecture];
 }
 
@@ -99,7 +99,7 @@ static const Architecture *architecture_of_triple(const char *triple) {
     fail(NOWHERE, "the triple '%s' is unknown; try x86_64-linux-gnu or aarch64-linux-gnu", triple);
 }
 
-static const Family *family_named(const Architecture *architecture, const char *name) {
+static const CpuFamily *family_named(const Architecture *architecture, const char *name) {
     Text known = {0};
     EACH_FAMILY(family) {
         if (architecture_of(family) != architecture)
@@ -116,7 +116,7 @@ void require_cpu(const Architecture *architecture, const char *cpu, const char *
     if (architecture != host_architecture())
         fail(NOWHERE, "%s is for %s, but this machine is %s", code, architecture->name,
              host_architecture()->name);
-    const Family *family = family_named(architecture, cpu);
+    const CpuFamily *family = family_named(architecture, cpu);
     if (family <= host_family())
         return;
     Error *error =
@@ -184,7 +184,7 @@ static Request read_request(const char *text) {
 }
 
 static Target target_of(Request request) {
-    const Family *family =
+    const CpuFamily *family =
         request.cpu ? family_named(request.architecture, request.cpu) : host_family();
     return (Target){.cpu = family->cpu,
                     .vector_bytes = family->vector_bytes,

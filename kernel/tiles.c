@@ -78,7 +78,7 @@ static int line_elements(const Tile *tile) {
     return CACHE_LINE_BYTES / (int)dtype_size(tile->dtype);
 }
 
-// The tiles of a panel take turns at the cache lines of one step along the depth.
+// Each tile of a panel prefetches another cache line of the next panel, at the same depth.
 static void prefetch_next_panel(const Tile *tile, Wire depth) {
     Builder *builder = tile->builder;
     const Access *right = &tile->writer->stage->right;
@@ -269,8 +269,8 @@ static int choose_unrolling(const Tile *tile) {
     return is_busiest && depth >= LONG_DEPTH ? 4 : 1;
 }
 
-// Walks equal parts of the depth side by side, and returns where they end. Some cores fetch only
-// so far ahead in each page, so one stream leaves much of their bandwidth unused.
+// Reads 16 equal parts of the depth interleaved, and returns where they end. Some cores prefetch
+// only a little way into each page, so one sequential stream leaves much bandwidth unused.
 static Wire write_depth_streams(Tile *tile) {
     enum { STREAMS = 16 };
     Builder *builder = tile->builder;
@@ -338,7 +338,7 @@ static void write_tile(Tile *tile) {
     Wire zero = build_constant(builder, tile->dtype, (Element){0});
     for (int i = 0; i < tile->chains * size; i++)
         tile->accumulators[i] = build_accumulator(builder, zero, writer->lanes);
-    // One row may have any number of runs, with no blocks above them, and has time for wide totals.
+    // A one-row product has no depth blocks, so it may have very many runs: total them in float64.
     Wire no_total = tile->tiling.rows == 1 ? build_cast(builder, zero, DTYPE_FLOAT64) : zero;
     for (int i = 0; tile->has_runs && i < size; i++)
         tile->totals[i] = build_spilled_accumulator(builder, no_total, writer->lanes);

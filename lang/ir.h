@@ -89,7 +89,7 @@ typedef struct Function {
     const char *name; // once checked, "@f", "%step" or "fn"; NULL for one of the prelude's
     bool is_fused;    // made by the fusion pass: closed, only operators, and called where it stands
     uint64_t reused_results; // of a fused one, as bits: those that are dead before its next call
-    const void **rooms; // for each of those: results with the same room are never alive together
+    const void **result_buffers; // for each of those, an id; results that share one share memory
     // Not NULL for a partition: a fused function that the outside backend of this name is asked to
     // run. Its body is the fallback, and may also hold tensor constants and plain fused calls.
     const char *backend;

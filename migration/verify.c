@@ -57,12 +57,13 @@ static bool are_tensors(Types types) {
 
 // The element types and the number of a rule's results do not depend on shapes, so it gets none.
 // A result that is too large is a fault of the run.
-static const Type *result_by_rule(const Expr *use, Types tensors, bool is_open) {
+static const Type *result_by_rule(const Expr *use, Types tensors, bool is_variadic) {
     require(are_tensors(tensors), use->location, "an operator's operand is no tensor");
     const Tensor **operands = NEW_ARRAY(const Tensor *, tensors.count);
     EACH(i, tensors)
         operands[i] = NEW_WITH(Tensor, tensors.items[i]->tensor.dtype, RANK_UNKNOWN, .count = -1);
-    Inference inference = {operands, tensors.count, .is_open = is_open, .is_unlimited = true};
+    Inference inference = {operands, tensors.count, .is_variadic = is_variadic,
+                           .is_unlimited = true};
     operator_infer(use->op.row, use->op.settings, &inference);
     Types results = {0};
     for (size_t i = 0; i < inference.result_count; i++)

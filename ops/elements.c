@@ -68,8 +68,8 @@ void walk_start(Walk *walk) {
 }
 
 static bool continues(const WalkAxis *outer, const WalkAxis *inner) {
-    for (int way = 0; way < WALK_WAYS; way++)
-        if (outer->strides[way] != inner->strides[way] * inner->size)
+    for (int array = 0; array < WALK_ARRAYS; array++)
+        if (outer->strides[array] != inner->strides[array] * inner->size)
             return false;
     return true;
 }
@@ -86,14 +86,14 @@ void walk_add(Walk *walk, WalkAxis axis) {
     walk->run = axis;
 }
 
-void walk_over(Walk *walk, int rank, const int64_t *sizes, size_t ways, const Layout *layouts) {
+void walk_over(Walk *walk, int rank, const int64_t *sizes, size_t arrays, const Layout *layouts) {
     walk_start(walk);
-    for (size_t way = 0; way < ways; way++)
-        walk->offsets[way] = layouts[way].offset;
+    for (size_t array = 0; array < arrays; array++)
+        walk->offsets[array] = layouts[array].offset;
     for (int axis = 0; axis < rank; axis++) {
         WalkAxis next = {.size = sizes[axis]};
-        for (size_t way = 0; way < ways; way++)
-            next.strides[way] = layouts[way].strides[axis];
+        for (size_t array = 0; array < arrays; array++)
+            next.strides[array] = layouts[array].strides[axis];
         walk_add(walk, next);
     }
 }
@@ -103,8 +103,8 @@ bool walk_next(Walk *walk) {
         WalkAxis *axis = &walk->outer[i];
         int64_t move = axis->position + 1 < axis->size ? 1 : -axis->position;
         axis->position += move;
-        for (int way = 0; way < WALK_WAYS; way++)
-            walk->offsets[way] += move * axis->strides[way];
+        for (int array = 0; array < WALK_ARRAYS; array++)
+            walk->offsets[array] += move * axis->strides[array];
         if (axis->position)
             return true;
     }

@@ -54,7 +54,7 @@ static inline Tensor scalar_tensor(DType dtype, const Element *element) {
     return (Tensor){.dtype = dtype, .count = 1, .data = (void *)element};
 }
 
-// A tensor seen as (outer, size, inner) around one axis. A lane runs along that axis, by `inner`.
+// A tensor seen as (outer, size, inner) around one axis. A *lane* is one vector along that axis.
 typedef struct Lanes {
     int64_t outer, size, inner;
 } Lanes;
@@ -74,15 +74,15 @@ typedef struct Layout {
 // A tensor's elements when it is broadcast to `rank` axes. An axis of size 1 has stride 0.
 Layout layout_of(const Tensor *tensor, int rank);
 
-enum { WALK_WAYS = 4 };
+enum { WALK_ARRAYS = 4 };
 
 typedef struct WalkAxis {
     int64_t size, position;
-    int64_t strides[WALK_WAYS];
+    int64_t strides[WALK_ARRAYS];
 } WalkAxis;
 
 // Visits the points of a shape in row-major order, a run at a time, with an offset into each of up
-// to WALK_WAYS arrays. Axes that all arrays cross evenly are merged, so runs are as long as they
+// to WALK_ARRAYS arrays. Axes that all arrays cross evenly are merged, so runs are as long as they
 // can be. An empty shape has one run of size 0.
 //
 //     do
@@ -91,7 +91,7 @@ typedef struct WalkAxis {
 //     while (walk_next(&walk));
 typedef struct Walk {
     WalkAxis run;
-    int64_t offsets[WALK_WAYS];
+    int64_t offsets[WALK_ARRAYS];
     int outer_count;
     WalkAxis outer[2 * RANK_LIMIT];
 } Walk;
@@ -100,17 +100,17 @@ typedef struct Walk {
 void walk_start(Walk *walk);
 void walk_add(Walk *walk, WalkAxis axis);
 
-// Starts a walk over `sizes`, with one way for each layout.
-void walk_over(Walk *walk, int rank, const int64_t *sizes, size_t ways, const Layout *layouts);
+// Starts a walk over `sizes`, through one array for each layout.
+void walk_over(Walk *walk, int rank, const int64_t *sizes, size_t arrays, const Layout *layouts);
 
 // Moves to the next run. After the last it returns false, and is back at the first.
 bool walk_next(Walk *walk);
 
-static inline int64_t walk_offset(const Walk *walk, int way, int64_t step) {
-    return walk->offsets[way] + step * walk->run.strides[way];
+static inline int64_t walk_offset(const Walk *walk, int array, int64_t step) {
+    return walk->offsets[array] + step * walk->run.strides[array];
 }
 
-// Copies along a walk whose way 0 is in `to` and whose way 1 is in `from`.
+// Copies along a walk through two arrays: `to` is number 0, and `from` number 1.
 void copy_along(Walk *walk, Tensor *to, const Tensor *from);
 
 // Fills all of `to` from the elements that `layout` picks in `from`.

@@ -75,7 +75,7 @@ struct Call {
     const void *settings;
     const Tensor *const *operands;
     size_t operand_count;
-    bool is_open;
+    bool is_variadic;
 
     VECTOR(Outcome) outcomes;
     bool gives_tuple;
@@ -148,7 +148,7 @@ static inline bool sizes_differ(int64_t a, int64_t b) {
     return is_known(a) && is_known(b) && a != b;
 }
 
-// The more telling of two sizes that must be equal.
+// Of two sizes that must be equal, the better known: a number, then a named size, then `?`.
 static inline int64_t size_merge(int64_t a, int64_t b) {
     return is_known(b) || a == SIZE_UNKNOWN ? b : a;
 }

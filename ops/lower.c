@@ -31,7 +31,7 @@ bool operator_has_lowering(const Expr *use) {
 // variable stands for one number, or for several if it is a tuple.
 typedef VECTOR(size_t) Numbers;
 
-// A scalar constant or an operator, which gives the next numbers their nodes.
+// A scalar constant or an operator. Lowering it makes the nodes of the next tensors in that order.
 typedef struct Action {
     const Expr *expr;
     Numbers operands;

@@ -10,8 +10,7 @@ enum { LOWERING_TENSOR_LIMIT = 32 };
 // Whether a fused function may hold this checked EXPR_OPERATOR.
 bool operator_has_lowering(const Expr *use);
 
-// The result of an element-wise operator on scalars of these types. Operand i is a view of storage
-// i.
+// An element-wise operator's result on scalars of these types. Operand i is a view of storage i.
 Node *lower_on_scalars(const Expr *use, const DType *dtypes, Graph *graph);
 
 // A fused function, prepared for being planned again and again.

@@ -78,7 +78,7 @@ void operator_infer(const Operator *row, const void *settings, Inference *infere
                  .settings = settings,
                  .operands = inference->operands,
                  .operand_count = inference->operand_count,
-                 .is_open = inference->is_open,
+                 .is_variadic = inference->is_variadic,
                  .outcomes = {usual, 0, USUAL_RESULTS}};
     require_operands(&call);
     row->rule(&call);

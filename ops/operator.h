@@ -11,7 +11,7 @@
 typedef enum OperandStyle {
     OPERANDS_TENSORS, // each argument is a tensor
     OPERANDS_TUPLE,   // the one argument is a tuple of tensors, which are the operands
-    OPERANDS_LIST,    // the one argument is a List of tensors; see `Inference.is_open`
+    OPERANDS_LIST,    // the one argument is a List of tensors; see `Inference.is_variadic`
     OPERANDS_VALUES,  // any values, as `signature` has them; no shape rule
 } OperandStyle;
 
@@ -133,7 +133,7 @@ const void *operator_bind(const Operator *row, Attributes attributes, Location c
 typedef struct Inference {
     const Tensor *const *operands;
     size_t operand_count;
-    bool is_open;      // OPERANDS_LIST: the one operand stands for any number of elements like it
+    bool is_variadic;  // OPERANDS_LIST: the one operand stands for any number of elements like it
     bool is_unlimited; // a result past the limit on bytes is no error, and no `count` is set
 
     // Set by the rule. Their number and element types never depend on the operands' shapes.

@@ -176,7 +176,7 @@ void walk_reach(Walk *walk, Reach reach, int64_t element_stride, int64_t tap_str
 // ---- Lowerings
 
 Node *lower_padded(Node *data, Slides *slides, Node *fill) {
-    // The reference kernels hold no padding, so they take a call that is nearly all padding.
+    // A call that is nearly all padding is left to the reference kernels, which never store it.
     enum { PADDED_PER_USED = 8, SMALL_CHANNEL = 1 << 14 };
     int64_t widths[2 * NODE_RANK_LIMIT] = {0};
     double used = 1, padded = 1;
@@ -199,13 +199,13 @@ Node *lower_windows(Node *data, const Slides *slides, Node *fill) {
     Slides inside = *slides;
     Node *padded = lower_padded(data, &inside, fill);
     int rank = FIRST_SPATIAL + 2 * slides->rank;
-    Way ways[NODE_RANK_LIMIT] = {{0, data->shape[0], 1, 0}, {1, data->shape[1], 1, 0}};
+    ViewAxis dims[NODE_RANK_LIMIT] = {{0, data->shape[0], 1, 0}, {1, data->shape[1], 1, 0}};
     for (int i = 0, axis = FIRST_SPATIAL; i < slides->rank; i++, axis++) {
         Slide slide = inside.along[i];
-        ways[axis] = (Way){axis, slide.taps, slide.dilation, -slide.before};
-        ways[axis + slides->rank] = (Way){axis, slide.count, slide.stride, 0};
+        dims[axis] = (ViewAxis){axis, slide.taps, slide.dilation, -slide.before};
+        dims[axis + slides->rank] = (ViewAxis){axis, slide.count, slide.stride, 0};
     }
-    return node_walk_all(padded, rank, ways);
+    return node_as_strided(padded, rank, dims);
 }
 
 Node *lower_positions(Node *node, int64_t batches, const Slides *slides) {

@@ -1,8 +1,8 @@
 // What convolutions and pools share: a window that slides over one to three spatial axes, and the
 // layouts that say where those axes are.
 //
-// In the standard order, data is by batch, channel and then the spatial axes. A weight is by its
-// two kinds of channel and then the taps, which are the places in a window.
+// The *standard order* is NCHW: batch, channel, then the spatial axes. A weight has its two channel
+// axes and then its *taps*, which are the positions within a window.
 #pragma once
 
 #include "ops/elements.h"
@@ -84,7 +84,7 @@ typedef struct Spot {
 bool next_spot(Spot *spot, const Slides *slides);
 int64_t spot_offset(const Spot *spot, const Slides *slides, const Layout *layout);
 
-// Adds a spatial axis to a walk whose way 0 is in the data and whose way 1 is in the weight.
+// Adds a spatial axis to a walk through two arrays: the data (0) and the weight (1).
 void walk_reach(Walk *walk, Reach reach, int64_t element_stride, int64_t tap_stride);
 
 // Pads data in the standard order as far as the windows reach, and makes `slides` describe that.

@@ -52,7 +52,7 @@ double operator_cost(const Expr *use) {
 
 // ---- Trying the shape rule
 
-// What stands for the `?` sizes in one run of a shape rule: `next`, which then moves by `stride`.
+// The sizes that replace each `?` in one trial of a shape rule: `next`, `next + stride` and so on.
 typedef struct Filler {
     int64_t next, stride;
 } Filler;
@@ -126,8 +126,8 @@ static bool has_ranks(const Type *type) {
     return true;
 }
 
-// A rule asks that sizes be above some bound, divisible, or equal. So one that accepts zeros, ones
-// and sizes that all differ accepts them all.
+// Shape rules only require that sizes be large enough, divisible, or equal. So three trials stand
+// for all sizes: all 0, all 1, and all different (37, 43, 49...).
 bool operator_accepts_any_sizes(const Expr *use) {
     static const Filler FILLERS[] = {{0, 0}, {1, 0}, {37, 6}};
     if (use->op.row->style == OPERANDS_VALUES || use->op.row->style == OPERANDS_LIST)

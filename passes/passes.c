@@ -5,7 +5,7 @@
 #include "passes/tree/copy.h"
 #include "passes/tree/uses.h"
 
-// A pass takes no further round once the module has this many nodes more than twice its first.
+// A pass is not repeated once the module has twice its starting size plus this many nodes.
 enum { FREE_GROWTH = 8000 };
 
 #define THEN_TIDY .then = {"normalise", "simplify"}

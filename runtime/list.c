@@ -27,10 +27,10 @@ typedef struct Cell {
     _Atomic(const void *) mark; // of the last visitor that saw this cell and all behind it
 } Cell;
 
-typedef struct Slice {
+typedef struct RopeSlice {
     List list;
     const Value *run; // the first `run_count` items, so that a walk searches once per leaf
-} Slice;
+} RopeSlice;
 
 // Indexing walks this many cells before it gives them a rope.
 enum { LONGEST_WALK = LEAF_WIDTH };
@@ -54,7 +54,7 @@ static int32_t checked_length(int64_t length) {
 }
 
 static const List *slice_new(const Rope *rope, int32_t length, Run run) {
-    Slice *slice = NEW(Slice);
+    RopeSlice *slice = NEW(RopeSlice);
     slice->list.length = length;
     slice->list.run_count = (uint8_t)run.count;
     atomic_init(&slice->list.rope, rope);
@@ -81,7 +81,7 @@ const List *list_cons(Value head, const List *tail) {
 
 Value list_head(const List *list) {
     if (!list->is_cell)
-        return *((const Slice *)list)->run;
+        return *((const RopeSlice *)list)->run;
     return (Value){.kind = (ValueKind)list->head_kind,
                    .dtype = (DType)list->head_dtype,
                    .scalar = as_cell(list)->head.scalar};
@@ -93,7 +93,7 @@ const List *list_tail(const List *list) {
     if (list->length == 1)
         return NULL;
     const Rope *rope = known_rope(list);
-    Run run = list->run_count > 1 ? (Run){((const Slice *)list)->run + 1, list->run_count - 1}
+    Run run = list->run_count > 1 ? (Run){((const RopeSlice *)list)->run + 1, list->run_count - 1}
                                   : rope_run(rope, offset_in(rope, list) + 1, LEAF_WIDTH);
     return slice_new(rope, list->length - 1, run);
 }

@@ -1,4 +1,3 @@
-// A persistent AVL tree of values; runtime/rope.h.
 #include "runtime/rope.h"
 
 #include "base/arithmetic.h"
@@ -62,7 +61,7 @@ static const Rope *balance(const Rope *left, const Rope *right) {
     return branch_new(left, right);
 }
 
-// A leaf sinks all the way to its neighbour, so that items added one by one fill leaves up.
+// Whether a join descends into `large`. A leaf always does, so single items fill up the last leaf.
 static bool sinks_into(const Rope *small, const Rope *large) {
     return large->height > small->height + (small->height > 0);
 }

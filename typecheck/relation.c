@@ -160,7 +160,7 @@ static void run_operator(Solver *solver, Task *task) {
     RuleRun run = {relation->expr,
                    {.operands = described,
                     .operand_count = operands.tensors.count,
-                    .is_open = row->style == OPERANDS_LIST},
+                    .is_variadic = row->style == OPERANDS_LIST},
                    .operands = operands.tensors};
     EACH(i, operands.tensors) {
         const Tensor *constant = row->style == OPERANDS_TENSORS ? relation->constants[i] : NULL;

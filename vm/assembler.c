@@ -81,7 +81,7 @@ void emit_jump(Assembler *assembler, Location location, Label label) {
     EMIT(assembler, location, OP_JUMP, use_label(assembler, label));
 }
 
-static void resolve_labels(const Assembler *assembler, const Instruction *instruction) {
+static void resolve_labels(const Assembler *assembler, const VmInstruction *instruction) {
     EACH(i, instruction->fields) {
         Field field = instruction->fields.items[i];
         if (field.format == FORMAT_JUMP)
@@ -95,7 +95,7 @@ Routine assembler_finish(Assembler *assembler) {
     routine->end = assembler->executable->code.count;
     Word longest = 0;
     for (Word offset = routine->start; offset < routine->end;) {
-        Instruction instruction = instruction_at(assembler->executable, offset);
+        VmInstruction instruction = instruction_at(assembler->executable, offset);
         resolve_labels(assembler, &instruction);
         if (instruction.length > longest)
             longest = instruction.length;

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "vm/stack.h"
 
-// The user's place for the instruction at `offset`: its own, or else the frame's site.
+// The source location to report for an instruction: its own, or in prelude code the user's call.
 Location blamed_location(const Executable *executable, const Frame *frame, Word offset);
 
 void blame_fault(Error *error, const Executable *executable, const Frame *frame, Word offset);

@@ -13,9 +13,9 @@ const OpcodeTraits *opcode_traits(Opcode opcode) {
     return &traits[opcode];
 }
 
-Instruction instruction_at(const Executable *executable, Word offset) {
+VmInstruction instruction_at(const Executable *executable, Word offset) {
     Word *start = &executable->code.items[offset], *next = start + 1;
-    Instruction instruction = {.opcode = *start};
+    VmInstruction instruction = {.opcode = *start};
     for (const char *letter = opcode_traits(*start)->format; *letter; letter++) {
         Field field = {.is_list = *letter <= 'Z'};
         field.format = field.is_list ? *letter - 'A' + 'a' : *letter;

@@ -99,15 +99,15 @@ typedef struct Field {
 
 enum { FIELD_LIMIT = 5 };
 
-typedef struct Instruction {
+typedef struct VmInstruction {
     Opcode opcode;
     Word length; // in words
     struct {
         Field items[FIELD_LIMIT];
         size_t count;
     } fields;
-} Instruction;
+} VmInstruction;
 
 // The fields point into the code.
-Instruction instruction_at(const Executable *executable, Word offset);
+VmInstruction instruction_at(const Executable *executable, Word offset);
 Location instruction_location(const Executable *executable, Word offset);

@@ -1,8 +1,8 @@
 // Checked trees to bytecode, one routine at a time.
 //
 // A variable is only a name for the register or constant that holds its value, so binding one to
-// another costs nothing. That is sound because a register is written once on any way through the
-// code, except for a loop's variables, which change only where the loop's body ends.
+// another costs nothing. That is sound because a register is written once on any path through the
+// code, except for a loop's variables, which change only at the back edge.
 #include "lang/free.h"
 #include "vm/match.h"
 #include "vm/select.h"
@@ -32,15 +32,15 @@ typedef struct Loop {
 
 // What is to happen with the value of an expression: it is returned, or it is put in `result` and
 // the code goes on at `exit`.
-typedef struct Target {
+typedef struct Destination {
     bool is_return;
     Operand result;
     Label exit;
     const Loop *loop; // that an EXPR_CONTINUE here goes back to
-} Target;
+} Destination;
 
 static Operand compile_value(Compiler *compiler, const Expr *expr);
-static void compile_to(Compiler *compiler, const Expr *expr, Target target);
+static void compile_to(Compiler *compiler, const Expr *expr, Destination target);
 
 static Operands compile_operands(Compiler *compiler, const Expr *expr, size_t first) {
     Operands operands = {NEW_ARRAY(Operand, expr->operands.count), 0, expr->operands.count};
@@ -128,7 +128,7 @@ static Word call_site(Compiler *compiler, const Expr *call) {
     return site;
 }
 
-static void compile_call(Compiler *compiler, const Expr *call, Target target) {
+static void compile_call(Compiler *compiler, const Expr *call, Destination target) {
     const Expr *function = call->operands.items[0];
     bool is_direct = function->kind == EXPR_GLOBAL;
     Word callee = is_direct ? global_routine(compiler, function->global.definition)
@@ -227,7 +227,7 @@ static Word add_guard(Compiler *compiler, const Expr *check) {
 }
 
 static Operand compile_joined(Compiler *compiler, const Expr *expr, Operand result) {
-    Target target = {.result = result, .exit = new_label(compiler->assembler)};
+    Destination target = {.result = result, .exit = new_label(compiler->assembler)};
     compile_to(compiler, expr, target);
     place_label(compiler->assembler, target.exit);
     return result;
@@ -246,7 +246,7 @@ static Operand compile_into(Compiler *compiler, const Expr *expr, Operand result
     case EXPR_CALL:
         if (is_fused_call(expr))
             return emit_tuple(compiler, expr->location, compile_fused_call(compiler, expr), result);
-        compile_call(compiler, expr, (Target){.result = result});
+        compile_call(compiler, expr, (Destination){.result = result});
         return result;
     case EXPR_OPERATOR:
         emit_operator(assembler, expr, compile_operands(compiler, expr, 0), result);
@@ -293,9 +293,10 @@ static void compile_binding(Compiler *compiler, Binding binding) {
         local->operand = compile_value(compiler, binding.value);
 }
 
-// Control flow. None of these falls through: each way ends in a return or a jump.
+// Control flow. None of these falls through: each path ends in a return or a jump.
 
-static void compile_if(Compiler *compiler, const Expr *expr, const Expr *condition, Target target) {
+static void compile_if(Compiler *compiler, const Expr *expr, const Expr *condition,
+                       Destination target) {
     Assembler *assembler = compiler->assembler;
     Label otherwise = new_label(assembler);
     if (can_branch_on(condition))
@@ -315,7 +316,7 @@ static bool names_condition(Compiler *compiler, Binding binding, const Expr *nex
            local_of(&compiler->locals, binding.variable)->use_count == 1;
 }
 
-static void compile_block(Compiler *compiler, const Expr *block, Target target) {
+static void compile_block(Compiler *compiler, const Expr *block, Destination target) {
     Bindings bindings = block->block.bindings;
     EACH(i, bindings) {
         Binding binding = bindings.items[i];
@@ -327,8 +328,8 @@ static void compile_block(Compiler *compiler, const Expr *block, Target target) 
             compile_if(compiler, next, binding.value, target);
             return;
         } else {
-            Target joined = {.result = new_register(compiler->assembler, next->type),
-                             .exit = new_label(compiler->assembler)};
+            Destination joined = {.result = new_register(compiler->assembler, next->type),
+                                  .exit = new_label(compiler->assembler)};
             compile_if(compiler, next, binding.value, joined);
             place_label(compiler->assembler, joined.exit);
             bind_local(&compiler->locals, bindings.items[++i].variable, joined.result);
@@ -337,11 +338,11 @@ static void compile_block(Compiler *compiler, const Expr *block, Target target) 
     compile_to(compiler, block->block.result, target);
 }
 
-static void compile_match(Compiler *compiler, const Expr *match, Target target) {
+static void compile_match(Compiler *compiler, const Expr *match, Destination target) {
     Assembler *assembler = compiler->assembler;
     Operand subject = compile_first_operand(compiler, match);
     Label *labels = emit_decisions(assembler, &compiler->locals, match, subject);
-    // The arm that the decisions end in comes first, which saves that jump.
+    // The arm that the decision tree's last jump goes to is emitted first, which saves that jump.
     size_t count = match->match.arms.count, first = 0;
     while (first < count && !ends_in_jump_to(assembler, labels[first]))
         first++;
@@ -367,11 +368,12 @@ static Operands start_loop_variables(Compiler *compiler, const Expr *loop) {
     return variables;
 }
 
-static void compile_loop(Compiler *compiler, const Expr *expr, Target target) {
+static void compile_loop(Compiler *compiler, const Expr *expr, Destination target) {
     Loop loop = {.head = new_label(compiler->assembler),
                  .variables = start_loop_variables(compiler, expr)};
     LoopSite site = {.loop = expr, .variables = loop.variables};
-    // The site needs one operand for each free variable, so a spread tuple is built for the loop.
+    // The site needs one operand per free variable, so a tuple that lives in registers is built
+    // here.
     VECTOR(Local) outside = {0};
     Variables free = free_variables(expr->loop.body);
     EACH(i, free) {
@@ -421,7 +423,7 @@ static bool may_end_in_call(const Expr *expr) {
            expr->kind == EXPR_IF || expr->kind == EXPR_MATCH || expr->kind == EXPR_LOOP;
 }
 
-static void compile_to(Compiler *compiler, const Expr *expr, Target target) {
+static void compile_to(Compiler *compiler, const Expr *expr, Destination target) {
     guard_stack(expr->location);
     Assembler *assembler = compiler->assembler;
     if (expr->kind == EXPR_BLOCK) {
@@ -478,7 +480,7 @@ static void compile_body(Compiler *compiler, Job job, Operands values) {
              use_label(assembler, done));
         emit_list(assembler, values);
     }
-    compile_to(compiler, job.function->function.body, (Target){.is_return = true});
+    compile_to(compiler, job.function->function.body, (Destination){.is_return = true});
     if (is_offered) {
         place_label(assembler, done);
         EMIT(assembler, job.function->location, OP_RETURN, result);

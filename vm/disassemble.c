@@ -65,7 +65,7 @@ static void print_field(Text *out, const Executable *executable, Field field) {
 }
 
 static void print_instruction(Text *out, const Executable *executable,
-                              const Instruction *instruction) {
+                              const VmInstruction *instruction) {
     for (const char *letter = opcode_traits(instruction->opcode)->name; *letter; letter++)
         text_repeat(out, (char)tolower(*letter), 1);
     EACH(i, instruction->fields) {
@@ -84,7 +84,7 @@ void vm_disassemble(Text *out, const Executable *executable) {
                     i, routine->arity, plural(routine->arity), routine->register_count,
                     plural(routine->register_count));
         for (Word offset = routine->start; offset < routine->end;) {
-            Instruction instruction = instruction_at(executable, offset);
+            VmInstruction instruction = instruction_at(executable, offset);
             text_format(out, "%6u  ", offset);
             print_instruction(out, executable, &instruction);
             text_add(out, "\n");

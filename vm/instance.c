@@ -43,21 +43,21 @@ const WholeSite *vm_whole_site(const Instance *instance, size_t index) {
 }
 
 // The arguments are the instruction's last list.
-static void foresee_call(const Instance *instance, Instruction fused) {
+static void precompile_call(const Instance *instance, VmInstruction fused) {
     FusedSite *site = instance->fused_sites[*fused.fields.items[0].items];
     Field operands = LAST(fused.fields);
     const Value **constants = NEW_ARRAY(const Value *, operands.count);
     for (size_t i = 0; i < operands.count; i++)
         if (operand_is_constant(operands.items[i]))
             constants[i] = &instance->executable->constants.items[operand_index(operands.items[i])];
-    fused_site_foresee(site, constants);
+    fused_site_precompile(site, constants);
 }
 
-void vm_foresee(Instance *instance) {
+void vm_precompile(Instance *instance) {
     const Executable *executable = instance->executable;
     EACH(i, executable->marks) {
-        Instruction instruction = instruction_at(executable, executable->marks.items[i].offset);
+        VmInstruction instruction = instruction_at(executable, executable->marks.items[i].offset);
         if (instruction.opcode == OP_FUSED)
-            foresee_call(instance, instruction);
+            precompile_call(instance, instruction);
     }
 }

@@ -1,10 +1,10 @@
-// Each part of the subject that a pattern looks at has one register, whichever way through the tree
-// loads it. A pattern's variable is the register of its part, so all ways to an arm share its body.
+// Each part of the subject that a pattern tests has one register, whichever path through the tree
+// loads it. A pattern's variable is its part's register, so all paths to an arm share its body.
 //
-// The arms that may still fit are rows of tests. The first test of the first row is made once, and
-// the rows are dealt to its outcomes. A row that does not care goes to every outcome, which can
-// take exponential room, so such copies are paid from a budget. When that is spent, a test serves
-// only the leading rows that care, and where they all fail, the code goes on to the remaining rows.
+// The arms that may still match are rows of tests. The first row's first test is emitted, and the
+// rows are divided among its branches. A row with a wildcard there is copied to every branch, which
+// can grow exponentially, so copies have a budget. Once it is spent, a test covers only the leading
+// rows that need it, and backtracks to the remaining rows if they all fail.
 #include "vm/match.h"
 
 // A part of the subject.
@@ -30,15 +30,15 @@ typedef struct Row {
 typedef VECTOR(Row) Rows;
 
 // Where a test leads: to the fields that its rows need, and then to those rows.
-typedef struct Outcome {
+typedef struct Branch {
     const Pattern *pattern; // one that has this constructor; NULL for all the others
     Rows rows;
     bool *needs_field;
     Label label;
     bool has_code;
-} Outcome;
+} Branch;
 
-typedef VECTOR(Outcome *) Outcomes;
+typedef VECTOR(Branch *) Branches;
 
 typedef struct Matcher {
     Assembler *assembler;
@@ -110,22 +110,22 @@ static const Test *without_test(const Test *tests, const Test *unwanted) {
     return first;
 }
 
-// Nothing gets past a row without tests.
-static bool is_decided(const Outcome *outcome) {
-    return outcome->rows.count && !LAST(outcome->rows).tests;
+// A row without tests always matches, so later rows are unreachable.
+static bool is_decided(const Branch *branch) {
+    return branch->rows.count && !LAST(branch->rows).tests;
 }
 
 // Adds a row that has passed `test`, with tests of the fields in its place.
-static void add_passed_row(Matcher *matcher, Outcome *outcome, Row row, const Test *test) {
+static void add_passed_row(Matcher *matcher, Branch *branch, Row row, const Test *test) {
     Part **fields = fields_of(matcher, test->part, test->pattern);
     row.tests = without_test(row.tests, test);
     for (size_t i = test->pattern->fields.count; i-- > 0;) {
         const Pattern *field = test->pattern->fields.items[i];
         row.tests = add_test(row.tests, fields[i], field);
         if (is_needed(matcher, field))
-            outcome->needs_field[i] = outcome->has_code = true;
+            branch->needs_field[i] = branch->has_code = true;
     }
-    PUSH(outcome->rows, row);
+    PUSH(branch->rows, row);
 }
 
 static size_t case_index(const Pattern *pattern) {
@@ -136,51 +136,51 @@ static size_t case_count(const Pattern *pattern) {
     return pattern->kind == PATTERN_TUPLE ? 1 : pattern->constructor->owner->constructors.count;
 }
 
-// Fills `cases` with the outcome for each constructor, and returns each outcome once.
-static Outcomes find_outcomes(Rows rows, const Test *first, Outcome **cases) {
-    Outcomes outcomes = {0};
+// Fills `cases` with the branch for each constructor, and returns each branch once.
+static Branches find_branches(Rows rows, const Test *first, Branch **cases) {
+    Branches branches = {0};
     EACH(i, rows) {
         const Test *test = find_test(rows.items[i], first->part);
         if (!test || cases[case_index(test->pattern)])
             continue;
-        PUSH(outcomes, NEW_WITH(Outcome, .pattern = test->pattern,
+        PUSH(branches, NEW_WITH(Branch, .pattern = test->pattern,
                                 .needs_field = NEW_ARRAY(bool, test->pattern->fields.count)));
-        cases[case_index(test->pattern)] = LAST(outcomes);
+        cases[case_index(test->pattern)] = LAST(branches);
     }
-    if (outcomes.count < case_count(first->pattern))
-        PUSH(outcomes, NEW(Outcome));
+    if (branches.count < case_count(first->pattern))
+        PUSH(branches, NEW(Branch));
     for (size_t i = 0; i < case_count(first->pattern); i++)
         if (!cases[i])
-            cases[i] = LAST(outcomes);
-    return outcomes;
+            cases[i] = LAST(branches);
+    return branches;
 }
 
-static void deal_rows(Matcher *matcher, Rows rows, Part *part, Outcomes outcomes, Outcome **cases) {
+static void deal_rows(Matcher *matcher, Rows rows, Part *part, Branches branches, Branch **cases) {
     EACH(i, rows) {
         const Test *test = find_test(rows.items[i], part);
         if (!test) {
-            EACH(k, outcomes)
-                if (!is_decided(outcomes.items[k]))
-                    PUSH(outcomes.items[k]->rows, rows.items[i]);
+            EACH(k, branches)
+                if (!is_decided(branches.items[k]))
+                    PUSH(branches.items[k]->rows, rows.items[i]);
         } else if (!is_decided(cases[case_index(test->pattern)])) {
             add_passed_row(matcher, cases[case_index(test->pattern)], rows.items[i], test);
         }
     }
 }
 
-// An outcome that has nothing to load or to test leads straight to its arm, or to `failure`.
-static void choose_label(Matcher *matcher, Outcome *outcome, Label failure) {
-    outcome->has_code |= outcome->rows.count && outcome->rows.items[0].tests;
-    outcome->label = outcome->has_code     ? new_label(matcher->assembler)
-                     : outcome->rows.count ? outcome->rows.items[0].arm
-                                           : failure;
+// A branch that has nothing to load or to test leads straight to its arm, or to `failure`.
+static void choose_label(Matcher *matcher, Branch *branch, Label failure) {
+    branch->has_code |= branch->rows.count && branch->rows.items[0].tests;
+    branch->label = branch->has_code     ? new_label(matcher->assembler)
+                    : branch->rows.count ? branch->rows.items[0].arm
+                                         : failure;
 }
 
 static bool is_list_pattern(const Pattern *pattern) {
     return pattern->kind == PATTERN_CONSTRUCTOR && pattern->constructor->owner->is_list;
 }
 
-static void emit_branch(Matcher *matcher, const Test *test, Outcome **cases) {
+static void emit_branch(Matcher *matcher, const Test *test, Branch **cases) {
     Assembler *assembler = matcher->assembler;
     size_t count = case_count(test->pattern);
     if (is_list_pattern(test->pattern)) {
@@ -195,10 +195,10 @@ static void emit_branch(Matcher *matcher, const Test *test, Outcome **cases) {
     emit_jump(assembler, matcher->location, cases[0]->label);
 }
 
-static void emit_loads(Matcher *matcher, Part *part, const Outcome *outcome) {
-    const Pattern *pattern = outcome->pattern;
+static void emit_loads(Matcher *matcher, Part *part, const Branch *branch) {
+    const Pattern *pattern = branch->pattern;
     EACH(i, pattern->fields) {
-        if (!outcome->needs_field[i])
+        if (!branch->needs_field[i])
             continue;
         Operand field = fields_of(matcher, part, pattern)[i]->operand;
         if (is_list_pattern(pattern))
@@ -213,24 +213,24 @@ static void emit_loads(Matcher *matcher, Part *part, const Outcome *outcome) {
 
 static void emit_rows(Matcher *matcher, Rows rows, Label failure);
 
-static void emit_outcome(Matcher *matcher, Part *part, Outcome *outcome, Label failure) {
-    if (!outcome->has_code)
+static void emit_outcome(Matcher *matcher, Part *part, Branch *branch, Label failure) {
+    if (!branch->has_code)
         return;
-    outcome->has_code = false;
-    place_label(matcher->assembler, outcome->label);
-    if (outcome->pattern)
-        emit_loads(matcher, part, outcome);
-    emit_rows(matcher, outcome->rows, failure);
+    branch->has_code = false;
+    place_label(matcher->assembler, branch->label);
+    if (branch->pattern)
+        emit_loads(matcher, part, branch);
+    emit_rows(matcher, branch->rows, failure);
 }
 
 // Makes the first test of the first row, for all of `rows`.
 static void emit_test(Matcher *matcher, Rows rows, Label failure) {
     const Test *test = rows.items[0].tests;
-    Outcome **cases = NEW_ARRAY(Outcome *, case_count(test->pattern));
-    Outcomes outcomes = find_outcomes(rows, test, cases);
-    deal_rows(matcher, rows, test->part, outcomes, cases);
-    EACH(i, outcomes)
-        choose_label(matcher, outcomes.items[i], failure);
+    Branch **cases = NEW_ARRAY(Branch *, case_count(test->pattern));
+    Branches branches = find_branches(rows, test, cases);
+    deal_rows(matcher, rows, test->part, branches, cases);
+    EACH(i, branches)
+        choose_label(matcher, branches.items[i], failure);
     emit_branch(matcher, test, cases);
     for (size_t i = 0; i < case_count(test->pattern); i++)
         emit_outcome(matcher, test->part, cases[i], failure);

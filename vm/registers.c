@@ -30,7 +30,7 @@ static void extend(Packer *packer, Operand operand, Word time) {
 }
 
 // `loop_ends` has the time of the last back edge of each loop of the routine.
-static void note_mentions(Packer *packer, const Instruction *instruction, Word time,
+static void note_mentions(Packer *packer, const VmInstruction *instruction, Word time,
                           Word *loop_ends) {
     EACH(i, instruction->fields) {
         Field field = instruction->fields.items[i];
@@ -48,7 +48,7 @@ static void find_ends(Packer *packer) {
     size_t loop_count = executable->loop_sites.count - assembler->first_loop_site;
     Word *loop_ends = NEW_ARRAY(Word, loop_count);
     for (Word offset = assembler->routine.start; offset < assembler->routine.end;) {
-        Instruction instruction = instruction_at(executable, offset);
+        VmInstruction instruction = instruction_at(executable, offset);
         note_mentions(packer, &instruction, offset - assembler->routine.start, loop_ends);
         offset += instruction.length;
     }
@@ -86,7 +86,7 @@ static void release(Packer *packer, Word time) {
     }
 }
 
-static void place_fields(Packer *packer, const Instruction *instruction, OperandFormat format) {
+static void place_fields(Packer *packer, const VmInstruction *instruction, OperandFormat format) {
     EACH(i, instruction->fields) {
         Field field = instruction->fields.items[i];
         if (field.format == format)
@@ -95,7 +95,7 @@ static void place_fields(Packer *packer, const Instruction *instruction, Operand
     }
 }
 
-static void place_instruction(Packer *packer, const Instruction *instruction, Word time) {
+static void place_instruction(Packer *packer, const VmInstruction *instruction, Word time) {
     place_fields(packer, instruction, FORMAT_VALUE);
     release(packer, time);
     EACH(i, instruction->fields)
@@ -122,7 +122,7 @@ Word pack_registers(const Assembler *assembler) {
     for (size_t i = 0; i < routine->arity + routine->takes_closure; i++)
         placed(&packer, operand_register(i));
     for (Word offset = routine->start; offset < routine->end;) {
-        Instruction instruction = instruction_at(executable, offset);
+        VmInstruction instruction = instruction_at(executable, offset);
         place_instruction(&packer, &instruction, offset - routine->start);
         offset += instruction.length;
     }

@@ -22,7 +22,8 @@ typedef struct Machine {
 // The parts of handlers, whose operands would otherwise pass through memory.
 #define INLINE static inline __attribute__((always_inline))
 
-// What operands refer to: the registers, then the constants less the one that marks them.
+// The base addresses of the registers and of the constants. The second is 1 less, to cancel the
+// tag.
 typedef const char *Bases[2];
 
 INLINE const Value *operand_value(const Bases bases, Operand operand) {
@@ -58,11 +59,11 @@ INLINE void scatter(Frame *frame, const Word *list, const Value *from) {
 // Calls and returns.
 
 // Returns the frame for a call of `routine`, which is at `place` if there is room.
-INLINE Frame *find_room(Machine *machine, void *place, const Routine *routine) {
+INLINE Frame *place_frame(Machine *machine, void *place, const Routine *routine) {
     if (__builtin_expect(segment_has_room(machine->segment, place, routine), true))
         return place;
     machine->segment = segment_after(machine->segment, routine);
-    return (Frame *)machine->segment->room;
+    return (Frame *)machine->segment->slots;
 }
 
 // Completes a frame whose arguments are in place for a call of `closure`.
@@ -70,7 +71,7 @@ INLINE void pass_closure(Frame *frame, const Closure *closure) {
     const Routine *routine = closure->code;
     if (closure->guards) {
         frame->on_result = guard_call(closure->guards, frame->registers, frame->on_result);
-        // The checks are on this use of the function, and not on its calls of itself.
+        // Shape checks on a closure apply to this call, but not to its recursive calls.
         if (routine->takes_closure)
             closure = closure_new(routine, closure->count, closure->captured);
     }
@@ -84,7 +85,7 @@ INLINE Frame *push_frame(Machine *machine, Frame *caller, const Word *pc, const 
     stop_poll(machine->stop);
     if (++machine->depth > CALL_DEPTH_LIMIT)
         fail_call_depth();
-    Frame *frame = find_room(machine, frame_end(caller), routine);
+    Frame *frame = place_frame(machine, frame_end(caller), routine);
     frame->caller = caller;
     frame->routine = routine;
     frame->on_result = NULL;
@@ -101,7 +102,7 @@ INLINE Frame *replace_frame(Machine *machine, Frame *old, const Word *pc, const 
                             const Routine *routine) {
     stop_poll(machine->stop);
     Value *arguments = frame_end(old), *end = gather(arguments, bases, pc + 3);
-    Frame *frame = find_room(machine, old, routine);
+    Frame *frame = place_frame(machine, old, routine);
     if (frame != old)
         *frame = *old;
     for (Word i = 0; i < pc[3]; i++)
@@ -158,7 +159,7 @@ static Value apply(const Machine *machine, Word index, const Bases bases, const 
     return result;
 }
 
-// For the cases that an instruction on scalars leaves out, among them every fault.
+// The slow path of the scalar instructions, which also raises all their faults.
 static Value apply_to_pair(const Operation *operation, const Value *a, const Value *b) {
     return operator_apply(operation->row, operation->settings, (Value[]){*a, *b}, 2);
 }
@@ -287,7 +288,7 @@ static Frame *first_frame(Machine *machine) {
     const Routine *entry = &machine->executable->routines.items[0];
     if (!machine->segment)
         machine->segment = segment_after(NULL, entry);
-    Frame *frame = (Frame *)machine->segment->room;
+    Frame *frame = (Frame *)machine->segment->slots;
     *frame = (Frame){.routine = entry};
     for (Word i = 0; i < entry->arity; i++)
         frame->registers[i] = machine->arguments[i];

@@ -1,4 +1,4 @@
-// The slow side of the stack: moving on to another segment, and giving them all up.
+// The stack's slow paths: moving to another segment, and discarding all segments.
 #include "vm/stack.h"
 
 // A little under a whole number of pages, since the collector adds a byte.
@@ -8,7 +8,7 @@ enum { SEGMENT_BYTES = (32 << 10) - 16 };
 enum { FRAMES_IN_A_SEGMENT = 4 };
 
 Segment *segment_after(Segment *segment, const Routine *routine) {
-    if (segment && segment->next && segment_has_room(segment->next, segment->next->room, routine))
+    if (segment && segment->next && segment_has_room(segment->next, segment->next->slots, routine))
         return segment->next;
     size_t bytes = sizeof(Segment) + FRAMES_IN_A_SEGMENT * frame_bytes(routine);
     if (bytes < SEGMENT_BYTES)

@@ -22,7 +22,7 @@ typedef struct Segment {
     struct Segment *next; // an empty one that is kept for the next call, or NULL
     char *end;
     size_t total_bytes; // of this one and those before it
-    Value room[];
+    Value slots[];
 } Segment;
 
 // The segment behind `segment`, which may be NULL, with room for a frame of `routine`. Fails past

@@ -17,8 +17,8 @@ typedef struct Instance Instance;
 
 Instance *vm_instantiate(const Executable *executable, Jit *jit);
 
-// Prepares the fused calls that no run has reached, where their types fix their shapes.
-void vm_foresee(Instance *instance);
+// Compiles ahead the fused calls that no run has reached, where their types fix their shapes.
+void vm_precompile(Instance *instance);
 
 // The next run allocates a new stack, in place of the one that the last run left.
 void vm_drop_stack(Instance *instance);

@@ -5,8 +5,8 @@
 #define IF_SPELLING "a choice is spelt if (a) { b } else if (c) { d } else { e }"
 #define POWER "a power is spelt power(a, b)"
 
-// It applies if the texts of the two tokens are these, and the expectation starts so. NULL fits
-// any.
+// A habit from another language. Its hint applies if the previous and the found token have these
+// texts, and the message's "expected" part starts with `expected`. NULL matches anything.
 typedef struct Habit {
     const char *previous, *found, *expected;
     const char *hint;

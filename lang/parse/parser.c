@@ -196,8 +196,7 @@ static void read_part(void *context) {
 
 static void read_constants(void *parser) { parser_finish(parser); }
 
-// file = {directive} {import | declaration | sequence} ["#[metadata]" JSON], with one sequence at
-// most
+// file = {directive} {import | declaration | sequence} ["#[metadata]" JSON]; one sequence at most
 static ParsedFile read_file(const Source *source, const Values *constants, Errors *errors) {
     lex_validate(source);
     Reading file = {.parser = {.source = source, .constants = constants, .is_lenient = true},

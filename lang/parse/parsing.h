@@ -76,7 +76,7 @@ void parse_directive(Parser *parser);
 void parse_declaration(Parser *parser, Declared *declared, Map *texts);
 void parse_bare_expression(Parser *parser, Declared *declared);
 
-// Ends a definition, or any other stretch of text that graph nodes do not move out of.
+// Ends a definition, or any other part of the text that graph nodes do not move out of.
 void finish_definition(Parser *parser);
 
 // lang/parse/import.c

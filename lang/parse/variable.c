@@ -23,7 +23,7 @@ typedef struct Identity {
     size_t first_mention, end_mention; // the part of the log for that text
 } Identity;
 
-// One stretch of text in which a name has a meaning.
+// One binding of a name, and its scope.
 typedef struct Symbol {
     Variable *variable;
     Identity *identity;
@@ -97,7 +97,7 @@ static Symbol *symbol_new(const Names *names, Variable *variable) {
                     .height = names->stack.count);
 }
 
-// A copy is reached through the log alone, so its names hide nothing.
+// A copied node's names are resolved through the log, so they shadow nothing.
 static void declare(Names *names, Symbol *symbol) {
     const char *name = symbol->variable->name;
     symbol->replaced = symbol->identity->current;
@@ -310,7 +310,7 @@ static Mention resolve(Parser *parser) {
     return mention;
 }
 
-// Ties the nodes being read to a variable that is bound outside them.
+// Notes that the open graph nodes use `variable`, so that none is moved out of its scope.
 static void raise_floors(Names *names, const Symbol *variable) {
     for (size_t i = names->open_nodes.count; variable && i-- > 0;) {
         Symbol *node = names->open_nodes.items[i];

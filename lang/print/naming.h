@@ -8,7 +8,7 @@
 typedef struct Naming {
     Map names; // address -> name
     Map taken; // name -> the last number tried behind it
-    Map stems; // each prefix of a name at which a use could be cut
+    Map stems; // each prefix that ends before punctuation in a name, as `a` of `a.b`
     size_t next_number;
 } Naming;
 

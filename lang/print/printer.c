@@ -233,7 +233,7 @@ static void print_in_parentheses(Printer *printer, const Expr *expr) {
     add(printer, ")");
 }
 
-// The variable whose name a `.` or `:` right behind the expression's text could run on from.
+// The variable that the expression's text ends in: a following `.0` could lex as part of its name.
 static const Variable *last_variable(const Expr *expr) {
     while (expr->kind == EXPR_FIELD || expr->kind == EXPR_CALL)
         expr = LAST(expr->operands);

@@ -32,10 +32,10 @@ const char *cache_folder(void) {
     return is_private ? folder : NULL;
 }
 
-// What an instruction's place among the others says about it.
+// How an instruction depends on its position among the others.
 typedef enum Ordering {
-    ORDERING_FREE,     // nothing: its operands decide its value
-    ORDERING_OBSERVER, // which effects it sees
+    ORDERING_FREE,     // not at all: it is pure
+    ORDERING_OBSERVER, // a read: it depends on the effects before it
     ORDERING_EFFECT,
 } Ordering;
 
@@ -101,57 +101,59 @@ uint64_t cache_key(const Kernel *kernel, const char *maker) {
 }
 
 // A file is this and then the object.
-typedef struct Heading {
+typedef struct FileHeader {
     uint64_t key, checksum;
-} Heading;
+} FileHeader;
 
-typedef struct Access {
+typedef struct CacheFile {
     const char *path;
     uint64_t key;
     Object object;
-} Access;
+} CacheFile;
 
-static Access access_of(const char *folder, uint64_t key, Object object) {
-    return (Access){string_format("%s/%04u.kernel", folder, (unsigned)((key >> 32) % CACHE_SLOTS)),
-                    key, object};
+static CacheFile cache_file(const char *folder, uint64_t key, Object object) {
+    return (CacheFile){
+        string_format("%s/%04u.kernel", folder, (unsigned)((key >> 32) % CACHE_SLOTS)), key,
+        object};
 }
 
 static void read_entry(File file, void *context) {
-    Access *access = context;
-    Heading heading;
-    uint64_t size = file_size(file) - sizeof heading;
-    file_get(file, &heading, sizeof heading);
-    if (heading.key != access->key || size > CACHED_OBJECT_BYTE_LIMIT)
+    CacheFile *cached = context;
+    FileHeader header;
+    uint64_t size = file_size(file) - sizeof header;
+    file_get(file, &header, sizeof header);
+    if (header.key != cached->key || size > CACHED_OBJECT_BYTE_LIMIT)
         return;
     char *bytes = allocate_data(size);
     file_get(file, bytes, size);
-    if (hash_bytes(bytes, size) == heading.checksum)
-        access->object = (Object){bytes, size};
+    if (hash_bytes(bytes, size) == header.checksum)
+        cached->object = (Object){bytes, size};
 }
 
-static void try_reading(void *access) {
-    file_read_with(((Access *)access)->path, read_entry, access);
+static void try_reading(void *cached) {
+    file_read_with(((CacheFile *)cached)->path, read_entry, cached);
 }
 
 Object cache_read(const char *folder, uint64_t key) {
-    Access access = access_of(folder, key, (Object){0});
-    protect(try_reading, &access);
-    return access.object;
+    CacheFile cached = cache_file(folder, key, (Object){0});
+    protect(try_reading, &cached);
+    return cached.object;
 }
 
 static void write_entry(File file, void *context) {
-    const Access *access = context;
-    file_put(file, &(Heading){access->key, hash_bytes(access->object.bytes, access->object.size)},
-             sizeof(Heading));
-    file_put(file, access->object.bytes, access->object.size);
+    const CacheFile *cached = context;
+    file_put(file,
+             &(FileHeader){cached->key, hash_bytes(cached->object.bytes, cached->object.size)},
+             sizeof(FileHeader));
+    file_put(file, cached->object.bytes, cached->object.size);
 }
 
-static void try_writing(void *access) {
-    file_write_with(((Access *)access)->path, write_entry, access);
+static void try_writing(void *cached) {
+    file_write_with(((CacheFile *)cached)->path, write_entry, cached);
 }
 
 void cache_write(const char *folder, uint64_t key, Object object) {
-    Access access = access_of(folder, key, object);
+    CacheFile cached = cache_file(folder, key, object);
     if (object.size <= CACHED_OBJECT_BYTE_LIMIT)
-        protect(try_writing, &access);
+        protect(try_writing, &cached);
 }

@@ -13,8 +13,8 @@ enum { CACHE_SLOTS = 2048, CACHED_OBJECT_BYTE_LIMIT = 128 << 10 };
 // is empty, or if others could write there, since what it holds is run.
 const char *cache_folder(void);
 
-// `maker` says all that decides the machine code besides the kernel. Kernels with one key do the
-// same, though their instructions may stand in another order.
+// `maker` identifies the code generator's build and the CPU. Kernels with one key compute the same,
+// though their instructions may be in another order.
 uint64_t cache_key(const Kernel *kernel, const char *maker);
 
 // An object without bytes is a miss.

@@ -1,5 +1,5 @@
-// The sites where fused functions are called: which kernel serves which shapes, and when one is
-// worth compiling.
+// The call sites of fused functions. Each has an inline cache from argument shapes to a kernel, and
+// decides when it is hot enough to compile one.
 #include "native/jit/fused.h"
 
 #include "base/error.h"
@@ -18,22 +18,22 @@
 #define HOT_WORK 5e6
 
 enum {
-    REGULAR_CALLS = 8,       // make a site one of those
+    REGULAR_CALLS = 8,       // after which a site adds to the pooled time
     VARIANT_LIMIT = 24,      // kernels of one site
-    SPECIALISED_LIMIT = 3,   // kernels of one structure that have numbers built in
+    SPECIALISED_LIMIT = 3,   // kernels of one structure with constant numbers
     REMEMBERED_SHAPES = 1021 // a prime
 };
 
-// The plans that one kernel serves. It is compiled plain, for a schedule, or both, as calls need
-// it: so the number of threads has no say in which code computes a result.
+// One kernel, which serves the plans that equal `plan` in all but the dynamic numbers. It is
+// compiled plain or staged (for threads) as calls need, so the thread count never changes a result.
 typedef struct Variant {
     const Plan *plan;
-    const bool *is_open;
+    const bool *is_dynamic;
     KernelEntry plain, staged;
 } Variant;
 
 // What a site does for one combination of argument shapes. The arrays lie behind it, in one block.
-typedef struct Route {
+typedef struct CachedCall {
     bool is_served;
     KernelEntry entry;        // NULL if BLAS does it all
     const Schedule *schedule; // NULL if one call of the kernel does
@@ -45,17 +45,17 @@ typedef struct Route {
     const int64_t *numbers;
     const int64_t *results; // for each: the element type, the rank and the sizes
     const Packing *packings;
-} Route;
+} CachedCall;
 
 struct FusedSite {
     Jit *jit;
     const Function *function;
     size_t argument_count, result_count;
     OffloadSite *offload; // of a partition whose backend is loaded
-    const Route *last;
-    const Route **routes; // by the hash of the key; NULL until a second shape comes
+    const CachedCall *last;
+    const CachedCall **cache; // by the hash of the key; NULL until a second shape comes
     Lowering *lowering;
-    VECTOR(int64_t) key; // for each argument: its heading, then its sizes
+    VECTOR(int64_t) key; // for each argument: its `argument_tag`, then its sizes
     VECTOR(Variant) variants;
     VECTOR(size_t) kernels; // their numbers among the program's
     bool may_compile;
@@ -67,14 +67,15 @@ struct FusedSite {
 
 FusedSite *fused_site_new(Jit *jit, const Function *function) {
     const Accelerator *accelerator = accelerator_find(jit->accelerators, function->backend);
-    return NEW_WITH(
-        FusedSite, .jit = jit, .function = function,
-        .offload = accelerator ? offload_site_new(accelerator, function, jit->crew.threads) : NULL,
-        .argument_count = function->parameters.count,
-        .result_count = function->body->type->parts.count, .may_compile = true,
-        .reused = function->reused_results
-                      ? NEW_ARRAY(const Tensor *, function->body->type->parts.count)
-                      : NULL);
+    return NEW_WITH(FusedSite, .jit = jit, .function = function,
+                    .offload = accelerator
+                                   ? offload_site_new(accelerator, function, jit->threading.threads)
+                                   : NULL,
+                    .argument_count = function->parameters.count,
+                    .result_count = function->body->type->parts.count, .may_compile = true,
+                    .reused = function->reused_results
+                                  ? NEW_ARRAY(const Tensor *, function->body->type->parts.count)
+                                  : NULL);
 }
 
 Expr *lone_body(const Expr *use, Exprs operands) {
@@ -108,7 +109,7 @@ static bool serves(const Variant *variant, const Plan *plan) {
     if (!plan_same_structure(variant->plan, plan))
         return false;
     EACH(i, plan->numbers)
-        if (!variant->is_open[i] && variant->plan->numbers.items[i] != plan->numbers.items[i])
+        if (!variant->is_dynamic[i] && variant->plan->numbers.items[i] != plan->numbers.items[i])
             return false;
     return true;
 }
@@ -121,9 +122,10 @@ static Variant *find_variant(const FusedSite *site, const Plan *plan) {
     return NULL;
 }
 
-// Opens the numbers that have been seen to vary, or all of them when that keeps happening.
-static bool *choose_open_numbers(const FusedSite *site, const Plan *plan) {
-    bool *is_open = NEW_ARRAY(bool, plan->numbers.count);
+// Which numbers a new kernel takes as arguments: those that differ from an earlier kernel's, such
+// as a batch size that was 4 and is now 7. After SPECIALISED_LIMIT kernels, all of them.
+static bool *choose_dynamic_numbers(const FusedSite *site, const Plan *plan) {
+    bool *is_dynamic = NEW_ARRAY(bool, plan->numbers.count);
     int earlier = 0;
     EACH(i, site->variants) {
         const Plan *other = site->variants.items[i].plan;
@@ -131,10 +133,10 @@ static bool *choose_open_numbers(const FusedSite *site, const Plan *plan) {
             continue;
         earlier++;
         EACH(slot, plan->numbers)
-            is_open[slot] |= earlier == SPECIALISED_LIMIT ||
-                             other->numbers.items[slot] != plan->numbers.items[slot];
+            is_dynamic[slot] |= earlier == SPECIALISED_LIMIT ||
+                                other->numbers.items[slot] != plan->numbers.items[slot];
     }
-    return is_open;
+    return is_dynamic;
 }
 
 static bool wants_kernel(const FusedSite *site, double work) {
@@ -158,15 +160,15 @@ static void compile_variant(void *context) {
     Compilation *self = context;
     FusedSite *site = self->site;
     if (!self->variant) {
-        PUSH(site->variants,
-             (Variant){plan_copy(self->plan), choose_open_numbers(site, self->plan), NULL, NULL});
+        PUSH(site->variants, (Variant){plan_copy(self->plan),
+                                       choose_dynamic_numbers(site, self->plan), NULL, NULL});
         self->variant = &LAST(site->variants);
         site->work = site->jit->pooled_work = 0;
         site->cold_calls = 0;
     }
-    KernelEntry entry =
-        jit_compile(site->jit, (self->is_staged ? generate_staged_kernel : generate_kernel)(
-                                   self->plan, self->variant->is_open, &site->jit->graph.target));
+    KernelEntry entry = jit_compile(
+        site->jit, (self->is_staged ? generate_staged_kernel : generate_kernel)(
+                       self->plan, self->variant->is_dynamic, &site->jit->graph.target));
     *entry_of(self->variant, self->is_staged) = entry;
     if (entry)
         PUSH(site->kernels, jit_compilations(site->jit) - 1);
@@ -181,22 +183,22 @@ static KernelEntry kernel_for(FusedSite *site, const Plan *plan, bool is_staged)
     return compilation.variant ? *entry_of(compilation.variant, is_staged) : NULL;
 }
 
-// ---- Routes
+// ---- The cache of calls, by argument shapes
 
-// An argument's rank, and whether it is a constant.
-static int64_t heading(const Value *argument) {
+// Twice an argument's rank, plus one if it is a constant.
+static int64_t argument_tag(const Value *argument) {
     if (argument->kind == VALUE_SCALAR)
         return 0;
     return 2 * argument->tensor->rank + (argument->tensor->derived != NULL);
 }
 
-static bool route_fits(const FusedSite *site, const Route *route, const Value *arguments) {
-    const int64_t *key = route->key;
+static bool cached_fits(const FusedSite *site, const CachedCall *cached, const Value *arguments) {
+    const int64_t *key = cached->key;
     for (size_t i = 0; i < site->argument_count; i++) {
-        int64_t head = heading(&arguments[i]);
-        if (*key++ != head)
+        int64_t tag = argument_tag(&arguments[i]);
+        if (*key++ != tag)
             return false;
-        for (int axis = 0; axis < head >> 1; axis++)
+        for (int axis = 0; axis < tag >> 1; axis++)
             if (*key++ != arguments[i].tensor->shape[axis])
                 return false;
     }
@@ -206,9 +208,9 @@ static bool route_fits(const FusedSite *site, const Route *route, const Value *a
 static void set_key(FusedSite *site, const Value *arguments) {
     site->key.count = 0;
     for (size_t i = 0; i < site->argument_count; i++) {
-        int64_t head = heading(&arguments[i]);
-        PUSH(site->key, head);
-        for (int axis = 0; axis < head >> 1; axis++)
+        int64_t tag = argument_tag(&arguments[i]);
+        PUSH(site->key, tag);
+        for (int axis = 0; axis < tag >> 1; axis++)
             PUSH(site->key, arguments[i].tensor->shape[axis]);
     }
 }
@@ -217,48 +219,48 @@ static void set_key(FusedSite *site, const Value *arguments) {
 static size_t shapes_hash(const FusedSite *site, const Value *arguments) {
     uint64_t hash = 0;
     for (size_t i = 0; i < site->argument_count; i++) {
-        int64_t head = heading(&arguments[i]);
-        hash = (hash * 31 + (uint64_t)head) % REMEMBERED_SHAPES;
-        for (int axis = 0; axis < head >> 1; axis++)
+        int64_t tag = argument_tag(&arguments[i]);
+        hash = (hash * 31 + (uint64_t)tag) % REMEMBERED_SHAPES;
+        for (int axis = 0; axis < tag >> 1; axis++)
             hash = (hash * 31 + (uint64_t)arguments[i].tensor->shape[axis]) % REMEMBERED_SHAPES;
     }
     return hash;
 }
 
-// Copies to `*room`, and moves that on.
-static const void *place(char **room, const void *items, size_t bytes) {
-    const char *start = *room;
+// Copies to `*cursor`, and moves that on.
+static const void *place(char **cursor, const void *items, size_t bytes) {
+    const char *start = *cursor;
     if (bytes)
-        memcpy(*room, items, bytes);
-    *room += bytes;
+        memcpy(*cursor, items, bytes);
+    *cursor += bytes;
     return start;
 }
 
 // `results` is NULL for a call that has no lowering.
-static Route *route_new(const FusedSite *site, const Plan *plan, Node *const *results,
-                        const Schedule *schedule) {
+static CachedCall *cached_new(const FusedSite *site, const Plan *plan, Node *const *results,
+                              const Schedule *schedule) {
     size_t result_count = results ? site->result_count : 0;
     size_t words = site->key.count + plan->numbers.count;
     for (size_t i = 0; i < result_count; i++)
         words += 2 + (size_t)results[i]->rank;
     size_t packing_bytes = plan->packings.count * sizeof(Packing);
-    size_t bytes = sizeof(Route) + words * sizeof(int64_t) + packing_bytes;
-    Route *route = schedule ? allocate(bytes) : allocate_data(bytes);
-    *route = (Route){.schedule = schedule,
-                     .variants_seen = site->variants.count,
-                     .work = plan->work,
-                     .scratch_bytes = plan->scratch_bytes,
-                     .packing_count = plan->packings.count};
-    char *room = (char *)(route + 1);
-    route->key = place(&room, site->key.items, site->key.count * sizeof(int64_t));
-    route->numbers = place(&room, plan->numbers.items, plan->numbers.count * sizeof(int64_t));
-    route->packings = place(&room, plan->packings.items, packing_bytes);
-    route->results = (const int64_t *)room;
+    size_t bytes = sizeof(CachedCall) + words * sizeof(int64_t) + packing_bytes;
+    CachedCall *cached = schedule ? allocate(bytes) : allocate_data(bytes);
+    *cached = (CachedCall){.schedule = schedule,
+                           .variants_seen = site->variants.count,
+                           .work = plan->work,
+                           .scratch_bytes = plan->scratch_bytes,
+                           .packing_count = plan->packings.count};
+    char *cursor = (char *)(cached + 1);
+    cached->key = place(&cursor, site->key.items, site->key.count * sizeof(int64_t));
+    cached->numbers = place(&cursor, plan->numbers.items, plan->numbers.count * sizeof(int64_t));
+    cached->packings = place(&cursor, plan->packings.items, packing_bytes);
+    cached->results = (const int64_t *)cursor;
     for (size_t i = 0; i < result_count; i++) {
-        place(&room, (int64_t[]){results[i]->dtype, results[i]->rank}, 2 * sizeof(int64_t));
-        place(&room, results[i]->shape, (size_t)results[i]->rank * sizeof(int64_t));
+        place(&cursor, (int64_t[]){results[i]->dtype, results[i]->rank}, 2 * sizeof(int64_t));
+        place(&cursor, results[i]->shape, (size_t)results[i]->rank * sizeof(int64_t));
     }
-    return route;
+    return cached;
 }
 
 static Dispatch dispatch_plan(FusedSite *site) {
@@ -272,32 +274,32 @@ static Dispatch dispatch_plan(FusedSite *site) {
     return dispatch.entry ? dispatch : (Dispatch){0};
 }
 
-static const Route *route_for(FusedSite *site, const Value *arguments) {
+static const CachedCall *plan_and_dispatch(FusedSite *site, const Value *arguments) {
     Jit *jit = site->jit;
     Node *const *results = jit_plan(jit, site->lowering, arguments, site->argument_count);
     if (!results)
-        return route_new(site, &(Plan){0}, NULL, NULL);
+        return cached_new(site, &(Plan){0}, NULL, NULL);
     Dispatch dispatch = dispatch_plan(site);
-    Route *route = route_new(site, &jit->plan, results, dispatch.schedule);
-    route->entry = dispatch.entry;
-    route->is_served = dispatch.entry || dispatch.schedule;
-    return route;
+    CachedCall *cached = cached_new(site, &jit->plan, results, dispatch.schedule);
+    cached->entry = dispatch.entry;
+    cached->is_served = dispatch.entry || dispatch.schedule;
+    return cached;
 }
 
-static const Route *plan_route(FusedSite *site, const Value *arguments) {
+static const CachedCall *plan_call(FusedSite *site, const Value *arguments) {
     set_key(site, arguments);
     if (!site->lowering)
         site->lowering = lowering_new(site->function);
     if (site->jit->recorder) {
         if (site->may_compile)
             record_call(site->jit->recorder, site->function, arguments);
-        return route_new(site, &(Plan){0}, NULL, NULL);
+        return cached_new(site, &(Plan){0}, NULL, NULL);
     }
-    const Route *route = route_for(site, arguments);
+    const CachedCall *cached = plan_and_dispatch(site, arguments);
     // Weights that are bound after compiling were plain arguments when the kernels were made.
-    if (site->jit->catalogue && !route->is_served && route->packing_count)
-        return route_for(site, stand_ins_for(arguments, site->argument_count, false));
-    return route;
+    if (site->jit->catalogue && !cached->is_served && cached->packing_count)
+        return plan_and_dispatch(site, stand_ins_for(arguments, site->argument_count, false));
+    return cached;
 }
 
 typedef struct FirstCall {
@@ -305,38 +307,39 @@ typedef struct FirstCall {
     const Value *arguments;
 } FirstCall;
 
-static void plan_first_route(void *context) {
+static void plan_first_call(void *context) {
     const FirstCall *call = context;
-    call->site->last = plan_route(call->site, call->arguments);
+    call->site->last = plan_call(call->site, call->arguments);
 }
 
 // Whether planning again would give the same.
-static bool is_current(const FusedSite *site, const Route *route) {
-    return route->is_served || route->work == 0 || site->jit->catalogue ||
-           (route->variants_seen == site->variants.count && !wants_kernel(site, route->work));
+static bool is_current(const FusedSite *site, const CachedCall *cached) {
+    return cached->is_served || cached->work == 0 || site->jit->catalogue ||
+           (cached->variants_seen == site->variants.count && !wants_kernel(site, cached->work));
 }
 
-static const Route *known_route(const FusedSite *site, const Value *arguments) {
-    static const Route unserved;
-    const Route *known = site->routes ? site->routes[shapes_hash(site, arguments)] : NULL;
-    return known && route_fits(site, known, arguments) ? known : &unserved;
+static const CachedCall *look_up_cached(const FusedSite *site, const Value *arguments) {
+    static const CachedCall unserved;
+    const CachedCall *known = site->cache ? site->cache[shapes_hash(site, arguments)] : NULL;
+    return known && cached_fits(site, known, arguments) ? known : &unserved;
 }
 
-static const Route *find_route(FusedSite *site, const Value *arguments) {
-    bool is_last = site->last && route_fits(site, site->last, arguments);
+static const CachedCall *find_cached(FusedSite *site, const Value *arguments) {
+    bool is_last = site->last && cached_fits(site, site->last, arguments);
     if (is_last && is_current(site, site->last))
         return site->last;
     if (site->jit->is_frozen)
-        return known_route(site, arguments);
+        return look_up_cached(site, arguments);
     if (!site->last) {
-        memory_uncounted(plan_first_route, &(FirstCall){site, arguments});
+        memory_uncounted(plan_first_call, &(FirstCall){site, arguments});
         return site->last;
     }
-    if (!is_last && !site->routes)
-        site->routes = NEW_ARRAY(const Route *, REMEMBERED_SHAPES);
-    const Route **known = site->routes ? &site->routes[shapes_hash(site, arguments)] : &site->last;
-    if (!*known || !route_fits(site, *known, arguments) || !is_current(site, *known))
-        *known = plan_route(site, arguments);
+    if (!is_last && !site->cache)
+        site->cache = NEW_ARRAY(const CachedCall *, REMEMBERED_SHAPES);
+    const CachedCall **known =
+        site->cache ? &site->cache[shapes_hash(site, arguments)] : &site->last;
+    if (!*known || !cached_fits(site, *known, arguments) || !is_current(site, *known))
+        *known = plan_call(site, arguments);
     return site->last = *known;
 }
 
@@ -345,31 +348,31 @@ static const Route *find_route(FusedSite *site, const Value *arguments) {
 // All sites of a program together keep at most this much.
 enum { REUSED_BYTE_LIMIT = 32 << 20 };
 
-// `heading` has the element type, the rank and the sizes.
-static const Tensor *result_tensor(FusedSite *site, size_t index, const int64_t *heading) {
-    DType dtype = (DType)heading[0];
-    int rank = (int)heading[1];
+// `header` has the element type, the rank and the sizes.
+static const Tensor *result_tensor(FusedSite *site, size_t index, const int64_t *header) {
+    DType dtype = (DType)header[0];
+    int rank = (int)header[1];
     if (index >= REUSED_RESULT_LIMIT || !(site->function->reused_results >> index & 1))
-        return tensor_new(dtype, rank, heading + 2);
+        return tensor_new(dtype, rank, header + 2);
     const Tensor *kept = site->reused[index];
-    if (kept && kept->rank == rank && memcmp(kept->shape, heading + 2, rank * sizeof *heading) == 0)
+    if (kept && kept->rank == rank && memcmp(kept->shape, header + 2, rank * sizeof *header) == 0)
         return kept;
-    const void *room = site->function->rooms[index];
-    const Tensor *largest = map_get_address(&site->jit->rooms, room);
-    bool fits = largest && shape_count(dtype, rank, heading + 2) <= largest->count;
+    const void *buffer = site->function->result_buffers[index];
+    const Tensor *largest = map_get_address(&site->jit->result_buffers, buffer);
+    bool fits = largest && shape_count(dtype, rank, header + 2) <= largest->count;
     const Tensor *result =
-        fits ? tensor_view(largest, 0, rank, heading + 2) : tensor_new(dtype, rank, heading + 2);
+        fits ? tensor_view(largest, 0, rank, header + 2) : tensor_new(dtype, rank, header + 2);
     size_t growth = fits ? 0 : tensor_bytes(result) - (largest ? tensor_bytes(largest) : 0);
     if (site->jit->is_frozen || site->jit->reused_bytes + growth > REUSED_BYTE_LIMIT)
         return result;
     site->jit->reused_bytes += growth;
     if (!fits)
-        map_set_address(&site->jit->rooms, room, result);
+        map_set_address(&site->jit->result_buffers, buffer, result);
     return site->reused[index] = result;
 }
 
 typedef struct KernelCall {
-    const Route *route;
+    const CachedCall *cached;
     void *const *buffers;
     int64_t call_number;
     KernelStatus status;
@@ -377,24 +380,25 @@ typedef struct KernelCall {
 
 static void call_kernel(void *context) {
     KernelCall *call = context;
-    const Route *route = call->route;
+    const CachedCall *cached = call->cached;
     call->status =
-        route->schedule
-            ? schedule_run(route->schedule, route->entry, call->buffers, call->call_number)
-            : route->entry(call->buffers, route->numbers, call->call_number, 0, 1);
+        cached->schedule
+            ? schedule_run(cached->schedule, cached->entry, call->buffers, call->call_number)
+            : cached->entry(call->buffers, cached->numbers, call->call_number, 0, 1);
 }
 
-// A kernel with less work than this is over before another thread's collection would notice.
+// A kernel that runs for fewer nanoseconds is too short to hold up another thread's collection.
 #define LONG_WORK 1e5
 
-static bool run_route(FusedSite *site, const Route *route, const Value *arguments, Value *results) {
-    void *buffers[site->argument_count + site->result_count + 1 + route->packing_count];
+static bool run_cached(FusedSite *site, const CachedCall *cached, const Value *arguments,
+                       Value *results) {
+    void *buffers[site->argument_count + site->result_count + 1 + cached->packing_count];
     Value made[site->result_count + 1];
     void **buffer = buffers;
     for (const Value *argument = arguments; argument < arguments + site->argument_count; argument++)
         *buffer++ =
             argument->kind == VALUE_SCALAR ? (void *)&argument->scalar : argument->tensor->data;
-    const int64_t *result = route->results;
+    const int64_t *result = cached->results;
     for (size_t i = 0; i < site->result_count; i++, result += 2 + result[1]) {
         if (result[1] == 0) {
             made[i] = value_scalar((DType)result[0], (Element){0});
@@ -404,15 +408,15 @@ static bool run_route(FusedSite *site, const Route *route, const Value *argument
             *buffer++ = made[i].tensor->data;
         }
     }
-    *buffer++ = jit_scratch(site->jit, route->scratch_bytes);
-    for (size_t i = 0; i < route->packing_count; i++)
-        *buffer++ = packed_weights(arguments[route->packings[i].argument].tensor,
-                                   &route->packings[i].layout);
-    if (!route->schedule && !route->entry)
+    *buffer++ = jit_scratch(site->jit, cached->scratch_bytes);
+    for (size_t i = 0; i < cached->packing_count; i++)
+        *buffer++ = packed_weights(arguments[cached->packings[i].argument].tensor,
+                                   &cached->packings[i].layout);
+    if (!cached->schedule && !cached->entry)
         UNREACHABLE();
     site->jit->calls++;
-    KernelCall call = {route, buffers, site->call_number++, KERNEL_FAULT};
-    if (route->work < LONG_WORK)
+    KernelCall call = {cached, buffers, site->call_number++, KERNEL_FAULT};
+    if (cached->work < LONG_WORK)
         call_kernel(&call);
     else
         memory_aside(call_kernel, &call);
@@ -433,16 +437,16 @@ bool fused_run(FusedSite *site, const Value *arguments, Value *results) {
         return site->offload && offload_run(site->offload, arguments, results);
     if (site->may_compile ? site->jit->mode == JIT_NEVER : !site->jit->blas)
         return false;
-    const Route *route = find_route(site, arguments);
-    if (route->is_served)
-        return run_route(site, route, arguments, results);
-    site->work += route->work;
+    const CachedCall *cached = find_cached(site, arguments);
+    if (cached->is_served)
+        return run_cached(site, cached, arguments, results);
+    site->work += cached->work;
     if (++site->cold_calls > REGULAR_CALLS)
-        site->jit->pooled_work += route->work;
+        site->jit->pooled_work += cached->work;
     return false;
 }
 
-void fused_site_foresee(FusedSite *site, const Value *const *constants) {
+void fused_site_precompile(FusedSite *site, const Value *const *constants) {
     if (site->last || site->jit->mode == JIT_NEVER || site->function->backend)
         return;
     Value *arguments = NEW_ARRAY(Value, site->argument_count);
@@ -452,10 +456,10 @@ void fused_site_foresee(FusedSite *site, const Value *const *constants) {
             return;
         arguments[i] = constants[i] ? *constants[i] : stand_in(type, 0, false);
     }
-    const Route *route = find_route(site, arguments);
-    for (size_t i = 0; route->is_served && i < route->packing_count; i++)
-        packed_weights(arguments[route->packings[i].argument].tensor, &route->packings[i].layout);
-    jit_scratch(site->jit, route->scratch_bytes);
+    const CachedCall *cached = find_cached(site, arguments);
+    for (size_t i = 0; cached->is_served && i < cached->packing_count; i++)
+        packed_weights(arguments[cached->packings[i].argument].tensor, &cached->packings[i].layout);
+    jit_scratch(site->jit, cached->scratch_bytes);
 }
 
 // ---- Profiles and listings
@@ -469,7 +473,7 @@ const char *fused_site_runner(const FusedSite *site) {
 }
 
 bool fused_site_prepare(FusedSite *site, const Value *arguments) {
-    return !site->function->backend && find_route(site, arguments)->is_served;
+    return !site->function->backend && find_cached(site, arguments)->is_served;
 }
 
 size_t fused_site_kernel_count(const FusedSite *site) { return site->kernels.count; }

@@ -19,16 +19,16 @@ Jit *jit_new(JitMode mode, const char *target, int threads);
 // and no code generator is ever loaded. Then it fails if `target` asks for another.
 Jit *jit_for_entry(const Definition *entry, JitMode mode, const char *target, int threads);
 
-// One for another thread, with the same target, which compiles no kernel that a sibling has. One
-// that is alone uses neither the pool, BLAS nor an outside backend, and so never waits.
+// A Jit for another thread, which shares the target and the compiled kernels. With `is_alone` it
+// uses no thread pool, BLAS or outside backend, and so never waits.
 Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone);
 
 // The sites that are made from now on give their partitions to these backends. A partition for any
 // other runs as its body.
 void jit_offload(Jit *jit, Accelerators accelerators);
 
-// From now on it and its sites keep nothing new: they serve the shapes that they have met, and plan
-// and compile no others. So their calls may allocate from an arena.
+// From now on the Jit and its sites store nothing: they serve the shapes that they have seen, and
+// plan and compile no others. So their calls may allocate from an arena.
 void jit_freeze(Jit *jit);
 
 JitMode jit_mode(const Jit *jit);
@@ -59,9 +59,9 @@ FusedSite *blas_site_new(Jit *jit, const Expr *use);
 // then runs the function's operators itself, which gives a fault its message and its line.
 bool fused_run(FusedSite *site, const Value *arguments, Value *results);
 
-// Prepares a site that has not run, if its types fix the shapes. `constants[i]` is argument i, or
-// NULL if that is not a constant.
-void fused_site_foresee(FusedSite *site, const Value *const *constants);
+// Compiles ahead for a site that has not run, if its types fix the shapes. `constants[i]` is
+// argument i, or NULL if that is not a constant.
+void fused_site_precompile(FusedSite *site, const Value *const *constants);
 
 // For profiles and listings.
 

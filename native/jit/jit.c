@@ -20,9 +20,9 @@ enum { NANOSECONDS_WORTH_A_THREAD = 6000 };
 
 Jit *jit_for_target(JitMode mode, Target target) {
     return NEW_WITH(Jit, .mode = mode, .graph.target = target,
-                    .crew = {1, NANOSECONDS_WORTH_A_THREAD, .round_nanoseconds = 0.5e9},
+                    .threading = {1, NANOSECONDS_WORTH_A_THREAD, .round_nanoseconds = 0.5e9},
                     .blas = target.uses_blas ? blas_load() : NULL,
-                    .workshop = NEW_WITH(Workshop, .is_required = mode == JIT_ALWAYS));
+                    .codegen = NEW_WITH(Codegen, .is_required = mode == JIT_ALWAYS));
 }
 
 int threads_to_use(int threads) {
@@ -33,8 +33,8 @@ int threads_to_use(int threads) {
 
 static Jit *threaded_jit(JitMode mode, Target target, int threads) {
     Jit *jit = jit_for_target(mode, target);
-    jit->ledger = NEW(Ledger);
-    jit->crew.threads = threads_to_use(threads);
+    jit->backoff = NEW(Backoff);
+    jit->threading.threads = threads_to_use(threads);
     return jit;
 }
 
@@ -55,11 +55,11 @@ Jit *jit_for_entry(const Definition *entry, JitMode mode, const char *target, in
 }
 
 Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone) {
-    Jit *sibling = NEW_WITH(Jit, .mode = mode, .graph.target = jit->graph.target, .crew = jit->crew,
-                            .ledger = NEW(Ledger), .blas = jit->blas, .workshop = jit->workshop,
-                            .catalogue = jit->catalogue);
+    Jit *sibling = NEW_WITH(Jit, .mode = mode, .graph.target = jit->graph.target,
+                            .threading = jit->threading, .backoff = NEW(Backoff), .blas = jit->blas,
+                            .codegen = jit->codegen, .catalogue = jit->catalogue);
     if (is_alone) {
-        sibling->crew.threads = 1;
+        sibling->threading.threads = 1;
         sibling->graph.target.uses_blas = false;
         sibling->blas = NULL;
     } else {
@@ -73,7 +73,7 @@ void jit_offload(Jit *jit, Accelerators accelerators) { jit->accelerators = acce
 void jit_freeze(Jit *jit) { jit->is_frozen = true; }
 
 JitMode jit_mode(const Jit *jit) { return jit->mode; }
-const char *jit_obstacle(const Jit *jit) { return jit->workshop->obstacle; }
+const char *jit_obstacle(const Jit *jit) { return jit->codegen->obstacle; }
 size_t jit_compilations(const Jit *jit) { return jit->compilations; }
 double jit_seconds(const Jit *jit) { return jit->seconds; }
 
@@ -146,27 +146,27 @@ const Backend *backend_load(const char *advice) {
 
 static void open_session(void *context) {
     const Jit *jit = context;
-    Workshop *workshop = jit->workshop;
+    Codegen *codegen = jit->codegen;
     const Target *target = &jit->graph.target;
-    workshop->backend = backend_load(workshop->is_required ? "--jit auto runs without it"
-                                                           : "so nothing is compiled");
+    codegen->backend = backend_load(codegen->is_required ? "--jit auto runs without it"
+                                                         : "so nothing is compiled");
     char *error = NULL;
-    workshop->session = workshop->backend->open(target, &error);
-    if (workshop->session && workshop->resources)
-        resources_add(workshop->resources, workshop->backend->close, workshop->session);
-    char *description = workshop->session ? workshop->backend->describe(workshop->session) : NULL;
+    codegen->session = codegen->backend->open(target, &error);
+    if (codegen->session && codegen->resources)
+        resources_add(codegen->resources, codegen->backend->close, codegen->session);
+    char *description = codegen->session ? codegen->backend->describe(codegen->session) : NULL;
     if (!description)
         fail_backend(error);
-    workshop->cache_folder = cache_folder();
+    codegen->cache_folder = cache_folder();
     // The plug-in's size and date stand for its version, so a rebuilt one trusts no older code.
     struct stat file = {0};
     stat(backend_path(), &file);
-    workshop->maker = string_format("%s %lld %lld.%ld", adopt(description), (long long)file.st_size,
-                                    (long long)file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
+    codegen->maker = string_format("%s %lld %lld.%ld", adopt(description), (long long)file.st_size,
+                                   (long long)file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
 }
 
 // One kernel on its way through the plug-in.
-typedef struct Order {
+typedef struct Request {
     Jit *jit;
     const Kernel *kernel;
     const char *name;
@@ -174,24 +174,24 @@ typedef struct Order {
     Object object;
     KernelEntry entry;
     char *text, *error;
-} Order;
+} Request;
 
 static void make_object(void *context) {
-    Order *order = context;
-    const Workshop *workshop = order->jit->workshop;
-    order->object =
-        workshop->backend->compile(workshop->session, order->kernel, order->name, &order->error);
+    Request *request = context;
+    const Codegen *codegen = request->jit->codegen;
+    request->object = codegen->backend->compile(codegen->session, request->kernel, request->name,
+                                                &request->error);
 }
 
-static Object object_of(Order *order, uint64_t key) {
-    const char *folder = order->jit->workshop->cache_folder;
+static Object object_of(Request *request, uint64_t key) {
+    const char *folder = request->jit->codegen->cache_folder;
     Object object = folder ? cache_read(folder, key) : (Object){0};
     if (object.bytes)
         return object;
-    memory_aside(make_object, order);
-    Object made = order->object;
+    memory_aside(make_object, request);
+    Object made = request->object;
     if (!made.bytes)
-        fail_backend(order->error);
+        fail_backend(request->error);
     object = (Object){(char *)string_copy(made.bytes, made.size), made.size};
     free(made.bytes);
     if (folder)
@@ -200,30 +200,30 @@ static Object object_of(Order *order, uint64_t key) {
 }
 
 static void find_entry(void *context) {
-    Order *order = context;
-    Workshop *workshop = order->jit->workshop;
+    Request *request = context;
+    Codegen *codegen = request->jit->codegen;
     Error *error =
-        workshop->maker || workshop->obstacle ? NULL : speculate(open_session, order->jit);
-    if (error && workshop->is_required)
+        codegen->maker || codegen->obstacle ? NULL : speculate(open_session, request->jit);
+    if (error && codegen->is_required)
         raise_error(error);
     if (error)
-        workshop->obstacle = error->message;
-    if (workshop->obstacle)
+        codegen->obstacle = error->message;
+    if (codegen->obstacle)
         return;
-    uint64_t key = cache_key(order->kernel, workshop->maker);
-    order->name = string_format("kernel_%016llx", (unsigned long long)key);
-    KernelEntry *entry = map_get(&workshop->entries, order->name);
+    uint64_t key = cache_key(request->kernel, codegen->maker);
+    request->name = string_format("kernel_%016llx", (unsigned long long)key);
+    KernelEntry *entry = map_get(&codegen->entries, request->name);
     if (!entry) {
         // It is noted first, since a name that has been linked cannot be linked again.
         entry = NEW(KernelEntry);
-        map_set(&workshop->entries, order->name, entry);
+        map_set(&codegen->entries, request->name, entry);
     }
     if (!*entry)
-        *entry = workshop->backend->link(workshop->session, object_of(order, key), order->name,
-                                         &order->error);
+        *entry = codegen->backend->link(codegen->session, object_of(request, key), request->name,
+                                        &request->error);
     if (!*entry)
-        fail_backend(order->error);
-    order->entry = *entry;
+        fail_backend(request->error);
+    request->entry = *entry;
 }
 
 KernelEntry jit_compile(Jit *jit, Kernel kernel) {
@@ -234,33 +234,33 @@ KernelEntry jit_compile(Jit *jit, Kernel kernel) {
         return NULL;
     }
     double start = clock_seconds();
-    Order order = {.jit = jit, .kernel = &kernel};
-    with_global_lock(find_entry, &order);
-    if (!order.entry)
+    Request request = {.jit = jit, .kernel = &kernel};
+    with_global_lock(find_entry, &request);
+    if (!request.entry)
         return NULL;
     jit->compilations++;
     if (jit->keeps_kernels)
         PUSH(jit->kernels, kernel);
     jit->seconds += clock_seconds() - start;
-    return order.entry;
+    return request.entry;
 }
 
 static void make_listing(void *context) {
-    Order *order = context;
-    const Workshop *workshop = order->jit->workshop;
-    order->text = workshop->backend->list(workshop->session, order->kernel, order->name,
-                                          order->listing, &order->error);
+    Request *request = context;
+    const Codegen *codegen = request->jit->codegen;
+    request->text = codegen->backend->list(codegen->session, request->kernel, request->name,
+                                           request->listing, &request->error);
 }
 
 void jit_list_kernel(Text *out, Jit *jit, size_t number, bool wants_assembly) {
-    Order order = {.jit = jit,
-                   .kernel = &jit->kernels.items[number],
-                   .name = string_format("kernel_%zu", number),
-                   .listing = wants_assembly ? LISTING_ASSEMBLY : LISTING_IR};
-    with_global_lock(make_listing, &order);
-    if (!order.text)
-        fail_backend(order.error);
-    text_add(out, adopt(order.text));
+    Request request = {.jit = jit,
+                       .kernel = &jit->kernels.items[number],
+                       .name = string_format("kernel_%zu", number),
+                       .listing = wants_assembly ? LISTING_ASSEMBLY : LISTING_IR};
+    with_global_lock(make_listing, &request);
+    if (!request.text)
+        fail_backend(request.error);
+    text_add(out, adopt(request.text));
 }
 
-void jit_entrust(Jit *jit, Resources *resources) { jit->workshop->resources = resources; }
+void jit_entrust(Jit *jit, Resources *resources) { jit->codegen->resources = resources; }

@@ -9,8 +9,8 @@
 #include "runtime/threads/blas.h"
 #include "runtime/threads/pool.h"
 
-// What a Jit shares with its siblings, under `with_global_lock`.
-typedef struct Workshop {
+// The loaded code generator, which a Jit shares with its siblings under `with_global_lock`.
+typedef struct Codegen {
     bool is_required; // the user asked for JIT_ALWAYS, so a missing code generator is an error
     _Atomic(const char *) obstacle; // or else is noted here
     Resources *resources;
@@ -18,31 +18,31 @@ typedef struct Workshop {
     Session *session;
     const char *maker, *cache_folder; // native/jit/cache.h
     Map entries; // from a name that is made of the kernel's key to its KernelEntry
-} Workshop;
+} Codegen;
 
 struct Jit {
     JitMode mode;
     bool is_frozen;
-    Graph graph; // which holds the target; with `plan`, the room in which any site plans
+    Graph graph; // holds the target; with `plan`, the scratch state in which sites plan
     Plan plan;
-    Crew crew;
-    Ledger *ledger;   // NULL to use the pool whether or not that pays
+    Threading threading;
+    Backoff *backoff; // NULL to use the pool whether or not that pays
     const Blas *blas; // NULL unless the target asks for it
     Accelerators accelerators;
-    Workshop *workshop;
+    Codegen *codegen;
     // With either of these it compiles nothing.
     const struct Catalogue *catalogue; // where it finds its kernels
     struct KernelRecorder *recorder;   // which notes what kernels it would want
     Map findings;                      // of native/shared_object/catalogue.c
     size_t compilations;
-    // The IR is several times the size of all else that a collection has to search.
+    // Only listings need the kernels' IR, which is several times all else that a collection scans.
     bool keeps_kernels;
     VECTOR(Kernel) kernels;
     double seconds;
     double pooled_work;  // of its sites' reference kernels, since one of them compiled
     size_t calls;        // of kernels
     size_t reused_bytes; // that its sites keep for their results
-    Map rooms;           // a result's room -> the largest Tensor that it has held
+    Map result_buffers;  // a result buffer's id -> the largest Tensor it has held
     char *scratch;
     int64_t scratch_bytes;
 };

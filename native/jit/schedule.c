@@ -15,20 +15,20 @@ typedef struct Origin {
 } Origin;
 
 // How one stage is run: by the kernel, with these numbers, or else by BLAS.
-typedef struct Leg {
+typedef struct StageCall {
     Share share;
     bool alternates;
     const int64_t *numbers;
     BlasProduct product;
     Origin left, right, result;
-} Leg;
+} StageCall;
 
 struct Schedule {
     const Blas *blas; // NULL if it has no use for it
-    Ledger *ledger;
+    Backoff *backoff;
     bool needs_kernel;
     const char *runner;
-    VECTOR(Leg) legs;
+    VECTOR(StageCall) calls;
 };
 
 // ---- Making one
@@ -40,30 +40,30 @@ static BlasMatrices matrices_of(const Plan *plan, const Access *access, Origin *
                           numbers[access->strides[2]]};
 }
 
-static Leg blas_leg(const Jit *jit, const Plan *plan, const Stage *stage) {
+static StageCall blas_call(const Jit *jit, const Plan *plan, const Stage *stage) {
     const int64_t *numbers = plan->numbers.items;
     const Step *step = &plan->steps.items[stage->first_step];
-    Leg leg = {0};
-    leg.product = (BlasProduct){
+    StageCall call = {0};
+    call.product = (BlasProduct){
         .dtype = step->dtype,
         .batches = numbers[stage->extents[AXIS_BATCH]],
         .rows = numbers[stage->extents[AXIS_ROW]],
         .columns = numbers[stage->extents[AXIS_COLUMN]],
         .depth = numbers[stage->depth],
-        .left = matrices_of(plan, &stage->left, &leg.left),
-        .right = matrices_of(plan, &stage->right, &leg.right),
-        .result = matrices_of(plan, &step->access, &leg.result),
+        .left = matrices_of(plan, &stage->left, &call.left),
+        .right = matrices_of(plan, &stage->right, &call.right),
+        .result = matrices_of(plan, &step->access, &call.result),
     };
-    leg.share =
-        share_pieces(plan, stage, &jit->graph.target, jit->crew, blas_piece_count(&leg.product));
-    return leg;
+    call.share = share_pieces(plan, stage, &jit->graph.target, jit->threading,
+                              blas_piece_count(&call.product));
+    return call;
 }
 
-static Leg kernel_leg(const Jit *jit, const Plan *plan, size_t index) {
+static StageCall kernel_call(const Jit *jit, const Plan *plan, size_t index) {
     const Stage *stage = &plan->stages.items[index];
-    Share share = share_stage(plan, stage, &jit->graph.target, jit->crew);
-    return (Leg){share, stage->tiling.alternates,
-                 .numbers = staged_numbers(plan, index, share.axis)};
+    Share share = share_stage(plan, stage, &jit->graph.target, jit->threading);
+    return (StageCall){share, stage->tiling.alternates,
+                       .numbers = staged_numbers(plan, index, share.axis)};
 }
 
 // Most plans are small, and this allocates nothing for them.
@@ -72,9 +72,9 @@ static bool is_plain(const Jit *jit, const Plan *plan) {
         const Stage *stage = &plan->stages.items[i];
         if (stage->tiling.uses_blas)
             return false;
-        if (jit->crew.threads == 1 && plan->work < jit->crew.round_nanoseconds)
+        if (jit->threading.threads == 1 && plan->work < jit->threading.round_nanoseconds)
             continue;
-        Share share = share_stage(plan, stage, &jit->graph.target, jit->crew);
+        Share share = share_stage(plan, stage, &jit->graph.target, jit->threading);
         if (share.threads > 1 || share.rounds > 1)
             return false;
     }
@@ -86,18 +86,18 @@ const Schedule *schedule_new(const Jit *jit, const Plan *plan) {
 }
 
 const Schedule *schedule_of_stages(const Jit *jit, const Plan *plan) {
-    Schedule *schedule = NEW_WITH(Schedule, .ledger = jit->ledger);
+    Schedule *schedule = NEW_WITH(Schedule, .backoff = jit->backoff);
     int threads = 1;
     EACH(i, plan->stages) {
         if (plan->stages.items[i].tiling.uses_blas) {
-            PUSH(schedule->legs, blas_leg(jit, plan, &plan->stages.items[i]));
+            PUSH(schedule->calls, blas_call(jit, plan, &plan->stages.items[i]));
             schedule->blas = jit->blas;
         } else {
-            PUSH(schedule->legs, kernel_leg(jit, plan, i));
+            PUSH(schedule->calls, kernel_call(jit, plan, i));
             schedule->needs_kernel = true;
         }
-        if (LAST(schedule->legs).share.threads > threads)
-            threads = LAST(schedule->legs).share.threads;
+        if (LAST(schedule->calls).share.threads > threads)
+            threads = LAST(schedule->calls).share.threads;
     }
     const char *who = !schedule->blas          ? RUNNER_LLVM
                       : schedule->needs_kernel ? RUNNER_BLAS " and " RUNNER_LLVM
@@ -118,8 +118,8 @@ typedef struct Run {
     KernelEntry entry;
     void *const *buffers;
     int64_t call_number;
-    const Leg *leg;
-    Share share; // the leg's, or one part to a round
+    const StageCall *call;
+    Share share; // the call's, or one part to a round
     int round;
     atomic_bool has_faulted;
 } Run;
@@ -131,61 +131,61 @@ static int64_t parts_in_a_round(const Run *run) {
 static void run_kernel_part(void *context, int part) {
     Run *run = context;
     Share share = run->share;
-    // The kernel walks each part backwards on such a call, so a thread takes its parts that way.
-    if (run->leg->alternates && run->call_number & 1)
+    // On odd calls the kernel walks each part backwards, so a thread's parts are reversed too.
+    if (run->call->alternates && run->call_number & 1)
         part += share.parts_each - 1 - 2 * (part % share.parts_each);
     int64_t parts = parts_in_a_round(run);
-    if (run->entry(run->buffers, run->leg->numbers, run->call_number, run->round * parts + part,
+    if (run->entry(run->buffers, run->call->numbers, run->call_number, run->round * parts + part,
                    share.rounds * parts) != KERNEL_DONE)
         run->has_faulted = true;
 }
 
 static void *address_of(const Run *run, Origin origin) {
     return (char *)run->buffers[origin.buffer] +
-           origin.offset * (int64_t)dtype_size(run->leg->product.dtype);
+           origin.offset * (int64_t)dtype_size(run->call->product.dtype);
 }
 
 static void run_blas_part(void *context, int part) {
     const Run *run = context;
-    const Leg *leg = run->leg;
-    BlasProduct product = leg->product;
-    product.left.data = address_of(run, leg->left);
-    product.right.data = address_of(run, leg->right);
-    product.result.data = address_of(run, leg->result);
+    const StageCall *call = run->call;
+    BlasProduct product = call->product;
+    product.left.data = address_of(run, call->left);
+    product.right.data = address_of(run, call->right);
+    product.result.data = address_of(run, call->result);
     int64_t pieces = blas_piece_count(&product), parts = run->share.rounds * parts_in_a_round(run);
     int64_t own = run->round * parts_in_a_round(run) + part;
     for (int64_t piece = pieces * own / parts; piece < pieces * (own + 1) / parts; piece++)
         blas_multiply_piece(run->blas, &product, piece);
 }
 
-static void run_round(Run *run, Ledger *ledger) {
-    PoolTask task = run->leg->numbers ? run_kernel_part : run_blas_part;
+static void run_round(Run *run, Backoff *backoff) {
+    PoolTask task = run->call->numbers ? run_kernel_part : run_blas_part;
     if (run->share.threads == 1) {
         task(run, 0);
         return;
     }
     PoolTimes times = pool_run(task, run, run->share.threads, run->share.parts_each);
-    if (ledger)
-        ledger_add(ledger, times);
+    if (backoff)
+        backoff_update(backoff, times);
 }
 
-static void run_leg(Run *run, const Leg *leg, Ledger *ledger) {
-    run->leg = leg;
-    run->share = leg->share;
-    if (leg->share.threads > 1 && ledger && clock_seconds() < ledger->rest_ends)
+static void run_stage(Run *run, const StageCall *call, Backoff *backoff) {
+    run->call = call;
+    run->share = call->share;
+    if (call->share.threads > 1 && backoff && clock_seconds() < backoff->resumes_at)
         run->share.threads = run->share.parts_each = 1;
     for (run->round = 0; run->round < run->share.rounds && !run->has_faulted; run->round++)
         if (run->round > 0 && stop_is_asked())
             run->has_faulted = true;
         else
-            run_round(run, ledger);
+            run_round(run, backoff);
 }
 
 KernelStatus schedule_run(const Schedule *schedule, KernelEntry entry, void *const *buffers,
                           int64_t call_number) {
     Run run = {schedule->blas, entry, buffers, .call_number = call_number};
-    EACH(i, schedule->legs) {
-        run_leg(&run, &schedule->legs.items[i], schedule->ledger);
+    EACH(i, schedule->calls) {
+        run_stage(&run, &schedule->calls.items[i], schedule->backoff);
         if (run.has_faulted)
             return KERNEL_FAULT;
     }

@@ -9,7 +9,7 @@ typedef struct Schedule Schedule;
 // NULL if the plan is best run by one call of its plain kernel.
 const Schedule *schedule_new(const Jit *jit, const Plan *plan);
 
-// One even then.
+// A schedule even for a plan that does not need one.
 const Schedule *schedule_of_stages(const Jit *jit, const Plan *plan);
 
 bool schedule_uses_blas(const Schedule *schedule);

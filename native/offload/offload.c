@@ -1,5 +1,4 @@
-// Sets a backend up for a partition, works out the real shapes of each call, and passes the
-// tensors.
+// Sets a backend up for a partition, infers the real shapes of each call, and passes the tensors.
 #include "native/offload/offload.h"
 
 #include "base/resources.h"
@@ -15,13 +14,13 @@ typedef struct Sizing {
     const int64_t **shapes;
 } Sizing;
 
-typedef enum Stage { STAGE_NEW, STAGE_READY, STAGE_REFUSED } Stage;
+typedef enum Setup { SETUP_NEW, SETUP_READY, SETUP_REFUSED } Setup;
 
 struct OffloadSite {
     const Accelerator *accelerator;
     const Function *function;
     int threads;
-    Stage stage;
+    Setup setup;
     // Once it is ready:
     const Subgraph *subgraph;
     void *state;
@@ -36,7 +35,7 @@ struct OffloadSite {
 
 OffloadSite *offload_site_new(const Accelerator *accelerator, const Function *partition,
                               int threads) {
-    return NEW_WITH(OffloadSite, accelerator, partition, threads, .stage = STAGE_NEW);
+    return NEW_WITH(OffloadSite, accelerator, partition, threads, .setup = SETUP_NEW);
 }
 
 // ---- Calling the backend
@@ -114,17 +113,17 @@ static bool read_partition(OffloadSite *site) {
 }
 
 // A failure leaves the site new, so the next call tries again.
-static Stage set_up(OffloadSite *site) {
+static Setup set_up(OffloadSite *site) {
     if (!read_partition(site))
-        return STAGE_REFUSED;
+        return SETUP_REFUSED;
     baton_subgraph subgraph = {subgraph_json(site->subgraph), site->constants,
                                site->subgraph->constant_count, site->threads};
     site->state = NULL;
     if (!call_backend(&(Request){site, .subgraph = &subgraph}))
-        return STAGE_REFUSED;
+        return SETUP_REFUSED;
     if (site->accelerator->backend.release)
         add_resource(site->accelerator->backend.release, site->state);
-    return STAGE_READY;
+    return SETUP_READY;
 }
 
 // ---- Shapes
@@ -151,17 +150,17 @@ typedef struct Measuring {
     Sizing *sizing;
 } Measuring;
 
-static bool measure_work(const Measuring *self, const Work *work) {
-    const Tensor **operands = NEW_ARRAY(const Tensor *, work->inputs.count);
-    EACH(i, work->inputs) {
-        operands[i] = self->sizing->tensors[subgraph_number(self->subgraph, work->inputs.items[i])];
-        if (!is_servable(operands[i], work->inputs.items[i]->type))
+static bool measure_op(const Measuring *self, const Op *op) {
+    const Tensor **operands = NEW_ARRAY(const Tensor *, op->inputs.count);
+    EACH(i, op->inputs) {
+        operands[i] = self->sizing->tensors[subgraph_number(self->subgraph, op->inputs.items[i])];
+        if (!is_servable(operands[i], op->inputs.items[i]->type))
             return false;
     }
-    Inference inference = {.operands = operands, .operand_count = work->inputs.count};
-    operator_infer(work->step->op.row, work->step->op.settings, &inference);
-    EACH(i, work->outputs) {
-        const Port *port = work->outputs.items[i];
+    Inference inference = {.operands = operands, .operand_count = op->inputs.count};
+    operator_infer(op->step->op.row, op->step->op.settings, &inference);
+    EACH(i, op->outputs) {
+        const Port *port = op->outputs.items[i];
         if (i >= inference.result_count || !is_servable(&inference.results[i], port->type))
             return false;
         self->sizing->tensors[subgraph_number(self->subgraph, port)] = &inference.results[i];
@@ -173,8 +172,8 @@ static void measure_nodes(void *context) {
     const Measuring *self = context;
     Claims nodes = self->subgraph->nodes;
     EACH(node, nodes)
-        EACH(i, nodes.items[node]->works)
-            if (!measure_work(self, nodes.items[node]->works.items[i]))
+        EACH(i, nodes.items[node]->ops)
+            if (!measure_op(self, nodes.items[node]->ops.items[i]))
                 return;
     EACH(i, self->subgraph->tensors)
         self->sizing->shapes[i] = self->sizing->tensors[i]->shape;
@@ -240,9 +239,9 @@ static void pass_tensors(OffloadSite *site, const Sizing *sizing, const Value *a
 }
 
 bool offload_run(OffloadSite *site, const Value *arguments, Value *results) {
-    if (site->stage == STAGE_NEW)
-        site->stage = set_up(site);
-    const Sizing *sizing = site->stage == STAGE_READY ? find_sizing(site, arguments) : NULL;
+    if (site->setup == SETUP_NEW)
+        site->setup = set_up(site);
+    const Sizing *sizing = site->setup == SETUP_READY ? find_sizing(site, arguments) : NULL;
     if (!sizing || !sizing->is_served)
         return false;
     pass_tensors(site, sizing, arguments);

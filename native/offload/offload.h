@@ -11,5 +11,5 @@ OffloadSite *offload_site_new(const Accelerator *accelerator, const Function *pa
 
 // As `fused_run`. It returns false if the backend refuses, if a tensor is empty, or if an operator
 // rejects the shapes, and fails with the backend's name if that fails. The first call sets the
-// backend up, and gives that state to `hold`.
+// backend up, and registers its state with `add_resource`.
 bool offload_run(OffloadSite *site, const Value *arguments, Value *results);

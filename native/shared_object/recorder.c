@@ -46,7 +46,7 @@ KernelRecorder *recorder_new(Target target) {
     KernelRecorder *recorder = NEW_WITH(KernelRecorder, .jit = jit_for_target(JIT_ALWAYS, target),
                                         .crowded = jit_for_target(JIT_NEVER, target));
     recorder->jit->recorder = recorder;
-    recorder->crowded->crew.threads = POOL_THREAD_LIMIT;
+    recorder->crowded->threading.threads = POOL_THREAD_LIMIT;
     return recorder;
 }
 

@@ -1,4 +1,4 @@
-// Internal operators with which a loop looks ahead over a block of iterations; see passes/lift.c.
+// Internal operators that read a block of a loop's iterations at once; see passes/batch/batch.c.
 //
 // Those on lists look at the items `first`, `first + step` and so on, and in each at the tensor
 // that `path` leads to through the fields of tuples and constructors. A compiled file may apply

@@ -26,22 +26,22 @@ static Node *depthwise_sums(Node *windows, Node *weight, const Slides *slides) {
     return node_reduce(SCALAR_ADD, terms, tap_axes(slides));
 }
 
-// Here and below, `filters` is by group, output channel and depth: a group's input channels with
-// their taps.
+// Here and below, `filters` has the shape (groups, output channels, depth), where the depth is a
+// group's input channels times their taps.
 static Node *for_each_batch(Node *filters, int64_t batches) {
     int64_t groups = filters->shape[0], outputs = filters->shape[1], depth = filters->shape[2];
     Node *repeated = node_broadcast(filters, 4, (int64_t[]){batches, groups, outputs, depth});
     return reshape3(repeated, batches * groups, outputs, depth);
 }
 
-// A row of the product is a channel, so the result needs no reordering.
+// im2col, as filters times windows. Rows are output channels, so the result needs no transpose.
 static Node *product_by_positions(Node *windows, Node *filters, int64_t positions) {
     Node *left = for_each_batch(filters, windows->shape[0]);
     Node *right = reshape3(windows, left->shape[0], left->shape[2], positions);
     return node_product(left, node_transpose(right, (int[]){0, 2, 1}));
 }
 
-// A row of the product is a window, and constant filters are packed once.
+// im2col, as windows times filters, so that constant filters are packed once.
 static Node *product_by_channels(Node *windows, Node *filters, int64_t positions, int rank) {
     int64_t batches = windows->shape[0], groups = filters->shape[0];
     int axes[NODE_RANK_LIMIT] = {0};
@@ -66,19 +66,20 @@ static Node *product_in_place(Node *data, Node *filters, Slides slides) {
     int64_t inputs = data->shape[1] / groups, step = 1;
     Node *padded = node_compact(lower_padded(data, &slides, zero_like(data)));
     int64_t shape[RANK] = {batches, outputs, inputs, 1, 1, 1};
-    Way reads[RANK] = {{0, batches, 1, 0}, {2, 1, 1, 0}, {1, inputs, 1, 0},
-                       {2, 1, 0, 0},       {2, 1, 0, 0}, {2, 1, 0, 0}};
-    Way kept[FIRST_SPATIAL + SPATIAL_LIMIT] = {{0, batches, 1, 0}, {1, outputs, 1, 0}};
+    ViewAxis reads[RANK] = {{0, batches, 1, 0}, {2, 1, 1, 0}, {1, inputs, 1, 0},
+                            {2, 1, 0, 0},       {2, 1, 0, 0}, {2, 1, 0, 0}};
+    ViewAxis kept[FIRST_SPATIAL + SPATIAL_LIMIT] = {{0, batches, 1, 0}, {1, outputs, 1, 0}};
     for (int i = slides.rank; i-- > 0; step *= slides.along[i].size) {
         Slide slide = slides.along[i];
         shape[3 + i] = slide.taps;
         reads[1].count += (slide.count - 1) * step;
-        reads[3 + i] = (Way){2, slide.taps, slide.dilation * step, -slide.before * step};
-        kept[FIRST_SPATIAL + i] = (Way){2, slide.count, step, 0};
+        reads[3 + i] = (ViewAxis){2, slide.taps, slide.dilation * step, -slide.before * step};
+        kept[FIRST_SPATIAL + i] = (ViewAxis){2, slide.count, step, 0};
     }
     Node *left = node_reshape(for_each_batch(filters, data->shape[0]), RANK, shape);
-    Node *right = node_walk_all(reshape3(padded, batches, inputs, step), RANK, reads);
-    return node_walk(node_sliding_product(left, right), FIRST_SPATIAL + slides.rank, kept);
+    Node *right = node_as_strided(reshape3(padded, batches, inputs, step), RANK, reads);
+    return node_as_strided_squeezed(node_sliding_product(left, right), FIRST_SPATIAL + slides.rank,
+                                    kept);
 }
 
 // Whether there are taps to shift by, and at most half of the columns would be unused.
@@ -107,7 +108,7 @@ static Node *product_of_windows(Node *windows, Node *filters, int rank) {
                : product_by_positions(windows, filters, positions);
 }
 
-// Vectors along such rows would be few and partly empty. A product's run on into the next row.
+// Rows this short leave vectors partly empty. A product's vectors continue into the next row.
 static bool has_short_rows(const Slides *slides) {
     enum { LONG_ROW = 32 };
     return slides->rank > 1 && slides->along[slides->rank - 1].count < LONG_ROW;
@@ -161,30 +162,32 @@ static Node *phase_weights(Node *weight, int64_t groups, const Slides *slides,
                            const Slides *phases) {
     int rank = slides->rank;
     int64_t inputs = weight->shape[0] / groups, widths[2 * NODE_RANK_LIMIT] = {0};
-    Way ways[3 + 2 * SPATIAL_LIMIT] = {{0, groups, inputs, 0}, {1, weight->shape[1], 1, 0}};
-    ways[FIRST_SPATIAL + rank] = (Way){0, inputs, 1, 0};
+    ViewAxis dims[3 + 2 * SPATIAL_LIMIT] = {{0, groups, inputs, 0}, {1, weight->shape[1], 1, 0}};
+    dims[FIRST_SPATIAL + rank] = (ViewAxis){0, inputs, 1, 0};
     for (int i = 0, axis = FIRST_SPATIAL; i < rank; i++, axis++) {
         int64_t stride = slides->along[i].stride, taps = phases->along[i].taps;
         widths[2 * axis + 1] = taps * stride - slides->along[i].taps;
-        ways[axis] = (Way){axis, stride, 1, 0};
-        ways[axis + rank + 1] = (Way){axis, taps, -stride, (taps - 1) * stride};
+        dims[axis] = (ViewAxis){axis, stride, 1, 0};
+        dims[axis + rank + 1] = (ViewAxis){axis, taps, -stride, (taps - 1) * stride};
     }
-    return node_walk(node_pad(weight, widths, zero_like(weight)), 3 + 2 * rank, ways);
+    return node_as_strided_squeezed(node_pad(weight, widths, zero_like(weight)), 3 + 2 * rank,
+                                    dims);
 }
 
 static Node *interleave(Node *phases, const Slides *slides) {
-    Way ways[NODE_RANK_LIMIT] = {{0, phases->shape[0], 1, 0}};
+    ViewAxis dims[NODE_RANK_LIMIT] = {{0, phases->shape[0], 1, 0}};
     int64_t shape[NODE_RANK_LIMIT] = {phases->shape[0]}, step = 1;
     for (int i = slides->rank; i-- > 0; step *= slides->along[i].stride) {
         int axis = FIRST_SPATIAL + i;
-        ways[axis + i] = (Way){axis, phases->shape[axis], 1, 0};
-        ways[axis + i + 1] = (Way){1, slides->along[i].stride, step, 0};
+        dims[axis + i] = (ViewAxis){axis, phases->shape[axis], 1, 0};
+        dims[axis + i + 1] = (ViewAxis){1, slides->along[i].stride, step, 0};
         shape[axis] = phases->shape[axis] * slides->along[i].stride;
     }
     shape[1] = phases->shape[1] / step;
-    ways[1] = (Way){1, shape[1], step, 0};
-    Node *result = node_reshape(node_walk(phases, FIRST_SPATIAL + 2 * slides->rank, ways),
-                                phases->rank, shape);
+    dims[1] = (ViewAxis){1, shape[1], step, 0};
+    Node *result =
+        node_reshape(node_as_strided_squeezed(phases, FIRST_SPATIAL + 2 * slides->rank, dims),
+                     phases->rank, shape);
     for (int i = 0; i < slides->rank; i++) {
         Slide slide = slides->along[i];
         result = node_slice(result, FIRST_SPATIAL + i, slide.before % slide.stride, slide.count, 1);
@@ -195,8 +198,7 @@ static Node *interleave(Node *phases, const Slides *slides) {
 // ---- Padding
 //
 // The reference kernel skips padding, while these multiply its zeros, and zero times infinity is
-// NaN. So a kernel faults, which leaves the call to the reference, unless all that meets padding is
-// finite.
+// NaN. So unless all that meets padding is finite, the kernel faults and the reference runs.
 
 static bool reads_padding(const Slides *slides) {
     for (const Slide *slide = slides->along; slide < slides->along + slides->rank; slide++)
@@ -213,7 +215,7 @@ static bool pads_phases(const Slides *slides) {
     return false;
 }
 
-// A weight that is not finite makes its channel's sums so too, so the fewer of the two are tested.
+// An infinite or NaN weight shows in its channel's sums too, so the smaller tensor is tested.
 static void require_finite_weights(Node *weight, Node *sums) {
     bool is_cheaper = node_is_constant(weight) || node_count(weight) <= node_count(sums);
     node_require_finite(is_cheaper ? weight : sums);

@@ -106,9 +106,9 @@ static void compute_where(const Call *call, Tensor *result) {
     int64_t done = 0;
     do {
         for (int64_t i = 0; i < walk.run.size; i++) {
-            int way = is_true_at(call->operands[0], walk_offset(&walk, 0, i)) ? 1 : 2;
+            int array = is_true_at(call->operands[0], walk_offset(&walk, 0, i)) ? 1 : 2;
             set_element(result, done++,
-                        tensor_element(call->operands[way], walk_offset(&walk, way, i)));
+                        tensor_element(call->operands[array], walk_offset(&walk, array, i)));
         }
     } while (walk_next(&walk));
 }

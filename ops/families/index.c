@@ -84,7 +84,7 @@ static Range index_range(const Call *call, Selection *selection, const Tensor *i
     return (Range){0, 1, 1};
 }
 
-// As in numpy, a tensor's axes go in front when a slice parts it from another plain index.
+// As in numpy, an index tensor's axes go first if a slice separates indices, as in `x[0, :, ids]`.
 static int indices_place(unsigned dropped) {
     int first = __builtin_ctz(dropped);
     unsigned run = dropped >> first;

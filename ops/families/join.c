@@ -61,7 +61,7 @@ static void rule_concatenate(Call *call) {
             total = size_add(call, total,
                              operand->rank == RANK_UNKNOWN ? SIZE_UNKNOWN : operand->shape[axis]);
         }
-        shape.sizes[axis] = call->is_open ? SIZE_UNKNOWN : total;
+        shape.sizes[axis] = call->is_variadic ? SIZE_UNKNOWN : total;
     }
     give(call, operand_dtype(call, 0), shape);
 }
@@ -70,7 +70,7 @@ static void rule_stack(Call *call) {
     Shape shape = common_shape(call, false);
     if (has_rank(shape))
         shape_insert(call, &shape, join_axis(call, shape.rank + 1),
-                     call->is_open ? SIZE_UNKNOWN : (int64_t)call->operand_count);
+                     call->is_variadic ? SIZE_UNKNOWN : (int64_t)call->operand_count);
     give(call, operand_dtype(call, 0), shape);
 }
 
@@ -105,7 +105,7 @@ static void join_list(Call *call, void (*rule)(Call *call)) {
         return;
     }
     rule(call);
-    if (call->is_open && join->empty_shape.is_given && join->dtype.is_given)
+    if (call->is_variadic && join->empty_shape.is_given && join->dtype.is_given)
         require_empty_fits(call, call->outcomes.items[0]);
 }
 
@@ -142,8 +142,7 @@ static bool chunk_fits(const ValueLayout *layout, ListChunk chunk) {
     return chunk.items || layout_equal(layout, chunk.rows.layout);
 }
 
-// Stacks tensors that all have one shape. If they are rows of one table, that is the result
-// already.
+// Stacks tensors of one shape. If they are rows of one table, that is the result already.
 static Value stack_alike(const void *settings, const Value *arguments) {
     (void)settings;
     const List *list = arguments->list;
@@ -201,7 +200,7 @@ static Faults faults_list_join(const Expr *use) {
                                                                            : FAULTS_ON_VALUES;
 }
 
-// An empty list cannot say how many items the batch has. So zeros are put in front, and cut off.
+// Stacking an empty list would lose the batch size. So a zero item is put in front, and sliced off.
 static Expr *batch_list_stack(Batching *batching) {
     Maker maker = batching->maker;
     const Type *item = use_operand_type(batching->use, 0)->parts.items[0];

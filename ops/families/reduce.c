@@ -103,8 +103,8 @@ static void rule_variance(Call *call) {
     rule_mean(call);
 }
 
-// The elements that go into one element of the result. Way 0 of the walk is in the data, and way 1
-// in the last operand, which for `variance` is the mean.
+// The elements that go into one element of the result. The walk's array 0 is the data, and array 1
+// the last operand, which for `variance` is the mean.
 typedef struct Group {
     const Call *call;
     const Tensor *data;
@@ -131,8 +131,8 @@ static void reduce_groups(const Call *call, Tensor *result, Element (*reduce)(Gr
     int64_t done = 0;
     do {
         for (int64_t i = 0; i < kept.run.size; i++) {
-            for (int way = 0; way < 2; way++)
-                group.walk.offsets[way] = walk_offset(&kept, way, i);
+            for (int array = 0; array < 2; array++)
+                group.walk.offsets[array] = walk_offset(&kept, array, i);
             set_element(result, done++, reduce(&group));
         }
     } while (walk_next(&kept));
@@ -224,7 +224,7 @@ static Element extreme_position(Group *group, bool wants_largest) {
     return (Element){.integer = position};
 }
 
-// Of no elements, it is the value that loses to any other.
+// The extreme of no elements is the identity: the lowest value for `max`, the highest for `min`.
 static Element extreme_element(Group *group, bool wants_largest) {
     DType dtype = group->data->dtype;
     if (group->count)
@@ -315,8 +315,7 @@ static Node *lower_logsumexp(const Call *call) {
                       node_apply(SCALAR_LOG, lower_fold(call, SCALAR_ADD, terms), NULL));
 }
 
-// Finds the extreme, and then the first or last position that holds it. If there is a NaN, only the
-// NaNs do.
+// Finds the extreme (a NaN, if there is one), and then the first or last position that holds it.
 static Node *lower_position(const Call *call, ScalarOp op) {
     bool wants_last = ((const Reduce *)call->settings)->select_last_index;
     Node *data = call->nodes[0];
@@ -332,7 +331,7 @@ static Node *lower_position(const Call *call, ScalarOp op) {
 static Node *lower_argmax(const Call *call) { return lower_position(call, SCALAR_MAXIMUM); }
 static Node *lower_argmin(const Call *call) { return lower_position(call, SCALAR_MINIMUM); }
 
-// The axes are named outright, so that `exclude` and the empty list leave the items' axis alone.
+// Lists the reduced axes explicitly, so that `exclude` or an empty list spares the batch axis.
 static Expr *batch_reduction(Batching *batching) {
     int rank = item_rank(batching, 0), count = 0;
     EACH(i, batching->operands)

@@ -262,7 +262,7 @@ static void rule_batch_flatten(Call *call) {
     give(call, operand_dtype(call, 0), shape);
 }
 
-// The code 0 in front keeps the items' axis, so the other sizes need not be known.
+// A leading 0 in `newshape` keeps the batch axis, so the other sizes need not be known.
 static Expr *batch_by_codes(Batching *batching) {
     const Reshape *reshape = batching->use->op.settings;
     if (reshape->allowzero)

@@ -12,8 +12,8 @@
 #include "ops/family.h"
 #include "ops/stacking.h"
 
-// A child is known by its field, plus this times its index if the field is a list. The fields that
-// hold children are the bits of one number.
+// A child's id is its field, plus this times its index if the field is a list. The set of fields
+// that hold children is a bit mask.
 enum { CHILD_FIELD_LIMIT = 64 };
 
 typedef struct TreeNode {
@@ -48,8 +48,8 @@ static void require_fit(bool fits) {
         fail(NOWHERE, "the compiled code asks a walk over a tree for what it does not have");
 }
 
-// The () in a walk's cell lies at this distance from it. That of no other reference does, since
-// blocks are aligned to 16 bytes.
+// Tells a walk from an ordinary reference to (): a walk's () lies at this offset from its cell. No
+// other can, since the offset is an odd multiple of 8 and blocks are aligned to 16 bytes.
 enum { UNIT_OFFSET = sizeof(TreeWalk) | 8 };
 
 static TreeWalk *walk_of(const Value *arguments) {

@@ -31,8 +31,8 @@
 #include "passes/tree/uses.h"
 
 enum {
-    FIRST_BLOCK = 12, // of a loop that may leave early, in iterations
-    TAIL_LIMIT = 64,  // of the ways through an iteration, each of which is looked at many times
+    FIRST_BLOCK = 12,       // of a loop that may leave early, in iterations
+    TAIL_LIMIT = 64,        // of the paths through the body, each of which is visited many times
     TEST_SIZE_LIMIT = 2000, // of nodes, in the tests and exits that the outer loop repeats
 };
 
@@ -75,7 +75,7 @@ static void find_product(Expr **slot, void *is_found) {
         expr_each_child(*slot, find_product, is_found);
 }
 
-// Goes past the tests that are cheap and harmless to repeat at the start of each block.
+// The loop's *entry*: its body past the exit tests that are cheap and safe to repeat per block.
 static Expr **find_entry(Expr *loop) {
     size_t size = expr_size(loop);
     for (Expr **body = &loop->loop.body;;) {
@@ -168,8 +168,8 @@ static Expr *inner_loop(const Batcher *self) {
 
 // ---- The outer loop
 
-// `most`, or the iterations that are left if they are fewer. There is an iteration, so a difference
-// that is not positive has wrapped.
+// The lesser of `most` and the iterations left. At least one is left, so a distance to the bound
+// that is not positive has overflowed.
 static Expr *hold_to_bound(const Batcher *self, Bindings *out, Expr *most) {
     const CountedLoop *counted = &self->counted;
     Expr *first = self->ahead.starts.items[counted->counter];
@@ -205,13 +205,13 @@ static Expr *add_arm(const Batcher *self, Expr *match, size_t index) {
     return field;
 }
 
-// `growing` is the variable that holds this block to a number of iterations.
+// After a block, continues or gives the result. `growing` is the block length that doubles.
 static Expr *resume_or_end(const Batcher *self, Expr *block, const Type *result, Expr *growing) {
     Expr *match = expr_with(EXPR_MATCH, block->location, result, 1, &block);
     Bindings bindings = {0};
     Expr *next = resume(add_arm(self, match, PAUSED), result);
     Maker maker = {&bindings, block->location};
-    Expr *size = make_scalar(maker, SCALAR_MINIMUM, growing, self->ahead.room);
+    Expr *size = make_scalar(maker, SCALAR_MINIMUM, growing, self->ahead.capacity);
     PUSH(next->operands, make_scalar(maker, SCALAR_ADD, size, size));
     LAST(match->match.arms).body = expr_block(bindings, next);
     add_arm(self, match, ENDED);
@@ -227,8 +227,8 @@ static Expr *copy_tests(Expr *loop, Expr **entry) {
     return copy;
 }
 
-// Returns the place of that EXPR_CONTINUE. A fault on the way to it comes before any of the
-// block's, so it is kept even if no test needs the step.
+// Returns the slot of that EXPR_CONTINUE. Steps before it that may fault are kept even if unused,
+// because their faults come before any of the block's.
 static Expr **keep_faults(Expr *outer, Bindings *out) {
     Expr **body = &outer->loop.body;
     for (; (*body)->kind != EXPR_CONTINUE; body = working_arm(body_result(*body))) {
@@ -240,7 +240,7 @@ static Expr **keep_faults(Expr *outer, Bindings *out) {
     return body;
 }
 
-// Gives that copy the work of a block.
+// Completes the copy from `copy_tests` as the outer loop, which runs one block per iteration.
 static Expr *outer_loop(Batcher *self, Expr *outer) {
     Lookahead *ahead = &self->ahead;
     Bindings bindings = {0};
@@ -250,7 +250,7 @@ static Expr *outer_loop(Batcher *self, Expr *outer) {
                expr_variable(outer->loop.variables.items[i], outer->location));
     EACH(i, ahead->samples)
         PUSH(bindings, ahead->samples.items[i]);
-    Expr *most = ahead->room, *growing = new_count(self, "growing");
+    Expr *most = ahead->capacity, *growing = new_count(self, "growing");
     if (self->may_leave) {
         PUSH(outer->loop.variables, growing->variable);
         PUSH(outer->operands, number(self, FIRST_BLOCK));
@@ -265,18 +265,19 @@ static Expr *outer_loop(Batcher *self, Expr *outer) {
     return outer;
 }
 
-// The number of iterations, if it is known to make one whole block; else 0. A step beside the test
-// would run once more than the block has rows.
+// The trip count, if it is known to fit one block; else 0. The body may hold nothing but its test
+// before the branch, since that code runs once more than the block has rows.
 static int64_t only_block(const Batcher *self) {
     const CountedLoop *counted = &self->counted;
-    int64_t first, bound, room, distance;
+    int64_t first, bound, capacity, distance;
     if (self->may_leave || self->ahead.iterations != self->ahead.most ||
         !is_integer_constant(self->loop->operands.items[counted->counter], &first) ||
         !is_integer_constant(counted->bound, &bound) ||
-        !is_integer_constant(self->ahead.room, &room) ||
+        !is_integer_constant(self->ahead.capacity, &capacity) ||
         __builtin_sub_overflow(bound, first, &distance) ||
         __builtin_mul_overflow(distance, counted->direction, &distance) || distance <= 0 ||
-        distance > room - counted->is_inclusive || body_bindings(self->loop->loop.body).count > 1)
+        distance > capacity - counted->is_inclusive ||
+        body_bindings(self->loop->loop.body).count > 1)
         return 0;
     return distance + counted->is_inclusive;
 }

@@ -31,7 +31,6 @@ typedef struct Linear {
     Expr *size; // an atom that holds one of a tensor's sizes, or NULL
 } Linear;
 
-// Whether, on every iteration, the atom `index` names one of the rows of the atom `tensor`, and the
-// one next to the last iteration's. If so, `*linear` is the index, and its size is the number of
-// those rows.
+// Whether the atom `index` steps through adjacent rows of the atom `tensor`, in range on every
+// iteration. If so, `*linear` is the index, and its size is the number of those rows.
 bool walks_rows(const CountedLoop *counted, Expr *index, const Expr *tensor, Linear *linear);

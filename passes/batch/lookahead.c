@@ -69,7 +69,7 @@ static int64_t stride_of(const Scout *self, const Expr *atom) {
 
 static Expr *sample_of(Scout *self, const Expr *expr) { return copy_expr(&self->samples, expr); }
 
-// A value with rows for all iterations, even if only those in a branch need it.
+// A stacked value for the whole block, even if only the iterations in one branch need it.
 static Batched *of_whole_block(Scout *self, const Type *type, Expr *atom) {
     Batched *value = batched_stacked(&self->vectoriser, type, atom);
     value->batch = &self->whole;
@@ -88,7 +88,7 @@ static Expr *read_items(Scout *self, Bindings *out, const char *name, const Type
                            attribute_integer("step", items->stride), attribute_dtype(dtype))));
 }
 
-// The block ends where the items stop being alike, so what holds of the first holds of all.
+// Stacks a list's items. The block ends at the first whose shape differs from the first item's.
 static const Batched *stack_items(Scout *self, const Variable *variable, const Items *items,
                                   const Type *type) {
     map_set_address(&self->items, variable, items);
@@ -257,7 +257,7 @@ static bool brings_unknown_size(const Scout *self, Binding binding) {
     return brings_size && step->type->kind == TYPE_TENSOR && !type_is_static(step->type);
 }
 
-// Behind a product, what makes the rows wider is cheaper inside the loop.
+// Whether it broadcasts a product's result to more elements, which is cheaper inside the loop.
 static bool widens_a_product(const Scout *self, const Expr *step) {
     for (size_t i = 0; i < step->operands.count && has_trait(step, TRAIT_ELEMENTWISE); i++)
         if (batched_of(&self->vectoriser, step->operands.items[i])->follows_product &&
@@ -281,7 +281,7 @@ static const Batched *vectorise_or_undo(Scout *self, const Expr *step) {
     return NULL;
 }
 
-// Of a step whose operands have samples, and of which some vary.
+// Vectorises a step that does not depend on the loop's state, but varies between iterations.
 static const Batched *vectorise_binding(Scout *self, Binding binding) {
     const Expr *step = binding.value;
     const Items *items = items_of(self, step);
@@ -374,7 +374,7 @@ static Expr *scout_binding(Scout *self, Binding binding, int depth) {
                : step;
 }
 
-// A product of a row that is joined to the state becomes two, of which one can be computed ahead.
+// Splits `dense(concatenate((%x, %h)), %w)` in two, so that the half on %x can be batched.
 static Expr *separate_rows(Scout *self, Expr *step, Bindings *products) {
     for (size_t side = 0; side < 2; side++) {
         Exprs parts = joined_parts(self->ahead->steps, step, side);
@@ -500,26 +500,26 @@ static Expr *divided(Maker maker, Expr *count, Expr *size) {
 // How many iterations keep the widest value within BLOCK_COUNT elements. A `?` on any axis but the
 // last, such as a batch size, is taken to be in the widest value too: rows of (?, 128) give
 // products of (?, 512). One on the last axis is summed away, and counts only in its own tensor.
-static Expr *find_room(Scout *self) {
+static Expr *find_capacity(Scout *self) {
     Maker maker = into(self, &self->ahead->samples);
     int64_t known =
         self->vectoriser.widest < BLOCK_COUNT ? BLOCK_COUNT / self->vectoriser.widest : 1;
     if (!self->unsized.count)
         return integer_constant(DTYPE_INT32, known, maker.location);
     Expr *whole = integer_constant(DTYPE_INT64, BLOCK_COUNT, maker.location);
-    Exprs rooms = {0};
+    Exprs capacities = {0};
     EACH(i, self->unsized) {
         Expr *sample = self->unsized.items[i],
-             *room = integer_constant(DTYPE_INT64, known, maker.location);
+             *capacity = integer_constant(DTYPE_INT64, known, maker.location);
         for (int axis = 0; axis + 1 < sample->type->tensor.rank; axis++)
             if (sample->type->tensor.dims[axis].size < 0)
-                room = divided(maker, room, make_size(maker, sample, axis));
-        PUSH(rooms, room);
-        PUSH(rooms, divided(maker, whole, make_element_count(maker, sample)));
+                capacity = divided(maker, capacity, make_size(maker, sample, axis));
+        PUSH(capacities, capacity);
+        PUSH(capacities, divided(maker, whole, make_element_count(maker, sample)));
     }
-    return make_cast(maker,
-                     make_with_integer(maker, SCALAR_MAXIMUM, least_of(maker, whole, rooms), 1),
-                     DTYPE_INT32);
+    return make_cast(
+        maker, make_with_integer(maker, SCALAR_MAXIMUM, least_of(maker, whole, capacities), 1),
+        DTYPE_INT32);
 }
 
 bool look_ahead(Lookahead *ahead) {
@@ -539,7 +539,7 @@ bool look_ahead(Lookahead *ahead) {
     scout_loop(&self);
     if (!self.vectoriser.shares_a_factor)
         return false;
-    ahead->room = find_room(&self);
+    ahead->capacity = find_capacity(&self);
     ahead->iterations = least_of(maker, self.alike, self.ends);
     PUSH(self.counting, (Binding){count->variable, atom_at(self.alike, self.alike)});
     EACH(i, ahead->block)

@@ -14,15 +14,15 @@ typedef struct Lookahead {
     Expr **entry;               // an arm or the body, which the first iteration is known to reach
     Exprs starts;               // the values of the loop's variables on that iteration
     Expr *position;             // of an iteration in its block
-    Expr *most;                 // at least 1, and at most `room`
+    Expr *most;                 // at least 1, and at most `capacity`
 
     // Made:
     Bindings samples, block;
-    Expr *room;       // how many iterations fit the memory of a block
+    Expr *capacity;   // how many iterations fit the memory of a block
     Expr *iterations; // `most` itself, unless the block may end sooner; at least 1
 } Lookahead;
 
-// Returns whether there is such a product. If not, the loop's body is spoilt.
+// Returns whether there is such a product. If not, the body is left half rewritten: discard it.
 bool look_ahead(Lookahead *ahead);
 
 // Appends a step that must run and that uses the atom, so that no fault behind it vanishes.

@@ -35,7 +35,7 @@ static Expr *unwrap(const Expr *match, const Pattern *pattern, const Expr *atom,
     return step;
 }
 
-// A fault would name the part that does not fit, where it named the whole, unless `is_whole`.
+// Whether it can become field reads. Only the outermost (`is_whole`) constructor may fail to match.
 static bool can_spell_out(const Pattern *pattern, bool is_whole) {
     guard_stack(pattern->location);
     if (pattern->kind == PATTERN_CONSTRUCTOR &&
@@ -74,7 +74,7 @@ static Expr *splice_body(Expr *body, Bindings *out) {
     return splice_step(body_result(body), out);
 }
 
-// A match that has only one arm gives way to that arm.
+// Replaces a match that has only one arm by that arm.
 static Expr *splice_step(Expr *step, Bindings *out) {
     guard_stack(step->location);
     const Arm *arm =

@@ -207,8 +207,8 @@ static bool intercept(Vectoriser *vectoriser, const Expr *step, const Batched **
     return true;
 }
 
-// A fault of the shapes would speak of the stacked ones. A uniform step in a branch would run even
-// if no node took the branch.
+// Refuses a shape error, whose message would show the batched shapes, and a uniform step in a
+// branch, which would run even if no node took the branch.
 static const Expr *admit_fault(Vectoriser *vectoriser, const Expr *step, bool is_uniform) {
     Tree *tree = (Tree *)vectoriser;
     if ((tree->fault && tree->fault != step) ||

@@ -46,8 +46,7 @@ struct Vectoriser {
     const Expr *(*admit_fault)(Vectoriser *self, const Expr *step, bool is_uniform);
     // Optional: returns true if it has dealt with the step itself.
     bool (*intercept)(Vectoriser *self, const Expr *step, const Batched **result);
-    // Optional: a data type whose batched representation is one int64, which only `intercept`
-    // interprets.
+    // Optional: a data type that is batched as one int64, which only `intercept` interprets.
     const DataType *indexed_type;
 
     // What it has met so far:

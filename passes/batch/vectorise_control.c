@@ -1,15 +1,15 @@
 // The vectoriser's branches and loops.
 //
-// Where all items go the same way, the `if`, match or loop stays, and holds stacked values. Where
-// they part ways at an `if`, a mask says which item takes which arm. A loop must take as many
-// iterations for every item.
+// Where control flow is uniform, the `if`, match or loop stays, and holds stacked values. Where
+// items diverge at an `if`, a mask says which item takes which arm. A loop must have the same trip
+// count for every item.
 #include "passes/batch/vectorise_parts.h"
 #include "passes/tree/copy.h"
 #include "passes/tree/effects.h"
 #include "passes/tree/normalise.h"
 #include "passes/tree/tails.h"
 
-// ---- Items that part ways
+// ---- Divergent control flow
 
 // Whether running the arm for all items is harmless, and faster than picking out its own.
 static bool is_cheap(const Expr *arm) {
@@ -91,10 +91,10 @@ static const Batched *vectorise_fork(Vectoriser *self, const Expr *step, const B
     return join_arms(self, &fork, step->type, results[0], results[1]);
 }
 
-// ---- Items that go the same way
+// ---- Uniform control flow
 
-// A way out of a body: with a result, or on to the next iteration. Its last step is made once all
-// ways are known, since a value is stacked on every way if it is on one.
+// An exit from a body: a result, or a `continue`. Its last step is emitted once all exits are
+// known, since a value that is stacked at one exit must be stacked at all.
 typedef struct Exit {
     Expr *block;
     const Expr *step;
@@ -249,7 +249,7 @@ const Batched *vectorise_control(Vectoriser *self, const Expr *old) {
                                         : vectorise_branch(self, old, &exits);
     EACH(i, exits) {
         const Batched *result = exits.items[i].result;
-        if (!result && old->kind != EXPR_LOOP) // it continues a loop whose items have parted ways
+        if (!result && old->kind != EXPR_LOOP) // it continues a loop whose items have diverged
             return NULL;
         stacks_result |= result && !is_uniform(result);
         follows_product |= result && result->follows_product;

@@ -83,8 +83,8 @@ static Expr *split_variable(const Variable *whole, Variables *variables) {
     return tuple;
 }
 
-// A variable that is dropped is bound to its first value at the top of the body. A tuple that is
-// split is made again wherever it is used, so that only the ways that need it whole pay for that.
+// A dropped variable is bound to its initial value at the top of the body. A split tuple is rebuilt
+// at each use, so that only the paths that need it whole pay for that.
 static void rewrite_loop(Round *round, Expr *loop, Exprs continues, const Fate *fates) {
     Variables variables = {0};
     Bindings dropped = {0};

@@ -96,7 +96,7 @@ static void inline_call(Inliner *self, Callee *callee, Expr **slot) {
     callee->is_active = false;
 }
 
-// A closure's body is gone through only once a mention of it is known to stay.
+// A closure's body is visited only once a reference to it is known to survive inlining.
 static void visit_block(Inliner *self, Expr *block) {
     EACH(i, block->block.bindings) {
         Binding *binding = &block->block.bindings.items[i];

@@ -22,7 +22,7 @@ static size_t count_tail_calls(Function *function, const void *self) {
     return count;
 }
 
-// A step at no place of the user's blames the function's latest call, and a loop has no calls.
+// A fault in prelude code is reported at the function's latest call, which a loop would not record.
 static void find_callers_fault(Expr **slot, void *is_found) {
     const Expr *expr = *slot;
     if (expr->kind == EXPR_CHECK && !location_is_users(expr->location))

@@ -85,7 +85,7 @@ static void count_uses(Expr **slot, void *fuser) {
 
 // ---- Runs
 
-// Such a row is the whole tensor.
+// Whether the step picks the row of a one-row tensor, which is just a reshape.
 static bool is_only_row(const Expr *step) {
     const Type *table = step->operands.items[0]->type;
     return picks_row(step, &(Pick){0}) && table->tensor.rank > 1 &&
@@ -179,7 +179,7 @@ static bool is_work(const Expr *step) {
     return !type_is_scalar(step->type);
 }
 
-// The first side on which the binding has its operands, and overtakes no fault.
+// The earliest Side that is after the binding's operands, and keeps faults in their order.
 static Side earliest_side(const Run *run, Binding binding) {
     Exprs atoms = step_atoms(binding.value);
     Side side = side_of(run->fuser, binding.value);
@@ -210,7 +210,7 @@ static void add_to_run(Run *run, Binding binding) {
     PUSH(run->bindings, binding);
 }
 
-// Drops a tuple that its operators have all drawn in.
+// Drops a tuple binding once every operator that used it has its own copy (`step_holds_tuple`).
 static bool drop_tuple(Fuser *fuser, Binding binding) {
     if (binding.value->kind != EXPR_TUPLE || usage_of(fuser, binding.variable)->uses)
         return false;

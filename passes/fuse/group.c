@@ -1,4 +1,3 @@
-// Moves steps of a block into a fused function, which is called in their place.
 #include "passes/fuse/group.h"
 
 #include "ops/operator.h"

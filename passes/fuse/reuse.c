@@ -5,16 +5,16 @@
 //     %1 = take(%0.0, %t, axis=0);              =>   %1 = take(%0.0, %t, axis=0);
 //     continue(sum(%1), %0.1)                        continue(sum(%1), %0.1)
 //
-// A result *escapes* if it, or a view of it, goes anywhere but into an operator, be it by way of a
-// tuple. It also does if a function is called between its making and a use, as that may come back
-// to this site.
+// A result *escapes* if it, or a view of it, is used by anything but an operator, also through a
+// tuple. It also does if a function is called between its definition and a use, as that call may
+// re-enter this site.
 //
-// Results of one block also share a *room* where each is dead before the next is made.
+// Results of one block also share a buffer if their live ranges do not overlap.
 #include "base/map.h"
 #include "ops/operator.h"
 #include "passes/transforms.h"
 
-// A block's bindings are counted as they are tracked.
+// Times are indices among a block's bindings.
 typedef struct Lifetimes {
     const size_t *now;                     // of the block that has the call
     size_t last_uses[REUSED_RESULT_LIMIT]; // for each result
@@ -25,7 +25,7 @@ typedef struct Alias {
     Function *maker;
     uint64_t results;
     bool is_their_tuple;
-    size_t calls_before; // its making
+    size_t calls_before; // how many calls came before the fused one
     Lifetimes *lifetimes;
 } Alias;
 
@@ -64,9 +64,9 @@ static const Alias *track_fused_call(Tracker *self, const Expr *call) {
     size_t count = function->result->parts.count;
     if (!function->backend)
         function->reused_results = count < REUSED_RESULT_LIMIT ? ((uint64_t)1 << count) - 1 : 0;
-    function->rooms = NEW_ARRAY(const void *, count);
+    function->result_buffers = NEW_ARRAY(const void *, count);
     for (size_t i = 0; i < count; i++)
-        function->rooms[i] = &function->rooms[i]; // its own, unless its block finds another
+        function->result_buffers[i] = &function->result_buffers[i]; // unique until it is shared
     return NEW_WITH(Alias, function, function->reused_results, true, self->calls,
                     NEW_WITH(Lifetimes, .now = self->now));
 }
@@ -132,35 +132,37 @@ static const Alias *track_other(Tracker *self, Expr *expr) {
     return NULL;
 }
 
-typedef struct Room {
+typedef struct ResultBuffer {
     DType dtype;
     size_t last_use;
-} Room;
+} ResultBuffer;
 
-typedef VECTOR(Room *) Rooms;
+typedef VECTOR(ResultBuffer *) ResultBuffers;
 
 // Only the latest are searched, which keeps a long block linear.
-static Room *free_room(Rooms *rooms, DType dtype, size_t now) {
+static ResultBuffer *free_buffer(ResultBuffers *buffers, DType dtype, size_t now) {
     enum { SEARCHED = 32 };
-    for (size_t i = rooms->count > SEARCHED ? rooms->count - SEARCHED : 0; i < rooms->count; i++)
-        if (rooms->items[i]->dtype == dtype && rooms->items[i]->last_use < now)
-            return rooms->items[i];
-    PUSH(*rooms, NEW_WITH(Room, .dtype = dtype));
-    return LAST(*rooms);
+    for (size_t i = buffers->count > SEARCHED ? buffers->count - SEARCHED : 0; i < buffers->count;
+         i++)
+        if (buffers->items[i]->dtype == dtype && buffers->items[i]->last_use < now)
+            return buffers->items[i];
+    PUSH(*buffers, NEW_WITH(ResultBuffer, .dtype = dtype));
+    return LAST(*buffers);
 }
 
-static void assign_rooms(const Tracker *self, Bindings bindings) {
-    Rooms rooms = {0};
+static void assign_buffers(const Tracker *self, Bindings bindings) {
+    ResultBuffers buffers = {0};
     EACH(now, bindings) {
         if (!is_fused_call(bindings.items[now].value))
             continue;
         const Alias *made = map_get_address(&self->aliases, bindings.items[now].variable);
         for (uint64_t rest = made ? made->maker->reused_results : 0; rest; rest &= rest - 1) {
             int i = __builtin_ctzll(rest);
-            Room *room = free_room(&rooms, made->maker->result->parts.items[i]->tensor.dtype, now);
+            ResultBuffer *buffer =
+                free_buffer(&buffers, made->maker->result->parts.items[i]->tensor.dtype, now);
             size_t last_use = made->lifetimes->last_uses[i];
-            room->last_use = last_use > now ? last_use : now;
-            made->maker->rooms[i] = room;
+            buffer->last_use = last_use > now ? last_use : now;
+            made->maker->result_buffers[i] = buffer;
         }
     }
 }
@@ -182,7 +184,7 @@ static const Alias *track_block(Tracker *self, Expr *block) {
     const Alias *result = track(self, block->block.result);
     if (result && result->lifetimes->now == now)
         escape(result);
-    assign_rooms(self, block->block.bindings);
+    assign_buffers(self, block->block.bindings);
     self->now = outer;
     return result;
 }

@@ -58,40 +58,40 @@ static const Operator *named_operator(const char *backend, const char *name) {
 }
 
 // pattern = "_" | "const" | operator ("|" operator)* ["?"] ["(" pattern ("," pattern)* ")"]
-static Stencil *read_stencil(Reader *reader, int depth) {
+static OpPattern *read_pattern(Reader *reader, int depth) {
     if (depth > PATTERN_DEPTH_LIMIT)
         fail_pattern(reader, string_format("it is deeper than %d", PATTERN_DEPTH_LIMIT));
     const char *name = read_name(reader);
     if (string_equal(name, "_") || string_equal(name, "const"))
-        return NEW_WITH(Stencil, .kind = *name == '_' ? STENCIL_ANY : STENCIL_CONSTANT);
-    Stencil *stencil = NEW_WITH(Stencil, .kind = STENCIL_OPERATOR);
-    PUSH(stencil->rows, named_operator(reader->backend, name));
+        return NEW_WITH(OpPattern, .kind = *name == '_' ? OP_PATTERN_ANY : OP_PATTERN_CONSTANT);
+    OpPattern *pattern = NEW_WITH(OpPattern, .kind = OP_PATTERN_OPERATOR);
+    PUSH(pattern->rows, named_operator(reader->backend, name));
     while (take(reader, '|'))
-        PUSH(stencil->rows, named_operator(reader->backend, read_name(reader)));
-    stencil->is_optional = take(reader, '?');
+        PUSH(pattern->rows, named_operator(reader->backend, read_name(reader)));
+    pattern->is_optional = take(reader, '?');
     if (!take(reader, '(')) {
-        if (stencil->is_optional)
+        if (pattern->is_optional)
             fail_pattern(reader, "expected the operands of an optional operator");
-        return stencil;
+        return pattern;
     }
     do
-        PUSH(stencil->operands, read_stencil(reader, depth + 1));
+        PUSH(pattern->operands, read_pattern(reader, depth + 1));
     while (take(reader, ','));
     if (!take(reader, ')'))
         fail_pattern(reader, "expected a comma or a closing parenthesis");
-    return stencil;
+    return pattern;
 }
 
 static Offer read_composite(const char *backend, const baton_composite *composite) {
     if (!is_name(composite->name) || !composite->pattern)
         fail(NOWHERE, "the backend %s has a composite without a valid name or a pattern", backend);
     Reader reader = {backend, composite, composite->pattern};
-    const Stencil *stencil = read_stencil(&reader, 1);
+    const OpPattern *pattern = read_pattern(&reader, 1);
     if (peek(&reader))
         fail_pattern(&reader, "expected the end");
-    if (stencil->kind != STENCIL_OPERATOR)
+    if (pattern->kind != OP_PATTERN_OPERATOR)
         fail_pattern(&reader, "it has no operator");
-    return (Offer){string_format("%s", composite->name), stencil};
+    return (Offer){string_format("%s", composite->name), pattern};
 }
 
 // ---- Backends
@@ -113,7 +113,7 @@ static const Accelerator *accelerator_new(const baton_backend *backend) {
     const char *name = accelerator->backend.name = string_format("%s", backend->name);
     for (const baton_composite *next = backend->composites; next && next->name; next++)
         PUSH(accelerator->offers, read_composite(name, next));
-    Stencil *singles = NEW_WITH(Stencil, .kind = STENCIL_OPERATOR);
+    OpPattern *singles = NEW_WITH(OpPattern, .kind = OP_PATTERN_OPERATOR);
     for (const char *const *next = backend->operators; next && *next; next++)
         PUSH(singles->rows, named_operator(name, *next));
     PUSH(accelerator->offers, (Offer){NULL, singles});

@@ -1,23 +1,27 @@
-// An outside backend (runtime/baton_backend.h) as Baton holds it: checked, with its patterns read.
-// The word keeps it apart from the code generator's Backend. It never changes.
+// An outside backend (runtime/baton_backend.h), validated and with its patterns parsed. It is
+// immutable. It is called an Accelerator because Backend is the code generator's interface.
 #pragma once
 
 #include "ops/operator.h"
 #include "runtime/baton_backend.h"
 
-typedef enum StencilKind { STENCIL_ANY, STENCIL_CONSTANT, STENCIL_OPERATOR } StencilKind;
+typedef enum OpPatternKind {
+    OP_PATTERN_ANY,
+    OP_PATTERN_CONSTANT,
+    OP_PATTERN_OPERATOR
+} OpPatternKind;
 
 // A pattern of operators: `_`, `const`, or `add|subtract?(a, b)`.
-typedef struct Stencil {
-    StencilKind kind;
-    VECTOR(const Operator *) rows;     // any one of them
-    bool is_optional;                  // its first operand may stand in its place
-    VECTOR(struct Stencil *) operands; // none for any
-} Stencil;
+typedef struct OpPattern {
+    OpPatternKind kind;
+    VECTOR(const Operator *) rows;       // any one of them
+    bool is_optional;                    // its first operand may stand in its place
+    VECTOR(struct OpPattern *) operands; // none for any
+} OpPattern;
 
 typedef struct Offer {
     const char *composite; // NULL for the offer of single operators
-    const Stencil *stencil;
+    const OpPattern *pattern;
 } Offer;
 
 typedef struct Accelerator {

@@ -65,98 +65,98 @@ Ports wiring_tuple(Wiring *wiring, const Expr *tuple) {
     return ports;
 }
 
-Work *wiring_work(Wiring *wiring, const Expr *step) {
+Op *wiring_op(Wiring *wiring, const Expr *step) {
     if (step->kind != EXPR_OPERATOR || step->op.row->traits & TRAIT_EFFECT)
         return NULL;
-    Work *work = NEW_WITH(Work, step, .outputs = new_ports(step->type));
+    Op *op = NEW_WITH(Op, step, .outputs = new_ports(step->type));
     if (step->op.row->style == OPERANDS_TUPLE)
-        work->inputs = wiring_ports(wiring, step->operands.items[0]);
+        op->inputs = wiring_ports(wiring, step->operands.items[0]);
     else if (step->op.row->style == OPERANDS_TENSORS)
-        work->inputs = wiring_tuple(wiring, step);
-    if (!work->outputs.count || (step->operands.count && !work->inputs.count))
+        op->inputs = wiring_tuple(wiring, step);
+    if (!op->outputs.count || (step->operands.count && !op->inputs.count))
         return NULL;
-    EACH(i, work->inputs)
-        work->inputs.items[i]->uses++;
-    EACH(i, work->outputs)
-        work->outputs.items[i]->maker = work;
-    return work;
+    EACH(i, op->inputs)
+        op->inputs.items[i]->uses++;
+    EACH(i, op->outputs)
+        op->outputs.items[i]->maker = op;
+    return op;
 }
 
 // ---- Matching
 
-// The works of a match so far, operands first. Each `match_` function adds nothing if it fails.
+// The ops of a match so far, operands first. Each `match_` function adds nothing if it fails.
 typedef struct Match {
     const void *block;
-    Works works;
+    Ops ops;
 } Match;
 
-static bool match_work(Match *match, const Stencil *stencil, const Work *work);
+static bool match_op(Match *match, const OpPattern *pattern, const Op *op);
 
 // A tensor that something else reads too cannot vanish inside a composite.
-static const Work *private_maker(const Match *match, const Port *port) {
-    const Work *maker = port->maker;
+static const Op *private_maker(const Match *match, const Port *port) {
+    const Op *maker = port->maker;
     bool is_private = maker && port->uses == 1 && maker->step->type->kind == TYPE_TENSOR &&
                       maker->block == match->block && !maker->claim;
     return is_private ? maker : NULL;
 }
 
-static bool match_port(Match *match, const Stencil *stencil, const Port *port, bool may_enter) {
-    switch (stencil->kind) {
-    case STENCIL_ANY: return true;
-    case STENCIL_CONSTANT: return port->constant;
-    case STENCIL_OPERATOR: break;
+static bool match_port(Match *match, const OpPattern *pattern, const Port *port, bool may_enter) {
+    switch (pattern->kind) {
+    case OP_PATTERN_ANY: return true;
+    case OP_PATTERN_CONSTANT: return port->constant;
+    case OP_PATTERN_OPERATOR: break;
     }
-    const Work *maker = may_enter ? private_maker(match, port) : NULL;
-    return (maker && match_work(match, stencil, maker)) ||
-           (stencil->is_optional && match_port(match, stencil->operands.items[0], port, may_enter));
+    const Op *maker = may_enter ? private_maker(match, port) : NULL;
+    return (maker && match_op(match, pattern, maker)) ||
+           (pattern->is_optional && match_port(match, pattern->operands.items[0], port, may_enter));
 }
 
-static bool match_inputs(Match *match, const Stencil *stencil, const Work *work, Ports inputs) {
-    size_t count = match->works.count;
-    bool may_enter = work->step->op.row->style == OPERANDS_TENSORS;
-    EACH(i, stencil->operands) {
-        if (!match_port(match, stencil->operands.items[i], inputs.items[i], may_enter)) {
-            match->works.count = count;
+static bool match_inputs(Match *match, const OpPattern *pattern, const Op *op, Ports inputs) {
+    size_t count = match->ops.count;
+    bool may_enter = op->step->op.row->style == OPERANDS_TENSORS;
+    EACH(i, pattern->operands) {
+        if (!match_port(match, pattern->operands.items[i], inputs.items[i], may_enter)) {
+            match->ops.count = count;
             return false;
         }
     }
-    PUSH(match->works, duplicate(work, sizeof *work));
-    LAST(match->works)->inputs = inputs;
+    PUSH(match->ops, duplicate(op, sizeof *op));
+    LAST(match->ops)->inputs = inputs;
     return true;
 }
 
-static bool match_work(Match *match, const Stencil *stencil, const Work *work) {
+static bool match_op(Match *match, const OpPattern *pattern, const Op *op) {
     bool is_listed = false;
-    EACH(i, stencil->rows)
-        is_listed |= stencil->rows.items[i] == work->step->op.row;
-    if (!is_listed || (stencil->operands.count && stencil->operands.count != work->inputs.count))
+    EACH(i, pattern->rows)
+        is_listed |= pattern->rows.items[i] == op->step->op.row;
+    if (!is_listed || (pattern->operands.count && pattern->operands.count != op->inputs.count))
         return false;
-    if (match_inputs(match, stencil, work, work->inputs))
+    if (match_inputs(match, pattern, op, op->inputs))
         return true;
-    if (scalar_op_of(work->step) != SCALAR_ADD && scalar_op_of(work->step) != SCALAR_MULTIPLY)
+    if (scalar_op_of(op->step) != SCALAR_ADD && scalar_op_of(op->step) != SCALAR_MULTIPLY)
         return false;
     Ports swapped = {0};
-    PUSH(swapped, work->inputs.items[1]);
-    PUSH(swapped, work->inputs.items[0]);
-    return match_inputs(match, stencil, work, swapped);
+    PUSH(swapped, op->inputs.items[1]);
+    PUSH(swapped, op->inputs.items[0]);
+    return match_inputs(match, pattern, op, swapped);
 }
 
-static bool match_root(Match *match, const Stencil *stencil, const Work *root) {
-    return match_work(match, stencil, root) ||
-           (stencil->is_optional && match_root(match, stencil->operands.items[0], root));
+static bool match_root(Match *match, const OpPattern *pattern, const Op *root) {
+    return match_op(match, pattern, root) ||
+           (pattern->is_optional && match_root(match, pattern->operands.items[0], root));
 }
 
 // ---- Claiming
 
-// The works all run where the last one stands, so none may pass another step that may fault.
-static bool keeps_order(Works works) {
-    const Work *root = LAST(works);
+// The ops all run where the last one stands, so none may pass another step that may fault.
+static bool keeps_order(Ops ops) {
+    const Op *root = LAST(ops);
     size_t end = root->ordered_before + root->is_ordered, first = end, count = 0;
-    EACH(i, works) {
-        const Work *work = works.items[i];
-        count += work->is_ordered;
-        if (work->is_ordered && work->ordered_before < first)
-            first = work->ordered_before;
+    EACH(i, ops) {
+        const Op *op = ops.items[i];
+        count += op->is_ordered;
+        if (op->is_ordered && op->ordered_before < first)
+            first = op->ordered_before;
     }
     return end - first == count;
 }
@@ -170,13 +170,13 @@ static bool has_only_scalars(Ports ports) {
 
 // Counters and conditions stay in the VM's registers. Baton makes room for a backend's results, so
 // it must know their sizes beforehand.
-static bool is_for_backends(Works works) {
+static bool is_for_backends(Ops ops) {
     bool has_tensors = false;
-    EACH(i, works) {
-        const Work *work = works.items[i];
-        if (operator_sizes_need_elements(work->step))
+    EACH(i, ops) {
+        const Op *op = ops.items[i];
+        if (operator_sizes_need_elements(op->step))
             return false;
-        has_tensors |= !has_only_scalars(work->inputs) || !has_only_scalars(work->outputs);
+        has_tensors |= !has_only_scalars(op->inputs) || !has_only_scalars(op->outputs);
     }
     return has_tensors;
 }
@@ -197,34 +197,33 @@ static bool is_accepted(const Claim *claim) {
     if (!question.backend->accepts)
         return true;
     Claims claims = {&claim, 1, 1};
-    question.json = subgraph_json(subgraph_new(claims, LAST(claim->works)->outputs));
+    question.json = subgraph_json(subgraph_new(claims, LAST(claim->ops)->outputs));
     memory_aside(ask, &question);
     return question.is_accepted;
 }
 
-static const Claim *find_claim(const Work *root, const Accelerator *accelerator) {
+static const Claim *find_claim(const Op *root, const Accelerator *accelerator) {
     EACH(i, accelerator->offers) {
         Offer offer = accelerator->offers.items[i];
         Match match = {.block = root->block};
-        if (!match_root(&match, offer.stencil, root) || !keeps_order(match.works) ||
-            !is_for_backends(match.works))
+        if (!match_root(&match, offer.pattern, root) || !keeps_order(match.ops) ||
+            !is_for_backends(match.ops))
             continue;
-        const Claim *claim = NEW_WITH(Claim, accelerator, offer.composite, match.works);
+        const Claim *claim = NEW_WITH(Claim, accelerator, offer.composite, match.ops);
         if (is_accepted(claim))
             return claim;
     }
     return NULL;
 }
 
-// From the last work back, so that a composite gets its operands before they are taken singly.
-void claim_works(Works works, Accelerators accelerators) {
+// From the last op back, so that a composite gets its operands before they are taken singly.
+void claim_ops(Ops ops, Accelerators accelerators) {
     EACH(chooser, accelerators) {
-        for (size_t i = works.count; i-- > 0;) {
-            const Claim *claim = works.items[i]->claim
-                                     ? NULL
-                                     : find_claim(works.items[i], accelerators.items[chooser]);
-            for (size_t member = 0; claim && member < claim->works.count; member++)
-                claim->works.items[member]->outputs.items[0]->maker->claim = claim;
+        for (size_t i = ops.count; i-- > 0;) {
+            const Claim *claim =
+                ops.items[i]->claim ? NULL : find_claim(ops.items[i], accelerators.items[chooser]);
+            for (size_t member = 0; claim && member < claim->ops.count; member++)
+                claim->ops.items[member]->outputs.items[0]->maker->claim = claim;
         }
     }
 }

@@ -4,19 +4,19 @@
 #include "base/map.h"
 #include "passes/partition/accelerator.h"
 
-// A tensor of known rank.
+// An edge of that graph: a tensor of known rank.
 typedef struct Port {
     const Type *type;
     const char *name;       // of its variable, or NULL
     const Tensor *constant; // or NULL
-    struct Work *maker;     // or NULL
+    struct Op *maker;       // or NULL
     size_t uses;
 } Port;
 
 typedef VECTOR(Port *) Ports;
 
-// One use of an operator. Tuples of operands and of results are taken apart.
-typedef struct Work {
+// A node of that graph: one use of an operator. Tuples of operands and results are flattened.
+typedef struct Op {
     const Expr *step;
     Ports inputs, outputs;
     const void *block; // a composite lies within one
@@ -24,15 +24,15 @@ typedef struct Work {
     bool is_ordered;
     size_t ordered_before;
     const struct Claim *claim; // or NULL
-} Work;
+} Op;
 
-typedef VECTOR(Work *) Works;
+typedef VECTOR(Op *) Ops;
 
-// What a backend takes as one node. Only the last work's results are used outside it.
+// What a backend takes as one node. Only the last op's results are used outside it.
 typedef struct Claim {
     const Accelerator *accelerator;
     const char *composite; // NULL for a single operator
-    Works works;           // copies, whose inputs are in the order of the pattern
+    Ops ops;               // copies, whose inputs are in the order of the pattern
 } Claim;
 
 typedef VECTOR(const Claim *) Claims;
@@ -50,8 +50,7 @@ void wiring_bind(Wiring *wiring, const Variable *variable, Ports ports);
 Ports wiring_tuple(Wiring *wiring, const Expr *tuple);
 
 // Counts the uses of its inputs. NULL if the step is no operator that a backend could be given.
-Work *wiring_work(Wiring *wiring, const Expr *step);
+Op *wiring_op(Wiring *wiring, const Expr *step);
 
-// Gives each work that a backend takes its claim. The works are in an order in which they can run,
-// and all such orders give the same claims.
-void claim_works(Works works, Accelerators accelerators);
+// Sets the claim of each op that a backend takes. The ops are in any topological order.
+void claim_ops(Ops ops, Accelerators accelerators);

@@ -25,7 +25,7 @@ typedef struct Entry {
     Binding binding;
     Block *block;
     bool is_ordered;
-    const Work *work;               // or NULL
+    const Op *op;                   // or NULL
     const Accelerator *accelerator; // that runs it, or NULL
     Vertex *vertex;
     size_t uses, uses_inside; // of its variable; the latter by its own partition
@@ -59,39 +59,38 @@ static bool must_keep_order(const Expr *step) {
 }
 
 static void enter_bindings(Partitioner *self, Block *block, Bindings bindings) {
-    Works works = {0};
+    Ops ops = {0};
     size_t ordered = 0;
     EACH(i, bindings) {
         Binding binding = bindings.items[i];
-        Work *work = wiring_work(&self->wiring, binding.value);
-        Entry *entry =
-            NEW_WITH(Entry, binding, block, must_keep_order(binding.value), .work = work);
+        Op *op = wiring_op(&self->wiring, binding.value);
+        Entry *entry = NEW_WITH(Entry, binding, block, must_keep_order(binding.value), .op = op);
         map_set_address(&self->entries, binding.variable, entry);
         PUSH(block->entries, entry);
         if (binding.value->kind == EXPR_TUPLE)
             wiring_bind(&self->wiring, binding.variable,
                         wiring_tuple(&self->wiring, binding.value));
-        if (work) {
-            work->block = block;
-            work->is_ordered = entry->is_ordered;
-            work->ordered_before = ordered;
-            wiring_bind(&self->wiring, binding.variable, work->outputs);
-            PUSH(works, work);
+        if (op) {
+            op->block = block;
+            op->is_ordered = entry->is_ordered;
+            op->ordered_before = ordered;
+            wiring_bind(&self->wiring, binding.variable, op->outputs);
+            PUSH(ops, op);
         }
         ordered += entry->is_ordered;
     }
     // Not only this block's operators use them.
     EACH(i, bindings)
-        if (block->entries.items[i]->work)
-            block->entries.items[i]->work->outputs.items[0]->uses =
+        if (block->entries.items[i]->op)
+            block->entries.items[i]->op->outputs.items[0]->uses =
                 use_count(&self->uses, bindings.items[i].variable);
-    claim_works(works, self->accelerators);
+    claim_ops(ops, self->accelerators);
 }
 
-// A composite's works share a vertex, and so does an operator with the fields of its result.
+// A composite's ops share a vertex, and so does an operator with the fields of its result.
 static void make_vertex(Partitioner *self, Entry *entry, Map *composites) {
     Expr *step = entry->binding.value;
-    const Claim *claim = entry->work ? entry->work->claim : NULL;
+    const Claim *claim = entry->op ? entry->op->claim : NULL;
     const Entry *tuple = step->operands.count ? entry_of(self, step->operands.items[0]) : NULL;
     if (claim) {
         entry->accelerator = claim->accelerator;
@@ -110,7 +109,7 @@ static void make_vertex(Partitioner *self, Entry *entry, Map *composites) {
 // A partition takes tensors, so an operator's tuple of them is made inside it.
 static void draw_in_tuple(Partitioner *self, const Entry *entry) {
     Expr *step = entry->binding.value;
-    if (!entry->accelerator || !entry->work || step->op.row->style != OPERANDS_TUPLE)
+    if (!entry->accelerator || !entry->op || step->op.row->style != OPERANDS_TUPLE)
         return;
     Entry *tuple = entry_of(self, step->operands.items[0]);
     step->operands.items[0] = tuple_step(tuple->binding.value->operands, step->location);
@@ -139,11 +138,11 @@ static void walk(Expr **slot, void *self) {
     }
 }
 
-// A composite stands where its last work does.
+// A composite stands where its last op does.
 static bool has_own_vertex(const Entry *entry) {
     if (!entry->accelerator)
         return true;
-    return entry->work && LAST(entry->work->claim->works)->step == entry->work->step;
+    return entry->op && LAST(entry->op->claim->ops)->step == entry->op->step;
 }
 
 static Vertices link_entries(Partitioner *self, Block *block) {

@@ -1,6 +1,6 @@
-// Most merges need no search. A vertex's level counts how often a path to it leaves an owner, and
-// no path between two vertices of one owner and one level can do that. For the neighbours that this
-// leaves apart, a search from both ends looks for another path between them.
+// Merging two vertices makes a cycle if another path between them leaves their owner. A vertex's
+// *level* is the most times that a path to it leaves an owner, so two of one owner and level merge
+// safely. For other neighbours, a search from both ends looks for such a path.
 #include "passes/partition/regions.h"
 
 enum { BASE_STEPS = 1000000, STEPS_PER_LINK = 256 };

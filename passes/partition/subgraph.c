@@ -29,16 +29,16 @@ const Subgraph *subgraph_new(Claims nodes, Ports results) {
     Ports inputs = {0}, constants = {0}, made = {0};
     Map met = {0}, given = {0};
     EACH(node, nodes) {
-        EACH(member, nodes.items[node]->works) {
-            const Work *work = nodes.items[node]->works.items[member];
-            EACH(i, work->inputs) {
-                Ports *kind = work->inputs.items[i]->constant ? &constants : &inputs;
-                if (meet(&met, work->inputs.items[i]))
-                    PUSH(*kind, work->inputs.items[i]);
+        EACH(member, nodes.items[node]->ops) {
+            const Op *op = nodes.items[node]->ops.items[member];
+            EACH(i, op->inputs) {
+                Ports *kind = op->inputs.items[i]->constant ? &constants : &inputs;
+                if (meet(&met, op->inputs.items[i]))
+                    PUSH(*kind, op->inputs.items[i]);
             }
-            EACH(i, work->outputs)
-                if (meet(&met, work->outputs.items[i]))
-                    PUSH(made, work->outputs.items[i]);
+            EACH(i, op->outputs)
+                if (meet(&met, op->outputs.items[i]))
+                    PUSH(made, op->outputs.items[i]);
         }
     }
     Subgraph *subgraph =
@@ -130,36 +130,36 @@ static json_t *heading_json(const Subgraph *subgraph, const char *name, Ports in
                      numbers_json(subgraph, outputs.items, outputs.count));
 }
 
-static json_t *work_json(const Subgraph *subgraph, const Work *work) {
-    json_t *node = heading_json(subgraph, work->step->op.row->name, work->inputs, work->outputs);
-    json_object_set_new(node, "attributes", attributes_json(work->step));
+static json_t *op_json(const Subgraph *subgraph, const Op *op) {
+    json_t *node = heading_json(subgraph, op->step->op.row->name, op->inputs, op->outputs);
+    json_object_set_new(node, "attributes", attributes_json(op->step));
     return node;
 }
 
-// The leaves of the pattern under `work`, from left to right.
-static void add_leaves(Ports *leaves, const Claim *claim, const Work *work) {
-    EACH(i, work->inputs) {
-        const Work *maker = NULL;
-        EACH(member, claim->works)
-            if (claim->works.items[member]->outputs.items[0] == work->inputs.items[i])
-                maker = claim->works.items[member];
+// The leaves of the pattern under `op`, from left to right.
+static void add_leaves(Ports *leaves, const Claim *claim, const Op *op) {
+    EACH(i, op->inputs) {
+        const Op *maker = NULL;
+        EACH(member, claim->ops)
+            if (claim->ops.items[member]->outputs.items[0] == op->inputs.items[i])
+                maker = claim->ops.items[member];
         if (maker)
             add_leaves(leaves, claim, maker);
         else
-            PUSH(*leaves, work->inputs.items[i]);
+            PUSH(*leaves, op->inputs.items[i]);
     }
 }
 
 static json_t *node_json(const Subgraph *subgraph, const Claim *claim) {
-    const Work *root = LAST(claim->works);
+    const Op *root = LAST(claim->ops);
     if (!claim->composite)
-        return work_json(subgraph, root);
+        return op_json(subgraph, root);
     Ports leaves = {0};
     add_leaves(&leaves, claim, root);
     json_t *node = heading_json(subgraph, claim->composite, leaves, root->outputs);
     json_t *body = json_array();
-    EACH(i, claim->works)
-        json_array_append_new(body, work_json(subgraph, claim->works.items[i]));
+    EACH(i, claim->ops)
+        json_array_append_new(body, op_json(subgraph, claim->ops.items[i]));
     json_object_set_new(node, "body", body);
     return node;
 }
@@ -199,7 +199,7 @@ const char *subgraph_json(const Subgraph *subgraph) {
 
 typedef struct Reading {
     Wiring wiring;
-    Works works;
+    Ops ops;
     bool is_faulty; // it holds something that the pass does not put there
 } Reading;
 
@@ -223,11 +223,11 @@ static Ports read_fused_call(Reading *self, const Expr *call) {
 }
 
 static Ports read_step(Reading *self, const Expr *step) {
-    Work *work = wiring_work(&self->wiring, step);
+    Op *op = wiring_op(&self->wiring, step);
     Ports ports = {0};
-    if (work) {
-        PUSH(self->works, work);
-        ports = work->outputs;
+    if (op) {
+        PUSH(self->ops, op);
+        ports = op->outputs;
     } else if (is_fused_call(step)) {
         ports = read_fused_call(self, step);
     } else if (step->kind == EXPR_TUPLE) {
@@ -260,14 +260,14 @@ const Partition *partition_read(const Function *function, const Accelerator *acc
     }
     if (reading.is_faulty || partition->results.count != function->body->type->parts.count)
         return NULL;
-    claim_works(reading.works, (Accelerators){&accelerator, 1});
+    claim_ops(reading.ops, (Accelerators){&accelerator, 1});
     Claims nodes = {0};
-    EACH(i, reading.works) {
-        const Work *work = reading.works.items[i];
-        if (!work->claim)
+    EACH(i, reading.ops) {
+        const Op *op = reading.ops.items[i];
+        if (!op->claim)
             return NULL;
-        if (LAST(work->claim->works)->step == work->step)
-            PUSH(nodes, work->claim);
+        if (LAST(op->claim->ops)->step == op->step)
+            PUSH(nodes, op->claim);
     }
     partition->subgraph = subgraph_new(nodes, partition->results);
     return partition;

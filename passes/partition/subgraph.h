@@ -1,5 +1,4 @@
-// What an outside backend is given: claimed operators with their tensors numbered, and that as
-// JSON.
+// What an outside backend is given: its operators with their tensors numbered, also as JSON.
 #pragma once
 
 #include "passes/partition/claims.h"

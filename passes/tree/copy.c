@@ -1,4 +1,3 @@
-// Copying checked trees, with substitution.
 #include "passes/tree/copy.h"
 
 #include "base/error.h"

@@ -8,8 +8,8 @@
 typedef struct Copier {
     Map atoms;    // from a Variable or a Definition to the atom that takes its place
     Map generics; // from a TypeParameter to its type
-    // The call that the copy replaces. If it is the user's, then outside nested functions it takes
-    // the place of the prelude's locations, and the user's own remember it for call traces.
+    // The call that is being inlined. If the user wrote it, it replaces locations in the prelude
+    // (outside nested functions), and the user's own locations record it for call traces.
     Location blame;
     Map contexts; // the contexts that have been made for that
     Map types;    // the types that have been rewritten, since they share parts

@@ -1,4 +1,3 @@
-// What evaluating an expression may do besides giving a value.
 #include "passes/tree/effects.h"
 
 #include "ops/traits.h"

@@ -1,4 +1,3 @@
-// Comparing and combining what checked types know about shapes.
 #include "passes/tree/precision.h"
 
 // How many compound types one question may open.

@@ -1,4 +1,4 @@
-// Comparing and combining what checked types know about shapes.
+// The precision of types: `Tensor[(3, 4)]` is more precise than `Tensor[(?, 4)]`.
 //
 // Types share parts, so that one may be far larger than the program. These functions look at a
 // bounded number of parts, and give the safe answer for the rest.

@@ -1,4 +1,3 @@
-// How a function mentions itself.
 #include "passes/tree/recursion.h"
 
 #include "passes/tree/copy.h"

@@ -1,4 +1,4 @@
-// How a function mentions itself.
+// Finds a function's recursive calls.
 #pragma once
 
 #include "lang/ir.h"

@@ -1,4 +1,3 @@
-// The places where a body gives its result.
 #include "passes/tree/tails.h"
 
 #include "base/error.h"

@@ -1,4 +1,4 @@
-// The places where a body gives its result.
+// Tail positions: the places where a body gives its result.
 #pragma once
 
 #include "lang/ir.h"

@@ -1,4 +1,3 @@
-// Counting, and removing what nothing uses.
 #include "passes/tree/uses.h"
 
 #include "base/error.h"
@@ -52,7 +51,7 @@ static bool is_use_of(const Expr *expr, const Variable *variable) {
     return expr->kind == EXPR_VARIABLE && expr->variable == variable;
 }
 
-// Goes backwards, so that a binding's uses have all been seen when its turn comes.
+// Goes backwards, so that all of a binding's uses are seen before the binding is.
 static Expr *sweep_block(Sweep *self, Expr *block) {
     guard_stack(block->location);
     Bindings bindings = block->block.bindings;

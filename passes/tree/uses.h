@@ -1,4 +1,4 @@
-// Counting, and removing what nothing uses.
+// Use counts, sizes of trees, and dead-code elimination.
 #pragma once
 
 #include "base/map.h"

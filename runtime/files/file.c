@@ -200,8 +200,8 @@ static void name_temporary(Replacement *replacement) {
     }
 }
 
-// A file without a name leaves nothing behind if the process is killed. Not every file system has
-// those.
+// An unnamed file (O_TMPFILE) leaves nothing behind if the process is killed. Not every file system
+// supports that.
 static void create_temporary(Replacement *replacement) {
     enum { ANYONE = 0666 };
     const char *folder = path_beside(replacement->target, ".");
@@ -222,7 +222,7 @@ static void replace(void *context) {
     bool exists = stat(replacement->target, &old) == 0;
     if (exists)
         require_regular("write", file->path, &old);
-    // A rename would not ask.
+    // A rename would replace even a read-only file, so that is checked here.
     if (exists &&
         (access(replacement->target, W_OK) != 0 || !(old.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH))))
         fail(NOWHERE, "cannot write %s: it is read-only", file->path);

@@ -28,7 +28,7 @@ typedef struct File {
 // Opens a file for `read`, and closes it even if that fails.
 void file_read_with(const char *path, void (*read)(File file, void *context), void *context);
 
-// The files that some work has read, so that its outputs can spare them. All zeros is none.
+// The files that some work has read, so that no output overwrites one. All zeros is none.
 typedef struct FilesRead {
     Map paths; // with links followed
 } FilesRead;
@@ -36,7 +36,7 @@ typedef struct FilesRead {
 // Runs `body`, and adds to `files` each file that this thread reads meanwhile. These calls nest.
 void with_reads_noted(FilesRead *files, void (*body)(void *context), void *context);
 
-// Under whatever name.
+// Also if it was read by another path, such as a link.
 bool file_was_read(const FilesRead *files, const char *path);
 
 // Of a regular file; any other kind is refused.
@@ -48,9 +48,8 @@ void file_seek(File file, uint64_t offset);
 void file_get(File file, void *bytes, size_t length);
 
 // Has `write` fill a temporary file beside `path`, and moves that into place only if all went well.
-// A symbolic link is followed, a read-only file is refused, and a file that is replaced keeps its
-// permissions. For a path that a user chose, ask `require_replaceable` (runtime/files/file_kind.h)
-// first.
+// A symbolic link is followed, a read-only file is refused, and a replaced file keeps its
+// permissions. For a user's path, first ask `require_replaceable` (runtime/files/file_kind.h).
 void file_write_with(const char *path, void (*write)(File file, void *context), void *context);
 void file_put(File file, const void *bytes, size_t length);
 

@@ -23,8 +23,7 @@ typedef struct OutputFile {
     FileKind kind;
     const FilesRead *inputs; // the files that it is made from, or NULL
     const char *signature;   // how all that this writer makes begins, or NULL
-    // Optional: looks closer at an old file of the same kind. Says what would be lost, or gives
-    // NULL.
+    // Optional: inspects an old file of the same kind. Says what would be lost, or gives NULL.
     const char *(*objection)(const char *path, const void *context);
     const void *context;
 } OutputFile;

@@ -152,7 +152,7 @@ typedef struct Content {
 typedef struct Writer {
     File file;
     const NamedArrays *arrays;
-    Content *contents; // libzip borrows them, and its memory is no root
+    Content *contents; // libzip borrows them, and the collector does not scan its memory
     zip_t *archive;
 } Writer;
 

@@ -1,6 +1,5 @@
-// Safetensors that are split over several files. Their index, such as model.safetensors.index.json,
-// says which file beside it has each array: {"weight_map": {"w":
-// "model-00001-of-00002.safetensors"}}
+// Safetensors that are split over several files. An index, such as model.safetensors.index.json,
+// says which file beside it has each array: {"weight_map": {"w": "part-1.safetensors"}}
 #include "runtime/files/array_formats.h"
 
 #include <jansson.h>

@@ -1,4 +1,3 @@
-// Measures a value before it is written; runtime/show/extent.h.
 #include "runtime/show/extent.h"
 
 #include "base/error.h"

@@ -67,13 +67,13 @@ const Blas *blas_load(void) {
 
 // ---- Products
 
-// How the library is told of lines: as the rows of a matrix, or as its columns.
+// How a matrix is passed to BLAS: row-major or transposed, and its leading dimension.
 typedef struct Reading {
     bool is_by_rows;
     int64_t stride;
 } Reading;
 
-// The stride is 0 if there is no way.
+// The stride is 0 if BLAS cannot read a matrix with these strides.
 static Reading reading_of(int64_t lines, int64_t depth, int64_t line_stride, int64_t step) {
     if ((step == 1 || depth == 1) && (line_stride >= depth || lines == 1))
         return (Reading){true, lines == 1 ? depth : line_stride};

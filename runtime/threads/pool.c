@@ -70,7 +70,7 @@ static bool spin_until(bool (*is_ready)(const WorkQueue *), const WorkQueue *que
     }
 }
 
-// May return early. Whoever clears `is_asleep` for another thread rings its bell once.
+// May return early. Whoever clears another thread's `is_asleep` posts its semaphore once.
 static void wait_until(bool (*is_ready)(const WorkQueue *), WorkQueue *queue) {
     if (spin_until(is_ready, queue))
         return;
@@ -199,18 +199,19 @@ PoolTimes pool_run(PoolTask task, void *context, int threads, int parts_each) {
     return (PoolTimes){start, clock_seconds(), pace * threads * parts_each};
 }
 
-// ---- Ledgers
+// ---- Backing off
 
 // Work that is cut into parts is slower, so `alone` overstates the time that it takes in one piece.
 static const double WHOLE_PER_CUT = 0.9;
 
-// A few stalls do not outweigh a good record, nor does one late waking start a rest.
+// Credit is capped. A few stalls do not use it up, and one late wake-up does not start a pause.
 static const double MOST_SAVED = 20e-3, MOST_LOST = 0.5e-3;
-static const double REST_PER_LOSS = 30, LONGEST_REST = 0.25;
+static const double PAUSE_PER_LOSS = 30, LONGEST_PAUSE = 0.25;
 
-void ledger_add(Ledger *ledger, PoolTimes times) {
-    double saved = ledger->saved + WHOLE_PER_CUT * times.alone - (times.end - times.start);
-    ledger->saved = fmin(saved, MOST_SAVED);
+void backoff_update(Backoff *backoff, PoolTimes times) {
+    double saved = backoff->saved + WHOLE_PER_CUT * times.alone - (times.end - times.start);
+    backoff->saved = fmin(saved, MOST_SAVED);
     if (saved < -MOST_LOST)
-        *ledger = (Ledger){.rest_ends = times.end + fmin(-saved * REST_PER_LOSS, LONGEST_REST)};
+        *backoff =
+            (Backoff){.resumes_at = times.end + fmin(-saved * PAUSE_PER_LOSS, LONGEST_PAUSE)};
 }

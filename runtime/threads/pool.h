@@ -14,7 +14,7 @@ enum { POOL_THREAD_LIMIT = 256, POOL_PARTS_EACH_LIMIT = 64 };
 
 typedef void (*PoolTask)(void *context, int part);
 
-// The first two are readings of `clock_seconds`.
+// `start` and `end` are readings of `clock_seconds`.
 typedef struct PoolTimes {
     double start, end;
     double alone; // the seconds that the caller would have taken for all parts, at its own pace
@@ -30,11 +30,11 @@ typedef struct PoolTimes {
 PoolTimes pool_run(PoolTask task, void *context, int threads, int parts_each);
 
 // Where other programs keep the cores busy, a worker that is descheduled in the middle of a part
-// costs more than it saves. A ledger sums what jobs have saved, and after a loss tells its owner to
-// do without the pool for a while. All zeros is a new one.
-typedef struct Ledger {
-    double saved;     // in seconds
-    double rest_ends; // by `clock_seconds`
-} Ledger;
+// costs more than it saves. A Backoff sums the time that parallel jobs have saved. After a net loss
+// its owner should run on one thread until `resumes_at`. All zeros is a new one.
+typedef struct Backoff {
+    double saved;      // in seconds
+    double resumes_at; // by `clock_seconds`
+} Backoff;
 
-void ledger_add(Ledger *ledger, PoolTimes times);
+void backoff_update(Backoff *backoff, PoolTimes times);

@@ -16,16 +16,16 @@ Target test_target(size_t index) {
 }
 
 void jit_close(Jit *jit) {
-    if (jit->workshop->session)
-        jit->workshop->backend->close(jit->workshop->session);
-    *jit->workshop = (Workshop){0};
-    *jit = (Jit){.mode = JIT_NEVER, .workshop = jit->workshop};
+    if (jit->codegen->session)
+        jit->codegen->backend->close(jit->codegen->session);
+    *jit->codegen = (Codegen){0};
+    *jit = (Jit){.mode = JIT_NEVER, .codegen = jit->codegen};
 }
 
 Jit *sharing_all(Jit *jit, int threads) {
-    jit->ledger = NULL;
-    jit->crew.threads = threads;
-    jit->crew.least_nanoseconds = 1e-3;
+    jit->backoff = NULL;
+    jit->threading.threads = threads;
+    jit->threading.least_nanoseconds = 1e-3;
     return jit;
 }
 

@@ -98,7 +98,7 @@ static void work_makes_a_site_hot(void) {
     Native native = native_program(SCALED, JIT_AUTO, target_parse(NULL));
     for (int iteration = 0; iteration < 10; iteration++)
         assert_int_equal(check_scaled(&native, 3, 5, 5), 0);
-    assert_null(native.jit->workshop->session);
+    assert_null(native.jit->codegen->session);
     assert_int_equal(check_scaled(&native, 1000, 500, 500), 1);
     for (int iteration = 0; iteration < 10000 && jit_compilations(native.jit) == 1; iteration++)
         check_scaled(&native, 3, 5, 5);

@@ -214,22 +214,22 @@ static void a_forked_child_has_workers(void) {
 }
 
 // A job that one thread would do in a millisecond.
-static void add_job(Ledger *ledger, double *now, double seconds) {
-    ledger_add(ledger, (PoolTimes){*now, *now + seconds, .alone = 1e-3});
+static void add_job(Backoff *backoff, double *now, double seconds) {
+    backoff_update(backoff, (PoolTimes){*now, *now + seconds, .alone = 1e-3});
     *now += seconds;
 }
 
 static void losses_start_a_rest_and_one_stall_does_not(void) {
-    Ledger ledger = {0};
+    Backoff backoff = {0};
     double now = 1;
     for (int job = 0; job < 10000; job++)
-        add_job(&ledger, &now, job % 100 == 99 ? 5e-3 : 0.5e-3);
-    assert_true(ledger.rest_ends == 0);
-    for (int job = 0; job < 10 && ledger.rest_ends == 0; job++)
-        add_job(&ledger, &now, 5e-3);
-    assert_true(ledger.rest_ends > now);
-    add_job(&ledger, &now, 100);
-    assert_true(ledger.rest_ends > now && ledger.rest_ends < now + 1);
+        add_job(&backoff, &now, job % 100 == 99 ? 5e-3 : 0.5e-3);
+    assert_true(backoff.resumes_at == 0);
+    for (int job = 0; job < 10 && backoff.resumes_at == 0; job++)
+        add_job(&backoff, &now, 5e-3);
+    assert_true(backoff.resumes_at > now);
+    add_job(&backoff, &now, 100);
+    assert_true(backoff.resumes_at > now && backoff.resumes_at < now + 1);
 }
 
 RUN_TESTS(TEST(every_part_runs_once), TEST(callers_may_compete), TEST(workers_take_no_signals),

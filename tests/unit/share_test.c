@@ -9,9 +9,9 @@ static Share share_of_last_stage(Node *result, int threads) {
     Plan plan = {0};
     graph_result(result);
     plan_graph(&plan, result->graph);
-    Crew crew = jit_for_target(JIT_NEVER, AVX512)->crew;
-    crew.threads = threads;
-    return share_stage(&plan, &LAST(plan.stages), &AVX512, crew);
+    Threading threading = jit_for_target(JIT_NEVER, AVX512)->threading;
+    threading.threads = threads;
+    return share_stage(&plan, &LAST(plan.stages), &AVX512, threading);
 }
 
 static Share product(int64_t batches, int64_t rows, int64_t columns, int64_t depth, int threads) {
@@ -85,7 +85,7 @@ static void rounds_give_the_same_elements(void) {
         Native native = threaded_program(
             string_format("def @main(%%x: Tensor[(7001, 9), float32]) { %s }", bodies[i / 2]),
             test_target(0), i % 2 ? 3 : 1);
-        native.jit->crew.round_nanoseconds = 100;
+        native.jit->threading.round_nanoseconds = 100;
         assert_true(native_check(&native, (Value[]){value_tensor(x)}, 1e-5) > 0);
     }
 }

@@ -266,15 +266,15 @@ static void reuse_marks_only_results_that_die_in_time(void) {
     }
 }
 
-typedef VECTOR(const void *) Rooms;
+typedef VECTOR(const void *) ResultBuffers;
 
-static void collect_rooms(Expr **expr, void *rooms) {
+static void collect_buffers(Expr **expr, void *buffers) {
     if ((*expr)->kind == EXPR_FUNCTION && (*expr)->function.is_fused)
-        PUSH(*(Rooms *)rooms, (*expr)->function.rooms[0]);
-    expr_each_child(*expr, collect_rooms, rooms);
+        PUSH(*(ResultBuffers *)buffers, (*expr)->function.result_buffers[0]);
+    expr_each_child(*expr, collect_buffers, buffers);
 }
 
-static void results_share_a_room_only_if_never_alive_together(void) {
+static void results_share_a_buffer_only_if_never_alive_together(void) {
     static const struct {
         const char *last;
         bool is_shared;
@@ -283,7 +283,7 @@ static void results_share_a_room_only_if_never_alive_together(void) {
                  {"%row[%n]", false},
                  {"(if (%n > 0) { %a[%n][0] } else { 0f })", false}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        Rooms rooms = {0};
+        ResultBuffers buffers = {0};
         Expr *body = main_body(module_after(
             "reuse",
             string_format("fn (%%x: Tensor[(4, 4), float32], %%n: int32, %%r: Ref[()]) {"
@@ -291,13 +291,14 @@ static void results_share_a_room_only_if_never_alive_together(void) {
                           "let %%b = cumsum(%%a, axis=0); ref_write(%%r, ());"
                           "let %%c = tanh(%%b); ref_write(%%r, ()); (cumsum(%%c, axis=0), %s) }",
                           cases[i].last)));
-        collect_rooms(&body, &rooms);
-        assert_true(rooms.count >= 2 && (rooms.items[0] == rooms.items[1]) == cases[i].is_shared);
+        collect_buffers(&body, &buffers);
+        assert_true(buffers.count >= 2 &&
+                    (buffers.items[0] == buffers.items[1]) == cases[i].is_shared);
     }
 }
 
 RUN_TESTS(TEST(reuse_marks_only_results_that_die_in_time),
-          TEST(results_share_a_room_only_if_never_alive_together),
+          TEST(results_share_a_buffer_only_if_never_alive_together),
           TEST(normalise_keeps_a_checked_call_in_tail_position),
           TEST(simplify_folds_constants_tuples_matches_and_ifs),
           TEST(simplify_folds_the_known_sizes_of_a_shape), TEST(simplify_shares_equal_steps_only),

@@ -415,7 +415,7 @@ static void a_run_leaves_no_value_on_the_stack(void) {
     Run attempt = {.instance = instance, .arguments = &argument};
     assert_string_equal(outcome(&attempt), "[2, 6]");
     const Segment *stack = instance->spare_stack;
-    for (const Value *slot = stack->room; (const char *)slot < stack->end; slot++)
+    for (const Value *slot = stack->slots; (const char *)slot < stack->end; slot++)
         assert_ptr_not_equal(slot->tensor, argument.tensor);
     assert_string_equal(outcome(&attempt), "[2, 6]");
     assert_ptr_equal(instance->spare_stack, stack);
