@@ -270,7 +270,7 @@ INLINE uint32_t float32_bits(float real) {
     SCALAR_HANDLER(name##_INT64, DTYPE_INT64, WRAPPING(2) sign WRAPPING(3));                       \
     SCALAR_HANDLER(name##_FLOAT32, DTYPE_FLOAT32, float32_bits(FLOAT32(2) sign FLOAT32(3)))
 
-// Only a scalar has an element type to pass on, and vm/verify.h does not prove that this is one.
+// Only a scalar has an element type to pass on, and a compiled file may put anything here.
 #define DIVISION_HANDLER(name, sign)                                                               \
     op_##name : if (INTEGER(3) > 0 && VALUE(2)->kind == VALUE_SCALAR) {                            \
         store_scalar(RESULT, VALUE(2)->dtype, INTEGER(2) sign INTEGER(3));                         \
