@@ -12,8 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-// Kernels arrive vectorised and tiled, so this only puts accumulators in registers and tidies the
-// index arithmetic.
+// Kernels arrive vectorised and tiled, so this only promotes accumulators and tidies indices.
 static const char PASSES[] = "function(mem2reg,early-cse,simplifycfg,loop-mssa(licm))";
 
 // Scalar code is the user's own arithmetic, so it is worth simplifying, and it is short.

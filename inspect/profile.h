@@ -14,8 +14,7 @@ typedef struct Profile {
     VECTOR(WholeReport) loops; // and recursions on scalars, with the iterations of this call
 } Profile;
 
-// If `is_repeatable`, it warms up and describes the quickest of several calls. Otherwise it makes
-// just one.
+// If `is_repeatable`, it warms up and describes the quickest of several calls; else it makes one.
 const Profile *profile_callable(Callable *callable, const Value *arguments, Stop *stop,
                                 bool is_repeatable);
 

@@ -19,8 +19,7 @@ typedef struct Object {
     size_t size;
 } Object;
 
-// A function that fails returns NULL and puts a message in `*error`. The caller frees every string
-// and object.
+// On failure these return NULL and set `*error`. The caller frees every string and object.
 typedef struct Backend {
     Session *(*open)(const Target *target, char **error);
     // A session for ahead-of-time objects, for any architecture. It does not support `link`.

@@ -169,8 +169,7 @@ static int choose_lanes(const StageWriter *writer, int64_t extent) {
     return lanes;
 }
 
-// Whether it only copies or fills, to places that are not adjacent. A scatter is slower at that
-// than scalars are.
+// Whether it only copies or fills, with a stride. Scalar stores do that faster than a scatter.
 static bool is_scattering_copy(const StageWriter *writer) {
     const Stage *stage = writer->stage;
     bool scatters = false;

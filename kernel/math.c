@@ -308,8 +308,7 @@ static Wire negated(Builder *builder, Wire a) {
     return build_subtract(builder, build_like(builder, a, 0), a);
 }
 
-// The hardware traps on 0, which an idle lane may hold, and on the lowest integer by -1. Both
-// divisors become 1.
+// Division traps on 0, which an idle lane may hold, and on INT_MIN / -1. Both divisors become 1.
 static Wire integer_division(Builder *builder, ScalarOp op, Wire a, Wire b) {
     Wire one = build_like(builder, b, 1), is_usable = compare(builder, SCALAR_NOT_EQUAL, b, 0);
     build_require(builder, is_usable);

@@ -109,8 +109,7 @@ void node_require_finite(Node *node);
 Node *node_take(Node *node, Node *indices, int axis);
 Node *node_concatenate(Node *const *pieces, size_t count, int axis);
 
-// Surrounds `node` with the scalar `fill`. Each axis has two widths, before and after; none is
-// negative.
+// Surrounds `node` with the scalar `fill`. Each axis has two widths >= 0: before and after.
 Node *node_pad(Node *node, const int64_t *widths, Node *fill);
 
 // The same elements, adjacent in memory and in row-major order. It copies unless they are already.

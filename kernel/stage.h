@@ -34,8 +34,7 @@ Wire stage_address(const StageWriter *writer, const Access *access, const Wire *
 Wire stage_load(const StageWriter *writer, const Access *access, DType dtype);
 void stage_store(const StageWriter *writer, const Access *access, Wire value);
 
-// Computes and stores the steps at the writer's index, except reductions. The value of a product is
-// the caller's to set.
+// Computes and stores all steps but reductions at the writer's index. The caller sets a product's.
 void stage_compute(StageWriter *writer);
 
 void write_loops(StageWriter *writer);

@@ -10,8 +10,7 @@ typedef struct Architecture {
 } Architecture;
 
 typedef struct Target {
-    // A name that every supported LLVM knows. NULL is this very CPU, and then `architecture` may be
-    // NULL too.
+    // A name that every supported LLVM knows. NULL is the host CPU; `architecture` may then be too.
     const char *cpu;
     // Tiles follow these. Any values give right results on any CPU.
     int vector_bytes, vector_registers;

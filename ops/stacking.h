@@ -1,5 +1,4 @@
-// Stacks the tensors of a list's items. Rows of a table are copied by the column, without a value
-// for each.
+// Stacks the tensors of a list's items. Items in a table (runtime/table.h) are copied by column.
 //
 // A `path` leads from an item to its tensor, through the fields of tuples and constructors. These
 // fail if it does not, since a compiled file may give any path.

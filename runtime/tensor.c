@@ -72,8 +72,7 @@ bool tensor_alike(const Tensor *a, const Tensor *b) {
     return is_alike;
 }
 
-// Header and data share one block, which points to nothing else on the heap and so need not be
-// searched.
+// Header and data share one block, which points to no other, so the collector need not scan it.
 Tensor *tensor_new(DType dtype, int rank, const int64_t *shape) {
     int64_t count = shape_count(dtype, rank, shape);
     size_t bytes = (size_t)count * dtype_size(dtype);

@@ -28,8 +28,7 @@ typedef struct Tensor {
     struct Derived *derived; // NULL unless the tensor is a constant of the program
 } Tensor;
 
-// What is worth computing once for a constant, such as weights in the order that a kernel reads
-// them.
+// What is computed once for a constant, such as weights packed for a kernel (kernel/pack.h).
 typedef struct Derived {
     _Atomic(void *) packed;
 } Derived;

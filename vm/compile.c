@@ -372,8 +372,7 @@ static void compile_loop(Compiler *compiler, const Expr *expr, Destination targe
     Loop loop = {.head = new_label(compiler->assembler),
                  .variables = start_loop_variables(compiler, expr)};
     LoopSite site = {.loop = expr, .variables = loop.variables};
-    // The site needs one operand per free variable, so a tuple that lives in registers is built
-    // here.
+    // The site needs one operand per free variable, so a tuple held as registers is built here.
     VECTOR(Local) outside = {0};
     Variables free = free_variables(expr->loop.body);
     EACH(i, free) {

@@ -22,8 +22,7 @@ typedef struct Machine {
 // The parts of handlers, whose operands would otherwise pass through memory.
 #define INLINE static inline __attribute__((always_inline))
 
-// The base addresses of the registers and of the constants. The second is 1 less, to cancel the
-// tag.
+// The addresses of the registers, and of the constants less 1, which cancels their operands' tag.
 typedef const char *Bases[2];
 
 INLINE const Value *operand_value(const Bases bases, Operand operand) {

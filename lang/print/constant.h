@@ -11,8 +11,7 @@ typedef struct ConstantTable {
     bool shows_type; // in a comment, for a reader who gets no metadata section
 } ConstantTable;
 
-// Small tensors are literals. Those that are large or empty, or hold a NaN that no literal spells,
-// go into the table.
+// Small tensors are literals. Large or empty ones, and NaNs that no literal spells, go in `table`.
 void print_constant(Text *out, ConstantTable *table, Value value);
 
 void print_attribute(Text *out, const Attribute *attribute);

@@ -10,8 +10,7 @@ typedef struct Along {
 static const AttributeSpec channel_specs[] = {SPEC_INTEGER(Along, axis, 1)};
 static const AttributeSpec softmax_specs[] = {SPEC_INTEGER(Along, axis, -1)};
 
-// Requires operand `index` to hold one element for each place on an axis of the data, whose `shape`
-// may learn that size.
+// Requires that operand `index` has one element per channel along `axis`, which may refine `shape`.
 static void match_channels(const Call *call, Shape *shape, int64_t axis, size_t index,
                            const char *role) {
     require_same_dtype(call, 0, index);

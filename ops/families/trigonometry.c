@@ -1,5 +1,4 @@
-// The trigonometric and hyperbolic functions that have no lowering. The C library computes
-// them in float64.
+// The trigonometric and hyperbolic functions that have no lowering. libm computes them in float64.
 #include "ops/elements.h"
 
 #include <math.h>

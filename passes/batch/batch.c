@@ -136,8 +136,7 @@ static Expr *construct(const Type *type, size_t index, Expr *field) {
     return step;
 }
 
-// Makes the loop run over one block and give the tuple of its variables, or a Block if it may
-// leave.
+// The loop over one block. It gives the tuple of its variables, or a Block if it may leave early.
 static Expr *inner_loop(const Batcher *self) {
     Expr *loop = self->loop, *work = loop->loop.body;
     Location location = loop->location;

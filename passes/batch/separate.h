@@ -1,5 +1,4 @@
-// Taking a product of concatenated tensors apart, so that each part can be multiplied at its own
-// time.
+// Splits a product of concatenated tensors, so that the parts can be batched separately.
 //
 //     nn.dense(concatenate((%x, %h), axis=1), %w)          // %x has 3 features
 //  =>

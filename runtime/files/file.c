@@ -200,8 +200,7 @@ static void name_temporary(Replacement *replacement) {
     }
 }
 
-// An unnamed file (O_TMPFILE) leaves nothing behind if the process is killed. Not every file system
-// supports that.
+// Prefers an unnamed file (O_TMPFILE), which leaves nothing behind if the process is killed.
 static void create_temporary(Replacement *replacement) {
     enum { ANYONE = 0666 };
     const char *folder = path_beside(replacement->target, ".");

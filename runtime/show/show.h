@@ -1,5 +1,4 @@
-// Values as text; docs/data.md gives the forms. None of these ends its text with a line break,
-// except CSV's rows.
+// Values as text, in the formats of docs/data.md. Only CSV ends with a line break.
 #pragma once
 
 #include "runtime/value.h"
