@@ -27,7 +27,8 @@ files = $(wildcard $(addsuffix /$(2),$(1)) $(addsuffix /*/$(2),$(1)))
 sources = $(call files,$(1),*.c)
 objects = $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(1)))
 
-LIBRARY_OBJECTS := $(call objects,$(LIBRARY_FOLDERS)) $(BUILD)/frontend/onnx.pb-c.o
+LIBRARY_OBJECTS := $(call objects,$(LIBRARY_FOLDERS)) $(BUILD)/frontend/onnx.pb-c.o \
+	$(BUILD)/driver/bvm/bvm.pb-c.o
 LIBRARY := $(BUILD)/libbaton.a
 SONAME := libbaton.so.0
 CODEGEN := $(BUILD)/baton-llvm.so
@@ -61,6 +62,7 @@ $(BUILD)/%.pb-c.o: $(BUILD)/%.pb-c.c
 	$(COMPILE) -c $< -o $@
 
 $(call objects,frontend): $(BUILD)/frontend/onnx.pb-c.h
+$(call objects,driver/bvm): $(BUILD)/driver/bvm/bvm.pb-c.h
 
 # A row of converters names only the members that it needs.
 $(BUILD)/frontend/%.o: WARNINGS += -Wno-missing-field-initializers

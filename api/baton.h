@@ -86,8 +86,8 @@ void baton_model_free(baton_model *model);
  * Empty if there is neither. */
 const char *baton_warnings(const baton_model *model);
 
-/* As Relay text. Bound weights stay parameters. A stripped file gives a listing, which does not
- * read back. */
+/* As Relay text. Bound weights stay parameters. A stripped file of release 0.1.0 gives a listing,
+ * which does not read back. */
 char *baton_text(const baton_model *model, baton_error **error);
 
 typedef struct baton_operator {
@@ -104,7 +104,7 @@ typedef struct baton_entry {
     baton_value *const *arguments;
 } baton_entry;
 
-/* A flag: the .bvm or .so leaves out the program's text, and the weights that only that needs. */
+/* A flag: the .bvm or .so leaves out the definitions and weights that its entries do not need. */
 enum { BATON_STRIP = 1 };
 
 /* Writes a .relay, .bvm or .so file that holds the bound weights too. Without entries, it takes

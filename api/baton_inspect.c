@@ -7,7 +7,7 @@ static void *print_text(const void *request) {
     Text text = {0};
     const Program *program = ((const baton_model *)request)->loaded.program;
     print_module(&text,
-                 program_has_text(program) ? program_original(program)->parsed : program->compiled);
+                 (program_has_text(program) ? program_original : program_base)(program)->parsed);
     return copy_for_host(text_string(&text), text.length);
 }
 

@@ -4,8 +4,5 @@
 #include "cli/job.h"
 
 // Warns where backends will run less than the user may think: on the interpreter, and where those
-// that are given are not those that a compiled program has partitions for.
+// that are given are not those that a compiled program was made for.
 void warn_of_backends(const Options *options, const Model *model);
-
-// The first few for which an optimised module has partitions.
-Names backends_in(const Module *module);

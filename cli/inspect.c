@@ -1,5 +1,4 @@
 // The commands that look at a program without calling it: check, print and ops.
-#include "cli/backends.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "driver/weights.h"
@@ -14,7 +13,8 @@
 
 void command_check(const Options *options, Text *out) {
     const Program *program = load_model(options)->program;
-    Map makers = options->wants_unknowns ? unknown_makers(program->checked) : (Map){0};
+    Map makers =
+        options->wants_unknowns ? unknown_makers(program_base(program)->checked) : (Map){0};
     EACH(i, program->parsed->definitions) {
         const Definition *definition = program->checked->definitions.items[i];
         text_format(out, "%s: %s\n", name_string('@', definition->name),
@@ -30,14 +30,6 @@ static const Module *optimised(const Options *options, const Model *model, const
 
 static void print_listing(const Options *options, const Module *checked, Text *out) {
     (options->view == VIEW_TYPES ? print_module_with_types : print_module)(out, checked);
-}
-
-// As a comment, so that the text behind it still reads back.
-static void print_partitions(const Options *options, const Module *compiled, Text *out) {
-    Text listing = {0};
-    print_listing(options, compiled, &listing);
-    text_add(out, "// As compiled, with its partitions:\n");
-    print_comment(out, text_string(&listing));
 }
 
 // Weights may be replaced by new values of themselves, as after training again. Any other array of
@@ -69,8 +61,6 @@ static void save_weights(const Options *options, NamedArrays weights) {
 
 static void print_source(const Options *options, const Program *program, Text *out) {
     const Program *original = program_original(program);
-    if (program->compiled && backends_in(program->compiled).count)
-        print_partitions(options, program->compiled, out);
     if (options->view == VIEW_TYPES) {
         print_annotated(out, original->parsed, original->checked);
         return;
@@ -94,7 +84,7 @@ static void print_text(const Options *options, const Model *model, Text *out) {
     } else {
         text_add(out, "// The file is stripped, so this is its optimised program, which does not "
                       "read back.\n");
-        print_listing(options, program->compiled, out);
+        print_listing(options, program_base(program)->checked, out);
     }
 }
 
@@ -109,7 +99,7 @@ static void print_kernels(const Options *options, const Model *model, Text *out)
 void command_print(const Options *options, Text *out) {
     const Model *model = load_model(options);
     const Pass *last = pass_at(pass_count() - 1);
-    if (model->program->compiled && options->after && options->after != last)
+    if (options->after && options->after != last && load_entry(options, model)->is_optimised)
         fail(
             NOWHERE,
             "%s has been through all the passes, so --after can only be %s; for %s, use its source",

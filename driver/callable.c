@@ -75,10 +75,21 @@ const Definition *bind_parameters(const Definition *entry, const Value *const *v
     Type *type = duplicate(type_function(types, function->result), sizeof *type);
     type->generics = function->generics;
     expr->type = type;
-    if (copier.generics.count)
+    if (copier.generics.count) {
         expr = copy_expr(&copier, expr);
+        // Weights that share a type parameter must agree on it.
+        for (size_t i = 0; i < constants.count - rest.count; i++)
+            value_conform(constants.items[i].value->constant,
+                          expr->function.body->block.bindings.items[i].variable, &(NamedSizes){0});
+    }
     return NEW_WITH(Definition, entry->name, entry->location, expr,
                     .is_optimised = entry->is_optimised, .catalogue = entry->catalogue);
+}
+
+const Definition *optimised_entry(const Definition *entry, Accelerators accelerators) {
+    Definition *optimised = optimise_for(accelerators, entry, NULL)->definitions.items[0];
+    optimised->is_optimised = true;
+    return optimised;
 }
 
 Callable *callable_new(const Definition *entry, RunOptions options) {
@@ -86,9 +97,7 @@ Callable *callable_new(const Definition *entry, RunOptions options) {
     if (options.executor == EXECUTOR_VM) {
         callable->jit = jit_for_entry(entry, options.jit, options.target, options.threads);
         jit_offload(callable->jit, options.accelerators);
-        callable->executable = entry->executable
-                                   ? entry->executable
-                                   : vm_compile(optimise_for(options.accelerators, entry, NULL));
+        callable->executable = vm_compile(optimise_for(options.accelerators, entry, NULL));
         callable->instance = vm_instantiate(callable->executable, callable->jit);
     }
     return callable;

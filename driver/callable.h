@@ -25,6 +25,9 @@ typedef struct Callable {
 // i, or NULL if that stays a parameter.
 const Definition *bind_parameters(const Definition *entry, const Value *const *values);
 
+// The definition after all the passes, which from then on leave it alone.
+const Definition *optimised_entry(const Definition *entry, Accelerators accelerators);
+
 // For the VM, this optimises the definition and compiles it to bytecode.
 Callable *callable_new(const Definition *entry, RunOptions options);
 

@@ -1,8 +1,7 @@
-// What a saved model holds: the definitions that it offers, and its text.
+// The definitions that a saved model offers.
 #pragma once
 
-#include "lang/text/transcript.h"
-#include "passes/partition/accelerator.h"
+#include "lang/ir.h"
 
 // For each parameter that a definition had before, its weight or NULL.
 typedef VECTOR(const Value *) WeightList;
@@ -10,13 +9,7 @@ typedef VECTOR(const Value *) WeightList;
 typedef struct Export {
     const Definition *entry; // checked, with its weights bound
     const Value *arguments;  // an example call, or NULL
-    WeightList weights;
+    WeightList weights;      // may be empty if it has none
 } Export;
 
 typedef VECTOR(Export) Exports;
-
-typedef struct Contents {
-    Exports exports;
-    Accelerators accelerators; // for which they are partitioned
-    Transcript transcript;     // none for a stripped file
-} Contents;

@@ -101,6 +101,9 @@ Export model_export(const Model *model, const Definition *checked) {
             value = value_conform(*bound, parameters.items[i], &sizes);
         if (bound || array_pool_take(model->parameter_arrays, parameters.items[i], &value))
             weights[i] = duplicate(&value, sizeof value);
+        // The kernels of a .so are for the program as the optimiser makes it without these weights.
+        if (weights[i] && checked->catalogue && !checked->is_optimised)
+            checked = optimised_entry(checked, model->options.accelerators);
     }
     return (Export){bind_parameters(checked, weights),
                     .weights = {weights, parameters.count, parameters.count}};

@@ -4,6 +4,7 @@
 #include "driver/imports.h"
 #include "driver/shared_object.h"
 #include "driver/types.h"
+#include "driver/weights.h"
 #include "frontend/onnx.h"
 #include "interp/interp.h"
 #include "lang/parse/parser.h"
@@ -41,7 +42,7 @@ Program *program_load(const Source *source) {
     return loading.program;
 }
 
-static Program *program_of_model(Module *module) {
+Program *program_of_module(const Module *module) {
     Scope *scope = scope_new();
     const Source *source = module->definitions.items[0]->location.source;
     const Module *parsed = scope_declare(scope, module);
@@ -57,7 +58,7 @@ Program *program_read(const char *path) {
     }
     if (file_kind(path) == FILE_SHARED_OBJECT)
         return shared_object_read(path);
-    return file_kind(path) == FILE_ONNX ? program_of_model(onnx_import_module(path))
+    return file_kind(path) == FILE_ONNX ? program_of_module(onnx_import_module(path))
                                         : program_load(source_read(path));
 }
 
@@ -77,7 +78,7 @@ Program *program_from_bytes(const char *name, const void *bytes, size_t size) {
     name = string_format("%s", name);
     if (file_kind(name) == FILE_BVM)
         return compiled_load(name, copy, size);
-    return file_kind(name) == FILE_ONNX ? program_of_model(onnx_import_bytes(name, copy, size))
+    return file_kind(name) == FILE_ONNX ? program_of_module(onnx_import_bytes(name, copy, size))
                                         : program_load(source_new(name, copy, size));
 }
 
@@ -85,7 +86,12 @@ Transcript program_transcript(const Program *program) {
     if (!program_has_text(program))
         fail(NOWHERE, "%s is stripped, so it does not hold its text; use its source",
              program->source->name);
-    return program->compiled ? program->transcript : transcript_of(program->parsed);
+    const Compiled *compiled = program->compiled;
+    if (!compiled)
+        return transcript_of(program->parsed);
+    return with_weights(compiled->version_1 ? compiled->version_1->transcript
+                                            : transcript_of(compiled->base->parsed),
+                        compiled->exports, program->source->name);
 }
 
 static Module *parse_compiled(const Program *program) {
@@ -96,7 +102,7 @@ static Module *parse_compiled(const Program *program) {
 }
 
 const Program *program_original(const Program *program) {
-    return program->compiled ? program_of_model(parse_compiled(program)) : program;
+    return program->compiled ? program_of_module(parse_compiled(program)) : program;
 }
 
 bool is_model_file_name(const char *path) {

@@ -1,8 +1,8 @@
 // A program from its text to its checked tree.
 #pragma once
 
-#include "lang/text/transcript.h"
-#include "typecheck/scope.h"
+#include "driver/exports.h"
+#include "migration/version1.h"
 
 typedef struct Program {
     const Source *source;
@@ -10,13 +10,21 @@ typedef struct Program {
     const Module *parsed;  // with what it imports, and without what it repeats of the prelude
     const Module *checked; // the definitions of `parsed` come first, in their order
     const Error *warnings;
-    // NULL unless it was compiled. Then both modules above are its entries, optimised, and this one
-    // has those and all that they call.
-    const Module *compiled;
-    Transcript transcript; // of a compiled one, unless it was stripped
+    // NULL unless it comes from a compiled file. Then both modules above are just its entries.
+    const struct Compiled *compiled;
 } Program;
 
+typedef struct Compiled {
+    const Program *base;       // all that the file holds, with no weights bound
+    Exports exports;           // the entries, each with the weights that it has of its `base`
+    Names backends;            // for which it was compiled
+    const Version1 *version_1; // NULL unless `base` is the optimised trees of such a file
+} Compiled;
+
 Program *program_load(const Source *source);
+
+// Checks a parsed module that has a definition and imports nothing.
+Program *program_of_module(const Module *module);
 
 // Of a file of Relay text, unless the name ends in .onnx, .bvm or .so.
 Program *program_read(const char *path);
@@ -24,8 +32,17 @@ Program *program_read(const char *path);
 // The same of such a file's contents, which are copied.
 Program *program_from_bytes(const char *name, const void *bytes, size_t size);
 
+static inline const Program *program_base(const Program *program) {
+    return program->compiled ? program->compiled->base : program;
+}
+
+static inline const Version1 *program_version_1(const Program *program) {
+    return program->compiled ? program->compiled->version_1 : NULL;
+}
+
+// Only a stripped file of version 1 has none.
 static inline bool program_has_text(const Program *program) {
-    return !program->compiled || program->transcript.text;
+    return !program_version_1(program) || program_version_1(program)->transcript.text;
 }
 
 // Its text, with the weights that it was compiled with. Fails if it has none.

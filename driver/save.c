@@ -7,10 +7,7 @@
 #include "runtime/files/file_kind.h"
 
 static Contents contents_of(const Model *model, Exports exports, bool strips) {
-    Contents contents = {exports, .accelerators = model->options.accelerators};
-    if (!strips && program_has_text(model->program))
-        contents.transcript = with_weights(model->program, exports);
-    return contents;
+    return (Contents){model->program, exports, model->options.accelerators, strips};
 }
 
 const char *model_serialise(const Model *model, Exports exports, bool strips, size_t *size) {
@@ -30,7 +27,7 @@ static bool keeps_everything(const Program *program, Exports exports, bool strip
     return exports.count == program->parsed->definitions.count;
 }
 
-static void write_bytecode(File file, void *contents) { compiled_write(file, contents); }
+static void write_bvm(File file, void *contents) { compiled_write(file, contents); }
 
 void model_save(const Model *model, const char *path, Exports exports, SaveOptions options) {
     FileKind kind = file_kind(path);
@@ -42,7 +39,8 @@ void model_save(const Model *model, const char *path, Exports exports, SaveOptio
                      .objection = kind == FILE_SHARED_OBJECT ? shared_object_objection : NULL});
     if (kind == FILE_RELAY) {
         Text text = {0};
-        print_module(&text, transcript_parse(with_weights(model->program, exports), path));
+        Transcript transcript = with_weights(program_transcript(model->program), exports, path);
+        print_module(&text, transcript_parse(transcript, path));
         file_write(path, text.bytes, text.length);
         return;
     }
@@ -50,7 +48,7 @@ void model_save(const Model *model, const char *path, Exports exports, SaveOptio
     RunOptions run = model->options;
     run.target = options.target ? options.target : run.target;
     if (kind == FILE_BVM)
-        file_write_with(path, write_bytecode, &contents);
+        file_write_with(path, write_bvm, &contents);
     else
         shared_object_write(path, &contents, run, options.stop);
 }

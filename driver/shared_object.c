@@ -1,10 +1,10 @@
 #include "driver/shared_object.h"
 
-#include "driver/compiled.h"
 #include "driver/marshal.h"
 #include "native/shared_object/elf.h"
 #include "native/shared_object/linker.h"
 #include "native/shared_object/objects.h"
+#include "passes/passes.h"
 #include "runtime/files/file.h"
 
 #define MODEL_SECTION ".baton.model"
@@ -36,10 +36,12 @@ static uint64_t checksum_of(const Elf *elf, FilePart part) {
 
 // ---- Writing
 
-// `entry` is what was saved of the export that has these arguments, so it has its own constructors.
-static void record_export(KernelRecorder *recorder, const Definition *entry, const Value *arguments,
+// `module` is made from what was saved of the export that has these arguments, so it has its own
+// constructors.
+static void record_export(KernelRecorder *recorder, const Module *module, const Value *arguments,
                           Stop *stop) {
-    Instance *instance = vm_instantiate(entry->executable, recorder_jit(recorder));
+    const Definition *entry = module->definitions.items[0];
+    Instance *instance = vm_instantiate(vm_compile(module), recorder_jit(recorder));
     if (arguments) {
         Variables parameters = entry->function->function.parameters;
         Value *example = NEW_ARRAY(Value, parameters.count);
@@ -53,13 +55,20 @@ static void record_export(KernelRecorder *recorder, const Definition *entry, con
 }
 
 // Kernels are found by their code, so the recorder looks at the very program that will be loaded.
-static Inventory take_inventory(const Program *program, Exports exports, Target target,
+// That may run with its backends or without, and the optimiser groups operators differently for
+// each.
+static Inventory take_inventory(const Program *program, const Contents *contents, Target target,
                                 Stop *stop) {
     KernelRecorder *recorder = recorder_new(target);
     for (int round = 0; round <= target.uses_blas; round++) {
-        EACH(i, exports)
-            record_export(recorder, program->checked->definitions.items[i],
-                          exports.items[i].arguments, stop);
+        EACH(i, contents->exports) {
+            const Definition *entry = program->checked->definitions.items[i];
+            const Value *arguments = contents->exports.items[i].arguments;
+            record_export(recorder, optimise(entry, NULL), arguments, stop);
+            if (contents->accelerators.count)
+                record_export(recorder, optimise_for(contents->accelerators, entry, NULL),
+                              arguments, stop);
+        }
         recorder_without_blas(recorder);
     }
     return recorder_finish(recorder);
@@ -114,8 +123,7 @@ void shared_object_write(const char *path, const Contents *contents, RunOptions 
     Target target = target_parse_portable(options.target);
     size_t size;
     const char *model = compiled_bytes(contents, &size);
-    Inventory inventory =
-        take_inventory(compiled_load(path, model, size), contents->exports, target, stop);
+    Inventory inventory = take_inventory(compiled_load(path, model, size), contents, target, stop);
     Text manifest = manifest_of(&target, &inventory);
     Attachment attachments[] = {
         {MANIFEST_SECTION, manifest.bytes, manifest.length, TENSOR_ALIGNMENT},

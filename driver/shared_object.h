@@ -2,8 +2,7 @@
 #pragma once
 
 #include "driver/callable.h"
-#include "driver/exports.h"
-#include "driver/program.h"
+#include "driver/compiled.h"
 
 // Of `options` it reads `target`, which may be any CPU, and `threads`, for compiling. Each example
 // is run once, under `stop`. The file appears whole or not at all.

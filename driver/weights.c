@@ -132,13 +132,12 @@ static void put_weights(Module *module, Export export) {
     function->body = expr_block(speller.bindings, function->body);
 }
 
-Transcript with_weights(const Program *program, Exports exports) {
-    Transcript transcript = program_transcript(program);
+Transcript with_weights(Transcript transcript, Exports exports, const char *name) {
     Module *module = NULL;
     EACH(i, exports) {
         if (!export_has_weights(exports.items[i]))
             continue;
-        module = module ? module : transcript_parse(transcript, program->source->name);
+        module = module ? module : transcript_parse(transcript, name);
         put_weights(module, exports.items[i]);
     }
     return module ? transcript_of(module) : transcript;

@@ -14,5 +14,6 @@ NamedArrays extract_weights(const Program *program, const char *entry);
 
 bool export_has_weights(Export export);
 
-// The program's text, in which the entries have their weights in place of those parameters.
-Transcript with_weights(const Program *program, Exports exports);
+// A program's text, in which the entries have their weights in place of those parameters. `name` is
+// that of its file.
+Transcript with_weights(Transcript transcript, Exports exports, const char *name);

@@ -29,9 +29,9 @@ OperatorUses operator_uses(const Program *program) {
         for (size_t i = 0; i < operator_count(); i++)
             PUSH(uses, (OperatorUse){operator_at(i)->name, 0});
     } else {
-        const Module *module = program->compiled ? program->compiled : program->checked;
-        EACH(i, (program->compiled ? module : program->parsed)->definitions)
-            count_operators(&module->definitions.items[i]->function, &uses);
+        const Program *base = program_base(program);
+        EACH(i, base->parsed->definitions)
+            count_operators(&base->checked->definitions.items[i]->function, &uses);
     }
     if (uses.count)
         qsort(uses.items, uses.count, sizeof *uses.items, compare_uses);

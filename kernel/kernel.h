@@ -62,11 +62,6 @@ typedef struct Kernel {
     VECTOR(const Instruction *) instructions;
 } Kernel;
 
-// Shared objects keep kernels under a hash of their instructions and of this number. Raise it when
-// the same instructions come to mean other machine code: KernelEntry changes, a Code changes its
-// value or its meaning, or a fault in the code generator is put right.
-enum { KERNEL_CONVENTION = 1 };
-
 typedef enum KernelStatus { KERNEL_DONE, KERNEL_FAULT } KernelStatus;
 
 // `call_number` counts the calls. Odd ones may read weights backwards, to find them in the cache.

@@ -163,11 +163,9 @@ struct Expr {
 typedef struct Definition {
     const char *name; // without the `@`. In a checked module the prelude's names may repeat
     Location location;
-    Expr *function; // an EXPR_FUNCTION with no free variables
-    // Of an entry that was loaded from a compiled program, which the passes leave alone.
-    bool is_optimised;
-    const struct Executable *executable; // or NULL, if it has changed since
-    const struct Catalogue *catalogue;   // the kernels that came with it, or NULL
+    Expr *function;    // an EXPR_FUNCTION with no free variables
+    bool is_optimised; // it has been through all the passes, which therefore leave it alone
+    const struct Catalogue *catalogue; // the kernels that came with an entry of a .so, or NULL
 } Definition;
 
 typedef VECTOR(Definition *) Definitions;

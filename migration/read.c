@@ -4,7 +4,6 @@
 #include "migration/reader.h"
 #include "migration/verify.h"
 #include "passes/transforms.h"
-#include "vm/vm.h"
 
 typedef struct EntryReader {
     Reader *reader;
@@ -75,6 +74,10 @@ static void take_function(EntryReader *self, Function *function) {
     function->name = take_optional_record(self->reader, TABLE_FUNCTION_NAMES);
     function->is_fused = take_flag(self->reader);
     function->backend = take_optional_record(self->reader, TABLE_STRINGS);
+    if (function->backend && !map_get(&self->reader->backends, function->backend)) {
+        map_set(&self->reader->backends, function->backend, function);
+        PUSH(self->reader->file->backends, function->backend);
+    }
     function->generics = take_type_parameters(self->reader);
     function->parameters = take_variables(self);
     function->result = take_record(self->reader, TABLE_TYPES);
@@ -157,48 +160,10 @@ static Module *read_entry(Reader *reader) {
     // Finding out which results may be overwritten is no more work than checking a claim of it.
     mark_reused_results(module);
     self.definitions.items[0]->is_optimised = true;
-    self.definitions.items[0]->executable = vm_compile(module);
     return module;
 }
 
 // ---- The file
-
-typedef struct Loading {
-    const char *bytes;
-    size_t size;
-    Loaded loaded;
-} Loading;
-
-static uint32_t checksum_of(const Loading *loading) {
-    size_t skipped = offsetof(Header, size);
-    return checksum_add(0, loading->bytes + skipped, loading->size - skipped);
-}
-
-// A later version may change all that follows its number, so that is looked at first.
-static Header read_header(const Loading *loading) {
-    Header header;
-    if (loading->size < sizeof header.magic ||
-        memcmp(loading->bytes, FORMAT_MAGIC, sizeof header.magic) != 0)
-        fail(NOWHERE, "it is not a .bvm file; `baton compile` makes those");
-    if (loading->size < sizeof header)
-        fail(NOWHERE, "it is truncated: it has only %zu bytes", loading->size);
-    memcpy(&header, loading->bytes, sizeof header);
-    if (header.version > FORMAT_VERSION)
-        fail(NOWHERE,
-             "it has version %u of the .bvm format, which is newer than this release's version %d; "
-             "upgrade Baton, or compile the model again",
-             header.version, FORMAT_VERSION);
-    if (header.size != loading->size)
-        fail(NOWHERE, "it is %s: it has %zu bytes, but its header says %llu",
-             header.size > loading->size ? "truncated" : "damaged", loading->size,
-             (unsigned long long)header.size);
-    if (header.checksum != checksum_of(loading))
-        fail(NOWHERE, "it is damaged: its checksum is wrong");
-    if (!header.version || header.data < sizeof header || header.data > header.size ||
-        header.data % TENSOR_ALIGNMENT)
-        fail(NOWHERE, "it is damaged: its header is wrong");
-    return header;
-}
 
 static Transcript read_transcript(Reader *reader) {
     Piece text = take_bytes(reader);
@@ -211,30 +176,33 @@ static Transcript read_transcript(Reader *reader) {
     return transcript;
 }
 
-static void load(void *context) {
-    Loading *loading = context;
-    Header header = read_header(loading);
-    const char *bytes = loading->bytes, *data = bytes + header.data;
-    Reader reader = {bytes, bytes + sizeof header, data, (Piece){data, header.size - header.data},
-                     .scope = scope_new()};
+const Version1 *version1_load(const void *bytes, size_t size) {
+    enum { HEADER_BYTES = 32 }; // of which the last 8 say where the tensors' elements start
+    const char *start = bytes;
+    uint64_t data;
+    memcpy(&data, start + HEADER_BYTES - sizeof data, sizeof data);
+    if (data % TENSOR_ALIGNMENT)
+        fail(NOWHERE, "it is damaged: its header is wrong");
+    Version1 *file = NEW_WITH(Version1, bytes, size, scope_new(), .module = NEW(Module));
+    Reader reader = {start, start + HEADER_BYTES, start + data, (Piece){start + data, size - data},
+                     .file = file};
     read_tables(&reader);
-    Loaded *loaded = &loading->loaded;
-    if (take_flag(&reader))
-        loaded->transcript = read_transcript(&reader);
-    for (size_t left = take_count(&reader); left; left--)
-        PUSH(loaded->modules, read_entry(&reader));
-    if (!loaded->modules.count || reader.end - reader.next >= TENSOR_ALIGNMENT)
-        fail_damaged(&reader, "entries are missing");
-    loaded->scope = reader.scope;
     EACH(i, reader.data_types)
         if (location_is_users(reader.data_types.items[i]->location))
-            PUSH(loaded->types, reader.data_types.items[i]);
-}
-
-Loaded image_load(const char *name, const char *bytes, size_t size) {
-    Loading loading = {bytes, .size = size};
-    const Error *error = speculate(load, &loading);
-    if (error)
-        fail(NOWHERE, "cannot load %s: %s", name, error->message);
-    return loading.loaded;
+            PUSH(file->module->types, reader.data_types.items[i]);
+    if (take_flag(&reader))
+        file->transcript = read_transcript(&reader);
+    Definitions called = {0};
+    for (size_t left = take_count(&reader); left; left--) {
+        Definitions definitions = read_entry(&reader)->definitions;
+        PUSH(file->entries, definitions.items[0]);
+        PUSH(file->module->definitions, definitions.items[0]);
+        for (size_t i = 1; i < definitions.count; i++)
+            PUSH(called, definitions.items[i]);
+    }
+    if (!file->entries.count || reader.end - reader.next >= TENSOR_ALIGNMENT)
+        fail_damaged(&reader, "entries are missing");
+    EACH(i, called)
+        PUSH(file->module->definitions, called.items[i]);
+    return file;
 }

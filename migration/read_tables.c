@@ -197,10 +197,21 @@ static bool take_type_details(Reader *self, Type *type) {
     return !type->parts.count;
 }
 
+// With its size when it is spelt out. Records share their parts, so a few bytes could describe a
+// type that no walk ever gets through.
 typedef struct MeasuredType {
     Type type;
-    TypeSize size;
+    size_t parts, levels;
 } MeasuredType;
+
+static void count_part(MeasuredType *whole, const MeasuredType *part) {
+    enum { PART_LIMIT = 1 << 20, LEVEL_LIMIT = 4000 };
+    whole->parts += 1 + part->parts;
+    if (whole->levels <= part->levels)
+        whole->levels = 1 + part->levels;
+    if (whole->parts >= PART_LIMIT || whole->levels > LEVEL_LIMIT)
+        fail(NOWHERE, "a type is past the limit of %d parts or %d levels", PART_LIMIT, LEVEL_LIMIT);
+}
 
 static const void *read_type(Reader *self) {
     MeasuredType *measured = NEW(MeasuredType);
@@ -211,7 +222,7 @@ static const void *read_type(Reader *self) {
     if (!take_type_details(self, type))
         fail_damaged(self, "a type has the wrong number of parts");
     EACH(i, type->parts)
-        type_size_add(&measured->size, ((const MeasuredType *)type->parts.items[i])->size, NOWHERE);
+        count_part(measured, (const MeasuredType *)type->parts.items[i]);
     return type;
 }
 
@@ -309,7 +320,7 @@ void read_tables(Reader *self) {
     read_table(self, TABLE_DATA_TYPES, read_data_type);
     read_table(self, TABLE_TYPES, read_type);
     read_table(self, TABLE_CONSTRUCTORS, read_constructor);
-    scope_adopt(self->scope, self->data_types);
+    scope_adopt(self->file->scope, self->data_types);
     EACH(i, self->data_types)
         verify_data_type(self->data_types.items[i]);
     read_table(self, TABLE_GUARDS, read_guard);

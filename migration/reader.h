@@ -1,15 +1,46 @@
-// The parts of the reader of .bvm files. Each `take_` moves on through the bytes, and fails unless
-// what it finds is complete and refers only to records that have been read.
+// The parts of the reader. Each `take_` moves on through the bytes, and fails unless what it finds
+// is complete and refers only to records that have been read.
 #pragma once
 
-#include "migration/format.h"
-#include "migration/image.h"
+#include "base/map.h"
+#include "migration/version1.h"
+
+// In the order of the file. A record refers only to those before it.
+typedef enum TableName {
+    TABLE_STRINGS,
+    TABLE_SOURCES,
+    TABLE_FUNCTION_NAMES,
+    TABLE_CONTEXTS,
+    TABLE_TYPE_PARAMETERS,
+    TABLE_DATA_TYPES,
+    TABLE_TYPES,
+    TABLE_CONSTRUCTORS,
+    TABLE_GUARDS,
+    TABLE_VALUES,
+} TableName;
+
+enum { TABLE_COUNT = TABLE_VALUES + 1 };
+
+// A file names the members of an enum by words. One that no file may hold has NULL.
+typedef struct Vocabulary {
+    const char *subject;
+    const char *const *words;
+    size_t count;
+} Vocabulary;
+
+extern const Vocabulary TYPE_WORDS, VALUE_WORDS, ATTRIBUTE_WORDS, PATTERN_WORDS, EXPR_WORDS;
+
+typedef struct Piece {
+    const void *bytes;
+    size_t size;
+} Piece;
 
 typedef struct Reader {
     const char *start, *next, *end; // of the file; in the tables; of what may be read
     Piece data;
     VECTOR(void *) tables[TABLE_COUNT];
-    Scope *scope;
+    Version1 *file;
+    Map backends; // that `file` has
     DataTypes data_types;
 } Reader;
 

@@ -263,23 +263,24 @@ static CachedCall *cached_new(const FusedSite *site, const Plan *plan, Node *con
     return cached;
 }
 
-static Dispatch dispatch_plan(FusedSite *site) {
+static Dispatch dispatch_plan(FusedSite *site, bool is_from_catalogue) {
     Jit *jit = site->jit;
     const Schedule *schedule = schedule_new(jit, &jit->plan);
     if (schedule && !schedule_needs_kernel(schedule))
         return (Dispatch){NULL, schedule};
-    Dispatch dispatch = jit->catalogue
+    Dispatch dispatch = is_from_catalogue
                             ? catalogue_dispatch(jit)
                             : (Dispatch){kernel_for(site, &jit->plan, schedule), schedule};
     return dispatch.entry ? dispatch : (Dispatch){0};
 }
 
-static const CachedCall *plan_and_dispatch(FusedSite *site, const Value *arguments) {
+static const CachedCall *plan_and_dispatch(FusedSite *site, const Value *arguments,
+                                           bool is_from_catalogue) {
     Jit *jit = site->jit;
     Node *const *results = jit_plan(jit, site->lowering, arguments, site->argument_count);
     if (!results)
         return cached_new(site, &(Plan){0}, NULL, NULL);
-    Dispatch dispatch = dispatch_plan(site);
+    Dispatch dispatch = dispatch_plan(site, is_from_catalogue);
     CachedCall *cached = cached_new(site, &jit->plan, results, dispatch.schedule);
     cached->entry = dispatch.entry;
     cached->is_served = dispatch.entry || dispatch.schedule;
@@ -295,11 +296,16 @@ static const CachedCall *plan_call(FusedSite *site, const Value *arguments) {
             record_call(site->jit->recorder, site->function, arguments);
         return cached_new(site, &(Plan){0}, NULL, NULL);
     }
-    const CachedCall *cached = plan_and_dispatch(site, arguments);
-    // Weights that are bound after compiling were plain arguments when the kernels were made.
-    if (site->jit->catalogue && !cached->is_served && cached->packing_count)
-        return plan_and_dispatch(site, stand_ins_for(arguments, site->argument_count, false));
-    return cached;
+    if (site->jit->catalogue) {
+        const CachedCall *cached = plan_and_dispatch(site, arguments, true);
+        // Weights that are bound after compiling were plain arguments when the kernels were made.
+        if (!cached->is_served && cached->packing_count)
+            cached = plan_and_dispatch(site, stand_ins_for(arguments, site->argument_count, false),
+                                       true);
+        if (cached->is_served)
+            return cached;
+    }
+    return plan_and_dispatch(site, arguments, false);
 }
 
 typedef struct FirstCall {
@@ -314,7 +320,7 @@ static void plan_first_call(void *context) {
 
 // Whether planning again would give the same.
 static bool is_current(const FusedSite *site, const CachedCall *cached) {
-    return cached->is_served || cached->work == 0 || site->jit->catalogue ||
+    return cached->is_served || cached->work == 0 ||
            (cached->variants_seen == site->variants.count && !wants_kernel(site, cached->work));
 }
 

@@ -51,6 +51,7 @@ Jit *jit_for_entry(const Definition *entry, JitMode mode, const char *target, in
              own.cpu, own.uses_blas ? " -libs=cblas" : "", target);
     Jit *jit = threaded_jit(mode, own, threads);
     jit->catalogue = entry->catalogue;
+    jit->codegen->is_required = false; // a .so runs without a code generator in every mode
     return jit;
 }
 
@@ -227,8 +228,6 @@ static void find_entry(void *context) {
 }
 
 KernelEntry jit_compile(Jit *jit, Kernel kernel) {
-    if (jit->catalogue)
-        return catalogue_entry(jit->catalogue, &kernel);
     if (jit->recorder) {
         record_kernel(jit->recorder, kernel);
         return NULL;

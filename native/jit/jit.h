@@ -30,9 +30,8 @@ struct Jit {
     const Blas *blas; // NULL unless the target asks for it
     Accelerators accelerators;
     Codegen *codegen;
-    // With either of these it compiles nothing.
-    const struct Catalogue *catalogue; // where it finds its kernels
-    struct KernelRecorder *recorder;   // which notes what kernels it would want
+    const struct Catalogue *catalogue; // where it looks for a kernel before it compiles one
+    struct KernelRecorder *recorder;   // if not NULL, it only notes the kernels that it wants
     Map findings;                      // of native/shared_object/catalogue.c
     size_t compilations;
     // Only listings need the kernels' IR, which is several times all else that a collection scans.
@@ -62,8 +61,8 @@ Node *const *jit_plan(Jit *jit, Lowering *lowering, const Value *arguments, size
 // Fails, and gives the advice, if the code generator cannot be loaded.
 const Backend *backend_load(const char *advice);
 
-// Loads the code generator if this is the first kernel. NULL for a kernel that the Jit's catalogue
-// lacks, while recording, and where there is a `jit_obstacle`.
+// Loads the code generator if this is the first kernel. NULL while recording, and where there is a
+// `jit_obstacle`.
 KernelEntry jit_compile(Jit *jit, Kernel kernel);
 
 // Kernels are numbered from 0, in the order that they were compiled. It needs `keeps_kernels`.

@@ -2,6 +2,7 @@
 #include "native/loops/whole.h"
 
 #include "native/loops/launch.h"
+#include "native/shared_object/catalogue.h"
 #include "passes/tree/recursion.h"
 
 // Times in nanoseconds: what the VM spends beyond the arithmetic, which is what native code saves.
@@ -23,7 +24,7 @@ enum {
 
 typedef struct Variant {
     const Blueprint *blueprint;
-    KernelEntry entry; // NULL if it is not to be had: see `jit_compile`
+    KernelEntry entry; // NULL if the catalogue lacks it and it has not been compiled
     size_t number;     // among the program's kernels
 } Variant;
 
@@ -33,8 +34,9 @@ typedef struct Specialiser {
     size_t variable_count, step_count;
     int64_t iteration_cost;
     VECTOR(Variant) variants;
-    int attempts;
+    int attempts, lookups;       // translations for the code generator, and for the catalogue
     int64_t unserved_iterations; // since the last attempt
+    int64_t last_lookup;         // what `unserved_iterations` was at the last lookup
     int64_t last_iterations;     // of the last entry
     int64_t trial_entries, trial_iterations;
     Error note; // the room for an obstacle that is found while running, which must not allocate
@@ -64,20 +66,16 @@ static void wait_for(WholeSite *site, int64_t iterations) {
 // that it was compiled for may still come after many others, so the search slows but never ends.
 static int64_t iterations_between_lookups(const Specialiser *self) {
     enum { MOST_DOUBLINGS = 6 };
-    int doublings = self->attempts - VARIANT_LIMIT;
+    int doublings = self->lookups - VARIANT_LIMIT;
     if (doublings <= 0)
         return 0;
     return ((int64_t)COST_OF_COMPILING / self->iteration_cost)
            << (doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS);
 }
 
-static bool is_exhausted(const Specialiser *self) {
-    return self->attempts > VARIANT_LIMIT && !self->jit->catalogue;
-}
+static bool is_exhausted(const Specialiser *self) { return self->attempts > VARIANT_LIMIT; }
 
 static int64_t iterations_to_pay_off(const Specialiser *self) {
-    if (self->jit->catalogue)
-        return iterations_between_lookups(self);
     if (self->jit->mode == JIT_ALWAYS)
         return 0;
     return (jit_compilations(self->jit) ? COST_OF_COMPILING : COST_OF_LOADING) /
@@ -116,6 +114,7 @@ WholeSite *whole_function_new(Jit *jit, const Expr *function, const void *self, 
 typedef struct Translation {
     Specialiser *specialiser;
     const Value *variables, *free;
+    bool is_lookup;
     Blueprint *blueprint;
 } Translation;
 
@@ -124,7 +123,7 @@ static void run_translation(void *context) {
     const Specialiser *self = translation->specialiser;
     if (self->step_count > STEP_LIMIT)
         fail(self->region.expr->location, "one iteration is too much code to compile at once");
-    if (is_exhausted(self))
+    if (is_exhausted(self) && !translation->is_lookup)
         fail(self->region.expr->location, "it meets too many different shapes");
     translation->blueprint =
         translate_region(self->jit, &self->region, translation->variables, translation->free);
@@ -135,8 +134,7 @@ static void note_obstacle(WholeSite *site, const char *reason) {
     site->report.obstacle = reason ? &site->specialiser->note : NULL;
 }
 
-static const Variant *known_variant(const Specialiser *self, const Value *variables,
-                                    const Value *free) {
+static Variant *known_variant(const Specialiser *self, const Value *variables, const Value *free) {
     EACH(i, self->variants)
         if (blueprint_fits(self->variants.items[i].blueprint, variables, self->variable_count,
                            free))
@@ -144,40 +142,47 @@ static const Variant *known_variant(const Specialiser *self, const Value *variab
     return NULL;
 }
 
-static const Variant *new_variant(WholeSite *site, const Value *variables, const Value *free) {
-    Specialiser *self = site->specialiser;
-    self->attempts++;
-    Translation translation = {self, variables, free, NULL};
-    const Error *obstacle = speculate(run_translation, &translation);
-    if (!obstacle && !translation.blueprint) {
-        self->attempts--;
-        return NULL;
-    }
-    self->unserved_iterations = 0;
-    if (obstacle) {
-        site->report.obstacle = site->report.obstacle ? site->report.obstacle : obstacle;
-        return NULL;
-    }
-    size_t number = jit_compilations(self->jit);
-    KernelEntry entry = jit_compile(self->jit, translation.blueprint->kernel);
-    translation.blueprint->kernel = (Kernel){0};
-    note_obstacle(
-        site, entry || jit_obstacle(self->jit) ? NULL : "the .so has no kernel for these shapes");
-    if (!entry && self->attempts > VARIANT_LIMIT)
-        return NULL;
-    PUSH(self->variants, (Variant){translation.blueprint, entry, number});
-    return &LAST(self->variants);
-}
-
+// A search for the kernel that serves some values.
 typedef struct Attempt {
     WholeSite *site;
     const Value *variables, *free;
-    const Variant *variant;
+    bool is_lookup;   // in the catalogue; otherwise it is compiled
+    Variant *variant; // the one that fits the values, if there is one
 } Attempt;
 
 static void attempt_variant(void *context) {
     Attempt *attempt = context;
-    attempt->variant = new_variant(attempt->site, attempt->variables, attempt->free);
+    WholeSite *site = attempt->site;
+    Specialiser *self = site->specialiser;
+    int *count = attempt->is_lookup ? &self->lookups : &self->attempts;
+    ++*count;
+    Translation translation = {self, attempt->variables, attempt->free, attempt->is_lookup, NULL};
+    const Error *obstacle = speculate(run_translation, &translation);
+    Blueprint *blueprint = translation.blueprint;
+    if (!obstacle && !blueprint) {
+        --*count;
+        return;
+    }
+    if (!attempt->is_lookup)
+        self->unserved_iterations = 0;
+    self->last_lookup = self->unserved_iterations;
+    if (obstacle) {
+        site->report.obstacle = site->report.obstacle ? site->report.obstacle : obstacle;
+        return;
+    }
+    Variant made = {blueprint, .number = jit_compilations(self->jit)};
+    made.entry = attempt->is_lookup ? catalogue_entry(self->jit->catalogue, &blueprint->kernel)
+                                    : jit_compile(self->jit, blueprint->kernel);
+    blueprint->kernel = (Kernel){0};
+    note_obstacle(site, made.entry || !self->jit->catalogue
+                            ? NULL
+                            : "the .so has no kernel for these shapes");
+    if (attempt->variant) {
+        *attempt->variant = made;
+    } else if (made.entry || *count <= VARIANT_LIMIT) {
+        PUSH(self->variants, made);
+        attempt->variant = &LAST(self->variants);
+    }
 }
 
 // Looking costs about as much as a short iteration, so it is done for one in several. A recorder
@@ -185,28 +190,46 @@ static void attempt_variant(void *context) {
 static int64_t iterations_until_next_look(const WholeSite *site) {
     enum { ITERATIONS_WATCHED = 1 << 16 };
     const Specialiser *self = site->specialiser;
-    if (jit_obstacle(self->jit) || (is_exhausted(self) && !self->variants.count))
+    if (!self->jit->catalogue &&
+        (jit_obstacle(self->jit) || (is_exhausted(self) && !self->variants.count)))
         return INT64_MAX;
     if (self->jit->recorder)
         return site->report.vm_iterations / ITERATIONS_WATCHED;
     return self->jit->mode == JIT_ALWAYS ? 0 : 4 * COST_OF_ENTRY / self->iteration_cost;
 }
 
+static bool is_served(const Attempt *attempt) {
+    return attempt->variant && attempt->variant->entry;
+}
+
+// The catalogue is asked first. What it lacks is compiled once that pays, as in any other program.
+static void seek_variant(Attempt *attempt) {
+    Specialiser *self = attempt->site->specialiser;
+    const Jit *jit = self->jit;
+    attempt->is_lookup =
+        jit->catalogue && !attempt->variant &&
+        self->unserved_iterations - self->last_lookup > iterations_between_lookups(self);
+    if (attempt->is_lookup)
+        memory_uncounted(attempt_variant, attempt);
+    attempt->is_lookup = false;
+    bool is_recorded = attempt->variant && jit->recorder;
+    if (!is_served(attempt) && !is_recorded &&
+        self->unserved_iterations > iterations_to_pay_off(self) && !is_exhausted(self) &&
+        !jit_obstacle(jit))
+        memory_uncounted(attempt_variant, attempt);
+}
+
 // NULL, with the countdown set again, if there is none and none is to be made now.
 static const Variant *find_variant(WholeSite *site, const Value *variables, const Value *free) {
     Specialiser *self = site->specialiser;
-    const Variant *variant = known_variant(self, variables, free);
-    if (!variant) {
+    Attempt attempt = {site, variables, free, .variant = known_variant(self, variables, free)};
+    if (!is_served(&attempt)) {
         self->unserved_iterations += site->period + 1;
-        if (self->unserved_iterations > iterations_to_pay_off(self) && !is_exhausted(self) &&
-            !jit_obstacle(self->jit) && !self->jit->is_frozen) {
-            Attempt attempt = {site, variables, free, NULL};
-            memory_uncounted(attempt_variant, &attempt);
-            variant = attempt.variant;
-        }
+        if (!self->jit->is_frozen)
+            seek_variant(&attempt);
     }
-    if (variant && variant->entry)
-        return variant;
+    if (is_served(&attempt))
+        return attempt.variant;
     wait_for(site, iterations_until_next_look(site));
     return NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "kernel/generate.h"
 #include "native/jit/cache.h"
+#include "native/shared_object/stamp.h"
 
 #include <dlfcn.h>
 
@@ -39,13 +40,10 @@ Kernel pattern_kernel(const PlanPattern *pattern, const Plan *plan, bool is_stag
     return (is_staged ? generate_staged_kernel : generate_kernel)(plan, is_open, target);
 }
 
-// The key holds the values of three enumerations, so it must change with what those stand for.
+// The stamp changes with whatever could make the same instructions mean other machine code; see
+// make/kernel_stamp.mk.
 const char *kernel_symbol(const Kernel *kernel) {
-#define SPELL(name, ...) " " #name
-    const char *maker =
-        string_format("%d %d" DTYPES(SPELL) SCALAR_OPS(SPELL), KERNEL_CONVENTION, CODE_RECURSE);
-#undef SPELL
-    return string_format("kernel_%016llx", (unsigned long long)cache_key(kernel, maker));
+    return string_format("kernel_%016llx", (unsigned long long)cache_key(kernel, KERNEL_STAMP));
 }
 
 const Catalogue *catalogue_new(Target target, void *library, const char *patterns, size_t bytes) {

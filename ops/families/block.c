@@ -1,7 +1,7 @@
 // Internal operators that read a block of a loop's iterations at once; see passes/batch/batch.c.
 //
 // Those on lists look at the items `first`, `first + step` and so on, and in each at the tensor
-// that `path` leads to through the fields of tuples and constructors. A compiled file may apply
+// that `path` leads to through the fields of tuples and constructors. A file of version 1 may apply
 // them in ways that no pass does, so they check what they are given.
 #include "ops/family.h"
 #include "ops/stacking.h"

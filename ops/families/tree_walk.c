@@ -6,7 +6,8 @@
 // equally many children. A result is dropped once its last parent has been done, so only the window
 // and the way to it are held.
 //
-// A compiled file may apply them in ways that no pass does, so they check what they are given.
+// A compiled file of version 1 may apply them in ways that no pass does, so they check what they
+// are given.
 #include "base/map.h"
 #include "base/sort.h"
 #include "ops/family.h"

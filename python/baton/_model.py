@@ -187,8 +187,8 @@ class Model:
         """Writes a .relay, .bvm or .so file that holds the weights too.
 
         A .so also gets kernels for the shapes of `inputs`: a tuple of arguments for @main, or a
-        mapping from the functions to save to such tuples. `strip` leaves the program's text out
-        of a .bvm or .so.
+        mapping from the functions to save to such tuples. `strip` keeps only the definitions and
+        weights that a run needs in a .bvm or .so.
         """
         if not isinstance(inputs, Mapping):
             inputs = dict.fromkeys(self._offered()) | ({} if inputs is None else {"main": inputs})
@@ -221,5 +221,5 @@ class Model:
         return Model(self._handle, replace(self._settings, signatures=dict(signatures)))
 
 
-def unpickle(bytecode: bytes, settings: Settings) -> Model:
-    return Model(open_handle("<pickle>.bvm", bytecode, settings.flags), settings)
+def unpickle(content: bytes, settings: Settings) -> Model:
+    return Model(open_handle("<pickle>.bvm", content, settings.flags), settings)

@@ -95,19 +95,23 @@ class Backends(CommandTest):
             self.assertEqual(self.ran_by("tutorial", file, *backend), PARTITIONS)
             self.assert_right(file, *backend)
             self.assertEqual(self.result.stderr, "")
-            text = self.baton("print", file)
-            self.assertEqual(text.count('Compiler="tutorial"'), 2)
-            (self.folder / "printed.relay").write_text(text)
+            self.assertEqual(self.baton("print", file, *backend).count('Compiler="tutorial"'), 2)
+            (self.folder / "printed.relay").write_text(self.baton("print", file))
             self.assert_right("printed.relay")
             self.assert_right(file)
-            self.assertIn("has partitions for the backend tutorial", self.result.stderr)
+            self.assertIn("was compiled for the backend tutorial", self.result.stderr)
         (loop,) = self.profile("main.bvm", "--jit", "always")["loops"]
         self.assertGreater(loop["native_turns"], 0)
 
-    def test_a_backend_that_would_do_nothing_gets_a_warning(self):
+    def test_a_compiled_file_takes_any_backend(self):
         backend = self.tutorial()
         self.baton("compile", "main.relay", "-o", "main.bvm")
-        self.assert_right("main.bvm", *backend)
+        self.assertEqual(self.ran_by("tutorial", "main.bvm", *backend), PARTITIONS)
+
+    def test_a_backend_that_would_do_nothing_gets_a_warning(self):
+        backend = self.tutorial()
+        old = ROOT / "tests/compiled/version-1.bvm"
+        self.baton("run", old, *backend)
         self.assertIn("has no partitions for the backend tutorial", self.result.stderr)
         self.assert_right("main.relay", *backend, "--executor", "interp")
         self.assertIn("uses no backend", self.result.stderr)

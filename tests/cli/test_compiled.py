@@ -82,6 +82,29 @@ class Versions(CommandTest):
     def test_version_1(self):
         self.check_everything(FIXTURES / "version-1.bvm")
 
+    def test_version_2(self):
+        self.check_everything(FIXTURES / "version-2.bvm")
+
+    def test_stripped(self):
+        self.baton("compile", FIXTURES / "version-2.bvm", "--strip", "-o", "small.bvm")
+        self.check_everything("small.bvm")
+
+    def test_version_1_is_saved_again(self):
+        self.baton("compile", FIXTURES / "version-1.bvm", "-o", "again.bvm")
+        self.check_everything("again.bvm")
+
+    def test_version_1_stripped(self):
+        old = FIXTURES / "version-1-stripped.bvm"
+        np.savez(self.folder / "xs.npz", xs=np.ones((3, 1, 2), np.float32))
+        expected = self.baton("run", FIXTURES / "recurrence.relay", "--inputs", "xs.npz")
+        self.assertEqual(self.baton("run", old, "--inputs", "xs.npz"), expected)
+        self.baton("compile", old, "--params", "xs.npz", "-o", "bound.bvm")
+        self.assertEqual(self.baton("run", "bound.bvm"), expected)
+        self.assertRegex(self.baton("print", old), "^// The file is stripped")
+        self.assertIn("use its source", self.baton("print", old, "--after=fuse", status=1))
+        message = self.baton("check", "main.relay", program=f'import "{old}" as @m; 1', status=1)
+        self.assertRegex(message, r"main.relay:1:\d+: error: .*bvm is stripped")
+
     def test_a_newer_version_is_named(self):
         data = (FIXTURES / "version-1.bvm").read_bytes()
         (self.folder / "next.bvm").write_bytes(data[:8] + struct.pack("<I", 99) + data[12:])
@@ -130,11 +153,11 @@ class Compile(CommandTest):
 
     def test_header_and_shared_aligned_weights(self):
         data = self.compile("--params", "w.npz")
-        magic, version, checksum, size, start = struct.unpack_from("<8sIIQQ", data)
-        self.assertEqual((magic, version), (b"\x89BVM\r\n\x1a\n", 1))
+        magic, version, checksum, size, index = struct.unpack_from("<8sIIQQ", data)
+        self.assertEqual((magic, version), (b"\x89BVM\r\n\x1a\n", 2))
         self.assertEqual((checksum, size), (zlib.crc32(data[16:]), len(data)))
         self.assertEqual(data.count(self.w.tobytes()), 1)
-        self.assertGreaterEqual(data.index(self.w.tobytes()), start)
+        self.assertLess(data.index(self.w.tobytes()), index)
         self.assertEqual(data.index(self.w.tobytes()) % 64, 0)
         self.assert_runs("m.bvm", self.x @ self.w.T)
         self.assert_runs("m.bvm", self.x @ self.w, "--entry", "back")
@@ -200,31 +223,61 @@ class Compile(CommandTest):
         self.assert_runs("both.relay", self.x @ (self.w.T + self.w))
         self.assertIn("6", self.baton(input=":load m.bvm\n@area(Box(2, 3))\n").splitlines()[-1])
 
-    def test_stripping_drops_the_text_and_the_weights_that_only_it_needs(self):
+    def test_a_weight_that_the_optimiser_rearranges_is_stored_once(self):
         program = """def @main(%x: Tensor[(?, 256), float32], %w: Tensor[(256, 256), float32]) {
             nn.dense(%x, %w * 2f) }"""
-        self.assertIn(self.w.tobytes(), self.compile("--params", "w.npz", program=program))
-        (self.folder / "m.bvm").rename(self.folder / "whole.bvm")
-        self.baton("compile", "whole.bvm", "--strip", "-o", "m.bvm")
-        self.assertNotIn(self.w.tobytes(), (self.folder / "m.bvm").read_bytes())
-        self.baton("compile", "m.bvm", "-o", "m.bvm")
+        data = self.compile("--params", "w.npz", program=program)
+        self.assertLess(len(data), self.w.nbytes + 1000)
+        self.assertNotIn(b"Primitive", data)
         self.assert_runs("m.bvm", 2 * self.x @ self.w.T)
-        self.assertRegex(self.baton("print", "m.bvm"), "^// The file is stripped")
-        self.assertIn("is stripped", self.baton("print", "m.bvm", "--save-params=p.npz", status=1))
-        message = self.baton("check", "main.relay", program='import "m.bvm" as @m; 1', status=1)
-        self.assertRegex(message, r"main.relay:1:\d+: error: .*m.bvm is stripped")
 
-    def test_a_damaged_text_is_found_when_it_is_read(self):
+    def test_stripping_keeps_what_a_run_needs(self):
+        program = """def @unused() { 12345 }
+            def @main(%x: Tensor[(?, 256), float32], %w: Tensor[(256, 256), float32]) {
+              let (%top, %bottom) = split(transpose(%w), indices_or_sections=2);
+              nn.dense(%x, concatenate((%bottom, %top)) * (1f + 1f))
+            }"""
+        folded = 2 * np.roll(self.w.T, 128, axis=0)
+        data = self.compile("--params", "w.npz", "--entry", "main", "--strip", program=program)
+        self.assertIn(folded.tobytes(), data)
+        self.assertLess(len(data), self.w.nbytes + 1000)
+        self.assertNotIn("12345", self.baton("print", "m.bvm"))
+        for file in ["m.bvm", self.printed()]:
+            self.assert_runs(file, self.x @ folded.T)
+
+    def test_stripping_does_not_store_a_weight_twice(self):
+        program = """def @main(%x: Tensor[(?, 256), float32], %w: Tensor[(256, 256), float32]) {
+            nn.dense(%x, %w) + nn.dense(%x, transpose(%w)) }"""
+        data = self.compile("--params", "w.npz", "--strip", program=program)
+        self.assertLess(len(data), self.w.nbytes + 1000)
+        self.assert_runs("m.bvm", self.x @ (self.w.T + self.w))
+
+    def test_stripping_keeps_callers_that_decide_a_type(self):
+        program = "def @next(%n) { %n + %n } def @main() { @next(1) }"
+        self.compile("--entry", "next", "--strip", program=program)
+        self.assertEqual(self.baton("run", "m.bvm", "--entry", "next", "--input", "n=4"), "8\n")
+
+    def test_variables_keep_their_names(self):
+        program = """def @main(%n: int32) {
+            let %f = fn (%a: int32) { %a + 1 };
+            let %f = fn (%a: int32) { 1 + %f(%a) / %a };
+            1 + %f(%n) }"""
+        expected = self.baton("run", "main.relay", "--input=n=0", program=program, status=1)
+        self.assertIn("%f", expected.split("^")[-1])
+        self.compile(program=program)
+        self.assertEqual(self.baton("run", "m.bvm", "--input=n=0", status=1), expected)
+
+    def test_a_damaged_text(self):
         data = self.compile("--params", "w.npz", "--entry", "main")
         for old, new, words in [
-            (b"Constant][0]", b"Constant][7]", "no constant 7"),
             (b"  nn.dense(", b"  nn.dunce(", "nn.dunce"),
+            (b"float32]", b"float64]", "%w expects"),
+            (b"\ndef @main", b"\ndef @mean", "@main does not match"),
         ]:
             changed = data.replace(old, new)
             checksum = struct.pack("<I", zlib.crc32(changed[16:]))
             (self.folder / "m.bvm").write_bytes(changed[:12] + checksum + changed[16:])
-            self.assert_runs("m.bvm", self.x @ self.w.T)
-            self.assertIn(words, self.baton("print", "m.bvm", status=1))
+            self.assertIn(words, self.baton("check", "m.bvm", status=1))
 
     def test_compiling_again_changes_nothing(self):
         data = self.compile("--params", "w.npz")
@@ -238,7 +291,7 @@ class Compile(CommandTest):
         self.assertIn("def @back(", self.baton("print", "m.bvm"))
         self.assertIn("digraph", self.baton("print", "m.bvm", "--dot"))
         self.assertIn("Primitive=1", self.baton("print", "m.bvm", "--after=reuse"))
-        self.assertIn("use its source", self.baton("print", "m.bvm", "--after=fuse", status=1))
+        self.assertNotIn("Primitive=1", self.baton("print", "m.bvm", "--after=hoist"))
         self.assertIn("1 nn.dense", self.baton("ops", "m.bvm"))
         self.assertIn("main.relay:6:", self.baton("check", "m.bvm", "--unknowns"))
         call = ["m.bvm", "--params", "w.npz", "--inputs", "x.npz"]

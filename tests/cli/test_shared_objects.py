@@ -95,6 +95,15 @@ class Kernels(SharedObjectTest):
         (loop,) = self.expect(recur(xs, w), xs=xs)["loops"]
         self.assertEqual(loop["reason"], "the .so has no kernel for these shapes")
 
+    def test_the_jit_compiles_a_loop_that_the_file_lacks(self):
+        w, xs = normal(20, 20), normal(9, 3, 20)
+        program = RECURRENCE.replace("(?, 1, 20)", "(?, ?, 20)").replace("(1, 20)", "(?, 20)")
+        self.compile(program, params={"w": w}, example={"xs": normal(5, 1, 20)})
+        call = ("m.so", "--inputs", self.save("inputs.npz", xs=xs), "--jit", "always")
+        (loop,) = json.loads(self.baton("profile", *call, "--json"))["loops"]
+        self.assertGreaterEqual(loop["native_turns"], len(xs) - 2)
+        self.expect(recur(xs, w), "--jit", "always", xs=xs)
+
     def test_weights_that_are_bound_later(self):
         w, x = normal(24, 20), normal(3, 20)
         self.compile(LAYER, example={"x": x, "w": w})
@@ -203,6 +212,23 @@ class Files(SharedObjectTest):
             self.baton("run", *call, env=WITHOUT_LLVM)
             found = np.load(self.folder / "out.npz")["out"]
             np.testing.assert_allclose(found, np.sin(recur(xs, w)) * 2, 1e-4, 1e-5)
+
+    @unittest.skipUnless(IS_X86, "the file is for x86-64")
+    def test_the_kernels_of_another_release_give_way_to_the_jit(self):
+        inputs = ("--inputs", self.save("inputs.npz", xs=normal(40000, 1, 2)), "--json")
+
+        def runners(file, **options):
+            profile = json.loads(self.baton("profile", file, *inputs, **options))
+            native = any(loop["native_turns"] for loop in profile["loops"])
+            return native, {row["ran_by"].split(",")[0] for row in profile["kernels"]}
+
+        old = FIXTURES / "version-1.so"
+        self.assertEqual(runners(old, env=WITHOUT_LLVM), (False, {"reference"}))
+        is_native, who = runners(old)
+        self.assertTrue(is_native)
+        self.assertIn("LLVM", who)
+        self.baton("compile", old, "-o", "new.so")
+        self.assertTrue(runners("new.so", env=WITHOUT_LLVM)[0])
 
 
 class Targets(SharedObjectTest):

@@ -122,16 +122,15 @@ static void optimise_entry(void *context) {
 }
 
 static void try_entry(const Definition *entry) {
-    Trial trial = {.entry = entry, .executable = entry->executable};
+    Trial trial = {.entry = entry};
     run_briefly(run_in_interpreter, &trial);
-    if (!trial.executable)
-        run_briefly(optimise_entry, &trial);
+    run_briefly(optimise_entry, &trial);
     if (trial.optimised) {
-        verify_tree(trial.optimised); // or else `baton compile` would write what cannot be loaded
+        verify_tree(trial.optimised); // the passes must keep a tree well typed
         trial.executable = vm_compile(trial.optimised);
     }
     const Error *fault = trial.executable ? run_briefly(run_on_vm, &trial) : NULL;
-    if (trial.optimised)
+    if (trial.optimised && !entry->is_optimised) // whose types may lie about shapes
         require_agreement(&trial, fault);
 }
 

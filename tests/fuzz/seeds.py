@@ -134,16 +134,14 @@ def onnx_seeds():
 
 
 def bvm_seeds():
-    """A file from another build has its bytecode made anew, so more damage gets past the reader."""
+    yield (ROOT / "tests/compiled/version-1-stripped.bvm").read_bytes()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "seed.bvm"
-        for number, text in enumerate(programs()):
+        for text in programs():
             output_of(BATON, "compile", "-", "-o", path, text=text)
             if path.exists():
-                content = path.read_bytes()
+                yield path.read_bytes()
                 path.unlink()
-                stamp = rb"\d{6,10} \d{7}"
-                yield re.sub(stamp, lambda m: b"x" * len(m[0]), content) if number % 8 else content
 
 
 def dictionary(target):
@@ -156,7 +154,7 @@ def dictionary(target):
         "npy": ["runtime/files/npy.c", "runtime/files/npz.c"],
         "safetensors": ["runtime/files/safetensors.c"],
         "onnx": ROOT.glob("frontend/**/*.c"),
-        "bvm": ["migration/format.c"],
+        "bvm": ["driver/bvm/decode.c", "migration/words.c", "migration/operators.c"],
     }
     text = "".join((ROOT / path).read_text() for path in readers[target])
     numbers = [str(2**power - less) for power in (31, 32, 63, 64) for less in (0, 1)]

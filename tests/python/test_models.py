@@ -181,12 +181,12 @@ class Saving(ModelTest):
                 self.assertEqual(baton.parse(loaded.relay)(2), (8, 2))
         self.assertEqual(pickle.loads(pickle.dumps(model))(2), (8, 2))
 
-    def test_a_stripped_file_runs_but_has_no_text(self):
+    def test_a_stripped_file_runs_and_has_its_text(self):
         self.model.save(self.folder / "model.bvm", strip=True)
         loaded = baton.load(self.folder / "model.bvm")
         self.check(loaded)
-        with self.assertRaisesRegex(baton.Error, "is stripped"):
-            loaded.save(self.folder / "model.relay")
+        loaded.save(self.folder / "model.relay")
+        self.check(baton.load(self.folder / "model.relay"))
 
     def test_chosen_functions(self):
         self.model.save(self.folder / "model.so", inputs={"total": (np.ones((2, 3), "float32"),)})

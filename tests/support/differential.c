@@ -7,7 +7,6 @@
 #include "base/resources.h"
 #include "driver/compiled.h"
 #include "driver/shared_object.h"
-#include "driver/weights.h"
 #include "lang/parse/parser.h"
 #include "lang/print/printer.h"
 #include "native/loops/whole.h"
@@ -162,25 +161,29 @@ static Jit *native_jit(const Trial *trial, int threads) {
 
 static Contents contents_of(const Trial *trial) {
     size_t count = trial->program->parameters.count;
-    Contents contents = {.accelerators = trial->backends};
+    const char *text = trial->program->text;
+    Contents contents = {program_load(source_new("test.relay", text, strlen(text))),
+                         .accelerators = trial->backends};
     PUSH(contents.exports, (Export){trial->written[0].entry,
                                     trial->written[0].arguments,
                                     {random_weights(trial->program), count, count}});
     return contents;
 }
 
+static const Executable *executable_of(const Trial *trial, const Definition *entry) {
+    return vm_compile(optimise_for(trial->backends, entry, NULL));
+}
+
 static void compare_bvm(Trial *trial) {
     trial->stage = ROUTE_NAMES[ROUTE_BVM];
-    const char *text = trial->program->text;
     Contents contents = contents_of(trial);
-    contents.transcript =
-        with_weights(program_load(source_new("test.relay", text, strlen(text))), contents.exports);
     size_t size;
     const char *bytes = compiled_bytes(&contents, &size);
     const Program *loaded = compiled_load("test.bvm", bytes, size);
     const Definition *entry = program_entry(loaded, "main");
-    compare_instance(trial, ROUTE_BVM, entry->executable, jit_new(JIT_NEVER, NULL, 1));
-    compare_instance(trial, ROUTE_BVM_NATIVE, entry->executable, native_jit(trial, 1));
+    const Executable *executable = executable_of(trial, entry);
+    compare_instance(trial, ROUTE_BVM, executable, jit_new(JIT_NEVER, NULL, 1));
+    compare_instance(trial, ROUTE_BVM_NATIVE, executable, native_jit(trial, 1));
 
     trial->stage = ROUTE_NAMES[ROUTE_BVM_TEXT];
     Reference references[CALL_LIMIT];
@@ -197,7 +200,7 @@ static void write_and_run_so(void *context) {
     shared_object_write(trial->path, &contents, (RunOptions){.threads = 1}, &(Stop){NULL});
     const Definition *entry = program_entry(shared_object_read(trial->path), "main");
     Jit *jit = jit_for_entry(entry, JIT_AUTO, NULL, 1);
-    compare_instance(trial, ROUTE_SO, entry->executable, jit);
+    compare_instance(trial, ROUTE_SO, executable_of(trial, entry), jit);
     jit_close(jit);
 }
 

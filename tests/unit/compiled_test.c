@@ -1,9 +1,9 @@
 // Compiled files give what their sources give, and no damage to one does more than cause an error.
 #include "base/report.h"
+#include "driver/bvm/bvm.h"
 #include "driver/callable.h"
 #include "driver/compiled.h"
 #include "lang/print/printer.h"
-#include "migration/format.h"
 #include "migration/structure.h"
 #include "migration/verify.h"
 #include "passes/passes.h"
@@ -23,10 +23,19 @@ typedef struct Image {
     const Program *program; // once loaded
 } Image;
 
-static Image compiled(const Definition *entry) {
+static Program *program_of_text(const char *text) {
+    return program_load(source_new("test.relay", text, strlen(text)));
+}
+
+// `weights` is NULL for none.
+static Image compiled(const Program *program, const char *name, const Value **weights,
+                      bool is_stripped) {
+    const Definition *entry = program_entry(program, name);
+    size_t count = weights ? entry->function->function.parameters.count : 0;
+    Export export = {entry, NULL, {weights, count, count}};
     Image image = {0};
-    image.bytes = (char *)compiled_bytes(&(Contents){.exports = {&(Export){.entry = entry}, 1, 1}},
-                                         &image.size);
+    image.bytes = (char *)compiled_bytes(
+        &(Contents){program, {&export, 1, 1}, .is_stripped = is_stripped}, &image.size);
     return image;
 }
 
@@ -34,9 +43,9 @@ static Image copy_of(Image image) {
     return (Image){memcpy(allocate_aligned(image.size), image.bytes, image.size), image.size, NULL};
 }
 
-static Image fixture(void) {
+static Image fixture(int version) {
     Image image = {0};
-    image.bytes = file_read("tests/compiled/version-1.bvm", &image.size);
+    image.bytes = file_read(string_format("tests/compiled/version-%d.bvm", version), &image.size);
     return image;
 }
 
@@ -45,14 +54,15 @@ static void load(void *context) {
     image->program = compiled_load("test.bvm", image->bytes, image->size);
 }
 
-static Definitions entries_of(Image image) {
+static const Program *loaded(Image image) {
     load(&image);
-    return image.program->checked->definitions;
+    return image.program;
 }
 
 static void repair_checksum(Image image) {
-    size_t start = offsetof(Header, size);
-    ((Header *)image.bytes)->checksum = checksum_add(0, image.bytes + start, image.size - start);
+    size_t start = offsetof(BvmHeader, size);
+    ((BvmHeader *)image.bytes)->checksum =
+        bvm_checksum(0, (ByteRange){image.bytes + start, image.size - start});
 }
 
 static const char *report_of(Outcome outcome) {
@@ -64,34 +74,29 @@ static const char *report_of(Outcome outcome) {
     return text_string(&text);
 }
 
-// Without the constants' numbers, since a file keeps equal tensors once.
-static const char *text_of(const Definition *entry) {
-    Text whole = {0}, text = {0};
-    print_module_with_types(&whole, extract_program(entry));
-    const char *rest = text_string(&whole);
-    for (const char *constant; (constant = strstr(rest, "meta[")); rest = strchr(constant, ' '))
-        text_add_bytes(&text, rest, (size_t)(constant - rest));
-    text_add(&text, rest);
-    return text_string(&text);
+static const char *report_of_call(const Definition *entry, const Value *arguments) {
+    return report_of(interpreted(entry, arguments));
 }
 
+// A fault must have the same report, with its place, its notes and its call trace.
 static void random_programs_survive_the_trip(void) {
     for (uint64_t seed = 0; seed < seed_count(150); seed++) {
-        RandomProgram program = random_program(seed);
-        const Definition *source = random_entry(&program);
-        const Value *arguments = random_arguments(&program, 0);
-        const Module *optimised = optimise(source, NULL);
-        Image image = compiled(source);
-        const Definition *entry = entries_of(image).items[0];
-        Instance *instance = vm_instantiate(entry->executable, jit_new(JIT_NEVER, NULL, 1));
-        assert_string_equal(report_of(outcome_of_instance(instance, arguments)),
-                            report_of(executed(optimised, arguments)));
-        assert_string_equal(report_of(interpreted(entry, arguments)),
-                            report_of(interpreted(optimised->definitions.items[0], arguments)));
-        assert_string_equal(text_of(entry), text_of(optimised->definitions.items[0]));
-        Image again = compiled(entry);
-        assert_int_equal(again.size, image.size);
-        assert_memory_equal(again.bytes, image.bytes, image.size);
+        RandomProgram random = random_program(seed);
+        const Program *source = program_of_text(random.text);
+        const Value **weights = random_weights(&random);
+        const Value *arguments = random_arguments(&random, 0);
+        const Definition *entry = bind_parameters(program_entry(source, "main"), weights);
+        const char *expected = report_of_call(entry, arguments);
+
+        Image image = compiled(source, "main", weights, false);
+        const Program *program = loaded(image);
+        assert_string_equal(report_of_call(program_entry(program, "main"), arguments), expected);
+        Image again = compiled(program, "main", NULL, false);
+        assert_string_equal(report_of_call(program_entry(loaded(again), "main"), arguments),
+                            expected);
+
+        const Program *small = loaded(compiled(source, "main", weights, true));
+        assert_string_equal(report_of_call(program_entry(small, "main"), arguments), expected);
     }
 }
 
@@ -143,53 +148,76 @@ static void run_every_way(const Definition *entry, bool is_native_too) {
 
 // ---- Damaged bytes
 
+// To the index, or to the tables of version 1.
 static void damage(Image image, uint64_t *state) {
-    int64_t end = (int64_t)((const Header *)image.bytes)->data;
+    const BvmHeader *header = (const BvmHeader *)image.bytes;
+    int64_t boundary = (int64_t)header->boundary, first = header->version == 1 ? 0 : boundary,
+            last = (header->version == 1 ? boundary : (int64_t)image.size) - 1;
     for (int64_t left = 1 + random_below(state, 5) / 3; left; left--) {
-        char *byte = &image.bytes[random_below(state, end)];
+        char *byte = &image.bytes[random_between(state, first, last)];
         int64_t how = random_below(state, 4);
         *byte = (char)(how == 0   ? random_below(state, 256)
-                       : how == 1 ? image.bytes[random_below(state, end)]
+                       : how == 1 ? image.bytes[random_between(state, first, last)]
                                   : *byte + random_below(state, 7) - 3);
     }
     repair_checksum(image);
 }
 
 static void damage_with_a_good_checksum_does_no_harm(void) {
-    enum { ONE_NATIVE_IN = 100 };
-    Definitions entries = entries_of(fixture());
-    uint64_t state = 1, count = seed_count(400), loaded = 0;
-    EACH(i, entries) {
-        Image whole = compiled(entries.items[i]);
+    enum { ONE_NATIVE_IN = 200 };
+    for (int version = 1; version <= BVM_VERSION; version++) {
+        Image whole = fixture(version);
+        uint64_t state = 1, count = seed_count(400), accepted = 0;
         for (uint64_t round = 0; round < count; round++) {
             Image image = copy_of(whole);
             damage(image, &state);
             const Error *refusal = protect(load, &image);
             if (refusal) {
                 assert_non_null(string_after(refusal->message, "cannot load test.bvm: "));
+                assert_null(strstr(report_of((Outcome){.fault = refusal}), "internal error"));
                 continue;
             }
-            print_module_with_types(&(Text){0}, image.program->compiled);
-            run_every_way(image.program->checked->definitions.items[0],
-                          ++loaded % ONE_NATIVE_IN == 0);
+            print_module_with_types(&(Text){0}, program_base(image.program)->checked);
+            Definitions entries = image.program->checked->definitions;
+            EACH(i, entries)
+                run_every_way(entries.items[i], random_below(&state, ONE_NATIVE_IN) == 0);
+            accepted++;
         }
+        assert_in_range(accepted, count / 10, count * 9 / 10);
     }
-    assert_in_range(loaded, count * entries.count / 10, count * entries.count * 9 / 10);
 }
 
 static void any_other_damage_is_refused(void) {
-    Image whole = compiled(checked_main("def @main(%x: int32) { [1, 2, 3] * %x }"));
+    Image whole =
+        compiled(program_of_text("def @main(%x: int32) { [1, 2, 3] * %x }"), "main", NULL, false);
     for (size_t at = 0; at < whole.size; at++) {
         Image image = copy_of(whole);
         image.bytes[at] ^= 1;
         expect_failure(load, &image, "cannot load test.bvm: it ");
         image.bytes[at] ^= 1;
         image.size = at;
-        expect_failure(load, &image, at < sizeof FORMAT_MAGIC - 1 ? "not a .bvm" : "truncated");
+        expect_failure(load, &image, at < sizeof BVM_MAGIC - 1 ? "not a .bvm" : "truncated");
     }
 }
 
-// ---- Wrong trees
+// ---- Wrong weights
+
+static void load_with_weights(const char *text, const Value **weights, const char *words) {
+    Image image = compiled(program_of_text(text), "main", weights, false);
+    expect_failure(load, &image, words);
+}
+
+static void weights_must_fit_their_parameters(void) {
+    Value number = value_int32(1), truth = value_bool(true), pairs = number;
+    load_with_weights("def @main(%a: bool) { %a }", (const Value *[]){&number}, "%a expects bool");
+    load_with_weights("def @main[A](%a: A, %b: A) { if (True) { %a } else { %b } }",
+                      (const Value *[]){&number, &truth}, "%b expects Tensor[?, int32]");
+    for (int i = 0; i < 60; i++)
+        pairs = value_tuple(tuple_new(2, (Value[]){pairs, pairs}));
+    load_with_weights("def @main[A](%a: A) { %a }", (const Value *[]){&pairs}, "1048576 parts");
+}
+
+// ---- Wrong trees, which only a file of version 1 can hold
 
 typedef VECTOR(Expr *) Found;
 
@@ -223,7 +251,7 @@ static bool plant_wrong_shape(Expr *function, uint64_t *state) {
 
 static void a_wrong_shape_does_no_harm(void) {
     enum { ONE_NATIVE_IN = 8 };
-    Definitions entries = entries_of(fixture());
+    Definitions entries = loaded(fixture(1))->checked->definitions;
     uint64_t state = 2;
     for (uint64_t done = 0; done < seed_count(300);) {
         Module *module = extract_program(entries.items[done % entries.count]);
@@ -232,7 +260,6 @@ static void a_wrong_shape_does_no_harm(void) {
                                &state))
             continue;
         verify_tree(module);
-        all.items[0]->executable = NULL;
         run_every_way(all.items[0], random_below(&state, ONE_NATIVE_IN) == 0);
         done++;
     }
@@ -305,5 +332,6 @@ static void a_constant_has_at_most_a_thousand_types(void) {
 }
 
 RUN_TESTS(TEST(random_programs_survive_the_trip), TEST(any_other_damage_is_refused),
-          TEST(wrong_structures_are_rejected), TEST(damage_with_a_good_checksum_does_no_harm),
-          TEST(a_wrong_shape_does_no_harm), TEST(a_constant_has_at_most_a_thousand_types))
+          TEST(weights_must_fit_their_parameters), TEST(wrong_structures_are_rejected),
+          TEST(damage_with_a_good_checksum_does_no_harm), TEST(a_wrong_shape_does_no_harm),
+          TEST(a_constant_has_at_most_a_thousand_types))

@@ -1,9 +1,4 @@
-#include "migration/format.h"
-
-#include "base/error.h"
-#include "lang/ir.h"
-
-#include <zlib.h>
+#include "migration/reader.h"
 
 #define VOCABULARY(name, subject, ...)                                                             \
     static const char *const name##_LIST[] = {__VA_ARGS__};                                        \
@@ -34,17 +29,3 @@ VOCABULARY(EXPR_WORDS, "expression",
     [EXPR_REF_READ] = "ref_read", [EXPR_REF_WRITE] = "ref_write", [EXPR_CHECK] = "check",
     [EXPR_LOOP] = "loop", [EXPR_CONTINUE] = "continue");
 // clang-format on
-
-void type_size_add(TypeSize *whole, TypeSize part, Location place) {
-    enum { PART_LIMIT = 1 << 20, NESTING_LIMIT = 4000 };
-    whole->parts += 1 + part.parts;
-    if (whole->levels <= part.levels)
-        whole->levels = 1 + part.levels;
-    if (whole->parts >= PART_LIMIT || whole->levels > NESTING_LIMIT)
-        fail(place, "a type is past a compiled file's limit of %d parts or %d levels", PART_LIMIT,
-             NESTING_LIMIT);
-}
-
-uint32_t checksum_add(uint32_t checksum, const void *bytes, size_t size) {
-    return size ? (uint32_t)crc32_z(checksum, bytes, size) : checksum;
-}
