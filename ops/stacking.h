@@ -1,7 +1,7 @@
 // Stacks the tensors of a list's items. Items in a table (runtime/table.h) are copied by column.
 //
 // A `path` leads from an item to its tensor, through the fields of tuples and constructors. These
-// fail if it does not, since a compiled file may give any path.
+// fail if it does not, since a compiled file of version 1 may give any path.
 #pragma once
 
 #include "ops/attributes.h"

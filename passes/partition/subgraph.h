@@ -26,6 +26,6 @@ typedef struct Partition {
     Ports parameters, results;
 } Partition;
 
-// Reads a partition back from its body, fused or not. So a compiled file needs to hold no more than
-// the backend's name. NULL if this backend does not take all of it, as a later release may not.
+// Reads a partition back from its body, fused or not. NULL if this backend does not take all of it,
+// which can happen to a partition from a compiled file of version 1.
 const Partition *partition_read(const Function *function, const Accelerator *accelerator);

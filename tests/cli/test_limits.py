@@ -384,7 +384,8 @@ class Runaways(LimitTest):
 
     def test_a_pool_of_weights_is_left_for_the_run(self):
         np.savez(self.folder / "w.npz", w=np.zeros((1, 1, 200, 200), "float32"))
-        program = "fn (%w: Tensor[(1, 1, 200, 200), float32]) { nn.max_pool2d(%w, pool_size=199) }"
+        program = """fn (%w: Tensor[(1, 1, 200, 200), float32]) {
+            nn.max_pool2d(%w, pool_size=199, padding=99) }"""
         self.baton("compile", "main.relay", "--params=w.npz", "-o", "main.bvm", program=program)
         self.assertIn("nn.max_pool2d", self.baton("print", "main.bvm", "--after=weights"))
 
