@@ -16,6 +16,7 @@ from pygments.lexers.shell import BashLexer
 
 ROOT = Path(__file__).resolve().parents[2]
 DOCS, README = ROOT / "docs", ROOT / "README.md"
+OUTSIDE = {README: "index.md", ROOT / "CHANGELOG.md": "changelog.md"}
 LINK = re.compile(r"(?<=\]\()[\w./-]+(?=[#)])")
 NAMED_BLOCK = re.compile(r"^```(\w+) (\S+)$", re.MULTILINE)
 KEYWORDS = "as def else fn free_var if import let match type"
@@ -52,8 +53,8 @@ def linked_from(page: Path) -> list[Path]:
 
 def place_of(path: Path) -> str:
     """Where a file of the repository is in the site."""
-    if path == README:
-        return "index.md"
+    if path in OUTSIDE:
+        return OUTSIDE[path]
     if path.is_relative_to(DOCS):
         return str(path.relative_to(DOCS))
     return f"source/{os.path.relpath(path, ROOT)}.md"
@@ -68,7 +69,8 @@ def on_config(config: Any) -> None:
 
     # The README's last link to a page is that in its table of the pages.
     rank = {path: index for index, path in enumerate(linked_from(README))}
-    manual = sorted(DOCS.glob("*.md"), key=lambda page: (page not in rank, rank.get(page), page))
+    pages = {*DOCS.glob("*.md"), *OUTSIDE} - {README}
+    manual = sorted(pages, key=lambda page: (page not in rank, rank.get(page), page))
     book = [DOCS / "book/README.md", *sorted(DOCS.glob("book/[0-9]*.md"))]
     config.nav = [
         {"Home": place_of(README)},
@@ -78,7 +80,8 @@ def on_config(config: Any) -> None:
 
 
 def on_files(files: Any, config: Any) -> None:
-    files.append(File.generated(config, place_of(README), abs_src_path=str(README)))
+    for path, place in OUTSIDE.items():
+        files.append(File.generated(config, place, abs_src_path=str(path)))
     for path in {path for page in [README, *DOCS.rglob("*.md")] for path in linked_from(page)}:
         if path.is_file() and place_of(path).startswith("source/"):
             language = {"h": "c", "": "text"}.get(path.suffix[1:], path.suffix[1:])
