@@ -35,13 +35,18 @@ void text_repeat(Text *text, char character, size_t count) {
     memset(extend(text, count), character, count);
 }
 
+// Most results are short, and are then formatted only once.
 void text_format_list(Text *text, const char *format, va_list arguments) {
+    char start[256];
     va_list again;
     va_copy(again, arguments);
-    int length = vsnprintf(NULL, 0, format, again); // NOLINT(clang-analyzer-valist.Uninitialized)
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized)
+    int length = vsnprintf(start, sizeof start, format, again);
     va_end(again);
-    if (length > 0)
+    if (length >= (int)sizeof start)
         vsnprintf(extend(text, length), (size_t)length + 1, format, arguments);
+    else if (length > 0)
+        text_add_bytes(text, start, length);
 }
 
 void text_format(Text *text, const char *format, ...) { FORMAT_REST(*text, format); }

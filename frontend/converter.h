@@ -122,6 +122,10 @@ int axis_among(const Conversion *node, int64_t axis, int rank);
 const Wire *with_rank(Conversion *node, const Wire *wire, int rank);
 const Wire *with_shape(Conversion *node, const Wire *wire, int rank, const int64_t *shape);
 
+// For a result of a prelude function, of which the checker knows less than the converter: fills in
+// the wire's unknown sizes from `shape`.
+const Wire *assume_shape(Conversion *node, const Wire *result, const int64_t *shape);
+
 // Whether the wire is there and constant; if so, its elements are put in `*values`.
 bool constant_ints(const Wire *wire, Ints *values);
 bool constant_reals(const Wire *wire, Reals *values);

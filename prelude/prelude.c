@@ -9,6 +9,7 @@
     extern const char symbol[] __attribute__((visibility("hidden")))
 
 EMBED(core_text, "prelude/core.relay");
+EMBED(nn_text, "prelude/nn.relay");
 EMBED(arrays_text, "prelude/arrays.relay");
 EMBED(dynamic_arrays_text, "prelude/dynamic_arrays.relay");
 EMBED(static_arrays_text, "prelude/static_arrays.relay");
@@ -162,6 +163,8 @@ static Headings headings_for(PreludeKind kind, const Variant *variant) {
     if (variant)
         add_headings(&headings, variant->is_static ? static_arrays_text : dynamic_arrays_text,
                      kind);
+    else
+        add_headings(&headings, nn_text, kind);
     return headings;
 }
 

@@ -4,6 +4,10 @@
 // comment and one definition or type, and is parsed only when a program mentions it. The entries
 // for tensor arrays are patterns, which are filled in for the element type and shape that a name
 // spells.
+//
+// A function that leaves a parameter's type open is checked afresh for each call. There an
+// attribute may be written as "%name", for the integer or vector that the call gives that
+// parameter, and an `if` on a parameter that is given True or False is just one of its arms.
 #pragma once
 
 #include "base/source.h"

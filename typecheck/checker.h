@@ -28,9 +28,10 @@ typedef struct Unit {
     const struct Global *global;
     Map locals; // parsed Variable -> Local
     const char *template_name;
-    Location mention;         // of the template
-    Exprs template_arguments; // as parsed, if it is called where it is mentioned
-    struct Unit *outermost;   // the user's definition that it is part of
+    const Expr *template_function; // as parsed
+    Location mention;              // of the template
+    Map literals; // the name of a template's parameter -> the constant that its call passes
+    struct Unit *outermost; // the user's definition that it is part of
     VECTOR(Relation *) relations;
     size_t depth;         // how many definitions are being checked around it
     bool uses_unfinished; // it mentions a definition whose type is not complete
@@ -120,6 +121,9 @@ void keep_finished(Checker *checker, const Definition *root);
 // infer_call.c
 
 Typed infer_call(Checker *checker, const Expr *parsed);
+
+// The value of a literal, or of a template's parameter that was given one; else NULL.
+const Tensor *constant_of(const Checker *checker, const Expr *parsed);
 Typed infer_name(Checker *checker, const Expr *parsed);
 
 // A constructor's field in a data type with these arguments.

@@ -210,6 +210,15 @@ static Typed infer_from_operands(Checker *checker, const Expr *parsed) {
     return typed(checker, expr, term);
 }
 
+// Where the condition is a template's parameter that was given a literal, only one arm is copied.
+static Typed infer_if(Checker *checker, const Expr *parsed) {
+    const Expr *condition = parsed->operands.items[0];
+    const Tensor *flag = condition->kind == EXPR_VARIABLE ? constant_of(checker, condition) : NULL;
+    if (!flag || flag->rank || flag->dtype != DTYPE_BOOL)
+        return infer_from_operands(checker, parsed);
+    return infer(checker, parsed->operands.items[tensor_element(flag, 0).integer ? 1 : 2]);
+}
+
 static Typed infer_by_kind(Checker *checker, const Expr *parsed) {
     switch (parsed->kind) {
     case EXPR_CONSTANT: return infer_constant(checker, parsed);
@@ -220,9 +229,9 @@ static Typed infer_by_kind(Checker *checker, const Expr *parsed) {
     case EXPR_FUNCTION: return infer_function(checker, parsed);
     case EXPR_BLOCK: return infer_block(checker, parsed);
     case EXPR_MATCH: return infer_match(checker, parsed);
+    case EXPR_IF: return infer_if(checker, parsed);
     case EXPR_TUPLE:
     case EXPR_FIELD:
-    case EXPR_IF:
     case EXPR_REF_NEW:
     case EXPR_REF_READ:
     case EXPR_REF_WRITE: return infer_from_operands(checker, parsed);

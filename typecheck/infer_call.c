@@ -3,6 +3,7 @@
 
 #include "lang/parse/parser.h"
 #include "lang/print/printer.h"
+#include "ops/make.h"
 #include "typecheck/advice.h"
 
 // A call's arguments, copied.
@@ -68,13 +69,32 @@ static void bind_attributes(void *context) {
     call->op.settings = operator_bind(call->op.row, call->op.attributes, call->location);
 }
 
-static const Tensor *constant_of(const Checker *checker, const Expr *parsed) {
-    if (parsed->kind == EXPR_CONSTANT)
+const Tensor *constant_of(const Checker *checker, const Expr *parsed) {
+    if (parsed->kind == EXPR_CONSTANT && value_is_tensor(parsed->constant))
         return value_to_tensor(parsed->constant);
     const Local *local = parsed->kind == EXPR_VARIABLE
                              ? map_get_address(&checker->unit->locals, parsed->variable)
                              : NULL;
     return local ? local->constant : NULL;
+}
+
+// In a template, `axis="%axes"` stands for the literal that its call gives that parameter. Returns
+// the name of a parameter that has no such literal, or NULL.
+static const char *fill_attributes(const Unit *unit, Attributes *attributes) {
+    attributes->items = duplicate(attributes->items, attributes->count * sizeof(Attribute));
+    for (Attribute *at = attributes->items; at < attributes->items + attributes->count; at++) {
+        if (at->value.kind != ATTRIBUTE_STRING || *at->value.string != '%')
+            continue;
+        const Tensor *literal = map_get(&unit->literals, at->value.string + 1);
+        if (!literal || literal->rank > 1 || dtype_class(literal->dtype) != CLASS_SIGNED)
+            return at->value.string;
+        int64_t *items = NEW_ARRAY(int64_t, literal->count + 1);
+        for (int64_t i = 0; i < literal->count; i++)
+            items[i] = element_to_integer(literal->dtype, tensor_element(literal, i));
+        at->value = literal->rank ? attribute_integers(at->name, (int)literal->count, items).value
+                                  : attribute_integer(at->name, items[0]).value;
+    }
+    return NULL;
 }
 
 static Typed infer_operator(Checker *checker, const Operator *row, const Expr *parsed,
@@ -83,6 +103,12 @@ static Typed infer_operator(Checker *checker, const Operator *row, const Expr *p
     call->op.name = row->name;
     call->op.row = row;
     call->op.attributes = parsed->attributes;
+    const char *unfilled = checker->unit->template_name && parsed->attributes.count
+                               ? fill_attributes(checker->unit, &call->op.attributes)
+                               : NULL;
+    if (unfilled)
+        return refuse(checker, parsed->location, "%s must be written out, as in 1 or [1, 2]",
+                      unfilled);
     if (row->traits & TRAIT_PRELUDE_ONLY && location_is_users(parsed->location))
         return refuse(checker, parsed->location, "%s is for the prelude alone", row->name);
     bool has_wrong_count = arguments.count < (size_t)row->least_arguments ||

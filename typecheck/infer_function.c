@@ -55,14 +55,11 @@ Expr *infer_function_body(Checker *checker, const Expr *parsed, Term *signature,
     Expr *expr = expr_new(EXPR_FUNCTION, parsed->location, NULL);
     Function *function = &expr->function;
     function->generics = parsed->function.generics;
-    Exprs arguments = checker->unit->template_arguments;
-    checker->unit->template_arguments = (Exprs){0};
     EACH(i, parsed->function.parameters) {
-        Local *local =
-            bind_variable(checker, parsed->function.parameters.items[i], signature->parts.items[i]);
-        if (i < arguments.count && arguments.items[i]->kind == EXPR_CONSTANT &&
-            type_is_scalar(arguments.items[i]->type))
-            local->constant = value_to_tensor(arguments.items[i]->constant);
+        const Variable *parameter = parsed->function.parameters.items[i];
+        Local *local = bind_variable(checker, parameter, signature->parts.items[i]);
+        if (parsed == checker->unit->template_function)
+            local->constant = map_get(&checker->unit->literals, parameter->name);
         PUSH(function->parameters, local->variable);
     }
     const Context *outer = checker->context;
@@ -186,8 +183,14 @@ static Global *copy_template(Checker *checker, const Definition *parsed, Locatio
     const Unit *outer = checker->unit;
     Unit unit = {.template_name = outer->template_name ? outer->template_name : parsed->name,
                  .mention = outer->template_name ? outer->mention : mention,
-                 .template_arguments = arguments,
+                 .template_function = parsed->function,
                  .outermost = outer->outermost};
+    Variables parameters = parsed->function->function.parameters;
+    for (size_t i = 0; i < arguments.count && i < parameters.count; i++) {
+        const Tensor *literal = constant_of(checker, arguments.items[i]);
+        if (literal)
+            map_set(&unit.literals, parameters.items[i]->name, literal);
+    }
     Global *global = global_new(checker, parsed);
     check_body(checker, global, &unit);
     return global;

@@ -34,10 +34,7 @@ static const Wire *after_past(Conversion *node, size_t index, size_t past_index)
 static const char *for_each_head(Conversion *node, const Wire *shared, const Wire *query) {
     if (shared->shape[1] == 1 || (shared->shape[1] == query->shape[1] && query->shape[1] != -1))
         return shared->hole;
-    const char *heads = size_hole(node, query, 1), *places = positions_below(node, heads);
-    return emit(node, "%s[:, %s / (%s / %s)]", shared->hole, places, heads,
-                size_hole(node, shared, 1))
-        ->hole;
+    return emit(node, "@nn.repeat_heads(%s, %s)", shared->hole, query->hole)->hole;
 }
 
 // What is added to the scores: -inf for each key that a query does not see. NULL adds nothing.
@@ -57,9 +54,9 @@ static const Wire *mask_bias(Conversion *node, const char *key_count) {
 
 // How far each key lies before each query. The queries come after the past keys, or else are the
 // last of the keys that are not padding.
-static const char *key_distances(Conversion *node, const Wire *scores, const char *keys) {
+static const char *key_distances(Conversion *node, const Wire *query, const char *keys) {
     const Wire *past = optional_input(node, PAST_KEY), *counts = optional_input(node, KEY_COUNTS);
-    const char *query_count = size_hole(node, scores, 2), *offset = "0i64";
+    const char *query_count = size_hole(node, query, 2), *offset = "0i64";
     if (past)
         offset = size_hole(node, past, 2);
     else if (counts)
@@ -77,14 +74,14 @@ static int64_t window_size(const Conversion *node, const char *name) {
     return size;
 }
 
-static const Wire *attention_bias(Conversion *node, const Wire *scores) {
-    const char *key_count = size_hole(node, scores, 3), *keys = positions_below(node, key_count);
+static const Wire *attention_bias(Conversion *node, const Wire *query, const Wire *key) {
+    const char *key_count = size_hole(node, key, 2), *keys = positions_below(node, key_count);
     const Wire *bias = optional_input(node, MASK) ? mask_bias(node, key_count) : NULL;
     int64_t left = window_size(node, "left_window_size");
     int64_t right = window_size(node, "right_window_size");
     if (int_attribute(node, "is_causal", 0))
         right = 0;
-    const char *distances = key_distances(node, scores, keys);
+    const char *distances = key_distances(node, query, keys);
     if (left >= 0)
         bias = hide_unless(node, bias, string_format("%s <= %s", distances, number(node, left)));
     if (right >= 0)
@@ -96,15 +93,14 @@ static const Wire *attention_bias(Conversion *node, const Wire *scores) {
     return bias;
 }
 
-// A query that sees no key has weights of zero, where the softmax has NaN.
-static const Wire *attention_weights(Conversion *node, const Wire *scores, const Wire *bias) {
-    DType precision = dtype_attribute(node, "softmax_precision", scores->dtype);
-    const Wire *weights = emit(node, "nn.softmax(%s)", cast_to(node, scores, precision)->hole);
-    weights = cast_to(node, weights, scores->dtype);
+// The text of the weights for some scores, in the precision that the node asks for.
+static const char *softmax_text(Conversion *node, const char *scores, const Wire *bias) {
+    DType precision = dtype_attribute(node, "softmax_precision", input(node, QUERY)->dtype);
+    scores = string_format("cast(%s, dtype=%s)", scores, dtype_text(precision));
     if (!bias)
-        return weights;
-    return emit(node, "where(max(%s, axis=[-1], keepdims=True, allow_empty=True) == -#inf, #0, %s)",
-                bias->hole, weights->hole);
+        return string_format("cast(nn.softmax(%s), dtype=$T)", scores);
+    return string_format("cast(@nn.masked_softmax(%s, %s), dtype=$T)", scores,
+                         cast_to(node, bias, precision)->hole);
 }
 
 static void convert_attention(Conversion *node) {
@@ -115,25 +111,28 @@ static void convert_attention(Conversion *node) {
     const char *scale = has_attribute(node, "scale")
                             ? real_hole(node, query->dtype, real_attribute(node, "scale", 1))
                             : string_format("rsqrt(cast(%s, dtype=$T))", size_hole(node, query, 3));
-    const Wire *stages[4]; // of the scores, as qk_matmul_output_mode counts them
-    stages[1] = stages[0] = emit(node, "nn.matmul(%s * %s, transpose(%s, axes=[0, 1, 3, 2]))",
-                                 query->hole, scale, for_each_head(node, key, query));
-    if (real_attribute(node, "softcap", 0) > 0) {
-        const char *cap = real_hole(node, query->dtype, real_attribute(node, "softcap", 0));
-        stages[1] = emit(node, "tanh(%s / %s) * %s", stages[0]->hole, cap, cap);
-    }
-    const Wire *bias = attention_bias(node, stages[1]);
-    stages[2] = bias ? emit(node, "%s + %s", stages[1]->hole, bias->hole) : stages[1];
-    stages[3] = attention_weights(node, stages[2], bias);
-    const Wire *values = cast_to(node, value, query->dtype);
-    give_heads(
-        node, emit(node, "nn.matmul(%s, %s)", stages[3]->hole, for_each_head(node, values, query)));
+    double cap = real_attribute(node, "softcap", 0);
+    const char *capped =
+        cap > 0 ? string_format("tanh($scores / #%.17g) * #%.17g", cap, cap) : "$scores";
+    const Wire *bias = attention_bias(node, query, key);
+    const Wire *const *results =
+        emit(node, "@nn.attention(%s, %s, %s, %s, fn ($scores) { %s })", query->hole,
+             for_each_head(node, key, query),
+             for_each_head(node, cast_to(node, value, query->dtype), query), scale,
+             softmax_text(node, capped, bias))
+            ->fields;
+    int64_t shape[] = {query->shape[0], query->shape[1], query->shape[2], value->shape[3]};
+    give_heads(node, assume_shape(node, results[0], shape));
     give_wire(node, key);
     give_wire(node, value);
+    // The mode counts the steps from the scores to the weights.
+    const char *stages[] = {"$scores", capped,
+                            bias ? string_format("%s + %s", capped, bias->hole) : capped,
+                            results[1]->hole};
     int64_t mode = int_attribute(node, "qk_matmul_output_mode", 0);
     if (mode < 0 || mode >= (int64_t)COUNT_OF(stages))
         refuse(node, "qk_matmul_output_mode=%lld is not supported", (long long)mode);
-    give_wire(node, stages[mode]);
+    give(node, "let $scores = %s; %s", results[2]->hole, stages[mode]);
 }
 
 // ---- RotaryEmbedding
@@ -155,16 +154,16 @@ static void convert_rotary_embedding(Conversion *node) {
                  axis == 4 ? "-1, 2" : "2, -1");
     const char *real = subscript_axis(node, pairs, axis, "0")->hole;
     const char *imaginary = subscript_axis(node, pairs, axis, "1")->hole;
-    const Wire *turned =
+    const Wire *rotated =
         emit(node,
              "let $x = %s; let $y = %s; let $cos = %s; let $sin = %s;"
              "reshape(stack(($cos * $x - $sin * $y, $sin * $x + $cos * $y), axis=%d),"
              "newshape=[0, 0, 0, -3])",
              real, imaginary, cosine, sine, axis);
     if (width)
-        turned = emit(node, "concatenate((%s, %s), axis=3)", turned->hole,
-                      slice_axis(node, data, 3, width, INT64_MAX)->hole);
-    give_heads(node, turned);
+        rotated = emit(node, "concatenate((%s, %s), axis=3)", rotated->hole,
+                       slice_axis(node, data, 3, width, INT64_MAX)->hole);
+    give_heads(node, rotated);
 }
 
 static const Converter rows[] = {

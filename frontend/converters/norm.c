@@ -7,65 +7,34 @@ static const char *epsilon_hole(Conversion *node, DType dtype) {
     return real_hole(node, dtype, real_attribute(node, "epsilon", 1e-5F));
 }
 
-// No axes would mean all of them to `mean`.
-static const Wire *mean_over(Conversion *node, const Wire *data, Ints axes) {
-    return axes.count ? emit(node, "mean(%s, axis=%s, keepdims=True)", data->hole, ints_text(axes))
-                      : data;
+// The results of @nn.standardise or @nn.rms_norm.
+static const Wire *const *normalise(Conversion *node, const char *function, const Wire *data,
+                                    Ints axes) {
+    const Wire *results = emit(node, "@nn.%s(%s, %s, %s)", function, data->hole, ints_text(axes),
+                               epsilon_hole(node, data->dtype));
+    assume_shape(node, results->fields[0], data->shape);
+    return results->fields;
 }
 
-static const Wire *mean_square(Conversion *node, const Wire *data, Ints axes) {
-    return mean_over(node, emit(node, "%s * %s", data->hole, data->hole), axes);
-}
-
-typedef struct Moments {
-    const Wire *mean, *centred, *variance;
-} Moments;
-
-static Moments moments_of(Conversion *node, const Wire *data, Ints axes) {
-    Moments moments = {.mean = mean_over(node, data, axes)};
-    moments.centred = emit(node, "%s - %s", data->hole, moments.mean->hole);
-    moments.variance = mean_square(node, moments.centred, axes);
-    return moments;
-}
-
-static const Wire *inverse_spread(Conversion *node, const Wire *variance) {
-    return emit(node, "rsqrt(%s + %s)", variance->hole, epsilon_hole(node, variance->dtype));
-}
-
-// In the element type of input 0.
-static const Wire *scaled(Conversion *node, const Wire *data, const Wire *factor) {
-    return cast_to(node, emit(node, "%s * %s", data->hole, factor->hole), input(node, 0)->dtype);
-}
-
-static const Wire *standardised(Conversion *node, const Wire *data, Ints axes) {
-    Moments moments = moments_of(node, data, axes);
-    return scaled(node, moments.centred, inverse_spread(node, moments.variance));
-}
-
-// Scales and shifts each channel. Operands of a higher rank broadcast as they are.
-static const Wire *per_channel(Conversion *node, const Wire *data, const Wire *scale,
-                               const Wire *shift) {
-    int rank = known_rank(node, data);
-    const char *factor = scale->hole, *term = shift->hole;
-    if (scale->rank <= 1 && rank > CHANNEL_AXIS) {
-        factor = along_axis(node, factor, CHANNEL_AXIS, rank);
-        term = along_axis(node, term, CHANNEL_AXIS, rank);
-    }
-    return emit(node, "%s * %s + %s", data->hole, factor, term);
+// Scales and shifts each channel by inputs 1 and 2, in the element type of input 0.
+static const Wire *per_channel(Conversion *node, const Wire *data) {
+    return emit(node, "cast(%s, dtype=$T) * %s + %s", data->hole,
+                along_axis(node, "$1", CHANNEL_AXIS, data->rank),
+                along_axis(node, "$2", CHANNEL_AXIS, data->rank));
 }
 
 // ---- BatchNormalization
 
-// All but the last step are on the weights, and so are done once if those are constants.
+// With spatial=0, in opset 7, the weights have the spatial axes too.
 static void give_batch_normalised(Conversion *node, const Wire *mean, const Wire *variance) {
     const Wire *data = input(node, 0);
-    const Wire *spread = inverse_spread(node, cast_to(node, variance, data->dtype));
-    const Wire *scale =
-        emit(node, "%s * %s", cast_to(node, input(node, 1), data->dtype)->hole, spread->hole);
-    const char *bias = cast_to(node, input(node, 2), data->dtype)->hole;
-    const Wire *shift =
-        emit(node, "%s - %s * %s", bias, cast_to(node, mean, data->dtype)->hole, scale->hole);
-    give_wire(node, per_channel(node, data, scale, shift));
+    int spatial_rank = known_rank(node, data) > 2 && input(node, 1)->rank <= 1 ? data->rank - 2 : 0;
+    const Wire *result = emit(
+        node, "@nn.batch_norm($0, %d, %s, %s, %s, %s, %s)", spatial_rank,
+        cast_to(node, input(node, 1), data->dtype)->hole,
+        cast_to(node, input(node, 2), data->dtype)->hole, cast_to(node, mean, data->dtype)->hole,
+        cast_to(node, variance, data->dtype)->hole, epsilon_hole(node, data->dtype));
+    give_wire(node, assume_shape(node, result, data->shape));
 }
 
 static void give_running(Conversion *node, const Wire *before, const Wire *current) {
@@ -85,20 +54,27 @@ static void convert_batch_norm(Conversion *node) {
     }
     Ints axes = axes_from(CHANNEL_AXIS + 1, known_rank(node, input(node, 0)));
     PUSH(axes, 0);
-    Moments moments = moments_of(node, input(node, 0), axes);
-    const Wire *mean = emit(node, "reshape(%s, newshape=[-1])", moments.mean->hole);
-    const Wire *variance = emit(node, "reshape(%s, newshape=[-1])", moments.variance->hole);
-    give_batch_normalised(node, mean, variance);
-    give_running(node, input(node, 3), mean);
-    give_running(node, input(node, 4), variance);
+    const Wire *const *moments =
+        emit(node,
+             "let $moments = @nn.moments($0, %s);"
+             "(reshape($moments.0, newshape=[-1]), reshape($moments.1, newshape=[-1]))",
+             ints_text(axes))
+            ->fields;
+    give_batch_normalised(node, moments[0], moments[1]);
+    give_running(node, input(node, 3), moments[0]);
+    give_running(node, input(node, 4), moments[1]);
 }
 
 // ---- Over each sample
 
+static const Wire *standardise_channels(Conversion *node, const Wire *data) {
+    if (known_rank(node, data) <= CHANNEL_AXIS + 1) // each element is its own mean
+        return emit(node, "%s - %s", data->hole, data->hole);
+    return normalise(node, "standardise", data, axes_from(CHANNEL_AXIS + 1, data->rank))[0];
+}
+
 static void convert_instance_norm(Conversion *node) {
-    Ints axes = axes_from(CHANNEL_AXIS + 1, known_rank(node, input(node, 0)));
-    give_wire(node, per_channel(node, standardised(node, input(node, 0), axes), input(node, 1),
-                                input(node, 2)));
+    give_wire(node, per_channel(node, standardise_channels(node, input(node, 0))));
 }
 
 // Before opset 21 the scale and the bias have an element for each group.
@@ -108,13 +84,11 @@ static void convert_group_norm(Conversion *node) {
         refuse(node, "num_groups is %lld, which is not positive", (long long)groups);
     const Wire *grouped =
         emit(node, "reshape($0, newshape=[0, -4, %lld, -1, -2])", (long long)groups);
-    const Wire *result = standardised(node, stashed(node, grouped),
-                                      axes_from(CHANNEL_AXIS + 1, known_rank(node, grouped)));
+    const Wire *result = standardise_channels(node, stashed(node, grouped));
     if (node->opset < 21)
-        result = per_channel(node, result, input(node, 1), input(node, 2));
+        result = per_channel(node, result);
     result = emit(node, "reshape(%s, newshape=[0, -3, -2])", result->hole);
-    give_wire(node, node->opset < 21 ? result
-                                     : per_channel(node, result, input(node, 1), input(node, 2)));
+    give_wire(node, node->opset < 21 ? result : per_channel(node, result));
 }
 
 static Ints trailing_axes(const Conversion *node) {
@@ -136,19 +110,17 @@ static void convert_layer_norm(Conversion *node) {
              real_text(real_attribute(node, "epsilon", 1e-5F)));
         return;
     }
-    Moments moments = moments_of(node, data, axes);
-    const Wire *spread = inverse_spread(node, moments.variance);
-    give(node, "%s * $1%s", scaled(node, moments.centred, spread)->hole, bias ? " + $2" : "");
+    const Wire *const *results = normalise(node, "standardise", data, axes);
+    give(node, "cast(%s, dtype=$T) * $1%s", results[0]->hole, bias ? " + $2" : "");
     DType stash_type = dtype_attribute(node, "stash_type", DTYPE_FLOAT32);
-    give_wire(node, cast_to(node, moments.mean, stash_type));
-    give_wire(node, cast_to(node, spread, stash_type));
+    give_wire(node, cast_to(node, results[1], stash_type));
+    give_wire(node, cast_to(node, results[2], stash_type));
 }
 
 static void convert_rms_norm(Conversion *node) {
-    const Wire *data = stashed(node, input(node, 0));
-    const Wire *spread = inverse_spread(node, mean_square(node, data, trailing_axes(node)));
-    const Wire *normalised = emit(node, "%s * %s", data->hole, spread->hole);
-    give(node, "%s * $1", cast_to(node, normalised, input(node, 1)->dtype)->hole);
+    const Wire *result =
+        normalise(node, "rms_norm", stashed(node, input(node, 0)), trailing_axes(node))[0];
+    give(node, "%s * $1", cast_to(node, result, input(node, 1)->dtype)->hole);
 }
 
 // ---- Without weights
@@ -169,9 +141,9 @@ static void convert_mean_variance_norm(Conversion *node) {
     Ints axes = has_attribute(node, "axes") ? ints_attribute(node, "axes") : INTS(0, 2, 3);
     if (!axes.count)
         axes = axes_from(0, known_rank(node, input(node, 0)));
-    Moments moments = moments_of(node, input(node, 0), axes);
-    give(node, "%s / (sqrt(%s) + #%.17g)", moments.centred->hole, moments.variance->hole,
-         real_attribute(node, "epsilon", 1e-9F));
+    give(node,
+         "let $moments = @nn.moments($0, %s); ($0 - $moments.0) / (sqrt($moments.1) + #%.17g)",
+         ints_text(axes), real_attribute(node, "epsilon", 1e-9F));
 }
 
 // The window slides along the channels, with all later axes merged into one.
@@ -192,7 +164,8 @@ static void convert_local_response_norm(Conversion *node) {
 static const Converter rows[] = {
     {"BatchNormalization", 5, .convert = convert_batch_norm, .inert = "momentum spatial",
      .rounds = "034"},
-    {"InstanceNormalization", 3, .convert = convert_instance_norm, .rounds = "0"},
+    {"InstanceNormalization", 3, .convert = convert_instance_norm, .inert = "epsilon",
+     .rounds = "0"},
     {"GroupNormalization", 3, .convert = convert_group_norm, .rounds = "0"},
     {"LayerNormalization", 2, .convert = convert_layer_norm, .rounds = "0-"},
     {"RMSNormalization", 2, .convert = convert_rms_norm, .rounds = "1"},

@@ -87,63 +87,38 @@ static const char *source_places(Conversion *node, const Stretch *stretch) {
 }
 
 // A place outside the data reads its edge.
-static const Wire *read_at(Conversion *node, const Wire *data, const Stretch *stretch,
+static const Wire *nearest(Conversion *node, const Wire *data, const Stretch *stretch,
                            const char *places) {
-    return emit(node, "take(%s, cast(%s, dtype=\"int64\"), axis=%d)", data->hole, places,
+    static const char *const roundings[] = {"ceil($x - 0.5f64 - $slack)",
+                                            "floor($x + 0.5f64 + $slack)", "floor($x)", "ceil($x)"};
+    int mode = choice_attribute(
+        node, "nearest_mode", CHOICES("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"));
+    // The slack keeps a tie a tie, though a scale such as 0.3 was rounded.
+    return emit(node,
+                "let $x = %s; let $scale = %s; let $slack = %s;"
+                "take(%s, cast(%s, dtype=\"int64\"), axis=%d)",
+                places, stretch->scale->hole, stretch->is_to_size ? "0f64" : "1e-6f64", data->hole,
+                is_early(node) ? "where($scale < 1f64, ceil($x), floor($x))" : roundings[mode],
                 stretch->axis);
 }
 
-static const char *nearest_places(Conversion *node, const Stretch *stretch, const char *places) {
-    static const char *const templates[] = {"ceil($x - 0.5f64 - $slack)",
-                                            "floor($x + 0.5f64 + $slack)", "floor($x)", "ceil($x)"};
-    int rounding = choice_attribute(
-        node, "nearest_mode", CHOICES("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"));
-    // A tie stays one, though a scale such as 0.3 was rounded.
-    const char *slack = stretch->is_to_size ? "0f64" : "1e-6f64";
-    return emit(node, "let $x = %s; let $scale = %s; let $slack = %s; %s", places,
-                stretch->scale->hole, slack,
-                is_early(node) ? "where($scale < 1f64, ceil($x), floor($x))" : templates[rounding])
-        ->hole;
-}
-
-static const char *weight_at(Conversion *node, Method method, const Wire *distance) {
-    if (method == LINEAR)
-        return emit(node, "maximum(1f64 - %s, 0f64)", distance->hole)->hole;
-    return emit(node,
-                "let $d = minimum(%s, 2f64); let $a = %s;"
-                "where($d <= 1f64, (($a + 2f64) * $d - $a - 3f64) * $d * $d + 1f64,"
-                "$a * ((($d - 5f64) * $d + 8f64) * $d - 4f64))",
-                distance->hole,
-                real_hole(node, DTYPE_FLOAT64, real_attribute(node, "cubic_coeff_a", -0.75)))
-        ->hole;
-}
-
-// A weighted mean of the neighbours of each place. Antialiasing takes in more of them.
 static const Wire *interpolate(Conversion *node, const Wire *data, const Stretch *stretch,
                                const char *places, Method method) {
     if (!dtype_is_float(data->dtype))
         refuse(node, "interpolating between integers is not supported");
+    const char *slope =
+        real_hole(node, DTYPE_FLOAT64, real_attribute(node, "cubic_coeff_a", -0.75));
     const char *zoom = int_attribute(node, "antialias", 0)
                            ? emit(node, "minimum(%s, 1f64)", stretch->scale->hole)->hole
                            : "1f64";
-    const char *centres = emit(node, "expand_dims(%s, axis=1)", places)->hole;
-    const char *taps =
-        emit(node,
-             "let $reach = ceil(%df64 / %s);"
-             "floor(%s) + arange(1f64 - $reach, $reach + 1f64, 1f64, dtype=\"float64\")",
-             method == LINEAR ? 1 : 2, zoom, centres)
-            ->hole;
-    const char *weights =
-        weight_at(node, method, emit(node, "abs(%s - %s) * %s", taps, centres, zoom));
-    if (int_attribute(node, "exclude_outside", 0))
-        weights =
-            emit(node, "where(%s >= 0f64 && %s < %s, %s, 0f64)", taps, taps, stretch->from, weights)
-                ->hole;
-    return emit(node,
-                "let $weights = cast(%s / sum(%s, axis=[1], keepdims=True), dtype=$T);"
-                "sum(%s * expand_dims($weights, axis=2, num_newaxis=%d), axis=[%d])",
-                weights, weights, read_at(node, data, stretch, taps)->hole,
-                data->rank - 1 - stretch->axis, stretch->axis + 1);
+    const Wire *result =
+        emit(node, "@nn.interpolate(%s, %d, %s, %s, %s, %s)", data->hole,
+             stretch->axis, along_axis(node, places, stretch->axis, data->rank),
+             method == CUBIC ? string_format("Some(%s)", slope) : "None", zoom,
+             flag_text(int_attribute(node, "exclude_outside", 0)));
+    int64_t *shape = duplicate(data->shape, data->rank * sizeof *shape);
+    shape[stretch->axis] = result->shape[stretch->axis];
+    return assume_shape(node, result, shape);
 }
 
 static const Wire *stretch_axis(Conversion *node, const Wire *data, const Stretch *stretch) {
@@ -153,7 +128,7 @@ static const Wire *stretch_axis(Conversion *node, const Wire *data, const Stretc
         scale.items[0] == 1)
         return data;
     const char *places = source_places(node, stretch);
-    data = method == NEAREST ? read_at(node, data, stretch, nearest_places(node, stretch, places))
+    data = method == NEAREST ? nearest(node, data, stretch, places)
                              : interpolate(node, data, stretch, places, method);
     if (mapping(node) != CROP)
         return data;

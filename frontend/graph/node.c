@@ -94,6 +94,20 @@ const Wire *with_rank(Conversion *node, const Wire *wire, int rank) {
     return with_shape(node, wire, rank, shape);
 }
 
+const Wire *assume_shape(Conversion *node, const Wire *result, const int64_t *shape) {
+    Wire *wire = (Wire *)result;
+    int64_t *sizes = NEW_ARRAY(int64_t, RANK_LIMIT);
+    bool is_news = false;
+    for (int axis = 0; axis < wire->rank; axis++) {
+        is_news |= wire->shape[axis] < 0 && shape[axis] >= 0;
+        sizes[axis] = wire->shape[axis] < 0 ? shape[axis] : wire->shape[axis];
+    }
+    wire->shape = sizes;
+    if (is_news)
+        wire->variable->type = outline_type(wire, node->importer->place);
+    return wire;
+}
+
 int axis_among(const Conversion *node, int64_t axis, int rank) {
     if (axis < -rank || axis >= rank) {
         node->importer->is_fitting_shapes = true;

@@ -111,8 +111,10 @@ static Piece checked_piece(Filling *filling, Expr *expr) {
     }
     function->function = (Function){.parameters = parameters, .body = expr};
     Definition *definition = NEW_WITH(Definition, "template", importer->place, function);
+    importer->is_fitting_shapes = true;
     const Module *checked =
         check_definitions(importer->scope, (Definitions){&definition, 1, 1}, NULL);
+    importer->is_fitting_shapes = false;
     substitute(&expr, filling);
     const Type *type = function_type_result(checked->definitions.items[0]->function->type);
     return (Piece){.outline = outline_of_type(type), .expr = expr};

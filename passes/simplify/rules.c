@@ -58,6 +58,13 @@ static Expr *drop_same_type(const Rewrite *self) {
     return keeps_shape && type_equal(result, self->operands[0]->type) ? self->operands[0] : NULL;
 }
 
+// Without its second operand, the step folds.
+static Expr *spell_as_cast(const Rewrite *self) {
+    if (self->operands[0]->kind != EXPR_CONSTANT)
+        return NULL;
+    return make_cast(self->maker, self->operands[0], self->step->type->tensor.dtype);
+}
+
 // The size of an axis that is counted from the end, as broadcasting sees it.
 static int64_t size_from_end(const Expr *atom, int back) {
     int axis = atom->type->tensor.rank - back;
@@ -107,6 +114,7 @@ static const struct {
     {"reshape_like", drop_same_type}, //
     {"squeeze", drop_same_type},      //
     {"broadcast_to", drop_same_type}, //
+    {"cast_like", spell_as_cast},     // cast_like(1, x) => cast(1, dtype="float32")
     {"sum", spell_as_product},        // sum(w * x, axis=-1) => nn.matmul(x, w, transpose_b=True)
 };
 

@@ -76,7 +76,7 @@ class Docs(PageTest):
     def test_prelude_page_has_every_function(self):
         page = (ROOT / "docs/prelude.md").read_text()
         for source in (ROOT / "prelude").glob("*.relay"):
-            for name in re.findall(r"^def (@[\w$]+)", source.read_text(), re.MULTILINE):
+            for name in re.findall(r"^def (@[\w$.]+)", source.read_text(), re.MULTILINE):
                 self.assertIn(re.sub(r"\d", "1", name.replace("$NAME", "S")), page)
 
     def test_every_prelude_function_checks(self):

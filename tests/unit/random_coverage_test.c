@@ -148,7 +148,8 @@ static void want_operator(Census *self, const Operator *row) {
 static void want_prelude(Census *self, const char *variant) {
     Names names = prelude_names(PRELUDE_FUNCTION, variant);
     EACH(i, names)
-        want(self, global_name(names.items[i]));
+        if (!string_after(names.items[i], "nn.")) // the importers' tests run those
+            want(self, global_name(names.items[i]));
 }
 
 static void want_everything(Census *self) {

@@ -18,7 +18,7 @@ from baton._torch.types import (
     slots,
     suggest,
 )
-from baton._torch.values import Number, Scalar, Value, cast, require
+from baton._torch.values import Number, Scalar, Tensor, Value, cast, require
 
 
 @dataclass
@@ -101,6 +101,17 @@ def bind(
         Statement(targets, parts, emitter.place, annotation, count > 1 and not is_whole, has_effect)
     )
     return fill(type_, emitter.let_fields(targets[0], count) if is_whole and count > 1 else targets)
+
+
+def closure(body: Callable[..., Sequence[Tensor]], **examples: Tensor) -> str:
+    """Emits a function on tensors that are like the examples, and gives its variable."""
+    emitter = current()
+    parameters = [Tensor(emitter.variable(name), x.dtype, x.shape) for name, x in examples.items()]
+    with emitter.block() as block:
+        block.result = bundle([result.text for result in body(*parameters)])
+    function, head = emitter.variable(), f"fn ({', '.join(x.text for x in parameters)}) "
+    emitter.add(Statement([function], [head, block], emitter.place))
+    return function
 
 
 def loop(

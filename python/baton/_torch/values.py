@@ -229,14 +229,16 @@ def attribute_text(value: object) -> str:
     return quote(value) if isinstance(value, str) else str(value)
 
 
+def operand_text(operand: Value) -> str:
+    """Of a value of the run, a sequence of them, a bool or an int. A string is Relay text."""
+    if isinstance(operand, list | tuple):
+        return tuple_text(map(operand_text, operand))
+    return str(operand if isinstance(operand, str | int) else operand.text)
+
+
 def call_text(name: str, *operands: Value, **attributes: object) -> str:
-    """An operand is a value of the run or a sequence of them. None leaves an attribute out."""
-    texts = [
-        tuple_text(part.text for part in operand)
-        if isinstance(operand, list | tuple)
-        else operand.text
-        for operand in operands
-    ]
+    """None leaves an attribute out."""
+    texts = list(map(operand_text, operands))
     texts += [f"{key}={attribute_text(v)}" for key, v in attributes.items() if v is not None]
     return f"{name}({', '.join(texts)})"
 
@@ -250,6 +252,12 @@ def op(
     annotation = type_text(dtype, shape) if tells_more else None
     text = current().let(call_text(name, *operands, **attributes), annotation)
     return Tensor(text, dtype, tuple(shape))
+
+
+def op_tuple(name: str, operands: Sequence[Value], dtype: str, *shapes: Shape) -> list[Tensor]:
+    """Emits a call that gives a tuple of tensors of these shapes."""
+    texts = current().let_fields(call_text(name, *operands), len(shapes))
+    return [Tensor(text, dtype, shape) for text, shape in zip(texts, shapes, strict=True)]
 
 
 def cast(value: Operand, dtype: str) -> Tensor:

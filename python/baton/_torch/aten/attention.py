@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 from baton._torch.aten.activation import dropout, gelu, relu, softmax
-from baton._torch.aten.create import above_diagonal
+from baton._torch.aten.create import arange
 from baton._torch.aten.join import chunk
 from baton._torch.aten.normalisation import layer_norm
-from baton._torch.aten.product import linear, matmul
+from baton._torch.aten.product import linear
 from baton._torch.aten.reduce import logsumexp, mean, reduction
-from baton._torch.aten.shape import (
-    flatten,
-    known_length,
-    repeat_each,
-    transpose,
-    unflatten,
-    unsqueeze,
-)
+from baton._torch.aten.shape import flatten, known_length, transpose, unflatten, unsqueeze
+from baton._torch.flow import closure
 from baton._torch.numbers import calculate
 from baton._torch.promotion import Promotion
+from baton._torch.sizes import broadcast, with_size
 from baton._torch.table import ALL, layer_row, row
 from baton._torch.values import (
     Number,
@@ -28,6 +25,8 @@ from baton._torch.values import (
     cast,
     compare,
     dtype_of,
+    op,
+    op_tuple,
     size_of,
     where,
 )
@@ -43,45 +42,43 @@ def safe_softmax(x: Tensor, dim: int, dtype: Value = None) -> Tensor:
     return where(reduction("all", compare("equal", x, -math.inf), dim, True), 0, softmax(x, dim))
 
 
-def scores_of(
-    query: Tensor, key: Tensor, mask: Tensor | None, is_causal: Value, scale: Number | None
-) -> Tensor:
-    """A bool mask is true where a query may look, and any other is added."""
+def bias_of(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: Value) -> Tensor | None:
+    """What is added to the scores. A bool mask is true where a query may look."""
+    if mask is not None and not mask.rank:
+        mask = unsqueeze(mask, 0)
+    if mask is not None and mask.dtype == "bool":
+        mask = where(mask, cast(0, query.dtype), -math.inf)
+    if is_causal is False:
+        return mask and cast(mask, query.dtype)
+    queries, keys = (arange(size_of(x, x.rank - 2)) for x in (query, key))
+    is_later = (keys > unsqueeze(queries, 1)) & is_causal
+    return where(is_later, -math.inf, cast(mask or 0, query.dtype))
+
+
+def biased_softmax(bias: Tensor | None, scores: Tensor) -> Tensor:
+    return softmax(scores + bias if bias else scores, -1)
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, scale: Number | None, weigh: Callable[..., Tensor]
+) -> list[Tensor]:
+    """The result, the weights that `weigh` makes of the scores, and those scores."""
     if scale is None:
         scale = calculate("power", size_of(query, query.rank - 1), -0.5)
-    scores = matmul(query, transpose(key, -1, -2)) * scale
-    if is_causal is not False:
-        scores = where((above_diagonal(scores) > 0) & is_causal, -math.inf, scores)
-    if mask is None:
-        return scores
-    if mask.dtype == "bool":
-        return where(mask, scores, -math.inf)
-    return scores + cast(mask, scores.dtype)
+    rows = (*broadcast(query.shape[:-2], key.shape[:-2]), query.shape[-2])
+    scores = Tensor("", query.dtype, (*rows, key.shape[-2]))
+    weights = closure(lambda scores: [weigh(scores)], scores=scores)
+    shape = (*broadcast(rows[:-1], value.shape[:-2]), rows[-1], value.shape[-1])
+    operands = query, key, value, cast(scale, query.dtype), weights
+    return op_tuple("@nn.attention", operands, query.dtype, shape, scores.shape, scores.shape)
 
 
 def for_each_head(x: Tensor, query: Tensor) -> Tensor:
     """Keys or values, of which several heads of the query may share one."""
-    count = calculate("floor_divide", size_of(query, query.rank - 3), size_of(x, x.rank - 3))
-    return x if count == 1 else repeat_each(x, count, -3)
-
-
-@layer_row("scaled_dot_product_attention")
-def attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Tensor | None,
-    dropout_p: Number,
-    is_causal: Value,
-    *,
-    scale: Number | None,
-    enable_gqa: bool = False,
-) -> Tensor:
-    if enable_gqa:
-        key, value = for_each_head(key, query), for_each_head(value, query)
-    scores = scores_of(query, key, mask, is_causal, scale)
-    weights = softmax(scores, -1) if mask is None else safe_softmax(scores, -1)
-    return matmul(dropout(weights, dropout_p, True), value)
+    if x.shape[-3] in (1, query.shape[-3]):
+        return x
+    shape = with_size(x.shape, x.rank - 3, query.shape[-3])
+    return op("@nn.repeat_heads", [x, query], x.dtype, shape)
 
 
 @row("_scaled_dot_product_flash_attention_for_cpu", promotion=Promotion.STATISTICS)
@@ -94,10 +91,34 @@ def flash_attention(
     *,
     attn_mask: Tensor | None,
     scale: Number | None,
+    enable_gqa: bool = True,
 ) -> tuple[Tensor, Tensor]:
-    key, value = for_each_head(key, query), for_each_head(value, query)
-    seen = attention(query, key, value, attn_mask, dropout_p, is_causal, scale=scale)
-    return seen, logsumexp(scores_of(query, key, attn_mask, is_causal, scale), -1)
+    if enable_gqa:
+        key, value = for_each_head(key, query), for_each_head(value, query)
+    bias = bias_of(query, key, attn_mask, is_causal)
+
+    def weigh(scores: Tensor) -> Tensor:
+        if attn_mask is None:
+            return biased_softmax(bias, scores)
+        return op("@nn.masked_softmax", [scores, bias], scores.dtype, scores.shape)
+
+    result, _, scores = attend(query, key, value, scale, weigh)
+    return dropout(result, dropout_p, True), logsumexp(scores + bias if bias else scores, -1)
+
+
+@layer_row("scaled_dot_product_attention")
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    *options: Value,
+    scale: Number | None,
+    enable_gqa: bool,
+) -> Tensor:
+    return flash_attention(
+        query, key, value, *options, attn_mask=mask, scale=scale, enable_gqa=enable_gqa
+    )[0]
 
 
 @layer_row("_native_multi_head_attention", ignores=["embed_dim"])
@@ -124,8 +145,9 @@ def multi_head_attention(
     query, key, value = (transpose(unflatten(x, -1, [heads, -1]), 1, 2) for x in parts)
     if mask is not None and mask_type == PADDING_MASK:
         mask = unsqueeze(unsqueeze(mask, 1), 1)
-    weights = softmax(scores_of(query, key, None if mask is None else ~mask, False, None), -1)
-    result = linear(flatten(transpose(matmul(weights, value), 1, 2), 2), out_weight, out_bias)
+    bias = bias_of(query, key, mask and ~mask, False)
+    seen, weights, _ = attend(query, key, value, None, partial(biased_softmax, bias))
+    result = linear(flatten(transpose(seen, 1, 2), 2), out_weight, out_bias)
     if not need_weights:
         return result, None
     return result, mean(weights, 1) if averages_weights else weights
@@ -154,7 +176,7 @@ def encoder_layer(
     mask: Tensor | None,
     mask_type: int | None,
 ) -> Tensor:
-    def attend(x: Tensor) -> Tensor:
+    def self_attention(x: Tensor) -> Tensor:
         layers = in_weight, in_bias, out_weight, out_bias
         return multi_head_attention(x, x, x, heads, *layers, mask, False, False, mask_type)[0]
 
@@ -162,7 +184,7 @@ def encoder_layer(
         hidden = linear(x, weight_1, bias_1)
         return linear(gelu(hidden) if uses_gelu else relu(hidden), weight_2, bias_2)
 
-    for part, gain, shift in ((attend, gain_1, shift_1), (feed_forward, gain_2, shift_2)):
+    for part, gain, shift in ((self_attention, gain_1, shift_1), (feed_forward, gain_2, shift_2)):
         if is_norm_first:
             x = x + part(layer_norm(x, [width], gain, shift, eps))
         else:

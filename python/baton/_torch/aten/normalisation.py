@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from baton._torch.aten.activation import refuse_training
 from baton._torch.aten.create import full
 from baton._torch.aten.index import along
-from baton._torch.aten.reduce import mean, norm
+from baton._torch.aten.reduce import norm
 from baton._torch.aten.shape import Sizes, flatten, known_length, reshape_like, unflatten
 from baton._torch.emitter import Raises
 from baton._torch.numbers import calculate
 from baton._torch.promotion import Promotion
 from baton._torch.sizes import axis_of
 from baton._torch.table import first_result, layer_row, row
-from baton._torch.values import Number, Scalar, Tensor, cast, op, require, size_of, unary
+from baton._torch.values import Number, Scalar, Tensor, cast, op, op_tuple, require, size_of, unary
 
 Optional = Tensor | None
 
 
-def standardised(x: Tensor, axes: Sequence[int], eps: Number) -> tuple[Tensor, Tensor, Tensor]:
-    """With the mean, and the inverse of the deviation."""
-    average = mean(x, axes, True)
-    centred = x - average
-    inverse = unary("rsqrt", mean(centred * centred, axes, True) + eps)
-    return centred * inverse, average, inverse
+def normalised(name: str, count: int, x: Tensor, axes: list[int], eps: Number) -> list[Tensor]:
+    """What a function of the prelude makes of the tensor, and then `count` statistics."""
+    if not axes:
+        raise Raises(f"a tensor of rank {x.rank} has no dimension to normalise over")
+    reduced = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+    return op_tuple(name, [x, str(axes), cast(eps, x.dtype)], x.dtype, x.shape, *[reduced] * count)
+
+
+# With the mean, and the inverse of the deviation.
+standardised = partial(normalised, "@nn.standardise", 2)
 
 
 def affine(x: Tensor, gain: Optional, shift: Optional) -> Tensor:
@@ -70,8 +74,8 @@ def fused_rms_norm(
     x: Tensor, sizes: Sizes, gain: Optional, eps: Number | None
 ) -> tuple[Tensor, Tensor]:
     eps = float(np.finfo(x.dtype).eps) if eps is None else eps
-    inverse = unary("rsqrt", mean(x * x, last_axes(x, sizes), True) + eps)
-    return affine(x * inverse, gain, None), inverse
+    result, inverse = normalised("@nn.rms_norm", 1, x, last_axes(x, sizes), eps)
+    return affine(result, gain, None), inverse
 
 
 layer_row("rms_norm")(first_result(fused_rms_norm))
@@ -80,9 +84,8 @@ layer_row("rms_norm")(first_result(fused_rms_norm))
 def with_statistics(
     x: Tensor, gain: Optional, shift: Optional, average: Tensor, variance: Tensor, eps: Number
 ) -> Tensor:
-    """The factor folds into a constant."""
-    factor = affine(unary("rsqrt", variance + eps), gain, None)
-    return cast(by_channel(x - along(average, 1, x.rank), factor, shift), x.dtype)
+    numbers = (cast(each, x.dtype) for each in (gain or 1, shift or 0, average, variance, eps))
+    return op("@nn.batch_norm", [x, max(x.rank - 2, 0), *numbers], x.dtype, x.shape)
 
 
 @layer_row("native_batch_norm", "_native_batch_norm_legit.default", ignores=["momentum"])

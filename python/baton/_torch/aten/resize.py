@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 
 from baton._torch.aten.create import arange
-from baton._torch.aten.elementwise import clamp
-from baton._torch.aten.index import Index, along, pick
+from baton._torch.aten.index import Index, along
 from baton._torch.aten.shape import Sizes, known_length, reshape
 from baton._torch.emitter import Raises
 from baton._torch.flow import branch
 from baton._torch.numbers import calculate, convert
-from baton._torch.sizes import Size, unknown
+from baton._torch.sizes import Size, unknown, with_size
 from baton._torch.table import layer_row, row
 from baton._torch.values import (
     Number,
@@ -23,7 +22,6 @@ from baton._torch.values import (
     op,
     require,
     size_of,
-    unary,
     vector,
     where,
 )
@@ -80,14 +78,10 @@ def step_of(length: Index, size: Index, factor: Number | None, dtype: str) -> Te
     return cast(calculate("divide", 1.0, factor), dtype)
 
 
-def sample(x: Tensor, axis: int, places: Tensor) -> Tensor:
-    last = calculate("subtract", size_of(x, axis), 1)
-    return pick(x, axis, clamp(cast(places, "int64"), 0, last))
-
-
 def nearest(offset: float, x: Tensor, axis: int, size: Index, factor: Number | None) -> Tensor:
     step = step_of(size_of(x, axis), size, factor, "float32")
-    return sample(x, axis, (arange(size, dtype="float32") + offset) * step)
+    places = cast((arange(size, dtype="float32") + offset) * step, "int64")
+    return op("take", [x, places], x.dtype, with_size(x.shape, axis, *places.shape), axis=axis)
 
 
 def nearest_2d(x: Tensor, sizes: Sizes | None, *factors: Value) -> Tensor:
@@ -108,46 +102,22 @@ def nearest_2d(x: Tensor, sizes: Sizes | None, *factors: Value) -> Tensor:
     return resize(resample, x, sizes, *factors)
 
 
-def linear_weights(rest: Tensor) -> dict[int, Tensor]:
-    return {0: 1 - rest, 1: rest}
-
-
-def cubic_weights(rest: Tensor) -> dict[int, Tensor]:
-    def near(gap: Tensor) -> Tensor:
-        return ((CUBIC_SLOPE + 2) * gap - (CUBIC_SLOPE + 3)) * gap * gap + 1
-
-    def far(gap: Tensor) -> Tensor:
-        return (((gap - 5) * gap + 8) * gap - 4) * CUBIC_SLOPE
-
-    return {-1: far(rest + 1), 0: near(rest), 1: near(1 - rest), 2: far(2 - rest)}
-
-
 def blend(
-    weights_of: Callable[[Tensor], dict[int, Tensor]],
-    aligns_corners: bool,
-    x: Tensor,
-    axis: int,
-    size: Index,
-    factor: Number | None,
+    is_cubic: bool, aligns_corners: bool, x: Tensor, axis: int, size: Index, factor: Number | None
 ) -> Tensor:
-    """`weights_of` takes the fraction of each sample's place, and weighs its neighbours."""
     if not is_float(x.dtype):
         raise Raises(f"Baton interpolates only floats, not {x.dtype}")
-    length, dtype = size_of(x, axis), "float64" if x.dtype == "float64" else "float32"
-    samples = arange(size, dtype=dtype)
+    length, samples = size_of(x, axis), arange(size, dtype=x.dtype)
     if aligns_corners:
         gaps = calculate("maximum", calculate("subtract", size, 1), 1)
-        places = samples * step_of(calculate("subtract", length, 1), gaps, None, dtype)
+        places = samples * step_of(calculate("subtract", length, 1), gaps, None, x.dtype)
     else:
-        places = (samples + 0.5) * step_of(length, size, factor, dtype) - 0.5
-    if weights_of is linear_weights and factor is not None:
+        places = (samples + 0.5) * step_of(length, size, factor, x.dtype) - 0.5
+    if not is_cubic and factor is not None:
         places = where(calculate("equal", length, size), samples, places)
-    before = unary("floor", places)
-    terms = [
-        sample(x, axis, before + shift) * along(weight, axis, x.rank)
-        for shift, weight in weights_of(places - before).items()
-    ]
-    return cast(reduce(Tensor.__add__, terms), x.dtype)
+    slope = f"Some({CUBIC_SLOPE}f64)" if is_cubic else "None"
+    operands = x, axis, along(cast(places, "float64"), axis, x.rank), slope, "1f64", False
+    return op("@nn.interpolate", operands, x.dtype, with_size(x.shape, axis, *samples.shape))
 
 
 def sizes_and_factors(
@@ -174,13 +144,9 @@ def resize(resample: Resample, x: Tensor, sizes: Sizes | None, *factors: Value) 
 
 
 def interpolate(
-    weights_of: Callable[[Tensor], dict[int, Tensor]],
-    x: Tensor,
-    sizes: Sizes | None,
-    aligns_corners: bool,
-    *factors: Value,
+    is_cubic: bool, x: Tensor, sizes: Sizes | None, aligns_corners: bool, *factors: Value
 ) -> Tensor:
-    return resize(partial(blend, weights_of, aligns_corners), x, sizes, *factors)
+    return resize(partial(blend, is_cubic, aligns_corners), x, sizes, *factors)
 
 
 for axes in (1, 2, 3):
@@ -188,6 +154,6 @@ for axes in (1, 2, 3):
 row("upsample_nearest1d", "upsample_nearest3d")(partial(resize, partial(nearest, 0.0)))
 row("upsample_nearest2d")(nearest_2d)
 layer_row("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d")(
-    partial(interpolate, linear_weights)
+    partial(interpolate, False)
 )
-layer_row("upsample_bicubic2d")(partial(interpolate, cubic_weights))
+layer_row("upsample_bicubic2d")(partial(interpolate, True))
