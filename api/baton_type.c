@@ -1,5 +1,6 @@
 // Types as a host inspects them. Each is described when it is first asked for.
 #include "api/handles.h"
+#include "base/arithmetic.h"
 #include "lang/print/printer.h"
 #include "runtime/dlpack.h"
 
@@ -26,7 +27,7 @@ static baton_kind kind_of(const Type *type) {
 static void describe_tensor(baton_type *outside, const Type *type) {
     int64_t *shape = NEW_ARRAY(int64_t, RANK_LIMIT);
     for (int axis = 0; axis < type->tensor.rank; axis++)
-        shape[axis] = type->tensor.dims[axis].size;
+        shape[axis] = larger(type->tensor.dims[axis].size, SIZE_UNKNOWN);
     outside->dtype = dlpack_dtype(type->tensor.dtype);
     outside->rank = type->tensor.rank;
     outside->shape = shape;

@@ -329,7 +329,7 @@ static bool shape_fits(const Tensor *tensor, const Type *type) {
         return false;
     for (int axis = 0; axis < type->tensor.rank; axis++) {
         int64_t size = type->tensor.dims[axis].size;
-        if (size != SIZE_UNKNOWN && size != tensor->shape[axis])
+        if (size >= 0 && size != tensor->shape[axis])
             return false;
     }
     return true;

@@ -32,7 +32,7 @@ typedef struct Wire {
     const char *hole; // what stands for it in a template
     DType dtype;
     int rank;               // negative if unknown
-    const int64_t *shape;   // a negative size is unknown; equal sizes below -1 are the same size
+    const int64_t *shape;   // of Sizes (lang/size.h): a negative one is unknown, or symbolic
     const Tensor *constant; // NULL unless all the elements are known
     // The members above then describe the tensors inside. Only rows with `takes_any` meet these.
     bool is_sequence, is_optional;
@@ -44,7 +44,7 @@ typedef struct Wire {
     // The importer's own.
     struct Variable *variable;
     bool is_empty;       // a sequence or optional that holds nothing, and so fits any shape
-    const Tensor *sizes; // its elements, where some are unknown sizes; frontend/wires/sizes.h
+    const Tensor *sizes; // its contents (ops/contents.h), where not all are constant
 } Wire;
 
 typedef VECTOR(const Wire *) Wires;

@@ -37,7 +37,7 @@ typedef struct Importer {
     Map named;                           // the variables that have one of the model's names
     Map tensors;                         // Onnx__Tensor -> Tensor
     Map orders;                          // the nodes of a graph or function -> GraphNodes, sorted
-    VECTOR(struct SizeOrigin *) origins; // of the unknown sizes -2, -3, ...
+    VECTOR(struct SizeOrigin *) origins; // of the symbols 1, 2, ...
     size_t work, work_limit;             // in nodes converted
     Error *explained;                    // the latest error that names its node
     bool is_fitting_shapes; // an error now means that shapes do not fit, not that the file is bad
@@ -68,9 +68,9 @@ void drop_unused(Expr *function);
 
 // frontend/wires/origins.c
 
-// The numbers that stand for unknown sizes count down, so an earlier size has a greater one.
-int64_t new_size(Importer *importer);
-int64_t latest_size(const Importer *importer);
+// Symbols are numbered in the order that they are made.
+Size new_size(Importer *importer);
+int64_t latest_symbol(const Importer *importer);
 
 // Records the tensor as the place to read those of its sizes that no earlier wire has.
 void note_sizes(Importer *importer, const Wire *wire);
@@ -82,7 +82,7 @@ void add_size_source(Importer *importer, int64_t size, int64_t source);
 // The shape of an elementwise result, with the operands' sizes as the sources of those it adds.
 const int64_t *broadcast_sizes(Importer *importer, const Wire *result, Wires operands);
 
-// An int64 scalar for the size, made from sizes no later than `latest_in_scope`. NULL if it does
+// An int64 scalar for the size, made from symbols no later than `latest_in_scope`. NULL if it does
 // not follow from those.
 const char *traced_size(Conversion *node, int64_t size, int64_t latest_in_scope);
 

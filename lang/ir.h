@@ -15,7 +15,8 @@ typedef VECTOR(Expr *) Exprs;
 typedef struct Variable {
     const char *name; // without the `%`; NULL if the user gave it none
     Location location;
-    const Type *type; // before checking, the annotation or NULL
+    const Type *type;       // before checking, the annotation or NULL
+    const Tensor *contents; // what `simplify` found of its elements (ops/contents.h), or NULL
 } Variable;
 
 typedef VECTOR(Variable *) Variables;
@@ -176,6 +177,9 @@ typedef struct Module {
     // The names in the declarations that did not parse: globals, and types or constructors.
     VECTOR(const char *) lost_globals, lost_types;
     const struct Accelerators *accelerators; // that the passes may hand work to, or NULL
+    // For the passes: the symbols given out so far, and whether the program mentioned its entry.
+    int64_t symbol_count;
+    bool is_recursive;
 } Module;
 
 // Whether the expression is a call of a function that the fusion pass made.

@@ -5,7 +5,7 @@
 const Type *type_tensor(DType dtype, int rank, const int64_t *shape) {
     Dim *dims = rank > 0 ? NEW_ARRAY(Dim, rank) : NULL;
     for (int axis = 0; axis < rank; axis++)
-        dims[axis].size = shape[axis] < 0 ? SIZE_UNKNOWN : shape[axis];
+        dims[axis].size = size_in_shape(shape[axis]);
     return NEW_WITH(Type, .kind = TYPE_TENSOR, .tensor = {dtype, rank, dims});
 }
 
@@ -58,7 +58,8 @@ static bool same_tensor(const Type *a, const Type *b, const Renaming *renaming) 
         return false;
     for (int axis = 0; axis < a->tensor.rank; axis++) {
         Dim left = a->tensor.dims[axis], right = b->tensor.dims[axis];
-        if (left.size != right.size || !same_parameter(left.name, right.name, renaming))
+        if ((left.size != right.size && (left.size >= 0 || right.size >= 0)) ||
+            !same_parameter(left.name, right.name, renaming))
             return false;
     }
     return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/source.h"
+#include "lang/size.h"
 #include "runtime/value.h"
 
 // A name in the brackets of `def @f[A, n]`, `fn [A]` or `type T[A]`. Its address is its identity.
@@ -13,10 +14,10 @@ typedef struct TypeParameter {
 
 typedef VECTOR(TypeParameter *) TypeParameters;
 
-enum { SIZE_UNKNOWN = -1, RANK_UNKNOWN = -1 };
+enum { RANK_UNKNOWN = -1 };
 
 typedef struct Dim {
-    int64_t size;              // SIZE_UNKNOWN for `?` and for a named dimension
+    Size size; // negative for `?` and for a named dimension; only passes make it symbolic
     const TypeParameter *name; // of a named dimension
     Location origin;           // where this size or `?` was written or first computed
 } Dim;
@@ -94,7 +95,7 @@ bool type_is_static(const Type *type);
 // The product of a tensor type's known sizes, which stops growing far beyond any real tensor's.
 int64_t type_known_count(const Type *type);
 
-// A negative size is `?`; `shape` is not read when the rank is 0 or unknown.
+// A negative size is `?`, and keeps its symbol; `shape` is not read when the rank is 0 or unknown.
 const Type *type_tensor(DType dtype, int rank, const int64_t *shape);
 const Type *type_tuple(Types fields);
 const Type *type_function(Types parameters, const Type *result);

@@ -62,7 +62,7 @@ static const Type *result_by_rule(const Expr *use, Types tensors, bool is_variad
     const Tensor **operands = NEW_ARRAY(const Tensor *, tensors.count);
     EACH(i, tensors)
         operands[i] = NEW_WITH(Tensor, tensors.items[i]->tensor.dtype, RANK_UNKNOWN, .count = -1);
-    Inference inference = {operands, tensors.count, .is_variadic = is_variadic,
+    Inference inference = {operands, .operand_count = tensors.count, .is_variadic = is_variadic,
                            .is_unlimited = true};
     operator_infer(use->op.row, use->op.settings, &inference);
     Types results = {0};

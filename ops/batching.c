@@ -1,11 +1,14 @@
 #include "ops/batching.h"
 
+#include "base/arithmetic.h"
+
 const Type *stacked_tensor_type(const Type *item) {
     if (item->tensor.rank == RANK_UNKNOWN || item->tensor.rank >= RANK_LIMIT)
         return NULL;
     int64_t shape[RANK_LIMIT] = {SIZE_UNKNOWN};
     for (int axis = 0; axis < item->tensor.rank; axis++)
-        shape[1 + axis] = item->tensor.dims[axis].size;
+        shape[1 + axis] =
+            larger(item->tensor.dims[axis].size, SIZE_UNKNOWN); // a symbol is one item's
     return type_tensor(item->tensor.dtype, 1 + item->tensor.rank, shape);
 }
 

@@ -120,15 +120,30 @@ bool operand_counts(const Call *call, size_t index, const char *role, Shape *num
     return operand->data || length == 0;
 }
 
+// In int32, `n + 1` may have wrapped, but then to a size so negative that the operator faults.
+Size operand_element(const Call *call, size_t index, int64_t at) {
+    const Tensor *contents = call->contents ? call->contents[index] : NULL;
+    Size size = contents ? contents_at(contents, at) : SIZE_OPAQUE;
+    return size_terms(size).factor == 1 ? size : size_if_exact(size, operand_dtype(call, index));
+}
+
+Shape operand_as_shape(const Call *call, size_t index) {
+    Shape shape;
+    if (operand_integers(call, index, "the shape", &shape))
+        return shape_from(call, shape.rank, shape.sizes);
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.sizes[axis] = size_in_shape(operand_element(call, index, axis));
+    return shape;
+}
+
 _Noreturn static void reject_overflow(const Call *call) {
     reject(call, "a size is past the limit of a 64-bit integer");
 }
 
 int64_t size_add(const Call *call, int64_t a, int64_t b) {
-    if (a == 0 || b == 0)
-        return a ? a : b;
     if (!is_known(a) || !is_known(b))
-        return SIZE_UNKNOWN;
+        return size_least(a) < 0 || size_least(b) < 0 ? SIZE_UNKNOWN
+                                                      : size_in_shape(size_sum(a, 1, b));
     if (__builtin_add_overflow(a, b, &a))
         reject_overflow(call);
     return a;
@@ -137,10 +152,9 @@ int64_t size_add(const Call *call, int64_t a, int64_t b) {
 int64_t size_multiply(const Call *call, int64_t a, int64_t b) {
     if (a == 0 || b == 0)
         return 0;
-    if (a == 1 || b == 1)
-        return a == 1 ? b : a;
     if (!is_known(a) || !is_known(b))
-        return SIZE_UNKNOWN;
+        return size_least(a) < 0 || size_least(b) < 0 ? SIZE_UNKNOWN
+                                                      : size_in_shape(size_times(a, b));
     if (__builtin_mul_overflow(a, b, &a))
         reject_overflow(call);
     return a;

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "kernel/node.h"
 #include "ops/batching.h"
+#include "ops/contents.h"
 
 typedef struct Family {
     const Operator *rows;
@@ -74,6 +75,7 @@ struct Call {
     const Operator *row;
     const void *settings;
     const Tensor *const *operands;
+    const Tensor *const *contents; // as in `Inference`
     size_t operand_count;
     bool is_variadic;
 
@@ -140,6 +142,12 @@ bool operand_integers(const Call *call, size_t index, const char *role, Shape *n
 // The same, but floats are truncated.
 bool operand_counts(const Call *call, size_t index, const char *role, Shape *numbers);
 
+// An element of an operand without `data`, if its contents tell; else SIZE_OPAQUE.
+Size operand_element(const Call *call, size_t index, int64_t at);
+
+// The shape that a vector of integers spells, as far as it is known. Rejects a negative size.
+Shape operand_as_shape(const Call *call, size_t index);
+
 // ---- Sizes and shapes
 
 static inline bool is_known(int64_t size) { return size >= 0; }
@@ -157,7 +165,7 @@ static inline DType dtype_or(OptionalDType given, DType fallback) {
     return given.is_given ? given.value : fallback;
 }
 
-// These reject an overflow.
+// These reject an overflow, and keep a symbol where the result has only one.
 int64_t size_add(const Call *call, int64_t a, int64_t b);
 int64_t size_multiply(const Call *call, int64_t a, int64_t b);
 // Of the axes from `first` up to `end`.

@@ -77,6 +77,7 @@ void operator_infer(const Operator *row, const void *settings, Inference *infere
     Call call = {.row = row,
                  .settings = settings,
                  .operands = inference->operands,
+                 .contents = inference->contents,
                  .operand_count = inference->operand_count,
                  .is_variadic = inference->is_variadic,
                  .outcomes = {usual, 0, USUAL_RESULTS}};

@@ -127,11 +127,11 @@ const AttributeSpec *operator_attribute(const Operator *row, const char *name);
 const void *operator_bind(const Operator *row, Attributes attributes, Location call);
 
 // One run of a shape rule. Operands and results are described as tensors whose rank may be
-// RANK_UNKNOWN, whose sizes may be negative, and whose `data` is NULL unless it is known. Each
-// negative size other than SIZE_UNKNOWN stands for one particular unknown size; a rule that passes
-// a size on copies it, so the checker can follow named dimensions and origins.
+// RANK_UNKNOWN, whose sizes may be SIZE_UNKNOWN or symbolic (lang/size.h), and whose `data` is NULL
+// unless it is known.
 typedef struct Inference {
     const Tensor *const *operands;
+    const Tensor *const *contents; // NULL, or those of each operand: ops/contents.h
     size_t operand_count;
     bool is_variadic;  // OPERANDS_LIST: the one operand stands for any number of elements like it
     bool is_unlimited; // a result past the limit on bytes is no error, and no `count` is set

@@ -1,6 +1,7 @@
 #include "ops/traits.h"
 
 #include "base/error.h"
+#include "ops/contents.h"
 
 #include <math.h>
 
@@ -52,24 +53,53 @@ double operator_cost(const Expr *use) {
 
 // ---- Trying the shape rule
 
-// The sizes that replace each `?` in one trial of a shape rule: `next`, `next + stride` and so on.
+// Gives numbers to the `?` sizes for one run of a shape rule: `next`, which then moves by `stride`.
+// Equal symbolic sizes get one number.
 typedef struct Filler {
     int64_t next, stride;
+    VECTOR(Size) filled;
 } Filler;
 
+static int64_t fill(Filler *filler, Size size) {
+    size_t i = 0;
+    while (i < filler->filled.count && (size == SIZE_UNKNOWN || filler->filled.items[i] != size))
+        i++;
+    if (i == filler->filled.count && filler->stride)
+        PUSH(filler->filled, size);
+    return filler->next + (int64_t)i * filler->stride;
+}
+
+// Without a filler, the sizes stay as they are.
 static const Tensor *describe(const Type *type, Filler *filler) {
     if (type->kind != TYPE_TENSOR)
         return NULL;
     int rank = type->tensor.rank;
     int64_t *shape = allocate_data((rank > 0 ? rank : 1) * sizeof *shape);
     for (int axis = 0; axis < rank; axis++) {
-        shape[axis] = type->tensor.dims[axis].size;
-        if (shape[axis] < 0) {
-            shape[axis] = filler->next;
-            filler->next += filler->stride;
-        }
+        Size size = type->tensor.dims[axis].size;
+        shape[axis] = size < 0 && filler ? fill(filler, size) : size;
     }
     return NEW_WITH(Tensor, .dtype = type->tensor.dtype, .rank = rank, .shape = shape);
+}
+
+static Inference describe_atoms(Exprs atoms, Filler *filler) {
+    const Tensor **operands = NEW_ARRAY(const Tensor *, 2 * atoms.count + 1);
+    const Tensor **contents = operands + atoms.count;
+    EACH(i, atoms) {
+        const Expr *atom = atoms.items[i];
+        operands[i] = atom->kind == EXPR_CONSTANT ? value_to_tensor(atom->constant)
+                                                  : describe(atom->type, filler);
+        contents[i] = atom->kind == EXPR_VARIABLE && !filler ? atom->variable->contents : NULL;
+    }
+    return (Inference){.operands = operands, .contents = contents, .operand_count = atoms.count};
+}
+
+const Tensor *operator_contents(const Expr *use, Exprs atoms) {
+    if (use->type->kind != TYPE_TENSOR || use->type->tensor.rank > 1 ||
+        !dtype_is_integer(use->type->tensor.dtype))
+        return NULL;
+    Inference inference = describe_atoms(atoms, NULL);
+    return infer_contents(use->op.row, use->op.settings, &inference, describe(use->type, NULL));
 }
 
 typedef struct Trial {
@@ -82,32 +112,28 @@ static void run_rule(void *context) {
     operator_infer(trial->use->op.row, trial->use->op.settings, &trial->inference);
 }
 
-static bool try_rule(Trial *trial, Filler filler) {
+static bool try_rule(Trial *trial, Filler *filler) {
     const Expr *use = trial->use;
-    VECTOR(const Tensor *) operands = {0};
     if (use->op.row->style == OPERANDS_TUPLE) {
         Types fields = use->operands.items[0]->type->parts;
+        const Tensor **operands = NEW_ARRAY(const Tensor *, fields.count);
         EACH(i, fields)
-            PUSH(operands, describe(fields.items[i], &filler));
+            operands[i] = describe(fields.items[i], filler);
+        trial->inference = (Inference){.operands = operands, .operand_count = fields.count};
     } else if (use->op.row->style == OPERANDS_TENSORS) {
-        EACH(i, use->operands) {
-            const Expr *atom = use->operands.items[i];
-            PUSH(operands, atom->kind == EXPR_CONSTANT ? value_to_tensor(atom->constant)
-                                                       : describe(atom->type, &filler));
-        }
+        trial->inference = describe_atoms(use->operands, filler);
     } else {
         return false;
     }
-    EACH(i, operands)
-        if (!operands.items[i])
+    for (size_t i = 0; i < trial->inference.operand_count; i++)
+        if (!trial->inference.operands[i])
             return false;
-    trial->inference = (Inference){.operands = operands.items, .operand_count = operands.count};
     return !speculate(run_rule, trial);
 }
 
 const Type *operator_result_type(const Expr *use) {
     Trial trial = {.use = use};
-    if (!try_rule(&trial, (Filler){SIZE_UNKNOWN, 0}))
+    if (!try_rule(&trial, NULL))
         return NULL;
     Types results = {0};
     for (size_t i = 0; i < trial.inference.result_count; i++) {
@@ -129,12 +155,12 @@ static bool has_ranks(const Type *type) {
 // Shape rules only require that sizes be large enough, divisible, or equal. So three trials stand
 // for all sizes: all 0, all 1, and all different (37, 43, 49...).
 bool operator_accepts_any_sizes(const Expr *use) {
-    static const Filler FILLERS[] = {{0, 0}, {1, 0}, {37, 6}};
+    Filler fillers[] = {{.next = 0}, {.next = 1}, {.next = 37, .stride = 6}};
     if (use->op.row->style == OPERANDS_VALUES || use->op.row->style == OPERANDS_LIST)
         return true;
     Trial trial = {.use = use};
-    for (size_t i = 0; i < COUNT_OF(FILLERS); i++)
-        if (!try_rule(&trial, FILLERS[i]))
+    for (size_t i = 0; i < COUNT_OF(fillers); i++)
+        if (!try_rule(&trial, &fillers[i]))
             return false;
     EACH(i, use->operands)
         if (!has_ranks(use->operands.items[i]->type))
@@ -143,10 +169,10 @@ bool operator_accepts_any_sizes(const Expr *use) {
 }
 
 bool operator_sizes_need_elements(const Expr *use) {
-    static const Filler FILLERS[] = {{1, 0}, {2, 0}, {60, 0}};
+    Filler fillers[] = {{.next = 1}, {.next = 2}, {.next = 60}};
     Trial trial = {.use = use};
-    for (size_t i = 0; i < COUNT_OF(FILLERS); i++) {
-        if (!try_rule(&trial, FILLERS[i]))
+    for (size_t i = 0; i < COUNT_OF(fillers); i++) {
+        if (!try_rule(&trial, &fillers[i]))
             continue;
         for (size_t field = 0; field < trial.inference.result_count; field++) {
             const Tensor *result = &trial.inference.results[field];

@@ -27,12 +27,17 @@ OptionalInteger operator_axis(const Expr *use);
 // are not tensors or a tuple of tensors.
 const Type *operator_result_type(const Expr *use);
 
+// The contents of its result (ops/contents.h), or NULL. `atoms` are its operands, or the fields of
+// its tuple.
+const Tensor *operator_contents(const Expr *use, Exprs atoms);
+
 // Whether the sizes of its results are evidently not known before the elements of an operand are.
 bool operator_sizes_need_elements(const Expr *use);
 
 Faults operator_faults(const Expr *use);
 
-// Whether the shape rule, if there is one, accepts whatever the operands' `?` turn out to be.
+// Whether the shape rule, if there is one, accepts whatever the operands' `?` turn out to be, given
+// that equal symbolic sizes are equal.
 bool operator_accepts_any_sizes(const Expr *use);
 
 // The elements that it reads plus the terms that it computes; infinity if a size is not known.

@@ -15,10 +15,13 @@ Range resolve_slice(const Call *call, Slice slice, int64_t size) {
     if (slice.step == 0)
         reject(call, "the step of a slice is zero");
     if (!is_known(size)) {
-        Slice whole = whole_slice(slice.step);
-        bool is_whole = slice.begin == whole.begin && slice.end == whole.end &&
-                        (slice.step == 1 || slice.step == -1);
-        return (Range){.count = is_whole ? size : SIZE_UNKNOWN};
+        // `x[1:-1]` of `n + 2` is `n` long, since neither bound is clamped.
+        if (slice.step == 1 && slice.begin >= 0 && (slice.end == INT64_MAX || slice.end < 0)) {
+            Size end = slice.end < 0 ? size_sum(size, slice.end, 1) : size;
+            return (Range){.count = size_in_shape(size_sum(end, -1, slice.begin))};
+        }
+        bool is_reversal = slice.step == -1 && slice.begin == INT64_MAX && slice.end == INT64_MIN;
+        return (Range){.count = is_reversal ? size : SIZE_UNKNOWN};
     }
     int64_t start = clamp_bound(slice.begin, size, slice.step);
     int64_t distance = clamp_bound(slice.end, size, slice.step) - start;

@@ -88,8 +88,11 @@ static Definition *include(Extraction *self, const Definition *original) {
 
 static void include_globals(Expr **slot, void *self) {
     Expr *expr = *slot;
-    if (expr->kind == EXPR_GLOBAL)
+    if (expr->kind == EXPR_GLOBAL) {
+        Module *module = ((Extraction *)self)->module;
         expr->global.definition = include(self, expr->global.definition);
+        module->is_recursive |= expr->global.definition == module->definitions.items[0];
+    }
     expr_each_child(expr, include_globals, self);
 }
 

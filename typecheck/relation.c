@@ -32,9 +32,8 @@ static Operands find_operands(const Relation *relation) {
     return operands;
 }
 
-// A rule sees plain numbers. The unknown size at `unknowns[i]` is FIRST_UNKNOWN - i to it.
-enum { FIRST_UNKNOWN = SIZE_UNKNOWN - 1 };
-
+// One run of a shape rule, which sees the dimension `unknowns[i]` as the symbol `i + 1`. Those
+// with one name share a symbol.
 typedef struct RuleRun {
     const Expr *call;
     Inference inference;
@@ -50,9 +49,9 @@ static int64_t encode_dim(RuleRun *run, Dim dim) {
     if (dim.name)
         EACH(i, run->unknowns)
             if (run->unknowns.items[i].name == dim.name)
-                return FIRST_UNKNOWN - (int64_t)i;
+                return size_symbol((int64_t)i + 1);
     PUSH(run->unknowns, (Dim){SIZE_UNKNOWN, dim.name, dim.origin});
-    return FIRST_UNKNOWN - (int64_t)(run->unknowns.count - 1);
+    return size_symbol((int64_t)run->unknowns.count);
 }
 
 // Where a `?` that the rule made comes from: an operand of unknown rank, an operand's `?` that
@@ -71,13 +70,17 @@ static Location origin_of_unknown(const RuleRun *run, int axis, Location call) {
     return call;
 }
 
-static Dim decode_dim(const RuleRun *run, int64_t size, Location location) {
-    if (size <= FIRST_UNKNOWN && (size_t)(FIRST_UNKNOWN - size) < run->unknowns.count)
-        return run->unknowns.items[FIRST_UNKNOWN - size];
+// The language has no way to write `2 * n`, so such a size is a new `?`.
+static Dim decode_dim(const RuleRun *run, Size size, int axis_from_end, Location location) {
+    int64_t symbol = size_terms(size).symbol;
+    if (symbol && size == size_symbol(symbol))
+        return run->unknowns.items[symbol - 1];
+    if (size < 0)
+        return (Dim){SIZE_UNKNOWN, NULL, origin_of_unknown(run, axis_from_end, location)};
     EACH(i, run->knowns)
         if (run->knowns.items[i].size == size)
             return run->knowns.items[i];
-    return (Dim){size < 0 ? SIZE_UNKNOWN : size, NULL, location};
+    return (Dim){size, NULL, location};
 }
 
 static const Tensor *describe(RuleRun *run, const Term *term) {
@@ -124,11 +127,8 @@ static void take_results(Solver *solver, Relation *relation, const RuleRun *run)
         }
         Dim dims[RANK_LIMIT];
         Location call = relation->site->location;
-        for (int axis = 0; axis < result->rank; axis++) {
-            dims[axis] = decode_dim(run, result->shape[axis], call);
-            if (result->shape[axis] == SIZE_UNKNOWN)
-                dims[axis].origin = origin_of_unknown(run, result->rank - axis, call);
-        }
+        for (int axis = 0; axis < result->rank; axis++)
+            dims[axis] = decode_dim(run, result->shape[axis], result->rank - axis, call);
         shape_join(solver, relation->outputs.items[i]->shape, result->rank, dims,
                    result->rank < 0 ? origin_of_unknown(run, 0, call) : call);
     }

@@ -222,7 +222,7 @@ Wires write_loop(Conversion *node, Loop loop) {
     Draft draft = {.node = node, .loop = &loop, .outlines = NEW_ARRAY(Wire, loop.states.count)};
     EACH(i, loop.states)
         draft.outlines[i] = outline_of(loop.states.items[i]);
-    int64_t latest_in_scope = latest_size(importer);
+    int64_t latest_in_scope = latest_symbol(importer);
     Bindings outer = open_block(importer);
     while (!draft_iteration(&draft))
         open_block(importer);

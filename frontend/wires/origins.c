@@ -8,32 +8,31 @@ typedef struct SizeOrigin {
     Ints sources; // the sizes that were broadcast to give it
 } SizeOrigin;
 
-static SizeOrigin *origin_of(const Importer *importer, int64_t size) {
-    return importer->origins.items[SIZE_UNKNOWN - 1 - size];
+// NULL unless the size is a symbol by itself.
+static SizeOrigin *origin_of(const Importer *importer, Size size) {
+    int64_t symbol = size_terms(size).symbol;
+    return symbol && size == size_symbol(symbol) ? importer->origins.items[symbol - 1] : NULL;
 }
 
-int64_t new_size(Importer *importer) {
+Size new_size(Importer *importer) {
     PUSH(importer->origins, NEW(SizeOrigin));
-    return latest_size(importer);
+    return size_symbol(latest_symbol(importer));
 }
 
-int64_t latest_size(const Importer *importer) {
-    return SIZE_UNKNOWN - (int64_t)importer->origins.count;
-}
+int64_t latest_symbol(const Importer *importer) { return (int64_t)importer->origins.count; }
 
 void note_sizes(Importer *importer, const Wire *wire) {
     for (int axis = 0; axis < wire->rank; axis++) {
-        if (wire->shape[axis] >= SIZE_UNKNOWN)
-            continue;
         SizeOrigin *origin = origin_of(importer, wire->shape[axis]);
-        if (!origin->wire)
+        if (origin && !origin->wire)
             origin->wire = wire, origin->axis = axis;
     }
 }
 
 void add_size_source(Importer *importer, int64_t size, int64_t source) {
-    if (size < SIZE_UNKNOWN && source != SIZE_UNKNOWN && source != size)
-        PUSH(origin_of(importer, size)->sources, source);
+    SizeOrigin *origin = origin_of(importer, size);
+    if (origin && source != SIZE_UNKNOWN && source != size)
+        PUSH(origin->sources, source);
 }
 
 const int64_t *broadcast_sizes(Importer *importer, const Wire *result, Wires operands) {
@@ -53,6 +52,14 @@ const int64_t *broadcast_sizes(Importer *importer, const Wire *result, Wires ope
     return shape;
 }
 
+static const char *traced_multiple(Conversion *node, SizeTerms terms, int64_t latest_in_scope) {
+    const char *symbol = traced_size(node, size_symbol(terms.symbol), latest_in_scope);
+    return symbol ? emit(node, "%s * %lldi64 + %lldi64", symbol, (long long)terms.factor,
+                         (long long)terms.constant)
+                        ->hole
+                  : NULL;
+}
+
 const char *traced_size(Conversion *node, int64_t size, int64_t latest_in_scope) {
     const char *traced = NULL;
     Map seen = {0};
@@ -60,18 +67,24 @@ const char *traced_size(Conversion *node, int64_t size, int64_t latest_in_scope)
     PUSH(pending, size);
     while (pending.count) {
         size = POP(pending);
-        const SizeOrigin *origin = size < SIZE_UNKNOWN ? origin_of(node->importer, size) : NULL;
+        SizeTerms terms = size_terms(size);
+        const SizeOrigin *origin = origin_of(node->importer, size);
         if (size == SIZE_UNKNOWN || (origin && map_get_address(&seen, origin)))
             continue;
         if (origin)
             map_set_address(&seen, origin, origin);
-        if (origin && (size < latest_in_scope || !origin->wire)) {
+        bool is_in_scope = terms.symbol <= latest_in_scope;
+        if (origin && (!is_in_scope || !origin->wire)) {
             EACH(i, origin->sources)
                 PUSH(pending, origin->sources.items[i]);
             continue;
         }
-        const char *next = origin ? size_hole(node, origin->wire, origin->axis)
-                                  : int_hole(node, DTYPE_INT64, size);
+        const char *next = origin        ? size_hole(node, origin->wire, origin->axis)
+                           : size >= 0   ? int_hole(node, DTYPE_INT64, size)
+                           : is_in_scope ? traced_multiple(node, terms, latest_in_scope)
+                                         : NULL;
+        if (!next)
+            continue;
         traced =
             traced ? emit(node, "where(%s == 1i64, %s, %s)", traced, next, traced)->hole : next;
     }

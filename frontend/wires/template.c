@@ -1,9 +1,9 @@
 // Fills in a converter's template, works out what is known of its value, and binds it.
 #include "base/format.h"
 #include "frontend/importer.h"
-#include "frontend/wires/sizes.h"
 #include "lang/free.h"
 #include "lang/parse/entry.h"
+#include "ops/contents.h"
 #include "typecheck/typecheck.h"
 
 #include <ctype.h>
@@ -199,6 +199,30 @@ static bool allows_zero(const Expr *call) {
     return false;
 }
 
+// Whether `dyn.reshape` of the two can be a `reshape`; if so, this gives its `newshape`.
+static bool static_newshape(const Wire *data, const Wire *sizes, bool allows_zero, Ints *newshape) {
+    const Tensor *elements = sizes->sizes ? sizes->sizes : sizes->constant;
+    if (!elements || elements->rank != 1 || elements->count > RANK_LIMIT ||
+        !dtype_is_integer(elements->dtype))
+        return false;
+    int inferred = 0, zeros = 0, replaced = 0;
+    for (int axis = 0; axis < elements->count; axis++) {
+        Size size = tensor_element(elements, axis).integer;
+        bool is_symbolic = sizes->sizes && size_is_symbolic(size);
+        if ((is_symbolic ? size_least(size) < 0 : size < -1) || (size == 0 && allows_zero))
+            return false;
+        if (is_symbolic && axis < data->rank && size == data->shape[axis])
+            size = 0;
+        else if (is_symbolic)
+            size = -1, replaced++;
+        inferred += size == -1;
+        zeros += size == 0;
+        PUSH(*newshape, size);
+    }
+    // A size cannot be inferred beside one that may be zero.
+    return inferred <= 1 && !(replaced && zeros);
+}
+
 static void make_reshape_static(Expr *call, Wires *operands) {
     Ints newshape = {0};
     if (!static_newshape(operands->items[0], operands->items[1], allows_zero(call), &newshape))
@@ -213,20 +237,36 @@ static void make_reshape_static(Expr *call, Wires *operands) {
     PUSH(call->attributes, (Attribute){"newshape", call->location, list});
 }
 
-// The rules of operators that take a shape as a tensor see nothing of one that is partly known.
-static void refine_result(const Use *use, Piece *piece) {
-    const char *name = use->row->name;
-    if (!string_after(name, "dyn.") || !LAST(use->operands)->sizes || piece->outline.rank <= 0)
+static void infer_again(void *context) {
+    Use *use = context;
+    operator_infer(use->row, use->settings, &use->inference);
+}
+
+// Exporters compute shapes as small integer tensors, whose contents this follows. The checker does
+// not, so a size that only they reveal must be written out for it.
+static void follow_contents(Use *use, Piece *piece) {
+    if (use->inference.gives_tuple)
         return;
-    const Wire *sizes = LAST(use->operands);
-    int64_t *shape = duplicate(piece->outline.shape, piece->outline.rank * sizeof *shape);
-    if (string_equal(name, "dyn.reshape"))
-        refine_reshaped(use->operands.items[0], sizes, allows_zero(piece->expr), shape);
-    else if (strstr("dyn.full dyn.zeros dyn.ones dyn.broadcast_to", name) && spelt_shape(sizes))
-        memcpy(shape, spelt_shape(sizes), piece->outline.rank * sizeof *shape);
-    for (int axis = 0; axis < piece->outline.rank; axis++)
-        piece->knows_more |= shape[axis] >= 0 && piece->outline.shape[axis] < 0;
-    piece->outline.shape = shape;
+    const Tensor **contents = NEW_ARRAY(const Tensor *, use->operands.count + 1);
+    bool has_contents = false;
+    EACH(i, use->operands)
+        has_contents |= (contents[i] = use->operands.items[i]->sizes) != NULL;
+    use->inference.contents = contents;
+    Wire *outline = &piece->outline;
+    if (has_contents && outline->rank > 0 && !speculate(infer_again, use)) {
+        for (int axis = 0; axis < outline->rank; axis++)
+            piece->knows_more |=
+                use->inference.results->shape[axis] >= 0 && outline->shape[axis] < 0;
+        outline->shape = use->inference.results->shape;
+    }
+    const Tensor *sizes =
+        infer_contents(use->row, use->settings, &use->inference, use->inference.results);
+    // TensorFlow's exports pass every shape through int32, and rely on its symbols fitting there.
+    for (int64_t i = 0; sizes && use->row->traits & TRAIT_CAST && i < sizes->count; i++)
+        if (size_is_symbolic(contents_at(contents[0], i)))
+            ((Size *)sizes->data)[i] = contents_at(contents[0], i);
+    outline->constant = sizes ? contents_as_constant(sizes, outline->dtype) : outline->constant;
+    outline->sizes = outline->constant ? NULL : sizes;
 }
 
 static Piece evaluate(Filling *filling, Expr *expr);
@@ -286,10 +326,9 @@ static Piece operator_piece(Filling *filling, const Operator *row, Expr *call) {
     // A fault is left for the run, which may never come this way.
     if (is_foldable(&use) && !speculate(compute, &use))
         return folded_piece(filling, use.value);
-    follow_sizes(use.row, use.settings, use.operands, &piece.outline);
+    follow_contents(&use, &piece);
     if (piece.outline.constant)
         return constant_piece(filling, piece.outline.constant);
-    refine_result(&use, &piece);
     if (use.row->scalar != SCALAR_NONE || string_equal(use.row->name, "where"))
         piece.outline.shape = broadcast_sizes(filling->importer, &piece.outline, use.operands);
     return piece.knows_more ? wire_piece(filling, bind_piece(filling, &piece)) : piece;

@@ -34,8 +34,10 @@ static Value cast(Casting *casting, const Type *type);
 static Value cast_tensor(const Casting *casting, const Type *type) {
     int64_t shape[RANK_LIMIT];
     for (int axis = 0; axis < type->tensor.rank; axis++) {
-        int64_t size = type->tensor.dims[axis].size;
-        shape[axis] = size == SIZE_UNKNOWN ? casting->size : size;
+        Size size = type->tensor.dims[axis].size;
+        SizeTerms terms = size_terms(size);
+        shape[axis] =
+            size == SIZE_UNKNOWN ? casting->size : terms.factor * casting->size + terms.constant;
     }
     return stand_in_tensor(type->tensor.dtype, type->tensor.rank, shape, casting->is_constant);
 }

@@ -3,8 +3,9 @@
 
 #include "lang/type.h"
 
-// Each `?` becomes `size`. A list has one item, and other data its last constructor. What no kernel
-// looks into, such as a function or a tensor of unknown rank, becomes a closure without code.
+// Each symbol or plain `?` becomes `size`. A list has one item, and other data its last
+// constructor. What no kernel looks into, such as a function or a tensor of unknown rank, becomes a
+// closure without code.
 Value stand_in(const Type *type, int64_t size, bool is_constant);
 
 // A tensor without elements, or a scalar.

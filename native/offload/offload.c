@@ -139,7 +139,7 @@ static bool is_servable(const Tensor *tensor, const Type *type) {
         return false;
     for (int axis = 0; axis < tensor->rank; axis++) {
         int64_t size = type->tensor.dims[axis].size;
-        if (size != SIZE_UNKNOWN && size != tensor->shape[axis])
+        if (size >= 0 && size != tensor->shape[axis])
             return false;
     }
     return true;

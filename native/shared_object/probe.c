@@ -12,10 +12,18 @@ enum {
     FEW_UNKNOWNS = 3,
 };
 
+// A symbol in the parameters' types. An axis that has none is given one, with a negative number.
 typedef struct Unknown {
-    size_t argument;
-    int axis;
+    int64_t symbol;
+    int axis; // where it first appears
 } Unknown;
+
+// An axis of an argument whose size follows from an unknown.
+typedef struct Place {
+    size_t argument, unknown;
+    int axis;
+    SizeTerms terms;
+} Place;
 
 // A size for each unknown.
 typedef const int64_t *Guess;
@@ -27,6 +35,7 @@ typedef struct Prober {
     Judge judge;
     void *context;
     VECTOR(Unknown) unknowns;
+    VECTOR(Place) places;
     VECTOR(Guess) tried, fruitful;
     bool has_start; // until then, the judge is only asked what it would accept
 } Prober;
@@ -37,9 +46,20 @@ static void find_unknowns(Prober *prober) {
         const Value *argument = &prober->arguments[i];
         if (argument->kind != VALUE_TENSOR || argument->tensor->derived)
             continue;
-        for (int axis = 0; axis < argument->tensor->rank; axis++)
-            if (axis >= type->tensor.rank || type->tensor.dims[axis].size == SIZE_UNKNOWN)
-                PUSH(prober->unknowns, (Unknown){i, axis});
+        for (int axis = 0; axis < argument->tensor->rank; axis++) {
+            Size size = axis < type->tensor.rank ? type->tensor.dims[axis].size : SIZE_UNKNOWN;
+            if (size >= 0)
+                continue;
+            Place place = {i, 0, axis, size_terms(size)};
+            if (size == SIZE_UNKNOWN)
+                place.terms = (SizeTerms){1, -1 - (int64_t)prober->places.count, 0};
+            while (place.unknown < prober->unknowns.count &&
+                   prober->unknowns.items[place.unknown].symbol != place.terms.symbol)
+                place.unknown++;
+            if (place.unknown == prober->unknowns.count)
+                PUSH(prober->unknowns, (Unknown){place.terms.symbol, axis});
+            PUSH(prober->places, place);
+        }
     }
 }
 
@@ -56,15 +76,13 @@ static void run_trial(void *context) {
     const Prober *prober = trial->prober;
     Value *arguments =
         duplicate(prober->arguments, prober->function->parameters.count * sizeof(Value));
-    for (size_t next = 0; next < prober->unknowns.count;) {
-        size_t index = prober->unknowns.items[next].argument;
-        const Tensor *old = arguments[index].tensor;
+    EACH(i, prober->places) {
+        Place place = prober->places.items[i];
+        const Tensor *old = arguments[place.argument].tensor;
         int64_t shape[RANK_LIMIT];
         memcpy(shape, old->shape, old->rank * sizeof *shape);
-        for (; next < prober->unknowns.count && prober->unknowns.items[next].argument == index;
-             next++)
-            shape[prober->unknowns.items[next].axis] = trial->guess[next];
-        arguments[index] = stand_in_tensor(old->dtype, old->rank, shape, false);
+        shape[place.axis] = place.terms.factor * trial->guess[place.unknown] + place.terms.constant;
+        arguments[place.argument] = stand_in_tensor(old->dtype, old->rank, shape, false);
     }
     trial->verdict = prober->judge(arguments, trial->is_wanted, prober->context);
 }
@@ -163,9 +181,10 @@ bool probe_shapes(const Function *function, const Value *arguments, bool are_rea
     if (!prober.unknowns.count)
         return false;
     int64_t *given = NEW_ARRAY(int64_t, prober.unknowns.count);
-    EACH(i, prober.unknowns) {
-        Unknown unknown = prober.unknowns.items[i];
-        given[i] = arguments[unknown.argument].tensor->shape[unknown.axis];
+    EACH(i, prober.places) {
+        Place place = prober.places.items[i];
+        int64_t size = arguments[place.argument].tensor->shape[place.axis];
+        given[place.unknown] = (size - place.terms.constant) / place.terms.factor;
     }
     Guess start = are_real ? given : find_foothold(prober, given);
     if (!start)

@@ -1,8 +1,9 @@
 // Guesses at the shapes that a fused function with a `?` may meet.
 //
 // A generic kernel serves every plan of one structure, but the structure turns on which sizes are
-// 1, and on a few thresholds. Probes look for the likely structures, by changing sizes together
-// that were equal, and keeping what the operators accept.
+// 1, and on a few thresholds. Probes look for the likely structures. They give numbers to the
+// symbols in the parameters' types, from which the sizes follow, and keep what the operators
+// accept.
 #pragma once
 
 #include "lang/ir.h"

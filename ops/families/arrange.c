@@ -100,11 +100,7 @@ static void rule_broadcast_to(Call *call) {
     give_broadcast(call, shape_from(call, broadcast->shape.count, broadcast->shape.items));
 }
 
-static void rule_dyn_broadcast_to(Call *call) {
-    Shape sizes;
-    bool is_given = operand_integers(call, 1, "the shape", &sizes);
-    give_broadcast(call, is_given ? shape_from(call, sizes.rank, sizes.sizes) : sizes);
-}
+static void rule_dyn_broadcast_to(Call *call) { give_broadcast(call, operand_as_shape(call, 1)); }
 
 static void rule_broadcast_to_like(Call *call) { give_broadcast(call, operand_shape(call, 1)); }
 

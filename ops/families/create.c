@@ -32,9 +32,7 @@ static Shape filled_shape(const Call *call) {
     const Filled *filled = call->settings;
     if (filled->shape.is_given)
         return shape_from(call, filled->shape.count, filled->shape.items);
-    Shape sizes;
-    bool is_given = operand_integers(call, call->operand_count - 1, "the shape", &sizes);
-    return is_given ? shape_from(call, sizes.rank, sizes.sizes) : sizes;
+    return operand_as_shape(call, call->operand_count - 1);
 }
 
 static void rule_filled(Call *call) {
@@ -126,8 +124,14 @@ static double real_steps(const Tensor *const *bounds) {
 
 static int64_t arange_length(const Call *call) {
     const Tensor *const *bounds = call->operands;
-    if (!bounds[START]->data || !bounds[STOP]->data || !bounds[STEP]->data)
+    if (!bounds[START]->data || !bounds[STEP]->data)
         return SIZE_UNKNOWN;
+    if (!bounds[STOP]->data) {
+        Size stop = size_if_exact(operand_element(call, STOP, 0), bounds[STOP]->dtype);
+        bool is_by_ones = counts_in_integers(call) && integer_at(bounds[STEP], 0) == 1 &&
+                          integer_at(bounds[START], 0) == 0;
+        return is_by_ones ? size_in_shape(stop) : SIZE_UNKNOWN;
+    }
     if (!is_true_at(bounds[STEP], 0))
         reject(call, "the step is zero");
     double steps = counts_in_integers(call)

@@ -31,7 +31,7 @@ static int64_t padded_size(const Call *call, int axis, int64_t size) {
     if (is_known(size) && size < -growth)
         reject(call, "it cannot cut %lld from axis %d, which has size %lld", (long long)-growth,
                axis, (long long)size);
-    return is_known(size) ? size + growth : SIZE_UNKNOWN;
+    return size_in_shape(size_sum(size, 1, growth));
 }
 
 static void rule_pad(Call *call) {

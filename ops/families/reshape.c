@@ -50,9 +50,9 @@ static void split_size(Reshaping *state, int64_t first, int64_t second) {
     const Call *call = state->call;
     int64_t size = use_size(state);
     if (first == CODE_INFER && second > 0)
-        first = is_known(size) || second == 1 ? size / second : SIZE_UNKNOWN;
+        first = is_known(size) ? size / second : size_in_shape(size_quotient(size, second));
     else if (second == CODE_INFER && first > 0)
-        second = is_known(size) || first == 1 ? size / first : SIZE_UNKNOWN;
+        second = is_known(size) ? size / first : size_in_shape(size_quotient(size, first));
     else if (first <= 0 || second <= 0)
         reject(call, "-4 must be followed by two sizes, of which one may be -1");
     if (sizes_differ(size, size_multiply(call, first, second)))
@@ -79,15 +79,14 @@ static int64_t inferred_size(const Reshaping *state) {
         reject(call, "shape %s does not fit %s: %lld is no multiple of %lld",
                shape_text(state->from), shape_text(state->to), (long long)known,
                (long long)state->written);
-    return SIZE_UNKNOWN;
+    return size_in_shape(size_quotient(size_multiply(call, known, unknown), state->written));
 }
 
-static Shape decode_shape(const Call *call, size_t count, const int64_t *codes) {
-    const Reshape *reshape = call->settings;
+static Shape decode_shape(const Call *call, size_t count, const int64_t *codes, bool allows_zero) {
     Reshaping state = {.call = call, .from = operand_shape(call, 0), .written = 1, .inferred = -1};
     for (size_t i = 0; i < count; i++) {
         int64_t code = codes[i];
-        if (code > 0 || (code == 0 && reshape->allowzero)) {
+        if (code > 0 || (code == 0 && allows_zero)) {
             shape_push(call, &state.to, code);
             state.written = size_multiply(call, state.written, code);
             state.cursor++;
@@ -122,19 +121,41 @@ static Shape decode_shape(const Call *call, size_t count, const int64_t *codes) 
 
 static void rule_reshape(Call *call) {
     const Reshape *reshape = call->settings;
-    give_reshaped(call, decode_shape(call, reshape->newshape.count, reshape->newshape.items));
+    give_reshaped(call, decode_shape(call, reshape->newshape.count, reshape->newshape.items,
+                                     reshape->allowzero));
+}
+
+// For a new shape that is only partly known. A size that may be 0 could be read as CODE_KEEP.
+static Shape partly_decoded(const Call *call, Shape shape, bool allows_zero) {
+    Shape from = operand_shape(call, 0);
+    int64_t codes[RANK_LIMIT];
+    bool has_codes = has_rank(shape);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        Size size = operand_element(call, 1, axis);
+        bool keeps = axis < from.rank && (size_is_symbolic(size) ? size == from.sizes[axis]
+                                                                 : size == 0 && !allows_zero);
+        if (keeps || size_least(size) >= (allows_zero ? 0 : 1))
+            shape.sizes[axis] = keeps ? from.sizes[axis] : size;
+        codes[axis] = keeps ? CODE_KEEP : size;
+        has_codes &= keeps || size > 0 || size == CODE_INFER;
+    }
+    return has_codes ? decode_shape(call, shape.rank, codes, false) : shape;
 }
 
 // The result's rank is the length of the shape, which rules out the codes that would change it.
 static void rule_dyn_reshape(Call *call) {
+    bool allows_zero = ((const Reshape *)call->settings)->allowzero;
     Shape shape;
     if (operand_integers(call, 1, "the new shape", &shape)) {
         for (int axis = 0; axis < shape.rank; axis++)
             if (shape.sizes[axis] < CODE_INFER)
                 reject(call, "%lld is neither a size nor -1", (long long)shape.sizes[axis]);
-        shape = decode_shape(call, shape.rank, shape.sizes);
-    } else if (shape.rank == 1) {
-        shape = shape_vector(element_count(call, operand_shape(call, 0)));
+        shape = decode_shape(call, shape.rank, shape.sizes, allows_zero);
+    } else {
+        shape = partly_decoded(call, shape, allows_zero);
+        if (shape.rank == 1)
+            shape.sizes[0] =
+                size_merge(shape.sizes[0], element_count(call, operand_shape(call, 0)));
     }
     give_reshaped(call, shape);
 }

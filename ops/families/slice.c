@@ -182,7 +182,7 @@ static Range piece_range(const Call *call, size_t piece, int axis, int64_t size)
     if (!cuts.is_list) {
         int64_t sections = cuts.items[0];
         if (!is_known(size))
-            return (Range){.count = sections == 1 ? size : SIZE_UNKNOWN};
+            return (Range){.count = size_in_shape(size_quotient(size, sections))};
         if (size % sections)
             reject(call, "axis %d has size %lld, which does not divide into %lld sections", axis,
                    (long long)size, (long long)sections);

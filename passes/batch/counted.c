@@ -1,6 +1,7 @@
 // Recognising a loop that counts by ones to a bound, and the indices that follow its counter.
 #include "passes/batch/counted.h"
 
+#include "ops/contents.h"
 #include "passes/tree/copy.h"
 #include "passes/tree/normalise.h"
 #include "passes/tree/tails.h"
@@ -8,47 +9,33 @@
 // How deep a sum may be, and how large its constants. Nothing here can then overflow.
 enum { SUM_DEPTH_LIMIT = 4, TERM_LIMIT = 1 << 26 };
 
-// The `shape_of` that the atom is an element of, or NULL.
-static const Expr *shape_behind(const CountedLoop *self, const Expr *atom) {
-    const Expr *step = step_of(self->steps, atom);
-    Pick pick;
-    if (!picks_row(step, &pick) || step->operands.items[1]->kind != EXPR_CONSTANT)
-        return NULL;
-    const Expr *shape = step_of(self->steps, step->operands.items[0]);
-    return has_trait(shape, TRAIT_MEASURE) && !type_is_scalar(shape->type) ? shape : NULL;
-}
-
-// Adds `factor * term` to `sum`. Returns false if they count different sizes.
-static bool add_linear(Linear *sum, int64_t factor, Linear term) {
-    if (sum->size && term.size && referent(sum->size) != referent(term.size))
-        return false;
-    *sum = (Linear){sum->per_iteration + factor * term.per_iteration,
-                    sum->per_size + factor * term.per_size, sum->constant + factor * term.constant,
-                    term.size ? term.size : sum->size};
-    return true;
-}
-
-// Adds `factor * atom` to `sum`. Returns false if the atom is not linear.
-static bool add_atom(const CountedLoop *self, Linear *sum, int64_t factor, Expr *atom, int depth) {
+// The Size that a scalar atom is known to hold, or SIZE_OPAQUE.
+static Size size_held(const Expr *atom) {
     int64_t constant;
+    if (is_integer_constant(atom, &constant))
+        return constant > -TERM_LIMIT && constant < TERM_LIMIT ? constant : SIZE_OPAQUE;
+    const Tensor *contents = atom->kind == EXPR_VARIABLE ? atom->variable->contents : NULL;
+    return contents ? size_if_exact(contents_at(contents, 0), atom->type->tensor.dtype)
+                    : SIZE_OPAQUE;
+}
+
+// Adds `factor * atom` to `sum`. Returns false if the result is not Linear.
+static bool add_atom(const CountedLoop *self, Linear *sum, int64_t factor, Expr *atom, int depth) {
     if (!type_is_scalar(atom->type))
         return false;
-    if (is_integer_constant(atom, &constant))
-        return constant > -TERM_LIMIT && constant < TERM_LIMIT &&
-               add_linear(sum, factor, (Linear){.constant = constant});
-    if (referent(atom) == self->loop->loop.variables.items[self->counter])
-        return add_linear(sum, factor, (Linear){.per_iteration = 1});
-    if (shape_behind(self, atom))
-        return add_linear(sum, factor, (Linear){.per_size = 1, .size = atom});
+    if (referent(atom) == self->loop->loop.variables.items[self->counter]) {
+        sum->per_iteration += factor;
+        return true;
+    }
+    if (size_held(atom) != SIZE_OPAQUE) {
+        sum->offset = size_sum(sum->offset, factor, size_held(atom));
+        return sum->offset != SIZE_OPAQUE;
+    }
     const Expr *step = step_of(self->steps, atom);
     bool subtracts = scalar_op_of(step) == SCALAR_SUBTRACT;
     return depth < SUM_DEPTH_LIMIT && (subtracts || scalar_op_of(step) == SCALAR_ADD) &&
            add_atom(self, sum, factor, step->operands.items[0], depth + 1) &&
            add_atom(self, sum, subtracts ? -factor : factor, step->operands.items[1], depth + 1);
-}
-
-static bool is_never_negative(Linear linear) {
-    return linear.per_size >= 0 && linear.constant >= 0;
 }
 
 static Expr *first_count(const CountedLoop *self) {
@@ -59,7 +46,7 @@ static bool meets_bound(const CountedLoop *self) {
     Linear distance = {0};
     return add_atom(self, &distance, self->direction, self->bound, 0) &&
            add_atom(self, &distance, -self->direction, first_count(self), 0) &&
-           is_never_negative(distance);
+           size_least(distance.offset) >= 0;
 }
 
 bool find_loop_variable(const Expr *loop, const Expr *atom, size_t *index) {
@@ -86,9 +73,9 @@ int64_t step_per_iteration(const Map *steps, Expr *loop, size_t index) {
     EACH(i, continues) {
         Linear next = {0};
         if (!add_atom(&counted, &next, 1, continues.items[i]->operands.items[index], 0) ||
-            next.per_iteration != 1 || next.per_size || (i && next.constant != step))
+            next.per_iteration != 1 || !size_is_plain(next.offset) || (i && next.offset != step))
             return 0;
-        step = next.constant;
+        step = next.offset;
     }
     return step;
 }
@@ -163,28 +150,17 @@ bool recognise_counted(const Map *steps, Expr *loop, CountedLoop *counted) {
     return find_comparison(counted, branch->operands.items[0], works_if_true, 0);
 }
 
-static bool counts_rows(const CountedLoop *self, const Expr *size, const Expr *tensor) {
-    int64_t axis;
-    return referent(tensor) &&
-           referent(shape_behind(self, size)->operands.items[0]) == referent(tensor) &&
-           is_integer_constant(step_of(self->steps, size)->operands.items[1], &axis) && axis == 0;
-}
-
 // Whether the index keeps within the rows at one end of its range: that of the first iteration, or
 // that of the last.
 static bool ends_within(const CountedLoop *self, Linear index, bool is_first, const Expr *tensor) {
     Expr *count = is_first ? first_count(self) : self->bound;
     int shift = is_first || self->is_inclusive ? 0 : -self->direction;
-    Linear row = {0, index.per_size, index.constant + index.per_iteration * shift, index.size};
-    if (!add_atom(self, &row, index.per_iteration, count, 0) ||
-        (row.size && !counts_rows(self, row.size, tensor)))
+    Linear row = {.offset = size_sum(index.offset, index.per_iteration, shift)};
+    Size rows = tensor->type->tensor.dims[0].size;
+    if (rows == SIZE_UNKNOWN || !add_atom(self, &row, index.per_iteration, count, 0))
         return false;
-    int64_t known_rows = tensor->type->tensor.dims[0].size;
-    Linear room = known_rows < 0 ? (Linear){.per_size = 1, .constant = -1}
-                                 : (Linear){.constant = known_rows - 1};
-    add_linear(&room, -1, row);
     bool is_lowest = (index.per_iteration * self->direction > 0) == is_first;
-    return is_never_negative(is_lowest ? row : room);
+    return is_lowest ? size_least(row.offset) >= 0 : size_least(size_sum(rows, -1, row.offset)) > 0;
 }
 
 bool walks_rows(const CountedLoop *counted, Expr *index, const Expr *tensor, Linear *linear) {

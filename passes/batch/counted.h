@@ -25,12 +25,12 @@ bool find_loop_variable(const Expr *loop, const Expr *atom, size_t *index);
 // The constant that each iteration adds to that variable; 0 unless it is an int32 or int64 scalar.
 int64_t step_per_iteration(const Map *steps, Expr *loop, size_t index);
 
-// An integer as `per_iteration * counter + per_size * size + constant`.
+// An integer as `per_iteration * counter + offset`.
 typedef struct Linear {
-    int64_t per_iteration, per_size, constant;
-    Expr *size; // an atom that holds one of a tensor's sizes, or NULL
+    int64_t per_iteration;
+    Size offset;
 } Linear;
 
-// Whether the atom `index` steps through adjacent rows of the atom `tensor`, in range on every
-// iteration. If so, `*linear` is the index, and its size is the number of those rows.
+// Whether, on every iteration, the atom `index` names one of the rows of the atom `tensor`, and the
+// one next to the last iteration's. If so, `*linear` is the index.
 bool walks_rows(const CountedLoop *counted, Expr *index, const Expr *tensor, Linear *linear);

@@ -1,6 +1,7 @@
 // Numbers the tensors of claimed operators, writes them as JSON, and reads partitions back.
 #include "passes/partition/subgraph.h"
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "passes/tree/normalise.h"
@@ -167,7 +168,8 @@ static json_t *node_json(const Subgraph *subgraph, const Claim *claim) {
 static json_t *tensor_json(const Port *port) {
     json_t *shape = json_array();
     for (int axis = 0; axis < port->type->tensor.rank; axis++)
-        json_array_append_new(shape, json_integer(port->type->tensor.dims[axis].size));
+        json_array_append_new(
+            shape, json_integer(larger(port->type->tensor.dims[axis].size, SIZE_UNKNOWN)));
     json_t *tensor =
         json_pack("{ss so}", "dtype", dtype_name(port->type->tensor.dtype), "shape", shape);
     if (port->name)

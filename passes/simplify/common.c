@@ -2,6 +2,7 @@
 // value.
 #include "passes/simplify/common.h"
 
+#include "ops/contents.h"
 #include "passes/tree/copy.h"
 #include "passes/tree/effects.h"
 #include "passes/tree/normalise.h"
@@ -94,9 +95,22 @@ static const char *key_of(const Map *steps, const Expr *step) {
     return text_string(&key);
 }
 
+// Integers that are the same Sizes are equal, however they were computed: `n + 1 - 1` is `n`.
+static const char *key_of_contents(const Variable *variable) {
+    const Tensor *contents = variable->contents;
+    for (int64_t i = 0; i < contents->count; i++)
+        if (contents_at(contents, i) == SIZE_OPAQUE)
+            return NULL;
+    Text key = {0};
+    add_numbers(&key, 2, (int64_t[]){variable->type->tensor.dtype, contents->rank});
+    add_numbers(&key, (size_t)contents->count, contents->data);
+    return text_string(&key);
+}
+
 Variable *find_common(Map *seen, const Map *steps, const Scope *scope, const Expr *step,
                       Variable *variable) {
-    const char *key = key_of(steps, step);
+    const char *key = variable->contents ? key_of_contents(variable) : NULL;
+    key = key ? key : key_of(steps, step);
     if (!key)
         return variable;
     const Sighting *earlier = map_get(seen, key);

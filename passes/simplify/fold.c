@@ -2,6 +2,7 @@
 #include "passes/simplify/fold.h"
 
 #include "base/error.h"
+#include "ops/contents.h"
 #include "passes/tree/copy.h"
 #include "passes/tree/normalise.h"
 
@@ -88,11 +89,8 @@ static void credit(Folder *folder, const Expr *atom) {
 
 // Large operands are folded only where the work is in proportion to their size, which rules out a
 // product of two of them, and a pool, whose window may be as large as its data.
-static Expr *fold_constants(Folder *folder, const Expr *step) {
-    bool takes_tuple = step->op.row->style == OPERANDS_TUPLE;
-    const Expr *holder = takes_tuple ? step_of(&folder->steps, step->operands.items[0]) : step;
-    if (!holder || (takes_tuple && holder->kind != EXPR_TUPLE))
-        return NULL;
+static Expr *fold_constants(Folder *folder, const Expr *step, const Expr *holder) {
+    bool takes_tuple = holder != step;
     Values values = {0};
     int64_t count = 0;
     EACH(i, holder->operands) {
@@ -131,42 +129,21 @@ static Expr *fold_known_shape(Folder *folder, const Expr *step) {
                                             : NULL;
 }
 
-// Selects from a shape in which each `?` is negative, and succeeds if it picked none of those.
-static Expr *fold_known_sizes(Folder *folder, const Expr *step) {
-    const Expr *shape_of = step_of(&folder->steps, step->operands.items[0]);
-    if (!has_trait(shape_of, TRAIT_MEASURE) || type_is_scalar(shape_of->type) ||
-        !type_is_static(shape_of->type) ||
-        dtype_class(shape_of->type->tensor.dtype) != CLASS_SIGNED)
-        return NULL;
-    const Type *type = shape_of->operands.items[0]->type;
-    if (type->tensor.rank == RANK_UNKNOWN)
-        return NULL;
-    Tensor *sizes = tensor_new(shape_of->type->tensor.dtype, 1, &(int64_t){type->tensor.rank});
-    for (int axis = 0; axis < type->tensor.rank; axis++)
-        element_store(sizes->dtype, sizes->data, axis,
-                      element_from_integer(sizes->dtype, type->tensor.dims[axis].size));
-    Values arguments = {0};
-    PUSH(arguments, value_tensor(sizes));
-    for (size_t i = 1; i < step->operands.count; i++) {
-        if (step->operands.items[i]->kind != EXPR_CONSTANT)
-            return NULL;
-        PUSH(arguments, step->operands.items[i]->constant);
-    }
-    Expr *folded = fold_with(folder, step, arguments.items, TINY_COUNT);
-    const Tensor *picked = folded ? value_to_tensor(folded->constant) : NULL;
-    for (int64_t i = 0; picked && i < picked->count; i++)
-        if (tensor_element(picked, i).integer < 0)
-            return NULL;
-    return folded;
-}
-
 Expr *fold_operator(Folder *folder, const Expr *step) {
     const Operator *row = step->op.row;
     if (has_trait(step, TRAIT_EFFECT) ||
         (row->style != OPERANDS_TENSORS && row->style != OPERANDS_TUPLE))
         return NULL;
-    if (has_trait(step, TRAIT_SHAPE_ONLY))
-        return fold_known_shape(folder, step);
-    Expr *folded = has_trait(step, TRAIT_SELECTION) ? fold_known_sizes(folder, step) : NULL;
-    return folded ? folded : fold_constants(folder, step);
+    bool takes_tuple = row->style == OPERANDS_TUPLE;
+    const Expr *holder = takes_tuple ? step_of(&folder->steps, step->operands.items[0]) : step;
+    if (!holder || (takes_tuple && holder->kind != EXPR_TUPLE))
+        return NULL;
+    Expr *folded = has_trait(step, TRAIT_SHAPE_ONLY) ? fold_known_shape(folder, step)
+                                                     : fold_constants(folder, step, holder);
+    const Tensor *contents = folded ? NULL : operator_contents(step, holder->operands);
+    if (!contents)
+        return folded;
+    map_set_address(&folder->contents, step, contents);
+    const Tensor *constant = contents_as_constant(contents, step->type->tensor.dtype);
+    return constant ? constant_from(folder, value_tensor(constant), step->location) : NULL;
 }

@@ -9,6 +9,7 @@ typedef struct Folder {
     bool folds_weights; // whether operands may be large
     int64_t bytes_left; // for the constants that folding makes
     Map credited;       // the constants that add no more to `bytes_left`
+    Map contents;       // from a step that was not folded to what is known of its elements
 } Folder;
 
 Folder folder_new(bool folds_weights);

@@ -54,8 +54,16 @@ static Expr *drop_zero(const Rewrite *self) {
 
 static Expr *drop_same_type(const Rewrite *self) {
     const Type *result = operator_result_type(self->step);
-    bool keeps_shape = result && (has_trait(self->step, TRAIT_CAST) || type_is_static(result));
-    return keeps_shape && type_equal(result, self->operands[0]->type) ? self->operands[0] : NULL;
+    const Type *operand = self->operands[0]->type;
+    bool is_same = result && result->tensor.dtype == operand->tensor.dtype;
+    if (is_same && has_trait(self->step, TRAIT_CAST))
+        return self->operands[0];
+    is_same = is_same && result->tensor.rank >= 0 && result->tensor.rank == operand->tensor.rank;
+    for (int axis = 0; is_same && axis < result->tensor.rank; axis++) {
+        Size size = result->tensor.dims[axis].size;
+        is_same = size != SIZE_UNKNOWN && size == operand->tensor.dims[axis].size;
+    }
+    return is_same ? self->operands[0] : NULL;
 }
 
 // Without its second operand, the step folds.

@@ -8,6 +8,11 @@
 //     } else { %y }
 //
 // It builds a new tree and leaves the old one as it was, so that it can go through a loop again.
+//
+// Each `?` in the type of a new variable is a symbolic size (lang/size.h): what follows from the
+// operands, or else a new symbol. That symbol is the size in the latest run of that one binding. No
+// older value can be seen with it: a loop's variables, a function's parameters and results, and
+// whatever comes out of a list or a reference all get symbols of their own.
 #include "base/error.h"
 #include "passes/simplify/common.h"
 #include "passes/simplify/fold.h"
@@ -20,11 +25,13 @@
 #include "passes/tree/uses.h"
 
 // How often guesses about one loop's variables may fail, and how many loops may guess at a time.
-enum { GUESS_LIMIT = 4, GUESSING_DEPTH_LIMIT = 6 };
+enum { GUESS_LIMIT = 5, GUESSING_DEPTH_LIMIT = 6 };
 
 typedef struct Simplifier {
     Copier copier; // from the old variables to the new atoms
     Folder folder;
+    Symbols symbols;
+    const Expr *sized_entry; // a function whose named dimensions are sure to be checked first
     Map seen;
     const Scope *scope;
     Map guesses; // from an old EXPR_LOOP to its Guess
@@ -36,10 +43,12 @@ static Expr *simplify_step(Simplifier *self, const Expr *old, Bindings *out);
 // Makes the old variable stand for the new step.
 static void bind(Simplifier *self, const Variable *old, Expr *step, Bindings *out) {
     if (!is_atom(step)) {
-        Variable *variable =
-            variable_new(old->name, old->location, type_narrow(old->type, step->type));
+        const Type *type = type_narrow(old->type, step->type);
         if (step->kind == EXPR_CHECK)
-            variable->type = type_narrow(variable->type, step->operands.items[0]->type);
+            type = type_narrow(type, step->operands.items[0]->type);
+        Variable *variable =
+            variable_new(old->name, old->location, type_with_symbols(type, &self->symbols));
+        variable->contents = map_get_address(&self->folder.contents, step);
         Variable *common =
             find_common(&self->seen, &self->folder.steps, self->scope, step, variable);
         if (common == variable) {
@@ -86,11 +95,39 @@ static Expr *simplify_atom(Simplifier *self, const Expr *old) {
     return atom;
 }
 
-static void simplify_function(Simplifier *self, Function *function) {
-    Variables parameters = {0};
-    EACH(i, function->parameters)
-        PUSH(parameters, copy_variable(&self->copier, function->parameters.items[i]));
-    function->parameters = parameters;
+// Gives symbols to the copies that have been made of these variables.
+static void give_symbols(Simplifier *self, Variables old) {
+    EACH(i, old) {
+        Expr *atom = map_get_address(&self->copier.atoms, old.items[i]);
+        atom->type = atom->variable->type = type_with_symbols(atom->type, &self->symbols);
+    }
+}
+
+// Gives one symbol to the sizes of tensor parameters that have one name.
+static void share_symbols(Simplifier *self, Variables old) {
+    Map named = {0};
+    EACH(i, old) {
+        Expr *atom = map_get_address(&self->copier.atoms, old.items[i]);
+        for (int axis = 0; atom->type->kind == TYPE_TENSOR && axis < atom->type->tensor.rank;
+             axis++) {
+            Dim *dim = (Dim *)&atom->type->tensor.dims[axis]; // `give_symbols` has just made it
+            const Dim *first = dim->name ? map_get_address(&named, dim->name) : NULL;
+            if (first)
+                dim->size = first->size;
+            else if (dim->name)
+                map_set_address(&named, dim->name, dim);
+        }
+    }
+}
+
+static void simplify_function(Simplifier *self, Function *function, const Expr *old) {
+    Variables declared = function->parameters;
+    function->parameters = (Variables){0};
+    EACH(i, declared)
+        PUSH(function->parameters, copy_variable(&self->copier, declared.items[i]));
+    give_symbols(self, declared);
+    if (old == self->sized_entry)
+        share_symbols(self, declared);
     function->body = simplify_body(self, function->body);
 }
 
@@ -159,6 +196,7 @@ static void bind_pattern(Simplifier *self, const Pattern *pattern, Expr *atom, B
         Expr *field = pattern->kind == PATTERN_TUPLE
                           ? simplify_field(self, field_step(atom, i))
                           : step_of(&self->folder.steps, atom)->operands.items[i];
+        field->type = type_with_symbols(field->type, &self->symbols);
         bind_pattern(self, pattern->fields.items[i],
                      is_atom(field) ? field : bind_value(out, field), out);
     }
@@ -179,6 +217,9 @@ static Expr *simplify_match(Simplifier *self, Expr *step, const Expr *old, Bindi
     step->match.arms = (__typeof__(step->match.arms)){0};
     EACH(i, old->match.arms) {
         Pattern *pattern = copy_pattern(&self->copier, old->match.arms.items[i].pattern);
+        Variables bound = {0};
+        pattern_variables(old->match.arms.items[i].pattern, &bound);
+        give_symbols(self, bound);
         PUSH(step->match.arms, (Arm){pattern, simplify_body(self, old->match.arms.items[i].body)});
     }
     join_results(step, arms_of(step));
@@ -235,6 +276,7 @@ static Expr *simplify_loop(Simplifier *self, Expr *step, const Expr *old) {
             map_set_address(&self->copier.atoms, variable,
                             expr_variable(LAST(step->loop.variables), variable->location));
         }
+        give_symbols(self, declared);
         step->loop.body = simplify_body(self, old->loop.body);
         Exprs continues = continues_of(step->loop.body);
         has_failed = false;
@@ -263,10 +305,14 @@ static Expr *simplify_tuple(Expr *step) {
     return step;
 }
 
-static Expr *simplify_step(Simplifier *self, const Expr *old, Bindings *out) {
-    guard_stack(old->location);
-    if (is_atom(old))
-        return simplify_atom(self, old);
+// The checks that a function's arguments agree have no place. They are what makes the symbols of
+// `share_symbols` true, so they stay.
+static bool is_needless(const Simplifier *self, const Expr *check) {
+    return (check->location.source || !self->sized_entry) &&
+           type_satisfies(LAST(check->operands)->type, check->type);
+}
+
+static Expr *rebuild_step(Simplifier *self, const Expr *old, Bindings *out) {
     Expr *step = duplicate(old, sizeof *old);
     step->operands = operands_copy(old);
     for (size_t i = 0; i < (old->kind == EXPR_IF ? 1 : old->operands.count); i++)
@@ -278,9 +324,8 @@ static Expr *simplify_step(Simplifier *self, const Expr *old, Bindings *out) {
     case EXPR_IF: return simplify_if(self, step, old, out);
     case EXPR_MATCH: return simplify_match(self, step, old, out);
     case EXPR_LOOP: return simplify_loop(self, step, old);
-    case EXPR_FUNCTION: simplify_function(self, &step->function); break;
-    case EXPR_CHECK:
-        return type_satisfies(LAST(step->operands)->type, step->type) ? LAST(step->operands) : step;
+    case EXPR_FUNCTION: simplify_function(self, &step->function, old); break;
+    case EXPR_CHECK: return is_needless(self, step) ? LAST(step->operands) : step;
     case EXPR_CALL:
     case EXPR_CONSTRUCT:
     case EXPR_REF_NEW:
@@ -296,12 +341,25 @@ static Expr *simplify_step(Simplifier *self, const Expr *old, Bindings *out) {
     return step;
 }
 
+static Expr *simplify_step(Simplifier *self, const Expr *old, Bindings *out) {
+    guard_stack(old->location);
+    Expr *step = is_atom(old) ? simplify_atom(self, old) : rebuild_step(self, old, out);
+    if (!is_atom(step) && step->kind != EXPR_CHECK && step->kind != EXPR_CONTINUE)
+        step->type = type_with_symbols(step->type, &self->symbols);
+    return step;
+}
+
+// A recursive entry may become a loop, from which steps could be hoisted ahead of its checks.
 static void simplify_all(Module *module, bool folds_weights) {
-    Simplifier self = {.folder = folder_new(folds_weights)};
+    Simplifier self = {.folder = folder_new(folds_weights),
+                       .symbols = {module->symbol_count, module->symbol_count}};
+    const Expr *entry = module->definitions.items[0]->function;
+    self.sized_entry = entry->function.generics.count && !module->is_recursive ? entry : NULL;
     EACH(i, module->definitions) {
         Definition *definition = module->definitions.items[i];
         definition->function = simplify_step(&self, definition->function, &(Bindings){0});
     }
+    module->symbol_count = self.symbols.count;
     remove_unused(module);
 }
 

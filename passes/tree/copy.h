@@ -26,7 +26,7 @@ Pattern *copy_pattern(Copier *copier, const Pattern *pattern);
 bool is_instantiated(const Expr *call);
 
 // Makes the copier replace the generics of `function` as the call `call` of it does.
-// Named dimensions stay: to the passes and what follows them, each is just a `?`.
+// Named dimensions stay. The next `simplify` finds their sizes from the arguments.
 void copier_instantiate(Copier *copier, const Function *function, const Expr *call);
 
 // A vector of its own with the same operands.

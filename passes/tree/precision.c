@@ -1,10 +1,39 @@
 #include "passes/tree/precision.h"
 
+#include "base/map.h"
+
 // How many compound types one question may open.
 enum { PART_LIMIT = 128 };
 
 static bool same_outline(const Type *a, const Type *b) {
     return a->kind == b->kind && a->parts.count == b->parts.count;
+}
+
+static const Type *with_symbols(const Type *type, Symbols *symbols, int *fuel) {
+    Type *copy = NULL;
+    Dim *dims = NULL;
+    for (int axis = 0; type->kind == TYPE_TENSOR && axis < type->tensor.rank; axis++) {
+        Size size = type->tensor.dims[axis].size;
+        if (size >= 0 || size_terms(size).symbol > symbols->stale)
+            continue;
+        if (!dims) {
+            copy = duplicate(type, sizeof *type);
+            copy->tensor.dims = dims =
+                duplicate(type->tensor.dims, type->tensor.rank * sizeof *dims);
+        }
+        dims[axis].size = size_symbol(++symbols->count);
+    }
+    if (type->kind != TYPE_TUPLE || --*fuel < 0)
+        return copy ? copy : type;
+    Types parts = {0};
+    int64_t before = symbols->count;
+    EACH(i, type->parts)
+        PUSH(parts, with_symbols(type->parts.items[i], symbols, fuel));
+    return symbols->count > before ? type_tuple(parts) : type;
+}
+
+const Type *type_with_symbols(const Type *type, Symbols *symbols) {
+    return with_symbols(type, symbols, &(int){PART_LIMIT});
 }
 
 static const Type *narrow_tensor(const Type *declared, const Type *a, const Type *b) {
@@ -14,16 +43,19 @@ static const Type *narrow_tensor(const Type *declared, const Type *a, const Type
         (!is_unranked && rank != declared->tensor.rank))
         return declared;
     int64_t shape[RANK_LIMIT];
-    bool is_narrower = is_unranked;
+    bool is_narrower = is_unranked, is_like_a = true;
     for (int axis = 0; axis < rank; axis++) {
         int64_t size = a->tensor.dims[axis].size;
         shape[axis] = is_unranked ? SIZE_UNKNOWN : declared->tensor.dims[axis].size;
-        if (shape[axis] < 0 && size >= 0 && size == b->tensor.dims[axis].size) {
+        if (shape[axis] < 0 && size != SIZE_UNKNOWN && size == b->tensor.dims[axis].size) {
+            is_narrower |= shape[axis] != size;
             shape[axis] = size;
-            is_narrower = true;
         }
+        is_like_a &= shape[axis] == size;
     }
-    return is_narrower ? type_tensor(declared->tensor.dtype, rank, shape) : declared;
+    return !is_narrower ? declared
+           : is_like_a  ? a
+                        : type_tensor(declared->tensor.dtype, rank, shape);
 }
 
 static const Type *narrow(const Type *declared, const Type *a, const Type *b, int *fuel) {
@@ -54,38 +86,51 @@ bool type_knows_more(const Type *type, const Type *other) {
     return type_narrow(other, type) != other;
 }
 
-// A named dimension in `to` compares sizes at run time, which no type makes needless.
-static bool tensor_satisfies(const Type *from, const Type *to) {
+// From a named dimension to the first Size that it has met. NULL inside functions and data, where a
+// check meets any number of tensors.
+typedef Map *Names;
+
+static bool tensor_satisfies(const Type *from, const Type *to, Names names) {
     if (to->tensor.rank == RANK_UNKNOWN)
         return true;
     if (from->tensor.rank != to->tensor.rank)
         return false;
     for (int axis = 0; axis < to->tensor.rank; axis++) {
         Dim wanted = to->tensor.dims[axis];
-        if (wanted.name || (wanted.size >= 0 && wanted.size != from->tensor.dims[axis].size))
+        const Size *size = &from->tensor.dims[axis].size;
+        if (wanted.name) {
+            if (!names || *size == SIZE_UNKNOWN)
+                return false;
+            const Size *met = map_get_address(names, wanted.name);
+            if (met && *met != *size)
+                return false;
+            map_set_address(names, wanted.name, size);
+        } else if (wanted.size >= 0 && wanted.size != *size) {
             return false;
+        }
     }
     return true;
 }
 
-static bool satisfies(const Type *from, const Type *to, int *fuel) {
+static bool satisfies(const Type *from, const Type *to, Names names, int *fuel) {
     if (!same_outline(from, to))
         return false;
     if (to->kind == TYPE_TENSOR)
-        return tensor_satisfies(from, to);
+        return tensor_satisfies(from, to, names);
     if (--*fuel < 0)
         return false;
+    names = to->kind == TYPE_TUPLE ? names : NULL;
     EACH(i, to->parts) {
         unsigned variance = type_part_variance(to, i);
         const Type *have = from->parts.items[i], *wanted = to->parts.items[i];
-        if ((variance & VARIANCE_OUT) && !satisfies(have, wanted, fuel))
+        if ((variance & VARIANCE_OUT) && !satisfies(have, wanted, names, fuel))
             return false;
-        if ((variance & VARIANCE_IN) && !satisfies(wanted, have, fuel))
+        if ((variance & VARIANCE_IN) && !satisfies(wanted, have, names, fuel))
             return false;
     }
     return true;
 }
 
 bool type_satisfies(const Type *from, const Type *to) {
-    return satisfies(from, to, &(int){PART_LIMIT});
+    return satisfies(from, to, &(Map){0}, &(int){PART_LIMIT});
 }

@@ -7,16 +7,13 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-// The named size `a` is this, `b` is one less, and so on.
-enum { FIRST_NAMED_SIZE = -2 };
-
 // Reads up to and including the closing bracket.
 static int read_numbers(const char **cursor, int64_t *numbers) {
     int count = 0;
     for (++*cursor; **cursor != ')' && **cursor != ']'; *cursor += **cursor == ',') {
         char first = **cursor, *end = (char *)*cursor + 1;
         numbers[count++] = first == '?'     ? SIZE_UNKNOWN
-                           : isalpha(first) ? FIRST_NAMED_SIZE - (first - 'a')
+                           : isalpha(first) ? size_symbol(first - 'a' + 1)
                                             : strtoll(*cursor, &end, 10);
         *cursor = end;
     }
@@ -72,6 +69,16 @@ Inference call_infer(const OperatorCall *call) {
     return inference;
 }
 
+// As in `2n+1`. The symbol 1 is `a`.
+static void add_unknown(Text *out, Size size) {
+    SizeTerms terms = size_terms(size);
+    if (terms.factor > 1)
+        text_format(out, "%lld", (long long)terms.factor);
+    text_format(out, "%c", terms.symbol ? (int)('a' + terms.symbol - 1) : '?');
+    if (terms.symbol && terms.constant)
+        text_format(out, "+%lld", (long long)terms.constant);
+}
+
 static void add_shape(Text *out, const Tensor *tensor) {
     text_add(out, "(");
     for (int axis = 0; axis < tensor->rank; axis++) {
@@ -80,8 +87,7 @@ static void add_shape(Text *out, const Tensor *tensor) {
         if (size >= 0)
             text_format(out, "%lld", (long long)size);
         else
-            text_format(out, "%c",
-                        size == SIZE_UNKNOWN ? '?' : (int)('a' + FIRST_NAMED_SIZE - size));
+            add_unknown(out, size);
     }
     text_add(out, ")");
 }

@@ -182,7 +182,7 @@ static void count_type(Census *self, const Type *type) {
     if (type->tensor.rank == RANK_UNKNOWN)
         find(self, OPEN_RANK);
     for (int axis = 0; axis < type->tensor.rank; axis++)
-        if (type->tensor.dims[axis].size == SIZE_UNKNOWN)
+        if (type->tensor.dims[axis].size < 0)
             find(self, type->tensor.dims[axis].name ? NAMED_SIZE : OPEN_SIZE);
 }
 

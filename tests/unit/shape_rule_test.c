@@ -24,7 +24,8 @@ static const Case partly_known[] = {
     {"nn.bias_add", "(n,?) (3)", "", "(n,3)"},
     {"reshape", "(n,4,6)", "newshape=[0, -1]", "(n,24)"},
     {"reshape", "(n,2,2)", "newshape=[-1, 4]", "(n,4)"},
-    {"reshape", "(n,4)", "newshape=[-1, 2]", "(?,2)"},
+    {"reshape", "(n,4)", "newshape=[-1, 2]", "(2n,2)"},
+    {"reshape", "(n,3)", "newshape=[-1, 2]", "(?,2)"},
     {"reshape", "(n,2,3,m)", "newshape=[-4, 1, -1, -3, -2]", "(1,n,6,m)"},
     {"reshape", "*", "newshape=[2, -1]", "(2,?)"},
     {"reshape", "*", "newshape=[-2]", "*"},
@@ -35,7 +36,10 @@ static const Case partly_known[] = {
     {"squeeze", "(1,n)", "", "*"},
     {"nn.batch_flatten", "*", "", "(?,?)"},
     {"transpose", "*", "axes=[1, 0]", "(?,?)"},
-    {"nn.pad", "(n,m) ()", "pad_width=[[1, -1], [1, 1]]", "(n,?)"},
+    {"nn.pad", "(n,m) ()", "pad_width=[[1, -1], [1, 1]]", "(n,m+2)"},
+    {"concatenate", "(n) (3) (n)", "", "(2n+3)"},
+    {"concatenate", "(n) (m)", "", "(?)"},
+    {"index", "(n) =1", "subscripts=\"_:\"", "(?)"},
     {"concatenate", "(2,?) (3,4)", "", "(5,4)"},
     {"concatenate", "(n,?) (0,m)", "", "(n,m)"},
     {"concatenate", "* (3,4)", "", "(?,4)"},
@@ -314,8 +318,12 @@ static void rules_reject_with_the_facts(void) {
     }
 }
 
-// Each size gets a name of its own, so a result that passes a name on can be checked against it.
-static int64_t name_of(int64_t size) { return SIZE_UNKNOWN - 1 - size; }
+// A symbol's number is its value plus one, so any size that a rule makes of it can be checked.
+static Size symbolic(int64_t size, uint64_t choice) {
+    int64_t constant = size ? (int64_t)(choice % 3) % (size + 1) : 0;
+    int64_t factor = (size - constant) % 2 == 0 && choice & 4 ? 2 : 1;
+    return size_sum(constant, factor, size_symbol((size - constant) / factor + 1));
+}
 
 // The bits of `choices` say what is hidden: two for each axis, and then data and rank.
 static const Tensor *hide(const Tensor *operand, uint64_t choices) {
@@ -323,7 +331,9 @@ static const Tensor *hide(const Tensor *operand, uint64_t choices) {
     int64_t *shape = NEW_ARRAY(int64_t, RANK_LIMIT);
     for (int axis = 0; axis < operand->rank; axis++, choices /= 4) {
         int64_t size = operand->shape[axis];
-        shape[axis] = choices % 4 == 0 ? SIZE_UNKNOWN : choices % 4 == 1 ? name_of(size) : size;
+        shape[axis] = choices % 4 == 0   ? SIZE_UNKNOWN
+                      : choices % 4 == 1 ? symbolic(size, choices >> 40)
+                                         : size;
     }
     hidden->shape = shape;
     if (choices % 8 == 0)
@@ -337,7 +347,9 @@ static bool describes(const Tensor *claim, Value value) {
                 (claim->rank == RANK_UNKNOWN || claim->rank == actual->rank);
     for (int axis = 0; fits && axis < claim->rank; axis++) {
         int64_t claimed = claim->shape[axis], size = actual->shape[axis];
-        fits = claimed == size || claimed == name_of(size) || claimed == SIZE_UNKNOWN;
+        SizeTerms terms = size_terms(claimed);
+        fits =
+            claimed == SIZE_UNKNOWN || terms.factor * (terms.symbol - 1) + terms.constant == size;
     }
     return fits;
 }
@@ -384,7 +396,8 @@ static void every_rule_has_a_running_case(void) {
 static void infer_open(void *context) {
     const Case *example = context;
     OperatorCall call = call_of(example);
-    Inference inference = {.operands = call.operands.items, .operand_count = 1, .is_open = true};
+    Inference inference = {
+        .operands = call.operands.items, .operand_count = 1, .is_variadic = true};
     operator_infer(call.row, call.settings, &inference);
     assert_string_equal(inference_text(&inference), example->expected);
 }
