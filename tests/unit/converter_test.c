@@ -20,7 +20,7 @@ static void add_table(Text *out) {
     text_add(out, HEADER "|---|---|---|\n");
     for (const Converter *row = rows; row < rows + converter_count(); row++)
         text_format(out, "| %s | %zu |%s |\n", row->name, row->required_inputs,
-                    row->convert ? "" : string_format(" `%s`", row->form));
+                    row->convert ? "" : string_format(" `%s`", row->template));
 }
 
 static void no_operator_has_two_converters(void) {
