@@ -70,9 +70,9 @@ typedef struct Checker {
     Map misnamed; // the variables of patterns that lack their `%`
     size_t advised_names;
     Exprs matches, list_operators;
-    // A glance leaves out the deepest of the definitions whose types wait for their callers. It can
-    // show that the root's type waits too, at a cost that does not grow with a chain of them.
-    bool is_glancing, has_left_out;
+    // A shallow check skips unannotated definitions that are many calls away from the root. That is
+    // enough to find that the root's type depends on its callers, and is quick for a long chain.
+    bool is_shallow, has_skipped;
 } Checker;
 
 // infer.c
@@ -89,7 +89,7 @@ Typed stand_in_at(Location location);
 // Records an error and returns a stand-in, which causes no further ones.
 Typed refuse(Checker *checker, Location location, const char *format, ...) PRINTF_LIKE(3);
 
-// The same for a consequence of an error that has been recorded.
+// Returns a stand-in without a new error, where the cause has been reported already.
 Typed excuse(Checker *checker, Location location);
 
 // States that `value` is used where a `wanted` is expected.
@@ -112,10 +112,10 @@ Expr *infer_function_body(Checker *checker, const Expr *parsed, Term *signature,
 Typed infer_global(Checker *checker, const Expr *parsed, Exprs arguments);
 void infer_definitions(Checker *checker, Definitions roots);
 
-// The type so far of a definition that waits for its callers; NULL for any other.
+// The partial type of a definition that only its callers can complete; NULL for any other.
 Term *unfinished_signature(Checker *checker, const Definition *parsed);
 
-// Hands the scope the checked definitions that will serve any later caller.
+// Caches in the scope the checked definitions whose types do not depend on their callers.
 void keep_finished(Checker *checker, const Definition *root);
 
 // infer_call.c

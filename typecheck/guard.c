@@ -13,7 +13,7 @@ struct Guard {
     const char *subject;
     const Guard *parent; // the guard of the enclosing type
     bool wraps;          // it holds a function's guard, so the value may have to be rebuilt
-    bool binds; // it compares named dimensions, so passing it once says nothing about the next time
+    bool binds; // it compares named dimensions, so its success cannot be cached in the value
     // For the parts of a tuple, function or list; an entry is NULL where nothing needs checking.
     const Guard **parts;
     // For other data: by constructor, then by field. Made on first need, as the type may recur.

@@ -9,7 +9,7 @@
 #include "typecheck/advice.h"
 #include "typecheck/typecheck.h"
 
-enum { GLANCE_DEPTH = 8 };
+enum { SHALLOW_DEPTH = 8 };
 
 typedef struct Global {
     const Definition *parsed;
@@ -114,7 +114,7 @@ static void finish(Checker *checker, Global *global) {
     global->is_finished = !unknowns.count || can_generalise(checker);
     if (!global->is_finished)
         return;
-    // What an error has left open must not look like a choice of the program's.
+    // After an error, new type parameters print as `_`: the program may not have meant them.
     bool has_failed = checker->solver.errors.count || checker->solver.mismatches.count;
     TypeParameters written = global->signature->head.generics, generics = {0};
     size_t next_name = 0;
@@ -196,8 +196,8 @@ static Global *copy_template(Checker *checker, const Definition *parsed, Locatio
     return global;
 }
 
-static bool is_past_a_glance(const Checker *checker, const Definition *parsed) {
-    return checker->is_glancing && checker->unit->depth >= GLANCE_DEPTH &&
+static bool is_too_deep(const Checker *checker, const Definition *parsed) {
+    return checker->is_shallow && checker->unit->depth >= SHALLOW_DEPTH &&
            !has_annotated_parameters(&parsed->function->function) &&
            !map_get_address(&checker->globals, parsed) && !scope_kept(checker->scope, parsed);
 }
@@ -215,8 +215,8 @@ Typed infer_global(Checker *checker, const Expr *parsed, Exprs arguments) {
     if (!location_is_users(definition->location) &&
         !has_annotated_parameters(&definition->function->function)) {
         global = copy_template(checker, definition, parsed->location, arguments);
-    } else if (is_past_a_glance(checker, definition)) {
-        checker->has_left_out = checker->unit->outermost->uses_unfinished = true;
+    } else if (is_too_deep(checker, definition)) {
+        checker->has_skipped = checker->unit->outermost->uses_unfinished = true;
         return stand_in_at(parsed->location);
     } else {
         global = global_of(checker, definition);

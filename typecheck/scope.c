@@ -92,7 +92,7 @@ static unsigned compose_variances(unsigned outer, unsigned inner) {
     return outer == inner ? VARIANCE_OUT : VARIANCE_IN;
 }
 
-// Notes how `field` uses the parameters of `owner`. Returns whether that was news.
+// Notes how `field` uses the parameters of `owner`. Returns whether a variance changed.
 static bool note_uses(DataType *owner, const Type *field, unsigned variance) {
     bool is_news = false;
     if (!owner->holds_functions &&
@@ -132,7 +132,7 @@ static Types all_fields(const DataType *type) {
     return fields;
 }
 
-// A type is looked at again only when there is news of one that it mentions.
+// A type is looked at again only when one that it mentions has changed.
 static void infer_variances(DataTypes types) {
     Map users = {0};
     DataTypes pending = {0};

@@ -1,6 +1,7 @@
 // Shapes, their joins, and the edges that carry them.
 //
-// Each size climbs from a number or a name, through a clash, to `?`; so does the rank.
+// Sizes and ranks form a lattice. A join only moves up it: from a number or a name, through a
+// clash of two numbers, to `?`.
 #include "typecheck/solver.h"
 
 #include "base/map.h"
@@ -69,7 +70,8 @@ void shape_join(Solver *solver, Shape *shape, int rank, const Dim *dims, Locatio
         set_shape(solver, shape, joined_rank, joined);
 }
 
-// How much a size says. A check at run time makes the others agree with the one that says most.
+// A number is more precise than a name, and that than `?`. A named dimension takes the most precise
+// size that flows in, and a run-time check makes the others agree with it.
 static int precision(Dim dim) { return dim.size >= 0 ? 2 : dim.name != NULL; }
 
 static void fill_pattern(Solver *solver, Shape *shape) {
@@ -97,7 +99,7 @@ static void set_variable(Solver *solver, DimVariable *variable, Dim value) {
         fill_pattern(solver, variable->shapes.items[i]);
 }
 
-// Looks at all that flows into `shape` where its pattern has the name.
+// Finds the most precise size that flows into an axis of `shape` that has this name.
 static void find_best_size(const Shape *shape, const TypeParameter *name, Dim *best,
                            bool *is_found) {
     EACH(i, shape->in) {
@@ -247,8 +249,8 @@ void shape_guess(Solver *solver, Shape *shape) {
     }
     if (shape->is_reached)
         return;
-    // Whatever this search passes is reached as soon as the guess flows on, so none is passed
-    // twice.
+    // Looks downstream for the sizes that uses ask for. The guess then reaches every shape that was
+    // visited, so `is_searched` never needs clearing.
     int rank = RANK_UNKNOWN;
     Dim dims[RANK_LIMIT];
     VECTOR(const Shape *) pending = {0};

@@ -38,8 +38,8 @@ typedef struct Shape {
     bool is_reached;  // until then nothing has flowed in, and rank and dims mean nothing
     bool is_fixed;    // what flows in is checked against it, and does not change it
     bool is_lenient;  // different sizes join to `?`, not to a clash
-    bool is_excused;  // its clash is no error
-    bool is_searched; // for a hint
+    bool is_excused;  // its clash flows to a `?`, and so is no error
+    bool is_searched; // `shape_guess` has visited it
     int rank;
     Dim *dims;
     Location rank_origin; // of an unknown rank
@@ -59,7 +59,7 @@ struct Term {
     Type head;
     Terms parts;
     Shape *shape;
-    bool is_lenient;           // so are the shapes that it comes to have
+    bool is_lenient;           // the shapes that it is given are `Shape.is_lenient`
     int depth;                 // how many unknowns were given a structure on the way to this one
     const struct Site *reason; // the flow that gave it its structure, if one did
     Tasks waiting;             // for it to be known
@@ -177,7 +177,8 @@ Term *relate_operator(Solver *solver, Site *site, const Expr *call, Terms argume
                       const Tensor **constants);
 Term *relate_field(Solver *solver, Site *site, const Expr *field, Term *tuple);
 
-// Guesses what nothing in the program decides, until every relation has run or failed.
+// Picks defaults for the types that nothing in the program decides, until every relation has run or
+// failed.
 void solver_settle(Solver *solver);
 
 // mismatch.c

@@ -122,9 +122,9 @@ Verdict check_alone(Scope *scope, const Definition *root, bool should_keep) {
     }
     Definitions roots = {(Definition **)&root, 1, 1};
     Checker *checker = checker_new(scope, (Errors){0});
-    checker->is_glancing = !has_annotated_parameters(&root->function->function);
+    checker->is_shallow = !has_annotated_parameters(&root->function->function);
     start_checking(checker, roots);
-    if (checker->has_left_out && !unfinished_signature(checker, root))
+    if (checker->has_skipped && !unfinished_signature(checker, root))
         checker = start_checking(checker_new(scope, (Errors){0}), roots);
     Solver *solver = &checker->solver;
     Term *unfinished = unfinished_signature(checker, root);

@@ -14,7 +14,7 @@ Module *check_definitions(Scope *scope, Definitions roots, Error **warnings);
 // those that it fails with.
 Module *check_despite(Errors earlier, Scope *scope, Definitions roots, Error **warnings);
 
-// Otherwise the callers may have a say in its type.
+// If not, its type may depend on its callers.
 bool has_annotated_parameters(const Function *parsed);
 
 typedef struct Verdict {
@@ -23,8 +23,8 @@ typedef struct Verdict {
     Error *warnings;
 } Verdict;
 
-// Checks a definition whose callers are yet to come. With `should_keep` the scope keeps it, and
-// what it mentions, for them.
+// Checks a definition without its callers, as the REPL does. With `should_keep` the scope caches
+// it and what it mentions.
 Verdict check_alone(Scope *scope, const Definition *root, bool should_keep);
 
 // Checks a whole file in a scope of its own.

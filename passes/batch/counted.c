@@ -10,13 +10,19 @@
 enum { SUM_DEPTH_LIMIT = 4, TERM_LIMIT = 1 << 26 };
 
 // The Size that a scalar atom is known to hold, or SIZE_OPAQUE.
-static Size size_held(const Expr *atom) {
+static Size size_held(const CountedLoop *self, const Expr *atom) {
     int64_t constant;
     if (is_integer_constant(atom, &constant))
         return constant > -TERM_LIMIT && constant < TERM_LIMIT ? constant : SIZE_OPAQUE;
     const Tensor *contents = atom->kind == EXPR_VARIABLE ? atom->variable->contents : NULL;
-    return contents ? size_if_exact(contents_at(contents, 0), atom->type->tensor.dtype)
-                    : SIZE_OPAQUE;
+    if (!contents)
+        return SIZE_OPAQUE;
+    // What comes straight out of a `shape_of` has not wrapped.
+    const Expr *step = step_of(self->steps, atom);
+    bool is_measured = has_trait(step, TRAIT_SELECTION) &&
+                       has_trait(step_of(self->steps, step->operands.items[0]), TRAIT_MEASURE);
+    return size_if_exact(contents_at(contents, 0),
+                         is_measured ? DTYPE_INT64 : atom->type->tensor.dtype);
 }
 
 // Adds `factor * atom` to `sum`. Returns false if the result is not Linear.
@@ -27,8 +33,9 @@ static bool add_atom(const CountedLoop *self, Linear *sum, int64_t factor, Expr 
         sum->per_iteration += factor;
         return true;
     }
-    if (size_held(atom) != SIZE_OPAQUE) {
-        sum->offset = size_sum(sum->offset, factor, size_held(atom));
+    Size size = size_held(self, atom);
+    if (size != SIZE_OPAQUE) {
+        sum->offset = size_sum(sum->offset, factor, size);
         return sum->offset != SIZE_OPAQUE;
     }
     const Expr *step = step_of(self->steps, atom);

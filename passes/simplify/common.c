@@ -107,15 +107,24 @@ static const char *key_of_contents(const Variable *variable) {
     return text_string(&key);
 }
 
+static Variable *seen_as(const Map *seen, const char *key) {
+    const Sighting *earlier = key ? map_get(seen, key) : NULL;
+    return earlier && !earlier->scope->is_closed ? earlier->variable : NULL;
+}
+
+// In a loop, the size of the state must not stand for that of an input. What follows from the input
+// could then no longer be hoisted or batched.
 Variable *find_common(Map *seen, const Map *steps, const Scope *scope, const Expr *step,
                       Variable *variable) {
-    const char *key = variable->contents ? key_of_contents(variable) : NULL;
-    key = key ? key : key_of(steps, step);
-    if (!key)
-        return variable;
-    const Sighting *earlier = map_get(seen, key);
-    if (earlier && !earlier->scope->is_closed)
-        return earlier->variable;
-    map_set(seen, key, NEW_WITH(Sighting, scope, variable));
+    const char *contents = variable->contents ? key_of_contents(variable) : NULL;
+    const char *key = key_of(steps, step);
+    Variable *earlier = seen_as(seen, contents);
+    earlier = earlier ? earlier : seen_as(seen, key);
+    if (earlier)
+        return earlier;
+    if (key)
+        map_set(seen, key, NEW_WITH(Sighting, scope, variable));
+    if (contents && !scope->may_repeat)
+        map_set(seen, contents, NEW_WITH(Sighting, scope, variable));
     return variable;
 }

@@ -7,6 +7,7 @@
 // A body that is being gone through. What it binds is out of reach once it is closed.
 typedef struct Scope {
     bool is_closed;
+    bool may_repeat; // it is in a loop, or in a function that could become one
 } Scope;
 
 // Returns a variable of an open scope that is bound to a step equal to `step`. If there is none, it

@@ -31,7 +31,7 @@ typedef struct Simplifier {
     Copier copier; // from the old variables to the new atoms
     Folder folder;
     Symbols symbols;
-    const Expr *sized_entry; // a function whose named dimensions are sure to be checked first
+    const Expr *entry; // the entry's function, unless it is recursive and so may become a loop
     Map seen;
     const Scope *scope;
     Map guesses; // from an old EXPR_LOOP to its Guess
@@ -75,9 +75,9 @@ static Expr *splice_body(Simplifier *self, const Expr *body, Bindings *out) {
     return simplify_step(self, body_result((Expr *)body), out);
 }
 
-static Expr *simplify_body(Simplifier *self, const Expr *body) {
+static Expr *simplify_body(Simplifier *self, const Expr *body, bool may_repeat) {
     const Scope *outer = self->scope;
-    Scope *scope = NEW(Scope);
+    Scope *scope = NEW_WITH(Scope, .may_repeat = may_repeat || (outer && outer->may_repeat));
     self->scope = scope;
     Bindings bindings = {0};
     Expr *result = splice_body(self, body, &bindings);
@@ -103,7 +103,8 @@ static void give_symbols(Simplifier *self, Variables old) {
     }
 }
 
-// Gives one symbol to the sizes of tensor parameters that have one name.
+// Gives one symbol to the sizes of the entry's tensors that have one name. Its body starts by
+// checking that they agree, and outside a loop no pass moves a step ahead of that.
 static void share_symbols(Simplifier *self, Variables old) {
     Map named = {0};
     EACH(i, old) {
@@ -126,9 +127,9 @@ static void simplify_function(Simplifier *self, Function *function, const Expr *
     EACH(i, declared)
         PUSH(function->parameters, copy_variable(&self->copier, declared.items[i]));
     give_symbols(self, declared);
-    if (old == self->sized_entry)
+    if (old == self->entry)
         share_symbols(self, declared);
-    function->body = simplify_body(self, function->body);
+    function->body = simplify_body(self, function->body, old != self->entry);
 }
 
 // Narrows the type of a step to what all of `bodies` give.
@@ -148,8 +149,8 @@ static Expr *simplify_if(Simplifier *self, Expr *step, const Expr *old, Bindings
     if (condition->kind == EXPR_CONSTANT && condition->constant.kind == VALUE_SCALAR)
         return splice_body(self, old->operands.items[condition->constant.scalar.integer ? 1 : 2],
                            out);
-    step->operands.items[1] = simplify_body(self, old->operands.items[1]);
-    step->operands.items[2] = simplify_body(self, old->operands.items[2]);
+    step->operands.items[1] = simplify_body(self, old->operands.items[1], false);
+    step->operands.items[2] = simplify_body(self, old->operands.items[2], false);
     join_results(step, arms_of(step));
     return step;
 }
@@ -220,7 +221,8 @@ static Expr *simplify_match(Simplifier *self, Expr *step, const Expr *old, Bindi
         Variables bound = {0};
         pattern_variables(old->match.arms.items[i].pattern, &bound);
         give_symbols(self, bound);
-        PUSH(step->match.arms, (Arm){pattern, simplify_body(self, old->match.arms.items[i].body)});
+        PUSH(step->match.arms,
+             (Arm){pattern, simplify_body(self, old->match.arms.items[i].body, false)});
     }
     join_results(step, arms_of(step));
     return step;
@@ -277,7 +279,7 @@ static Expr *simplify_loop(Simplifier *self, Expr *step, const Expr *old) {
                             expr_variable(LAST(step->loop.variables), variable->location));
         }
         give_symbols(self, declared);
-        step->loop.body = simplify_body(self, old->loop.body);
+        step->loop.body = simplify_body(self, old->loop.body, true);
         Exprs continues = continues_of(step->loop.body);
         has_failed = false;
         EACH(i, continues)
@@ -308,7 +310,8 @@ static Expr *simplify_tuple(Expr *step) {
 // The checks that a function's arguments agree have no place. They are what makes the symbols of
 // `share_symbols` true, so they stay.
 static bool is_needless(const Simplifier *self, const Expr *check) {
-    return (check->location.source || !self->sized_entry) &&
+    bool has_shared = self->entry && self->entry->function.generics.count;
+    return (check->location.source || !has_shared) &&
            type_satisfies(LAST(check->operands)->type, check->type);
 }
 
@@ -349,12 +352,10 @@ static Expr *simplify_step(Simplifier *self, const Expr *old, Bindings *out) {
     return step;
 }
 
-// A recursive entry may become a loop, from which steps could be hoisted ahead of its checks.
 static void simplify_all(Module *module, bool folds_weights) {
     Simplifier self = {.folder = folder_new(folds_weights),
                        .symbols = {module->symbol_count, module->symbol_count}};
-    const Expr *entry = module->definitions.items[0]->function;
-    self.sized_entry = entry->function.generics.count && !module->is_recursive ? entry : NULL;
+    self.entry = module->is_recursive ? NULL : module->definitions.items[0]->function;
     EACH(i, module->definitions) {
         Definition *definition = module->definitions.items[i];
         definition->function = simplify_step(&self, definition->function, &(Bindings){0});

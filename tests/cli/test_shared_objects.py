@@ -80,6 +80,18 @@ class Kernels(SharedObjectTest):
             for x in (normal(1, 20), normal(3, 20), normal(4, 20), normal(700, 20)):
                 self.expect(np.sin(x @ w.T) + 1, x=x)
 
+    def test_generic_kernels_follow_the_relations_of_sizes(self):
+        program = """
+        def @main(%x: Tensor[(?, 3), float32]) {
+          let %flat = sort(reshape(%x, newshape=[-1]));
+          let %longer = sort(concatenate((%x, ones(shape=[7, 3]))), axis=0);
+          sin(reshape(%longer[7:], newshape=[-1]) + %flat)
+        }"""
+        self.compile(program)
+        for x in (normal(2, 3), normal(300, 3)):
+            longer = np.sort(np.concatenate((x, np.ones((7, 3), "float32"))), axis=0)
+            self.expect(np.sin(longer[7:].ravel() + np.sort(x.ravel())), x=x)
+
     def test_a_whole_loop_serves_every_length(self):
         w = normal(20, 20)
         for example in ({"xs": normal(5, 1, 20)}, None):
