@@ -3,9 +3,9 @@
 // A converter is a row in the table of its family, frontend/converters/<family>.c. The simplest is
 // a template alone: {"Relu", 1, .template = "nn.relu($0)"}. Any other has a function:
 //
-//     static void convert_elu(Conversion *node) {
-//         double alpha = real_attribute(node, "alpha", 1);
-//         give(node, "where($0 < #0, #%.17g * expm1($0), $0)", alpha);
+//     static void convert_leaky_relu(Conversion *node) {
+//         double alpha = real_attribute(node, "alpha", 0.01);
+//         give(node, "nn.leaky_relu($0, alpha=%s)", real_text(alpha));
 //     }
 //
 // A template goes through printf, and is then Relay text with these holes:
@@ -13,6 +13,7 @@
 //     $0, $1, ...   the node's inputs
 //     %s            given `wire->hole`, any other wire
 //     #1, #-0.5     a scalar with the element type of input 0; also #inf and #nan
+//     #alpha=0.2    the same, of a float attribute or else that default
 //     $T            that element type, in quotes
 //     $name         a variable of the template's own: "let $e = exp($0); $e / sum($e)"
 //
@@ -34,7 +35,8 @@ typedef struct Wire {
     int rank;               // negative if unknown
     const int64_t *shape;   // of Sizes (lang/size.h): a negative one is unknown, or symbolic
     const Tensor *constant; // NULL unless all the elements are known
-    // The members above then describe the tensors inside. Only rows with `takes_any` meet these.
+    // For a sequence or optional, the members above describe the tensors inside. Only rows with
+    // `takes_any` are given one.
     bool is_sequence, is_optional;
     // Of a tuple, such as `split` and `topk` give.
     bool is_tuple;
@@ -62,7 +64,7 @@ typedef struct Conversion {
     Wires outputs;
     bool *is_input_read, *is_attribute_read;
     Wires narrow_inputs; // as they were before `compute_in_float32`
-    const char *rounds;  // what it was given
+    const char *rounds;  // the argument of `compute_in_float32`
     struct Importer *importer;
     const struct Frame *frame;
     const struct Onnx__Node *proto;

@@ -1,7 +1,8 @@
 // What the importer's own files share. Converters include frontend/converter.h, and other modules
 // frontend/onnx.h.
 //
-// An outline is a Wire that describes values but stands for none.
+// An outline is a Wire that holds only a type (element type, shape, sequence or not) and has no
+// variable. It says, for example, what both branches of an If give.
 #pragma once
 
 #include "base/map.h"
@@ -26,8 +27,8 @@ typedef struct Frame {
 
 typedef struct Importer {
     ModelFile *file;
-    Map functions; // `function_key` -> Onnx__Function
-    Source *listing;
+    Map functions;   // `function_key` -> Onnx__Function
+    Source *listing; // a line of text for each node, for messages to point at
     Text lines;
     Map places;     // a node, input or initializer -> its Location in the listing
     Location place; // of the one being converted
@@ -53,13 +54,13 @@ Wire *parameter_wire(Importer *importer, Wire outline, const char *name);
 const Wire *bind_wire(Importer *importer, Wire outline, Expr *value, bool is_annotated);
 const Wire *bind_constant(Importer *importer, const Tensor *tensor);
 
-// The parser takes no longer name, and the printer may add a number. A wire does without such a
-// one.
+// A wire stays nameless if its name is longer than this, so that the printed program, in which a
+// number may follow the name, is within the parser's limit.
 enum { WIRE_NAME_LIMIT = 1000 };
 void name_wire(Importer *importer, const Wire *wire, const char *name);
 Expr *wire_expr(const Importer *importer, const Wire *wire);
 
-// What is bound between these two is in scope in `result` alone.
+// Wires that are bound between these two calls become the bindings of a block that gives `result`.
 Bindings open_block(Importer *importer);
 Expr *close_block(Importer *importer, Bindings outer, Expr *result);
 

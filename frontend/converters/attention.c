@@ -109,11 +109,10 @@ static void convert_attention(Conversion *node) {
     const Wire *query = split_heads(node, QUERY, "q_num_heads");
     const Wire *key = after_past(node, KEY, PAST_KEY), *value = after_past(node, VALUE, PAST_VALUE);
     const char *scale = has_attribute(node, "scale")
-                            ? real_hole(node, query->dtype, real_attribute(node, "scale", 1))
+                            ? "#scale=1"
                             : string_format("rsqrt(cast(%s, dtype=$T))", size_hole(node, query, 3));
-    double cap = real_attribute(node, "softcap", 0);
-    const char *capped =
-        cap > 0 ? string_format("tanh($scores / #%.17g) * #%.17g", cap, cap) : "$scores";
+    bool is_capped = real_attribute(node, "softcap", 0) > 0;
+    const char *capped = is_capped ? "tanh($scores / #softcap=0) * #softcap=0" : "$scores";
     const Wire *bias = attention_bias(node, query, key);
     const Wire *const *results =
         emit(node, "@nn.attention(%s, %s, %s, %s, fn ($scores) { %s })", query->hole,

@@ -1,5 +1,5 @@
-// Small compositions that converters of several families are made of. A `const char *` that stands
-// for a number is a piece of a template whose value is an int64 scalar.
+// Helpers that converters of several families share. Where they take or give a count or a size as a
+// `const char *`, that is template text whose value is an int64 scalar.
 #pragma once
 
 #include "frontend/converter.h"
@@ -21,7 +21,7 @@ DType dtype_attribute(const Conversion *node, const char *name, DType fallback);
 // The wire in the type that `stash_type` asks to compute in, where that is wider than its own.
 const Wire *stashed(Conversion *node, const Wire *wire);
 
-// From `first` up to `rank`.
+// The axes `first`, ..., `rank` - 1.
 Ints axes_from(int first, int rank);
 
 // The attribute `axes`, counted from the start; without it, all the wire's.
@@ -39,7 +39,7 @@ int leading_axis(const Conversion *node, const Wire *wire, int64_t axis);
 // Whether all the sizes are known.
 bool is_static(const Wire *wire);
 
-// Exporters write such a vector for an input that is left out.
+// Exporters write a vector of no elements for an input that is left out.
 bool is_empty_vector(const Wire *wire);
 
 // These give the wire itself where there is nothing to do.

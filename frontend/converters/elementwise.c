@@ -3,11 +3,6 @@
 
 #include <math.h>
 
-// A float attribute, as a scalar with the element type of input 0.
-static const char *real_operand(Conversion *node, const char *name, double fallback) {
-    return real_hole(node, input(node, 0)->dtype, real_attribute(node, name, fallback));
-}
-
 // The row's template names the operator that joins two inputs.
 static const Wire *join_inputs(Conversion *node) {
     const Wire *total = input(node, 0);
@@ -104,8 +99,9 @@ static void convert_clip(Conversion *node) {
     for (size_t side = 0; side < 2; side++) {
         const Wire *bound = optional_input(node, 1 + side);
         if (bound || has_attribute(node, bounds[side]))
-            data = emit(node, "%s(%s, %s)", limiters[side], data->hole,
-                        bound ? as_scalar(node, bound)->hole : real_operand(node, bounds[side], 0));
+            data =
+                emit(node, "%s(%s, %s)", limiters[side], data->hole,
+                     bound ? as_scalar(node, bound)->hole : string_format("#%s=0", bounds[side]));
     }
     give_wire(node, data);
 }
@@ -130,36 +126,8 @@ static void convert_leaky_relu(Conversion *node) {
     give(node, "nn.leaky_relu($0, alpha=%s)", real_text(real_attribute(node, "alpha", 0.01)));
 }
 
-static void convert_thresholded_relu(Conversion *node) {
-    give(node, "where($0 > %s, $0, #0)", real_operand(node, "alpha", 1));
-}
-
-static void convert_elu(Conversion *node) {
-    give(node, "where($0 < #0, %s * expm1($0), $0)", real_operand(node, "alpha", 1));
-}
-
-static void convert_selu(Conversion *node) {
-    const char *gamma = real_operand(node, "gamma", 1.05070102214813232421875);
-    give(node, "%s * where($0 > #0, $0, %s * expm1($0))", gamma,
-         real_operand(node, "alpha", 1.67326319217681884765625));
-}
-
-static void convert_celu(Conversion *node) {
-    const char *alpha = real_operand(node, "alpha", 1);
-    give(node, "nn.relu($0) + minimum(%s * expm1($0 / %s), #0)", alpha, alpha);
-}
-
-static void convert_hard_sigmoid(Conversion *node) {
-    const char *alpha = real_operand(node, "alpha", 0.2);
-    give(node, "clip(%s * $0 + %s, a_min=0, a_max=1)", alpha, real_operand(node, "beta", 0.5));
-}
-
-// These two also serve the gated operators, whose template multiplies by the second input.
-static void convert_swish(Conversion *node) {
-    give(node, "$0 * sigmoid(%s * $0)%s", real_operand(node, "alpha", 1), node->row->template);
-}
-
 // Far below zero 1 + erf(x) and 1 + tanh(x) cancel, so they are erfc(-x) and 2 * sigmoid(2 * x).
+// GeGLU's template multiplies the result by the second input.
 static void convert_gelu(Conversion *node) {
     give(node, "%s%s",
          choice_attribute(node, "approximate", CHOICES("none", "tanh"))
@@ -240,16 +208,21 @@ static const Converter rows[] = {
     {"Relu", 1, .template = "nn.relu($0)"},
     {"LeakyRelu", 1, .convert = convert_leaky_relu, .rounds = "0"},
     {"PRelu", 2, .template = "where($0 < #0, $0 * $1, $0)"},
-    {"ThresholdedRelu", 1, .convert = convert_thresholded_relu, .rounds = "0"},
-    {"Elu", 1, .convert = convert_elu, .rounds = "0"},
-    {"Selu", 1, .convert = convert_selu, .rounds = "0"},
-    {"Celu", 1, .convert = convert_celu, .rounds = "0"},
+    {"ThresholdedRelu", 1, .template = "where($0 > #alpha=1, $0, #0)", .rounds = "0"},
+    {"Elu", 1, .template = "where($0 < #0, #alpha=1 * expm1($0), $0)", .rounds = "0"},
+    {"Selu", 1,
+     .template =
+         "#gamma=1.0507010221481323 * where($0 > #0, $0, #alpha=1.6732631921768188 * expm1($0))",
+     .rounds = "0"},
+    {"Celu", 1, .template = "nn.relu($0) + minimum(#alpha=1 * expm1($0 / #alpha=1), #0)",
+     .rounds = "0"},
     {"Gelu", 1, .convert = convert_gelu, .template = "", .rounds = "0"},
     {"GeGLU", 2, .convert = convert_gelu, .template = " * $1", .rounds = "0"},
     {"Sigmoid", 1, .template = "sigmoid($0)"},
-    {"HardSigmoid", 1, .convert = convert_hard_sigmoid, .rounds = "0"},
-    {"Swish", 1, .convert = convert_swish, .template = "", .rounds = "0"},
-    {"SwiGLU", 2, .convert = convert_swish, .template = " * $1", .rounds = "0"},
+    {"HardSigmoid", 1, .template = "clip(#alpha=0.2 * $0 + #beta=0.5, a_min=0, a_max=1)",
+     .rounds = "0"},
+    {"Swish", 1, .template = "$0 * sigmoid(#alpha=1 * $0)", .rounds = "0"},
+    {"SwiGLU", 2, .template = "$0 * sigmoid(#alpha=1 * $0) * $1", .rounds = "0"},
     {"HardSwish", 1, .template = "$0 * clip($0 / #6 + #0.5, a_min=0, a_max=1)", .rounds = "0"},
     {"Softplus", 1, .template = "softplus($0)"},
     {"Mish", 1, .template = "$0 * tanh(softplus($0))", .rounds = "0"},

@@ -44,7 +44,8 @@ const Wire *sole_element(Conversion *node, const Wire *wire, DType dtype) {
     return cast_to(node, as_scalar(node, wire), dtype);
 }
 
-// One attempt at a loop's function.
+// One attempt at a loop's function. It assumes types for the states, and is made again with wider
+// ones if the body gives a value that does not fit them.
 typedef struct Draft {
     Conversion *node;
     const Loop *loop;
@@ -164,7 +165,8 @@ static int64_t declared_size(const Onnx__Shape *shape, int axis) {
     return shape->dim[axis]->dim_value > 0 ? shape->dim[axis]->dim_value : 0;
 }
 
-// A stack of no items of unknown rank is a vector. This gives it the declared axes.
+// If the items' rank is unknown, stacking none of them gives shape (0). This adds the axes that the
+// body declares, as in (0, 3, 4).
 static const Wire *with_declared_axes(Conversion *node, const Wire *stack,
                                       const Onnx__Shape *declared) {
     Ints sizes = {0};

@@ -1,10 +1,12 @@
-// What branches, loops and sequences share: values that come from several places, and the loop.
+// What If, Loop, Scan and the sequence operators share: joining the types of values that meet, and
+// writing a loop.
 #pragma once
 
 #include "frontend/converters/compose.h"
 #include "frontend/importer.h"
 
-// The outline that covers both. Refuses the node if there is none.
+// The narrowest type that both values have: (2, 3) and (2, 4) give (2, ?). Refuses the node if
+// there is none.
 Wire join_outlines(const Conversion *node, const Wire *a, const Wire *b);
 
 // The same value, with the type of an outline that covers it.
@@ -42,5 +44,5 @@ typedef struct Loop {
 // its stack, or else a sequence with the latest first.
 Wires write_loop(Conversion *node, Loop loop);
 
-// Such a sequence with the earliest first.
+// Reverses a sequence that `write_loop` gave, so that the first iteration's item comes first.
 const Wire *in_order(Conversion *node, const Wire *sequence);

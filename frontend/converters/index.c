@@ -199,7 +199,7 @@ static void convert_unique(Conversion *node) {
     give_wire(node, counts);
 }
 
-// For `topk` a k of 0 means all, so what may be 0 is cut afterwards.
+// Relay's `topk` gives all elements for k = 0, so if k may be 0 the result is sliced to k.
 static void convert_top_k(Conversion *node) {
     int64_t axis = int_attribute(node, "axis", -1);
     const char *attributes =

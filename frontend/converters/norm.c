@@ -98,7 +98,7 @@ static Ints trailing_axes(const Conversion *node) {
     return axes_from(known_axis(node, input(node, 0), axis), input(node, 0)->rank);
 }
 
-// Whether it is a vector that cannot be meant to broadcast along the last axis.
+// Whether it is a vector of several elements. nn.layer_norm does not broadcast its weights.
 static bool is_full_row(const Wire *wire) { return wire->rank == 1 && wire->shape[0] > 1; }
 
 static void convert_layer_norm(Conversion *node) {
@@ -141,9 +141,8 @@ static void convert_mean_variance_norm(Conversion *node) {
     Ints axes = has_attribute(node, "axes") ? ints_attribute(node, "axes") : INTS(0, 2, 3);
     if (!axes.count)
         axes = axes_from(0, known_rank(node, input(node, 0)));
-    give(node,
-         "let $moments = @nn.moments($0, %s); ($0 - $moments.0) / (sqrt($moments.1) + #%.17g)",
-         ints_text(axes), real_attribute(node, "epsilon", 1e-9F));
+    give(node, "let $m = @nn.moments($0, %s); ($0 - $m.0) / (sqrt($m.1) + #epsilon=1e-9)",
+         ints_text(axes));
 }
 
 // The window slides along the channels, with all later axes merged into one.
@@ -156,9 +155,7 @@ static void convert_local_response_norm(Conversion *node) {
              "nn.avg_pool1d(reshape($0 * $0, newshape=[0, 0, -1]), pool_size=[%lld], "
              "auto_pad=\"same_upper\", layout=\"NWC\", count_include_pad=True)",
              (long long)size);
-    give(node, "$0 / power(#%.17g + #%.17g * reshape_like(%s, $0), #%.17g)",
-         real_attribute(node, "bias", 1), real_attribute(node, "alpha", 1e-4F), means->hole,
-         real_attribute(node, "beta", 0.75));
+    give(node, "$0 / power(#bias=1 + #alpha=1e-4 * reshape_like(%s, $0), #beta=0.75)", means->hole);
 }
 
 static const Converter rows[] = {

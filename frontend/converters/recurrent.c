@@ -52,9 +52,8 @@ static const char *next_activation(const Conversion *node, Layer *layer, const c
         if (++row == activations + COUNT_OF(activations))
             refuse(node, "activation %s is not supported", name);
     Text lets = {0};
-    double bound = real_attribute(node, "clip", 0);
     if (is_clipped && has_attribute(node, "clip"))
-        text_format(&lets, "let $x = maximum(minimum($x, #%.17g), #%.17g);", bound, -bound);
+        text_add(&lets, "let $x = maximum(minimum($x, #clip=0), -#clip=0);");
     if (strstr(row->text, "$alpha"))
         text_format(&lets, "let $alpha = #%.17g;", TAKE_FIRST(layer->alphas, row->alpha));
     if (strstr(row->text, "$beta"))

@@ -39,9 +39,9 @@ static const char *as_real(Conversion *node, const char *text) {
     return emit(node, "cast(%s, dtype=\"float64\")", text)->hole;
 }
 
-// Divides places by the scale. An error in the last digit would make `nearest` pick a neighbour, so
-// with sizes a whole quotient is exact. A scale such as 0.2 was rounded to float32, and rounding
-// the quotient too makes 1 / 0.2 be 5. One with a short fraction, such as 1.5, was not rounded.
+// Divides coordinates by the scale. An error in the last digit would make `nearest` pick the wrong
+// element, so with sizes it multiplies first. A scale such as 0.2 was rounded to float32, and
+// rounding the quotient too makes 1 / 0.2 exactly 5. A multiple of 1/256, such as 1.5, is exact.
 static const char *unscaled(Conversion *node, const Stretch *stretch, const char *places) {
     if (stretch->is_to_size)
         return emit(node, "%s * %s / %s", places, stretch->from, stretch->to)->hole;
@@ -111,11 +111,10 @@ static const Wire *interpolate(Conversion *node, const Wire *data, const Stretch
     const char *zoom = int_attribute(node, "antialias", 0)
                            ? emit(node, "minimum(%s, 1f64)", stretch->scale->hole)->hole
                            : "1f64";
-    const Wire *result =
-        emit(node, "@nn.interpolate(%s, %d, %s, %s, %s, %s)", data->hole,
-             stretch->axis, along_axis(node, places, stretch->axis, data->rank),
-             method == CUBIC ? string_format("Some(%s)", slope) : "None", zoom,
-             flag_text(int_attribute(node, "exclude_outside", 0)));
+    const Wire *result = emit(node, "@nn.interpolate(%s, %d, %s, %s, %s, %s)", data->hole,
+                              stretch->axis, along_axis(node, places, stretch->axis, data->rank),
+                              method == CUBIC ? string_format("Some(%s)", slope) : "None", zoom,
+                              flag_text(int_attribute(node, "exclude_outside", 0)));
     int64_t *shape = duplicate(data->shape, data->rank * sizeof *shape);
     shape[stretch->axis] = result->shape[stretch->axis];
     return assume_shape(node, result, shape);
@@ -133,9 +132,8 @@ static const Wire *stretch_axis(Conversion *node, const Wire *data, const Stretc
     if (mapping(node) != CROP)
         return data;
     const Wire *inside = emit(node, "%s >= 0f64 && %s <= %s - 1f64", places, places, stretch->from);
-    return emit(node, "where(%s, %s, %s)",
-                along_axis(node, inside->hole, stretch->axis, data->rank), data->hole,
-                real_hole(node, data->dtype, real_attribute(node, "extrapolation_value", 0)));
+    return emit(node, "where(%s, %s, #extrapolation_value=0)",
+                along_axis(node, inside->hole, stretch->axis, data->rank), data->hole);
 }
 
 // The product is rounded to float32, as the scale was, so that 10 times 0.7 is 7.

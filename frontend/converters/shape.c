@@ -53,7 +53,7 @@ static void convert_squeeze(Conversion *node) {
     }
 }
 
-// Axes that all count from one end can be inserted from that end on, whatever the rank.
+// If the axes are all negative, or none is, they can be inserted without knowing the rank.
 static void insert_axes(Conversion *node, Ints axes) {
     const Wire *data = input(node, 0);
     size_t negatives = 0;
@@ -86,7 +86,7 @@ static void convert_unsqueeze(Conversion *node) {
     }
     axes = emit(node, "reshape($1, newshape=[-1])");
     int count = known_length(node, axes), rank = known_rank(node, data) + count;
-    // The sizes and then the 1s go to the unmarked and then the marked axes.
+    // The data's sizes go to the axes that are not new, in order, and a 1 to each new one.
     give(node,
          "let $sizes = concatenate((%s, ones(shape=[%d], dtype=\"int64\")));"
          "dyn.reshape($0, scatter_elements($sizes, argsort(%s), $sizes), allowzero=True)",

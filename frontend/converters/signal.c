@@ -131,7 +131,7 @@ static void give_output_type(Conversion *node, const Wire *wire) {
     give_wire(node, cast_to(node, wire, dtype_attribute(node, "output_datatype", DTYPE_FLOAT32)));
 }
 
-// `window` is a template of `$angle`, which makes one turn.
+// `window` is a template of `$angle`, which goes from 0 to 2 pi.
 static void give_window(Conversion *node, const char *window) {
     give_output_type(node, emit(node,
                                 "let $size = cast($0, dtype=\"float64\");"

@@ -210,7 +210,7 @@ static void convert_pad(Conversion *node) {
         give_wire(node, pad_by(node, data, widths, value, ""));
         return;
     }
-    // What negative widths cut off is not repeated.
+    // Negative widths crop first, so that a reflected or wrapped border repeats only what is left.
     data = pad_by(node, data, emit(node, "minimum(%s, 0i64)", widths->hole), value, "");
     give_wire(node, pad_by(node, data, emit(node, "maximum(%s, 0i64)", widths->hole), value,
                            string_format(", pad_mode=\"%s\"", modes[mode])));

@@ -30,7 +30,11 @@ typedef struct Filling {
 static const char *fill_hole(Conversion *node, const char *at, Text *out) {
     char *end;
     if (*at == '#') {
-        double value = strtod(at + 1, &end);
+        size_t name_length = strspn(at + 1, "abcdefghijklmnopqrstuvwxyz_");
+        bool is_attribute = at[1 + name_length] == '=';
+        double value = strtod(at + 1 + (is_attribute ? name_length + 1 : 0), &end);
+        if (is_attribute)
+            value = real_attribute(node, string_copy(at + 1, name_length), value);
         text_format(out, "%%%s", real_hole(node, input(node, 0)->dtype, value) + 1);
         return end;
     }

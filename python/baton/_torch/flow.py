@@ -138,22 +138,22 @@ def loop(
             condition = test(*state)
             if condition is False:
                 return list(initial)
-            turn = arm(lambda state=state: tuple(step(*state)))  # type: ignore[misc]
-        if turn.raised:
-            fault_unless(negate(test(*initial)), turn.raised)
+            again = arm(lambda state=state: tuple(step(*state)))  # type: ignore[misc]
+        if again.raised:
+            fault_unless(negate(test(*initial)), again.raised)
             return list(initial)
-        wider = join(type_, turn.value)
+        wider = join(type_, again.value)
         if same(wider, type_):
             break
         type_ = wider
 
     function = emitter.variable("loop")
-    with emitter.block(turn.block):
-        turn.block.result = f"{function}({', '.join(slot_texts(type_, turn.value))})"
+    with emitter.block(again.block):
+        again.block.result = f"{function}({', '.join(slot_texts(type_, again.value))})"
     with emitter.block(body):
         head = f"if ({cast(condition, 'bool').text}) "
         body.result = emitter.variable()
-        choice: list[str | Block] = [head, turn.block, " else ", Block(result=bundle(parameters))]
+        choice: list[str | Block] = [head, again.block, " else ", Block(result=bundle(parameters))]
         emitter.add(Statement([body.result], choice, emitter.place))
     typed = zip(parameters, map(relay_type, slots(type_)), strict=True)
     signature = f"fn ({', '.join(map(': '.join, typed))}) -> {bundle_type(type_)} "
@@ -172,11 +172,11 @@ def counted_loop(
     return loop(
         [0, *initial],
         lambda t, *_: calculate("less", t, count),
-        lambda t, *state: counted_turn(t, step(t, *state)),
+        lambda t, *state: counted_iteration(t, step(t, *state)),
         names or ["t"],
         counters=1,
     )[1:]
 
 
-def counted_turn(t: Scalar, state: Sequence[Value]) -> list[Value]:
+def counted_iteration(t: Scalar, state: Sequence[Value]) -> list[Value]:
     return [calculate("add", t, 1), *state]

@@ -80,7 +80,7 @@ def calculate(name: str, a: Number, b: Number) -> Value:
 
 
 def are_equal(a: Number, b: Number) -> bool:
-    """Whether they are known to be."""
+    """Whether they are known to be equal before the model runs."""
     are_sizes = isinstance(a, Scalar) and isinstance(b, Scalar) and a.size and a.size == b.size
     return a == b or bool(are_sizes)
 

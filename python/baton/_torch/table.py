@@ -145,7 +145,7 @@ def arrange(schema: Schema, arguments: Arguments) -> tuple[list[Value], Argument
     try:
         found.signature.bind(*positional, **named)
     except TypeError:
-        raise Refused(f"Baton lacks this form of the operator: {schema}") from None
+        raise Refused(f"Baton lacks this overload of the operator: {schema}") from None
     return positional, named
 
 
@@ -164,7 +164,7 @@ def translate(
     if any(isinstance(leaf, Option) for leaf in leaves(list(arguments))):
         raise Refused("whether this argument is None must be known before the model runs")
     if len(arguments) > len(schema.arguments) and found.ignores is not ALL:
-        raise Refused(f"Baton lacks this form of the operator: {schema}")
+        raise Refused(f"Baton lacks this overload of the operator: {schema}")
 
     def call(promoted: Arguments) -> Value:
         positional, named = arrange(schema, promoted)

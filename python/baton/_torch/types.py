@@ -1,7 +1,8 @@
 """What values have in common where branches meet, round a loop, or in a list.
 
-A type is a value in which the classes here stand for the parts that differ. So what is the same on
-all paths stays known, and only the rest is passed at run time, in *slots*.
+A type is a value in which the classes here stand for the parts that differ: (x, 3) joined with
+(y, 3) is (TensorType, 3). The 3 stays a constant. Each part that differs is a *slot*, and becomes a
+Relay variable. A *general* type has only slots.
 """
 
 from __future__ import annotations

@@ -1,7 +1,8 @@
 """The values of translation, and element-wise arithmetic on them with PyTorch's type promotion.
 
-What is known while translating is a plain Python value: a number, None, a string, or a tuple, list
-or dictionary of values. What only the run knows is one of the classes here. None of them changes.
+A constant is a plain Python value: a number, None, a string, or a tuple, list or dictionary of
+values. A value "of the run", which exists only when the model runs, is one of the classes here: the
+Relay text that computes it, and what is known of it. All are immutable.
 """
 
 from __future__ import annotations
@@ -120,10 +121,10 @@ Operand = Tensor | Number
 
 @dataclass(frozen=True)
 class Slices:
-    """A tensor's second form, a list of its slices along an axis, in which one is quick to replace.
+    """A tensor stored as the list of its slices along an axis, in which one is quick to replace.
 
-    Both forms are emitted, and the one that nothing uses is left out. A loop that only replaces
-    slices carries the list, and so does not copy the tensor on every turn.
+    Both layouts are emitted, and the one that nothing uses is left out. A loop that only replaces
+    slices carries the list, and so does not copy the tensor on every iteration.
     """
 
     text: str

@@ -106,19 +106,11 @@ def flash_attention(
     return dropout(result, dropout_p, True), logsumexp(scores + bias if bias else scores, -1)
 
 
-@layer_row("scaled_dot_product_attention")
-def attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Tensor | None,
-    *options: Value,
-    scale: Number | None,
-    enable_gqa: bool,
-) -> Tensor:
-    return flash_attention(
+layer_row("scaled_dot_product_attention")(
+    lambda query, key, value, mask, *options, scale, enable_gqa: flash_attention(
         query, key, value, *options, attn_mask=mask, scale=scale, enable_gqa=enable_gqa
     )[0]
+)
 
 
 @layer_row("_native_multi_head_attention", ignores=["embed_dim"])

@@ -89,8 +89,8 @@ def cat_run_list(tensors: RunList, dim: int) -> Tensor:
         return select(stack(tensors, axis), axis + 1, 0)
     if axis > 0:
         order = [axis, *(place for place in range(item.rank) if place != axis)]
-        turn = f"fn ({item.text}) {{ {call_text('transpose', item, axes=order)} }}"
-        tensors = RunList(current().let(f"@map({turn}, {tensors.text})"), None)
+        move = f"fn ({item.text}) {{ {call_text('transpose', item, axes=order)} }}"
+        tensors = RunList(current().let(f"@map({move}, {tensors.text})"), None)
     shape = (unknown(), *with_size(item.shape, axis))
     return movedim(op("list.concatenate", [tensors], item.dtype, shape), 0, axis)
 

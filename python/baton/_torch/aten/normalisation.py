@@ -43,7 +43,7 @@ def by_channel(x: Tensor, gain: Optional, shift: Optional) -> Tensor:
 
 
 def last_axes(x: Tensor, sizes: Sizes) -> list[int]:
-    """Those that have these sizes."""
+    """The last axes, which must have these sizes."""
     if not 0 < len(known_length(sizes)) <= x.rank:
         raise Raises(f"a tensor of rank {x.rank} cannot be normalised over {len(sizes)} dimensions")
     axes = list(range(x.rank - len(sizes), x.rank))

@@ -53,7 +53,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if b.rank == 1:
         return squeeze(linear(a, unsqueeze(b, 0)), -1)
     if b.rank == 2 and all(isinstance(size, int) for size in b.shape):
-        # The optimiser batches nn.dense over a loop's turns, and folds a weight's transposition.
+        # The optimiser batches nn.dense over a loop, and folds a weight's transposition.
         return linear(a, permute(b, [1, 0]))
     if a.rank == 1:
         return squeeze(matmul(unsqueeze(a, 0), b), -2)

@@ -42,8 +42,8 @@ def range_length(start: Number, stop: Number, step: Number) -> Value:
 
 
 @row("__derive_index")
-def derive_index(turn: Number, start: Number, step: Number) -> Value:
-    return calculate("add", start, calculate("multiply", turn, step))
+def derive_index(iteration: Number, start: Number, step: Number) -> Value:
+    return calculate("add", start, calculate("multiply", iteration, step))
 
 
 @row("_assert_async", "_assert_scalar")

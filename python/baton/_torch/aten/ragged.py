@@ -90,7 +90,7 @@ def pad_sequence(sequences: Tensors, batch_first: bool, padding: Number, side: s
 
 
 def owners(ends: Tensor, count: Number) -> Tensor:
-    """For each of so many places, the first run that ends behind it."""
+    """For each index below `count`, the number of the run that it lies in."""
     return searchsorted(ends, arange(count), out_int32=False, right=True)
 
 

@@ -29,7 +29,7 @@ def scanned(
     zeros = partial(full, [n for a, n in enumerate(sizes_of(x)) if a != axis], 0, dtype=x.dtype)
     state = first(branch(is_empty, zeros, lambda: select(x, axis, 0)))
 
-    def turn(t: Scalar, before: list[Tensor], done: list[lists.List]) -> list[Value]:
+    def iteration(t: Scalar, before: list[Tensor], done: list[lists.List]) -> list[Value]:
         t = calculate("add", t, 1)
         after = step(t, select(x, axis, t), *before)
         return [
@@ -37,8 +37,8 @@ def scanned(
             [lists.concatenate(old, [new]) for old, new in zip(done, after, strict=True)],
         ]
 
-    turns = calculate("subtract", size, 1)
-    _, parts = counted_loop(turns, [state, [[part] for part in state]], turn)
+    iterations = calculate("subtract", size, 1)
+    _, parts = counted_loop(iterations, [state, [[part] for part in state]], iteration)
     return [narrow(stack(part, axis), axis, 0, size) for part in parts]
 
 

@@ -233,7 +233,7 @@ def expand(x: Tensor, sizes: Sizes) -> Tensor:
         return op("broadcast_to", [x], x.dtype, shape, shape=sizes)
     old = (1,) * added + x.shape
     if all(before in (1, after) for before, after in zip(old, shape, strict=True)):
-        # Unlike the operator below, this leaves to a loop only work that it can compile.
+        # A loop that uses this can be compiled whole, unlike one with the operator below.
         counts = [n if before == 1 else 1 for before, n in zip(old, sizes, strict=True)]
         grown = [size if before == 1 else 1 for before, size in zip(old, shape, strict=True)]
         return where(op("dyn.zeros", [vector(counts)], "bool", grown, dtype="bool"), x, x)

@@ -76,5 +76,5 @@ def parts_of(value: Any) -> list[tuple[str, Any]]:
         return [(f"[{index}]", part) for index, part in enumerate(value)]
     if type(value) in pytree.SUPPORTED_NODES:
         return parts_of(pytree.SUPPORTED_NODES[type(value)].flatten_fn(value)[0])
-    # Baton gives an object as a dictionary. This raises for what has no such form, as a dtype.
+    # Baton gives an object as a dictionary. This raises for what is no such object, as a dtype.
     return [(f".{name}", part) for name, part in sorted(vars(value).items())]

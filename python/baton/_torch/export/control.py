@@ -56,7 +56,7 @@ def scan(step: Graph, initial: Values, xs: Sequence[Tensor], fixed: Values) -> l
     """`step` gives the next state and then the rows of the results."""
     carried = len(initial)
 
-    def turn(t: Scalar, *state: Value) -> list[Value]:
+    def iteration(t: Scalar, *state: Value) -> list[Value]:
         results = step(*state[:carried], *(select(x, 0, t) for x in xs), *fixed)
         rows = zip(state[carried:], results[carried:], strict=True)
         return [*results[:carried], *(lists.concatenate(done, [row]) for done, row in rows)]
@@ -67,7 +67,7 @@ def scan(step: Graph, initial: Values, xs: Sequence[Tensor], fixed: Values) -> l
 
     empty: list[Value] = [[] for _ in range(step.result_count - carried)]
     names = ["t", *["state"] * carried, *["rows"] * len(empty)]
-    last = counted_loop(size_of(xs[0], 0), [*initial, *empty], turn, names)
+    last = counted_loop(size_of(xs[0], 0), [*initial, *empty], iteration, names)
     return [*last[:carried], *map(stack, last[carried:])]
 
 

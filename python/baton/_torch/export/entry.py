@@ -34,7 +34,7 @@ NO_HOOKS: Mapping[str, Any] = {"_global_forward_hooks": {}, "_global_forward_pre
 
 
 def global_hooks(hooks: Mapping[str, Any]) -> Any:
-    """They are to run for the user's modules, and not for the wrappers around those."""
+    """Sets PyTorch's global hooks, which must see the user's modules but not our wrappers."""
     return patch.multiple(every_module, **hooks)
 
 

@@ -146,7 +146,7 @@ class Function:
                 raise Refused(refusal_of_change(what, name.removeprefix(self.prefix)))
 
     def names_of_inputs(self) -> dict[str, str]:
-        """For each of the graph's, that of the argument that it is a part of."""
+        """Maps the name of each input of the graph to that of the argument that holds it."""
         own = [spec.arg.name for spec in self.inputs if spec.kind == InputKind.USER_INPUT]
         return {leaf: name for name, parts in self.by_name(own).items() for leaf in leaves(parts)}
 

@@ -106,9 +106,7 @@ class Translator:
     def __init__(self, places: Places) -> None:
         self.places = places
         self.sizes: dict[object, Size] = {}  # by PyTorch's expression for each
-        self.declined: OpOverload | None = (
-            None  # the operator whose row lacks the form it is used in
-        )
+        self.declined: OpOverload | None = None  # an operator whose row refused its arguments
 
     def run(self, module: GraphModule, *operands: Value) -> list[Value]:
         values: dict[Node, Value] = {}

@@ -36,7 +36,7 @@ def max_pool1d(*arguments: Any, **keywords: Any) -> Any:
     return aten.max_pool1d_with_indices(*arguments, **keywords)[0]
 
 
-# PyTorch finds the shapes that these give by running forms of them that fix the length.
+# PyTorch's own decompositions of these would fix the input's length. These replacements do not.
 FOR_ANY_LENGTH = {
     aten.lstm.input: _patches.lstm_while_loop_impl,
     aten.gru.input: _patches.gru_while_loop_impl,
@@ -47,9 +47,9 @@ FOR_ANY_LENGTH = {
 @contextmanager
 def lengths_kept_free() -> Iterator[None]:
     with ExitStack() as stack:
-        for operator, form in FOR_ANY_LENGTH.items():
+        for operator, rule in FOR_ANY_LENGTH.items():
             stack.callback(operator._dispatch_cache.clear)
-            stack.enter_context(_patches._register_rnn_while_loop_decomposition(operator, form))
+            stack.enter_context(_patches._register_rnn_while_loop_decomposition(operator, rule))
             operator._dispatch_cache.clear()
         yield
 

@@ -59,7 +59,7 @@ def known(value: Value, what: str) -> Any:
 
 
 def is_known(heap: Heap, *operands: Value) -> bool:
-    """Whether a list operation on these can be done now, on the references themselves."""
+    """Whether a list operation on these can be done while translating, with no Relay code."""
     return not any(isinstance(opened(heap, each), RunList | Scalar) for each in operands)
 
 
@@ -85,7 +85,7 @@ def change(heap: Heap, operation: Callable[..., Value], operands: list[Value], *
 
 
 def inside(heap: Heap, container: Value, pick: Callable[[Value], Value]) -> Value:
-    """A part that only the run can pick, and so may be any of them."""
+    """An item picked at run time, which may therefore share memory with any of the items."""
     sharing = Sharing()
     part = pick(heap.freeze(container, sharing))
     return heap.thaw(part, Sharing.vague(sharing.inner()))

@@ -14,7 +14,7 @@ from baton._torch.types import Mismatch, same
 from baton._torch.values import Number, Scalar, Value, as_size, require
 
 NO_LIMIT = 2**63 - 1
-# A loop of so few turns is written out, so that its lists keep a known length.
+# A loop of at most this many iterations is unrolled, so that its lists keep a known length.
 ALWAYS_UNROLLED = 4
 MOST_UNROLLED = 1024
 
@@ -24,7 +24,7 @@ Key = int | Cell
 
 @dataclass
 class Traffic:
-    """What goes through a point where paths meet."""
+    """The results and changed cells that leave a branch, or pass to a loop's next iteration."""
 
     heap: Heap
     passed: dict[Key, Sharing] = field(default_factory=dict)
@@ -93,16 +93,16 @@ def branch(heap: Heap, condition: Scalar, *sides: Callable[[], list[Value]]) -> 
 
 @dataclass
 class Loop:
-    """`turn(t, *state)` gives whether to go on, and the next state."""
+    """`iteration(t, *state)` gives whether to go on, and the next state."""
 
     heap: Heap
     limit: Number
-    turn: Callable[..., list[Value]]
-    counter: str | None  # its name, if the turns need it
+    iteration: Callable[..., list[Value]]
+    counter: str | None  # its name, if the iterations need it
     names: Sequence[str | None]
 
     def run(self, go: Number, state: list[Value]) -> list[Value]:
-        """What cannot be a loop from its start is written out for as many turns as are known."""
+        """Unrolls the first iterations if they change a type or need a constant counter."""
         few = (
             ALWAYS_UNROLLED if isinstance(self.limit, int) and self.limit <= ALWAYS_UNROLLED else 0
         )
@@ -115,9 +115,9 @@ class Loop:
             elif not isinstance(refused, Mismatch):
                 raise
             else:
-                message = "this loop's first turn changes a type, so Baton needs it to be taken"
+                message = "this loop's first iteration changes a type, so Baton needs it to run"
                 require(self.test(t, go), message)
-                t, (go, *state) = t + 1, self.turn(t, *state)
+                t, (go, *state) = t + 1, self.iteration(t, *state)
             return self.rolled(t, go, state)
 
     def test(self, t: Number, go: Number) -> Value:
@@ -138,17 +138,17 @@ class Loop:
         self, t: int, most: int, go: Number, state: list[Value]
     ) -> tuple[int, Number, list[Value]]:
         while t < most and self.test(t, go) is True:
-            t, (go, *state) = t + 1, self.turn(t, *state)
+            t, (go, *state) = t + 1, self.iteration(t, *state)
         return t, go, state
 
     def rolled(self, first: int, go: Number, state: list[Value]) -> list[Value]:
         if self.test(first, go) is False:
             return state
         traffic = Traffic(self.heap)
-        earlier_turns: dict[object, Root] = {}
+        earlier_roots: dict[object, Root] = {}
         while True:
             try:
-                return self.attempt(first, go, state, traffic, earlier_turns)
+                return self.attempt(first, go, state, traffic, earlier_roots)
             except Grown:
                 continue
 
@@ -158,9 +158,9 @@ class Loop:
         go: Number,
         state: list[Value],
         traffic: Traffic,
-        earlier_turns: dict[object, Root],
+        earlier_roots: dict[object, Root],
     ) -> list[Value]:
-        """Emits the loop, unless a turn shows that more passes round it than `traffic` has."""
+        """Emits the loop, or raises Grown if its body changes more than `traffic` carries."""
         initial = traffic.pack(state)
         keys, known = traffic.kept(), extent(traffic)
         is_counted = self.counter is not None or self.limit != NO_LIMIT
@@ -169,13 +169,13 @@ class Loop:
             began = self.heap.now()
             with self.heap.trial() as changes:
                 before = traffic.unpack(values, state)
-                go, *after = self.turn(self.in_range(t), *before)
+                go, *after = self.iteration(self.in_range(t), *before)
                 for number, pair in enumerate(zip(before, after, strict=True)):
                     if not same(*pair):
                         traffic.passed.setdefault(number, Sharing())
                 traffic.note([(thing, thing.state) for thing in changes])
                 packed = traffic.pack(after)
-            summarise(traffic, began, earlier_turns)
+            summarise(traffic, began, earlier_roots)
             if extent(traffic) != known:
                 raise Grown
             return [calculate("add", t, 1) if is_counted else t, go, *map(packed.get, keys)]
@@ -185,26 +185,25 @@ class Loop:
             [first, go, *map(initial.get, keys)],
             lambda t, go, *_: self.test(t, go),
             step,
-            [self.counter or "turn", "go", *names],
+            [self.counter or "iteration", "go", *names],
             counters=is_counted,
         )
         return traffic.unpack(final[2:], state)
 
 
 class Grown(Exception):
-    """Starts a loop's translation again, with what its last turn has shown."""
+    """The loop carries more than was assumed, so its translation starts again."""
 
 
 def extent(traffic: Traffic) -> object:
-    """All of these only grow."""
+    """A measure of what a loop carries. It only grows, so equal means a fixed point."""
     sizes = [sum(map(len, sharing.sets())) for sharing in traffic.passed.values()]
     return sizes, len(traffic.written), len(traffic.lost)
 
 
-def summarise(traffic: Traffic, began: int, earlier_turns: dict[object, Root]) -> None:
-    """Replaces each root that this turn made by one that stands for its like in all turns.
-
-    Roots are alike if they reach the next turn through the same variables.
+def summarise(traffic: Traffic, began: int, earlier_roots: dict[object, Root]) -> None:
+    """Merges each root that the body made with those of earlier attempts that reach the next
+    iteration through the same variables. So the number of roots stays finite.
     """
     holders: defaultdict[Root, set[Key]] = defaultdict(set)
     for key, sharing in traffic.passed.items():
@@ -213,10 +212,10 @@ def summarise(traffic: Traffic, began: int, earlier_turns: dict[object, Root]) -
                 holders[root].add(key)
     for root, keys in holders.items():
         likeness = (root.is_tensor, root.owner, frozenset(keys))
-        if likeness not in earlier_turns:
-            earlier_turns[likeness] = traffic.heap.root(root.is_tensor, root.owner)
+        if likeness not in earlier_roots:
+            earlier_roots[likeness] = traffic.heap.root(root.is_tensor, root.owner)
         for key in keys:
             for roots in traffic.passed[key].sets():
                 if root in roots:
                     roots.remove(root)
-                    roots.add(earlier_turns[likeness])
+                    roots.add(earlier_roots[likeness])

@@ -192,7 +192,8 @@ class Entry:
                     name, parameters, self.body(parameters, freedom), place, defaults
                 )
             except Error as error:
-                # A count of turns is not to be fixed for the sake of a write that has a cure.
+                # Fixing an int might unroll a loop and so hide an ambiguous write. A .clone() is
+                # the better cure for that, so it is reported.
                 if freedom == max(types) or isinstance(error.__context__, Stale):
                     raise
 

@@ -137,7 +137,7 @@ class Evaluator:
 
         then, otherwise = partial(side, True), partial(side, False)
         if condition is MISSING:
-            return self.survey(node, variables)
+            return self.find_unsupported(node, variables)
         if isinstance(condition, Scalar):
             return control.branch(self.heap, condition, then, otherwise)
         return list(then() if condition else otherwise())
@@ -147,19 +147,19 @@ class Evaluator:
     ) -> list[Value]:
         (body,) = node.bodies
         if limit is MISSING or go is MISSING:
-            return self.survey(node, variables)
+            return self.find_unsupported(node, variables)
 
-        def turn(*arguments: Value) -> list[Value]:
+        def iteration(*arguments: Value) -> list[Value]:
             go, *after = self.run(body, arguments, variables)
             return [go is not MISSING and go, *after]
 
         counter, *carried = body.inputs
-        counter_name = (counter.python or "turn") if counter.is_used else None
+        counter_name = (counter.python or "iteration") if counter.is_used else None
         names = [name.python for name in carried]
-        return control.Loop(self.heap, limit, turn, counter_name, names).run(go, list(state))
+        return control.Loop(self.heap, limit, iteration, counter_name, names).run(go, list(state))
 
-    def survey(self, node: Node, variables: Variables) -> list[Value]:
-        """Looks for more unsupported operators behind a condition that one of them gave."""
+    def find_unsupported(self, node: Node, variables: Variables) -> list[Value]:
+        """The condition came from an unsupported operator. Visits the bodies to list others."""
         for body in node.bodies:
             with self.heap.trial(), suppress(Raises):
                 self.run(body, [MISSING] * len(body.inputs), variables)

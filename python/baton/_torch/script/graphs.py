@@ -98,7 +98,7 @@ def replace_node(graph: Any, old: Any, new: Any) -> None:
 
 
 def mark_calls(graph: Any) -> bool:
-    """Says whether any are to be inlined."""
+    """Puts a marker with its line before each call to inline. Says whether there is one."""
     found = False
     for node in graph.findAllNodes(CALL) + graph.findAllNodes("prim::CallFunction"):
         callee = node.inputsAt(0)

@@ -25,7 +25,7 @@ from baton._torch.values import Option, RunList, Tensor, Value
 
 
 class Owner(Enum):
-    """Why something must not be written to."""
+    """Who else sees a piece of memory, and so why it must not be written to."""
 
     CALLER = auto()
     MODULE = auto()
@@ -52,7 +52,7 @@ class Write:
 
 @dataclass(eq=False)
 class Root:
-    """An allocation, or several. `state` is the last write to it."""
+    """Memory that cells may share. `state` is the last write to it."""
 
     born: int
     is_tensor: bool
@@ -160,9 +160,9 @@ class Heap:
 
     @contextmanager
     def trial(self) -> Iterator[Changes]:
-        """Undoes the changes to older things at its end, and leaves their last states in its value.
+        """Translates a branch or a loop's body, and then undoes its changes to older cells.
 
-        Until then, the value's keys are what has changed so far.
+        The dictionary has the changed cells and roots as keys, and afterwards their last states.
         """
         changes: Changes = {}
         self.trials.append((self.now(), changes))
@@ -174,7 +174,7 @@ class Heap:
                 changes[thing], thing.state = thing.state, earlier
 
     def new(self, value: Any, roots: Roots = NONE, held: Roots = NONE) -> Cell:
-        """Of the roots, it takes those of its own sort. Without any, it is a new allocation."""
+        """A tensor keeps only tensors' roots, a container the rest. With none, it gets its own."""
         is_tensor = isinstance(value, Tensor)
         roots = frozenset(root for root in roots if root.is_tensor == is_tensor)
         content = Content(value, self.now(), held if isinstance(value, RunList | Option) else NONE)
@@ -187,7 +187,7 @@ class Heap:
         return cell.state.value
 
     def read(self, reference: Cell | View) -> Any:
-        """What is in it now, with any references inside."""
+        """Its present value. The items of a list or dictionary remain cells."""
         if isinstance(reference, Cell):
             return self.content(reference)
         base = self.read(reference.base)
@@ -229,7 +229,7 @@ class Heap:
         return rebuild(value, [self.thaw(value[k], sharing.of_part(k)) for k in keys_of(value)])
 
     def refill(self, cell: Cell, value: Value, sharing: Sharing) -> None:
-        """Gives a cell the plain value that it has where paths meet."""
+        """Gives a cell its value after a branch or loop."""
         held = sharing.inner() if isinstance(value, RunList) else NONE
         self.set(cell, Content(self.thaw_inside(value, sharing), self.now(), held))
 

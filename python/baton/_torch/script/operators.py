@@ -1,4 +1,4 @@
-"""Calls the table's rows on a script's values, and does the sharing and writing that they leave."""
+"""Calls the table's rows on a script's values. Rows are pure, so views and writes are done here."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ def write(
     """Finishes `x.add_(y)` or `torch.add(x, y, out=z)`."""
     is_out = schema.arguments[written[0]].is_out
     if len(written) > 1 or not (is_out or written == [0]) or not isinstance(result, Tensor):
-        raise Refused(f"Baton lacks this form of the operator: {schema}")
+        raise Refused(f"Baton lacks this overload of the operator: {schema}")
     target = arguments[written[0]]
     before = heap.read(target)
     if row.alias is Alias.SAME and result is before:
