@@ -116,9 +116,9 @@ static const Wire *run_direction(Conversion *node, Layer *layer, int direction, 
     const Wire *rows = layer->rows;
     const char *h = first_state(node, layer, INITIAL_H, direction);
     const char *c = layer->gates == LSTM ? first_state(node, layer, INITIAL_C, direction) : h;
-    const char *mask = "None";
+    const char *mask = "False, ()";
     if (layer->lengths)
-        mask = string_format("Some(expand_dims(%s, axis=1) < %s)",
+        mask = string_format("True, expand_dims(%s, axis=1) < %s",
                              positions_below(node, size_hole(node, rows, 0)), layer->lengths->hole);
     Expr *call =
         rows->shape[0] == 1 && !layer->lengths

@@ -68,7 +68,7 @@ def layers(
             h, c = select(states[0], 0, n), select(states[-1], 0, n)
             step = partial(advance, kind, weights[n * each :][:each])
             cell = closure(step, x=Tensor("", x.dtype, x.shape[1:]), h=h, c=c)
-            operands = cell, x, h, c, direction == 1, f"Some({mask.text})" if mask else "None"
+            operands = cell, x, h, c, direction == 1, mask is not None, mask or ()
             shapes = (*x.shape[:2], h.shape[-1]), h.shape, c.shape
             output, *final = op_tuple("@nn.recurrent", operands, x.dtype, *shapes)
             outputs.append(output)
