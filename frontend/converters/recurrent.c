@@ -44,7 +44,7 @@ typedef struct Layer {
 // each activation that takes one.
 static const char *next_activation(const Conversion *node, Layer *layer, const char *fallback,
                                    bool is_clipped) {
-    if (layer->names.items && !layer->names.count)
+    if (!layer->names.count && layer->names.items)
         refuse(node, "there are too few activations");
     const char *name = TAKE_FIRST(layer->names, fallback);
     const Activation *row = activations;
