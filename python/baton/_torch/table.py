@@ -20,9 +20,9 @@ from baton._errors import Error
 from baton._torch.emitter import Place, Refused, current
 from baton._torch.flow import branch
 from baton._torch.lists import content, is_none
-from baton._torch.promotion import Arguments, Promotion, promoted_call
+from baton._torch.promotion import OPERAND_NAMES, Arguments, Promotion, promoted_call
 from baton._torch.types import MISSING, leaves, same
-from baton._torch.values import Option, Scalar, Value
+from baton._torch.values import Number, Option, Scalar, Value, cast, result_dtype
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Schema = Any  # a torch.FunctionSchema
@@ -170,7 +170,16 @@ def translate(
         positional, named = arrange(schema, promoted)
         return found.translate(*positional, **named)
 
-    return promoted_call(found.promotion, call, by_name(schema, arguments, keywords))
+    given = by_name(schema, arguments, keywords)
+    if is_called_on_numbers(schema, given):
+        given["self"] = cast(given["self"], result_dtype(given["self"], given["other"]))
+    return promoted_call(found.promotion, call, given)
+
+
+def is_called_on_numbers(schema: Schema, arguments: Arguments) -> bool:
+    """As in `torch.add(1, 2)`, whose result is a tensor."""
+    are_numbers = all(isinstance(arguments.get(name), Number) for name in OPERAND_NAMES)
+    return are_numbers and str(schema.arguments[0].type) == "Tensor"
 
 
 def is_flag(argument: Any, schema: Schema) -> bool:

@@ -64,6 +64,7 @@ ELEMENTWISE = [
     *each("aten.$(e)", "isposinf isneginf signbit"),
     *each("aten.$(e, e.roll(3))", "fmax fmin xlogy heaviside"),
     *lines("""
+    aten.floor(aten.log10(r * 400)), aten.floor(aten.log10(1000.0)), aten.atan2(r, -1.0)
     aten.arccosh(p + 1); aten.copysign(a, b), aten.copysign(j, -0.0); divmod(d, n), divmod(r, 2.0)
     torch.acosh(p + 1); torch.logit(p, 0.2); torch.round(a, decimals=1)
     torch.atan2(e, e.flip(0)[3])
@@ -304,6 +305,69 @@ EXPORTED = [
     aten.arccosh(p + 1); aten.linalg_matmul(a, v); aten.ger(v, v); aten.matrix_power(a[:, 1:], 3)
     a.view(torch.int32); aten._assert_async(p[0, 0], "no")
     aten._assert_scalar(p.sum().item() > 0, "no")
+    """),
+]
+
+# Only test_opinfo.py takes the next two. It evaluates them eagerly, in each element type.
+LAYERS = [
+    *each("aten.$_copy(t, 0, 1)", "select transpose slice diagonal"),
+    *each("aten.$(t[None], [2, 3])", "_adaptive_avg_pool2d"),
+    *each("aten.$(t[None], [1, 2, 3])", "_adaptive_avg_pool3d"),
+    *each("aten._weight_norm(a, p[:, :1], 0), aten._weight_norm(t, p[:1, :1], $)", "-1"),
+    *lines("""
+    aten._native_batch_norm_legit(t, v[:3], None, True, 0.1, 0.01)
+    aten._native_batch_norm_legit_no_training(t, v[:3], None, v[1:], p[0, :3], 0.1, 0.01)
+    aten._weight_norm_interface(a, p[:1], 1); aten.norm_except_dim(t, 2, 1)
+    aten._fused_rms_norm(t * 300, [4], v, None); aten.layer_norm(t * 300, [4], v.float(), v.float())
+    aten._convolution(t, w[:, :3, None], None, [1], [0], [1], False, [0], 1, *[False] * 4)
+    aten.view(a, a.dtype); aten.split_copy(t, 2); F.pad(t[None, None], [1] * 6, "reflect")
+    aten._native_batch_norm_legit(t, None, None, v[:3], p[0, :3], False, 0.1, 0.01)
+    aten.sym_constrain_range(3, min=1, max=5)
+    aten.sym_constrain_range_for_size(3, min=1, max=5)
+    aten._assert_tensor_metadata(a, None, None, a.dtype)
+    aten._nested_tensor_from_mask_left_aligned(t, m[::2, 1:])
+    aten._native_multi_head_attention(t, t, t, 4, 2, a.repeat(4, 1), b.flatten(), w[:4], v)
+    """),
+    "aten._transformer_encoder_layer_fwd(t, 4, 2, a.repeat(4, 1), b.flatten(), w[:4], v, True, "
+    "False, 1e-5, v, v, v, v, w[1:], v, w[:4], v)",
+    *(
+        f"F.interpolate(a.view(12, 1).repeat(1, 1, 1, {width}), None, {scale}, {mode!r})"
+        for mode in ("nearest", "nearest-exact", "bilinear", "bicubic")
+        for scale in (1.07, 2.08)
+        for width in (12, 130)
+    ),
+]
+# Numbers that the element type cannot hold, sums that overflow it, and operands of mixed types.
+EXTREMES = [
+    *each("a $ 300, a $ -129, a $ 2**40, a $ 1e5, a $ 1e-9, a $ 0.1", "+ - * / // % < <= == != >"),
+    *each("a $ torch.tensor(1e5), torch.tensor(1e5) $ a, a $ torch.tensor(300)", "+ * / < =="),
+    *each("300 $ a, 1e5 $ a, (a * 0 + 1000) $ 1000.1", "- / // % **"),
+    *each("a $ 9, a $ 70, a $ -1, a $ b", "<< >> **"),
+    *each("a.clamp($)", "0,255 -200,100 0,2**40 None,300 -300 0.5,1e5 b,a"),
+    *each("F.hardtanh(a, $)", "0,255 -0.5,1.5 -300,3"),
+    *each("(t * 100).$()", "norm std var mean sum square softmax(0).max logsumexp(1).max"),
+    *each("(e * $).erfc(), (e * $).log1p(), (e * $).expm1(), F.softplus(e * $)", "1e-3 3 8"),
+    *each("F.$(e * 8)", "silu mish logsigmoid elu celu softshrink hardswish gelu hardshrink"),
+    *each("torch.$(a, j.byte() + 200, alpha=2), torch.$(j.byte(), a, alpha=3)", "add sub rsub"),
+    *each("torch.$(a, j.byte() + 200, j.byte() + 100)", "addcmul addcdiv"),
+    *each("torch.$(e[:, None], e)", "atan2 hypot logaddexp xlogy copysign floor_divide remainder"),
+    *each("F.$(a * 200, b.float() * 200)", "mse_loss l1_loss smooth_l1_loss pairwise_distance"),
+    *lines("""
+    (2 ** torch.arange(40)).log2().long(), (10 ** torch.arange(7.0)).to(a.dtype).log10().long()
+    torch.lerp(a * 1e4, b, 1.0); torch.cat([torch.empty(0), a])
+    torch.cosine_similarity(a[:, :1], b)
+    F.scaled_dot_product_attention(t * 200, t * 200, t); torch.linspace(0, 15, 12, dtype=a.dtype)
+    torch.einsum("ij,jk->ik", a[:, :1] / 1, b / 1); torch.tensordot(a, b[:1], ([1], [1]))
+    a[:0].cummax(0)
+    torch.addmm(a[:, :3] * 100, a * 200, b.t() * 200, alpha=1e-3); a.sum(dtype=torch.float16)
+    torch.isclose(i, i + 1, rtol=0), a.isclose(b, atol=1)
+    torch.full([2], 0.1), torch.arange(0.5, 3)
+    torch.add(1.5, 2), torch.div(1, 2); v.unique_consecutive(dim=0)
+    (a * 99).byte(), (a * 99).char()
+    torch.arange(-0.9, 5, 2.5, dtype=a.dtype); torch.tensor([0.1]) + a; torch.isin(a, 300)
+    torch.bucketize(a, v.sort()[0]); torch.where(m, a, 0.1)
+    torch.tensordot(a, b[:, :1], ([1], [1])); torch.inner(a, b); a.nan_to_num(1.0)
+    a.round(decimals=3)
     """),
 ]
 

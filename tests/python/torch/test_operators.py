@@ -28,6 +28,10 @@ def rows_of(family):
         return list(table.ROWS)
 
 
+def rows_of_families():
+    return [name for family in FAMILIES for name in rows_of(family)]
+
+
 def all_axes(arguments):
     return {n: range(x.dim()) for n, x in enumerate(arguments) if torch.is_tensor(x)}
 
@@ -51,7 +55,7 @@ class Operators(Comparing):
             model = baton.from_torch(torch.export.export(Exported(), tensors))
             self.assert_same(model(*tensors), Exported()(*tensors))
         reached = {id(table.find(*call.args)) for call in find.call_args_list}
-        names = (name for family in FAMILIES for name in rows_of(family))
+        names = rows_of_families()
         self.assertEqual([name for name in names if id(table.ROWS[name]) not in reached], [])
 
     def test_writes_on_either_side_are_followed_or_refused(self):
@@ -72,3 +76,35 @@ class Operators(Comparing):
                     except baton.Error as error:
                         self.assertIn("share memory", error.message)
         self.assertGreater(followed, 400)
+
+    def test_an_argument_that_a_row_lacks_is_refused_unless_it_has_its_default(self):
+        self.refuses(*function_of("torch.diff(v, append=v)"), "diff", "`append`")
+        self.refuses(*function_of("torch.searchsorted(v, a, sorter=v.argsort())"), "`sorter`")
+        self.agrees(*function_of("torch.diff(v, append=None)"))
+
+    def test_max_norm_is_refused(self):
+        tokens = (torch.tensor([[1, 2], [3, 0]]),)
+        for layer in (torch.nn.Embedding, torch.nn.EmbeddingBag):
+            self.agrees(layer(5, 4), tokens)
+            # No row is so long, so only the argument itself can show that it matters.
+            self.refuses(layer(5, 4, max_norm=100.0), tokens, "`max_norm`")
+
+    def test_a_list_of_bools_is_not_taken_for_indices(self):
+        for expression in (
+            "a[[True, False, True]]",
+            "t[:, [y, y, False]]",
+            "v[[x > n for x in range(4)]]",
+        ):
+            self.refuses(*function_of(expression), "list of bools")
+        write = "{clones}{} = 0\nreturn a"
+        self.refuses(*function_of("a[[True, False, True]]", write), "list of bools")
+        self.agrees(*function_of("a[torch.tensor([True, False, y])]"))
+
+    def test_the_default_dtype_counts(self):
+        self.addCleanup(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float64)
+        for expression in (
+            "j / 3, j.exp(), j * r",
+            "torch.tensor([r]), torch.tensor(r), torch.ones(n)",
+        ):
+            self.agrees(*function_of(expression))

@@ -137,7 +137,11 @@ def arange(*bounds: Number, dtype: Value = None) -> Tensor:
         count = as_size(stop)
     exact = "int64" if is_whole else "float64"
     steps = op("arange", [cast(n, exact) for n in (start, stop, step)], exact, [count], dtype=exact)
-    return cast(steps, dtype_of(dtype, "int64" if is_whole else None))
+    name = dtype_of(dtype, "int64" if is_whole else None)
+    if not is_whole and not is_float(name):
+        # PyTorch counts the elements with the floats, and then truncates the start and the step.
+        steps = arange(size_of(steps, 0)) * convert(step, int) + convert(start, int)
+    return cast(steps, name)
 
 
 @row("linspace")

@@ -391,9 +391,9 @@ def nan_to_num(x: Tensor, nan: Value, posinf: Value, neginf: Value) -> Tensor:
 
 @row("isclose")
 def isclose(a: Tensor, b: Tensor, rtol: Number, atol: Number, equal_nan: Number) -> Tensor:
-    a, b = as_float(a), as_float(b)
+    are_equal, a, b = compare("equal", a, b), as_float(a), as_float(b)
     gap = unary("abs", a - b)
-    close = compare("equal", a, b) | ((gap < math.inf) & (gap <= unary("abs", b) * rtol + atol))
+    close = are_equal | ((gap < math.inf) & (gap <= unary("abs", b) * rtol + atol))
     return close if equal_nan is False else close | (is_nan(a) & is_nan(b) & equal_nan)
 
 

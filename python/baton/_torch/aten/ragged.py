@@ -110,6 +110,8 @@ def repeat_by(x: Tensor, counts: Tensor, dim: int | None) -> Tensor:
 def runs(x: Tensor, inverse: bool, counts: bool, dim: int | None) -> tuple[Tensor, ...]:
     if dim is not None and x.rank > 1:
         raise Refused("Baton's unique_consecutive takes no dimension")
+    if dim not in (None, 0):
+        inverse = counts = True  # PyTorch's kernel for other dimensions always gives both
     flat = flatten(x)
     differs = compare("not_equal", slice_of(flat, 0, 1, None), slice_of(flat, 0, None, -1))
     starts = cat([full_like(slice_of(flat, 0, None, 1), True, dtype="bool"), differs])

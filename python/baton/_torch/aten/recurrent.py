@@ -47,7 +47,6 @@ def layers(
     x: Tensor,
     initial: Value,
     weights: Sequence[Tensor],
-    has_biases: bool,
     layer_count: int,
     p: float,
     train: bool,
@@ -89,5 +88,5 @@ def packed_layers(
 
 for word in CELLS:
     layer_row(f"{word}_cell")(partial(one_step, word))
-    layer_row(f"{word}.input")(partial(layers, word))
-    layer_row(f"{word}.data")(partial(packed_layers, word))
+    layer_row(f"{word}.input", ignores=["has_biases"])(partial(layers, word))
+    layer_row(f"{word}.data", ignores=["has_biases"])(partial(packed_layers, word))

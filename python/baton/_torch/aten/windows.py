@@ -219,7 +219,7 @@ for axes in (1, 2, 3):
     row(f"max_pool{axes}d")(partial(pool, "max", axes))
     row(f"max_pool{axes}d_with_indices")(partial(max_pool_and_places, axes))
     layer_row(f"avg_pool{axes}d")(partial(average_pool, axes))
-    layer_row(f"adaptive_avg_pool{axes}d", f"_adaptive_avg_pool{axes}d")(
-        partial(adaptive_pool, "avg", axes)
-    )
+    layer_row(f"adaptive_avg_pool{axes}d")(partial(adaptive_pool, "avg", axes))
     row(f"adaptive_max_pool{axes}d")(partial(adaptive_max_pool, axes))
+for axes in (2, 3):
+    layer_row(f"_adaptive_avg_pool{axes}d")(partial(adaptive_pool, "avg", axes))
