@@ -38,6 +38,9 @@ void memory_uncounted(void (*body)(void *context), void *context);
 // fail, or store pointers to the heap; what it reads there must stay reachable from its caller.
 void memory_aside(void (*body)(void *context), void *context);
 
+// Inside such a body: runs one that may use the heap again. It must not fail.
+void memory_reenter(void (*body)(void *context), void *context);
+
 // Who keeps a piece of memory alive, and so how long it may be used and who else may write it.
 typedef enum Owner {
     OWNER_HOST,   // the program that embeds Baton, which lends it for a call and may then change it

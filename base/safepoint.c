@@ -12,6 +12,7 @@ typedef struct Thread {
     int entries, exclusive_depth;
     char *stack_base, *stack_top; // the part of its stack to search; NULL outside the heap
     struct Thread *next;
+    bool is_aside; // it is not active because of `memory_aside`
 } Thread;
 
 // The collecting thread holds `collection_lock` throughout, so paused threads wait on that lock.
@@ -55,9 +56,11 @@ static void activate(Thread *self) {
 __attribute__((noinline)) static void run_paused(Thread *self, void (*body)(void *),
                                                  void *context) {
     self->stack_top = __builtin_frame_address(0);
+    self->is_aside = true;
     deactivate(self);
     body(context);
     activate(self);
+    self->is_aside = false;
 }
 
 __attribute__((noinline)) void memory_aside(void (*body)(void *context), void *context) {
@@ -69,6 +72,20 @@ __attribute__((noinline)) void memory_aside(void (*body)(void *context), void *c
     __builtin_unwind_init(); // puts the registers on the stack
     run_paused(self, body, context);
     __asm__ volatile("" : : "r"(context)); // and this keeps them there, where a tail call would not
+}
+
+void memory_reenter(void (*body)(void *context), void *context) {
+    Thread *self = own_thread();
+    if (!self || !self->is_aside) {
+        body(context);
+        return;
+    }
+    void *stack_top = self->stack_top;
+    activate(self);
+    body(context);
+    self->stack_top = stack_top;
+    self->is_aside = true;
+    deactivate(self);
 }
 
 static void do_nothing(void *context) { (void)context; }

@@ -37,11 +37,38 @@ LLVMValueRef emit_volatile_word(const Emitter *emitter, const Instruction *instr
     return value;
 }
 
+LLVMValueRef emit_local(const Emitter *emitter, const Instruction *instruction) {
+    enum { ALIGNMENT = 32 };
+    LLVMTypeRef type = LLVMArrayType(register_type(emitter, DTYPE_UINT8, 1),
+                                     (unsigned)instruction->a->constant.integer);
+    LLVMValueRef local = emitter->locals[-instruction->immediate] =
+        LLVMBuildAlloca(emitter->entry, type, "local");
+    LLVMSetAlignment(local, ALIGNMENT);
+    return local;
+}
+
+LLVMValueRef emit_runtime_call(const Emitter *emitter, const Instruction *instruction) {
+    LLVMTypeRef bytes = LLVMPointerType(register_type(emitter, DTYPE_UINT8, 1), 0);
+    LLVMTypeRef type =
+        LLVMFunctionType(register_type(emitter, DTYPE_INT32, 1),
+                         (LLVMTypeRef[]){bytes, register_type(emitter, DTYPE_INT64, 1)}, 2, false);
+    LLVMTypeRef pointer = LLVMPointerType(type, 0);
+    LLVMValueRef runtime =
+        load_parameter(emitter, PARAMETER_BUFFERS, bytes, instruction->immediate);
+    LLVMValueRef function =
+        LLVMBuildLoad2(emitter->builder, pointer, point_to(emitter->builder, runtime, pointer), "");
+    return LLVMBuildCall2(emitter->builder, type, function,
+                          (LLVMValueRef[]){runtime, value_of(emitter, instruction->a)}, 2, "");
+}
+
 // A pointer to an element, or a vector of them.
 static LLVMValueRef address_of(const Emitter *emitter, const Instruction *instruction) {
     LLVMTypeRef element = register_type(emitter, stored_dtype(instruction), 1);
-    LLVMValueRef buffer = load_parameter(emitter, PARAMETER_BUFFERS, LLVMPointerType(element, 0),
-                                         instruction->immediate);
+    LLVMValueRef buffer =
+        instruction->immediate < 0
+            ? point_to(emitter->builder, emitter->locals[-instruction->immediate], element)
+            : load_parameter(emitter, PARAMETER_BUFFERS, LLVMPointerType(element, 0),
+                             instruction->immediate);
     LLVMValueRef index = value_of(emitter, instruction->a);
     return LLVMBuildGEP2(emitter->builder, element, buffer, &index, 1, "");
 }

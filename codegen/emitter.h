@@ -14,6 +14,7 @@ typedef struct Emitter {
     LLVMBuilderRef entry; // at the end of the first block, for what is done once
     LLVMBasicBlockRef fault;
     LLVMValueRef *values; // by position
+    LLVMValueRef *locals; // by the negated number of the buffer
 } Emitter;
 
 // NULL for an operand that is not there.
@@ -47,6 +48,8 @@ LLVMValueRef emit_cast(const Emitter *emitter, const Instruction *instruction);
 // codegen/access.c
 LLVMValueRef emit_number(const Emitter *emitter, const Instruction *instruction);
 LLVMValueRef emit_volatile_word(const Emitter *emitter, const Instruction *instruction);
+LLVMValueRef emit_local(const Emitter *emitter, const Instruction *instruction);
+LLVMValueRef emit_runtime_call(const Emitter *emitter, const Instruction *instruction);
 LLVMValueRef emit_load(const Emitter *emitter, const Instruction *instruction);
 LLVMValueRef emit_store(const Emitter *emitter, const Instruction *instruction);
 LLVMValueRef emit_prefetch(const Emitter *emitter, const Instruction *instruction);

@@ -24,11 +24,19 @@ static const char PASSES[] = "function(mem2reg,early-cse,simplifycfg,loop-mssa(l
 static const char SCALAR_PASSES[] =
     "function(mem2reg,early-cse," COMBINE ",simplifycfg,loop-mssa(loop-rotate,licm)," COMBINE ")";
 
+// Local buffers are split into registers, and what went through them is then simplified.
+static const char LOCAL_PASSES[] =
+    "function(sroa,early-cse<memssa>," COMBINE
+    ",simplifycfg,loop-mssa(loop-rotate,licm),early-cse<memssa>," COMBINE ")";
+
 static const char *passes_for(const Kernel *kernel) {
-    EACH(i, kernel->instructions)
-        if (kernel->instructions.items[i]->lanes > 1)
-            return PASSES;
-    return SCALAR_PASSES;
+    bool has_vectors = false;
+    EACH(i, kernel->instructions) {
+        if (kernel->instructions.items[i]->code == CODE_LOCAL)
+            return LOCAL_PASSES;
+        has_vectors |= kernel->instructions.items[i]->lanes > 1;
+    }
+    return has_vectors ? PASSES : SCALAR_PASSES;
 }
 
 struct Session {

@@ -135,6 +135,8 @@ static LLVMValueRef emit(const Emitter *emitter, const Instruction *instruction)
     case CODE_JUMP_UNLESS: return continue_if(emitter, a, LLVMValueAsBasicBlock(b));
     case CODE_POLL: return continue_if_zero(emitter, emit_volatile_word(emitter, instruction));
     case CODE_RECURSE: return continue_if_zero(emitter, emit_recursion(emitter));
+    case CODE_CALL: return continue_if_zero(emitter, emit_runtime_call(emitter, instruction));
+    case CODE_LOCAL: return emit_local(emitter, instruction);
     }
     return NULL;
 }
@@ -158,7 +160,7 @@ static void emit_body(Emitter *emitter, const Kernel *kernel) {
 }
 
 LLVMValueRef translate_kernel(LLVMModuleRef module, const Kernel *kernel, const char *name) {
-    LLVMValueRef *values = calloc(kernel->instructions.count + 1, sizeof *values);
+    LLVMValueRef *values = calloc(2 * kernel->instructions.count + 1, sizeof *values);
     if (!values)
         return NULL;
     LLVMContextRef context = LLVMGetModuleContext(module);
@@ -174,6 +176,7 @@ LLVMValueRef translate_kernel(LLVMModuleRef module, const Kernel *kernel, const 
         .builder = LLVMCreateBuilderInContext(context),
         .entry = LLVMCreateBuilderInContext(context),
         .values = values,
+        .locals = values + kernel->instructions.count,
     };
     emit_body(&emitter, kernel);
     LLVMDisposeBuilder(emitter.builder);

@@ -160,14 +160,44 @@ static const char *jit_failure(const Profile *profile) {
 
 // Why the VM ran it, or NULL if native code did.
 static const char *loop_reason(const Profile *profile, const WholeReport *loop) {
-    if (loop->obstacle)
+    if (loop->obstacle && loop->vm_iterations)
         return loop->obstacle->message;
     if (loop->native_iterations)
         return NULL;
     if (jit_failure(profile))
         return "there is no code generator";
-    return jit_mode(profile->callable->jit) == JIT_NEVER ? "the JIT is off"
-                                                         : "it is not hot enough";
+    return jit_mode(profile->callable->jit) == JIT_NEVER
+               ? "the JIT is off"
+               : "it has too few iterations to repay compiling";
+}
+
+typedef struct Copies {
+    Map seen;
+    Exprs steps;
+} Copies;
+
+static void find_copies(Expr **slot, void *context) {
+    enum { LARGE_COUNT = 256 };
+    Copies *copies = context;
+    Expr *step = *slot;
+    expr_each_child(step, find_copies, copies);
+    if (step->kind != EXPR_OPERATOR || !step->op.reader || map_get_address(&copies->seen, step) ||
+        (type_is_static(step->type) && type_known_count(step->type) < LARGE_COUNT))
+        return;
+    map_set_address(&copies->seen, step, step);
+    PUSH(copies->steps, step);
+}
+
+// The writes in hot loops that copy a tensor which may be large.
+static Exprs copying_writes(const Profile *profile) {
+    enum { HOT_ITERATIONS = 8 };
+    Copies copies = {0};
+    EACH(i, profile->loops) {
+        const WholeReport *loop = &profile->loops.items[i];
+        if (loop->vm_iterations + loop->native_iterations >= HOT_ITERATIONS)
+            find_copies(&(Expr *){(Expr *)loop->expr}, &copies);
+    }
+    return copies.steps;
 }
 
 // ---- The table
@@ -240,6 +270,18 @@ static void explain_loops(Text *out, const Profile *profile) {
             text_format(out, "  %s: %s\n", location_string(loop->obstacle->location), reason);
         else if (reason)
             text_format(out, "  %s\n", reason);
+    }
+    Exprs copies = copying_writes(profile);
+    EACH(i, copies) {
+        const Expr *write = copies.items[i];
+        text_format(out, "%s: this write copies its whole tensor each time\n",
+                    location_string(write->location));
+        if (location_is_users(*write->op.reader))
+            text_format(out, "  %s: the old value is still read or kept here\n",
+                        location_string(*write->op.reader));
+        else
+            text_add(out, "  the tensor comes from outside the loop, a list or a call, which may "
+                          "still need it\n");
     }
 }
 
@@ -318,6 +360,16 @@ static json_t *loops_json(const Profile *profile) {
     return loops;
 }
 
+static json_t *copies_json(const Profile *profile) {
+    json_t *copies = json_array();
+    Exprs writes = copying_writes(profile);
+    EACH(i, writes)
+        json_array_append_new(copies,
+                              json_pack("{so so}", "line", line_json(writes.items[i]->location),
+                                        "reader_line", line_json(*writes.items[i]->op.reader)));
+    return copies;
+}
+
 void profile_json(Text *out, const Profile *profile) {
     Ranking ranking = rank(profile);
     json_t *kernels = json_array();
@@ -325,9 +377,10 @@ void profile_json(Text *out, const Profile *profile) {
         json_array_append_new(kernels, gauge_json(ranking.gauges.items[i]));
     json_t *failure = jit_failure(profile) ? json_text(jit_failure(profile)) : json_null();
     text_add_json_line(out,
-                       json_pack("{sf sf so so so}", "total_us", microseconds(profile->seconds),
+                       json_pack("{sf sf so so so so}", "total_us", microseconds(profile->seconds),
                                  "rest_us", microseconds(ranking.rest_seconds), "kernels", kernels,
-                                 "loops", loops_json(profile), "jit_failure", failure));
+                                 "loops", loops_json(profile), "copies", copies_json(profile),
+                                 "jit_failure", failure));
 }
 
 // Takes `label`, which has the name and whatever else the event says.

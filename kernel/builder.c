@@ -231,14 +231,25 @@ void build_jump_unless(Builder *builder, Wire condition, Wire label) {
 
 Wire build_loop(Builder *builder, Wire begin, Wire end, int64_t step) {
     int64_t first, limit;
-    if (wire_is_known(begin, &first) && wire_is_known(end, &limit) && limit - first <= step)
+    if (wire_is_known(begin, &first) && wire_is_known(end, &limit) &&
+        (builder->unrolls || limit - first <= step)) {
+        if (first < limit)
+            PUSH(builder->unrolled, (Unrolled){limit, step});
         return first < limit ? begin : NULL;
+    }
     return build(builder,
                  (Instruction){CODE_LOOP, DTYPE_INT64, 1, .a = begin, .b = end, .immediate = step});
 }
 
-void build_end(Builder *builder, Wire counter) {
-    if (counter->code == CODE_LOOP)
+Wire build_end(Builder *builder, Wire counter) {
+    if (counter->code == CODE_LOOP) {
         build(builder, (Instruction){CODE_END, DTYPE_INT64, 1, .a = counter, .b = counter->b,
                                      .immediate = counter->immediate});
+        return NULL;
+    }
+    int64_t next = counter->constant.integer + LAST(builder->unrolled).step;
+    if (next < LAST(builder->unrolled).end)
+        return build_index(builder, next);
+    builder->unrolled.count--;
+    return NULL;
 }

@@ -6,9 +6,15 @@
 
 typedef const Instruction *Wire;
 
+typedef struct Unrolled {
+    int64_t end, step;
+} Unrolled;
+
 typedef struct Builder {
     Kernel kernel;
-    Wire active; // how many lanes of a vector are in use; NULL for all
+    Wire active;  // how many lanes of a vector are in use; NULL for all
+    bool unrolls; // whether a loop of known length leaves a copy of its body for each step
+    VECTOR(Unrolled) unrolled; // the loops that are open in that way
 } Builder;
 
 Wire build(Builder *builder, Instruction instruction);
@@ -86,9 +92,11 @@ void build_jump_unless(Builder *builder, Wire condition, Wire label);
 // Gives the counter, or NULL if the loop is known never to run: then emit no body and no
 // `build_end`. For a loop that is known to run once, only the body is emitted.
 Wire build_loop(Builder *builder, Wire begin, Wire end, int64_t step);
-void build_end(Builder *builder, Wire counter);
+
+// Gives the next counter of an unrolled loop, whose body must then be built again; else NULL.
+Wire build_end(Builder *builder, Wire counter);
 
 // BUILD_LOOP(builder, i, begin, end, step) { instructions that use i }
 #define BUILD_LOOP(builder, counter, begin, end, step)                                             \
     for (Wire counter = build_loop(builder, begin, end, step); counter;                            \
-         build_end(builder, counter), counter = NULL)
+         counter = build_end(builder, counter))

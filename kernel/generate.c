@@ -3,6 +3,7 @@
 #include "kernel/math.h"
 #include "kernel/stage.h"
 
+#include <math.h>
 #include <string.h>
 
 Wire stage_address(const StageWriter *writer, const Access *access, const Wire *index) {
@@ -129,12 +130,35 @@ static void write_stage(StageWriter writer, const Plan *plan, size_t stage) {
         write_loops(&writer);
 }
 
-Kernel generate_kernel(const Plan *plan, const bool *is_dynamic, const Target *target) {
-    Builder builder = {0};
-    StageWriter writer = {&builder, target, .numbers = build_numbers(&builder, plan, is_dynamic)};
+static Kernel write_stages(Builder builder, const Plan *plan, const bool *is_open,
+                           const Target *target) {
+    StageWriter writer = {&builder, target, .numbers = build_numbers(&builder, plan, is_open)};
     EACH(stage, plan->stages)
         write_stage(writer, plan, stage);
     return builder.kernel;
+}
+
+Kernel generate_kernel(const Plan *plan, const bool *is_open, const Target *target) {
+    return write_stages((Builder){0}, plan, is_open, target);
+}
+
+// About how many vector operations the plan takes.
+static double vector_steps(const Plan *plan, const Target *target) {
+    double steps = 0, lanes = (double)target->vector_bytes / sizeof(float);
+    EACH(i, plan->stages) {
+        const Stage *stage = &plan->stages.items[i];
+        double vectors = ceil((double)plan->numbers.items[stage->extents[stage->rank - 1]] / lanes);
+        for (int axis = 0; axis + 1 < stage->rank; axis++)
+            vectors *= (double)plan->numbers.items[stage->extents[axis]];
+        steps += vectors * (stage->step_count + plan_terms(plan, stage));
+    }
+    return steps;
+}
+
+Kernel generate_inline_kernel(const Plan *plan, const Target *target) {
+    enum { UNROLLED_STEPS = 400 };
+    return write_stages((Builder){.unrolls = vector_steps(plan, target) <= UNROLLED_STEPS}, plan,
+                        NULL, target);
 }
 
 // What follows the plan's own numbers.

@@ -9,6 +9,10 @@
 // The kernel serves every plan of the same structure that agrees on the constants.
 Kernel generate_kernel(const Plan *plan, const bool *is_dynamic, const Target *target);
 
+// The same with all numbers built in, for a compiled loop. A plan of little work has no loops at
+// all, so that its tensors can live in registers.
+Kernel generate_inline_kernel(const Plan *plan, const Target *target);
+
 // A kernel for threads: each call runs one part of one stage. Parts write disjoint elements, so
 // they may run at once; all must end before the next stage starts. BLAS's stages are left out.
 Kernel generate_staged_kernel(const Plan *plan, const bool *is_dynamic, const Target *target);

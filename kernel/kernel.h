@@ -41,6 +41,12 @@ typedef enum Code {
     CODE_JUMP_UNLESS, // goes to the label b unless the scalar a holds
     CODE_POLL,    // returns KERNEL_FAULT if another thread has set the word at buffers[immediate]
     CODE_RECURSE, // runs this kernel again with the same arguments, and passes a fault on
+    // Calls the function at the start of buffers[immediate], with that buffer and the scalar a. It
+    // passes a fault on.
+    CODE_CALL,
+    // Declares the buffer `immediate`, which is -1, -2 and so on, with the constant a as its bytes.
+    // Only this kernel sees it, so its elements may live in registers.
+    CODE_LOCAL,
 } Code;
 
 // An instruction is also its result, which is usable up to the end of the enclosing loop.

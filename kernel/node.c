@@ -233,6 +233,19 @@ Node *node_take(Node *node, Node *indices, int axis) {
     return graph_schedule(combine(NODE_LOOKUP, node->dtype, base, shift, NULL), 0);
 }
 
+Node *node_take_each(Node *node, Node *const *indices) {
+    Node *base = graph_view(graph_in_memory(node)), *offset = NULL;
+    for (int axis = 0; axis < base->rank; axis++) {
+        if (!indices[axis])
+            continue;
+        Node *term = node_apply(SCALAR_MULTIPLY, indices[axis],
+                                node_size_like(indices[axis], base->place.strides[axis]));
+        offset = offset ? node_apply(SCALAR_ADD, offset, term) : term;
+        base->shape[axis] = 1;
+    }
+    return graph_schedule(combine(NODE_LOOKUP, node->dtype, base, graph_view(offset), NULL), 0);
+}
+
 // Makes the scheduled `writer` store into `whole`, which the stages before it may not read.
 static void write_into(Node *writer, const Node *whole) {
     Storage *storage = &whole->graph->storages.items[whole->place.storage];

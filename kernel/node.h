@@ -107,6 +107,11 @@ void node_require_finite(Node *node);
 
 // Replaces `axis` by the axes of `indices`, which are int64 and in range.
 Node *node_take(Node *node, Node *indices, int axis);
+
+// Picks one place on each axis for which `indices` has a node, of one such element. They stay as
+// 1s.
+Node *node_take_each(Node *node, Node *const *indices);
+
 Node *node_concatenate(Node *const *pieces, size_t count, int axis);
 
 // Surrounds `node` with the scalar `fill`. Each axis has two widths >= 0: before and after.

@@ -17,6 +17,7 @@ typedef struct Variable {
     Location location;
     const Type *type;       // before checking, the annotation or NULL
     const Tensor *contents; // what `simplify` found of its elements (ops/contents.h), or NULL
+    bool is_owned; // of a loop: nothing else shows its tensor, which may be written in place
 } Variable;
 
 typedef VECTOR(Variable *) Variables;
@@ -141,6 +142,8 @@ struct Expr {
             Attributes attributes;
             const struct Operator *row; // ops/operator.h
             const void *settings;       // the attributes as `operator_bind` decoded them
+            // Of a write that has to copy its operand: what still reads that, if anything does.
+            const Location *reader;
         } op;
         const Constructor *constructor;
         size_t field;

@@ -214,3 +214,37 @@ void compute_same_elements(const Call *call, Tensor *result) {
 const Tensor *share_same_elements(const Call *call, const Tensor *wanted) {
     return tensor_view(call->operands[0], 0, wanted->rank, wanted->shape);
 }
+
+void compute_updated(const Call *call, Tensor *result) {
+    compute_same_elements(call, result);
+    call->row->update(call, result);
+}
+
+// In blocks of a known length, which the compiler turns into vector instructions.
+static void add_floats(float *restrict to, const float *restrict from, int64_t count) {
+    enum { BLOCK = 8 };
+    int64_t done = 0;
+    for (; done + BLOCK <= count; done += BLOCK)
+        for (int i = 0; i < BLOCK; i++)
+            to[done + i] += from[done + i];
+    for (; done < count; done++)
+        to[done] += from[done];
+}
+
+void merge_run(ScalarOp merge, Tensor *to, int64_t to_offset, const Tensor *from, int64_t offset,
+               const WalkAxis *run) {
+    bool is_adjacent = run->strides[0] == 1 && run->strides[1] == 1;
+    if (is_adjacent && merge == SCALAR_NONE) {
+        copy_run(to, to_offset, from, offset, run->size);
+    } else if (is_adjacent && merge == SCALAR_ADD && to->dtype == DTYPE_FLOAT32) {
+        add_floats((float *)to->data + to_offset, (const float *)from->data + offset, run->size);
+    } else {
+        for (int64_t i = 0; i < run->size; i++, to_offset += run->strides[0]) {
+            Element element = tensor_element(from, offset + i * run->strides[1]);
+            set_element(to, to_offset,
+                        merge
+                            ? scalar_apply(merge, to->dtype, tensor_element(to, to_offset), element)
+                            : element);
+        }
+    }
+}

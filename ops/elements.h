@@ -128,3 +128,11 @@ void apply_broadcast(ScalarOp op, const Tensor *a, const Tensor *b, Tensor *resu
 // `compute` and `share` of an operator that gives its first operand's elements in their order.
 void compute_same_elements(const Call *call, Tensor *result);
 const Tensor *share_same_elements(const Call *call, const Tensor *wanted);
+
+// `compute` of a write: a copy of the first operand, and the row's `update` on that.
+void compute_updated(const Call *call, Tensor *result);
+
+// Puts a run of elements of `from` into `to`, each joined with the old one by `merge` unless that
+// is SCALAR_NONE. `run` has their number and both strides, as a walk's does.
+void merge_run(ScalarOp merge, Tensor *to, int64_t to_offset, const Tensor *from, int64_t offset,
+               const WalkAxis *run);

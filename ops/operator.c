@@ -163,3 +163,35 @@ Value operator_apply(const Operator *row, const void *settings, const Value *arg
     }
     UNREACHABLE();
 }
+
+void operator_compute(const Operator *row, const void *settings, const Tensor *const *operands,
+                      size_t operand_count, Tensor *results) {
+    Outcome usual[USUAL_RESULTS];
+    Call call = {.row = row,
+                 .settings = settings,
+                 .operands = operands,
+                 .operand_count = operand_count,
+                 .outcomes = {usual, 0, USUAL_RESULTS}};
+    row->rule(&call);
+    for (; call.field < call.outcomes.count; call.field++) {
+        const Outcome *outcome = &call.outcomes.items[call.field];
+        if (!tensor_alike(&results[call.field], &(Tensor){outcome->dtype, outcome->shape.rank,
+                                                          .shape = outcome->shape.sizes}))
+            reject(&call, "its result does not have the shape that was expected");
+        if (results[call.field].count)
+            row->compute(&call, &results[call.field]);
+    }
+}
+
+static const Tensor *share_updated(const Call *call, const Tensor *wanted) {
+    (void)wanted;
+    call->row->update(call, (Tensor *)call->operands[0]);
+    return call->operands[0];
+}
+
+const Operator *operator_in_place(const Operator *row) {
+    Operator *changed = duplicate(row, sizeof *row);
+    changed->traits |= TRAIT_IN_PLACE;
+    changed->share = share_updated;
+    return changed;
+}

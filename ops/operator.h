@@ -33,6 +33,8 @@ typedef enum Trait {
     TRAIT_EFFECT = 1 << 9,
     // Its signature promises more than it checks, so only the prelude may use it.
     TRAIT_PRELUDE_ONLY = 1 << 10,
+    // It overwrites its first operand. Only the rows that `operator_in_place` makes have it.
+    TRAIT_IN_PLACE = 1 << 11,
 } Trait;
 
 // What decides whether one use faults.
@@ -42,16 +44,38 @@ typedef enum Faults {
     FAULTS_BY_RULE,   // only the shape rule, on the operands' shapes
 } Faults;
 
+// What becomes of an index that is out of range.
+typedef enum PickRange {
+    PICK_CLIPPED,
+    PICK_WRAPPED,
+    PICK_EXACT,    // it is a fault
+    PICK_FROM_END, // the same, but a negative index counts from the end
+} PickRange;
+
 // How a use picks along one axis of its first operand, at the indices in its second.
 typedef struct Pick {
     int axis;
-    enum {
-        PICK_CLIPPED,
-        PICK_WRAPPED,
-        PICK_EXACT,    // an index out of range is a fault
-        PICK_FROM_END, // the same, but a negative index counts from the end
-    } range;
+    PickRange range;
 } Pick;
+
+// What picks from one axis. The members are numbers of operands, and 0 where there is none.
+typedef struct Subscript {
+    int index;     // without one, it is a slice
+    int64_t first; // the element of that operand which has the first point's index
+    int bounds[3]; // the slice's begin, end and step
+} Subscript;
+
+// The part of its first operand that a use reads, or writes its last operand to.
+typedef struct Subscripts {
+    int count; // of the leading axes that have one
+    Subscript axes[RANK_LIMIT];
+    PickRange range;
+    // Whether some indices are tensors, with an element for each of several *points*. The points'
+    // axes then come first in the values that are written.
+    bool has_points;
+    int64_t points;
+    ScalarOp merge; // of the old element and the new; SCALAR_NONE replaces it
+} Subscripts;
 
 typedef struct Call Call;         // one use, as its rule and kernels see it: ops/family.h
 typedef struct Batching Batching; // and as its batching rule does: ops/batching.h
@@ -83,6 +107,9 @@ typedef struct Operator {
     // memory, or NULL. Neither of the two is a scalar, and the result is not empty. With
     // OPERANDS_TUPLE, only by `tensor_append`: so it never shares what a kernel has made.
     const Tensor *(*share)(const Call *call, const Tensor *wanted);
+    // For a write, whose result is its first operand with some elements changed: changes those in
+    // `target`, which may be that operand. Its `compute` is then `compute_updated`.
+    void (*update)(const Call *call, Tensor *target);
     // OPERANDS_VALUES: takes the place of those three. OPERANDS_LIST: optional, and tried first;
     // it gives () to leave the work to them.
     Value (*evaluate)(const void *settings, const Value *arguments);
@@ -105,6 +132,9 @@ typedef struct Operator {
     // TRAIT_PRODUCT: the operand's axis that is summed over, or -1. With it, passes see one kind
     // of product however it was spelt. Ranks are known.
     int (*summed_axis)(const Expr *use, size_t operand);
+    // For a selection or a write: whether subscripts describe it, for operands that the shape rule
+    // has accepted. A compiled loop then reads or writes just those elements.
+    bool (*subscripts)(const void *settings, const Tensor *const *operands, Subscripts *subscripts);
 } Operator;
 
 size_t operator_count(void);
@@ -147,3 +177,10 @@ void operator_infer(const Operator *row, const void *settings, Inference *infere
 // The reference evaluation. The arguments have types that the checker accepted.
 Value operator_apply(const Operator *row, const void *settings, const Value *arguments,
                      size_t count);
+
+// The same into `results`, which the shape rule must give just so.
+void operator_compute(const Operator *row, const void *settings, const Tensor *const *operands,
+                      size_t operand_count, Tensor *results);
+
+// The row of a write, changed so that it overwrites its first operand and gives that.
+const Operator *operator_in_place(const Operator *row);

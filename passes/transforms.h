@@ -13,9 +13,11 @@ bool make_loops(Module *module);
 bool inline_calls(Module *module);
 bool specialise_calls(Module *module);
 bool trim_carried(Module *module);
+bool promote_references(Module *module);
 bool batch_trees(Module *module);
 bool hoist_invariants(Module *module);
 bool batch_products(Module *module);
+bool grow_in_place(Module *module);
 
 // Simplifies, and also folds operators on large constants. It comes after the passes that let such
 // operators cancel, so that no weight is copied in vain.
@@ -23,5 +25,6 @@ bool fold_weights(Module *module);
 
 // Only these come last, as the others would take their functions apart.
 bool partition_module(Module *module);
+bool write_in_place(Module *module);
 bool fuse_operators(Module *module);
 bool mark_reused_results(Module *module);

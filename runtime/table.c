@@ -4,18 +4,19 @@ bool layout_is_plain(const ValueLayout *layout) {
     EACH(i, layout->fields)
         if (!layout_is_plain(layout->fields.items[i]))
             return false;
-    return layout->kind == LAYOUT_TENSOR || layout->kind == LAYOUT_COMPOUND;
+    return layout->kind != LAYOUT_EMPTY_LIST && layout->kind != LAYOUT_ANY;
 }
 
 static bool tensor_fits(const ValueLayout *layout, Value value) {
     const Tensor *wanted = &layout->tensor;
     if (wanted->rank == 0)
-        return value.kind == VALUE_SCALAR && value.dtype == wanted->dtype;
+        return value.kind == VALUE_SCALAR && value.dtype == wanted->dtype &&
+               (!layout->has_value || value.scalar.integer == layout->value.integer);
     if (value.kind != VALUE_TENSOR || value.tensor->rank != wanted->rank ||
         value.tensor->dtype != wanted->dtype)
         return false;
-    for (int axis = layout->has_any_rows; axis < wanted->rank; axis++)
-        if (value.tensor->shape[axis] != wanted->shape[axis])
+    for (int axis = 0; axis < wanted->rank; axis++)
+        if (!(layout->free_axes >> axis & 1) && value.tensor->shape[axis] != wanted->shape[axis])
             return false;
     return !wanted->derived || value.tensor->derived;
 }
@@ -25,6 +26,11 @@ bool layout_fits(const ValueLayout *layout, Value value) {
     case LAYOUT_TENSOR: return tensor_fits(layout, value);
     case LAYOUT_EMPTY_LIST: return value.kind == VALUE_LIST && !value.list;
     case LAYOUT_ANY: return true;
+    case LAYOUT_VARIANT:
+        for (size_t i = 1; i < layout->fields.count; i++)
+            if (layout_fits(layout->fields.items[i], value))
+                return true;
+        return false;
     case LAYOUT_COMPOUND: break;
     }
     if (layout->tag ? value.kind != VALUE_DATA || value.data->tag != layout->tag
@@ -51,15 +57,35 @@ const Value **value_leaves(const ValueLayout *layout, const Value *value, const 
     return leaves;
 }
 
+static size_t column_count(const ValueLayout *layout) {
+    size_t count = layout->kind == LAYOUT_TENSOR;
+    EACH(i, layout->fields)
+        count += column_count(layout->fields.items[i]);
+    return count;
+}
+
+// Of a variant: the compound for a constructor. `*columns` moves on to that one's.
+static const ValueLayout *alternative(const ValueLayout *layout, size_t index,
+                                      void *const **columns) {
+    ValueLayout *const *field = layout->fields.items;
+    for (; !(*field)->tag || (*field)->tag->index != index; field++)
+        *columns += column_count(*field);
+    return *field;
+}
+
 void table_store(const ValueLayout *layout, void *const *columns, int64_t row, Value value) {
-    const Value *leaves[LAYOUT_PART_LIMIT], **end = value_leaves(layout, &value, leaves);
-    for (const Value **leaf = leaves; leaf < end; leaf++, columns++) {
-        if ((*leaf)->kind == VALUE_SCALAR) {
-            element_store((*leaf)->dtype, *columns, row, (*leaf)->scalar);
-        } else {
-            size_t bytes = tensor_bytes((*leaf)->tensor);
-            memcpy((char *)*columns + row * bytes, (*leaf)->tensor->data, bytes);
-        }
+    if (value.kind == VALUE_SCALAR) {
+        element_store(value.dtype, *columns, row, value.scalar);
+    } else if (value.kind == VALUE_TENSOR) {
+        size_t bytes = tensor_bytes(value.tensor);
+        memcpy((char *)*columns + row * bytes, value.tensor->data, bytes);
+    } else if (layout->kind == LAYOUT_VARIANT) {
+        ((int32_t *)*columns)[row] = (int32_t)value.data->tag->index;
+        layout = alternative(layout, value.data->tag->index, &columns);
+    }
+    EACH(i, layout->fields) {
+        table_store(layout->fields.items[i], columns, row, value_fields(value)[i]);
+        columns += column_count(layout->fields.items[i]);
     }
 }
 
@@ -98,6 +124,14 @@ static void *const *load_part(Rows rows, char *place, size_t stride) {
         load_leaves(rows, place, stride);
         return rows.columns + 1;
     }
+    for (int64_t i = 0; layout->kind == LAYOUT_VARIANT && i < rows.count; i++) {
+        Rows row = rows_part(rows, i, 1);
+        size_t index = (size_t)((const int32_t *)*row.columns)[row.first];
+        row.layout = alternative(layout, index, &row.columns);
+        load_part(row, place + i * stride, stride);
+    }
+    if (layout->kind == LAYOUT_VARIANT)
+        return rows.columns + column_count(layout);
     size_t header = layout->tag ? offsetof(Data, fields) : offsetof(Tuple, fields);
     size_t bytes = header + layout->fields.count * sizeof(Value);
     char *objects = allocate_array(rows.count, bytes);

@@ -8,6 +8,9 @@
 typedef enum ValueLayoutKind {
     LAYOUT_TENSOR,   // or a scalar: a *leaf*
     LAYOUT_COMPOUND, // a tuple, or data made by one constructor
+    // Data made by any of several constructors. The first field is a leaf for the constructor's
+    // index, and the others are a compound for each. Only tables have these.
+    LAYOUT_VARIANT,
     LAYOUT_EMPTY_LIST,
     LAYOUT_ANY,
 } ValueLayoutKind;
@@ -16,7 +19,9 @@ typedef enum ValueLayoutKind {
 typedef struct ValueLayout {
     ValueLayoutKind kind;
     Tensor tensor;      // without data; `derived` is set if it must be a constant
-    bool has_any_rows;  // its first size may differ from that of `tensor`
+    unsigned free_axes; // bits: where its size may differ from that of `tensor`
+    bool has_value;     // whether it must be the scalar `value`
+    Element value;
     const DataTag *tag; // NULL for a tuple
     VECTOR(struct ValueLayout *) fields;
 } ValueLayout;
@@ -26,7 +31,7 @@ typedef VECTOR(ValueLayout *) ValueLayouts;
 // How many leaves a layout may have.
 enum { LAYOUT_PART_LIMIT = 64 };
 
-// Whether it has only leaves and compounds, as that of a table must.
+// Whether it has only leaves, compounds and variants, as that of a table must.
 bool layout_is_plain(const ValueLayout *layout);
 bool layout_fits(const ValueLayout *layout, Value value);
 bool layout_equal(const ValueLayout *a, const ValueLayout *b);

@@ -213,9 +213,9 @@ static void parse_subscript(Parser *parser, Exprs *bounds, Text *spelling) {
 }
 
 // index = postfix "[" subscript,* "]"
-static Expr *parse_index(Parser *parser, Expr *tensor) {
+static Expr *parse_index(Parser *parser, const char *name, Expr *tensor) {
     Location start = parser_take(parser).location;
-    Expr *call = operator_call(INDEX_OPERATOR, start, tensor);
+    Expr *call = operator_call(name, start, tensor);
     if (parser_at(parser, "]"))
         parser_fail_expected(parser, "an index or a slice");
     Text spelling = {0};
@@ -242,7 +242,7 @@ static Expr *parse_postfix(Parser *parser) {
             parser->before_loose_bracket = previous;
         parser_deepen(parser);
         expr = is_call    ? parse_call(parser, expr)
-               : is_index ? parse_index(parser, expr)
+               : is_index ? parse_index(parser, INDEX_OPERATOR, expr)
                           : parse_field(parser, expr);
     }
 }
@@ -285,4 +285,30 @@ static Expr *parse_operators(Parser *parser, Precedence above) {
     return expr;
 }
 
-Expr *parse_expression(Parser *parser) { return parse_operators(parser, PRECEDENCE_LOWEST); }
+// write = "with" "[" subscript,* "]" ("=" | "+" "=") expression
+static Expr *parse_write(Parser *parser, Expr *tensor) {
+    parser_take(parser);
+    parser_deepen(parser);
+    if (!parser_at(parser, "["))
+        parser_fail_expected(parser, "subscripts, as in `%a with [0] = 1f`");
+    Expr *call = parse_index(parser, WITH_OPERATOR, tensor);
+    if (parser_accept(parser, "+"))
+        PUSH(call->attributes,
+             (Attribute){"mode", call->location, {.kind = ATTRIBUTE_STRING, .string = "add"}});
+    parser_expect(parser, "=");
+    PUSH(call->operands, parse_operators(parser, PRECEDENCE_LOWEST));
+    return call;
+}
+
+// Writes bind loosest, and join from the left: `%a with [0] = %x with [1] = %y` changes both.
+Expr *parse_expression(Parser *parser) {
+    Expr *expr = parse_operators(parser, PRECEDENCE_LOWEST);
+    while (parser->token.kind == TOKEN_NAME && string_equal(parser->token.text, WITH_OPERATOR))
+        expr = parse_write(parser, expr);
+    bool is_index = expr->kind == EXPR_CALL && expr->operands.items[0]->kind == EXPR_NAME &&
+                    string_equal(expr->operands.items[0]->name, INDEX_OPERATOR);
+    if (is_index && parser_at(parser, "="))
+        fail(parser->token.location, "a tensor never changes; for one that differs in some "
+                                     "elements, write `%%a with [%%i] = %%v`");
+    return expr;
+}

@@ -32,4 +32,6 @@ static const Notation NOTATIONS[] = {
 
 // %x[%a:%b, 0] is index(%x, %a, %b, 0, subscripts="_:_,_").
 #define INDEX_OPERATOR "index"
+// %x with [%i] += %v is with(%x, %i, %v, subscripts="_", mode="add").
+#define WITH_OPERATOR "with"
 #define INDEX_ATTRIBUTE "subscripts"

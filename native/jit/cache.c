@@ -68,6 +68,8 @@ static Ordering ordering_of(Code code) {
     case CODE_JUMP:
     case CODE_JUMP_UNLESS:
     case CODE_POLL:
+    case CODE_CALL:
+    case CODE_LOCAL:
     case CODE_RECURSE: break;
     }
     return ORDERING_EFFECT;

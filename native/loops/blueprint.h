@@ -1,9 +1,10 @@
 // A whole loop or recursion as one kernel, with what its caller must know to run it.
 //
-// The kernel is pure, and takes only iterations that continue. Whatever else would happen (the loop
-// ends, an operator faults, a stop is asked for) it returns with the variables as they were when
-// that iteration began, and the VM takes that iteration. So results, faults and their lines need no
-// second implementation.
+// The kernel takes only iterations that continue. Whatever else would happen (the loop ends, an
+// operator faults, a branch has no translation, a stop is asked for) it returns, the variables are
+// as they were when that iteration began, and the VM takes that iteration. So results, faults and
+// their lines need no second implementation. What an iteration has already overwritten comes back
+// from an *undo log*.
 #pragma once
 
 #include "kernel/kernel.h"
@@ -18,6 +19,8 @@ enum {
     BUFFER_PROGRESS, // a Progress
     BUFFER_WORK,     // values within an iteration
     BUFFER_SCRATCH,  // for its fused groups
+    BUFFER_LOG,      // the undo log, of int64 words
+    BUFFER_RUNTIME,  // for CODE_CALL
     FIXED_BUFFERS
 };
 
@@ -25,7 +28,41 @@ typedef struct Progress {
     int64_t iterations; // or calls
     int64_t is_paused;  // it returned for lack of room in a table, or of items to read
     int64_t depth_left; // for calls
+    int64_t log_length; // the words that the current iteration has put in the undo log
 } Progress;
+
+// A place in the code that overwrites a run of elements of the loop's state. Each time, it first
+// appends them to the undo log, and then one word: the run's offset times LOGGED_RUN_LIMIT, plus
+// the place's number.
+typedef struct LoggedRun {
+    int buffer;
+    int64_t element_bytes, count, stride;
+} LoggedRun;
+
+enum { LOGGED_RUN_LIMIT = 1 << 12 };
+
+static inline int64_t logged_words(LoggedRun run) {
+    return (run.count * run.element_bytes + 7) / 8 + 1;
+}
+
+typedef struct CalledTensor {
+    Tensor header;
+    int buffer;
+} CalledTensor;
+
+// An operator that the runtime applies for the kernel. Its tensors are the operands and then the
+// results. Their offsets are int64 elements of the work buffer, from `offsets` on.
+typedef struct RuntimeCall {
+    const Expr *step;
+    VECTOR(CalledTensor) tensors;
+    size_t operand_count;
+    int64_t offsets;
+} RuntimeCall;
+
+// A size of a tensor from outside that the kernel takes as its number `number`.
+typedef struct OuterSize {
+    int number, buffer, axis;
+} OuterSize;
 
 // A table (runtime/table.h) whose columns are consecutive buffers.
 typedef struct Table {
@@ -48,6 +85,7 @@ typedef enum Role {
     ROLE_STATE,     // replaces it by a value of the same layout
     ROLE_WALKED,    // takes items off the front of the list
     ROLE_PREPENDED, // Cons(item, list)
+    ROLE_STACK,     // both of those; the table starts with the list's first items, the top last
     ROLE_APPENDED,  // @concat(list, Cons(item, Nil))
     ROLE_UPDATED,   // @update(list, index, item); a row holds the pair of index and item
     ROLE_GROWN,     // concatenate((tensor, rows))
@@ -56,13 +94,14 @@ typedef enum Role {
 // The buffer of a variable that has a table of items. Its number is the rows of that table.
 typedef struct Cursor {
     int64_t rows_used;
-    int64_t list_length;
+    int64_t list_length; // of a stack: of the part that is not in the table
 } Cursor;
 
 typedef struct Carried {
     Role role;
     ValueLayout *layout; // that the variable's value must fit
     Table table;         // one row of state, or the items
+    bool is_owned;       // of state: the table is the value's own memory
     int cursor_buffer;
     int uses; // the places in an iteration that take a row of the table
 } Carried;
@@ -85,7 +124,12 @@ typedef struct Blueprint {
     VECTOR(Table) free;      // the buffers are the values' own memory
     VECTOR(ConstantBuffer) constants;
     VECTOR(PackedBuffer) packed;
+    VECTOR(OuterSize) sizes;
+    VECTOR(LoggedRun) logged;
+    VECTOR(RuntimeCall) calls;
     int64_t work_bytes, scratch_bytes;
+    int64_t local_bytes;    // on the stack
+    const Error *side_exit; // why a branch is left to the VM, or NULL
 } Blueprint;
 
 // The code to translate: a loop, or a function that calls itself.

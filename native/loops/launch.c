@@ -1,5 +1,7 @@
 #include "native/loops/launch.h"
 
+#include "base/error.h"
+#include "ops/operator.h"
 #include "runtime/list.h"
 
 bool blueprint_fits(const Blueprint *blueprint, const Value *variables, size_t count,
@@ -15,6 +17,8 @@ bool blueprint_fits(const Blueprint *blueprint, const Value *variables, size_t c
 
 // The kernel's arguments. They are on the stack, which keeps what they point to alive.
 typedef struct Frame {
+    KernelStatus (*runtime)(struct Frame *frame, int64_t call); // first, for CODE_CALL
+    const Blueprint *blueprint;
     void **buffers;
     int64_t *rows;
     Progress progress;
@@ -22,9 +26,76 @@ typedef struct Frame {
     KernelStatus status;
 } Frame;
 
-static void bind_outside(const Launch *launch, Frame *frame) {
+// ---- What the kernel leaves to the runtime
+
+typedef struct Calling {
+    const Frame *frame;
+    const RuntimeCall *call;
+    const Error *error;
+} Calling;
+
+static void apply_operator(void *context) {
+    const Calling *calling = context;
+    const RuntimeCall *call = calling->call;
+    const int64_t *offsets = (const int64_t *)calling->frame->buffers[BUFFER_WORK] + call->offsets;
+    Tensor tensors[call->tensors.count];
+    const Tensor *operands[call->tensors.count];
+    EACH(i, call->tensors) {
+        tensors[i] = call->tensors.items[i].header;
+        tensors[i].data = (char *)calling->frame->buffers[call->tensors.items[i].buffer] +
+                          offsets[i] * (int64_t)dtype_size(tensors[i].dtype);
+        tensors[i].derived = NULL;
+        operands[i] = &tensors[i];
+    }
+    operator_compute(call->step->op.row, call->step->op.settings, operands, call->operand_count,
+                     tensors + call->operand_count);
+}
+
+static void try_operator(void *context) {
+    ((Calling *)context)->error = protect(apply_operator, context);
+}
+
+static KernelStatus serve_call(Frame *frame, int64_t call) {
+    Calling calling = {frame, &frame->blueprint->calls.items[call], NULL};
+    memory_reenter(try_operator, &calling);
+    return calling.error ? KERNEL_FAULT : KERNEL_DONE;
+}
+
+// Room for all places' runs twice over, and for thousands of single elements. An iteration that
+// writes more is long enough to be left to the VM.
+static int64_t log_capacity(const Blueprint *blueprint) {
+    int64_t words = blueprint->logged.count ? 1 << 15 : 0;
+    EACH(i, blueprint->logged)
+        words += 2 * logged_words(blueprint->logged.items[i]);
+    return words;
+}
+
+// Restores what the abandoned iteration has overwritten, the latest first.
+static void undo_writes(const Frame *frame) {
+    const int64_t *log = frame->buffers[BUFFER_LOG];
+    for (int64_t end = frame->progress.log_length; end > 0;) {
+        int64_t label = log[end - 1];
+        LoggedRun run = frame->blueprint->logged.items[label % LOGGED_RUN_LIMIT];
+        end -= logged_words(run);
+        char *first =
+            (char *)frame->buffers[run.buffer] + label / LOGGED_RUN_LIMIT * run.element_bytes;
+        for (int64_t i = 0; i < run.count; i++)
+            memcpy(first + i * run.stride * run.element_bytes,
+                   (const char *)(log + end) + i * run.element_bytes, (size_t)run.element_bytes);
+    }
+}
+
+// ---- Buffers
+
+// `variables` are a loop's, or NULL.
+static void bind_outside(const Launch *launch, Frame *frame, const Value *variables) {
     const Blueprint *blueprint = launch->blueprint;
     const Tensor *tensors[blueprint->buffer_count];
+    for (size_t i = 0; variables && i < blueprint->carried.count; i++) {
+        int buffer = blueprint->carried.items[i].table.first_buffer;
+        if (blueprint->carried.items[i].is_owned)
+            frame->buffers[buffer] = (tensors[buffer] = variables[i].tensor)->data;
+    }
     EACH(i, blueprint->free) {
         const Table *table = &blueprint->free.items[i];
         const Value *leaves[LAYOUT_PART_LIMIT];
@@ -34,8 +105,11 @@ static void bind_outside(const Launch *launch, Frame *frame) {
             tensors[buffer] = leaves[k]->kind == VALUE_TENSOR ? leaves[k]->tensor : NULL;
             frame->buffers[buffer] =
                 tensors[buffer] ? tensors[buffer]->data : (void *)&leaves[k]->scalar;
-            frame->rows[buffer] = tensors[buffer] ? tensors[buffer]->shape[0] : 0;
         }
+    }
+    EACH(i, blueprint->sizes) {
+        OuterSize size = blueprint->sizes.items[i];
+        frame->rows[size.number] = tensors[size.buffer]->shape[size.axis];
     }
     EACH(i, blueprint->constants) {
         ConstantBuffer constant = blueprint->constants.items[i];
@@ -46,7 +120,15 @@ static void bind_outside(const Launch *launch, Frame *frame) {
         const PackedBuffer *packed = &blueprint->packed.items[i];
         frame->buffers[packed->buffer] = packed_weights(tensors[packed->source], &packed->layout);
     }
-    char *space = jit_scratch(launch->jit, blueprint->work_bytes + blueprint->scratch_bytes + 1);
+    frame->rows[BUFFER_LOG] = log_capacity(blueprint);
+    int64_t log_bytes =
+        (frame->rows[BUFFER_LOG] * (int64_t)sizeof(int64_t) + TENSOR_ALIGNMENT - 1) &
+        -TENSOR_ALIGNMENT;
+    char *space =
+        jit_scratch(launch->jit, log_bytes + blueprint->work_bytes + blueprint->scratch_bytes + 1);
+    frame->buffers[BUFFER_LOG] = space;
+    frame->buffers[BUFFER_RUNTIME] = frame;
+    space += log_bytes;
     frame->buffers[BUFFER_STOP] = (void *)&launch->stop->reason;
     frame->buffers[BUFFER_PROGRESS] = &frame->progress;
     frame->buffers[BUFFER_WORK] = space;
@@ -119,16 +201,31 @@ static int64_t rows_for_iterations(const Carried *carried, int64_t iterations) {
            (spare > carried->uses ? spare : carried->uses);
 }
 
+// Puts up to `room` of the list's first items in a table that has that many rows to spare.
+static void fill_stack(Frame *frame, const Table *table, const List *list, int64_t room,
+                       Cursor *cursor) {
+    int64_t most = room < cursor->list_length ? room : cursor->list_length, count = 0;
+    const Value *items = list_to_array(list_take(list, most));
+    while (count < most && layout_fits(table->layout, items[count]))
+        count++;
+    allocate_table(frame, table, count + room);
+    for (int64_t i = 0; i < count; i++)
+        table_store(table->layout, columns_of(frame, table), count - 1 - i, items[i]);
+    *cursor = (Cursor){count, cursor->list_length - count};
+}
+
 static void open_table(Frame *frame, const Carried *carried, Value value, Cursor *cursor,
                        int64_t iterations) {
     *cursor = (Cursor){.list_length = value.kind == VALUE_LIST ? list_length(value.list) : 0};
     int64_t rows = rows_for_iterations(carried, iterations);
     if (carried->role == ROLE_WALKED)
         rows = fill_table(frame, &carried->table, value.list, rows);
+    else if (carried->role == ROLE_STACK)
+        fill_stack(frame, &carried->table, value.list, rows, cursor);
     else
         allocate_table(frame, &carried->table, rows);
     frame->buffers[carried->cursor_buffer] = cursor;
-    frame->rows[carried->cursor_buffer] = rows;
+    frame->rows[carried->cursor_buffer] = cursor->rows_used + rows;
 }
 
 // The rows are pairs of index and item. A run of neighbouring indices is written at once.
@@ -190,6 +287,7 @@ static Value close_table(Frame *frame, const Carried *carried, Value value, int6
     case ROLE_KEPT: break;
     case ROLE_STATE: rows_load(rows_part(rows, 0, 1), &value); break;
     case ROLE_WALKED: return value_list(list_drop(value.list, count));
+    case ROLE_STACK:
     case ROLE_PREPENDED:
         return value_list(list_concat(list_from_rows(rows_reversed(rows)), value.list));
     case ROLE_APPENDED: return value_list(list_concat(value.list, list_from_rows(rows)));
@@ -210,10 +308,10 @@ int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_ite
     void *buffers[blueprint->buffer_count];
     int64_t numbers[blueprint->buffer_count], iterations = 0;
     Cursor cursors[blueprint->carried.count + 1];
-    Frame frame = {buffers, numbers, .entry = launch->entry};
-    bind_outside(launch, &frame);
+    Frame frame = {serve_call, blueprint, buffers, numbers, .entry = launch->entry};
+    bind_outside(launch, &frame, variables);
     EACH(i, blueprint->carried)
-        if (carried[i].role == ROLE_STATE)
+        if (carried[i].role == ROLE_STATE && !carried[i].is_owned)
             store_state(&frame, &carried[i], variables[i]);
     do {
         expected_iterations = iterations > expected_iterations ? iterations : expected_iterations;
@@ -222,13 +320,18 @@ int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_ite
                 open_table(&frame, &carried[i], variables[i], &cursors[i], expected_iterations);
         frame.progress = (Progress){0};
         memory_aside(call_kernel, &frame);
+        undo_writes(&frame);
         iterations += frame.progress.iterations;
-        EACH(i, blueprint->carried)
+        EACH(i, blueprint->carried) {
+            if (carried[i].role == ROLE_STACK)
+                variables[i].list = list_drop(variables[i].list, list_length(variables[i].list) -
+                                                                     cursors[i].list_length);
             if (carried[i].cursor_buffer)
                 variables[i] = close_table(&frame, &carried[i], variables[i], cursors[i].rows_used);
+        }
     } while (frame.progress.is_paused && frame.progress.iterations);
     EACH(i, blueprint->carried)
-        if (carried[i].role == ROLE_STATE)
+        if (carried[i].role == ROLE_STATE && !carried[i].is_owned)
             variables[i] = close_table(&frame, &carried[i], variables[i], iterations);
     return iterations;
 }
@@ -240,14 +343,17 @@ int64_t launch_call(const Launch *launch, const Value *arguments, Value *result)
     void *buffers[blueprint->buffer_count];
     int64_t numbers[blueprint->buffer_count];
     Element cells[blueprint->buffer_count];
-    size_t frame_bytes = SAVED_BYTES + blueprint->instruction_count * sizeof(int64_t);
-    Frame frame = {buffers,
+    size_t frame_bytes = SAVED_BYTES + (size_t)blueprint->local_bytes +
+                         blueprint->instruction_count * sizeof(int64_t);
+    Frame frame = {serve_call,
+                   blueprint,
+                   buffers,
                    numbers,
                    {.depth_left = (int64_t)(stack_room() / frame_bytes)},
                    .entry = launch->entry};
     for (int i = 0; i < blueprint->buffer_count; i++)
         buffers[i] = &cells[i];
-    bind_outside(launch, &frame);
+    bind_outside(launch, &frame, NULL);
     for (size_t i = 0; i + 1 < blueprint->carried.count; i++) {
         const Table *table = &blueprint->carried.items[i].table;
         table_store(table->layout, columns_of(&frame, table), 0, arguments[i]);

@@ -1,7 +1,8 @@
 // A loop's lists and growing tensors, as rows of tables (see Role in native/loops/blueprint.h).
 //
 // An edit writes its row at once, behind those that its operand has used. So two edits of the same
-// value on one path would write the same row, and only the latest edition may be edited.
+// value on one path would write the same row, and only the latest edition may be edited. A stack
+// reuses the rows that it has popped, so there only the latest may be read, too.
 #include "native/loops/staged.h"
 
 #include "ops/traits.h"
@@ -11,8 +12,9 @@
 enum { WALKED_ITEM_BYTE_LIMIT = 16 << 10 };
 
 const Staged *new_sequence(Translator *self, size_t variable) {
-    self->blueprint->carried.items[variable].cursor_buffer = new_buffer(self);
-    return NEW_WITH(Staged, .kind = STAGED_SEQUENCE, .wire = build_index(self->builder, 0),
+    int cursor = self->blueprint->carried.items[variable].cursor_buffer = new_buffer(self);
+    return NEW_WITH(Staged, .kind = STAGED_SEQUENCE,
+                    .wire = load_integer(self, cursor, offsetof(Cursor, rows_used)),
                     .variable = variable);
 }
 
@@ -20,37 +22,70 @@ static Carried *carried_of(Translator *self, const Staged *sequence) {
     return &self->blueprint->carried.items[sequence->variable];
 }
 
-// Pauses unless the table has another row, and gives the sequence that has used it.
-static Staged *advance(Translator *self, const Staged *sequence, Role role, ValueLayout *item) {
+static bool is_stack(const Translator *self, const Staged *list) {
+    return self->decisions->is_stack[list->variable];
+}
+
+static const Type *item_type(const Translator *self, const Staged *list) {
+    const Type *type = self->region->expr->loop.variables.items[list->variable]->type;
+    return type_is_list(type) ? type->parts.items[0] : NULL;
+}
+
+// The first use of a sequence decides its role, and the layout of its table.
+static void take_role(Translator *self, const Staged *sequence, Role role, ValueLayout *item) {
     Carried *carried = carried_of(self, sequence);
-    if (self->nesting)
-        give_up(self, "an inner loop works on a list of the outer one");
-    if (carried->role != ROLE_KEPT && carried->role != role)
-        give_up(self, "it changes one list in two different ways");
-    if (carried->role == ROLE_KEPT)
+    bool is_at_front = role == ROLE_WALKED || role == ROLE_PREPENDED;
+    role = is_at_front && is_stack(self, sequence) ? ROLE_STACK : role;
+    if (carried->role == ROLE_KEPT) {
         carried->table = new_table(self, item);
+    } else if (carried->role != role) {
+        if (is_at_front && (carried->role == ROLE_WALKED || carried->role == ROLE_PREPENDED))
+            self->decisions->is_stack[sequence->variable] = self->needs_restart = true;
+        give_up(self, "it changes one list in two different ways");
+    }
     carried->role = role;
     carried->uses++;
-    Wire has_row = build_primitive(self->builder, SCALAR_LESS, sequence->wire,
-                                   rows_of_buffer(self, carried->cursor_buffer));
-    build_jump_unless(self->builder, has_row, self->pause);
-    return NEW_WITH(Staged, .kind = STAGED_SEQUENCE,
-                    .wire = build_offset(self->builder, sequence->wire, 1),
-                    .variable = sequence->variable);
+}
+
+static Staged *moved_by(Translator *self, const Staged *sequence, int rows) {
+    Staged *moved = duplicate(sequence, sizeof *sequence);
+    moved->wire = build_offset(self->builder, sequence->wire, rows);
+    return moved;
+}
+
+static Wire has_row(Translator *self, const Staged *sequence) {
+    return build_primitive(self->builder, SCALAR_LESS, sequence->wire,
+                           rows_of_buffer(self, carried_of(self, sequence)->cursor_buffer));
+}
+
+static Wire list_length_wire(Translator *self, const Staged *list) {
+    return load_integer(self, carried_of(self, list)->cursor_buffer, offsetof(Cursor, list_length));
+}
+
+void require_latest(Translator *self, const Staged *list) {
+    if (list->edition != self->editions.items[list->variable])
+        give_up(self, "it uses an older version of a list that it has changed");
 }
 
 static const Staged *edit(Translator *self, const Staged *sequence, Role role, const Staged *item) {
-    if (sequence->edition != self->editions[sequence->variable])
-        give_up(self, "it changes an older version of a list");
-    Staged *edited = advance(self, sequence, role, layout_of_staged(self, item));
-    write_row(self, &carried_of(self, sequence)->table, sequence->wire, item);
-    edited->edition = self->editions[sequence->variable] = ++self->edition_count;
+    require_latest(self, sequence);
+    if (is_stack(self, sequence) && sequence->edition <= self->loop_edition)
+        give_up(self, "an inner loop adds to an older version of a list");
+    take_role(self, sequence, role,
+              layout_widened(layout_of_staged(self, item),
+                             role == ROLE_UPDATED ? NULL : item_type(self, sequence)));
+    build_jump_unless(self->builder, has_row(self, sequence), self->pause);
+    Staged *edited = moved_by(self, sequence, 1);
+    assign_home(self, row_home(self, &carried_of(self, sequence)->table, sequence->wire), item);
+    edited->edition = self->editions.items[sequence->variable] = ++self->edition_count;
     return edited;
 }
 
 const Staged *translate_cons(Translator *self, const Staged *item, const Staged *list) {
     if (list->kind == STAGED_SEQUENCE)
         return edit(self, list, ROLE_PREPENDED, item);
+    if (list->kind == STAGED_COLLECTED)
+        return collect_item(self, item, list);
     if (list->kind != STAGED_ITEMS)
         give_up(self, "it adds to a list that is not one of the loop's variables");
     Staged *longer = NEW_WITH(Staged, .kind = STAGED_ITEMS);
@@ -60,23 +95,68 @@ const Staged *translate_cons(Translator *self, const Staged *item, const Staged 
     return longer;
 }
 
-Stageds take_item(Translator *self, const Staged *list) {
+// The table has the layout of the list's first item, or else that which its type gives.
+static void begin_reading(Translator *self, const Staged *list) {
     if (list->kind != STAGED_SEQUENCE)
         give_up(self, "it walks a list that is not one of the loop's variables");
     const List *sample = self->values[list->variable].list;
-    if (!sample) {
+    const Type *type = item_type(self, list);
+    ValueLayout *layout = sample ? layout_widened(layout_of_value(list_head(sample), false), type)
+                                 : layout_of_items(type);
+    if (!layout && carried_of(self, list)->role == ROLE_KEPT) {
         self->needs_other_values = true;
         give_up(self, "the list is empty");
     }
-    ValueLayout *layout = layout_of_value(list_head(sample), false);
-    if (!layout_is_plain(layout))
+    if (layout && !layout_is_plain(layout))
         give_up(self, "the items of this list hold more than tensors");
-    const Staged *rest = advance(self, list, ROLE_WALKED, layout);
-    const Table *table = &carried_of(self, list)->table;
-    if (table_row_bytes(table) > WALKED_ITEM_BYTE_LIMIT)
+    take_role(self, list, ROLE_WALKED, layout);
+    if (table_row_bytes(&carried_of(self, list)->table) > WALKED_ITEM_BYTE_LIMIT)
         give_up(self, "the items of this list are too large to be worth copying");
+    if (is_stack(self, list))
+        require_latest(self, list);
+}
+
+static Wire length_of(Translator *self, const Staged *list) {
+    return (is_stack(self, list) ? build_add : build_subtract)(
+        self->builder, list_length_wire(self, list), list->wire);
+}
+
+// It pauses if the item is there, but not in the table.
+void test_for_item(Translator *self, const Staged *list, Wire if_empty) {
+    Builder *builder = self->builder;
+    begin_reading(self, list);
+    Wire zero = build_index(builder, 0), if_not_here = build_label(builder),
+         if_here = build_label(builder);
+    build_jump_unless(builder,
+                      is_stack(self, list)
+                          ? build_primitive(builder, SCALAR_GREATER, list->wire, zero)
+                          : has_row(self, list),
+                      if_not_here);
+    build_jump(builder, if_here);
+    build_place(builder, if_not_here);
+    build_jump_unless(builder, build_primitive(builder, SCALAR_EQUAL, length_of(self, list), zero),
+                      self->pause);
+    build_jump(builder, if_empty);
+    build_place(builder, if_here);
+}
+
+Stageds take_item(Translator *self, const Staged *list) {
     Stageds parts = {0};
-    PUSH(parts, read_row(self, table, list->wire));
+    if (list->kind == STAGED_ITEMS) {
+        PUSH(parts, list->fields.items[0]);
+        PUSH(parts, NEW_WITH(Staged, STAGED_ITEMS,
+                             .fields = {list->fields.items + 1, list->fields.count - 1, 0}));
+        return parts;
+    }
+    const Staged *rest = moved_by(self, list, is_stack(self, list) ? -1 : 1);
+    const Staged *item =
+        read_row(self, &carried_of(self, list)->table, (is_stack(self, list) ? rest : list)->wire);
+    if (is_stack(self, list)) { // the next push overwrites its row
+        const Staged *home = new_home(self, item, false);
+        assign_home(self, home, item);
+        item = read_home(self, home);
+    }
+    PUSH(parts, item);
     PUSH(parts, rest);
     return parts;
 }
@@ -84,8 +164,7 @@ Stageds take_item(Translator *self, const Staged *list) {
 static const Staged *translate_update(Translator *self, const Staged *list, const Staged *index,
                                       const Staged *item) {
     Builder *builder = self->builder;
-    Wire length =
-        load_integer(self, carried_of(self, list)->cursor_buffer, offsetof(Cursor, list_length));
+    Wire length = list_length_wire(self, list);
     build_require(builder,
                   build_primitive(builder, SCALAR_LESS,
                                   build_cast(builder, scalar_wire(self, index), DTYPE_UINT64),
@@ -113,9 +192,9 @@ static void notice_growth(Translator *self, const Staged *first) {
         const Type *type = self->region->expr->loop.variables.items[i]->type;
         bool is_open =
             type->kind == TYPE_TENSOR && (type->tensor.rank <= 0 || type->tensor.dims[0].size < 0);
-        if (first != self->homes.items[i] || !is_open || self->is_growing[i])
+        if (first != self->homes.items[i] || !is_open || self->decisions->is_growing[i])
             continue;
-        self->is_growing[i] = self->needs_restart = true;
+        self->decisions->is_growing[i] = self->needs_restart = true;
         give_up(self, "a tensor grows");
     }
 }
@@ -135,6 +214,10 @@ const Staged *translate_sequence_operator(Translator *self, const Expr *step, St
     if (!operands.count || operands.items[0]->kind != STAGED_SEQUENCE)
         return NULL;
     const Staged *list = operands.items[0];
+    if (is_operator(step, "list.length")) {
+        begin_reading(self, list);
+        return staged_scalar(build_cast(self->builder, length_of(self, list), DTYPE_INT32));
+    }
     if (is_operator(step, "list.update"))
         return translate_update(self, list, operands.items[1], operands.items[2]);
     if (!is_operator(step, "list.concat") || operands.items[1]->kind != STAGED_ITEMS)

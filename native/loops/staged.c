@@ -61,7 +61,9 @@ const Staged *staged_constant(Translator *self, Value value) {
         if (!known)
             PUSH(self->blueprint->constants, (ConstantBuffer){buffer, value.tensor});
         map_set_address(&self->constant_buffers, value.tensor, duplicate(&buffer, sizeof buffer));
-        return staged_tensor(layout->tensor, buffer, build_index(self->builder, 0));
+        Staged *constant = staged_tensor(layout->tensor, buffer, build_index(self->builder, 0));
+        constant->constant = value.tensor;
+        return constant;
     }
     if (layout->kind == LAYOUT_EMPTY_LIST)
         return NEW_WITH(Staged, .kind = STAGED_ITEMS);
@@ -73,7 +75,27 @@ const Staged *staged_constant(Translator *self, Value value) {
     return compound;
 }
 
+Staged *new_local(Translator *self, Tensor header) {
+    enum { STACK_BYTES = 16 << 10 };
+    Builder *builder = self->builder;
+    int64_t bytes = (int64_t)tensor_bytes(&header);
+    if (!bytes || self->blueprint->local_bytes + bytes > STACK_BYTES)
+        return NULL;
+    self->blueprint->local_bytes += (bytes + TENSOR_ALIGNMENT / 2 - 1) & -(TENSOR_ALIGNMENT / 2);
+    int buffer = -++self->local_count;
+    build(builder, (Instruction){CODE_LOCAL, DTYPE_INT64, 1, .a = build_index(builder, bytes),
+                                 .immediate = buffer});
+    return staged_tensor(header, buffer, build_index(builder, 0));
+}
+
 Staged *new_temporary(Translator *self, DType dtype, int rank, const int64_t *shape) {
+    Tensor header = {dtype, rank, shape_count(dtype, rank, shape),
+                     .shape = duplicate(shape, rank * sizeof(int64_t))};
+    Staged *local = tensor_bytes(&header) <= LOCAL_TENSOR_BYTES ? new_local(self, header) : NULL;
+    return local ? local : new_work_tensor(self, dtype, rank, shape);
+}
+
+Staged *new_work_tensor(Translator *self, DType dtype, int rank, const int64_t *shape) {
     Tensor header = {dtype, rank, shape_count(dtype, rank, shape),
                      .shape = duplicate(shape, rank * sizeof(int64_t))};
     int64_t start = self->blueprint->work_bytes;
@@ -92,67 +114,58 @@ const Staged *read_tensor(Translator *self, const Staged *tensor) {
                                     tensor->wire, build_index(self->builder, 1)));
 }
 
-// Once a tensor is used whole, the kernel depends on how many rows it has.
-static void fix_rows(const Staged *tensor) {
+// A part of a constant is a constant, whose products can then be packed.
+Staged *part_at(Translator *self, const Staged *whole, Wire offset, int rank,
+                const int64_t *shape) {
+    DType dtype = whole->tensor.dtype;
+    Tensor header = {dtype, rank, shape_count(dtype, rank, shape),
+                     .shape = duplicate(shape, rank * sizeof(int64_t))};
+    int64_t first;
+    if (whole->constant && wire_is_known(offset, &first) && first >= 0 &&
+        first + header.count <= whole->constant->count) {
+        const Tensor *part = tensor_view(whole->constant, first, rank, shape);
+        return (Staged *)staged_constant(
+            self, value_tensor(whole->constant->derived ? tensor_as_constant(part) : part));
+    }
+    Staged *part = staged_tensor(header, whole->buffer, offset);
+    part->is_view = true;
+    return (Staged *)read_tensor(self, part);
+}
+
+void fix_sizes(const Staged *tensor, int axis) {
     if (tensor->outer)
-        tensor->outer->has_any_rows = false;
+        tensor->outer->free_axes &= (1U << (tensor->first_axis + axis)) - 1;
 }
 
-// A small tensor is copied row by row, as it was stored: a load that spans two stores stalls.
-static void copy_tensor(Translator *self, const Staged *to, const Staged *from) {
-    enum { MOST_ROWS_APART = 8 };
-    Builder *builder = self->builder;
-    const Tensor *tensor = &from->tensor;
-    Wire one = build_index(builder, 1);
-    if (from->kind == STAGED_SCALAR) {
-        build_store(builder, from->wire, 1, to->buffer, to->wire, one);
-        return;
+Wire size_wire(Translator *self, const Staged *tensor, int axis) {
+    if (!tensor->outer || !(tensor->outer->free_axes >> (tensor->first_axis + axis) & 1))
+        return build_index(self->builder, tensor->tensor.shape[axis]);
+    OuterSize size = {0, tensor->buffer, tensor->first_axis + axis};
+    EACH(i, self->blueprint->sizes) {
+        OuterSize known = self->blueprint->sizes.items[i];
+        if (known.buffer == size.buffer && known.axis == size.axis)
+            return rows_of_buffer(self, known.number);
     }
-    fix_rows(from);
-    int64_t width = tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
-    if (!width || tensor->count > MOST_ROWS_APART * width || tensor_bytes(tensor) > 256)
-        width = tensor->count;
-    int lanes = self->jit->graph.target.vector_bytes / (int)dtype_size(tensor->dtype);
-    while (lanes > 1 && lanes / 2 >= width)
-        lanes /= 2;
-    int64_t whole = width - width % lanes;
-    for (int64_t start = 0; start < tensor->count; start += width) {
-        for (int is_rest = 0; is_rest < 2; is_rest++) {
-            builder->active = is_rest ? build_index(builder, width - whole) : NULL;
-            BUILD_LOOP(builder, i, build_index(builder, start + (is_rest ? whole : 0)),
-                       build_index(builder, start + (is_rest ? width : whole)), lanes) {
-                Wire elements = build_load(builder, tensor->dtype, lanes, from->buffer,
-                                           build_add(builder, from->wire, i), one);
-                build_store(builder, elements, lanes, to->buffer, build_add(builder, to->wire, i),
-                            one);
-            }
-        }
-    }
-    builder->active = NULL;
+    size.number = new_buffer(self);
+    PUSH(self->blueprint->sizes, size);
+    return rows_of_buffer(self, size.number);
 }
 
-static const Staged *copied(Translator *self, const Staged *value) {
-    const Staged *copy =
-        new_temporary(self, value->tensor.dtype, value->tensor.rank, value->tensor.shape);
-    copy_tensor(self, copy, value);
-    return copy;
-}
-
-static bool is_leaf(const Staged *value) {
-    return value->kind == STAGED_SCALAR || value->kind == STAGED_TENSOR;
-}
-
-static const char *variable_name(const Variable *variable) {
+const char *variable_name(const Variable *variable) {
     return variable && variable->name ? name_string('%', variable->name) : "a value";
 }
 
-const Staged *in_memory(Translator *self, const Staged *value) {
+void require_leaf(Translator *self, const Staged *value) {
     if (value->kind == STAGED_SEQUENCE)
         give_up(self, "it reads %s, whose shape changes between iterations",
                 variable_name(self->region->expr->loop.variables.items[value->variable]));
     if (!is_leaf(value))
         give_up(self, "this operand has no lowering");
-    fix_rows(value);
+}
+
+const Staged *in_memory(Translator *self, const Staged *value) {
+    require_leaf(self, value);
+    fix_sizes(value, 0);
     return value->kind == STAGED_SCALAR ? copied(self, value) : value;
 }
 
@@ -162,9 +175,11 @@ ValueLayout *layout_of_staged(Translator *self, const Staged *value) {
         leaf->tensor.derived = NULL;
         return leaf;
     }
-    if (value->kind != STAGED_COMPOUND)
+    if (value->kind != STAGED_COMPOUND && value->kind != STAGED_VARIANT)
         give_up(self, "this item holds more than tensors");
-    ValueLayout *layout = NEW_WITH(ValueLayout, .kind = LAYOUT_COMPOUND, .tag = value->tag);
+    ValueLayout *layout = NEW_WITH(
+        ValueLayout, .kind = value->kind == STAGED_VARIANT ? LAYOUT_VARIANT : LAYOUT_COMPOUND,
+        .tag = value->tag);
     ValueLayouts leaves = {0};
     EACH(i, value->fields)
         PUSH(layout->fields, layout_of_staged(self, value->fields.items[i]));
@@ -174,139 +189,78 @@ ValueLayout *layout_of_staged(Translator *self, const Staged *value) {
     return layout;
 }
 
-// `row` is NULL for a value from outside. Scalars stay in memory unless `reads_scalars`.
-static const Staged *stage_layout(Translator *self, ValueLayout *layout, int *buffer, Wire row,
-                                  bool reads_scalars) {
+typedef struct Reading {
+    int buffer;
+    Wire row;           // NULL for a value from outside
+    bool reads_scalars; // else they stay in memory
+} Reading;
+
+// The axes whose sizes the type does not give. Without a type, that is the first.
+static unsigned unknown_axes(const Type *type, int rank) {
+    if (!type || type->kind != TYPE_TENSOR)
+        return rank > 0;
+    unsigned axes = 0;
+    for (int axis = 0; axis < rank; axis++)
+        axes |= (unsigned)(type->tensor.rank != rank || type->tensor.dims[axis].size < 0) << axis;
+    return axes;
+}
+
+static const StagedKind KINDS[] = {[LAYOUT_TENSOR] = STAGED_TENSOR,
+                                   [LAYOUT_COMPOUND] = STAGED_COMPOUND,
+                                   [LAYOUT_VARIANT] = STAGED_VARIANT,
+                                   [LAYOUT_EMPTY_LIST] = STAGED_ITEMS,
+                                   [LAYOUT_ANY] = STAGED_OPAQUE};
+
+const Staged *staged_model(Translator *self, ValueLayout *layout) {
+    if (layout->kind == LAYOUT_TENSOR && !layout->tensor.rank)
+        return staged_scalar(build_constant(self->builder, layout->tensor.dtype, (Element){0}));
+    Staged *model =
+        NEW_WITH(Staged, .kind = KINDS[layout->kind], .tensor = layout->tensor, .tag = layout->tag);
+    EACH(i, layout->fields)
+        PUSH(model->fields, staged_model(self, layout->fields.items[i]));
+    return model;
+}
+
+const Staged *alternative_of(const Staged *variant, const DataTag *tag) {
+    for (size_t i = 1; i < variant->fields.count; i++)
+        if (variant->fields.items[i]->tag == tag)
+            return variant->fields.items[i];
+    return NULL;
+}
+
+static const Staged *stage_layout(Translator *self, ValueLayout *layout, const Type *type,
+                                  Reading *reading) {
+    Builder *builder = self->builder;
     if (layout->kind == LAYOUT_TENSOR) {
-        Wire offset = row ? build_multiply(self->builder, row,
-                                           build_index(self->builder, layout->tensor.count))
-                          : build_index(self->builder, 0);
-        Staged *leaf = staged_tensor(layout->tensor, (*buffer)++, offset);
-        if (!row && layout->tensor.rank) {
-            layout->has_any_rows = true;
+        Wire row = reading->row ? reading->row : build_index(builder, 0);
+        Staged *leaf =
+            staged_tensor(layout->tensor, reading->buffer++,
+                          build_multiply(builder, row, build_index(builder, layout->tensor.count)));
+        if (!reading->row) {
+            layout->free_axes = unknown_axes(type, layout->tensor.rank);
             leaf->outer = layout;
         }
-        return reads_scalars ? read_tensor(self, leaf) : leaf;
+        return layout->has_value
+                   ? staged_scalar(build_constant(builder, layout->tensor.dtype, layout->value))
+               : reading->reads_scalars ? read_tensor(self, leaf)
+                                        : leaf;
     }
-    StagedKind kind = layout->kind == LAYOUT_COMPOUND     ? STAGED_COMPOUND
-                      : layout->kind == LAYOUT_EMPTY_LIST ? STAGED_ITEMS
-                                                          : STAGED_OPAQUE;
-    Staged *value = NEW_WITH(Staged, .kind = kind, .tag = layout->tag);
+    Staged *value = NEW_WITH(Staged, .kind = KINDS[layout->kind], .tag = layout->tag);
     EACH(i, layout->fields)
         PUSH(value->fields,
-             stage_layout(self, layout->fields.items[i], buffer, row, reads_scalars));
+             stage_layout(self, layout->fields.items[i],
+                          type && type->kind == TYPE_TUPLE ? type->parts.items[i] : NULL, reading));
     return value;
 }
 
 const Staged *read_row(Translator *self, const Table *table, Wire row) {
-    return stage_layout(self, table->layout, &(int){table->first_buffer}, row, true);
+    return stage_layout(self, table->layout, NULL, &(Reading){table->first_buffer, row, true});
 }
 
-const Staged *read_outer(Translator *self, const Table *table) {
-    return read_row(self, table, NULL);
+const Staged *row_home(Translator *self, const Table *table, Wire row) {
+    return stage_layout(self, table->layout, NULL, &(Reading){table->first_buffer, row, false});
 }
 
-const Staged *new_home(Translator *self, const Staged *value, bool shares_memory) {
-    if (value->kind == STAGED_OPAQUE || (value->kind == STAGED_TENSOR && shares_memory))
-        return value;
-    if (value->kind == STAGED_TENSOR)
-        return new_temporary(self, value->tensor.dtype, value->tensor.rank, value->tensor.shape);
-    Staged *home = NEW_WITH(Staged, .kind = value->kind, .tensor = value->tensor, .tag = value->tag,
-                            .variable = value->variable);
-    if (value->wire)
-        home->wire = build_accumulator(self->builder, value->wire, 1);
-    EACH(i, value->fields)
-        PUSH(home->fields, new_home(self, value->fields.items[i], shares_memory));
-    return home;
-}
-
-const Staged *read_home(Translator *self, const Staged *home) {
-    if (home->kind == STAGED_OPAQUE || home->kind == STAGED_TENSOR)
-        return home;
-    Staged *value =
-        NEW_WITH(Staged, home->kind, home->tensor, .tag = home->tag, .variable = home->variable);
-    if (home->wire)
-        value->wire = build_read(self->builder, home->wire);
-    if (home->kind == STAGED_SEQUENCE)
-        value->edition = self->editions[home->variable] = ++self->edition_count;
-    EACH(i, home->fields)
-        PUSH(value->fields, read_home(self, home->fields.items[i]));
-    return value;
-}
-
-typedef struct Move {
-    const Staged *to, *from;
-} Move;
-
-typedef VECTOR(Move) Moves;
-
-static void plan_moves(Translator *self, const Staged *to, const Staged *from, const Variable *name,
-                       Moves *moves) {
-    if (to == from)
-        return;
-    if (is_leaf(to) && is_leaf(from) && !tensor_alike(&to->tensor, &from->tensor))
-        give_up(self, "%s has shape %s at one time and %s at another", variable_name(name),
-                shape_string(to->tensor.rank, to->tensor.shape),
-                shape_string(from->tensor.rank, from->tensor.shape));
-    if ((to->kind != from->kind && !(is_leaf(to) && is_leaf(from))) || to->kind == STAGED_OPAQUE ||
-        to->tag != from->tag || to->fields.count != from->fields.count ||
-        to->variable != from->variable)
-        give_up(self, "%s is not built the same way every time", variable_name(name));
-    if (to->wire)
-        PUSH(*moves, (Move){to, from});
-    EACH(i, to->fields)
-        plan_moves(self, to->fields.items[i], from->fields.items[i], name, moves);
-}
-
-// Temporaries lie apart, and a row of a tensor starts at a place that only the run knows.
-static bool may_overlap(const Staged *home, const Staged *value) {
-    int64_t start, offset, size = (int64_t)dtype_size(home->tensor.dtype);
-    if (home->kind != STAGED_TENSOR || value->kind != STAGED_TENSOR ||
-        home->buffer != value->buffer)
-        return false;
-    if (!wire_is_known(home->wire, &start) || !wire_is_known(value->wire, &offset))
-        return true;
-    offset *= (int64_t)dtype_size(value->tensor.dtype);
-    return offset >= start * size && offset < (start + home->tensor.count) * size;
-}
-
-static void make_moves(Translator *self, Moves moves) {
-    EACH(i, moves)
-        for (size_t earlier = 0; earlier < i; earlier++)
-            if (may_overlap(moves.items[earlier].to, moves.items[i].from)) {
-                moves.items[i].from = copied(self, moves.items[i].from);
-                break;
-            }
-    EACH(i, moves) {
-        Move move = moves.items[i];
-        if (move.to->kind == STAGED_TENSOR)
-            copy_tensor(self, move.to, move.from);
-        else
-            build_write(self->builder, move.to->wire, move.from->wire);
-    }
-}
-
-void assign_homes(Translator *self, Stageds homes, Stageds values, const Variable *const *names) {
-    Moves moves = {0};
-    EACH(i, homes)
-        plan_moves(self, homes.items[i], values.items[i], names ? names[i] : NULL, &moves);
-    make_moves(self, moves);
-}
-
-void write_row(Translator *self, const Table *table, Wire row, const Staged *value) {
-    Moves moves = {0};
-    plan_moves(self, stage_layout(self, table->layout, &(int){table->first_buffer}, row, false),
-               value, NULL, &moves);
-    make_moves(self, moves);
-}
-
-void save_scalars(Translator *self, const Table *table, const Staged *value) {
-    Moves moves = {0};
-    plan_moves(self,
-               stage_layout(self, table->layout, &(int){table->first_buffer},
-                            build_index(self->builder, 0), false),
-               value, NULL, &moves);
-    EACH(i, moves)
-        if (moves.items[i].from->kind == STAGED_SCALAR)
-            copy_tensor(self, moves.items[i].to, moves.items[i].from);
+const Staged *read_outer(Translator *self, const Table *table, const Type *type) {
+    return stage_layout(self, table->layout, type, &(Reading){table->first_buffer, NULL, true});
 }

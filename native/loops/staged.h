@@ -11,11 +11,30 @@ typedef enum StagedKind {
     STAGED_SCALAR,
     STAGED_TENSOR,
     STAGED_COMPOUND,
-    STAGED_ITEMS,    // a list whose items are all here
-    STAGED_SEQUENCE, // one of the loop's variables that is a list or grows, after some of its
-                     // iterations
+    STAGED_VARIANT,   // its fields are as those of a LAYOUT_VARIANT
+    STAGED_ITEMS,     // a list whose items are all here
+    STAGED_SEQUENCE,  // one of the loop's variables that is a list or grows, after some of its
+                      // iterations
+    STAGED_COLLECTED, // a list that an inner loop builds
     STAGED_OPAQUE,
 } StagedKind;
+
+// A tensor up to this size lives in a local buffer, and so in registers if its indices are
+// constants.
+enum { LOCAL_TENSOR_BYTES = 256 };
+
+// What an inner loop's test suggests about its number of iterations.
+typedef struct TripCount {
+    Wire distance; // from its counter's first value to the bound; NULL if there is no such test
+    bool is_inclusive;
+} TripCount;
+
+// The items of a STAGED_COLLECTED.
+typedef struct Collection {
+    const TripCount *trips;
+    int64_t capacity;
+    const struct Staged *columns; // like an item, with `capacity` rows in each tensor
+} Collection;
 
 typedef struct Staged {
     StagedKind kind;
@@ -25,15 +44,31 @@ typedef struct Staged {
     // accumulators.
     Wire wire;
     int buffer;
-    ValueLayout
-        *outer; // of a whole tensor from outside the region, whose rows are a run-time number
+    // Of a tensor from outside the region, or a row of one: its sizes are run-time numbers for as
+    // long as they are among `outer->free_axes`. Its first axis is `first_axis` there.
+    ValueLayout *outer;
+    int first_axis;
+    const Tensor *constant; // the elements, if they are known
+    bool is_view;           // it is a part of a larger tensor
     const DataTag *tag;
     VECTOR(const struct Staged *) fields;
     size_t variable; // of a sequence
     int edition;     // of a sequence: the edit that made it
+    Collection *collection;
+    bool is_reversed; // of a collected list: its first item is the first row
 } Staged;
 
 typedef VECTOR(const Staged *) Stageds;
+
+// What earlier attempts at a translation have found out.
+typedef struct Decisions {
+    bool *is_growing;     // for each of the loop's variables
+    bool *is_stack;       // likewise
+    bool *is_specialised; // for each leaf of the variables from outside: its value is built in
+    Map rolled;           // the inner loops that cannot be unrolled
+    Map side_exits;       // the arms that are left to the VM
+    Error *obstacle;      // what stopped the last of those
+} Decisions;
 
 typedef struct Translator {
     Jit *jit;
@@ -41,15 +76,25 @@ typedef struct Translator {
     const Value *values; // of the loop's variables
     Blueprint *blueprint;
     Builder *builder;
-    Map staged;                   // by Variable
-    Map constant_buffers;         // by Tensor
-    Location location;            // of the step at hand
-    Wire iterations;              // the accumulator that counts a loop's iterations
-    Wire pause;                   // the label that asks for more rows
-    Stageds homes;                // of the region's variables
-    bool *is_growing;             // for each of them
-    int *editions, edition_count; // the latest of each sequence, on the path at hand
-    int nesting;                  // of inner loops
+    Map staged;           // by Variable
+    Map constant_buffers; // by Tensor
+    Location location;    // of the step at hand
+    Wire iterations;      // the accumulator that counts a loop's iterations
+    Wire pause;           // the label that asks for more rows
+    Stageds homes;        // of the region's variables
+    Decisions *decisions;
+    ValueLayouts outer_leaves; // of the variables from outside, whose buffers come first
+    int first_own_buffer, local_count;
+    Wire log_length;      // an accumulator; NULL in a recursion
+    bool is_committing;   // the iteration can no longer be abandoned
+    VECTOR(int) editions; // the latest of each sequence and collected list, on the path at hand
+    int edition_count;
+    int nesting;        // of inner loops
+    int loop_edition;   // the last that was made outside the innermost of those
+    const Expr *arm;    // the innermost that only some iterations take
+    Exprs callees;      // the functions whose calls are being translated
+    Wire abandon;       // the label that leaves the iteration to the VM
+    bool has_iteration; // some path continues the region's loop
     bool needs_other_values, needs_restart;
 } Translator;
 
@@ -58,6 +103,11 @@ _Noreturn void give_up(const Translator *self, const char *format, ...) PRINTF_L
 
 // staged.c
 
+static inline bool is_leaf(const Staged *value) {
+    return value->kind == STAGED_SCALAR || value->kind == STAGED_TENSOR;
+}
+
+const char *variable_name(const Variable *variable);
 int new_buffer(Translator *self);
 Table new_table(Translator *self, ValueLayout *layout);
 const Staged *staged_scalar(Wire wire);
@@ -66,36 +116,99 @@ const Staged *staged_scalar(Wire wire);
 Wire scalar_wire(Translator *self, const Staged *value);
 const Staged *staged_constant(Translator *self, Value value);
 
-// A tensor in the work buffer, even of rank 0.
+// A tensor in a local buffer or the work buffer, even of rank 0.
 Staged *new_temporary(Translator *self, DType dtype, int rank, const int64_t *shape);
+Staged *new_work_tensor(Translator *self, DType dtype, int rank, const int64_t *shape);
+
+// NULL if the stack has no room left for it.
+Staged *new_local(Translator *self, Tensor header);
 
 // Loads it if it has rank 0.
 const Staged *read_tensor(Translator *self, const Staged *tensor);
+
+// The elements of `whole` that lie side by side from `offset` in its buffer on.
+Staged *part_at(Translator *self, const Staged *whole, Wire offset, int rank, const int64_t *shape);
+
+// Makes the kernel depend on the tensor's sizes from that axis on.
+void fix_sizes(const Staged *tensor, int axis);
+Wire size_wire(Translator *self, const Staged *tensor, int axis);
+
+// Gives up unless it is a scalar or a tensor.
+void require_leaf(Translator *self, const Staged *value);
 
 // A scalar or tensor as one in memory, with all its sizes fixed.
 const Staged *in_memory(Translator *self, const Staged *value);
 
 // The layout of a value that can go in a table.
 ValueLayout *layout_of_staged(Translator *self, const Staged *value);
+
+// A value of that layout, for `new_home` to go by. It has no elements.
+const Staged *staged_model(Translator *self, ValueLayout *layout);
+
+// Of a variant: the compound for that constructor, or NULL.
+const Staged *alternative_of(const Staged *variant, const DataTag *tag);
+
+// A row as a value, and as a home that is assigned to.
 const Staged *read_row(Translator *self, const Table *table, Wire row);
-void write_row(Translator *self, const Table *table, Wire row, const Staged *value);
+const Staged *row_home(Translator *self, const Table *table, Wire row);
 
-// Writes only the scalars of a value to the first row.
-void save_scalars(Translator *self, const Table *table, const Staged *value);
+// The value whose own memory the table is. Where `type` leaves a size open, so does the kernel.
+const Staged *read_outer(Translator *self, const Table *table, const Type *type);
 
-// A value from outside the region.
-const Staged *read_outer(Translator *self, const Table *table);
+Wire load_integer(Translator *self, int buffer, size_t offset);
+void store_integer(Translator *self, int buffer, size_t offset, Wire integer);
+Wire rows_of_buffer(Translator *self, int buffer);
 
-// A home for values like this one. Its tensors are new temporaries, or else those of `value`.
+// moves.c
+
+// Elements of a buffer, `stride` apart.
+typedef struct Run {
+    DType dtype;
+    int buffer;
+    Wire offset;
+    int64_t stride;
+} Run;
+
+static inline Run run_of(const Staged *tensor) {
+    return (Run){tensor->tensor.dtype, tensor->buffer, tensor->wire, 1};
+}
+
+// `merge` is as in Subscripts. The two runs do not overlap.
+void move_run(Translator *self, Run to, Run from, int64_t count, ScalarOp merge);
+void copy_tensor(Translator *self, const Staged *to, const Staged *from);
+const Staged *copied(Translator *self, const Staged *value);
+
+// A home for values like this one, which has yet to be assigned. Its tensors are new temporaries,
+// or else those of `value`.
 const Staged *new_home(Translator *self, const Staged *value, bool shares_memory);
 const Staged *read_home(Translator *self, const Staged *home);
 
 // Assigns all at once. `names` says what each is in a message, and may be NULL.
 void assign_homes(Translator *self, Stageds homes, Stageds values, const Variable *const *names);
+void assign_home(Translator *self, const Staged *home, const Staged *value);
 
-Wire load_integer(Translator *self, int buffer, size_t offset);
-void store_integer(Translator *self, int buffer, size_t offset, Wire integer);
-Wire rows_of_buffer(Translator *self, int buffer);
+// constants.c
+
+// The integer's value, which the kernel must still check at run time. If it is not known, this
+// gives up, saying `what` it is, or has the translation start again with more built in.
+int64_t known_integer(Translator *self, Wire integer, const char *what);
+
+// places.c, calls.c
+
+// NULL unless the step reads or writes by subscripts (ops/operator.h).
+const Staged *translate_subscripts(Translator *self, const Expr *step, Stageds operands);
+const Staged *translate_by_runtime(Translator *self, const Expr *step, Stageds operands);
+
+// What a shape rule may know of the operands.
+const Tensor **operand_headers(Translator *self, Stageds operands);
+
+// collect.c
+
+const Staged *new_collection(Translator *self, const TripCount *trips);
+const Staged *collect_item(Translator *self, const Staged *item, const Staged *list);
+
+// NULL unless the step works on a list that was made within the iteration.
+const Staged *translate_local_list(Translator *self, const Expr *step, Stageds operands);
 
 // steps.c
 
@@ -105,11 +218,23 @@ void translate_check(Translator *self, const Expr *check, const Staged *value);
 
 // sequences.c
 
+// Gives up unless it is the latest edition of its list.
+void require_latest(Translator *self, const Staged *list);
+
 const Staged *new_sequence(Translator *self, size_t variable);
 const Staged *translate_cons(Translator *self, const Staged *item, const Staged *list);
 
 // NULL if the step does nothing to a sequence.
 const Staged *translate_sequence_operator(Translator *self, const Expr *step, Stageds operands);
 
-// The first item and the rest of a list that is taken not to be empty.
+// Goes on if the sequence has an item, and else jumps to `if_empty`.
+void test_for_item(Translator *self, const Staged *list, Wire if_empty);
+
+// The first item and the rest of a list that has one.
 Stageds take_item(Translator *self, const Staged *list);
+
+// patterns.c
+
+// Binds the pattern's variables. Returns false if it never matches. Tests that only the run can
+// decide jump to `*otherwise`, which the first of them makes.
+bool match_pattern(Translator *self, const Pattern *pattern, const Staged *value, Wire *otherwise);

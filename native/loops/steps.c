@@ -12,6 +12,8 @@
 // Bounds the time to compile.
 enum { INSTRUCTION_LIMIT = 60000 };
 
+enum { LOCAL_SCRATCH_BYTES = 4 * LOCAL_TENSOR_BYTES };
+
 // `places` has, for each of the kernel's buffers, the tensor that it stands for.
 static void splice(Translator *self, Kernel kernel, Stageds places) {
     Wire *copies = NEW_ARRAY(Wire, kernel.instructions.count);
@@ -60,7 +62,11 @@ const Staged *translate_fused(Translator *self, const Function *function, Staged
              new_temporary(self, nodes[i]->dtype, nodes[i]->rank, nodes[i]->shape));
         PUSH(places, LAST(results->fields));
     }
-    PUSH(places, whole_buffer(self, BUFFER_SCRATCH));
+    Tensor bytes = {DTYPE_UINT8, .count = plan->scratch_bytes};
+    bool is_small =
+        plan->scratch_bytes > TENSOR_ALIGNMENT && plan->scratch_bytes <= LOCAL_SCRATCH_BYTES;
+    const Staged *local = is_small ? new_local(self, bytes) : NULL;
+    PUSH(places, local ? local : whole_buffer(self, BUFFER_SCRATCH));
     if (plan->scratch_bytes > self->blueprint->scratch_bytes)
         self->blueprint->scratch_bytes = plan->scratch_bytes;
     EACH(i, plan->packings) {
@@ -70,7 +76,7 @@ const Staged *translate_fused(Translator *self, const Function *function, Staged
              (PackedBuffer){LAST(places)->buffer, places.items[packing.argument]->buffer,
                             packing.layout});
     }
-    splice(self, generate_kernel(plan, NULL, &self->jit->graph.target), places);
+    splice(self, generate_inline_kernel(plan, &self->jit->graph.target), places);
     EACH(i, results->fields)
         results->fields.items[i] = read_tensor(self, results->fields.items[i]);
     return results;
@@ -95,8 +101,6 @@ static Expr *as_parameters(Translator *self, const Staged *value, Function *func
 }
 
 static const Staged *translate_alone(Translator *self, const Expr *step, Stageds operands) {
-    if (!operator_has_lowering(step))
-        give_up(self, "%s has no lowering", step->op.name);
     Function function = {.is_fused = true};
     Stageds arguments = {0};
     Exprs atoms = {0};
@@ -105,32 +109,6 @@ static const Staged *translate_alone(Translator *self, const Expr *step, Stageds
     function.body = lone_body(step, atoms);
     const Staged *results = translate_fused(self, &function, arguments);
     return step->type->kind == TYPE_TUPLE ? results : results->fields.items[0];
-}
-
-// A row is a view, and the number of rows may stay a run-time number.
-static const Staged *translate_row(Translator *self, Pick pick, const Staged *tensor, Wire index) {
-    Builder *builder = self->builder;
-    Wire zero = build_index(builder, 0), row = build_cast(builder, index, DTYPE_INT64);
-    Wire rows = tensor->outer ? rows_of_buffer(self, tensor->buffer)
-                              : build_index(builder, tensor->tensor.shape[0]);
-    if (pick.range == PICK_CLIPPED)
-        row = build_operation(builder, SCALAR_MAXIMUM,
-                              build_lesser(builder, row, build_offset(builder, rows, -1)), zero);
-    else if (pick.range == PICK_WRAPPED)
-        row = build_operation(builder, SCALAR_FLOOR_MOD, row, rows);
-    else if (pick.range == PICK_FROM_END)
-        row = build_select(builder, build_primitive(builder, SCALAR_LESS, row, zero),
-                           build_add(builder, row, rows), row);
-    build_require(builder,
-                  build_primitive(builder, SCALAR_LESS, build_cast(builder, row, DTYPE_UINT64),
-                                  build_cast(builder, rows, DTYPE_UINT64)));
-    const Tensor *whole = &tensor->tensor;
-    Tensor part = {whole->dtype, whole->rank - 1,
-                   shape_count(whole->dtype, whole->rank - 1, whole->shape + 1),
-                   .shape = whole->shape + 1};
-    Wire offset = build_multiply_add(builder, row, build_index(builder, part.count), tensor->wire);
-    return read_tensor(self, NEW_WITH(Staged, .kind = STAGED_TENSOR, .tensor = part, .wire = offset,
-                                      .buffer = tensor->buffer));
 }
 
 // A value with the right shapes and no elements.
@@ -189,6 +167,8 @@ static const Staged *translate_scalars(Translator *self, const Expr *step, Stage
 
 const Staged *translate_operator(Translator *self, const Expr *step, Stageds operands) {
     const Staged *result = translate_sequence_operator(self, step, operands);
+    if (!result)
+        result = translate_local_list(self, step, operands);
     if (result)
         return result;
     if (are_scalars(operands) && has_trait(step, TRAIT_ELEMENTWISE) && operator_has_lowering(step))
@@ -201,8 +181,9 @@ const Staged *translate_operator(Translator *self, const Expr *step, Stageds ope
         Value outline = outline_of(self, operands.items[0]);
         return staged_constant(self, operator_apply(step->op.row, step->op.settings, &outline, 1));
     }
-    Pick pick;
-    if (picks_row(step, &pick) && operands.items[0]->kind == STAGED_TENSOR)
-        return translate_row(self, pick, operands.items[0], scalar_wire(self, operands.items[1]));
-    return translate_alone(self, step, operands);
+    result = translate_subscripts(self, step, operands);
+    if (result)
+        return result;
+    return operator_has_lowering(step) ? translate_alone(self, step, operands)
+                                       : translate_by_runtime(self, step, operands);
 }

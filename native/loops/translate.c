@@ -3,19 +3,41 @@
 
 #include "passes/tree/tails.h"
 
+// An inner loop whose tests are all decided by constants is unrolled, within these limits.
+enum { UNROLLED_ITERATIONS = 16, UNROLLED_INSTRUCTIONS = 12000 };
+
+// Each costs another translation.
+enum { SIDE_EXIT_LIMIT = 12 };
+
 // The loop, or the function, whose next iteration a tail may start.
 typedef struct Cycle {
     Variables variables;
     Stageds homes;
     Wire head;
     Wire iterations; // of the region's own loop, which also saves its state; else NULL
+    // Of an inner loop:
+    const Expr *expr;
+    Stageds first;    // its variables' first values
+    TripCount *trips; // NULL while it is being unrolled
+    int unrolled;     // iterations so far
 } Cycle;
+
+// A way out of a branch or an inner loop. Its value is assigned once all ways are known.
+typedef struct Exit {
+    Wire label;
+    const Staged *value;
+    const int *editions;
+    size_t edition_count;
+} Exit;
+
+typedef VECTOR(Exit) Exits;
 
 // Where the value of an expression goes.
 typedef struct Destination {
-    const Staged **home; // made by the first arm that has a value; NULL to return to the VM instead
-    Wire exit;
-    const Cycle *loop, *function;
+    Exits *exits; // NULL to return to the VM instead
+    Wire leave;   // for that
+    Cycle *loop;
+    const Cycle *function;
 } Destination;
 
 static const Staged *translate(Translator *self, const Expr *expr);
@@ -53,83 +75,179 @@ static void begin_iteration(Translator *self, Cycle *cycle) {
         bind(self, cycle->variables.items[i], read_home(self, cycle->homes.items[i]));
 }
 
+// Puts the variable where the caller finds it, as far as it is not there already.
+static void save_state(Translator *self, const Staged *saved, const Staged *value) {
+    if (is_leaf(value) && (value->kind == STAGED_SCALAR || value->buffer != saved->buffer))
+        copy_tensor(self, saved, value);
+    EACH(i, value->fields)
+        save_state(self, saved->fields.items[i], value->fields.items[i]);
+}
+
 // Nothing can fault from here on, so the caller sees all of this iteration or none of it.
-static void save_iteration(Translator *self, const Cycle *loop, Stageds values) {
+static void commit_iteration(Translator *self, const Cycle *loop, Stageds values) {
+    Builder *builder = self->builder;
+    Wire zero = build_index(builder, 0);
+    self->is_committing = self->has_iteration = true;
+    assign_homes(self, loop->homes, values, (const Variable *const *)loop->variables.items);
     EACH(i, values) {
         const Carried *carried = &self->blueprint->carried.items[i];
         if (carried->role == ROLE_STATE)
-            save_scalars(self, &carried->table, values.items[i]);
+            save_state(self, row_home(self, &carried->table, zero),
+                       read_home(self, loop->homes.items[i]));
         if (carried->cursor_buffer)
             store_integer(self, carried->cursor_buffer, offsetof(Cursor, rows_used),
                           values.items[i]->wire);
     }
-    Wire iterations = build_offset(self->builder, build_read(self->builder, loop->iterations), 1);
-    build_write(self->builder, loop->iterations, iterations);
+    Wire iterations = build_offset(builder, build_read(builder, loop->iterations), 1);
+    build_write(builder, loop->iterations, iterations);
     store_integer(self, BUFFER_PROGRESS, offsetof(Progress, iterations), iterations);
+    if (self->blueprint->logged.count) {
+        build_write(builder, self->log_length, zero);
+        store_integer(self, BUFFER_PROGRESS, offsetof(Progress, log_length), zero);
+    }
+    self->is_committing = false;
 }
 
 static void next_iteration(Translator *self, const Cycle *cycle, Stageds values) {
-    assign_homes(self, cycle->homes, values, (const Variable *const *)cycle->variables.items);
     if (cycle->iterations)
-        save_iteration(self, cycle, values);
+        commit_iteration(self, cycle, values);
+    else
+        assign_homes(self, cycle->homes, values, (const Variable *const *)cycle->variables.items);
     build_jump(self->builder, cycle->head);
 }
 
+static bool is_unrolled(const Cycle *loop) { return loop && loop->expr && !loop->trips; }
+
+_Noreturn static void keep_rolled(Translator *self, const Cycle *loop) {
+    map_set_address(&self->decisions->rolled, loop->expr, loop);
+    self->needs_restart = true;
+    give_up(self, "a loop cannot be unrolled");
+}
+
+static void unroll_iteration(Translator *self, Stageds values, Destination destination) {
+    Cycle *loop = destination.loop;
+    if (loop->unrolled++ > UNROLLED_ITERATIONS ||
+        self->builder->kernel.instructions.count > UNROLLED_INSTRUCTIONS)
+        keep_rolled(self, loop);
+    EACH(i, values)
+        bind(self, loop->variables.items[i], values.items[i]);
+    translate_to(self, loop->expr->loop.body, destination);
+}
+
+// A variable that owns its tensor takes over the memory of its first value.
 static void translate_inner_loop(Translator *self, const Expr *expr, Destination destination) {
-    Stageds first = translate_operands(self, expr, 0);
-    Cycle loop = {.variables = expr->loop.variables};
-    EACH(i, first)
-        PUSH(loop.homes, new_home(self, first.items[i], false));
-    assign_homes(self, loop.homes, first, NULL);
-    self->nesting++;
-    begin_iteration(self, &loop);
+    Cycle loop = {.variables = expr->loop.variables,
+                  .expr = expr,
+                  .first = translate_operands(self, expr, 0)};
     destination.loop = &loop;
+    if (!map_get_address(&self->decisions->rolled, expr)) {
+        unroll_iteration(self, loop.first, destination);
+        return;
+    }
+    loop.trips = NEW(TripCount);
+    EACH(i, loop.first) {
+        const Staged *first = loop.first.items[i];
+        if (first->kind == STAGED_ITEMS && !first->fields.count)
+            first = new_collection(self, loop.trips);
+        if (first->tag && loop.variables.items[i]->type->kind == TYPE_DATA)
+            first = staged_model(
+                self, layout_widened(layout_of_staged(self, first), loop.variables.items[i]->type));
+        PUSH(loop.homes, new_home(self, first, loop.variables.items[i]->is_owned));
+    }
+    int outer_edition = self->loop_edition;
+    self->nesting++;
+    assign_homes(self, loop.homes, loop.first, NULL);
+    self->loop_edition = self->edition_count;
+    begin_iteration(self, &loop);
     translate_to(self, expr->loop.body, destination);
+    self->loop_edition = outer_edition;
     self->nesting--;
 }
 
-// The structure of the value is known, so a pattern is decided here. A list that the loop walks is
-// taken to have an item, since the kernel pauses if it has none.
-static bool match_pattern(Translator *self, const Pattern *pattern, const Staged *value) {
-    if (pattern->kind == PATTERN_VARIABLE)
-        bind(self, pattern->variable, value);
-    if (pattern->kind == PATTERN_VARIABLE || pattern->kind == PATTERN_WILDCARD)
-        return true;
-    Stageds fields = {value->fields.items, value->fields.count, value->fields.count};
-    if (pattern->kind == PATTERN_CONSTRUCTOR && pattern->constructor->owner->is_list) {
-        fields = take_item(self, value);
-        if (!pattern->fields.count)
-            return false;
-    } else if (value->kind != STAGED_COMPOUND) {
-        give_up(self, "the constructor of this value is not known before the iteration");
-    } else if (pattern->kind == PATTERN_CONSTRUCTOR && value->tag != &pattern->constructor->tag) {
-        return false;
+// Looks at an inner loop's first test for a comparison of one of its variables with a bound.
+static void guess_trips(Translator *self, const Cycle *loop, const Expr *branch, Wire test) {
+    if (loop->trips->distance || test->code != CODE_PRIMITIVE ||
+        !scalar_traits(test->op)->gives_bool || !dtype_is_integer(test->a->dtype))
+        return;
+    EACH(i, loop->homes) {
+        const Staged *first = loop->first.items[i];
+        Wire counter =
+            ((const Staged *)map_get_address(&self->staged, loop->variables.items[i]))->wire;
+        if (first->kind != STAGED_SCALAR || (counter != test->a && counter != test->b))
+            continue;
+        bool holds_at_bound = test->op == SCALAR_LESS_EQUAL || test->op == SCALAR_GREATER_EQUAL ||
+                              test->op == SCALAR_EQUAL;
+        *loop->trips = (TripCount){
+            build_subtract(self->builder, counter == test->a ? test->b : test->a, first->wire),
+            holds_at_bound == (continues_of(branch->operands.items[1]).count > 0)};
     }
-    EACH(i, pattern->fields)
-        if (!match_pattern(self, pattern->fields.items[i], fields.items[i]))
-            return false;
-    return true;
 }
 
-static const Expr *choose_arm(Translator *self, const Expr *match) {
-    const Staged *subject = translate_operands(self, match, 0).items[0];
-    EACH(i, match->match.arms)
-        if (match_pattern(self, match->match.arms.items[i].pattern, subject))
-            return match->match.arms.items[i].body;
-    give_up(self, "no arm matches");
+static const int *saved_editions(const Translator *self) {
+    return duplicate(self->editions.items, self->editions.count * sizeof(int));
+}
+
+static void restore_editions(Translator *self, const int *editions, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        self->editions.items[i] = editions[i];
+}
+
+// One of several arms, between which the run decides. If it has no translation, the iterations that
+// take it are left to the VM: a *side exit*.
+static void translate_arm(Translator *self, const Expr *branch, const Expr *arm,
+                          Destination destination) {
+    if (is_unrolled(destination.loop) && continues_of((Expr *)branch).count)
+        keep_rolled(self, destination.loop);
+    if (map_get_address(&self->decisions->side_exits, arm)) {
+        build_jump(self->builder, self->abandon);
+        return;
+    }
+    const Expr *outer = self->arm;
+    const int *editions = saved_editions(self);
+    size_t count = self->editions.count;
+    self->arm = arm;
+    translate_to(self, arm, destination);
+    self->arm = outer;
+    restore_editions(self, editions, count);
 }
 
 static void translate_if(Translator *self, const Expr *expr, Destination destination) {
-    Wire condition = scalar_wire(self, translate(self, expr->operands.items[0])),
-         otherwise = build_label(self->builder);
-    size_t bytes = self->homes.count * sizeof *self->editions;
-    const int *editions = duplicate(self->editions, bytes);
+    Wire condition = scalar_wire(self, translate(self, expr->operands.items[0]));
+    int64_t holds;
+    if (wire_is_known(condition, &holds)) {
+        translate_to(self, expr->operands.items[holds ? 1 : 2], destination);
+        return;
+    }
+    if (destination.loop && destination.loop->trips && continues_of((Expr *)expr).count)
+        guess_trips(self, destination.loop, expr, condition);
+    Wire otherwise = build_label(self->builder);
     build_jump_unless(self->builder, condition, otherwise);
-    translate_to(self, expr->operands.items[1], destination);
-    memcpy(self->editions, editions, bytes);
+    translate_arm(self, expr, expr->operands.items[1], destination);
     build_place(self->builder, otherwise);
-    translate_to(self, expr->operands.items[2], destination);
-    memcpy(self->editions, editions, bytes);
+    translate_arm(self, expr, expr->operands.items[2], destination);
+}
+
+static void translate_match(Translator *self, const Expr *match, Destination destination) {
+    const Staged *subject = translate_operands(self, match, 0).items[0];
+    bool is_decided = true;
+    EACH(i, match->match.arms) {
+        Arm arm = match->match.arms.items[i];
+        Wire otherwise = NULL;
+        self->location = match->location;
+        bool may_match = match_pattern(self, arm.pattern, subject, &otherwise);
+        is_decided &= !otherwise;
+        if (may_match && is_decided)
+            translate_to(self, arm.body, destination);
+        else if (may_match)
+            translate_arm(self, match, arm.body, destination);
+        else if (otherwise)
+            build_jump(self->builder, otherwise);
+        if (otherwise)
+            build_place(self->builder, otherwise);
+        else if (may_match)
+            return;
+    }
+    build_jump(self->builder, self->abandon);
 }
 
 static bool calls_itself(const Translator *self, const Expr *expr) {
@@ -143,37 +261,113 @@ static bool calls_itself(const Translator *self, const Expr *expr) {
 static void translate_to(Translator *self, const Expr *expr, Destination destination) {
     guard_stack(expr->location);
     self->location = expr->location;
-    if (!destination.home && !continues_of((Expr *)expr).count) {
-        build_jump(self->builder, destination.exit);
+    if (!destination.exits && !continues_of((Expr *)expr).count) {
+        build_jump(self->builder, destination.leave);
     } else if (expr->kind == EXPR_BLOCK) {
         translate_bindings(self, expr);
         translate_to(self, expr->block.result, destination);
     } else if (expr->kind == EXPR_IF) {
         translate_if(self, expr, destination);
     } else if (expr->kind == EXPR_MATCH) {
-        translate_to(self, choose_arm(self, expr), destination);
+        translate_match(self, expr, destination);
     } else if (expr->kind == EXPR_LOOP) {
         translate_inner_loop(self, expr, destination);
+    } else if (expr->kind == EXPR_CONTINUE && is_unrolled(destination.loop)) {
+        unroll_iteration(self, translate_operands(self, expr, 0), destination);
     } else if (expr->kind == EXPR_CONTINUE && destination.loop) {
         next_iteration(self, destination.loop, translate_operands(self, expr, 0));
     } else if (destination.function && calls_itself(self, expr)) {
         next_iteration(self, destination.function, translate_operands(self, expr, 1));
-    } else if (destination.home) {
+    } else if (destination.exits) {
         const Staged *value = translate(self, expr);
-        if (!*destination.home)
-            *destination.home = new_home(self, value, false);
-        assign_homes(self, (Stageds){destination.home, 1, 1}, (Stageds){&value, 1, 1}, NULL);
-        build_jump(self->builder, destination.exit);
+        PUSH(*destination.exits,
+             (Exit){build_label(self->builder), value, saved_editions(self), self->editions.count});
+        build_jump(self->builder, LAST(*destination.exits).label);
     }
 }
 
+// A home for data that several constructors have made.
+static const Staged *variant_home(Translator *self, Stageds values) {
+    Staged *model = NEW_WITH(Staged, .kind = STAGED_VARIANT);
+    PUSH(model->fields, staged_scalar(build_constant(self->builder, DTYPE_INT32, (Element){0})));
+    EACH(i, values) {
+        const Staged *value = values.items[i];
+        if (value->tag && !alternative_of(model, value->tag))
+            PUSH(model->fields, value);
+        for (size_t k = 1; value->kind == STAGED_VARIANT && k < value->fields.count; k++)
+            if (!alternative_of(model, value->fields.items[k]->tag))
+                PUSH(model->fields, value->fields.items[k]);
+    }
+    return new_home(self, model, false);
+}
+
+// What all ways give alike needs no home, so a large tensor is not copied on its way out.
+static const Staged *common_home(Translator *self, Stageds values) {
+    const Staged *model = values.items[0];
+    bool is_same = true, is_compound = true;
+    EACH(i, values) {
+        const Staged *value = values.items[i];
+        is_same &= value == values.items[0];
+        is_compound &=
+            value->kind == STAGED_COMPOUND && value->fields.count == values.items[0]->fields.count;
+        model = value->kind == STAGED_COLLECTED ? value : model;
+        if (value->kind == STAGED_VARIANT || value->tag != model->tag)
+            return variant_home(self, values);
+    }
+    if (is_same && is_leaf(model))
+        return model;
+    if (!is_compound && !(is_same && model->kind == STAGED_ITEMS))
+        return new_home(self, model, false);
+    Staged *home = NEW_WITH(Staged, .kind = model->kind, .tag = model->tag);
+    EACH(field, model->fields) {
+        Stageds fields = {0};
+        EACH(i, values)
+            PUSH(fields, values.items[i]->fields.items[field]);
+        PUSH(home->fields, common_home(self, fields));
+    }
+    return home;
+}
+
+_Noreturn static void give_up_for_side_exits(const Translator *self) {
+    if (self->decisions->obstacle)
+        raise_error(self->decisions->obstacle);
+    give_up(self, "no iteration gets past this");
+}
+
 static const Staged *translate_joined(Translator *self, const Expr *expr, const Cycle *function) {
-    const Staged *home = NULL;
-    Destination destination = {&home, build_label(self->builder), NULL, function};
-    translate_to(self, expr, destination);
-    if (!home)
-        give_up(self, "this never has a value");
-    build_place(self->builder, destination.exit);
+    Builder *builder = self->builder;
+    Exits exits = {0};
+    Stageds values = {0};
+    Wire start = build_label(builder), homes = build_label(builder), end = build_label(builder);
+    build_jump(builder, homes);
+    build_place(builder, start);
+    const int *editions = saved_editions(self);
+    size_t sequence_count = self->blueprint->carried.count;
+    translate_to(self, expr, (Destination){&exits, .function = function});
+    if (!exits.count)
+        give_up_for_side_exits(self);
+    EACH(i, exits)
+        PUSH(values, exits.items[i].value);
+    build_place(builder, homes); // it runs first, but only now is it known what they are
+    const Staged *home = common_home(self, values);
+    build_jump(builder, start);
+    const int *last_editions = saved_editions(self);
+    self->nesting++;
+    EACH(i, exits) {
+        restore_editions(self, exits.items[i].editions, exits.items[i].edition_count);
+        build_place(builder, exits.items[i].label);
+        assign_home(self, home, values.items[i]);
+        build_jump(builder, end);
+    }
+    self->nesting--;
+    if (exits.count > 1)
+        restore_editions(self, last_editions, self->editions.count);
+    // A push on any of the ways may have overwritten a row of the stack as it was before.
+    for (size_t k = 0; k < sequence_count && !self->region->self; k++)
+        EACH(i, exits)
+            if (self->decisions->is_stack[k] && exits.items[i].editions[k] != editions[k])
+                self->editions.items[k] = ++self->edition_count;
+    build_place(builder, end);
     return read_home(self, home);
 }
 
@@ -183,7 +377,8 @@ static const Staged *translate_recursive_call(Translator *self, Stageds argument
     Builder *builder = self->builder;
     Wire zero = build_index(builder, 0);
     EACH(i, arguments)
-        write_row(self, &self->blueprint->carried.items[i].table, zero, arguments.items[i]);
+        assign_home(self, row_home(self, &self->blueprint->carried.items[i].table, zero),
+                    arguments.items[i]);
     Wire depth_left = load_integer(self, BUFFER_PROGRESS, offsetof(Progress, depth_left));
     build_require(builder, build_primitive(builder, SCALAR_GREATER, depth_left, zero));
     store_integer(self, BUFFER_PROGRESS, offsetof(Progress, depth_left),
@@ -193,14 +388,17 @@ static const Staged *translate_recursive_call(Translator *self, Stageds argument
     return read_row(self, &LAST(self->blueprint->carried).table, zero);
 }
 
-// Without its backend, a partition is just its body.
-static const Staged *translate_partition(Translator *self, const Function *function,
-                                         Stageds arguments) {
-    if (accelerator_find(self->jit->accelerators, function->backend))
-        give_up(self, "the VM hands this to the backend %s", function->backend);
-    EACH(i, function->parameters)
-        map_set_address(&self->staged, function->parameters.items[i], arguments.items[i]);
-    return translate(self, function->body);
+// Translates the function's body in place of the call.
+static const Staged *translate_inline(Translator *self, const Expr *callee, Stageds arguments) {
+    EACH(i, self->callees)
+        if (self->callees.items[i] == callee)
+            give_up(self, "it calls a function that calls itself");
+    PUSH(self->callees, (Expr *)callee);
+    EACH(i, callee->function.parameters)
+        bind(self, callee->function.parameters.items[i], arguments.items[i]);
+    const Staged *result = translate(self, callee->function.body);
+    self->callees.count--;
+    return result;
 }
 
 static const Staged *translate_call(Translator *self, const Expr *call) {
@@ -208,10 +406,16 @@ static const Staged *translate_call(Translator *self, const Expr *call) {
     Stageds arguments = translate_operands(self, call, 1);
     if (calls_itself(self, call))
         return translate_recursive_call(self, arguments);
+    if (callee->kind == EXPR_GLOBAL)
+        return translate_inline(self, callee->global.definition->function, arguments);
     if (!is_fused_call(call))
-        give_up(self, "it calls a function that was not inlined");
-    return (callee->function.backend ? translate_partition
-                                     : translate_fused)(self, &callee->function, arguments);
+        give_up(self, "it calls a function that only the run knows");
+    const char *backend = callee->function.backend;
+    if (!backend)
+        return translate_fused(self, &callee->function, arguments);
+    if (accelerator_find(self->jit->accelerators, backend))
+        give_up(self, "the VM hands this to the backend %s", backend);
+    return translate_inline(self, callee, arguments);
 }
 
 static const Staged *translate_compound(Translator *self, const Expr *expr) {
@@ -247,7 +451,7 @@ static const Staged *translate(Translator *self, const Expr *expr) {
         translate_check(self, expr, value);
         return value;
     case EXPR_BLOCK: translate_bindings(self, expr); return translate(self, expr->block.result);
-    case EXPR_MATCH: return translate(self, choose_arm(self, expr));
+    case EXPR_MATCH:
     case EXPR_IF:
     case EXPR_LOOP: return translate_joined(self, expr, NULL);
     case EXPR_FUNCTION: give_up(self, "it makes a closure");
@@ -260,58 +464,86 @@ static const Staged *translate(Translator *self, const Expr *expr) {
     UNREACHABLE();
 }
 
-// Adds one of the region's variables, and returns its first value.
-static const Staged *carry(Translator *self, ValueLayout *layout, bool is_sequence) {
-    size_t variable = self->blueprint->carried.count;
+// Small tensors move to local buffers. The others stay in the table.
+static const Staged *state_home(Translator *self, const Staged *value) {
+    if (is_leaf(value))
+        return new_home(self, value,
+                        (value->outer && value->outer->free_axes) ||
+                            tensor_bytes(&value->tensor) > LOCAL_TENSOR_BYTES);
+    Staged *home = NEW_WITH(Staged, .kind = value->kind, .tag = value->tag);
+    EACH(i, value->fields)
+        PUSH(home->fields, state_home(self, value->fields.items[i]));
+    return home;
+}
+
+// Adds one of the region's variables, or a recursion's result, and returns its home.
+static const Staged *carry(Translator *self, const Variable *variable, ValueLayout *layout,
+                           bool is_sequence) {
+    size_t index = self->blueprint->carried.count;
     bool is_state = !is_sequence && layout_is_plain(layout);
-    layout->has_any_rows = is_sequence;
+    bool is_owned = is_state && variable && variable->is_owned && layout->tensor.rank;
+    layout->free_axes = is_sequence;
+    PUSH(self->editions, 0);
     PUSH(self->blueprint->carried,
          (Carried){.role = is_state ? ROLE_STATE : ROLE_KEPT,
+                   .is_owned = is_owned,
                    .layout = is_state || layout->kind == LAYOUT_TENSOR
                                  ? layout
                                  : NEW_WITH(ValueLayout, .kind = LAYOUT_ANY)});
-    if (!is_state)
-        return is_sequence ? new_sequence(self, variable) : NEW_WITH(Staged, .kind = STAGED_OPAQUE);
-    LAST(self->blueprint->carried).table = new_table(self, layout);
-    return read_row(self, &LAST(self->blueprint->carried).table, build_index(self->builder, 0));
+    if (!is_state && !is_sequence)
+        return NEW_WITH(Staged, .kind = STAGED_OPAQUE);
+    Table *table = &LAST(self->blueprint->carried).table;
+    if (is_state)
+        *table = new_table(self, layout);
+    const Staged *first = is_sequence ? new_sequence(self, index)
+                          : is_owned  ? read_outer(self, table, variable->type)
+                                      : read_row(self, table, build_index(self->builder, 0));
+    const Staged *home = is_sequence ? new_home(self, first, true) : state_home(self, first);
+    assign_home(self, home, first);
+    return home;
 }
 
 static void translate_loop(Translator *self) {
     const Expr *expr = self->region->expr;
     Builder *builder = self->builder;
     EACH(i, expr->loop.variables) {
-        bool is_sequence = self->values[i].kind == VALUE_LIST || self->is_growing[i];
-        PUSH(self->homes,
-             new_home(self, carry(self, layout_of_value(self->values[i], false), is_sequence),
-                      true));
+        bool is_sequence = self->values[i].kind == VALUE_LIST || self->decisions->is_growing[i];
+        PUSH(self->homes, carry(self, expr->loop.variables.items[i],
+                                layout_widened(layout_of_value(self->values[i], false),
+                                               expr->loop.variables.items[i]->type),
+                                is_sequence));
     }
     Cycle loop = {expr->loop.variables, self->homes,
                   .iterations = build_accumulator(builder, build_index(builder, 0), 1)};
-    Destination destination = {.exit = build_label(builder), .loop = &loop};
+    Destination destination = {.leave = build_label(builder), .loop = &loop};
     self->iterations = loop.iterations;
+    self->log_length = build_accumulator(builder, build_index(builder, 0), 1);
     self->pause = build_label(builder);
     begin_iteration(self, &loop);
     translate_to(self, expr->loop.body, destination);
+    if (!self->has_iteration)
+        give_up_for_side_exits(self);
     build_place(builder, self->pause);
     store_integer(self, BUFFER_PROGRESS, offsetof(Progress, is_paused), build_index(builder, true));
-    build_jump(builder, destination.exit);
-    build_place(builder, destination.exit);
+    build_jump(builder, destination.leave);
+    build_place(builder, destination.leave);
 }
 
 static void translate_function(Translator *self) {
     const Function *function = &self->region->expr->function;
     EACH(i, function->parameters)
         PUSH(self->homes,
-             new_home(self, carry(self, layout_of_type(function->parameters.items[i]->type), false),
-                      true));
-    carry(self, layout_of_type(function->result), false);
+             carry(self, NULL, layout_of_type(function->parameters.items[i]->type), false));
+    carry(self, NULL, layout_of_type(function->result), false);
     Wire calls = load_integer(self, BUFFER_PROGRESS, offsetof(Progress, iterations));
     store_integer(self, BUFFER_PROGRESS, offsetof(Progress, iterations),
                   build_offset(self->builder, calls, 1));
     Cycle cycle = {function->parameters, self->homes, .iterations = NULL};
     begin_iteration(self, &cycle);
     const Staged *result = translate_joined(self, function->body, &cycle);
-    write_row(self, &LAST(self->blueprint->carried).table, build_index(self->builder, 0), result);
+    assign_home(
+        self, row_home(self, &LAST(self->blueprint->carried).table, build_index(self->builder, 0)),
+        result);
     self->location = self->region->expr->location;
     if (self->blueprint->work_bytes)
         give_up(self, "each call would need tensors of its own");
@@ -326,13 +558,31 @@ static void attempt_translation(void *context) {
     Attempt *attempt = context;
     Translator *self = &attempt->translator;
     EACH(i, self->region->free) {
-        PUSH(self->blueprint->free, new_table(self, layout_of_value(attempt->free[i], true)));
-        bind(self, self->region->free.items[i], read_outer(self, &LAST(self->blueprint->free)));
+        const Variable *variable = self->region->free.items[i];
+        Table table = new_table(self, layout_of_value(attempt->free[i], true));
+        const Value *leaves[LAYOUT_PART_LIMIT];
+        value_leaves(table.layout, &attempt->free[i], leaves);
+        EACH(k, table.leaves) {
+            table.leaves.items[k]->has_value =
+                self->decisions->is_specialised[self->outer_leaves.count];
+            table.leaves.items[k]->value =
+                table.leaves.items[k]->has_value ? leaves[k]->scalar : (Element){0};
+            PUSH(self->outer_leaves, table.leaves.items[k]);
+        }
+        PUSH(self->blueprint->free, table);
+        bind(self, variable, read_outer(self, &table, variable->type));
     }
-    if (self->region->self)
-        translate_function(self);
-    else
-        translate_loop(self);
+    self->first_own_buffer = self->blueprint->buffer_count;
+    Builder *builder = self->builder;
+    Wire end = build_label(builder);
+    self->abandon = build_label(builder);
+    (self->region->self ? translate_function : translate_loop)(self);
+    build_jump(builder, end);
+    build_place(builder, self->abandon);
+    build_require(builder, build_constant(builder, DTYPE_BOOL, (Element){0}));
+    build_jump(builder, end);
+    build_place(builder, end);
+    self->blueprint->side_exit = self->decisions->obstacle;
     self->blueprint->kernel = self->builder->kernel;
     self->blueprint->instruction_count = self->builder->kernel.instructions.count;
 }
@@ -341,7 +591,9 @@ Blueprint *translate_region(Jit *jit, const Region *region, const Value *variabl
                             const Value *free) {
     size_t count =
         region->self ? region->expr->function.parameters.count : region->expr->loop.variables.count;
-    bool *is_growing = NEW_ARRAY(bool, count);
+    Decisions decisions = {NEW_ARRAY(bool, count), NEW_ARRAY(bool, count),
+                           .is_specialised =
+                               NEW_ARRAY(bool, region->free.count *LAYOUT_PART_LIMIT)};
     for (;;) {
         Attempt attempt = {{.jit = jit,
                             .region = region,
@@ -349,8 +601,7 @@ Blueprint *translate_region(Jit *jit, const Region *region, const Value *variabl
                             .blueprint = NEW_WITH(Blueprint, .buffer_count = FIXED_BUFFERS),
                             .builder = NEW(Builder),
                             .location = region->expr->location,
-                            .is_growing = is_growing,
-                            .editions = NEW_ARRAY(int, count)},
+                            .decisions = &decisions},
                            free};
         Error *error = protect(attempt_translation, &attempt);
         if (!error)
@@ -361,6 +612,10 @@ Blueprint *translate_region(Jit *jit, const Region *region, const Value *variabl
             continue;
         if (!error->location.source)
             error->location = attempt.translator.location;
-        raise_error(error);
+        if (region->self || !attempt.translator.arm ||
+            decisions.side_exits.count == SIDE_EXIT_LIMIT)
+            raise_error(error);
+        map_set_address(&decisions.side_exits, attempt.translator.arm, error);
+        decisions.obstacle = error;
     }
 }

@@ -49,3 +49,76 @@ static ValueLayout *layout_of_type_within(const Type *type, int *parts) {
 }
 
 ValueLayout *layout_of_type(const Type *type) { return layout_of_type_within(type, &(int){0}); }
+
+// The data types that are being expanded, the innermost first.
+typedef struct Enclosing {
+    const DataType *declaration;
+    const struct Enclosing *outer;
+} Enclosing;
+
+static ValueLayout *widen(ValueLayout *known, const Type *type, const Enclosing *enclosing,
+                          int *parts);
+
+static ValueLayout *widen_fields(const ValueLayout *known, const Type *type,
+                                 const Constructor *constructor, const Enclosing *enclosing,
+                                 int *parts) {
+    ValueLayout *layout = NEW_WITH(ValueLayout, .kind = LAYOUT_COMPOUND,
+                                   .tag = constructor ? &constructor->tag : NULL);
+    for (size_t i = 0; i < (constructor ? constructor->fields.count : type->parts.count); i++) {
+        PUSH(layout->fields,
+             widen(known ? known->fields.items[i] : NULL,
+                   constructor ? type_of_field(type, constructor, i) : type->parts.items[i],
+                   enclosing, parts));
+        if (!LAST(layout->fields))
+            return NULL;
+    }
+    return layout;
+}
+
+// `known` is the layout of one value of the type, or NULL.
+static ValueLayout *widen(ValueLayout *known, const Type *type, const Enclosing *enclosing,
+                          int *parts) {
+    if (++*parts > LAYOUT_PART_LIMIT || (known && known->kind != LAYOUT_COMPOUND))
+        return known;
+    if (type_is_static(type) && node_has_type(type->tensor.dtype)) {
+        Tensor header = {type->tensor.dtype, type->tensor.rank, .count = type_known_count(type)};
+        int64_t *shape = NEW_ARRAY(int64_t, header.rank);
+        for (int axis = 0; axis < header.rank; axis++)
+            shape[axis] = type->tensor.dims[axis].size;
+        header.shape = shape;
+        return NEW_WITH(ValueLayout, .kind = LAYOUT_TENSOR, .tensor = header);
+    }
+    if (type->kind == TYPE_TUPLE)
+        return widen_fields(known, type, NULL, enclosing, parts);
+    if (type->kind != TYPE_DATA || type_is_list(type))
+        return known;
+    const DataType *declaration = type->data.declaration;
+    for (const Enclosing *open = enclosing; open; open = open->outer)
+        if (open->declaration == declaration)
+            return known;
+    ValueLayout *variant = NEW_WITH(ValueLayout, .kind = LAYOUT_VARIANT);
+    PUSH(variant->fields, layout_of_type(type_tensor(DTYPE_INT32, 0, NULL)));
+    EACH(i, declaration->constructors) {
+        const Constructor *constructor = declaration->constructors.items[i];
+        ValueLayout *fields =
+            widen_fields(known && known->tag == &constructor->tag ? known : NULL, type, constructor,
+                         &(Enclosing){declaration, enclosing}, parts);
+        if (fields)
+            PUSH(variant->fields, fields);
+    }
+    return variant->fields.count > 2    ? variant
+           : variant->fields.count == 2 ? LAST(variant->fields)
+                                        : NULL;
+}
+
+static ValueLayout *within_limit(ValueLayout *known, const Type *type) {
+    int parts = 0;
+    ValueLayout *layout = type ? widen(known, type, NULL, &parts) : known;
+    return parts > LAYOUT_PART_LIMIT / 2 ? known : layout;
+}
+
+ValueLayout *layout_of_items(const Type *type) { return within_limit(NULL, type); }
+
+ValueLayout *layout_widened(ValueLayout *layout, const Type *type) {
+    return layout_is_plain(layout) ? within_limit(layout, type) : layout;
+}

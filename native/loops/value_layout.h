@@ -9,3 +9,10 @@ ValueLayout *layout_of_value(Value value, bool keeps_constants);
 
 // LAYOUT_ANY unless it is a scalar, or tuples of scalars.
 ValueLayout *layout_of_type(const Type *type);
+
+// That which all values of the type have in a table, or NULL if it leaves a shape open.
+ValueLayout *layout_of_items(const Type *type);
+
+// The layout with variants for its data, which also admit the other constructors of `type` as far
+// as their shapes are known. `type` may be NULL.
+ValueLayout *layout_widened(ValueLayout *layout, const Type *type);

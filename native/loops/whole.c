@@ -19,6 +19,7 @@ enum {
     VARIANT_LIMIT = 6,
     STEP_LIMIT = 2000,
     TRIAL_ENTRIES = 256,       // how many it takes to see that entering does not pay
+    ITERATIONS_PER_EXIT = 4,   // at least, since the VM repeats what led up to a side exit
     REST_ITERATIONS = 1 << 16, // how long the VM then goes on alone
 };
 
@@ -39,6 +40,7 @@ typedef struct Specialiser {
     int64_t last_lookup;         // what `unserved_iterations` was at the last lookup
     int64_t last_iterations;     // of the last entry
     int64_t trial_entries, trial_iterations;
+    const Error *side_exit; // as in the latest Blueprint
     Error note; // the room for an obstacle that is found while running, which must not allocate
 } Specialiser;
 
@@ -131,7 +133,9 @@ static void run_translation(void *context) {
 
 static void note_obstacle(WholeSite *site, const char *reason) {
     site->specialiser->note = (Error){.location = site->report.expr->location, .message = reason};
-    site->report.obstacle = reason ? &site->specialiser->note : NULL;
+    site->report.obstacle = site->specialiser->side_exit ? site->specialiser->side_exit
+                            : reason                     ? &site->specialiser->note
+                                                         : NULL;
 }
 
 static Variant *known_variant(const Specialiser *self, const Value *variables, const Value *free) {
@@ -174,6 +178,7 @@ static void attempt_variant(void *context) {
     made.entry = attempt->is_lookup ? catalogue_entry(self->jit->catalogue, &blueprint->kernel)
                                     : jit_compile(self->jit, blueprint->kernel);
     blueprint->kernel = (Kernel){0};
+    self->side_exit = made.entry ? blueprint->side_exit : NULL;
     note_obstacle(site, made.entry || !self->jit->catalogue
                             ? NULL
                             : "the .so has no kernel for these shapes");
@@ -242,7 +247,9 @@ static void count_entry(WholeSite *site, int64_t iterations) {
     self->trial_iterations += iterations;
     bool is_wasted = false;
     if (++self->trial_entries == TRIAL_ENTRIES) {
-        is_wasted = self->trial_iterations < TRIAL_ENTRIES * COST_OF_ENTRY / self->iteration_cost;
+        is_wasted = self->trial_iterations < TRIAL_ENTRIES * COST_OF_ENTRY / self->iteration_cost ||
+                    (self->side_exit &&
+                     self->trial_iterations < (int64_t)TRIAL_ENTRIES * ITERATIONS_PER_EXIT);
         note_obstacle(site, is_wasted ? "it ends after too few iterations to gain" : NULL);
         self->trial_entries = self->trial_iterations = 0;
     }

@@ -3,7 +3,7 @@
 // Those on lists look at the items `first`, `first + step` and so on, and in each at the tensor
 // that `path` leads to through the fields of tuples and constructors. A file of version 1 may apply
 // them in ways that no pass does, so they check what they are given.
-#include "ops/family.h"
+#include "ops/elements.h"
 #include "ops/stacking.h"
 
 typedef struct Items {
@@ -101,6 +101,15 @@ static const Type *result_of_rows(const Expr *use) {
 }
 
 static const Operator rows[] = {
+    {
+        .name = "own",
+        .help = "own(data): a copy that nothing else shows; see passes/control/own.c",
+        ARGUMENTS(1),
+        .traits = TRAIT_TOTAL,
+        .rule = rule_same_type,
+        .compute = compute_same_elements,
+        .lower = lower_same_elements,
+    },
     {
         .name = "block.alike",
         .help = "block.alike(xs, first, most): how many items in a row are like the first",

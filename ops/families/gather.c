@@ -287,13 +287,26 @@ static void compute_adv_index(const Call *call, Tensor *result) {
 
 // ---- What passes ask about take
 
+static PickRange take_range(const Take *take) {
+    return take->mode == TAKE_CLIP   ? PICK_CLIPPED
+           : take->mode == TAKE_WRAP ? PICK_WRAPPED
+                                     : PICK_EXACT;
+}
+
+static bool subscripts_take(const void *settings, const Tensor *const *operands,
+                            Subscripts *subscripts) {
+    const Take *take = settings;
+    int rank = operands[0]->rank, axis = (int)(take->axis.value + rank) % rank;
+    *subscripts = (Subscripts){axis + 1, .range = take_range(take), .points = 1};
+    subscripts->axes[axis].index = 1;
+    return (take->axis.is_given || rank == 1) && operands[1]->rank == 0;
+}
+
 static bool picks_take(const Expr *use, Pick *pick) {
     const Take *take = use->op.settings;
     int rank = use_operand_type(use, 0)->tensor.rank;
     int64_t axis = take->axis.value < 0 ? take->axis.value + rank : take->axis.value;
-    *pick = (Pick){(int)axis, take->mode == TAKE_CLIP   ? PICK_CLIPPED
-                              : take->mode == TAKE_WRAP ? PICK_WRAPPED
-                                                        : PICK_EXACT};
+    *pick = (Pick){(int)axis, take_range(take)};
     return (take->axis.is_given || rank == 1) && !take->batch_dims && axis >= 0 &&
            axis < (rank == RANK_UNKNOWN ? 1 : rank);
 }
@@ -336,6 +349,7 @@ static const Operator rows[] = {
         .batch = batch_take,
         .faults = faults_take,
         .picks = picks_take,
+        .subscripts = subscripts_take,
     },
     {
         .name = "gather",

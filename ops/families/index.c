@@ -1,20 +1,25 @@
-// The operator behind `%x[%i, %a:%b]`: indexing as numpy does it, with run-time bounds.
+// The operators behind `%x[%i, %a:%b]` and `%x with [%i, %a:%b] = %v`: indexing as numpy does it,
+// with run-time bounds.
 #include "ops/window.h"
 
 // A plain index, or a slice and which of its begin, end and step are operands.
-typedef struct Subscript {
+typedef struct Spelling {
     bool is_slice;
     bool has_part[3];
-} Subscript;
+} Spelling;
 
 typedef struct Index {
     const char *subscripts;
+    enum { WRITE_REPLACES, WRITE_ADDS } mode; // of `with`
     int count;
     size_t operand_count; // with the data
-    Subscript items[RANK_LIMIT];
+    Spelling items[RANK_LIMIT];
 } Index;
 
 static const AttributeSpec index_specs[] = {SPEC_REQUIRED(Index, subscripts)};
+
+static const AttributeSpec with_specs[] = {SPEC_REQUIRED(Index, subscripts),
+                                           SPEC_CHOICE(Index, mode, "update", "add")};
 
 static const char *prepare_index(void *settings) {
     Index *index = settings;
@@ -23,7 +28,7 @@ static const char *prepare_index(void *settings) {
     do {
         if (index->count == RANK_LIMIT)
             return string_format("the subscripts are past the limit of %d", RANK_LIMIT);
-        Subscript *subscript = &index->items[index->count++];
+        Spelling *subscript = &index->items[index->count++];
         for (int part = 0;; part++, cursor++) {
             subscript->has_part[part] = *cursor == '_';
             cursor += subscript->has_part[part];
@@ -40,7 +45,7 @@ static const char *prepare_index(void *settings) {
 }
 
 // Takes the slice's operands, starting at `*next`.
-static Range subscript_range(const Call *call, Subscript subscript, size_t *next, int64_t size) {
+static Range subscript_range(const Call *call, Spelling subscript, size_t *next, int64_t size) {
     int64_t parts[3] = {0, 0, 1};
     bool is_given = true;
     for (int part = 0; part < 3; part++) {
@@ -110,7 +115,7 @@ static bool has_result_rank(const Call *call) {
     const Index *index = call->settings;
     size_t next = 1;
     for (int i = 0; i < index->count; i++) {
-        Subscript subscript = index->items[i];
+        Spelling subscript = index->items[i];
         if (!subscript.is_slice && call->operands[next]->rank == RANK_UNKNOWN)
             return false;
         next += subscript.has_part[0] + subscript.has_part[1] + subscript.has_part[2];
@@ -153,35 +158,50 @@ static Layout selected_layout(const Call *call, const Selection *selection) {
     return layout;
 }
 
-// Copies one piece for each of the indices.
-static void gather_selection(const Call *call, const Selection *selection, Tensor *result) {
-    const Tensor *data = call->operands[0], *indices = selection->indices;
-    Layout to = layout_of(result, result->rank), from = selected_layout(call, selection);
-    Walk piece;
+// Calls `visit` for the piece at each of the indices, or once if they are all scalars. Way 0 of its
+// walk is in the data, and way 1 in a tensor of the selection's `shape` whose layout is `other`.
+static void each_piece(const Call *call, const Selection *selection, const Tensor *shape,
+                       Layout other, void (*visit)(const Call *call, Walk *piece, Tensor *tensor),
+                       Tensor *tensor) {
+    const Tensor *indices = selection->indices;
+    int spread = indices ? indices->rank : 0;
+    Layout data = selected_layout(call, selection);
+    Walk piece, points;
     walk_start(&piece);
-    int64_t spacing = 1; // between pieces in the result
-    for (int kept = 0; kept < result->rank - indices->rank; kept++) {
-        bool is_behind = kept >= selection->indices_place;
-        int axis = is_behind ? kept + indices->rank : kept;
-        walk_add(&piece, (WalkAxis){.size = result->shape[axis],
-                                    .strides = {to.strides[axis], from.strides[kept]}});
-        spacing *= is_behind ? result->shape[axis] : 1;
+    for (int kept = 0; kept < shape->rank - spread; kept++) {
+        int axis = kept >= selection->indices_place ? kept + spread : kept;
+        walk_add(&piece, (WalkAxis){.size = shape->shape[axis],
+                                    .strides = {data.strides[kept], other.strides[axis]}});
     }
-    Lanes lanes = lanes_along(data, selection->indexed_axis);
-    for (int64_t i = 0; i < indices->count; i++) {
-        int64_t index =
-            resolve_index(call, integer_at(indices, i), selection->indexed_axis, lanes.size);
-        piece.offsets[0] = i * spacing;
-        piece.offsets[1] = from.offset + index * lanes.inner;
-        copy_along(&piece, result, data);
-    }
+    walk_start(&points);
+    for (int axis = selection->indices_place; axis < selection->indices_place + spread; axis++)
+        walk_add(&points, (WalkAxis){.size = shape->shape[axis], .strides = {other.strides[axis]}});
+    Lanes lanes = indices ? lanes_along(call->operands[0], selection->indexed_axis) : (Lanes){0};
+    int64_t done = 0;
+    do {
+        for (int64_t i = 0; i < points.run.size; i++) {
+            int64_t index = indices ? resolve_index(call, integer_at(indices, done++),
+                                                    selection->indexed_axis, lanes.size)
+                                    : 0;
+            piece.offsets[0] = data.offset + index * lanes.inner;
+            piece.offsets[1] = walk_offset(&points, 0, i);
+            do
+                visit(call, &piece, tensor);
+            while (walk_next(&piece));
+        }
+    } while (walk_next(&points));
+}
+
+static void read_run(const Call *call, Walk *piece, Tensor *result) {
+    WalkAxis run = {piece->run.size, .strides = {piece->run.strides[1], piece->run.strides[0]}};
+    merge_run(SCALAR_NONE, result, piece->offsets[1], call->operands[0], piece->offsets[0], &run);
 }
 
 static void compute_index(const Call *call, Tensor *result) {
     Selection selection;
     select_subscripts(call, &selection);
     if (selection.indices)
-        gather_selection(call, &selection, result);
+        each_piece(call, &selection, result, layout_of(result, result->rank), read_run, result);
     else
         copy_layout(result, call->operands[0], selected_layout(call, &selection));
 }
@@ -201,7 +221,7 @@ static Node *lower_index(const Call *call) {
     select_subscripts(call, &selection);
     Node *picks[NODE_RANK_LIMIT] = {0};
     for (size_t axis = 0, next = 1; axis < (size_t)index->count; axis++) {
-        Subscript subscript = index->items[axis];
+        Spelling subscript = index->items[axis];
         if (!subscript.is_slice && !call->operands[next]->data) {
             int64_t size = call->nodes[0]->shape[axis], count = node_count(call->nodes[next]);
             picks[axis] = lower_index_into(node_reshape(call->nodes[next], 1, &count), size);
@@ -210,10 +230,13 @@ static Node *lower_index(const Call *call) {
         next += subscript.has_part[0] + subscript.has_part[1] + subscript.has_part[2];
     }
     Node *node = lower_window(call, &selection.window);
+    int count = 0, last = 0;
     for (int axis = 0; axis < index->count; axis++)
         if (picks[axis])
-            node = node_take(node, picks[axis], axis);
-    return node;
+            count++, last = axis;
+    return count > 1 ? node_take_each(node, picks)
+           : count   ? node_take(node, picks[last], last)
+                     : node;
 }
 
 // The result's shape must follow from the operands' shapes, and a tensor of indices must leave its
@@ -222,7 +245,7 @@ static bool can_lower_index(const Expr *use) {
     const Index *index = use->op.settings;
     size_t next = 1, plain_count = 0;
     bool has_tensor = false;
-    for (const Subscript *item = index->items; item < index->items + index->count; item++) {
+    for (const Spelling *item = index->items; item < index->items + index->count; item++) {
         plain_count += !item->is_slice;
         for (int part = 0; part < 3; part++) {
             if (!item->has_part[part])
@@ -238,7 +261,64 @@ static bool can_lower_index(const Expr *use) {
     return !has_tensor || plain_count == 1;
 }
 
+// ---- with
+
+static void rule_with(Call *call) {
+    size_t values = call->operand_count - 1;
+    Call selection = *call;
+    selection.operand_count = values;
+    Outcome selected;
+    selection.outcomes = (__typeof__(call->outcomes)){&selected, 0, 1};
+    rule_index(&selection);
+    if (operand_dtype(call, values) != selected.dtype)
+        reject(call, "the tensor is %s but the value is %s", dtype_name(selected.dtype),
+               dtype_name(operand_dtype(call, values)));
+    require_broadcast_to(call, operand_shape(call, values), selected.shape);
+    rule_same_type(call);
+}
+
+static ScalarOp merge_of(const Index *index) {
+    return index->mode == WRITE_ADDS ? SCALAR_ADD : SCALAR_NONE;
+}
+
+static void write_run(const Call *call, Walk *piece, Tensor *target) {
+    merge_run(merge_of(call->settings), target, piece->offsets[0],
+              call->operands[call->operand_count - 1], piece->offsets[1], &piece->run);
+}
+
+static void update_with(const Call *call, Tensor *target) {
+    Selection selection;
+    select_subscripts(call, &selection);
+    Shape shape = selected_shape(call);
+    if (element_count(call, shape))
+        each_piece(call, &selection, &(Tensor){.rank = shape.rank, .shape = shape.sizes},
+                   layout_of(call->operands[call->operand_count - 1], shape.rank), write_run,
+                   target);
+}
+
 // ---- What passes ask
+
+static bool subscripts_index(const void *settings, const Tensor *const *operands,
+                             Subscripts *subscripts) {
+    const Index *index = settings;
+    *subscripts =
+        (Subscripts){index->count, .range = PICK_FROM_END, .points = 1, .merge = merge_of(index)};
+    bool is_in_front = true;
+    for (int axis = 0, next = 1; axis < index->count; axis++) {
+        Spelling spelling = index->items[axis];
+        for (int part = 0; part < 3 && spelling.is_slice; part++)
+            subscripts->axes[axis].bounds[part] = spelling.has_part[part] ? next++ : 0;
+        if (spelling.is_slice)
+            continue;
+        const Tensor *indices = operands[subscripts->axes[axis].index = next++];
+        if (indices->rank) {
+            subscripts->has_points = true;
+            subscripts->points = indices->count;
+            is_in_front = indices->rank == 1 && !index->items[0].is_slice;
+        }
+    }
+    return is_in_front;
+}
 
 // One plain index, and slices that are open at both ends.
 static bool picks_index(const Expr *use, Pick *pick) {
@@ -288,6 +368,20 @@ static const Operator rows[] = {
         .batch = batch_index,
         .faults = faults_index,
         .picks = picks_index,
+        .subscripts = subscripts_index,
+    },
+    {
+        .name = "with",
+        .help = "with(data, bounds..., value): what `data with [...] = value` means, or `+=` in "
+                "the mode add",
+        .least_arguments = 2,
+        .most_arguments = 2 + 3 * RANK_LIMIT,
+        ATTRIBUTES(Index, with_specs),
+        .prepare = prepare_index,
+        .rule = rule_with,
+        .compute = compute_updated,
+        .update = update_with,
+        .subscripts = subscripts_index,
     },
 };
 

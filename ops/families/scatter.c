@@ -14,17 +14,10 @@ static void require_scatter_types(const Call *call) {
     require_same_dtype(call, DATA, UPDATES);
 }
 
-static void merge_element(Merging merging, Tensor *result, int64_t place, Element update) {
-    static const ScalarOp ops[] = {
-        [MERGE_ADD] = SCALAR_ADD,
-        [MERGE_MULTIPLY] = SCALAR_MULTIPLY,
-        [MERGE_MIN] = SCALAR_MINIMUM,
-        [MERGE_MAX] = SCALAR_MAXIMUM,
-    };
-    if (merging != MERGE_UPDATE)
-        update = scalar_apply(ops[merging], result->dtype, tensor_element(result, place), update);
-    set_element(result, place, update);
-}
+static const ScalarOp MERGES[] = {
+    [MERGE_UPDATE] = SCALAR_NONE, [MERGE_ADD] = SCALAR_ADD,     [MERGE_MULTIPLY] = SCALAR_MULTIPLY,
+    [MERGE_MIN] = SCALAR_MINIMUM, [MERGE_MAX] = SCALAR_MAXIMUM,
+};
 
 static void require_updates(const Call *call, Shape wanted) {
     Shape updates = operand_of_rank(call, UPDATES, wanted.rank, "the updates");
@@ -57,10 +50,9 @@ static void rule_scatter_elements(Call *call) {
     rule_same_type(call);
 }
 
-static void compute_scatter_elements(const Call *call, Tensor *result) {
+static void update_scatter_elements(const Call *call, Tensor *result) {
     const ScatterElements *scatter = call->settings;
     const Tensor *indices = call->operands[INDICES];
-    compute_same_elements(call, result);
     int axis = resolve_axis(call, scatter->axis, result->rank);
     Lanes lanes = lanes_along(result, axis);
     Layout starts = layout_of(result, result->rank);
@@ -71,11 +63,20 @@ static void compute_scatter_elements(const Call *call, Tensor *result) {
     do {
         for (int64_t i = 0; i < walk.run.size; i++, done++) {
             int64_t index = resolve_index(call, integer_at(indices, done), axis, lanes.size);
-            merge_element(scatter->reduction, result,
-                          walk_offset(&walk, 0, i) + index * lanes.inner,
-                          tensor_element(call->operands[UPDATES], done));
+            merge_run(MERGES[scatter->reduction], result,
+                      walk_offset(&walk, 0, i) + index * lanes.inner, call->operands[UPDATES], done,
+                      &(WalkAxis){.size = 1});
         }
     } while (walk_next(&walk));
+}
+
+// On a vector it is a write at points.
+static bool subscripts_scatter_elements(const void *settings, const Tensor *const *operands,
+                                        Subscripts *subscripts) {
+    *subscripts = (Subscripts){
+        1,    {{.index = INDICES}},     PICK_FROM_END,
+        true, operands[INDICES]->count, MERGES[((const ScatterElements *)settings)->reduction]};
+    return operands[DATA]->rank == 1;
 }
 
 // ---- scatter_nd
@@ -103,10 +104,9 @@ static void rule_scatter_nd(Call *call) {
     rule_same_type(call);
 }
 
-static void compute_scatter_nd(const Call *call, Tensor *result) {
+static void update_scatter_nd(const Call *call, Tensor *result) {
     Merging mode = ((const ScatterND *)call->settings)->mode;
     const Tensor *indices = call->operands[INDICES], *updates = call->operands[UPDATES];
-    compute_same_elements(call, result);
     int64_t points = lanes_along(indices, 0).inner;
     for (int64_t point = 0; point < points; point++) {
         int64_t row = 0, run = updates->count / points;
@@ -114,13 +114,20 @@ static void compute_scatter_nd(const Call *call, Tensor *result) {
             int64_t index = integer_at(indices, axis * points + point), size = result->shape[axis];
             row = row * size + resolve_index(call, index, axis, size);
         }
-        if (mode == MERGE_UPDATE) {
-            copy_run(result, row * run, updates, point * run, run);
-            continue;
-        }
-        for (int64_t i = 0; i < run; i++)
-            merge_element(mode, result, row * run + i, tensor_element(updates, point * run + i));
+        merge_run(MERGES[mode], result, row * run, updates, point * run,
+                  &(WalkAxis){run, .strides = {1, 1}});
     }
+}
+
+static bool subscripts_scatter_nd(const void *settings, const Tensor *const *operands,
+                                  Subscripts *subscripts) {
+    const Tensor *indices = operands[INDICES];
+    *subscripts = (Subscripts){(int)indices->shape[0], .range = PICK_FROM_END, .has_points = true,
+                               .points = lanes_along(indices, 0).inner,
+                               .merge = MERGES[((const ScatterND *)settings)->mode]};
+    for (int axis = 0; axis < subscripts->count; axis++)
+        subscripts->axes[axis] = (Subscript){INDICES, .first = axis * subscripts->points};
+    return subscripts->count;
 }
 
 static const Operator rows[] = {
@@ -131,7 +138,9 @@ static const Operator rows[] = {
         ARGUMENTS(3),
         ATTRIBUTES(ScatterElements, scatter_elements_specs),
         .rule = rule_scatter_elements,
-        .compute = compute_scatter_elements,
+        .compute = compute_updated,
+        .update = update_scatter_elements,
+        .subscripts = subscripts_scatter_elements,
     },
     {
         .name = "scatter_nd",
@@ -139,7 +148,9 @@ static const Operator rows[] = {
         ARGUMENTS(3),
         ATTRIBUTES(ScatterND, scatter_nd_specs),
         .rule = rule_scatter_nd,
-        .compute = compute_scatter_nd,
+        .compute = compute_updated,
+        .update = update_scatter_nd,
+        .subscripts = subscripts_scatter_nd,
     },
 };
 

@@ -156,7 +156,10 @@ static bool may_go_inside(Fuser *fuser, const Expr *step) {
         return side == SIDE_INSIDE || side == SIDE_EITHER;
     }
     // A row is a view, and a group that takes only that does not depend on how many rows there are.
-    if (picks_row(step, &(Pick){0}) && !is_only_row(step) &&
+    // The same goes for one element.
+    bool is_element =
+        has_trait(step, TRAIT_SELECTION) && type_is_scalar(step->type) && step->operands.count > 1;
+    if ((is_element || picks_row(step, &(Pick){0})) && !is_only_row(step) &&
         side_of(fuser, step->operands.items[0]) != SIDE_INSIDE &&
         side_of(fuser, step->operands.items[1]) != SIDE_INSIDE)
         return false;

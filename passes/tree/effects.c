@@ -36,7 +36,7 @@ bool must_run(const Expr *expr) {
 
 bool is_repeatable(const Expr *step) {
     if (step->kind == EXPR_OPERATOR)
-        return !has_trait(step, TRAIT_EFFECT);
+        return !has_trait(step, TRAIT_EFFECT | TRAIT_IN_PLACE);
     if (step->kind == EXPR_CHECK)
         return step->operands.items[0]->kind == EXPR_VARIABLE;
     return step->kind == EXPR_FIELD || step->kind == EXPR_TUPLE || step->kind == EXPR_CONSTRUCT;

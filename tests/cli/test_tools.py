@@ -67,6 +67,19 @@ class Profile(CommandTest):
         self.assertIn("0 of 21 iterations", table)
         self.assertIn(loop["reason"], table)
 
+    def test_a_write_that_copies_is_named_with_the_reader_of_the_old_value(self):
+        program = """def @main(%n: int32, %x: Tensor[(?), float32], %total: float32) {
+              if (%n == 0) { (%x, %total) } else {
+                let %next = %x with [%n] = %total;
+                let %sum = sum(OLD * %next);
+                @main(%n - 1, %next, %sum) } }"""
+        flags = ["--input", "n=20", "--input", "x=ones(shape=[5000])", "--input", "total=0f"]
+        profile = self.profile(program.replace("OLD", "%x"), *flags)
+        self.assertEqual(profile["copies"], [{"line": 3, "reader_line": 4}])
+        table = self.baton("profile", "main.relay", *flags)
+        self.assertIn("main.relay:4:35: the old value is still read", table)
+        self.assertEqual(self.profile(program.replace("OLD", "%next"), *flags)["copies"], [])
+
     def test_a_whole_recursion_counts_its_calls(self):
         program = """def @main(%n: int32) -> int32 {
               if (%n < 2) { %n } else { @main(%n - 1) + @main(%n - 2) } }"""

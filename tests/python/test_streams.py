@@ -46,6 +46,26 @@ class Streams(unittest.TestCase):
                 self.stream.push(*args)
         self.assertEqual(self.stream.push([0, 0])[0], 30)
 
+    def test_writes_reach_neither_an_argument_nor_the_state_of_a_failed_push(self):
+        model = baton.parse(
+            """
+          def @main(%ring: Tensor[(400), int32], %last: int32) {
+            let %go = fn (%i, %r) {
+              if (%i > %last) { %r } else { %go(%i + 1, %r with [0] += 1 with [%i] += 1) }
+            };
+            (%go(1, %ring),)
+          }""",
+            jit="always",
+        )
+        ring = np.zeros(400, "int32")
+        self.assertEqual(model(ring, 9)[0][0], 9)
+        self.assertFalse(ring.any())
+        stream = model.stream(ring, 9, feed={"ring": 0})
+        stream.push(9)
+        with self.assertRaisesRegex(baton.Error, "index 400 is out of range"):
+            stream.push(500)
+        assert_array_equal(stream.push(2)[0][:11], [11, 2, 2, 1, 1, 1, 1, 1, 1, 1, 0])
+
     def test_a_result_that_is_no_tuple(self):
         stream = baton.parse("def @main(%n: int32) { %n * 2 }").stream(1, feed={"n": 0})
         self.assertEqual([stream.push() for _ in range(3)], [2, 4, 8])

@@ -6,8 +6,9 @@
 #include "tests/support/programs.h"
 #include "tests/support/random_writer.h"
 
-// Of this many seeds in a row, the first few are graphs and the next few recurrences.
-enum { ROUND = 10, GRAPHS = 5, RECURRENCES = 3 };
+// Of this many seeds in a row, the first few are graphs, the next few recurrences, and the last
+// few write to tables.
+enum { ROUND = 12, GRAPHS = 5, RECURRENCES = 3, TABLES = 2 };
 
 static Writer writer_new(uint64_t seed) {
     static const int VAGUENESS[] = {0, 0, 3, 10}, RISKS[] = {0, 0, 1, 1, 3};
@@ -26,7 +27,8 @@ RandomProgram random_program(uint64_t seed) {
     uint64_t place = seed % ROUND;
     const char *declarations = place < GRAPHS ? write_graph(&writer, seed / ROUND * GRAPHS + place)
                                : place < GRAPHS + RECURRENCES ? write_recurrence(&writer)
-                                                              : write_control(&writer);
+                               : place < ROUND - TABLES       ? write_control(&writer)
+                                                              : write_tables(&writer);
     Text text = {0};
     text_format(&text, "%sdef @main(", declarations);
     EACH(i, writer.parameters)

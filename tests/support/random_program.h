@@ -1,7 +1,8 @@
 // Seeded random programs, for comparing passes and executors with the interpreter.
 //
 // A program is well typed and ends quickly. It may fault, in any number of places. By its seed it
-// is a run of operators, a recurrence around such a run, or a nest of the language's constructs.
+// is a run of operators, a recurrence around such a run, a nest of the language's constructs, or
+// loops that write to tables.
 #pragma once
 
 #include "passes/passes.h"

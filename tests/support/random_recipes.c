@@ -69,6 +69,11 @@ static const Recipe RECIPES[] = {
     {"gather_nd", "(a*) <a(1&)", "batch_dims=0"},
     {"gather_nd", "(baa*) <a(2b&)", "batch_dims=1"},
     {"adv_index", "(ab*) <a(&) <b(&)", ""},
+    {"with", "(a*) <a(&) (&*)", "subscripts=\"_\""},
+    {"with", "(ab*) <b() (a*)", "subscripts=\":,_\""},
+    {"with", "(ab*) <a(&) <b() ()", "subscripts=\"_,_\""},
+    {"with", "(abc) <b(&) (c)", "subscripts=\":,_,:\""},
+    {"with", "(a*) <a() k() k() ()", "subscripts=\"_,{_:_|_::_}\""},
     {"scatter_elements", "(*a) <a(*b) (*b)", "axis=-1"},
     {"scatter_nd", "(a*) <a(1&) (&*)", ""},
 

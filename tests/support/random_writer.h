@@ -58,4 +58,5 @@ const char *fitted(Named tensor, const Tensor *header);
 // These write the body of @main, and return the declarations that it needs.
 const char *write_graph(Writer *self, uint64_t number); // random_graph.c
 const char *write_recurrence(Writer *self);             // random_recurrence.c
+const char *write_tables(Writer *writer);               // random_writes.c
 const char *write_control(Writer *writer);              // random_control.c

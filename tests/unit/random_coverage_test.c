@@ -105,6 +105,8 @@ static const char *pass_name(const Pass *pass) {
 
 static const char *typed_name(const Operator *row, DType dtype) {
     const NamedFamily *file = FILES;
+    row = operator_find(row->name) ? operator_find(row->name)
+                                   : row; // not its variant that writes in place
     while ((uintptr_t)row - (uintptr_t)file->family->rows >= file->family->count * sizeof *row)
         file++;
     return string_format("%s on %s", file->name, dtype_name(dtype));

@@ -223,6 +223,7 @@ static const Case running[] = {
     {"sum", "(2,0,4)", "axis=[1]", "(2,4)"},
     {"prod", "(2,3,4)", "axis=[1], exclude=True, keepdims=True", "(1,3,1)"},
     {"mean", "(0)", "", "()"},
+    {"with", "(2,3) int32(4) (3)", "subscripts=\"_\"", "(2,3)"},
     {"logsumexp", "(2,0,4)", "axis=[1]", "(2,4)"},
     {"variance", "(2,3) (2,1)", "axis=[1]", "(2)"},
     {"max", "(0,3)", "axis=[1]", "(0)"},

@@ -39,15 +39,18 @@ static Tally compare(const char *text, const Value *arguments) {
 // many rows.
 static Tally run_loop(int32_t iterations, const char *parameters, const char *first,
                       const char *body, const char *result) {
-    const char *text = string_format("def @main(%%n: int32) {\n"
-                                     "  let %%rows = sin(reshape(cast(arange(0, %%n * 3, 1, "
-                                     "dtype=\"int32\"), dtype=\"float32\"), newshape=[-1, 3]));\n"
-                                     "  let %%go = fn (%%i: int32, %s) {\n"
-                                     "    if (%%i < %%n) {\n%s\n    } else { %s }\n"
-                                     "  };\n"
-                                     "  %%go(0, %s)\n"
-                                     "}\n",
-                                     parameters, body, result, first);
+    const char *text = string_format(
+        "type Order { Push(float32), Scale(Tensor[(3), float32]), Add }\n"
+        "def @depth(%%k: int32) -> int32 { if (%%k > 0) { 1 + @depth(%%k - 1) } else { 0 } }\n"
+        "def @main(%%n: int32) {\n"
+        "  let %%rows = sin(reshape(cast(arange(0, %%n * 3, 1, "
+        "dtype=\"int32\"), dtype=\"float32\"), newshape=[-1, 3]));\n"
+        "  let %%go = fn (%%i: int32, %s) {\n"
+        "    if (%%i < %%n) {\n%s\n    } else { %s }\n"
+        "  };\n"
+        "  %%go(0, %s)\n"
+        "}\n",
+        parameters, body, result, first);
     return compare(text, (Value[]){value_int32(iterations)});
 }
 
@@ -119,12 +122,107 @@ static void an_iteration_may_add_several_large_rows(void) {
 }
 
 static void items_of_another_layout_go_to_the_vm(void) {
-    Tally tally = run_loop(ITERATIONS, "%xs, %sum",
-                           "@update(@update(list.repeat(Some(2), %n), 70, None), 71, None), 0",
-                           "match? (%xs) { Cons(Some(%x), %rest) => %go(%i + 1, %rest, %sum + %x), "
-                           "Cons(None, %rest) => %go(%i + 1, %rest, -%sum) }",
-                           "%sum");
+    Tally tally = run_loop(ITERATIONS, "%xs: List[Tensor[(?), int32]], %sum",
+                           "@update(@update(list.repeat([1, 2], %n), 70, [3]), 71, [4]), 0",
+                           "%go(%i + 1, @tl(%xs), %sum + sum(@hd(%xs)))", "%sum");
     assert_in_range(tally.native_iterations, ITERATIONS - 4, ITERATIONS - 2);
+}
+
+static void tables_are_written_in_place(void) {
+    static const char *const writes[] = {
+        "%t with [%i, 1] = %t[%i - 1, 1] + 1f",
+        "%t with [%i] += %t[%i - 1] * 0.5f",
+        "%t with [:, mod(%i, 3)] += 1f",
+        "(let %at = %i / 2; %t with [%at:%at + 4] = %rows[%at + 1:%at + 5])",
+        "%t with [[%i, 0, %i], 2] += %rows[%i]",
+        "scatter_nd(%t, [[%i]], stack((%rows[0],)), mode=\"max\")",
+        "if (mod(%i, 3) == 0) { %t with [%i] = 0f } else { %t }",
+        "@foldl(fn (%u, %k) { %u with [%i, %k] = %u[%i, %k - 1] * 2f }, %t, Cons(0, Cons(2, Nil)))",
+    };
+    for (size_t i = 0; i < COUNT_OF(writes); i++)
+        require_native("%t", "%rows", string_format("%%go(%%i + 1, %s)", writes[i]), "(%t, %rows)");
+}
+
+// The VM takes the last iteration again, and must find the table as it was before that began.
+static void an_abandoned_iteration_is_undone(void) {
+    require_native("%t", "%rows",
+                   "let %u = %t with [%i] += 1f with [%i, 0] += 2f with [:, 1] += 1f;\n"
+                   "if (%i == %n - 1) { %u } else { %go(%i + 1, %u) }",
+                   "%t");
+    require_native("%s", "Cons(1, Cons(2, Nil))",
+                   "let %u = Cons(@hd(%s) * 3 + %i, @tl(%s));\n"
+                   "if (%i == %n - 1) { %u } else { %go(%i + 1, %u) }",
+                   "%s");
+}
+
+static void windows_and_inner_scans_are_compiled(void) {
+    require_native("%h", "[0f, 0f, 0f]",
+                   "let %at = %i / 2; %go(%i + 1, %h + sum(%rows[%at:%at + 16], axis=0))", "%h");
+    for (int length = 3; length <= 30; length *= 10)
+        require_native(
+            "%h", string_format("zeros(shape=[%d], dtype=\"float32\")", length),
+            "%go(%i + 1, @scan(fn (%a, %x) { (minimum(%a, %x) + 1f, %a) }, %rows[%i, 0], %h).1)",
+            "%h");
+}
+
+static void the_runtime_applies_operators_without_a_lowering(void) {
+    require_native("%h", "[0f, 0f, 0f]",
+                   "%go(%i + 1, sort(%rows[%i] - %h) * 0.5f + topk(%h, k=1).0)", "%h");
+}
+
+static void a_list_may_be_a_stack(void) {
+    require_native("%s, %sum", "Nil, 0f",
+                   "match (%s) { Cons(%top, %rest) => if (%top < %rows[%i, 0]) { %go(%i + 1, "
+                   "%rest, %sum + %top) }\n"
+                   "  else { %go(%i + 1, Cons(%rows[%i, 1], %s), %sum) }, Nil => %go(%i + 1, "
+                   "Cons(1f, Cons(0f, %s)), %sum) }",
+                   "(%s, %sum)");
+    require_native(
+        "%s, %lengths", "@unstack(%rows), Nil",
+        "let %pop = fn (%t) { match (%t) { Cons(%top, %rest) => if (%top[0] < %rows[%i, 1]) { "
+        "%pop(%rest) } else { %t }, Nil => %t } };\n"
+        "let %t = Cons(%rows[%i], if (%i > 140) { %s } else if (mod(%i, 5) == 0) { @tl(@tl(%s)) } "
+        "else { %s });\n"
+        "%go(%i + 1, if (%i > 30) { %t } else { Cons(%rows[0], %pop(%t)) }, Cons(%i, %lengths))",
+        "(%s, %lengths)");
+    require_native("%s", "Cons([1, 2], Cons([3, 4], Nil))",
+                   "match? (%s) { Cons(%a, Cons(%b, %rest)) => %go(%i + 1, Cons(%b + @length(%s), "
+                   "Cons(%a, Cons(%b, %rest)))) }",
+                   "%s");
+}
+
+static void constructors_may_vary(void) {
+    require_native("%best", "None",
+                   "%go(%i + 1, match (%best) { None => Some(%rows[%i]), Some(%b) => if (sum(%b) > "
+                   "1f) { None } else { Some(%b + %rows[%i]) } })",
+                   "%best");
+    require_native(
+        "%orders, %h, %done",
+        "@map(fn (%r) { if (%r[0] > 0.5f) { Push(%r[1]) } else if (%r[0] > 0f) { Add } else { "
+        "Scale(%r) } }, @unstack(%rows)), 1f, Nil",
+        "let %order = @hd(%orders);\n"
+        "let %g = match (%order) { Push(%x) => %x, Scale(%r) => sum(%r) * %h, Add => %h + 1f };\n"
+        "%go(%i + 1, @tl(%orders), %g, Cons(if (%g > 0f) { %order } else { Push(%g) }, %done))",
+        "(%h, %done)");
+}
+
+static void references_become_variables(void) {
+    require_native(
+        "%r, %count", "ref(%rows), ref(0)",
+        "ref_write(%r, ref_read(%r) with [%i] += 1f);\n"
+        "if (%rows[%i, 0] > 0f) { ref_write(%count, ref_read(%count) + 1) } else { () };\n"
+        "%go(%i + 1, %r, %count)",
+        "(ref_read(%r), ref_read(%count))");
+}
+
+static void a_branch_without_a_translation_costs_only_its_own_iterations(void) {
+    Tally tally = run_loop(ITERATIONS, "%t", "%rows",
+                           "let %u = %t with [%i] += 1f;\n"
+                           "%go(%i + 1, if (mod(%i, 50) == 7) { %u with [sum(argwhere(%u[%i] > "
+                           "0f))] = 0f } else { %u })",
+                           "%t");
+    assert_int_equal(tally.native_iterations, ITERATIONS - 3);
+    assert_non_null(strstr(tally.obstacle, "argwhere"));
 }
 
 static void faults_keep_their_line(void) {
@@ -146,11 +244,13 @@ static void obstacles_are_named(void) {
     static const struct {
         const char *parameters, *first, *body, *reason;
     } cases[] = {
-        {"%r", "ref(0)", "ref_write(%r, %i); %go(%i + 1, %r)", "reference"},
+        {"%r", "ref(0)", "ref_write(%r, %i); %go(%i + 1, ref(1))", "reference"},
         {"%r: Tensor[(?), int32]", "[1]",
          "%go(%i + 1, concatenate((%r, reshape(sum(%r), newshape=[1]))))",
          "%r, whose shape changes"},
-        {"%r", "[1, 2]", "%go(%i + 1, cumsum(%r, axis=0))", "cumsum has no lowering"},
+        {"%r", "0", "%go(%i + 1, sum(argwhere(%rows[%i] > 0f)))",
+         "the shape of the result of argwhere"},
+        {"%r", "0", "%go(%i + 1, @depth(%i))", "calls itself"},
         {"%r", "Nil", "%go(%i + 1, @concat(Cons(%i, %r), Cons(%i, Nil)))", "two different ways"},
         {"%r", "Nil",
          "let %a = Cons(1, %r); let %b = Cons(2, %r); %go(%i + 1, if (%i < 9) { %a } else { %b })",
@@ -215,5 +315,10 @@ RUN_TESTS(TEST(state_stays_in_native_code), TEST(variables_are_assigned_all_at_o
           TEST(rows_are_clipped_wrapped_and_counted_from_the_end),
           TEST(lists_and_growing_tensors_are_tables), TEST(an_iteration_may_add_several_large_rows),
           TEST(items_of_another_layout_go_to_the_vm), TEST(faults_keep_their_line),
+          TEST(tables_are_written_in_place), TEST(an_abandoned_iteration_is_undone),
+          TEST(windows_and_inner_scans_are_compiled),
+          TEST(the_runtime_applies_operators_without_a_lowering), TEST(a_list_may_be_a_stack),
+          TEST(constructors_may_vary), TEST(references_become_variables),
+          TEST(a_branch_without_a_translation_costs_only_its_own_iterations),
           TEST(obstacles_are_named), TEST(one_kernel_serves_every_length),
           TEST(recursions_on_scalars_are_compiled), TEST(deep_recursion_goes_back_to_the_vm))
