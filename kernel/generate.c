@@ -138,8 +138,8 @@ static Kernel write_stages(Builder builder, const Plan *plan, const bool *is_ope
     return builder.kernel;
 }
 
-Kernel generate_kernel(const Plan *plan, const bool *is_open, const Target *target) {
-    return write_stages((Builder){0}, plan, is_open, target);
+Kernel generate_kernel(const Plan *plan, const bool *is_dynamic, const Target *target) {
+    return write_stages((Builder){0}, plan, is_dynamic, target);
 }
 
 // About how many vector operations the plan takes.

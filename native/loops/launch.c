@@ -323,11 +323,12 @@ int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_ite
         undo_writes(&frame);
         iterations += frame.progress.iterations;
         EACH(i, blueprint->carried) {
+            if (!carried[i].cursor_buffer)
+                continue;
             if (carried[i].role == ROLE_STACK)
                 variables[i].list = list_drop(variables[i].list, list_length(variables[i].list) -
                                                                      cursors[i].list_length);
-            if (carried[i].cursor_buffer)
-                variables[i] = close_table(&frame, &carried[i], variables[i], cursors[i].rows_used);
+            variables[i] = close_table(&frame, &carried[i], variables[i], cursors[i].rows_used);
         }
     } while (frame.progress.is_paused && frame.progress.iterations);
     EACH(i, blueprint->carried)

@@ -41,7 +41,7 @@ bool match_pattern(Translator *self, const Pattern *pattern, const Staged *value
     const DataTag *tag = pattern->kind == PATTERN_CONSTRUCTOR ? &pattern->constructor->tag : NULL;
     if (tag && pattern->constructor->owner->is_list)
         return match_list(self, pattern, value, otherwise);
-    if (value->kind == STAGED_VARIANT) {
+    if (tag && value->kind == STAGED_VARIANT) {
         Wire index = value->fields.items[0]->wire;
         value = alternative_of(value, tag);
         if (!value)

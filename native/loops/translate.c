@@ -344,10 +344,10 @@ static const Staged *translate_joined(Translator *self, const Expr *expr, const 
     const int *editions = saved_editions(self);
     size_t sequence_count = self->blueprint->carried.count;
     translate_to(self, expr, (Destination){&exits, .function = function});
-    if (!exits.count)
-        give_up_for_side_exits(self);
     EACH(i, exits)
         PUSH(values, exits.items[i].value);
+    if (!values.items)
+        give_up_for_side_exits(self);
     build_place(builder, homes); // it runs first, but only now is it known what they are
     const Staged *home = common_home(self, values);
     build_jump(builder, start);

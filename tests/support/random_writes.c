@@ -71,9 +71,11 @@ static const char *const LISTS[] = {
     "match ($L) { Nil => $L, Cons(_, %rest) => %rest }",
     "match ($L) { Cons(%a, Cons(%b, %rest)) => Cons(%a - %b, %rest), _ => Cons($R, Cons($R, $L)) }",
     "if (floor_mod($C, 3) == 0) { $L } else { Cons($R, $L) }",
-    "(let %pop = fn (%stack: List[Tensor[($W), $D]]) -> List[Tensor[($W), $D]] { match (%stack) {\n"
-    "  Cons(%top, %rest) => if (%top[$J] < $E) { %pop(%rest) } else { %stack }, Nil => %stack } }; "
-    "%pop($L))",
+    ("(let %pop = fn (%stack: List[Tensor[($W), $D]]) -> List[Tensor[($W), $D]] { match (%stack) "
+     "{\n"
+     "  Cons(%top, %rest) => if (%top[$J] < $E) { %pop(%rest) } else { %stack }, Nil => %stack } "
+     "}; "
+     "%pop($L))"),
     "if (floor_mod($C, 7) == 5) { @rev($L) } else { $L }",
 };
 
@@ -183,8 +185,9 @@ static void write_loop(const Tables *self, Scope *scope, int depth) {
         "$N_go($N_i + 1, $N_b, $T, $L, $M)",
         "$N_go($N_i + 1, $T, $O, Cons($T[$I], $L), None)",
         "if ($N_i == 7 - %n) { ($T, $O, $L, $M) } else { $N_go($N_i + 1, $T, $N_b, $L, $M) }",
-        "if (floor_mod($N_i, 2) == 0) { $N_go($N_i + 1, $T, $N_b, $L, $M) } else { $N_go($N_i + 1, "
-        "$O, $T, $N_rows, $M) }",
+        ("if (floor_mod($N_i, 2) == 0) { $N_go($N_i + 1, $T, $N_b, $L, $M) } else { $N_go($N_i + "
+         "1, "
+         "$O, $T, $N_rows, $M) }"),
     };
     uint64_t *state = &self->writer->state;
     const char *name = new_name(self->writer);
