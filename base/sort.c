@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-void sort_in_room(void *items, void *room, size_t count, size_t size,
-                  int (*compare)(const void *, const void *)) {
+static void sort_in_room(void *items, void *room, size_t count, size_t size,
+                         int (*compare)(const void *, const void *)) {
     if (count < 2)
         return;
     char *left = items, *middle = left + count / 2 * size, *right = middle, *to = room;

@@ -5,7 +5,3 @@
 
 // Like `qsort`, and equal items keep their order.
 void sort_items(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
-
-// The same, in `room` for as many items, so that sorting again and again allocates nothing.
-void sort_in_room(void *items, void *room, size_t count, size_t size,
-                  int (*compare)(const void *, const void *));

@@ -58,13 +58,34 @@ static LLVMValueRef emit_end(const Emitter *emitter, const Instruction *end) {
     return branch;
 }
 
+// An integer with a bit for each lane of the bools in the operand a.
+static LLVMValueRef lane_bits(const Emitter *emitter, const Instruction *instruction) {
+    LLVMTypeRef word = LLVMIntTypeInContext(emitter->context, (unsigned)instruction->a->lanes);
+    return LLVMBuildBitCast(emitter->builder, value_of(emitter, instruction->a), word, "");
+}
+
 static LLVMValueRef emit_require(const Emitter *emitter, const Instruction *instruction) {
-    LLVMTypeRef word = LLVMIntTypeInContext(emitter->context, (unsigned)instruction->lanes);
-    LLVMValueRef bits =
-        LLVMBuildBitCast(emitter->builder, value_of(emitter, instruction->a), word, "");
-    return continue_if(emitter,
-                       LLVMBuildICmp(emitter->builder, LLVMIntEQ, bits, LLVMConstAllOnes(word), ""),
+    LLVMValueRef bits = lane_bits(emitter, instruction), all = LLVMConstAllOnes(LLVMTypeOf(bits));
+    return continue_if(emitter, LLVMBuildICmp(emitter->builder, LLVMIntEQ, bits, all, ""),
                        emitter->fault);
+}
+
+// Code that is known to be rare is moved out of the way, and registers are spilled only there.
+static LLVMValueRef emit_jump_unless(const Emitter *emitter, const Instruction *jump) {
+    LLVMValueRef branch = continue_if(emitter, value_of(emitter, jump->a),
+                                      LLVMValueAsBasicBlock(value_of(emitter, jump->b)));
+    if (jump->immediate == 1) {
+        static const char KIND[] = "prof", NAME[] = "branch_weights";
+        LLVMContextRef context = emitter->context;
+        LLVMMetadataRef parts[] = {
+            LLVMMDStringInContext2(context, NAME, sizeof NAME - 1),
+            LLVMValueAsMetadata(constant_integer(emitter, DTYPE_INT32, 1)),
+            LLVMValueAsMetadata(constant_integer(emitter, DTYPE_INT32, 2000))};
+        LLVMSetMetadata(
+            branch, LLVMGetMDKindIDInContext(context, KIND, sizeof KIND - 1),
+            LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, parts, COUNT_OF(parts))));
+    }
+    return branch;
 }
 
 // LLVM moves a variable to registers unless its loads and stores are volatile.
@@ -120,6 +141,7 @@ static LLVMValueRef emit(const Emitter *emitter, const Instruction *instruction)
     case CODE_SELECT: return LLVMBuildSelect(builder, a, b, c, "");
     case CODE_CAST: return emit_cast(emitter, instruction);
     case CODE_BITS: return LLVMBuildBitCast(builder, a, type, "");
+    case CODE_ANY: return LLVMBuildIsNotNull(builder, lane_bits(emitter, instruction), "");
     case CODE_LOAD: return emit_load(emitter, instruction);
     case CODE_STORE: return emit_store(emitter, instruction);
     case CODE_PREFETCH: return emit_prefetch(emitter, instruction);
@@ -132,7 +154,7 @@ static LLVMValueRef emit(const Emitter *emitter, const Instruction *instruction)
     case CODE_LABEL: return LLVMBasicBlockAsValue(new_block(emitter, "label"));
     case CODE_PLACE: return emit_place(emitter, LLVMValueAsBasicBlock(a));
     case CODE_JUMP: return LLVMBuildBr(builder, LLVMValueAsBasicBlock(a));
-    case CODE_JUMP_UNLESS: return continue_if(emitter, a, LLVMValueAsBasicBlock(b));
+    case CODE_JUMP_UNLESS: return emit_jump_unless(emitter, instruction);
     case CODE_POLL: return continue_if_zero(emitter, emit_volatile_word(emitter, instruction));
     case CODE_RECURSE: return continue_if_zero(emitter, emit_recursion(emitter));
     case CODE_CALL: return continue_if_zero(emitter, emit_runtime_call(emitter, instruction));

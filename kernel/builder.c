@@ -225,6 +225,24 @@ void build_jump(Builder *builder, Wire label) {
     build(builder, (Instruction){CODE_JUMP, DTYPE_BOOL, 1, .a = label});
 }
 
+Wire build_any(Builder *builder, Wire condition) {
+    if (condition->lanes == 1)
+        return condition;
+    return build(builder, (Instruction){CODE_ANY, DTYPE_BOOL, 1, .a = condition});
+}
+
+Wire build_rare_case(Builder *builder, Wire condition) {
+    Wire done = build_label(builder), holds = build_any(builder, condition);
+    build(builder,
+          (Instruction){CODE_JUMP_UNLESS, DTYPE_BOOL, 1, .a = holds, .b = done, .immediate = 1});
+    return done;
+}
+
+void build_end_case(Builder *builder, Wire rare_case) {
+    build_jump(builder, rare_case);
+    build_place(builder, rare_case);
+}
+
 void build_jump_unless(Builder *builder, Wire condition, Wire label) {
     build(builder, (Instruction){CODE_JUMP_UNLESS, DTYPE_BOOL, 1, .a = condition, .b = label});
 }

@@ -33,7 +33,8 @@ bool wire_is_known(Wire wire, int64_t *value);
 Wire build_splat(Builder *builder, Wire value, int lanes);
 
 // `b` is NULL for an operation on one operand. The primitives are + - * / MOD, the comparisons,
-// AND, OR and XOR, and on floats NEGATE, ABS, SQRT and the roundings; kernel/math.h has the rest.
+// AND, OR, XOR, shifts by less than the width, and on floats NEGATE, ABS, SQRT and the roundings;
+// kernel/math.h has the rest.
 Wire build_primitive(Builder *builder, ScalarOp op, Wire a, Wire b);
 Wire build_library(Builder *builder, const char *function, Wire a, Wire b);
 Wire build_multiply_add(Builder *builder, Wire a, Wire b, Wire c);
@@ -87,6 +88,14 @@ void build_write(Builder *builder, Wire accumulator, Wire value);
 Wire build_label(Builder *builder);
 void build_place(Builder *builder, Wire label);
 void build_jump(Builder *builder, Wire label);
+
+// Whether `condition` holds in some lane, active or not.
+Wire build_any(Builder *builder, Wire condition);
+
+// What is emitted between these two runs only if that is so, which should be rare.
+Wire build_rare_case(Builder *builder, Wire condition);
+void build_end_case(Builder *builder, Wire rare_case);
+
 void build_jump_unless(Builder *builder, Wire condition, Wire label);
 
 // Gives the counter, or NULL if the loop is known never to run: then emit no body and no

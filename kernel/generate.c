@@ -52,6 +52,7 @@ static Wire step_value(const StageWriter *writer, const Step *step) {
     case NODE_VIEW: return step->is_shifted ? NULL : stage_load(writer, &step->access, step->dtype);
     case NODE_APPLY: return build_operation(builder, step->op, operands[0], operands[1]);
     case NODE_CAST: return build_cast(builder, operands[0], step->dtype);
+    case NODE_BITS: return build_bits(builder, operands[0], step->dtype);
     case NODE_SELECT: return build_select(builder, operands[0], operands[1], operands[2]);
     case NODE_REQUIRE: build_require(builder, operands[0]); return operands[1];
     case NODE_LOOKUP:

@@ -78,7 +78,8 @@ void graph_store(Node *node) {
         node->place.strides[axis] = stride;
     node->place.storage = graph_storage(
         node->graph, (Storage){STORAGE_SCRATCH, .bytes = node_bytes(node), .first = node->stage,
-                               .written = node->stage, .read = node->stage});
+                               .written = node->stage, .read = node->stage,
+                               .writer = node_is_computed(node) ? node : NULL});
 }
 
 Node *graph_argument(Graph *graph, DType dtype, int rank, const int64_t *shape, bool is_constant) {
@@ -181,6 +182,58 @@ static void join_nest(Node *node, int stage) {
     nest->count++;
 }
 
+// Whether a later stage should compute `node` again, and spare the memory traffic of storing it:
+// it is one step of arithmetic on the way to a reduction, and reads no more than its own size.
+static bool is_worth_repeating(const Node *node) {
+    if (node->kind != NODE_APPLY || !node->graph->nests.items[node->stage].reduced ||
+        (node->op != SCALAR_ADD && node->op != SCALAR_SUBTRACT && node->op != SCALAR_MULTIPLY))
+        return false;
+    int full_operands = 0;
+    for (int i = 0; i < 2; i++) {
+        const Node *operand = node->operands[i];
+        int64_t last_stride = operand->place.strides[node->rank - 1];
+        if (node_is_computed(operand) || (last_stride != 0 && last_stride != 1))
+            return false;
+        bool is_full = true;
+        for (int axis = 0; axis < node->rank; axis++)
+            is_full &= operand->place.strides[axis] != 0 || node->shape[axis] == 1;
+        full_operands += is_full;
+    }
+    return full_operands < 2;
+}
+
+// Keeps in memory, until the stage of `node`, the operands that it does not compute.
+static void keep_operands(const Node *node) {
+    for (int i = 0; i < NODE_OPERAND_LIMIT && node->operands[i]; i++) {
+        Node *operand = node->operands[i];
+        if (operand->stage == node->stage ||
+            (!node_is_computed(operand) && operand->kind != NODE_VIEW))
+            continue;
+        if (operand->place.storage == NO_STORAGE)
+            graph_store(operand);
+        Storage *storage = &node->graph->storages.items[operand->place.storage];
+        if (storage->read < node->stage)
+            storage->read = node->stage;
+    }
+}
+
+// `stage` may be the next one, which it then starts.
+static void put_in_stage(Node *node, int stage) {
+    if (stage == (int)node->graph->nests.count)
+        graph_new_nest(node);
+    else
+        join_nest(node, stage);
+    keep_operands(node);
+}
+
+static Node *repeated_in(const Node *node, int stage) {
+    Node *again = graph_node(node->graph, node->kind, node->dtype, node->rank, node->shape);
+    again->op = node->op;
+    memcpy(again->operands, node->operands, sizeof node->operands);
+    put_in_stage(again, stage);
+    return again;
+}
+
 Node *graph_schedule(Node *node, unsigned reduced) {
     Graph *graph = node->graph;
     int earliest = 0, stage = (int)graph->nests.count - 1;
@@ -189,22 +242,13 @@ Node *graph_schedule(Node *node, unsigned reduced) {
             earliest = ready_stage(node->operands[i]);
     while (stage >= earliest && !may_join(node, reduced, stage))
         stage--;
+    bool is_epilogue = stage >= earliest && graph->nests.items[stage].first->kind == NODE_PRODUCT;
     if (stage < earliest)
-        graph_new_nest(node);
-    else
-        join_nest(node, stage);
-    graph->nests.items[node->stage].reduced |= reduced;
-
-    for (int i = 0; i < NODE_OPERAND_LIMIT && node->operands[i]; i++) {
-        Node *operand = node->operands[i];
-        if (operand->stage == node->stage ||
-            (!node_is_computed(operand) && operand->kind != NODE_VIEW))
-            continue;
-        if (operand->place.storage == NO_STORAGE)
-            graph_store(operand);
-        Storage *storage = &graph->storages.items[operand->place.storage];
-        if (storage->read < node->stage)
-            storage->read = node->stage;
-    }
+        stage = (int)graph->nests.count;
+    for (int i = 0; !is_epilogue && i < NODE_OPERAND_LIMIT && node->operands[i]; i++)
+        if (node->operands[i]->stage != stage && is_worth_repeating(node->operands[i]))
+            node->operands[i] = repeated_in(node->operands[i], stage);
+    put_in_stage(node, stage);
+    graph->nests.items[stage].reduced |= reduced;
     return node;
 }

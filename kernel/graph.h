@@ -22,6 +22,7 @@ typedef struct Storage {
     int written, read; // the last stage that writes it, and the last that touches it
     int first;         // the first stage that writes it
     int64_t start;     // in the scratch space, in bytes
+    Node *writer;      // the computed node that it holds, in row-major order; or NULL
 } Storage;
 
 // Six rows by a panel fill three quarters of the vector registers with accumulators.

@@ -24,6 +24,7 @@ typedef enum Code {
     CODE_SELECT,      // b where a holds, else c
     CODE_CAST,        // a, as `element_convert` converts it
     CODE_BITS,        // the bits of a, as another type of the same size
+    CODE_ANY,         // the scalar that says whether a holds in some lane
     CODE_LOAD,        // buffers[immediate] from the scalar index a on, or at each lane's index
     CODE_STORE,       // puts b where such a load would read
     CODE_PREFETCH,    // hints that buffers[immediate] at index a, valid or not, is soon read
@@ -38,7 +39,7 @@ typedef enum Code {
     CODE_LABEL,       // something to jump to
     CODE_PLACE,       // the label a is here
     CODE_JUMP,        // goes to the label a
-    CODE_JUMP_UNLESS, // goes to the label b unless the scalar a holds
+    CODE_JUMP_UNLESS, // goes to the label b unless the scalar a holds (rarely, if `immediate`)
     CODE_POLL,    // returns KERNEL_FAULT if another thread has set the word at buffers[immediate]
     CODE_RECURSE, // runs this kernel again with the same arguments, and passes a fault on
     // Calls the function at the start of buffers[immediate], with that buffer and the scalar a. It

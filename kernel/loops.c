@@ -6,7 +6,7 @@
 #include <math.h>
 
 // One accumulator is a dependency chain that stalls the core, so a short reduction gets several.
-enum { CHAINS = 4, SHORT_BODY_STEPS = 8 };
+enum { CHAINS = 4, SHORT_BODY_STEPS = 8, WIDENED_BODY_STEPS = 12 };
 
 typedef struct Loops {
     StageWriter *writer;
@@ -14,16 +14,106 @@ typedef struct Loops {
     bool folds_lanes;
     int chains, chain;
     Wire *accumulators; // CHAINS for each step
+    Wire *leaders;      // likewise: the extreme so far, of a step that locates one
 } Loops;
 
-// The reduction's identity element: 0 for a sum, -inf for a maximum.
-static Wire identity(Builder *builder, const Step *step) {
-    double value = step->op == SCALAR_MAXIMUM   ? -INFINITY
-                   : step->op == SCALAR_MINIMUM ? INFINITY
-                                                : step->op == SCALAR_MULTIPLY;
-    if (step->dtype == DTYPE_BOOL)
+// Whether it finds the position of an extreme: see `node_locate`.
+static bool locates(const Step *step) {
+    return step->kind == NODE_REDUCE && scalar_traits(step->op)->gives_bool;
+}
+
+static ScalarOp extreme_of(const Step *locator) {
+    bool wants_largest = locator->op == SCALAR_GREATER || locator->op == SCALAR_GREATER_EQUAL;
+    return wants_largest ? SCALAR_MAXIMUM : SCALAR_MINIMUM;
+}
+
+static bool wants_last(const Step *locator) {
+    return locator->op == SCALAR_GREATER_EQUAL || locator->op == SCALAR_LESS_EQUAL;
+}
+
+// The step that locates the extreme which `step` folds, and so has its value too; or NO_STEP.
+static int locator_for(const StageWriter *writer, const Step *step) {
+    for (int i = 0; i < writer->stage->step_count; i++) {
+        const Step *other = &writer->steps[i];
+        if (locates(other) && extreme_of(other) == step->op &&
+            other->operands[0] == step->operands[0])
+            return i;
+    }
+    return NO_STEP;
+}
+
+// A reduction's identity element: 0 for a sum, -inf for a maximum.
+static Wire identity(Builder *builder, ScalarOp op, DType dtype) {
+    double value = op == SCALAR_MAXIMUM   ? -INFINITY
+                   : op == SCALAR_MINIMUM ? INFINITY
+                                          : op == SCALAR_MULTIPLY;
+    if (dtype == DTYPE_BOOL)
         value = value > 0;
-    return build_constant(builder, step->dtype, element_from_double(step->dtype, value));
+    return build_constant(builder, dtype, element_from_double(dtype, value));
+}
+
+static Wire or_nan(Builder *builder, Wire condition, Wire value) {
+    if (!dtype_is_float(value->dtype))
+        return condition;
+    return build_primitive(builder, SCALAR_OR, condition,
+                           build_operation(builder, SCALAR_IS_NAN, value, NULL));
+}
+
+// Lanes that are not active keep their `old` value, if they are folded with the others.
+static Wire in_active_lanes(const Loops *loops, Wire next, Wire old) {
+    Builder *builder = loops->writer->builder;
+    next = build_splat(builder, next, loops->writer->lanes);
+    return loops->folds_lanes ? build_masked(builder, next, old) : next;
+}
+
+// Where `wins` holds, the step's element and its position replace those in the two accumulators.
+static void take_lead(const Loops *loops, const Step *step, const Wire *accumulators, Wire wins) {
+    const StageWriter *writer = loops->writer;
+    Builder *builder = writer->builder;
+    for (int i = 0; i < 2; i++) {
+        Wire old = build_read(builder, accumulators[i]);
+        Wire next = build_select(builder, wins, writer->values[step->operands[i]], old);
+        build_write(builder, accumulators[i], in_active_lanes(loops, next, old));
+    }
+}
+
+// Joins the halves of `value` by `op` until at most `lanes` are left.
+static Wire fold_lanes(Builder *builder, ScalarOp op, Wire value, int lanes) {
+    while (value->lanes > lanes) {
+        Instruction half = {CODE_HALF, value->dtype, value->lanes / 2, .a = value};
+        Wire lower = build(builder, half);
+        half.immediate = 1;
+        value = build_operation(builder, op, lower, build(builder, half));
+    }
+    return value;
+}
+
+// Holds in some lane if one is NaN, and seldom otherwise. Adding the halves of a wide vector is the
+// cheapest way to test them all.
+static Wire may_hold_nan(const StageWriter *writer, Wire value) {
+    Builder *builder = writer->builder;
+    int lanes = writer->target->vector_bytes / (int)dtype_size(value->dtype);
+    return build_operation(builder, SCALAR_IS_NAN, fold_lanes(builder, SCALAR_ADD, value, lanes),
+                           NULL);
+}
+
+// A comparison is false for a NaN, so one that leads keeps the lead. To take it, a NaN has a branch
+// of its own, which spares all other elements that work.
+static void follow_leader(const Loops *loops, const Step *step, Wire leader, Wire position) {
+    Builder *builder = loops->writer->builder;
+    Wire value = loops->writer->values[step->operands[0]], accumulators[] = {leader, position};
+    take_lead(loops, step, accumulators,
+              build_primitive(builder, step->op, value, build_read(builder, leader)));
+    if (!dtype_is_float(value->dtype))
+        return;
+    Wire rare_case = build_rare_case(builder, may_hold_nan(loops->writer, value));
+    Wire wins = build_operation(builder, SCALAR_IS_NAN, value, NULL);
+    Wire best = build_read(builder, leader);
+    if (!wants_last(step))
+        wins = build_primitive(builder, SCALAR_AND, wins,
+                               build_primitive(builder, SCALAR_EQUAL, best, best));
+    take_lead(loops, step, accumulators, wins);
+    build_end_case(builder, rare_case);
 }
 
 static Wire accumulate(const Loops *loops, const Step *step, Wire sum) {
@@ -35,46 +125,71 @@ static Wire accumulate(const Loops *loops, const Step *step, Wire sum) {
     Wire next = is_dot ? build_multiply_add(builder, writer->values[source->operands[0]],
                                             writer->values[source->operands[1]], sum)
                        : build_operation(builder, step->op, writer->values[step->operands[0]], sum);
-    next = build_splat(builder, next, writer->lanes);
-    return loops->folds_lanes ? build_masked(builder, next, sum) : next;
+    return in_active_lanes(loops, next, sum);
 }
 
 static void write_body(Loops *loops) {
     StageWriter *writer = loops->writer;
     stage_compute(writer);
     for (int i = 0; i < writer->stage->step_count; i++) {
-        if (writer->steps[i].kind != NODE_REDUCE)
-            continue;
-        Wire accumulator = loops->accumulators[i * CHAINS + loops->chain];
-        Wire sum = accumulate(loops, &writer->steps[i], build_read(writer->builder, accumulator));
-        build_write(writer->builder, accumulator, sum);
+        const Step *step = &writer->steps[i];
+        int slot = i * CHAINS + loops->chain;
+        Wire accumulator = loops->accumulators[slot];
+        if (locates(step))
+            follow_leader(loops, step, loops->leaders[slot], accumulator);
+        else if (step->kind == NODE_REDUCE && locator_for(writer, step) == NO_STEP)
+            build_write(writer->builder, accumulator,
+                        accumulate(loops, step, build_read(writer->builder, accumulator)));
     }
 }
 
-static Wire fold_lanes(Builder *builder, ScalarOp op, Wire value) {
-    while (value->lanes > 1) {
-        Instruction half = {CODE_HALF, value->dtype, value->lanes / 2, .a = value};
-        Wire lower = build(builder, half);
-        half.immediate = 1;
-        value = build_operation(builder, op, lower, build(builder, half));
-    }
-    return value;
-}
-
-static void store_reduction(const Loops *loops, const Step *step, const Wire *accumulators) {
-    StageWriter writer = *loops->writer;
-    Builder *builder = writer.builder;
-    Wire sums[CHAINS] = {build_read(builder, accumulators[0])};
-    for (int chain = 1; chain < loops->chains; chain++)
-        sums[chain] = build_read(builder, accumulators[chain]);
+// Folds a value for each chain, which it overwrites, and then the lanes if they are reduced.
+static Wire fold_chains(const Loops *loops, ScalarOp op, Wire *values) {
+    Builder *builder = loops->writer->builder;
     for (int half = loops->chains / 2; half > 0; half /= 2)
         for (int chain = 0; chain < half; chain++)
-            sums[chain] = build_operation(builder, step->op, sums[chain], sums[chain + half]);
-    if (loops->folds_lanes) {
-        sums[0] = fold_lanes(builder, step->op, sums[0]);
-        writer.lanes = 1;
+            values[chain] = build_operation(builder, op, values[chain], values[chain + half]);
+    return loops->folds_lanes ? fold_lanes(builder, op, values[0], 1) : values[0];
+}
+
+static Wire total_of(const Loops *loops, ScalarOp op, const Wire *accumulators) {
+    Wire values[CHAINS] = {0};
+    for (int chain = 0; chain < loops->chains; chain++)
+        values[chain] = build_read(loops->writer->builder, accumulators[chain]);
+    return fold_chains(loops, op, values);
+}
+
+// Of the lanes and chains whose leader is the extreme, the first or last position.
+static Wire final_position(const Loops *loops, const Step *step, const Wire *leaders,
+                           const Wire *positions) {
+    Builder *builder = loops->writer->builder;
+    if (!loops->folds_lanes)
+        return build_read(builder, positions[0]);
+    ScalarOp op = wants_last(step) ? SCALAR_MAXIMUM : SCALAR_MINIMUM;
+    Wire extreme = total_of(loops, extreme_of(step), leaders), candidates[CHAINS] = {0};
+    Wire loser = identity(builder, op, step->dtype);
+    for (int chain = 0; chain < loops->chains; chain++) {
+        Wire leader = build_read(builder, leaders[chain]);
+        Wire ties =
+            or_nan(builder, build_primitive(builder, SCALAR_EQUAL, leader, extreme), leader);
+        candidates[chain] =
+            build_select(builder, ties, build_read(builder, positions[chain]), loser);
     }
-    stage_store(&writer, &step->access, sums[0]);
+    return fold_chains(loops, op, candidates);
+}
+
+static void store_reduction(const Loops *loops, int index) {
+    StageWriter writer = *loops->writer;
+    const Step *step = &writer.steps[index];
+    int locator = locator_for(&writer, step);
+    const Wire *own = &loops->accumulators[index * CHAINS];
+    Wire result = locates(step) ? final_position(loops, step, &loops->leaders[index * CHAINS], own)
+                  : locator == NO_STEP
+                      ? total_of(loops, step->op, own)
+                      : total_of(loops, step->op, &loops->leaders[locator * CHAINS]);
+    if (loops->folds_lanes)
+        writer.lanes = 1;
+    stage_store(&writer, &step->access, result);
 }
 
 static void write_from(Loops *loops, int depth);
@@ -131,17 +246,28 @@ static void write_loop(Loops *loops, int depth) {
     }
 }
 
+// A position starts as 0, which is right if every element is the identity.
+static void start_reduction(Loops *loops, const Step *step, int slot) {
+    const StageWriter *writer = loops->writer;
+    Builder *builder = writer->builder;
+    Wire first = identity(builder, locates(step) ? SCALAR_ADD : step->op, step->dtype);
+    loops->accumulators[slot] = build_accumulator(builder, first, writer->lanes);
+    if (locates(step)) {
+        first = identity(builder, extreme_of(step), writer->steps[step->operands[0]].dtype);
+        loops->leaders[slot] = build_accumulator(builder, first, writer->lanes);
+    }
+}
+
 static void write_reductions(Loops *loops, int depth) {
-    StageWriter *writer = loops->writer;
-    const Step *steps = writer->steps;
-    for (int i = 0; i < writer->stage->step_count; i++)
+    const Step *steps = loops->writer->steps;
+    int count = loops->writer->stage->step_count;
+    for (int i = 0; i < count; i++)
         for (int chain = 0; steps[i].kind == NODE_REDUCE && chain < loops->chains; chain++)
-            loops->accumulators[i * CHAINS + chain] = build_accumulator(
-                writer->builder, identity(writer->builder, &steps[i]), writer->lanes);
+            start_reduction(loops, &steps[i], i * CHAINS + chain);
     write_loop(loops, depth);
-    for (int i = 0; i < writer->stage->step_count; i++)
+    for (int i = 0; i < count; i++)
         if (steps[i].kind == NODE_REDUCE)
-            store_reduction(loops, &steps[i], &loops->accumulators[i * CHAINS]);
+            store_reduction(loops, i);
 }
 
 static void write_from(Loops *loops, int depth) {
@@ -184,7 +310,8 @@ static bool is_scattering_copy(const StageWriter *writer) {
 void write_loops(StageWriter *writer) {
     const Stage *stage = writer->stage;
     Loops loops = {writer, .folds_lanes = stage->reduced >> (stage->rank - 1), .chains = 1,
-                   .accumulators = NEW_ARRAY(Wire, (size_t)stage->step_count * CHAINS)};
+                   .accumulators = NEW_ARRAY(Wire, (size_t)stage->step_count * CHAINS),
+                   .leaders = NEW_ARRAY(Wire, (size_t)stage->step_count * CHAINS)};
     for (int axis = 0; axis < stage->rank; axis++)
         if (!(stage->reduced >> axis & 1))
             loops.order[loops.kept_count++] = axis;
@@ -197,11 +324,11 @@ void write_loops(StageWriter *writer) {
         extent = INT64_MAX;
     writer->lanes = choose_lanes(writer, extent);
     // A long body is bound by latency. Vectors of two registers give the core independent work.
-    if (!stage->reduced && stage->step_count > SHORT_BODY_STEPS && extent != INT64_MAX &&
-        extent >= 2 * writer->lanes)
+    if ((!stage->reduced || loops.folds_lanes) && stage->step_count > SHORT_BODY_STEPS &&
+        extent != INT64_MAX && extent >= 2 * writer->lanes)
         writer->lanes *= 2;
     // A reduction across the vectors gets its several accumulators by taking wider ones.
-    if (stage->reduced && !loops.folds_lanes && stage->step_count <= SHORT_BODY_STEPS &&
+    if (stage->reduced && !loops.folds_lanes && stage->step_count <= WIDENED_BODY_STEPS &&
         extent != INT64_MAX) {
         int64_t registers = (extent + writer->lanes - 1) / writer->lanes;
         writer->lanes *= registers >= CHAINS ? CHAINS : registers >= 2 ? 2 : 1;

@@ -1,34 +1,8 @@
 #include "kernel/math.h"
 
 #include "base/error.h"
-
-#include <math.h>
-
-static Wire compare(Builder *builder, ScalarOp op, Wire a, double b) {
-    return build_primitive(builder, op, a, build_like(builder, a, b));
-}
-
-static Wire unary(Builder *builder, ScalarOp op, Wire a) {
-    return build_primitive(builder, op, a, NULL);
-}
-
-static Wire times_plus(Builder *builder, Wire a, double factor, Wire addend) {
-    return build_multiply_add(builder, a, build_like(builder, a, factor), addend);
-}
-
-static Wire plus(Builder *builder, Wire a, double addend) {
-    return build_add(builder, a, build_like(builder, a, addend));
-}
-
-// `magnitude`, whose sign bit is clear, with the sign of `sign`.
-static Wire with_sign(Builder *builder, Wire magnitude, Wire sign) {
-    DType word = sign->dtype == DTYPE_FLOAT32 ? DTYPE_INT32 : DTYPE_INT64;
-    Wire mask = build_constant(builder, word,
-                               (Element){.integer = word == DTYPE_INT32 ? INT32_MIN : INT64_MIN});
-    Wire bit = build_primitive(builder, SCALAR_AND, build_bits(builder, sign, word), mask);
-    Wire bits = build_primitive(builder, SCALAR_OR, build_bits(builder, magnitude, word), bit);
-    return build_bits(builder, bits, sign->dtype);
-}
+#include "kernel/formulas.h"
+#include "kernel/wide_math.h"
 
 // Adding this to a small float32 rounds it to an integer, which is left in the low bits.
 #define ROUNDER 0x1.8p23
@@ -54,14 +28,6 @@ static Wire reduced(Builder *builder, Wire x, Wire n) {
     return times_plus(builder, whole, -LN2_LOW, times_plus(builder, whole, -LN2_HIGH, x));
 }
 
-// The highest power comes first.
-static Wire polynomial(Builder *builder, Wire x, const double *terms, size_t count) {
-    Wire sum = build_like(builder, x, terms[0]);
-    for (size_t i = 1; i < count; i++)
-        sum = build_multiply_add(builder, sum, x, build_like(builder, x, terms[i]));
-    return sum;
-}
-
 // (e^r - 1 - r) / r^2, as the minimax fit for the relative error of e^r - 1.
 static Wire exp_remainder(Builder *builder, Wire r) {
     static const double terms[] = {0x1.6becp-10, 0x1.12279cp-7, 0x1.555674p-5, 0x1.5554bp-3,
@@ -78,17 +44,6 @@ static Wire reduced_exp(Builder *builder, Wire x, Wire n) {
     Wire r = reduced(builder, x, n);
     return build_multiply_add(builder, build_multiply(builder, r, r), exp_remainder(builder, r),
                               plus(builder, r, 1));
-}
-
-// A NaN passes.
-static Wire at_most(Builder *builder, Wire x, double limit) {
-    return build_lesser(builder, build_like(builder, x, limit), x);
-}
-
-// A NaN passes.
-static Wire at_least(Builder *builder, Wire x, double limit) {
-    Wire lowest = build_like(builder, x, limit);
-    return build_select(builder, build_primitive(builder, SCALAR_GREATER, lowest, x), lowest, x);
 }
 
 // For x up to 89. The scale comes in two halves, so that the last product rounds to a denormal or
@@ -214,14 +169,6 @@ static Wire join_log(Builder *builder, Logarithm parts) {
     return times_plus(builder, parts.e, LN2_HIGH, small);
 }
 
-// The logarithm of any x, given what it is for a positive, finite one.
-static Wire log_with_edges(Builder *builder, Wire x, Wire ordinary) {
-    Wire positive = build_select(builder, compare(builder, SCALAR_LESS, x, INFINITY), ordinary, x);
-    Wire other = build_select(builder, compare(builder, SCALAR_EQUAL, x, 0),
-                              build_like(builder, x, -INFINITY), build_like(builder, x, NAN));
-    return build_select(builder, compare(builder, SCALAR_GREATER, x, 0), positive, other);
-}
-
 static Wire log_float32(Builder *builder, Wire x) {
     return log_with_edges(builder, x, join_log(builder, split_log(builder, x)));
 }
@@ -262,15 +209,6 @@ static Wire softplus(Builder *builder, Wire x) {
     Wire excess = build_operation(builder, SCALAR_LOG1P,
                                   build_operation(builder, SCALAR_EXP, down, NULL), NULL);
     return build_add(builder, at_least(builder, x, 0), excess);
-}
-
-static Wire library(Builder *builder, const char *name, Wire a, Wire b) {
-    return build_library(builder, string_format("%s%s", name, a->dtype == DTYPE_FLOAT32 ? "f" : ""),
-                         a, b);
-}
-
-static Wire reciprocal(Builder *builder, Wire x) {
-    return build_divide(builder, build_like(builder, x, 1), x);
 }
 
 static Wire sigmoid_float64(Builder *builder, Wire x) {
@@ -350,6 +288,89 @@ static Wire complement(Builder *builder, Wire a) {
     return build_primitive(builder, SCALAR_XOR, a, ones);
 }
 
+static Wire shift(Builder *builder, ScalarOp op, Wire a, Wire count) {
+    double last = 8 * (double)dtype_size(a->dtype) - 1;
+    Wire kept = build_primitive(builder, SCALAR_AND, count, build_like(builder, a, last));
+    Wire is_inside = build_primitive(builder, SCALAR_EQUAL, kept, count);
+    bool keeps_sign = op == SCALAR_SHIFT_RIGHT && dtype_class(a->dtype) == CLASS_SIGNED;
+    Wire rest = build_like(builder, a, keeps_sign ? last : 0);
+    if (keeps_sign)
+        rest = build_primitive(builder, op, a, rest);
+    return build_select(builder, is_inside, build_primitive(builder, op, a, kept), rest);
+}
+
+// By repeated squaring.
+static Wire whole_power(Builder *builder, Wire base, uint64_t exponent) {
+    if (exponent < 2)
+        return exponent ? base : build_like(builder, base, 1);
+    Wire even = whole_power(builder, build_multiply(builder, base, base), exponent / 2);
+    return exponent % 2 ? build_multiply(builder, even, base) : even;
+}
+
+// The same in a loop, which runs until no lane's exponent has a bit left. None is negative.
+static Wire varying_power(Builder *builder, Wire base, Wire exponent) {
+    int lanes = base->lanes > exponent->lanes ? base->lanes : exponent->lanes;
+    Wire one = build_like(builder, base, 1), product = build_accumulator(builder, one, lanes);
+    Wire squares = build_accumulator(builder, base, base->lanes);
+    Wire remaining = build_accumulator(builder, exponent, exponent->lanes);
+    Wire again = build_label(builder), done = build_label(builder);
+    build_jump(builder, again);
+    build_place(builder, again);
+    Wire bits = build_read(builder, remaining), square = build_read(builder, squares);
+    Wire has_bits = compare(builder, SCALAR_NOT_EQUAL, bits, 0);
+    build_jump_unless(builder, build_any(builder, has_bits), done);
+    Wire is_odd = build_cast(builder, build_primitive(builder, SCALAR_AND, bits, one), DTYPE_BOOL);
+    Wire factor = build_select(builder, is_odd, square, one);
+    build_write(builder, product, build_multiply(builder, build_read(builder, product), factor));
+    build_write(builder, squares, build_multiply(builder, square, square));
+    build_write(builder, remaining, build_primitive(builder, SCALAR_SHIFT_RIGHT, bits, one));
+    build_jump(builder, again);
+    build_place(builder, done);
+    return build_read(builder, product);
+}
+
+// To a negative power, only 1 and -1 give something other than 0, and only its parity counts.
+static Wire integer_power(Builder *builder, Wire base, Wire exponent) {
+    Wire one = build_like(builder, base, 1);
+    Wire is_negative = compare(builder, SCALAR_LESS, exponent, 0);
+    Wire parity = build_primitive(builder, SCALAR_AND, exponent, one);
+    exponent = build_select(builder, is_negative, parity, exponent);
+    int64_t known;
+    Wire power = wire_is_known(exponent, &known) ? whole_power(builder, base, (uint64_t)known)
+                                                 : varying_power(builder, base, exponent);
+    Wire size = build_operation(builder, SCALAR_ABS, base, NULL);
+    Wire reciprocal_power = build_select(builder, compare(builder, SCALAR_EQUAL, size, 1), power,
+                                         build_like(builder, base, 0));
+    return build_select(builder, is_negative, reciprocal_power, power);
+}
+
+// Unlike `sqrt`, a power of one half gives 0 for -0, and infinity for its negative.
+static Wire half_power(Builder *builder, Wire x) {
+    Wire root = unary(builder, SCALAR_ABS, unary(builder, SCALAR_SQRT, x));
+    return build_select(builder, compare(builder, SCALAR_EQUAL, x, -INFINITY),
+                        build_like(builder, x, INFINITY), root);
+}
+
+// A small constant exponent needs no logarithm. float32 takes its several steps in float64, where
+// they lose nothing, and overflow only if the result does.
+static Wire real_power(Builder *builder, Wire a, Wire b) {
+    bool is_single = a->dtype == DTYPE_FLOAT32;
+    double n = b->code == CODE_CONSTANT ? element_to_double(b->dtype, b->constant) : NAN;
+    bool is_whole = n == floor(n) && (is_single ? fabs(n) <= 16 : n >= -1 && n <= 3);
+    if (!is_whole && fabs(n) != 0.5)
+        return is_single ? build_in_float64(builder, SCALAR_POWER, a, b)
+                         : library(builder, "pow", a, b);
+    bool is_one_step = n == 2 || n == 0.5 || n == -1;
+    Wire x = is_one_step ? a : build_cast(builder, a, DTYPE_FLOAT64);
+    x = is_whole ? whole_power(builder, x, (uint64_t)fabs(n)) : half_power(builder, x);
+    return build_cast(builder, n < 0 ? reciprocal(builder, x) : x, a->dtype);
+}
+
+static Wire trigonometric(Builder *builder, ScalarOp op, const char *name, Wire a, Wire b) {
+    return a->dtype == DTYPE_FLOAT32 ? build_in_float64(builder, op, a, b)
+                                     : library(builder, name, a, b);
+}
+
 Wire build_operation(Builder *builder, ScalarOp op, Wire a, Wire b) {
     bool is_real = dtype_is_float(a->dtype), is_single = a->dtype == DTYPE_FLOAT32;
     switch (op) {
@@ -391,11 +412,9 @@ Wire build_operation(Builder *builder, ScalarOp op, Wire a, Wire b) {
     case SCALAR_TANH: return is_single ? tanh_float32(builder, a) : library(builder, "tanh", a, b);
     case SCALAR_SIGMOID:
         return is_single ? sigmoid_float32(builder, a) : sigmoid_float64(builder, a);
-    case SCALAR_POWER: return library(builder, "pow", a, b);
+    case SCALAR_POWER: return is_real ? real_power(builder, a, b) : integer_power(builder, a, b);
     case SCALAR_LOG: return is_single ? log_float32(builder, a) : library(builder, "log", a, b);
     case SCALAR_ERF: return is_single ? erf_float32(builder, a) : library(builder, "erf", a, b);
-    case SCALAR_SIN: return library(builder, "sin", a, b);
-    case SCALAR_COS: return library(builder, "cos", a, b);
     case SCALAR_IS_NAN: return is_nan(builder, a);
     case SCALAR_LOG1P:
         return is_single ? log1p_float32(builder, a) : library(builder, "log1p", a, b);
@@ -408,7 +427,20 @@ Wire build_operation(Builder *builder, ScalarOp op, Wire a, Wire b) {
                          : library(builder, "log10", a, b);
     case SCALAR_ERFC: return is_single ? erfc_float32(builder, a) : library(builder, "erfc", a, b);
     case SCALAR_SOFTPLUS: return softplus(builder, a);
-    case SCALAR_ATAN2: return library(builder, "atan2", a, b);
+    case SCALAR_SIN: return trigonometric(builder, op, "sin", a, b);
+    case SCALAR_COS: return trigonometric(builder, op, "cos", a, b);
+    case SCALAR_ATAN2: return trigonometric(builder, op, "atan2", a, b);
+    case SCALAR_TAN: return trigonometric(builder, op, "tan", a, b);
+    case SCALAR_ASIN: return trigonometric(builder, op, "asin", a, b);
+    case SCALAR_ACOS: return trigonometric(builder, op, "acos", a, b);
+    case SCALAR_ATAN: return trigonometric(builder, op, "atan", a, b);
+    case SCALAR_SINH: return trigonometric(builder, op, "sinh", a, b);
+    case SCALAR_COSH: return trigonometric(builder, op, "cosh", a, b);
+    case SCALAR_ASINH: return trigonometric(builder, op, "asinh", a, b);
+    case SCALAR_ACOSH: return trigonometric(builder, op, "acosh", a, b);
+    case SCALAR_ATANH: return trigonometric(builder, op, "atanh", a, b);
+    case SCALAR_SHIFT_LEFT:
+    case SCALAR_SHIFT_RIGHT: return shift(builder, op, a, b);
     case SCALAR_HYPOT:
         return is_single ? hypot_float32(builder, a, b) : library(builder, "hypot", a, b);
     case SCALAR_NONE: break;

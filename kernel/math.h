@@ -14,7 +14,8 @@
 #define SCALED_LOG_ULP_BOUND 1.5 // log2 and log10
 #define ERFC_ULP_BOUND 6.0
 #define SOFTPLUS_ULP_BOUND 3.0
+#define WIDE_ULP_BOUND 0.75 // trigonometry and powers, which are computed in float64
 
-// What `scalar_apply` gives, for an operation and type that `node_has_operation` accepts. A zero
-// divisor in an active lane is a fault. `b` is NULL for an operation on one operand.
+// What `scalar_apply` gives, for any type but float16. A zero divisor in an active lane is a fault.
+// `b` is NULL for an operation on one operand.
 Wire build_operation(Builder *builder, ScalarOp op, Wire a, Wire b);

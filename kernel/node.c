@@ -8,10 +8,6 @@
 
 bool node_has_type(DType dtype) { return dtype != DTYPE_FLOAT16; }
 
-bool node_has_operation(ScalarOp op, DType dtype) {
-    return node_has_type(dtype) && (op != SCALAR_POWER || dtype_is_float(dtype));
-}
-
 static Node *node_like(const Node *like, NodeKind kind, DType dtype) {
     return graph_node(like->graph, kind, dtype, like->rank, like->shape);
 }
@@ -186,6 +182,14 @@ Node *node_cast(Node *node, DType dtype) {
     return graph_schedule(combine(NODE_CAST, dtype, node, NULL, NULL), 0);
 }
 
+Node *node_apply_real(ScalarOp op, Node *a, double b) {
+    return node_apply(op, a, node_real_like(a, b));
+}
+
+Node *node_reinterpret(Node *node, DType dtype) {
+    return graph_schedule(combine(NODE_BITS, dtype, node, NULL, NULL), 0);
+}
+
 Node *node_select(Node *condition, Node *yes, Node *no) {
     return graph_schedule(combine(NODE_SELECT, yes->dtype, condition, yes, no), 0);
 }
@@ -210,6 +214,15 @@ void node_require_finite(Node *node) {
         is_finite = node_apply(SCALAR_LESS, size, node_real_like(node, INFINITY));
     }
     node_require(is_finite, is_finite);
+}
+
+Node *node_gather(Node *node, Node *indices, int axis) {
+    Node *base = graph_in_memory(node);
+    Node *stride = node_size_like(indices, base->place.strides[axis]);
+    Node *offsets = node_apply(SCALAR_MULTIPLY, indices, stride);
+    base->shape[axis] = 1;
+    base->place.strides[axis] = 0;
+    return graph_schedule(combine(NODE_LOOKUP, node->dtype, base, offsets, NULL), 0);
 }
 
 Node *node_take(Node *node, Node *indices, int axis) {
@@ -311,25 +324,47 @@ static bool is_long_sum(const Node *node, const Node *result) {
                ADDITIONS * (result->shape[last] == 1 ? ACCUMULATORS : 1);
 }
 
-Node *node_reduce(ScalarOp op, Node *node, unsigned axes) {
-    Node *result = node_like(node, NODE_VIEW, node->dtype);
-    unsigned reduced = 0;
-    for (int axis = 0; axis < node->rank; axis++) {
-        if (axes >> axis & 1 && node->shape[axis] > 1) {
-            reduced |= 1U << axis;
+// Those of `axes` that have more than one element.
+static unsigned long_axes(const Node *node, unsigned axes) {
+    for (int axis = 0; axis < NODE_RANK_LIMIT; axis++)
+        if (axis >= node->rank || node->shape[axis] == 1)
+            axes &= ~(1U << axis);
+    return axes;
+}
+
+static Node *reduced_view(const Node *node, DType dtype, unsigned reduced) {
+    Node *result = node_like(node, NODE_VIEW, dtype);
+    for (int axis = 0; axis < node->rank; axis++)
+        if (reduced >> axis & 1)
             result->shape[axis] = 1;
-        }
-    }
-    if (!reduced)
-        return node;
-    if (op == SCALAR_ADD && is_long_sum(node, result))
-        return node_cast(node_reduce(op, node_cast(node, DTYPE_FLOAT64), axes), node->dtype);
+    return result;
+}
+
+static Node *fold_into(Node *result, ScalarOp op, Node *node, Node *positions, unsigned reduced) {
     graph_store(result);
-    Node *fold = combine(NODE_REDUCE, node->dtype, node, NULL, NULL);
+    Node *fold = combine(NODE_REDUCE, result->dtype, node, positions, NULL);
     fold->op = op;
     write_into(graph_schedule(fold, reduced), result);
     for (int axis = 0; axis < node->rank; axis++)
         if (reduced >> axis & 1)
             fold->place.strides[axis] = 0;
     return result;
+}
+
+Node *node_reduce(ScalarOp op, Node *node, unsigned axes) {
+    unsigned reduced = long_axes(node, axes);
+    if (!reduced)
+        return node;
+    Node *result = reduced_view(node, node->dtype, reduced);
+    if (op == SCALAR_ADD && is_long_sum(node, result))
+        return node_cast(node_reduce(op, node_cast(node, DTYPE_FLOAT64), axes), node->dtype);
+    return fold_into(result, op, node, NULL, reduced);
+}
+
+Node *node_locate(ScalarOp beats, Node *node, unsigned axes) {
+    unsigned reduced = long_axes(node, axes);
+    Node *positions = node_positions(node, DTYPE_INT32, reduced);
+    if (!reduced)
+        return positions;
+    return fold_into(reduced_view(node, DTYPE_INT32, reduced), beats, node, positions, reduced);
 }

@@ -24,10 +24,13 @@ typedef enum NodeKind {
     // A stage computes the rest, from operands of the same shape.
     NODE_APPLY,   // `op` of the operands
     NODE_CAST,    // the operand in this node's type, which may be its own
+    NODE_BITS,    // the operand's bits, as this node's type
     NODE_SELECT,  // the second operand where the first holds, else the third
     NODE_REQUIRE, // the second operand; a fault unless the first holds
     NODE_LOOKUP,  // what lies as many elements past the view as the second operand says
-    NODE_REDUCE,  // folds the operand by `op` into `place`, which does not move on reduced axes
+    // Folds the operand by `op` into `place`, which does not move on reduced axes. If `op` is a
+    // comparison, it keeps the second operand of the element that wins: see `node_locate`.
+    NODE_REDUCE,
     NODE_PRODUCT, // the stage's matrix product
 } NodeKind;
 
@@ -56,9 +59,8 @@ typedef struct Node {
     int step_stage, step; // the stage that last needed it, and its step there
 } Node;
 
-// Whether kernels hold this type, and compute this operation on it.
+// Whether kernels hold this type.
 bool node_has_type(DType dtype);
-bool node_has_operation(ScalarOp op, DType dtype);
 
 int64_t node_count(const Node *node);
 
@@ -96,8 +98,12 @@ Node *node_along(Node *vector, int axis, int rank);
 // Element-wise work, with broadcasting. `b` is NULL for an operation on one operand.
 Node *node_apply(ScalarOp op, Node *a, Node *b);
 Node *node_cast(Node *node, DType dtype);
+Node *node_reinterpret(Node *node, DType dtype);
 Node *node_select(Node *condition, Node *yes, Node *no);
 Node *node_require(Node *condition, Node *node);
+
+// `op` of `a` and a number, which takes the type of `a`.
+Node *node_apply_real(ScalarOp op, Node *a, double b);
 
 // Whether it is a view of a constant of the program.
 bool node_is_constant(const Node *node);
@@ -114,6 +120,10 @@ Node *node_take_each(Node *node, Node *const *indices);
 
 Node *node_concatenate(Node *const *pieces, size_t count, int axis);
 
+// For each element of `indices`, the one at its place in `node`, but at that index on `axis`. The
+// two have one rank, and broadcast on the other axes. The indices are int64 and in range.
+Node *node_gather(Node *node, Node *indices, int axis);
+
 // Surrounds `node` with the scalar `fill`. Each axis has two widths >= 0: before and after.
 Node *node_pad(Node *node, const int64_t *widths, Node *fill);
 
@@ -122,6 +132,11 @@ Node *node_compact(Node *node);
 
 // Folds the axes whose bits are set by ADD, MULTIPLY, MAXIMUM or MINIMUM, and leaves them as 1s.
 Node *node_reduce(ScalarOp op, Node *node, unsigned axes);
+
+// The int32 row-major position of an extreme within those axes. An element takes the lead if it
+// `beats` the best before it: GREATER finds the first maximum, and LESS_EQUAL the last minimum. A
+// NaN beats every number.
+Node *node_locate(ScalarOp beats, Node *node, unsigned axes);
 
 // (..., k) by (n, k) gives (..., n), and (b, m, k) by (b, n, k) gives (b, m, n).
 Node *node_product(Node *left, Node *right);

@@ -26,6 +26,22 @@ static int64_t storage_end(const Storage *storage) {
     return (storage->start + storage->bytes + TENSOR_ALIGNMENT - 1) & -TENSOR_ALIGNMENT;
 }
 
+// Whether it is scratch space for a computed node, which in the end no later stage reads.
+static bool is_unused(const Storage *storage) {
+    return storage->kind == STORAGE_SCRATCH && storage->writer &&
+           storage->read == storage->written && storage->writer->kind != NODE_PRODUCT;
+}
+
+static void drop_unused_stores(Graph *graph) {
+    EACH(i, graph->storages) {
+        Storage *storage = &graph->storages.items[i];
+        if (is_unused(storage)) {
+            storage->writer->place = (Strided){.storage = NO_STORAGE};
+            storage->bytes = 0;
+        }
+    }
+}
+
 // Puts each temporary at the start of the scratch space if that is free for its lifetime, and
 // otherwise behind those that are in use.
 static void lay_out_scratch(Plan *plan, Graph *graph) {
@@ -36,7 +52,8 @@ static void lay_out_scratch(Plan *plan, Graph *graph) {
             continue;
         int64_t lowest = INT64_MAX, highest = 0;
         for (const Storage *other = graph->storages.items; other < storage; other++) {
-            if (other->kind != STORAGE_SCRATCH || !lifetimes_overlap(storage, other))
+            if (other->kind != STORAGE_SCRATCH || !other->bytes ||
+                !lifetimes_overlap(storage, other))
                 continue;
             lowest = other->start < lowest ? other->start : lowest;
             highest = storage_end(other) > highest ? storage_end(other) : highest;
@@ -204,6 +221,7 @@ void plan_graph(Plan *plan, Graph *graph) {
     PUSH(plan->numbers, 1);
     EACH(i, graph->packings)
         PUSH(plan->packings, graph->packings.items[i]);
+    drop_unused_stores(graph);
     lay_out_scratch(plan, graph);
     plan->scratch_bytes += SCRATCH_MARGIN;
     Planner planner = {.plan = plan, .graph = graph};

@@ -42,6 +42,30 @@ static bool prefers_dot_products(const Operands *o) {
     return !node_is_constant(o->right) && o->rows < ROWS_WORTH_A_COPY;
 }
 
+// One row times matrices that an element-wise stage computes, as a reduction that joins that stage.
+// Each element is then used while it is in a register. NULL for any other product.
+static Node *product_in_stage(const Operands *o) {
+    const Graph *graph = o->left->graph;
+    const int64_t *strides = o->right->place.strides;
+    Node *matrices = graph->storages.items[o->right->place.storage].writer;
+    if (o->rows != 1 || !matrices || matrices->rank < 2 || o->right->place.offset != 0 ||
+        node_count(matrices) != node_count(o->right) ||
+        graph->nests.items[matrices->stage].first->kind == NODE_PRODUCT ||
+        (o->batches > 1 && strides[0] != o->columns * o->depth))
+        return NULL;
+    bool is_depth_last = strides[1] == o->depth && strides[2] == 1;
+    int rank = matrices->rank, depth_axis = rank - 2 + is_depth_last;
+    int column_axis = rank - 1 - is_depth_last;
+    if (!(is_depth_last || (strides[1] == 1 && strides[2] == o->columns)) ||
+        matrices->shape[depth_axis] != o->depth || matrices->shape[column_axis] != o->columns)
+        return NULL;
+    int64_t shape[NODE_RANK_LIMIT];
+    for (int axis = 0; axis < rank; axis++)
+        shape[axis] = axis == column_axis ? 1 : matrices->shape[axis];
+    Node *terms = node_apply(SCALAR_MULTIPLY, node_reshape(o->left, rank, shape), matrices);
+    return node_reduce(SCALAR_ADD, terms, 1U << depth_axis);
+}
+
 static Strided packed_panels(const Operands *o) {
     const Strided *from = &o->right->place;
     int64_t batches = from->strides[0] ? o->batches : 1, panel = o->depth * o->width;
@@ -198,6 +222,9 @@ Node *node_product(Node *left, Node *right) {
         shape[axis] = axis < left->rank - 1 ? left->shape[axis] : o.columns;
     if (target->uses_blas && blas_can_multiply(left->dtype, o.rows, o.columns, o.depth))
         return blas_product(&o, left->rank, shape);
+    Node *sums = product_in_stage(&o);
+    if (sums)
+        return node_reshape(sums, left->rank, shape);
     if (prefers_dot_products(&o))
         return node_reshape(dot_products(&o), left->rank, shape);
     return tiled_product(&o, left->rank, shape);

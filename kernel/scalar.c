@@ -61,7 +61,18 @@ static inline double on_reals(ScalarOp op, DType dtype, double a, double b) {
     case SCALAR_SOFTPLUS: return fmax(a, 0) + log1p(exp(-fabs(a)));
     case SCALAR_ATAN2: return atan2(a, b);
     case SCALAR_HYPOT: return hypot(a, b);
+    case SCALAR_TAN: return tan(a);
+    case SCALAR_ASIN: return asin(a);
+    case SCALAR_ACOS: return acos(a);
+    case SCALAR_ATAN: return atan(a);
+    case SCALAR_SINH: return sinh(a);
+    case SCALAR_COSH: return cosh(a);
+    case SCALAR_ASINH: return asinh(a);
+    case SCALAR_ACOSH: return acosh(a);
+    case SCALAR_ATANH: return atanh(a);
     case SCALAR_NONE:
+    case SCALAR_SHIFT_LEFT:
+    case SCALAR_SHIFT_RIGHT:
     case SCALAR_AND:
     case SCALAR_OR:
     case SCALAR_XOR:
@@ -102,6 +113,12 @@ static bool is_less(uint64_t a, uint64_t b, bool is_signed) {
     return is_signed ? (int64_t)a < (int64_t)b : a < b;
 }
 
+// Elements are held extended to 64 bits, so a negative count is a huge one.
+static uint64_t shifted_right(uint64_t bits, uint64_t count, bool is_signed) {
+    uint64_t fill = is_less(bits, 0, is_signed) ? UINT64_MAX : 0;
+    return count < 64 ? ((bits ^ fill) >> count) ^ fill : fill;
+}
+
 // The caller cuts the result down to the type.
 static uint64_t on_integers(ScalarOp op, DType dtype, uint64_t a, uint64_t b) {
     bool is_signed = dtype_class(dtype) == CLASS_SIGNED;
@@ -126,6 +143,8 @@ static uint64_t on_integers(ScalarOp op, DType dtype, uint64_t a, uint64_t b) {
     case SCALAR_OR: return a | b;
     case SCALAR_XOR: return a ^ b;
     case SCALAR_NOT: return dtype == DTYPE_BOOL ? !a : ~a;
+    case SCALAR_SHIFT_LEFT: return b < 64 ? a << b : 0;
+    case SCALAR_SHIFT_RIGHT: return shifted_right(a, b, is_signed);
     case SCALAR_NEGATE: return -a;
     case SCALAR_ABS: return is_less(a, 0, is_signed) ? -a : a;
     case SCALAR_SIGN: return is_less(a, 0, is_signed) ? UINT64_MAX : a != 0;
@@ -151,7 +170,16 @@ static uint64_t on_integers(ScalarOp op, DType dtype, uint64_t a, uint64_t b) {
     case SCALAR_ERFC:
     case SCALAR_SOFTPLUS:
     case SCALAR_ATAN2:
-    case SCALAR_HYPOT: break;
+    case SCALAR_HYPOT:
+    case SCALAR_TAN:
+    case SCALAR_ASIN:
+    case SCALAR_ACOS:
+    case SCALAR_ATAN:
+    case SCALAR_SINH:
+    case SCALAR_COSH:
+    case SCALAR_ASINH:
+    case SCALAR_ACOSH:
+    case SCALAR_ATANH: break;
     }
     UNREACHABLE();
 }

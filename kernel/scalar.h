@@ -17,6 +17,7 @@ enum {
 //
 // Integers wrap, also the lowest divided by -1. DIVIDE and MOD truncate and their FLOOR_ forms
 // round down; on integers all four fail on a zero divisor. MAXIMUM and MINIMUM pass a NaN on.
+// A shift by a negative count, or by the width or more, shifts every bit out.
 // float16 is computed as float32 and rounded after each operation.
 #define SCALAR_OPS(X)                                                                              \
     X(ADD, 2, ON_ALL, false) /* on bools, or */                                                    \
@@ -63,7 +64,18 @@ enum {
     X(ERFC, 1, ON_FLOATS, false)                                                                   \
     X(SOFTPLUS, 1, ON_FLOATS, false)                                                               \
     X(ATAN2, 2, ON_FLOATS, false)                                                                  \
-    X(HYPOT, 2, ON_FLOATS, false)
+    X(HYPOT, 2, ON_FLOATS, false)                                                                  \
+    X(TAN, 1, ON_FLOATS, false)                                                                    \
+    X(ASIN, 1, ON_FLOATS, false)                                                                   \
+    X(ACOS, 1, ON_FLOATS, false)                                                                   \
+    X(ATAN, 1, ON_FLOATS, false)                                                                   \
+    X(SINH, 1, ON_FLOATS, false)                                                                   \
+    X(COSH, 1, ON_FLOATS, false)                                                                   \
+    X(ASINH, 1, ON_FLOATS, false)                                                                  \
+    X(ACOSH, 1, ON_FLOATS, false)                                                                  \
+    X(ATANH, 1, ON_FLOATS, false)                                                                  \
+    X(SHIFT_LEFT, 2, ON_INTEGERS, false)                                                           \
+    X(SHIFT_RIGHT, 2, ON_INTEGERS, false) /* the sign is kept */
 
 #define SCALAR_CONSTANT(name, arity, classes, gives_bool) SCALAR_##name,
 typedef enum ScalarOp { SCALAR_NONE, SCALAR_OPS(SCALAR_CONSTANT) } ScalarOp;

@@ -43,14 +43,10 @@ static double product_time(const Plan *plan, const Stage *stage, const Target *t
 static double step_time(const Step *step, const Target *target) {
     double lanes = (double)lanes_of(target, step->dtype);
     ScalarOp op = step->kind == NODE_APPLY ? step->op : SCALAR_NONE;
-    bool is_function = op == SCALAR_EXP || op == SCALAR_TANH || op == SCALAR_SIGMOID ||
-                       op == SCALAR_LOG || op == SCALAR_ERF ||
-                       (op >= SCALAR_LOG1P && op <= SCALAR_SOFTPLUS);
-    if (is_function && step->dtype == DTYPE_FLOAT32)
-        return PER_FUNCTION / lanes;
-    if (is_function || op == SCALAR_SIN || op == SCALAR_COS || op == SCALAR_POWER ||
-        op == SCALAR_ATAN2)
-        return PER_LIBRARY_CALL;
+    bool is_function =
+        op == SCALAR_POWER || (op >= SCALAR_EXP && op <= SCALAR_ATANH && op != SCALAR_IS_NAN);
+    if (is_function)
+        return step->dtype == DTYPE_FLOAT32 ? PER_FUNCTION / lanes : PER_LIBRARY_CALL;
     return step->kind == NODE_LITERAL ? 0 : PER_STEP / lanes;
 }
 

@@ -6,6 +6,8 @@
 
 // A uint64 too large for the result becomes INT64_MAX, which is out of range for everything.
 static inline int64_t integer_at(const Tensor *tensor, int64_t index) {
+    if (tensor->dtype == DTYPE_INT32)
+        return ((const int32_t *)tensor->data)[index];
     int64_t integer = tensor_element(tensor, index).integer;
     return tensor->dtype == DTYPE_UINT64 && integer < 0 ? INT64_MAX : integer;
 }
@@ -45,6 +47,16 @@ _Noreturn void reject_index(const Call *call, int64_t index, int axis, int64_t s
 // A key that orders elements as their values do, with NaN above all others.
 #define NAN_KEY UINT64_MAX
 uint64_t order_key(const Tensor *tensor, int64_t index);
+
+// A kernel's working memory, which is a local variable so that small work allocates nothing.
+typedef struct Room {
+    _Alignas(16) char bytes[16 << 10];
+} Room;
+
+// That many bytes, which may hold no pointers: the room's if they fit, or else new ones.
+static inline void *room_for(Room *room, size_t bytes) {
+    return bytes <= sizeof room->bytes ? room->bytes : allocate_data(bytes);
+}
 
 // The widest type of the same class, in which long sums and products are kept.
 DType accumulator_dtype(DType dtype);
@@ -121,6 +133,12 @@ const Tensor *share_layout(const Tensor *wanted, const Tensor *from, Layout layo
 
 void copy_run(Tensor *to, int64_t to_offset, const Tensor *from, int64_t offset, int64_t count);
 void fill_elements(Tensor *tensor, Element element);
+
+// `copy_run` of one element, without a call, for a tensor whose elements are *words* of 4 bytes.
+static inline bool has_words(const Tensor *tensor) { return dtype_size(tensor->dtype) == 4; }
+static inline void copy_word(Tensor *to, int64_t to_offset, const Tensor *from, int64_t offset) {
+    memcpy((char *)to->data + 4 * to_offset, (const char *)from->data + 4 * offset, 4);
+}
 
 // Applies `op` to `a` and `b`, broadcast to the shape of `result`, which may be one of them.
 void apply_broadcast(ScalarOp op, const Tensor *a, const Tensor *b, Tensor *result);

@@ -30,17 +30,16 @@ typedef struct Family {
     X(scatter)                                                                                     \
     X(distinct)                                                                                    \
     X(fourier)                                                                                     \
-    X(trigonometry)                                                                                \
     X(reduce)                                                                                      \
     X(running)                                                                                     \
     X(search)                                                                                      \
     X(sequence)                                                                                    \
-    X(bits)                                                                                        \
     X(nn)                                                                                          \
     X(product)                                                                                     \
     X(convolve)                                                                                    \
     X(pool)                                                                                        \
-    X(explore)                                                                                     \
+    X(random)                                                                                      \
+    X(closeness)                                                                                   \
     X(values)
 
 // And for each file of internal operators.

@@ -114,6 +114,21 @@ static Value make_result(const Call *call) {
     return value_tensor(result);
 }
 
+static Value make_all_results(const Call *call) {
+    Tuple *tuple = tuple_new(call->outcomes.count, NULL);
+    Tensor results[USUAL_RESULTS] = {0};
+    EACH(i, call->outcomes) {
+        const Outcome *outcome = &call->outcomes.items[i];
+        const Tensor *result =
+            tensor_new(outcome->dtype, outcome->shape.rank, outcome->shape.sizes);
+        tuple->fields[i] = value_tensor(result);
+        results[i] = *result;
+    }
+    if (results[0].count)
+        call->row->compute_all(call, results);
+    return value_tuple(tuple);
+}
+
 static Value apply_to_tensors(const Operator *row, const void *settings, const Value *values,
                               size_t count) {
     const Tensor *usual_operands[USUAL_OPERANDS];
@@ -132,6 +147,8 @@ static Value apply_to_tensors(const Operator *row, const void *settings, const V
     row->rule(&call);
     if (!call.gives_tuple)
         return make_result(&call);
+    if (row->compute_all)
+        return make_all_results(&call);
     Tuple *results = tuple_new(call.outcomes.count, NULL);
     for (; call.field < results->count; call.field++)
         results->fields[call.field] = make_result(&call);
@@ -173,14 +190,17 @@ void operator_compute(const Operator *row, const void *settings, const Tensor *c
                  .operand_count = operand_count,
                  .outcomes = {usual, 0, USUAL_RESULTS}};
     row->rule(&call);
+    bool is_joint = call.gives_tuple && row->compute_all;
     for (; call.field < call.outcomes.count; call.field++) {
         const Outcome *outcome = &call.outcomes.items[call.field];
         if (!tensor_alike(&results[call.field], &(Tensor){outcome->dtype, outcome->shape.rank,
                                                           .shape = outcome->shape.sizes}))
             reject(&call, "its result does not have the shape that was expected");
-        if (results[call.field].count)
+        if (results[call.field].count && !is_joint)
             row->compute(&call, &results[call.field]);
     }
+    if (is_joint && results[0].count)
+        row->compute_all(&call, results);
 }
 
 static const Tensor *share_updated(const Call *call, const Tensor *wanted) {

@@ -103,6 +103,9 @@ typedef struct Operator {
     void (*rule)(Call *call);
     // The reference kernel: sets every element of one result, which is not empty.
     void (*compute)(const Call *call, Tensor *result);
+    // Optional, for a tuple of results that come from the same work: sets them all, in place of a
+    // `compute` for each. There are up to 4, of one shape that is neither a scalar's nor empty.
+    void (*compute_all)(const Call *call, Tensor *results);
     // Optional, and tried first: the result that `wanted` describes, made on the first operand's
     // memory, or NULL. Neither of the two is a scalar, and the result is not empty. With
     // OPERANDS_TUPLE, only by `tensor_append`: so it never shares what a kernel has made.

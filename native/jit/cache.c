@@ -53,6 +53,7 @@ static Ordering ordering_of(Code code) {
     case CODE_FMA:
     case CODE_SELECT:
     case CODE_CAST:
+    case CODE_ANY:
     case CODE_BITS: return ORDERING_FREE;
     case CODE_LOAD:
     case CODE_READ: return ORDERING_OBSERVER;

@@ -147,6 +147,7 @@ static Wire node_wire(Builder *builder, const Node *node, Stageds arguments) {
     case NODE_VIEW: return arguments.items[node->place.storage]->wire;
     case NODE_APPLY: return build_operation(builder, node->op, operands[0], operands[1]);
     case NODE_CAST: return build_cast(builder, operands[0], node->dtype);
+    case NODE_BITS: return build_bits(builder, operands[0], node->dtype);
     case NODE_SELECT: return build_select(builder, operands[0], operands[1], operands[2]);
     case NODE_POSITION:
     case NODE_REQUIRE:

@@ -147,6 +147,15 @@ static void compute_meshgrid(const Call *call, Tensor *result) {
     copy_layout(result, call->operands[call->field], layout);
 }
 
+static Node *lower_meshgrid(const Call *call) {
+    const Shape *shape = &call->outcomes.items[call->field].shape;
+    ViewAxis dims[RANK_LIMIT];
+    for (int axis = 0; axis < shape->rank; axis++)
+        dims[axis] = (ViewAxis){.count = shape->sizes[axis],
+                                .step = (size_t)axis == grid_axis(call, call->field)};
+    return node_as_strided_squeezed(call->nodes[call->field], shape->rank, dims);
+}
+
 // ---- tile, dyn.tile, repeat
 
 typedef struct Tile {
@@ -206,6 +215,20 @@ static void compute_tile(const Call *call, Tensor *result) {
     copy_along(&walk, result, data);
 }
 
+static Node *lower_tile(const Call *call) {
+    const Shape *shape = &call->outcomes.items[0].shape;
+    Node *data = call->nodes[0];
+    ViewAxis dims[2 * RANK_LIMIT];
+    int count = 0;
+    for (int axis = 0, from = data->rank - shape->rank; axis < shape->rank; axis++, from++) {
+        int64_t size = from < 0 ? 1 : data->shape[from];
+        dims[count++] = (ViewAxis){.count = shape->sizes[axis] / size};
+        if (from >= 0)
+            dims[count++] = (ViewAxis){.axis = from, .count = size, .step = 1};
+    }
+    return node_as_strided_squeezed(data, count, dims);
+}
+
 typedef struct Repeat {
     int64_t repeats;
     OptionalInteger axis;
@@ -240,6 +263,16 @@ static void compute_repeat(const Call *call, Tensor *result) {
     walk_add(&walk, (WalkAxis){.size = repeat->repeats, .strides = {inner, 0}});
     walk_add(&walk, (WalkAxis){.size = inner, .strides = {1, 1}});
     copy_along(&walk, result, data);
+}
+
+static Node *lower_repeat(const Call *call) {
+    const Repeat *repeat = call->settings;
+    const Shape *shape = &call->outcomes.items[0].shape;
+    int axis = resolve_axis(call, repeat->axis.value, shape->rank);
+    int64_t inner = size_product(call, shape, axis + 1, shape->rank);
+    int64_t outer = node_count(call->nodes[0]) / inner;
+    Node *rows = node_reshape(call->nodes[0], 3, (int64_t[]){outer, 1, inner});
+    return node_broadcast(rows, 3, (int64_t[]){outer, repeat->repeats, inner});
 }
 
 static Expr *batch_transpose(Batching *batching) {
@@ -289,6 +322,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Tile, tile_specs),
         .rule = rule_tile,
         .compute = compute_tile,
+        .lower = lower_tile,
     },
     {
         .name = "repeat",
@@ -298,6 +332,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Repeat, repeat_specs),
         .rule = rule_repeat,
         .compute = compute_repeat,
+        .lower = lower_repeat,
         .batch = batch_data_along_axis,
     },
     {
@@ -333,6 +368,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Meshgrid, meshgrid_specs),
         .rule = rule_meshgrid,
         .compute = compute_meshgrid,
+        .lower = lower_meshgrid,
         .style = OPERANDS_TUPLE,
     },
 };

@@ -169,6 +169,34 @@ static void compute_arange(const Call *call, Tensor *result) {
         set_real(result, i, start + (double)i * step);
 }
 
+// int32 wraps to the same result as int64, and is faster.
+static Node *lower_arange(const Call *call) {
+    const Outcome *outcome = &call->outcomes.items[0];
+    bool is_whole = counts_in_integers(call);
+    DType dtype = !is_whole                       ? DTYPE_FLOAT64
+                  : outcome->dtype == DTYPE_INT32 ? DTYPE_INT32
+                                                  : DTYPE_INT64;
+    Node *bounds[3];
+    for (int i = START; i <= STEP; i++)
+        bounds[i] =
+            node_literal(call->graph, dtype,
+                         is_whole ? element_from_integer(dtype, integer_at(call->operands[i], 0))
+                                  : converted_at(call->operands[i], 0, dtype));
+    Node *step = node_broadcast(bounds[STEP], 1, outcome->shape.sizes);
+    Node *counts = node_cast(node_positions(step, DTYPE_INT32, 1), dtype);
+    Node *distances = node_apply(SCALAR_MULTIPLY, counts, step);
+    return node_cast(node_apply(SCALAR_ADD, bounds[START], distances), outcome->dtype);
+}
+
+// The result's length must be known when the kernel is planned.
+static bool can_lower_arange(const Expr *use) {
+    EACH(i, use->operands)
+        if (use->operands.items[i]->kind != EXPR_CONSTANT ||
+            !type_is_scalar(use_operand_type(use, i)))
+            return false;
+    return true;
+}
+
 // ---- one_hot, dyn.one_hot
 
 typedef struct OneHot {
@@ -224,6 +252,19 @@ static void compute_one_hot(const Call *call, Tensor *result) {
         if (index >= 0 && index < lanes.size)
             set_element(result, lane_start(lanes, lane) + index * lanes.inner, on);
     }
+}
+
+// An unsigned index that its signed type cannot hold turns negative, and so is still out of range.
+static Node *lower_one_hot(const Call *call) {
+    const Outcome *outcome = &call->outcomes.items[0];
+    int axis = resolve_axis(call, ((const OneHot *)call->settings)->axis, outcome->shape.rank);
+    Shape column = outcome->shape;
+    column.sizes[axis] = 1;
+    DType dtype = dtype_size(operand_dtype(call, 0)) <= 4 ? DTYPE_INT32 : DTYPE_INT64;
+    Node *indices = node_reshape(node_cast(call->nodes[0], dtype), column.rank, column.sizes);
+    Node *on = lower_filled(call, call->nodes[1]), *off = lower_filled(call, call->nodes[2]);
+    Node *is_on = node_apply(SCALAR_EQUAL, indices, node_positions(on, dtype, 1U << axis));
+    return node_select(is_on, on, off);
 }
 
 // ---- shape_of, ndarray_size
@@ -339,6 +380,8 @@ static const Operator rows[] = {
         ATTRIBUTES(Typed, arange_specs),
         .rule = rule_arange,
         .compute = compute_arange,
+        .lower = lower_arange,
+        .can_lower = can_lower_arange,
     },
     {
         .name = "one_hot",
@@ -348,6 +391,7 @@ static const Operator rows[] = {
         ATTRIBUTES(OneHot, one_hot_specs),
         .rule = rule_one_hot,
         .compute = compute_one_hot,
+        .lower = lower_one_hot,
         .batch = batch_data_along_axis,
     },
     {

@@ -27,10 +27,6 @@ static Node *lower_scalar(const Call *call) {
                       call->operand_count == 2 ? call->nodes[1] : NULL);
 }
 
-static bool can_lower_scalar(const Expr *use) {
-    return node_has_operation(use->op.row->scalar, use_operand_type(use, 0)->tensor.dtype);
-}
-
 // ---- cast, cast_like
 
 typedef struct Cast {
@@ -63,6 +59,19 @@ static Node *lower_cast(const Call *call) {
 
 static Expr *batch_cast_like(Batching *batching) {
     return batching->is_stacked[0] ? batch_apply(batching, NO_ATTRIBUTES) : NULL;
+}
+
+// ---- reinterpret
+
+static void rule_reinterpret(Call *call) {
+    DType from = operand_dtype(call, 0), to = ((const Cast *)call->settings)->dtype;
+    if (from == DTYPE_BOOL || to == DTYPE_BOOL || dtype_size(from) != dtype_size(to))
+        reject(call, "%s and %s are not numbers of one width", dtype_name(from), dtype_name(to));
+    give(call, to, operand_shape(call, 0));
+}
+
+static Node *lower_reinterpret(const Call *call) {
+    return node_reinterpret(call->nodes[0], call->outcomes.items[0].dtype);
 }
 
 // ---- clip
@@ -129,7 +138,7 @@ static Faults faults_scalar(const Expr *use) {
 #define SCALAR_ROW(name_, op, arity, operands, rule_, gives)                                       \
     {.name = name_, .help = name_ operands ": " gives, ARGUMENTS(arity), .scalar = SCALAR_##op,    \
      .traits = TRAIT_ELEMENTWISE, .rule = rule_, .compute = compute_scalar, .lower = lower_scalar, \
-     .can_lower = can_lower_scalar, .faults = faults_scalar}
+     .faults = faults_scalar}
 // clang-format on
 #define UNARY(name, op, gives) SCALAR_ROW(name, op, 1, "(x)", rule_scalar, gives)
 #define BINARY(name, op, gives) SCALAR_ROW(name, op, 2, "(a, b)", rule_scalar, gives)
@@ -155,6 +164,8 @@ static const Operator rows[] = {
     BINARY("bitwise_or", OR, "the bits that are set in either"),
     BINARY("bitwise_xor", XOR, "the bits that are set in just one"),
     UNARY("bitwise_not", NOT, "x with every bit flipped"),
+    BINARY("left_shift", SHIFT_LEFT, "the bits of a, b places higher"),
+    BINARY("right_shift", SHIFT_RIGHT, "the bits of a, b places lower; the sign is kept"),
     SCALAR_ROW("logical_and", AND, 2, "(a, b)", rule_logical, "whether both are True"),
     SCALAR_ROW("logical_or", OR, 2, "(a, b)", rule_logical, "whether either is True"),
     SCALAR_ROW("logical_xor", XOR, 2, "(a, b)", rule_logical, "whether just one is True"),
@@ -181,6 +192,15 @@ static const Operator rows[] = {
     UNARY("erfc", ERFC, "1 - erf(x), accurate also for large x"),
     UNARY("sin", SIN, "the sine of x radians"),
     UNARY("cos", COS, "the cosine of x radians"),
+    UNARY("tan", TAN, "the tangent of x radians"),
+    UNARY("asin", ASIN, "the angle whose sine is x"),
+    UNARY("acos", ACOS, "the angle whose cosine is x"),
+    UNARY("atan", ATAN, "the angle whose tangent is x"),
+    UNARY("sinh", SINH, "the hyperbolic sine"),
+    UNARY("cosh", COSH, "the hyperbolic cosine"),
+    UNARY("asinh", ASINH, "the inverse of sinh"),
+    UNARY("acosh", ACOSH, "the inverse of cosh"),
+    UNARY("atanh", ATANH, "the inverse of tanh"),
     SCALAR_ROW("atan2", ATAN2, 2, "(y, x)", rule_scalar, "the angle of the point (x, y)"),
     BINARY("hypot", HYPOT, "sqrt(a * a + b * b), without overflow"),
     UNARY("isnan", IS_NAN, "whether x is NaN"),
@@ -205,6 +225,16 @@ static const Operator rows[] = {
         .share = share_cast,
         .lower = lower_cast,
         .batch = batch_cast_like,
+    },
+    {
+        .name = "reinterpret",
+        .help = "reinterpret(data): the same bits, as another type of the same width",
+        ARGUMENTS(1),
+        .traits = TRAIT_TOTAL | TRAIT_ELEMENTWISE,
+        ATTRIBUTES(Cast, cast_specs),
+        .rule = rule_reinterpret,
+        .compute = compute_same_elements,
+        .lower = lower_reinterpret,
     },
     {
         .name = "clip",

@@ -73,7 +73,7 @@ static Lanes take_lanes(const Call *call) {
     return take->axis.is_given ? lanes_along(data, take_axis(call)) : (Lanes){1, data->count, 1};
 }
 
-static int64_t taken_index(const Call *call, int64_t place, int64_t size) {
+static inline int64_t taken_index(const Call *call, int64_t place, int64_t size) {
     const Take *take = call->settings;
     const Tensor *indices = call->operands[1];
     int64_t index = integer_at(indices, place);
@@ -89,15 +89,19 @@ static int64_t taken_index(const Call *call, int64_t place, int64_t size) {
 }
 
 static void compute_take(const Call *call, Tensor *result) {
-    const Tensor *indices = call->operands[1];
+    const Tensor *data = call->operands[0], *indices = call->operands[1];
     Lanes lanes = take_lanes(call);
+    bool is_word = lanes.inner == 1 && has_words(data);
     int64_t batches = leading_count(indices, take_batch_axes(call, take_axis(call)));
     int64_t picks = indices->count / batches, done = 0;
     for (int64_t outer = 0; outer < lanes.outer; outer++) {
         int64_t first = outer / (lanes.outer / batches) * picks;
         for (int64_t pick = 0; pick < picks; pick++, done += lanes.inner) {
             int64_t row = outer * lanes.size + taken_index(call, first + pick, lanes.size);
-            copy_run(result, done, call->operands[0], row * lanes.inner, lanes.inner);
+            if (is_word)
+                copy_word(result, done, data, row);
+            else
+                copy_run(result, done, data, row * lanes.inner, lanes.inner);
         }
     }
 }
@@ -121,17 +125,28 @@ static Node *lower_taken_index(const Call *call, int64_t size) {
     return node_apply(SCALAR_MAXIMUM, capped, node_real_like(indices, 0));
 }
 
+// As (batches, outer, size, inner), picked by indices of shape (batches, 1, picks, 1).
+static Node *lower_batched_take(const Call *call, int batch_axes) {
+    Lanes lanes = take_lanes(call);
+    int64_t batches = leading_count(call->operands[1], batch_axes);
+    int64_t from[] = {batches, lanes.outer / batches, lanes.size, lanes.inner};
+    int64_t picks[] = {batches, 1, call->operands[1]->count / batches, 1};
+    Node *data = node_reshape(call->nodes[0], 4, from);
+    return node_gather(data, node_reshape(lower_taken_index(call, lanes.size), 4, picks), 2);
+}
+
 static Node *lower_take(const Call *call) {
     Node *data = call->nodes[0];
+    int axis = take_axis(call), batch_axes = take_batch_axes(call, axis);
+    if (batch_axes)
+        return lower_batched_take(call, batch_axes);
     if (!((const Take *)call->settings)->axis.is_given)
         data = node_reshape(data, 1, (int64_t[]){node_count(data)});
-    int axis = take_axis(call);
     return node_take(data, lower_taken_index(call, data->shape[axis]), axis);
 }
 
-static bool can_lower_take(const Expr *use) {
-    return ((const Take *)use->op.settings)->batch_dims == 0 &&
-           is_native_index(use_operand_type(use, 1));
+static bool has_native_indices(const Expr *use) {
+    return is_native_index(use_operand_type(use, 1));
 }
 
 // ---- gather
@@ -170,6 +185,15 @@ static void compute_gather(const Call *call, Tensor *result) {
                         tensor_element(data, walk_offset(&walk, 0, i) + index * lanes.inner));
         }
     } while (walk_next(&walk));
+}
+
+static Node *lower_gather(const Call *call) {
+    Node *data = call->nodes[0], *indices = call->nodes[1];
+    int axis = resolve_axis(call, ((const Gather *)call->settings)->axis, data->rank);
+    for (int other = 0; other < data->rank; other++)
+        if (other != axis)
+            data = node_slice(data, other, 0, indices->shape[other], 1);
+    return node_gather(data, lower_index_into(indices, data->shape[axis]), axis);
 }
 
 // ---- gather_nd
@@ -237,6 +261,35 @@ static void compute_gather_nd(const Call *call, Tensor *result) {
     }
 }
 
+// Adds one more axis, of that size, to the row-major number of a row. `rows` is NULL at first.
+static Node *lower_row_numbers(Node *rows, Node *indices, int64_t size) {
+    indices = lower_index_into(indices, size);
+    if (!rows)
+        return indices;
+    rows = node_apply(SCALAR_MULTIPLY, rows, node_size_like(rows, size));
+    return node_apply(SCALAR_ADD, rows, indices);
+}
+
+// Picks among the rows that the data's first `axes` make together.
+static Node *lower_rows(const Call *call, Node *rows, int axes) {
+    int64_t count = leading_count(call->operands[0], axes);
+    int64_t shape[] = {count, call->operands[0]->count / count};
+    return node_take(node_reshape(call->nodes[0], 2, shape), rows, 0);
+}
+
+static Node *lower_gather_nd(const Call *call) {
+    const Tensor *data = call->operands[0];
+    int axis = (int)((const GatherND *)call->settings)->batch_dims;
+    int64_t coordinates = call->operands[1]->shape[0], batches = leading_count(data, axis);
+    int64_t shape[] = {coordinates, batches, call->operands[1]->count / coordinates / batches};
+    Node *indices = node_reshape(call->nodes[1], 3, shape);
+    Node *rows =
+        axis ? node_positions(node_slice(indices, 0, 0, 1, 1), DTYPE_INT64, 1U << 1) : NULL;
+    for (int64_t i = 0; i < coordinates; i++, axis++)
+        rows = lower_row_numbers(rows, node_slice(indices, 0, i, 1, 1), data->shape[axis]);
+    return lower_rows(call, rows, axis);
+}
+
 // ---- adv_index
 
 static Shape points_shape(const Call *call) {
@@ -283,6 +336,22 @@ static void compute_adv_index(const Call *call, Tensor *result) {
         }
         copy_run(result, point * run, data, row * run, run);
     }
+}
+
+static Node *lower_adv_index(const Call *call) {
+    int axes = (int)call->operand_count - 1;
+    Node *rows = NULL;
+    for (int axis = 0; axis < axes; axis++)
+        rows = lower_row_numbers(rows, call->nodes[axis + 1], call->nodes[0]->shape[axis]);
+    return rows ? lower_rows(call, rows, axes) : call->nodes[0];
+}
+
+static bool can_lower_adv_index(const Expr *use) {
+    const Type *operands = use_operand_type(use, 0);
+    for (size_t i = 1; i < operands->parts.count; i++)
+        if (!is_native_index(operands->parts.items[i]))
+            return false;
+    return true;
 }
 
 // ---- What passes ask about take
@@ -344,7 +413,7 @@ static const Operator rows[] = {
         .compute = compute_take,
         .share = share_take,
         .lower = lower_take,
-        .can_lower = can_lower_take,
+        .can_lower = has_native_indices,
         .traits = TRAIT_SELECTION,
         .batch = batch_take,
         .faults = faults_take,
@@ -358,6 +427,8 @@ static const Operator rows[] = {
         ATTRIBUTES(Gather, gather_specs),
         .rule = rule_gather,
         .compute = compute_gather,
+        .lower = lower_gather,
+        .can_lower = has_native_indices,
     },
     {
         .name = "gather_nd",
@@ -367,6 +438,8 @@ static const Operator rows[] = {
         ATTRIBUTES(GatherND, gather_nd_specs),
         .rule = rule_gather_nd,
         .compute = compute_gather_nd,
+        .lower = lower_gather_nd,
+        .can_lower = has_native_indices,
     },
     {
         .name = "adv_index",
@@ -375,6 +448,8 @@ static const Operator rows[] = {
         ARGUMENTS(1),
         .rule = rule_adv_index,
         .compute = compute_adv_index,
+        .lower = lower_adv_index,
+        .can_lower = can_lower_adv_index,
     },
 };
 

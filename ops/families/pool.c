@@ -170,9 +170,13 @@ static Element mean_of(Patch *patch) {
     Walk *walk = &patch->walk;
     Element total = {0}, divisor = element_from_integer(wide, patch->divisor ? patch->divisor : 1);
     do {
-        for (int64_t i = 0; i < walk->run.size; i++)
-            total = scalar_apply(SCALAR_ADD, wide, total,
-                                 converted_at(patch->data, walk_offset(walk, 0, i), wide));
+        for (int64_t i = 0; i < walk->run.size; i++) {
+            int64_t at = walk_offset(walk, 0, i);
+            if (wide == DTYPE_FLOAT64)
+                total.float64 += real_at(patch->data, at);
+            else
+                total = scalar_apply(SCALAR_ADD, wide, total, converted_at(patch->data, at, wide));
+        }
     } while (walk_next(walk));
     return element_convert(scalar_apply(SCALAR_DIVIDE, wide, total, divisor), wide, dtype);
 }
@@ -221,6 +225,49 @@ static Node *lower_avg(const Call *call) {
                          pooling.result);
 }
 
+// Where the parts are equal, each spatial axis splits in two: which part, and where in it.
+static Node *lower_adaptive(const Call *call, ScalarOp op) {
+    Pooling pooling = measure(call);
+    Node *data = ordered_node(call->nodes[0], pooling.data);
+    int64_t shape[NODE_RANK_LIMIT] = {pooling.batches, pooling.channels};
+    int rank = FIRST_SPATIAL;
+    unsigned within = 0;
+    for (int axis = 0; axis < pooling.slides.rank; axis++) {
+        Slide slide = pooling.slides.along[axis];
+        shape[rank++] = slide.count;
+        within |= 1U << rank;
+        shape[rank++] = slide.size / slide.count;
+    }
+    Node *folded = node_reduce(op, node_reshape(data, rank, shape), within);
+    if (op == SCALAR_ADD)
+        folded = node_apply(SCALAR_DIVIDE, folded,
+                            node_size_like(folded, node_count(data) / node_count(folded)));
+    return lower_ordered(lower_positions(folded, pooling.batches, &pooling.slides), pooling.result);
+}
+
+static Node *lower_adaptive_max(const Call *call) { return lower_adaptive(call, SCALAR_MAXIMUM); }
+static Node *lower_adaptive_avg(const Call *call) { return lower_adaptive(call, SCALAR_ADD); }
+
+static bool has_equal_parts(const Expr *use) {
+    const Pool *pool = use->op.settings;
+    const Call call = {.row = use->op.row, .settings = pool};
+    const Type *data = use_operand_type(use, 0);
+    Order order = read_layout(&call, pool->layout, "NC");
+    for (int axis = 0; pool->output_size.count && axis < spatial_rank(&call); axis++) {
+        int64_t parts = spatial_entry(&call, pool->output_size, axis, 1, "output_size");
+        int64_t size = data->tensor.rank == order.rank
+                           ? data->tensor.dims[order.axes[FIRST_SPATIAL + axis]].size
+                           : SIZE_UNKNOWN;
+        if (parts > 1 && (!is_known(size) || size % parts))
+            return false;
+    }
+    return true;
+}
+
+static bool averages_equal_parts(const Expr *use) {
+    return gives_floats(use) && has_equal_parts(use);
+}
+
 // ---- What passes ask
 
 static Expr *batch_pool(Batching *batching) {
@@ -253,10 +300,12 @@ static double pool_terms(const Expr *use) {
              .rule = rule_argmax_pool),                                                            \
     POOL_ROW("nn.adaptive_max_pool" #rank "d", adaptive_##rank##_specs, max,                       \
              "the largest element of each of output_size parts",                                   \
-             .rule = rule_pool, .prepare = prepare_adaptive, .batch = batch_pool),                 \
+             .rule = rule_pool, .prepare = prepare_adaptive, .batch = batch_pool,                  \
+             .lower = lower_adaptive_max, .can_lower = has_equal_parts),                           \
     POOL_ROW("nn.adaptive_avg_pool" #rank "d", adaptive_##rank##_specs, avg,                       \
              "the mean of each of output_size parts",                                              \
-             .rule = rule_pool, .prepare = prepare_adaptive, .batch = batch_pool)
+             .rule = rule_pool, .prepare = prepare_adaptive, .batch = batch_pool,                  \
+             .lower = lower_adaptive_avg, .can_lower = averages_equal_parts)
 // clang-format on
 
 static const Operator rows[] = {POOL_ROWS(1), POOL_ROWS(2), POOL_ROWS(3)};

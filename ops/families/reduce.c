@@ -315,21 +315,18 @@ static Node *lower_logsumexp(const Call *call) {
                       node_apply(SCALAR_LOG, lower_fold(call, SCALAR_ADD, terms), NULL));
 }
 
-// Finds the extreme (a NaN, if there is one), and then the first or last position that holds it.
-static Node *lower_position(const Call *call, ScalarOp op) {
-    bool wants_last = ((const Reduce *)call->settings)->select_last_index;
+static Node *lower_position(const Call *call, ScalarOp first, ScalarOp last) {
     Node *data = call->nodes[0];
-    Node *holds = node_apply(SCALAR_EQUAL, data, lower_fold(call, op, data));
-    if (dtype_is_float(data->dtype))
-        holds = node_apply(SCALAR_OR, holds, node_apply(SCALAR_NOT_EQUAL, data, data));
-    Node *positions = node_positions(data, DTYPE_INT32, reduced_axes(call, data->rank));
-    Node *loser = node_real_like(positions, wants_last ? 0 : INT32_MAX);
-    return lower_fold(call, wants_last ? SCALAR_MAXIMUM : SCALAR_MINIMUM,
-                      node_select(holds, positions, loser));
+    return node_locate(((const Reduce *)call->settings)->select_last_index ? last : first, data,
+                       reduced_axes(call, data->rank));
 }
 
-static Node *lower_argmax(const Call *call) { return lower_position(call, SCALAR_MAXIMUM); }
-static Node *lower_argmin(const Call *call) { return lower_position(call, SCALAR_MINIMUM); }
+static Node *lower_argmax(const Call *call) {
+    return lower_position(call, SCALAR_GREATER, SCALAR_GREATER_EQUAL);
+}
+static Node *lower_argmin(const Call *call) {
+    return lower_position(call, SCALAR_LESS, SCALAR_LESS_EQUAL);
+}
 
 // Lists the reduced axes explicitly, so that `exclude` or an empty list spares the batch axis.
 static Expr *batch_reduction(Batching *batching) {

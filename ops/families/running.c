@@ -1,4 +1,5 @@
 // Running totals along an axis. Floats are accumulated as float64, and each is rounded once.
+#include "base/arithmetic.h"
 #include "ops/elements.h"
 
 typedef struct Running {
@@ -23,44 +24,89 @@ static void rule_running(Call *call) {
     give(call, dtype_or(running->dtype, operand_dtype(call, 0)), shape);
 }
 
-static void add_up_float32(float *out, const float *in, Lanes lanes, bool is_exclusive) {
-    double total = 0;
-    for (int64_t at = 0; at < lanes.size * lanes.inner; at += lanes.inner) {
-        double next = total + in[at];
-        out[at] = (float)(is_exclusive ? total : next);
-        total = next;
-    }
-}
+// Lanes that lie side by side advance together, this many at most, so that memory is read in order.
+enum { COLUMNS = 64 };
 
-static void run_along(const Call *call, Tensor *result, ScalarOp op) {
-    const Running *running = call->settings;
-    const Tensor *data = call->operands[0];
-    Lanes lanes = lanes_along(result, resolve_axis(call, running->axis.value, result->rank));
+// Some of those: `size` rows of `columns` elements each, from `start` on and `stride` apart.
+typedef struct Strip {
+    int64_t start, size, stride, columns;
+    bool multiplies, is_exclusive;
+} Strip;
+
+// A function for one element type, which keeps totals as `Wide`. A lone total stays in a register.
+#define DEFINE_RUN(name, Item, Wide)                                                               \
+    static inline Wide name##_step(void *out, const void *in, int64_t at, Wide total,              \
+                                   Strip strip) {                                                  \
+        Wide item = (Wide)((const Item *)in)[at];                                                  \
+        Wide next = strip.multiplies ? total * item : total + item;                                \
+        ((Item *)out)[at] = (Item)(strip.is_exclusive ? total : next);                             \
+        return next;                                                                               \
+    }                                                                                              \
+    static void name(void *out, const void *in, Strip strip) {                                     \
+        Wide totals[COLUMNS], total = strip.multiplies;                                            \
+        for (int64_t i = 0; i < strip.columns; i++)                                                \
+            totals[i] = total;                                                                     \
+        int64_t at = strip.start, end = at + strip.size * strip.stride;                            \
+        if (strip.columns == 1)                                                                    \
+            for (; at < end; at += strip.stride)                                                   \
+                total = name##_step(out, in, at, total, strip);                                    \
+        for (; at < end; at += strip.stride)                                                       \
+            for (int64_t i = 0; i < strip.columns; i++)                                            \
+                totals[i] = name##_step(out, in, at + i, totals[i], strip);                        \
+    }
+
+DEFINE_RUN(run_float32, float, double)
+DEFINE_RUN(run_float64, double, double)
+DEFINE_RUN(run_int32, uint32_t, uint32_t)
+DEFINE_RUN(run_int64, uint64_t, uint64_t)
+
+static void (*const TYPED_RUNS[DTYPE_COUNT])(void *out, const void *in, Strip strip) = {
+    [DTYPE_FLOAT32] = run_float32,
+    [DTYPE_FLOAT64] = run_float64,
+    [DTYPE_INT32] = run_int32,
+    [DTYPE_INT64] = run_int64,
+};
+
+// For any other type, in place.
+static void run_elements(Tensor *result, Strip strip) {
     DType dtype = result->dtype, wide = accumulator_dtype(dtype);
-    for (int64_t lane = 0; lane < lane_count(lanes); lane++) {
-        int64_t at = lane_start(lanes, lane);
-        if (op == SCALAR_ADD && dtype == DTYPE_FLOAT32 && data->dtype == dtype) {
-            add_up_float32((float *)result->data + at, (const float *)data->data + at, lanes,
-                           running->exclusive);
-            continue;
-        }
-        Element total = element_from_integer(wide, op == SCALAR_MULTIPLY);
-        for (int64_t i = 0; i < lanes.size; i++, at += lanes.inner) {
-            Element item = element_convert(converted_at(data, at, dtype), dtype, wide);
-            Element next = scalar_apply(op, wide, total, item);
+    ScalarOp op = strip.multiplies ? SCALAR_MULTIPLY : SCALAR_ADD;
+    for (int64_t column = 0; column < strip.columns; column++) {
+        Element total = element_from_integer(wide, strip.multiplies);
+        for (int64_t i = 0, at = strip.start + column; i < strip.size; i++, at += strip.stride) {
+            Element next = scalar_apply(op, wide, total, converted_at(result, at, wide));
             set_element(result, at,
-                        element_convert(running->exclusive ? total : next, wide, dtype));
+                        element_convert(strip.is_exclusive ? total : next, wide, dtype));
             total = next;
         }
     }
 }
 
-static void compute_cumsum(const Call *call, Tensor *result) {
-    run_along(call, result, SCALAR_ADD);
+static void run_along(const Call *call, Tensor *result, bool multiplies) {
+    const Running *running = call->settings;
+    const Tensor *data = call->operands[0];
+    DType dtype = result->dtype;
+    if (data->dtype != dtype || !TYPED_RUNS[dtype]) {
+        for (int64_t i = 0; i < result->count; i++)
+            set_element(result, i, converted_at(data, i, dtype));
+        data = result;
+    }
+    Lanes lanes = lanes_along(result, resolve_axis(call, running->axis.value, result->rank));
+    for (int64_t start = 0; start < result->count; start += lanes.size * lanes.inner) {
+        for (int64_t column = 0; column < lanes.inner; column += COLUMNS) {
+            Strip strip = {start + column, lanes.size,
+                           lanes.inner,    smaller(lanes.inner - column, COLUMNS),
+                           multiplies,     running->exclusive};
+            if (TYPED_RUNS[dtype])
+                TYPED_RUNS[dtype](result->data, data->data, strip);
+            else
+                run_elements(result, strip);
+        }
+    }
 }
-static void compute_cumprod(const Call *call, Tensor *result) {
-    run_along(call, result, SCALAR_MULTIPLY);
-}
+
+static void compute_cumsum(const Call *call, Tensor *result) { run_along(call, result, false); }
+static void compute_cumprod(const Call *call, Tensor *result) { run_along(call, result, true); }
 
 static const Operator rows[] = {
     {

@@ -1,6 +1,14 @@
 // Operators that find positions by the values of elements. NaN sorts above every number.
-#include "base/sort.h"
-#include "ops/elements.h"
+#include "ops/ranking.h"
+
+#include <math.h>
+
+static inline void put_position(const Call *call, Tensor *result, int64_t index, int64_t position) {
+    if (result->dtype == DTYPE_INT32 && position <= INT32_MAX)
+        ((int32_t *)result->data)[index] = (int32_t)position;
+    else
+        set_position(call, result, index, position);
+}
 
 // ---- topk, dyn.topk, sort, argsort
 
@@ -66,62 +74,67 @@ static void rule_dyn_topk(Call *call) {
     rule_topk(call);
 }
 
-typedef struct Ranked {
-    uint64_t key;
-    int64_t position;
-} Ranked;
-
-// Equal elements keep their order.
-static int compare_ranked(const void *left, const void *right) {
-    const Ranked *a = left, *b = right;
-    if (a->key != b->key)
-        return a->key < b->key ? -1 : 1;
-    return (a->position > b->position) - (a->position < b->position);
-}
-
-static void compute_topk(const Call *call, Tensor *result) {
+// Either result may be NULL.
+static void rank_lanes(const Call *call, Tensor *values, Tensor *positions) {
     const TopK *top = call->settings;
     const Tensor *data = call->operands[0];
     int axis = resolve_axis(call, top->axis, data->rank);
-    Lanes from = lanes_along(data, axis), to = lanes_along(result, axis);
-    bool wants_indices = top->ret_type == TOP_INDICES || call->field == 1;
-    Ranked *ranked = allocate_data(2 * from.size * sizeof *ranked);
+    Lanes from = lanes_along(data, axis), to = lanes_along(values ? values : positions, axis);
+    Ranking ranking = {data, 0, from.inner, from.size, to.size, top->is_ascend};
+    Room room;
+    Ranked *work = room_for(&room, ranking_bytes(&ranking));
+    bool is_word = has_words(data);
     for (int64_t lane = 0; lane < lane_count(from); lane++) {
-        int64_t start = lane_start(from, lane), at = lane_start(to, lane);
-        for (int64_t i = 0; i < from.size; i++) {
-            uint64_t key = order_key(data, start + i * from.inner);
-            ranked[i] = (Ranked){top->is_ascend ? key : ~key, i};
-        }
-        sort_in_room(ranked, ranked + from.size, from.size, sizeof *ranked, compare_ranked);
-        for (int64_t i = 0; i < to.size; i++, at += to.inner) {
-            if (wants_indices)
-                set_position(call, result, at, ranked[i].position);
-            else
-                copy_run(result, at, data, start + ranked[i].position * from.inner, 1);
+        ranking.start = lane_start(from, lane);
+        const Ranked *ranked = rank_lane(&ranking, work);
+        for (int64_t i = 0, at = lane_start(to, lane); i < to.size; i++, at += to.inner) {
+            int64_t source = ranking.start + ranked[i].position * from.inner;
+            if (positions)
+                put_position(call, positions, at, ranked[i].position);
+            if (values && is_word)
+                copy_word(values, at, data, source);
+            else if (values)
+                copy_run(values, at, data, source, 1);
         }
     }
 }
 
+static void compute_topk(const Call *call, Tensor *result) {
+    if (((const TopK *)call->settings)->ret_type == TOP_INDICES)
+        rank_lanes(call, NULL, result);
+    else
+        rank_lanes(call, result, NULL);
+}
+
+static void compute_both(const Call *call, Tensor *results) {
+    rank_lanes(call, &results[0], &results[1]);
+}
+
 // ---- argwhere
+
+static inline bool holds_at(const Tensor *condition, int64_t index) {
+    return condition->dtype == DTYPE_BOOL ? ((const uint8_t *)condition->data)[index]
+                                          : is_true_at(condition, index);
+}
 
 static void rule_argwhere(Call *call) {
     const Tensor *condition = call->operands[0];
     int64_t count = condition->data ? 0 : SIZE_UNKNOWN;
     for (int64_t i = 0; condition->data && i < condition->count; i++)
-        count += is_true_at(condition, i);
+        count += holds_at(condition, i);
     int64_t rank = condition->rank == RANK_UNKNOWN ? SIZE_UNKNOWN : condition->rank;
     give(call, DTYPE_INT32, (Shape){2, {count, rank}});
 }
 
 static void compute_argwhere(const Call *call, Tensor *result) {
     const Tensor *condition = call->operands[0];
-    for (int64_t i = 0, row = 0; i < condition->count; i++) {
-        if (!is_true_at(condition, i))
-            continue;
-        int64_t rest = i;
-        for (int axis = condition->rank - 1; axis >= 0; rest /= condition->shape[axis--])
-            set_position(call, result, row + axis, rest % condition->shape[axis]);
-        row += condition->rank;
+    int64_t place[RANK_LIMIT] = {0};
+    for (int64_t i = 0, done = 0; done < result->count; i++) {
+        if (holds_at(condition, i))
+            for (int axis = 0; axis < condition->rank; axis++)
+                put_position(call, result, done++, place[axis]);
+        for (int axis = condition->rank; axis-- > 0 && ++place[axis] == condition->shape[axis];)
+            place[axis] = 0;
     }
 }
 
@@ -154,23 +167,61 @@ static void rule_searchsorted(Call *call) {
     give(call, search->dtype, shape);
 }
 
-static void compute_searchsorted(const Call *call, Tensor *result) {
-    const SearchSorted *search = call->settings;
-    const Tensor *sorted = call->operands[0], *values = call->operands[1];
-    Lanes lanes = lanes_along(sorted, sorted->rank - 1);
-    for (int64_t i = 0; i < values->count; i++) {
-        int64_t start = i / (values->count / lanes.outer) * lanes.size;
-        uint64_t wanted = order_key(values, i);
-        int64_t low = 0, high = lanes.size;
-        while (low < high) {
-            int64_t middle = low + (high - low) / 2;
-            uint64_t key = order_key(sorted, start + middle);
-            if (key < wanted || (search->right && key == wanted))
-                low = middle + 1;
-            else
-                high = middle;
+// The place of a value among the `size` sorted ones from `start` on. Each step halves the number of
+// places that are left, and passes the lower ones if their last element goes before the value.
+static int64_t search_by_keys(const Call *call, int64_t start, int64_t size, int64_t value) {
+    bool right = ((const SearchSorted *)call->settings)->right;
+    uint64_t wanted = order_key(call->operands[1], value);
+    int64_t place = 0;
+    for (int64_t left = size + 1, step; (step = left / 2); left -= step) {
+        uint64_t key = order_key(call->operands[0], start + place + step - 1);
+        place += key < wanted || (right && key == wanted) ? step : 0;
+    }
+    return place;
+}
+
+// Each step waits for the one before, so this many searches take their steps side by side.
+enum { SEARCHES = 8 };
+
+// The same for so many float32 values from `first` on. False, with nothing done, if one is NaN.
+static bool search_floats(const Call *call, int64_t start, int64_t size, int64_t first,
+                          Tensor *result) {
+    bool right = ((const SearchSorted *)call->settings)->right;
+    const float *sorted = (const float *)call->operands[0]->data + start, *places[SEARCHES];
+    float values[SEARCHES];
+    for (int i = 0; i < SEARCHES; i++) {
+        float value = ((const float *)call->operands[1]->data)[first + i];
+        if (isnan(value))
+            return false;
+        values[i] = value;
+        places[i] = sorted;
+    }
+    for (int64_t left = size + 1, step; (step = left / 2); left -= step) {
+#pragma GCC unroll 8
+        for (int i = 0; i < SEARCHES; i++) {
+            float last = places[i][step - 1];
+            places[i] += step * (right ? last <= values[i] : last < values[i]);
         }
-        set_position(call, result, i, low);
+    }
+    for (int i = 0; i < SEARCHES; i++)
+        put_position(call, result, first + i, places[i] - sorted);
+    return true;
+}
+
+static void compute_searchsorted(const Call *call, Tensor *result) {
+    const Tensor *sorted = call->operands[0];
+    Lanes lanes = lanes_along(sorted, sorted->rank - 1);
+    for (int64_t lane = 0, at = 0; lane < lanes.outer; lane++) {
+        int64_t start = lane * lanes.size, end = (lane + 1) * (result->count / lanes.outer);
+        while (at < end) {
+            if (sorted->dtype == DTYPE_FLOAT32 && at + SEARCHES <= end && lanes.size &&
+                search_floats(call, start, lanes.size, at, result)) {
+                at += SEARCHES;
+            } else {
+                put_position(call, result, at, search_by_keys(call, start, lanes.size, at));
+                at++;
+            }
+        }
     }
 }
 
@@ -189,6 +240,7 @@ static const Operator rows[] = {
         ATTRIBUTES(TopK, topk_specs),
         .rule = rule_topk,
         .compute = compute_topk,
+        .compute_all = compute_both,
         .batch = batch_data_along_axis,
         .faults = faults_ranking,
     },
@@ -199,6 +251,7 @@ static const Operator rows[] = {
         ATTRIBUTES(TopK, dyn_topk_specs),
         .rule = rule_dyn_topk,
         .compute = compute_topk,
+        .compute_all = compute_both,
     },
     {
         .name = "argwhere",

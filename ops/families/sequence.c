@@ -79,6 +79,27 @@ static int64_t valid_count(const Call *call, Lanes batch, int64_t start, int64_t
     return length >= (double)size ? size : length > 0 ? (int64_t)ceil(length) : 0;
 }
 
+// The positions along the sequences, and `valid_count` for each of the batch. Both are int64, and
+// broadcast to the data.
+typedef struct Extents {
+    Node *positions, *counts;
+} Extents;
+
+static Extents lower_extents(const Call *call, Sequences axes) {
+    Node *data = call->nodes[0];
+    int along = resolve_axis(call, axes.seq_axis, data->rank);
+    Node *lengths = node_apply(SCALAR_CEIL, call->nodes[1], NULL);
+    if (lengths->dtype == DTYPE_UINT64)
+        lengths = node_apply(SCALAR_MINIMUM, lengths, node_size_like(lengths, data->shape[along]));
+    Node *counts = node_cast(lengths, DTYPE_INT64);
+    counts = node_apply(SCALAR_MINIMUM, counts, node_size_like(counts, data->shape[along]));
+    counts = node_along(counts, resolve_axis(call, axes.batch_axis, data->rank), data->rank);
+    for (int axis = 0; axis < data->rank; axis++)
+        if (axis != along)
+            data = node_slice(data, axis, 0, 1, 1);
+    return (Extents){node_positions(data, DTYPE_INT64, 1U << along), counts};
+}
+
 static void rule_reverse_sequence(Call *call) {
     give_sequences(call, *(const Sequences *)call->settings);
 }
@@ -94,6 +115,16 @@ static void compute_reverse_sequence(const Call *call, Tensor *result) {
             copy_run(result, start + i * lanes.inner, call->operands[0],
                      start + (i < count ? count - 1 - i : i) * lanes.inner, 1);
     }
+}
+
+static Node *lower_reverse_sequence(const Call *call) {
+    const Sequences *axes = call->settings;
+    Extents extents = lower_extents(call, *axes);
+    Node *is_valid = node_apply(SCALAR_LESS, extents.positions, extents.counts);
+    Node *left = node_apply(SCALAR_SUBTRACT, extents.counts, extents.positions);
+    Node *sources =
+        node_select(is_valid, node_apply_real(SCALAR_SUBTRACT, left, 1), extents.positions);
+    return node_gather(call->nodes[0], sources, resolve_axis(call, axes->seq_axis, sources->rank));
 }
 
 static void rule_sequence_mask(Call *call) {
@@ -112,6 +143,13 @@ static void compute_sequence_mask(const Call *call, Tensor *result) {
         for (int64_t i = valid_count(call, batch, start, lanes.size); i < lanes.size; i++)
             set_real(result, start + i * lanes.inner, mask->mask_value);
     }
+}
+
+static Node *lower_sequence_mask(const Call *call) {
+    const SequenceMask *mask = call->settings;
+    Extents extents = lower_extents(call, (Sequences){mask->axis, 1 - mask->axis});
+    Node *is_valid = node_apply(SCALAR_LESS, extents.positions, extents.counts);
+    return node_select(is_valid, call->nodes[0], node_real_like(call->nodes[0], mask->mask_value));
 }
 
 // ---- matrix_set_diag
@@ -198,6 +236,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Sequences, reverse_sequence_specs),
         .rule = rule_reverse_sequence,
         .compute = compute_reverse_sequence,
+        .lower = lower_reverse_sequence,
     },
     {
         .name = "sequence_mask",
@@ -206,6 +245,7 @@ static const Operator rows[] = {
         ATTRIBUTES(SequenceMask, sequence_mask_specs),
         .rule = rule_sequence_mask,
         .compute = compute_sequence_mask,
+        .lower = lower_sequence_mask,
     },
     {
         .name = "matrix_set_diag",

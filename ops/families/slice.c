@@ -148,6 +148,13 @@ static void compute_slice_like(const Call *call, Tensor *result) {
     copy_layout(result, call->operands[0], layout_of(call->operands[0], result->rank));
 }
 
+static Node *lower_slice_like(const Call *call) {
+    Node *data = call->nodes[0];
+    for (int axis = 0; axis < data->rank; axis++)
+        data = node_slice(data, axis, 0, call->outcomes.items[0].shape.sizes[axis], 1);
+    return data;
+}
+
 // ---- split
 
 typedef struct Split {
@@ -266,6 +273,7 @@ static const Operator rows[] = {
         ATTRIBUTES(SliceLike, slice_like_specs),
         .rule = rule_slice_like,
         .compute = compute_slice_like,
+        .lower = lower_slice_like,
     },
     {
         .name = "split",

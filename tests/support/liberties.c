@@ -15,11 +15,12 @@ enum { NUDGE_ULP = 32 };
 
 // The operators whose floats compiled code may round otherwise. All others must give the same bits.
 static const char APPROXIMATED[] =
-    "@(exp|expm1|log|log1p|log2|log10|tanh|sigmoid|softplus|erf|erfc|sin|cos|atan2|hypot|power)";
+    "@(exp|expm1|log|log1p|log2|log10|sigmoid|softplus|erf|erfc|hypot|power|atan2|"
+    "?(a)@(sin|cos|tan)?(h))";
 static const char REORDERED[] = "@(sum|prod|mean|variance|collapse_sum_like|nn.dense|nn.*matmul|"
-                                "logsumexp|nn.*softmax|nn.layer_norm|nn.conv*|nn.avg_pool*)";
+                                "logsumexp|nn.*softmax|nn.layer_norm|nn.conv*|nn.*avg_pool*)";
 // And these may give either of 0 and -0, where both are the extreme.
-static const char EXTREMES[] = "@(max|min|nn.max_pool*)";
+static const char EXTREMES[] = "@(max|min|nn.?(adaptive_)max_pool*)";
 
 static const char SHAPE_READERS[] = "@(shape_of|ndarray_size|*_like)";
 

@@ -25,7 +25,7 @@ static Value edge_values(DType dtype, int rank, bool has_zeros) {
 }
 
 static bool is_rounded_differently(ScalarOp op) {
-    return op == SCALAR_POWER || (op >= SCALAR_EXP && op != SCALAR_IS_NAN);
+    return op == SCALAR_POWER || (op >= SCALAR_EXP && op <= SCALAR_ATANH && op != SCALAR_IS_NAN);
 }
 
 // Every pair of edge values goes through every operator that takes the type.
@@ -37,7 +37,7 @@ static void check_operations(DType dtype, bool wants_inexact) {
         const Operator *row = operator_at(i);
         if (!(scalar_traits(row->scalar)->classes >> dtype_class(dtype) & 1) ||
             string_after(row->name, "logical_") ||
-            is_rounded_differently(row->scalar) != wants_inexact)
+            (dtype_is_float(dtype) && is_rounded_differently(row->scalar)) != wants_inexact)
             continue;
         text_format(&text, "%s(%s%%b), ", row->name, row->most_arguments == 2 ? "%a, " : "");
     }
@@ -74,10 +74,17 @@ static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 
 static double softplus(double x) { return x > 40 ? x : log1p(exp(x)); }
 
+static void require_bound(const char *name, double worst, double bound) {
+    if (getenv("BATON_ULP_STEP"))
+        print_message("%s: %.3f ULP\n", name, worst);
+    if (worst > bound)
+        fail(NOWHERE, "%s is off by %g ULP", name, worst);
+}
+
 static void check_bound(const char *name, double (*exact)(double), double bound, Target target) {
     enum { BATCH = 1 << 16 };
     const char *setting = getenv("BATON_ULP_STEP");
-    uint64_t step = setting ? strtoull(setting, NULL, 10) : 2039;
+    uint64_t step = setting ? strtoull(setting, NULL, 10) : bound == WIDE_ULP_BOUND ? 8191 : 2039;
     Native native =
         native_program(string_format("def @main(%%x: Tensor[(?), float32]) { %s(%%x) }", name),
                        JIT_ALWAYS, target);
@@ -94,10 +101,44 @@ static void check_bound(const char *name, double (*exact)(double), double bound,
                 worst = fmax(worst, ulp_error(exact(tensor_element(x, i).float32), found[i]));
     }
     assert_true(native.jit->calls > 0);
-    if (setting)
-        print_message("%s: %.3f ULP\n", name, worst);
-    if (worst > bound)
-        fail(NOWHERE, "%s is off by %g ULP", name, worst);
+    require_bound(name, worst, bound);
+}
+
+// Any bits, or as often a number of ordinary size, a whole one, or one next to 1.
+static float random_float(uint64_t *state) {
+    Element any = {.integer = random_below(state, (int64_t)1 << 32)};
+    float part = (float)any.integer * 0x1p-31F - 1;
+    float choices[] = {any.float32, 30 * part, roundf(40 * part), 1 + part * 0x1p-16F, part * 1e7F};
+    return RANDOM_ITEM(state, choices);
+}
+
+// `second` is the second operand in Relay text: %b, or a constant. Every pair of edges comes first.
+static void check_pairs(const char *name, const char *second, double (*exact)(double, double),
+                        Target target) {
+    enum { COUNT = 1 << 17, EDGE_COUNT = COUNT_OF(EDGES) };
+    const char *call = string_format("%s(%%a, %s)", name, second);
+    Native native = native_program(
+        string_format("def @main(%%a: Tensor[(?), float32], %%b: Tensor[(?), float32]) { %s }",
+                      call),
+        JIT_ALWAYS, target);
+    Tensor *a = tensor_new(DTYPE_FLOAT32, 1, (int64_t[]){COUNT});
+    Tensor *b = tensor_new(DTYPE_FLOAT32, 1, (int64_t[]){COUNT});
+    float *x = a->data, *y = b->data;
+    uint64_t state = 1;
+    for (int i = 0; i < COUNT; i++) {
+        bool is_edge = i < EDGE_COUNT * EDGE_COUNT;
+        x[i] = is_edge ? (float)EDGES[i % EDGE_COUNT] : random_float(&state);
+        y[i] = *second != '%' ? strtof(second, NULL)
+               : is_edge      ? (float)EDGES[i / EDGE_COUNT]
+                              : random_float(&state);
+    }
+    const float *found =
+        native_run(&native, (Value[]){value_tensor(a), value_tensor(b)}).tensor->data;
+    double worst = 0;
+    for (int i = 0; i < COUNT; i++)
+        worst = fmax(worst, ulp_error(exact(x[i], y[i]), found[i]));
+    assert_true(native.jit->calls > 0);
+    require_bound(call, worst, WIDE_ULP_BOUND);
 }
 
 // The generic CPU of x86-64 has no FMA.
@@ -115,9 +156,40 @@ static void vector_functions_keep_their_bounds(void) {
         check_bound("log10", log10, SCALED_LOG_ULP_BOUND, targets[i]);
         check_bound("erfc", erfc, ERFC_ULP_BOUND, targets[i]);
         check_bound("softplus", softplus, SOFTPLUS_ULP_BOUND, targets[i]);
+        check_bound("sin", sin, WIDE_ULP_BOUND, targets[i]);
+        check_bound("cos", cos, WIDE_ULP_BOUND, targets[i]);
+        check_bound("tan", tan, WIDE_ULP_BOUND, targets[i]);
+        check_bound("asin", asin, WIDE_ULP_BOUND, targets[i]);
+        check_bound("acos", acos, WIDE_ULP_BOUND, targets[i]);
+        check_bound("atan", atan, WIDE_ULP_BOUND, targets[i]);
+        check_bound("sinh", sinh, WIDE_ULP_BOUND, targets[i]);
+        check_bound("cosh", cosh, WIDE_ULP_BOUND, targets[i]);
+        check_bound("asinh", asinh, WIDE_ULP_BOUND, targets[i]);
+        check_bound("acosh", acosh, WIDE_ULP_BOUND, targets[i]);
+        check_bound("atanh", atanh, WIDE_ULP_BOUND, targets[i]);
+        check_pairs("atan2", "%b", atan2, targets[i]);
+        check_pairs("power", "%b", pow, targets[i]);
     }
+}
+
+static void constant_exponents_keep_bounds_and_special_values(void) {
+    static const char *const EXPONENTS[] = {"0",   "2",   "3",    "16",  "-1", "-2",
+                                            "-15", "0.5", "-0.5", "1.5", "17"};
+    Text text = {0};
+    for (size_t i = 0; i < COUNT_OF(EXPONENTS); i++) {
+        check_pairs("power", string_format("%sf", EXPONENTS[i]), pow, target_parse(NULL));
+        text_format(&text, "power(%%x, %sf64), ", EXPONENTS[i]);
+    }
+    Native native = native_program(
+        string_format("def @main(%%x: Tensor[(?), float64], %%n: Tensor[(?), int32]) {"
+                      " (%s power(%%n, 0), power(%%n, 13), power(%%n, -3), power(3, %%n)) }",
+                      text_string(&text)),
+        JIT_ALWAYS, target_parse(NULL));
+    Value arguments[] = {edge_values(DTYPE_FLOAT64, 1, true), edge_values(DTYPE_INT32, 1, true)};
+    assert_true(native_check(&native, arguments, 1e-15) > 0);
 }
 
 RUN_TESTS(TEST(operations_give_the_defined_bits),
           TEST(transcendental_functions_keep_special_values),
-          TEST(vector_functions_keep_their_bounds))
+          TEST(vector_functions_keep_their_bounds),
+          TEST(constant_exponents_keep_bounds_and_special_values))

@@ -10,7 +10,7 @@ static void every_row_is_complete(void) {
         assert_non_null(string_after(row->help, string_format("%s(", row->name)));
         assert_true(row->least_arguments <= row->most_arguments);
         if (row->style != OPERANDS_VALUES) {
-            assert_true(row->rule && row->compute);
+            assert_true(row->rule && (row->compute || row->compute_all));
             continue;
         }
         const Type *type = parse_type(source_new("row", row->signature, strlen(row->signature)));
