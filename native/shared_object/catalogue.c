@@ -34,10 +34,10 @@ void plan_generalise(Plan *plan) {
 
 Kernel pattern_kernel(const PlanPattern *pattern, const Plan *plan, bool is_staged,
                       const Target *target) {
-    bool *is_open = NEW_ARRAY(bool, plan->numbers.count);
+    bool *is_dynamic = NEW_ARRAY(bool, plan->numbers.count);
     EACH(slot, plan->numbers)
-        is_open[slot] = pattern->numbers[slot] == OPEN_NUMBER;
-    return (is_staged ? generate_staged_kernel : generate_kernel)(plan, is_open, target);
+        is_dynamic[slot] = pattern->numbers[slot] == DYNAMIC_NUMBER;
+    return (is_staged ? generate_staged_kernel : generate_kernel)(plan, is_dynamic, target);
 }
 
 // The stamp changes with whatever could make the same instructions mean other machine code; see
@@ -73,7 +73,7 @@ static bool matches(const PlanPattern *pattern, const Plan *plan) {
     if (pattern->count != plan->numbers.count)
         return false;
     EACH(i, plan->numbers)
-        if (pattern->numbers[i] != OPEN_NUMBER && pattern->numbers[i] != plan->numbers.items[i])
+        if (pattern->numbers[i] != DYNAMIC_NUMBER && pattern->numbers[i] != plan->numbers.items[i])
             return false;
     return true;
 }

@@ -7,13 +7,13 @@
 
 #include "native/jit/schedule.h"
 
-#define OPEN_NUMBER INT64_MIN
+#define DYNAMIC_NUMBER INT64_MIN
 
 // The plans that one kernel serves.
 typedef struct PlanPattern {
     uint64_t structure; // a `plan_structure_key`
     uint64_t count;
-    int64_t numbers[]; // OPEN_NUMBER where any will do
+    int64_t numbers[]; // DYNAMIC_NUMBER where any will do
 } PlanPattern;
 
 static inline size_t pattern_bytes(const PlanPattern *pattern) {

@@ -109,7 +109,7 @@ static bool want_generic(KernelRecorder *recorder, Plan *plan) {
     plan_generalise(plan);
     PlanPattern *pattern = exact_pattern(plan);
     EACH(slot, plan->numbers)
-        pattern->numbers[slot] = OPEN_NUMBER;
+        pattern->numbers[slot] = DYNAMIC_NUMBER;
     return want(recorder, pattern, plan, true);
 }
 
@@ -134,7 +134,7 @@ static void add_to_kindred(KernelRecorder *recorder, Kindred *kindred, const Pla
     kindred->may_be_shared |= schedule_new(recorder->crowded, plan) != NULL;
     EACH(slot, plan->numbers)
         if (kindred->common->numbers[slot] != plan->numbers.items[slot])
-            kindred->common->numbers[slot] = OPEN_NUMBER;
+            kindred->common->numbers[slot] = DYNAMIC_NUMBER;
     EACH(i, kindred->plans)
         if (memcmp(kindred->plans.items[i]->numbers.items, plan->numbers.items,
                    plan->numbers.count * sizeof(int64_t)) == 0)
@@ -214,45 +214,47 @@ static Value assume(const KernelRecorder *recorder, const Expr *expr, Assumption
                     assumption.has_constants && !is_computed(recorder, expr));
 }
 
-typedef struct Foresight {
+// A fused call or a region that no example has met.
+typedef struct Unmet {
     KernelRecorder *recorder;
     const Expr *call;
     const Region *region;
     bool has_constants;
-} Foresight;
+} Unmet;
 
 // An unknown rank is taken to be `rank`.
-static const Value *assume_operands(const Foresight *foresight, int rank) {
-    Exprs operands = foresight->call->operands;
+static const Value *assume_operands(const Unmet *unmet, int rank) {
+    Exprs operands = unmet->call->operands;
     Value *arguments = NEW_ARRAY(Value, operands.count);
     for (size_t i = 1; i < operands.count; i++) {
         Expr operand = *operands.items[i];
         if (operand.type->tensor.rank == RANK_UNKNOWN)
             operand.type = type_tensor(operand.type->tensor.dtype, rank,
                                        (int64_t[GUESSED_RANK_LIMIT]){-1, -1, -1, -1});
-        bool has_constants = foresight->has_constants && type_is_static(operand.type);
+        bool has_constants = unmet->has_constants && type_is_static(operand.type);
         arguments[i - 1] =
-            assume(foresight->recorder, &operand, (Assumption){STAND_IN_SIZE, has_constants});
+            assume(unmet->recorder, &operand, (Assumption){STAND_IN_SIZE, has_constants});
     }
     return arguments;
 }
 
-// This and `foresee_region` fail if a stand-in would be too large, or if there is no lowering.
-static void foresee_call(void *context) {
-    const Foresight *foresight = context;
-    KernelRecorder *recorder = foresight->recorder;
-    Exprs operands = foresight->call->operands;
+// This and `record_region_from_types` fail if a stand-in would be too large, or if there is no
+// lowering.
+static void record_call_from_types(void *context) {
+    const Unmet *unmet = context;
+    KernelRecorder *recorder = unmet->recorder;
+    Exprs operands = unmet->call->operands;
     const Group *group = group_of(recorder, &operands.items[0]->function);
     bool are_fixed = true, has_ranks = true;
     for (size_t i = 1; i < operands.count; i++) {
         are_fixed &= type_is_static(operands.items[i]->type);
         has_ranks &= operands.items[i]->type->tensor.rank != RANK_UNKNOWN;
     }
-    if (are_fixed && plan_of(recorder, group, assume_operands(foresight, 0)))
+    if (are_fixed && plan_of(recorder, group, assume_operands(unmet, 0)))
         want_exactly(recorder, &recorder->jit->plan);
     // The lowest rank that the operators accept will have to do.
     for (int rank = 1; !are_fixed && rank <= GUESSED_RANK_LIMIT; rank++)
-        if (probe_shapes(group->function, assume_operands(foresight, rank), false, judge_probe,
+        if (probe_shapes(group->function, assume_operands(unmet, rank), false, judge_probe,
                          &(Probing){recorder, group}) ||
             has_ranks)
             return;
@@ -266,16 +268,16 @@ static Values assume_all(const KernelRecorder *recorder, Variables variables,
     return values;
 }
 
-static void foresee_region(void *context) {
-    const Foresight *foresight = context;
-    KernelRecorder *recorder = foresight->recorder;
-    const Region *region = foresight->region;
+static void record_region_from_types(void *context) {
+    const Unmet *unmet = context;
+    KernelRecorder *recorder = unmet->recorder;
+    const Region *region = unmet->region;
     Variables own = region->self ? region->expr->function.parameters : region->expr->loop.variables;
     Values variables[2], free[2];
     for (int i = 0; i < 2; i++) {
         variables[i] = assume_all(recorder, own, (Assumption){STAND_IN_SIZE + i, false});
         free[i] = assume_all(recorder, region->free,
-                             (Assumption){STAND_IN_SIZE + i, foresight->has_constants});
+                             (Assumption){STAND_IN_SIZE + i, unmet->has_constants});
     }
     const Blueprint *blueprint =
         translate_region(recorder->jit, region, variables[0].items, free[0].items);
@@ -284,10 +286,10 @@ static void foresee_region(void *context) {
         record_kernel(recorder, blueprint->kernel);
 }
 
-static void foresee(void (*body)(void *context), Foresight foresight) {
-    speculate(body, &foresight);
-    foresight.has_constants = true;
-    speculate(body, &foresight);
+static void try_with_and_without_constants(void (*body)(void *context), Unmet unmet) {
+    speculate(body, &unmet);
+    unmet.has_constants = true;
+    speculate(body, &unmet);
 }
 
 static void visit_definition(KernelRecorder *recorder, const Definition *definition) {
@@ -320,7 +322,7 @@ static void recorder_fused_call(KernelRecorder *recorder, const Expr *call) {
         probe_shapes(group->function, group->example, true, judge_probe,
                      &(Probing){recorder, group});
     else
-        foresee(foresee_call, (Foresight){recorder, .call = call});
+        try_with_and_without_constants(record_call_from_types, (Unmet){recorder, .call = call});
 }
 
 void record_entry(KernelRecorder *recorder, const Definition *entry) {
@@ -338,21 +340,22 @@ void record_entry(KernelRecorder *recorder, const Definition *entry) {
 void record_site(KernelRecorder *recorder, const WholeSite *site) {
     const Region *region = whole_unmet_region(site);
     if (region)
-        foresee(foresee_region, (Foresight){recorder, .region = region});
+        try_with_and_without_constants(record_region_from_types,
+                                       (Unmet){recorder, .region = region});
 }
 
 // ---- The end
 
-static size_t open_count(const PlanPattern *pattern) {
+static size_t dynamic_count(const PlanPattern *pattern) {
     size_t count = 0;
     for (size_t i = 0; i < pattern->count; i++)
-        count += pattern->numbers[i] == OPEN_NUMBER;
+        count += pattern->numbers[i] == DYNAMIC_NUMBER;
     return count;
 }
 
 static int compare_patterns(const void *left, const void *right) {
-    size_t a = open_count(*(const PlanPattern *const *)left),
-           b = open_count(*(const PlanPattern *const *)right);
+    size_t a = dynamic_count(*(const PlanPattern *const *)left),
+           b = dynamic_count(*(const PlanPattern *const *)right);
     return (a > b) - (a < b);
 }
 
