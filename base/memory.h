@@ -99,6 +99,11 @@ void *vector_grow(void *items, size_t *capacity, size_t item_bytes)
         (vector).items[(vector).count++] = pushed_;                                                \
     } while (0)
 
+// Appends the items of another vector.
+#define PUSH_ALL(vector, more)                                                                     \
+    EACH(each_, more)                                                                              \
+    PUSH(vector, (more).items[each_])
+
 #define POP(vector) ((vector).items[--(vector).count])
 #define LAST(vector) ((vector).items[(vector).count - 1])
 

@@ -82,6 +82,15 @@ bool path_has_ending(const char *path, const char *ending) {
     return length >= ending_length && strcasecmp(path + length - ending_length, ending) == 0;
 }
 
+const char *strings_listed(Strings strings, size_t most) {
+    Text text = {0};
+    for (size_t i = 0; i < strings.count && i < most; i++)
+        text_format(&text, "%s%s", i ? ", " : "", strings.items[i]);
+    if (strings.count > most)
+        text_format(&text, " and %zu more", strings.count - most);
+    return text_string(&text);
+}
+
 enum { LONGEST_SUGGESTED_NAME = 64 };
 
 // Insertions, deletions, replacements and swaps of neighbours, ignoring case.

@@ -35,6 +35,11 @@ bool string_ends_with(const char *string, const char *suffix);
 // The same in either case, for the ending of a file's name.
 bool path_has_ending(const char *path, const char *ending);
 
+typedef VECTOR(const char *) Strings;
+
+// "a, b, c", or with `most` of 2, "a, b and 1 more".
+const char *strings_listed(Strings strings, size_t most);
+
 // "s" unless `count` is one.
 static inline const char *plural(size_t count) { return count == 1 ? "" : "s"; }
 

@@ -69,8 +69,7 @@ const Definition *bind_parameters(const Definition *entry, const Value *const *v
     if (!constants.count)
         return entry;
     Bindings rest = body_bindings(function->body); // one block, as normal form has it
-    EACH(i, rest)
-        PUSH(constants, rest.items[i]);
+    PUSH_ALL(constants, rest);
     function->body = expr_block(constants, body_result(function->body));
     Type *type = duplicate(type_function(types, function->result), sizeof *type);
     type->generics = function->generics;

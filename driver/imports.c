@@ -236,10 +236,8 @@ static void follow_imports(Joiner *joiner, Unit *unit, const ParsedFile *file) {
     Joined *joined = joiner->joined;
     unit->module = without_prelude_repeats(file->module);
     PUSH(joiner->units, unit);
-    EACH(i, file->module->lost_globals)
-        PUSH(joined->module.lost_globals, file->module->lost_globals.items[i]);
-    EACH(i, file->module->lost_types)
-        PUSH(joined->module.lost_types, file->module->lost_types.items[i]);
+    PUSH_ALL(joined->module.lost_globals, file->module->lost_globals);
+    PUSH_ALL(joined->module.lost_types, file->module->lost_types);
     for (size_t i = 0; i < file->texts.capacity; i++)
         if (file->texts.entries[i].value)
             map_set_address(&joined->texts, file->texts.entries[i].key,

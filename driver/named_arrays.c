@@ -200,23 +200,14 @@ void array_pool_reserve(ArrayPool *pool, Variables parameters) {
         reserve(pool, parameters.items[i]);
 }
 
-// "a, b, c, d and 3 more", or NULL for none.
-static const char *list_names(Paths names) {
-    enum { MOST_LISTED = 4 };
-    Text text = {0};
-    for (size_t i = 0; i < names.count && i < MOST_LISTED; i++)
-        text_format(&text, "%s%s", i ? ", " : "", names.items[i]);
-    if (names.count > MOST_LISTED)
-        text_format(&text, " and %zu more", names.count - MOST_LISTED);
-    return text.bytes;
-}
+static const char *list_names(Strings names) { return strings_listed(names, 4); }
 
 const char *array_pool_unused(const ArrayPool *pool) {
     Paths unused = {0};
     EACH(i, pool->entries)
         if (!pool->entries.items[i]->is_taken)
             PUSH(unused, pool->entries.items[i]->array.name);
-    return list_names(unused);
+    return unused.count ? list_names(unused) : NULL;
 }
 
 // The node of a path, or else the first on the way there that is in `stops`. NULL if there is none.

@@ -15,7 +15,7 @@ typedef struct ArrayPool ArrayPool;
 ArrayPool *array_pool_new(void);
 void array_pool_add(ArrayPool *pool, NamedArrays arrays, const char *file);
 
-typedef VECTOR(const char *) Paths;
+typedef Strings Paths;
 
 // A pool of these files' arrays. Weights are marked as constants, so all who take one share it.
 ArrayPool *array_pool_read(Paths files, bool are_weights);

@@ -12,8 +12,7 @@ static Expr *named_call(const Speller *speller, const char *name, Exprs argument
     if (!arguments.count)
         return callee;
     Expr *call = expr_with(EXPR_CALL, speller->place, NULL, 1, &callee);
-    EACH(i, arguments)
-        PUSH(call->operands, arguments.items[i]);
+    PUSH_ALL(call->operands, arguments);
     return call;
 }
 

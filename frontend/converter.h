@@ -52,7 +52,6 @@ typedef struct Wire {
 typedef VECTOR(const Wire *) Wires;
 typedef VECTOR(int64_t) Ints;
 typedef VECTOR(double) Reals;
-typedef VECTOR(const char *) Strings;
 
 typedef struct Conversion {
     const struct Converter *row;

@@ -76,11 +76,9 @@ void expr_bound_variables(const Expr *expr, Variables *variables) {
         EACH(i, expr->match.arms)
             pattern_variables(expr->match.arms.items[i].pattern, variables);
     } else if (expr->kind == EXPR_FUNCTION) {
-        EACH(i, expr->function.parameters)
-            PUSH(*variables, expr->function.parameters.items[i]);
+        PUSH_ALL(*variables, expr->function.parameters);
     } else if (expr->kind == EXPR_LOOP) {
-        EACH(i, expr->loop.variables)
-            PUSH(*variables, expr->loop.variables.items[i]);
+        PUSH_ALL(*variables, expr->loop.variables);
     }
 }
 

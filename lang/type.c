@@ -14,8 +14,7 @@ const Type *type_tuple(Types fields) { return NEW_WITH(Type, .kind = TYPE_TUPLE,
 const Type *type_function(Types parameters, const Type *result) {
     Type *type = NEW(Type);
     type->kind = TYPE_FUNCTION;
-    EACH(i, parameters)
-        PUSH(type->parts, parameters.items[i]);
+    PUSH_ALL(type->parts, parameters);
     PUSH(type->parts, result);
     return type;
 }

@@ -187,10 +187,8 @@ const Wire *pad_end(Conversion *node, const Wire *wire, int axis, const char *wi
 const Wire *reshape_to(Conversion *node, const Wire *wire, Strings sizes) {
     if (!sizes.count)
         return as_scalar(node, wire);
-    Text list = {0};
-    EACH(i, sizes)
-        text_format(&list, "%s%s", i ? ", " : "", sizes.items[i]);
-    return emit(node, "dyn.reshape(%s, [%s], allowzero=True)", wire->hole, text_string(&list));
+    return emit(node, "dyn.reshape(%s, [%s], allowzero=True)", wire->hole,
+                strings_listed(sizes, SIZE_MAX));
 }
 
 const Wire *round_to_even(Conversion *node, const Wire *wire) {

@@ -44,8 +44,7 @@ static void give_only_branch(Conversion *node, const char *test, const Branch *b
     Expr *check = expand(node, "assert(%s, message=\"\")", test);
     check->attributes.items[0].value.string = misfit->message;
     bind_wire(node->importer, outline_of_tuple((Wires){0}), check, false);
-    EACH(i, branch->bindings)
-        PUSH(node->importer->bindings, branch->bindings.items[i]);
+    PUSH_ALL(node->importer->bindings, branch->bindings);
     give_all(node, branch->outputs);
 }
 
@@ -134,8 +133,7 @@ static void write_loop_iteration(Conversion *node, Iteration *iteration, const v
     Wires arguments = {0};
     PUSH(arguments, as_declared(node, iteration->index, declared_type(body, 0)));
     PUSH(arguments, as_declared(node, iteration->condition, declared_type(body, 1)));
-    EACH(i, iteration->states)
-        PUSH(arguments, iteration->states.items[i]);
+    PUSH_ALL(arguments, iteration->states);
     Wires results = convert_subgraph(node, body, arguments);
     take_results(node, iteration, results, 1);
     if (results.items[0] != arguments.items[1])
@@ -177,8 +175,7 @@ static const Wire *common_length(Conversion *node, Wires tensors) {
 static void write_scan_iteration(Conversion *node, Iteration *iteration, const void *context) {
     const Wires *scanned = context;
     Wires arguments = {0};
-    EACH(i, iteration->states)
-        PUSH(arguments, iteration->states.items[i]);
+    PUSH_ALL(arguments, iteration->states);
     EACH(i, *scanned)
         PUSH(arguments, emit(node, "%s[%s]", scanned->items[i]->hole, iteration->index->hole));
     take_results(node, iteration, convert_subgraph(node, graph_attribute(node, "body"), arguments),

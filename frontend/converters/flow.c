@@ -60,8 +60,7 @@ static bool is_true(const Wire *wire) {
 
 static Wires copy_of(Wires wires) {
     Wires copy = {0};
-    EACH(i, wires)
-        PUSH(copy, wires.items[i]);
+    PUSH_ALL(copy, wires);
     return copy;
 }
 

@@ -105,10 +105,8 @@ static Term simplify(Conversion *node, Term term, const int *needed) {
 
 static Ints joined(Ints first, Ints second) {
     Ints both = {0};
-    EACH(i, first)
-        PUSH(both, first.items[i]);
-    EACH(i, second)
-        PUSH(both, second.items[i]);
+    PUSH_ALL(both, first);
+    PUSH_ALL(both, second);
     return both;
 }
 

@@ -160,20 +160,14 @@ static void convert_node(void *context) {
     }
 }
 
-static void add_names(Text *line, char *const *names, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        text_format(line, "%s%s", i ? ", " : "", names[i]);
+static const char *listed(char **names, size_t count) {
+    return strings_listed((Strings){(const char **)names, count, count}, SIZE_MAX);
 }
 
 static const char *node_line(const Onnx__Node *node) {
-    Text line = {0};
-    if (*node->name)
-        text_format(&line, "%s: ", node_label(node));
-    add_names(&line, node->output, node->n_output);
-    text_format(&line, " = %s(", node->op_type);
-    add_names(&line, node->input, node->n_input);
-    text_add(&line, ")");
-    return text_string(&line);
+    return string_format(
+        "%s%s = %s(%s)", *node->name ? string_format("%s: ", node_label(node)) : "",
+        listed(node->output, node->n_output), node->op_type, listed(node->input, node->n_input));
 }
 
 static void convert_nodes(Importer *importer, Onnx__Node *const *nodes, size_t count) {

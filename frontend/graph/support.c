@@ -5,8 +5,7 @@ enum { MOST_NODES_LISTED = 3 };
 
 typedef struct Unsupported {
     const char *name;
-    Text nodes;
-    size_t count;
+    Strings nodes;
 } Unsupported;
 
 typedef struct SupportCheck {
@@ -57,8 +56,7 @@ static void note_unsupported(SupportCheck *check, const Onnx__Node *node) {
         map_set(&check->by_name, name, entry);
         PUSH(check->unsupported, entry);
     }
-    if (entry->count++ < MOST_NODES_LISTED)
-        text_format(&entry->nodes, "%s%s", entry->count > 1 ? ", " : "", node_label(node));
+    PUSH(entry->nodes, node_label(node));
 }
 
 static void check_nodes(SupportCheck *check, Onnx__Node *const *nodes, size_t count) {
@@ -86,10 +84,8 @@ size_t require_supported(const Importer *importer) {
     Text list = {0};
     EACH(i, check.unsupported) {
         const Unsupported *entry = check.unsupported.items[i];
-        text_format(&list, "%s%s (%s", i ? ", " : "", entry->name, text_string(&entry->nodes));
-        if (entry->count > MOST_NODES_LISTED)
-            text_format(&list, " and %zu more", entry->count - MOST_NODES_LISTED);
-        text_add(&list, ")");
+        text_format(&list, "%s%s (%s)", i ? ", " : "", entry->name,
+                    strings_listed(entry->nodes, MOST_NODES_LISTED));
     }
     if (list.length)
         fail(NOWHERE, "unsupported operator%s: %s", plural(check.unsupported.count),

@@ -75,8 +75,7 @@ const char *traced_size(Conversion *node, int64_t size, int64_t latest_in_scope)
             map_set_address(&seen, origin, origin);
         bool is_in_scope = terms.symbol <= latest_in_scope;
         if (origin && (!is_in_scope || !origin->wire)) {
-            EACH(i, origin->sources)
-                PUSH(pending, origin->sources.items[i]);
+            PUSH_ALL(pending, origin->sources);
             continue;
         }
         const char *next = origin        ? size_hole(node, origin->wire, origin->axis)

@@ -11,8 +11,6 @@
 
 #define LINKER "ld.lld"
 
-typedef VECTOR(const char *) Strings;
-
 // The linker runs in a temporary folder, so it meets only names that are made here.
 typedef struct Linking {
     const LinkJob *job;
@@ -58,8 +56,7 @@ static const char *run_linker(Linking *linking, const char *output, Strings inpu
     Strings words = {0};
     for (size_t i = 0; i < COUNT_OF(common); i++)
         PUSH(words, common[i]);
-    EACH(i, inputs)
-        PUSH(words, inputs.items[i]);
+    PUSH_ALL(words, inputs);
     PUSH(words, NULL);
     const char *path = path_of(linking, output), *log = path_of(linking, LOG_NAME);
     Child child = {(char *const *)words.items, linking->folder, 0, 0};

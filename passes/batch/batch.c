@@ -247,8 +247,7 @@ static Expr *outer_loop(Batcher *self, Expr *outer) {
     EACH(i, ahead->starts)
         define(&bindings, ahead->starts.items[i],
                expr_variable(outer->loop.variables.items[i], outer->location));
-    EACH(i, ahead->samples)
-        PUSH(bindings, ahead->samples.items[i]);
+    PUSH_ALL(bindings, ahead->samples);
     Expr *most = ahead->capacity, *growing = new_count(self, "growing");
     if (self->may_leave) {
         PUSH(outer->loop.variables, growing->variable);

@@ -145,8 +145,7 @@ static const Items *items_of(Scout *self, const Expr *step) {
     if (!whole || field_taken(step) < 0)
         return step->kind == EXPR_CHECK && step->type->kind == TYPE_TENSOR ? whole : NULL;
     Items *part = NEW_WITH(Items, whole->list, whole->first, .stride = whole->stride);
-    EACH(i, whole->path)
-        PUSH(part->path, whole->path.items[i]);
+    PUSH_ALL(part->path, whole->path);
     PUSH(part->path, field_taken(step));
     return part;
 }
@@ -542,8 +541,7 @@ bool look_ahead(Lookahead *ahead) {
     ahead->capacity = find_capacity(&self);
     ahead->iterations = least_of(maker, self.alike, self.ends);
     PUSH(self.counting, (Binding){count->variable, atom_at(self.alike, self.alike)});
-    EACH(i, ahead->block)
-        PUSH(self.counting, ahead->block.items[i]);
+    PUSH_ALL(self.counting, ahead->block);
     ahead->block = self.counting;
     return true;
 }

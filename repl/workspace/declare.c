@@ -271,13 +271,10 @@ static void check_added(Run *run) {
 }
 
 static const char *listed_names(Defineds definitions) {
-    Text names = {0};
-    for (size_t i = 0; i < definitions.count && i < MOST_NAMES_LISTED; i++)
-        text_format(&names, "%s%s", i ? ", " : "",
-                    name_string('@', definitions.items[i]->member.name));
-    if (definitions.count > MOST_NAMES_LISTED)
-        text_format(&names, " and %zu more", definitions.count - MOST_NAMES_LISTED);
-    return text_string(&names);
+    Strings names = {0};
+    EACH(i, definitions)
+        PUSH(names, name_string('@', definitions.items[i]->member.name));
+    return strings_listed(names, MOST_NAMES_LISTED);
 }
 
 static void warn_of_breakage(Run *run, const Defined *defined, const Error *error) {

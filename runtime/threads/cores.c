@@ -7,8 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-typedef VECTOR(const char *) Strings;
-
 // A file that cannot be read sets no limit, so it counts as empty.
 static const char *contents(const char *folder, const char *name) {
     Text text = {0};
