@@ -41,9 +41,8 @@ static Exports exports_of(const Saving *saving) {
         const baton_function *function = entry.function;
         if (!function || function->model != saving->model)
             fail(NOWHERE, "entry %zu is no function of this model", i);
-        if (map_get_address(&chosen, function))
+        if (!map_add_address(&chosen, function))
             fail(NOWHERE, "%s is among the entries twice", name_string('@', function->entry->name));
-        map_set_address(&chosen, function, function);
         require_sound(function);
         size_t count = parameters_of(function).count;
         Value *arguments = entry.arguments ? NEW_ARRAY(Value, count) : NULL;

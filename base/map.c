@@ -20,7 +20,8 @@ static inline MapEntry *find(const Map *map, const void *key, bool by_string) {
     }
 }
 
-static void set(Map *map, const void *key, const void *value, bool by_string) {
+// Returns the value that the key had.
+static void *set(Map *map, const void *key, const void *value, bool by_string) {
     if (2 * map->count >= map->capacity) {
         Map grown = {.count = map->count, .capacity = map->capacity ? 2 * map->capacity : 8};
         grown.entries = NEW_ARRAY(MapEntry, grown.capacity);
@@ -31,7 +32,9 @@ static void set(Map *map, const void *key, const void *value, bool by_string) {
     }
     MapEntry *entry = find(map, key, by_string);
     map->count += !entry->key;
+    void *old = entry->value;
     *entry = (MapEntry){key, (void *)value};
+    return old;
 }
 
 void *map_get(const Map *map, const char *key) {
@@ -44,3 +47,6 @@ void *map_get_address(const Map *map, const void *key) {
 
 void map_set(Map *map, const char *key, const void *value) { set(map, key, value, true); }
 void map_set_address(Map *map, const void *key, const void *value) { set(map, key, value, false); }
+
+bool map_add(Map *map, const char *key) { return !set(map, key, key, true); }
+bool map_add_address(Map *map, const void *key) { return !set(map, key, key, false); }

@@ -21,4 +21,8 @@ void map_set(Map *map, const char *key, const void *value);
 void *map_get_address(const Map *map, const void *key);
 void map_set_address(Map *map, const void *key, const void *value);
 
+// For a map that serves as a set: each key is its own value. These return whether it is new.
+bool map_add(Map *map, const char *key);
+bool map_add_address(Map *map, const void *key);
+
 uint64_t hash_bytes(const void *bytes, size_t length);

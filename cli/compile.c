@@ -8,9 +8,8 @@ static Exports chosen_exports(const Options *options, const Model *model) {
     Map chosen = {0};
     EACH(i, options->entries) {
         const Definition *entry = program_entry(model->program, options->entries.items[i]);
-        if (!map_get_address(&chosen, entry))
+        if (map_add_address(&chosen, entry))
             PUSH(exports, model_export(model, entry));
-        map_set_address(&chosen, entry, entry);
     }
     return exports.count ? exports : model_default_exports(model);
 }

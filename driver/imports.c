@@ -94,12 +94,9 @@ static bool reaches(const Unit *from, const Unit *to) {
     EACH(i, reached) {
         if (reached.items[i] == to)
             return true;
-        EACH(j, reached.items[i]->imported) {
-            const Unit *next = reached.items[i]->imported.items[j];
-            if (!map_get_address(&seen, next))
-                PUSH(reached, next);
-            map_set_address(&seen, next, next);
-        }
+        EACH(j, reached.items[i]->imported)
+            if (map_add_address(&seen, reached.items[i]->imported.items[j]))
+                PUSH(reached, reached.items[i]->imported.items[j]);
     }
     return false;
 }

@@ -134,10 +134,8 @@ typedef struct References {
 static Value detach_part(Rewriter *rewriter, Value part, const Type *type) {
     (void)type;
     References *references = rewriter->context;
-    if (part.kind == VALUE_REF && !map_get_address(&references->seen, part.ref)) {
-        map_set_address(&references->seen, part.ref, part.ref);
+    if (part.kind == VALUE_REF && map_add_address(&references->seen, part.ref))
         PUSH(references->all, part.ref);
-    }
     if (part.kind != VALUE_TENSOR)
         return part;
     const Tensor *tensor = part.tensor;

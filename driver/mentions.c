@@ -9,10 +9,8 @@ typedef struct Search {
 } Search;
 
 static void mention(Search *search, const char *name) {
-    if (map_get(&search->seen, name))
-        return;
-    map_set(&search->seen, name, name);
-    PUSH(search->mentions, name);
+    if (map_add(&search->seen, name))
+        PUSH(search->mentions, name);
 }
 
 // A type that is resolved already is not looked up again.

@@ -11,9 +11,8 @@ static bool holds(const Type *type, bool (*is_wanted)(const Type *part), Map *se
         if (holds(type->parts.items[i], is_wanted, seen))
             return true;
     const DataType *declaration = type->kind == TYPE_DATA ? type->data.declaration : NULL;
-    if (!declaration || map_get_address(seen, declaration))
+    if (!declaration || !map_add_address(seen, declaration))
         return false;
-    map_set_address(seen, declaration, declaration);
     EACH(i, declaration->constructors) {
         Types fields = declaration->constructors.items[i]->fields;
         EACH(j, fields)

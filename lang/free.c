@@ -13,14 +13,12 @@ typedef struct Search {
 static void search_expr(Expr **place, void *context) {
     Search *search = context;
     Expr *expr = *place;
-    if (expr->kind == EXPR_VARIABLE && !map_get_address(&search->seen, expr->variable)) {
-        map_set_address(&search->seen, expr->variable, expr->variable);
+    if (expr->kind == EXPR_VARIABLE && map_add_address(&search->seen, expr->variable))
         PUSH(search->found, expr->variable);
-    }
     search->bound.count = 0;
     expr_bound_variables(expr, &search->bound);
     EACH(i, search->bound)
-        map_set_address(&search->seen, search->bound.items[i], search->bound.items[i]);
+        map_add_address(&search->seen, search->bound.items[i]);
     expr_each_child(expr, search_expr, search);
 }
 

@@ -20,11 +20,9 @@ static void add_captured_names(Strings *names, const Onnx__Graph *graph) {
     }
     for (size_t i = 0; i < graph->n_output; i++)
         PUSH(used, graph->output[i]->name);
-    EACH(i, used) {
-        if (!map_get(&own, used.items[i]))
+    EACH(i, used)
+        if (map_add(&own, used.items[i]))
             PUSH(*names, used.items[i]);
-        map_set(&own, used.items[i], graph); // so that it is added once
-    }
 }
 
 static void add_used_names(Strings *names, const Onnx__Node *node) {
@@ -48,9 +46,8 @@ typedef struct Sorting {
 } Sorting;
 
 static void enter_node(Sorting *sorting, const Onnx__Node *node) {
-    if (!node || map_get_address(&sorting->entered, node))
+    if (!node || !map_add_address(&sorting->entered, node))
         return;
-    map_set_address(&sorting->entered, node, node);
     Waiting waiting = {.node = node};
     add_used_names(&waiting.names, node);
     PUSH(sorting->stack, waiting);

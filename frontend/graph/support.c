@@ -65,10 +65,8 @@ static void check_nodes(SupportCheck *check, Onnx__Node *const *nodes, size_t co
     for (size_t i = 0; i < count; i++) {
         const Onnx__Node *node = nodes[i];
         const Onnx__Function *function = called_function(check->importer, node);
-        if (function && !map_get_address(&check->functions, function)) {
-            map_set_address(&check->functions, function, function);
+        if (function && map_add_address(&check->functions, function))
             check_nodes(check, function->node, function->n_node);
-        }
         if (!function && !(is_standard(node->domain) && converter_find(node->op_type)))
             note_unsupported(check, node);
         for (size_t j = 0; j < node->n_attribute; j++)

@@ -69,10 +69,8 @@ const char *traced_size(Conversion *node, int64_t size, int64_t latest_in_scope)
         size = POP(pending);
         SizeTerms terms = size_terms(size);
         const SizeOrigin *origin = origin_of(node->importer, size);
-        if (size == SIZE_UNKNOWN || (origin && map_get_address(&seen, origin)))
+        if (size == SIZE_UNKNOWN || (origin && !map_add_address(&seen, origin)))
             continue;
-        if (origin)
-            map_set_address(&seen, origin, origin);
         bool is_in_scope = terms.symbol <= latest_in_scope;
         if (origin && (!is_in_scope || !origin->wire)) {
             PUSH_ALL(pending, origin->sources);

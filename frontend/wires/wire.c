@@ -57,10 +57,8 @@ const Wire *bind_constant(Importer *importer, const Tensor *tensor) {
 }
 
 void name_wire(Importer *importer, const Wire *wire, const char *name) {
-    if (map_get_address(&importer->named, wire->variable) || strlen(name) > WIRE_NAME_LIMIT)
-        return;
-    map_set_address(&importer->named, wire->variable, wire);
-    wire->variable->name = string_copy(name, strlen(name));
+    if (strlen(name) <= WIRE_NAME_LIMIT && map_add_address(&importer->named, wire->variable))
+        wire->variable->name = string_copy(name, strlen(name));
 }
 
 Expr *wire_expr(const Importer *importer, const Wire *wire) {

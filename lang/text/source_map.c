@@ -118,9 +118,8 @@ static void map_places(SourceMap *map, const Places *originals, const Places *co
         Location original = *originals->of_nodes.items[i], copy = *copies->of_nodes.items[i];
         // Where nodes share their text, as a call and the operator in `a + b` do, the first counts.
         const void *key = key_of(copy.offset, copy.length);
-        if (!location_is_users(original) || map_get_address(&mapped, key))
+        if (!location_is_users(original) || !map_add_address(&mapped, key))
             continue;
-        map_set_address(&mapped, key, key);
         UsedSource *used = map_get_address(&used_sources, original.source);
         if (!used) {
             used = NEW_WITH(UsedSource, .index = (uint32_t)map->sources.count);

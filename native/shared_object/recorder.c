@@ -60,10 +60,8 @@ Jit *recorder_jit(const KernelRecorder *recorder) { return recorder->jit; }
 
 void record_kernel(KernelRecorder *recorder, Kernel kernel) {
     const char *symbol = kernel_symbol(&kernel);
-    if (map_get(&recorder->symbols, symbol))
-        return;
-    map_set(&recorder->symbols, symbol, symbol);
-    PUSH(recorder->inventory.kernels, (NamedKernel){symbol, kernel});
+    if (map_add(&recorder->symbols, symbol))
+        PUSH(recorder->inventory.kernels, (NamedKernel){symbol, kernel});
 }
 
 static PlanPattern *exact_pattern(const Plan *plan) {
@@ -82,10 +80,8 @@ static bool want(KernelRecorder *recorder, const PlanPattern *pattern, const Pla
     if (schedule && (!is_staged || !schedule_needs_kernel(schedule)))
         return false;
     unsigned long long hash = hash_bytes(pattern, pattern_bytes(pattern));
-    const char *name = string_format("%llx %d", hash, is_staged);
-    if (map_get(&recorder->known_patterns, name))
+    if (!map_add(&recorder->known_patterns, string_format("%llx %d", hash, is_staged)))
         return false;
-    map_set(&recorder->known_patterns, name, pattern);
     if (!map_get(&recorder->known_patterns, string_format("%llx %d", hash, !is_staged)))
         PUSH(recorder->patterns, pattern);
     record_kernel(recorder, pattern_kernel(pattern, plan, is_staged, &recorder->jit->graph.target));
@@ -293,10 +289,8 @@ static void try_with_and_without_constants(void (*body)(void *context), Unmet un
 }
 
 static void visit_definition(KernelRecorder *recorder, const Definition *definition) {
-    if (map_get_address(&recorder->visited, definition))
-        return;
-    map_set_address(&recorder->visited, definition, definition);
-    PUSH(recorder->definitions, definition);
+    if (map_add_address(&recorder->visited, definition))
+        PUSH(recorder->definitions, definition);
 }
 
 static void visit(Expr **slot, void *context) {

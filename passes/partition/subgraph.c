@@ -11,13 +11,6 @@
 
 // ---- Numbering
 
-// Returns whether the port was new to the map.
-static bool meet(Map *met, const Port *port) {
-    bool is_new = !map_get_address(met, port);
-    map_set_address(met, port, port);
-    return is_new;
-}
-
 static void number_ports(Subgraph *subgraph, Ports ports) {
     EACH(i, ports) {
         map_set_address(&subgraph->numbers, ports.items[i],
@@ -34,11 +27,11 @@ const Subgraph *subgraph_new(Claims nodes, Ports results) {
             const Op *op = nodes.items[node]->ops.items[member];
             EACH(i, op->inputs) {
                 Ports *kind = op->inputs.items[i]->constant ? &constants : &inputs;
-                if (meet(&met, op->inputs.items[i]))
+                if (map_add_address(&met, op->inputs.items[i]))
                     PUSH(*kind, op->inputs.items[i]);
             }
             EACH(i, op->outputs)
-                if (meet(&met, op->outputs.items[i]))
+                if (map_add_address(&met, op->outputs.items[i]))
                     PUSH(made, op->outputs.items[i]);
         }
     }
@@ -48,7 +41,7 @@ const Subgraph *subgraph_new(Claims nodes, Ports results) {
     number_ports(subgraph, constants);
     number_ports(subgraph, made);
     EACH(i, results)
-        if (meet(&given, results.items[i]))
+        if (map_add_address(&given, results.items[i]))
             PUSH(subgraph->outputs, results.items[i]);
     return subgraph;
 }

@@ -80,11 +80,9 @@ static Expr *fold_with(Folder *folder, const Expr *step, const Value *arguments,
 
 // Folding may make a few times the bytes of the weights that the program came with.
 static void credit(Folder *folder, const Expr *atom) {
-    if (atom->constant.kind != VALUE_TENSOR ||
-        map_get_address(&folder->credited, atom->constant.tensor))
-        return;
-    map_set_address(&folder->credited, atom->constant.tensor, atom);
-    folder->bytes_left += BYTES_PER_WEIGHT_BYTE * (int64_t)tensor_bytes(atom->constant.tensor);
+    if (atom->constant.kind == VALUE_TENSOR &&
+        map_add_address(&folder->credited, atom->constant.tensor))
+        folder->bytes_left += BYTES_PER_WEIGHT_BYTE * (int64_t)tensor_bytes(atom->constant.tensor);
 }
 
 // Large operands are folded only where the work is in proportion to their size, which rules out a

@@ -48,8 +48,7 @@ static void match_generics(Copier *copier, Map *wanted, const Type *general, con
             map_set_address(&copier->generics, general->parameter, instance);
         map_set_address(wanted, general->parameter, NULL);
     } else if (general->kind == instance->kind && general->parts.count == instance->parts.count &&
-               !map_get_address(wanted, general)) {
-        map_set_address(wanted, general, general); // types share parts, so each is entered once
+               map_add_address(wanted, general)) { // types share parts, so each is entered once
         EACH(i, general->parts)
             match_generics(copier, wanted, general->parts.items[i], instance->parts.items[i]);
     }

@@ -79,11 +79,8 @@ static void sweep(Expr **slot, void *context) {
     Sweep *self = context;
     Expr *expr = *slot;
     const void *key = referent(expr);
-    if (key && !map_get_address(&self->used, key)) {
-        map_set_address(&self->used, key, key);
-        if (expr->kind == EXPR_GLOBAL)
-            PUSH(self->reached, expr->global.definition);
-    }
+    if (key && map_add_address(&self->used, key) && expr->kind == EXPR_GLOBAL)
+        PUSH(self->reached, expr->global.definition);
     if (expr->kind == EXPR_BLOCK)
         *slot = sweep_block(self, expr);
     else

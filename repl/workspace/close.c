@@ -34,11 +34,9 @@ Bounds capture_variables(Workspace *workspace, Expr *expr, const Variable *self,
 }
 
 static void add_unseen(Bounds *needed, Map *seen, Bounds more) {
-    EACH(i, more) {
-        if (!map_get_address(seen, more.items[i]))
+    EACH(i, more)
+        if (map_add_address(seen, more.items[i]))
             PUSH(*needed, more.items[i]);
-        map_set_address(seen, more.items[i], more.items[i]);
-    }
 }
 
 // The variables that must be bound for these inputs, each once and in the order of entering. An

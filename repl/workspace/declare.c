@@ -216,9 +216,8 @@ static Defineds invalidate_users(Run *run) {
         for (const User *user = map_get(&workspace->users, run->changed.items[i]); user;
              user = user->next) {
             Defined *defined = user->defined;
-            if (map_get_address(&seen, defined) || !member_is_current(workspace, &defined->member))
+            if (!member_is_current(workspace, &defined->member) || !map_add_address(&seen, defined))
                 continue;
-            map_set_address(&seen, defined, run);
             scope_keep(workspace->scope, defined->closed, NULL);
             JOURNAL_SAVE(&workspace->journal, defined->member);
             note_change(run, string_format("@%s", defined->member.name));
