@@ -51,8 +51,7 @@ static Program *program_of(const char *name, Saved saved) {
         if (!module->definitions.count)
             fail(NOWHERE, "it is damaged: its text defines nothing");
         compiled->base = program_of_module(module);
-        callable = compiled->base->checked->definitions;
-        callable.count = compiled->base->parsed->definitions.count;
+        callable = program_definitions(compiled->base);
     }
     Map definitions = {0};
     EACH(i, callable)

@@ -312,16 +312,7 @@ Definitions without_unused_imports(const Joined *joined, Definitions definitions
     }
     if (!unused.count)
         return definitions;
-    EACH(i, used) {
-        Mentions mentions = mentions_of(used.items[i]->function);
-        EACH(j, mentions) {
-            const char *name = string_after(mentions.items[j], "@");
-            if (!name || !map_get(&unused, name))
-                continue;
-            PUSH(used, map_get(&unused, name));
-            map_set(&unused, name, NULL);
-        }
-    }
+    follow_mentions(&used, &unused);
     Definitions kept = {0};
     EACH(i, definitions)
         if (!map_get(&unused, definitions.items[i]->name))

@@ -1,7 +1,6 @@
 #include "driver/mentions.h"
 
 #include "base/error.h"
-#include "base/map.h"
 
 typedef struct Search {
     Mentions mentions;
@@ -55,21 +54,23 @@ Mentions mentions_of(Expr *expr) {
     return search.mentions;
 }
 
-typedef struct Uses {
-    const char *name;
-    Exprs found;
-} Uses;
-
-static void find_uses(Expr **slot, void *context) {
-    Uses *uses = context;
-    if ((*slot)->kind == EXPR_GLOBAL && string_equal((*slot)->global.name, uses->name))
-        PUSH(uses->found, *slot);
-    expr_each_child(*slot, find_uses, uses);
+Exprs uses_of_global(Definitions definitions, const char *name) {
+    Exprs nodes = definition_nodes(definitions), uses = {0};
+    EACH(i, nodes)
+        if (nodes.items[i]->kind == EXPR_GLOBAL && string_equal(nodes.items[i]->global.name, name))
+            PUSH(uses, nodes.items[i]);
+    return uses;
 }
 
-Exprs uses_of_global(Definitions definitions, const char *name) {
-    Uses uses = {.name = name};
-    EACH(i, definitions)
-        find_uses(&definitions.items[i]->function, &uses);
-    return uses.found;
+void follow_mentions(Definitions *used, Map *unused) {
+    EACH(i, *used) {
+        Mentions mentions = mentions_of(used->items[i]->function);
+        EACH(k, mentions) {
+            const char *name = string_after(mentions.items[k], "@");
+            if (!name || !map_get(unused, name))
+                continue;
+            PUSH(*used, map_get(unused, name));
+            map_set(unused, name, NULL);
+        }
+    }
 }

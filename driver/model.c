@@ -28,9 +28,8 @@ Model model_load(const char *name, const void *bytes, size_t size, const LoadOpt
     Loading loading = {name, bytes, size, .options = options};
     Model *model = &loading.model;
     with_reads_noted(&model->files, read_files, &loading);
-    Definitions own = model->program->checked->definitions;
-    own.count = model->program->parsed->definitions.count;
-    model->unused_arrays = array_pool_check_use(model->parameter_arrays, own, name);
+    model->unused_arrays =
+        array_pool_check_use(model->parameter_arrays, program_definitions(model->program), name);
     return *model;
 }
 
@@ -109,18 +108,6 @@ Export model_export(const Model *model, const Definition *checked) {
                     .weights = {weights, parameters.count, parameters.count}};
 }
 
-typedef struct Mentions {
-    const Definition *within;
-    Map mentioned; // by another definition
-} Mentions;
-
-static void find_mentions(Expr **slot, void *context) {
-    Mentions *mentions = context;
-    if ((*slot)->kind == EXPR_GLOBAL && (*slot)->global.definition != mentions->within)
-        map_set_address(&mentions->mentioned, (*slot)->global.definition, *slot);
-    expr_each_child(*slot, find_mentions, context);
-}
-
 static bool can_be_called(const Definition *definition) {
     Variables parameters = definition->function->function.parameters;
     EACH(i, parameters)
@@ -142,16 +129,19 @@ static void bind_export(void *context) {
 Exports model_default_exports(const Model *model) {
     const Program *program = model->program;
     Definitions all = program->checked->definitions;
-    Mentions mentions = {0};
+    Map mentioned = {0}; // by another definition
     for (size_t i = 0; i < all.count && !program->compiled; i++) {
-        mentions.within = all.items[i];
-        find_mentions(&all.items[i]->function, &mentions);
+        Exprs nodes = expr_nodes(all.items[i]->function);
+        EACH(k, nodes)
+            if (nodes.items[k]->kind == EXPR_GLOBAL &&
+                nodes.items[k]->global.definition != all.items[i])
+                map_add_address(&mentioned, nodes.items[k]->global.definition);
     }
     Exports exports = {0};
     EACH(i, program->parsed->definitions) {
         const Definition *definition = all.items[i];
         if (program->compiled || string_equal(definition->name, "main") ||
-            (!map_get_address(&mentions.mentioned, definition) && can_be_called(definition)))
+            (!map_get_address(&mentioned, definition) && can_be_called(definition)))
             PUSH(exports, (Export){.entry = definition});
     }
     if (!exports.count)

@@ -36,6 +36,12 @@ static inline const Program *program_base(const Program *program) {
     return program->compiled ? program->compiled->base : program;
 }
 
+// Its own checked definitions, without the prelude's.
+static inline Definitions program_definitions(const Program *program) {
+    size_t count = program->parsed->definitions.count;
+    return (Definitions){program->checked->definitions.items, count, count};
+}
+
 static inline const Version1 *program_version_1(const Program *program) {
     return program->compiled ? program->compiled->version_1 : NULL;
 }

@@ -156,21 +156,12 @@ static Definitions used_definitions(const Module *module, const Saved *saved) {
     Map unused = {0};
     EACH(i, module->definitions)
         map_set(&unused, module->definitions.items[i]->name, module->definitions.items[i]);
-    Names wanted = {0};
-    EACH(i, saved->entries)
-        PUSH(wanted, saved->entries.items[i].name);
     Definitions used = {0};
-    EACH(i, wanted) {
-        Definition *definition = map_get(&unused, wanted.items[i]);
-        if (!definition)
-            continue;
-        map_set(&unused, definition->name, NULL);
-        PUSH(used, definition);
-        Mentions mentions = mentions_of(definition->function);
-        EACH(k, mentions)
-            if (*mentions.items[k] == '@')
-                PUSH(wanted, mentions.items[k] + 1);
+    EACH(i, saved->entries) {
+        PUSH(used, map_get(&unused, saved->entries.items[i].name));
+        map_set(&unused, LAST(used)->name, NULL);
     }
+    follow_mentions(&used, &unused);
     return used;
 }
 

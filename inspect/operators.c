@@ -4,17 +4,13 @@
 
 #include <stdlib.h>
 
-static void count_operators(Expr **expr, void *context) {
-    OperatorUses *uses = context;
-    if ((*expr)->kind == EXPR_OPERATOR) {
-        size_t i = 0;
-        while (i < uses->count && uses->items[i].name != (*expr)->op.row->name)
-            i++;
-        if (i == uses->count)
-            PUSH(*uses, (OperatorUse){(*expr)->op.row->name, 0});
-        uses->items[i].count++;
-    }
-    expr_each_child(*expr, count_operators, uses);
+static void count_use(OperatorUses *uses, const char *name) {
+    size_t i = 0;
+    while (i < uses->count && uses->items[i].name != name)
+        i++;
+    if (i == uses->count)
+        PUSH(*uses, (OperatorUse){name, 0});
+    uses->items[i].count++;
 }
 
 static int compare_uses(const void *left, const void *right) {
@@ -29,9 +25,10 @@ OperatorUses operator_uses(const Program *program) {
         for (size_t i = 0; i < operator_count(); i++)
             PUSH(uses, (OperatorUse){operator_at(i)->name, 0});
     } else {
-        const Program *base = program_base(program);
-        EACH(i, base->parsed->definitions)
-            count_operators(&base->checked->definitions.items[i]->function, &uses);
+        Exprs nodes = definition_nodes(program_definitions(program_base(program)));
+        EACH(i, nodes)
+            if (nodes.items[i]->kind == EXPR_OPERATOR)
+                count_use(&uses, nodes.items[i]->op.row->name);
     }
     if (uses.count)
         qsort(uses.items, uses.count, sizeof *uses.items, compare_uses);

@@ -69,19 +69,6 @@ static void find_pattern_makers(const Pattern *pattern, Map *makers) {
         find_pattern_makers(pattern->fields.items[i], makers);
 }
 
-static void find_makers(Expr **slot, void *makers) {
-    const Expr *expr = *slot;
-    expr_each_child(*slot, find_makers, makers);
-    if (expr->kind == EXPR_MATCH)
-        EACH(i, expr->match.arms)
-            find_pattern_makers(expr->match.arms.items[i].pattern, makers);
-    const char *place = key_of(expr->location);
-    bool is_maker = (expr->kind == EXPR_OPERATOR || expr->kind == EXPR_CALL) &&
-                    has_unknown_from(expr->type, place);
-    if (is_maker)
-        map_set_address(makers, place, expr);
-}
-
 static void index_variable(UnknownIndex *found, const Variable *variable) {
     if (variable->name)
         index_type(found, variable->type, name_string('%', variable->name));
@@ -148,7 +135,14 @@ void list_unknowns(Text *out, const Definition *definition, const Map *makers) {
 
 Map unknown_makers(const Module *checked) {
     Map makers = {0};
-    EACH(i, checked->definitions)
-        find_makers(&checked->definitions.items[i]->function, &makers);
+    Exprs nodes = definition_nodes(checked->definitions);
+    EACH(i, nodes) {
+        const Expr *expr = nodes.items[i];
+        for (size_t arm = 0; expr->kind == EXPR_MATCH && arm < expr->match.arms.count; arm++)
+            find_pattern_makers(expr->match.arms.items[arm].pattern, &makers);
+        if ((expr->kind == EXPR_OPERATOR || expr->kind == EXPR_CALL) &&
+            has_unknown_from(expr->type, key_of(expr->location)))
+            map_add_address(&makers, key_of(expr->location));
+    }
     return makers;
 }

@@ -60,6 +60,24 @@ void expr_each_child(Expr *expr, void (*visit)(Expr **child, void *context), voi
     }
 }
 
+static void add_nodes(Expr **slot, void *nodes) {
+    PUSH(*(Exprs *)nodes, *slot);
+    expr_each_child(*slot, add_nodes, nodes);
+}
+
+Exprs expr_nodes(const Expr *expr) {
+    Exprs nodes = {0};
+    add_nodes((Expr **)&expr, &nodes);
+    return nodes;
+}
+
+Exprs definition_nodes(Definitions definitions) {
+    Exprs nodes = {0};
+    EACH(i, definitions)
+        add_nodes(&definitions.items[i]->function, &nodes);
+    return nodes;
+}
+
 void pattern_variables(const Pattern *pattern, Variables *variables) {
     guard_stack(pattern->location);
     if (pattern->kind == PATTERN_VARIABLE)

@@ -209,6 +209,10 @@ Variable *variable_new(const char *name, Location location, const Type *type);
 // block's values and result, the arms of a match, or the body of a function or loop.
 void expr_each_child(Expr *expr, void (*visit)(Expr **child, void *context), void *context);
 
+// All the expressions in a tree, or in these definitions: each before its children.
+Exprs expr_nodes(const Expr *expr);
+Exprs definition_nodes(Definitions definitions);
+
 // Appends the variables that `expr` itself binds: parameters, bindings, or those of its patterns.
 void expr_bound_variables(const Expr *expr, Variables *variables);
 void pattern_variables(const Pattern *pattern, Variables *variables);

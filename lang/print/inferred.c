@@ -14,9 +14,7 @@ static void add_type(Inferred *inferred, Location location, const Type *type) {
                         !other || type_equal(other, type) ? type : &AMBIGUOUS);
 }
 
-static void gather(Expr **slot, void *context) {
-    Inferred *inferred = context;
-    Expr *expr = *slot;
+static void gather(Inferred *inferred, const Expr *expr) {
     Variables bound = {0};
     expr_bound_variables(expr, &bound);
     EACH(i, bound)
@@ -24,13 +22,13 @@ static void gather(Expr **slot, void *context) {
     if (expr->kind == EXPR_FUNCTION && location_is_users(expr->location) &&
         !map_get_address(&inferred->functions, key_of(expr->location)))
         map_set_address(&inferred->functions, key_of(expr->location), &expr->function);
-    expr_each_child(expr, gather, inferred);
 }
 
 Inferred inferred_from(const Module *checked) {
     Inferred inferred = {0};
-    EACH(i, checked->definitions)
-        gather(&checked->definitions.items[i]->function, &inferred);
+    Exprs nodes = definition_nodes(checked->definitions);
+    EACH(i, nodes)
+        gather(&inferred, nodes.items[i]);
     return inferred;
 }
 

@@ -395,16 +395,13 @@ static void print_expr(Printer *printer, const Expr *expr, Precedence least) {
     }
 }
 
-static void find_used(Expr **expr, void *used) {
-    if ((*expr)->kind == EXPR_VARIABLE)
-        map_set_address(used, (*expr)->variable, *expr);
-    expr_each_child(*expr, find_used, used);
-}
-
 static void print_definition(Printer *printer, Definition *definition) {
     printer->variables = (Naming){0};
     printer->used = printer->inferred.visible = (Map){0};
-    find_used(&definition->function, &printer->used);
+    Exprs nodes = expr_nodes(definition->function);
+    EACH(i, nodes)
+        if (nodes.items[i]->kind == EXPR_VARIABLE)
+            map_add_address(&printer->used, nodes.items[i]->variable);
     add(printer, "\ndef ");
     print_global(printer, definition, NULL);
     print_function(printer, definition->function);

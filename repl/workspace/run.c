@@ -12,21 +12,18 @@ typedef struct StateUse {
     bool takes_closures, takes_references, makes_references, gives_closures;
 } StateUse;
 
-static void find_state_use(Expr **slot, void *context) {
-    StateUse *use = context;
-    use->makes_references |= (*slot)->kind == EXPR_REF_NEW;
-    if ((*slot)->kind == EXPR_CONSTANT && !value_is_tensor((*slot)->constant)) {
-        use->takes_closures |= type_holds_functions((*slot)->type);
-        use->takes_references |= type_holds_references((*slot)->type);
-    }
-    expr_each_child(*slot, find_state_use, use);
-}
-
 static StateUse state_use_of(const Module *program) {
     const Type *result = function_type_result(program->definitions.items[0]->function->type);
     StateUse use = {.gives_closures = type_holds_functions(result)};
-    EACH(i, program->definitions)
-        find_state_use(&program->definitions.items[i]->function, &use);
+    Exprs nodes = definition_nodes(program->definitions);
+    EACH(i, nodes) {
+        const Expr *expr = nodes.items[i];
+        use.makes_references |= expr->kind == EXPR_REF_NEW;
+        if (expr->kind == EXPR_CONSTANT && !value_is_tensor(expr->constant)) {
+            use.takes_closures |= type_holds_functions(expr->type);
+            use.takes_references |= type_holds_references(expr->type);
+        }
+    }
     return use;
 }
 

@@ -220,23 +220,15 @@ static void drop_unused_open_definitions(Script *script) {
         const Member *member =
             workspace_member(script->workspace, MEMBER_DEFINITION, all.items[i]->name);
         if (member && member->is_open)
-            map_set(&open, string_format("@%s", member->name), all.items[i]);
+            map_set(&open, member->name, all.items[i]);
         else
             PUSH(used, all.items[i]);
     }
-    EACH(i, used) {
-        Mentions mentions = mentions_of(used.items[i]->function);
-        EACH(j, mentions) {
-            if (!map_get(&open, mentions.items[j]))
-                continue;
-            PUSH(used, map_get(&open, mentions.items[j]));
-            map_set(&open, mentions.items[j], NULL);
-        }
-    }
+    follow_mentions(&used, &open);
     script->module.definitions = (Definitions){0};
     EACH(i, all) {
         const char *name = all.items[i]->name;
-        if (map_get(&open, string_format("@%s", name)))
+        if (map_get(&open, name))
             leave_out(script, workspace_member(script->workspace, MEMBER_DEFINITION, name),
                       OPEN_REASON);
         else

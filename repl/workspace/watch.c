@@ -16,11 +16,6 @@ typedef struct Probe {
     bool is_placed;         // in the definition at hand
 } Probe;
 
-static void gather_variables(Expr **slot, void *variables) {
-    expr_bound_variables(*slot, variables);
-    expr_each_child(*slot, gather_variables, variables);
-}
-
 static const Definition *written_definition(Workspace *workspace, const char *name) {
     const Defined *defined = map_get(&workspace->members[MEMBER_DEFINITION], name);
     return defined ? defined->written : scope_definition(workspace->scope, name, NOWHERE);
@@ -29,7 +24,9 @@ static const Definition *written_definition(Workspace *workspace, const char *na
 // The last of that name in the text, or NULL.
 static const Variable *find_variable(const Definition *definition, Suggestion *suggestion) {
     Variables variables = {0};
-    gather_variables(&(Expr *){definition->function}, &variables);
+    Exprs nodes = expr_nodes(definition->function);
+    EACH(i, nodes)
+        expr_bound_variables(nodes.items[i], &variables);
     const Variable *found = NULL;
     EACH(i, variables) {
         const Variable *variable = variables.items[i];
