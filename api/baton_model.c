@@ -5,9 +5,9 @@
 // ---- Making and freeing
 
 typedef struct Making {
-    baton_model *model;
-    const void *request;
     void (*fill)(baton_model *model, const void *request);
+    const void *request;
+    baton_model *model;
 } Making;
 
 static void fill_model(void *context) {
@@ -18,20 +18,12 @@ static void fill_model(void *context) {
         allocate_array(model->loaded.program->parsed->definitions.count, sizeof *model->functions);
 }
 
-static void make_with_resources(void *context) {
-    Making *making = context;
-    making->model->resources = resources_new();
-    Error *error = protect_with_resources(making->model->resources, fill_model, making);
-    if (error)
-        raise_error(error);
-}
-
 // A new handle that `fill` completes. It owns the resources that are added meanwhile.
-static baton_model *model_handle(void (*fill)(baton_model *model, const void *request),
-                                 const void *request) {
-    baton_model *model = allocate_root(sizeof *model);
+static void *make_model(const void *request) {
+    Making making = *(const Making *)request;
+    baton_model *model = making.model = allocate_root(sizeof *model);
     model->users = 1;
-    Error *error = protect(make_with_resources, &(Making){model, request, fill});
+    Error *error = protect_with_new_resources(&model->resources, fill_model, &making);
     if (!error)
         return model;
     baton_model_free(model);
@@ -67,15 +59,15 @@ static void load(baton_model *model, const void *request) {
     model->warnings = text_string(&warnings);
 }
 
-static void *load_model(const void *request) { return model_handle(load, request); }
-
 baton_model *baton_load(const char *path, const char *const *options, baton_error **error) {
-    return serve(load_model, &(Loading){path, .options = options}, NULL, error);
+    return serve(make_model, &(Making){load, &(Loading){path, .options = options}, NULL}, NULL,
+                 error);
 }
 
 baton_model *baton_load_memory(const char *name, const void *bytes, size_t size,
                                const char *const *options, baton_error **error) {
-    return serve(load_model, &(Loading){name, size ? bytes : "", size, options}, NULL, error);
+    Loading loading = {name, size ? bytes : "", size, options};
+    return serve(make_model, &(Making){load, &loading, NULL}, NULL, error);
 }
 
 const char *baton_warnings(const baton_model *model) { return model->warnings; }
@@ -112,11 +104,10 @@ static void bind(baton_model *model, const void *request) {
     model->loaded = model_bind(&model->loaded, weights, given->count);
 }
 
-static void *bind_model(const void *request) { return model_handle(bind, request); }
-
 baton_model *baton_bind(const baton_model *model, const char *const *names,
                         baton_value *const *values, size_t count, baton_error **error) {
-    return serve(bind_model, &(Weights){model, names, values, count}, NULL, error);
+    return serve(make_model, &(Making){bind, &(Weights){model, names, values, count}, NULL}, NULL,
+                 error);
 }
 
 // ---- Outside backends
@@ -135,11 +126,9 @@ static void offload(baton_model *model, const void *request) {
         accelerators_with(model->loaded.options.accelerators, offloading->backend);
 }
 
-static void *offload_model(const void *request) { return model_handle(offload, request); }
-
 baton_model *baton_offload(const baton_model *model, const baton_backend *backend,
                            baton_error **error) {
-    return serve(offload_model, &(Offloading){model, backend}, NULL, error);
+    return serve(make_model, &(Making){offload, &(Offloading){model, backend}, NULL}, NULL, error);
 }
 
 // ---- Functions

@@ -198,14 +198,6 @@ static void warm_up(void *context) {
     baton_stream_reset(stream);
 }
 
-static void set_up(void *context) {
-    baton_stream *stream = context;
-    stream->resources = resources_new();
-    Error *error = protect_with_resources(stream->resources, warm_up, stream);
-    if (error)
-        raise_error(error);
-}
-
 // Takes the slots' first values and feeds from `plan`.
 static baton_stream *stream_new(baton_stream plan) {
     size_t count = plan.parameter_count;
@@ -217,9 +209,8 @@ static baton_stream *stream_new(baton_stream plan) {
     prototype_of(plan.function);
 
     baton_stream *stream = memcpy(allocate_root(sizeof plan), &plan, sizeof plan);
-    stream->resources = NULL;
     plan.function->model->users++;
-    Error *error = protect(set_up, stream);
+    Error *error = protect_with_new_resources(&stream->resources, warm_up, stream);
     if (!error)
         return stream;
     baton_stream_free(stream);

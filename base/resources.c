@@ -103,6 +103,15 @@ Error *protect_with_resources(Resources *resources, void (*body)(void *context),
     return error;
 }
 
+static void make_set(void *resources) { *(Resources **)resources = resources_new(); }
+
+Error *protect_with_new_resources(Resources **resources, void (*body)(void *context),
+                                  void *context) {
+    *resources = NULL;
+    Error *error = protect(make_set, resources);
+    return error ? error : protect_with_resources(*resources, body, context);
+}
+
 void add_resource(Release release, void *thing) {
     if (current)
         resources_add(current, release, thing);

@@ -35,6 +35,10 @@ void resources_keep(Resources *resources, Resources *other);
 // `protect`, during which `add_resource` adds to this set.
 Error *protect_with_resources(Resources *resources, void (*body)(void *context), void *context);
 
+// The same with a new set, which the caller releases. That is NULL if it could not be made.
+Error *protect_with_new_resources(Resources **resources, void (*body)(void *context),
+                                  void *context);
+
 // For code that is not told which set to use. Outside `protect_with_resources`, the thing is never
 // freed.
 void add_resource(Release release, void *thing);

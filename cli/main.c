@@ -9,7 +9,6 @@ typedef struct Invocation {
     char **words;
     Options options;
     Error error;
-    Resources *resources;
 } Invocation;
 
 static void run_command(void *context) {
@@ -24,15 +23,6 @@ static void run_command(void *context) {
 
 static void run_noting_reads(void *invocation) {
     with_reads_noted(job_inputs(), run_command, invocation);
-}
-
-// Outside backends are promised that their states are released.
-static void run_with_resources(void *context) {
-    Invocation *invocation = context;
-    invocation->resources = resources_new();
-    Error *error = protect_with_resources(invocation->resources, run_noting_reads, invocation);
-    if (error)
-        raise_error(error);
 }
 
 static void report(void *context) {
@@ -50,7 +40,8 @@ int main(int count, char **words) {
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     Invocation invocation = {.count = count, .words = words};
-    Error *error = protect(run_with_resources, &invocation);
+    Resources *resources; // outside backends are promised that their states are released
+    Error *error = protect_with_new_resources(&resources, run_noting_reads, &invocation);
     if (error) {
         cancel_timeout();
         memory_limit(0); // the report needs a little room
@@ -58,6 +49,6 @@ int main(int count, char **words) {
         if (protect(report, &invocation))
             fprintf(stderr, "error: %s\n", invocation.error.message);
     }
-    resources_release(invocation.resources);
+    resources_release(resources);
     return error ? EXIT_FAULT : 0;
 }
