@@ -7,7 +7,6 @@
 #include "inspect/operators.h"
 #include "inspect/unknowns.h"
 #include "lang/print/printer.h"
-#include "lang/text/literal.h"
 #include "ops/operator.h"
 #include "runtime/files/file_kind.h"
 

@@ -3,7 +3,6 @@
 
 #include "driver/mentions.h"
 #include "driver/program.h"
-#include "frontend/onnx.h"
 #include "lang/print/printer.h"
 #include "prelude/prelude.h"
 #include "runtime/files/file_kind.h"

@@ -7,6 +7,8 @@
 #include "runtime/list.h"
 #include "runtime/show/extent.h"
 
+#include <stdlib.h>
+
 #define EMPTY_LIST "Nil"
 #define EMPTY_TUPLE "()"
 
@@ -128,9 +130,7 @@ static Node *add_child(Node *node, Node *child) {
 }
 
 // For `strsep` to cut into steps.
-static char *steps_of(const char *path) {
-    return memcpy(allocate_data(strlen(path) + 1), path, strlen(path) + 1);
-}
+static char *steps_of(const char *path) { return (char *)string_copy(path, strlen(path)); }
 
 static void add_entry(ArrayPool *pool, Entry *entry) {
     const char *key = entry->array.name;
@@ -315,17 +315,6 @@ static Entry *take_entry(Part part, const Node *node) {
     return node->entry;
 }
 
-static bool shape_fits(const Tensor *tensor, const Type *type) {
-    if (type->tensor.rank != RANK_UNKNOWN && type->tensor.rank != tensor->rank)
-        return false;
-    for (int axis = 0; axis < type->tensor.rank; axis++) {
-        int64_t size = type->tensor.dims[axis].size;
-        if (size >= 0 && size != tensor->shape[axis])
-            return false;
-    }
-    return true;
-}
-
 static Value build_tensor(Part part) {
     const Entry *entry = take_entry(part, part.node);
     const Tensor *tensor = entry->array.tensor;
@@ -333,7 +322,7 @@ static Value build_tensor(Part part) {
         fail_part(part, describe_array(entry),
                   string_format("; convert it with .astype(\"%s\")",
                                 dtype_name(part.type->tensor.dtype)));
-    if (part.type && !shape_fits(tensor, part.type))
+    if (part.type && !type_admits_shape(part.type, tensor))
         fail_part(part, describe_array(entry), "");
     return value_tensor(tensor);
 }
@@ -375,12 +364,10 @@ static bool take_if_empty(Part part, const char *marker) {
 
 // The number that a step spells without leading zeros, or SIZE_MAX.
 static size_t step_index(const char *step) {
-    size_t digits = strspn(step, "0123456789"), index = 0;
+    size_t digits = strspn(step, "0123456789");
     if (!digits || step[digits] || digits > 10 || (digits > 1 && *step == '0'))
         return SIZE_MAX;
-    while (*step)
-        index = 10 * index + (size_t)(*step++ - '0');
-    return index;
+    return strtoull(step, NULL, 10);
 }
 
 // The children `0` to `count - 1` of `node`, which must have no others.

@@ -19,8 +19,6 @@ typedef struct Rewritten {
     Value value;
 } Rewritten;
 
-static bool has_parts(Value value) { return value_part_count(value); }
-
 static void open_parts(Rewriter *self, const void *original, Value value, const Type *type) {
     self->trail = NEW_WITH(Trail, self->trail, original, value, type, value_parts(value),
                            .count = value_part_count(value));
@@ -56,7 +54,7 @@ static Value rebuilt(const Trail *trail) {
 }
 
 static const Rewritten *recall(const Map *done, Value value, const Type *type) {
-    const Rewritten *known = has_parts(value) ? map_get_address(done, value.ref) : NULL;
+    const Rewritten *known = value_part_count(value) ? map_get_address(done, value.ref) : NULL;
     return known && (known->type == type || (type && known->type && type_equal(known->type, type)))
                ? known
                : NULL;
@@ -74,7 +72,7 @@ Value value_rewrite(Rewriter *self, Value value, const Type *type) {
         const Rewritten *known = recall(&done, value, type);
         const void *original = value.ref;
         value = known ? known->value : self->visit(self, value, type);
-        if (!known && has_parts(value))
+        if (!known && value_part_count(value))
             open_parts(self, original, value, type);
         else if (self->trail)
             accept_part(self->trail, value);

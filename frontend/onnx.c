@@ -62,7 +62,7 @@ static void import_model(void *context) {
     drop_unused(import->function);
 }
 
-static Definition *import_file(ModelFile *file) {
+static Module *module_of(ModelFile *file) {
     const char *path = file->path;
     Import *import = NEW_WITH(
         Import,
@@ -75,12 +75,9 @@ static Definition *import_file(ModelFile *file) {
         error->location = import->importer.place;
     if (error)
         raise_error(error);
-    return NEW_WITH(Definition, "main", import->function->location, import->function);
-}
-
-static Module *module_of(ModelFile *file) {
     Module *module = NEW(Module);
-    PUSH(module->definitions, import_file(file));
+    PUSH(module->definitions,
+         NEW_WITH(Definition, "main", import->function->location, import->function));
     return module;
 }
 

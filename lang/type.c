@@ -139,6 +139,17 @@ bool type_is_static(const Type *type) {
     return true;
 }
 
+bool type_admits_shape(const Type *type, const Tensor *tensor) {
+    if (type->tensor.rank != RANK_UNKNOWN && type->tensor.rank != tensor->rank)
+        return false;
+    for (int axis = 0; axis < type->tensor.rank; axis++) {
+        int64_t size = type->tensor.dims[axis].size;
+        if (size >= 0 && size != tensor->shape[axis])
+            return false;
+    }
+    return true;
+}
+
 int64_t type_known_count(const Type *type) {
     int64_t count = 1;
     for (int axis = 0; axis < type->tensor.rank; axis++) {

@@ -92,6 +92,9 @@ static inline bool type_is_list(const Type *checked) {
 // Whether it is a tensor type whose sizes are all known.
 bool type_is_static(const Type *type);
 
+// Whether the tensor has the rank and the sizes that a tensor type knows.
+bool type_admits_shape(const Type *type, const Tensor *tensor);
+
 // The product of a tensor type's known sizes, which stops growing far beyond any real tensor's.
 int64_t type_known_count(const Type *type);
 

@@ -115,8 +115,7 @@ void reload_files(Request *request) {
 }
 
 static const char *stem_of(const char *path) {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path,
-               *dot = strrchr(name, '.');
+    const char *name = basename(path), *dot = strrchr(name, '.');
     return dot && dot > name ? string_copy(name, (size_t)(dot - name)) : name;
 }
 

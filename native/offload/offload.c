@@ -135,14 +135,7 @@ static const Tensor *input_at(const OffloadSite *site, const Value *arguments, s
 
 // Whether it has elements, and the real sizes of a tensor that the JSON describes so.
 static bool is_servable(const Tensor *tensor, const Type *type) {
-    if (!tensor->count || tensor->dtype != type->tensor.dtype || tensor->rank != type->tensor.rank)
-        return false;
-    for (int axis = 0; axis < tensor->rank; axis++) {
-        int64_t size = type->tensor.dims[axis].size;
-        if (size >= 0 && size != tensor->shape[axis])
-            return false;
-    }
-    return true;
+    return tensor->count && tensor->dtype == type->tensor.dtype && type_admits_shape(type, tensor);
 }
 
 typedef struct Measuring {

@@ -27,7 +27,6 @@
 #include "passes/batch/vectorise.h"
 #include "passes/transforms.h"
 #include "passes/tree/copy.h"
-#include "passes/tree/effects.h"
 #include "passes/tree/normalise.h"
 #include "passes/tree/recursion.h"
 #include "passes/tree/tails.h"

@@ -7,14 +7,9 @@ static void find_effect(Expr **child, void *context) {
     *is_found = *is_found || must_run(*child);
 }
 
-bool must_run(const Expr *expr) {
-    switch (expr->kind) {
-    case EXPR_CALL:
-    case EXPR_LOOP:
-    case EXPR_CONTINUE:
-    case EXPR_REF_WRITE:
-    case EXPR_CHECK: return true;
-    case EXPR_OPERATOR: return has_trait(expr, TRAIT_EFFECT);
+// Whether a step of this kind only reads or makes a value, and cannot fail to.
+static bool is_harmless(ExprKind kind) {
+    switch (kind) {
     case EXPR_CONSTANT:
     case EXPR_VARIABLE:
     case EXPR_GLOBAL:
@@ -24,11 +19,16 @@ bool must_run(const Expr *expr) {
     case EXPR_FIELD:
     case EXPR_FUNCTION:
     case EXPR_REF_NEW:
-    case EXPR_REF_READ: return false;
-    case EXPR_BLOCK:
-    case EXPR_IF:
-    case EXPR_MATCH: break;
+    case EXPR_REF_READ: return true;
+    default: return false;
     }
+}
+
+bool must_run(const Expr *expr) {
+    if (expr->kind == EXPR_OPERATOR)
+        return has_trait(expr, TRAIT_EFFECT);
+    if (expr->kind != EXPR_BLOCK && expr->kind != EXPR_IF && expr->kind != EXPR_MATCH)
+        return !is_harmless(expr->kind);
     bool is_found = expr->kind == EXPR_MATCH && expr->match.is_partial;
     expr_each_child((Expr *)expr, find_effect, &is_found);
     return is_found;
@@ -43,27 +43,7 @@ bool is_repeatable(const Expr *step) {
 }
 
 bool may_fault(const Expr *step) {
-    switch (step->kind) {
-    case EXPR_OPERATOR:
+    if (step->kind == EXPR_OPERATOR)
         return operator_faults(step) != FAULTS_BY_RULE || !operator_accepts_any_sizes(step);
-    case EXPR_CALL:
-    case EXPR_BLOCK:
-    case EXPR_IF:
-    case EXPR_MATCH:
-    case EXPR_CHECK:
-    case EXPR_LOOP:
-    case EXPR_CONTINUE: return true;
-    case EXPR_CONSTANT:
-    case EXPR_VARIABLE:
-    case EXPR_GLOBAL:
-    case EXPR_NAME:
-    case EXPR_CONSTRUCT:
-    case EXPR_TUPLE:
-    case EXPR_FIELD:
-    case EXPR_FUNCTION:
-    case EXPR_REF_NEW:
-    case EXPR_REF_READ:
-    case EXPR_REF_WRITE: break;
-    }
-    return false;
+    return !is_harmless(step->kind) && step->kind != EXPR_REF_WRITE;
 }

@@ -253,11 +253,6 @@ static void write_files(File file, void *context) {
         constants_file_write(output->constants_path, output->constants);
 }
 
-static const char *base_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 // As a shell takes it for one word.
 static const char *shell_word(const char *word) {
     Text quoted = {0};
@@ -323,11 +318,11 @@ void workspace_save(Workspace *workspace, const char *path, Reply *reply) {
     Output output = {.constants_path = string_format("%.*s" CONSTANTS_ENDING, stem, path),
                      .constants = print_declarations(&body, &script.module)};
     text_format(&text, SCRIPT_START " %s.\n" VERSION_LINE,
-                how_to_run(base_name(path), entry, result));
+                how_to_run(basename(path), entry, result));
     if (output.constants.count) {
         Text line = {0};
         text_add(&line, "#[constants = ");
-        print_quoted(&line, base_name(output.constants_path));
+        print_quoted(&line, basename(output.constants_path));
         text_add(&line, "]\n");
         spare_other_constants(path, output.constants_path, text_string(&line));
         text_add(&text, text_string(&line));
