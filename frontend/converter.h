@@ -91,8 +91,7 @@ typedef struct ConverterFamily {
 #define CONVERTER_FAMILY(name, rows)                                                               \
     const ConverterFamily name##_converters = {rows, COUNT_OF(rows)}
 
-size_t converter_count(void);
-const Converter *converter_at(size_t index);
+extern const ConverterFamily *const converter_families[]; // ends in NULL
 const Converter *converter_find(const char *name);
 
 // Ends the import with a message that names the file, the node and its operator.

@@ -84,12 +84,6 @@ Tensor *tensor_new(DType dtype, int rank, const int64_t *shape) {
     return tensor;
 }
 
-Tensor *tensor_zeros(DType dtype, int rank, const int64_t *shape) {
-    Tensor *tensor = tensor_new(dtype, rank, shape);
-    memset(tensor->data, 0, tensor_bytes(tensor));
-    return tensor;
-}
-
 Tensor *tensor_view(const Tensor *base, int64_t offset, int rank, const int64_t *shape) {
     int64_t count = shape_count(base->dtype, rank, shape);
     Tensor *view = fill_header(allocate(header_bytes(rank)), base->dtype, rank, shape, count);

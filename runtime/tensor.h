@@ -47,7 +47,6 @@ const char *shape_string(int rank, const int64_t *shape);
 
 // The elements are not set. Data of a kilobyte or more is aligned to TENSOR_ALIGNMENT.
 Tensor *tensor_new(DType dtype, int rank, const int64_t *shape);
-Tensor *tensor_zeros(DType dtype, int rank, const int64_t *shape);
 
 // Shows elements that are in memory already.
 Tensor *tensor_over(Owner owner, const void *data, DType dtype, int rank, const int64_t *shape);

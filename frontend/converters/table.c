@@ -25,26 +25,12 @@
 #define DECLARE(name) extern const ConverterFamily name##_converters;
 CONVERTER_FAMILIES(DECLARE)
 #define ADDRESS(name) &name##_converters,
-static const ConverterFamily *const families[] = {CONVERTER_FAMILIES(ADDRESS)};
-
-size_t converter_count(void) {
-    size_t count = 0;
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        count += families[i]->count;
-    return count;
-}
-
-const Converter *converter_at(size_t index) {
-    for (size_t i = 0; i < COUNT_OF(families); index -= families[i++]->count)
-        if (index < families[i]->count)
-            return &families[i]->rows[index];
-    UNREACHABLE();
-}
+const ConverterFamily *const converter_families[] = {CONVERTER_FAMILIES(ADDRESS) NULL};
 
 const Converter *converter_find(const char *name) {
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        for (size_t j = 0; j < families[i]->count; j++)
-            if (string_equal(families[i]->rows[j].name, name))
-                return &families[i]->rows[j];
+    for (const ConverterFamily *const *family = converter_families; *family; family++)
+        for (size_t i = 0; i < (*family)->count; i++)
+            if (string_equal((*family)->rows[i].name, name))
+                return &(*family)->rows[i];
     return NULL;
 }

@@ -2,6 +2,7 @@
 #include "frontend/converter.h"
 #include "frontend/file/decode.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/support/converters.h"
 #include "tests/support/random.h"
 
 #include <math.h>

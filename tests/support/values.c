@@ -29,3 +29,9 @@ const char *value_text(Value value) {
     show_value(&text, value);
     return text_string(&text);
 }
+
+Tensor *tensor_zeros(DType dtype, int rank, const int64_t *shape) {
+    Tensor *tensor = tensor_new(dtype, rank, shape);
+    memset(tensor->data, 0, tensor_bytes(tensor));
+    return tensor;
+}

@@ -20,3 +20,5 @@ Value counting_value(DType dtype, int rank, const int64_t *shape);
 
 // What `show_value` prints.
 const char *value_text(Value value);
+
+Tensor *tensor_zeros(DType dtype, int rank, const int64_t *shape);

@@ -1,6 +1,7 @@
 // The table of ONNX converters, and the page of the docs that is made from it.
 #include "frontend/converter.h"
 #include "runtime/files/file.h"
+#include "tests/support/converters.h"
 #include "tests/support/testing.h"
 
 #include <stdlib.h>

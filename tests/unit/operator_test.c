@@ -2,6 +2,7 @@
 #include "lang/parse/parser.h"
 #include "tests/support/operators.h"
 #include "tests/support/testing.h"
+#include "tests/support/values.h"
 
 static void every_row_is_complete(void) {
     for (size_t i = 0; i < operator_count(); i++) {
