@@ -32,6 +32,7 @@ typedef struct Importer {
     Text lines;
     Map places;     // a node, input or initializer -> its Location in the listing
     Location place; // of the one being converted
+    Expr *function; // that the model becomes
     Frame *frame;
     Bindings bindings;                   // of the open block
     Map holes;                           // the name in a wire's hole -> the Wire

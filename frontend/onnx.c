@@ -6,11 +6,6 @@
 // A function's body is converted for each call, and a loop's again when a carried shape changes.
 enum { WORK_PER_NODE = 16, WORK_ALLOWANCE = 50000 };
 
-typedef struct Import {
-    Importer importer;
-    Expr *function;
-} Import;
-
 // An input that has an initializer is a constant.
 static Variables import_inputs(Importer *importer, const Onnx__Graph *graph) {
     GraphInputs inputs = required_graph_inputs(graph);
@@ -42,8 +37,7 @@ static Expr *result_of(Importer *importer, const Onnx__Graph *graph, Wires outpu
 }
 
 static void import_model(void *context) {
-    Import *import = context;
-    Importer *importer = &import->importer;
+    Importer *importer = context;
     const Onnx__Model *model = importer->file->model;
     for (size_t i = 0; i < model->n_functions; i++) {
         const Onnx__Function *function = model->functions[i];
@@ -53,31 +47,30 @@ static void import_model(void *context) {
     importer->work_limit = WORK_PER_NODE * require_supported(importer) + WORK_ALLOWANCE;
     importer->frame =
         NEW_WITH(Frame, .opset = opset_among(model->opset_import, model->n_opset_import));
-    import->function = expr_new(EXPR_FUNCTION, importer->place, NULL);
-    Function *function = &import->function->function;
+    importer->function = expr_new(EXPR_FUNCTION, importer->place, NULL);
+    Function *function = &importer->function->function;
     function->parameters = import_inputs(importer, model->graph);
-    importer->place = import->function->location;
+    importer->place = importer->function->location;
     Expr *result = result_of(importer, model->graph, convert_graph(importer, model->graph));
     function->body = close_block(importer, (Bindings){0}, result);
-    drop_unused(import->function);
+    drop_unused(importer->function);
 }
 
 static Module *module_of(ModelFile *file) {
     const char *path = file->path;
-    Import *import = NEW_WITH(
-        Import,
-        .importer = {.file = file, .listing = source_new(path, "", 0), .scope = scope_new()});
-    visit_place(&import->importer, import, "model"); // the first line stands for all of it
-    Error *error = speculate(import_model, import);
-    if (error && !error->location.source && import->importer.place.offset == 0)
+    Importer *importer =
+        NEW_WITH(Importer, .file = file, .listing = source_new(path, "", 0), .scope = scope_new());
+    visit_place(importer, importer, "model"); // the first line stands for all of it
+    Error *error = speculate(import_model, importer);
+    if (error && !error->location.source && importer->place.offset == 0)
         fail(NOWHERE, "%s: %s", path, error->message);
     if (error && !error->location.source)
-        error->location = import->importer.place;
+        error->location = importer->place;
     if (error)
         raise_error(error);
     Module *module = NEW(Module);
     PUSH(module->definitions,
-         NEW_WITH(Definition, "main", import->function->location, import->function));
+         NEW_WITH(Definition, "main", importer->function->location, importer->function));
     return module;
 }
 

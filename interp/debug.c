@@ -144,10 +144,8 @@ static bool holds_nan(const Value *values, size_t count) {
     for (size_t i = 0; i < count; i++) {
         const Value *value = &values[i];
         Tensor scalar;
-        if (value->kind == VALUE_TUPLE ? holds_nan(value->tuple->fields, value->tuple->count)
-            : value->kind == VALUE_LIST
-                ? holds_nan(list_to_array(value->list), (size_t)list_length(value->list))
-                : find_nan(value_peek_tensor(value, &scalar)) >= 0)
+        if (value_is_tensor(*value) ? find_nan(value_peek_tensor(value, &scalar)) >= 0
+                                    : holds_nan(value_parts(*value), value_part_count(*value)))
             return true;
     }
     return false;

@@ -273,10 +273,7 @@ void list_visit_unmarked(const List *list, const ListVisitor *visitor) {
 }
 
 size_t value_part_count(Value value) {
-    return value.kind == VALUE_TUPLE  ? value.tuple->count
-           : value.kind == VALUE_DATA ? value.data->tag->field_count
-           : value.kind == VALUE_LIST ? (size_t)list_length(value.list)
-                                      : 0;
+    return value.kind == VALUE_LIST ? (size_t)list_length(value.list) : value_field_count(value);
 }
 
 const Value *value_parts(Value value) {

@@ -49,13 +49,17 @@ static void run_child(void *context) {
         continue;
 }
 
+static Strings strings(const char *const *items) {
+    Strings list = {0};
+    for (; *items; items++)
+        PUSH(list, *items);
+    return list;
+}
+
 // Returns the path of its output.
 static const char *run_linker(Linking *linking, const char *output, Strings inputs) {
-    const char *common[] = {LINKER,    "-m", linking->job->architecture->emulation,
-                            "-shared", "-o", output};
-    Strings words = {0};
-    for (size_t i = 0; i < COUNT_OF(common); i++)
-        PUSH(words, common[i]);
+    Strings words = strings((const char *[]){LINKER, "-m", linking->job->architecture->emulation,
+                                             "-shared", "-o", output, NULL});
     PUSH_ALL(words, inputs);
     PUSH(words, NULL);
     const char *path = path_of(linking, output), *log = path_of(linking, LOG_NAME);
@@ -70,13 +74,6 @@ static const char *run_linker(Linking *linking, const char *output, Strings inpu
              (int)strcspn(text, "\n"), text);
     }
     return path;
-}
-
-static Strings strings(const char *const *items) {
-    Strings list = {0};
-    for (; *items; items++)
-        PUSH(list, *items);
-    return list;
 }
 
 // Linking with an empty library of that name makes the result depend on the target's own libm, and

@@ -20,68 +20,65 @@ typedef struct Place {
     const Pending *checks;
 } Place;
 
-typedef struct Normaliser {
-    Map tuples; // the variables that are bound to an EXPR_TUPLE
-} Normaliser;
-
 static const Place INSIDE = {.is_tail = false};
 
-static Expr *to_step(Normaliser *self, Expr *expr, Place place, Bindings *out);
+// Here and below, `tuples` has the variables that are bound to an EXPR_TUPLE.
+static Expr *to_step(Map *tuples, Expr *expr, Place place, Bindings *out);
 
 Bindings body_bindings(const Expr *body) {
     return body->kind == EXPR_BLOCK ? body->block.bindings : (Bindings){0};
 }
 
-static Expr *to_body(Normaliser *self, Expr *expr, Place place) {
+static Expr *to_body(Map *tuples, Expr *expr, Place place) {
     Bindings bindings = {0};
-    Expr *result = to_step(self, expr, place, &bindings);
+    Expr *result = to_step(tuples, expr, place, &bindings);
     return expr_block(bindings, result);
 }
 
-static Expr *name_step(Normaliser *self, Expr *step, Bindings *out) {
+static Expr *name_step(Map *tuples, Expr *step, Bindings *out) {
     if (is_atom(step))
         return step;
     Expr *atom = bind_value(out, step);
     if (step->kind == EXPR_TUPLE)
-        map_set_address(&self->tuples, atom->variable, step);
+        map_set_address(tuples, atom->variable, step);
     return atom;
 }
 
-static Expr *spell_out_tuple(Normaliser *self, Expr *atom, Bindings *out) {
-    if (atom->kind == EXPR_VARIABLE && map_get_address(&self->tuples, atom->variable))
+static Expr *spell_out_tuple(Map *tuples, Expr *atom, Bindings *out) {
+    if (atom->kind == EXPR_VARIABLE && map_get_address(tuples, atom->variable))
         return atom;
     Expr *tuple = expr_new(EXPR_TUPLE, atom->location, atom->type);
     EACH(i, atom->type->parts)
         PUSH(tuple->operands, bind_value(out, field_step(atom, i)));
-    return name_step(self, tuple, out);
+    return name_step(tuples, tuple, out);
 }
 
-static void name_operands(Normaliser *self, Expr *expr, Bindings *out) {
+static void name_operands(Map *tuples, Expr *expr, Bindings *out) {
     size_t count = expr->kind == EXPR_IF ? 1 : expr->operands.count;
     for (size_t i = 0; i < count; i++) {
         Expr **operand = &expr->operands.items[i];
-        *operand = name_step(self, to_step(self, *operand, INSIDE, out), out);
+        *operand = name_step(tuples, to_step(tuples, *operand, INSIDE, out), out);
         if (expr->kind == EXPR_OPERATOR && expr->op.row->style == OPERANDS_TUPLE)
-            *operand = spell_out_tuple(self, *operand, out);
+            *operand = spell_out_tuple(tuples, *operand, out);
     }
 }
 
-static void flatten_bindings(Normaliser *self, Bindings bindings, Bindings *out) {
+static void flatten_bindings(Map *tuples, Bindings bindings, Bindings *out) {
     EACH(i, bindings) {
         Binding binding = bindings.items[i];
-        binding.value = to_step(self, binding.value, INSIDE, out);
+        binding.value = to_step(tuples, binding.value, INSIDE, out);
         if (binding.value->kind == EXPR_TUPLE)
-            map_set_address(&self->tuples, binding.variable, binding.value);
+            map_set_address(tuples, binding.variable, binding.value);
         PUSH(*out, binding);
     }
 }
 
 // A call stays inside its checks, so that it is still a tail call.
-static Expr *apply_checks(Normaliser *self, Expr *step, const Pending *checks, Bindings *out) {
+static Expr *apply_checks(Map *tuples, Expr *step, const Pending *checks, Bindings *out) {
     bool is_call = step->kind == EXPR_CALL;
     for (; checks; checks = checks->outer) {
         const Expr *check = checks->check;
-        Expr *operand = is_call ? step : name_step(self, step, out);
+        Expr *operand = is_call ? step : name_step(tuples, step, out);
         step = expr_with(EXPR_CHECK, check->location, check->type, 1, &operand);
         step->guard = check->guard;
     }
@@ -89,44 +86,42 @@ static Expr *apply_checks(Normaliser *self, Expr *step, const Pending *checks, B
 }
 
 // Normalises the bodies of an `if`, a match or a loop. The pending checks move into them.
-static void enter_branches(Normaliser *self, Expr *expr, Place place) {
+static void enter_branches(Map *tuples, Expr *expr, Place place) {
     if (expr->kind == EXPR_IF) {
         for (size_t i = 1; i < expr->operands.count; i++)
-            expr->operands.items[i] = to_body(self, expr->operands.items[i], place);
+            expr->operands.items[i] = to_body(tuples, expr->operands.items[i], place);
     } else if (expr->kind == EXPR_MATCH) {
         EACH(i, expr->match.arms)
-            expr->match.arms.items[i].body = to_body(self, expr->match.arms.items[i].body, place);
+            expr->match.arms.items[i].body = to_body(tuples, expr->match.arms.items[i].body, place);
     } else {
-        expr->loop.body = to_body(self, expr->loop.body, place);
+        expr->loop.body = to_body(tuples, expr->loop.body, place);
     }
     for (const Pending *pending = place.checks; pending; pending = pending->outer)
         expr->type = pending->check->type;
 }
 
-static Expr *to_step(Normaliser *self, Expr *expr, Place place, Bindings *out) {
+static Expr *to_step(Map *tuples, Expr *expr, Place place, Bindings *out) {
     guard_stack(expr->location);
     if (expr->kind == EXPR_BLOCK) {
-        flatten_bindings(self, expr->block.bindings, out);
-        return to_step(self, expr->block.result, place, out);
+        flatten_bindings(tuples, expr->block.bindings, out);
+        return to_step(tuples, expr->block.result, place, out);
     }
     if (expr->kind == EXPR_CHECK && place.is_tail) {
         Pending pending = {expr, place.checks};
-        return to_step(self, expr->operands.items[0], (Place){true, &pending}, out);
+        return to_step(tuples, expr->operands.items[0], (Place){true, &pending}, out);
     }
-    name_operands(self, expr, out);
+    name_operands(tuples, expr, out);
     if (expr->kind == EXPR_IF || expr->kind == EXPR_MATCH || expr->kind == EXPR_LOOP) {
-        enter_branches(self, expr, place);
+        enter_branches(tuples, expr, place);
         return expr;
     }
     if (expr->kind == EXPR_FUNCTION)
-        expr->function.body = to_body(self, expr->function.body, (Place){.is_tail = true});
-    return expr->kind == EXPR_CONTINUE ? expr : apply_checks(self, expr, place.checks, out);
+        expr->function.body = to_body(tuples, expr->function.body, (Place){.is_tail = true});
+    return expr->kind == EXPR_CONTINUE ? expr : apply_checks(tuples, expr, place.checks, out);
 }
 
 bool normalise_module(Module *module) {
-    EACH(i, module->definitions) {
-        Normaliser self = {0};
-        to_body(&self, module->definitions.items[i]->function, INSIDE);
-    }
+    EACH(i, module->definitions)
+        to_body(&(Map){0}, module->definitions.items[i]->function, INSIDE);
     return true;
 }

@@ -2,15 +2,6 @@
 #include "lang/free.h"
 #include "repl/workspace/parts.h"
 
-static void replace_variables(Expr **slot, void *replacements) {
-    Expr *expr = *slot;
-    const Bound *bound =
-        expr->kind == EXPR_VARIABLE ? map_get_address(replacements, expr->variable) : NULL;
-    if (bound)
-        expr->variable = bound->variable;
-    expr_each_child(expr, replace_variables, replacements);
-}
-
 Bounds capture_variables(Workspace *workspace, Expr *expr, const Variable *self,
                          const Map *unnamed) {
     Variables free = free_variables(expr);
@@ -26,10 +17,14 @@ Bounds capture_variables(Workspace *workspace, Expr *expr, const Variable *self,
         if (!bound)
             UNREACHABLE();
         PUSH(inputs, bound);
-        map_set_address(&replacements, variable, bound);
+        map_set_address(&replacements, variable, bound->variable);
     }
-    if (inputs.count)
-        replace_variables(&expr, &replacements);
+    Exprs nodes = inputs.count ? expr_nodes(expr) : (Exprs){0};
+    EACH(i, nodes) {
+        Expr *use = nodes.items[i];
+        if (use->kind == EXPR_VARIABLE && map_get_address(&replacements, use->variable))
+            use->variable = map_get_address(&replacements, use->variable);
+    }
     return inputs;
 }
 

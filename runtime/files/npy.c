@@ -21,15 +21,8 @@ typedef struct Scanner {
     const char *label, *start, *next;
 } Scanner;
 
-static char class_letter(DType dtype) {
-    switch (dtype_class(dtype)) {
-    case CLASS_BOOL: return 'b';
-    case CLASS_SIGNED: return 'i';
-    case CLASS_UNSIGNED: return 'u';
-    case CLASS_FLOAT: return 'f';
-    }
-    UNREACHABLE();
-}
+// numpy's letter for a kind of element is also the first of its name: b, i, u or f.
+static char class_letter(DType dtype) { return *dtype_name(dtype); }
 
 _Noreturn static void fail_expected(const Scanner *scanner, const char *what) {
     fail(NOWHERE, "%s: the .npy header is damaged: expected %s at its byte %td", scanner->label,

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "runtime/bools.h"
 
+#include <ctype.h>
 #include <jansson.h>
 #include <stdlib.h>
 
@@ -28,15 +29,11 @@ typedef struct Reader {
     VECTOR(Entry) entries;
 } Reader;
 
+// "BOOL", or as in "I8", "U16" and "F32".
 static const char *dtype_code(DType dtype) {
-    size_t bits = 8 * dtype_size(dtype);
-    switch (dtype_class(dtype)) {
-    case CLASS_BOOL: return "BOOL";
-    case CLASS_SIGNED: return string_format("I%zu", bits);
-    case CLASS_UNSIGNED: return string_format("U%zu", bits);
-    case CLASS_FLOAT: return string_format("F%zu", bits);
-    }
-    UNREACHABLE();
+    return dtype == DTYPE_BOOL
+               ? "BOOL"
+               : string_format("%c%zu", toupper(*dtype_name(dtype)), 8 * dtype_size(dtype));
 }
 
 static void decode_dtype(Entry *entry, const char *code) {

@@ -8,13 +8,6 @@ typedef struct Extent {
     int64_t parts, elements;
 } Extent;
 
-static void measure(Extent *extent, Value value, int depth);
-
-static void measure_fields(Extent *extent, const Value *fields, size_t count, int depth) {
-    for (size_t i = 0; i < count; i++)
-        measure(extent, fields[i], depth + 1);
-}
-
 static int64_t padded_count(const Tensor *tensor) {
     int64_t count = 1;
     for (int axis = 0; axis < tensor->rank; axis++)
@@ -33,9 +26,10 @@ static void measure(Extent *extent, Value value, int depth) {
     switch (value.kind) {
     case VALUE_SCALAR: extent->elements++; break;
     case VALUE_TENSOR: extent->elements += padded_count(value.tensor); break;
-    case VALUE_TUPLE: measure_fields(extent, value.tuple->fields, value.tuple->count, depth); break;
+    case VALUE_TUPLE:
     case VALUE_DATA:
-        measure_fields(extent, value.data->fields, value.data->tag->field_count, depth);
+        for (size_t i = 0; i < value_field_count(value); i++)
+            measure(extent, value_fields(value)[i], depth + 1);
         break;
     case VALUE_LIST:
         for (const List *rest = value.list; rest; rest = list_tail(rest))

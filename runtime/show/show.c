@@ -16,8 +16,6 @@ typedef struct Place {
     int64_t *items_left;
 } Place;
 
-typedef VECTOR(const char *) Parts;
-
 static const char *show_part(Value value, const Place *place);
 
 void show_element(Text *out, DType dtype, Element element) {
@@ -41,7 +39,7 @@ static Place place_behind(const Place *place, const char *opening) {
 }
 
 // Returns false, having added `...` for all the rest, when no more may be shown.
-static bool add_part(Parts *parts, Value value, const Place *place) {
+static bool add_part(Strings *parts, Value value, const Place *place) {
     bool has_room = *place->items_left > 0 && place->depth <= SHOWN_DEPTH_LIMIT;
     PUSH(*parts, has_room ? show_part(value, place) : "...");
     return has_room;
@@ -57,7 +55,7 @@ static void add_indented(Text *out, const char *lines, size_t indent) {
 }
 
 // If one part has several lines, each starts a line. Otherwise they fill lines of `width` columns.
-static const char *enclose(const char *opening, Parts parts, const char *closing, size_t width) {
+static const char *enclose(const char *opening, Strings parts, const char *closing, size_t width) {
     bool is_tall = false;
     EACH(i, parts)
         is_tall |= strchr(parts.items[i], '\n') != NULL;
@@ -80,7 +78,7 @@ static const char *enclose(const char *opening, Parts parts, const char *closing
 
 static const char *show_fields(const char *opening, const Value *fields, size_t count,
                                const char *closing, const Place *inner) {
-    Parts parts = {0};
+    Strings parts = {0};
     for (size_t i = 0; i < count && add_part(&parts, fields[i], inner); i++)
         continue;
     return enclose(opening, parts, closing, SIZE_MAX);
@@ -110,7 +108,7 @@ static const char *show_ref(const Value *ref, const Place *place) {
 
 static const char *show_list(const List *list, const Place *place) {
     Place inner = place_behind(place, "[");
-    Parts parts = {0};
+    Strings parts = {0};
     int64_t length = list_length(list);
     for (int64_t i = 0; i < length && add_part(&parts, list_get(list, i), &inner); i++) {
         if (length > ABRIDGE_ABOVE && i == EDGE_ITEMS - 1) {
