@@ -38,13 +38,16 @@ static unsigned broadcast_axes(const Tensor *tensor, int rank) {
     return axes;
 }
 
-// One bit for each axis that is reduced.
-static unsigned reduced_axes(const Call *call, int rank) {
+// One bit for each axis that the attributes choose.
+static unsigned chosen_axes(const Call *call, int rank) {
     const Reduce *reduce = call->settings;
-    if (reduce->collapses)
-        return broadcast_axes(call->operands[1], rank);
     unsigned all = (1U << rank) - 1, named = resolve_axes(call, reduce->axis, rank);
     return !named ? all : reduce->exclude ? all & ~named : named;
+}
+
+static unsigned reduced_axes(const Call *call, int rank) {
+    const Reduce *reduce = call->settings;
+    return reduce->collapses ? broadcast_axes(call->operands[1], rank) : chosen_axes(call, rank);
 }
 
 static Shape reduced_shape(const Call *call, bool needs_elements) {
@@ -337,7 +340,7 @@ static Expr *batch_reduction(Batching *batching) {
     const Call item = {.row = batching->use->op.row, .settings = batching->use->op.settings};
     int64_t axes[RANK_LIMIT];
     for (int axis = 0; axis < rank; axis++)
-        if (reduced_axes(&item, rank) >> axis & 1)
+        if (chosen_axes(&item, rank) >> axis & 1)
             axes[count++] = 1 + axis;
     return count ? batch_apply(batching, WITH(attribute_integers("axis", count, axes),
                                               attribute_integer("exclude", 0)))
