@@ -36,6 +36,8 @@ static const Pass PASSES[] = {
      .transform = batch_products, .then = {"normalise", "simplify", "carried", "weights"}},
     {"grow", "carries a tensor that grows with its growing axis first", .transform = grow_in_place,
      THEN_TIDY},
+    {"sink", "moves a write behind the steps that still read its operand",
+     .transform = sink_writes},
     {"partition", "wraps what an outside backend takes in functions of its own",
      .transform = partition_module},
     {"own", "lets writes reuse the memory of a tensor that nothing reads afterwards",

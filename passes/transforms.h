@@ -18,6 +18,7 @@ bool batch_trees(Module *module);
 bool hoist_invariants(Module *module);
 bool batch_products(Module *module);
 bool grow_in_place(Module *module);
+bool sink_writes(Module *module);
 
 // Simplifies, and also folds operators on large constants. It comes after the passes that let such
 // operators cancel, so that no weight is copied in vain.

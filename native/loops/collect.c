@@ -47,7 +47,7 @@ static const Staged *row_of(Translator *self, const Staged *columns, Wire row) {
 const Staged *collect_item(Translator *self, const Staged *item, const Staged *list) {
     Builder *builder = self->builder;
     Collection *collection = list->collection;
-    require_latest(self, list);
+    require_intact(self, list);
     if (!collection->columns && collection->trips->distance) {
         int64_t distance =
             known_integer(self, collection->trips->distance, "the length of this list");
@@ -63,8 +63,7 @@ const Staged *collect_item(Translator *self, const Staged *item, const Staged *l
     assign_home(self, row_of(self, collection->columns, list->wire), item);
     Staged *longer = duplicate(list, sizeof *list);
     longer->wire = build_offset(builder, list->wire, 1);
-    longer->edition = self->editions.items[list->variable] = ++self->edition_count;
-    return longer;
+    return new_version(self, longer);
 }
 
 static const Staged *reversed(const Staged *list) {
@@ -106,7 +105,7 @@ const Staged *translate_local_list(Translator *self, const Expr *step, Stageds o
     if (!list || (list->kind != STAGED_ITEMS && list->kind != STAGED_COLLECTED))
         return NULL;
     if (list->kind == STAGED_COLLECTED)
-        require_latest(self, list);
+        require_intact(self, list);
     if (is_operator(step, "list.rev"))
         return reversed(list);
     if (is_operator(step, "list.stack"))

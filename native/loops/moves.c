@@ -139,7 +139,7 @@ const Staged *read_home(Translator *self, const Staged *home) {
     if (home->wire)
         value->wire = build_read(self->builder, home->wire);
     if (home->kind == STAGED_SEQUENCE || home->kind == STAGED_COLLECTED)
-        value->edition = self->editions.items[home->variable] = ++self->edition_count;
+        return new_version(self, value);
     EACH(i, home->fields)
         PUSH(value->fields, read_home(self, home->fields.items[i]));
     return value;
@@ -190,9 +190,8 @@ static void plan_moves(Translator *self, const Staged *to, const Staged *from, c
         to->variable != from->variable || to->is_reversed != from->is_reversed)
         give_up(self, "%s is not built the same way every time", variable_name(name));
     if (from->kind == STAGED_COLLECTED ||
-        (from->kind == STAGED_SEQUENCE &&
-         (self->decisions->is_stack[from->variable] || (self->nesting && from->edition))))
-        require_latest(self, from);
+        (from->kind == STAGED_SEQUENCE && !from->lowest_write && self->nesting && from->edition))
+        require_intact(self, from);
     if (to->wire)
         PUSH(*moves, (Move){to, from});
     EACH(i, to->fields)

@@ -1,8 +1,11 @@
 // A loop's lists and growing tensors, as rows of tables (see Role in native/loops/blueprint.h).
 //
 // An edit writes its row at once, behind those that its operand has used. So two edits of the same
-// value on one path would write the same row, and only the latest edition may be edited. A stack
-// reuses the rows that it has popped, so there only the latest may be read, too.
+// value on one path would write the same row, and only the latest edition may be edited.
+//
+// A stack also reuses the rows that it has popped. Each version of it therefore keeps track of the
+// lowest row that has been written since it was made, and may be used as long as that is not one of
+// its own.
 #include "native/loops/staged.h"
 
 #include "ops/traits.h"
@@ -36,7 +39,7 @@ static void take_role(Translator *self, const Staged *sequence, Role role, Value
     Carried *carried = carried_of(self, sequence);
     bool is_at_front = role == ROLE_WALKED || role == ROLE_PREPENDED;
     role = is_at_front && is_stack(self, sequence) ? ROLE_STACK : role;
-    if (carried->role == ROLE_KEPT) {
+    if (carried->role == ROLE_KEPT && (is_at_front || !is_stack(self, sequence))) {
         carried->table = new_table(self, item);
     } else if (carried->role != role) {
         if (is_at_front && (carried->role == ROLE_WALKED || carried->role == ROLE_PREPENDED))
@@ -62,23 +65,71 @@ static Wire list_length_wire(Translator *self, const Staged *list) {
     return load_integer(self, carried_of(self, list)->cursor_buffer, offsetof(Cursor, list_length));
 }
 
-void require_latest(Translator *self, const Staged *list) {
-    if (list->edition != self->editions.items[list->variable])
+const Staged *new_version(Translator *self, Staged *list) {
+    if (list->kind == STAGED_SEQUENCE && is_stack(self, list)) {
+        list->lowest_write =
+            build_accumulator(self->builder, build_index(self->builder, INT64_MAX), 1);
+        PUSH(self->stack_versions, list);
+    }
+    list->edition = self->editions.items[list->variable] = ++self->edition_count;
+    return list;
+}
+
+static void note_write(Translator *self, const Staged *stack) {
+    EACH(i, self->stack_versions) {
+        Wire lowest = self->stack_versions.items[i]->lowest_write;
+        if (self->stack_versions.items[i]->variable == stack->variable)
+            build_write(
+                self->builder, lowest,
+                build_lesser(self->builder, build_read(self->builder, lowest), stack->wire));
+    }
+}
+
+void require_intact(Translator *self, const Staged *list) {
+    if (list->lowest_write)
+        build_require(self->builder,
+                      build_primitive(self->builder, SCALAR_LESS_EQUAL, list->wire,
+                                      build_read(self->builder, list->lowest_write)));
+    else if (list->edition != self->editions.items[list->variable])
         give_up(self, "it uses an older version of a list that it has changed");
 }
 
 static const Staged *edit(Translator *self, const Staged *sequence, Role role, const Staged *item) {
-    require_latest(self, sequence);
-    if (is_stack(self, sequence) && sequence->edition <= self->loop_edition)
-        give_up(self, "an inner loop adds to an older version of a list");
+    require_intact(self, sequence);
     take_role(self, sequence, role,
               layout_widened(layout_of_staged(self, item),
                              role == ROLE_UPDATED ? NULL : item_type(self, sequence)));
     build_jump_unless(self->builder, has_row(self, sequence), self->pause);
-    Staged *edited = moved_by(self, sequence, 1);
     assign_home(self, row_home(self, &carried_of(self, sequence)->table, sequence->wire), item);
-    edited->edition = self->editions.items[sequence->variable] = ++self->edition_count;
-    return edited;
+    note_write(self, sequence);
+    return new_version(self, moved_by(self, sequence, 1));
+}
+
+// A stack can be emptied once all of it is in the table.
+const Staged *adapted_to(Translator *self, const Staged *home, const Staged *value) {
+    if (home->kind == STAGED_COMPOUND && value->kind == STAGED_COMPOUND &&
+        home->fields.count == value->fields.count) {
+        Staged *compound = NEW_WITH(Staged, .kind = STAGED_COMPOUND, .tag = value->tag);
+        EACH(i, value->fields)
+            PUSH(compound->fields, adapted_to(self, home->fields.items[i], value->fields.items[i]));
+        return compound;
+    }
+    if (value->lowest_write)
+        require_intact(self, value);
+    if (home->kind != STAGED_SEQUENCE || value->kind != STAGED_ITEMS)
+        return value;
+    if (!is_stack(self, home)) {
+        self->decisions->is_stack[home->variable] = self->needs_restart = true;
+        give_up(self, "a list starts afresh");
+    }
+    Wire zero = build_index(self->builder, 0);
+    build_require(self->builder,
+                  build_primitive(self->builder, SCALAR_EQUAL, list_length_wire(self, home), zero));
+    const Staged *stack = new_version(
+        self, NEW_WITH(Staged, .kind = STAGED_SEQUENCE, .wire = zero, .variable = home->variable));
+    for (size_t i = value->fields.count; i-- > 0;)
+        stack = edit(self, stack, ROLE_PREPENDED, value->fields.items[i]);
+    return stack;
 }
 
 const Staged *translate_cons(Translator *self, const Staged *item, const Staged *list) {
@@ -112,8 +163,6 @@ static void begin_reading(Translator *self, const Staged *list) {
     take_role(self, list, ROLE_WALKED, layout);
     if (table_row_bytes(&carried_of(self, list)->table) > WALKED_ITEM_BYTE_LIMIT)
         give_up(self, "the items of this list are too large to be worth copying");
-    if (is_stack(self, list))
-        require_latest(self, list);
 }
 
 static Wire length_of(Translator *self, const Staged *list) {
@@ -125,6 +174,8 @@ static Wire length_of(Translator *self, const Staged *list) {
 void test_for_item(Translator *self, const Staged *list, Wire if_empty) {
     Builder *builder = self->builder;
     begin_reading(self, list);
+    if (is_stack(self, list))
+        require_intact(self, list);
     Wire zero = build_index(builder, 0), if_not_here = build_label(builder),
          if_here = build_label(builder);
     build_jump_unless(builder,

@@ -52,8 +52,9 @@ typedef struct Staged {
     bool is_view;           // it is a part of a larger tensor
     const DataTag *tag;
     VECTOR(const struct Staged *) fields;
-    size_t variable; // of a sequence
-    int edition;     // of a sequence: the edit that made it
+    size_t variable;   // of a sequence
+    int edition;       // of a sequence: the edit that made it
+    Wire lowest_write; // of a stack: an accumulator, for the lowest row written since then
     Collection *collection;
     bool is_reversed; // of a collected list: its first item is the first row
 } Staged;
@@ -89,8 +90,8 @@ typedef struct Translator {
     bool is_committing;   // the iteration can no longer be abandoned
     VECTOR(int) editions; // the latest of each sequence and collected list, on the path at hand
     int edition_count;
-    int nesting;        // of inner loops
-    int loop_edition;   // the last that was made outside the innermost of those
+    int nesting; // of inner loops
+    Stageds stack_versions;
     const Expr *arm;    // the innermost that only some iterations take
     Exprs callees;      // the functions whose calls are being translated
     Wire abandon;       // the label that leaves the iteration to the VM
@@ -218,10 +219,17 @@ void translate_check(Translator *self, const Expr *check, const Staged *value);
 
 // sequences.c
 
-// Gives up unless it is the latest edition of its list.
-void require_latest(Translator *self, const Staged *list);
+// Makes a sequence or a collected list the latest edition, and returns it.
+const Staged *new_version(Translator *self, Staged *list);
+
+// Gives up, or has the kernel check, unless the list's rows are as they were when it was made.
+void require_intact(Translator *self, const Staged *list);
 
 const Staged *new_sequence(Translator *self, size_t variable);
+
+// The value as one that can be assigned to the home: where that holds a sequence, a list of known
+// items replaces all of the sequence's.
+const Staged *adapted_to(Translator *self, const Staged *home, const Staged *value);
 const Staged *translate_cons(Translator *self, const Staged *item, const Staged *list);
 
 // NULL if the step does nothing to a sequence.

@@ -108,11 +108,17 @@ static void commit_iteration(Translator *self, const Cycle *loop, Stageds values
     self->is_committing = false;
 }
 
-static void next_iteration(Translator *self, const Cycle *cycle, Stageds values) {
+static void assign_variables(Translator *self, const Cycle *cycle, Stageds values) {
+    EACH(i, values)
+        values.items[i] = adapted_to(self, cycle->homes.items[i], values.items[i]);
     if (cycle->iterations)
         commit_iteration(self, cycle, values);
     else
         assign_homes(self, cycle->homes, values, (const Variable *const *)cycle->variables.items);
+}
+
+static void next_iteration(Translator *self, const Cycle *cycle, Stageds values) {
+    assign_variables(self, cycle, values);
     build_jump(self->builder, cycle->head);
 }
 
@@ -154,13 +160,10 @@ static void translate_inner_loop(Translator *self, const Expr *expr, Destination
                 self, layout_widened(layout_of_staged(self, first), loop.variables.items[i]->type));
         PUSH(loop.homes, new_home(self, first, loop.variables.items[i]->is_owned));
     }
-    int outer_edition = self->loop_edition;
     self->nesting++;
-    assign_homes(self, loop.homes, loop.first, NULL);
-    self->loop_edition = self->edition_count;
+    assign_variables(self, &loop, loop.first);
     begin_iteration(self, &loop);
     translate_to(self, expr->loop.body, destination);
-    self->loop_edition = outer_edition;
     self->nesting--;
 }
 
@@ -310,7 +313,7 @@ static const Staged *common_home(Translator *self, Stageds values) {
         is_same &= value == values.items[0];
         is_compound &=
             value->kind == STAGED_COMPOUND && value->fields.count == values.items[0]->fields.count;
-        model = value->kind == STAGED_COLLECTED ? value : model;
+        model = value->kind == STAGED_COLLECTED || value->kind == STAGED_SEQUENCE ? value : model;
         if (value->kind == STAGED_VARIANT || value->tag != model->tag)
             return variant_home(self, values);
     }
@@ -341,8 +344,6 @@ static const Staged *translate_joined(Translator *self, const Expr *expr, const 
     Wire start = build_label(builder), homes = build_label(builder), end = build_label(builder);
     build_jump(builder, homes);
     build_place(builder, start);
-    const int *editions = saved_editions(self);
-    size_t sequence_count = self->blueprint->carried.count;
     translate_to(self, expr, (Destination){&exits, .function = function});
     EACH(i, exits)
         PUSH(values, exits.items[i].value);
@@ -351,22 +352,17 @@ static const Staged *translate_joined(Translator *self, const Expr *expr, const 
     build_place(builder, homes); // it runs first, but only now is it known what they are
     const Staged *home = common_home(self, values);
     build_jump(builder, start);
-    const int *last_editions = saved_editions(self);
+    const int *editions = saved_editions(self);
     self->nesting++;
     EACH(i, exits) {
         restore_editions(self, exits.items[i].editions, exits.items[i].edition_count);
         build_place(builder, exits.items[i].label);
-        assign_home(self, home, values.items[i]);
+        assign_home(self, home, adapted_to(self, home, values.items[i]));
         build_jump(builder, end);
     }
     self->nesting--;
     if (exits.count > 1)
-        restore_editions(self, last_editions, self->editions.count);
-    // A push on any of the ways may have overwritten a row of the stack as it was before.
-    for (size_t k = 0; k < sequence_count && !self->region->self; k++)
-        EACH(i, exits)
-            if (self->decisions->is_stack[k] && exits.items[i].editions[k] != editions[k])
-                self->editions.items[k] = ++self->edition_count;
+        restore_editions(self, editions, self->editions.count);
     build_place(builder, end);
     return read_home(self, home);
 }

@@ -78,7 +78,8 @@ class Profile(CommandTest):
         self.assertEqual(profile["copies"], [{"line": 3, "reader_line": 4}])
         table = self.baton("profile", "main.relay", *flags)
         self.assertIn("main.relay:4:35: the old value is still read", table)
-        self.assertEqual(self.profile(program.replace("OLD", "%next"), *flags)["copies"], [])
+        for harmless in ("%next", "%x[%n]"):
+            self.assertEqual(self.profile(program.replace("OLD", harmless), *flags)["copies"], [])
 
     def test_a_whole_recursion_counts_its_calls(self):
         program = """def @main(%n: int32) -> int32 {

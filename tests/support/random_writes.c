@@ -46,6 +46,7 @@ static const char *const TABLES[] = {
     "maximum($T, $O)",
     "($T, $O).0",
     "$K",
+    "(let %t = $T; let %at = $I; %t with [%at] = %t[0] with [0] = %t[%at])",
     "(ref_write($F, ref_read($F) with [$I] += $R); $T)",
     "(let %old = ref_read($F); ref_write($F, $T); %old)",
     "(let %grow = fn (%i: int32, %wide: Tensor[($H, ?), $D], %best: Tensor[($H), $D]) -> "
@@ -68,6 +69,8 @@ static const char *const ROWS[] = {"$T[$I]",
 
 static const char *const LISTS[] = {
     "Cons($R, $L)",
+    "if (floor_mod($C, 5) == 3) { Cons($R, Nil) } else { $L }",
+    "match ($L) { Nil => Nil, Cons(%top, %rest) => Cons(-%top, %rest) }",
     "match ($L) { Nil => $L, Cons(_, %rest) => %rest }",
     "match ($L) { Cons(%a, Cons(%b, %rest)) => Cons(%a - %b, %rest), _ => Cons($R, Cons($R, $L)) }",
     "if (floor_mod($C, 3) == 0) { $L } else { Cons($R, $L) }",

@@ -191,6 +191,15 @@ static void a_list_may_be_a_stack(void) {
                    "%s");
 }
 
+static void a_stack_may_start_afresh(void) {
+    require_native("%s, %sum", "Cons(7, Nil), 0",
+                   "let %t = match (%s) { Nil => Nil, Cons(%top, %rest) => if (mod(%top, 3) == 0) "
+                   "{ %rest } else { %s } };\n"
+                   "%go(%i + 1, if (mod(%i, 11) == 10) { Cons(%sum, Nil) } else { Cons(%i, %t) }, "
+                   "%sum + @length(%s))",
+                   "(%s, %sum)");
+}
+
 static void constructors_may_vary(void) {
     require_native("%best", "None",
                    "%go(%i + 1, match (%best) { None => Some(%rows[%i]), Some(%b) => if (sum(%b) > "
@@ -318,7 +327,8 @@ RUN_TESTS(TEST(state_stays_in_native_code), TEST(variables_are_assigned_all_at_o
           TEST(tables_are_written_in_place), TEST(an_abandoned_iteration_is_undone),
           TEST(windows_and_inner_scans_are_compiled),
           TEST(the_runtime_applies_operators_without_a_lowering), TEST(a_list_may_be_a_stack),
-          TEST(constructors_may_vary), TEST(references_become_variables),
+          TEST(a_stack_may_start_afresh), TEST(constructors_may_vary),
+          TEST(references_become_variables),
           TEST(a_branch_without_a_translation_costs_only_its_own_iterations),
           TEST(obstacles_are_named), TEST(one_kernel_serves_every_length),
           TEST(recursions_on_scalars_are_compiled), TEST(deep_recursion_goes_back_to_the_vm))
