@@ -216,6 +216,11 @@ void baton_control_free(baton_control *control);
 /* Stops the control's call, or else its next one. Any thread or signal handler may do this. */
 void baton_cancel(baton_control *control);
 
+/* Hands each line of a program's `print` to `handler`, which may be NULL, as it is at first. It
+ * serves the whole process, so set it while no call runs. The handler runs on the calling thread,
+ * also inside a stream's push, and cannot call Baton. `line` ends with a line break. */
+void baton_on_print(void (*handler)(void *context, const char *line), void *context);
+
 /* ---- Streams: a function that is called once per frame, and keeps its state in between */
 
 /* Parameter `input` takes field `output` of the last result. A result that is no tuple is field 0.

@@ -2,6 +2,7 @@
 #include "api/handles.h"
 #include "base/clock.h"
 #include "inspect/profile.h"
+#include "runtime/show/print.h"
 #include "runtime/threads/deadline.h"
 
 #include <stdlib.h>
@@ -76,6 +77,10 @@ static const char cancelled[] = CANCELLED;
 void baton_cancel(baton_control *control) { control->stop.reason = cancelled; }
 
 // ---- Calls
+
+void baton_on_print(void (*handler)(void *context, const char *line), void *context) {
+    set_print_handler(handler, context);
+}
 
 struct Call;
 

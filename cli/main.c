@@ -1,5 +1,6 @@
 // The baton program. A command's output is printed only once the command has succeeded.
 #include "cli/job.h"
+#include "runtime/show/print.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -30,6 +31,8 @@ static void report(void *context) {
     print_errors(&invocation->options, &invocation->error);
 }
 
+static void write_line(void *file, const char *line) { fputs(line, file); }
+
 int main(int count, char **words) {
     const char *obstacle = memory_start();
     if (obstacle) {
@@ -39,6 +42,7 @@ int main(int count, char **words) {
     // A write past `ulimit -f`, or to a closed pipe, then fails like any other.
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
+    set_print_handler(write_line, stderr);
     Invocation invocation = {.count = count, .words = words};
     Resources *resources; // outside backends are promised that their states are released
     Error *error = protect_with_new_resources(&resources, run_noting_reads, &invocation);

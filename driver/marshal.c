@@ -46,17 +46,6 @@ _Noreturn static void fail_part(const Rewriter *rewriter, Value part, const Type
          *path ? " at " : "", path, describe(part), cure);
 }
 
-static int64_t wanted_size(NamedSizes *sizes, Dim dim, int64_t met) {
-    if (!dim.name)
-        return dim.size < 0 ? met : dim.size;
-    sizes->uses++;
-    EACH(i, sizes->known)
-        if (sizes->known.items[i].name == dim.name)
-            return sizes->known.items[i].size;
-    PUSH(sizes->known, (Dim){.size = met, .name = dim.name});
-    return met;
-}
-
 static void check_tensor(const Rewriter *rewriter, Value part, const Type *type) {
     Tensor storage;
     const Tensor *tensor = value_peek_tensor(&part, &storage);
@@ -65,16 +54,16 @@ static void check_tensor(const Rewriter *rewriter, Value part, const Type *type)
                   string_format("; convert it to %s", dtype_name(type->tensor.dtype)));
     if (type->tensor.rank != RANK_UNKNOWN && type->tensor.rank != tensor->rank)
         fail_part(rewriter, part, type, "");
-    for (int axis = 0; axis < type->tensor.rank; axis++) {
-        Dim dim = type->tensor.dims[axis];
-        int64_t wanted =
-            wanted_size(((Conforming *)rewriter->context)->sizes, dim, tensor->shape[axis]);
-        if (wanted != tensor->shape[axis])
-            fail_part(rewriter, part, type,
-                      dim.name
-                          ? string_format(", and %s is %lld", dim.name->name, (long long)wanted)
-                          : "");
-    }
+    NamedSizes *sizes = ((Conforming *)rewriter->context)->sizes;
+    int axis = misfit_axis(sizes, type, tensor->shape);
+    if (axis < 0)
+        return;
+    const TypeParameter *name = type->tensor.dims[axis].name;
+    Size wanted = name ? named_size(sizes, name) : SIZE_OPAQUE;
+    fail_part(rewriter, part, type,
+              wanted == SIZE_OPAQUE
+                  ? ""
+                  : string_format(", and %s is %lld", name->name, (long long)wanted));
 }
 
 static Value with_own_constructor(const Rewriter *rewriter, Value part, const Type *type) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "lang/dimension.h"
 #include "lang/ir.h"
 
 static inline const char *parameter_name(const Variable *parameter) {
@@ -11,12 +12,6 @@ static inline const char *parameter_name(const Variable *parameter) {
 
 // The error for a call that leaves the parameter out.
 Error *missing_argument(const Variable *parameter);
-
-// The sizes that the arguments of one call have given to named dimensions. It starts as zeros.
-typedef struct NamedSizes {
-    VECTOR(Dim) known;
-    size_t uses;
-} NamedSizes;
 
 // Checks a host's value against a checked parameter, and gives it that type's constructors.
 Value value_conform(Value value, const Variable *parameter, NamedSizes *sizes);

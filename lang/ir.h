@@ -29,6 +29,7 @@ typedef enum AttributeKind {
     ATTRIBUTE_REAL,
     ATTRIBUTE_STRING,
     ATTRIBUTE_LIST,
+    ATTRIBUTE_SIZE,   // a named dimension or a sum; the checker makes an operand of it
     ATTRIBUTE_OPAQUE, // a meta[...] reference that means nothing to Baton; it prints as None
 } AttributeKind;
 
@@ -39,6 +40,7 @@ typedef struct AttributeValue {
         int64_t integer; // also a bool
         double real;
         const char *string;
+        const TypeParameter *size;
         VECTOR(struct AttributeValue) list;
     };
 } AttributeValue;

@@ -52,13 +52,27 @@ static bool same_parameter(const TypeParameter *a, const TypeParameter *b,
     return a == b;
 }
 
+static bool same_name_or_sum(const TypeParameter *a, const TypeParameter *b,
+                             const Renaming *renaming) {
+    if (!a || !b || !a->sum.terms.count)
+        return same_parameter(a, b, renaming);
+    size_t matches = 0;
+    EACH(i, a->sum.terms)
+        EACH(j, b->sum.terms)
+            matches +=
+                a->sum.terms.items[i].factor == b->sum.terms.items[j].factor &&
+                same_parameter(a->sum.terms.items[i].name, b->sum.terms.items[j].name, renaming);
+    return matches == a->sum.terms.count && matches == b->sum.terms.count &&
+           a->sum.constant == b->sum.constant;
+}
+
 static bool same_tensor(const Type *a, const Type *b, const Renaming *renaming) {
     if (a->tensor.dtype != b->tensor.dtype || a->tensor.rank != b->tensor.rank)
         return false;
     for (int axis = 0; axis < a->tensor.rank; axis++) {
         Dim left = a->tensor.dims[axis], right = b->tensor.dims[axis];
         if ((left.size != right.size && (left.size >= 0 || right.size >= 0)) ||
-            !same_parameter(left.name, right.name, renaming))
+            !same_name_or_sum(left.name, right.name, renaming))
             return false;
     }
     return true;

@@ -5,11 +5,26 @@
 #include "lang/size.h"
 #include "runtime/value.h"
 
+typedef struct Multiple {
+    int64_t factor;
+    const struct TypeParameter *name;
+} Multiple;
+
+// A constant plus multiples of different named dimensions: lang/dimension.h.
+typedef struct SizeSum {
+    VECTOR(Multiple) terms;
+    int64_t constant;
+    bool is_unknown;
+} SizeSum;
+
+enum { SUM_TERM_LIMIT = 16 };
+
 // A name in the brackets of `def @f[A, n]`, `fn [A]` or `type T[A]`. Its address is its identity.
 typedef struct TypeParameter {
     const char *name;
     Location location;
     bool is_dimension; // it is used as a size, as `n` in Tensor[(n, 4), float32]
+    SizeSum sum;       // if it has terms, this is no declared name, but stands for that sum
 } TypeParameter;
 
 typedef VECTOR(TypeParameter *) TypeParameters;
@@ -71,6 +86,7 @@ typedef struct DataType {
     Location location;
     TypeParameters parameters;
     VECTOR(Constructor *) constructors; // none for `extern type`
+    const Type *alias; // of `type Name = ...`, which a checked type never mentions; else NULL
     bool is_extern;
     bool is_list; // the prelude's List, whose values are VALUE_LIST: Cons(head, tail), then Nil
     // Once checked:

@@ -40,6 +40,7 @@ static AttributeValue take_attribute_value(Reader *reader, int depth) {
             PUSH(value.list, take_attribute_value(reader, depth + 1));
         break;
     case ATTRIBUTE_NONE:
+    case ATTRIBUTE_SIZE: // version 1 has no word for it
     case ATTRIBUTE_OPAQUE: break;
     }
     return value;

@@ -107,6 +107,13 @@ static void add_choices(Text *out, const char *const *choices, const char *separ
         text_format(out, "%s\"%s\"", i ? separator : "", choices[i]);
 }
 
+bool attribute_names_size(const AttributeValue *value) {
+    for (size_t i = 0; value->kind == ATTRIBUTE_LIST && i < value->list.count; i++)
+        if (attribute_names_size(&value->list.items[i]))
+            return true;
+    return value->kind == ATTRIBUTE_SIZE;
+}
+
 _Noreturn static void fail_kind(const Operator *row, const AttributeSpec *spec,
                                 const Attribute *written) {
     Text wanted = {0};
@@ -116,6 +123,8 @@ _Noreturn static void fail_kind(const Operator *row, const AttributeSpec *spec,
         text_add(&wanted, kind_name(spec->kind));
     if (written->value.kind == ATTRIBUTE_STRING)
         text_format(&wanted, ", not \"%s\"", written->value.string);
+    if (attribute_names_size(&written->value))
+        text_add(&wanted, "; a named size cannot stand there");
     fail(written->location, "%s: %s must be %s", row->name, spec->name, text_string(&wanted));
 }
 
@@ -179,6 +188,7 @@ static void add_fallback(Text *out, AttributeValue value) {
     case ATTRIBUTE_STRING: text_format(out, "\"%s\"", value.string); break;
     case ATTRIBUTE_NONE:
     case ATTRIBUTE_LIST:
+    case ATTRIBUTE_SIZE:
     case ATTRIBUTE_OPAQUE: text_add(out, "None"); break;
     }
 }

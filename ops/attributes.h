@@ -78,5 +78,8 @@ typedef struct AttributeSpec {
      .choices = (const char *const[]){first, __VA_ARGS__, NULL}}
 // clang-format on
 
+// Whether it is an ATTRIBUTE_SIZE, or a list with one.
+bool attribute_names_size(const AttributeValue *value);
+
 // `axis=0`, `mode="clip"|"wrap"` with the default first, or `k=<an integer>` if it is required.
 void attribute_describe(Text *out, const AttributeSpec *spec);

@@ -36,6 +36,8 @@ typedef struct Family {
     X(sequence)                                                                                    \
     X(nn)                                                                                          \
     X(product)                                                                                     \
+    X(einsum)                                                                                      \
+    X(linear)                                                                                      \
     X(convolve)                                                                                    \
     X(pool)                                                                                        \
     X(random)                                                                                      \
@@ -45,6 +47,7 @@ typedef struct Family {
 // And for each file of internal operators.
 #define INTERNAL_FAMILIES(X)                                                                       \
     X(block)                                                                                       \
+    X(einsum_operand)                                                                              \
     X(tree_walk)
 // clang-format on
 

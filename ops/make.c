@@ -170,6 +170,11 @@ Expr *make_new_axes(Maker maker, Expr *data, int axis, int count) {
                                            attribute_integer("num_newaxis", count)));
 }
 
+Expr *make_without_axis(Maker maker, Expr *data, int axis) {
+    return make_operator(maker, "squeeze", OPERANDS(data),
+                         WITH(attribute_integers("axis", 1, &(int64_t){axis})));
+}
+
 Expr *make_moved_axis(Maker maker, Expr *data, int from, int to) {
     if (!data || from == to)
         return data;

@@ -74,6 +74,7 @@ Expr *make_slice(Maker maker, Expr *data, int axis, int64_t begin, int64_t end);
 
 // Inserts `count` axes of size 1 before `axis`.
 Expr *make_new_axes(Maker maker, Expr *data, int axis, int count);
+Expr *make_without_axis(Maker maker, Expr *data, int axis); // which has size 1
 Expr *make_moved_axis(Maker maker, Expr *data, int from, int to);
 
 // What `reshape` takes besides sizes; its help explains them.

@@ -77,6 +77,7 @@ typedef struct Subscripts {
     ScalarOp merge; // of the old element and the new; SCALAR_NONE replaces it
 } Subscripts;
 
+struct Maker;                     // ops/make.h
 typedef struct Call Call;         // one use, as its rule and kernels see it: ops/family.h
 typedef struct Batching Batching; // and as its batching rule does: ops/batching.h
 
@@ -124,6 +125,9 @@ typedef struct Operator {
     bool (*can_lower)(const Expr *use);
 
     // The rest is optional, and is asked about a checked use through ops/traits.h.
+    // Makes steps of other operators that replace this use, or returns NULL. `atoms` are its
+    // operands, or the fields of its tuple, and the shape rule accepts their types.
+    Expr *(*expand)(const struct Maker *maker, const Expr *use, Exprs atoms);
     // The batching rule. TRAIT_ELEMENTWISE and TRAIT_RESHAPE each imply one.
     Expr *(*batch)(Batching *batching);
     // In place of TRAIT_TOTAL, where the answer depends on the use.

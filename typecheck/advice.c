@@ -9,7 +9,7 @@
 
 // ---- Names
 
-#define PRODUCT "a matrix product is nn.dense(a, b), which multiplies a by b's transpose"
+#define PRODUCT "a matrix product is nn.matmul(a, b), or nn.dense(a, b) with b's transpose"
 
 // What Python, numpy and PyTorch call things.
 static const struct {
@@ -39,7 +39,7 @@ static const struct {
     {"false", "did you mean False?"},
     {"not", "'not' is spelt !"},
     {"return", "there is no return: a block's value is its last expression"},
-    {"print", "nothing prints: the result of @main is shown, and --trace-calls shows every call"},
+    {"inv", "did you mean inverse?"},
 };
 
 static const char *last_word(const char *name) {

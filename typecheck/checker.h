@@ -17,8 +17,15 @@ typedef struct Local {
     Variable *variable;
     Term *term;
     const Tensor *constant; // its value, when a literal was passed to a template
+    bool is_loop;           // a function in a template that calls itself
     bool is_provisional;    // a generic function whose body has yet to complete its type
 } Local;
+
+// The functions around an expression, from the innermost out.
+typedef struct Enclosing {
+    const Function *parsed;
+    const struct Enclosing *outer;
+} Enclosing;
 
 // The definition being copied.
 //
@@ -27,6 +34,7 @@ typedef struct Local {
 typedef struct Unit {
     const struct Global *global;
     Map locals; // parsed Variable -> Local
+    const Enclosing *enclosing;
     const char *template_name;
     const Expr *template_function; // as parsed
     Location mention;              // of the template
@@ -128,6 +136,21 @@ Typed infer_name(Checker *checker, const Expr *parsed);
 
 // A constructor's field in a data type with these arguments.
 Term *field_term(Checker *checker, const Constructor *constructor, size_t field, Terms arguments);
+
+// leaves.c
+
+bool is_leaf_walk(const Expr *callee);
+Typed infer_leaf_walk(Checker *checker, const Expr *parsed);
+
+// size_values.c
+
+// A parsed expression for the named dimension that an EXPR_NAME spells, or NULL.
+const Expr *size_named(Checker *checker, const Expr *name);
+
+// If the call has named dimensions in an attribute that may have them: the parsed call of the dyn.
+// operator, whose last operand holds `sizes`. Else NULL.
+const Expr *with_sizes_as_operand(Checker *checker, const Operator *row, const Expr *call,
+                                  SizeSums *sizes);
 
 // infer_match.c
 

@@ -13,10 +13,13 @@ typedef struct Demand {
     const char *subject;
 } Demand;
 
+// A mention in a sum counts twice, since it needs a check even if it is the only one.
 static size_t count_mentions(const Type *type, const TypeParameter *name) {
     size_t count = 0;
-    for (int axis = 0; type->kind == TYPE_TENSOR && axis < type->tensor.rank; axis++)
-        count += type->tensor.dims[axis].name == name;
+    for (int axis = 0; type->kind == TYPE_TENSOR && axis < type->tensor.rank; axis++) {
+        const TypeParameter *written = type->tensor.dims[axis].name;
+        count += written == name ? 1 : 2 * dimension_mentions(written, name);
+    }
     if (type->kind == TYPE_TUPLE || type->kind == TYPE_DATA)
         EACH(i, type->parts)
             count += count_mentions(type->parts.items[i], name);
@@ -46,14 +49,18 @@ static void find_witnesses(const Type *from, const Type *to, const Demand *deman
         return;
     for (int axis = 0; to->kind == TYPE_TENSOR && axis < to->tensor.rank; axis++) {
         const TypeParameter *name = to->tensor.dims[axis].name;
-        if (!name || (from->tensor.rank == to->tensor.rank && from->tensor.dims[axis].name == name))
+        if (!name || (from->tensor.rank == to->tensor.rank &&
+                      same_dimension(from->tensor.dims[axis].name, name)))
             continue;
-        Variable *witness = map_get_address(demand->witnesses, name);
-        EACH(i, *found)
-            if (found->items[i] == witness)
-                witness = NULL;
-        if (witness)
-            PUSH(*found, witness);
+        SizeSum sum = sum_of_name(name);
+        EACH(term, sum.terms) {
+            Variable *witness = map_get_address(demand->witnesses, sum.terms.items[term].name);
+            EACH(i, *found)
+                if (found->items[i] == witness)
+                    witness = NULL;
+            if (witness)
+                PUSH(*found, witness);
+        }
     }
     if (to->kind == TYPE_TUPLE || to->kind == TYPE_DATA)
         EACH(i, to->parts)
@@ -139,19 +146,36 @@ static void coerce(Expr *expr, const Type *from, const Type *to, const Demand *d
     expr->type = to;
 }
 
+// Whether the name is a size of the type by itself, or else is the only name in one.
+static bool has_size(const Type *type, const TypeParameter *name, bool by_itself) {
+    for (int axis = 0; type->kind == TYPE_TENSOR && axis < type->tensor.rank; axis++) {
+        const TypeParameter *written = type->tensor.dims[axis].name;
+        if (written == name ||
+            (!by_itself && dimension_mentions(written, name) && written->sum.terms.count == 1))
+            return true;
+    }
+    if (type->kind == TYPE_TUPLE || type->kind == TYPE_DATA)
+        EACH(i, type->parts)
+            if (has_size(type->parts.items[i], name, by_itself))
+                return true;
+    return false;
+}
+
 // A tensor makes the best witness, as a list may be empty.
 static void choose_witnesses(const Function *function, Map *witnesses) {
     EACH(i, function->generics) {
         const TypeParameter *name = function->generics.items[i];
-        Variable *best = NULL;
+        int best = 0;
         EACH(j, function->parameters) {
             Variable *parameter = function->parameters.items[j];
-            bool is_better =
-                !best || (best->type->kind != TYPE_TENSOR && parameter->type->kind == TYPE_TENSOR);
-            if (is_better && count_mentions(parameter->type, name))
-                best = parameter;
+            int merit = has_size(parameter->type, name, false) *
+                        (1 + has_size(parameter->type, name, true) +
+                         2 * (parameter->type->kind == TYPE_TENSOR) +
+                         2 * (parameter->type->kind != TYPE_DATA));
+            if (merit > best)
+                map_set_address(witnesses, name, parameter);
+            best = merit > best ? merit : best;
         }
-        map_set_address(witnesses, name, best);
     }
 }
 

@@ -32,7 +32,7 @@ static bool axis_needs_check(const Type *from, const Type *to, int axis) {
     if (from->tensor.rank != to->tensor.rank)
         return true;
     return from->tensor.dims[axis].size != wanted.size ||
-           from->tensor.dims[axis].name != wanted.name;
+           !same_dimension(from->tensor.dims[axis].name, wanted.name);
 }
 
 enum {
@@ -139,23 +139,10 @@ static const Guard **field_guards(const Guard *guard, const DataTag *tag) {
     return (const Guard **)memo_fill(&guard->fields[tag->index], guards);
 }
 
-typedef struct NamedSize {
-    const TypeParameter *name;
-    int64_t size;
-} NamedSize;
-
-// One application of a guard. A named dimension takes the first size that it meets.
+// One application of a guard.
 typedef struct Walk {
-    VECTOR(NamedSize) sizes;
+    NamedSizes sizes;
 } Walk;
-
-static int64_t size_of_name(Walk *walk, const TypeParameter *name, int64_t met) {
-    EACH(i, walk->sizes)
-        if (walk->sizes.items[i].name == name)
-            return walk->sizes.items[i].size;
-    PUSH(walk->sizes, (NamedSize){name, met});
-    return met;
-}
 
 _Noreturn static void fail_shape(const Guard *guard, const Tensor *tensor, const Walk *walk) {
     Text wanted = {0};
@@ -166,9 +153,9 @@ _Noreturn static void fail_shape(const Guard *guard, const Tensor *tensor, const
             text_format(&wanted, "%lld", (long long)dim.size);
         else
             text_add(&wanted, dim.name ? dim.name->name : "?");
-        EACH(i, walk->sizes)
-            if (walk->sizes.items[i].name == dim.name)
-                text_format(&wanted, " = %lld", (long long)walk->sizes.items[i].size);
+        Size size = dim.name ? named_size(&walk->sizes, dim.name) : SIZE_OPAQUE;
+        if (size != SIZE_OPAQUE)
+            text_format(&wanted, " = %lld", (long long)size);
     }
     fail(guard->blame, "%s %s shape %s, but (%s) is expected", guard->subject,
          guard->parent ? "holds a tensor of" : "has", shape_string(tensor->rank, tensor->shape),
@@ -178,14 +165,9 @@ _Noreturn static void fail_shape(const Guard *guard, const Tensor *tensor, const
 static void check_tensor(const Guard *guard, Value value, Walk *walk) {
     Tensor storage;
     const Tensor *tensor = value_peek_tensor(&value, &storage);
-    if (tensor->rank != guard->to->tensor.rank)
+    if (tensor->rank != guard->to->tensor.rank ||
+        misfit_axis(&walk->sizes, guard->to, tensor->shape) >= 0)
         fail_shape(guard, tensor, walk);
-    for (int axis = 0; axis < tensor->rank; axis++) {
-        Dim dim = guard->to->tensor.dims[axis];
-        int64_t wanted = dim.name ? size_of_name(walk, dim.name, tensor->shape[axis]) : dim.size;
-        if (wanted >= 0 && wanted != tensor->shape[axis])
-            fail_shape(guard, tensor, walk);
-    }
 }
 
 static Value apply(const Guard *guard, Value value, Walk *walk);

@@ -190,9 +190,10 @@ static Typed infer_from_operands(Checker *checker, const Expr *parsed) {
         term = term_compound(TYPE_TUPLE, terms);
     } else if (parsed->kind == EXPR_FIELD) {
         expr->field = parsed->field;
-        term = relate_field(&checker->solver, site_new(checker, parsed->location, "this field"),
-                            expr, operands[0].term);
-        PUSH(checker->unit->outermost->relations, LAST(checker->solver.relations));
+        Site *site = site_new(checker, parsed->location, "this field");
+        Relation *relation = relate_field(&checker->solver, site, expr, operands[0].term);
+        PUSH(checker->unit->outermost->relations, relation);
+        term = relation->result;
     } else if (parsed->kind == EXPR_IF) {
         expect(checker, operands[0],
                term_tensor(DTYPE_BOOL, shape_fixed(&checker->solver, 0, NULL)), "the condition");

@@ -11,10 +11,13 @@ typedef struct Arguments {
     size_t count;
     Typed *items;
     Exprs parsed;
+    const char *subject; // what messages call each of them, in place of "argument 1 of @f"
+    bool are_functions_last;
+    SizeSums sizes; // as in a Relation
 } Arguments;
 
 static Arguments infer_arguments(Checker *checker, Exprs parsed) {
-    Arguments arguments = {parsed.count, NEW_ARRAY(Typed, parsed.count), parsed};
+    Arguments arguments = {parsed.count, NEW_ARRAY(Typed, parsed.count), .parsed = parsed};
     EACH(i, parsed)
         arguments.items[i] = infer(checker, parsed.items[i]);
     return arguments;
@@ -42,9 +45,15 @@ static Typed apply(Checker *checker, Expr *call, const char *callee, Terms parts
     if (arguments.count != arity)
         return reject_count(checker, call->location, callee, arity, arity, arguments.count);
     add_operands(call, arguments);
+    bool *is_late = NEW_ARRAY(bool, arity);
     EACH(i, arguments)
-        expect(checker, arguments.items[i], parts.items[i],
-               string_format("argument %zu of %s", i + 1, callee));
+        is_late[i] = arguments.are_functions_last && parts.items[i]->head.kind == TYPE_FUNCTION;
+    for (int round = 0; round < 2; round++)
+        EACH(i, arguments)
+            if (is_late[i] == round)
+                expect(checker, arguments.items[i], parts.items[i],
+                       arguments.subject ? arguments.subject
+                                         : string_format("argument %zu of %s", i + 1, callee));
     return typed(checker, call, LAST(parts));
 }
 
@@ -139,9 +148,25 @@ static Typed infer_operator(Checker *checker, const Operator *row, const Expr *p
         constants[i] = constant_of(checker, arguments.parsed.items[i]);
     }
     Site *site = site_new(checker, call->location, string_format("the result of %s", row->name));
-    Term *result = relate_operator(&checker->solver, site, call, terms, constants);
-    PUSH(checker->unit->outermost->relations, LAST(checker->solver.relations));
-    return typed(checker, call, result);
+    Relation *relation =
+        relate_operator(&checker->solver, site, call, terms, constants, arguments.sizes);
+    PUSH(checker->unit->outermost->relations, relation);
+    return typed(checker, call, relation->result);
+}
+
+static Exprs arguments_of(const Expr *call) {
+    return (Exprs){call->operands.items + 1, call->operands.count - 1, call->operands.count - 1};
+}
+
+static Typed infer_operator_call(Checker *checker, const Operator *row, const Expr *parsed) {
+    SizeSums sizes = {0};
+    const Expr *dynamic = with_sizes_as_operand(checker, row, parsed, &sizes);
+    if (!dynamic)
+        return infer_operator(checker, row, parsed, infer_arguments(checker, arguments_of(parsed)));
+    Arguments arguments = infer_arguments(checker, arguments_of(dynamic));
+    arguments.sizes = sizes;
+    return infer_operator(checker, operator_find(dynamic->operands.items[0]->name), dynamic,
+                          arguments);
 }
 
 static Typed reject_name(Checker *checker, const Expr *name) {
@@ -170,8 +195,10 @@ Typed infer_name(Checker *checker, const Expr *parsed) {
     if (constructor && !constructor->fields.count)
         return infer_construct(checker, constructor, parsed->location, (Arguments){0});
     const Operator *row = operator_find(parsed->name);
-    if (!constructor && !row)
-        return reject_name(checker, parsed);
+    if (!constructor && !row) {
+        const Expr *size = size_named(checker, parsed);
+        return size ? infer(checker, size) : reject_name(checker, parsed);
+    }
     return infer(checker, as_function(parsed, constructor ? constructor->fields.count
                                                           : (size_t)row->least_arguments));
 }
@@ -184,13 +211,15 @@ static const char *callee_subject(const Expr *callee) {
     return "the function";
 }
 
-// Whether the call starts the next iteration of a loop in a template: a local function calls
-// itself.
-static bool is_template_loop(const Checker *checker, const Expr *callee) {
-    const Local *local = checker->unit->template_name && callee->kind == EXPR_VARIABLE
-                             ? map_get_address(&checker->unit->locals, callee->variable)
-                             : NULL;
-    return local && local->is_provisional;
+// The local function of a template that the call enters or repeats as a loop, or NULL. Its own call
+// of itself comes first in the text.
+static const Local *template_loop(const Checker *checker, const Expr *callee) {
+    Local *local = checker->unit->template_name && callee->kind == EXPR_VARIABLE
+                       ? map_get_address(&checker->unit->locals, callee->variable)
+                       : NULL;
+    if (local && local->is_provisional)
+        local->is_loop = true;
+    return local && local->is_loop ? local : NULL;
 }
 
 static Typed infer_function_call(Checker *checker, const Expr *parsed, Exprs parsed_arguments) {
@@ -210,9 +239,17 @@ static Typed infer_function_call(Checker *checker, const Expr *parsed, Exprs par
     Expr *call = expr_with(EXPR_CALL, parsed->location, NULL, 1, &callee.expr);
     Term *signature = term_instantiate(&checker->solver, callee.term, call->location);
     if (callee.expr->kind == EXPR_GLOBAL && location_is_users(call->location) &&
-        !location_is_users(callee.expr->global.definition->location))
+        !location_is_users(callee.expr->global.definition->location)) {
         signature = term_placed_at(&checker->solver, signature, call->location);
-    checker->is_carrying = is_template_loop(checker, written);
+        // What a template passes to a function is then known, so a function that does not fit is
+        // reported as that argument, and not somewhere inside.
+        const Expr *function = callee.expr->global.definition->function;
+        arguments.are_functions_last = function && !function->function.generics.count;
+    }
+    const Local *loop = template_loop(checker, written);
+    checker->is_carrying = loop && loop->is_provisional;
+    if (loop)
+        arguments.subject = checker->is_carrying ? "the next state" : "the first state";
     Typed result = apply(checker, call, callee_subject(written), signature->parts, arguments);
     checker->is_carrying = false;
     return result;
@@ -220,15 +257,16 @@ static Typed infer_function_call(Checker *checker, const Expr *parsed, Exprs par
 
 Typed infer_call(Checker *checker, const Expr *parsed) {
     const Expr *callee = parsed->operands.items[0];
-    Exprs arguments = {parsed->operands.items + 1, parsed->operands.count - 1,
-                       parsed->operands.count - 1};
+    Exprs arguments = arguments_of(parsed);
+    if (is_leaf_walk(callee))
+        return infer_leaf_walk(checker, parsed);
     const Operator *row = callee->kind == EXPR_NAME ? operator_find(callee->name) : NULL;
     const Constructor *constructor =
         callee->kind != EXPR_NAME ? NULL
         : row ? scope_own_constructor(checker->scope, callee->name, callee->location)
               : scope_constructor(checker->scope, callee->name, callee->location);
     if (row && !constructor)
-        return infer_operator(checker, row, parsed, infer_arguments(checker, arguments));
+        return infer_operator_call(checker, row, parsed);
     if (callee->kind == EXPR_NAME && !constructor) {
         infer_arguments(checker, arguments);
         return reject_name(checker, callee);

@@ -58,8 +58,13 @@ Expr *infer_function_body(Checker *checker, const Expr *parsed, Term *signature,
     EACH(i, parsed->function.parameters) {
         const Variable *parameter = parsed->function.parameters.items[i];
         Local *local = bind_variable(checker, parameter, signature->parts.items[i]);
-        if (parsed == checker->unit->template_function)
-            local->constant = map_get(&checker->unit->literals, parameter->name);
+        const Tensor *literal = parsed == checker->unit->template_function
+                                    ? map_get(&checker->unit->literals, parameter->name)
+                                    : NULL;
+        // A literal of the wrong type is reported as an argument, and not again inside.
+        if (literal &&
+            (!parameter->type || type_equal(parameter->type, type_of_value(value_tensor(literal)))))
+            local->constant = literal;
         PUSH(function->parameters, local->variable);
     }
     const Context *outer = checker->context;
@@ -67,7 +72,10 @@ Expr *infer_function_body(Checker *checker, const Expr *parsed, Term *signature,
         NEW_WITH(Context, .function = string_format("%s", strchr("@%", *name) ? name : "fn"));
     if (location_is_users(parsed->location))
         function->name = checker->context->function;
+    Unit *unit = checker->unit;
+    unit->enclosing = NEW_WITH(Enclosing, &parsed->function, unit->enclosing);
     Typed body = infer(checker, parsed->function.body);
+    unit->enclosing = unit->enclosing->outer;
     function->body = body.expr;
     expect(checker, body, LAST(signature->parts), string_format("the result of %s", name));
     checker->context = outer;
@@ -157,8 +165,9 @@ static void check_body(Checker *checker, Global *global, Unit *unit) {
 static void start(Checker *checker, Global *global) {
     if (global->is_started)
         return;
-    Unit unit = {.global = global, .outermost = &unit};
-    check_body(checker, global, &unit);
+    Unit *unit = NEW_WITH(Unit, .global = global);
+    unit->outermost = unit;
+    check_body(checker, global, unit);
 }
 
 static Global *global_of(Checker *checker, const Definition *parsed) {
@@ -192,7 +201,7 @@ static Global *copy_template(Checker *checker, const Definition *parsed, Locatio
             map_set(&unit.literals, parameters.items[i]->name, literal);
     }
     Global *global = global_new(checker, parsed);
-    check_body(checker, global, &unit);
+    check_body(checker, global, duplicate(&unit, sizeof unit));
     return global;
 }
 

@@ -2,6 +2,7 @@
 #include "typecheck/solver.h"
 
 #include "base/format.h"
+#include "base/map.h"
 #include "lang/print/printer.h"
 #include "typecheck/advice.h"
 
@@ -43,7 +44,7 @@ static int differing_axis(const Shape *a, const Shape *b, bool is_exact) {
     for (int axis = 0; a->rank == b->rank && axis < a->rank; axis++) {
         Dim left = a->dims[axis], right = b->dims[axis];
         bool are_known = left.size >= 0 && right.size >= 0;
-        if (is_exact ? left.size != right.size || left.name != right.name
+        if (is_exact ? left.size != right.size || !same_dimension(left.name, right.name)
                      : are_known && left.size != right.size)
             return axis;
     }
@@ -207,17 +208,50 @@ static void report_relation(Solver *solver, const Relation *relation) {
     PUSH(solver->errors, error);
 }
 
+static const void *place_key(const Site *site) {
+    return site->location.source ? site->location.source->text + site->location.offset : "";
+}
+
+// A walk over leaves says in the user's terms what the operators of its template also reject.
+static void report_relations(Solver *solver) {
+    Map explained = {0}; // the mentions of those templates
+    EACH(i, solver->relations) {
+        const Relation *walk = solver->relations.items[i];
+        if (walk->expr->kind != EXPR_BLOCK || !walk->error)
+            continue;
+        map_set_address(&explained, place_key(walk->site), walk);
+        PUSH(solver->errors, site_error(walk->site, "%s, but has %s", walk->error->message,
+                                        term_string(solver, walk->arguments.items[0], walk->site)));
+    }
+    EACH(i, solver->relations) {
+        const Relation *relation = solver->relations.items[i];
+        if (!relation->site->inside || !map_get_address(&explained, place_key(relation->site)))
+            report_relation(solver, relation);
+    }
+}
+
+// A mismatch stops a flow, so some shapes behind it were never reached. They are shown as their
+// uses would have them, and not as being of any rank.
+static void guess_expected(Solver *solver, const Term *term, Location location) {
+    solver_spend(solver, location);
+    if (term->shape && !term->shape->pattern)
+        shape_guess(solver, term->shape);
+    EACH(i, term->parts)
+        guess_expected(solver, term->parts.items[i], location);
+}
+
 void solver_report(Solver *solver) {
     release_annotated_states(solver);
     EACH(i, solver->edges)
         report_changed_rank(solver, solver->edges.items[i]);
     EACH(i, solver->mismatches) {
-        Error *error = report_site(solver, solver->mismatches.items[i]);
+        Site *site = solver->mismatches.items[i];
+        guess_expected(solver, site->to, site->location);
+        Error *error = report_site(solver, site);
         if (error)
-            advise_on_site(error, solver->mismatches.items[i]);
+            advise_on_site(error, site);
     }
-    EACH(i, solver->relations)
-        report_relation(solver, solver->relations.items[i]);
+    report_relations(solver);
     EACH(i, solver->edges)
         report_edge(solver, solver->edges.items[i]);
     excuse_clashes(solver);

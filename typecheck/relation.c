@@ -41,17 +41,44 @@ typedef struct RuleRun {
     Terms operands;
 } RuleRun;
 
-static int64_t encode_dim(RuleRun *run, Dim dim) {
+static Size symbol_for(RuleRun *run, const TypeParameter *name, Location origin) {
+    EACH(i, run->unknowns)
+        if (name && same_dimension(run->unknowns.items[i].name, name))
+            return size_symbol((int64_t)i + 1);
+    PUSH(run->unknowns, (Dim){SIZE_UNKNOWN, name, origin});
+    return size_symbol((int64_t)run->unknowns.count);
+}
+
+// A sum that is no Size, as `n + m` and `n - 1` are not, has a symbol of its own.
+static Size encode_dim(RuleRun *run, Dim dim) {
     if (dim.size >= 0) {
         PUSH(run->knowns, dim);
         return dim.size;
     }
-    if (dim.name)
-        EACH(i, run->unknowns)
-            if (run->unknowns.items[i].name == dim.name)
-                return size_symbol((int64_t)i + 1);
-    PUSH(run->unknowns, (Dim){SIZE_UNKNOWN, dim.name, dim.origin});
-    return size_symbol((int64_t)run->unknowns.count);
+    if (dim.name && dim.name->sum.terms.count == 1) {
+        Multiple term = dim.name->sum.terms.items[0];
+        Size size = size_sum(size_sum(0, dim.name->sum.constant, 1), term.factor,
+                             symbol_for(run, term.name, dim.origin));
+        if (size_least(size) >= 0)
+            return size;
+    }
+    return symbol_for(run, dim.name, dim.origin);
+}
+
+// The `contents` of an Inference.
+static const Tensor **encode_sizes(RuleRun *run, const Relation *relation) {
+    const Tensor **contents = NEW_ARRAY(const Tensor *, relation->arguments.count);
+    int rank = LAST(relation->arguments)->shape->rank;
+    Tensor *sizes = tensor_new(DTYPE_INT64, rank, &(int64_t){(int64_t)relation->sizes.count});
+    EACH(i, relation->sizes) {
+        SizeSum sum = relation->sizes.items[i];
+        ((Size *)sizes->data)[i] = sum.is_unknown ? SIZE_OPAQUE
+                                   : !sum.terms.count
+                                       ? size_sum(0, sum.constant, 1)
+                                       : encode_dim(run, sum_as_dim(sum, relation->site->location));
+    }
+    contents[relation->arguments.count - 1] = sizes;
+    return contents;
 }
 
 // Where a `?` that the rule made comes from: an operand of unknown rank, an operand's `?` that
@@ -70,11 +97,16 @@ static Location origin_of_unknown(const RuleRun *run, int axis, Location call) {
     return call;
 }
 
-// The language has no way to write `2 * n`, so such a size is a new `?`.
+// A multiple of a name is a sum, and a multiple of a `?` is a new `?`.
 static Dim decode_dim(const RuleRun *run, Size size, int axis_from_end, Location location) {
-    int64_t symbol = size_terms(size).symbol;
-    if (symbol && size == size_symbol(symbol))
-        return run->unknowns.items[symbol - 1];
+    SizeTerms terms = size_terms(size);
+    const Dim *unknown = terms.symbol ? &run->unknowns.items[terms.symbol - 1] : NULL;
+    if (unknown && size == size_symbol(terms.symbol))
+        return *unknown;
+    if (unknown && unknown->name)
+        return sum_as_dim(
+            sum_add((SizeSum){.constant = terms.constant}, terms.factor, sum_of_dim(*unknown)),
+            location);
     if (size < 0)
         return (Dim){SIZE_UNKNOWN, NULL, origin_of_unknown(run, axis_from_end, location)};
     EACH(i, run->knowns)
@@ -102,7 +134,7 @@ static void apply_rule(void *context) {
 }
 
 // A result that nothing has given a structure yet can simply be the term that was computed.
-static void deliver(Solver *solver, Relation *relation, Term *computed) {
+void relation_deliver(Solver *solver, Relation *relation, Term *computed) {
     relation->has_result = true;
     Term *result = relation->result;
     if (term_is_unknown(result) && !term_is_unknown(computed)) {
@@ -133,9 +165,9 @@ static void take_results(Solver *solver, Relation *relation, const RuleRun *run)
                    result->rank < 0 ? origin_of_unknown(run, 0, call) : call);
     }
     if (!relation->has_result)
-        deliver(solver, relation,
-                inference->gives_tuple ? term_compound(TYPE_TUPLE, relation->outputs)
-                                       : relation->outputs.items[0]);
+        relation_deliver(solver, relation,
+                         inference->gives_tuple ? term_compound(TYPE_TUPLE, relation->outputs)
+                                                : relation->outputs.items[0]);
 }
 
 static void run_operator(Solver *solver, Task *task) {
@@ -166,6 +198,8 @@ static void run_operator(Solver *solver, Task *task) {
         const Tensor *constant = row->style == OPERANDS_TENSORS ? relation->constants[i] : NULL;
         described[i] = constant ? constant : describe(&run, operands.tensors.items[i]);
     }
+    if (relation->sizes.count)
+        run.inference.contents = encode_sizes(&run, relation);
     relation->error = speculate(apply_rule, &run);
     if (!relation->error)
         take_results(solver, relation, &run);
@@ -183,28 +217,27 @@ static void run_field(Solver *solver, Task *task) {
         relation->error = error_new(NOWHERE, "there is no field %zu in a tuple of %zu", field,
                                     tuple->parts.count);
     else
-        deliver(solver, relation, tuple->parts.items[field]);
+        relation_deliver(solver, relation, tuple->parts.items[field]);
 }
 
-static Term *relate(Solver *solver, Relation relation) {
-    relation.result = term_unknown();
-    PUSH(solver->relations, duplicate(&relation, sizeof relation));
-    solver_start(solver, &LAST(solver->relations)->task);
+Relation *relation_start(Solver *solver, Relation *relation) {
+    relation->result = term_unknown();
+    PUSH(solver->relations, relation);
+    solver_start(solver, &relation->task);
     solver_run(solver);
-    return relation.result;
+    return relation;
 }
 
-Term *relate_operator(Solver *solver, Site *site, const Expr *call, Terms arguments,
-                      const Tensor **constants) {
-    return relate(
-        solver,
-        (Relation){{run_operator, false}, site, call, arguments, constants, .result = NULL});
+Relation *relate_operator(Solver *solver, Site *site, const Expr *call, Terms arguments,
+                          const Tensor **constants, SizeSums sizes) {
+    return relation_start(solver, NEW_WITH(Relation, {run_operator, false}, site, call, arguments,
+                                           constants, .sizes = sizes));
 }
 
-Term *relate_field(Solver *solver, Site *site, const Expr *field, Term *tuple) {
-    Relation relation = {.task.run = run_field, .site = site, .expr = field};
-    PUSH(relation.arguments, tuple);
-    return relate(solver, relation);
+Relation *relate_field(Solver *solver, Site *site, const Expr *field, Term *tuple) {
+    Relation *relation = NEW_WITH(Relation, .task.run = run_field, .site = site, .expr = field);
+    PUSH(relation->arguments, tuple);
+    return relation_start(solver, relation);
 }
 
 static bool is_stuck(const Relation *relation) { return !relation->has_result && !relation->error; }
@@ -236,6 +269,17 @@ static void guess_operands(Solver *solver, const Relation *relation, bool needs_
     }
 }
 
+// What a walk over leaves is given has the structure of its result, or else is one of float32.
+static void guess_leaves(Solver *solver, const Relation *relation, bool needs_result) {
+    const Term *result = relation->result;
+    bool is_model = result->shape || result->head.kind == TYPE_TUPLE;
+    if (!relation->arguments.count || (needs_result && !is_model))
+        return;
+    term_become_like(solver, relation->arguments.items[0],
+                     is_model ? result : term_tensor(DTYPE_FLOAT32, NULL));
+    solver_run(solver);
+}
+
 static void guess_shapes(Solver *solver, bool parameters_only) {
     EACH(i, solver->shapes) {
         if (parameters_only && !solver->shapes.items[i]->is_lenient)
@@ -252,9 +296,11 @@ void solver_settle(Solver *solver) {
     if (has_failed(solver))
         return;
     guess_shapes(solver, true);
-    for (int round = 0; round < 2; round++) {
+    for (int round = 0; round < 3; round++) {
         EACH(i, solver->relations) {
             Relation *relation = solver->relations.items[i];
+            if (is_stuck(relation) && relation->expr->kind == EXPR_BLOCK && !relation->is_reading)
+                guess_leaves(solver, relation, round < 2);
             if (!is_stuck(relation) || relation->expr->kind != EXPR_OPERATOR)
                 continue;
             guess_operands(solver, relation, round == 0);

@@ -21,7 +21,7 @@ static Type *generic_type(TypeParameters generics, Types parts) {
 }
 
 bool is_declared_alike(const DataType *type, const DataType *original, const Map *own) {
-    if (type->constructors.count != original->constructors.count)
+    if (type->alias || original->alias || type->constructors.count != original->constructors.count)
         return false;
     EACH(i, type->constructors) {
         const Constructor *a = type->constructors.items[i], *b = original->constructors.items[i];

@@ -16,8 +16,9 @@ struct Scope {
     Namespace own, prelude;
     Map lost_globals, lost_types; // see Module
     size_t unknown_type_count;
-    Map variants; // the endings, such as "float32_2_4", for which the program has asked
-    Map kept;     // parsed Definition -> its checked copy
+    Map variants;     // the endings, such as "float32_2_4", for which the program has asked
+    Map kept;         // parsed Definition -> its checked copy
+    Map open_aliases; // the DataType of an alias that has yet to be resolved -> OpenAlias
 };
 
 Scope *scope_new(void) { return NEW(Scope); }
@@ -50,35 +51,60 @@ static DataType *register_type(Namespace *names, const DataType *parsed) {
     return type;
 }
 
-static void forbid_holes(const Type *type) {
+static void forbid_holes(const Type *type, const char *what) {
     if (type->kind == TYPE_HOLE)
-        fail(type->location, "a constructor's field needs a complete type");
+        fail(type->location, "%s needs a complete type", what);
     EACH(i, type->parts)
-        forbid_holes(type->parts.items[i]);
+        forbid_holes(type->parts.items[i], what);
 }
 
 typedef struct Resolution {
     Scope *scope;
     const Type *type;
+    const char *what;
 } Resolution;
 
-static void resolve_field(void *context) {
-    Resolution *field = context;
-    forbid_holes(field->type);
-    field->type = scope_resolve_type(field->scope, field->type);
+static void resolve_complete(void *context) {
+    Resolution *resolution = context;
+    forbid_holes(resolution->type, resolution->what);
+    resolution->type = scope_resolve_type(resolution->scope, resolution->type);
 }
 
-// A faulty field becomes a hole, which takes anything.
+// A faulty type becomes a hole, which takes anything.
+static const Type *resolve_leniently(Resolution resolution, Errors *errors) {
+    Error *error = speculate(resolve_complete, &resolution);
+    if (error)
+        PUSH(*errors, error);
+    return error ? NEW_WITH(Type, .kind = TYPE_HOLE) : resolution.type;
+}
+
+typedef struct OpenAlias {
+    DataType *type;
+    Errors *errors;
+    bool is_started;
+} OpenAlias;
+
+// Aliases may mention each other in any order, so each is resolved when it is first needed.
+static void resolve_alias(Scope *scope, const DataType *type, Location mention) {
+    OpenAlias *open = map_get_address(&scope->open_aliases, type);
+    if (!open)
+        return;
+    if (open->is_started)
+        fail(mention, "the alias %s contains itself; only a type with constructors can",
+             type->name);
+    open->is_started = true;
+    open->type->alias =
+        resolve_leniently((Resolution){scope, type->alias, "an alias"}, open->errors);
+    map_set_address(&scope->open_aliases, type, NULL);
+}
+
 static void resolve_fields(Scope *scope, DataType *type, Errors *errors) {
     EACH(i, type->constructors) {
         Constructor *constructor = type->constructors.items[i];
         Types fields = {0};
         EACH(j, constructor->fields) {
-            Resolution field = {scope, constructor->fields.items[j]};
-            Error *error = speculate(resolve_field, &field);
-            if (error)
-                PUSH(*errors, error);
-            PUSH(fields, error ? NEW_WITH(Type, .kind = TYPE_HOLE) : field.type);
+            Resolution field = {scope, constructor->fields.items[j], "a constructor's field"};
+            PUSH(fields, resolve_leniently(field, errors));
         }
         constructor->fields = fields;
     }
@@ -158,7 +184,13 @@ static void declare(Scope *scope, Namespace *names, const Module *module, Errors
     EACH(i, module->types)
         PUSH(types, register_type(names, module->types.items[i]));
     EACH(i, types)
+        if (types.items[i]->alias)
+            map_set_address(&scope->open_aliases, types.items[i],
+                            NEW_WITH(OpenAlias, types.items[i], errors, false));
+    EACH(i, types) {
+        resolve_alias(scope, types.items[i], NOWHERE);
         resolve_fields(scope, types.items[i], errors);
+    }
     infer_variances(types);
     EACH(i, module->definitions)
         set_name(names, PRELUDE_FUNCTION, module->definitions.items[i]->name,
@@ -300,6 +332,25 @@ static const DataType *resolve_name(Scope *scope, const Type *written) {
     return type;
 }
 
+// Each alias in a chain may double the size.
+enum { ALIAS_PART_LIMIT = 10000 };
+
+static void count_parts(const Type *type, int *parts_left, Location mention) {
+    guard_stack(mention);
+    if (--*parts_left < 0)
+        fail(mention, "what this alias stands for is past the limit of %d parts", ALIAS_PART_LIMIT);
+    EACH(i, type->parts)
+        count_parts(type->parts.items[i], parts_left, mention);
+}
+
+static const Type *expand_alias(Scope *scope, const Type *use) {
+    const DataType *declaration = use->data.declaration;
+    resolve_alias(scope, declaration, use->location);
+    const Type *type = type_substitute(declaration->alias, declaration->parameters, use->parts);
+    count_parts(type, &(int){ALIAS_PART_LIMIT}, use->location);
+    return type;
+}
+
 const Type *scope_resolve_type(Scope *scope, const Type *written) {
     if (written->kind != TYPE_DATA && !written->parts.count)
         return written;
@@ -312,5 +363,6 @@ const Type *scope_resolve_type(Scope *scope, const Type *written) {
     type->parts = (Types){0};
     EACH(i, written->parts)
         PUSH(type->parts, scope_resolve_type(scope, written->parts.items[i]));
-    return type;
+    return type->kind == TYPE_DATA && type->data.declaration->alias ? expand_alias(scope, type)
+                                                                    : type;
 }

@@ -53,5 +53,6 @@ const Definition *scope_own_definition(const Scope *scope, const char *name);
 // Offers every visible name of one kind.
 void scope_suggest(const Scope *scope, PreludeKind kind, Suggestion *suggestion);
 
-// A written type with its data types resolved. Fails on an unknown one, or wrong arguments.
+// A written type with its data types resolved and its aliases replaced. Fails on an unknown name,
+// or wrong arguments.
 const Type *scope_resolve_type(Scope *scope, const Type *written);

@@ -31,7 +31,7 @@ bool shape_has_clash(const Shape *shape) {
     return shape->rank == RANK_CLASH;
 }
 
-static bool same_dim(Dim a, Dim b) { return a.size == b.size && a.name == b.name; }
+static bool same_dim(Dim a, Dim b) { return a.size == b.size && same_dimension(a.name, b.name); }
 static bool is_plain_unknown(Dim dim) { return dim.size == SIZE_UNKNOWN && !dim.name; }
 
 static Dim join_dims(Dim old, Dim new, bool is_lenient, Location location) {
@@ -74,19 +74,35 @@ void shape_join(Solver *solver, Shape *shape, int rank, const Dim *dims, Locatio
 // size that flows in, and a run-time check makes the others agree with it.
 static int precision(Dim dim) { return dim.size >= 0 ? 2 : dim.name != NULL; }
 
-static void fill_pattern(Solver *solver, Shape *shape) {
-    Dim dims[RANK_LIMIT];
-    for (int axis = 0; axis < shape->rank; axis++) {
-        dims[axis] = shape->pattern[axis];
-        EACH(i, shape->variables) {
-            const DimVariable *variable = shape->variables.items[i];
-            if (variable->name != shape->pattern[axis].name)
-                continue;
-            if (!variable->is_known)
-                return;
-            dims[axis] = variable->value;
-        }
+// NULL for a name that belongs to a function further out.
+static const DimVariable *variable_named(const Shape *shape, const TypeParameter *name) {
+    EACH(i, shape->variables)
+        if (shape->variables.items[i]->name == name)
+            return shape->variables.items[i];
+    return NULL;
+}
+
+static Dim fill_dim(const Shape *shape, Dim written) {
+    const DimVariable *whole = variable_named(shape, written.name);
+    if (whole || !written.name || !written.name->sum.terms.count)
+        return whole ? whole->value : written;
+    SizeSum sum = {.constant = written.name->sum.constant};
+    EACH(i, written.name->sum.terms) {
+        Multiple term = written.name->sum.terms.items[i];
+        const DimVariable *variable = variable_named(shape, term.name);
+        sum = sum_add(sum, term.factor,
+                      variable ? sum_of_dim(variable->value) : sum_of_name(term.name));
     }
+    return sum_as_dim(sum, written.origin);
+}
+
+static void fill_pattern(Solver *solver, Shape *shape) {
+    EACH(i, shape->variables)
+        if (!shape->variables.items[i]->is_known)
+            return;
+    Dim dims[RANK_LIMIT];
+    for (int axis = 0; axis < shape->rank; axis++)
+        dims[axis] = fill_dim(shape, shape->pattern[axis]);
     set_shape(solver, shape, shape->rank, dims);
 }
 
@@ -99,21 +115,29 @@ static void set_variable(Solver *solver, DimVariable *variable, Dim value) {
         fill_pattern(solver, variable->shapes.items[i]);
 }
 
-// Finds the most precise size that flows into an axis of `shape` that has this name.
-static void find_best_size(const Shape *shape, const TypeParameter *name, Dim *best,
-                           bool *is_found) {
+typedef struct Candidate {
+    Dim value;
+    int merit; // 0 for none
+} Candidate;
+
+// Looks at all that flows into `shape` where its pattern has the name. Of two sizes that say as
+// much, one that is the name alone is better than one that is a sum.
+static void find_best_size(const Shape *shape, const TypeParameter *name, Candidate *best) {
     EACH(i, shape->in) {
         const Shape *source = shape->in.items[i]->from;
         for (int axis = 0; source->is_reached && axis < shape->rank; axis++) {
-            if (shape->pattern[axis].name != name)
+            const TypeParameter *written = shape->pattern[axis].name;
+            if (!dimension_mentions(written, name))
                 continue;
             Dim dim = {SIZE_UNKNOWN, NULL,
                        source->rank < 0 ? source->rank_origin : shape->in.items[i]->site->location};
             if (source->rank == shape->rank && source->dims[axis].size != SIZE_CLASH)
                 dim = source->dims[axis];
-            if (!*is_found || precision(dim) > precision(*best))
-                *best = dim;
-            *is_found = true;
+            if (written != name)
+                dim = sum_as_dim(sum_solve(written->sum, sum_of_dim(dim)), dim.origin);
+            int merit = 1 + 2 * precision(dim) + (written == name);
+            if (merit > best->merit)
+                *best = (Candidate){dim, merit};
         }
     }
 }
@@ -121,12 +145,11 @@ static void find_best_size(const Shape *shape, const TypeParameter *name, Dim *b
 static void update_variables(Solver *solver, const Shape *shape) {
     EACH(i, shape->variables) {
         DimVariable *variable = shape->variables.items[i];
-        Dim best = {0};
-        bool is_found = false;
+        Candidate best = {0};
         EACH(j, variable->shapes)
-            find_best_size(variable->shapes.items[j], variable->name, &best, &is_found);
-        if (is_found)
-            set_variable(solver, variable, best);
+            find_best_size(variable->shapes.items[j], variable->name, &best);
+        if (best.merit)
+            set_variable(solver, variable, best.value);
     }
 }
 
@@ -136,7 +159,7 @@ Shape *shape_from_pattern(Solver *solver, const Shape *model, DimVariables varia
     EACH(i, variables) {
         bool is_mentioned = false;
         for (int axis = 0; axis < model->rank; axis++)
-            is_mentioned |= model->dims[axis].name == variables.items[i]->name;
+            is_mentioned |= dimension_mentions(model->dims[axis].name, variables.items[i]->name);
         if (!is_mentioned)
             continue;
         PUSH(shape->variables, variables.items[i]);

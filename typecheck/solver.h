@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "lang/dimension.h"
 #include "ops/operator.h"
 
 typedef struct Solver Solver;
@@ -89,13 +90,17 @@ typedef struct Edge {
     bool may_change_rank; // though it is carried, since an annotation says so
 } Edge;
 
-// An operator's rule, or the choice of a tuple's field: it waits for its arguments to be known.
+typedef VECTOR(SizeSum) SizeSums;
+
+// An operator's rule, the choice of a tuple's field, or a walk over a tuple's leaves, whose `expr`
+// is a block: it waits for its arguments to be known.
 typedef struct Relation {
     Task task;
     Site *site;
     const Expr *expr;
     Terms arguments;
     const Tensor **constants; // of the arguments, or NULL for each
+    SizeSums sizes;           // the elements of the last argument, if they were written as sizes
     Term *result;
     Terms outputs; // the tensors that the rule gives, once it has run
     bool is_reading, has_result;
@@ -173,9 +178,12 @@ void release_annotated_states(Solver *solver);
 
 // relation.c
 
-Term *relate_operator(Solver *solver, Site *site, const Expr *call, Terms arguments,
-                      const Tensor **constants);
-Term *relate_field(Solver *solver, Site *site, const Expr *field, Term *tuple);
+// Gives it an unknown result, and runs it for the first time. Returns it.
+Relation *relation_start(Solver *solver, Relation *relation);
+void relation_deliver(Solver *solver, Relation *relation, Term *computed);
+Relation *relate_operator(Solver *solver, Site *site, const Expr *call, Terms arguments,
+                          const Tensor **constants, SizeSums sizes);
+Relation *relate_field(Solver *solver, Site *site, const Expr *field, Term *tuple);
 
 // Picks defaults for the types that nothing in the program decides, until every relation has run or
 // failed.

@@ -47,7 +47,7 @@ typedef struct Substitution {
 static bool mentions_dimension(const Shape *shape, DimVariables dimensions) {
     for (int axis = 0; shape->is_reached && axis < shape->rank; axis++)
         EACH(i, dimensions)
-            if (shape->dims[axis].name == dimensions.items[i]->name)
+            if (dimension_mentions(shape->dims[axis].name, dimensions.items[i]->name))
                 return true;
     return false;
 }

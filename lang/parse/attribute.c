@@ -36,8 +36,16 @@ static AttributeValue parse_attribute_list(Parser *parser, const char *closer) {
     return value;
 }
 
+static bool at_sum(const Parser *parser) {
+    if (parser->token.kind != TOKEN_NUMBER)
+        return parser->token.kind == TOKEN_NAME &&
+               map_get(&parser->type_names.visible, parser->token.text);
+    Token next = token_after(parser->token);
+    return token_is(&next, "*") || token_is(&next, "+") || token_is(&next, "-");
+}
+
 // value = "None" | "True" | "False" | ["-"] NUMBER | STRING | element type | meta reference
-//       | "[" value,* "]" | "(" value,* ")"
+//       | sum | "[" value,* "]" | "(" value,* ")"
 static AttributeValue parse_attribute_value(Parser *parser) {
     Token token = parser->token;
     DType dtype;
@@ -56,6 +64,11 @@ static AttributeValue parse_attribute_value(Parser *parser) {
     if (parser_at(parser, "meta")) {
         parse_meta_reference(parser);
         return (AttributeValue){.kind = ATTRIBUTE_OPAQUE};
+    }
+    if (at_sum(parser)) {
+        Dim dim = parse_size(parser);
+        return dim.name ? (AttributeValue){.kind = ATTRIBUTE_SIZE, .size = dim.name}
+                        : (AttributeValue){.kind = ATTRIBUTE_INTEGER, .integer = dim.size};
     }
     bool is_negative = parser_accept(parser, "-");
     Token number = parser_expect_kind(

@@ -197,8 +197,13 @@ static Expr *parse_field(Parser *parser, Expr *tuple) {
     return expr;
 }
 
-// subscript = expression | [expression] ":" [expression] [":" [expression]]
+// subscript = "None" | "..." | expression | [expression] ":" [expression] [":" [expression]]
 static void parse_subscript(Parser *parser, Exprs *bounds, Text *spelling) {
+    if (parser_at(parser, "...") ||
+        (parser->token.kind == TOKEN_NAME && string_equal(parser->token.text, "None"))) {
+        text_add(spelling, parser_take(parser).text);
+        return;
+    }
     for (int colons = 0;; colons++) {
         bool is_left_out = parser_at(parser, ":") ||
                            (colons && (parser_at(parser, ",") || parser_at(parser, "]")));

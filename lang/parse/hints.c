@@ -1,7 +1,7 @@
 #include "lang/parse/hints.h"
 
 #define NO_LOOPS                                                                                   \
-    "there are no loop statements: write a function that calls itself, or use @scan or @foldl"
+    "there are no loop statements: use @for, @while or @scan, or a function that calls itself"
 #define IF_SPELLING "a choice is spelt if (a) { b } else if (c) { d } else { e }"
 #define POWER "a power is spelt power(a, b)"
 
@@ -61,7 +61,9 @@ static const char *hint_for_kind(Token found, const char *expected) {
     if (found.kind == TOKEN_FIELD && string_after(expected, "an expression"))
         return string_format("did you mean 0.%s?", found.text);
     if (found.kind == TOKEN_STRING && string_after(expected, "an expression"))
-        return "a string can only be an operator's attribute";
+        return strstr(found.text, "->")
+                   ? "an equation is an attribute: einsum((%a, %b), equation=\"ij,jk->ik\")"
+                   : "a string can only be an operator's attribute, as in print(%x, label=\"x\")";
     if (found.kind == TOKEN_NUMBER && string_after(expected, "a pattern"))
         return "numbers are compared with if";
     return NULL;
@@ -80,7 +82,9 @@ static bool follows_while(Location previous) {
     }
     while (at && text[at - 1] == ' ')
         at--;
-    return at >= strlen("while") && string_after(text + at - strlen("while"), "while");
+    size_t length = strlen("while");
+    return at >= length && string_after(text + at - length, "while") &&
+           (at == length || text[at - length - 1] != '@');
 }
 
 const char *syntax_hint(Location previous, Token found, const char *expected) {
@@ -104,7 +108,7 @@ const char *character_hint(char character) {
     case '|': return "; there are || and bitwise_or(a, b)";
     case '~': return "; there are ! and bitwise_not(a)";
     case '%': return "; a remainder is spelt mod(a, b)";
-    case '@': return "; a matrix product is nn.dense(a, b), which multiplies a by b's transpose";
+    case '@': return "; a matrix product is nn.matmul(a, b), or nn.dense(a, b) with b's transpose";
     default: return "";
     }
 }

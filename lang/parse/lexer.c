@@ -9,9 +9,9 @@
 #define DIGITS "0123456789"
 
 // A symbol comes before the shorter ones that it starts with.
-static const char *const PUNCTUATION[] = {"(",  ")",  ",",  ";",  "[",  "]",  "{",  "}",  ":",
-                                          "->", "=>", "==", "!=", "<=", ">=", "&&", "||", "=",
-                                          "<",  ">",  "+",  "-",  "*",  "/",  "!",  "?",  "#"};
+static const char *const PUNCTUATION[] = {"(",  ")",  ",",  ";",  "[",  "]",  "{",  "}",  ":", "->",
+                                          "=>", "==", "!=", "<=", ">=", "&&", "||", "=",  "<", ">",
+                                          "+",  "-",  "*",  "/",  "!",  "?",  "#",  "..."};
 
 static const char *const RESERVED_WORDS[] = {
     "def",  "else", "extern",   "fn",        "free_var", "if",   "import", "let", "match",
@@ -218,7 +218,7 @@ _Noreturn static void fail_character(const Source *source, const char *at) {
 static Token lex_punctuation(const Source *source, const char *start) {
     for (size_t i = 0; i < COUNT_OF(PUNCTUATION); i++) {
         const char *symbol = PUNCTUATION[i];
-        if (symbol[0] == start[0] && (!symbol[1] || symbol[1] == start[1]))
+        if (symbol[0] == start[0] && string_after(start, symbol))
             return (Token){.kind = TOKEN_SYMBOL,
                            .location = place(source, start, strlen(symbol)),
                            .text = symbol};

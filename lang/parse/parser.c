@@ -64,6 +64,7 @@ static Constructor *parse_constructor(Parser *parser, Declared *declared, const 
 }
 
 // data type = "type" NAME type parameters "{" constructor,* "}"
+//           | "type" NAME type parameters "=" type [";"]
 //           | "extern" "type" NAME type parameters
 static void parse_data_type(Parser *parser, Declared *declared) {
     bool is_extern = parser_accept(parser, "extern");
@@ -75,7 +76,10 @@ static void parse_data_type(Parser *parser, Declared *declared) {
     DataType *type =
         NEW_WITH(DataType, .name = name.text, .location = name.location, .is_extern = is_extern);
     type->parameters = parse_type_parameters(parser);
-    if (!is_extern) {
+    if (!is_extern && parser_accept(parser, "=")) {
+        type->alias = parse_annotation(parser);
+        parser_accept(parser, ";");
+    } else if (!is_extern) {
         parser_expect(parser, "{");
         while (parser_next_item(parser, type->constructors.count, "}"))
             PUSH(type->constructors, parse_constructor(parser, declared, type));
@@ -84,8 +88,8 @@ static void parse_data_type(Parser *parser, Declared *declared) {
     EACH(i, type->parameters)
         if (type->parameters.items[i]->is_dimension)
             fail(type->parameters.items[i]->location,
-                 "%s is used as a size, but a data type's parameters are types; write ? there",
-                 type->parameters.items[i]->name);
+                 "%s is used as a size, but %s parameters are types; write ? there",
+                 type->parameters.items[i]->name, type->alias ? "an alias's" : "a data type's");
     PUSH(declared->module->types, type);
 }
 

@@ -157,6 +157,9 @@ const Type *parse_annotation(Parser *parser);
 Types parse_types_until(Parser *parser, const char *closer);
 bool is_built_in_type(const char *name);
 
+// A number, a named dimension, or a sum of their multiples.
+Dim parse_size(Parser *parser);
+
 // The parameters are in scope until they are forgotten.
 TypeParameters parse_type_parameters(Parser *parser);
 void forget_type_parameters(Parser *parser, TypeParameters parameters);

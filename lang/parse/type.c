@@ -1,4 +1,5 @@
 // Types, and the type parameters that they may name.
+#include "lang/dimension.h"
 #include "lang/parse/hints.h"
 #include "lang/parse/parsing.h"
 
@@ -42,25 +43,76 @@ static void use_parameter(Parser *parser, TypeParameter *parameter, bool as_size
         fail(use, "%s is used both as a type and as a size", parameter->name);
 }
 
-// dimension = NUMBER | "?" | NAME | meta reference
-static Dim parse_dimension(Parser *parser) {
-    Dim dim = {.size = SIZE_UNKNOWN, .origin = parser->token.location};
-    if (parser->token.kind == TOKEN_NAME) {
-        const char *name = parser_take(parser).text;
-        TypeParameter *parameter = map_get(&parser->type_names.visible, name);
-        if (!parameter && string_equal(name, "None"))
-            fail(dim.origin, "unknown dimension None; a size that is not known is spelt ?");
-        if (!parameter)
-            fail(dim.origin, "unknown dimension %s; write ?, or declare it as in def @f[%s](...)",
-                 name, name);
-        use_parameter(parser, parameter, true, dim.origin);
-        dim.name = parameter;
-    } else if (parser_at(parser, "meta")) { // TVM prints a symbolic size so
-        parse_meta_reference(parser);
-    } else if (!parser_accept(parser, "?")) {
-        dim.size = parse_natural(parser, "a size such as 3 or ?");
+static SizeSum parse_sum(Parser *parser);
+
+// factor = NUMBER | NAME | "(" sum ")"
+static SizeSum parse_factor(Parser *parser) {
+    if (parser_accept(parser, "(")) {
+        parser_enter(parser);
+        SizeSum sum = parse_sum(parser);
+        parser_leave(parser);
+        parser_expect(parser, ")");
+        return sum;
     }
+    if (parser->token.kind != TOKEN_NAME)
+        return (SizeSum){.constant = parse_natural(parser, "a size such as 3 or ?")};
+    Token name = parser_take(parser);
+    TypeParameter *parameter = map_get(&parser->type_names.visible, name.text);
+    if (!parameter && string_equal(name.text, "None"))
+        fail(name.location, "unknown dimension None; a size that is not known is spelt ?");
+    if (!parameter)
+        fail(name.location, "unknown dimension %s; write ?, or declare it as in def @f[%s](...)",
+             name.text, name.text);
+    use_parameter(parser, parameter, true, name.location);
+    return sum_of_name(parameter);
+}
+
+// product = factor {"*" factor}
+static SizeSum parse_product(Parser *parser) {
+    Location start = parser->token.location;
+    SizeSum product = parse_factor(parser);
+    while (parser_accept(parser, "*")) {
+        SizeSum factor = parse_factor(parser);
+        if (product.terms.count && factor.terms.count)
+            fail(parser_span(parser, start),
+                 "a size can be a multiple of a name, but no product of two; write ? there");
+        SizeSum zero = {.is_unknown = product.is_unknown || factor.is_unknown};
+        product = product.terms.count ? sum_add(zero, factor.constant, product)
+                                      : sum_add(zero, product.constant, factor);
+    }
+    return product;
+}
+
+// sum = product {("+" | "-") product}
+static SizeSum parse_sum(Parser *parser) {
+    SizeSum sum = parse_product(parser);
+    while (parser_at(parser, "+") || parser_at(parser, "-")) {
+        int sign = *parser_take(parser).text == '+' ? 1 : -1;
+        sum = sum_add(sum, sign, parse_product(parser));
+    }
+    return sum;
+}
+
+Dim parse_size(Parser *parser) {
+    Location start = parser->token.location;
+    SizeSum sum = parse_sum(parser);
+    Dim dim = sum_as_dim(sum, parser_span(parser, start));
+    if (sum.is_unknown)
+        fail(dim.origin, "this size is past the limit of a 64-bit integer, or of %d names",
+             SUM_TERM_LIMIT);
+    if (dim.size < 0 && !dim.name)
+        fail(dim.origin, "this size is negative");
     return dim;
+}
+
+// dimension = sum | "?" | meta reference
+static Dim parse_dimension(Parser *parser) {
+    Dim unknown = {.size = SIZE_UNKNOWN, .origin = parser->token.location};
+    if (parser_at(parser, "meta")) // TVM prints a symbolic size so
+        parse_meta_reference(parser);
+    else if (!parser_accept(parser, "?"))
+        return parse_size(parser);
+    return unknown;
 }
 
 // shape = "?" | "(" dimension,* ")"

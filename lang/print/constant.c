@@ -115,6 +115,7 @@ static void print_attribute_value(Text *out, const AttributeValue *value) {
         element_print(out, DTYPE_FLOAT64, (Element){.float64 = value->real});
         text_add(out, "f");
         break;
+    case ATTRIBUTE_SIZE: text_add(out, value->size->name); break;
     case ATTRIBUTE_STRING: print_quoted(out, value->string); break;
     case ATTRIBUTE_LIST:
         text_add(out, "[");

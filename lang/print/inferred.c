@@ -1,5 +1,7 @@
 #include "lang/print/inferred.h"
 
+#include "lang/dimension.h"
+
 // Stands for a place whose copies have different types, as a graph node that is read twice may.
 static const Type AMBIGUOUS = {.kind = TYPE_HOLE};
 
@@ -37,9 +39,10 @@ static bool can_write(const Inferred *inferred, const Type *type) {
     if (type->kind == TYPE_PARAMETER)
         return map_get_address(&inferred->visible, type->parameter) != NULL;
     for (int axis = 0; type->kind == TYPE_TENSOR && axis < type->tensor.rank; axis++) {
-        const TypeParameter *name = type->tensor.dims[axis].name;
-        if (name && !map_get_address(&inferred->visible, name))
-            return false;
+        SizeSum sum = sum_of_dim(type->tensor.dims[axis]);
+        EACH(i, sum.terms)
+            if (!map_get_address(&inferred->visible, sum.terms.items[i].name))
+                return false;
     }
     EACH(i, type->parts)
         if (!can_write(inferred, type->parts.items[i]))

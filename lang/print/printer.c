@@ -304,6 +304,11 @@ static const char *subscripts_of(const Application *call) {
     size_t bounds = 0, colons = 0;
     char previous = ',';
     for (const char *at = attribute->value.string; *at; previous = *at++) {
+        size_t word = string_after(at, "None") ? 4 : string_after(at, "...") ? 3 : 0;
+        if (word && previous == ',' && (!at[word] || at[word] == ',')) {
+            at += word - 1;
+            continue;
+        }
         colons = *at == ',' ? 0 : colons + (*at == ':');
         bounds += *at == '_';
         if (!strchr("_:,", *at) || colons > 2 || (*at == previous && *at != ':'))
@@ -317,7 +322,7 @@ static void print_index(Printer *printer, const char *subscripts, Expr *const *o
     add(printer, "[");
     for (const char *at = subscripts; *at; at++) {
         if (*at != '_')
-            add(printer, *at == ',' ? ", " : ":");
+            text_format(printer->out, "%c%s", *at, *at == ',' ? " " : "");
         else if (at[1] == ':')
             print_delimited(printer, *operands++, PRECEDENCE_LOWEST);
         else
@@ -411,7 +416,10 @@ static void print_definition(Printer *printer, Definition *definition) {
 static void print_data_type(Printer *printer, const DataType *type) {
     text_format(printer->out, "\n%stype %s", type->is_extern ? "extern " : "", type->name);
     print_type_parameters(printer->out, type->parameters);
-    if (!type->is_extern) {
+    if (type->alias) {
+        print_annotation(printer, " = ", type->alias);
+        add(printer, ";");
+    } else if (!type->is_extern) {
         open_lines(printer, " {");
         EACH(i, type->constructors) {
             const Constructor *constructor = type->constructors.items[i];

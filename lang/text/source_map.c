@@ -78,6 +78,7 @@ static Places places_of(const Module *module) {
         const DataType *type = module->types.items[i];
         add_place(&places, &type->location);
         add_parameters(&places, type->parameters);
+        add_type(&places, type->alias);
         EACH(j, type->constructors) {
             add_place(&places, &type->constructors.items[j]->location);
             EACH(k, type->constructors.items[j]->fields)

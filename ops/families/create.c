@@ -222,7 +222,7 @@ static int64_t one_hot_depth(const Call *call) {
         require_single(call, 3, "the depth");
         require_class(call, 3, ON_INTEGERS, "the depth");
         if (!call->operands[3]->data)
-            return SIZE_UNKNOWN;
+            return size_in_shape(operand_element(call, 3, 0));
         depth = integer_at(call->operands[3], 0);
     }
     if (depth < 0)

@@ -6,6 +6,7 @@
 typedef struct Spelling {
     bool is_slice;
     bool has_part[3];
+    enum { ONE_AXIS, NEW_AXIS, OTHER_AXES } span; // `None` and `...` count as slices with no parts
 } Spelling;
 
 typedef struct Index {
@@ -14,6 +15,7 @@ typedef struct Index {
     int count;
     size_t operand_count; // with the data
     Spelling items[RANK_LIMIT];
+    int span_counts[OTHER_AXES + 1];
 } Index;
 
 static const AttributeSpec index_specs[] = {SPEC_REQUIRED(Index, subscripts)};
@@ -29,7 +31,15 @@ static const char *prepare_index(void *settings) {
         if (index->count == RANK_LIMIT)
             return string_format("the subscripts are past the limit of %d", RANK_LIMIT);
         Spelling *subscript = &index->items[index->count++];
-        for (int part = 0;; part++, cursor++) {
+        const char *after_none = string_after(cursor, "None"),
+                   *after_dots = string_after(cursor, "...");
+        if (after_none || after_dots) {
+            *subscript = (Spelling){true, .span = after_none ? NEW_AXIS : OTHER_AXES};
+            cursor = after_none ? after_none : after_dots;
+        }
+        if (index->span_counts[subscript->span]++ && after_dots)
+            return "only one subscript can be ...";
+        for (int part = 0; subscript->span == ONE_AXIS; part++, cursor++) {
             subscript->has_part[part] = *cursor == '_';
             cursor += subscript->has_part[part];
             index->operand_count += subscript->has_part[part];
@@ -42,6 +52,24 @@ static const char *prepare_index(void *settings) {
                                  index->subscripts);
     } while (*cursor++);
     return NULL;
+}
+
+// How many of the data's axes a subscript stands for.
+static int axes_spanned(const Index *index, Spelling subscript, int rank) {
+    return subscript.span == OTHER_AXES ? rank - index->span_counts[ONE_AXIS]
+                                        : subscript.span == ONE_AXIS;
+}
+
+// The subscripts without `None`, and with `...` spelt out, so that item i is that of axis i.
+static const Index *by_axis(const Index *index, int rank, Index *storage) {
+    if (index->span_counts[ONE_AXIS] == index->count)
+        return index;
+    *storage = *index;
+    storage->count = 0;
+    for (int i = 0; i < index->count; i++)
+        for (int left = axes_spanned(index, index->items[i], rank); left > 0; left--)
+            storage->items[storage->count++] = index->items[i];
+    return storage;
 }
 
 // Takes the slice's operands, starting at `*next`.
@@ -69,15 +97,15 @@ static Range subscript_range(const Call *call, Spelling subscript, size_t *next,
 // What the subscripts pick. An axis with a plain index has a range of one, and is dropped.
 typedef struct Selection {
     Window window;
-    unsigned dropped;
-    const Tensor *indices; // the one plain index that is no scalar, or NULL
-    int indexed_axis;      // the data's axis that they index
-    int indices_place;     // the result's axis where theirs go
+    int kept_count;
+    int kept[2 * RANK_LIMIT]; // the data's axis behind each of the result's, or -1 for a `None`
+    const Tensor *indices;    // the one plain index that is no scalar, or NULL
+    int indexed_axis;         // the data's axis that they index
+    int indices_place;        // the result's axis where theirs go
 } Selection;
 
 static Range index_range(const Call *call, Selection *selection, const Tensor *index, int axis) {
     int64_t size = selection->window.ranges[axis].count;
-    selection->dropped |= 1U << axis;
     if (index->rank > 0) {
         if (selection->indices)
             reject(call, "only one subscript can be a tensor");
@@ -90,16 +118,27 @@ static Range index_range(const Call *call, Selection *selection, const Tensor *i
 }
 
 // As in numpy, an index tensor's axes go first if a slice separates indices, as in `x[0, :, ids]`.
-static int indices_place(unsigned dropped) {
-    int first = __builtin_ctz(dropped);
-    unsigned run = dropped >> first;
-    return run & (run + 1) ? 0 : first;
+static void arrange_axes(const Index *index, Selection *selection) {
+    int rank = selection->window.rank, axis = 0, runs = 0;
+    selection->kept_count = selection->indices_place = 0;
+    for (int i = 0; i < index->count; i++) {
+        Spelling subscript = index->items[i];
+        if (!subscript.is_slice && (i == 0 || index->items[i - 1].is_slice))
+            selection->indices_place = runs++ || !selection->indices ? 0 : selection->kept_count;
+        if (subscript.span == NEW_AXIS)
+            selection->kept[selection->kept_count++] = -1;
+        for (int end = axis + axes_spanned(index, subscript, rank); axis < end; axis++)
+            if (subscript.is_slice)
+                selection->kept[selection->kept_count++] = axis;
+    }
+    while (axis < rank)
+        selection->kept[selection->kept_count++] = axis++;
 }
 
 static void select_subscripts(const Call *call, Selection *selection) {
-    const Index *index = call->settings;
+    Index storage;
+    const Index *index = by_axis(call->settings, call->operands[0]->rank, &storage);
     open_window(&selection->window, call->operands[0]);
-    selection->dropped = 0;
     selection->indices = NULL;
     size_t next = 1;
     for (int axis = 0; axis < index->count; axis++) {
@@ -108,7 +147,7 @@ static void select_subscripts(const Call *call, Selection *selection) {
                      ? subscript_range(call, index->items[axis], &next, range->count)
                      : index_range(call, selection, call->operands[next++], axis);
     }
-    selection->indices_place = selection->indices ? indices_place(selection->dropped) : 0;
+    arrange_axes(call->settings, selection);
 }
 
 static bool has_result_rank(const Call *call) {
@@ -127,9 +166,8 @@ static Shape selected_shape(const Call *call) {
     Selection selection;
     select_subscripts(call, &selection);
     Shape shape = {0};
-    for (int axis = 0; axis < selection.window.rank; axis++)
-        if (!(selection.dropped >> axis & 1))
-            shape_push(call, &shape, selection.window.ranges[axis].count);
+    for (const int *axis = selection.kept; axis < selection.kept + selection.kept_count; axis++)
+        shape_push(call, &shape, *axis < 0 ? 1 : selection.window.ranges[*axis].count);
     for (int axis = 0; selection.indices && axis < selection.indices->rank; axis++)
         shape_insert(call, &shape, selection.indices_place + axis, selection.indices->shape[axis]);
     return shape;
@@ -143,18 +181,18 @@ static void rule_index(Call *call) {
                index->operand_count - 1, plural(index->operand_count - 1), call->operand_count - 1);
     for (size_t i = 1; i < call->operand_count; i++)
         require_class(call, i, ON_INTEGERS, "a subscript");
-    if (data->rank != RANK_UNKNOWN && index->count > data->rank)
+    int count = index->span_counts[ONE_AXIS];
+    if (data->rank != RANK_UNKNOWN && count > data->rank)
         reject(call, "a tensor of shape %s cannot take %d subscript%s",
-               shape_string(data->rank, data->shape), index->count, plural(index->count));
+               shape_string(data->rank, data->shape), count, plural(count));
     give(call, data->dtype, has_result_rank(call) ? selected_shape(call) : UNKNOWN_SHAPE);
 }
 
 // The layout of the axes that are not dropped.
 static Layout selected_layout(const Call *call, const Selection *selection) {
-    Layout layout = window_layout(call, &selection->window);
-    for (int axis = 0, kept = 0; axis < selection->window.rank; axis++)
-        if (!(selection->dropped >> axis & 1))
-            layout.strides[kept++] = layout.strides[axis];
+    Layout window = window_layout(call, &selection->window), layout = {.offset = window.offset};
+    for (int i = 0; i < selection->kept_count; i++)
+        layout.strides[i] = selection->kept[i] < 0 ? 0 : window.strides[selection->kept[i]];
     return layout;
 }
 
@@ -216,7 +254,8 @@ static const Tensor *share_index(const Call *call, const Tensor *wanted) {
 
 // Slices and constant indices make a view. The other indices then pick from that.
 static Node *lower_index(const Call *call) {
-    const Index *index = call->settings;
+    Index storage;
+    const Index *index = by_axis(call->settings, call->operands[0]->rank, &storage);
     Selection selection;
     select_subscripts(call, &selection);
     Node *picks[NODE_RANK_LIMIT] = {0};
@@ -300,7 +339,10 @@ static void update_with(const Call *call, Tensor *target) {
 
 static bool subscripts_index(const void *settings, const Tensor *const *operands,
                              Subscripts *subscripts) {
-    const Index *index = settings;
+    Index storage;
+    const Index *index = by_axis(settings, operands[0]->rank, &storage);
+    if (index->span_counts[NEW_AXIS])
+        return false;
     *subscripts =
         (Subscripts){index->count, .range = PICK_FROM_END, .points = 1, .merge = merge_of(index)};
     bool is_in_front = true;
@@ -324,6 +366,11 @@ static bool subscripts_index(const void *settings, const Tensor *const *operands
 static bool picks_index(const Expr *use, Pick *pick) {
     const Index *index = use->op.settings;
     int rank = use_operand_type(use, 0)->tensor.rank;
+    if (index->span_counts[NEW_AXIS] ||
+        (index->span_counts[OTHER_AXES] && rank < index->span_counts[ONE_AXIS] + 1))
+        return false;
+    Index storage;
+    index = by_axis(index, rank, &storage);
     *pick = (Pick){0, PICK_FROM_END};
     while (pick->axis < index->count && index->items[pick->axis].is_slice)
         pick->axis++;

@@ -19,9 +19,12 @@ static int join_axis(const Call *call, int rank) {
     return resolve_axis(call, ((const Join *)call->settings)->axis, rank);
 }
 
+// Users meet list.stack through @stack and @scan, so it goes by its last word.
 _Noreturn static void reject_misfit(const Call *call, Shape others, size_t index) {
-    reject(call, "tensor %zu has shape %s, which does not go with %s", index,
-           shape_text(operand_shape(call, index)), shape_text(others));
+    const char *word = string_after(call->row->name, "list.");
+    fail(NOWHERE, "%s: tensor %zu has shape %s, which does not go with %s",
+         word ? word : call->row->name, index, shape_text(operand_shape(call, index)),
+         shape_text(others));
 }
 
 // What is known of the shape that all operands have. With `is_axis_free`, they may differ along the

@@ -82,9 +82,12 @@ static Node *lower_dense(const Call *call) {
 
 // ---- nn.matmul, nn.batch_matmul
 
-// The axis that is summed over, and the other of the last two, which goes into the result.
+// The axis that is summed over, and the other of the last two, which goes into the result. A vector
+// has only the first.
 static int depth_axis(const Call *call, size_t operand, int rank) {
     const Product *product = call->settings;
+    if (rank == 1)
+        return 0;
     return rank - ((operand == 0 ? !product->transpose_a : product->transpose_b) ? 1 : 2);
 }
 
@@ -92,17 +95,26 @@ static int kept_axis(const Call *call, size_t operand, int rank) {
     return 2 * rank - 3 - depth_axis(call, operand, rank);
 }
 
+// A vector is a matrix of one row on the left, and of one column on the right.
+static Shape as_matrices(const Call *call, size_t operand) {
+    Shape shape = operand_shape(call, operand);
+    if (shape.rank == 1)
+        shape_insert(call, &shape, kept_axis(call, operand, 2), 1);
+    return shape;
+}
+
+// The result's shape, in which a vector's row or column still has its axis.
 static Shape multiplied(const Call *call, Shape a, Shape b) {
-    if (a.rank == 0 || a.rank == 1 || b.rank == 0 || b.rank == 1)
-        reject(call, "the shapes %s and %s do not both hold matrices", shape_text(a),
-               shape_text(b));
+    if (a.rank == 0 || b.rank == 0)
+        reject(call, "an operand is a scalar; its product is spelt a * b");
     if (!has_rank(a) || !has_rank(b))
         return UNKNOWN_SHAPE;
     int64_t a_depth = a.sizes[depth_axis(call, 0, a.rank)],
             b_depth = b.sizes[depth_axis(call, 1, b.rank)];
     if (sizes_differ(a_depth, b_depth))
-        reject(call, "the shapes %s and %s do not multiply: %lld is not %lld", shape_text(a),
-               shape_text(b), (long long)a_depth, (long long)b_depth);
+        reject(call, "the shapes %s and %s do not multiply: %lld is not %lld",
+               shape_text(operand_shape(call, 0)), shape_text(operand_shape(call, 1)),
+               (long long)a_depth, (long long)b_depth);
     int64_t height = a.sizes[kept_axis(call, 0, a.rank)],
             width = b.sizes[kept_axis(call, 1, b.rank)];
     a.rank -= 2;
@@ -115,7 +127,13 @@ static Shape multiplied(const Call *call, Shape a, Shape b) {
 
 static void rule_matmul(Call *call) {
     DType dtype = result_dtype(call);
-    give(call, dtype, multiplied(call, operand_shape(call, 0), operand_shape(call, 1)));
+    Shape shape = multiplied(call, as_matrices(call, 0), as_matrices(call, 1));
+    if (has_rank(shape)) {
+        if (call->operands[0]->rank == 1)
+            shape.sizes[shape.rank - 2] = shape.sizes[shape.rank - 1];
+        shape.rank -= (call->operands[0]->rank == 1) + (call->operands[1]->rank == 1);
+    }
+    give(call, dtype, shape);
 }
 
 static void rule_batch_matmul(Call *call) {
@@ -130,8 +148,13 @@ static void rule_batch_matmul(Call *call) {
 
 static void compute_matmul(const Call *call, Tensor *result) {
     const Tensor *a = call->operands[0], *b = call->operands[1];
-    int rank = result->rank;
-    Layout left = layout_of(a, rank), right = layout_of(b, rank);
+    Shape a_shape = as_matrices(call, 0), b_shape = as_matrices(call, 1);
+    Shape shape = multiplied(call, a_shape, b_shape);
+    int rank = shape.rank;
+    Layout left =
+        layout_of(&(Tensor){.rank = a_shape.rank, .count = a->count, .shape = a_shape.sizes}, rank);
+    Layout right =
+        layout_of(&(Tensor){.rank = b_shape.rank, .count = b->count, .shape = b_shape.sizes}, rank);
     int64_t depth = a->shape[depth_axis(call, 0, a->rank)];
     int64_t a_step = left.strides[depth_axis(call, 0, rank)],
             b_step = right.strides[depth_axis(call, 1, rank)];
@@ -139,7 +162,7 @@ static void compute_matmul(const Call *call, Tensor *result) {
     right.strides[rank - 1] = right.strides[kept_axis(call, 1, rank)];
     left.strides[rank - 1] = right.strides[rank - 2] = 0;
     Walk walk;
-    walk_over(&walk, rank, result->shape, 2, (Layout[]){left, right});
+    walk_over(&walk, rank, shape.sizes, 2, (Layout[]){left, right});
     int64_t done = 0;
     do {
         for (int64_t i = 0; i < walk.run.size; i++)
@@ -152,6 +175,8 @@ static void compute_matmul(const Call *call, Tensor *result) {
 // With the depth last.
 static Node *lower_lines(const Call *call, size_t index) {
     Node *node = lower_operand(call, index);
+    if (node->rank == 1)
+        return node_reshape(node, 2, (int64_t[]){1, node->shape[0]});
     int axes[NODE_RANK_LIMIT] = {0};
     for (int axis = 0; axis < node->rank - 2; axis++)
         axes[axis] = axis;
@@ -162,7 +187,7 @@ static Node *lower_lines(const Call *call, size_t index) {
 
 // By batch, row or column, and depth.
 static Node *lower_batch(const Call *call, Node *lines) {
-    Shape shape = call->outcomes.items[0].shape;
+    Shape shape = multiplied(call, as_matrices(call, 0), as_matrices(call, 1));
     int64_t count = lines->shape[lines->rank - 2], depth = lines->shape[lines->rank - 1];
     shape.sizes[shape.rank - 2] = count;
     shape.sizes[shape.rank - 1] = depth;
@@ -172,6 +197,9 @@ static Node *lower_batch(const Call *call, Node *lines) {
 
 static Node *lower_matmul(const Call *call) {
     Node *left = lower_lines(call, 0), *right = lower_lines(call, 1);
+    // The tiles are made for weights on the right.
+    if (call->nodes[1]->rank == 1 && left->rank == 2 && !node_is_constant(right))
+        return node_product(right, left);
     if (right->rank == 2)
         return node_product(left, right);
     left = lower_batch(call, left);
@@ -180,7 +208,7 @@ static Node *lower_matmul(const Call *call) {
 
 // ---- What passes ask
 
-// `nn.dense` is `nn.matmul` with `transpose_b`, but for data that is a vector.
+// `nn.dense` is `nn.matmul` with `transpose_b`.
 static const char *prepare_dense(void *settings) {
     ((Product *)settings)->transpose_b = true;
     return NULL;
@@ -232,12 +260,14 @@ static Expr *batch_product(Batching *batching) {
     Maker maker = batching->maker;
     const Product *product = batching->use->op.settings;
     const bool *is_stacked = batching->is_stacked;
-    if (!is_stacked[1] && item_rank(batching, 1) == 2 && !product->transpose_a)
+    if (!is_stacked[1] && item_rank(batching, 1) <= 2 && !product->transpose_a)
         return batch_apply(batching, NO_ATTRIBUTES);
-    bool is_vector = batching->use->type->tensor.rank == 1;
-    int rank = batching->use->type->tensor.rank + is_vector;
-    Factor sides[] = {{batching->operands.items[0], !product->transpose_a},
-                      {batching->operands.items[1], product->transpose_b}};
+    bool is_vector[] = {item_rank(batching, 0) == 1, item_rank(batching, 1) == 1};
+    int rank = batching->use->type->tensor.rank + is_vector[0] + is_vector[1];
+    Factor sides[] = {{batching->operands.items[0], is_vector[0] || !product->transpose_a},
+                      {batching->operands.items[1], is_vector[1] || product->transpose_b}};
+    if (is_vector[1] && !is_stacked[0] && item_rank(batching, 0) == 2)
+        return make_product(batching, sides[1], sides[0]);
     for (size_t i = 0; i < 2; i++)
         sides[i].matrices = make_new_axes(maker, sides[i].matrices, is_stacked[i],
                                           (is_stacked[i] ? rank : 2) - item_rank(batching, i));
@@ -249,7 +279,8 @@ static Expr *batch_product(Batching *batching) {
     else // the transpose of the product with the sides swapped
         result = make_moved_axis(maker, multiply_by_uniform(batching, sides[1], sides[0], rank),
                                  rank - 1, rank);
-    return is_vector ? make_reshaped(maker, result, 2, (int64_t[]){CODE_KEEP, CODE_MERGE}) : result;
+    result = is_vector[1] ? make_without_axis(maker, result, rank) : result;
+    return is_vector[0] ? make_without_axis(maker, result, rank - 1) : result;
 }
 
 // clang-format off
@@ -268,7 +299,7 @@ static const Operator rows[] = {
                 "(a, b): (batch, m, k) times (batch, k, n), giving (batch, m, n)",
                 .compute = compute_matmul, .lower = lower_matmul),
     PRODUCT_ROW("nn.matmul", matmul,
-                "(a, b): (..., m, k) times (..., k, n); the leading axes broadcast",
+                "(a, b): (..., m, k) times (..., k, n), or vectors; the leading axes broadcast",
                 .compute = compute_matmul, .lower = lower_matmul),
 };
 

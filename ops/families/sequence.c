@@ -1,5 +1,5 @@
 // Operators that reverse or overwrite a part of a tensor: an axis, the ends of a batch of sequences
-// with lengths of their own, or a band of diagonals.
+// with lengths of their own, or a band of diagonals. And the check that sequences are equally long.
 #include "base/arithmetic.h"
 #include "ops/elements.h"
 
@@ -216,6 +216,28 @@ static void compute_set_diagonals(const Call *call, Tensor *result) {
     }
 }
 
+// ---- assert_same_length
+
+// Users meet it through @scan, so the message names no operator.
+static void rule_same_length(Call *call) {
+    int64_t lengths[2];
+    for (size_t i = 0; i < 2; i++) {
+        const Tensor *sequence = call->operands[i];
+        if (sequence->rank == 0)
+            reject(call, "a scalar has no length");
+        lengths[i] = sequence->rank == RANK_UNKNOWN ? SIZE_UNKNOWN : sequence->shape[0];
+    }
+    if (sizes_differ(lengths[0], lengths[1]))
+        fail(NOWHERE, "one sequence has %lld step%s but another has %lld", (long long)lengths[0],
+             plural(lengths[0]), (long long)lengths[1]);
+    give(call, DTYPE_BOOL, (Shape){0});
+}
+
+static void compute_same_length(const Call *call, Tensor *result) {
+    (void)call;
+    set_element(result, 0, (Element){.integer = true});
+}
+
 static const Operator rows[] = {
     {
         .name = "reverse",
@@ -254,6 +276,14 @@ static const Operator rows[] = {
         ATTRIBUTES(Band, band_specs),
         .rule = rule_set_diagonals,
         .compute = compute_set_diagonals,
+    },
+    {
+        .name = "assert_same_length",
+        .help = "assert_same_length(a, b): True, or stops if their first axes differ in size",
+        ARGUMENTS(2),
+        .traits = TRAIT_EFFECT,
+        .rule = rule_same_length,
+        .compute = compute_same_length,
     },
 };
 

@@ -1,9 +1,11 @@
-// Operators on values other than tensors: the primitives under the prelude's lists, and `assert`.
+// Operators on values other than tensors: the primitives under the prelude's lists, `assert` and
+// `print`.
 //
 // Users meet these through prelude functions, so their messages name no operator.
 #include "lang/pattern.h"
 #include "ops/family.h"
 #include "runtime/list.h"
+#include "runtime/show/print.h"
 
 static int64_t item_index(const Value *arguments) {
     int64_t length = list_length(arguments[0].list), index = arguments[1].scalar.integer;
@@ -104,6 +106,17 @@ static Value evaluate_assert(const void *settings, const Value *arguments) {
     return value_unit();
 }
 
+typedef struct Print {
+    const char *label;
+} Print;
+
+static const AttributeSpec print_specs[] = {SPEC_OPTIONAL(Print, label)};
+
+static Value evaluate_print(const void *settings, const Value *arguments) {
+    print_to_host(((const Print *)settings)->label, arguments[0]);
+    return value_unit();
+}
+
 // The lists have one length in all items, so the operator applies to the stacked lists as it is.
 static Expr *batch_list(Batching *batching) {
     EACH(i, batching->operands)
@@ -189,6 +202,16 @@ static const Operator rows[] = {
         .traits = TRAIT_EFFECT,
         ATTRIBUTES(Assert, assert_specs),
         .evaluate = evaluate_assert,
+    },
+    {
+        .name = "print",
+        .help = "print(value): shows any value, for debugging, and gives ()",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(1),
+        .signature = "fn [A](A) -> ()",
+        .traits = TRAIT_EFFECT,
+        ATTRIBUTES(Print, print_specs),
+        .evaluate = evaluate_print,
     },
 };
 

@@ -126,6 +126,21 @@ static const struct {
     {"sum", spell_as_product},        // sum(w * x, axis=-1) => nn.matmul(x, w, transpose_b=True)
 };
 
+Expr *expand_operator(const Map *steps, const Expr *step, Bindings *out) {
+    if (!step->op.row->expand || !operator_result_type(step))
+        return NULL;
+    Exprs atoms = step->operands;
+    if (step->op.row->style == OPERANDS_TUPLE) {
+        const Expr *tuple = atoms.items[0], *known = step_of(steps, tuple);
+        atoms = (Exprs){0};
+        EACH(i, tuple->type->parts)
+            PUSH(atoms, known && known->kind == EXPR_TUPLE ? known->operands.items[i]
+                                                           : bind_value(out, field_step(tuple, i)));
+    }
+    Expr *atom = step->op.row->expand(&(Maker){out, step->location}, step, atoms);
+    return atom ? atom_at(atom, step) : NULL;
+}
+
 Expr *rewrite_operator(const Map *steps, const Expr *step, Bindings *out) {
     for (size_t i = 0; i < COUNT_OF(RULES); i++) {
         if (!is_operator(step, RULES[i].name))

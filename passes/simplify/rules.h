@@ -7,3 +7,6 @@
 // An atom that is equal to the operator step, and simpler; or NULL. Steps that it needs go to
 // `out`. `steps` is as for `step_of`. No rule applies to a step that may fault in a way of its own.
 Expr *rewrite_operator(const Map *steps, const Expr *step, Bindings *out);
+
+// The same for the expansion that an operator's row has, such as the products of an `einsum`.
+Expr *expand_operator(const Map *steps, const Expr *step, Bindings *out);

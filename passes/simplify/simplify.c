@@ -293,7 +293,9 @@ static Expr *simplify_loop(Simplifier *self, Expr *step, const Expr *old) {
 static Expr *simplify_operator(Simplifier *self, Expr *step, Bindings *out) {
     if (!type_is_static(step->type))
         step->type = type_narrow(step->type, operator_result_type(step));
-    Expr *simpler = fold_operator(&self->folder, step);
+    Expr *simpler = expand_operator(&self->folder.steps, step, out);
+    if (!simpler)
+        simpler = fold_operator(&self->folder, step);
     if (!simpler)
         simpler = rewrite_operator(&self->folder.steps, step, out);
     return simpler ? simpler : step;

@@ -1,6 +1,6 @@
 #include "passes/tree/precision.h"
 
-#include "base/map.h"
+#include "lang/dimension.h"
 
 // How many compound types one question may open.
 enum { PART_LIMIT = 128 };
@@ -86,33 +86,22 @@ bool type_knows_more(const Type *type, const Type *other) {
     return type_narrow(other, type) != other;
 }
 
-// From a named dimension to the first Size that it has met. NULL inside functions and data, where a
-// check meets any number of tensors.
-typedef Map *Names;
-
-static bool tensor_satisfies(const Type *from, const Type *to, Names names) {
+// `names` is NULL inside functions and data, where a check meets any number of tensors.
+static bool tensor_satisfies(const Type *from, const Type *to, NamedSizes *names) {
     if (to->tensor.rank == RANK_UNKNOWN)
         return true;
     if (from->tensor.rank != to->tensor.rank)
         return false;
+    Size shape[RANK_LIMIT];
     for (int axis = 0; axis < to->tensor.rank; axis++) {
-        Dim wanted = to->tensor.dims[axis];
-        const Size *size = &from->tensor.dims[axis].size;
-        if (wanted.name) {
-            if (!names || *size == SIZE_UNKNOWN)
-                return false;
-            const Size *met = map_get_address(names, wanted.name);
-            if (met && *met != *size)
-                return false;
-            map_set_address(names, wanted.name, size);
-        } else if (wanted.size >= 0 && wanted.size != *size) {
+        if (to->tensor.dims[axis].name && !names)
             return false;
-        }
+        shape[axis] = from->tensor.dims[axis].size;
     }
-    return true;
+    return misfit_axis(names, to, shape) < 0;
 }
 
-static bool satisfies(const Type *from, const Type *to, Names names, int *fuel) {
+static bool satisfies(const Type *from, const Type *to, NamedSizes *names, int *fuel) {
     if (!same_outline(from, to))
         return false;
     if (to->kind == TYPE_TENSOR)
@@ -132,5 +121,5 @@ static bool satisfies(const Type *from, const Type *to, Names names, int *fuel) 
 }
 
 bool type_satisfies(const Type *from, const Type *to) {
-    return satisfies(from, to, &(Map){0}, &(int){PART_LIMIT});
+    return satisfies(from, to, &(NamedSizes){0}, &(int){PART_LIMIT});
 }

@@ -103,6 +103,19 @@ int function_of(PyObject *capsule, void *function) {
     return (*(baton_function **)function = PyCapsule_GetPointer(capsule, FUNCTION_CAPSULE)) != NULL;
 }
 
+// Nothing can be raised from here, so a Ctrl-C that arrives meanwhile is left for the call's end.
+static void write_to_stderr(void *Py_UNUSED(context), const char *line) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *file = Py_XNewRef(PySys_GetObject("stderr")), *text = text_from(line);
+    if (file && text && PyFile_WriteObject(text, file, Py_PRINT_RAW) &&
+        PyErr_ExceptionMatches(PyExc_KeyboardInterrupt))
+        PyErr_SetInterrupt();
+    PyErr_Clear();
+    Py_XDECREF(text);
+    Py_XDECREF(file);
+    PyGILState_Release(state);
+}
+
 PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void) {
@@ -114,5 +127,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                    PyModule_AddFunctions(module, stream_methods) ||
                    PyModule_AddStringConstant(module, "version", baton_version())))
         Py_CLEAR(module);
+    if (module)
+        baton_on_print(write_to_stderr, NULL);
     return module;
 }

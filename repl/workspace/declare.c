@@ -67,6 +67,8 @@ static bool is_retired(const Type *type) {
 bool type_holds_retired(const Type *type) { return type_holds(type, is_retired); }
 
 bool data_type_holds_retired(const DataType *type) {
+    if (type->alias)
+        return type_holds_retired(type->alias);
     return type_holds_retired(&(Type){.kind = TYPE_DATA, .data = {type->name, type}});
 }
 
@@ -161,7 +163,7 @@ static const Module *declare_in_scope(Run *run, const Module *parsed) {
         const DataType *type = workspace_data_type(workspace, name);
         if (type == earlier[i])
             continue;
-        if (earlier[i])
+        if (earlier[i] && !earlier[i]->alias)
             retire(run, earlier[i]);
         rename_type(workspace, type, name); // the prelude's may have been retired
         note_type_change(run, name, type);

@@ -528,9 +528,9 @@ class Operators(CommandTest):
             (Node("Unsqueeze", x, [0, -4]), "named twice"),
             (Node("Split", x, [1, 2], gives=(0, 0)), "add up to 3"),
             (Node("Pad", x, [0, 0, 0, 0], mode="mirror"), 'mode="mirror" is not supported'),
-            (Node("Einsum", x, equation="i->i"), "does not fit input 1"),
-            (Node("Einsum", x, equation="ij->k"), "belongs to no input"),
-            (Node("Einsum", x, equation="ij,jk"), "does not fit its 1 input"),
+            (Node("Einsum", x, equation="i->i"), "does not fit operand 1"),
+            (Node("Einsum", x, equation="ij->k"), "belongs to no operand"),
+            (Node("Einsum", x, equation="ij,jk"), "has 2 operands, but it is given 1"),
             (Node("Dropout", x, 0.5, True), "training_mode"),
             (Node("DepthToSpace", x, blocksize=0), "blocksize 0"),
         ]:

@@ -28,6 +28,20 @@ class Entries(PipeTest):
         output = self.repl("1 + 2", "", "// nothing", "%x = %it * 2", "let (%a, _) = (%x, 1);")
         self.assertEqual(output, "%it: int32 = 3\n%x: int32 = 6\n%a: int32 = 6\n")
 
+    def test_print_shows_each_iteration_once(self):
+        loop = '@for(0, 3, 1, fn (%i, %n) { print(%n, label="n"); %n * 2 + 1 / (3 - %i - %z) })'
+        for executor in EXECUTORS:
+            self.repl(executor, "let %z = 1", "print([[1], [2]], label='m')", loop, status=1)
+            printed, _, fault = self.errors.partition("<stdin>")
+            self.assertEqual(printed, "m:\n[[1],\n [2]]\nn: 1\nn: 2\nn: 5\n")
+            self.assertIn("division by zero", fault)
+
+    def test_an_alias_can_be_redefined(self):
+        lines = ["type T = int32", "def @f(%x: T) { %x }", "@f(1)", "type T = bool", "@f(True)"]
+        self.assertEqual(self.results(*lines, ":save t.relay"), ["1", "True"])
+        self.assertNotIn("earlier", self.result.stdout)
+        self.assertIn("@f: fn (bool) -> bool", self.baton("check", "t.relay"))
+
     def test_a_semicolon_hides_a_long_value(self):
         heading = "%it: Tensor[(2, 1), int32]"
         self.assertEqual(self.repl("[[1], [2]];"), heading + "\n")

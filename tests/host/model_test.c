@@ -267,6 +267,35 @@ TEST(a_profile_names_the_line) {
     baton_model_free(model);
 }
 
+enum { LOG_BYTES = 100 };
+
+static void add_to_log(void *log, const char *line) {
+    strncat(log, line, LOG_BYTES - 1 - strlen(log));
+}
+
+TEST(prints_go_to_the_handler) {
+    baton_model *model = load_text("def @main(%x: Tensor[(2), float32]) {"
+                                   "  @for(0, 2, 0, fn (%i, %n) { print((%i, %x[%i])); %n + 1 }) }",
+                                   OPTIONS("jit=always"));
+    baton_value *x = floats((float[]){1, 2}, 2);
+    char log[LOG_BYTES] = "";
+    baton_on_print(add_to_log, log);
+    expect_text(call_main(model, &x, 1, NULL), "2");
+    assert_string_equal(log, "(0, 1.0)\n(1, 2.0)\n");
+
+    baton_on_print(NULL, NULL);
+    baton_stream *stream =
+        baton_stream_new(baton_find(model, "main", NULL), &x, 1, NULL, 0, 0, NULL);
+    assert_non_null(stream);
+    baton_on_print(add_to_log, log);
+    assert_non_null(baton_stream_push(stream, (const void *[]){(float[]){3, 4}}, NULL));
+    baton_on_print(NULL, NULL);
+    assert_string_equal(log, "(0, 1.0)\n(1, 2.0)\n(0, 3.0)\n(1, 4.0)\n");
+    baton_stream_free(stream);
+    baton_value_free(x);
+    baton_model_free(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_mistake_has_its_place),
@@ -283,6 +312,7 @@ int main(void) {
         cmocka_unit_test(a_memory_limit_counts_what_is_alive),
 #endif
         cmocka_unit_test(a_profile_names_the_line),
+        cmocka_unit_test(prints_go_to_the_handler),
     };
     return cmocka_run_group_tests_name(__FILE__, tests, NULL, NULL);
 }

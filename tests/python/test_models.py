@@ -1,7 +1,9 @@
 """Loading, calling, describing, saving and pickling models."""
 
+import contextlib
 import copy
 import gc
+import io
 import json
 import pickle
 import tempfile
@@ -41,6 +43,12 @@ class Calls(ModelTest):
         self.check(self.model)
         self.assertEqual(self.model(scale=2, x=X), self.model(X, 2))
         self.assertEqual(self.model["main"](X, scale=2), self.model(X, 2))
+
+    def test_print_goes_to_standard_error(self):
+        model = baton.parse('def @main(%n: int32) { print(%n + 1, label="next"); %n }')
+        with contextlib.redirect_stderr(io.StringIO()) as errors:
+            self.assertEqual(model(2), 2)
+        self.assertEqual(errors.getvalue(), "next: 3\n")
 
     def test_wrong_arguments(self):
         for args, kwargs, message in [

@@ -17,8 +17,9 @@ enum { NUDGE_ULP = 32 };
 static const char APPROXIMATED[] =
     "@(exp|expm1|log|log1p|log2|log10|sigmoid|softplus|erf|erfc|hypot|power|atan2|"
     "?(a)@(sin|cos|tan)?(h))";
-static const char REORDERED[] = "@(sum|prod|mean|variance|collapse_sum_like|nn.dense|nn.*matmul|"
-                                "logsumexp|nn.*softmax|nn.layer_norm|nn.conv*|nn.*avg_pool*)";
+static const char REORDERED[] =
+    "@(sum|prod|mean|variance|collapse_sum_like|nn.dense|nn.*matmul|"
+    "einsum|logsumexp|nn.*softmax|nn.layer_norm|nn.conv*|nn.*avg_pool*)";
 // And these may give either of 0 and -0, where both are the extreme.
 static const char EXTREMES[] = "@(max|min|nn.?(adaptive_)max_pool*)";
 
@@ -104,10 +105,16 @@ static bool may_leave_range(Value value, double limit) {
 
 // Kernels accumulate in the element type, which may overflow where the reference's float64 does
 // not. And their convolutions multiply by the zeros that they pad with, even what is not finite.
-static bool leaves_result_open(const Expr *call, const Value *operands) {
-    double largest = call->type->tensor.dtype == DTYPE_FLOAT64 ? DBL_MAX : FLT_MAX;
-    EACH(i, call->operands)
-        if (has_element_beyond(operands[i], sqrt(largest) / 64, true))
+// An `einsum` becomes several steps, which may sum before they multiply, and each of which rounds.
+static bool leaves_result_open(const Expr *call, const Value *operands, size_t count) {
+    DType dtype = call->type->tensor.dtype;
+    double largest = dtype == DTYPE_FLOAT64 ? DBL_MAX : FLT_MAX, limit = sqrt(largest) / 64;
+    bool is_einsum = is_among(call, "einsum");
+    if (is_einsum)
+        limit = dtype == DTYPE_FLOAT16 ? 4 : cbrt(largest) / 64;
+    for (size_t i = 0; i < count; i++)
+        if (has_element_beyond(operands[i], limit, true) ||
+            (is_einsum && has_element_beyond(operands[i], 0, false)))
             return true;
     return (is_among(call, "prod") && may_leave_range(operands[0], largest / 4)) ||
            (is_among(call, "nn.conv*") && has_element_beyond(operands[1], 0, false)) ||
@@ -129,12 +136,16 @@ static Value apply_roughly(Taker *self, const Expr *call, const Value *operands)
         return with_signed_zeros(self, apply_exactly(call, operands));
     if (!is_among(call, REORDERED))
         return apply_exactly(call, operands);
-    self->run.is_open |= leaves_result_open(call, operands);
-    Value *moved = NEW_ARRAY(Value, call->operands.count);
-    EACH(i, call->operands)
-        moved[i] = nudged(self, operands[i], dtype, 0);
+    bool is_packed = call->op.row->style == OPERANDS_TUPLE;
+    const Value *terms = is_packed ? operands->tuple->fields : operands;
+    size_t count = is_packed ? operands->tuple->count : call->operands.count;
+    self->run.is_open |= leaves_result_open(call, terms, count);
+    Tuple *moved = tuple_new(count, NULL);
+    for (size_t i = 0; i < count; i++)
+        moved->fields[i] = nudged(self, terms[i], dtype, 0);
+    Value packed = value_tuple(moved);
     // The logarithm of a sum near 1 has that sum's error, however small it is itself.
-    return nudged(self, apply_exactly(call, moved), dtype,
+    return nudged(self, apply_exactly(call, is_packed ? &packed : moved->fields), dtype,
                   is_among(call, "@(nn.log_softmax|logsumexp)"));
 }
 

@@ -174,6 +174,18 @@ static const Production PRODUCTIONS[] = {
     {'w', "transpose(transpose($w), axes=[-1, 0])"},
     {'x', "@sequence(@scan(fn ($0: int32, $1: $:v) { $+0i$+1v($i, $v) }, $-0, $x).1)"},
 
+    // The prelude's loops.
+    {'=', "@for($e, floor_mod($i, 4), $*, fn ($0: int32, $1: $:*) -> $:* { $+0i$+1*$* })"},
+    {'=', "@while((0, $*), fn ($0: (int32, $:*)) { $0.0 < 3 && $b }, fn ($1: (int32, $:*)) { "
+          "let ($2, $3) = $1; let $4: $:* = $+2i$+3*$*; ($2 + 1, $4) }).1"},
+    {'v', "(let $4: $:x = $x; let $5 = $w; @for(0, @steps($4), $v, fn ($2, $3: $:v) { " STEP(
+              "$4[$2]") " }))"},
+    {'v', "(let $4 = $x; let $5 = $w; @scan(fn ($3: $:v, $1: ($:v, ($:v,))) { (" STEP(
+              "$1.0 * $1.1.0") ", ()) }, $v, ($4, (-$4,))).0)"},
+    {'v', "(let $5 = $w; @scan_reverse(fn ($3: $:v, $1: $:v) { (" STEP("$1") ", $3) }, $v, $x).0)"},
+    {'x', "(let $2 = @scan_reverse(fn ($0: int32, $1: $:v) { $+0i$+1v($i, ($i, $v)) }, $-0, $x).1; "
+          "@sequence($2.1 * cast($2.0[0], dtype=\"$T\")))"},
+
     // Any operator.
     {'v', "(let $0 = $v; $+0v$G)"},
     {'v', "(let $0 = $w; $+0w$G)"},
@@ -194,6 +206,12 @@ static const Production PRODUCTIONS[] = {
     {'*', "(if ($b) { $0 = $*; ($0, $0).1 } else { $0 })"},
     {'v', "[[$C, $C], [$v[0, 0], $v[0, -1]]][floor_mod($i, 2), $e] * $v"},
     {'v', "$v[:, ::-1]"},
+    {'v', "(let $0: $:v = $v with [..., floor_mod($i, 2)] += $C with [None, 0, ..., 1:] = $C; $0)"},
+    {'v', "$x[None, 0, ..., ::-1][..., 0, :]"},
+    {'*', "(print($#, label=\"at random\"); $*)"},
+    {'v', "(let $0: Twice[Row] = ($v, $a); $0.1)"},
+    {'v', "$A(einsum(($a, $w), equation=\"...i,ij\"))"},
+    {'v', "$A(nn.matmul($w, $v[0]))[None]"},
     {'v', "(let $0 = $v; let $1 = $i; let $2: $:v = "
           "concatenate(($0[:, $1:], $0[:, :$1]), axis=1); $2)"},
     {'t', "@rows($t[floor_mod($i, 1):][::floor_mod($i, 2) * 3 - 1])"},
@@ -217,6 +235,7 @@ static const Production PRODUCTIONS[] = {
     {'v', "(let $0: $:v = $u; $0)"},
     {'v', "(let $0: $:v = $A(nn.dense($u, $w)); $0)"},
     {'v', "@same($a, $v)"},
+    {'t', "(let $0 = $t; @rows(@halve(@pad($0), $0)))"},
     {'t', "(let $0 = $t; @same($0, $A($0 * $v)))"},
     {'w', "$A(@outer($v[0], $a[0]))"},
     {'q', "(let $0: List[$:a] = Cons($a, $q); let $1: $:q = $0; $1)"},
@@ -305,6 +324,8 @@ static const Production RISKS[] = {
     {'l', "@update(@tl($l), floor_mod($i, 2), $i)"},
     {'v', "@same(@loosen($t), $v)"},
     {'t', "@same($t, $t)"},
+    {'t', "@rows(@halve($t, $t))"},
+    {'i', "@scan(fn ($0: int32, $1) { ($0 + 1, $0) }, 0, ($x, $t)).0"},
     {'t', "(let $0 = fn [k]($1: Tensor[(k, $N), $T]) -> Tensor[(k, $N), $T] { $+1t$t }; $-$0($t))"},
     {'i', "(let $1 = fn ($2: int32) -> int32 { if ($2 <= 0) { 6 / ($2 + $d) } else { "
           "$1($2 - 1) - $1($2 - 2) } }; $1(floor_mod($i, 5)))"},
@@ -330,6 +351,14 @@ static const char LIBRARY[] =
     "}\n"
     "def @outer[m, n](%a: Tensor[(m), $T], %b: Tensor[(n), $T]) -> Tensor[(m, n), $T] {\n"
     "  expand_dims(%a, axis=1) * %b\n"
+    "}\n"
+    "type Row = $:v\n"
+    "type Twice[A] = (A, A)\n"
+    "def @pad[n](%a: Tensor[(n, $N), $T]) -> Tensor[(2 * n + 1, $N), $T] {\n"
+    "  concatenate((%a, ones(shape=[n + 1, $N], dtype=\"$T\")))\n"
+    "}\n"
+    "def @halve[n](%a: Tensor[(2 * n + 1, $N), $T], %b: Tensor[(n, $N), $T]) {\n"
+    "  maximum(%a[1:n + 1], %b)\n"
     "}\n"
     "def @none() -> List[int32] { Nil }\n"
     "def @short(%l: List[int32]) -> List[int32] {\n"

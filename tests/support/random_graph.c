@@ -164,7 +164,7 @@ static const char *call_text(Writer *self, const Pool *pool, const RandomCall *c
         first = i ? first : operand;
         text_format(&text, "%s%s%s", i ? ", " : "", style == OPERANDS_LIST ? "Cons(" : "", operand);
     }
-    text_add(&text, style == OPERANDS_TUPLE ? ")" : style == OPERANDS_LIST ? ", Nil" : "");
+    text_add(&text, style == OPERANDS_TUPLE ? ",)" : style == OPERANDS_LIST ? ", Nil" : "");
     text_repeat(&text, ')', style == OPERANDS_LIST ? call->operands.count : 0);
     return string_format("%s(%s%s%s)", call->row->name, text_string(&text),
                          text.length && *call->attributes ? ", " : "", call->attributes);

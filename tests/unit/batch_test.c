@@ -111,6 +111,25 @@ static void a_scanned_cell_is_one_product_and_a_bare_loop(void) {
     assert_unchanged(text, (Value[]){FLOATS(5, 2, 3), FLOATS(4, 3), FLOATS(4, 4), FLOATS(4)});
 }
 
+static void the_preludes_loops_are_batched(void) {
+    static const char *const LOOPS[] = {
+        "@for(0, n, %h, fn (%t, %h) { tanh(nn.dense(%x[%t], %w) + %h) })",
+        "@while((0, %h), fn (%s) { %s.0 < n },"
+        "       fn (%s) { (%s.0 + 1, tanh(nn.dense(%x[%s.0], %w) + %s.1)) })",
+        "@scan(fn (%h, %r) { (tanh(nn.dense(%r.0, %w) + %h), (%h, %r.1)) }, %h, (%x, -%x))",
+        "@scan_reverse(fn (%h, %r) { (tanh(nn.dense(%r, %w) + %h), %h) }, %h, %x)"};
+    for (size_t i = 0; i < COUNT_OF(LOOPS); i++) {
+        const char *text =
+            string_format("def @main[n](%%x: Tensor[(n, 3), float32], %%w: Tensor[(4, 3), float32])"
+                          "{ let %%h = zeros(shape=[4]); %s }",
+                          LOOPS[i]);
+        assert_batched(text, 2);
+        Expr *loop = inner_loop(module_after("batch", text));
+        assert_int_equal(count_kind(loop, EXPR_CALL) + count_kind(loop, EXPR_FIELD), 0);
+        assert_unchanged(text, (Value[]){FLOATS(5, 3), FLOATS(4, 3)});
+    }
+}
+
 static size_t count_products(Expr *expr) {
     Exprs steps = find_all(expr, EXPR_OPERATOR, NULL);
     size_t count = 0;
@@ -140,6 +159,8 @@ static void products_of_every_spelling_are_batched(void) {
     assert_cell_is_batched(
         "%h + nn.batch_matmul(expand_dims(%x, axis=0), expand_dims(%w, axis=0))[0]", 0);
     assert_cell_is_batched("%h + sum(%w * %x, axis=[1])", 0);
+    assert_cell_is_batched("%h + nn.matmul(%w, %x[0])", 0);
+    assert_cell_is_batched("%h + einsum((%w, %x), equation=\"ij,...j->...i\")", 0);
     assert_cell_is_batched("nn.matmul(concatenate((%x, %h), axis=1), concatenate((%w, -%w)))", 1);
 }
 
@@ -323,7 +344,7 @@ static void a_missing_item_faults_on_its_own_iteration(void) {
 RUN_TESTS(TEST(products_are_batched_in_blocks), TEST(a_short_known_loop_needs_no_blocks),
           TEST(batched_rows_are_clipped_as_before), TEST(rows_are_batched_in_either_direction),
           TEST(a_row_that_is_joined_to_the_state_is_batched_alone),
-          TEST(a_scanned_cell_is_one_product_and_a_bare_loop),
+          TEST(a_scanned_cell_is_one_product_and_a_bare_loop), TEST(the_preludes_loops_are_batched),
           TEST(products_of_every_spelling_are_batched), TEST(convolutions_are_batched),
           TEST(an_operator_without_a_rule_does_not_stop_a_batch),
           TEST(branches_on_the_data_are_batched), TEST(a_missing_row_faults_on_its_own_iteration),
