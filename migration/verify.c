@@ -3,6 +3,7 @@
 #include "lang/free.h"
 #include "lang/parse/parser.h"
 #include "lang/print/printer.h"
+#include "migration/private_types.h"
 #include "migration/structure.h"
 #include "ops/lower.h"
 #include "ops/operator.h"
@@ -112,8 +113,8 @@ static const Type *operator_result(Verifier *self, const Expr *use) {
         require_flow(self, use->location, result_by_rule(use, (Types){0}, false), use->type);
         return result_by_rule(use, first->parts, true);
     case OPERANDS_VALUES:
-        if (row->result_of)
-            return row->result_of(use);
+        if (private_result_rule(row->name))
+            return private_result_rule(row->name)(use);
         return row->signature && fits_signature(self, use) ? use->type : NULL;
     }
     UNREACHABLE();

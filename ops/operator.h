@@ -85,9 +85,6 @@ typedef struct Operator {
     const char *name;
     const char *help;      // one line: the call with its operands' names, then what it gives
     const char *signature; // OPERANDS_VALUES: a function type in Relay text
-    // OPERANDS_VALUES, where no signature says it all: the type that a checked use has up to
-    // shapes, or NULL if its operands do not fit. What the types cannot show, `evaluate` checks.
-    const Type *(*result_of)(const Expr *use);
     OperandStyle style;
     int least_arguments, most_arguments;
     // For an operator that applies one scalar operation to broadcast operands; else SCALAR_NONE.

@@ -82,24 +82,6 @@ static Value evaluate_keep(const void *settings, const Value *arguments) {
     return value_unit();
 }
 
-static bool takes_items(const Expr *use) {
-    for (size_t i = 1; i < use->operands.count; i++) {
-        const Type *number = use->operands.items[i]->type;
-        if (number->kind != TYPE_TENSOR || !dtype_is_integer(number->tensor.dtype))
-            return false;
-    }
-    return type_is_list(use->operands.items[0]->type);
-}
-
-static const Type *result_of_alike(const Expr *use) {
-    return takes_items(use) ? use->operands.items[2]->type : NULL;
-}
-
-static const Type *result_of_rows(const Expr *use) {
-    const Items *items = use->op.settings;
-    return takes_items(use) ? type_tensor(items->dtype, RANK_UNKNOWN, NULL) : NULL;
-}
-
 static const Operator rows[] = {
     {
         .name = "own",
@@ -116,7 +98,6 @@ static const Operator rows[] = {
         .style = OPERANDS_VALUES,
         ARGUMENTS(3),
         ATTRIBUTES(Items, items_specs),
-        .result_of = result_of_alike,
         .evaluate = evaluate_alike,
     },
     {
@@ -125,7 +106,6 @@ static const Operator rows[] = {
         .style = OPERANDS_VALUES,
         ARGUMENTS(3),
         ATTRIBUTES(Items, items_specs),
-        .result_of = result_of_rows,
         .evaluate = evaluate_rows,
     },
     {

@@ -311,67 +311,6 @@ static Value evaluate_root(const void *settings, const Value *arguments) {
     return value_tensor(tensor_view(part, 0, part->rank - 1, part->shape + 1));
 }
 
-// ---- Types
-
-static bool are_children(const Constructor *constructor, uint64_t fields) {
-    for (; fields; fields &= fields - 1) {
-        size_t index = (size_t)__builtin_ctzll(fields);
-        const Type *field =
-            index < constructor->fields.count ? constructor->fields.items[index] : NULL;
-        if (field && type_is_list(field))
-            field = field->parts.items[0];
-        if (!field || field->kind != TYPE_DATA || field->data.declaration != constructor->owner)
-            return false;
-    }
-    return true;
-}
-
-static const Type *result_of_walk(const Expr *use) {
-    Integers children = ((const Start *)use->op.settings)->children;
-    const Type *root = use->operands.items[0]->type;
-    if (root->kind != TYPE_DATA || type_is_list(root) ||
-        root->data.declaration->constructors.count != children.count)
-        return NULL;
-    EACH(i, children)
-        if (!are_children(root->data.declaration->constructors.items[i], children.items[i]))
-            return NULL;
-    Type *handle = NEW_WITH(Type, .kind = TYPE_REF);
-    PUSH(handle->parts, type_tuple((Types){0}));
-    return handle;
-}
-
-static bool takes_walk(const Expr *use) {
-    const Type *handle = use->operands.items[0]->type;
-    return handle->kind == TYPE_REF && handle->parts.items[0]->kind == TYPE_TUPLE;
-}
-
-static const Type *result_of_next(const Expr *use) {
-    return takes_walk(use) ? type_tensor(DTYPE_INT32, 0, NULL) : NULL;
-}
-
-static const Type *result_of_batch(const Expr *use) {
-    Types pair = {0};
-    PUSH(pair, use->operands.items[0]->type);
-    PUSH(pair, type_tensor(DTYPE_INT32, 0, NULL));
-    return takes_walk(use) ? type_tuple(pair) : NULL;
-}
-
-static const Type *result_of_children(const Expr *use) {
-    bool fits = type_is_list(use->type) &&
-                type_equal(use->type->parts.items[0], type_tensor(DTYPE_INT64, 0, NULL));
-    return fits && takes_walk(use) ? use->type : NULL;
-}
-
-static const Type *result_of_read(const Expr *use) {
-    const Read *read = use->op.settings;
-    return takes_walk(use) ? type_tensor(read->dtype, RANK_UNKNOWN, NULL) : NULL;
-}
-
-static const Type *result_of_write(const Expr *use) {
-    bool fits = takes_walk(use) && use->operands.items[1]->type->kind == TYPE_TUPLE;
-    return fits ? type_tuple((Types){0}) : NULL;
-}
-
 #define STEP_OF_A_WALK(count) .style = OPERANDS_VALUES, ARGUMENTS(count), .traits = TRAIT_EFFECT
 #define READ_OF_A_BATCH(count) .style = OPERANDS_VALUES, ARGUMENTS(count), .traits = TRAIT_TOTAL
 
@@ -381,21 +320,18 @@ static const Operator rows[] = {
         .help = "tree.walk(root): a walk that is before its first batch",
         STEP_OF_A_WALK(1),
         ATTRIBUTES(Start, start_specs),
-        .result_of = result_of_walk,
         .evaluate = evaluate_walk,
     },
     {
         .name = "tree.next",
         .help = "tree.next(walk): goes to the next batch; its constructor's index, or -1 for none",
         STEP_OF_A_WALK(1),
-        .result_of = result_of_next,
         .evaluate = evaluate_next,
     },
     {
         .name = "tree.batch",
         .help = "tree.batch(walk): a handle of the current batch, and the number of its nodes",
         STEP_OF_A_WALK(1),
-        .result_of = result_of_batch,
         .evaluate = evaluate_batch,
     },
     {
@@ -403,14 +339,12 @@ static const Operator rows[] = {
         .help = "tree.field(batch): a tensor that each node holds, stacked",
         READ_OF_A_BATCH(1),
         ATTRIBUTES(Read, field_specs),
-        .result_of = result_of_read,
         .evaluate = evaluate_field,
     },
     {
         .name = "tree.children",
         .help = "tree.children(batch, field): the numbers of the children in a list",
         READ_OF_A_BATCH(2),
-        .result_of = result_of_children,
         .evaluate = evaluate_children,
     },
     {
@@ -418,14 +352,12 @@ static const Operator rows[] = {
         .help = "tree.result(batch, child): a part of the result of each node's child, stacked",
         READ_OF_A_BATCH(2),
         ATTRIBUTES(Read, part_specs),
-        .result_of = result_of_read,
         .evaluate = evaluate_result,
     },
     {
         .name = "tree.write",
         .help = "tree.write(walk, parts): sets the batch's results; a part of one row serves all",
         STEP_OF_A_WALK(2),
-        .result_of = result_of_write,
         .evaluate = evaluate_write,
     },
     {
@@ -433,7 +365,6 @@ static const Operator rows[] = {
         .help = "tree.root(walk): a part of the root's result, after the last batch",
         STEP_OF_A_WALK(1),
         ATTRIBUTES(Read, part_specs),
-        .result_of = result_of_read,
         .evaluate = evaluate_root,
     },
 };

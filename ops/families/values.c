@@ -73,27 +73,6 @@ static Value evaluate_unwrap(const void *settings, const Value *arguments) {
     return value_list(list_from_chunks(chunks));
 }
 
-// Every slot that holds something holds a tensor of one element type.
-static const Type *result_of_unwrap(const Expr *use) {
-    const Type *list = use->operands.items[0]->type, *held = NULL;
-    const Type *slot = type_is_list(list) ? list->parts.items[0] : NULL;
-    if (!slot || slot->kind != TYPE_DATA)
-        return NULL;
-    EACH(i, slot->data.declaration->constructors) {
-        Types fields = slot->data.declaration->constructors.items[i]->fields;
-        if (!fields.count)
-            continue;
-        if (fields.items[0]->kind != TYPE_TENSOR ||
-            (held && held->tensor.dtype != fields.items[0]->tensor.dtype))
-            return NULL;
-        held = fields.items[0];
-    }
-    Type *result = duplicate(list, sizeof *list);
-    result->parts = (Types){0};
-    PUSH(result->parts, held);
-    return held ? result : NULL;
-}
-
 typedef struct Assert {
     const char *message;
 } Assert;
@@ -189,7 +168,6 @@ static const Operator rows[] = {
         .style = OPERANDS_VALUES,
         ARGUMENTS(1),
         .signature = "fn [A, B](List[A]) -> List[B]",
-        .result_of = result_of_unwrap,
         .traits = TRAIT_PRELUDE_ONLY,
         .evaluate = evaluate_unwrap,
     },

@@ -148,7 +148,7 @@ TEST(deep_and_shared_data_crosses) {
     baton_model_free(model);
 }
 
-TEST(a_deep_weight_is_saved_with_its_text) {
+TEST(a_deep_weight_is_saved_whole) {
     baton_model *open = load_text(TREES, NULL);
     baton_value *deep = leaf("Leaf");
     for (int i = 0; i < 100000; i++)
@@ -159,8 +159,10 @@ TEST(a_deep_weight_is_saved_with_its_text) {
     size_t size;
     void *bytes = baton_serialise(bound, &entry, 1, 0, &size, NULL);
     assert_non_null(bytes);
-    const char *outermost = "let %200000 = Node(%199998, %199999);"; // leaves have names too
-    assert_non_null(memmem(bytes, size, outermost, strlen(outermost)));
+    baton_model *loaded = baton_load_memory("deep.bvm", bytes, size, NULL, NULL);
+    assert_non_null(loaded);
+    expect_text(baton_call(baton_find(loaded, "sum", NULL), NULL, 0, NULL, NULL), "100001");
+    baton_model_free(loaded);
     baton_free(bytes), baton_value_free(deep);
     baton_model_free(open), baton_model_free(bound);
 }
@@ -202,7 +204,7 @@ int main(void) {
         cmocka_unit_test(a_deleter_runs_once_after_the_last_use),
         cmocka_unit_test(data_is_built_by_name_and_taken_apart),
         cmocka_unit_test(deep_and_shared_data_crosses),
-        cmocka_unit_test(a_deep_weight_is_saved_with_its_text),
+        cmocka_unit_test(a_deep_weight_is_saved_whole),
         cmocka_unit_test(a_function_cannot_come_back_in),
         cmocka_unit_test(a_reference_does_not_refer_to_the_hosts_memory),
     };
