@@ -35,6 +35,22 @@ static Value evaluate_concat(const void *settings, const Value *arguments) {
     return value_list(list_concat(arguments[0].list, arguments[1].list));
 }
 
+// As in Python, a negative bound counts from the end, and one that is out of range is clamped.
+static int64_t slice_bound(Value bound, int64_t length) {
+    int64_t place = bound.scalar.integer + (bound.scalar.integer < 0 ? length : 0);
+    return place < 0 ? 0 : place > length ? length : place;
+}
+
+static Value evaluate_slice(const void *settings, const Value *arguments) {
+    (void)settings;
+    const List *list = arguments[0].list;
+    int64_t length = list_length(list), begin = slice_bound(arguments[1], length),
+            end = slice_bound(arguments[2], length);
+    if (begin >= end)
+        return value_list(NULL);
+    return value_list(list_drop(end == length ? list : list_take(list, end), begin));
+}
+
 static Value evaluate_rev(const void *settings, const Value *arguments) {
     (void)settings;
     return value_list(list_reverse(arguments[0].list));
@@ -143,6 +159,15 @@ static const Operator rows[] = {
         .signature = "fn [A](List[A], List[A]) -> List[A]",
         .evaluate = evaluate_concat,
         .batch = batch_list,
+    },
+    {
+        .name = "list.slice",
+        .help = "list.slice(xs, begin, end): the items that Python's xs[begin:end] has",
+        .style = OPERANDS_VALUES,
+        ARGUMENTS(3),
+        .traits = TRAIT_TOTAL,
+        .signature = "fn [A](List[A], int64, int64) -> List[A]",
+        .evaluate = evaluate_slice,
     },
     {
         .name = "list.rev",

@@ -267,6 +267,7 @@ static const Production PRODUCTIONS[] = {
     {'l', "@nat_update(Cons($i, Cons($i, Nil)), succ(zero), $i)"},
     {'l', "@tl(Cons($i, $l))"},
     {'l', "@filter(fn ($0: int32) { $+0i$b }, $-@short($l))"},
+    {'l', "list.slice($l, cast($i, dtype=\"int64\"), cast($i, dtype=\"int64\"))"},
     {'l', "list.repeat($i, floor_mod($i, 4))"},
     {'l', "@map_accuml(fn ($0: int32, $1: int32) { $+0i$+1i($i, $i) }, $-$i, @short($l)).1"},
     {'l', UNFOLD("@unfoldr")},
