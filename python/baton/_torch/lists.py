@@ -27,7 +27,7 @@ from baton._torch.values import (
     Tensor,
     Value,
     as_number,
-    as_size,
+    call_text,
     cast,
     kind_of,
     require,
@@ -37,6 +37,7 @@ from baton._torch.values import (
 )
 
 List = list[Value] | RunList
+LONGEST = 2**31 - 1
 
 
 def as_run_list(items: List, type_: ListType | None = None) -> RunList:
@@ -59,15 +60,13 @@ def length(items: List) -> int | Scalar:
     return Scalar(current().let(f'cast(@length({items.text}), dtype="int64")'), int)
 
 
-def position(items: RunList, index: Number, count: int | Scalar | None = None) -> str:
+def position(items: RunList, index: Number) -> str:
     """Python's index as the prelude's, which is an int32 that does not count from the end."""
-    if isinstance(index, Scalar) and count is not None and index.below == as_size(count):
-        return cast(index, "int32").text
     if isinstance(index, Scalar):
-        from_end = calculate("add", index, length(items) if count is None else count)
+        from_end = calculate("add", index, length(items))
         counted = where(calculate("less", index, 0), from_end, index)
-        index = calculate("maximum", calculate("minimum", as_number(counted), 2**31 - 1), -1)
-    elif abs(index) >= 2**31:
+        index = calculate("maximum", calculate("minimum", as_number(counted), LONGEST), -1)
+    elif abs(index) > LONGEST:
         raise Raises("list index out of range")
     elif index < 0:
         return current().let(f"@length({items.text}) - {-index}", is_infix=True)
@@ -131,6 +130,10 @@ def part(items: List, start: Value, stop: Value, step: Value = 1) -> List:
     if (start, stop, step) == (None, None, -1):
         return reverse(items)
     whole = as_run_list(items)
+    if step == 1:
+        ends = 0 if start is None else start, LONGEST if stop is None else stop
+        text = call_text("list.slice", whole, *(cast(end, "int64") for end in ends))
+        return RunList(current().let(text), whole.item)
     bounds = ":".join("" if n is None else cast(n, "int64").text for n in (start, stop, step))
     every = f'arange(0, @length({whole.text}), 1, dtype="int32")'
     index = current().variable("index")
@@ -178,7 +181,7 @@ def without_item(items: List, index: Number) -> List:
     if index == 0:
         return RunList(current().let(f"@tl({items.text})"), items.item)
     if index == -1:
-        return reverse(without_item(reverse(items), 0))
+        return part(items, None, -1)
     return concatenate(part(items, None, index), without_item(part(items, index, None), 0))
 
 

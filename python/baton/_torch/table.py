@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property, partial, wraps
 from typing import Any, TypeVar
@@ -22,7 +22,7 @@ from baton._torch.flow import branch
 from baton._torch.lists import content, is_none
 from baton._torch.promotion import OPERAND_NAMES, Arguments, Promotion, promoted_call
 from baton._torch.types import MISSING, leaves, same
-from baton._torch.values import Number, Option, Scalar, Value, cast, result_dtype
+from baton._torch.values import Number, Option, Scalar, Tensor, Value, cast, result_dtype
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Schema = Any  # a torch.FunctionSchema
@@ -173,7 +173,11 @@ def translate(
     given = by_name(schema, arguments, keywords)
     if is_called_on_numbers(schema, given):
         given["self"] = cast(given["self"], result_dtype(given["self"], given["other"]))
-    return promoted_call(found.promotion, call, given)
+    result = promoted_call(found.promotion, call, given)
+    if isinstance(result, Tensor) and result.part and found.alias not in (Alias.VIEW, Alias.SAME):
+        # A copy may outlive a write to its source, and must not keep the old source alive.
+        return replace(result, part=None)
+    return result
 
 
 def is_called_on_numbers(schema: Schema, arguments: Arguments) -> bool:

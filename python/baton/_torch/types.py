@@ -14,13 +14,12 @@ from functools import reduce
 from typing import Any
 
 from baton._torch.emitter import Refused, current, tuple_text
-from baton._torch.sizes import Size, unknown, with_size
+from baton._torch.sizes import Size, unknown
 from baton._torch.values import (
     NUMBER_DTYPES,
     Option,
     RunList,
     Scalar,
-    Slices,
     Tensor,
     Value,
     call_text,
@@ -49,35 +48,6 @@ class TensorType:
 
 
 @dataclass(frozen=True)
-class SlicesType:
-    """A tensor that is passed as the list of its `Slices`."""
-
-    axis: int
-    original: Tensor
-
-    @property
-    def item(self) -> TensorType:
-        return TensorType(self.original.dtype, with_size(self.original.shape, self.axis))
-
-    def list_of(self, x: Tensor) -> str:
-        if x.slices and x.slices.axis == self.axis:
-            return x.slices.text
-        order = [self.axis, *(axis for axis in range(x.rank) if axis != self.axis)]
-        rows = call_text("transpose", x, axes=order) if self.axis else x.text
-        return current().let(f"@unstack({rows})")
-
-    def tensor_of(self, items: str) -> Tensor:
-        text, rank = f"@stack({items})", self.original.rank
-        if self.axis:
-            order = [*range(1, self.axis + 1), 0, *range(self.axis + 1, rank)]
-            text = f"transpose({text}, axes={order})"
-        if not all(isinstance(size, int) for size in self.item.shape):
-            text = f"reshape_like({text}, {self.original.text})"  # an empty list has no sizes
-        slices = Slices(items, self.axis, self.original)
-        return Tensor(current().let(text), self.original.dtype, self.original.shape, slices=slices)
-
-
-@dataclass(frozen=True)
 class NumberType:
     kind: type
 
@@ -92,7 +62,7 @@ class OptionType:
     item: Type
 
 
-Slot = TensorType | SlicesType | NumberType | ListType | OptionType
+Slot = TensorType | NumberType | ListType | OptionType
 Group = tuple | list | dict  # type: ignore[type-arg]
 
 
@@ -165,8 +135,6 @@ def general(value: Value) -> Type:
         return rebuild(value, map(general, parts_of(value)))
     if value is None:
         return OptionType(NOTHING)
-    if isinstance(value, SlicesType):
-        return slot_of(value.original)
     if type(value) in NUMBER_DTYPES:
         return NumberType(type(value))
     if not isinstance(slot_of(value), Slot | Marker):
@@ -186,10 +154,6 @@ def join(a: Type, b: Type) -> Type:
         return a
     if isinstance(a, str) or isinstance(b, str):
         raise Mismatch(a, b)
-    for one, other in (a, b), (b, a):
-        sliced = slices_type(one)
-        if sliced and (sliced == slices_type(other) or same(sliced.original, other)):
-            return sliced
     match general(a), general(b):
         case OptionType(left), OptionType(right):
             return OptionType(join(left, right))
@@ -204,12 +168,6 @@ def join(a: Type, b: Type) -> Type:
                 sizes = zip(left, right, strict=True)
                 return TensorType(dtype, tuple(m if m == n else None for m, n in sizes))
     raise Mismatch(a, b)
-
-
-def slices_type(value: Type) -> SlicesType | None:
-    if isinstance(value, Tensor) and value.slices:
-        return SlicesType(value.slices.axis, value.slices.original)
-    return value if isinstance(value, SlicesType) else None
 
 
 class Mismatch(Refused):
@@ -236,7 +194,7 @@ def relay_type(type_: Type) -> str:
             return type_text(dtype, shape)
         case NumberType(kind):
             return NUMBER_DTYPES[kind]
-        case ListType(item=item) | SlicesType(item=item):
+        case ListType(item):
             return f"List[{relay_type(item)}]"
         case OptionType(item):
             return f"Option[{relay_type(item)}]"
@@ -256,8 +214,6 @@ def fill(type_: Type, texts: Iterable[str]) -> Value:
             case TensorType(dtype, shape):
                 sizes = tuple(unknown() if size is None else size for size in shape)
                 return Tensor(next(remaining), dtype, sizes)
-            case SlicesType():
-                return leaf.tensor_of(next(remaining))
             case NumberType(kind):
                 return Scalar(next(remaining), kind)
             case ListType(item):
@@ -287,8 +243,6 @@ def pack(type_: Type, value: Value) -> str:
             return call_text("zeros", shape=sizes, dtype=dtype)
         case TensorType():
             return str(value.text)
-        case SlicesType():
-            return "Nil" if is_filler else type_.list_of(value)
         case NumberType(kind):
             return cast(0 if is_filler else value, NUMBER_DTYPES[kind]).text
         case ListType(item) | OptionType(item) if type(slot_of(value)) is type(type_):
@@ -326,5 +280,3 @@ def suggest(value: Value, name: str) -> None:
     for leaf in leaves(value):
         if isinstance(leaf, Tensor | Scalar | RunList | Option):
             current().suggest(leaf.text, name)
-        if isinstance(leaf, Tensor) and leaf.slices:
-            current().suggest(leaf.slices.text, name)

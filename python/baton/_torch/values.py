@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -59,9 +59,12 @@ class Tensor:
     shape: Shape
     # The one element, where a trace has wrapped a size in a tensor to calculate with it.
     number: Number | None = None
-    slices: Slices | None = None
     transposed: Tensor | None = None  # the matrix that this one was made from by transposing
     from_bools: bool = False  # `torch.tensor` made it from a list of bools
+    # How it was made, which lets aten/subscripts.py join the steps of a read or a write.
+    part: Part | None = field(default=None, compare=False, repr=False)
+    edit: Edit | None = field(default=None, compare=False, repr=False)
+    is_written: bool = field(default=False, compare=False)  # the script changes it in place
 
     @property
     def rank(self) -> int:
@@ -119,17 +122,26 @@ class Tensor:
 Operand = Tensor | Number
 
 
+# One for each axis: an int, a Scalar, a slice of those, or a tensor of indices. At most one of the
+# tensors has a rank above 0.
+Subscripts = tuple[Value, ...]
+
+
 @dataclass(frozen=True)
-class Slices:
-    """A tensor stored as the list of its slices along an axis, in which one is quick to replace.
+class Part:
+    """`whole[subscripts]`."""
 
-    Both layouts are emitted, and the one that nothing uses is left out. A loop that only replaces
-    slices carries the list, and so does not copy the tensor on every iteration.
-    """
+    whole: Tensor
+    subscripts: Subscripts
 
-    text: str
-    axis: int
-    original: Tensor  # from before any was replaced
+
+@dataclass(frozen=True)
+class Edit:
+    """A tensor with a value in place of a part of it, or added to that."""
+
+    part: Part
+    value: Tensor
+    adds: bool
 
 
 @dataclass(frozen=True)
@@ -317,7 +329,6 @@ def size_of(value: Tensor, axis: int) -> int | Scalar:
     size = value.shape[axis]
     if isinstance(size, int):
         return size
-    value = value.slices.original if value.slices else value
     return Scalar(current().let(f'shape_of({value.text}, dtype="int64")[{axis}]'), int, size)
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
-from baton._torch import lists
+from baton._torch.aten import subscripts
 from baton._torch.aten.create import arange, full, full_like, item
 from baton._torch.aten.reduce import nonzero, reduction, total
 from baton._torch.aten.shape import (
@@ -19,19 +20,17 @@ from baton._torch.aten.shape import (
     reshape,
     reshape_like,
     scalar_as_vector,
-    subscript,
     unsqueeze,
 )
-from baton._torch.emitter import Raises, Refused, current
+from baton._torch.aten.subscripts import EVERY, Index, from_end, on_axes, place_of_picks
+from baton._torch.emitter import Raises, Refused
 from baton._torch.numbers import calculate
 from baton._torch.sizes import axis_of, broadcast, constant, unknown, with_size
 from baton._torch.sizes import total as total_size
 from baton._torch.table import Alias, layer_row, row
-from baton._torch.types import SlicesType
 from baton._torch.values import (
     Number,
     Operand,
-    RunList,
     Scalar,
     Tensor,
     Value,
@@ -46,14 +45,7 @@ from baton._torch.values import (
     where,
 )
 
-Index = int | Scalar
 NO_END = 2**63 - 1
-# A tensor of no more slices is copied when one is replaced, which native loops can do.
-FEW_SLICES = 16
-
-
-def index_text(index: Index | None) -> str:
-    return "" if index is None else index.text if isinstance(index, Scalar) else str(index)
 
 
 def places_in(size: Value, *bounds: Value) -> range:
@@ -70,20 +62,7 @@ def along(x: Tensor, axis: int, rank: int) -> Tensor:
 
 @row("select_scatter")
 def select_scatter(x: Tensor, part: Tensor, dim: int, index: Index) -> Tensor:
-    axis = axis_of(dim, x.rank)
-    size, part = size_of(x, axis), cast(part, x.dtype)
-    is_sliced = x.slices is not None and x.slices.axis == axis
-    type_ = SlicesType(axis, x.slices.original if x.slices and is_sliced else x)
-    items = RunList(type_.list_of(x), type_.item)
-    place = lists.position(items, index, size)
-    by_list = type_.tensor_of(current().let(f"@update({items.text}, {place}, {part.text})"))
-    if is_sliced:
-        return by_list
-    places = arange(size)
-    chosen = along(compare("equal", places, select(places, 0, index)), axis, x.rank)
-    whole = where(chosen, unsqueeze(part, axis), x)
-    is_long = isinstance(index, Scalar) and (isinstance(size, Scalar) or size > FEW_SLICES)
-    return Tensor(whole.text, x.dtype, x.shape, slices=by_list.slices if is_long else None)
+    return subscripts.write(x, on_axes(x, {axis_of(dim, x.rank): index}), cast(part, x.dtype))
 
 
 @row("select", write_back=lambda view, x, *place: select_scatter(x, view, *place))
@@ -94,28 +73,22 @@ def select(x: Tensor, dim: int, index: Index) -> Tensor:
     size = x.shape[axis]
     if isinstance(index, int) and isinstance(size, int) and not -size <= index < size:
         raise Raises(f"index {index} is out of range for dimension {axis} of size {size}")
-    if x.slices and x.slices.axis == axis:
-        place = lists.position(RunList(x.slices.text, None), index, size_of(x, axis))
-        text = current().let(f"@nth({x.slices.text}, {place})")
-        return Tensor(text, x.dtype, with_size(x.shape, axis))
-    return subscript(x, axis, index_text(index))
+    return subscripts.read(x, on_axes(x, {axis: index}), with_size(x.shape, axis))
+
+
+def as_slice(start: Index | None, end: Index | None, step: Index) -> slice:
+    """Leaves out what has its default value."""
+    require(calculate("greater", step, 0), "the step of a slice must be greater than zero")
+    pairs = (start, 0), (end, NO_END), (step, 1)
+    return slice(*(None if given == default else given for given, default in pairs))
 
 
 @row("slice_scatter")
 def slice_scatter(
     x: Tensor, part: Tensor, dim: int, start: Index | None, end: Index | None, step: Index = 1
 ) -> Tensor:
-    axis, part = axis_of(dim, x.rank), cast(part, x.dtype)
-    if start in (None, 0) and end in (None, NO_END) and step == 1:
-        return part
-    size = x.shape[axis]
-    if isinstance(size, int) and step == 1 and Scalar not in (type(start), type(end)):
-        places = places_in(size, start, end)
-        first, last = places.start, places.stop
-        pieces = [slice_of(x, axis, None, first), part, slice_of(x, axis, max(first, last), None)]
-        pieces = [piece for piece in pieces if piece.shape[axis] != 0] or [x]
-        return op("concatenate", [pieces], x.dtype, x.shape, axis=axis)
-    return index_copy(x, axis, slice_of(arange(size_of(x, axis)), 0, start, end, step), part)
+    axis, part, window = axis_of(dim, x.rank), cast(part, x.dtype), as_slice(start, end, step)
+    return part if window == EVERY else subscripts.write(x, on_axes(x, {axis: window}), part)
 
 
 @row("slice", write_back=lambda view, x, *place: slice_scatter(x, view, *place))
@@ -124,10 +97,8 @@ def slice_of(
 ) -> Tensor:
     if x.rank == 0:
         raise Raises("a tensor of rank 0 cannot be sliced")
-    axis = axis_of(dim, x.rank)
-    require(calculate("greater", step, 0), "the step of a slice must be greater than zero")
-    start, end = None if start == 0 else start, None if end == NO_END else end
-    if (start, end, step) == (None, None, 1):
+    axis, window = axis_of(dim, x.rank), as_slice(start, end, step)
+    if window == EVERY:
         return x
     size = x.shape[axis]
     if (
@@ -135,23 +106,22 @@ def slice_of(
         and isinstance(start, Scalar)
         and (end.previous, start.below) == (start, size)
     ):
-        return unsqueeze(select(x, axis, start), axis)  # which native loops can do
+        # Its size is then known to be 1.
+        return subscripts.as_part(unsqueeze(select(x, axis, start), axis), x, axis, window)
     is_known = isinstance(size, int) and Scalar not in map(type, (start, end, step))
     count = len(places_in(size, start, end, step)) if is_known else unknown()
-    bounds = (start, end) if step == 1 else (start, end, step)
-    return subscript(x, axis, ":".join(map(index_text, bounds)), count)
+    return subscripts.read(x, on_axes(x, {axis: window}), with_size(x.shape, axis, count))
 
 
 @row("narrow", alias=Alias.VIEW)
 def narrow(x: Tensor, dim: int, start: Value, length: Index) -> Tensor:
     axis = axis_of(dim, x.rank)
-    size, start = size_of(x, axis), item(start)
-    start = calculate("add", start, calculate("multiply", calculate("less", start, 0), size))
+    size = size_of(x, axis)
+    start = from_end(item(start), size)
     end = calculate("add", start, length)
     for low, high in ((0, start), (start, end), (end, size)):
         require(calculate("less_equal", low, high), "narrow reaches past the tensor")
-    part = slice_of(x, axis, start, end)
-    return Tensor(part.text, x.dtype, with_size(x.shape, axis, as_size(length)))
+    return replace(slice_of(x, axis, start, end), shape=with_size(x.shape, axis, as_size(length)))
 
 
 def pick(x: Tensor, axis: int, indices: Tensor) -> Tensor:
@@ -264,21 +234,28 @@ def plain_indices(x: Tensor, indices: Sequence[Tensor | None]) -> dict[int, Tens
     return found
 
 
-def place_of_picks(axes: Sequence[int]) -> int:
-    """As in numpy, indices that are apart put their dimensions first."""
-    return axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+def leading_indices(x: Tensor, found: dict[int, Tensor]) -> list[Tensor]:
+    """An index for each axis up to the last that has one, so that `x` need not be transposed.
+    They broadcast to the shape of the given ones, followed by the axes that were skipped."""
+    skipped = [axis for axis in range(max(found)) if axis not in found]
+    filled = {
+        axis: along(arange(size_of(x, axis)), place, len(skipped))
+        for place, axis in enumerate(skipped)
+    }
+    filled |= {axis: along(each, -1, len(skipped)) for axis, each in found.items()}
+    return [filled[axis] for axis in sorted(filled)]
 
 
 @row("index", "_unsafe_index")
 def index(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
     found = plain_indices(x, indices)
-    axes, picks = list(found), list(found.values())
-    if len(found) <= 1:
-        return subscript(x, axes[0], picks[0].text, *picks[0].shape) if found else x
-    front = movedim(x, axes, list(range(len(axes))))
-    shape = broadcast(*(each.shape for each in picks))
-    picked = op("adv_index", [[front, *picks]], x.dtype, (*shape, *front.shape[len(axes) :]))
-    first = place_of_picks(axes)
+    if not found:
+        return x
+    shape, first = broadcast(*(each.shape for each in found.values())), place_of_picks(list(found))
+    rest = [size for axis, size in enumerate(x.shape) if axis not in found]
+    if len(found) == 1:
+        return subscripts.read(x, on_axes(x, found), (*rest[:first], *shape, *rest[first:]))
+    picked = op("adv_index", [[x, *leading_indices(x, found)]], x.dtype, (*shape, *rest))
     return movedim(picked, list(range(len(shape))), list(range(first, first + len(shape))))
 
 
@@ -291,18 +268,18 @@ def index_put(
     if is_mask and mask.shape == x.shape[: mask.rank] and not values.rank and not accumulate:
         return where(along(mask, mask.rank - 1, x.rank), values, x)
     found = plain_indices(x, indices)
-    axes, picks = list(found), broadcast_tensors(list(found.values()))
-    leading, first, depth = list(range(len(axes))), place_of_picks(axes), picks[0].rank
-    front = movedim(x, axes, leading)
-    rest = sizes_of(front)[len(axes) :]
-    sizes = [*rest[:first], *sizes_of(picks[0]), *rest[first:]]
-    while values.rank > len(sizes):
+    first, depth = place_of_picks(list(found)), max(each.rank for each in found.values())
+    rest = [size for axis, size in enumerate(sizes_of(x)) if axis not in found]
+    while values.rank > len(rest) + depth:
         values = reshape(values, sizes_of(values)[1:])
+    if sum(each.rank > 0 for each in found.values()) <= 1:
+        return subscripts.write(x, on_axes(x, found), values, accumulate)
+    picks = broadcast_tensors(leading_indices(x, found))
+    sizes = [*rest[:first], *sizes_of(picks[0])[:depth], *rest[first:]]
     updates = movedim(expand(values, sizes), list(range(first, first + depth)), list(range(depth)))
     places = op("stack", [picks], "int64", (len(picks), *picks[0].shape))
     mode = "add" if accumulate else "update"
-    changed = op("scatter_nd", [front, places, updates], x.dtype, front.shape, mode=mode)
-    return movedim(changed, leading, axes)
+    return op("scatter_nd", [x, places, updates], x.dtype, x.shape, mode=mode)
 
 
 def on_axis(x: Tensor, dim: int, indices: Tensor) -> list[Tensor | None]:

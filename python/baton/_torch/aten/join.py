@@ -7,8 +7,9 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from baton._torch import lists
-from baton._torch.aten.index import Index, narrow, select, slice_of
+from baton._torch.aten.index import narrow, select, slice_of
 from baton._torch.aten.shape import at_least_matrix, at_least_vector, known_length, movedim
+from baton._torch.aten.subscripts import Index, as_part
 from baton._torch.emitter import Raises, current
 from baton._torch.flow import branch, counted_loop
 from baton._torch.numbers import calculate
@@ -129,8 +130,11 @@ def cut(x: Tensor, axis: int, bounds: Sequence[Index]) -> list[Tensor]:
     sizes = [end - start for start, end in pairwise(known)]
     sections = len(sizes) if len(set(sizes)) == 1 else bounds
     text = call_text("split", x, indices_or_sections=sections, axis=axis)
-    pieces = zip(current().let_fields(text, len(sizes)), sizes, strict=True)
-    return [Tensor(piece, x.dtype, with_size(x.shape, axis, size)) for piece, size in pieces]
+    pieces = zip(current().let_fields(text, len(sizes)), pairwise(known), strict=True)
+    return [
+        as_part(Tensor(piece, x.dtype, with_size(x.shape, axis, b - a)), x, axis, slice(a, b))
+        for piece, (a, b) in pieces
+    ]
 
 
 @row("split", "split_with_sizes", "unsafe_split", "unsafe_split_with_sizes", alias=Alias.VIEW)

@@ -13,9 +13,9 @@ from baton._torch.aten.shape import (
     flatten,
     scalar_as_vector,
     squeeze,
-    subscript,
     unsqueeze,
 )
+from baton._torch.aten.subscripts import on_axes, read
 from baton._torch.emitter import Refused, current
 from baton._torch.flow import branch
 from baton._torch.numbers import calculate
@@ -240,8 +240,8 @@ def topk(x: Tensor, k: int | Scalar, dim: int, largest: bool) -> tuple[Tensor, T
     if isinstance(k, int) and k > 0:
         return values, places
     # To Relay, a k of 0 means all.
-    first = f":{cast(k, 'int64').text}"
-    return subscript(values, axis, first, shape[axis]), subscript(places, axis, first, shape[axis])
+    first = on_axes(x, {axis: slice(k)})
+    return read(values, first, shape), read(places, first, shape)
 
 
 @row("argsort", ignores=["stable"])

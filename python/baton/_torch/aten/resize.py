@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from baton._torch.aten.create import arange
-from baton._torch.aten.index import Index, along
+from baton._torch.aten.index import along
 from baton._torch.aten.shape import Sizes, known_length, reshape
+from baton._torch.aten.subscripts import Index
 from baton._torch.emitter import Raises
 from baton._torch.flow import branch
 from baton._torch.numbers import calculate, convert

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from baton._torch.emitter import Raises, Refused, current
+from baton._torch.emitter import Raises, Refused
 from baton._torch.numbers import calculate
 from baton._torch.sizes import (
     Size,
@@ -47,12 +47,6 @@ def known_length(sizes: Value) -> list[Value]:
     if not isinstance(sizes, list | tuple):
         raise Refused("the length of this list must be known before the model runs")
     return list(sizes)
-
-
-def subscript(x: Tensor, axis: int, text: str, *sizes: Size) -> Tensor:
-    """`x[:, text]`, which puts these sizes in place of the axis."""
-    whole = current().let(f"{x.text}[{':, ' * axis}{text}]")
-    return Tensor(whole, x.dtype, with_size(x.shape, axis, *sizes))
 
 
 @row("size", "sym_size")

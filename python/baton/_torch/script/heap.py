@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import count
 from typing import Any
@@ -177,6 +177,8 @@ class Heap:
         """A tensor keeps only tensors' roots, a container the rest. With none, it gets its own."""
         is_tensor = isinstance(value, Tensor)
         roots = frozenset(root for root in roots if root.is_tensor == is_tensor)
+        if any(root.state.time for root in roots):
+            value = as_written(value)
         content = Content(value, self.now(), held if isinstance(value, RunList | Option) else NONE)
         return Cell(self.now(), roots or frozenset({self.root(is_tensor)}), content)
 
@@ -199,7 +201,7 @@ class Heap:
         check_writable(reference)
         write = Write(self.now(), current().place)
         self.apply(dict.fromkeys(reference.roots, write))
-        self.set(reference, Content(value, self.now(), held))
+        self.set(reference, Content(as_written(value), self.now(), held))
 
     def freeze(self, value: Value, sharing: Sharing | None = None) -> Value:
         """The plain value that a script's value is now. Adds its roots to `sharing`."""
@@ -231,7 +233,7 @@ class Heap:
     def refill(self, cell: Cell, value: Value, sharing: Sharing) -> None:
         """Gives a cell its value after a branch or loop."""
         held = sharing.inner() if isinstance(value, RunList) else NONE
-        self.set(cell, Content(self.thaw_inside(value, sharing), self.now(), held))
+        self.set(cell, Content(as_written(self.thaw_inside(value, sharing)), self.now(), held))
 
     def owned(self, value: Value, owner: Owner) -> Value:
         """Thaws what comes from outside. Its cells are as old as the function."""
@@ -243,6 +245,10 @@ class Heap:
         cell = self.new(value, frozenset(roots), frozenset(roots))
         cell.born = 0
         return cell
+
+
+def as_written(value: Value) -> Value:
+    return replace(value, part=None, is_written=True) if isinstance(value, Tensor) else value
 
 
 def check_writable(cell: Cell) -> None:

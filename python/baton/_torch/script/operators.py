@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from baton._torch import table
+from baton._torch.aten import subscripts
 from baton._torch.aten.create import arange
 from baton._torch.aten.index import index_put
 from baton._torch.aten.shape import expand_as, flatten, numel, reshape_like
@@ -64,7 +65,7 @@ def view(
 
     def write_back(part: Tensor, whole: Tensor) -> Any:
         if row.write_back is None:
-            return write_by_places(read, part, whole)
+            return write_through(read, part, whole)
         positional, named = table.arrange(schema, table.by_name(schema, [whole, *plain[1:]]))
         return row.write_back(part, *positional, **named)
 
@@ -72,8 +73,14 @@ def view(
     return View(base, read, write_back, plain[0], first)
 
 
-def write_by_places(read: Any, part: Tensor, whole: Tensor) -> Tensor:
-    """Serves any view: the same view of the elements' numbers says where each one goes."""
+def write_through(read: Any, part: Tensor, whole: Tensor) -> Tensor:
+    """Serves any view. Unless it is a subscript, the same view of the elements' numbers says
+    where each one goes."""
+    old = read(whole)
+    if old.text == whole.text:
+        return part
+    if old.part and old.part.whole is whole:
+        return subscripts.write(whole, old.part.subscripts, part)
     places = read(reshape_like(arange(numel(whole)), whole))
     return reshape_like(index_put(flatten(whole), [places], part), whole)
 
@@ -103,7 +110,7 @@ def write(
     if result.rank != before.rank:
         raise Raises(f"a result of shape {result.shape} does not fit one of {before.shape}")
     fitted = expand_as(cast(result, before.dtype), before)
-    heap.write(target, Tensor(fitted.text, fitted.dtype, fitted.shape))
+    heap.write(target, Tensor(fitted.text, fitted.dtype, fitted.shape, edit=fitted.edit))
     return target
 
 
