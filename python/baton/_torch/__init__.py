@@ -10,6 +10,7 @@ import inspect
 import os
 import pickle
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Unpack
 
 import torch
@@ -22,6 +23,9 @@ from baton._torch.check.entry import check_method
 from baton._torch.export.entry import load_exported, translate_by_export, translate_exported
 from baton._torch.program import Program
 from baton._torch.script.entry import Method, as_scripted, load_scripted, translate
+from baton._torch.script.heap import Undecided
+
+NAME = "<from_torch>"
 
 
 def from_torch(
@@ -54,7 +58,16 @@ def from_torch(
         module = (load_exported if os.fspath(module).endswith(".pt2") else load_scripted)(module)
 
     def model_of(source: Any, methods: list[Method]) -> Model:
-        return program_of(source, methods, small_sizes).build("<from_torch>", **options)
+        """A loop whose first iteration changes a type leaves values of either type. If the code
+        after it cannot take both, a second attempt makes a run of no iterations a fault."""
+        with suppress(Undecided):
+            program = program_of(source, methods, small_sizes, may_skip=True)
+            try:
+                return program.build(NAME, **options)
+            except Error:
+                if not program.has_skipped:
+                    raise
+        return program_of(source, methods, small_sizes, may_skip=False).build(NAME, **options)
 
     model = model_of(module, methods)
     if check:
@@ -65,7 +78,7 @@ def from_torch(
     return model
 
 
-def program_of(source: Any, methods: list[Method], small_sizes: bool) -> Program:
+def program_of(source: Any, methods: list[Method], small_sizes: bool, may_skip: bool) -> Program:
     """TorchScript comes first, since it keeps Python's own loops and branches."""
     if isinstance(source, ExportedProgram):
         return translate_exported(source, methods, small_sizes)
@@ -75,7 +88,7 @@ def program_of(source: Any, methods: list[Method], small_sizes: bool) -> Program
         if isinstance(error, ArgumentError):
             raise
         return translate_by_export(source, methods, error)
-    return translate(scripted, methods, is_python=scripted is not source)
+    return translate(scripted, methods, source, may_skip)
 
 
 def as_tuple(examples: Any) -> tuple[Any, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from baton._torch.emitter import Block, Raises, Statement, current, tuple_text
+from baton._torch.emitter import Block, Raises, Statement, current, has_effect, tuple_text
 from baton._torch.numbers import calculate, negate
 from baton._torch.types import (
     Type,
@@ -91,14 +91,14 @@ def bind(
     type_: Type,
     parts: Sequence[str | Block],
     annotation: str | None = None,
-    has_effect: bool = False,
+    is_kept: bool = False,
 ) -> Value:
     """The value of an expression that gives the bundle of a type's slots."""
     emitter, count = current(), len(slots(type_))
     is_whole = count == 1 or annotation is not None
     targets = [emitter.variable() for _ in range(1 if is_whole else count)]
     emitter.add(
-        Statement(targets, parts, emitter.place, annotation, count > 1 and not is_whole, has_effect)
+        Statement(targets, parts, emitter.place, annotation, count > 1 and not is_whole, is_kept)
     )
     return fill(type_, emitter.let_fields(targets[0], count) if is_whole and count > 1 else targets)
 
@@ -157,9 +157,10 @@ def loop(
         emitter.add(Statement([body.result], choice, emitter.place))
     typed = zip(parameters, map(relay_type, slots(type_)), strict=True)
     signature = f"fn ({', '.join(map(': '.join, typed))}) -> {bundle_type(type_)} "
-    emitter.add(Statement([function], [signature, body], emitter.place))
+    definition = Statement([function], [signature, body], emitter.place)
+    emitter.add(definition)
     first_call = f"{function}({', '.join(slot_texts(type_, tuple(initial)))})"
-    return list(bind(type_, [first_call], has_effect=True))  # it may hold an assertion
+    return list(bind(type_, [first_call], is_kept=has_effect(definition)))
 
 
 def counted_loop(

@@ -44,11 +44,17 @@ class Definition:
 
 
 class Program:
-    def __init__(self) -> None:
+    def __init__(self, may_skip: bool = False) -> None:
+        self.may_skip, self.has_skipped = may_skip, False
         self.definitions: list[Definition] = []
         self.tensors: dict[str, torch.Tensor] = {}
         self.unsupported = Unsupported()
         self.open: Definition | None = None
+
+    def skips(self) -> bool:
+        """Whether to translate a run of no iterations, of a loop whose first changes a type."""
+        self.has_skipped = self.may_skip
+        return self.may_skip
 
     def define(
         self,

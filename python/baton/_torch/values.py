@@ -145,6 +145,15 @@ class Edit:
 
 
 @dataclass(frozen=True)
+class Cut:
+    """How a tensor was cut into a list of pieces."""
+
+    axis: int
+    count: int | Scalar
+    size: int | Scalar | None  # of each piece but the last; None if the pieces lack the axis
+
+
+@dataclass(frozen=True)
 class RunList:
     """A list whose length only the run knows. `item` is a type of types.py."""
 
@@ -152,6 +161,7 @@ class RunList:
     item: Any
     # The tensor whose slices the items are, if that is known. Reading it makes no list.
     stacked: Tensor | None = None
+    cut: Cut | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

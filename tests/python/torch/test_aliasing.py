@@ -123,6 +123,65 @@ FOLLOWED = {
         counts += torch.ones(3, dtype=torch.int64)
         torch.mul(x, 2, out=x)
         return same, copy, counts""",
+    "views of views": """
+        y = torch.zeros(n + 2, 2, 5)
+        late, left = y[2:], y[:, :, 1:-1]
+        for t in range(n):
+            late[t, 0, :3] = x[t] + late[t - 1, 1, 2:]
+            left[t + 1][-1][::2] += late[t][0][:2]
+            late[t : t + 2][:, 1][:, -2:] -= 1
+            y.narrow(2, t % 3, 2)[t] *= 2
+        return y, late, left""",
+    "tensors of indices": """
+        y, pair = torch.zeros(2, 3, n + 1, 2), torch.tensor([1, 0])
+        for t in range(n):
+            now, both = torch.tensor([t]), torch.tensor([t, -1])
+            y[0].index_copy_(1, now, x[t, :, None, None].repeat(1, 1, 2))
+            y[1][:, both] += x[t, :2]
+            y[:, 1].index_add_(1, now.repeat(2), torch.ones(2, 2, 2))
+            y[pair, :, both] = y[pair, :, both] * 2 + x[t, :, None]
+            y[:, pair, both, 0] = y[:, pair, both, 1] - x[t, 1:]
+            y[now[0] % 2, :, both] += x[t, 0]
+        return y""",
+    "a copy of a row outlives a write": """
+        for t in range(n):
+            old = x[t].clone()
+            x[t, 0] = 5.0
+            old[1] = old[0]
+            x[t - 1] += old
+        return x""",
+    "buffers that swap": """
+        a, b, c = torch.zeros(3), torch.ones(3), x[0] * 2
+        for t in range(n):
+            for j in range(1, 3 + n % 1):
+                a[j] = a[j - 1] + b[j] * 0.5 - c[j] + x[t, j]
+            a, b, c = b, c, a
+        a += 1
+        return a, b, c""",
+    "buffers that swap in a branch, a tuple and a list": """
+        pair, both = (torch.zeros(3), torch.ones(3)), [torch.zeros(3), torch.ones(3)]
+        for t in range(n):
+            pair[0].add_(pair[1] * x[t])
+            both[0][1:] += both[1][:2]
+            both.reverse()
+            if x[t, 0] > 0:
+                pair = (pair[1], pair[0])
+        return pair, both""",
+    "pieces whose number varies": """
+        blocks = x.split(2)
+        for block, row in zip(blocks, list(x.t().unbind(1))):
+            block.sub_(block.mean())
+            row[0] = block[-1, 1]
+        blocks[-1][0] += 1
+        for part in x.chunk(3):
+            part[:, 1:].mul_(part.size(0))
+        return x, blocks, len(blocks)""",
+    "a list of pieces that changes": """
+        blocks = x.split(2)
+        blocks[0].zero_()
+        if x.sum() > 0:
+            blocks.append(x * 2)
+        return torch.cat(blocks)""",
     "shapes": """
         y = x * 2
         y.unsqueeze_(0)
@@ -163,6 +222,31 @@ REFUSED = {
             a = b + x[t]
             b = a
         return b""",
+    "buffers that swap, and may be one": """
+        a = torch.zeros(3)
+        b = a if x.sum() > 0 else a + 1
+        for t in range(n):
+            a += x[t]
+            a, b = b, a
+        return a""",
+    "buffers that swap, and become one": """
+        a, b = torch.zeros(3), torch.ones(3)
+        for t in range(n):
+            a += x[t]
+            a, b = b, (b if x[t, 0] > 0 else a)
+        return a""",
+    "a third name for a buffer that swaps": """
+        a, b = torch.zeros(3), torch.ones(3)
+        first = a
+        for t in range(n):
+            a += x[t]
+            a, b = b, a
+        return first""",
+    "pieces in a list that has changed": """
+        blocks = x.split(2)
+        blocks.reverse()
+        blocks[0].zero_()
+        return x""",
     "a reshape": """
         x.reshape(-1).zero_()
         return x""",
@@ -227,6 +311,10 @@ class Writer:
             f"v = {u()}",
             f"v = {u()} - 1",
             "a, b = b, a",
+            "a, b, c = b, c, a",
+            f"{m()}.split(2)[k % 2].add_(1)",
+            f"{m()}[1:][k % 2, :2][-1] = 2.0",
+            "pair = (pair[1], pair[0])",
             f"kept.append({m()})",
             f"kept[0] = {m()} + 1",
             f"other[k % len(other)] = {m()}",
@@ -338,3 +426,60 @@ class Aliasing(Comparing):
         self.agrees(Product(), rows(2))
         for module in (Buffer(), Attribute()):
             self.refuses(module, rows(2), "keeps nothing between calls")
+
+    def test_an_attribute_that_each_call_assigns_first(self):
+        class Memory(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.state, self.calls = torch.ones(3), 7
+
+            def reset(self):
+                self.state, self.calls = torch.zeros(3), 0
+
+            def forward(self, row: Tensor):
+                self.state = self.state * 0.5 + row
+                self.state[0] += self.calls
+                self.calls += 1
+                return self.state
+
+        class Resets(nn.Module):
+            seen: list[Tensor]
+
+            def __init__(self):
+                super().__init__()
+                self.memory = self.same_memory = Memory()
+                self.seen, self.last = [], torch.zeros(3)
+
+            def forward(self, x: Tensor):
+                self.seen = []
+                self.same_memory.reset()
+                for row in x:
+                    self.last = self.memory(row)
+                    self.seen.append(self.last + 1)
+                return torch.stack(self.seen), self.same_memory.calls
+
+            def sometimes(self, x: Tensor):
+                if x.sum() > 0:
+                    self.memory.reset()
+                return self.memory.state
+
+            def in_a_loop(self, x: Tensor):
+                for row in x:
+                    self.last = row
+                return self.last
+
+            def afterwards(self, x: Tensor):
+                y = x + self.same_memory.state
+                self.memory.reset()
+                return y
+
+            def peek(self, x: Tensor):
+                return x + self.last
+
+        self.agrees_at_lengths(Resets(), rows)
+        for name in ("sometimes", "in_a_loop", "afterwards"):
+            with self.subTest(name):
+                method = getattr(Resets(), name)
+                self.refuses(method, rows(5), "keeps nothing between calls", dynamic={0: [0]})
+        for names in (("forward", "peek"), ("peek", "forward")):
+            self.refuses(Resets(), dict.fromkeys(names, rows(5)), "assigned to `last`")

@@ -190,6 +190,14 @@ LISTS = {
             score, path = paths[t // 2]
             paths.append((score + float(x[t, 0]), path + [t]))
         return paths""",
+    "a queue and a stack": """
+        items = [x[0]]
+        for t in range(x.size(0)):
+            items.insert(t // 2, x[t])
+            items.insert(-t - 1, x[t] * 2)
+            items.insert(3 * t, items.pop() + items.pop(-t // 2))
+            items.append(items.pop(0) + items[-1])
+        return items, items[1:-1], items[-99:2], items[3:1]""",
     "two names for a list": """
         ys = [x[0]]
         zs = ys
@@ -274,6 +282,25 @@ class Scripts(Comparing):
         function = scripted("x", LOOPS["swapping"])
         short, long = (baton.from_torch(function, rows(length)).relay for length in (20, 90))
         self.assertEqual(len(short), len(long))
+
+    def test_a_loop_that_changes_a_type_need_not_run(self):
+        start = """
+            best, total = x[0], torch.tensor(0)
+            for t in range(1, x.size(0)):
+                best = (best.reshape(-1, 3) + torch.stack([x[t], -x[t]])).relu()
+                total = total + x[t, 0]
+            """
+        for end in (
+            "return best.max(), total.float()",
+            "best = best * 2\n            best += total\n            return best.flatten()",
+        ):
+            with self.subTest(end):
+                self.agrees_at_lengths(scripted("x", start + end), rows)
+        for end in ("return best", "return best.view(6)", "return x.to(total.dtype)"):
+            with self.subTest(end):
+                model = self.agrees_at_lengths(scripted("x", start + end), rows, lengths=(2, 9))
+                with self.assertRaisesRegex(baton.Error, "first iteration changes a type"):
+                    model(*rows(1))
 
     def test_named_tuples_classes_and_enums(self):
         class Model(nn.Module):

@@ -17,6 +17,7 @@ from baton._torch.sizes import axis_of, common, constant, total, unknown, with_s
 from baton._torch.table import Alias, row
 from baton._torch.types import TensorType, fill
 from baton._torch.values import (
+    Cut,
     RunList,
     Scalar,
     Tensor,
@@ -118,7 +119,7 @@ def unbind(x: Tensor, dim: int = 0) -> Tensors:
     size = size_of(x, axis)
     if isinstance(size, int) and size <= MOST_PIECES:
         return [select(x, axis, place) for place in range(size)]
-    return lists.slices(movedim(x, axis, 0))
+    return replace(lists.slices(movedim(x, axis, 0)), cut=Cut(axis, size, None))
 
 
 def cut(x: Tensor, axis: int, bounds: Sequence[Index]) -> list[Tensor]:
@@ -153,13 +154,21 @@ def pieces_of(x: Tensor, axis: int, sizes: Index, count: Index) -> Tensors:
     if isinstance(count, int) and count <= MOST_PIECES:
         return cut(x, axis, [calculate("multiply", sizes, place) for place in range(1, count)])
 
-    def step(place: Scalar, pieces: lists.List) -> list[Value]:
-        start = calculate("multiply", place, sizes)
-        piece = slice_of(x, axis, start, calculate("add", start, sizes))
-        return [lists.concatenate(pieces, [piece])]
+    how = Cut(axis, count, sizes)
 
-    pieces: Tensors = counted_loop(count, [[]], step, ["piece", "pieces"])[0]
-    return pieces
+    def step(place: Scalar, pieces: lists.List) -> list[Value]:
+        return [lists.concatenate(pieces, [piece_of(x, how, place)])]
+
+    pieces: RunList = counted_loop(count, [[]], step, ["piece", "pieces"])[0]
+    return replace(pieces, cut=how)
+
+
+def piece_of(x: Tensor, how: Cut, place: Index) -> Tensor:
+    """The place is in range, and counts from the start."""
+    if how.size is None:
+        return select(x, how.axis, place)
+    start = calculate("multiply", place, how.size)
+    return slice_of(x, how.axis, start, calculate("add", start, how.size))
 
 
 def rounded_up(size: Index, part: Index) -> Value:

@@ -16,7 +16,7 @@ from baton._torch.aten.elementwise import extreme
 from baton._torch.aten.reduce import place_of, reduction, sort, total
 from baton._torch.emitter import Raises, Refused
 from baton._torch.numbers import calculate, convert, negate
-from baton._torch.script.heap import Cell, Heap, Sharing, View
+from baton._torch.script.heap import Cell, Heap, Sharing, View, pieces_of
 from baton._torch.types import NumberType, leaves
 from baton._torch.values import (
     NUMBER_DTYPES,
@@ -93,6 +93,8 @@ def inside(heap: Heap, container: Value, pick: Callable[[Value], Value]) -> Valu
 
 @builtin("len")
 def length(heap: Heap, container: Value) -> Value:
+    if pieces := pieces_of(container):
+        return pieces.count
     content = opened(heap, container)
     return lists.length(content) if isinstance(content, RunList) else len(content)
 
@@ -104,6 +106,8 @@ def is_filled(heap: Heap, container: Value) -> Value:
 
 @builtin("__getitem__", "select", "prim::TupleIndex")
 def item(heap: Heap, container: Value, index: Value) -> Value:
+    if pieces := pieces_of(container):
+        return pieces.item(index)
     content = opened(heap, container)
     if isinstance(content, dict):
         if known(index, "a dictionary's key") not in content:
@@ -187,6 +191,8 @@ def part(heap: Heap, items: Value, *bounds: Value) -> Value:
 
 @builtin("list", "copy")
 def copy(heap: Heap, container: Value) -> Value:
+    if pieces := pieces_of(container):
+        return heap.new(pieces)
     return derive(heap, lambda content: content, [container])
 
 

@@ -5,12 +5,25 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 
 from baton._torch import flow
 from baton._torch.emitter import Refused, current
 from baton._torch.numbers import calculate
-from baton._torch.script.heap import Cell, Changes, Heap, Root, Sharing, Stale, Write
-from baton._torch.types import Mismatch, same
+from baton._torch.script.heap import (
+    Cell,
+    Changes,
+    Either,
+    Heap,
+    Path,
+    Root,
+    Sharing,
+    Stale,
+    Write,
+    may_overlap,
+    tensor_cells,
+)
+from baton._torch.types import NOTHING, Mismatch, join, same
 from baton._torch.values import Number, Scalar, Value, as_size, require
 
 NO_LIMIT = 2**63 - 1
@@ -30,6 +43,8 @@ class Traffic:
     passed: dict[Key, Sharing] = field(default_factory=dict)
     written: dict[Root, Write] = field(default_factory=dict)
     lost: set[Cell] = field(default_factory=set)  # changed, and then stale on some path
+    # The pairs of passed tensors that may share memory on some path.
+    overlaps: set[frozenset[Path]] = field(default_factory=set)
 
     def note(self, changes: Sequence[tuple[Cell | Root, object]]) -> None:
         for thing, state in changes:
@@ -50,7 +65,16 @@ class Traffic:
                 if isinstance(key, int):
                     raise
                 self.lost.add(key)
+        for (path, cell), (other_path, other) in combinations(self.tensors(results), 2):
+            if may_overlap(cell, other):
+                self.overlaps.add(frozenset({path, other_path}))
         return packed
+
+    def tensors(self, results: Sequence[Value]) -> list[tuple[Path, Cell]]:
+        """Those that `unpack` gives new cells. A tensor that is passed as its cell keeps that."""
+        values = {key: results[key] if isinstance(key, int) else key for key in self.kept()}
+        found = (pair for key, value in values.items() for pair in tensor_cells(value, (key,)))
+        return [(path, cell) for path, cell in found if path != (cell,)]
 
     def kept(self) -> list[Key]:
         return [key for key in self.passed if key not in self.lost]
@@ -64,10 +88,17 @@ class Traffic:
                 results[key] = heap.thaw(value, self.passed[key])
             else:
                 heap.refill(key, value, self.passed[key])
+        for (path, cell), (other_path, other) in combinations(self.tensors(results), 2):
+            if may_overlap(cell, other) and frozenset({path, other_path}) not in self.overlaps:
+                cell.apart.append(other)
+                other.apart.append(cell)
         return results
 
 
-def branch(heap: Heap, condition: Scalar, *sides: Callable[[], list[Value]]) -> list[Value]:
+def branch(
+    heap: Heap, condition: Scalar, *sides: Callable[[], list[Value]], may_differ: bool = False
+) -> list[Value]:
+    """With `may_differ`, a result whose type differs between the sides becomes an Either."""
     arms: list[flow.Arm] = []
     effects: list[Changes] = []
     for side in sides:
@@ -78,8 +109,11 @@ def branch(heap: Heap, condition: Scalar, *sides: Callable[[], list[Value]]) -> 
         heap.apply(effects[survivor is arms[1]])
         return list(survivor.value)
 
-    results = arms[0].value
-    pairs = enumerate(zip(results, arms[1].value, strict=True))
+    differing = differing_results(heap, arms, effects) if may_differ else []
+    then, otherwise = (arm.value for arm in arms)
+    for number in differing:
+        then[number], otherwise[number] = (then[number], NOTHING), (NOTHING, otherwise[number])
+    pairs = enumerate(zip(then, otherwise, strict=True))
     traffic = Traffic(heap, {number: Sharing() for number, pair in pairs if not same(*pair)})
     traffic.note([change for changes in effects for change in changes.items()])
     for arm, changes in zip(arms, effects, strict=True):
@@ -88,7 +122,25 @@ def branch(heap: Heap, condition: Scalar, *sides: Callable[[], list[Value]]) -> 
             arm.value = traffic.pack(arm.value)
     for arm in arms:
         arm.value = [arm.value[key] for key in traffic.kept()]
-    return traffic.unpack(flow.merge(condition, *arms), results)
+    results = traffic.unpack(flow.merge(condition, *arms), then)
+    for number in differing:
+        results[number] = Either(condition, *results[number])
+    return results
+
+
+def differing_results(heap: Heap, arms: list[flow.Arm], effects: list[Changes]) -> list[int]:
+    """The numbers of the results that have no common type."""
+    frozen, differing = [], []
+    for arm, changes in zip(arms, effects, strict=True):
+        with heap.trial(), current().block():
+            heap.apply(changes)
+            frozen.append([heap.freeze(result) for result in arm.value])
+    for number, pair in enumerate(zip(*frozen, strict=True)):
+        try:
+            join(*pair)
+        except Mismatch:
+            differing.append(number)
+    return differing
 
 
 @dataclass
@@ -100,6 +152,7 @@ class Loop:
     iteration: Callable[..., list[Value]]
     counter: str | None  # its name, if the iterations need it
     names: Sequence[str | None]
+    skips: Callable[[], bool]  # Program.skips
 
     def run(self, go: Number, state: list[Value]) -> list[Value]:
         """Unrolls the first iterations if they change a type or need a constant counter."""
@@ -112,13 +165,19 @@ class Loop:
         except Refused as refused:
             if self.test(t, go) is True:
                 t, go, state = self.unroll(t, MOST_UNROLLED, go, state)
-            elif not isinstance(refused, Mismatch):
+                return self.rolled(t, go, state)
+            if not isinstance(refused, Mismatch):
                 raise
-            else:
-                message = "this loop's first iteration changes a type, so Baton needs it to run"
-                require(self.test(t, go), message)
-                t, (go, *state) = t + 1, self.iteration(t, *state)
-            return self.rolled(t, go, state)
+
+        def peeled() -> list[Value]:
+            again, *after = self.iteration(t, *state)
+            return self.rolled(t + 1, again, after)
+
+        runs = self.test(t, go)
+        if self.skips():
+            return branch(self.heap, runs, peeled, lambda: list(state), may_differ=True)
+        require(runs, "this loop's first iteration changes a type, so Baton needs it to run")
+        return peeled()
 
     def test(self, t: Number, go: Number) -> Value:
         if self.limit == NO_LIMIT:
@@ -198,7 +257,7 @@ class Grown(Exception):
 def extent(traffic: Traffic) -> object:
     """A measure of what a loop carries. It only grows, so equal means a fixed point."""
     sizes = [sum(map(len, sharing.sets())) for sharing in traffic.passed.values()]
-    return sizes, len(traffic.written), len(traffic.lost)
+    return sizes, len(traffic.written), len(traffic.lost), len(traffic.overlaps)
 
 
 def summarise(traffic: Traffic, began: int, earlier_roots: dict[object, Root]) -> None:

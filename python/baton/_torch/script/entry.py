@@ -26,7 +26,7 @@ from baton._torch.program import Program
 from baton._torch.script.compiling import compiled
 from baton._torch.script.evaluate import Evaluator
 from baton._torch.script.graphs import Body, field_names, read_graph
-from baton._torch.script.heap import Owner, Stale
+from baton._torch.script.heap import Owner, Stale, Undecided
 from baton._torch.script.modules import Instance, Outside
 from baton._torch.script.wrappers import refuse_skipped_calls
 from baton._torch.sizes import unknown
@@ -84,14 +84,14 @@ class Method:
         return found
 
 
-def translate(scripted: Any, methods: Sequence[Method], is_python: bool) -> Program:
-    """`is_python` says that it was compiled here, from Python code."""
+def translate(scripted: Any, methods: Sequence[Method], source: Any, may_skip: bool) -> Program:
+    """`source` is what the user gave: the same, or the Python code that was compiled to it."""
     is_module = isinstance(scripted, torch.jit.ScriptModule)
-    program = Program()
+    program = Program(may_skip)
     state = (
         {**dict(scripted.named_parameters()), **dict(scripted.named_buffers())} if is_module else {}
     )
-    outside = Outside(program, state, is_python)
+    outside = Outside(program, state, source, is_python=scripted is not source)
     for method in methods:
         function = method_of(scripted._c, method) if is_module else scripted
         entry = Entry(outside, method, function, scripted._c if is_module else None)
@@ -192,6 +192,8 @@ class Entry:
                     name, parameters, self.body(parameters, freedom), place, defaults
                 )
             except Error as error:
+                if program.has_skipped:
+                    raise Undecided from None
                 # Fixing an int might unroll a loop and so hide an ambiguous write. A .clone() is
                 # the better cure for that, so it is reported.
                 if freedom == max(types) or isinstance(error.__context__, Stale):

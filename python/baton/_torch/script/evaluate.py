@@ -16,6 +16,7 @@ from baton._torch.aten.create import as_kind
 from baton._torch.emitter import Raises, Refused, current
 from baton._torch.numbers import calculate, negate
 from baton._torch.script import builtins, control, operators
+from baton._torch.script.attributes import Attributes
 from baton._torch.script.builtins import BUILTINS, known, opened
 from baton._torch.script.graphs import (
     AS_IT_IS,
@@ -28,7 +29,7 @@ from baton._torch.script.graphs import (
     Node,
     field_names,
 )
-from baton._torch.script.heap import REFUSALS, Cell, Heap, Owner, View
+from baton._torch.script.heap import Cell, Either, Heap, Owner, Undecided, View
 from baton._torch.script.modules import Instance, Outside
 from baton._torch.types import MISSING, NOTHING, ListType, NumberType, TensorType, suggest
 from baton._torch.values import Option, RunList, Scalar, Tensor, Value, kind_of, require
@@ -55,6 +56,7 @@ class Evaluator:
         self.outside = outside
         self.unsupported = outside.program.unsupported
         self.heap = Heap()
+        self.attributes = Attributes(outside, self.heap)
         self.has_users_place = False
         # For a condition and its outcome, the optional value that is then None.
         self.absent: dict[tuple[Scalar, bool], Cell] = {}
@@ -70,7 +72,7 @@ class Evaluator:
             if node.place and not (node.is_pytorchs and self.has_users_place):
                 emitter.place = node.place
                 self.has_users_place |= not node.is_pytorchs
-            results = self.results(node, variables)
+            results = self.results(node, variables, [variables[name] for name in node.inputs])
             for name, value in zip(node.outputs, results, strict=True):
                 variables[name] = value
                 if name.python and not node.is_pytorchs:
@@ -87,8 +89,9 @@ class Evaluator:
                 self.name(part, name)
         suggest(value.first_value if isinstance(value, View) else value, name)
 
-    def results(self, node: Node, variables: Variables) -> Sequence[Value]:
-        inputs = [variables[name] for name in node.inputs]
+    def results(self, node: Node, variables: Variables, inputs: list[Value]) -> Sequence[Value]:
+        if either := next((each for each in inputs if isinstance(each, Either)), None):
+            return self.both_ways(node, variables, inputs, either.condition)
         try:
             if node.kind == "prim::If":
                 return self.branch(node, variables, inputs[0])
@@ -103,6 +106,24 @@ class Evaluator:
         if result is MISSING or not node.outputs:
             return [MISSING] * len(node.outputs)
         return result if len(node.outputs) > 1 or node.kind.endswith("Unpack") else [result]
+
+    def both_ways(
+        self, node: Node, variables: Variables, inputs: list[Value], condition: Scalar
+    ) -> list[Value]:
+        def side(is_true: bool) -> list[Value]:
+            def chosen(value: Value) -> Value:
+                if isinstance(value, Either) and value.condition == condition:
+                    return value.then if is_true else value.otherwise
+                return value
+
+            seen = {name: chosen(value) for name, value in variables.items()} if node.bodies else {}
+            return list(self.results(node, seen, list(map(chosen, inputs))))
+
+        sides = partial(side, True), partial(side, False)
+        try:
+            return control.branch(self.heap, condition, *sides, may_differ=True)
+        except Refused:
+            raise Undecided from None
 
     def operation(self, node: Node, inputs: list[Value]) -> Value:
         name = node.kind.removeprefix("aten::")
@@ -156,7 +177,9 @@ class Evaluator:
         counter, *carried = body.inputs
         counter_name = (counter.python or "iteration") if counter.is_used else None
         names = [name.python for name in carried]
-        return control.Loop(self.heap, limit, iteration, counter_name, names).run(go, list(state))
+        skips = self.outside.program.skips
+        loop = control.Loop(self.heap, limit, iteration, counter_name, names, skips)
+        return loop.run(go, list(state))
 
     def find_unsupported(self, node: Node, variables: Variables) -> list[Value]:
         """The condition came from an unsupported operator. Visits the bodies to list others."""
@@ -174,16 +197,13 @@ class Evaluator:
     def attribute_named(self, holder: Instance | Cell, name: str) -> Value:
         if isinstance(holder, Cell):
             return self.heap.read(holder)[name]
-        if name not in holder.attributes:
-            value = self.outside.plain(holder.handle.getattr(name), holder.path_of(name))
-            owner = Owner.TRAINING if name == "num_batches_tracked" else Owner.MODULE
-            holder.attributes[name] = self.heap.owned(value, owner)
-        return holder.attributes[name]
+        return self.attributes.get(holder, name)
 
     def set_attribute(self, node: Node, holder: Value, value: Value) -> None:
-        if not isinstance(holder, Cell):
-            raise Refused(REFUSALS[Owner.MODULE].replace("may change", "changes"))
-        builtins.set_item(self.heap, holder, node.detail, value)
+        if isinstance(holder, Cell):
+            builtins.set_item(self.heap, holder, node.detail, value)
+        else:
+            self.attributes.set(holder, node.detail, value)
 
     def submodule(self, node: Node, container: Instance, key: Value) -> Value:
         names = [name for name, _ in torch._C.ModuleDict(container.handle).items()]

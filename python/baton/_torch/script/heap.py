@@ -5,7 +5,8 @@ Each tensor's memory, list, dictionary and object is a `Cell`, which holds its v
 That is exact.
 
 Where only the run knows whether two cells are the same, as after `y = a if c else b`, they share a
-`Root`. A write to one makes the others stale, and reading a stale cell is refused.
+`Root`. A write to one makes the others stale, and reading a stale cell is refused. Cells that
+change places, as in a loop with `a, b = b, a`, share their roots but are known to be `apart`.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from typing import Any
 from baton._torch.aten.activation import in_training
 from baton._torch.emitter import Place, Refused, current
 from baton._torch.types import Group, keys_of, parts_of, rebuild
-from baton._torch.values import Option, RunList, Tensor, Value
+from baton._torch.values import Number, Option, RunList, Scalar, Tensor, Value
 
 
 class Owner(Enum):
@@ -66,7 +67,7 @@ NONE: Roots = frozenset()
 
 @dataclass(frozen=True)
 class Content:
-    # A Tensor, a RunList or an Option, or else a list or dictionary of a script's values.
+    # A Tensor, a RunList, an Option or Pieces, or else a list or dictionary of a script's values.
     value: Any
     time: int  # when it was known to be right
     held: Roots = NONE  # of the items of a RunList or an Option
@@ -79,6 +80,7 @@ class Cell:
     state: Content
     has_views: bool = False
     name: str | None = None
+    apart: list[Cell] = field(default_factory=list)  # share roots with it, but never memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +90,30 @@ class View:
     write: Callable[[Tensor, Tensor], Tensor]  # from the view's value and the base's, the base's
     first_base: Tensor
     first_value: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """A list of views whose length only the run knows, as `split` gives. It lasts until the list
+    itself is changed, and a RunList takes its place."""
+
+    base: Cell | View
+    read: Callable[[Tensor], RunList]
+    count: Number
+    item: Callable[[Number], View]
+
+
+@dataclass(frozen=True, eq=False)
+class Either:
+    """One of two values that have no common type. What uses it is translated for each."""
+
+    condition: Scalar
+    then: Value
+    otherwise: Value
+
+
+class Undecided(Exception):
+    """An Either is needed as one value."""
 
 
 @dataclass
@@ -129,12 +155,38 @@ class Stale(Refused):
 
 
 Changes = dict[Cell | Root, Any]
+Path = tuple[object, ...]
 
 
 def cell_of(tensor: Cell | View) -> Cell:
     while isinstance(tensor, View):
         tensor = tensor.base
     return tensor
+
+
+def pieces_of(value: Value) -> Pieces | None:
+    is_fresh = isinstance(value, Cell) and not unseen_write(value)
+    return value.state.value if is_fresh and isinstance(value.state.value, Pieces) else None
+
+
+def unseen_write(cell: Cell) -> Write | None:
+    """A write that makes the cell stale."""
+    writes = (root.state for root in cell.roots | cell.state.held)
+    return next((write for write in writes if write.time > cell.state.time), None)
+
+
+def tensor_cells(value: Value, path: Path) -> Iterator[tuple[Path, Cell]]:
+    """The cell of each tensor in a script's value, with the keys that lead to it."""
+    content = cell_of(value).state.value if isinstance(value, Cell | View) else value
+    if isinstance(content, Tensor) and content is not value:
+        yield path, cell_of(value)
+    elif isinstance(content, Group):
+        for key in keys_of(content):
+            yield from tensor_cells(content[key], (*path, key))
+
+
+def may_overlap(a: Cell, b: Cell) -> bool:
+    return bool(a.roots & b.roots) and b not in a.apart
 
 
 class Heap:
@@ -183,15 +235,15 @@ class Heap:
         return Cell(self.now(), roots or frozenset({self.root(is_tensor)}), content)
 
     def content(self, cell: Cell) -> Any:
-        for root in cell.roots | cell.state.held:
-            if root.state.time > cell.state.time:
-                raise Stale(root.state)
+        if write := unseen_write(cell):
+            raise Stale(write)
         return cell.state.value
 
     def read(self, reference: Cell | View) -> Any:
         """Its present value. The items of a list or dictionary remain cells."""
         if isinstance(reference, Cell):
-            return self.content(reference)
+            content = self.content(reference)
+            return content.read(self.read(content.base)) if isinstance(content, Pieces) else content
         base = self.read(reference.base)
         return reference.first_value if base is reference.first_base else reference.read(base)
 
@@ -199,16 +251,23 @@ class Heap:
         if isinstance(reference, View):
             return self.write(reference.base, reference.write(value, self.read(reference.base)))
         check_writable(reference)
+        spared = [cell for cell in reference.apart if not unseen_write(cell)]
         write = Write(self.now(), current().place)
         self.apply(dict.fromkeys(reference.roots, write))
         self.set(reference, Content(as_written(value), self.now(), held))
+        for cell in spared:
+            self.set(cell, replace(cell.state, time=self.now()))
 
     def freeze(self, value: Value, sharing: Sharing | None = None) -> Value:
         """The plain value that a script's value is now. Adds its roots to `sharing`."""
         sharing = sharing or Sharing()
+        if isinstance(value, Either):
+            raise Undecided
         if isinstance(value, Cell | View):
             sharing.own |= cell_of(value).roots
             sharing.anywhere |= cell_of(value).state.held
+            if pieces := pieces_of(value):
+                sharing.anywhere |= cell_of(pieces.base).roots
             value = self.read(value)
         if isinstance(value, Group):
             return rebuild(value, [self.freeze(value[k], sharing.parts[k]) for k in keys_of(value)])

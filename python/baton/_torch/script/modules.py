@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
@@ -19,6 +19,8 @@ from baton._torch.values import Tensor, Value, cast, dtype_of
 
 # A constant of the graph with more elements is a weight.
 LARGEST_LITERAL = 8
+# A module's identity, or the path of another object, and a name.
+Attribute = tuple[int | str, str]
 
 
 @dataclass(eq=False)
@@ -27,7 +29,6 @@ class Instance:
 
     handle: Any
     path: str
-    attributes: dict[str, Value] = field(default_factory=dict)
 
     def path_of(self, name: object) -> str:
         return f"{self.path}.{name}" if self.path else str(name)
@@ -36,11 +37,22 @@ class Instance:
 class Outside:
     """What all the functions of one program take from PyTorch."""
 
-    def __init__(self, program: Program, state: dict[str, torch.Tensor], is_python: bool) -> None:
+    def __init__(
+        self, program: Program, state: dict[str, torch.Tensor], source: Any, is_python: bool
+    ) -> None:
         self.program, self.is_python = program, is_python
         # Holding a tensor keeps its `id` from being reused. Tied weights take their first name.
         self.names = {id(weight): (name, weight) for name, weight in reversed(state.items())}
         self.graphs: dict[tuple[str, str], Body] = {}
+        # By path. One module may have several, and scripting gives each a copy of its attributes.
+        is_module = isinstance(source, torch.nn.Module)
+        self.identities = {
+            path: hash(part._c) if isinstance(part, torch.jit.ScriptModule) else id(part)
+            for path, part in (source.named_modules(remove_duplicate=False) if is_module else [])
+        }
+        # The attributes that some function reads as the call found them, and those that one sets.
+        self.found: set[Attribute] = set()
+        self.assigned: set[Attribute] = set()
 
     def method(self, instance: Instance, name: str) -> Body:
         key = instance.handle._type().qualified_name(), name

@@ -12,12 +12,13 @@ from baton._torch import table
 from baton._torch.aten import subscripts
 from baton._torch.aten.create import arange
 from baton._torch.aten.index import index_put
+from baton._torch.aten.join import piece_of
 from baton._torch.aten.shape import expand_as, flatten, numel, reshape_like
 from baton._torch.emitter import Raises, Refused
-from baton._torch.script.heap import Cell, Heap, Owner, Sharing, View, cell_of
+from baton._torch.script.heap import Cell, Heap, Owner, Pieces, Sharing, View, cell_of
 from baton._torch.table import Alias, Row, Schema
 from baton._torch.types import MISSING, leaves
-from baton._torch.values import Tensor, Value, cast
+from baton._torch.values import Cut, RunList, Tensor, Value, cast
 
 
 def call(heap: Heap, schema: Schema, row: Row, arguments: Sequence[Value]) -> Value:
@@ -42,6 +43,8 @@ def call(heap: Heap, schema: Schema, row: Row, arguments: Sequence[Value]) -> Va
     if alias is Alias.VIEW and isinstance(result, list):
         pieces = enumerate(result)
         return heap.new([view(arguments[0], schema, row, plain, *piece) for piece in pieces])
+    if alias is Alias.VIEW and isinstance(result, RunList) and result.cut:
+        return heap.new(pieces_view(heap, arguments[0], schema, plain, result.cut))
     source = next(n for n, value in enumerate(plain) if not isinstance(value, str))
     if alias is Alias.MAYBE and isinstance(plain[source], list) and len(plain[source]) > 1:
         return heap.thaw(result)  # several tensors were combined
@@ -71,6 +74,20 @@ def view(
 
     cell_of(base).has_views = True
     return View(base, read, write_back, plain[0], first)
+
+
+def pieces_view(
+    heap: Heap, base: Cell | View, schema: Schema, plain: list[Value], how: Cut
+) -> Pieces:
+    def item(index: Value) -> View:
+        place = index
+        if how.size is not None:  # a slice has no check of its own
+            place = subscripts.checked(index, how.count, "list index out of range")
+        read, whole = partial(piece_of, how=how, place=place), heap.read(base)
+        return View(base, read, partial(write_through, read), whole, read(whole))
+
+    cell_of(base).has_views = True
+    return Pieces(base, lambda whole: table.translate(schema, [whole, *plain[1:]]), how.count, item)
 
 
 def write_through(read: Any, part: Tensor, whole: Tensor) -> Tensor:
