@@ -1,5 +1,6 @@
 // An operator that has no lowering stays in the loop: the kernel calls the runtime, which runs the
-// operator's own kernel on the loop's memory.
+// operator's own kernel on the loop's memory. The only effect of an operator on tensors is a fault,
+// so the VM may apply it again.
 #include "native/loops/staged.h"
 
 #include "kernel/node.h"
@@ -29,7 +30,7 @@ static bool has_known_sizes(const Inference *inference) {
         bool is_known = result->rank != RANK_UNKNOWN;
         for (int axis = 0; axis < result->rank; axis++)
             is_known &= result->shape[axis] >= 0;
-        if (!is_known || !node_has_type(result->dtype))
+        if (!is_known)
             return false;
     }
     return true;
@@ -77,7 +78,7 @@ const Staged *translate_by_runtime(Translator *self, const Expr *step, Stageds o
     const Operator *row = step->op.row;
     if (row->style == OPERANDS_TUPLE && operands.items[0]->kind == STAGED_COMPOUND)
         operands = (Stageds){operands.items[0]->fields.items, operands.items[0]->fields.count, 0};
-    else if (row->style != OPERANDS_TENSORS || has_trait(step, TRAIT_EFFECT))
+    else if (row->style != OPERANDS_TENSORS)
         give_up(self, "%s has no lowering", step->op.name);
     Inference inference = {.operands = operand_headers(self, operands),
                            .operand_count = operands.count};
@@ -86,6 +87,9 @@ const Staged *translate_by_runtime(Translator *self, const Expr *step, Stageds o
     operator_infer(row, step->op.settings, &inference);
     if (has_trait(step, TRAIT_IN_PLACE) && tensor_bytes(inference.results) > COPIED_BYTE_LIMIT)
         give_up(self, "the VM makes this write in place, where the kernel would copy");
+    for (size_t i = 0; i < inference.result_count; i++)
+        if (!node_has_type(inference.results[i].dtype))
+            give_up(self, "kernels have no %s", dtype_name(inference.results[i].dtype));
     if (has_known_sizes(&inference))
         return call_runtime(self, step, operands, &inference);
     const char *what = string_format("the shape of the result of %s", step->op.name);

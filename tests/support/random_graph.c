@@ -30,7 +30,7 @@ const char *vague_type(Writer *self, const Tensor *header) {
                          dtype_name(header->dtype));
 }
 
-static const char *literal_of(const Tensor *tensor) {
+const char *literal_of(const Tensor *tensor) {
     if (!tensor->count)
         return string_format("zeros(shape=%s, dtype=\"%s\")", sizes_text(tensor),
                              dtype_name(tensor->dtype));

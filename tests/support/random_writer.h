@@ -40,6 +40,7 @@ static inline bool takes_risk(Writer *self) {
 
 // A type for it, with `?` for some sizes or for the rank.
 const char *vague_type(Writer *self, const Tensor *header);
+const char *literal_of(const Tensor *tensor);
 const char *random_literal(Writer *self, const Tensor *header);
 
 // Gives @main another parameter.

@@ -1,9 +1,13 @@
 // Loops and recursions that are compiled whole, against the interpreter. They must really run
 // natively, or give their reason.
+#include "kernel/node.h"
 #include "native/loops/whole.h"
 #include "passes/passes.h"
 #include "tests/support/native.h"
 #include "tests/support/programs.h"
+#include "tests/support/random.h"
+#include "tests/support/random_call.h"
+#include "tests/support/random_writer.h"
 #include "tests/support/testing.h"
 
 typedef struct Tally {
@@ -272,6 +276,82 @@ static void obstacles_are_named(void) {
     }
 }
 
+static bool suits_kernels(const Tensor *header) {
+    bool suits = node_has_type(header->dtype) && header->rank != RANK_UNKNOWN;
+    for (int axis = 0; axis < header->rank; axis++)
+        suits &= header->shape[axis] > 0;
+    return suits;
+}
+
+static bool has_fixed_shapes(const RandomCall *call) {
+    bool is_fixed = true;
+    EACH(i, call->operands)
+        is_fixed &=
+            call->operands.items[i].header.data || suits_kernels(&call->operands.items[i].header);
+    for (size_t i = 0; i < call->inference.result_count; i++)
+        is_fixed &= suits_kernels(&call->inference.results[i]);
+    return is_fixed;
+}
+
+// Each iteration applies the operator to other operands, so that no pass takes it out of the loop.
+static Tally loop_around(const RandomCall *call, uint64_t *state) {
+    Text parameters = {0}, operands = {0};
+    Values arguments = {0};
+    EACH(i, call->operands) {
+        Operand operand = call->operands.items[i];
+        const Tensor *header = &operand.header;
+        text_add(&operands, i ? ", " : "");
+        if (header->data) {
+            text_add(&operands, literal_of(header));
+            continue;
+        }
+        size_t name = operand.repeats_first ? 0 : i;
+        text_format(&operands, "(if (%%flip) { %%a%zu } else { %%b%zu })", name, name);
+        for (int copy = 0; copy < 2; copy++) {
+            text_format(&parameters, "%%%c%zu: Tensor[%s, %s], ", 'a' + copy, i,
+                        shape_string(header->rank, header->shape), dtype_name(header->dtype));
+            PUSH(arguments, operand.bound
+                                ? random_integers(state, header, 0, operand.bound - 1)
+                                : random_tensor(state, header->dtype, header->rank, header->shape));
+        }
+    }
+    PUSH(arguments, value_int32(6));
+    const char *use = string_format(
+        call->row->style == OPERANDS_TUPLE ? "%s((%s,)%s%s)" : "%s(%s%s%s)", call->row->name,
+        text_string(&operands), operands.length && *call->attributes ? ", " : "", call->attributes);
+    const char *text = string_format("def @main(%s%%n: int32) {\n"
+                                     "  let %%go = fn (%%i, %%flip, %%ys) { if (%%i < %%n) { "
+                                     "%%go(%%i + 1, !%%flip, Cons(%s, %%ys)) } else { %%ys } };\n"
+                                     "  @length(%%go(0, True, Nil))\n}\n",
+                                     text_string(&parameters), use);
+    return compare(text, arguments.items);
+}
+
+// Only a result whose shape depends on the data may keep a loop in the VM.
+static void no_operator_breaks_a_loop(void) {
+    enum { ATTEMPTS = 8 };
+    size_t compiled = 0, broken = 0;
+    for (size_t i = 0; i < operator_count(); i++) {
+        const Operator *row = operator_at(i);
+        if (row->style != OPERANDS_TENSORS && row->style != OPERANDS_TUPLE)
+            continue;
+        for (uint64_t seed = 0, state = i; seed < ATTEMPTS; seed++) {
+            Tensor wanted = {DTYPE_FLOAT32, 2, 12, .shape = (int64_t[]){3, 4}};
+            RandomCall call = random_call(&state, row, &wanted, false);
+            Tally tally =
+                has_fixed_shapes(&call) ? loop_around(&call, &state) : (Tally){.faults = true};
+            if (tally.faults)
+                continue;
+            if (tally.native_iterations < 5)
+                print_error("%s(%s): %s\n", row->name, call.attributes, tally.obstacle);
+            ++*(tally.native_iterations < 5 ? &broken : &compiled);
+            break;
+        }
+    }
+    assert_int_equal(broken, 0);
+    assert_true(compiled > operator_count() * 3 / 4);
+}
+
 static void one_kernel_serves_every_length(void) {
     const char *text =
         "def @total(%x: Tensor[(?), int32], %i: int32, %n: int32, %sum: int32) -> int32 {\n"
@@ -330,5 +410,6 @@ RUN_TESTS(TEST(state_stays_in_native_code), TEST(variables_are_assigned_all_at_o
           TEST(a_stack_may_start_afresh), TEST(constructors_may_vary),
           TEST(references_become_variables),
           TEST(a_branch_without_a_translation_costs_only_its_own_iterations),
-          TEST(obstacles_are_named), TEST(one_kernel_serves_every_length),
-          TEST(recursions_on_scalars_are_compiled), TEST(deep_recursion_goes_back_to_the_vm))
+          TEST(obstacles_are_named), TEST(no_operator_breaks_a_loop),
+          TEST(one_kernel_serves_every_length), TEST(recursions_on_scalars_are_compiled),
+          TEST(deep_recursion_goes_back_to_the_vm))
