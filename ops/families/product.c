@@ -151,6 +151,8 @@ static void compute_matmul(const Call *call, Tensor *result) {
     Shape a_shape = as_matrices(call, 0), b_shape = as_matrices(call, 1);
     Shape shape = multiplied(call, a_shape, b_shape);
     int rank = shape.rank;
+    if (rank < 2)
+        UNREACHABLE();
     Layout left =
         layout_of(&(Tensor){.rank = a_shape.rank, .count = a->count, .shape = a_shape.sizes}, rank);
     Layout right =
