@@ -213,7 +213,7 @@ JOINING = [
 PRODUCTS = [
     *each("aten.$(a, w.t())", "matmul mm linalg_matmul"),
     *each("aten.$(v, v)", "matmul dot vdot outer ger"),
-    *each("torch.einsum('$', [t, w])", "bij,kj->bik bij,kj bij,kj->k ...j,kj->k... bij,kl->il"),
+    *each("torch.einsum('$', [t, w])", "bij,kj->bik bij,kj ...j,kj->k ...j,kj->k... bij,kl->il"),
     *lines("""
     aten.linear(t, w, w[:, 0]), aten.linear(v, w), aten.linear(a, v); t @ v, v @ w.t(), v[:3] @ t
     t @ w.t(), a.t() @ t, t.unsqueeze(1) @ t.mT, i[1:] @ i[1:].t(); torch.mv(a, v); t.bmm(t.mT)

@@ -3,30 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Sequence
+from string import ascii_letters
 
 from baton._torch.aten.create import eye
 from baton._torch.aten.elementwise import scaled
-from baton._torch.aten.index import diagonal, roll
-from baton._torch.aten.reduce import reduction
+from baton._torch.aten.index import roll
 from baton._torch.aten.shape import (
-    count_of,
-    expand,
     expand_as,
     known_length,
-    movedim,
     permute,
-    reshape,
     squeeze,
     unsqueeze,
 )
 from baton._torch.emitter import Raises
 from baton._torch.flow import branch, counted_loop
 from baton._torch.numbers import calculate, convert
-from baton._torch.sizes import axis_of, broadcast, constant
+from baton._torch.sizes import Shape, axis_of, broadcast, constant
 from baton._torch.table import Alias, layer_row, row
-from baton._torch.values import Number, Tensor, Value, cast, kind_of, op, require, size_of, sizes_of
+from baton._torch.values import Number, Tensor, Value, cast, kind_of, op, require, size_of
 
 
 def same_dtype(a: Tensor, b: Tensor) -> str:
@@ -111,63 +106,46 @@ def bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
 
 @row("tensordot")
 def tensordot(a: Tensor, b: Tensor, dims_a: Sequence[int], dims_b: Sequence[int]) -> Tensor:
-    count = len(known_length(dims_a))
-    a, b = movedim(a, dims_a, list(range(-count, 0))), movedim(b, dims_b, list(range(count)))
-    return contract(a, b, 0, count)
-
-
-def contract(a: Tensor, b: Tensor, batch: int, summed: int) -> Tensor:
-    """The axes are (batch, left, summed) and (batch, summed, right); gives (batch, left, right)."""
-    split = a.rank - summed
-    for axis_a, axis_b in zip(range(split, a.rank), range(batch, batch + summed), strict=True):
-        if a.shape[axis_a] != b.shape[axis_b]:
-            a = stretched(a, axis_a, size_of(b, axis_b))
-            b = stretched(b, axis_b, size_of(a, axis_a))
-    of_a, of_b = sizes_of(a), sizes_of(b)
-    left, right = of_a[batch:split], of_b[batch + summed :]
-    rows = reshape(a, [*of_a[:batch], count_of(left), count_of(of_a[split:])])
-    columns = reshape(b, [*of_b[:batch], count_of(of_b[batch : batch + summed]), count_of(right)])
-    product = matmul(rows, columns)
-    return reshape(product, [*sizes_of(product)[:batch], *left, *right])
-
-
-def stretched(x: Tensor, axis: int, size: Value) -> Tensor:
-    """Broadcasts an axis to this size, if its own is 1."""
-    if size == 1 or (isinstance(x.shape[axis], int) and x.shape[axis] != 1):
-        return x
-    own = size_of(x, axis)
-    wanted = branch(calculate("equal", own, 1), lambda: size, lambda: own)
-    return expand(x, [wanted if place == axis else -1 for place in range(x.rank)])
-
-
-Labelled = tuple[Tensor, list[str]]
+    of_a, of_b = list(ascii_letters[: a.rank]), list(ascii_letters[a.rank : a.rank + b.rank])
+    for dim_a, dim_b in zip(known_length(dims_a), dims_b, strict=True):
+        of_b[axis_of(dim_b, b.rank)] = of_a[axis_of(dim_a, a.rank)]
+    kept = [label for label in of_a + of_b if (label in of_a) != (label in of_b)]
+    return contract(f"{''.join(of_a)},{''.join(of_b)}->{''.join(kept)}", [a, b], may_widen=False)
 
 
 @layer_row("einsum", alias=Alias.MAYBE, ignores=["path"])
 def einsum(equation: str, tensors: Sequence[Tensor]) -> Tensor:
-    """Multiplies the operands from left to right."""
-    sources, arrow, target = equation.replace(" ", "").partition("->")
+    return contract(equation.replace(" ", ""), known_length(tensors), may_widen=True)
+
+
+def contract(equation: str, tensors: Sequence[Tensor], may_widen: bool) -> Tensor:
+    """PyTorch adds up an axis of one operand with `sum`, which widens integers."""
+    sources, arrow, target = equation.partition("->")
     terms = sources.split(",")
-    if len(terms) != len(known_length(tensors)):
+    if len(terms) != len(tensors):
         raise Raises(f"einsum got {len(tensors)} tensors for {equation!r}")
-    operands = [(x, labels_of(term, x.rank)) for term, x in zip(terms, tensors, strict=True)]
-    counts = Counter(label for _, labels in operands for label in labels)
-    dots = sum(label.startswith(".") for label in counts)
+    sizes: dict[str, list[Shape]] = {}
+    labelled = [labels_of(term, x.rank) for term, x in zip(terms, tensors, strict=True)]
+    for labels, x in zip(labelled, tensors, strict=True):
+        for label, size in zip(labels, x.shape, strict=True):
+            sizes.setdefault(label, []).append((size,))
     if not arrow:
-        target = "..." + "".join(sorted(k for k, n in counts.items() if n == 1 and k.isalpha()))
+        target = "..." + "".join(sorted(k for k in sizes if len(sizes[k]) == 1 and k.isalpha()))
+    dots = sum(label.startswith(".") for label in sizes)
     wanted = labels_of(target, len(target.replace("...", "." * dots)))
-    if not set(wanted) <= set(counts):
+    if not set(wanted) <= set(sizes):
         raise Raises(f"the result of {equation!r} has a label that no operand has")
-    long = Counter(k for x, ks in operands for k, n in zip(ks, x.shape, strict=True) if n != 1)
-    is_summed_alone = any(len(operands) == 1 or long[k] == 1 for k in counts.keys() - wanted)
-    if is_summed_alone and kind_of(tensors[0]) is not float:
-        # PyTorch adds up an axis of one operand with `sum`, which widens integers.
-        operands = [(cast(x, "int64"), labels) for x, labels in operands]
-    result, *others = map(without_repeats, operands)
-    while others:
-        other = others.pop(0)
-        result = multiply(result, other, {*wanted, *(k for _, labels in others for k in labels)})
-    return arranged(keep_only(result, set(wanted)), wanted)
+    summed = [each for label, each in sizes.items() if label not in wanted]
+    is_summed_alone = any(len(tensors) == 1 or len(each) - each.count((1,)) == 1 for each in summed)
+    dtype = tensors[0].dtype
+    if may_widen and is_summed_alone and kind_of(tensors[0]) is not float:
+        dtype = "int64"
+    numbers = "uint8" if dtype == "bool" else dtype
+    shape = tuple(broadcast(*sizes[label])[0] for label in wanted)
+    letters = dict(zip(sizes, ascii_letters, strict=False))  # so that `...` may be summed too
+    *given, result = ("".join(letters[label] for label in each) for each in (*labelled, wanted))
+    operands, spelt = [cast(x, numbers) for x in tensors], f"{','.join(given)}->{result}"
+    return cast(op("einsum", [tuple(operands)], numbers, shape, equation=spelt), dtype)
 
 
 def labels_of(term: str, rank: int) -> list[str]:
@@ -177,32 +155,3 @@ def labels_of(term: str, rank: int) -> list[str]:
     if hidden < 0 or (hidden and not dots) or not re.fullmatch("[a-zA-Z]*", before + after):
         raise Raises(f"the subscripts {term!r} do not fit a tensor of rank {rank}")
     return [*before, *(f".{back}" for back in range(hidden, 0, -1)), *after]
-
-
-def without_repeats(operand: Labelled) -> Labelled:
-    x, labels = operand
-    for label in labels:
-        if labels.count(label) > 1:
-            first, second, *_ = (axis for axis, each in enumerate(labels) if each == label)
-            rest = [each for axis, each in enumerate(labels) if axis not in (first, second)]
-            return without_repeats((diagonal(x, 0, first, second), [*rest, label]))
-    return operand
-
-
-def keep_only(operand: Labelled, needed: set[str]) -> Labelled:
-    x, labels = operand
-    axes = [axis for axis, label in enumerate(labels) if label not in needed]
-    return reduction("sum", x, axes) if axes else x, [k for k in labels if k in needed]
-
-
-def arranged(operand: Labelled, order: Sequence[str]) -> Tensor:
-    return permute(operand[0], [operand[1].index(label) for label in order])
-
-
-def multiply(a: Labelled, b: Labelled, needed: set[str]) -> Labelled:
-    a, b = keep_only(a, needed | set(b[1])), keep_only(b, needed | set(a[1]))
-    batch = [label for label in a[1] if label in b[1] and label in needed]
-    summed = [label for label in a[1] if label in b[1] and label not in needed]
-    left, right = [k for k in a[1] if k not in b[1]], [k for k in b[1] if k not in a[1]]
-    rows, columns = arranged(a, batch + left + summed), arranged(b, batch + summed + right)
-    return contract(rows, columns, len(batch), len(summed)), batch + left + right
