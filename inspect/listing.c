@@ -80,15 +80,6 @@ static void try_size(SizeSearch *search, int64_t size) {
 
 // A `?` may have to equal a known size, as when (?, 4) is added to (3, 4). Each known size of the
 // kernel is then a candidate for it.
-static void try_known_sizes(Expr **slot, void *context) {
-    SizeSearch *search = context;
-    const Type *type = (*slot)->type;
-    for (int axis = 0; type->kind == TYPE_TENSOR && axis < type->tensor.rank; axis++)
-        if (!search->size && type->tensor.dims[axis].size > 0)
-            try_size(search, type->tensor.dims[axis].size);
-    expr_each_child(*slot, try_known_sizes, search);
-}
-
 static void list_from_types(Lister *lister, const Expr *call) {
     const Function *function = &call->operands.items[0]->function;
     introduce(lister, function);
@@ -96,7 +87,13 @@ static void list_from_types(Lister *lister, const Expr *call) {
     SizeSearch search = {site, .call = call};
     for (size_t i = 0; i < COUNT_OF(STAND_INS); i++)
         try_size(&search, STAND_INS[i]);
-    try_known_sizes((Expr **)&function->body, &search);
+    Exprs nodes = expr_nodes(function->body);
+    EACH(i, nodes) {
+        const Type *type = nodes.items[i]->type;
+        for (int axis = 0; type->kind == TYPE_TENSOR && axis < type->tensor.rank; axis++)
+            if (!search.size && type->tensor.dims[axis].size > 0)
+                try_size(&search, type->tensor.dims[axis].size);
+    }
     size_t count = fused_site_kernel_count(site);
     if (!count) {
         remark(lister, search.size

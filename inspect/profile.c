@@ -171,33 +171,25 @@ static const char *loop_reason(const Profile *profile, const WholeReport *loop) 
                : "it has too few iterations to repay compiling";
 }
 
-typedef struct Copies {
-    Map seen;
-    Exprs steps;
-} Copies;
-
-static void find_copies(Expr **slot, void *context) {
-    enum { LARGE_COUNT = 256 };
-    Copies *copies = context;
-    Expr *step = *slot;
-    expr_each_child(step, find_copies, copies);
-    if (step->kind != EXPR_OPERATOR || !step->op.reader || map_get_address(&copies->seen, step) ||
-        (type_is_static(step->type) && type_known_count(step->type) < LARGE_COUNT))
-        return;
-    map_set_address(&copies->seen, step, step);
-    PUSH(copies->steps, step);
-}
-
 // The writes in hot loops that copy a tensor which may be large.
 static Exprs copying_writes(const Profile *profile) {
-    enum { HOT_ITERATIONS = 8 };
-    Copies copies = {0};
+    enum { HOT_ITERATIONS = 8, LARGE_COUNT = 256 };
+    Exprs writes = {0};
+    Map seen = {0};
     EACH(i, profile->loops) {
         const WholeReport *loop = &profile->loops.items[i];
-        if (loop->vm_iterations + loop->native_iterations >= HOT_ITERATIONS)
-            find_copies(&(Expr *){(Expr *)loop->expr}, &copies);
+        if (loop->vm_iterations + loop->native_iterations < HOT_ITERATIONS)
+            continue;
+        Exprs nodes = expr_nodes(loop->expr);
+        EACH(k, nodes) {
+            Expr *step = nodes.items[k];
+            if (step->kind == EXPR_OPERATOR && step->op.reader &&
+                (!type_is_static(step->type) || type_known_count(step->type) >= LARGE_COUNT) &&
+                map_add_address(&seen, step))
+                PUSH(writes, step);
+        }
     }
-    return copies.steps;
+    return writes;
 }
 
 // ---- The table

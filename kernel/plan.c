@@ -219,8 +219,7 @@ void plan_graph(Plan *plan, Graph *graph) {
     plan->work = 0;
     PUSH(plan->numbers, 0);
     PUSH(plan->numbers, 1);
-    EACH(i, graph->packings)
-        PUSH(plan->packings, graph->packings.items[i]);
+    PUSH_ALL(plan->packings, graph->packings);
     drop_unused_stores(graph);
     lay_out_scratch(plan, graph);
     plan->scratch_bytes += SCRATCH_MARGIN;

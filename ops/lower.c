@@ -70,8 +70,7 @@ static Numbers number_expr(Lowering *lowering, const Expr *expr) {
     Numbers operands = {0};
     EACH(i, expr->operands) {
         Numbers operand = number_expr(lowering, expr->operands.items[i]);
-        EACH(j, operand)
-            PUSH(operands, operand.items[j]);
+        PUSH_ALL(operands, operand);
     }
     if (expr->kind == EXPR_TUPLE)
         return operands;

@@ -61,8 +61,7 @@ Expr *operator_step(const char *name, const Type *type, Location location, Exprs
     Expr *step = expr_new(EXPR_OPERATOR, location, NULL);
     EACH(i, operands)
         PUSH(step->operands, duplicate(operands.items[i], sizeof(Expr)));
-    EACH(i, attributes)
-        PUSH(step->op.attributes, attributes.items[i]);
+    PUSH_ALL(step->op.attributes, attributes);
     step->op.name = name;
     step->op.row = operator_find_any(name);
     if (!step->op.row)
@@ -86,8 +85,7 @@ Expr *make_operator(Maker maker, const char *name, Exprs operands, Attributes at
 
 Expr *make_like(Maker maker, const Expr *use, Exprs operands, Attributes changes) {
     Attributes attributes = {0};
-    EACH(i, changes)
-        PUSH(attributes, changes.items[i]);
+    PUSH_ALL(attributes, changes);
     EACH(i, use->op.attributes) {
         bool is_kept = true;
         EACH(j, changes)

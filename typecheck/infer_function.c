@@ -126,8 +126,7 @@ static void finish(Checker *checker, Global *global) {
     bool has_failed = checker->solver.errors.count || checker->solver.mismatches.count;
     TypeParameters written = global->signature->head.generics, generics = {0};
     size_t next_name = 0;
-    EACH(i, written)
-        PUSH(generics, written.items[i]);
+    PUSH_ALL(generics, written);
     EACH(i, unknowns) {
         if (!term_is_unknown(unknowns.items[i]))
             continue; // an earlier one has flowed into it

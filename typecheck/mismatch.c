@@ -115,8 +115,7 @@ static void excuse_clashes(Solver *solver) {
         if (source->is_excused || !shape_has_clash(source) || !takes_clash(edge->to, source))
             continue;
         source->is_excused = true;
-        EACH(i, source->in)
-            PUSH(pending, source->in.items[i]);
+        PUSH_ALL(pending, source->in);
     }
 }
 

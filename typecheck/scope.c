@@ -153,8 +153,7 @@ static void add_user(Map *users, DataType *user, const Type *field) {
 static Types all_fields(const DataType *type) {
     Types fields = {0};
     EACH(i, type->constructors)
-        EACH(j, type->constructors.items[i]->fields)
-            PUSH(fields, type->constructors.items[i]->fields.items[j]);
+        PUSH_ALL(fields, type->constructors.items[i]->fields);
     return fields;
 }
 

@@ -14,10 +14,8 @@ static Expr *call_of(const char *name, Location location, Exprs operands, Attrib
     Expr *callee = expr_new(EXPR_NAME, location, NULL);
     callee->name = name;
     Expr *call = expr_with(EXPR_CALL, location, NULL, 1, &callee);
-    EACH(i, operands)
-        PUSH(call->operands, operands.items[i]);
-    EACH(i, attributes)
-        PUSH(call->attributes, attributes.items[i]);
+    PUSH_ALL(call->operands, operands);
+    PUSH_ALL(call->attributes, attributes);
     return call;
 }
 

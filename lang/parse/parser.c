@@ -222,8 +222,7 @@ static ParsedFile read_file(const Source *source, const Values *constants, Error
         PUSH(parser->errors, error);
         raise_error(chain_errors(parser->errors));
     }
-    EACH(i, parser->errors)
-        PUSH(*errors, parser->errors.items[i]);
+    PUSH_ALL(*errors, parser->errors);
     file.parsed.module = file.declared.module;
     return file.parsed;
 }

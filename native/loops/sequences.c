@@ -141,8 +141,7 @@ const Staged *translate_cons(Translator *self, const Staged *item, const Staged 
         give_up(self, "it adds to a list that is not one of the loop's variables");
     Staged *longer = NEW_WITH(Staged, .kind = STAGED_ITEMS);
     PUSH(longer->fields, item);
-    EACH(i, list->fields)
-        PUSH(longer->fields, list->fields.items[i]);
+    PUSH_ALL(longer->fields, list->fields);
     return longer;
 }
 

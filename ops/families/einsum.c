@@ -419,8 +419,7 @@ static bool may_differ(const Factor *factors, size_t count, size_t index) {
 static Expr *checked_operand(Maker maker, const Einsum *einsum, Exprs atoms, size_t index) {
     Exprs operands = {0};
     PUSH(operands, atoms.items[index]);
-    EACH(i, atoms)
-        PUSH(operands, atoms.items[i]);
+    PUSH_ALL(operands, atoms);
     return make_operator(maker, "einsum.operand", operands,
                          WITH(attribute_string("equation", einsum->equation),
                               attribute_integer("operand", (int64_t)index)));

@@ -131,8 +131,7 @@ static Expr *hoist_from(Expr *loop) {
 // Puts the bindings of `expr`, if it is a block, into `out`, where an enclosing loop finds them.
 static Expr *spill(Expr *expr, Bindings *out) {
     for (; expr->kind == EXPR_BLOCK; expr = expr->block.result)
-        EACH(i, expr->block.bindings)
-            PUSH(*out, expr->block.bindings.items[i]);
+        PUSH_ALL(*out, expr->block.bindings);
     return expr;
 }
 

@@ -62,26 +62,18 @@ static void find_cells(Expr **slot, void *context) {
     self->function = outer;
 }
 
-typedef struct Search {
-    const Promoter *promoter;
-    Cells written; // of those that are made outside
-    Map seen;
-} Search;
-
-static void find_writes(Expr **slot, void *context) {
-    Search *search = context;
-    Cell *cell = (*slot)->kind == EXPR_REF_WRITE ? accessed_cell(search->promoter, *slot) : NULL;
-    if (cell && cell->content && !map_get_address(&search->seen, cell)) {
-        map_set_address(&search->seen, cell, cell);
-        PUSH(search->written, cell);
+// Of those that are made outside the step.
+static Cells written_by(const Promoter *self, const Expr *step) {
+    Cells written = {0};
+    Map seen = {0};
+    Exprs nodes = expr_nodes(step);
+    EACH(i, nodes) {
+        Cell *cell =
+            nodes.items[i]->kind == EXPR_REF_WRITE ? accessed_cell(self, nodes.items[i]) : NULL;
+        if (cell && cell->content && map_add_address(&seen, cell))
+            PUSH(written, cell);
     }
-    expr_each_child(*slot, find_writes, search);
-}
-
-static Cells written_by(const Promoter *self, Expr *step) {
-    Search search = {.promoter = self};
-    find_writes(&step, &search);
-    return search.written;
+    return written;
 }
 
 static void set_content(Promoter *self, Cell *cell, Expr *atom) {
@@ -160,18 +152,10 @@ static void rewrite_binding(Promoter *self, Binding binding, Bindings *out) {
         return;
     }
     set_result_type(step, with_contents(binding.variable->type, written));
-    Variable *all = variable_new(NULL, step->location, step->type);
-    PUSH(*out, (Binding){all, step});
-    EACH(i, all->type->parts) {
-        Expr *tuple = expr_variable(all, step->location);
-        Expr *field = expr_with(EXPR_FIELD, step->location, all->type->parts.items[i], 1, &tuple);
-        field->field = i;
-        PUSH(*out, (Binding){i ? variable_new(NULL, step->location, field->type) : binding.variable,
-                             field});
-        if (i)
-            set_content(self, written.items[i - 1],
-                        expr_variable(LAST(*out).variable, step->location));
-    }
+    const Expr *all = bind_value(out, step);
+    PUSH(*out, (Binding){binding.variable, field_step(all, 0)});
+    EACH(i, written)
+        set_content(self, written.items[i], bind_value(out, field_step(all, 1 + i)));
 }
 
 // Leaves the contents as they were.

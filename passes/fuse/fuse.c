@@ -142,8 +142,7 @@ static void close_run(Run *run) {
         usage->side = SIDE_BEFORE;
     }
     group_append_call(group, run->output);
-    EACH(i, after)
-        PUSH(*run->output, after.items[i]);
+    PUSH_ALL(*run->output, after);
     run->bindings.count = run->size = 0;
     run->fault_side = SIDE_BEFORE;
 }

@@ -102,8 +102,7 @@ void group_append_call(Group *group, Bindings *output) {
         expr_block(group->body, expr_with(EXPR_TUPLE, location, type, group->results.count,
                                           group->results.items));
     Expr *call = expr_with(EXPR_CALL, location, type, 1, &callee);
-    EACH(i, group->arguments)
-        PUSH(call->operands, group->arguments.items[i]);
+    PUSH_ALL(call->operands, group->arguments);
     PUSH(*output, (Binding){group->tuple, call});
     EACH(i, group->unpacking) {
         Binding binding = group->unpacking.items[i];
