@@ -41,6 +41,8 @@ class Definition:
     arguments: dict[str, str] = field(default_factory=dict)  # variables, by name
     weights: dict[str, Tensor] = field(default_factory=dict)
     result: Type = ()
+    uses: Counter[str] = field(default_factory=Counter)  # of each variable
+    writes: Mapping[int, Place | None] = field(default_factory=dict)  # by a weight's storage
 
 
 class Program:
@@ -78,7 +80,26 @@ class Program:
                 if self.unsupported.places:
                     return
                 raise error_at(problem.place, problem.message) from None
+        prune(emitter.body, definition.uses)
+        self.refuse_state([*self.definitions, definition])
         self.definitions.append(definition)
+
+    def note_writes(self, writes: Mapping[int, Place | None]) -> None:
+        assert self.open is not None
+        self.open.writes = writes
+
+    def refuse_state(self, definitions: list[Definition]) -> None:
+        """No function may use the first value of a weight that one of them writes to."""
+        writes = {key: place for each in definitions for key, place in each.writes.items()}
+        for each in definitions if writes else []:
+            for name, weight in each.weights.items():
+                if each.uses[weight.text] and (key := storage_of(self.tensors[name])) in writes:
+                    message = (
+                        f"this may change `{name}` in place, but a Baton model keeps nothing "
+                        "between calls; overwrite all of it before it is read, change a .clone(), "
+                        "or pass the state in and return it"
+                    )
+                    raise error_at(writes[key], message)
 
     def weight(self, name: str, tensor: torch.Tensor) -> Tensor:
         """A parameter of the open function that is bound to this tensor, if it is used."""
@@ -96,8 +117,7 @@ class Program:
         return "\n".join(self.render(each, arrays) for each in self.definitions), arrays
 
     def render(self, definition: Definition, arrays: dict[str, NDArray[Any]]) -> str:
-        uses: Counter[str] = Counter()
-        prune(definition.emitter.body, uses)
+        uses = definition.uses
         exact = {variable: name for name, variable in definition.arguments.items()}
         typed = [f"{spell(name)}: {relay_type(t)}" for name, t in definition.parameters.items()]
         for name, weight in definition.weights.items():
@@ -126,6 +146,11 @@ class Program:
             for each in self.definitions
         }
         return parse(text, name=name, params=arrays, **options)._with_signatures(signatures)
+
+
+def storage_of(tensor: torch.Tensor) -> int:
+    """Equal for tensors that may share memory."""
+    return int(tensor.untyped_storage().data_ptr())
 
 
 def with_uniform_lists(value: Value) -> Value:

@@ -174,9 +174,9 @@ def translate(
     if is_called_on_numbers(schema, given):
         given["self"] = cast(given["self"], result_dtype(given["self"], given["other"]))
     result = promoted_call(found.promotion, call, given)
-    if isinstance(result, Tensor) and result.part and found.alias not in (Alias.VIEW, Alias.SAME):
+    if isinstance(result, Tensor) and found.alias not in (Alias.VIEW, Alias.SAME):
         # A copy may outlive a write to its source, and must not keep the old source alive.
-        return replace(result, part=None)
+        return replace(result, part=None, permuted=None)
     return result
 
 

@@ -59,10 +59,10 @@ class Tensor:
     shape: Shape
     # The one element, where a trace has wrapped a size in a tensor to calculate with it.
     number: Number | None = None
-    transposed: Tensor | None = None  # the matrix that this one was made from by transposing
     from_bools: bool = False  # `torch.tensor` made it from a list of bools
     # How it was made, which lets aten/subscripts.py join the steps of a read or a write.
     part: Part | None = field(default=None, compare=False, repr=False)
+    permuted: Permuted | None = field(default=None, compare=False, repr=False)
     edit: Edit | None = field(default=None, compare=False, repr=False)
     is_written: bool = field(default=False, compare=False)  # the script changes it in place
 
@@ -133,6 +133,14 @@ class Part:
 
     whole: Tensor
     subscripts: Subscripts
+
+
+@dataclass(frozen=True)
+class Permuted:
+    """`source.permute(axes)`."""
+
+    source: Tensor
+    axes: tuple[int, ...]
 
 
 @dataclass(frozen=True)

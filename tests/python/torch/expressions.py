@@ -222,6 +222,10 @@ PRODUCTS = [
     aten.tensordot(t, a, [2, 1], [1, 0]); torch.einsum("ii->i", [a[:, :3]])
     torch.inner(t, w); torch.cross(a, b, 0), aten.linalg_cross(a[:, 1:], b[:, 1:])
     torch.matrix_power(t[..., 1:], n), aten.linalg_matrix_power(a[:, 1:], 0)
+    torch.linalg.solve(a[:, :3], b), torch.linalg.solve(a[:, :3], t[..., :3], left=False)
+    torch.linalg.solve(a[:, :3], v[:3]), torch.linalg.solve(t[..., :3], t[..., 3])
+    torch.linalg.inv(t[..., :3]), torch.inverse(a[:, :3])
+    torch.linalg.cholesky(a @ a.t()), torch.linalg.cholesky((t @ t.mT).triu(), upper=True)
     torch.einsum("ij->ji", [a]); torch.einsum("bij,bkj,k->bi", [t, t, v[:3]])
     torch.einsum("...j,...j->...", [t, a]); torch.einsum("ij,ij->", [a, b])
     """),

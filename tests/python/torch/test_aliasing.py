@@ -132,6 +132,16 @@ FOLLOWED = {
             late[t : t + 2][:, 1][:, -2:] -= 1
             y.narrow(2, t % 3, 2)[t] *= 2
         return y, late, left""",
+    "permuted views": """
+        y = torch.zeros(2, 3, n + 1)
+        steps = y.permute(2, 0, 1)
+        for t in range(n):
+            steps[t + 1] = steps[t] * 0.5 + x[t]
+            steps[t : t + 2, 1] += x[t]
+            steps.mT[t][:2].t()[0] -= x[t, 1:]
+            y[1].movedim(0, 1)[:, t % 3] *= 2
+            y.view(6, -1)[t % 6, t] = 3.0
+        return y, steps""",
     "tensors of indices": """
         y, pair = torch.zeros(2, 3, n + 1, 2), torch.tensor([1, 0])
         for t in range(n):
@@ -391,6 +401,27 @@ class Aliasing(Comparing):
                     self.assert_same(model(*each), python["f"](*each))
         self.assertGreater(followed, len(seeds) / 2)
 
+    def test_a_write_in_a_loop_touches_only_its_place(self):
+        """It is one write to the loop's variable, with no step that handles all of that."""
+        for statement, subscripts in {
+            "y[1, t, 2] = x[t, 0]": "_,_,_",
+            "y[:, t : t + 1] += x[t]": ":,_:_",
+            "y[:, 1:][0][t - 1] = x[t]": "_,_",
+            "y.permute(1, 2, 0)[t, :, 0] = x[t]": "_,_",
+            "y.chunk(3, 2)[1][0, t] = x[t, 0]": "_,_,_:_",
+            "y[0].index_copy_(0, torch.tensor([t]), x[t : t + 1])": "_,_",
+        }.items():
+            with self.subTest(statement):
+                function = function_of(f"""
+        y = torch.zeros(2, n, 3)
+        for t in range(n):
+            {statement}
+        return y""")
+                model = self.agrees_at_lengths(function, rows, lengths=(2, 9))
+                self.assertRegex(model.relay, rf'with\(.*subscripts="{subscripts}"\);')
+                self.assertEqual(model.relay.count("with("), 1)
+                self.assertNotRegex(model.relay, "transpose|scatter|split")
+
     def test_an_argument_is_not_changed(self):
         for body in ("x += 1", "x[0][1:].zero_()", "xs.append(x)", "xs[0].mul_(2)"):
             with self.subTest(body):
@@ -426,6 +457,44 @@ class Aliasing(Comparing):
         self.agrees(Product(), rows(2))
         for module in (Buffer(), Attribute()):
             self.refuses(module, rows(2), "keeps nothing between calls")
+
+    def test_a_buffer_that_each_call_overwrites_first(self):
+        class Clears(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.register_buffer("total", torch.ones(3))
+                self.register_buffer("last", torch.ones(2, 3))
+                self.tail = self.total[1:]
+
+            def forward(self, x: Tensor):
+                self.total.zero_()
+                self.last[:] = x[0]
+                for row in x:
+                    self.total += row * self.last[1]
+                    self.last[0] = row
+                return self.total + self.last
+
+            def in_part(self, x: Tensor):
+                self.last[0] = x[0]
+                return self.last.sum()
+
+            def sometimes(self, x: Tensor):
+                if x.sum() > 0:
+                    self.total.zero_()
+                return self.total + x
+
+            def peek(self, x: Tensor):
+                return self.tail + x[:, 1:]
+
+            def through_a_view(self, x: Tensor):
+                self.total.copy_(x[0])
+                return self.tail + 1
+
+        self.agrees_at_lengths(Clears(), rows)
+        for method in (Clears().in_part, Clears().sometimes):
+            self.refuses(method, rows(5), "keeps nothing between calls")
+        self.refuses(Clears(), dict.fromkeys(("peek", "forward"), rows(5)), "keeps nothing")
+        self.refuses(Clears().through_a_view, rows(5), "share memory")
 
     def test_an_attribute_that_each_call_assigns_first(self):
         class Memory(nn.Module):

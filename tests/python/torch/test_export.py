@@ -333,14 +333,14 @@ class Operators(Comparing):
     def test_unsupported_ones_are_listed_at_once(self):
         class Exotic(nn.Module):
             def forward(self, x):
-                y = torch.linalg.inv(x)
+                y = torch.linalg.pinv(x)
                 y = torch.cond(y.sum() > 0, lambda: torch.lgamma(y), lambda: y.sinc())
                 return torch.fft.rfft(y).abs()
 
         error = self.refuses(export(Exotic(), rows(4)), ())
         self.assertEqual(
-            error.message, "unsupported operators: aten::fft_rfft, aten::lgamma, aten::linalg_inv"
+            error.message, "unsupported operators: aten::fft_rfft, aten::lgamma, aten::linalg_pinv"
         )
         self.assertIn(
-            f"test_export.py:{line_of(Exotic, 'linalg')}: note: aten::linalg_inv", str(error)
+            f"test_export.py:{line_of(Exotic, 'linalg')}: note: aten::linalg_pinv", str(error)
         )

@@ -25,6 +25,7 @@ from baton._torch.sizes import (
 from baton._torch.table import Alias, row
 from baton._torch.types import map_leaves
 from baton._torch.values import (
+    Permuted,
     Scalar,
     Tensor,
     Value,
@@ -82,7 +83,8 @@ def reshape_like(x: Tensor, like: Tensor) -> Tensor:
 
 
 def shaped_back(view: Tensor, x: Tensor, *_: Value) -> Tensor:
-    return reshape_like(view, x)
+    """It takes only the sizes of `x`, whose memory a write to the view may therefore reuse."""
+    return reshape(view, sizes_of(x))
 
 
 @row("view", "_unsafe_view", write_back=shaped_back)
@@ -167,34 +169,29 @@ def is_squeezed(x: Tensor, axis: int, is_named: bool) -> bool:
     return False
 
 
-def unpermute(view: Tensor, x: Tensor, dims: Sequence[int]) -> Tensor:
-    return permute(view, sorted(range(x.rank), key=lambda place: axis_of(dims[place], x.rank)))
-
-
-@row("permute", write_back=unpermute)
+@row("permute", alias=Alias.VIEW)
 def permute(x: Tensor, dims: Sequence[int]) -> Tensor:
     axes = [axis_of(dim, x.rank) for dim in known_length(dims)]
     if sorted(axes) != list(range(x.rank)):
         raise Raises(f"{list(dims)} is no order of {x.rank} dimensions")
+    if x.permuted:
+        axes = [x.permuted.axes[axis] for axis in axes]
+        x = x.permuted.source
     if axes == sorted(axes):
         return x
     result = op("transpose", [x], x.dtype, [x.shape[axis] for axis in axes], axes=axes)
-    return x.transposed or replace(result, transposed=x) if x.rank == 2 else result
+    return replace(result, permuted=Permuted(x, tuple(axes)))
 
 
+@row("transpose", "swapaxes", "swapdims", alias=Alias.VIEW)
 def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
     a, b = axis_of(dim0, x.rank), axis_of(dim1, x.rank)
     return permute(x, [{a: b, b: a}.get(axis, axis) for axis in range(x.rank)])
 
 
+@row("t", "numpy_T", "matrix_H", alias=Alias.VIEW)
 def reverse_axes(x: Tensor) -> Tensor:
     return permute(x, list(reversed(range(x.rank))))
-
-
-row("transpose", "swapaxes", "swapdims", write_back=lambda v, _, a, b: transpose(v, a, b))(
-    transpose
-)
-row("t", "numpy_T", "matrix_H", write_back=lambda view, _: reverse_axes(view))(reverse_axes)
 
 
 @row("mT", "mH", "adjoint", alias=Alias.VIEW)
@@ -236,7 +233,11 @@ def expand(x: Tensor, sizes: Sizes) -> Tensor:
 
 @row("expand_as", alias=Alias.REPEATS)
 def expand_as(x: Tensor, like: Tensor) -> Tensor:
-    return x if x.shape == like.shape else op("broadcast_to_like", [x, like], x.dtype, like.shape)
+    if x.shape == like.shape:
+        return x
+    if all(isinstance(size, int) for size in like.shape):
+        return op("broadcast_to", [x], x.dtype, like.shape, shape=like.shape)
+    return op("broadcast_to_like", [x, like], x.dtype, like.shape)
 
 
 @row("broadcast_tensors", alias=Alias.REPEATS)

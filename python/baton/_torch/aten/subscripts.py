@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from baton._torch.aten.shape import movedim, unsqueeze
+from baton._torch.aten.shape import movedim, permute, unsqueeze
 from baton._torch.emitter import current
 from baton._torch.numbers import calculate
 from baton._torch.sizes import Size
@@ -105,24 +105,44 @@ def joined(x: Tensor, outer: Subscripts, inner: Subscripts) -> Subscripts | None
 
 
 def is_written(x: Tensor) -> bool:
-    return is_written(x.part.whole) if x.part else x.is_written
+    source = x.part.whole if x.part else x.permuted.source if x.permuted else None
+    return is_written(source) if source else x.is_written
+
+
+def inverse_order(axes: Sequence[int]) -> list[int]:
+    return sorted(range(len(axes)), key=axes.__getitem__)
+
+
+def unpermuted(axes: Sequence[int], subscripts: Subscripts) -> tuple[Subscripts, list[int]]:
+    """The `inner` and `order` for which `x.permute(axes)[subscripts]` is
+    `x[inner].permute(order)`. No subscript is a tensor of indices."""
+    kept = [axis for axis, each in zip(axes, subscripts, strict=True) if isinstance(each, slice)]
+    return tuple(subscripts[k] for k in inverse_order(axes)), inverse_order(inverse_order(kept))
+
+
+def with_rank(value: Tensor, rank: int) -> Tensor:
+    return value if value.rank >= rank else with_rank(unsqueeze(value, 0), rank)
 
 
 def read(x: Tensor, subscripts: Subscripts, shape: Sequence[Size]) -> Tensor:
     """Steps are joined only in a tensor that changes. In any other, the optimiser does better
     with single steps, which it can take out of a loop."""
     part = Part(x, subscripts)
-    while x.part and is_written(x) and not picked_axes(subscripts):
-        both = joined(x.part.whole, x.part.subscripts, subscripts)
-        if both is None:
-            break
-        x, subscripts = x.part.whole, both
+    if is_written(x) and not picked_axes(subscripts):
+        if x.part and (both := joined(x.part.whole, x.part.subscripts, subscripts)):
+            return replace(read(x.part.whole, both, shape), part=part)
+        if x.permuted:
+            inner, order = unpermuted(x.permuted.axes, subscripts)
+            picked = read(x.permuted.source, inner, [shape[k] for k in inverse_order(order)])
+            return replace(permute(picked, order), part=part, permuted=None)
     text = current().let(x.text + subscripts_text(subscripts))
     return Tensor(text, x.dtype, tuple(shape), part=part)
 
 
 def origin(x: Tensor) -> object:
     """Equal for two tensors that were picked in the same way from one."""
+    if x.permuted:
+        return origin(x.permuted.source), list(x.permuted.axes)
     return (origin(x.part.whole), x.part.subscripts) if x.part else x.text
 
 
@@ -134,9 +154,12 @@ def write(x: Tensor, subscripts: Subscripts, value: Tensor, adds: bool = False) 
         before, after = picked_axes(edit.part.subscripts), picked_axes(both)
         subscripts, value, adds = both, edit.value, edit.adds
         if before != after:
-            while value.rank < len(after) + sum(isinstance(each, slice) for each in both):
-                value = unsqueeze(value, 0)
-            value = movedim(value, before, after)
+            rank = len(after) + sum(isinstance(each, slice) for each in both)
+            value = movedim(with_rank(value, rank), before, after)
+    if x.permuted and not picked_axes(subscripts):
+        inner, order = unpermuted(x.permuted.axes, subscripts)
+        turned = permute(with_rank(value, len(order)), inverse_order(order))
+        return permute(write(x.permuted.source, inner, turned, adds), x.permuted.axes)
     target = f"{x.text} with {subscripts_text(subscripts)}"
     text = current().let(f"{target} {'+=' if adds else '='} {value.text}", is_infix=True)
     return Tensor(text, x.dtype, x.shape, edit=Edit(Part(x, subscripts), value, adds))

@@ -220,6 +220,7 @@ class Entry:
                     value = pinned(argument.name, value, self.examples[argument.name])
                 arguments.append(evaluator.heap.owned(value, Owner.CALLER))
             results = evaluator.call(self.graph, arguments)
+            self.outside.program.note_writes(evaluator.attributes.overwritten())
             return evaluator.heap.freeze(results[0] if len(results) == 1 else tuple(results))
 
         return translate_body

@@ -307,7 +307,9 @@ class Heap:
 
 
 def as_written(value: Value) -> Value:
-    return replace(value, part=None, is_written=True) if isinstance(value, Tensor) else value
+    if not isinstance(value, Tensor):
+        return value
+    return replace(value, part=None, permuted=None, is_written=True)
 
 
 def check_writable(cell: Cell) -> None:

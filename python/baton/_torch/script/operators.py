@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from baton._torch.aten import subscripts
 from baton._torch.aten.create import arange
 from baton._torch.aten.index import index_put
 from baton._torch.aten.join import piece_of
-from baton._torch.aten.shape import expand_as, flatten, numel, reshape_like
+from baton._torch.aten.shape import expand_as, flatten, numel, permute, reshape_like
 from baton._torch.emitter import Raises, Refused
 from baton._torch.script.heap import Cell, Heap, Owner, Pieces, Sharing, View, cell_of
 from baton._torch.table import Alias, Row, Schema
@@ -91,13 +92,16 @@ def pieces_view(
 
 
 def write_through(read: Any, part: Tensor, whole: Tensor) -> Tensor:
-    """Serves any view. Unless it is a subscript, the same view of the elements' numbers says
-    where each one goes."""
+    """Serves any view. Unless it is a subscript or a permutation, the same view of the elements'
+    numbers says where each one goes."""
     old = read(whole)
     if old.text == whole.text:
         return part
     if old.part and old.part.whole is whole:
         return subscripts.write(whole, old.part.subscripts, part)
+    plain = replace(whole, permuted=None)  # or two permutations would be read as one
+    if (turned := read(plain).permuted) and turned.source is plain:
+        return permute(part, subscripts.inverse_order(turned.axes))
     places = read(reshape_like(arange(numel(whole)), whole))
     return reshape_like(index_put(flatten(whole), [places], part), whole)
 
