@@ -255,5 +255,5 @@ static char *list(Session *session, const Kernel *kernel, const char *name, List
     return text;
 }
 
-__attribute__((visibility("default"))) const Backend baton_backend_3 = {
+__attribute__((visibility("default"))) const Backend baton_backend_4 = {
     open_session, open_portable, close_session, describe, compile, link_object, list};

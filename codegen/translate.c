@@ -118,7 +118,7 @@ static LLVMValueRef emit_recursion(const Emitter *emitter) {
                           COUNT_OF(arguments), "");
 }
 
-static LLVMValueRef emit(const Emitter *emitter, const Instruction *instruction) {
+static LLVMValueRef emit(Emitter *emitter, const Instruction *instruction) {
     LLVMBuilderRef builder = emitter->builder;
     LLVMTypeRef type = register_type(emitter, instruction->dtype, instruction->lanes);
     LLVMValueRef a = value_of(emitter, instruction->a);
@@ -158,6 +158,7 @@ static LLVMValueRef emit(const Emitter *emitter, const Instruction *instruction)
     case CODE_POLL: return continue_if_zero(emitter, emit_volatile_word(emitter, instruction));
     case CODE_RECURSE: return continue_if_zero(emitter, emit_recursion(emitter));
     case CODE_CALL: return continue_if_zero(emitter, emit_runtime_call(emitter, instruction));
+    case CODE_CATCH: emitter->fault = LLVMValueAsBasicBlock(a); break;
     case CODE_LOCAL: return emit_local(emitter, instruction);
     }
     return NULL;

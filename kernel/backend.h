@@ -6,7 +6,7 @@
 #include "kernel/target.h"
 
 #define BACKEND_FILE "baton-llvm.so"
-#define BACKEND_SYMBOL "baton_backend_3"
+#define BACKEND_SYMBOL "baton_backend_4"
 
 // Machine code for one target, which lives until the session is closed.
 typedef struct Session Session;

@@ -1,6 +1,34 @@
 #include "kernel/builder.h"
 
+// The scalar that a load from a local buffer reads, if it was stored a short while ago; or NULL.
+static Wire stored_scalar(const Builder *builder, const Instruction *load) {
+    enum { SEARCHED = 200 };
+    int64_t index, other;
+    if (load->immediate >= 0 || load->lanes > 1 || !wire_is_known(load->a, &index))
+        return NULL;
+    size_t count = builder->kernel.instructions.count, rare_start = count;
+    for (size_t i = count; i-- > 0 && i + SEARCHED > count;) {
+        Wire earlier = builder->kernel.instructions.items[i];
+        if (earlier->code == CODE_PLACE && earlier->a->immediate)
+            rare_start = earlier->a->position < rare_start ? earlier->a->position : rare_start;
+        else if (earlier->code == CODE_PLACE || earlier->code == CODE_LOOP ||
+                 earlier->code == CODE_END)
+            return NULL;
+        if (earlier->code != CODE_STORE || earlier->immediate != load->immediate)
+            continue;
+        if (i > rare_start || earlier->lanes > 1 || earlier->dtype != load->dtype ||
+            !wire_is_known(earlier->a, &other))
+            return NULL;
+        if (other == index)
+            return earlier->b;
+    }
+    return NULL;
+}
+
 Wire build(Builder *builder, Instruction instruction) {
+    Wire stored = instruction.code == CODE_LOAD ? stored_scalar(builder, &instruction) : NULL;
+    if (stored)
+        return stored;
     instruction.position = builder->kernel.instructions.count;
     PUSH(builder->kernel.instructions, duplicate(&instruction, sizeof instruction));
     return LAST(builder->kernel.instructions);
@@ -232,7 +260,8 @@ Wire build_any(Builder *builder, Wire condition) {
 }
 
 Wire build_rare_case(Builder *builder, Wire condition) {
-    Wire done = build_label(builder), holds = build_any(builder, condition);
+    Wire done = build(builder, (Instruction){CODE_LABEL, DTYPE_BOOL, 1, .immediate = 1});
+    Wire holds = build_any(builder, condition);
     build(builder,
           (Instruction){CODE_JUMP_UNLESS, DTYPE_BOOL, 1, .a = holds, .b = done, .immediate = 1});
     return done;

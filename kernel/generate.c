@@ -41,6 +41,18 @@ static Wire position(const StageWriter *writer, const Step *step) {
     return build_ramp(builder, build_cast(builder, first, step->dtype), stride, writer->lanes);
 }
 
+static Wire scatter(const StageWriter *writer, const Step *step, Wire value, Wire shift) {
+    Builder *builder = writer->builder;
+    const Access *access = &step->access;
+    if (step->op)
+        value = build_operation(builder, step->op, load_shifted(writer, access, step->dtype, shift),
+                                value);
+    build_store(builder, value, writer->lanes, access->buffer,
+                build_add(builder, stage_address(writer, access, writer->index), shift),
+                writer->numbers[1]);
+    return value;
+}
+
 static Wire step_value(const StageWriter *writer, const Step *step) {
     Builder *builder = writer->builder;
     Wire operands[NODE_OPERAND_LIMIT] = {0};
@@ -58,6 +70,7 @@ static Wire step_value(const StageWriter *writer, const Step *step) {
     case NODE_LOOKUP:
         return load_shifted(writer, &writer->steps[step->operands[0]].access, step->dtype,
                             operands[1]);
+    case NODE_SCATTER: return scatter(writer, step, operands[0], operands[1]);
     case NODE_REDUCE: break;
     case NODE_PRODUCT: return writer->values[0];
     }
@@ -68,7 +81,7 @@ void stage_compute(StageWriter *writer) {
     for (int i = 0; i < writer->stage->step_count; i++) {
         const Step *step = &writer->steps[i];
         writer->values[i] = step_value(writer, step);
-        if (step->is_stored && step->kind != NODE_REDUCE)
+        if (step->is_stored && step->kind != NODE_REDUCE && step->kind != NODE_SCATTER)
             stage_store(writer, &step->access, writer->values[i]);
     }
 }

@@ -165,7 +165,7 @@ static bool may_join(const Node *node, unsigned reduced, int stage) {
         return false;
     if (nest->first->kind == NODE_PRODUCT)
         return suits_epilogue(node, stage);
-    return !reduced || !nest->reduced || reduced == nest->reduced;
+    return !nest->scatters && (!reduced || !nest->reduced || reduced == nest->reduced);
 }
 
 Nest *graph_new_nest(Node *node) {
@@ -232,6 +232,43 @@ static Node *repeated_in(const Node *node, int stage) {
     memcpy(again->operands, node->operands, sizeof node->operands);
     put_in_stage(again, stage);
     return again;
+}
+
+Node *graph_schedule_before(Node *node, int stage) {
+    Graph *graph = node->graph;
+    for (size_t i = 0; i < graph->node_count; i++)
+        graph->nodes.items[i]->stage += graph->nodes.items[i]->stage >= stage;
+    EACH(i, graph->storages) {
+        Storage *storage = &graph->storages.items[i];
+        storage->first += storage->first >= stage;
+        storage->written += storage->written >= stage;
+        storage->read += storage->read >= stage;
+    }
+    Nest nest = *graph_new_nest(node), *place = &graph->nests.items[node->stage = stage];
+    memmove(place + 1, place, (graph->nests.count - 1 - (size_t)stage) * sizeof nest);
+    *place = nest;
+    keep_operands(node);
+    return node;
+}
+
+bool graph_may_scatter(const Node *node, const Node *updates) {
+    if (!node_is_computed(updates) || ready_stage(node) + node_is_computed(node) > updates->stage)
+        return false;
+    const Nest *nest = &node->graph->nests.items[updates->stage];
+    for (int later = updates->stage + 1; later < (int)node->graph->nests.count; later++)
+        if (node_has_shape(node->graph->nests.items[later].first, updates->rank, updates->shape))
+            return false;
+    return nest->first->kind != NODE_PRODUCT && !nest->reduced && !nest->scatters;
+}
+
+void graph_schedule_scatter(Node *node, bool fuses) {
+    Graph *graph = node->graph;
+    Storage *target = &graph->storages.items[node->place.storage];
+    int stage = fuses ? node->operands[0]->stage : (int)graph->nests.count;
+    target->written = target->read = stage;
+    target->writer = NULL;
+    put_in_stage(node, stage);
+    graph->nests.items[stage].scatters = true;
 }
 
 Node *graph_schedule(Node *node, unsigned reduced) {

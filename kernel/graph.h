@@ -62,6 +62,7 @@ typedef struct Nest {
     Node *first, *last;
     int count;
     unsigned reduced; // the axes that its reductions fold
+    bool scatters;    // it has a NODE_SCATTER, and so no reductions
     Product product;  // if the first node is a NODE_PRODUCT
 } Nest;
 
@@ -104,8 +105,17 @@ Node *graph_copy(Node *node);
 // has a bit for each axis that the node reduces.
 Node *graph_schedule(Node *node, unsigned reduced);
 
+// Whether the stage of `updates` can also scatter them into a copy of `node` made before it.
+bool graph_may_scatter(const Node *node, const Node *updates);
+
+// Puts a NODE_SCATTER in the stage of its updates, or else in a new one.
+void graph_schedule_scatter(Node *node, bool fuses);
+
 // Puts it in a new, last stage.
 Nest *graph_new_nest(Node *node);
+
+// Puts it in a new stage just before `stage`. Its operands must be ready by then.
+Node *graph_schedule_before(Node *node, int stage);
 
 bool node_is_row_major(const Node *view);
 bool node_has_shape(const Node *node, int rank, const int64_t *shape);

@@ -36,7 +36,7 @@ typedef enum Code {
     CODE_REQUIRE,     // returns KERNEL_FAULT unless a holds in every lane
 
     // Whole loops and recursions have control flow of their own. What follows a jump is a PLACE.
-    CODE_LABEL,       // something to jump to
+    CODE_LABEL,       // something to jump to; it ends a rare case if `immediate` is 1
     CODE_PLACE,       // the label a is here
     CODE_JUMP,        // goes to the label a
     CODE_JUMP_UNLESS, // goes to the label b unless the scalar a holds (rarely, if `immediate`)
@@ -48,6 +48,8 @@ typedef enum Code {
     // Declares the buffer `immediate`, which is -1, -2 and so on, with the constant a as its bytes.
     // Only this kernel sees it, so its elements may live in registers.
     CODE_LOCAL,
+    CODE_CATCH, // the instructions from here on go to the label a in place of returning
+                // KERNEL_FAULT
 } Code;
 
 // An instruction is also its result, which is usable up to the end of the enclosing loop.

@@ -15,6 +15,8 @@ typedef struct Loops {
     int chains, chain;
     Wire *accumulators; // CHAINS for each step
     Wire *leaders;      // likewise: the extreme so far, of a step that locates one
+    Wire sums[2];       // of the float32 and float64 elements among which steps locate one
+    bool minds_nans;
 } Loops;
 
 // Whether it finds the position of an extreme: see `node_locate`.
@@ -88,32 +90,24 @@ static Wire fold_lanes(Builder *builder, ScalarOp op, Wire value, int lanes) {
     return value;
 }
 
-// Holds in some lane if one is NaN, and seldom otherwise. Adding the halves of a wide vector is the
-// cheapest way to test them all.
-static Wire may_hold_nan(const StageWriter *writer, Wire value) {
-    Builder *builder = writer->builder;
-    int lanes = writer->target->vector_bytes / (int)dtype_size(value->dtype);
-    return build_operation(builder, SCALAR_IS_NAN, fold_lanes(builder, SCALAR_ADD, value, lanes),
-                           NULL);
-}
-
-// A comparison is false for a NaN, so one that leads keeps the lead. To take it, a NaN has a branch
-// of its own, which spares all other elements that work.
+// A comparison is false for a NaN, which must win. To spare all other elements that work, they are
+// only added up here, and the loops run again, minding NaNs, if that sum is one.
 static void follow_leader(const Loops *loops, const Step *step, Wire leader, Wire position) {
     Builder *builder = loops->writer->builder;
-    Wire value = loops->writer->values[step->operands[0]], accumulators[] = {leader, position};
-    take_lead(loops, step, accumulators,
-              build_primitive(builder, step->op, value, build_read(builder, leader)));
-    if (!dtype_is_float(value->dtype))
-        return;
-    Wire rare_case = build_rare_case(builder, may_hold_nan(loops->writer, value));
-    Wire wins = build_operation(builder, SCALAR_IS_NAN, value, NULL);
-    Wire best = build_read(builder, leader);
-    if (!wants_last(step))
-        wins = build_primitive(builder, SCALAR_AND, wins,
-                               build_primitive(builder, SCALAR_EQUAL, best, best));
-    take_lead(loops, step, accumulators, wins);
-    build_end_case(builder, rare_case);
+    Wire value = loops->writer->values[step->operands[0]], best = build_read(builder, leader);
+    Wire wins = build_primitive(builder, step->op, value, best);
+    if (loops->minds_nans) {
+        Wire nan_wins = or_nan(builder, build_like(builder, wins, false), value);
+        if (!wants_last(step))
+            nan_wins = build_primitive(builder, SCALAR_AND, nan_wins,
+                                       build_primitive(builder, SCALAR_EQUAL, best, best));
+        wins = build_primitive(builder, SCALAR_OR, wins, nan_wins);
+    } else if (dtype_is_float(value->dtype)) {
+        Wire sum = loops->sums[value->dtype == DTYPE_FLOAT64];
+        Wire terms = fold_lanes(builder, SCALAR_ADD, value, sum->lanes);
+        build_write(builder, sum, build_add(builder, build_read(builder, sum), terms));
+    }
+    take_lead(loops, step, (Wire[]){leader, position}, wins);
 }
 
 static Wire accumulate(const Loops *loops, const Step *step, Wire sum) {
@@ -270,11 +264,38 @@ static void write_reductions(Loops *loops, int depth) {
             store_reduction(loops, i);
 }
 
+static void write_reductions_of_any_elements(Loops *loops, int depth) {
+    const StageWriter *writer = loops->writer;
+    Builder *builder = writer->builder;
+    loops->sums[0] = loops->sums[1] = NULL;
+    for (const Step *step = writer->steps; step < writer->steps + writer->stage->step_count;
+         step++) {
+        DType dtype = locates(step) ? writer->steps[step->operands[0]].dtype : DTYPE_BOOL;
+        int lanes = writer->target->vector_bytes / (int)dtype_size(dtype);
+        if (dtype_is_float(dtype))
+            loops->sums[dtype == DTYPE_FLOAT64] =
+                build_accumulator(builder, identity(builder, SCALAR_ADD, dtype),
+                                  lanes < writer->lanes ? lanes : writer->lanes);
+    }
+    write_reductions(loops, depth);
+    for (size_t i = 0; i < COUNT_OF(loops->sums); i++) {
+        if (!loops->sums[i])
+            continue;
+        Wire sum = build_read(builder, loops->sums[i]);
+        Wire rare_case =
+            build_rare_case(builder, build_operation(builder, SCALAR_IS_NAN, sum, NULL));
+        loops->minds_nans = true;
+        write_reductions(loops, depth);
+        loops->minds_nans = false;
+        build_end_case(builder, rare_case);
+    }
+}
+
 static void write_from(Loops *loops, int depth) {
     if (depth == loops->writer->stage->rank)
         write_body(loops);
     else if (depth == loops->kept_count)
-        write_reductions(loops, depth);
+        write_reductions_of_any_elements(loops, depth);
     else
         write_loop(loops, depth);
 }
@@ -336,7 +357,9 @@ void write_loops(StageWriter *writer) {
     if (loops.folds_lanes && stage->step_count <= SHORT_BODY_STEPS &&
         extent >= 2 * CHAINS * writer->lanes)
         loops.chains = CHAINS;
-    if (is_scattering_copy(writer))
+    const Step *last = &writer->steps[stage->step_count - 1];
+    if (is_scattering_copy(writer) ||
+        (last->kind == NODE_SCATTER && !last->access.strides[stage->rank - 1]))
         writer->lanes = 1;
     Span once = {writer->numbers[0], writer->numbers[1]};
     if (!loops.kept_count) // one call does it all

@@ -286,6 +286,30 @@ Node *node_concatenate(Node *const *pieces, size_t count, int axis) {
     return whole;
 }
 
+// Vectors run along a row. Rows of one element are put one by one, which must not slow other work.
+bool node_scatter_fuses(const Node *node, int axes, const Node *updates) {
+    int64_t length = 1;
+    for (int axis = axes; axis < node->rank; axis++)
+        length *= node->shape[axis];
+    return length > 1 && graph_may_scatter(node, updates);
+}
+
+Node *node_scatter(Node *node, int axes, Node *rows, Node *updates, ScalarOp op) {
+    bool fuses = node_scatter_fuses(node, axes, updates);
+    Node *copy = combine(NODE_CAST, node->dtype, node, NULL, NULL);
+    Node *result =
+        graph_view(fuses ? graph_schedule_before(copy, updates->stage) : graph_schedule(copy, 0));
+    Node *offsets =
+        node_apply(SCALAR_MULTIPLY, rows, node_size_like(rows, result->place.strides[axes - 1]));
+    Node *scatter = combine(NODE_SCATTER, node->dtype, updates, offsets, NULL);
+    scatter->op = op;
+    scatter->place.storage = result->place.storage;
+    for (int back = 1; back <= node->rank - axes; back++)
+        scatter->place.strides[scatter->rank - back] = result->place.strides[node->rank - back];
+    graph_schedule_scatter(scatter, fuses && offsets->stage == updates->stage);
+    return result;
+}
+
 // Fills the borders of each axis in turn, then copies `node` into the middle. No element is written
 // twice, so the stages may come in any order.
 Node *node_pad(Node *node, const int64_t *widths, Node *fill) {

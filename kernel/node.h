@@ -32,6 +32,9 @@ typedef enum NodeKind {
     // comparison, it keeps the second operand of the element that wins: see `node_locate`.
     NODE_REDUCE,
     NODE_PRODUCT, // the stage's matrix product
+    // Puts the first operand as many elements past `place` as the second says, merged by `op` with
+    // what is there. Its stage takes the elements in their order, on one thread.
+    NODE_SCATTER,
 } NodeKind;
 
 enum { NO_STORAGE = -1 };
@@ -123,6 +126,14 @@ Node *node_concatenate(Node *const *pieces, size_t count, int axis);
 // For each element of `indices`, the one at its place in `node`, but at that index on `axis`. The
 // two have one rank, and broadcast on the other axes. The indices are int64 and in range.
 Node *node_gather(Node *node, Node *indices, int axis);
+
+// A copy of `node` in which each row of `updates` is merged by `op`, or put if that is SCALAR_NONE,
+// into the row whose number `rows` has there. The first `axes` of `node` together number its rows.
+// `rows` is int64, in range, and broadcasts to `updates`, with one number for each of their rows.
+Node *node_scatter(Node *node, int axes, Node *rows, Node *updates, ScalarOp op);
+
+// Whether that joins the stage of the updates, if `rows` is computed there too: in their shape.
+bool node_scatter_fuses(const Node *node, int axes, const Node *updates);
 
 // Surrounds `node` with the scalar `fill`. Each axis has two widths >= 0: before and after.
 Node *node_pad(Node *node, const int64_t *widths, Node *fill);

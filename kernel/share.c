@@ -127,6 +127,8 @@ Share share_stage(const Plan *plan, const Stage *stage, const Target *target, Th
         return share_product(plan, stage, target, threading);
     double time = loops_time(plan, stage, target);
     int64_t units = loop_units(plan, stage, target);
+    if (steps_of(plan, stage)[stage->step_count - 1].kind == NODE_SCATTER)
+        threading.threads = 1;
     return in_rounds(share_of(time, units, threading), time, units, threading);
 }
 

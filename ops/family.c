@@ -34,6 +34,30 @@ Node *lower_index_into(Node *indices, int64_t size) {
     return lower_in_range(node_select(is_negative, from_end, wide), size);
 }
 
+Node *lower_row_numbers(Node *rows, Node *indices, int64_t size) {
+    indices = lower_index_into(indices, size);
+    if (!rows)
+        return indices;
+    rows = node_apply(SCALAR_MULTIPLY, rows, node_size_like(rows, size));
+    return node_apply(SCALAR_ADD, rows, indices);
+}
+
+Node *lower_rows_written(Node *data, int axes, Node *const *coordinates, Node *updates,
+                         ScalarOp merge) {
+    int64_t shape[NODE_RANK_LIMIT];
+    for (int axis = 0; axis < updates->rank; axis++)
+        shape[axis] = axis < updates->rank - (data->rank - axes) ? updates->shape[axis] : 1;
+    bool fuses = node_scatter_fuses(data, axes, updates);
+    Node *rows = NULL;
+    for (int axis = 0; axis < axes; axis++) {
+        Node *indices = node_reshape(coordinates[axis], updates->rank, shape);
+        if (fuses)
+            indices = node_broadcast(indices, updates->rank, updates->shape);
+        rows = lower_row_numbers(rows, indices, data->shape[axis]);
+    }
+    return node_scatter(data, axes, rows, updates, merge);
+}
+
 bool gives_floats(const Expr *use) { return dtype_is_float(use->type->tensor.dtype); }
 
 // Kernels index by int64, which a uint64 does not fit.

@@ -108,8 +108,16 @@ Node *lower_same_elements(const Call *call);
 // The index that `resolve_index` gives for each of `indices`, as an int64; else a fault.
 Node *lower_index_into(Node *indices, int64_t size);
 
+// Adds one more axis, of that size, to the row-major number of a row. `rows` is NULL at first.
+Node *lower_row_numbers(Node *rows, Node *indices, int64_t size);
+
 // A fault unless each of the int64 `indices` is at least 0 and below `size`.
 Node *lower_in_range(Node *indices, int64_t size);
+
+// The lowering of a write of `updates` to rows. `coordinates` has indices for each of the first
+// `axes`, in the shape of the updates without that of a row.
+Node *lower_rows_written(Node *data, int axes, Node *const *coordinates, Node *updates,
+                         ScalarOp merge);
 
 // For `can_lower`: the type of an operand, and two common answers.
 static inline const Type *use_operand_type(const Expr *use, size_t index) {

@@ -143,6 +143,21 @@ const Type *operator_result_type(const Expr *use) {
     return trial.inference.gives_tuple || !results.count ? type_tuple(results) : results.items[0];
 }
 
+bool operator_subscripts(const Expr *use, Subscripts *subscripts) {
+    if (!use->op.row->subscripts || use->operands.items[0]->type->tensor.rank <= 0 ||
+        !operator_result_type(use))
+        return false;
+    const Tensor **operands = NEW_ARRAY(const Tensor *, use->operands.count);
+    EACH(i, use->operands) {
+        const Type *type = use->operands.items[i]->type;
+        Tensor *operand = (Tensor *)(operands[i] = describe(type, NULL));
+        if (i > 0 && !type_is_static(type))
+            return false;
+        operand->count = i > 0 ? type_known_count(type) : 0;
+    }
+    return use->op.row->subscripts(use->op.settings, operands, subscripts);
+}
+
 static bool has_ranks(const Type *type) {
     if (type->kind == TYPE_TENSOR)
         return type->tensor.rank != RANK_UNKNOWN;

@@ -20,6 +20,10 @@ bool picks_along_axis(const Expr *expr, Pick *pick);
 // The same, where one scalar picks from the first axis.
 bool picks_row(const Expr *expr, Pick *pick);
 
+// Whether subscripts describe the use. Its first operand's rank and the others' shapes must be
+// known.
+bool operator_subscripts(const Expr *use, Subscripts *subscripts);
+
 // The setting `axis`, of an operator that has one.
 OptionalInteger operator_axis(const Expr *use);
 

@@ -14,10 +14,12 @@ bool inline_calls(Module *module);
 bool specialise_calls(Module *module);
 bool trim_carried(Module *module);
 bool promote_references(Module *module);
+bool compute_ranges(Module *module);
 bool batch_trees(Module *module);
 bool hoist_invariants(Module *module);
 bool batch_products(Module *module);
 bool grow_in_place(Module *module);
+bool forward_writes(Module *module);
 bool sink_writes(Module *module);
 
 // Simplifies, and also folds operators on large constants. It comes after the passes that let such

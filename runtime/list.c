@@ -163,7 +163,11 @@ const List *list_from_array(const Value *items, int64_t count) {
 
 const List *list_from_rows(Rows rows) {
     checked_length(rows.count);
-    return list_of_rope(rope_from_rows(rows));
+    if (rows_drop_variants(&rows))
+        return list_of_rope(rope_from_rows(rows));
+    Value *items = NEW_ARRAY(Value, rows.count);
+    rows_load(rows, items);
+    return list_from_array(items, rows.count);
 }
 
 const List *list_take(const List *list, int64_t count) {

@@ -31,7 +31,8 @@ const List *list_from_array(const Value *items, int64_t count);
 Value *list_to_array(const List *list);
 const List *list_reverse(const List *list);
 
-// O(1). The table must not change from now on.
+// The table must not change from now on. A list keeps only rows that are all alike, so that one
+// stands for all. Without variants that is O(1).
 const List *list_from_rows(Rows rows);
 
 // Items that follow each other in a list: `rows.count` values, or the rows if `items` is NULL. Work

@@ -152,6 +152,48 @@ static void *const *load_part(Rows rows, char *place, size_t stride) {
 
 void rows_load(Rows rows, Value *values) { load_part(rows, (char *)values, sizeof(Value)); }
 
+typedef VECTOR(void *) Columns;
+
+// The layout without variants that all the rows have, whose columns it appends; or NULL.
+static ValueLayout *shared_layout(Rows rows, Columns *columns) {
+    if (rows.layout->kind == LAYOUT_VARIANT) {
+        const int32_t *indices = (const int32_t *)*rows.columns + rows.first;
+        for (int64_t i = 1; i < rows.count; i++)
+            if (indices[i * rows.step] != *indices)
+                return NULL;
+        rows.layout = alternative(rows.layout, (size_t)*indices, &rows.columns);
+    }
+    ValueLayout *layout = duplicate(rows.layout, sizeof *layout);
+    layout->fields.items = duplicate(layout->fields.items, layout->fields.count * sizeof layout);
+    if (layout->kind == LAYOUT_TENSOR)
+        PUSH(*columns, *rows.columns);
+    EACH(i, layout->fields) {
+        rows.layout = layout->fields.items[i];
+        layout->fields.items[i] = shared_layout(rows, columns);
+        if (!layout->fields.items[i])
+            return NULL;
+        rows.columns += column_count(rows.layout);
+    }
+    return layout;
+}
+
+static bool has_variant(const ValueLayout *layout) {
+    EACH(i, layout->fields)
+        if (has_variant(layout->fields.items[i]))
+            return true;
+    return layout->kind == LAYOUT_VARIANT;
+}
+
+bool rows_drop_variants(Rows *rows) {
+    if (!rows->count || !has_variant(rows->layout))
+        return true;
+    Columns columns = {0};
+    const ValueLayout *layout = shared_layout(*rows, &columns);
+    if (layout)
+        *rows = (Rows){layout, columns.items, rows->first, rows->count, rows->step};
+    return layout;
+}
+
 void rows_copy_column(Rows rows, size_t column, size_t bytes, char *to) {
     const char *from = (const char *)rows.columns[column] + rows.first * bytes;
     if (rows.step > 0)

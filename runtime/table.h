@@ -9,7 +9,7 @@ typedef enum ValueLayoutKind {
     LAYOUT_TENSOR,   // or a scalar: a *leaf*
     LAYOUT_COMPOUND, // a tuple, or data made by one constructor
     // Data made by any of several constructors. The first field is a leaf for the constructor's
-    // index, and the others are a compound for each. Only tables have these.
+    // index, and the others are a compound for each. Only a loop's own tables have these.
     LAYOUT_VARIANT,
     LAYOUT_EMPTY_LIST,
     LAYOUT_ANY,
@@ -63,6 +63,9 @@ static inline Rows rows_reversed(Rows rows) {
 
 // Makes their values, whose tensors share the table's memory.
 void rows_load(Rows rows, Value *values);
+
+// If the same constructors have made all of them, describes them without variants. Else false.
+bool rows_drop_variants(Rows *rows);
 
 // Copies what they hold in one column, whose rows have `bytes` each.
 void rows_copy_column(Rows rows, size_t column, size_t bytes, char *to);

@@ -71,6 +71,7 @@ static Ordering ordering_of(Code code) {
     case CODE_POLL:
     case CODE_CALL:
     case CODE_LOCAL:
+    case CODE_CATCH:
     case CODE_RECURSE: break;
     }
     return ORDERING_EFFECT;

@@ -37,12 +37,13 @@ typedef struct Progress {
 typedef struct LoggedRun {
     int buffer;
     int64_t element_bytes, count, stride;
+    bool has_count; // it varies up to `count`, and is logged in the word before that one
 } LoggedRun;
 
 enum { LOGGED_RUN_LIMIT = 1 << 12 };
 
 static inline int64_t logged_words(LoggedRun run) {
-    return (run.count * run.element_bytes + 7) / 8 + 1;
+    return (run.count * run.element_bytes + 7) / 8 + 1 + run.has_count;
 }
 
 typedef struct CalledTensor {
@@ -102,6 +103,8 @@ typedef struct Carried {
     ValueLayout *layout; // that the variable's value must fit
     Table table;         // one row of state, or the items
     bool is_owned;       // of state: the table is the value's own memory
+    // Of state whose table has two rows: a buffer with the offset of the one that holds it; else 0.
+    int offset_buffer;
     int cursor_buffer;
     int uses; // the places in an iteration that take a row of the table
 } Carried;

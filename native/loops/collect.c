@@ -4,7 +4,7 @@
 
 #include "ops/traits.h"
 
-const Staged *new_collection(Translator *self, const TripCount *trips) {
+const Staged *new_collection(Translator *self, Wire trips) {
     PUSH(self->editions, 0);
     return NEW_WITH(Staged, .kind = STAGED_COLLECTED, .wire = build_index(self->builder, 0),
                     .variable = self->editions.count - 1,
@@ -48,12 +48,8 @@ const Staged *collect_item(Translator *self, const Staged *item, const Staged *l
     Builder *builder = self->builder;
     Collection *collection = list->collection;
     require_intact(self, list);
-    if (!collection->columns && collection->trips->distance) {
-        int64_t distance =
-            known_integer(self, collection->trips->distance, "the length of this list");
-        collection->capacity =
-            (distance < 0 ? -distance : distance) + collection->trips->is_inclusive;
-    }
+    if (!collection->columns && collection->trips)
+        collection->capacity = known_integer(self, collection->trips, "the length of this list");
     if (collection->capacity <= 0 || list->is_reversed)
         give_up(self, "the length of this list is not known before the iteration");
     if (!collection->columns)

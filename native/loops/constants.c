@@ -2,25 +2,16 @@
 // region, the kernel is specialised on that variable's value.
 #include "native/loops/staged.h"
 
-enum { TERM_LIMIT = 16, DEPTH_LIMIT = 12 };
+enum { DEPTH_LIMIT = 12 };
 
-// `constant`, plus each of the wires times its factor.
-typedef struct Sum {
-    uint64_t constant;
-    int count;
-    Wire wires[TERM_LIMIT];
-    uint64_t factors[TERM_LIMIT];
-} Sum;
-
-// It ignores that narrow integers wrap, so whoever uses the value must check it at run time.
-static bool add_wire(Sum *sum, Wire wire, uint64_t factor, int depth) {
+bool add_wire(Sum *sum, Wire wire, uint64_t factor, int depth) {
     int64_t known;
     if (wire_is_known(wire, &known)) {
         sum->constant += factor * (uint64_t)known;
         return true;
     }
     ScalarOp op = wire->code == CODE_PRIMITIVE && depth < DEPTH_LIMIT ? wire->op : SCALAR_NONE;
-    if (wire->code == CODE_CAST && dtype_is_integer(wire->a->dtype))
+    if (wire->code == CODE_CAST && dtype_is_integer(wire->a->dtype) && !sum->stops_at_casts)
         return add_wire(sum, wire->a, factor, depth);
     if (op == SCALAR_ADD || op == SCALAR_SUBTRACT)
         return add_wire(sum, wire->a, factor, depth + 1) &&

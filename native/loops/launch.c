@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "ops/operator.h"
-#include "runtime/list.h"
+#include "ops/stacking.h"
 
 bool blueprint_fits(const Blueprint *blueprint, const Value *variables, size_t count,
                     const Value *free) {
@@ -76,6 +76,7 @@ static void undo_writes(const Frame *frame) {
     for (int64_t end = frame->progress.log_length; end > 0;) {
         int64_t label = log[end - 1];
         LoggedRun run = frame->blueprint->logged.items[label % LOGGED_RUN_LIMIT];
+        run.count = run.has_count ? log[end - 2] : run.count;
         end -= logged_words(run);
         char *first =
             (char *)frame->buffers[run.buffer] + label / LOGGED_RUN_LIMIT * run.element_bytes;
@@ -175,14 +176,14 @@ static int64_t fill_table(Frame *frame, const Table *table, const List *list, in
     allocate_table(frame, table, most < list_length(list) ? most : list_length(list));
     EACH(i, chunks) {
         ListChunk chunk = chunks.items[i];
-        if (!chunk.items && !layout_equal(chunk.rows.layout, table->layout))
-            break;
-        if (!chunk.items)
+        bool is_alike = !chunk.items && layout_equal(chunk.rows.layout, table->layout);
+        if (is_alike)
             copy_rows(frame, table, filled, chunk.rows);
-        for (int64_t k = 0; chunk.items && k < chunk.rows.count; k++) {
-            if (!layout_fits(table->layout, chunk.items[k]))
+        for (int64_t k = 0; !is_alike && k < chunk.rows.count; k++) {
+            Value item = chunk_item(chunk, k);
+            if (!layout_fits(table->layout, item))
                 return filled + k;
-            table_store(table->layout, columns_of(frame, table), filled + k, chunk.items[k]);
+            table_store(table->layout, columns_of(frame, table), filled + k, item);
         }
         filled += chunk.rows.count;
     }
@@ -285,7 +286,10 @@ static Value close_table(Frame *frame, const Carried *carried, Value value, int6
         trim_table(frame, carried, &rows);
     switch (count ? carried->role : ROLE_KEPT) {
     case ROLE_KEPT: break;
-    case ROLE_STATE: rows_load(rows_part(rows, 0, 1), &value); break;
+    case ROLE_STATE:
+        rows.first = carried->offset_buffer && *(int64_t *)frame->buffers[carried->offset_buffer];
+        rows_load(rows_part(rows, 0, 1), &value);
+        break;
     case ROLE_WALKED: return value_list(list_drop(value.list, count));
     case ROLE_STACK:
     case ROLE_PREPENDED:
@@ -297,8 +301,11 @@ static Value close_table(Frame *frame, const Carried *carried, Value value, int6
     return value;
 }
 
-static void store_state(Frame *frame, const Carried *carried, Value value) {
-    allocate_table(frame, &carried->table, 1);
+static void store_state(Frame *frame, const Carried *carried, Value value, Cursor *cursor) {
+    *cursor = (Cursor){0};
+    if (carried->offset_buffer)
+        frame->buffers[carried->offset_buffer] = cursor;
+    allocate_table(frame, &carried->table, carried->offset_buffer ? 2 : 1);
     table_store(carried->table.layout, columns_of(frame, &carried->table), 0, value);
 }
 
@@ -312,7 +319,7 @@ int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_ite
     bind_outside(launch, &frame, variables);
     EACH(i, blueprint->carried)
         if (carried[i].role == ROLE_STATE && !carried[i].is_owned)
-            store_state(&frame, &carried[i], variables[i]);
+            store_state(&frame, &carried[i], variables[i], &cursors[i]);
     do {
         expected_iterations = iterations > expected_iterations ? iterations : expected_iterations;
         EACH(i, blueprint->carried)

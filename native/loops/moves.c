@@ -5,9 +5,7 @@
 
 // ---- Runs
 
-// Whether the VM would need the buffer's old elements, if the iteration were abandoned from here
-// on.
-static bool needs_log(const Translator *self, int buffer) {
+bool needs_log(const Translator *self, int buffer) {
     if (!self->log_length || self->is_committing)
         return false;
     EACH(i, self->blueprint->carried) {
@@ -20,61 +18,72 @@ static bool needs_log(const Translator *self, int buffer) {
     return false;
 }
 
-static void move_elements(Translator *self, Run to, Run from, int64_t count, ScalarOp merge) {
+// Those from `begin` up to `end`, which are a whole number of vectors or less than one.
+static void move_vectors(Builder *builder, Run to, Run from, Wire begin, Wire end, int lanes,
+                         ScalarOp merge) {
+    Wire to_stride = build_index(builder, to.stride),
+         from_stride = build_index(builder, from.stride), one = build_index(builder, 1);
+    BUILD_LOOP(builder, i, begin, end, lanes) {
+        Wire at = build_multiply_add(builder, i, to_stride, to.offset);
+        Wire source = build_multiply_add(builder, i, from_stride, from.offset);
+        Wire elements = build_load(builder, to.dtype, lanes, from.buffer, source,
+                                   lanes > 1 ? from_stride : one);
+        if (merge)
+            elements = build_operation(
+                builder, merge, build_load(builder, to.dtype, lanes, to.buffer, at, one), elements);
+        build_store(builder, elements, lanes, to.buffer, at, one);
+    }
+}
+
+void move_elements(Translator *self, Run to, Run from, Count count, ScalarOp merge) {
     Builder *builder = self->builder;
     bool is_adjacent = to.stride == 1 && (from.stride == 0 || from.stride == 1);
     int lanes = is_adjacent ? self->jit->graph.target.vector_bytes / (int)dtype_size(to.dtype) : 1;
-    while (lanes > 1 && lanes / 2 >= count)
+    while (lanes > 1 && lanes / 2 >= count.most)
         lanes /= 2;
-    int64_t whole = count - count % lanes;
-    Wire to_stride = build_index(builder, to.stride),
-         from_stride = build_index(builder, from.stride), one = build_index(builder, 1);
+    Wire zero = build_index(builder, 0);
+    Wire end = count.wire ? count.wire : build_index(builder, count.most);
+    Wire whole = lanes > 1 ? build_whole_steps(builder, zero, end, lanes) : end;
     bool unrolled = builder->unrolls;
-    builder->unrolls = count * (int64_t)dtype_size(to.dtype) <= LOCAL_TENSOR_BYTES;
-    for (int is_rest = 0; is_rest < 2; is_rest++) {
-        builder->active = is_rest ? build_index(builder, count - whole) : NULL;
-        BUILD_LOOP(builder, i, build_index(builder, is_rest ? whole : 0),
-                   build_index(builder, is_rest ? count : whole), lanes) {
-            Wire at = build_multiply_add(builder, i, to_stride, to.offset);
-            Wire source = build_multiply_add(builder, i, from_stride, from.offset);
-            Wire elements = build_load(builder, to.dtype, lanes, from.buffer, source,
-                                       lanes > 1 ? from_stride : one);
-            if (merge)
-                elements = build_operation(builder, merge,
-                                           build_load(builder, to.dtype, lanes, to.buffer, at, one),
-                                           elements);
-            build_store(builder, elements, lanes, to.buffer, at, one);
-        }
-    }
+    builder->unrolls = count.most * (int64_t)dtype_size(to.dtype) <= LOCAL_TENSOR_BYTES;
+    move_vectors(builder, to, from, zero, whole, lanes, merge);
+    // A store under a mask that varies is slower than single elements.
+    builder->active = count.wire ? NULL : build_subtract(builder, end, whole);
+    if (lanes > 1)
+        move_vectors(builder, to, from, whole, end, count.wire ? 1 : lanes, merge);
     builder->active = NULL;
     builder->unrolls = unrolled;
 }
 
-// Appends the run's elements to the undo log (native/loops/blueprint.h).
-static void log_run(Translator *self, Run run, int64_t count) {
+void log_run(Translator *self, Run run, Count count) {
     Builder *builder = self->builder;
     Blueprint *blueprint = self->blueprint;
     if (blueprint->logged.count == LOGGED_RUN_LIMIT)
         give_up(self, "one iteration is too much code to compile at once");
-    LoggedRun logged = {run.buffer, (int64_t)dtype_size(run.dtype), count, run.stride};
-    Wire start = build_read(builder, self->log_length),
-         end = build_offset(builder, start, logged_words(logged));
+    LoggedRun logged = {run.buffer, (int64_t)dtype_size(run.dtype), count.most, run.stride,
+                        .has_count = count.wire};
+    int64_t per_word = (int64_t)sizeof(int64_t) / logged.element_bytes;
+    Wire words = count.wire
+                     ? build_divide(builder, build_offset(builder, count.wire, 3 * per_word - 1),
+                                    build_index(builder, per_word))
+                     : build_index(builder, logged_words(logged));
+    Wire start = build_read(builder, self->log_length), end = build_add(builder, start, words);
     build_require(builder, build_primitive(builder, SCALAR_LESS_EQUAL, end,
                                            rows_of_buffer(self, BUFFER_LOG)));
-    Wire first = build_multiply(
-        builder, start, build_index(builder, (int64_t)sizeof(int64_t) / logged.element_bytes));
+    Wire first = build_multiply(builder, start, build_index(builder, per_word));
     move_elements(self, (Run){run.dtype, BUFFER_LOG, first, 1}, run, count, SCALAR_NONE);
+    Wire one = build_index(builder, 1);
     Wire label = build_multiply_add(builder, run.offset, build_index(builder, LOGGED_RUN_LIMIT),
                                     build_index(builder, (int64_t)blueprint->logged.count));
-    build_store(builder, label, 1, BUFFER_LOG, build_offset(builder, end, -1),
-                build_index(builder, 1));
+    if (count.wire)
+        build_store(builder, count.wire, 1, BUFFER_LOG, build_offset(builder, end, -2), one);
+    build_store(builder, label, 1, BUFFER_LOG, build_offset(builder, end, -1), one);
     build_write(builder, self->log_length, end);
-    store_integer(self, BUFFER_PROGRESS, offsetof(Progress, log_length), end);
     PUSH(blueprint->logged, logged);
 }
 
-void move_run(Translator *self, Run to, Run from, int64_t count, ScalarOp merge) {
-    if (!count)
+void move_run(Translator *self, Run to, Run from, Count count, ScalarOp merge) {
+    if (!count.most)
         return;
     if (needs_log(self, to.buffer))
         log_run(self, to, count);
@@ -88,7 +97,7 @@ void copy_tensor(Translator *self, const Staged *to, const Staged *from) {
     const Tensor *tensor = &from->tensor;
     if (from->kind == STAGED_SCALAR) {
         if (needs_log(self, to->buffer))
-            log_run(self, run_of(to), 1);
+            log_run(self, run_of(to), (Count){1, NULL});
         build_store(builder, from->wire, 1, to->buffer, to->wire, build_index(builder, 1));
         return;
     }
@@ -102,7 +111,7 @@ void copy_tensor(Translator *self, const Staged *to, const Staged *from) {
         Run runs[] = {run_of(to), run_of(from)};
         for (int i = 0; i < 2; i++)
             runs[i].offset = build_offset(builder, runs[i].offset, start);
-        move_run(self, runs[0], runs[1], width, SCALAR_NONE);
+        move_run(self, runs[0], runs[1], (Count){width, NULL}, SCALAR_NONE);
     }
 }
 

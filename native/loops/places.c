@@ -11,63 +11,16 @@ typedef struct Place {
     int dropped; // how many leading axes have an index, if no other has a subscript; else 0
     int rank;
     int64_t shape[RANK_LIMIT], strides[RANK_LIMIT];
+    const Affine *indices[RANK_LIMIT]; // for each of the data's axes, or NULL
 } Place;
-
-static Wire as_index(Translator *self, Wire integer) {
-    if (integer->dtype == DTYPE_UINT64)
-        give_up(self, "an index of type uint64 has no lowering");
-    return build_cast(self->builder, integer, DTYPE_INT64);
-}
-
-static Wire from_end(Builder *builder, Wire index, Wire size) {
-    Wire is_negative = build_primitive(builder, SCALAR_LESS, index, build_index(builder, 0));
-    return build_select(builder, is_negative, build_add(builder, index, size), index);
-}
-
-static Wire clamped(Builder *builder, Wire index, Wire highest) {
-    return build_operation(builder, SCALAR_MAXIMUM, build_lesser(builder, index, highest),
-                           build_index(builder, 0));
-}
-
-static Wire is_below(Builder *builder, Wire index, Wire size) {
-    return build_primitive(builder, SCALAR_LESS, build_cast(builder, index, DTYPE_UINT64),
-                           build_cast(builder, size, DTYPE_UINT64));
-}
-
-// An index is nearly always in range as it is. That costs one branch, which the CPU predicts.
-static Wire checked_index(Builder *builder, PickRange range, Wire index, Wire size) {
-    Wire is_plain = is_below(builder, index, size), result = NULL, done = NULL;
-    if (range == PICK_EXACT) {
-        build_require(builder, is_plain);
-        return index;
-    }
-    if (index->code != CODE_CONSTANT) {
-        Wire other = build_label(builder);
-        result = build_accumulator(builder, index, 1);
-        done = build_label(builder);
-        build_jump_unless(builder, is_plain, other);
-        build_jump(builder, done);
-        build_place(builder, other);
-    }
-    index = range == PICK_CLIPPED   ? clamped(builder, index, build_offset(builder, size, -1))
-            : range == PICK_WRAPPED ? build_operation(builder, SCALAR_FLOOR_MOD, index, size)
-                                    : from_end(builder, index, size);
-    build_require(builder, is_below(builder, index, size));
-    if (!result)
-        return index;
-    build_write(builder, result, index);
-    build_jump(builder, done);
-    build_place(builder, done);
-    return build_read(builder, result);
-}
 
 // The index that an operand has for one of the points.
 static Wire index_at(Translator *self, const Staged *indices, int64_t first, Wire point) {
     if (indices->kind == STAGED_SCALAR)
-        return as_index(self, indices->wire);
+        return indices->wire;
     Wire offset =
         build_offset(self->builder, build_add(self->builder, indices->wire, point), first);
-    return as_index(self, part_at(self, in_memory(self, indices), offset, 0, NULL)->wire);
+    return part_at(self, in_memory(self, indices), offset, 0, NULL)->wire;
 }
 
 // The range of a slice. One with bounds that vary must keep its length, or the iteration is the
@@ -125,9 +78,8 @@ static Place locate(Translator *self, const Subscripts *subscripts, Stageds oper
         Wire size = size_wire(self, data, axis), start = build_index(builder, 0);
         stride /= data->tensor.shape[axis];
         if (subscript.index) {
-            start = checked_index(
-                builder, subscripts->range,
-                index_at(self, operands.items[subscript.index], subscript.first, point), size);
+            Wire index = index_at(self, operands.items[subscript.index], subscript.first, point);
+            start = checked_index(self, subscripts->range, index, size, &place.indices[axis]);
         } else {
             Range range = place.dropped
                               ? (Range){0, 1, data->tensor.shape[axis]}
@@ -162,8 +114,8 @@ static void move_block(Translator *self, const Place *place, int axis, Side to, 
     if (is_run || axis == place->rank - 1) {
         to.run.stride = is_run ? 1 : to.strides[axis];
         from.run.stride = is_run ? 1 : from.strides[axis];
-        move_run(self, to.run, from.run,
-                 shape_count(DTYPE_BOOL, place->rank - axis, place->shape + axis), merge);
+        Count count = {shape_count(DTYPE_BOOL, place->rank - axis, place->shape + axis), NULL};
+        move_run(self, to.run, from.run, count, merge);
         return;
     }
     Builder *builder = self->builder;
@@ -207,6 +159,7 @@ static void write_place(Translator *self, const Subscripts *subscripts, Stageds 
     Builder *builder = self->builder;
     const Staged *data = operands.items[0], *values = in_memory(self, LAST(operands));
     const Tensor *given = &values->tensor;
+    size_t checked = self->checked.count;
     BUILD_LOOP(builder, point, build_index(builder, 0), build_index(builder, subscripts->points),
                1) {
         Place place = locate(self, subscripts, operands, point);
@@ -225,10 +178,16 @@ static void write_place(Translator *self, const Subscripts *subscripts, Stageds 
         if (given->count > block)
             from.offset =
                 build_multiply_add(builder, point, build_index(builder, block), from.offset);
-        move_block(
-            self, &place, 0, (Side){{given->dtype, data->buffer, place.offset, 1}, place.strides},
-            (Side){from, broadcast_strides(&place, given->rank, given->shape)}, subscripts->merge);
+        Run to = {given->dtype, data->buffer, place.offset, 1};
+        if (is_logged_by_strip(self, data, place.indices))
+            move_elements(self, to, from, (Count){1, NULL}, subscripts->merge);
+        else
+            move_block(self, &place, 0, (Side){to, place.strides},
+                       (Side){from, broadcast_strides(&place, given->rank, given->shape)},
+                       subscripts->merge);
     }
+    if (subscripts->points != 1) // those were checked inside the loop over the points
+        self->checked.count = checked;
 }
 
 const Staged *translate_subscripts(Translator *self, const Expr *step, Stageds operands) {

@@ -99,8 +99,7 @@ Staged *new_work_tensor(Translator *self, DType dtype, int rank, const int64_t *
     Tensor header = {dtype, rank, shape_count(dtype, rank, shape),
                      .shape = duplicate(shape, rank * sizeof(int64_t))};
     int64_t start = self->blueprint->work_bytes;
-    self->blueprint->work_bytes +=
-        ((int64_t)tensor_bytes(&header) + TENSOR_ALIGNMENT - 1) & -TENSOR_ALIGNMENT;
+    self->blueprint->work_bytes += aligned_bytes(&header);
     if (self->blueprint->work_bytes > WORK_BYTE_LIMIT)
         give_up(self, "the tensors of one iteration are too large to keep all at once");
     return staged_tensor(header, BUFFER_WORK,

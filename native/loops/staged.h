@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "kernel/builder.h"
 #include "native/loops/blueprint.h"
+#include "ops/operator.h"
 
 typedef enum StagedKind {
     STAGED_SCALAR,
@@ -23,15 +24,9 @@ typedef enum StagedKind {
 // constants.
 enum { LOCAL_TENSOR_BYTES = 256 };
 
-// What an inner loop's test suggests about its number of iterations.
-typedef struct TripCount {
-    Wire distance; // from its counter's first value to the bound; NULL if there is no such test
-    bool is_inclusive;
-} TripCount;
-
 // The items of a STAGED_COLLECTED.
 typedef struct Collection {
-    const TripCount *trips;
+    Wire trips; // how many iterations the loop's test allows; NULL unless it is counted
     int64_t capacity;
     const struct Staged *columns; // like an item, with `capacity` rows in each tensor
 } Collection;
@@ -60,6 +55,38 @@ typedef struct Staged {
 } Staged;
 
 typedef VECTOR(const Staged *) Stageds;
+
+// A variable whose memory has two halves: see native/loops/double_buffers.c.
+typedef struct DoubleBuffer {
+    const Function *maker; // the fused function that makes its next value
+    size_t result;
+    Wire offset; // an accumulator: where the current half starts
+    // Within an iteration:
+    Wire spare_offset;
+    const Staged *spare;
+} DoubleBuffer;
+
+// An index that has been checked against a size, and what it came to.
+typedef struct CheckedIndex {
+    Wire index, size, result;
+    PickRange range;
+} CheckedIndex;
+
+typedef struct Affine Affine;
+typedef struct RowWrite RowWrite;
+
+// A counted inner loop, some of whose iterations need no bounds checks: see native/loops/bounds.c.
+typedef struct Strip {
+    Wire counter, bound;
+    int direction;
+    bool is_inclusive, has_inner_loop;
+    VECTOR(Affine *) indices;
+    VECTOR(const RowWrite *) writes;
+    // In the copy without checks, and NULL before:
+    Wire wide_counter; // as an int64
+    Wire position;     // the accumulator for that
+    Wire end, head;
+} Strip;
 
 // What earlier attempts at a translation have found out.
 typedef struct Decisions {
@@ -92,10 +119,14 @@ typedef struct Translator {
     int edition_count;
     int nesting; // of inner loops
     Stageds stack_versions;
-    const Expr *arm;    // the innermost that only some iterations take
-    Exprs callees;      // the functions whose calls are being translated
-    Wire abandon;       // the label that leaves the iteration to the VM
-    bool has_iteration; // some path continues the region's loop
+    VECTOR(DoubleBuffer *) double_buffers; // of the loops around the step at hand
+    VECTOR(CheckedIndex) checked;          // on every way to that step
+    Strip *strip;                          // of the innermost loop, or NULL
+    size_t loop_start;                     // the position of the innermost loop's first instruction
+    const Expr *arm;                       // the innermost that only some iterations take
+    Exprs callees;                         // the functions whose calls are being translated
+    Wire abandon;                          // the label that leaves the iteration to the VM
+    bool has_iteration;                    // some path continues the region's loop
     bool needs_other_values, needs_restart;
 } Translator;
 
@@ -106,6 +137,10 @@ _Noreturn void give_up(const Translator *self, const char *format, ...) PRINTF_L
 
 static inline bool is_leaf(const Staged *value) {
     return value->kind == STAGED_SCALAR || value->kind == STAGED_TENSOR;
+}
+
+static inline int64_t aligned_bytes(const Tensor *tensor) {
+    return ((int64_t)tensor_bytes(tensor) + TENSOR_ALIGNMENT - 1) & -TENSOR_ALIGNMENT;
 }
 
 const char *variable_name(const Variable *variable);
@@ -174,8 +209,22 @@ static inline Run run_of(const Staged *tensor) {
     return (Run){tensor->tensor.dtype, tensor->buffer, tensor->wire, 1};
 }
 
-// `merge` is as in Subscripts. The two runs do not overlap.
-void move_run(Translator *self, Run to, Run from, int64_t count, ScalarOp merge);
+// A number of elements: `most`, or if there is a wire, that int64 from 0 up to `most`.
+typedef struct Count {
+    int64_t most;
+    Wire wire;
+} Count;
+
+// Whether the VM would need the buffer's old elements, if the iteration were abandoned from here
+// on.
+bool needs_log(const Translator *self, int buffer);
+
+// Appends the run's elements to the undo log.
+void log_run(Translator *self, Run run, Count count);
+
+// `merge` is as in Subscripts. The two runs do not overlap. The second logs what needs it.
+void move_elements(Translator *self, Run to, Run from, Count count, ScalarOp merge);
+void move_run(Translator *self, Run to, Run from, Count count, ScalarOp merge);
 void copy_tensor(Translator *self, const Staged *to, const Staged *from);
 const Staged *copied(Translator *self, const Staged *value);
 
@@ -188,7 +237,55 @@ const Staged *read_home(Translator *self, const Staged *home);
 void assign_homes(Translator *self, Stageds homes, Stageds values, const Variable *const *names);
 void assign_home(Translator *self, const Staged *home, const Staged *value);
 
+// double_buffers.c
+
+// NULL unless that variable of the loop, a tensor like `header`, is worth it.
+DoubleBuffer *double_buffer(Translator *self, const Expr *loop, size_t variable,
+                            const Tensor *header);
+
+// At the start of an iteration: the half that holds the variable.
+const Staged *begin_double_buffer(Translator *self, DoubleBuffer *buffer, const Staged *first_half);
+
+// Where that result of the fused function should go, or NULL.
+const Staged *spare_half(const Translator *self, const Function *maker, size_t result);
+
+// bounds.c
+
+Wire as_index(Translator *self, Wire integer);
+Wire from_end(Builder *builder, Wire index, Wire size);
+Wire clamped(Builder *builder, Wire index, Wire highest);
+
+// The int64 index in range, or else a fault. `*affine` is for `is_logged_by_strip`.
+Wire checked_index(Translator *self, PickRange range, Wire index, Wire size, const Affine **affine);
+
+// Whether the element that is written at these indices is in the undo log already.
+bool is_logged_by_strip(Translator *self, const Staged *data, const Affine *const *indices);
+
+// Asked once the copy with checks has been translated.
+bool strip_pays(const Translator *self);
+
+// Jumps to `otherwise` unless a strip starts here. Else begins its iteration, and gives the
+// counter.
+Wire begin_strip(Translator *self, Wire otherwise);
+
+// Goes to the strip's next iteration, and falls through after its last.
+void continue_strip(Translator *self);
+
 // constants.c
+
+enum { TERM_LIMIT = 16 };
+
+// `constant`, plus each of the wires times its factor.
+typedef struct Sum {
+    uint64_t constant;
+    int count;
+    Wire wires[TERM_LIMIT];
+    uint64_t factors[TERM_LIMIT];
+    bool stops_at_casts; // it then wraps as its one type does; else it ignores that integers wrap
+} Sum;
+
+// Adds `factor * wire`. Returns false if that has too many terms. `depth` starts at 0.
+bool add_wire(Sum *sum, Wire wire, uint64_t factor, int depth);
 
 // The integer's value, which the kernel must still check at run time. If it is not known, this
 // gives up, saying `what` it is, or has the translation start again with more built in.
@@ -205,7 +302,7 @@ const Tensor **operand_headers(Translator *self, Stageds operands);
 
 // collect.c
 
-const Staged *new_collection(Translator *self, const TripCount *trips);
+const Staged *new_collection(Translator *self, Wire trips);
 const Staged *collect_item(Translator *self, const Staged *item, const Staged *list);
 
 // NULL unless the step works on a list that was made within the iteration.

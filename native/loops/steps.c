@@ -58,8 +58,11 @@ const Staged *translate_fused(Translator *self, const Function *function, Staged
                                                    : "the VM shares this work between threads");
     Staged *results = NEW_WITH(Staged, .kind = STAGED_COMPOUND);
     EACH(i, function->body->type->parts) {
-        PUSH(results->fields,
-             new_temporary(self, nodes[i]->dtype, nodes[i]->rank, nodes[i]->shape));
+        Tensor header = {nodes[i]->dtype, nodes[i]->rank, .shape = nodes[i]->shape};
+        const Staged *spare = spare_half(self, function, i);
+        PUSH(results->fields, spare && tensor_alike(&spare->tensor, &header)
+                                  ? spare
+                                  : new_temporary(self, header.dtype, header.rank, header.shape));
         PUSH(places, LAST(results->fields));
     }
     Tensor bytes = {DTYPE_UINT8, .count = plan->scratch_bytes};
@@ -82,6 +85,13 @@ const Staged *translate_fused(Translator *self, const Function *function, Staged
     return results;
 }
 
+// NULL unless it is a scalar constant.
+static Expr *known_scalar(const Staged *value) {
+    if (value->kind != STAGED_SCALAR || value->wire->code != CODE_CONSTANT)
+        return NULL;
+    return expr_constant(value_scalar(value->wire->dtype, value->wire->constant), NOWHERE);
+}
+
 // The operand of a step of a group of its own: a parameter for each tensor in `value`.
 static Expr *as_parameters(Translator *self, const Staged *value, Function *function,
                            Stageds *arguments) {
@@ -91,9 +101,8 @@ static Expr *as_parameters(Translator *self, const Staged *value, Function *func
             PUSH(tuple->operands, as_parameters(self, value->fields.items[i], function, arguments));
         return tuple;
     }
-    if (value->kind == STAGED_SCALAR && value->wire->code == CODE_CONSTANT)
-        return expr_constant(value_scalar(value->wire->dtype, value->wire->constant),
-                             self->location);
+    if (known_scalar(value))
+        return known_scalar(value);
     PUSH(*arguments, value);
     PUSH(function->parameters,
          variable_new(NULL, self->location, type_tensor(value->tensor.dtype, RANK_UNKNOWN, NULL)));
@@ -137,6 +146,17 @@ static bool are_scalars(Stageds operands) {
     return operands.count;
 }
 
+// A maximum or minimum of floats. A NaN gets a branch, which keeps it off a recurrence's critical
+// path; the comparison passes on one in `b` as it is.
+static Wire real_extreme(Builder *builder, ScalarOp op, Wire a, Wire b) {
+    Wire wins = build_primitive(builder, op == SCALAR_MAXIMUM ? SCALAR_GREATER : SCALAR_LESS, a, b);
+    Wire result = build_accumulator(builder, build_select(builder, wins, a, b), 1);
+    Wire rare_case = build_rare_case(builder, build_operation(builder, SCALAR_IS_NAN, a, NULL));
+    build_write(builder, result, build_add(builder, a, a));
+    build_end_case(builder, rare_case);
+    return build_read(builder, result);
+}
+
 // What an element-wise lowering makes of scalars, in registers.
 static Wire node_wire(Builder *builder, const Node *node, Stageds arguments) {
     Wire operands[NODE_OPERAND_LIMIT] = {0};
@@ -145,7 +165,11 @@ static Wire node_wire(Builder *builder, const Node *node, Stageds arguments) {
     switch (node->kind) {
     case NODE_LITERAL: return build_constant(builder, node->dtype, node->literal);
     case NODE_VIEW: return arguments.items[node->place.storage]->wire;
-    case NODE_APPLY: return build_operation(builder, node->op, operands[0], operands[1]);
+    case NODE_APPLY:
+        if (dtype_is_float(node->dtype) && operands[0] && operands[1] &&
+            (node->op == SCALAR_MAXIMUM || node->op == SCALAR_MINIMUM))
+            return real_extreme(builder, node->op, operands[0], operands[1]);
+        return build_operation(builder, node->op, operands[0], operands[1]);
     case NODE_CAST: return build_cast(builder, operands[0], node->dtype);
     case NODE_BITS: return build_bits(builder, operands[0], node->dtype);
     case NODE_SELECT: return build_select(builder, operands[0], operands[1], operands[2]);
@@ -153,6 +177,7 @@ static Wire node_wire(Builder *builder, const Node *node, Stageds arguments) {
     case NODE_REQUIRE:
     case NODE_LOOKUP:
     case NODE_REDUCE:
+    case NODE_SCATTER:
     case NODE_PRODUCT: break;
     }
     UNREACHABLE();
@@ -164,6 +189,16 @@ static const Staged *translate_scalars(Translator *self, const Expr *step, Stage
         dtypes[i] = operands.items[i]->wire->dtype;
     return staged_scalar(
         node_wire(self->builder, lower_on_scalars(step, dtypes, &self->jit->graph), operands));
+}
+
+// Some operators have one only for constant operands, which the translation may have found.
+static bool has_lowering(const Expr *step, Stageds operands) {
+    Expr known = *step;
+    known.operands = (Exprs){0};
+    EACH(i, operands)
+        PUSH(known.operands, known_scalar(operands.items[i]) ? known_scalar(operands.items[i])
+                                                             : step->operands.items[i]);
+    return operator_has_lowering(&known);
 }
 
 const Staged *translate_operator(Translator *self, const Expr *step, Stageds operands) {
@@ -185,6 +220,6 @@ const Staged *translate_operator(Translator *self, const Expr *step, Stageds ope
     result = translate_subscripts(self, step, operands);
     if (result)
         return result;
-    return operator_has_lowering(step) ? translate_alone(self, step, operands)
-                                       : translate_by_runtime(self, step, operands);
+    return has_lowering(step, operands) ? translate_alone(self, step, operands)
+                                        : translate_by_runtime(self, step, operands);
 }

@@ -1,6 +1,8 @@
 // Translates a region's control flow, by running it on staged values.
 #include "native/loops/staged.h"
 
+#include "passes/batch/counted.h"
+#include "passes/tree/normalise.h"
 #include "passes/tree/tails.h"
 
 // An inner loop whose tests are all decided by constants is unrolled, within these limits.
@@ -13,13 +15,14 @@ enum { SIDE_EXIT_LIMIT = 12 };
 typedef struct Cycle {
     Variables variables;
     Stageds homes;
+    DoubleBuffer **doubles; // for each variable, or NULL
     Wire head;
     Wire iterations; // of the region's own loop, which also saves its state; else NULL
     // Of an inner loop:
     const Expr *expr;
-    Stageds first;    // its variables' first values
-    TripCount *trips; // NULL while it is being unrolled
-    int unrolled;     // iterations so far
+    size_t outer_doubles; // how many double buffers the loops around it have
+    bool is_rolled;
+    int unrolled; // iterations so far, if it is not
 } Cycle;
 
 // A way out of a branch or an inner loop. Its value is assigned once all ways are known.
@@ -35,7 +38,6 @@ typedef VECTOR(Exit) Exits;
 // Where the value of an expression goes.
 typedef struct Destination {
     Exits *exits; // NULL to return to the VM instead
-    Wire leave;   // for that
     Cycle *loop;
     const Cycle *function;
 } Destination;
@@ -70,9 +72,14 @@ static void begin_iteration(Translator *self, Cycle *cycle) {
     cycle->head = build_label(self->builder);
     build_jump(self->builder, cycle->head);
     build_place(self->builder, cycle->head);
+    self->loop_start = cycle->head->position;
     poll_stop(self);
-    EACH(i, cycle->homes)
+    EACH(i, cycle->homes) {
+        if (cycle->doubles && cycle->doubles[i])
+            cycle->homes.items[i] =
+                begin_double_buffer(self, cycle->doubles[i], cycle->homes.items[i]);
         bind(self, cycle->variables.items[i], read_home(self, cycle->homes.items[i]));
+    }
 }
 
 // Puts the variable where the caller finds it, as far as it is not there already.
@@ -83,7 +90,8 @@ static void save_state(Translator *self, const Staged *saved, const Staged *valu
         save_state(self, saved->fields.items[i], value->fields.items[i]);
 }
 
-// Nothing can fault from here on, so the caller sees all of this iteration or none of it.
+// Nothing can fault from here on, so the caller sees all of this iteration or none of it. The next
+// iteration may write to an owned variable, so that is saved now, and all else on the way out.
 static void commit_iteration(Translator *self, const Cycle *loop, Stageds values) {
     Builder *builder = self->builder;
     Wire zero = build_index(builder, 0);
@@ -91,26 +99,46 @@ static void commit_iteration(Translator *self, const Cycle *loop, Stageds values
     assign_homes(self, loop->homes, values, (const Variable *const *)loop->variables.items);
     EACH(i, values) {
         const Carried *carried = &self->blueprint->carried.items[i];
-        if (carried->role == ROLE_STATE)
-            save_state(self, row_home(self, &carried->table, zero),
-                       read_home(self, loop->homes.items[i]));
-        if (carried->cursor_buffer)
-            store_integer(self, carried->cursor_buffer, offsetof(Cursor, rows_used),
-                          values.items[i]->wire);
+        if (carried->is_owned)
+            save_state(self, row_home(self, &carried->table, zero), loop->homes.items[i]);
     }
-    Wire iterations = build_offset(builder, build_read(builder, loop->iterations), 1);
-    build_write(builder, loop->iterations, iterations);
-    store_integer(self, BUFFER_PROGRESS, offsetof(Progress, iterations), iterations);
-    if (self->blueprint->logged.count) {
-        build_write(builder, self->log_length, zero);
-        store_integer(self, BUFFER_PROGRESS, offsetof(Progress, log_length), zero);
-    }
+    build_write(builder, loop->iterations,
+                build_offset(builder, build_read(builder, loop->iterations), 1));
+    build_write(builder, self->log_length, zero);
     self->is_committing = false;
 }
 
+// What the caller finds however the kernel returns: the variables at the start of the iteration.
+static void save_variables(Translator *self, const Cycle *loop) {
+    Builder *builder = self->builder;
+    self->is_committing = true;
+    EACH(i, loop->homes) {
+        const Carried *carried = &self->blueprint->carried.items[i];
+        if (carried->offset_buffer)
+            store_integer(self, carried->offset_buffer, 0,
+                          build_read(builder, loop->doubles[i]->offset));
+        else if (carried->role == ROLE_STATE && !carried->is_owned)
+            save_state(self, row_home(self, &carried->table, build_index(builder, 0)),
+                       read_home(self, loop->homes.items[i]));
+        else if (carried->cursor_buffer)
+            store_integer(self, carried->cursor_buffer, offsetof(Cursor, rows_used),
+                          build_read(builder, loop->homes.items[i]->wire));
+    }
+    store_integer(self, BUFFER_PROGRESS, offsetof(Progress, iterations),
+                  build_read(builder, loop->iterations));
+    store_integer(self, BUFFER_PROGRESS, offsetof(Progress, log_length),
+                  build_read(builder, self->log_length));
+}
+
 static void assign_variables(Translator *self, const Cycle *cycle, Stageds values) {
-    EACH(i, values)
-        values.items[i] = adapted_to(self, cycle->homes.items[i], values.items[i]);
+    EACH(i, values) {
+        const DoubleBuffer *buffer = cycle->doubles ? cycle->doubles[i] : NULL;
+        bool swaps = buffer && values.items[i] == buffer->spare;
+        if (swaps)
+            build_write(self->builder, buffer->offset, buffer->spare_offset);
+        values.items[i] = swaps ? cycle->homes.items[i]
+                                : adapted_to(self, cycle->homes.items[i], values.items[i]);
+    }
     if (cycle->iterations)
         commit_iteration(self, cycle, values);
     else
@@ -119,10 +147,12 @@ static void assign_variables(Translator *self, const Cycle *cycle, Stageds value
 
 static void next_iteration(Translator *self, const Cycle *cycle, Stageds values) {
     assign_variables(self, cycle, values);
+    if (cycle->expr && self->strip && self->strip->wide_counter)
+        continue_strip(self);
     build_jump(self->builder, cycle->head);
 }
 
-static bool is_unrolled(const Cycle *loop) { return loop && loop->expr && !loop->trips; }
+static bool is_unrolled(const Cycle *loop) { return loop && loop->expr && !loop->is_rolled; }
 
 _Noreturn static void keep_rolled(Translator *self, const Cycle *loop) {
     map_set_address(&self->decisions->rolled, loop->expr, loop);
@@ -140,52 +170,6 @@ static void unroll_iteration(Translator *self, Stageds values, Destination desti
     translate_to(self, loop->expr->loop.body, destination);
 }
 
-// A variable that owns its tensor takes over the memory of its first value.
-static void translate_inner_loop(Translator *self, const Expr *expr, Destination destination) {
-    Cycle loop = {.variables = expr->loop.variables,
-                  .expr = expr,
-                  .first = translate_operands(self, expr, 0)};
-    destination.loop = &loop;
-    if (!map_get_address(&self->decisions->rolled, expr)) {
-        unroll_iteration(self, loop.first, destination);
-        return;
-    }
-    loop.trips = NEW(TripCount);
-    EACH(i, loop.first) {
-        const Staged *first = loop.first.items[i];
-        if (first->kind == STAGED_ITEMS && !first->fields.count)
-            first = new_collection(self, loop.trips);
-        if (first->tag && loop.variables.items[i]->type->kind == TYPE_DATA)
-            first = staged_model(
-                self, layout_widened(layout_of_staged(self, first), loop.variables.items[i]->type));
-        PUSH(loop.homes, new_home(self, first, loop.variables.items[i]->is_owned));
-    }
-    self->nesting++;
-    assign_variables(self, &loop, loop.first);
-    begin_iteration(self, &loop);
-    translate_to(self, expr->loop.body, destination);
-    self->nesting--;
-}
-
-// Looks at an inner loop's first test for a comparison of one of its variables with a bound.
-static void guess_trips(Translator *self, const Cycle *loop, const Expr *branch, Wire test) {
-    if (loop->trips->distance || test->code != CODE_PRIMITIVE ||
-        !scalar_traits(test->op)->gives_bool || !dtype_is_integer(test->a->dtype))
-        return;
-    EACH(i, loop->homes) {
-        const Staged *first = loop->first.items[i];
-        Wire counter =
-            ((const Staged *)map_get_address(&self->staged, loop->variables.items[i]))->wire;
-        if (first->kind != STAGED_SCALAR || (counter != test->a && counter != test->b))
-            continue;
-        bool holds_at_bound = test->op == SCALAR_LESS_EQUAL || test->op == SCALAR_GREATER_EQUAL ||
-                              test->op == SCALAR_EQUAL;
-        *loop->trips = (TripCount){
-            build_subtract(self->builder, counter == test->a ? test->b : test->a, first->wire),
-            holds_at_bound == (continues_of(branch->operands.items[1]).count > 0)};
-    }
-}
-
 static const int *saved_editions(const Translator *self) {
     return duplicate(self->editions.items, self->editions.count * sizeof(int));
 }
@@ -193,6 +177,103 @@ static const int *saved_editions(const Translator *self) {
 static void restore_editions(Translator *self, const int *editions, size_t count) {
     for (size_t i = 0; i < count; i++)
         self->editions.items[i] = editions[i];
+}
+
+// Translates code that only some ways through the iteration pass.
+static void translate_apart(Translator *self, const Expr *expr, Destination destination) {
+    const int *editions = saved_editions(self);
+    size_t count = self->editions.count, checked = self->checked.count;
+    translate_to(self, expr, destination);
+    self->checked.count = checked;
+    restore_editions(self, editions, count);
+}
+
+// The loop's body, and then perhaps its copy without bounds checks (native/loops/bounds.c).
+static void translate_counted(Translator *self, const CountedLoop *counted,
+                              Destination destination) {
+    Builder *builder = self->builder;
+    const Cycle *loop = destination.loop;
+    const Variable *counter = loop->variables.items[counted->counter];
+    Expr *body = loop->expr->loop.body;
+    Wire choice = build_label(builder), checked = build_label(builder);
+    self->strip->counter = scalar_wire(self, map_get_address(&self->staged, counter));
+    build_jump(builder, choice);
+    build_place(builder, checked);
+    translate_apart(self, body, destination);
+    build_place(builder, choice);
+    if (self->double_buffers.count > loop->outer_doubles || !strip_pays(self)) {
+        build_jump(builder, checked);
+        return;
+    }
+    Wire count = begin_strip(self, checked);
+    EACH(i, loop->homes)
+        bind(self, loop->variables.items[i], read_home(self, loop->homes.items[i]));
+    bind(self, counter, staged_scalar(count));
+    // A strip ends at the bound, so it needs no test that only looks for that.
+    translate_apart(self,
+                    counted->may_leave ? body : expr_block(body_bindings(body), *counted->work),
+                    destination);
+}
+
+// A variable that owns its tensor takes over the memory of its first value.
+static void make_homes(Translator *self, Cycle *loop, Stageds firsts, Wire trips) {
+    loop->doubles = NEW_ARRAY(DoubleBuffer *, firsts.count);
+    EACH(i, firsts) {
+        const Staged *first = firsts.items[i];
+        const Variable *variable = loop->variables.items[i];
+        if (first->kind == STAGED_ITEMS && !first->fields.count)
+            first = new_collection(self, trips);
+        if (first->tag && variable->type->kind == TYPE_DATA)
+            first =
+                staged_model(self, layout_widened(layout_of_staged(self, first), variable->type));
+        if (first->kind == STAGED_TENSOR)
+            loop->doubles[i] = double_buffer(self, loop->expr, i, &first->tensor);
+        PUSH(loop->homes, new_home(self, first, variable->is_owned));
+        if (loop->doubles[i]) // the second half lies right behind the first
+            self->blueprint->work_bytes += aligned_bytes(&first->tensor);
+    }
+}
+
+static void translate_inner_loop(Translator *self, const Expr *expr, Destination destination) {
+    Builder *builder = self->builder;
+    Stageds firsts = translate_operands(self, expr, 0);
+    Cycle loop = {.variables = expr->loop.variables,
+                  .expr = expr,
+                  .outer_doubles = self->double_buffers.count,
+                  .is_rolled = map_get_address(&self->decisions->rolled, expr)};
+    destination.loop = &loop;
+    if (!loop.is_rolled) {
+        unroll_iteration(self, firsts, destination);
+        return;
+    }
+    Strip *outer_strip = self->strip;
+    size_t outer_start = self->loop_start;
+    CountedLoop counted;
+    Wire trips = NULL;
+    self->strip = NULL;
+    if (recognise_counted(steps_within(expr), (Expr *)expr, &counted)) {
+        self->strip =
+            NEW_WITH(Strip, .bound = scalar_wire(self, translate(self, counted.bound)),
+                     .direction = counted.direction, .is_inclusive = counted.is_inclusive);
+        Wire first = scalar_wire(self, firsts.items[counted.counter]);
+        trips = build_multiply_add(builder, build_subtract(builder, self->strip->bound, first),
+                                   build_like(builder, first, counted.direction),
+                                   build_like(builder, first, counted.is_inclusive));
+    }
+    make_homes(self, &loop, firsts, trips);
+    self->nesting++;
+    assign_variables(self, &loop, firsts);
+    begin_iteration(self, &loop);
+    if (trips)
+        translate_counted(self, &counted, destination);
+    else
+        translate_to(self, expr->loop.body, destination);
+    self->nesting--;
+    self->double_buffers.count = loop.outer_doubles;
+    self->loop_start = outer_start;
+    self->strip = outer_strip;
+    if (outer_strip)
+        outer_strip->has_inner_loop = true;
 }
 
 // One of several arms, between which the run decides. If it has no translation, the iterations that
@@ -206,12 +287,9 @@ static void translate_arm(Translator *self, const Expr *branch, const Expr *arm,
         return;
     }
     const Expr *outer = self->arm;
-    const int *editions = saved_editions(self);
-    size_t count = self->editions.count;
     self->arm = arm;
-    translate_to(self, arm, destination);
+    translate_apart(self, arm, destination);
     self->arm = outer;
-    restore_editions(self, editions, count);
 }
 
 static void translate_if(Translator *self, const Expr *expr, Destination destination) {
@@ -221,8 +299,6 @@ static void translate_if(Translator *self, const Expr *expr, Destination destina
         translate_to(self, expr->operands.items[holds ? 1 : 2], destination);
         return;
     }
-    if (destination.loop && destination.loop->trips && continues_of((Expr *)expr).count)
-        guess_trips(self, destination.loop, expr, condition);
     Wire otherwise = build_label(self->builder);
     build_jump_unless(self->builder, condition, otherwise);
     translate_arm(self, expr, expr->operands.items[1], destination);
@@ -265,7 +341,7 @@ static void translate_to(Translator *self, const Expr *expr, Destination destina
     guard_stack(expr->location);
     self->location = expr->location;
     if (!destination.exits && !continues_of((Expr *)expr).count) {
-        build_jump(self->builder, destination.leave);
+        build_jump(self->builder, self->abandon);
     } else if (expr->kind == EXPR_BLOCK) {
         translate_bindings(self, expr);
         translate_to(self, expr->block.result, destination);
@@ -304,8 +380,16 @@ static const Staged *variant_home(Translator *self, Stageds values) {
     return new_home(self, model, false);
 }
 
+_Noreturn static void give_up_for_side_exits(const Translator *self) {
+    if (self->decisions->obstacle)
+        raise_error(self->decisions->obstacle);
+    give_up(self, "no iteration gets past this");
+}
+
 // What all ways give alike needs no home, so a large tensor is not copied on its way out.
 static const Staged *common_home(Translator *self, Stageds values) {
+    if (!values.items)
+        give_up_for_side_exits(self);
     const Staged *model = values.items[0];
     bool is_same = true, is_compound = true;
     EACH(i, values) {
@@ -331,12 +415,6 @@ static const Staged *common_home(Translator *self, Stageds values) {
     return home;
 }
 
-_Noreturn static void give_up_for_side_exits(const Translator *self) {
-    if (self->decisions->obstacle)
-        raise_error(self->decisions->obstacle);
-    give_up(self, "no iteration gets past this");
-}
-
 static const Staged *translate_joined(Translator *self, const Expr *expr, const Cycle *function) {
     Builder *builder = self->builder;
     Exits exits = {0};
@@ -344,11 +422,11 @@ static const Staged *translate_joined(Translator *self, const Expr *expr, const 
     Wire start = build_label(builder), homes = build_label(builder), end = build_label(builder);
     build_jump(builder, homes);
     build_place(builder, start);
+    size_t checked = self->checked.count;
     translate_to(self, expr, (Destination){&exits, .function = function});
+    self->checked.count = checked;
     EACH(i, exits)
         PUSH(values, exits.items[i].value);
-    if (!values.items)
-        give_up_for_side_exits(self);
     build_place(builder, homes); // it runs first, but only now is it known what they are
     const Staged *home = common_home(self, values);
     build_jump(builder, start);
@@ -499,6 +577,21 @@ static const Staged *carry(Translator *self, const Variable *variable, ValueLayo
     return home;
 }
 
+static DoubleBuffer **double_buffers_of_state(Translator *self) {
+    DoubleBuffer **doubles = NEW_ARRAY(DoubleBuffer *, self->homes.count);
+    EACH(i, self->homes) {
+        Carried *carried = &self->blueprint->carried.items[i];
+        if (carried->role == ROLE_STATE && carried->layout->kind == LAYOUT_TENSOR)
+            doubles[i] = double_buffer(self, self->region->expr, i, &carried->layout->tensor);
+        if (!doubles[i])
+            continue;
+        carried->offset_buffer = new_buffer(self);
+        build_write(self->builder, doubles[i]->offset,
+                    load_integer(self, carried->offset_buffer, 0));
+    }
+    return doubles;
+}
+
 static void translate_loop(Translator *self) {
     const Expr *expr = self->region->expr;
     Builder *builder = self->builder;
@@ -509,20 +602,22 @@ static void translate_loop(Translator *self) {
                                                expr->loop.variables.items[i]->type),
                                 is_sequence));
     }
-    Cycle loop = {expr->loop.variables, self->homes,
+    Cycle loop = {expr->loop.variables, self->homes, double_buffers_of_state(self),
                   .iterations = build_accumulator(builder, build_index(builder, 0), 1)};
-    Destination destination = {.leave = build_label(builder), .loop = &loop};
+    Destination destination = {.loop = &loop};
     self->iterations = loop.iterations;
     self->log_length = build_accumulator(builder, build_index(builder, 0), 1);
     self->pause = build_label(builder);
+    build(builder, (Instruction){CODE_CATCH, DTYPE_BOOL, 1, .a = self->abandon});
     begin_iteration(self, &loop);
     translate_to(self, expr->loop.body, destination);
     if (!self->has_iteration)
         give_up_for_side_exits(self);
     build_place(builder, self->pause);
     store_integer(self, BUFFER_PROGRESS, offsetof(Progress, is_paused), build_index(builder, true));
-    build_jump(builder, destination.leave);
-    build_place(builder, destination.leave);
+    build_jump(builder, self->abandon);
+    build_place(builder, self->abandon);
+    save_variables(self, &loop);
 }
 
 static void translate_function(Translator *self) {
@@ -543,6 +638,12 @@ static void translate_function(Translator *self) {
     self->location = self->region->expr->location;
     if (self->blueprint->work_bytes)
         give_up(self, "each call would need tensors of its own");
+    Wire end = build_label(self->builder);
+    build_jump(self->builder, end);
+    build_place(self->builder, self->abandon);
+    build_require(self->builder, build_constant(self->builder, DTYPE_BOOL, (Element){0}));
+    build_jump(self->builder, end);
+    build_place(self->builder, end);
 }
 
 typedef struct Attempt {
@@ -569,15 +670,8 @@ static void attempt_translation(void *context) {
         bind(self, variable, read_outer(self, &table, variable->type));
     }
     self->first_own_buffer = self->blueprint->buffer_count;
-    Builder *builder = self->builder;
-    Wire end = build_label(builder);
-    self->abandon = build_label(builder);
+    self->abandon = build_label(self->builder);
     (self->region->self ? translate_function : translate_loop)(self);
-    build_jump(builder, end);
-    build_place(builder, self->abandon);
-    build_require(builder, build_constant(builder, DTYPE_BOOL, (Element){0}));
-    build_jump(builder, end);
-    build_place(builder, end);
     self->blueprint->side_exit = self->decisions->obstacle;
     self->blueprint->kernel = self->builder->kernel;
     self->blueprint->instruction_count = self->builder->kernel.instructions.count;

@@ -261,15 +261,6 @@ static void compute_gather_nd(const Call *call, Tensor *result) {
     }
 }
 
-// Adds one more axis, of that size, to the row-major number of a row. `rows` is NULL at first.
-static Node *lower_row_numbers(Node *rows, Node *indices, int64_t size) {
-    indices = lower_index_into(indices, size);
-    if (!rows)
-        return indices;
-    rows = node_apply(SCALAR_MULTIPLY, rows, node_size_like(rows, size));
-    return node_apply(SCALAR_ADD, rows, indices);
-}
-
 // Picks among the rows that the data's first `axes` make together.
 static Node *lower_rows(const Call *call, Node *rows, int axes) {
     int64_t count = leading_count(call->operands[0], axes);

@@ -335,6 +335,20 @@ static void update_with(const Call *call, Tensor *target) {
                    target);
 }
 
+static Node *lower_with(const Call *call) {
+    Shape shape = selected_shape(call);
+    Node *values = node_broadcast(call->nodes[2], shape.rank, shape.sizes);
+    return lower_rows_written(call->nodes[0], 1, &call->nodes[1], values, merge_of(call->settings));
+}
+
+// Only `%a with [%indices] = ...`, for a tensor of indices.
+static bool can_lower_with(const Expr *use) {
+    const Index *index = use->op.settings;
+    const Type *indices = use_operand_type(use, 1);
+    return index->count == 1 && !index->items[0].is_slice && indices->tensor.rank > 0 &&
+           is_native_index(indices);
+}
+
 // ---- What passes ask
 
 static bool subscripts_index(const void *settings, const Tensor *const *operands,
@@ -428,6 +442,8 @@ static const Operator rows[] = {
         .rule = rule_with,
         .compute = compute_updated,
         .update = update_with,
+        .lower = lower_with,
+        .can_lower = can_lower_with,
         .subscripts = subscripts_index,
     },
 };

@@ -119,6 +119,21 @@ static void update_scatter_nd(const Call *call, Tensor *result) {
     }
 }
 
+static Node *lower_scatter_nd(const Call *call) {
+    Node *indices = call->nodes[INDICES], *coordinates[NODE_RANK_LIMIT];
+    int axes = (int)indices->shape[0];
+    for (int axis = 0; axis < axes; axis++)
+        coordinates[axis] = node_slice(indices, 0, axis, 1, 1);
+    return lower_rows_written(call->nodes[DATA], axes, coordinates, call->nodes[UPDATES],
+                              MERGES[((const ScatterND *)call->settings)->mode]);
+}
+
+// A write at one point gains nothing from a kernel.
+static bool can_lower_scatter_nd(const Expr *use) {
+    const Type *indices = use_operand_type(use, INDICES);
+    return indices->tensor.rank > 1 && is_native_index(indices);
+}
+
 static bool subscripts_scatter_nd(const void *settings, const Tensor *const *operands,
                                   Subscripts *subscripts) {
     const Tensor *indices = operands[INDICES];
@@ -150,6 +165,8 @@ static const Operator rows[] = {
         .rule = rule_scatter_nd,
         .compute = compute_updated,
         .update = update_scatter_nd,
+        .lower = lower_scatter_nd,
+        .can_lower = can_lower_scatter_nd,
         .subscripts = subscripts_scatter_nd,
     },
 };

@@ -228,13 +228,12 @@ static Value evaluate_field(const void *settings, const Value *arguments) {
     const Read *read = settings;
     const TreeWalk *walk = walk_of(arguments);
     const Entry *entries = current_batch(walk);
-    Tensor scalar, *rows = NULL;
-    for (size_t i = 0; i < walk->end - walk->begin; i++) {
-        Value field = item_part(value_data(entries[i].node->data), read->path, read->dtype);
-        if (!rows)
-            rows = tensor_for_rows(value_peek_tensor(&field, &scalar),
-                                   (int64_t)(walk->end - walk->begin));
-        tensor_set_row(rows, (int64_t)i, value_peek_tensor(&field, &scalar));
+    int64_t count = (int64_t)(walk->end - walk->begin);
+    Value field = item_part(value_data(entries->node->data), read->path, read->dtype);
+    Tensor scalar, *rows = tensor_for_rows(value_peek_tensor(&field, &scalar), count);
+    for (int64_t i = 0; i < count; i++) {
+        field = item_part(value_data(entries[i].node->data), read->path, read->dtype);
+        tensor_set_row(rows, i, value_peek_tensor(&field, &scalar));
     }
     return value_tensor(rows);
 }

@@ -70,9 +70,9 @@ static bool has_product(Bindings bindings) {
 
 // Those in an inner loop or function do not count.
 static void find_product(Expr **slot, void *is_found) {
-    *(bool *)is_found |= has_trait(*slot, TRAIT_PRODUCT);
     if ((*slot)->kind != EXPR_LOOP && (*slot)->kind != EXPR_FUNCTION)
         expr_each_child(*slot, find_product, is_found);
+    *(bool *)is_found |= has_trait(*slot, TRAIT_PRODUCT);
 }
 
 // The loop's *entry*: its body past the exit tests that are cheap and safe to repeat per block.

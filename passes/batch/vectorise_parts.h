@@ -13,4 +13,4 @@ Expr *batched_atom(Vectoriser *self, const Batched *value, bool is_stacked);
 bool vectorise_bindings(Vectoriser *self, const Expr *body);
 
 // For an `if`, a match or a loop.
-const Batched *vectorise_control(Vectoriser *self, const Expr *step);
+const Batched *vectorise_control(Vectoriser *self, const Expr *old);

@@ -65,7 +65,7 @@ static bool has_known_argument(const Inliner *self, const Expr *call) {
 }
 
 static bool should_inline(const Inliner *self, Callee *callee, const Expr *call) {
-    if (!callee || callee->is_active || self->depth > DEPTH_LIMIT || !is_instantiated(call))
+    if (callee->is_active || self->depth > DEPTH_LIMIT || !is_instantiated(call))
         return false;
     if (!callee->size) {
         Recursion recursion = recursion_of(&callee->function->function, callee->name);
@@ -115,7 +115,7 @@ static void visit(Expr **slot, void *context) {
     bool was_in_loop = self->is_in_loop;
     self->is_in_loop |= expr->kind == EXPR_LOOP;
     self->depth++;
-    if (should_inline(self, callee, expr))
+    if (callee && should_inline(self, callee, expr))
         inline_call(self, callee, slot);
     else if (is_atom(expr))
         need(self, callee_of(self, expr));

@@ -154,6 +154,11 @@ static bool may_go_inside(Fuser *fuser, const Expr *step) {
         Side side = side_of(fuser, step->operands.items[0]);
         return side == SIDE_INSIDE || side == SIDE_EITHER;
     }
+    // A kernel writes to a copy, which costs nothing only if it also makes the tensor.
+    if (step->kind == EXPR_OPERATOR && step->op.row->update &&
+        side_of(fuser, step->operands.items[0]) != SIDE_INSIDE &&
+        step->operands.items[0]->kind != EXPR_CONSTANT)
+        return false;
     // A row is a view, and a group that takes only that does not depend on how many rows there are.
     // The same goes for one element.
     bool is_element =
@@ -230,12 +235,17 @@ static Expr *fuse_body(Fuser *fuser, Expr *body) {
         if (!drop_tuple(fuser, all.items[i]))
             PUSH(bindings, all.items[i]);
     Expr *result = body_result(body);
-    if (result->kind == EXPR_OPERATOR && may_go_inside(fuser, result)) {
+    if (result->kind == EXPR_OPERATOR && (result->op.row->update || may_go_inside(fuser, result))) {
         result = bind_value(&bindings, result);
         usage_of(fuser, result->variable)->uses++;
     }
     Run run = {.fuser = fuser, .output = &output};
     EACH(i, bindings) {
+        Expr *step = bindings.items[i].value;
+        if (step->kind == EXPR_OPERATOR && step->op.row->update && may_go_inside(fuser, step)) {
+            step->op.row = operator_find(step->op.name); // steps that read the old value may move
+            step->op.reader = NULL;
+        }
         if (is_movable(bindings.items[i].value)) {
             add_to_run(&run, bindings.items[i]);
         } else {

@@ -126,6 +126,57 @@ static const struct {
     {"sum", spell_as_product},        // sum(w * x, axis=-1) => nn.matmul(x, w, transpose_b=True)
 };
 
+// Whether a vector of integers goes up or down by equal steps.
+static bool is_progression(const Tensor *vector, int64_t *first, int64_t *step) {
+    *first = tensor_element(vector, 0).integer;
+    *step = (int64_t)((uint64_t)tensor_element(vector, vector->count > 1).integer - *first);
+    for (int64_t i = 2; i < vector->count; i++)
+        if ((uint64_t)tensor_element(vector, i).integer != *first + (uint64_t)i * *step)
+            return false;
+    return true;
+}
+
+Expr *unreversed(const Map *steps, const Expr *tensor) {
+    const Expr *step = step_of(steps, tensor);
+    int64_t stride;
+    bool reverses =
+        is_operator(step, "reverse")
+            ? operator_axis(step).value == 0
+            : is_operator(step, "index") &&
+                  string_equal(*(const char *const *)setting(step, "subscripts"), "::_") &&
+                  is_integer_constant(step->operands.items[1], &stride) && stride == -1;
+    return reverses && !may_fault(step) ? step->operands.items[0] : NULL;
+}
+
+Expr *element_of(const Map *steps, const Expr *vector, Expr *index, Bindings *out) {
+    Maker maker = {out, index->location};
+    DType dtype = vector->type->tensor.dtype;
+    const Expr *made = step_of(steps, vector);
+    int64_t at, first, step;
+    if (vector->type->tensor.rank != 1 || !dtype_is_integer(dtype))
+        return NULL;
+    if (is_operator(made, "stack") && is_integer_constant(index, &at)) {
+        const Expr *tuple = step_of(steps, made->operands.items[0]);
+        bool is_known = tuple && tuple->kind == EXPR_TUPLE && (size_t)at < tuple->operands.count;
+        return is_known && type_is_scalar(tuple->operands.items[at]->type)
+                   ? tuple->operands.items[at]
+                   : NULL;
+    }
+    bool is_range = vector->kind == EXPR_CONSTANT
+                        ? vector->constant.tensor->count &&
+                              is_progression(vector->constant.tensor, &first, &step)
+                        : is_operator(made, "arange") &&
+                              is_integer_constant(made->operands.items[0], &first) &&
+                              dtype_is_integer(made->operands.items[1]->type->tensor.dtype) &&
+                              is_integer_constant(made->operands.items[2], &step);
+    if (!is_range)
+        return NULL;
+    Expr *distance = make_cast(maker, index, dtype);
+    if (step != 1)
+        distance = make_with_integer(maker, SCALAR_MULTIPLY, distance, step);
+    return make_with_integer(maker, SCALAR_ADD, distance, first);
+}
+
 Expr *expand_operator(const Map *steps, const Expr *step, Bindings *out) {
     if (!step->op.row->expand || !operator_result_type(step))
         return NULL;

@@ -125,3 +125,14 @@ bool normalise_module(Module *module) {
         to_body(&(Map){0}, module->definitions.items[i]->function, INSIDE);
     return true;
 }
+
+const Map *steps_within(const Expr *expr) {
+    Map *steps = NEW(Map);
+    Exprs nodes = expr_nodes(expr);
+    EACH(i, nodes) {
+        Bindings bindings = body_bindings(nodes.items[i]);
+        EACH(k, bindings)
+            map_set_address(steps, bindings.items[k].variable, bindings.items[k].value);
+    }
+    return steps;
+}

@@ -24,6 +24,9 @@ static inline Expr *body_result(Expr *body) {
 // None unless the body is a block.
 Bindings body_bindings(const Expr *body);
 
+// The `steps` for `step_of`, of all that is bound in the expression.
+const Map *steps_within(const Expr *expr);
+
 // The step that an atom is bound to, as far as `steps` knows, which is keyed by Variable; or NULL.
 static inline const Expr *step_of(const Map *steps, const Expr *atom) {
     return atom->kind == EXPR_VARIABLE ? map_get_address(steps, atom->variable) : NULL;

@@ -109,7 +109,8 @@ def copy_checkout(copy):
     sources = [*ROOT.glob("*/*.c"), *ROOT.glob("*/*/*.c")]
     tops = {path.relative_to(ROOT).parts[0] for path in sources} | {"make"}
     tops -= {"python", "plugins"}
-    for top in tops - {BATON.parent.name}:
+    builds = {path.parent.name for path in ROOT.glob("*/libbaton.a")}
+    for top in tops - builds:
         shutil.copytree(ROOT / top, copy / top)
         if top != "tests" and (BATON.parent / top).is_dir():
             shutil.copytree(BATON.parent / top, copy / "build" / top)

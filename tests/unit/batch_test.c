@@ -114,8 +114,8 @@ static void a_scanned_cell_is_one_product_and_a_bare_loop(void) {
 static void the_preludes_loops_are_batched(void) {
     static const char *const LOOPS[] = {
         "@for(0, n, %h, fn (%t, %h) { tanh(nn.dense(%x[%t], %w) + %h) })",
-        "@while((0, %h), fn (%s) { %s.0 < n },"
-        "       fn (%s) { (%s.0 + 1, tanh(nn.dense(%x[%s.0], %w) + %s.1)) })",
+        ("@while((0, %h), fn (%s) { %s.0 < n },"
+         "       fn (%s) { (%s.0 + 1, tanh(nn.dense(%x[%s.0], %w) + %s.1)) })"),
         "@scan(fn (%h, %r) { (tanh(nn.dense(%r.0, %w) + %h), (%h, %r.1)) }, %h, (%x, -%x))",
         "@scan_reverse(fn (%h, %r) { (tanh(nn.dense(%r, %w) + %h), %h) }, %h, %x)"};
     for (size_t i = 0; i < COUNT_OF(LOOPS); i++) {

@@ -180,8 +180,8 @@ static const char *const MATRICES[] = {
     "dyn.broadcast_to(T, stack((S, S)))",
     "expand_dims(arange(0D, S, 1D), axis=1)",
     "if (S > S) { T } else { T }",
-    "@foldl(fn (%a: Tensor[(?, ?), float32], %b) { nn.pad(%a, %b, pad_width=[[0, K], [0, 0]]) }, "
-    "T, Cons(1f, Cons(2f, Nil)))",
+    ("@foldl(fn (%a: Tensor[(?, ?), float32], %b) { nn.pad(%a, %b, pad_width=[[0, K], [0, 0]]) }, "
+     "T, Cons(1f, Cons(2f, Nil)))"),
 };
 static const char *const INTEGERS[] = {
     "shape_of(T)[0]", "shape_of(T)[-1]", "ndarray_size(T)", "S + S",  "S - S",

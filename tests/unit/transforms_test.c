@@ -241,9 +241,9 @@ static void reuse_marks_only_results_that_die_in_time(void) {
         {"%y", "0"},
         {"%y[%n]", "0"}, // a view
         {"Some(%y)", "0"},
-        {"adv_index((%y, [0, 1]))", "1"},
-        {"let %t = (%y, [0, 1]); (adv_index(%t), %t)", "0"},
-        {"let %t = (%y, [0, 1]); %call(); adv_index(%t)", "0"},
+        {"adv_index((%y, [0u64, 1u64]))", "1"},
+        {"let %t = (%y, [0u64, 1u64]); (adv_index(%t), %t)", "0"},
+        {"let %t = (%y, [0u64, 1u64]); %call(); adv_index(%t)", "0"},
         {"fn () { %y[%n][%n] }", "0"},
         {"%call(); %y[%n][%n]", "0"},
         {"let %go = fn (%i, %s) { if (%i < %n) { %go(%i + 1, %s + %y[%i][0]) } else { %s } }; "

@@ -79,8 +79,8 @@ static void operators_and_branches_are_batched(void) {
         "take(%a, [3, 3, 0, 1], axis=1) + take(%w, argmax(%b, axis=1), axis=0)",
         "transpose(take(%w, argmin(%b, axis=1), axis=1)) + %a[0, ::-1]",
         "transpose(nn.matmul(%w, %a, transpose_b=True)) + nn.matmul(%b, %w)",
-        "nn.conv1d(expand_dims(%a, axis=0), reshape(%w[:1, :3], newshape=[1, 1, 3]), "
-        "padding=[1])[0]",
+        ("nn.conv1d(expand_dims(%a, axis=0), reshape(%w[:1, :3], newshape=[1, 1, 3]), "
+         "padding=[1])[0]"),
         "tile(sort(%a)[:, :2], reps=[1, 2]) + cumsum(%b, axis=1)",
         "if (%s < 0.5f) { %a } else { %b }",
         "if (%s < 0.5f) { nn.matmul(%a, %w) } else if (sum(%b) > 0f) { %a } else { %w[:1] }",
