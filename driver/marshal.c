@@ -130,9 +130,7 @@ static Value detach_part(Rewriter *rewriter, Value part, const Type *type) {
     const Tensor *tensor = part.tensor;
     if (!tensor->rank || !tensor_is_borrowed(tensor))
         return value_tensor(tensor);
-    Tensor *copy = tensor_new(tensor->dtype, tensor->rank, tensor->shape);
-    memcpy(copy->data, tensor->data, tensor_bytes(tensor));
-    return value_tensor(copy);
+    return value_tensor(tensor_copy(tensor));
 }
 
 Value value_detach(Value value) {

@@ -125,12 +125,28 @@ static Wire build_number(Builder *builder, size_t slot) {
     return build(builder, (Instruction){CODE_NUMBER, DTYPE_INT64, 1, .immediate = (int64_t)slot});
 }
 
+static Wire build_size(Builder *builder, Size size) {
+    SizeTerms terms = size_terms(size);
+    Wire constant = build_index(builder, terms.constant);
+    return terms.symbol ? build_multiply_add(builder, build_number(builder, (size_t)terms.symbol),
+                                             build_index(builder, terms.factor), constant)
+                        : constant;
+}
+
 static Wire *build_numbers(Builder *builder, const Plan *plan, const bool *is_dynamic) {
     Wire *numbers = NEW_ARRAY(Wire, plan->numbers.count);
     EACH(slot, plan->numbers)
         numbers[slot] = slot > 1 && is_dynamic && is_dynamic[slot]
                             ? build_number(builder, slot)
                             : build_index(builder, plan->numbers.items[slot]);
+    EACH(i, plan->symbolic)
+        numbers[plan->symbolic.items[i].slot] = build_size(builder, plan->symbolic.items[i].size);
+    EACH(i, plan->conditions) {
+        Condition condition = plan->conditions.items[i];
+        Wire a = build_size(builder, condition.a);
+        build_require(builder,
+                      build_primitive(builder, condition.op, a, build_size(builder, condition.b)));
+    }
     return numbers;
 }
 

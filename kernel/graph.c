@@ -9,6 +9,19 @@ enum { EPILOGUE_LIMIT = 4 };
 void graph_clear(Graph *graph) {
     graph->node_count = graph->storages.count = graph->nests.count = graph->packings.count = 0;
     graph->argument_count = graph->result_count = 0;
+    graph->conditions.count = 0;
+}
+
+int64_t graph_bound(const Graph *graph, Size size) {
+    if (size_is_plain(size))
+        return size;
+    SizeTerms terms = size_terms(size);
+    return terms.factor * graph->bounds[terms.symbol] + terms.constant;
+}
+
+void graph_equate(Graph *graph, Size a, Size b) {
+    if (a != b)
+        PUSH(graph->conditions, (Condition){a, SCALAR_EQUAL, b});
 }
 
 Node *graph_node(Graph *graph, NodeKind kind, DType dtype, int rank, const int64_t *shape) {
@@ -25,18 +38,43 @@ Node *graph_node(Graph *graph, NodeKind kind, DType dtype, int rank, const int64
     node->dtype = dtype;
     node->rank = rank;
     for (int axis = 0; axis < rank; axis++) {
-        if (shape[axis] <= 0)
+        if (shape[axis] <= 0 && !size_is_symbolic(shape[axis]))
             fail(NOWHERE, "kernels have no empty tensors");
         node->shape[axis] = shape[axis];
     }
     return node;
 }
 
+int64_t node_bound(const Node *node, int axis) {
+    return graph_bound(node->graph, node->shape[axis]);
+}
+
 int64_t node_count(const Node *node) {
     int64_t count = 1;
     for (int axis = 0; axis < node->rank; axis++)
-        count *= node->shape[axis];
+        count *= node_bound(node, axis);
     return count;
+}
+
+Size node_size_of(const Node *node, unsigned axes) {
+    Size size = 1;
+    for (int axis = 0; axis < node->rank; axis++)
+        size = axes >> axis & 1 ? size_times(size, node->shape[axis]) : size;
+    if (size == SIZE_OPAQUE)
+        node_require_plain(node);
+    return size;
+}
+
+bool node_is_symbolic(const Node *node) {
+    for (int axis = 0; axis < node->rank; axis++)
+        if (node->shape[axis] < 0)
+            return true;
+    return false;
+}
+
+void node_require_plain(const Node *node) {
+    if (node_is_symbolic(node))
+        fail(NOWHERE, "this has no lowering for a size that changes between iterations");
 }
 
 static int64_t node_bytes(const Node *node) {
@@ -54,8 +92,8 @@ bool node_has_shape(const Node *node, int rank, const int64_t *shape) {
 
 bool node_is_row_major(const Node *view) {
     int64_t stride = 1;
-    for (int axis = view->rank; axis-- > 0; stride *= view->shape[axis])
-        if (view->shape[axis] > 1 && view->place.strides[axis] != stride)
+    for (int axis = view->rank; axis-- > 0; stride *= node_bound(view, axis))
+        if (view->shape[axis] != 1 && view->place.strides[axis] != stride)
             return false;
     return true;
 }
@@ -74,7 +112,7 @@ int graph_packing(const Node *view, PanelLayout layout) {
 
 void graph_store(Node *node) {
     int64_t stride = 1;
-    for (int axis = node->rank; axis-- > 0; stride *= node->shape[axis])
+    for (int axis = node->rank; axis-- > 0; stride *= node_bound(node, axis))
         node->place.strides[axis] = stride;
     node->place.storage = graph_storage(
         node->graph, (Storage){STORAGE_SCRATCH, .bytes = node_bytes(node), .first = node->stage,
@@ -139,7 +177,7 @@ static bool rows_are_one_run(const Node *node, const Product *product) {
     for (int outer = node->rank - 2, inner = -1; outer >= product->first_row_axis; outer--) {
         if (node->shape[outer] == 1)
             continue;
-        if (inner >= 0 && strides[outer] != strides[inner] * node->shape[inner])
+        if (inner >= 0 && strides[outer] != strides[inner] * node_bound(node, inner))
             return false;
         inner = outer;
     }

@@ -52,7 +52,8 @@ typedef struct Product {
     Strided left;       // by batch, row and depth
     Strided right;      // by batch, panel and depth
     int first_row_axis; // of its node, whose axes from there to the last but one count as one
-    int64_t depth, depth_block, row_block, run_length;
+    Size depth;
+    int64_t depth_block, row_block, run_length;
     Taps taps[NODE_TAP_AXES];
     Tiling tiling;
 } Product;
@@ -66,6 +67,15 @@ typedef struct Nest {
     Product product;  // if the first node is a NODE_PRODUCT
 } Nest;
 
+// What must hold of the symbols at run time, or else the kernel faults: `a op b`.
+typedef struct Condition {
+    Size a;
+    ScalarOp op;
+    Size b;
+} Condition;
+
+typedef VECTOR(Condition) Conditions;
+
 // Set `target` and leave the rest zero. Its memory serves one kernel after another.
 struct Graph {
     Target target;
@@ -75,9 +85,17 @@ struct Graph {
     VECTOR(Nest) nests; // in the order that they run
     Packings packings;
     int argument_count, result_count;
+    const int64_t *bounds; // by symbol, each above 1; whoever gives a symbolic argument sets them
+    Conditions conditions;
 };
 
 void graph_clear(Graph *graph);
+
+// The most that the size can be.
+int64_t graph_bound(const Graph *graph, Size size);
+
+// Makes the kernel fault unless the two are equal.
+void graph_equate(Graph *graph, Size a, Size b);
 
 // Declare the arguments in order, describe the work, then name the results in order.
 Node *graph_argument(Graph *graph, DType dtype, int rank, const int64_t *shape, bool is_constant);

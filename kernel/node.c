@@ -24,7 +24,7 @@ Node *node_real_like(const Node *like, double value) {
     return node;
 }
 
-Node *node_size_like(const Node *like, int64_t size) {
+Node *node_size_like(const Node *like, Size size) {
     Node *node = node_like(like, NODE_POSITION, DTYPE_INT64);
     node->place.offset = size;
     return node_cast(node, like->dtype);
@@ -35,8 +35,10 @@ Node *node_positions(const Node *like, DType dtype, unsigned axes) {
     int64_t stride = 1;
     for (int axis = like->rank; axis-- > 0;) {
         if (axes >> axis & 1) {
+            if (node_size_of(like, axes & -(2U << axis)) != stride)
+                node_require_plain(like);
             node->place.strides[axis] = stride;
-            stride *= like->shape[axis];
+            stride *= node_bound(like, axis);
         }
     }
     if (stride > element_from_double(dtype, (double)INT64_MAX).integer)
@@ -60,9 +62,12 @@ Node *node_broadcast(Node *node, int rank, const int64_t *shape) {
         return node;
     const Node *view = as_view(node);
     Node *result = blank_view(view, rank, shape);
-    for (int axis = 0; axis < view->rank; axis++)
-        if (view->shape[axis] > 1)
-            result->place.strides[axis + rank - view->rank] = view->place.strides[axis];
+    for (int axis = 0; axis < view->rank; axis++) {
+        if (view->shape[axis] == 1)
+            continue;
+        result->place.strides[axis + rank - view->rank] = view->place.strides[axis];
+        graph_equate(node->graph, view->shape[axis], shape[axis + rank - view->rank]);
+    }
     return result;
 }
 
@@ -71,26 +76,46 @@ static bool restride(const Node *view, Node *result) {
     int from = view->rank;
     int64_t stride = 1, left = 1; // how many steps of `stride` remain in the axes taken so far
     for (int axis = result->rank; axis-- > 0;) {
-        while (left % result->shape[axis] != 0) {
+        while (left % node_bound(result, axis) != 0) {
             if (view->shape[--from] == 1)
                 continue;
             if (left == 1)
                 stride = view->place.strides[from];
             else if (view->place.strides[from] != stride * left)
                 return false;
-            left *= view->shape[from];
+            left *= node_bound(view, from);
         }
         result->place.strides[axis] = stride;
-        stride *= result->shape[axis];
-        left /= result->shape[axis];
+        stride *= node_bound(result, axis);
+        left /= node_bound(result, axis);
     }
     return true;
+}
+
+// The next symbolic size from `*axis` on, or 1. `*elements` are those of the plain sizes before it.
+static Size next_symbol(const Node *node, int *axis, int64_t *elements) {
+    for (*elements = 1; *axis < node->rank && node->shape[*axis] > 0; ++*axis)
+        *elements *= node->shape[*axis];
+    return *axis < node->rank ? node->shape[(*axis)++] : 1;
+}
+
+// A symbolic axis is not full up to its bound, so no reshape can split it or merge it with another.
+static void require_symbols_stay(const Node *view, const Node *result) {
+    for (int from = 0, to = 0; from < view->rank || to < result->rank;) {
+        int64_t before, after;
+        if (next_symbol(view, &from, &before) != next_symbol(result, &to, &after) ||
+            before != after) {
+            node_require_plain(view);
+            node_require_plain(result);
+        }
+    }
 }
 
 Node *node_reshape(Node *node, int rank, const int64_t *shape) {
     if (node_has_shape(node, rank, shape))
         return node;
     Node *view = as_view(node), *result = blank_view(view, rank, shape);
+    require_symbols_stay(view, result);
     return restride(view, result) ? result : node_reshape(graph_copy(view), rank, shape);
 }
 
@@ -158,8 +183,9 @@ static Node *combine(NodeKind kind, DType dtype, Node *a, Node *b, Node *c) {
     for (int i = 0; i < NODE_OPERAND_LIMIT && operands[i]; i++) {
         for (int back = 1; back <= operands[i]->rank; back++) {
             int64_t *size = &sizes[NODE_RANK_LIMIT - back];
-            if (back > rank || *size == 1)
-                *size = operands[i]->shape[operands[i]->rank - back];
+            int64_t own = operands[i]->shape[operands[i]->rank - back];
+            if (back > rank || *size == 1 || own > 1)
+                *size = own;
         }
         rank = operands[i]->rank > rank ? operands[i]->rank : rank;
     }
@@ -365,6 +391,9 @@ static Node *reduced_view(const Node *node, DType dtype, unsigned reduced) {
 }
 
 static Node *fold_into(Node *result, ScalarOp op, Node *node, Node *positions, unsigned reduced) {
+    for (int axis = 0; axis < node->rank && op != SCALAR_ADD && op != SCALAR_MULTIPLY; axis++)
+        if (reduced >> axis & 1 && node->shape[axis] < 0) // nothing has no extreme
+            PUSH(node->graph->conditions, (Condition){node->shape[axis], SCALAR_GREATER, 0});
     graph_store(result);
     Node *fold = combine(NODE_REDUCE, result->dtype, node, positions, NULL);
     fold->op = op;

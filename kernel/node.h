@@ -1,5 +1,7 @@
 // Tensors that a kernel will compute. An operator's lowering describes its results as nodes, on
-// shapes that are fully known; kernel/plan.h then turns them into loops.
+// shapes that are known; kernel/plan.h then turns them into loops. Inside a compiled loop a size
+// may also be a symbol (lang/size.h) with a *bound*. Memory is then laid out for the bound, and the
+// loops run as far as the size goes.
 //
 // A view moves no data. Element-wise work joins a stage, which is one nest of loops, and reaches
 // memory only if a view, another stage or the caller needs it there.
@@ -12,6 +14,7 @@
 #pragma once
 
 #include "kernel/scalar.h"
+#include "lang/size.h"
 
 enum { NODE_RANK_LIMIT = 8, NODE_OPERAND_LIMIT = 3, NODE_TAP_AXES = 3 };
 
@@ -65,14 +68,24 @@ typedef struct Node {
 // Whether kernels hold this type.
 bool node_has_type(DType dtype);
 
+// With each symbol at its bound.
 int64_t node_count(const Node *node);
+int64_t node_bound(const Node *node, int axis);
+
+// The number of elements on the axes whose bits are set. Fails if that has two symbols.
+Size node_size_of(const Node *node, unsigned axes);
+
+bool node_is_symbolic(const Node *node);
+
+// Fails if it is.
+void node_require_plain(const Node *node);
 
 // A scalar.
 Node *node_literal(Graph *graph, DType dtype, Element element);
 
 // These have the type and shape of `like`. A size may differ from call to call of one kernel.
 Node *node_real_like(const Node *like, double value);
-Node *node_size_like(const Node *like, int64_t size);
+Node *node_size_like(const Node *like, Size size);
 
 // Each element's row-major index within the axes whose bits are set, in the shape of `like`.
 Node *node_positions(const Node *like, DType dtype, unsigned axes);

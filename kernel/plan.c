@@ -18,6 +18,22 @@ static Slot slot_of(Plan *plan, int64_t number) {
     return (Slot)plan->numbers.count - 1;
 }
 
+static Slot slot_of_size(const Planner *planner, Size size) {
+    Plan *plan = planner->plan;
+    if (size_is_plain(size))
+        return slot_of(plan, size);
+    PUSH(plan->symbolic, (SymbolicNumber){(Slot)plan->numbers.count, size});
+    PUSH(plan->numbers, graph_bound(planner->graph, size));
+    return LAST(plan->symbolic).slot;
+}
+
+bool plan_is_symbolic(const Plan *plan, Slot slot) {
+    EACH(i, plan->symbolic)
+        if (plan->symbolic.items[i].slot == slot)
+            return true;
+    return false;
+}
+
 static bool lifetimes_overlap(const Storage *a, const Storage *b) {
     return a->first <= b->read && b->first <= a->read;
 }
@@ -87,7 +103,7 @@ static void set_access(Planner *planner, Access *access, const Strided *place, D
         if (storage->kind == STORAGE_SCRATCH)
             offset += (SCRATCH_MARGIN + storage->start) >> __builtin_ctzl(dtype_size(dtype));
     }
-    access->offset = slot_of(planner->plan, offset);
+    access->offset = slot_of_size(planner, offset);
     for (int loop = 0; loop < planner->rank; loop++)
         if (axes[loop] >= 0)
             access->strides[loop] = slot_of(planner->plan, place->strides[axes[loop]]);
@@ -99,7 +115,8 @@ static bool is_one_run(const Node *node, int outer, int inner) {
 
 // Whether one loop can walk both axes.
 static bool axes_merge(const Nest *nest, int outer, int inner) {
-    if ((nest->reduced >> outer & 1) != (nest->reduced >> inner & 1))
+    if ((nest->reduced >> outer & 1) != (nest->reduced >> inner & 1) ||
+        nest->first->shape[inner] < 0)
         return false;
     for (const Node *node = nest->first; node; node = node->next) {
         if (!is_one_run(node, outer, inner))
@@ -118,15 +135,16 @@ static void choose_loops(Planner *planner, const Nest *nest, Stage *stage) {
     for (int axis = 0; axis < nest->first->rank; axis++) {
         if (nest->first->shape[axis] == 1)
             continue;
-        if (rank == 0 || !axes_merge(nest, planner->axes[rank - 1], axis))
+        if (rank == 0 || !axes_merge(nest, planner->axes[rank - 1], axis) ||
+            size_times(extents[rank - 1], nest->first->shape[axis]) == SIZE_OPAQUE)
             extents[rank++] = 1;
-        extents[rank - 1] *= nest->first->shape[axis];
+        extents[rank - 1] = size_times(extents[rank - 1], nest->first->shape[axis]);
         planner->axes[rank - 1] = axis;
         stage->reduced |= (nest->reduced >> axis & 1) << (rank - 1);
     }
     stage->rank = planner->rank = rank ? rank : 1;
     for (int loop = 0; loop < stage->rank; loop++)
-        stage->extents[loop] = slot_of(planner->plan, extents[loop]);
+        stage->extents[loop] = slot_of_size(planner, extents[loop]);
 }
 
 double plan_terms(const Plan *plan, const Stage *stage) {
@@ -148,16 +166,16 @@ static void choose_product_loops(Planner *planner, const Nest *nest, Stage *stag
         ProductAxis loop = axis == node->rank - 1           ? AXIS_COLUMN
                            : axis < product->first_row_axis ? AXIS_BATCH
                                                             : AXIS_ROW;
-        extents[loop] *= node->shape[axis];
-        if (loop != AXIS_ROW || node->shape[axis] > 1)
+        extents[loop] = size_times(extents[loop], node->shape[axis]);
+        if (loop != AXIS_ROW || node->shape[axis] != 1)
             planner->axes[loop] = axis;
     }
     for (int loop = 0; loop < 3; loop++)
-        stage->extents[loop] = slot_of(plan, extents[loop]);
+        stage->extents[loop] = slot_of_size(planner, extents[loop]);
     const int axes[] = {stage->extents[0] == 1 ? -1 : 0, 1, 2};
     set_access(planner, &stage->left, &product->left, node->dtype, axes);
     set_access(planner, &stage->right, &product->right, node->dtype, axes);
-    stage->depth = slot_of(plan, product->depth);
+    stage->depth = slot_of_size(planner, product->depth);
     stage->depth_block = slot_of(plan, product->depth_block);
     stage->row_block = slot_of(plan, product->row_block);
     stage->run_length = slot_of(plan, product->run_length);
@@ -216,6 +234,8 @@ static void add_stage(Planner *planner, const Nest *nest) {
 
 void plan_graph(Plan *plan, Graph *graph) {
     plan->stages.count = plan->steps.count = plan->numbers.count = plan->packings.count = 0;
+    plan->symbolic.count = plan->conditions.count = 0;
+    PUSH_ALL(plan->conditions, graph->conditions);
     plan->work = 0;
     PUSH(plan->numbers, 0);
     PUSH(plan->numbers, 1);

@@ -45,11 +45,19 @@ typedef struct Stage {
     Tiling tiling;
 } Stage;
 
+// A number that only the run knows. The plan has its bound.
+typedef struct SymbolicNumber {
+    Slot slot;
+    Size size;
+} SymbolicNumber;
+
 // All zeros is an empty plan.
 typedef struct Plan {
     VECTOR(Stage) stages;
     VECTOR(Step) steps;
     VECTOR(int64_t) numbers;
+    VECTOR(SymbolicNumber) symbolic; // only for `generate_inline_kernel`, like `conditions`
+    Conditions conditions;
     Packings packings;
     int64_t scratch_bytes; // the space is aligned to TENSOR_ALIGNMENT
     double work;           // about how many nanoseconds the reference kernels would take
@@ -60,6 +68,8 @@ void plan_graph(Plan *plan, Graph *graph);
 
 // How many terms each element of a product stage sums.
 double plan_terms(const Plan *plan, const Stage *stage);
+
+bool plan_is_symbolic(const Plan *plan, Slot slot);
 
 Plan *plan_copy(const Plan *plan);
 

@@ -16,21 +16,24 @@ enum { STREAMED_DEPTH = 256 };
 typedef struct Operands {
     Node *left, *right;
     bool has_batch_axis;
-    int64_t batches, rows, columns, depth;
+    int64_t batches, rows, columns, depth; // or their bounds
+    bool is_symbolic;
     int64_t taps;         // of each step of the depth
     int64_t lanes, width; // of a vector and of a panel, in elements
 } Operands;
 
-static Node *as_matrices(Node *node, int64_t batches) {
-    int64_t depth = node->shape[node->rank - 1];
-    int64_t shape[] = {batches, node_count(node) / batches / depth, depth};
+static Node *as_matrices(Node *node, bool has_batch_axis) {
+    unsigned row_axes = (1U << (node->rank - 1)) - 1 - has_batch_axis;
+    int64_t shape[] = {has_batch_axis ? node->shape[0] : 1, node_size_of(node, row_axes),
+                       node->shape[node->rank - 1]};
     return node_reshape(graph_in_memory(node), 3, shape);
 }
 
 // Each element as a sum along the depth, which reads both sides where they lie.
 static Node *dot_products(const Operands *o) {
-    Node *rows = node_reshape(o->left, 4, (int64_t[]){o->batches, o->rows, 1, o->depth});
-    Node *columns = node_reshape(o->right, 4, (int64_t[]){o->batches, 1, o->columns, o->depth});
+    const int64_t *left = o->left->shape, *right = o->right->shape;
+    Node *rows = node_reshape(o->left, 4, (int64_t[]){left[0], left[1], 1, left[2]});
+    Node *columns = node_reshape(o->right, 4, (int64_t[]){right[0], 1, right[1], right[2]});
     return node_reduce(SCALAR_ADD, node_apply(SCALAR_MULTIPLY, rows, columns), 1U << 3);
 }
 
@@ -48,8 +51,8 @@ static Node *product_in_stage(const Operands *o) {
     const Graph *graph = o->left->graph;
     const int64_t *strides = o->right->place.strides;
     Node *matrices = graph->storages.items[o->right->place.storage].writer;
-    if (o->rows != 1 || !matrices || matrices->rank < 2 || o->right->place.offset != 0 ||
-        node_count(matrices) != node_count(o->right) ||
+    if (o->rows != 1 || o->is_symbolic || !matrices || matrices->rank < 2 ||
+        o->right->place.offset != 0 || node_count(matrices) != node_count(o->right) ||
         graph->nests.items[matrices->stage].first->kind == NODE_PRODUCT ||
         (o->batches > 1 && strides[0] != o->columns * o->depth))
         return NULL;
@@ -106,7 +109,7 @@ static bool spares_packing(const Operands *o) {
 static Strided varying_panels(const Operands *o) {
     bool is_adjacent = o->right->place.strides[1] == 1;
     bool is_reread = o->rows > 8 * TILE_ROWS && o->columns > o->width;
-    if (o->columns % o->width == 0 && (!is_adjacent || is_reread))
+    if (o->columns % o->width == 0 && !o->is_symbolic && (!is_adjacent || is_reread))
         return copied_panels(o);
     Node *rows = node_transpose(o->right, (int[]){0, 2, 1});
     return panels_in_rows(o, &(is_adjacent ? rows : graph_copy(rows))->place, 1);
@@ -145,6 +148,8 @@ static Node *product_stage(const Operands *o, Product product, int rank, const i
     graph_new_nest(node)->product = product;
     graph->storages.items[product.left.storage].read = node->stage;
     graph->storages.items[product.right.storage].read = node->stage;
+    if (product.tiling.is_blocked && product.depth < 0) // only a block stores a result
+        PUSH(graph->conditions, (Condition){product.depth, SCALAR_GREATER, 0});
     if (product.tiling.is_blocked || product.tiling.uses_blas)
         graph_store(node);
     return node;
@@ -154,7 +159,7 @@ static Product tiled(const Operands *o, Strided panels) {
     Product product = {
         .left = o->left->place,
         .right = panels,
-        .depth = o->depth,
+        .depth = o->right->shape[2],
         .tiling = {.rows = o->rows < TILE_ROWS ? (int)o->rows : TILE_ROWS,
                    .panel_vectors = (int)(o->width / o->lanes)},
     };
@@ -188,11 +193,14 @@ static Operands measure(Node *left, Node *right, bool has_batch_axis) {
     Operands o = {left,
                   right,
                   has_batch_axis,
-                  .batches = left->shape[0],
-                  .rows = left->shape[1],
-                  .columns = right->shape[1],
-                  .depth = left->shape[2]};
-    o.taps = node_count(left) / o.batches / o.rows / o.depth;
+                  .batches = node_bound(left, 0),
+                  .rows = node_bound(left, 1),
+                  .columns = node_bound(right, 1),
+                  .depth = node_bound(right, 2),
+                  .is_symbolic = node_is_symbolic(left) || node_is_symbolic(right)};
+    o.taps = node_size_of(left, -(1U << 3));
+    graph_equate(left->graph, left->shape[0], right->shape[0]);
+    graph_equate(left->graph, left->shape[2], right->shape[2]);
     o.lanes = target->vector_bytes / (int64_t)dtype_size(left->dtype);
     o.width = o.lanes * (target->vector_registers / REGISTERS_PER_PANEL_VECTOR);
     if (o.columns < o.width)
@@ -214,13 +222,13 @@ Node *node_sliding_product(Node *left, Node *right) {
 
 Node *node_product(Node *left, Node *right) {
     const Target *target = &left->graph->target;
-    int64_t batches = right->rank == 3 ? right->shape[0] : 1;
-    Node *rows = as_matrices(left, batches);
-    Operands o = measure(rows, as_matrices(right, batches), right->rank == 3);
+    Node *rows = as_matrices(left, right->rank == 3);
+    Operands o = measure(rows, as_matrices(right, right->rank == 3), right->rank == 3);
     int64_t shape[NODE_RANK_LIMIT];
     for (int axis = 0; axis < left->rank; axis++)
-        shape[axis] = axis < left->rank - 1 ? left->shape[axis] : o.columns;
-    if (target->uses_blas && blas_can_multiply(left->dtype, o.rows, o.columns, o.depth))
+        shape[axis] = axis < left->rank - 1 ? left->shape[axis] : o.right->shape[1];
+    if (target->uses_blas && !o.is_symbolic &&
+        blas_can_multiply(left->dtype, o.rows, o.columns, o.depth))
         return blas_product(&o, left->rank, shape);
     Node *sums = product_in_stage(&o);
     if (sums)

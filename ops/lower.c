@@ -105,6 +105,23 @@ static Tensor describe(Node *node) {
                     .data = is_constant ? &node->literal : NULL};
 }
 
+// The node in the shape that the rule gave. Its symbolic sizes, in their order, stand for those
+// that the rule does not know.
+static Node *in_shape(Node *node, Shape shape) {
+    int64_t bounds[RANK_LIMIT];
+    if (!has_rank(shape))
+        fail(NOWHERE, "the rank of this result changes between iterations");
+    for (int axis = 0, own = 0; axis < shape.rank; axis++) {
+        while (!is_known(shape.sizes[axis]) && own < node->rank && is_known(node->shape[own]))
+            own++;
+        if (!is_known(shape.sizes[axis]) && own < node->rank)
+            shape.sizes[axis] = node->shape[own++];
+        bounds[axis] = graph_bound(node->graph, shape.sizes[axis]);
+    }
+    shape_count(node->dtype, shape.rank, bounds); // for its limit
+    return node_reshape(node, shape.rank, shape.sizes);
+}
+
 // Stores the operator's results from `results` on, and returns their end.
 static Node **lower_operator(const Lowering *lowering, const Action *action, Graph *graph,
                              Node **results) {
@@ -112,8 +129,12 @@ static Node **lower_operator(const Lowering *lowering, const Action *action, Gra
     Tensor tensors[LOWERING_TENSOR_LIMIT];
     const Tensor *operands[LOWERING_TENSOR_LIMIT];
     Outcome outcomes[LOWERING_TENSOR_LIMIT];
+    bool is_symbolic = false;
     EACH(i, action->operands) {
         nodes[i] = lowering->nodes[action->operands.items[i]];
+        is_symbolic |= node_is_symbolic(nodes[i]);
+        if (!(action->expr->op.row->traits & (TRAIT_SYMBOLIC | TRAIT_ELEMENTWISE)))
+            node_require_plain(nodes[i]);
         tensors[i] = describe(nodes[i]);
         operands[i] = &tensors[i];
     }
@@ -127,9 +148,9 @@ static Node **lower_operator(const Lowering *lowering, const Action *action, Gra
     call.row->rule(&call);
     for (; call.field < call.outcomes.count; call.field++) {
         const Outcome *outcome = &call.outcomes.items[call.field];
-        shape_count(outcome->dtype, outcome->shape.rank, outcome->shape.sizes); // for its limit
-        *results++ =
-            node_reshape(call.row->lower(&call), outcome->shape.rank, outcome->shape.sizes);
+        if (!is_symbolic)
+            shape_count(outcome->dtype, outcome->shape.rank, outcome->shape.sizes); // for its limit
+        *results++ = in_shape(call.row->lower(&call), outcome->shape);
     }
     return results;
 }

@@ -35,6 +35,9 @@ typedef enum Trait {
     TRAIT_PRELUDE_ONLY = 1 << 10,
     // It overwrites its first operand. Only the rows that `operator_in_place` makes have it.
     TRAIT_IN_PLACE = 1 << 11,
+    // Its lowering also takes symbolic sizes (kernel/node.h). TRAIT_ELEMENTWISE implies this.
+    TRAIT_SYMBOLIC = 1 << 12,
+    TRAIT_OUTPUT = 1 << 13, // its effect is seen outside the program, and cannot be undone
 } Trait;
 
 // What decides whether one use faults.

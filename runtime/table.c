@@ -1,10 +1,12 @@
 #include "runtime/table.h"
 
+#include "runtime/list.h"
+
 bool layout_is_plain(const ValueLayout *layout) {
     EACH(i, layout->fields)
         if (!layout_is_plain(layout->fields.items[i]))
             return false;
-    return layout->kind != LAYOUT_EMPTY_LIST && layout->kind != LAYOUT_ANY;
+    return layout->kind != LAYOUT_LIST && layout->kind != LAYOUT_ANY;
 }
 
 static bool tensor_fits(const ValueLayout *layout, Value value) {
@@ -24,20 +26,24 @@ static bool tensor_fits(const ValueLayout *layout, Value value) {
 bool layout_fits(const ValueLayout *layout, Value value) {
     switch (layout->kind) {
     case LAYOUT_TENSOR: return tensor_fits(layout, value);
-    case LAYOUT_EMPTY_LIST: return value.kind == VALUE_LIST && !value.list;
     case LAYOUT_ANY: return true;
     case LAYOUT_VARIANT:
         for (size_t i = 1; i < layout->fields.count; i++)
             if (layout_fits(layout->fields.items[i], value))
                 return true;
         return false;
+    case LAYOUT_LIST:
     case LAYOUT_COMPOUND: break;
     }
-    if (layout->tag ? value.kind != VALUE_DATA || value.data->tag != layout->tag
-                    : value.kind != VALUE_TUPLE || value.tuple->count != layout->fields.count)
+    ValueKind kind = layout->kind == LAYOUT_LIST ? VALUE_LIST
+                     : layout->tag               ? VALUE_DATA
+                                                 : VALUE_TUPLE;
+    if (value.kind != kind || (layout->tag ? value.data->tag != layout->tag
+                                           : value_part_count(value) != layout->fields.count))
         return false;
+    const Value *parts = layout->fields.count ? value_parts(value) : NULL;
     EACH(i, layout->fields)
-        if (!layout_fits(layout->fields.items[i], value_fields(value)[i]))
+        if (!layout_fits(layout->fields.items[i], parts[i]))
             return false;
     return true;
 }
@@ -52,8 +58,9 @@ void layout_leaves(ValueLayout *layout, ValueLayouts *leaves) {
 const Value **value_leaves(const ValueLayout *layout, const Value *value, const Value **leaves) {
     if (layout->kind == LAYOUT_TENSOR)
         *leaves++ = value;
+    const Value *parts = layout->fields.count ? value_parts(*value) : NULL;
     EACH(i, layout->fields)
-        leaves = value_leaves(layout->fields.items[i], &value_fields(*value)[i], leaves);
+        leaves = value_leaves(layout->fields.items[i], &parts[i], leaves);
     return leaves;
 }
 

@@ -11,7 +11,7 @@ typedef enum ValueLayoutKind {
     // Data made by any of several constructors. The first field is a leaf for the constructor's
     // index, and the others are a compound for each. Only a loop's own tables have these.
     LAYOUT_VARIANT,
-    LAYOUT_EMPTY_LIST,
+    LAYOUT_LIST, // of as many items as it has fields. No table has these, or the next
     LAYOUT_ANY,
 } ValueLayoutKind;
 

@@ -84,6 +84,12 @@ Tensor *tensor_new(DType dtype, int rank, const int64_t *shape) {
     return tensor;
 }
 
+Tensor *tensor_copy(const Tensor *tensor) {
+    Tensor *copy = tensor_new(tensor->dtype, tensor->rank, tensor->shape);
+    memcpy(copy->data, tensor->data, tensor_bytes(tensor));
+    return copy;
+}
+
 Tensor *tensor_view(const Tensor *base, int64_t offset, int rank, const int64_t *shape) {
     int64_t count = shape_count(base->dtype, rank, shape);
     Tensor *view = fill_header(allocate(header_bytes(rank)), base->dtype, rank, shape, count);
@@ -124,6 +130,21 @@ Tensor *tensor_append(const Tensor *head, int rank, const int64_t *shape) {
     result->data = memcpy(data, head->data, kept);
     result->buffer = buffer;
     return result;
+}
+
+const Tensor *tensor_shorten(const Tensor *tensor, int64_t rows) {
+    enum { NEGLIGIBLE_BYTES = 1 << 10 };
+    int64_t shape[RANK_LIMIT];
+    memcpy(shape, tensor->shape, tensor->rank * sizeof *shape);
+    shape[0] = rows;
+    Tensor *head = tensor_view(tensor, 0, tensor->rank, shape);
+    char *claimed = (char *)tensor->data + tensor_bytes(tensor);
+    atomic_compare_exchange_strong(&tensor->buffer->claimed, &claimed,
+                                   (char *)head->data + tensor_bytes(head));
+    if (tensor_bytes(tensor) <= 4 * tensor_bytes(head) + NEGLIGIBLE_BYTES)
+        return head;
+    head->buffer = plain_buffer(tensor->buffer->owner); // so that it moves out of all that room
+    return tensor_append(head, head->rank, shape);
 }
 
 Tensor *tensor_for_rows(const Tensor *row, int64_t count) {

@@ -48,6 +48,8 @@ const char *shape_string(int rank, const int64_t *shape);
 // The elements are not set. Data of a kilobyte or more is aligned to TENSOR_ALIGNMENT.
 Tensor *tensor_new(DType dtype, int rank, const int64_t *shape);
 
+Tensor *tensor_copy(const Tensor *tensor);
+
 // Shows elements that are in memory already.
 Tensor *tensor_over(Owner owner, const void *data, DType dtype, int rank, const int64_t *shape);
 
@@ -61,6 +63,9 @@ const Tensor *tensor_as_constant(const Tensor *tensor);
 // Appending again and again to the latest result takes time in proportion to what is appended: it
 // claims room behind `head`'s data, which no older tensor can see.
 Tensor *tensor_append(const Tensor *head, int rank, const int64_t *shape);
+
+// The first `rows` of what `tensor_append` has just given, whose other rows become room again.
+const Tensor *tensor_shorten(const Tensor *tensor, int64_t rows);
 
 // A tensor for `count` rows like `row`, along a new first axis. The elements are not set.
 Tensor *tensor_for_rows(const Tensor *row, int64_t count);

@@ -72,6 +72,8 @@ struct Executable {
     VECTOR(const Function *) fused_sites;
     VECTOR(LoopSite) loop_sites;
     VECTOR(RecursionSite) recursion_sites;
+    Map numbers; // from an EXPR_FUNCTION to its routine's Word, and from a Function to its fused
+                 // site's
 };
 
 // Each array runs parallel to one of the Executable's tables.

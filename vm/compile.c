@@ -173,6 +173,7 @@ static Operands compile_fused_call(Compiler *compiler, const Expr *call) {
     Label done = new_label(assembler);
     Word site;
     ADD_TO_TABLE(site, compiler->executable->fused_sites, function);
+    map_set_address(&compiler->executable->numbers, function, duplicate(&site, sizeof site));
     EMIT(assembler, call->location, OP_FUSED, site, use_label(assembler, done));
     emit_list(assembler, results);
     emit_list(assembler, arguments);
@@ -505,7 +506,10 @@ const Executable *vm_compile(const Module *module) {
     PUSH(executable->call_sites, NOWHERE);
     Compiler compiler = {.executable = executable, .assembler = NEW(Assembler)};
     global_routine(&compiler, module->definitions.items[0]);
-    EACH(i, compiler.jobs)
+    EACH(i, compiler.jobs) {
+        map_set_address(&executable->numbers, compiler.jobs.items[i].function,
+                        duplicate(&(Word){i}, sizeof(Word)));
         PUSH(executable->routines, compile_routine(&compiler, compiler.jobs.items[i]));
+    }
     return executable;
 }

@@ -17,6 +17,10 @@ typedef struct Machine {
     const Value *arguments;
     Value result;
     Meter *meter; // NULL unless the run is profiled
+    // Of a run that makes a call for a compiled loop, on top of that loop's frame; else NULL:
+    Frame *base;
+    const Closure *closure;
+    Journal *journal;
 } Machine;
 
 // The parts of handlers, whose operands would otherwise pass through memory.
@@ -144,6 +148,8 @@ static void measure(const Machine *machine, double start, const char *runner, co
 static Value apply(const Machine *machine, Word index, const Bases bases, const Word *list) {
     const Operation *operation = &machine->executable->operations.items[index];
     FusedSite *blas_site = machine->instance->blas_sites[index];
+    if (machine->base && operation->row->traits & TRAIT_OUTPUT)
+        fail(NOWHERE, "this call may have to be undone");
     Value *arguments = frame_end(machine->frame), *end = gather(arguments, bases, list);
     double start = machine->meter ? clock_seconds() : 0;
     Value result;
@@ -190,6 +196,45 @@ static bool try_fused(const Machine *machine, FusedSite *site, const Bases bases
     return has_run;
 }
 
+// What a compiled loop calls back.
+
+typedef struct Caller {
+    Callbacks callbacks;
+    const Machine *machine;
+    double seconds; // of its calls, which have their own rows in a profile
+} Caller;
+
+static void execute(void *context);
+
+static Word number_of(Callbacks *self, const void *function) {
+    return *(const Word *)map_get_address(&((Caller *)self)->machine->executable->numbers,
+                                          function);
+}
+
+static const void *code_of(Callbacks *self, const Expr *function) {
+    return &((Caller *)self)->machine->executable->routines.items[number_of(self, function)];
+}
+
+static FusedSite *site_of(Callbacks *self, const Function *fused) {
+    return ((Caller *)self)->machine->instance->fused_sites[number_of(self, fused)];
+}
+
+static Value call_for_loop(Callbacks *self, const Closure *closure, const Value *arguments,
+                           Journal *journal) {
+    Caller *caller = (Caller *)self;
+    Machine machine = *caller->machine;
+    machine.base = machine.frame;
+    machine.closure = closure;
+    machine.arguments = arguments;
+    machine.journal = journal;
+    if (++machine.depth > CALL_DEPTH_LIMIT)
+        fail_call_depth();
+    double start = machine.meter ? clock_seconds() : 0;
+    execute(&machine);
+    caller->seconds += machine.meter ? clock_seconds() - start : 0;
+    return machine.result;
+}
+
 static void try_whole_loop(const Machine *machine, Word index, const Bases bases) {
     const LoopSite *site = &machine->executable->loop_sites.items[index];
     WholeSite *whole = machine->instance->loop_sites[index];
@@ -200,9 +245,10 @@ static void try_whole_loop(const Machine *machine, Word index, const Bases bases
         free[i] = *operand_value(bases, site->free_values.items[i]);
     int64_t entries = whole->report.entries;
     double start = machine->meter ? clock_seconds() : 0;
-    whole_run_loop(whole, variables, free, machine->stop);
+    Caller caller = {{machine->stop, machine->base, code_of, site_of, call_for_loop}, machine, 0};
+    whole_run_loop(whole, variables, free, &caller.callbacks);
     if (machine->meter && whole->report.entries > entries)
-        measure(machine, start, RUNNER_LLVM, "whole loop", site->loop, free,
+        measure(machine, start + caller.seconds, RUNNER_LLVM, "whole loop", site->loop, free,
                 site->free_values.count);
     EACH(i, site->variables)
         *register_at(machine->frame, site->variables.items[i]) = variables[i];
@@ -284,13 +330,17 @@ INLINE uint32_t float32_bits(float real) {
     JUMP(pc[3])
 
 static Frame *first_frame(Machine *machine) {
-    const Routine *entry = &machine->executable->routines.items[0];
+    Frame *base = machine->base;
+    const Routine *entry = base ? machine->closure->code : &machine->executable->routines.items[0];
     if (!machine->segment)
         machine->segment = segment_after(NULL, entry);
-    Frame *frame = (Frame *)machine->segment->slots;
-    *frame = (Frame){.routine = entry};
+    Frame *frame =
+        base ? place_frame(machine, frame_end(base), entry) : (Frame *)machine->segment->slots;
+    *frame = (Frame){base, entry, .site = base ? base->site : SITE_INHERITED};
     for (Word i = 0; i < entry->arity; i++)
         frame->registers[i] = machine->arguments[i];
+    if (base)
+        pass_closure(frame, machine->closure);
     return machine->frame = frame;
 }
 
@@ -343,6 +393,8 @@ op_REF_READ:
     copy_value(RESULT, VALUE(2)->ref);
     NEXT(REF_READ);
 op_REF_WRITE:
+    if (machine->journal)
+        save_reference(machine->journal, VALUE(1)->ref);
     copy_value(VALUE(1)->ref, VALUE(2));
     NEXT(REF_WRITE);
 op_CLOSURE : {
@@ -398,7 +450,7 @@ op_RETURN : {
         result = guard_set_apply(frame->on_result, result);
     pc = code + frame->call;
     frame = pop_frame(machine, frame);
-    if (!frame) {
+    if (frame == machine->base) {
         machine->result = result;
         return;
     }

@@ -21,7 +21,7 @@ enum { NANOSECONDS_WORTH_A_THREAD = 6000 };
 Jit *jit_for_target(JitMode mode, Target target) {
     return NEW_WITH(Jit, .mode = mode, .graph.target = target,
                     .threading = {1, NANOSECONDS_WORTH_A_THREAD, .round_nanoseconds = 0.5e9},
-                    .blas = target.uses_blas ? blas_load() : NULL,
+                    .call_nanoseconds = 50, .blas = target.uses_blas ? blas_load() : NULL,
                     .codegen = NEW_WITH(Codegen, .is_required = mode == JIT_ALWAYS));
 }
 
@@ -56,9 +56,10 @@ Jit *jit_for_entry(const Definition *entry, JitMode mode, const char *target, in
 }
 
 Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone) {
-    Jit *sibling = NEW_WITH(Jit, .mode = mode, .graph.target = jit->graph.target,
-                            .threading = jit->threading, .backoff = NEW(Backoff), .blas = jit->blas,
-                            .codegen = jit->codegen, .catalogue = jit->catalogue);
+    Jit *sibling =
+        NEW_WITH(Jit, .mode = mode, .graph.target = jit->graph.target, .threading = jit->threading,
+                 .call_nanoseconds = jit->call_nanoseconds, .backoff = NEW(Backoff),
+                 .blas = jit->blas, .codegen = jit->codegen, .catalogue = jit->catalogue);
     if (is_alone) {
         sibling->threading.threads = 1;
         sibling->graph.target.uses_blas = false;

@@ -26,6 +26,8 @@ struct Jit {
     Graph graph; // holds the target; with `plan`, the scratch state in which sites plan
     Plan plan;
     Threading threading;
+    // What a compiled loop pays for a step on values. At 0, it takes them whatever they cost.
+    int64_t call_nanoseconds;
     Backoff *backoff; // NULL to use the pool whether or not that pays
     const Blas *blas; // NULL unless the target asks for it
     Accelerators accelerators;

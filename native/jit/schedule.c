@@ -66,13 +66,25 @@ static StageCall kernel_call(const Jit *jit, const Plan *plan, size_t index) {
                        .numbers = staged_numbers(plan, index, share.axis)};
 }
 
+// A bound says little about the work at hand. But rows are multiplied by the same matrix however
+// few they are.
+static bool has_unknown_work(const Plan *plan, const Stage *stage) {
+    bool is_product = plan->steps.items[stage->first_step].kind == NODE_PRODUCT;
+    bool is_unknown = plan_is_symbolic(plan, stage->depth);
+    for (int axis = 0; axis < stage->rank; axis++)
+        is_unknown |=
+            plan_is_symbolic(plan, stage->extents[axis]) && !(is_product && axis == AXIS_ROW);
+    return is_unknown;
+}
+
 // Most plans are small, and this allocates nothing for them.
 static bool is_plain(const Jit *jit, const Plan *plan) {
     EACH(i, plan->stages) {
         const Stage *stage = &plan->stages.items[i];
         if (stage->tiling.uses_blas)
             return false;
-        if (jit->threading.threads == 1 && plan->work < jit->threading.round_nanoseconds)
+        if ((jit->threading.threads == 1 && plan->work < jit->threading.round_nanoseconds) ||
+            has_unknown_work(plan, stage))
             continue;
         Share share = share_stage(plan, stage, &jit->graph.target, jit->threading);
         if (share.threads > 1 || share.rounds > 1)

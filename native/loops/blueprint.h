@@ -46,18 +46,45 @@ static inline int64_t logged_words(LoggedRun run) {
     return (run.count * run.element_bytes + 7) / 8 + 1 + run.has_count;
 }
 
-typedef struct CalledTensor {
-    Tensor header;
-    int buffer;
-} CalledTensor;
+// How the runtime makes a value of a tensor in one of the kernel's buffers.
+typedef enum Sharing {
+    SHARING_VIEW, // the buffer is a tensor's own memory, which lasts
+    SHARING_LOAN, // the value is not kept past the call
+    SHARING_COPY,
+} Sharing;
 
-// An operator that the runtime applies for the kernel. Its tensors are the operands and then the
-// results. Their offsets are int64 elements of the work buffer, from `offsets` on.
+enum { NO_CELLS = -1 };
+
+// An operand or a result of a call of the runtime.
+typedef struct Passed {
+    enum { PASSED_TENSOR, PASSED_BOX, PASSED_COMPOUND, PASSED_VARIANT, PASSED_LIST } kind;
+    int box;
+    const DataTag *tag;
+    VECTOR(const struct Passed *) fields; // a variant's are as in a LAYOUT_VARIANT
+    // Of a tensor or a scalar:
+    Tensor header;
+    Sharing sharing;
+    int buffer;
+    int64_t offset;
+    // Unless it is NO_CELLS: where in the work buffer, as int64s, the kernel has put the offset and
+    // then the sizes of the varying axes.
+    int64_t cells;
+    unsigned varying_axes;
+    bool is_padded; // its strides are those of `header`, whatever its sizes
+} Passed;
+
+// What the runtime does for the kernel: see native/loops/calls.c.
 typedef struct RuntimeCall {
+    enum {
+        CALL_COMPUTE,  // an operator's kernel, into the tensors of the result
+        CALL_EVALUATE, // any step
+        CALL_MOVE,     // from each operand to that field of the result
+        CALL_MATCH,    // the top of a pattern
+    } kind;
     const Expr *step;
-    VECTOR(CalledTensor) tensors;
-    size_t operand_count;
-    int64_t offsets;
+    const Pattern *pattern;
+    VECTOR(const Passed *) operands;
+    const Passed *result;
 } RuntimeCall;
 
 // A size of a tensor from outside that the kernel takes as its number `number`.
@@ -70,6 +97,7 @@ typedef struct Table {
     ValueLayout *layout;
     ValueLayouts leaves;
     int first_buffer;
+    int first_box; // of a value from outside: its LAYOUT_ANY parts are in consecutive boxes
 } Table;
 
 static inline size_t table_row_bytes(const Table *table) {
@@ -79,8 +107,8 @@ static inline size_t table_row_bytes(const Table *table) {
     return bytes;
 }
 
-// What the loop does with one of its variables. The kernel never sees a list or a tensor that
-// grows: it reads items from a table, or writes them to one, and its caller does the rest in bulk.
+// What the loop does with one of its variables. The kernel never sees a list: it reads items from a
+// table, or writes them to one, and its caller does the rest in bulk.
 typedef enum Role {
     ROLE_KEPT,      // passes it on as it is
     ROLE_STATE,     // replaces it by a value of the same layout
@@ -89,7 +117,8 @@ typedef enum Role {
     ROLE_STACK,     // both of those; the table starts with the list's first items, the top last
     ROLE_APPENDED,  // @concat(list, Cons(item, Nil))
     ROLE_UPDATED,   // @update(list, index, item); a row holds the pair of index and item
-    ROLE_GROWN,     // concatenate((tensor, rows))
+    ROLE_GROWN,     // concatenate((tensor, rows)); the table is the tensor, with room behind it
+    ROLE_BOXED,     // leaves it to the runtime
 } Role;
 
 // The buffer of a variable that has a table of items. Its number is the rows of that table.
@@ -106,8 +135,20 @@ typedef struct Carried {
     // Of state whose table has two rows: a buffer with the offset of the one that holds it; else 0.
     int offset_buffer;
     int cursor_buffer;
-    int uses; // the places in an iteration that take a row of the table
+    int64_t uses; // how many rows of the table an iteration may take
+    int box;
 } Carried;
+
+// A reference among the variables from outside, whose content is in a table while the kernel runs.
+typedef struct HeldReference {
+    size_t variable;
+    Table table;
+} HeldReference;
+
+typedef struct ConstantBox {
+    int box;
+    Value value;
+} ConstantBox;
 
 typedef struct ConstantBuffer {
     int buffer;
@@ -130,6 +171,11 @@ typedef struct Blueprint {
     VECTOR(OuterSize) sizes;
     VECTOR(LoggedRun) logged;
     VECTOR(RuntimeCall) calls;
+    VECTOR(HeldReference) references;
+    VECTOR(ConstantBox) constant_boxes;
+    int box_count;
+    bool makes_values; // in its calls, which may then run other kernels
+    bool has_effects;  // it calls functions, or uses references
     int64_t work_bytes, scratch_bytes;
     int64_t local_bytes;    // on the stack
     const Error *side_exit; // why a branch is left to the VM, or NULL

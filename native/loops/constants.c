@@ -31,16 +31,18 @@ bool add_wire(Sum *sum, Wire wire, uint64_t factor, int depth) {
     return true;
 }
 
+static bool is_outer_integer(const Translator *self, Wire load) {
+    return load->immediate >= FIXED_BUFFERS && load->immediate < self->first_own_buffer &&
+           !self->outer_leaves.items[load->immediate - FIXED_BUFFERS]->tensor.rank &&
+           dtype_is_integer(load->dtype);
+}
+
 // Asks for the outer integers that the wire is computed from. Returns whether any is new.
 static bool specialise_on_sources(Translator *self, Wire wire, int depth) {
     if (!wire || depth == DEPTH_LIMIT / 2)
         return false;
     if (wire->code == CODE_LOAD) {
-        bool is_outer =
-            wire->immediate >= FIXED_BUFFERS && wire->immediate < self->first_own_buffer;
-        const ValueLayout *leaf =
-            is_outer ? self->outer_leaves.items[wire->immediate - FIXED_BUFFERS] : NULL;
-        if (!leaf || leaf->tensor.rank || !dtype_is_integer(wire->dtype))
+        if (!is_outer_integer(self, wire))
             return false;
         self->decisions->is_specialised[wire->immediate - FIXED_BUFFERS] = true;
         return true;
@@ -50,6 +52,26 @@ static bool specialise_on_sources(Translator *self, Wire wire, int depth) {
     bool is_new = specialise_on_sources(self, wire->a, depth + 1);
     is_new |= specialise_on_sources(self, wire->b, depth + 1);
     return specialise_on_sources(self, wire->c, depth + 1) || is_new;
+}
+
+static bool comes_from_outside(const Translator *self, Wire wire, int depth) {
+    if (!wire || wire->code == CODE_CONSTANT)
+        return true;
+    if (wire->code == CODE_LOAD)
+        return is_outer_integer(self, wire);
+    return depth + 1 < DEPTH_LIMIT / 2 &&
+           (wire->code == CODE_PRIMITIVE || wire->code == CODE_CAST || wire->code == CODE_SELECT) &&
+           comes_from_outside(self, wire->a, depth + 1) &&
+           comes_from_outside(self, wire->b, depth + 1) &&
+           comes_from_outside(self, wire->c, depth + 1);
+}
+
+bool can_be_known(const Translator *self, Wire integer) {
+    Sum sum = {0};
+    bool can = add_wire(&sum, integer, 1, 0);
+    for (int term = 0; term < sum.count; term++)
+        can &= !sum.factors[term] || comes_from_outside(self, sum.wires[term], 0);
+    return can;
 }
 
 int64_t known_integer(Translator *self, Wire integer, const char *what) {

@@ -1,7 +1,6 @@
-#include "native/loops/launch.h"
+#include "native/loops/serve.h"
 
-#include "base/error.h"
-#include "ops/operator.h"
+#include "base/arithmetic.h"
 #include "ops/stacking.h"
 
 bool blueprint_fits(const Blueprint *blueprint, const Value *variables, size_t count,
@@ -12,54 +11,18 @@ bool blueprint_fits(const Blueprint *blueprint, const Value *variables, size_t c
     EACH(i, blueprint->free)
         if (!layout_fits(blueprint->free.items[i].layout, free[i]))
             return false;
+    EACH(i, blueprint->references) {
+        const HeldReference *held = &blueprint->references.items[i];
+        if (!layout_fits(held->table.layout, *free[held->variable].ref))
+            return false;
+        for (const HeldReference *other = blueprint->references.items; other < held; other++)
+            if (free[other->variable].ref == free[held->variable].ref)
+                return false;
+    }
     return true;
 }
 
-// The kernel's arguments. They are on the stack, which keeps what they point to alive.
-typedef struct Frame {
-    KernelStatus (*runtime)(struct Frame *frame, int64_t call); // first, for CODE_CALL
-    const Blueprint *blueprint;
-    void **buffers;
-    int64_t *rows;
-    Progress progress;
-    KernelEntry entry;
-    KernelStatus status;
-} Frame;
-
-// ---- What the kernel leaves to the runtime
-
-typedef struct Calling {
-    const Frame *frame;
-    const RuntimeCall *call;
-    const Error *error;
-} Calling;
-
-static void apply_operator(void *context) {
-    const Calling *calling = context;
-    const RuntimeCall *call = calling->call;
-    const int64_t *offsets = (const int64_t *)calling->frame->buffers[BUFFER_WORK] + call->offsets;
-    Tensor tensors[call->tensors.count];
-    const Tensor *operands[call->tensors.count];
-    EACH(i, call->tensors) {
-        tensors[i] = call->tensors.items[i].header;
-        tensors[i].data = (char *)calling->frame->buffers[call->tensors.items[i].buffer] +
-                          offsets[i] * (int64_t)dtype_size(tensors[i].dtype);
-        tensors[i].derived = NULL;
-        operands[i] = &tensors[i];
-    }
-    operator_compute(call->step->op.row, call->step->op.settings, operands, call->operand_count,
-                     tensors + call->operand_count);
-}
-
-static void try_operator(void *context) {
-    ((Calling *)context)->error = protect(apply_operator, context);
-}
-
-static KernelStatus serve_call(Frame *frame, int64_t call) {
-    Calling calling = {frame, &frame->blueprint->calls.items[call], NULL};
-    memory_reenter(try_operator, &calling);
-    return calling.error ? KERNEL_FAULT : KERNEL_DONE;
-}
+// ---- Buffers
 
 // Room for all places' runs twice over, and for thousands of single elements. An iteration that
 // writes more is long enough to be left to the VM.
@@ -70,32 +33,36 @@ static int64_t log_capacity(const Blueprint *blueprint) {
     return words;
 }
 
-// Restores what the abandoned iteration has overwritten, the latest first.
-static void undo_writes(const Frame *frame) {
-    const int64_t *log = frame->buffers[BUFFER_LOG];
-    for (int64_t end = frame->progress.log_length; end > 0;) {
-        int64_t label = log[end - 1];
-        LoggedRun run = frame->blueprint->logged.items[label % LOGGED_RUN_LIMIT];
-        run.count = run.has_count ? log[end - 2] : run.count;
-        end -= logged_words(run);
-        char *first =
-            (char *)frame->buffers[run.buffer] + label / LOGGED_RUN_LIMIT * run.element_bytes;
-        for (int64_t i = 0; i < run.count; i++)
-            memcpy(first + i * run.stride * run.element_bytes,
-                   (const char *)(log + end) + i * run.element_bytes, (size_t)run.element_bytes);
-    }
+static int64_t log_bytes(const Blueprint *blueprint) {
+    return (log_capacity(blueprint) * (int64_t)sizeof(int64_t) + TENSOR_ALIGNMENT - 1) &
+           -TENSOR_ALIGNMENT;
 }
 
-// ---- Buffers
+int64_t blueprint_space(const Blueprint *blueprint) {
+    return log_bytes(blueprint) + blueprint->work_bytes + blueprint->scratch_bytes + 1;
+}
+
+// Returns the next box.
+static Value *fill_boxes(const ValueLayout *layout, Value value, Value *box) {
+    if (layout->kind == LAYOUT_ANY)
+        *box++ = value;
+    EACH(i, layout->fields)
+        box = fill_boxes(layout->fields.items[i], value_parts(value)[i], box);
+    return box;
+}
 
 // `variables` are a loop's, or NULL.
-static void bind_outside(const Launch *launch, Frame *frame, const Value *variables) {
+static void bind_outside(Invocation *invocation, const Value *variables) {
+    const Launch *launch = invocation->launch;
     const Blueprint *blueprint = launch->blueprint;
-    const Tensor *tensors[blueprint->buffer_count];
+    const Tensor **tensors = invocation->tensors;
     for (size_t i = 0; variables && i < blueprint->carried.count; i++) {
-        int buffer = blueprint->carried.items[i].table.first_buffer;
-        if (blueprint->carried.items[i].is_owned)
-            frame->buffers[buffer] = (tensors[buffer] = variables[i].tensor)->data;
+        const Carried *carried = &blueprint->carried.items[i];
+        int buffer = carried->table.first_buffer;
+        if (carried->is_owned)
+            invocation->buffers[buffer] = (tensors[buffer] = variables[i].tensor)->data;
+        if (carried->role == ROLE_BOXED)
+            invocation->boxes[carried->box] = variables[i];
     }
     EACH(i, blueprint->free) {
         const Table *table = &blueprint->free.items[i];
@@ -104,86 +71,90 @@ static void bind_outside(const Launch *launch, Frame *frame, const Value *variab
         EACH(k, table->leaves) {
             size_t buffer = table->first_buffer + k;
             tensors[buffer] = leaves[k]->kind == VALUE_TENSOR ? leaves[k]->tensor : NULL;
-            frame->buffers[buffer] =
+            invocation->buffers[buffer] =
                 tensors[buffer] ? tensors[buffer]->data : (void *)&leaves[k]->scalar;
         }
+        if (blueprint->makes_values)
+            fill_boxes(table->layout, launch->free[i], invocation->boxes + table->first_box);
     }
+    EACH(i, blueprint->constant_boxes)
+        invocation->boxes[blueprint->constant_boxes.items[i].box] =
+            blueprint->constant_boxes.items[i].value;
     EACH(i, blueprint->sizes) {
         OuterSize size = blueprint->sizes.items[i];
-        frame->rows[size.number] = tensors[size.buffer]->shape[size.axis];
+        invocation->rows[size.number] = tensors[size.buffer]->shape[size.axis];
     }
     EACH(i, blueprint->constants) {
         ConstantBuffer constant = blueprint->constants.items[i];
         tensors[constant.buffer] = constant.tensor;
-        frame->buffers[constant.buffer] = constant.tensor->data;
+        invocation->buffers[constant.buffer] = constant.tensor->data;
     }
     EACH(i, blueprint->packed) {
         const PackedBuffer *packed = &blueprint->packed.items[i];
-        frame->buffers[packed->buffer] = packed_weights(tensors[packed->source], &packed->layout);
+        invocation->buffers[packed->buffer] =
+            packed_weights(tensors[packed->source], &packed->layout);
     }
-    frame->rows[BUFFER_LOG] = log_capacity(blueprint);
-    int64_t log_bytes =
-        (frame->rows[BUFFER_LOG] * (int64_t)sizeof(int64_t) + TENSOR_ALIGNMENT - 1) &
-        -TENSOR_ALIGNMENT;
     char *space =
-        jit_scratch(launch->jit, log_bytes + blueprint->work_bytes + blueprint->scratch_bytes + 1);
-    frame->buffers[BUFFER_LOG] = space;
-    frame->buffers[BUFFER_RUNTIME] = frame;
-    space += log_bytes;
-    frame->buffers[BUFFER_STOP] = (void *)&launch->stop->reason;
-    frame->buffers[BUFFER_PROGRESS] = &frame->progress;
-    frame->buffers[BUFFER_WORK] = space;
-    frame->buffers[BUFFER_SCRATCH] = space + blueprint->work_bytes;
+        launch->space ? launch->space : jit_scratch(launch->jit, blueprint_space(blueprint));
+    invocation->rows[BUFFER_LOG] = log_capacity(blueprint);
+    invocation->buffers[BUFFER_LOG] = space;
+    invocation->buffers[BUFFER_RUNTIME] = invocation;
+    space += log_bytes(blueprint);
+    invocation->buffers[BUFFER_STOP] = (void *)&launch->vm->stop->reason;
+    invocation->buffers[BUFFER_PROGRESS] = &invocation->progress;
+    invocation->buffers[BUFFER_WORK] = space;
+    invocation->buffers[BUFFER_SCRATCH] = space + blueprint->work_bytes;
 }
 
 static void call_kernel(void *context) {
-    Frame *frame = context;
-    frame->status = frame->entry(frame->buffers, frame->rows, 0, 0, 1);
+    Invocation *invocation = context;
+    invocation->status = invocation->launch->entry(invocation->buffers, invocation->rows, 0, 0, 1);
 }
 
-static void *const *columns_of(const Frame *frame, const Table *table) {
-    return frame->buffers + table->first_buffer;
+static void *const *columns_of(const Invocation *invocation, const Table *table) {
+    return invocation->buffers + table->first_buffer;
 }
 
-static void allocate_table(Frame *frame, const Table *table, int64_t rows) {
+static void allocate_table(Invocation *invocation, const Table *table, int64_t rows) {
     EACH(i, table->leaves) {
         const Tensor *leaf = &table->leaves.items[i]->tensor;
-        frame->buffers[table->first_buffer + i] =
+        invocation->buffers[table->first_buffer + i] =
             tensor_new(leaf->dtype, 2, (int64_t[]){rows, leaf->count})->data;
     }
 }
 
-static void copy_rows(Frame *frame, const Table *table, int64_t first, Rows rows) {
+static void copy_rows(Invocation *invocation, const Table *table, int64_t first, Rows rows) {
     EACH(i, table->leaves) {
         size_t bytes = tensor_bytes(&table->leaves.items[i]->tensor);
-        rows_copy_column(rows, i, bytes, (char *)columns_of(frame, table)[i] + first * bytes);
+        rows_copy_column(rows, i, bytes, (char *)columns_of(invocation, table)[i] + first * bytes);
     }
 }
 
 // Puts the list's first items in the table, as far as they have its layout. Returns how many. Items
 // that are rows of such a table already are read where they are.
-static int64_t fill_table(Frame *frame, const Table *table, const List *list, int64_t most) {
+static int64_t fill_table(Invocation *invocation, const Table *table, const List *list,
+                          int64_t most) {
     ListChunks chunks = list_chunks(list, most < list_length(list) ? most : list_length(list));
     Rows lead = chunks.count ? chunks.items[0].rows : (Rows){0};
     if (lead.step > 0 && layout_equal(lead.layout, table->layout)) {
         EACH(i, table->leaves)
-            frame->buffers[table->first_buffer + i] =
+            invocation->buffers[table->first_buffer + i] =
                 (char *)lead.columns[i] +
                 lead.first * tensor_bytes(&table->leaves.items[i]->tensor);
         return lead.count;
     }
     int64_t filled = 0;
-    allocate_table(frame, table, most < list_length(list) ? most : list_length(list));
+    allocate_table(invocation, table, most < list_length(list) ? most : list_length(list));
     EACH(i, chunks) {
         ListChunk chunk = chunks.items[i];
         bool is_alike = !chunk.items && layout_equal(chunk.rows.layout, table->layout);
         if (is_alike)
-            copy_rows(frame, table, filled, chunk.rows);
+            copy_rows(invocation, table, filled, chunk.rows);
         for (int64_t k = 0; !is_alike && k < chunk.rows.count; k++) {
             Value item = chunk_item(chunk, k);
             if (!layout_fits(table->layout, item))
                 return filled + k;
-            table_store(table->layout, columns_of(frame, table), filled + k, item);
+            table_store(table->layout, columns_of(invocation, table), filled + k, item);
         }
         filled += chunk.rows.count;
     }
@@ -198,35 +169,49 @@ static int64_t rows_for_iterations(const Carried *carried, int64_t iterations) {
     int64_t bytes = (int64_t)(table_row_bytes(&carried->table) + sizeof(Value));
     int64_t spare = SPARE_BYTES / bytes < SEVERAL ? SPARE_BYTES / bytes : SEVERAL;
     int64_t most = MOST_BYTES / bytes + SEVERAL;
-    return (iterations < most ? iterations : most) +
-           (spare > carried->uses ? spare : carried->uses);
+    if (carried->role == ROLE_GROWN)
+        iterations = smaller(iterations, most) * carried->uses;
+    return smaller(iterations, most) + larger(spare, carried->uses);
 }
 
 // Puts up to `room` of the list's first items in a table that has that many rows to spare.
-static void fill_stack(Frame *frame, const Table *table, const List *list, int64_t room,
+static void fill_stack(Invocation *invocation, const Table *table, const List *list, int64_t room,
                        Cursor *cursor) {
     int64_t most = room < cursor->list_length ? room : cursor->list_length, count = 0;
     const Value *items = list_to_array(list_take(list, most));
     while (count < most && layout_fits(table->layout, items[count]))
         count++;
-    allocate_table(frame, table, count + room);
+    allocate_table(invocation, table, count + room);
     for (int64_t i = 0; i < count; i++)
-        table_store(table->layout, columns_of(frame, table), count - 1 - i, items[i]);
+        table_store(table->layout, columns_of(invocation, table), count - 1 - i, items[i]);
     *cursor = (Cursor){count, cursor->list_length - count};
 }
 
-static void open_table(Frame *frame, const Carried *carried, Value value, Cursor *cursor,
+// Claims room for that many rows behind the tensor's.
+static void open_tensor(Invocation *invocation, const Table *table, const Tensor *tensor,
+                        int64_t room) {
+    int64_t shape[RANK_LIMIT];
+    memcpy(shape, tensor->shape, tensor->rank * sizeof *shape);
+    shape[0] += room;
+    tensor = invocation->tensors[table->first_buffer] = tensor_append(tensor, tensor->rank, shape);
+    invocation->buffers[table->first_buffer] = tensor->data;
+}
+
+static void open_table(Invocation *invocation, const Carried *carried, Value value, Cursor *cursor,
                        int64_t iterations) {
-    *cursor = (Cursor){.list_length = value.kind == VALUE_LIST ? list_length(value.list) : 0};
+    *cursor = value.kind == VALUE_LIST ? (Cursor){.list_length = list_length(value.list)}
+                                       : (Cursor){.rows_used = value.tensor->shape[0]};
     int64_t rows = rows_for_iterations(carried, iterations);
     if (carried->role == ROLE_WALKED)
-        rows = fill_table(frame, &carried->table, value.list, rows);
+        rows = fill_table(invocation, &carried->table, value.list, rows);
     else if (carried->role == ROLE_STACK)
-        fill_stack(frame, &carried->table, value.list, rows, cursor);
+        fill_stack(invocation, &carried->table, value.list, rows, cursor);
+    else if (carried->role == ROLE_GROWN)
+        open_tensor(invocation, &carried->table, value.tensor, rows);
     else
-        allocate_table(frame, &carried->table, rows);
-    frame->buffers[carried->cursor_buffer] = cursor;
-    frame->rows[carried->cursor_buffer] = cursor->rows_used + rows;
+        allocate_table(invocation, &carried->table, rows);
+    invocation->buffers[carried->cursor_buffer] = cursor;
+    invocation->rows[carried->cursor_buffer] = cursor->rows_used + rows;
 }
 
 // The rows are pairs of index and item. A run of neighbouring indices is written at once.
@@ -252,42 +237,36 @@ static const List *with_updates(const List *list, Rows updates) {
     return list;
 }
 
-static const Tensor *with_rows(const Tensor *tensor, Rows rows) {
-    int64_t shape[RANK_LIMIT];
-    memcpy(shape, tensor->shape, tensor->rank * sizeof *shape);
-    shape[0] += rows.count * rows.layout->tensor.shape[0];
-    if (!tensor->count)
-        return tensor_over(memory_owner(), rows.columns[0], tensor->dtype, tensor->rank, shape);
-    Tensor *longer = tensor_append(tensor, tensor->rank, shape);
-    rows_copy_column(rows, 0, tensor_bytes(&rows.layout->tensor),
-                     (char *)longer->data + tensor_bytes(tensor));
-    return longer;
-}
-
 // Rows keep their whole table alive, so those that leave most of it empty move to one that fits.
-static void trim_table(Frame *frame, const Carried *carried, Rows *rows) {
+static void trim_table(Invocation *invocation, const Carried *carried, Rows *rows) {
     enum { NEGLIGIBLE_BYTES = 1 << 10 };
     const Table *table = &carried->table;
-    int64_t unused = frame->rows[carried->cursor_buffer] - rows->count;
+    int64_t unused = invocation->rows[carried->cursor_buffer] - rows->count;
     if (unused <= rows->count || unused * table_row_bytes(table) <= NEGLIGIBLE_BYTES)
         return;
-    allocate_table(frame, table, rows->count);
-    copy_rows(frame, table, 0, *rows);
-    rows->columns = duplicate(columns_of(frame, table), table->leaves.count * sizeof(void *));
+    allocate_table(invocation, table, rows->count);
+    copy_rows(invocation, table, 0, *rows);
+    rows->columns = duplicate(columns_of(invocation, table), table->leaves.count * sizeof(void *));
 }
 
 // The variable's value, once the kernel has used `count` rows of its table.
-static Value close_table(Frame *frame, const Carried *carried, Value value, int64_t count) {
+static Value close_table(Invocation *invocation, const Carried *carried, Value value,
+                         int64_t count) {
     const Table *table = &carried->table;
-    Rows rows = {table->layout, columns_of(frame, table), 0, count, 1};
+    if (carried->role == ROLE_GROWN)
+        return value_tensor(tensor_shorten(invocation->tensors[table->first_buffer], count));
+    Rows rows = {table->layout, columns_of(invocation, table), 0, count, 1};
     if (carried->role != ROLE_STATE)
         rows.columns = duplicate(rows.columns, table->leaves.count * sizeof(void *));
     if (count && carried->cursor_buffer && carried->role != ROLE_WALKED)
-        trim_table(frame, carried, &rows);
+        trim_table(invocation, carried, &rows);
     switch (count ? carried->role : ROLE_KEPT) {
-    case ROLE_KEPT: break;
+    case ROLE_KEPT:
+    case ROLE_GROWN:
+    case ROLE_BOXED: break;
     case ROLE_STATE:
-        rows.first = carried->offset_buffer && *(int64_t *)frame->buffers[carried->offset_buffer];
+        rows.first =
+            carried->offset_buffer && *(int64_t *)invocation->buffers[carried->offset_buffer];
         rows_load(rows_part(rows, 0, 1), &value);
         break;
     case ROLE_WALKED: return value_list(list_drop(value.list, count));
@@ -296,17 +275,17 @@ static Value close_table(Frame *frame, const Carried *carried, Value value, int6
         return value_list(list_concat(list_from_rows(rows_reversed(rows)), value.list));
     case ROLE_APPENDED: return value_list(list_concat(value.list, list_from_rows(rows)));
     case ROLE_UPDATED: return value_list(with_updates(value.list, rows));
-    case ROLE_GROWN: return value_tensor(with_rows(value.tensor, rows));
     }
     return value;
 }
 
-static void store_state(Frame *frame, const Carried *carried, Value value, Cursor *cursor) {
+static void store_state(Invocation *invocation, const Carried *carried, Value value,
+                        Cursor *cursor) {
     *cursor = (Cursor){0};
     if (carried->offset_buffer)
-        frame->buffers[carried->offset_buffer] = cursor;
-    allocate_table(frame, &carried->table, carried->offset_buffer ? 2 : 1);
-    table_store(carried->table.layout, columns_of(frame, &carried->table), 0, value);
+        invocation->buffers[carried->offset_buffer] = cursor;
+    allocate_table(invocation, &carried->table, carried->offset_buffer ? 2 : 1);
+    table_store(carried->table.layout, columns_of(invocation, &carried->table), 0, value);
 }
 
 int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_iterations) {
@@ -315,32 +294,50 @@ int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_ite
     void *buffers[blueprint->buffer_count];
     int64_t numbers[blueprint->buffer_count], iterations = 0;
     Cursor cursors[blueprint->carried.count + 1];
-    Frame frame = {serve_call, blueprint, buffers, numbers, .entry = launch->entry};
-    bind_outside(launch, &frame, variables);
+    const Tensor *tensors[blueprint->buffer_count];
+    Value boxes[blueprint->box_count + 1];
+    Invocation invocation = {serve_call, launch, buffers, numbers, tensors, .boxes = boxes};
+    bind_outside(&invocation, variables);
+    EACH(i, blueprint->references) {
+        const HeldReference *held = &blueprint->references.items[i];
+        allocate_table(&invocation, &held->table, 1);
+        table_store(held->table.layout, columns_of(&invocation, &held->table), 0,
+                    *launch->free[held->variable].ref);
+    }
     EACH(i, blueprint->carried)
         if (carried[i].role == ROLE_STATE && !carried[i].is_owned)
-            store_state(&frame, &carried[i], variables[i], &cursors[i]);
+            store_state(&invocation, &carried[i], variables[i], &cursors[i]);
     do {
         expected_iterations = iterations > expected_iterations ? iterations : expected_iterations;
         EACH(i, blueprint->carried)
             if (carried[i].cursor_buffer)
-                open_table(&frame, &carried[i], variables[i], &cursors[i], expected_iterations);
-        frame.progress = (Progress){0};
-        memory_aside(call_kernel, &frame);
-        undo_writes(&frame);
-        iterations += frame.progress.iterations;
+                open_table(&invocation, &carried[i], variables[i], &cursors[i],
+                           expected_iterations);
+        invocation.progress = (Progress){0};
+        memory_aside(call_kernel, &invocation);
+        undo_writes(&invocation);
+        iterations += invocation.progress.iterations;
         EACH(i, blueprint->carried) {
             if (!carried[i].cursor_buffer)
                 continue;
             if (carried[i].role == ROLE_STACK)
                 variables[i].list = list_drop(variables[i].list, list_length(variables[i].list) -
                                                                      cursors[i].list_length);
-            variables[i] = close_table(&frame, &carried[i], variables[i], cursors[i].rows_used);
+            variables[i] =
+                close_table(&invocation, &carried[i], variables[i], cursors[i].rows_used);
         }
-    } while (frame.progress.is_paused && frame.progress.iterations);
-    EACH(i, blueprint->carried)
+    } while (invocation.progress.is_paused && invocation.progress.iterations);
+    EACH(i, blueprint->carried) {
         if (carried[i].role == ROLE_STATE && !carried[i].is_owned)
-            variables[i] = close_table(&frame, &carried[i], variables[i], iterations);
+            variables[i] = close_table(&invocation, &carried[i], variables[i], iterations);
+        if (carried[i].role == ROLE_BOXED)
+            variables[i] = boxes[carried[i].box];
+    }
+    for (size_t i = 0; iterations && i < blueprint->references.count; i++) {
+        const HeldReference *held = &blueprint->references.items[i];
+        rows_load((Rows){held->table.layout, columns_of(&invocation, &held->table), 0, 1, 1},
+                  launch->free[held->variable].ref);
+    }
     return iterations;
 }
 
@@ -353,22 +350,25 @@ int64_t launch_call(const Launch *launch, const Value *arguments, Value *result)
     Element cells[blueprint->buffer_count];
     size_t frame_bytes = SAVED_BYTES + (size_t)blueprint->local_bytes +
                          blueprint->instruction_count * sizeof(int64_t);
-    Frame frame = {serve_call,
-                   blueprint,
-                   buffers,
-                   numbers,
-                   {.depth_left = (int64_t)(stack_room() / frame_bytes)},
-                   .entry = launch->entry};
+    const Tensor *tensors[blueprint->buffer_count];
+    Value boxes[blueprint->box_count + 1];
+    Invocation invocation = {serve_call,
+                             launch,
+                             buffers,
+                             numbers,
+                             tensors,
+                             boxes,
+                             .progress.depth_left = (int64_t)(stack_room() / frame_bytes)};
     for (int i = 0; i < blueprint->buffer_count; i++)
         buffers[i] = &cells[i];
-    bind_outside(launch, &frame, NULL);
+    bind_outside(&invocation, NULL);
     for (size_t i = 0; i + 1 < blueprint->carried.count; i++) {
         const Table *table = &blueprint->carried.items[i].table;
-        table_store(table->layout, columns_of(&frame, table), 0, arguments[i]);
+        table_store(table->layout, columns_of(&invocation, table), 0, arguments[i]);
     }
-    memory_aside(call_kernel, &frame);
-    if (frame.status != KERNEL_DONE)
+    memory_aside(call_kernel, &invocation);
+    if (invocation.status != KERNEL_DONE)
         return 0;
-    *result = close_table(&frame, &LAST(blueprint->carried), value_unit(), 1);
-    return frame.progress.iterations;
+    *result = close_table(&invocation, &LAST(blueprint->carried), value_unit(), 1);
+    return invocation.progress.iterations;
 }

@@ -2,15 +2,20 @@
 #pragma once
 
 #include "native/loops/blueprint.h"
-#include "runtime/limits.h"
+#include "native/loops/whole.h"
 
 typedef struct Launch {
     Jit *jit;
     const Blueprint *blueprint;
     KernelEntry entry;
     const Value *free;
-    Stop *stop;
+    Callbacks *vm;
+    // For a kernel that makes values: `blueprint_space` bytes of its own, since the kernels that
+    // the runtime runs meanwhile use the Jit's. Else NULL.
+    char *space;
 } Launch;
+
+int64_t blueprint_space(const Blueprint *blueprint);
 
 bool blueprint_fits(const Blueprint *blueprint, const Value *variables, size_t count,
                     const Value *free);

@@ -15,6 +15,12 @@ bool needs_log(const Translator *self, int buffer) {
             leaf < (int)carried->table.leaves.count)
             return true;
     }
+    EACH(i, self->blueprint->references) {
+        const Table *table = &self->blueprint->references.items[i].table;
+        if (buffer >= table->first_buffer &&
+            buffer < table->first_buffer + (int)table->leaves.count)
+            return true;
+    }
     return false;
 }
 
@@ -125,8 +131,10 @@ const Staged *copied(Translator *self, const Staged *value) {
 // ---- Homes
 
 const Staged *new_home(Translator *self, const Staged *value, bool shares_memory) {
-    if (value->kind == STAGED_OPAQUE || (value->kind == STAGED_TENSOR && shares_memory))
+    if (value->kind == STAGED_REFERENCE || (value->kind == STAGED_TENSOR && shares_memory))
         return value;
+    if (value->kind == STAGED_BOXED || value->kind == STAGED_BOUNDED)
+        return new_box(self);
     if (value->kind == STAGED_TENSOR)
         return new_temporary(self, value->tensor.dtype, value->tensor.rank, value->tensor.shape);
     Staged *home = NEW_WITH(Staged, .kind = value->kind, .tensor = value->tensor, .tag = value->tag,
@@ -140,8 +148,8 @@ const Staged *new_home(Translator *self, const Staged *value, bool shares_memory
 }
 
 const Staged *read_home(Translator *self, const Staged *home) {
-    if (home->kind == STAGED_OPAQUE || home->kind == STAGED_TENSOR ||
-        (home->wire && home->wire->code != CODE_ACCUMULATOR))
+    if (home->kind == STAGED_BOXED || home->kind == STAGED_REFERENCE ||
+        home->kind == STAGED_TENSOR || (home->wire && home->wire->code != CODE_ACCUMULATOR))
         return home;
     Staged *value = duplicate(home, sizeof *home);
     value->fields = (__typeof__(value->fields)){0};
@@ -152,6 +160,12 @@ const Staged *read_home(Translator *self, const Staged *home) {
     EACH(i, home->fields)
         PUSH(value->fields, read_home(self, home->fields.items[i]));
     return value;
+}
+
+const Staged *snapshot(Translator *self, const Staged *value) {
+    const Staged *home = new_home(self, value, false);
+    assign_home(self, home, value);
+    return read_home(self, home);
 }
 
 typedef struct Move {
@@ -182,6 +196,13 @@ static void plan_moves(Translator *self, const Staged *to, const Staged *from, c
                        Moves *moves) {
     if (to == from)
         return;
+    if (to->kind == STAGED_BOXED) {
+        if (name && name->is_owned)
+            give_up(self, "%s is written in place, and kernels cannot hold it",
+                    variable_name(name));
+        PUSH(*moves, (Move){to, from});
+        return;
+    }
     if (to->kind == STAGED_COLLECTED && from->kind == STAGED_ITEMS && !from->fields.count) {
         PUSH(*moves, (Move){to, staged_scalar(build_index(self->builder, 0))});
         return;
@@ -194,9 +215,10 @@ static void plan_moves(Translator *self, const Staged *to, const Staged *from, c
         give_up(self, "%s has shape %s at one time and %s at another", variable_name(name),
                 shape_string(to->tensor.rank, to->tensor.shape),
                 shape_string(from->tensor.rank, from->tensor.shape));
-    if ((to->kind != from->kind && !(is_leaf(to) && is_leaf(from))) || to->kind == STAGED_OPAQUE ||
-        to->tag != from->tag || to->fields.count != from->fields.count ||
-        to->variable != from->variable || to->is_reversed != from->is_reversed)
+    if ((to->kind != from->kind && !(is_leaf(to) && is_leaf(from))) ||
+        to->kind == STAGED_REFERENCE || to->tag != from->tag ||
+        to->fields.count != from->fields.count || to->variable != from->variable ||
+        to->is_reversed != from->is_reversed)
         give_up(self, "%s is not built the same way every time", variable_name(name));
     if (from->kind == STAGED_COLLECTED ||
         (from->kind == STAGED_SEQUENCE && !from->lowest_write && self->nesting && from->edition))
@@ -223,8 +245,23 @@ static bool may_overlap(const Staged *home, const Staged *value) {
 
 void assign_homes(Translator *self, Stageds homes, Stageds values, const Variable *const *names) {
     Moves moves = {0};
-    EACH(i, homes)
+    const void *culprit = self->culprit;
+    EACH(i, homes) {
+        if (names && self->is_committing)
+            self->culprit = names[i];
         plan_moves(self, homes.items[i], values.items[i], names ? names[i] : NULL, &moves);
+    }
+    self->culprit = culprit;
+    // These come first, since the runtime may fail.
+    Stageds boxes = {0}, boxed = {0};
+    EACH(i, moves) {
+        if (moves.items[i].to->kind == STAGED_BOXED) {
+            PUSH(boxes, moves.items[i].to);
+            PUSH(boxed, moves.items[i].from);
+        }
+    }
+    if (boxes.count)
+        move_to_boxes(self, boxes, boxed);
     EACH(i, moves)
         for (size_t earlier = 0; earlier <= i; earlier++) {
             const Staged *home = moves.items[earlier].to, *value = moves.items[i].from;
@@ -239,7 +276,7 @@ void assign_homes(Translator *self, Stageds homes, Stageds values, const Variabl
         Move move = moves.items[i];
         if (move.to->kind == STAGED_TENSOR)
             copy_tensor(self, move.to, move.from);
-        else
+        else if (move.to->kind != STAGED_BOXED)
             build_write(self->builder, move.to->wire, move.from->wire);
     }
 }

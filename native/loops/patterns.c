@@ -38,6 +38,11 @@ bool match_pattern(Translator *self, const Pattern *pattern, const Staged *value
         map_set_address(&self->staged, pattern->variable, value);
     if (pattern->kind == PATTERN_VARIABLE || pattern->kind == PATTERN_WILDCARD)
         return true;
+    if (value->kind == STAGED_BOXED) {
+        Stageds parts = open_box(self, value, pattern);
+        build_jump_unless(self->builder, parts.items[0]->wire, label_at(self, otherwise));
+        return match_fields(self, pattern, parts.items + 1, otherwise);
+    }
     const DataTag *tag = pattern->kind == PATTERN_CONSTRUCTOR ? &pattern->constructor->tag : NULL;
     if (tag && pattern->constructor->owner->is_list)
         return match_list(self, pattern, value, otherwise);

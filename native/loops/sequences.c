@@ -147,12 +147,14 @@ const Staged *translate_cons(Translator *self, const Staged *item, const Staged 
 
 // The table has the layout of the list's first item, or else that which its type gives.
 static void begin_reading(Translator *self, const Staged *list) {
+    self->culprit = origin_of(self, list);
     if (list->kind != STAGED_SEQUENCE)
         give_up(self, "it walks a list that is not one of the loop's variables");
     const List *sample = self->values[list->variable].list;
     const Type *type = item_type(self, list);
-    ValueLayout *layout = sample ? layout_widened(layout_of_value(list_head(sample), false), type)
-                                 : layout_of_items(type);
+    ValueLayout *layout =
+        sample ? layout_widened(layout_of_value(list_head(sample), DETAIL_SHAPES), type)
+               : layout_of_items(type);
     if (!layout && carried_of(self, list)->role == ROLE_KEPT) {
         self->needs_other_values = true;
         give_up(self, "the list is empty");
@@ -201,12 +203,7 @@ Stageds take_item(Translator *self, const Staged *list) {
     const Staged *rest = moved_by(self, list, is_stack(self, list) ? -1 : 1);
     const Staged *item =
         read_row(self, &carried_of(self, list)->table, (is_stack(self, list) ? rest : list)->wire);
-    if (is_stack(self, list)) { // the next push overwrites its row
-        const Staged *home = new_home(self, item, false);
-        assign_home(self, home, item);
-        item = read_home(self, home);
-    }
-    PUSH(parts, item);
+    PUSH(parts, is_stack(self, list) ? snapshot(self, item) : item); // a push overwrites its row
     PUSH(parts, rest);
     return parts;
 }
@@ -225,14 +222,63 @@ static const Staged *translate_update(Translator *self, const Staged *list, cons
     return edit(self, list, ROLE_UPDATED, pair);
 }
 
+// The table of a tensor that grows has a row for each of the tensor's.
+static const Table *grown_table(Translator *self, const Staged *tensor) {
+    const Tensor *old = &carried_of(self, tensor)->layout->tensor;
+    if (carried_of(self, tensor)->role == ROLE_KEPT) {
+        Tensor row = {old->dtype, old->rank - 1,
+                      shape_count(old->dtype, old->rank - 1, old->shape + 1),
+                      .shape = old->shape + 1};
+        take_role(self, tensor, ROLE_GROWN, NEW_WITH(ValueLayout, LAYOUT_TENSOR, .tensor = row));
+        carried_of(self, tensor)->uses = 0;
+    }
+    return &carried_of(self, tensor)->table;
+}
+
+const Staged *readable(Translator *self, const Staged *value) {
+    if (value->kind == STAGED_COMPOUND && !value->tag) {
+        Staged *tuple = NEW_WITH(Staged, .kind = STAGED_COMPOUND);
+        EACH(i, value->fields)
+            PUSH(tuple->fields, readable(self, value->fields.items[i]));
+        return tuple;
+    }
+    if (value->kind != STAGED_SEQUENCE || !self->decisions->is_growing[value->variable])
+        return value;
+    const Tensor *old = &carried_of(self, value)->layout->tensor;
+    int64_t bounds[RANK_LIMIT];
+    memcpy(bounds, old->shape, old->rank * sizeof *bounds);
+    bounds[0] = bound_of_rows(INT64_MAX, old->rank, bounds);
+    return with_lengths(tensor_at(grown_table(self, value)->first_buffer,
+                                  build_index(self->builder, 0), old->dtype, old->rank, bounds),
+                        (Wire[RANK_LIMIT]){value->wire});
+}
+
 static const Staged *translate_growth(Translator *self, const Staged *tensor, const Staged *rows) {
-    const Tensor *old = self->values[tensor->variable].tensor;
-    bool fits = rows->kind == STAGED_TENSOR && rows->tensor.rank == old->rank;
-    for (int axis = 1; fits && axis < old->rank; axis++)
-        fits = rows->tensor.shape[axis] == old->shape[axis];
+    Builder *builder = self->builder;
+    const Table *table = grown_table(self, tensor);
+    const Tensor *row = &table->layout->tensor;
+    bool fits =
+        (rows->kind == STAGED_TENSOR || rows->lengths) && rows->tensor.rank == row->rank + 1;
+    for (int axis = 0; fits && axis < row->rank; axis++)
+        fits = rows->tensor.shape[1 + axis] == row->shape[axis] && !varying_size(rows, 1 + axis);
     if (!fits)
         give_up(self, "these rows do not fit the tensor that grows");
-    return edit(self, tensor, ROLE_GROWN, rows);
+    require_intact(self, tensor);
+    fix_sizes(rows, 0);
+    Carried *carried = carried_of(self, tensor);
+    carried->uses += rows->lengths ? 1 : rows->tensor.shape[0];
+    Wire length = size_wire(self, rows, 0), width = build_index(builder, row->count);
+    Staged *longer = duplicate(tensor, sizeof *tensor);
+    longer->wire = build_add(builder, tensor->wire, length);
+    build_jump_unless(builder,
+                      build_primitive(builder, SCALAR_LESS_EQUAL, longer->wire,
+                                      rows_of_buffer(self, carried->cursor_buffer)),
+                      self->pause);
+    Run end = {row->dtype, table->first_buffer, build_multiply(builder, tensor->wire, width), 1};
+    Count count = {rows->tensor.count,
+                   rows->lengths ? build_multiply(builder, length, width) : NULL};
+    move_run(self, end, run_of(rows), count, SCALAR_NONE);
+    return new_version(self, longer);
 }
 
 // A variable whose first size is `?` and that rows are put behind is taken to grow. It has been
@@ -258,7 +304,7 @@ const Staged *translate_sequence_operator(Translator *self, const Expr *step, St
         if (grown->kind != STAGED_SEQUENCE)
             return NULL;
         for (size_t i = 1; i < operands.items[0]->fields.count; i++)
-            grown = translate_growth(self, grown, parts[i]);
+            grown = translate_growth(self, grown, readable(self, parts[i]));
         return grown;
     }
     if (!operands.count || operands.items[0]->kind != STAGED_SEQUENCE)

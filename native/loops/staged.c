@@ -1,6 +1,7 @@
 // Making staged values, and moving them between registers, temporaries and tables.
 #include "native/loops/staged.h"
 
+#include "base/arithmetic.h"
 #include "base/format.h"
 #include "lang/print/printer.h"
 
@@ -15,7 +16,9 @@ void give_up(const Translator *self, const char *format, ...) {
 int new_buffer(Translator *self) { return self->blueprint->buffer_count++; }
 
 Table new_table(Translator *self, ValueLayout *layout) {
-    Table table = {.layout = layout, .first_buffer = self->blueprint->buffer_count};
+    Table table = {.layout = layout,
+                   .first_buffer = self->blueprint->buffer_count,
+                   .first_box = self->blueprint->box_count};
     layout_leaves(layout, &table.leaves);
     self->blueprint->buffer_count += (int)table.leaves.count;
     return table;
@@ -52,7 +55,7 @@ Wire scalar_wire(Translator *self, const Staged *value) {
 }
 
 const Staged *staged_constant(Translator *self, Value value) {
-    ValueLayout *layout = layout_of_value(value, true);
+    ValueLayout *layout = layout_of_value(value, DETAIL_CONSTANTS);
     if (layout->kind == LAYOUT_TENSOR && value.kind == VALUE_SCALAR)
         return staged_scalar(build_constant(self->builder, value.dtype, value.scalar));
     if (layout->kind == LAYOUT_TENSOR) {
@@ -65,10 +68,12 @@ const Staged *staged_constant(Translator *self, Value value) {
         constant->constant = value.tensor;
         return constant;
     }
-    if (layout->kind == LAYOUT_EMPTY_LIST)
+    if (layout->kind == LAYOUT_LIST)
         return NEW_WITH(Staged, .kind = STAGED_ITEMS);
-    if (!layout_is_plain(layout))
-        return NEW_WITH(Staged, .kind = STAGED_OPAQUE);
+    if (!layout_is_plain(layout)) {
+        PUSH(self->blueprint->constant_boxes, (ConstantBox){self->blueprint->box_count, value});
+        return new_box(self);
+    }
     Staged *compound = NEW_WITH(Staged, .kind = STAGED_COMPOUND, .tag = layout->tag);
     EACH(i, layout->fields)
         PUSH(compound->fields, staged_constant(self, value_fields(value)[i]));
@@ -131,12 +136,42 @@ Staged *part_at(Translator *self, const Staged *whole, Wire offset, int rank,
     return (Staged *)read_tensor(self, part);
 }
 
+Staged *tensor_at(int buffer, Wire offset, DType dtype, int rank, const int64_t *shape) {
+    return staged_tensor((Tensor){dtype, rank, shape_count(dtype, rank, shape),
+                                  .shape = duplicate(shape, rank * sizeof(int64_t))},
+                         buffer, offset);
+}
+
+const Staged *with_lengths(Staged *tensor, const Wire *lengths) {
+    for (int axis = 0; axis < tensor->tensor.rank && !tensor->lengths; axis++) {
+        if (lengths[axis]) {
+            tensor->kind = STAGED_BOUNDED;
+            tensor->lengths = duplicate(lengths, tensor->tensor.rank * sizeof *lengths);
+        }
+    }
+    return tensor;
+}
+
+int64_t bound_of_rows(int64_t rows, int rank, const int64_t *shape) {
+    int64_t row = larger(1, shape_count(DTYPE_BOOL, rank - 1, shape + 1));
+    return larger(2, smaller(rows, BOUNDED_ELEMENTS / row));
+}
+
+void require_within_bounds(Translator *self, const Staged *tensor) {
+    if (varying_size(tensor, 0))
+        build_require(self->builder,
+                      build_primitive(self->builder, SCALAR_LESS_EQUAL, tensor->lengths[0],
+                                      build_index(self->builder, tensor->tensor.shape[0])));
+}
+
 void fix_sizes(const Staged *tensor, int axis) {
     if (tensor->outer)
         tensor->outer->free_axes &= (1U << (tensor->first_axis + axis)) - 1;
 }
 
 Wire size_wire(Translator *self, const Staged *tensor, int axis) {
+    if (varying_size(tensor, axis))
+        return tensor->lengths[axis];
     if (!tensor->outer || !(tensor->outer->free_axes >> (tensor->first_axis + axis) & 1))
         return build_index(self->builder, tensor->tensor.shape[axis]);
     OuterSize size = {0, tensor->buffer, tensor->first_axis + axis};
@@ -155,9 +190,8 @@ const char *variable_name(const Variable *variable) {
 }
 
 void require_leaf(Translator *self, const Staged *value) {
-    if (value->kind == STAGED_SEQUENCE)
-        give_up(self, "it reads %s, whose shape changes between iterations",
-                variable_name(self->region->expr->loop.variables.items[value->variable]));
+    if (value->lengths)
+        give_up(self, "this has no lowering for a size that changes between iterations");
     if (!is_leaf(value))
         give_up(self, "this operand has no lowering");
 }
@@ -207,8 +241,8 @@ static unsigned unknown_axes(const Type *type, int rank) {
 static const StagedKind KINDS[] = {[LAYOUT_TENSOR] = STAGED_TENSOR,
                                    [LAYOUT_COMPOUND] = STAGED_COMPOUND,
                                    [LAYOUT_VARIANT] = STAGED_VARIANT,
-                                   [LAYOUT_EMPTY_LIST] = STAGED_ITEMS,
-                                   [LAYOUT_ANY] = STAGED_OPAQUE};
+                                   [LAYOUT_LIST] = STAGED_ITEMS,
+                                   [LAYOUT_ANY] = STAGED_BOXED};
 
 const Staged *staged_model(Translator *self, ValueLayout *layout) {
     if (layout->kind == LAYOUT_TENSOR && !layout->tensor.rank)
@@ -244,6 +278,8 @@ static const Staged *stage_layout(Translator *self, ValueLayout *layout, const T
                : reading->reads_scalars ? read_tensor(self, leaf)
                                         : leaf;
     }
+    if (layout->kind == LAYOUT_ANY)
+        return new_box(self);
     Staged *value = NEW_WITH(Staged, .kind = KINDS[layout->kind], .tag = layout->tag);
     EACH(i, layout->fields)
         PUSH(value->fields,

@@ -17,12 +17,27 @@ typedef enum StagedKind {
     STAGED_SEQUENCE,  // one of the loop's variables that is a list or grows, after some of its
                       // iterations
     STAGED_COLLECTED, // a list that an inner loop builds
-    STAGED_OPAQUE,
+    // A tensor some of whose sizes only the run knows. Its shape has *bounds* for those, and gives
+    // its strides. Its first size may pass the bound, until `require_within_bounds`.
+    STAGED_BOUNDED,
+    STAGED_REFERENCE, // a HeldReference
+    STAGED_BOXED,     // any value, which only the runtime sees: native/loops/calls.c
 } StagedKind;
 
 // A tensor up to this size lives in a local buffer, and so in registers if its indices are
 // constants.
 enum { LOCAL_TENSOR_BYTES = 256 };
+
+// The most that the first axis of a bounded tensor makes room for. Work on a larger one takes so
+// long that the VM adds little to it.
+enum { BOUNDED_ELEMENTS = 1 << 17 };
+
+// Times in nanoseconds: what the VM spends beyond the arithmetic, which is what native code saves.
+enum {
+    COST_OF_SCALAR_STEP = 4,
+    COST_OF_STEP = 80, // that allocates
+    COST_OF_INNER_LOOP = 1000,
+};
 
 // The items of a STAGED_COLLECTED.
 typedef struct Collection {
@@ -38,7 +53,8 @@ typedef struct Staged {
     // has used. In a *home*, where a value is assigned again and again, the first and last are
     // accumulators.
     Wire wire;
-    int buffer;
+    int buffer, box;
+    const Wire *lengths; // of a bounded tensor: for each axis, an int64, or NULL if it is known
     // Of a tensor from outside the region, or a row of one: its sizes are run-time numbers for as
     // long as they are among `outer->free_axes`. Its first axis is `first_axis` there.
     ValueLayout *outer;
@@ -47,7 +63,7 @@ typedef struct Staged {
     bool is_view;           // it is a part of a larger tensor
     const DataTag *tag;
     VECTOR(const struct Staged *) fields;
-    size_t variable;   // of a sequence
+    size_t variable;   // of a sequence or a reference: its number
     int edition;       // of a sequence: the edit that made it
     Wire lowest_write; // of a stack: an accumulator, for the lowest row written since then
     Collection *collection;
@@ -88,6 +104,13 @@ typedef struct Strip {
     Wire end, head;
 } Strip;
 
+// The slower ways to translate something.
+typedef enum Fallback {
+    FALLBACK_NONE,
+    FALLBACK_SPLIT, // a fused call, as its operators one by one
+    FALLBACK_BOX,   // a step, the value of a branch, a loop variable, or all references
+} Fallback;
+
 // What earlier attempts at a translation have found out.
 typedef struct Decisions {
     bool *is_growing;     // for each of the loop's variables
@@ -96,6 +119,9 @@ typedef struct Decisions {
     Map rolled;           // the inner loops that cannot be unrolled
     Map side_exits;       // the arms that are left to the VM
     Error *obstacle;      // what stopped the last of those
+    Map fallbacks;        // by culprit
+    Detail detail;        // of the variables from outside
+    bool may_box;
 } Decisions;
 
 typedef struct Translator {
@@ -128,10 +154,29 @@ typedef struct Translator {
     Wire abandon;                          // the label that leaves the iteration to the VM
     bool has_iteration;                    // some path continues the region's loop
     bool needs_other_values, needs_restart;
+    const void *culprit; // what gets a Fallback if the translation gives up now, or NULL
+    bool may_split;      // whether that is a fused call of bounded tensors
+    bool is_splitting;
+    int64_t saving; // an estimate in nanoseconds, for an iteration of the innermost loop
 } Translator;
 
 // Gives up on the region, at the step at hand.
 _Noreturn void give_up(const Translator *self, const char *format, ...) PRINTF_LIKE(2);
+
+// region.c
+
+Fallback fallback_of(const Translator *self, const void *culprit);
+
+// The culprit that must be in a box for this list or reference to be in one; or NULL.
+const void *origin_of(const Translator *self, const Staged *value);
+
+// translate.c
+
+// These start once the region's variables have their homes.
+void translate_loop(Translator *self);
+void translate_function(Translator *self);
+
+int64_t step_cost(const Expr *step);
 
 // staged.c
 
@@ -164,6 +209,19 @@ const Staged *read_tensor(Translator *self, const Staged *tensor);
 
 // The elements of `whole` that lie side by side from `offset` in its buffer on.
 Staged *part_at(Translator *self, const Staged *whole, Wire offset, int rank, const int64_t *shape);
+
+Staged *tensor_at(int buffer, Wire offset, DType dtype, int rank, const int64_t *shape);
+
+// Makes the tensor a bounded one, unless all the lengths are NULL.
+const Staged *with_lengths(Staged *tensor, const Wire *lengths);
+
+static inline Wire varying_size(const Staged *tensor, int axis) {
+    return tensor->lengths ? tensor->lengths[axis] : NULL;
+}
+
+// A bound for the first axis of that shape, if it has at most `rows`.
+int64_t bound_of_rows(int64_t rows, int rank, const int64_t *shape);
+void require_within_bounds(Translator *self, const Staged *tensor);
 
 // Makes the kernel depend on the tensor's sizes from that axis on.
 void fix_sizes(const Staged *tensor, int axis);
@@ -233,7 +291,10 @@ const Staged *copied(Translator *self, const Staged *value);
 const Staged *new_home(Translator *self, const Staged *value, bool shares_memory);
 const Staged *read_home(Translator *self, const Staged *home);
 
-// Assigns all at once. `names` says what each is in a message, and may be NULL.
+// The value, in memory of its own.
+const Staged *snapshot(Translator *self, const Staged *value);
+
+// Assigns all at once. `names` are their variables, or NULL.
 void assign_homes(Translator *self, Stageds homes, Stageds values, const Variable *const *names);
 void assign_home(Translator *self, const Staged *home, const Staged *value);
 
@@ -291,11 +352,31 @@ bool add_wire(Sum *sum, Wire wire, uint64_t factor, int depth);
 // gives up, saying `what` it is, or has the translation start again with more built in.
 int64_t known_integer(Translator *self, Wire integer, const char *what);
 
-// places.c, calls.c
+// Whether that would succeed, perhaps after starting again.
+bool can_be_known(const Translator *self, Wire integer);
+
+// places.c
 
 // NULL unless the step reads or writes by subscripts (ops/operator.h).
 const Staged *translate_subscripts(Translator *self, const Expr *step, Stageds operands);
+
+// calls.c
+
 const Staged *translate_by_runtime(Translator *self, const Expr *step, Stageds operands);
+
+const Staged *new_box(Translator *self);
+
+// Whether one of them is a box, or a tuple or data with one.
+bool holds_box(Stageds values);
+
+// These give up, the first for that reason, unless the translation may use boxes. A closure's
+// operands are what it captures, and a global callee is none.
+const Staged *translate_boxed(Translator *self, const Expr *step, Stageds operands,
+                              const char *reason);
+void move_to_boxes(Translator *self, Stageds boxes, Stageds values);
+
+// Whether the top of the pattern matches, and then the fields.
+Stageds open_box(Translator *self, const Staged *box, const Pattern *pattern);
 
 // What a shape rule may know of the operands.
 const Tensor **operand_headers(Translator *self, Stageds operands);
@@ -323,6 +404,9 @@ const Staged *new_version(Translator *self, Staged *list);
 void require_intact(Translator *self, const Staged *list);
 
 const Staged *new_sequence(Translator *self, size_t variable);
+
+// The value, but with a tensor that grows as a bounded one, also in a tuple.
+const Staged *readable(Translator *self, const Staged *value);
 
 // The value as one that can be assigned to the home: where that holds a sequence, a list of known
 // items replaces all of the sequence's.

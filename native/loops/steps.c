@@ -14,8 +14,45 @@ enum { INSTRUCTION_LIMIT = 60000 };
 
 enum { LOCAL_SCRATCH_BYTES = 4 * LOCAL_TENSOR_BYTES };
 
+// The symbols of one fused call, each with its bound. They start at 1.
+typedef struct Symbols {
+    VECTOR(Wire) lengths;
+    VECTOR(int64_t) bounds;
+} Symbols;
+
+static const Tensor *symbolic_header(Symbols *symbols, const Staged *bounded) {
+    Tensor *header = duplicate(&bounded->tensor, sizeof *header);
+    int64_t *shape = duplicate(header->shape, header->rank * sizeof *shape);
+    for (int axis = 0; axis < header->rank; axis++) {
+        size_t symbol = 1;
+        if (!bounded->lengths[axis])
+            continue;
+        while (symbol < symbols->lengths.count &&
+               (symbols->lengths.items[symbol] != bounded->lengths[axis] ||
+                symbols->bounds.items[symbol] != shape[axis]))
+            symbol++;
+        if (symbol == symbols->lengths.count) {
+            PUSH(symbols->lengths, bounded->lengths[axis]);
+            PUSH(symbols->bounds, shape[axis]);
+        }
+        shape[axis] = size_symbol((int64_t)symbol);
+    }
+    header->shape = shape;
+    return header;
+}
+
+static const Staged *new_result(Translator *self, const Symbols *symbols, const Node *node) {
+    int64_t bounds[NODE_RANK_LIMIT];
+    Wire lengths[NODE_RANK_LIMIT];
+    for (int axis = 0; axis < node->rank; axis++) {
+        bounds[axis] = node_bound(node, axis);
+        lengths[axis] = symbols->lengths.items[size_terms(node->shape[axis]).symbol];
+    }
+    return with_lengths(new_temporary(self, node->dtype, node->rank, bounds), lengths);
+}
+
 // `places` has, for each of the kernel's buffers, the tensor that it stands for.
-static void splice(Translator *self, Kernel kernel, Stageds places) {
+static void splice(Translator *self, Kernel kernel, Stageds places, const Symbols *symbols) {
     Wire *copies = NEW_ARRAY(Wire, kernel.instructions.count);
     EACH(i, kernel.instructions) {
         Instruction copy = *kernel.instructions.items[i];
@@ -31,6 +68,7 @@ static void splice(Translator *self, Kernel kernel, Stageds places) {
         bool is_call_number =
             copy.code == CODE_PARAMETER && copy.immediate == PARAMETER_CALL_NUMBER;
         copies[i] = is_call_number && self->iterations ? build_read(self->builder, self->iterations)
+                    : copy.code == CODE_NUMBER         ? symbols->lengths.items[copy.immediate]
                                                        : build(self->builder, copy);
     }
     if (self->builder->kernel.instructions.count > INSTRUCTION_LIMIT)
@@ -45,10 +83,17 @@ static const Staged *whole_buffer(Translator *self, int buffer) {
 const Staged *translate_fused(Translator *self, const Function *function, Stageds arguments) {
     Stageds places = {0};
     const Tensor **tensors = NEW_ARRAY(const Tensor *, arguments.count);
+    Symbols symbols = {0};
+    PUSH(symbols.lengths, NULL);
+    PUSH(symbols.bounds, 0);
     EACH(i, arguments) {
-        PUSH(places, in_memory(self, arguments.items[i]));
-        tensors[i] = &LAST(places)->tensor;
+        const Staged *argument = arguments.items[i];
+        require_within_bounds(self, argument);
+        PUSH(places, argument->lengths ? argument : in_memory(self, argument));
+        tensors[i] =
+            argument->lengths ? symbolic_header(&symbols, argument) : &LAST(places)->tensor;
     }
+    self->jit->graph.bounds = symbols.bounds.items;
     const Plan *plan = &self->jit->plan;
     Node *const *nodes =
         lower_function(lowering_new(function), tensors, &self->jit->graph, &self->jit->plan);
@@ -62,7 +107,7 @@ const Staged *translate_fused(Translator *self, const Function *function, Staged
         const Staged *spare = spare_half(self, function, i);
         PUSH(results->fields, spare && tensor_alike(&spare->tensor, &header)
                                   ? spare
-                                  : new_temporary(self, header.dtype, header.rank, header.shape));
+                                  : new_result(self, &symbols, nodes[i]));
         PUSH(places, LAST(results->fields));
     }
     Tensor bytes = {DTYPE_UINT8, .count = plan->scratch_bytes};
@@ -79,7 +124,7 @@ const Staged *translate_fused(Translator *self, const Function *function, Staged
              (PackedBuffer){LAST(places)->buffer, places.items[packing.argument]->buffer,
                             packing.layout});
     }
-    splice(self, generate_inline_kernel(plan, &self->jit->graph.target), places);
+    splice(self, generate_inline_kernel(plan, &self->jit->graph.target), places, &symbols);
     EACH(i, results->fields)
         results->fields.items[i] = read_tensor(self, results->fields.items[i]);
     return results;
@@ -201,12 +246,40 @@ static bool has_lowering(const Expr *step, Stageds operands) {
     return operator_has_lowering(&known);
 }
 
+// `shape_of` or `ndarray_size` of a bounded tensor.
+static const Staged *measure(Translator *self, const Expr *step, const Staged *tensor) {
+    Builder *builder = self->builder;
+    DType dtype = step->type->tensor.dtype;
+    int64_t rank = tensor->tensor.rank;
+    if (dtype != DTYPE_INT32 && dtype != DTYPE_INT64)
+        require_leaf(self, tensor);
+    const Staged *sizes = new_temporary(self, dtype, 1, &rank);
+    Wire product = build_index(builder, 1), one = product;
+    for (int axis = 0; axis < rank; axis++) {
+        Wire size = size_wire(self, tensor, axis);
+        product = build_multiply(builder, product, size);
+        build_store(builder, build_cast(builder, size, dtype), 1, sizes->buffer,
+                    build_offset(builder, sizes->wire, axis), one);
+        if (dtype == DTYPE_INT32)
+            build_require(builder, build_primitive(builder, SCALAR_LESS_EQUAL,
+                                                   step->type->tensor.rank ? size : product,
+                                                   build_index(builder, INT32_MAX)));
+    }
+    return step->type->tensor.rank ? sizes : staged_scalar(build_cast(builder, product, dtype));
+}
+
 const Staged *translate_operator(Translator *self, const Expr *step, Stageds operands) {
+    if (holds_box(operands))
+        return translate_boxed(self, step, operands, "this operand has no lowering");
     const Staged *result = translate_sequence_operator(self, step, operands);
     if (!result)
         result = translate_local_list(self, step, operands);
     if (result)
         return result;
+    EACH(i, operands)
+        operands.items[i] = readable(self, operands.items[i]);
+    if (has_trait(step, TRAIT_MEASURE) && operands.items[0]->lengths)
+        return measure(self, step, operands.items[0]);
     if (are_scalars(operands) && has_trait(step, TRAIT_ELEMENTWISE) && operator_has_lowering(step))
         return translate_scalars(self, step, operands);
     if (are_scalars(operands) && is_operator(step, "assert")) {

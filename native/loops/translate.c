@@ -1,15 +1,14 @@
 // Translates a region's control flow, by running it on staged values.
 #include "native/loops/staged.h"
 
+#include "lang/free.h"
 #include "passes/batch/counted.h"
 #include "passes/tree/normalise.h"
+#include "passes/tree/recursion.h"
 #include "passes/tree/tails.h"
 
 // An inner loop whose tests are all decided by constants is unrolled, within these limits.
 enum { UNROLLED_ITERATIONS = 16, UNROLLED_INSTRUCTIONS = 12000 };
-
-// Each costs another translation.
-enum { SIDE_EXIT_LIMIT = 12 };
 
 // The loop, or the function, whose next iteration a tail may start.
 typedef struct Cycle {
@@ -57,10 +56,25 @@ static Stageds translate_operands(Translator *self, const Expr *expr, size_t fir
     return operands;
 }
 
+// `name` is the variable by which it may call itself, or NULL.
+static const Staged *translate_closure(Translator *self, const Expr *function,
+                                       const Variable *name) {
+    Variables free = free_variables(function);
+    Stageds captured = {0};
+    EACH(i, free)
+        if (free.items[i] != name)
+            PUSH(captured, translate(self, expr_variable(free.items[i], function->location)));
+    self->location = function->location;
+    return translate_boxed(self, function, captured, "it makes a closure");
+}
+
 static void translate_bindings(Translator *self, const Expr *block) {
     EACH(i, block->block.bindings) {
         Binding binding = block->block.bindings.items[i];
-        bind(self, binding.variable, translate(self, binding.value));
+        bind(self, binding.variable,
+             binding.value->kind == EXPR_FUNCTION
+                 ? translate_closure(self, binding.value, binding.variable)
+                 : translate(self, binding.value));
     }
 }
 
@@ -131,18 +145,23 @@ static void save_variables(Translator *self, const Cycle *loop) {
 }
 
 static void assign_variables(Translator *self, const Cycle *cycle, Stageds values) {
+    VECTOR(const DoubleBuffer *) swapped = {0};
     EACH(i, values) {
         const DoubleBuffer *buffer = cycle->doubles ? cycle->doubles[i] : NULL;
-        bool swaps = buffer && values.items[i] == buffer->spare;
-        if (swaps)
-            build_write(self->builder, buffer->offset, buffer->spare_offset);
-        values.items[i] = swaps ? cycle->homes.items[i]
-                                : adapted_to(self, cycle->homes.items[i], values.items[i]);
+        if (buffer && values.items[i] == buffer->spare) {
+            PUSH(swapped, buffer);
+            values.items[i] = cycle->homes.items[i];
+        }
+        self->culprit = origin_of(self, cycle->homes.items[i]);
+        values.items[i] = adapted_to(self, cycle->homes.items[i], values.items[i]);
     }
+    self->culprit = NULL;
     if (cycle->iterations)
         commit_iteration(self, cycle, values);
     else
         assign_homes(self, cycle->homes, values, (const Variable *const *)cycle->variables.items);
+    EACH(i, swapped)
+        build_write(self->builder, swapped.items[i]->offset, swapped.items[i]->spare_offset);
 }
 
 static void next_iteration(Translator *self, const Cycle *cycle, Stageds values) {
@@ -221,6 +240,9 @@ static void make_homes(Translator *self, Cycle *loop, Stageds firsts, Wire trips
     EACH(i, firsts) {
         const Staged *first = firsts.items[i];
         const Variable *variable = loop->variables.items[i];
+        if (holds_box((Stageds){&first, 1, 1}) || first->lengths) // its own kernel may do without
+            give_up(self, "an inner loop carries %s, which has no fixed layout",
+                    variable_name(variable));
         if (first->kind == STAGED_ITEMS && !first->fields.count)
             first = new_collection(self, trips);
         if (first->tag && variable->type->kind == TYPE_DATA)
@@ -248,6 +270,7 @@ static void translate_inner_loop(Translator *self, const Expr *expr, Destination
     }
     Strip *outer_strip = self->strip;
     size_t outer_start = self->loop_start;
+    int64_t outer_saving = self->saving;
     CountedLoop counted;
     Wire trips = NULL;
     self->strip = NULL;
@@ -261,6 +284,7 @@ static void translate_inner_loop(Translator *self, const Expr *expr, Destination
                                    build_like(builder, first, counted.is_inclusive));
     }
     make_homes(self, &loop, firsts, trips);
+    self->saving = 0;
     self->nesting++;
     assign_variables(self, &loop, firsts);
     begin_iteration(self, &loop);
@@ -268,6 +292,9 @@ static void translate_inner_loop(Translator *self, const Expr *expr, Destination
         translate_counted(self, &counted, destination);
     else
         translate_to(self, expr->loop.body, destination);
+    if (self->saving < 0)
+        give_up(self, "the VM is faster at this inner loop");
+    self->saving += outer_saving + COST_OF_INNER_LOOP;
     self->nesting--;
     self->double_buffers.count = loop.outer_doubles;
     self->loop_start = outer_start;
@@ -314,6 +341,7 @@ static void translate_match(Translator *self, const Expr *match, Destination des
         Wire otherwise = NULL;
         self->location = match->location;
         bool may_match = match_pattern(self, arm.pattern, subject, &otherwise);
+        self->culprit = NULL;
         is_decided &= !otherwise;
         if (may_match && is_decided)
             translate_to(self, arm.body, destination);
@@ -401,7 +429,7 @@ static const Staged *common_home(Translator *self, Stageds values) {
         if (value->kind == STAGED_VARIANT || value->tag != model->tag)
             return variant_home(self, values);
     }
-    if (is_same && is_leaf(model))
+    if (is_same && (is_leaf(model) || model->kind == STAGED_BOXED))
         return model;
     if (!is_compound && !(is_same && model->kind == STAGED_ITEMS))
         return new_home(self, model, false);
@@ -428,7 +456,8 @@ static const Staged *translate_joined(Translator *self, const Expr *expr, const 
     EACH(i, exits)
         PUSH(values, exits.items[i].value);
     build_place(builder, homes); // it runs first, but only now is it known what they are
-    const Staged *home = common_home(self, values);
+    self->culprit = expr;
+    const Staged *home = fallback_of(self, expr) ? new_box(self) : common_home(self, values);
     build_jump(builder, start);
     const int *editions = saved_editions(self);
     self->nesting++;
@@ -439,6 +468,7 @@ static const Staged *translate_joined(Translator *self, const Expr *expr, const 
         build_jump(builder, end);
     }
     self->nesting--;
+    self->culprit = NULL;
     if (exits.count > 1)
         restore_editions(self, editions, self->editions.count);
     build_place(builder, end);
@@ -462,11 +492,15 @@ static const Staged *translate_recursive_call(Translator *self, Stageds argument
     return read_row(self, &LAST(self->blueprint->carried).table, zero);
 }
 
+static bool is_being_inlined(const Translator *self, const Expr *function) {
+    EACH(i, self->callees)
+        if (self->callees.items[i] == function)
+            return true;
+    return false;
+}
+
 // Translates the function's body in place of the call.
 static const Staged *translate_inline(Translator *self, const Expr *callee, Stageds arguments) {
-    EACH(i, self->callees)
-        if (self->callees.items[i] == callee)
-            give_up(self, "it calls a function that calls itself");
     PUSH(self->callees, (Expr *)callee);
     EACH(i, callee->function.parameters)
         bind(self, callee->function.parameters.items[i], arguments.items[i]);
@@ -475,106 +509,142 @@ static const Staged *translate_inline(Translator *self, const Expr *callee, Stag
     return result;
 }
 
-static const Staged *translate_call(Translator *self, const Expr *call) {
+static const Staged *translate_group(Translator *self, const Expr *call, Stageds arguments) {
     const Expr *callee = call->operands.items[0];
-    Stageds arguments = translate_operands(self, call, 1);
-    if (calls_itself(self, call))
-        return translate_recursive_call(self, arguments);
-    if (callee->kind == EXPR_GLOBAL)
-        return translate_inline(self, callee->global.definition->function, arguments);
-    if (!is_fused_call(call))
-        give_up(self, "it calls a function that only the run knows");
     const char *backend = callee->function.backend;
-    if (!backend)
+    if (holds_box(arguments))
+        return translate_boxed(self, call, arguments, "this operand has no lowering");
+    if (backend && accelerator_find(self->jit->accelerators, backend))
+        return translate_boxed(self, call, arguments,
+                               string_format("the VM hands this to the backend %s", backend));
+    EACH(i, arguments) {
+        arguments.items[i] = readable(self, arguments.items[i]);
+        self->may_split |= !self->is_splitting && arguments.items[i]->lengths;
+    }
+    if (backend)
+        return translate_inline(self, callee, arguments);
+    if (fallback_of(self, call) != FALLBACK_SPLIT)
         return translate_fused(self, &callee->function, arguments);
-    if (accelerator_find(self->jit->accelerators, backend))
-        give_up(self, "the VM hands this to the backend %s", backend);
-    return translate_inline(self, callee, arguments);
+    self->is_splitting = true;
+    const Staged *result = translate_inline(self, callee, arguments);
+    self->is_splitting = false;
+    return result;
 }
 
-static const Staged *translate_compound(Translator *self, const Expr *expr) {
-    Stageds fields = translate_operands(self, expr, 0);
+static const Staged *translate_call(Translator *self, const Expr *call, Stageds operands) {
+    const Expr *callee = call->operands.items[0];
+    if (is_fused_call(call))
+        return translate_group(self, call, operands);
+    if (calls_itself(self, call))
+        return translate_recursive_call(self, operands);
+    if (callee->kind != EXPR_GLOBAL)
+        return translate_boxed(self, call, operands, "it calls a function that only the run knows");
+    const Expr *function = callee->global.definition->function;
+    if (recursion_of(&function->function, callee->global.definition).calls.count ||
+        is_being_inlined(self, function))
+        return translate_boxed(self, call, operands, "it calls a function that calls itself");
+    self->culprit = NULL;
+    return translate_inline(self, function, operands);
+}
+
+static const Staged *translate_compound(Translator *self, const Expr *expr, Stageds fields) {
     const Constructor *constructor = expr->kind == EXPR_CONSTRUCT ? expr->constructor : NULL;
-    if (constructor && constructor->owner->is_list)
-        return fields.count ? translate_cons(self, fields.items[0], fields.items[1])
-                            : NEW_WITH(Staged, .kind = STAGED_ITEMS);
-    return NEW_WITH(Staged, .kind = STAGED_COMPOUND, .tag = constructor ? &constructor->tag : NULL,
-                    .fields = {fields.items, fields.count, fields.count});
+    if (!constructor || !constructor->owner->is_list)
+        return NEW_WITH(Staged, .kind = STAGED_COMPOUND,
+                        .tag = constructor ? &constructor->tag : NULL,
+                        .fields = {fields.items, fields.count, fields.count});
+    if (!fields.count)
+        return NEW_WITH(Staged, .kind = STAGED_ITEMS);
+    if (fields.items[1]->kind == STAGED_BOXED)
+        return translate_boxed(self, expr, fields,
+                               "it adds to a list that is not one of the loop's variables");
+    return translate_cons(self, fields.items[0], fields.items[1]);
+}
+
+static const Staged *translate_reference(Translator *self, const Expr *step, Stageds operands) {
+    if (step->kind == EXPR_REF_NEW || operands.items[0]->kind != STAGED_REFERENCE)
+        return translate_boxed(self, step, operands, "it uses a reference");
+    const Table *table = &self->blueprint->references.items[operands.items[0]->variable].table;
+    Wire zero = build_index(self->builder, 0);
+    if (step->kind == EXPR_REF_READ)
+        return snapshot(self, read_row(self, table, zero));
+    assign_home(self, row_home(self, table, zero), operands.items[1]);
+    return NEW_WITH(Staged, .kind = STAGED_COMPOUND);
+}
+
+static const Staged *translate_step(Translator *self, const Expr *step, Stageds operands) {
+    const Staged *first = operands.count ? operands.items[0] : NULL;
+    if (fallback_of(self, step) == FALLBACK_BOX)
+        return translate_boxed(self, step, operands, "");
+    switch (step->kind) {
+    case EXPR_CALL: return translate_call(self, step, operands);
+    case EXPR_OPERATOR: return translate_operator(self, step, operands);
+    case EXPR_CONSTRUCT:
+    case EXPR_TUPLE: return translate_compound(self, step, operands);
+    case EXPR_FIELD:
+        if (first && first->kind == STAGED_COMPOUND)
+            return first->fields.items[step->field];
+        return translate_boxed(self, step, operands, "this tuple holds more than tensors");
+    case EXPR_CHECK:
+        if (holds_box(operands))
+            return translate_boxed(self, step, operands, "this value holds more than tensors");
+        translate_check(self, step, first);
+        return first;
+    default: return translate_reference(self, step, operands);
+    }
+}
+
+int64_t step_cost(const Expr *step) {
+    bool allocates = step->kind == EXPR_CALL || step->kind == EXPR_CONSTRUCT ||
+                     (step->kind == EXPR_OPERATOR && !type_is_scalar(step->type));
+    return step->kind == EXPR_LOOP ? COST_OF_INNER_LOOP
+           : allocates             ? COST_OF_STEP
+                                   : COST_OF_SCALAR_STEP;
+}
+
+// A step is the culprit of its own failure, unless it is a part of a fused call.
+static const Staged *translate_as_culprit(Translator *self, const Expr *step) {
+    const Expr *callee = step->kind == EXPR_CALL ? step->operands.items[0] : NULL;
+    bool has_known_callee =
+        callee && (callee->kind == EXPR_GLOBAL || is_fused_call(step) || calls_itself(self, step));
+    Stageds operands = translate_operands(self, step, has_known_callee);
+    if (self->is_splitting)
+        return translate_step(self, step, operands);
+    self->saving += step->kind == EXPR_FIELD ? 0 : step_cost(step);
+    self->culprit = step;
+    const Staged *value = translate_step(self, step, operands);
+    self->culprit = NULL;
+    self->may_split = false;
+    return value;
 }
 
 static const Staged *translate(Translator *self, const Expr *expr) {
-    const Staged *value = NULL;
     self->location = expr->location;
     switch (expr->kind) {
     case EXPR_CONSTANT: return staged_constant(self, expr->constant);
     case EXPR_VARIABLE:
-        value = map_get_address(&self->staged, expr->variable);
-        return value ? value : NEW_WITH(Staged, .kind = STAGED_OPAQUE);
-    case EXPR_GLOBAL: return NEW_WITH(Staged, .kind = STAGED_OPAQUE);
-    case EXPR_CALL: return translate_call(self, expr);
-    case EXPR_OPERATOR: return translate_operator(self, expr, translate_operands(self, expr, 0));
-    case EXPR_CONSTRUCT:
-    case EXPR_TUPLE: return translate_compound(self, expr);
-    case EXPR_FIELD:
-        value = translate_operands(self, expr, 0).items[0];
-        if (value->kind != STAGED_COMPOUND)
-            give_up(self, "this tuple holds more than tensors");
-        return value->fields.items[expr->field];
-    case EXPR_CHECK:
-        value = translate_operands(self, expr, 0).items[0];
-        translate_check(self, expr, value);
-        return value;
+        if (!map_get_address(&self->staged, expr->variable))
+            give_up(self, "it uses a function as a value");
+        return map_get_address(&self->staged, expr->variable);
+    case EXPR_GLOBAL: return translate_boxed(self, expr, (Stageds){0}, "it makes a closure");
+    case EXPR_FUNCTION: return translate_closure(self, expr, NULL);
     case EXPR_BLOCK: translate_bindings(self, expr); return translate(self, expr->block.result);
     case EXPR_MATCH:
     case EXPR_IF:
     case EXPR_LOOP: return translate_joined(self, expr, NULL);
-    case EXPR_FUNCTION: give_up(self, "it makes a closure");
+    case EXPR_CALL:
+    case EXPR_OPERATOR:
+    case EXPR_CONSTRUCT:
+    case EXPR_TUPLE:
+    case EXPR_FIELD:
+    case EXPR_CHECK:
     case EXPR_REF_NEW:
     case EXPR_REF_READ:
-    case EXPR_REF_WRITE: give_up(self, "it uses a reference");
+    case EXPR_REF_WRITE: return translate_as_culprit(self, expr);
     case EXPR_NAME:
     case EXPR_CONTINUE: break;
     }
     UNREACHABLE();
-}
-
-// Small tensors move to local buffers. The others stay in the table.
-static const Staged *state_home(Translator *self, const Staged *value) {
-    if (is_leaf(value))
-        return new_home(self, value,
-                        (value->outer && value->outer->free_axes) ||
-                            tensor_bytes(&value->tensor) > LOCAL_TENSOR_BYTES);
-    Staged *home = NEW_WITH(Staged, .kind = value->kind, .tag = value->tag);
-    EACH(i, value->fields)
-        PUSH(home->fields, state_home(self, value->fields.items[i]));
-    return home;
-}
-
-// Adds one of the region's variables, or a recursion's result, and returns its home.
-static const Staged *carry(Translator *self, const Variable *variable, ValueLayout *layout,
-                           bool is_sequence) {
-    size_t index = self->blueprint->carried.count;
-    bool is_state = !is_sequence && layout_is_plain(layout);
-    bool is_owned = is_state && variable && variable->is_owned && layout->tensor.rank;
-    layout->free_axes = is_sequence;
-    PUSH(self->editions, 0);
-    PUSH(self->blueprint->carried,
-         (Carried){.role = is_state ? ROLE_STATE : ROLE_KEPT,
-                   .is_owned = is_owned,
-                   .layout = is_state || layout->kind == LAYOUT_TENSOR
-                                 ? layout
-                                 : NEW_WITH(ValueLayout, .kind = LAYOUT_ANY)});
-    if (!is_state && !is_sequence)
-        return NEW_WITH(Staged, .kind = STAGED_OPAQUE);
-    Table *table = &LAST(self->blueprint->carried).table;
-    if (is_state)
-        *table = new_table(self, layout);
-    const Staged *first = is_sequence ? new_sequence(self, index)
-                          : is_owned  ? read_outer(self, table, variable->type)
-                                      : read_row(self, table, build_index(self->builder, 0));
-    const Staged *home = is_sequence ? new_home(self, first, true) : state_home(self, first);
-    assign_home(self, home, first);
-    return home;
 }
 
 static DoubleBuffer **double_buffers_of_state(Translator *self) {
@@ -592,16 +662,9 @@ static DoubleBuffer **double_buffers_of_state(Translator *self) {
     return doubles;
 }
 
-static void translate_loop(Translator *self) {
+void translate_loop(Translator *self) {
     const Expr *expr = self->region->expr;
     Builder *builder = self->builder;
-    EACH(i, expr->loop.variables) {
-        bool is_sequence = self->values[i].kind == VALUE_LIST || self->decisions->is_growing[i];
-        PUSH(self->homes, carry(self, expr->loop.variables.items[i],
-                                layout_widened(layout_of_value(self->values[i], false),
-                                               expr->loop.variables.items[i]->type),
-                                is_sequence));
-    }
     Cycle loop = {expr->loop.variables, self->homes, double_buffers_of_state(self),
                   .iterations = build_accumulator(builder, build_index(builder, 0), 1)};
     Destination destination = {.loop = &loop};
@@ -620,12 +683,8 @@ static void translate_loop(Translator *self) {
     save_variables(self, &loop);
 }
 
-static void translate_function(Translator *self) {
+void translate_function(Translator *self) {
     const Function *function = &self->region->expr->function;
-    EACH(i, function->parameters)
-        PUSH(self->homes,
-             carry(self, NULL, layout_of_type(function->parameters.items[i]->type), false));
-    carry(self, NULL, layout_of_type(function->result), false);
     Wire calls = load_integer(self, BUFFER_PROGRESS, offsetof(Progress, iterations));
     store_integer(self, BUFFER_PROGRESS, offsetof(Progress, iterations),
                   build_offset(self->builder, calls, 1));
@@ -644,68 +703,4 @@ static void translate_function(Translator *self) {
     build_require(self->builder, build_constant(self->builder, DTYPE_BOOL, (Element){0}));
     build_jump(self->builder, end);
     build_place(self->builder, end);
-}
-
-typedef struct Attempt {
-    Translator translator;
-    const Value *free;
-} Attempt;
-
-static void attempt_translation(void *context) {
-    Attempt *attempt = context;
-    Translator *self = &attempt->translator;
-    EACH(i, self->region->free) {
-        const Variable *variable = self->region->free.items[i];
-        Table table = new_table(self, layout_of_value(attempt->free[i], true));
-        const Value *leaves[LAYOUT_PART_LIMIT];
-        value_leaves(table.layout, &attempt->free[i], leaves);
-        EACH(k, table.leaves) {
-            table.leaves.items[k]->has_value =
-                self->decisions->is_specialised[self->outer_leaves.count];
-            table.leaves.items[k]->value =
-                table.leaves.items[k]->has_value ? leaves[k]->scalar : (Element){0};
-            PUSH(self->outer_leaves, table.leaves.items[k]);
-        }
-        PUSH(self->blueprint->free, table);
-        bind(self, variable, read_outer(self, &table, variable->type));
-    }
-    self->first_own_buffer = self->blueprint->buffer_count;
-    self->abandon = build_label(self->builder);
-    (self->region->self ? translate_function : translate_loop)(self);
-    self->blueprint->side_exit = self->decisions->obstacle;
-    self->blueprint->kernel = self->builder->kernel;
-    self->blueprint->instruction_count = self->builder->kernel.instructions.count;
-}
-
-Blueprint *translate_region(Jit *jit, const Region *region, const Value *variables,
-                            const Value *free) {
-    size_t count =
-        region->self ? region->expr->function.parameters.count : region->expr->loop.variables.count;
-    Decisions decisions = {NEW_ARRAY(bool, count), NEW_ARRAY(bool, count),
-                           .is_specialised =
-                               NEW_ARRAY(bool, region->free.count *LAYOUT_PART_LIMIT)};
-    for (;;) {
-        Attempt attempt = {{.jit = jit,
-                            .region = region,
-                            .values = variables,
-                            .blueprint = NEW_WITH(Blueprint, .buffer_count = FIXED_BUFFERS),
-                            .builder = NEW(Builder),
-                            .location = region->expr->location,
-                            .decisions = &decisions},
-                           free};
-        Error *error = protect(attempt_translation, &attempt);
-        if (!error)
-            return attempt.translator.blueprint;
-        if (attempt.translator.needs_other_values)
-            return NULL;
-        if (attempt.translator.needs_restart)
-            continue;
-        if (!error->location.source)
-            error->location = attempt.translator.location;
-        if (region->self || !attempt.translator.arm ||
-            decisions.side_exits.count == SIDE_EXIT_LIMIT)
-            raise_error(error);
-        map_set_address(&decisions.side_exits, attempt.translator.arm, error);
-        decisions.obstacle = error;
-    }
 }

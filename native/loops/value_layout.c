@@ -1,8 +1,9 @@
 #include "native/loops/value_layout.h"
 
 #include "kernel/node.h"
+#include "runtime/list.h"
 
-static ValueLayout *layout_within(Value value, bool keeps_constants, int *parts) {
+static ValueLayout *layout_within(Value value, Detail detail, int *parts) {
     if (++*parts > LAYOUT_PART_LIMIT)
         return NEW_WITH(ValueLayout, .kind = LAYOUT_ANY);
     if (value_is_tensor(value)) {
@@ -13,26 +14,28 @@ static ValueLayout *layout_within(Value value, bool keeps_constants, int *parts)
         // The shape is copied, so that a layout keeps no tensor's data alive.
         Tensor header = {tensor->dtype, tensor->rank, tensor->count,
                          duplicate(tensor->shape, tensor->rank * sizeof(int64_t)),
-                         .derived = keeps_constants && tensor->derived ? NEW(Derived) : NULL};
+                         .derived =
+                             detail != DETAIL_SHAPES && tensor->derived ? NEW(Derived) : NULL};
         return NEW_WITH(ValueLayout, .kind = LAYOUT_TENSOR, .tensor = header);
     }
-    if (value.kind == VALUE_LIST && !value.list)
-        return NEW_WITH(ValueLayout, .kind = LAYOUT_EMPTY_LIST);
-    if (value.kind != VALUE_TUPLE && value.kind != VALUE_DATA)
+    enum { SHORT_LIST = 16 };
+    bool is_list = value.kind == VALUE_LIST;
+    size_t count = value_part_count(value);
+    if (value.kind == VALUE_CLOSURE || value.kind == VALUE_REF ||
+        count > (!is_list                 ? LAYOUT_PART_LIMIT
+                 : detail == DETAIL_LISTS ? SHORT_LIST
+                                          : 0))
         return NEW_WITH(ValueLayout, .kind = LAYOUT_ANY);
-    ValueLayout *layout = NEW_WITH(ValueLayout, .kind = LAYOUT_COMPOUND,
+    ValueLayout *layout = NEW_WITH(ValueLayout, .kind = is_list ? LAYOUT_LIST : LAYOUT_COMPOUND,
                                    .tag = value.kind == VALUE_DATA ? value.data->tag : NULL);
-    size_t count = layout->tag ? layout->tag->field_count : value.tuple->count;
-    if (count > LAYOUT_PART_LIMIT)
-        return NEW_WITH(ValueLayout, .kind = LAYOUT_ANY);
-    const Value *fields = value_fields(value);
+    const Value *fields = count ? value_parts(value) : NULL;
     for (size_t i = 0; i < count; i++)
-        PUSH(layout->fields, layout_within(fields[i], keeps_constants, parts));
+        PUSH(layout->fields, layout_within(fields[i], detail, parts));
     return layout;
 }
 
-ValueLayout *layout_of_value(Value value, bool keeps_constants) {
-    return layout_within(value, keeps_constants, &(int){0});
+ValueLayout *layout_of_value(Value value, Detail detail) {
+    return layout_within(value, detail, &(int){0});
 }
 
 static ValueLayout *layout_of_type_within(const Type *type, int *parts) {

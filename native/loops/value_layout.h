@@ -5,7 +5,14 @@
 #include "lang/type.h"
 #include "runtime/table.h"
 
-ValueLayout *layout_of_value(Value value, bool keeps_constants);
+// How much of a value a layout tells, besides its constructors and shapes.
+typedef enum Detail {
+    DETAIL_SHAPES,
+    DETAIL_CONSTANTS, // also which tensors are constants
+    DETAIL_LISTS,     // and the items of short lists
+} Detail;
+
+ValueLayout *layout_of_value(Value value, Detail detail);
 
 // LAYOUT_ANY unless it is a scalar, or tuples of scalars.
 ValueLayout *layout_of_type(const Type *type);

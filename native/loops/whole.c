@@ -2,14 +2,12 @@
 #include "native/loops/whole.h"
 
 #include "native/loops/launch.h"
+#include "native/loops/staged.h"
 #include "native/shared_object/catalogue.h"
 #include "passes/tree/recursion.h"
 
-// Times in nanoseconds: what the VM spends beyond the arithmetic, which is what native code saves.
+// In nanoseconds, like `step_cost`.
 enum {
-    COST_OF_SCALAR_STEP = 4,
-    COST_OF_STEP = 80, // that allocates
-    COST_OF_INNER_LOOP = 1000,
     COST_OF_ENTRY = 300, // into native code
     COST_OF_COMPILING = 2000000,
     COST_OF_LOADING = 10000000, // the code generator, too
@@ -27,6 +25,7 @@ typedef struct Variant {
     const Blueprint *blueprint;
     KernelEntry entry; // NULL if the catalogue lacks it and it has not been compiled
     size_t number;     // among the program's kernels
+    char *space;       // as in a Launch
 } Variant;
 
 typedef struct Specialiser {
@@ -50,12 +49,8 @@ static void weigh(Expr **slot, void *context) {
     if (step->kind == EXPR_VARIABLE || step->kind == EXPR_CONSTANT || step->kind == EXPR_FUNCTION ||
         self->step_count > STEP_LIMIT)
         return;
-    bool allocates = step->kind == EXPR_CALL || step->kind == EXPR_CONSTRUCT ||
-                     (step->kind == EXPR_OPERATOR && !type_is_scalar(step->type));
     self->step_count++;
-    self->iteration_cost += step->kind == EXPR_LOOP ? COST_OF_INNER_LOOP
-                            : allocates             ? COST_OF_STEP
-                                                    : COST_OF_SCALAR_STEP;
+    self->iteration_cost += step_cost(step);
     expr_each_child(*slot, weigh, self);
 }
 
@@ -178,6 +173,8 @@ static void attempt_variant(void *context) {
     made.entry = attempt->is_lookup ? catalogue_entry(self->jit->catalogue, &blueprint->kernel)
                                     : jit_compile(self->jit, blueprint->kernel);
     blueprint->kernel = (Kernel){0};
+    if (made.entry && blueprint->makes_values)
+        made.space = allocate_aligned((size_t)blueprint_space(blueprint));
     self->side_exit = made.entry ? blueprint->side_exit : NULL;
     note_obstacle(site, made.entry || !self->jit->catalogue
                             ? NULL
@@ -239,7 +236,7 @@ static const Variant *find_variant(WholeSite *site, const Value *variables, cons
     return NULL;
 }
 
-static void count_entry(WholeSite *site, int64_t iterations) {
+static void count_entry(WholeSite *site, const Blueprint *blueprint, int64_t iterations) {
     Specialiser *self = site->specialiser;
     site->report.entries++;
     site->report.native_iterations += iterations;
@@ -248,7 +245,7 @@ static void count_entry(WholeSite *site, int64_t iterations) {
     bool is_wasted = false;
     if (++self->trial_entries == TRIAL_ENTRIES) {
         is_wasted = self->trial_iterations < TRIAL_ENTRIES * COST_OF_ENTRY / self->iteration_cost ||
-                    (self->side_exit &&
+                    ((self->side_exit || blueprint->makes_values) &&
                      self->trial_iterations < (int64_t)TRIAL_ENTRIES * ITERATIONS_PER_EXIT);
         note_obstacle(site, is_wasted ? "it ends after too few iterations to gain" : NULL);
         self->trial_entries = self->trial_iterations = 0;
@@ -256,13 +253,18 @@ static void count_entry(WholeSite *site, int64_t iterations) {
     wait_for(site, is_wasted ? REST_ITERATIONS : 0);
 }
 
-void whole_run_loop(WholeSite *site, Value *variables, const Value *free, Stop *stop) {
+void whole_run_loop(WholeSite *site, Value *variables, const Value *free, Callbacks *vm) {
+    enum { NESTED_ITERATIONS = 64 };
     const Variant *variant = find_variant(site, variables, free);
     if (!variant)
         return;
+    if (vm->is_nested && variant->blueprint->has_effects) {
+        wait_for(site, NESTED_ITERATIONS);
+        return;
+    }
     Specialiser *self = site->specialiser;
-    Launch launch = {self->jit, variant->blueprint, variant->entry, free, stop};
-    count_entry(site, launch_loop(&launch, variables, self->last_iterations));
+    Launch launch = {self->jit, variant->blueprint, variant->entry, free, vm, variant->space};
+    count_entry(site, launch.blueprint, launch_loop(&launch, variables, self->last_iterations));
 }
 
 bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop *stop,
@@ -270,10 +272,10 @@ bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop
     const Variant *variant = find_variant(site, arguments, free);
     if (!variant)
         return false;
-    int64_t calls = launch_call(
-        &(Launch){site->specialiser->jit, variant->blueprint, variant->entry, free, stop},
-        arguments, result);
-    count_entry(site, calls);
+    int64_t calls = launch_call(&(Launch){site->specialiser->jit, variant->blueprint,
+                                          variant->entry, free, &(Callbacks){.stop = stop}, NULL},
+                                arguments, result);
+    count_entry(site, variant->blueprint, calls);
     site->report.vm_iterations -= calls != 0; // the countdown has counted this call as the VM's
     if (calls)
         return true;

@@ -5,6 +5,7 @@
 // specialisations.
 #pragma once
 
+#include "base/journal.h"
 #include "lang/ir.h"
 #include "native/jit/fused.h"
 #include "runtime/limits.h"
@@ -24,6 +25,24 @@ typedef struct WholeSite {
     struct Specialiser *specialiser;
 } WholeSite;
 
+// The VM, for the steps of a kernel that only it can take.
+typedef struct Callbacks {
+    Stop *stop;
+    // It is running such a step. A kernel with effects is then left alone, which bounds the C stack
+    // and leaves one journal to undo.
+    bool is_nested;
+    // The `code` of a closure of this EXPR_FUNCTION.
+    const void *(*code_of)(struct Callbacks *self, const Expr *function);
+    FusedSite *(*site_of)(struct Callbacks *self, const Function *fused);
+    // The call may have to be undone. So it saves each reference before it writes to it, and fails
+    // where it would print.
+    Value (*call)(struct Callbacks *self, const Closure *closure, const Value *arguments,
+                  Journal *journal);
+} Callbacks;
+
+// Fails if the journal is full.
+void save_reference(Journal *journal, Value *reference);
+
 // `free` are the variables from outside that the code reads.
 WholeSite *whole_loop_new(Jit *jit, const Expr *loop, Variables free);
 
@@ -39,7 +58,7 @@ static inline bool whole_is_due(WholeSite *site) { return --site->countdown < 0;
 
 // At the start of an iteration: takes all the iterations that it can, and updates `variables`. The
 // VM goes on from there, and is the one to leave the loop or to meet a fault.
-void whole_run_loop(WholeSite *site, Value *variables, const Value *free, Stop *stop);
+void whole_run_loop(WholeSite *site, Value *variables, const Value *free, Callbacks *vm);
 
 // Returns false if the VM must make the call.
 bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop *stop,

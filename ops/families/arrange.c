@@ -296,7 +296,7 @@ static const Operator rows[] = {
         .name = "transpose",
         .help = "transpose(data): the axes in the given order, or else reversed",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC,
         ATTRIBUTES(Transpose, transpose_specs),
         .rule = rule_transpose,
         .compute = compute_transpose,

@@ -87,7 +87,7 @@ static const Operator rows[] = {
         .name = "own",
         .help = "own(data): a copy that nothing else shows; see passes/control/own.c",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC,
         .rule = rule_same_type,
         .compute = compute_same_elements,
         .lower = lower_same_elements,

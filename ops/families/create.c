@@ -368,7 +368,7 @@ static const Operator rows[] = {
         .name = "full_like",
         .help = "full_like(data, value): the value everywhere, with the type of the data",
         ARGUMENTS(2),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC,
         .rule = rule_full_like,
         .compute = compute_full_like,
         .lower = lower_full,

@@ -127,6 +127,7 @@ static Node *lower_taken_index(const Call *call, int64_t size) {
 
 // As (batches, outer, size, inner), picked by indices of shape (batches, 1, picks, 1).
 static Node *lower_batched_take(const Call *call, int batch_axes) {
+    node_require_plain(call->nodes[1]);
     Lanes lanes = take_lanes(call);
     int64_t batches = leading_count(call->operands[1], batch_axes);
     int64_t from[] = {batches, lanes.outer / batches, lanes.size, lanes.inner};
@@ -138,6 +139,7 @@ static Node *lower_batched_take(const Call *call, int batch_axes) {
 static Node *lower_take(const Call *call) {
     Node *data = call->nodes[0];
     int axis = take_axis(call), batch_axes = take_batch_axes(call, axis);
+    node_require_plain(data);
     if (batch_axes)
         return lower_batched_take(call, batch_axes);
     if (!((const Take *)call->settings)->axis.is_given)
@@ -405,7 +407,7 @@ static const Operator rows[] = {
         .share = share_take,
         .lower = lower_take,
         .can_lower = has_native_indices,
-        .traits = TRAIT_SELECTION,
+        .traits = TRAIT_SELECTION | TRAIT_SYMBOLIC,
         .batch = batch_take,
         .faults = faults_take,
         .picks = picks_take,

@@ -254,6 +254,7 @@ static const Tensor *share_index(const Call *call, const Tensor *wanted) {
 
 // Slices and constant indices make a view. The other indices then pick from that.
 static Node *lower_index(const Call *call) {
+    node_require_plain(call->nodes[0]);
     Index storage;
     const Index *index = by_axis(call->settings, call->operands[0]->rank, &storage);
     Selection selection;
@@ -262,7 +263,8 @@ static Node *lower_index(const Call *call) {
     for (size_t axis = 0, next = 1; axis < (size_t)index->count; axis++) {
         Spelling subscript = index->items[axis];
         if (!subscript.is_slice && !call->operands[next]->data) {
-            int64_t size = call->nodes[0]->shape[axis], count = node_count(call->nodes[next]);
+            int64_t size = call->nodes[0]->shape[axis],
+                    count = node_size_of(call->nodes[next], ~0U);
             picks[axis] = lower_index_into(node_reshape(call->nodes[next], 1, &count), size);
             selection.window.ranges[axis].count = size;
         }
@@ -425,7 +427,7 @@ static const Operator rows[] = {
         .share = share_index,
         .lower = lower_index,
         .can_lower = can_lower_index,
-        .traits = TRAIT_SELECTION,
+        .traits = TRAIT_SELECTION | TRAIT_SYMBOLIC,
         .batch = batch_index,
         .faults = faults_index,
         .picks = picks_index,

@@ -194,7 +194,8 @@ static Node *lower_batch(const Call *call, Node *lines) {
     shape.sizes[shape.rank - 2] = count;
     shape.sizes[shape.rank - 1] = depth;
     lines = node_broadcast(lines, shape.rank, shape.sizes);
-    return node_reshape(lines, 3, (int64_t[]){node_count(lines) / count / depth, count, depth});
+    Size batches = node_size_of(lines, (1U << (lines->rank - 2)) - 1);
+    return node_reshape(lines, 3, (int64_t[]){batches, count, depth});
 }
 
 static Node *lower_matmul(const Call *call) {
@@ -287,8 +288,9 @@ static Expr *batch_product(Batching *batching) {
 
 // clang-format off
 #define PRODUCT_ROW(name_, kind, gives, ...)                                                       \
-    {.name = name_, .help = name_ gives, ARGUMENTS(2), .traits = TRAIT_TOTAL | TRAIT_PRODUCT,      \
-     ATTRIBUTES(Product, kind##_specs), .rule = rule_##kind, .can_lower = gives_numbers,           \
+    {.name = name_, .help = name_ gives, ARGUMENTS(2), .traits = TRAIT_TOTAL | TRAIT_PRODUCT |     \
+     TRAIT_SYMBOLIC, ATTRIBUTES(Product, kind##_specs), .rule = rule_##kind,                       \
+     .can_lower = gives_numbers,                                                                   \
      .compile_cost = 12, .batch = batch_product, .terms = product_terms,                           \
      .summed_axis = summed_axis, __VA_ARGS__}
 // clang-format on

@@ -298,7 +298,8 @@ static Node *lower_min(const Call *call) {
 static Node *lower_average(const Call *call, Node *node) {
     const Reduce *reduce = call->settings;
     Node *sum = lower_fold(call, SCALAR_ADD, node);
-    int64_t freedom = node_count(node) / node_count(sum) - reduce->unbiased;
+    Size freedom =
+        size_sum(node_size_of(node, reduced_axes(call, node->rank)), -1, reduce->unbiased);
     return node_apply(SCALAR_DIVIDE, sum, node_size_like(sum, freedom));
 }
 
@@ -352,7 +353,7 @@ static const Operator rows[] = {
         .name = "sum",
         .help = "sum(data): the sum over the given axes, the others if exclude, or else all",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC,
         ATTRIBUTES(Reduce, reduce_specs),
         .rule = rule_total,
         .compute = compute_sum,
@@ -363,7 +364,7 @@ static const Operator rows[] = {
         .name = "prod",
         .help = "prod(data): the product over axes",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC,
         ATTRIBUTES(Reduce, reduce_specs),
         .rule = rule_total,
         .compute = compute_prod,
@@ -374,7 +375,7 @@ static const Operator rows[] = {
         .name = "mean",
         .help = "mean(data): the mean over axes",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC,
         ATTRIBUTES(Reduce, reduce_specs),
         .rule = rule_mean,
         .compute = compute_mean,
@@ -398,7 +399,7 @@ static const Operator rows[] = {
         .name = "logsumexp",
         .help = "logsumexp(data): log(sum(exp(data))) over axes, without overflow",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC,
         ATTRIBUTES(Reduce, reduce_specs),
         .rule = rule_logsumexp,
         .compute = compute_logsumexp,
@@ -410,7 +411,7 @@ static const Operator rows[] = {
         .name = "max",
         .help = "max(data): the largest element over axes, or NaN if there is one",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC,
         ATTRIBUTES(Reduce, extreme_specs),
         .rule = rule_extreme,
         .compute = compute_max,
@@ -421,7 +422,7 @@ static const Operator rows[] = {
         .name = "min",
         .help = "min(data): the smallest element over axes, or NaN if there is one",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC,
         ATTRIBUTES(Reduce, extreme_specs),
         .rule = rule_extreme,
         .compute = compute_min,
@@ -432,7 +433,7 @@ static const Operator rows[] = {
         .name = "all",
         .help = "all(data): whether every element over axes is True",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC,
         ATTRIBUTES(Reduce, reduce_specs),
         .rule = rule_truth,
         .compute = compute_prod,
@@ -443,7 +444,7 @@ static const Operator rows[] = {
         .name = "any",
         .help = "any(data): whether some element over axes is True",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC,
         ATTRIBUTES(Reduce, reduce_specs),
         .rule = rule_truth,
         .compute = compute_sum,
@@ -454,7 +455,7 @@ static const Operator rows[] = {
         .name = "argmax",
         .help = "argmax(data): the int32 position of the largest element over axes",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC,
         ATTRIBUTES(Reduce, position_specs),
         .rule = rule_position,
         .compute = compute_argmax,
@@ -466,7 +467,7 @@ static const Operator rows[] = {
         .name = "argmin",
         .help = "argmin(data): the int32 position of the smallest element over axes",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC,
         ATTRIBUTES(Reduce, position_specs),
         .rule = rule_position,
         .compute = compute_argmin,

@@ -212,7 +212,7 @@ static const Operator rows[] = {
         .style = OPERANDS_VALUES,
         ARGUMENTS(1),
         .signature = "fn [A](A) -> ()",
-        .traits = TRAIT_EFFECT,
+        .traits = TRAIT_EFFECT | TRAIT_OUTPUT,
         ATTRIBUTES(Print, print_specs),
         .evaluate = evaluate_print,
     },

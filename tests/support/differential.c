@@ -146,11 +146,13 @@ static void compare_instance(Trial *trial, Route route, const Executable *execut
             whole_report(vm_whole_site(instance, i)).native_iterations;
 }
 
-// The seed picks the vector width, and now and then BLAS.
+// The seed picks the vector width, now and then BLAS, and whether loops use boxes at any cost.
 static Jit *jit_for_seed(uint64_t seed) {
     Target target = test_target(random_below(&seed, TEST_TARGET_COUNT));
     target.uses_blas = random_one_in(&seed, 12);
-    return jit_for_target(JIT_ALWAYS, target);
+    Jit *jit = jit_for_target(JIT_ALWAYS, target);
+    jit->call_nanoseconds *= random_one_in(&seed, 3);
+    return jit;
 }
 
 static Jit *native_jit(const Trial *trial, int threads) {

@@ -7,7 +7,7 @@ typedef VECTOR(const char *) Names;
 
 // What is in scope. A copy of it may be added to without changing the original.
 typedef struct Scope {
-    Names tables, rows, elements, counters, lists, options, references;
+    Names tables, rows, elements, counters, lists, options, references, functions;
     Names keepers; // expressions that give a table which was put away earlier
 } Scope;
 
@@ -22,6 +22,7 @@ typedef struct Tables {
 //   $R  a row    $E  an element        $C  a counter     $Y  the type of a table
 //   $L  a list of rows, mostly the newest    $M  perhaps a row    $F  a reference to a table
 //   $I $J  a row's or a column's index, which is in range unless a risk is taken
+//   $G  a function from a counter to a row, which only the run knows and which may write to $F
 //   $H $W  the height and the width    $D  the element type    $N  the name that is being bound
 static const char *const TABLES[] = {
     "$T with [$I, $J] = $E",
@@ -55,6 +56,37 @@ static const char *const TABLES[] = {
     "    let %wider = concatenate((%wide, reshape(%best, newshape=[$H, 1])), axis=1);\n"
     "    %grow(%i + 1, %wider, max(%wider, axis=1) - %best) } };\n"
     " $T with [:, $J] = %grow(0, $O, $T[:, 0]))",
+    // Slices whose lengths vary.
+    "(let %at = $J; $T with [$I, %at:] = maximum($R[%at:], $O[$I, :$W - %at] + $E))",
+    "(let %at = $I; let %t = $T; %t with [%at + 1:] = %t[%at:-1])",
+    "(let (%r, %c) = ($I, $J); $T with [%r:, %c:] += expand_dims($O[%r:, 0], axis=1) * $R[%c:])",
+    "$T with [$I::-2, :$J] += $E",
+    "(let %at = $J; $T with [$I, :%at] = $R[:%at][::-1])",
+    "(let %at = $I; $T with [:%at, $J] = nn.dense($O[:%at], $K)[:, 0])",
+    "(let %at = $J; $T with [:, :%at] += nn.matmul($O[:, :2], $K[:2, :%at]))",
+    "$T with [$I:$I, $J:$J:3] = $E",
+    ("(let %grow = fn (%i: int32, %tall: Tensor[(?, $W), $D]) -> Tensor[(?, $W), $D] {\n"
+     "  if (%i > %n * 9) { %tall } else {\n"
+     "    %grow(%i + 1, concatenate((%tall, $O[:floor_mod(%i, 3)] - max(%tall[-3:], axis=0), "
+     "%tall[%i:%i + 1]))) } };\n"
+     " %grow(0, $T)[-$H:])"),
+    // Scatters into what is made with them.
+    "scatter_nd(zeros_like($T), [[$I, $I, 1]], $O[:3] * $R, mode=\"add\")",
+    "(-$T) with [[$I, $I, -1]] = $O[:3] + $E",
+    "scatter_nd($T + $O, [[$I, 0], [$J, $J]], $R[:2] * $E, mode=\"min\")",
+    // Counted loops along a row or a column, which may read what they have just written.
+    ("(let %r = $I; @for(1, $W, $T, fn (%j, %t) { %t with [%r, %j] = minimum(%t[%r - 1, %j], "
+     "minimum($R[%j - 1], %t[%r, %j - 1])) + $E }))"),
+    ("(let %r = $I; @for($J - 2, $W, $T, fn (%j, %t) { scatter_nd(%t, [%r, %j], "
+     "maximum(maximum(%t[%r, %j - 1], $E), take($R, %j + 1))) }))"),
+    ("(let %r = $I; @for(0, $J + 1, $T, fn (%j, %t) { if ($R[%j] < $E) { %t } else { "
+     "%t with [%r, $W - 1 - %j] += %t[%r, -%j] with [0, 0] += $E } }))"),
+    ("(let %down = fn (%j: int32, %t: $Y) -> $Y { if (%j >= 0 && %t[%j, 0] != $E) { "
+     "%down(%j - 1, %t with [%j, 1] = %t[%j - 1, 1] with [1, %j] += $E) } else { %t } }; "
+     "%down(minimum($I, $J), $T))"),
+    ("(let %t = $T; @scan(fn (%row, %i) { (%row + %t[%i], %row) }, $R, "
+     "arange(0, shape_of(%t)[0], 1, dtype=\"int32\")).1)"),
+    "@scan(fn (%row, %x) { (maximum(%row, %x), %row - %x) }, $R, $T[::-1]).1",
 };
 
 static const char *const ROWS[] = {"$T[$I]",
@@ -64,6 +96,11 @@ static const char *const ROWS[] = {"$T[$I]",
                                    "split($T, indices_or_sections=[1]).0[0]",
                                    "cumsum($T[$I])",
                                    "sort($R)",
+                                   "$G($C)",
+                                   "sum($T[:$I], axis=0)",
+                                   "(let %at = $I; nn.matmul($T[%at:, 0], $O[%at:]))",
+                                   "@nth(@concat($L, Cons($R, Nil)), @length($L) / 2)",
+                                   "cast(cast($R, dtype=\"float16\"), dtype=\"$D\")",
                                    "match ($L) { Cons(%top, _) => %top, Nil => $R }",
                                    "match ($M) { None => $R, Some(%row) => %row }"};
 
@@ -88,6 +125,12 @@ static const char *const OPTIONS[] = {"Some($R)", "if (floor_mod($C, 3) == 0) { 
 static const char *const ELEMENTS[] = {"$T[$I, $J]",
                                        "$R[$J]",
                                        "max($T)",
+                                       "(let %at = $J; sum($R[:%at] * $R[$W - %at:]))",
+                                       "cast(argmin($T[:$I + 1, $J]), dtype=\"$D\")",
+                                       "cast(ndarray_size($T[$I:, :$J]), dtype=\"$D\")",
+                                       "max(take($R, [2, 0, 1, 7][:floor_mod($C, 4) + 1]))",
+                                       "cast(sum(argwhere($R > $E)), dtype=\"$D\")",
+                                       "ref_read($F)[$I, $J]",
                                        "cast($C, dtype=\"$D\")",
                                        "cast(@length($L), dtype=\"$D\")",
                                        "(let %at = floor_mod($C, $W); max($T[$I, %at:%at + 2]))"};
@@ -130,6 +173,7 @@ static const char *filled(const Tables *self, const Scope *scope, const char *te
         case 'K': text_add(&out, choose(writer, scope->keepers, false)); break;
         case 'L': text_add(&out, choose(writer, scope->lists, true)); break;
         case 'M': text_add(&out, choose(writer, scope->options, true)); break;
+        case 'G': text_add(&out, choose(writer, scope->functions, false)); break;
         case 'F': text_add(&out, choose(writer, scope->references, false)); break;
         case 'R': text_add(&out, choose(writer, scope->rows, false)); break;
         case 'E': text_add(&out, choose(writer, scope->elements, false)); break;
@@ -267,6 +311,11 @@ const char *write_tables(Writer *writer) {
     bind_text(&self, &scope, &scope.rows, "$T[1]");
     bind_text(&self, &scope, &scope.elements, "$T[2, 1]");
     bind_text(&self, &scope, &scope.references, "ref($T)");
+    bind_text(&self, &scope, &scope.functions,
+              random_one_in(state, 2)
+                  ? "if (%n > 1) { fn (%k: int32) { $R } } else { fn (%k: int32) { $T[%k] } }"
+                  : "fn (%k: int32) -> Tensor[(?), $D] { if (floor_mod(%k, 3) == 0) { $R } else { "
+                    "ref_write($F, ref_read($F) with [0] += $R); $N(%k - 1) - $R } }");
     bind_text(&self, &scope, &scope.options, "Some($R)");
     bind_text(&self, &scope, &scope.lists,
               random_one_in(state, 2) ? "@tl(Cons($R, Nil))"

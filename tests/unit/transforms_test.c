@@ -226,6 +226,39 @@ static void a_fault_in_a_branch_stays_in_the_loop(void) {
     assert_int_equal(count_operator(inner_loop(module), "sum"), 1);
 }
 
+static void a_loop_walks_a_range_or_a_reversal_without_making_it(void) {
+    const char *text = "fn (%x: Tensor[(?, 2), float32]) {"
+                       "  let %range = arange(0, shape_of(%x)[0], 1, dtype=\"int32\");"
+                       "  (@scan(fn (%s, %t) { (%s + %x[%t], %s) }, [0f, 0f], %range),"
+                       "   @scan(fn (%s, %row) { (%s * %row, %s) }, [1f, 1f], %x[::-1])) }";
+    Expr *body = main_body(module_after("ranges", text));
+    assert_int_equal(count_operator(body, "arange"), 0);
+    assert_int_equal(count_operator(body, "index"), 2); // of the shape, and %x[%t]
+    assert_null(assert_unchanged(text, (Value[]){FLOATS(5, 2)}).fault);
+}
+
+static void forward_keeps_only_the_element_that_was_just_written(void) {
+    static const struct {
+        const char *next;
+        size_t variables;
+    } cases[] = {
+        {"%a with [%j] = %a[%j - 1] * 2f", 4},
+        {"scatter_nd(%a, [%j + 1], minimum(%a[0], minimum(1f, %a[%j])))", 4},
+        {"%a with [%j] = %a[%j - 2] * 2f", 2},
+        {"%a with [%j] += %a[%j - 1]", 2},
+        {"%a with [%j] = take(%a, %j - 1) * 2f", 2}, // which clips
+        {"%a with [%j / 2] = %a[%j / 2] + 1f", 2},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *text = string_format(
+            "fn (%%x: Tensor[(?), float32]) { @for(-2, 5, %%x, fn (%%j, %%a) { %s }) }",
+            cases[i].next);
+        assert_int_equal(inner_loop(module_after("forward", text))->operands.count,
+                         cases[i].variables);
+        assert_null(assert_unchanged(text, (Value[]){FLOATS(7)}).fault);
+    }
+}
+
 static void collect_reused(Expr **expr, void *text) {
     if ((*expr)->kind == EXPR_FUNCTION && (*expr)->function.is_fused)
         text_format(text, "%d", (int)(*expr)->function.reused_results);
@@ -297,7 +330,9 @@ static void results_share_a_buffer_only_if_never_alive_together(void) {
     }
 }
 
-RUN_TESTS(TEST(reuse_marks_only_results_that_die_in_time),
+RUN_TESTS(TEST(a_loop_walks_a_range_or_a_reversal_without_making_it),
+          TEST(forward_keeps_only_the_element_that_was_just_written),
+          TEST(reuse_marks_only_results_that_die_in_time),
           TEST(results_share_a_buffer_only_if_never_alive_together),
           TEST(normalise_keeps_a_checked_call_in_tail_position),
           TEST(simplify_folds_constants_tuples_matches_and_ifs),

@@ -1,71 +1,15 @@
 // Loops and recursions that are compiled whole, against the interpreter. They must really run
 // natively, or give their reason.
 #include "kernel/node.h"
-#include "native/loops/whole.h"
-#include "passes/passes.h"
-#include "tests/support/native.h"
-#include "tests/support/programs.h"
 #include "tests/support/random.h"
 #include "tests/support/random_call.h"
 #include "tests/support/random_writer.h"
 #include "tests/support/testing.h"
+#include "tests/support/whole_loops.h"
 
-typedef struct Tally {
-    int64_t native_iterations;
-    size_t kernels;
-    const char *obstacle;
-    bool faults;
-} Tally;
-
-static void add_site(Tally *tally, const WholeSite *site) {
-    WholeReport report = whole_report(site);
-    tally->native_iterations += report.native_iterations;
-    if (report.obstacle)
-        tally->obstacle = report.obstacle->message;
-}
-
-// Runs the program natively, and requires what the interpreter makes of the same optimised tree.
-static Tally compare(const char *text, const Value *arguments) {
-    const Module *module = optimise(checked_main(text), NULL);
-    Jit *jit = jit_new(JIT_ALWAYS, NULL, 1);
-    Instance *instance = vm_instantiate(vm_compile(module), jit);
-    Outcome expected = interpreted(module->definitions.items[0], arguments),
-            found = outcome_of_instance(instance, arguments);
-    require_same_outcome(text, expected, found);
-    Tally tally = {.kernels = jit_compilations(jit), .obstacle = "", .faults = found.fault};
-    for (size_t i = 0; i < vm_whole_site_count(instance); i++)
-        add_site(&tally, vm_whole_site(instance, i));
-    jit_close(jit);
-    return tally;
-}
-
-// A program whose loop %go runs `iterations` times, counted by %i. It has a matrix %rows of that
-// many rows.
-static Tally run_loop(int32_t iterations, const char *parameters, const char *first,
-                      const char *body, const char *result) {
-    const char *text = string_format(
-        "type Order { Push(float32), Scale(Tensor[(3), float32]), Add }\n"
-        "def @depth(%%k: int32) -> int32 { if (%%k > 0) { 1 + @depth(%%k - 1) } else { 0 } }\n"
-        "def @main(%%n: int32) {\n"
-        "  let %%rows = sin(reshape(cast(arange(0, %%n * 3, 1, "
-        "dtype=\"int32\"), dtype=\"float32\"), newshape=[-1, 3]));\n"
-        "  let %%go = fn (%%i: int32, %s) {\n"
-        "    if (%%i < %%n) {\n%s\n    } else { %s }\n"
-        "  };\n"
-        "  %%go(0, %s)\n"
-        "}\n",
-        parameters, body, result, first);
-    return compare(text, (Value[]){value_int32(iterations)});
-}
-
-enum { ITERATIONS = 150 }; // enough to outgrow the first few tables
-
-static void require_native(const char *parameters, const char *first, const char *body,
-                           const char *result) {
-    Tally tally = run_loop(ITERATIONS, parameters, first, body, result);
-    if (tally.native_iterations < ITERATIONS - 2 || tally.faults)
-        fail(NOWHERE, "%s\ntook %lld native iterations: %s", body,
-             (long long)tally.native_iterations, tally.obstacle);
+static LoopTally run(int32_t iterations, const char *parameters, const char *first,
+                     const char *body, const char *result) {
+    return run_loop(iterations, (LoopText){parameters, first, body, result, .before = NULL});
 }
 
 static void state_stays_in_native_code(void) {
@@ -126,9 +70,9 @@ static void an_iteration_may_add_several_large_rows(void) {
 }
 
 static void items_of_another_layout_go_to_the_vm(void) {
-    Tally tally = run_loop(ITERATIONS, "%xs: List[Tensor[(?), int32]], %sum",
-                           "@update(@update(list.repeat([1, 2], %n), 70, [3]), 71, [4]), 0",
-                           "%go(%i + 1, @tl(%xs), %sum + sum(@hd(%xs)))", "%sum");
+    LoopTally tally = run(ITERATIONS, "%xs: List[Tensor[(?), int32]], %sum",
+                          "@update(@update(list.repeat([1, 2], %n), 70, [3]), 71, [4]), 0",
+                          "%go(%i + 1, @tl(%xs), %sum + sum(@hd(%xs)))", "%sum");
     assert_in_range(tally.native_iterations, ITERATIONS - 4, ITERATIONS - 2);
 }
 
@@ -229,13 +173,13 @@ static void references_become_variables(void) {
 }
 
 static void a_branch_without_a_translation_costs_only_its_own_iterations(void) {
-    Tally tally = run_loop(ITERATIONS, "%t", "%rows",
-                           "let %u = %t with [%i] += 1f;\n"
-                           "%go(%i + 1, if (mod(%i, 50) == 7) { %u with [sum(argwhere(%u[%i] > "
-                           "0f))] = 0f } else { %u })",
-                           "%t");
+    LoopTally tally =
+        run(ITERATIONS, "%t", "%rows",
+            "let %u = %t with [%i] += 1f;\n"
+            "%go(%i + 1, if (mod(%i, 50) == 7) { print(%i); %u with [0] = 0f } else { %u })",
+            "%t");
     assert_int_equal(tally.native_iterations, ITERATIONS - 3);
-    assert_non_null(strstr(tally.obstacle, "argwhere"));
+    assert_non_null(strstr(tally.obstacle, "print"));
 }
 
 static void faults_keep_their_line(void) {
@@ -246,8 +190,8 @@ static void faults_keep_their_line(void) {
         "assert(%i < 100, message=\"too far\");\n%go(%i + 1, %sum, %ys)",
     };
     for (size_t i = 0; i < COUNT_OF(bodies); i++) {
-        Tally tally =
-            run_loop(ITERATIONS, "%sum, %ys", "0, list.repeat(0, 100)", bodies[i], "(%sum, %ys)");
+        LoopTally tally =
+            run(ITERATIONS, "%sum, %ys", "0, list.repeat(0, 100)", bodies[i], "(%sum, %ys)");
         assert_true(tally.faults);
         assert_int_equal(tally.native_iterations, 100);
     }
@@ -258,19 +202,14 @@ static void obstacles_are_named(void) {
         const char *parameters, *first, *body, *reason;
     } cases[] = {
         {"%r", "ref(0)", "ref_write(%r, %i); %go(%i + 1, ref(1))", "reference"},
-        {"%r: Tensor[(?), int32]", "[1]",
-         "%go(%i + 1, concatenate((%r, reshape(sum(%r), newshape=[1]))))",
-         "%r, whose shape changes"},
-        {"%r", "0", "%go(%i + 1, sum(argwhere(%rows[%i] > 0f)))",
-         "the shape of the result of argwhere"},
-        {"%r", "0", "%go(%i + 1, @depth(%i))", "calls itself"},
+        {"%r", "Cons(1, Nil)", "%go(@depth(%r) - @depth(%r) + %i + 1, %r)", "calls itself"},
         {"%r", "Nil", "%go(%i + 1, @concat(Cons(%i, %r), Cons(%i, Nil)))", "two different ways"},
         {"%r", "Nil",
          "let %a = Cons(1, %r); let %b = Cons(2, %r); %go(%i + 1, if (%i < 9) { %a } else { %b })",
          "older version"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        Tally tally = run_loop(20, cases[i].parameters, cases[i].first, cases[i].body, "%r");
+        LoopTally tally = run(20, cases[i].parameters, cases[i].first, cases[i].body, "%r");
         if (!strstr(tally.obstacle, cases[i].reason))
             fail(NOWHERE, "%s: %s", cases[i].body, tally.obstacle);
     }
@@ -294,7 +233,7 @@ static bool has_fixed_shapes(const RandomCall *call) {
 }
 
 // Each iteration applies the operator to other operands, so that no pass takes it out of the loop.
-static Tally loop_around(const RandomCall *call, uint64_t *state) {
+static LoopTally loop_around(const RandomCall *call, uint64_t *state) {
     Text parameters = {0}, operands = {0};
     Values arguments = {0};
     EACH(i, call->operands) {
@@ -324,7 +263,7 @@ static Tally loop_around(const RandomCall *call, uint64_t *state) {
                                      "%%go(%%i + 1, !%%flip, Cons(%s, %%ys)) } else { %%ys } };\n"
                                      "  @length(%%go(0, True, Nil))\n}\n",
                                      text_string(&parameters), use);
-    return compare(text, arguments.items);
+    return compare_loops(text, arguments.items);
 }
 
 // Only a result whose shape depends on the data may keep a loop in the VM.
@@ -338,8 +277,8 @@ static void no_operator_breaks_a_loop(void) {
         for (uint64_t seed = 0, state = i; seed < ATTEMPTS; seed++) {
             Tensor wanted = {DTYPE_FLOAT32, 2, 12, .shape = (int64_t[]){3, 4}};
             RandomCall call = random_call(&state, row, &wanted, false);
-            Tally tally =
-                has_fixed_shapes(&call) ? loop_around(&call, &state) : (Tally){.faults = true};
+            LoopTally tally =
+                has_fixed_shapes(&call) ? loop_around(&call, &state) : (LoopTally){.faults = true};
             if (tally.faults)
                 continue;
             if (tally.native_iterations < 5)
@@ -361,7 +300,7 @@ static void one_kernel_serves_every_length(void) {
         "  @iterate(fn (%k) { 10 + mod(@total(arange(0, %k, 1, dtype=\"int32\"), 0, %k, 0), 89) }, "
         "%n)(10)\n"
         "}\n";
-    Tally tally = compare(text, (Value[]){value_int32(30)});
+    LoopTally tally = compare_loops(text, (Value[]){value_int32(30)});
     assert_int_equal(tally.kernels, 1);
     assert_in_range(tally.native_iterations, 30 * 9, 30 * 99);
 }
@@ -387,14 +326,14 @@ static void recursions_on_scalars_are_compiled(void) {
         "}",
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
-        assert_true(compare(texts[i], (Value[]){value_int32(15)}).native_iterations > 100);
+        assert_true(compare_loops(texts[i], (Value[]){value_int32(15)}).native_iterations > 100);
 }
 
 static void deep_recursion_goes_back_to_the_vm(void) {
     const char *text =
         "def @sum(%n: int32) -> int32 { if (%n == 0) { 0 } else { %n + @sum(%n - 1) } }\n"
         "def @main(%n: int32) { @sum(%n) }";
-    Tally tally = compare(text, (Value[]){value_int32(300000)});
+    LoopTally tally = compare_loops(text, (Value[]){value_int32(300000)});
     assert_false(tally.faults);
     assert_non_null(strstr(tally.obstacle, "deeper"));
 }
