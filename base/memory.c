@@ -51,8 +51,8 @@ static void *arena_block(Arena *arena, size_t bytes, BlockKind kind) {
 // ---- When to collect
 
 // A collection has a fixed cost, so even a small heap grows by some megabytes before the next one.
-// The interval doubles: a short run stays small, and a long one is collected less often.
-enum { FEWEST_BYTES_BETWEEN_COLLECTIONS = 2 << 20, MOST_BYTES_BETWEEN_COLLECTIONS = 16 << 20 };
+// The interval doubles, but stays short enough that the memory which is reused is still in a cache.
+enum { FEWEST_BYTES_BETWEEN_COLLECTIONS = 2 << 20, MOST_BYTES_BETWEEN_COLLECTIONS = 4 << 20 };
 
 // A collection may start early if the last one took under 1% of the time since. Once the interval's
 // bytes have been allocated, it is put off only while that share is above 20%.

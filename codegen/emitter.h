@@ -13,8 +13,9 @@ typedef struct Emitter {
     LLVMBuilderRef builder;
     LLVMBuilderRef entry; // at the end of the first block, for what is done once
     LLVMBasicBlockRef fault;
-    LLVMValueRef *values; // by position
-    LLVMValueRef *locals; // by the negated number of the buffer
+    LLVMValueRef *values;     // by position
+    LLVMValueRef *locals;     // by the negated number of the buffer
+    bool is_vectorised_later; // it has a loop for LLVM's vectoriser
 } Emitter;
 
 // NULL for an operand that is not there.

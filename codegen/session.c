@@ -25,11 +25,15 @@ static const char SCALAR_PASSES[] =
     "function(mem2reg,early-cse," COMBINE ",simplifycfg,loop-mssa(loop-rotate,licm)," COMBINE ")";
 
 // Local buffers are split into registers, and what went through them is then simplified.
-static const char LOCAL_PASSES[] =
-    "function(sroa,early-cse<memssa>," COMBINE
-    ",simplifycfg,loop-mssa(loop-rotate,licm),early-cse<memssa>," COMBINE ")";
+#define FOR_LOCALS                                                                                 \
+    "sroa,early-cse<memssa>," COMBINE                                                              \
+    ",simplifycfg,loop-mssa(loop-rotate,licm),early-cse<memssa>," COMBINE
+static const char LOCAL_PASSES[] = "function(" FOR_LOCALS ")";
+static const char SIMD_PASSES[] = "function(" FOR_LOCALS ",loop-vectorize," COMBINE ",simplifycfg)";
 
 static const char *passes_for(const Kernel *kernel) {
+    if (has_simd_loop(kernel))
+        return SIMD_PASSES;
     bool has_vectors = false;
     EACH(i, kernel->instructions) {
         if (kernel->instructions.items[i]->code == CODE_LOCAL)

@@ -1,5 +1,8 @@
+#include "codegen/translate.h"
+
 #include "codegen/emitter.h"
 
+#include <llvm-c/DebugInfo.h>
 #include <stdlib.h>
 
 static LLVMBasicBlockRef new_block(const Emitter *emitter, const char *name) {
@@ -43,6 +46,33 @@ static LLVMValueRef emit_loop(const Emitter *emitter, const Instruction *loop) {
     return counter;
 }
 
+bool has_simd_loop(const Kernel *kernel) {
+    bool is_simple = false; // since the last such label
+    EACH(i, kernel->instructions) {
+        const Instruction *next = kernel->instructions.items[i];
+        if (next->code == CODE_JUMP_UNLESS && next->b->immediate == LABEL_SIMD && is_simple)
+            return true;
+        is_simple = next->code == CODE_PLACE && next->a->immediate == LABEL_SIMD
+                        ? true
+                        : is_simple && next->lanes == 1 && next->code != CODE_REQUIRE;
+    }
+    return false;
+}
+
+// Keeps LLVM's vectoriser away from the loop that this branch closes.
+static void mark_as_vectorised(const Emitter *emitter, LLVMValueRef branch) {
+    static const char KIND[] = "llvm.loop", NAME[] = "llvm.loop.isvectorized";
+    LLVMContextRef context = emitter->context;
+    LLVMMetadataRef hint[] = {LLVMMDStringInContext2(context, NAME, sizeof NAME - 1),
+                              LLVMValueAsMetadata(constant_integer(emitter, DTYPE_INT32, 1))};
+    LLVMMetadataRef parts[] = {LLVMTemporaryMDNode(context, NULL, 0), // a loop's node lists itself
+                               LLVMMDNodeInContext2(context, hint, COUNT_OF(hint))};
+    LLVMMetadataRef node = LLVMMDNodeInContext2(context, parts, COUNT_OF(parts));
+    LLVMMetadataReplaceAllUsesWith(parts[0], node);
+    LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(context, KIND, sizeof KIND - 1),
+                    LLVMMetadataAsValue(context, node));
+}
+
 static LLVMValueRef emit_end(const Emitter *emitter, const Instruction *end) {
     LLVMBuilderRef builder = emitter->builder;
     LLVMValueRef counter = value_of(emitter, end->a);
@@ -53,6 +83,8 @@ static LLVMValueRef emit_end(const Emitter *emitter, const Instruction *end) {
     LLVMAddIncoming(counter, &next, &last, 1);
     LLVMValueRef goes_on = LLVMBuildICmp(builder, LLVMIntSLT, next, value_of(emitter, end->b), "");
     LLVMValueRef branch = LLVMBuildCondBr(builder, goes_on, LLVMGetSuccessor(first_test, 0), after);
+    if (emitter->is_vectorised_later)
+        mark_as_vectorised(emitter, branch);
     LLVMMoveBasicBlockAfter(after, last);
     LLVMPositionBuilderAtEnd(builder, after);
     return branch;
@@ -200,6 +232,7 @@ LLVMValueRef translate_kernel(LLVMModuleRef module, const Kernel *kernel, const 
         .entry = LLVMCreateBuilderInContext(context),
         .values = values,
         .locals = values + kernel->instructions.count,
+        .is_vectorised_later = has_simd_loop(kernel),
     };
     emit_body(&emitter, kernel);
     LLVMDisposeBuilder(emitter.builder);

@@ -7,3 +7,6 @@
 
 // Adds a function of the type KernelEntry to `module`. Returns NULL if memory ran out.
 LLVMValueRef translate_kernel(LLVMModuleRef module, const Kernel *kernel, const char *name);
+
+// Whether it has a LABEL_SIMD loop of scalars that nothing leaves early, which LLVM can vectorise.
+bool has_simd_loop(const Kernel *kernel);

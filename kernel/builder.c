@@ -9,7 +9,7 @@ static Wire stored_scalar(const Builder *builder, const Instruction *load) {
     size_t count = builder->kernel.instructions.count, rare_start = count;
     for (size_t i = count; i-- > 0 && i + SEARCHED > count;) {
         Wire earlier = builder->kernel.instructions.items[i];
-        if (earlier->code == CODE_PLACE && earlier->a->immediate)
+        if (earlier->code == CODE_PLACE && earlier->a->immediate == LABEL_RARE)
             rare_start = earlier->a->position < rare_start ? earlier->a->position : rare_start;
         else if (earlier->code == CODE_PLACE || earlier->code == CODE_LOOP ||
                  earlier->code == CODE_END)
@@ -260,7 +260,7 @@ Wire build_any(Builder *builder, Wire condition) {
 }
 
 Wire build_rare_case(Builder *builder, Wire condition) {
-    Wire done = build(builder, (Instruction){CODE_LABEL, DTYPE_BOOL, 1, .immediate = 1});
+    Wire done = build(builder, (Instruction){CODE_LABEL, DTYPE_BOOL, 1, .immediate = LABEL_RARE});
     Wire holds = build_any(builder, condition);
     build(builder,
           (Instruction){CODE_JUMP_UNLESS, DTYPE_BOOL, 1, .a = holds, .b = done, .immediate = 1});

@@ -36,7 +36,7 @@ typedef enum Code {
     CODE_REQUIRE,     // returns KERNEL_FAULT unless a holds in every lane
 
     // Whole loops and recursions have control flow of their own. What follows a jump is a PLACE.
-    CODE_LABEL,       // something to jump to; it ends a rare case if `immediate` is 1
+    CODE_LABEL,       // something to jump to; `immediate` is a LabelKind
     CODE_PLACE,       // the label a is here
     CODE_JUMP,        // goes to the label a
     CODE_JUMP_UNLESS, // goes to the label b unless the scalar a holds (rarely, if `immediate`)
@@ -51,6 +51,14 @@ typedef enum Code {
     CODE_CATCH, // the instructions from here on go to the label a in place of returning
                 // KERNEL_FAULT
 } Code;
+
+typedef enum LabelKind {
+    LABEL_PLAIN,
+    LABEL_RARE, // it ends a rare case, which starts where the label is made
+    // It heads a loop that ends in a CODE_JUMP_UNLESS, and that the code generator may vectorise as
+    // far as that changes no result.
+    LABEL_SIMD,
+} LabelKind;
 
 // An instruction is also its result, which is usable up to the end of the enclosing loop.
 typedef struct Instruction {

@@ -110,9 +110,22 @@ static void follow_leader(const Loops *loops, const Step *step, Wire leader, Wir
     take_lead(loops, step, (Wire[]){leader, position}, wins);
 }
 
-static Wire accumulate(const Loops *loops, const Step *step, Wire sum) {
+// Whether the accumulator evidently still has its first value.
+static bool is_untouched(const Builder *builder, Wire accumulator) {
+    for (size_t i = accumulator->position; i < builder->kernel.instructions.count; i++) {
+        Wire later = builder->kernel.instructions.items[i];
+        if (later->code == CODE_LOOP || (later->code == CODE_WRITE && later->a == accumulator))
+            return false;
+    }
+    return true;
+}
+
+static Wire accumulate(const Loops *loops, const Step *step, Wire accumulator) {
     const StageWriter *writer = loops->writer;
     Builder *builder = writer->builder;
+    Wire sum = build_read(builder, accumulator);
+    if (step->op != SCALAR_ADD && is_untouched(builder, accumulator)) // 0 + -0 is not -0
+        return in_active_lanes(loops, writer->values[step->operands[0]], sum);
     const Step *source = &writer->steps[step->operands[0]];
     bool is_dot = step->op == SCALAR_ADD && source->kind == NODE_APPLY &&
                   source->op == SCALAR_MULTIPLY && dtype_is_float(step->dtype);
@@ -132,8 +145,7 @@ static void write_body(Loops *loops) {
         if (locates(step))
             follow_leader(loops, step, loops->leaders[slot], accumulator);
         else if (step->kind == NODE_REDUCE && locator_for(writer, step) == NO_STEP)
-            build_write(writer->builder, accumulator,
-                        accumulate(loops, step, build_read(writer->builder, accumulator)));
+            build_write(writer->builder, accumulator, accumulate(loops, step, accumulator));
     }
 }
 

@@ -272,6 +272,10 @@ static Wire is_nan(Builder *builder, Wire a) {
 }
 
 static Wire extreme(Builder *builder, ScalarOp beats, Wire a, Wire b) {
+    // A tie with a constant other than 0 may go either way, and a NaN passes through the
+    // comparison.
+    if (b->code == CODE_CONSTANT && fabs(element_to_double(b->dtype, b->constant)) > 0)
+        return build_select(builder, build_primitive(builder, beats, b, a), b, a);
     Wire winner = build_select(builder, build_primitive(builder, beats, a, b), a, b);
     return dtype_is_float(a->dtype) ? build_select(builder, is_nan(builder, a), a, winner) : winner;
 }

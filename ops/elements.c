@@ -1,5 +1,7 @@
 #include "ops/elements.h"
 
+#include "base/arithmetic.h"
+
 #include <math.h>
 
 void set_position(const Call *call, Tensor *tensor, int64_t index, int64_t position) {
@@ -159,11 +161,15 @@ void copy_run(Tensor *to, int64_t to_offset, const Tensor *from, int64_t offset,
            count * size);
 }
 
+// It copies from the first elements, but from no more than stay in the nearest cache.
 void fill_elements(Tensor *tensor, Element element) {
+    enum { SOURCE_BYTES = 2 << 10 };
+    int64_t most = SOURCE_BYTES / (int64_t)dtype_size(tensor->dtype);
     set_element(tensor, 0, element);
-    for (int64_t done = 1; done < tensor->count; done *= 2)
-        copy_run(tensor, done, tensor, 0,
-                 done < tensor->count - done ? done : tensor->count - done);
+    for (int64_t done = 1, count; done < tensor->count; done += count) {
+        count = smaller(smaller(done, most), tensor->count - done);
+        copy_run(tensor, done, tensor, 0, count);
+    }
 }
 
 static void apply_float32_run(ScalarOp op, const Walk *walk, float *out, const float *a,

@@ -3,7 +3,7 @@
 #include <math.h>
 
 // Up to this many elements, insertion beats the fixed cost of a radix sort's passes.
-enum { INSERTION_LIMIT = 48 };
+enum { INSERTION_LIMIT = 48, COUNTING_LIMIT = 16 };
 
 // Like `order_key`. Types of 32 bits get keys of 32 bits, which take half the passes to sort.
 static inline uint64_t key_at(const Ranking *ranking, int64_t position) {
@@ -33,6 +33,24 @@ static void sort_by_insertion(Ranked *items, int64_t count) {
             items[slot] = items[slot - 1];
         items[slot] = item;
     }
+}
+
+// Each item's place is the number of those before it. That takes no branch, where insertion
+// mispredicts one for each item.
+static Ranked *sort_by_counting(const Ranked *items, Ranked *sorted, int64_t count) {
+    int64_t places[COUNTING_LIMIT];
+    for (int64_t i = 0; i < count; i++) {
+        int64_t place = i;
+        for (int64_t earlier = 0; earlier < i; earlier++) {
+            bool overtakes = items[i].key < items[earlier].key;
+            places[earlier] += overtakes;
+            place -= overtakes;
+        }
+        places[i] = place;
+    }
+    for (int64_t i = 0; i < count; i++)
+        sorted[places[i]] = items[i];
+    return sorted;
 }
 
 // A pass for each byte in which the keys differ, from the lowest. Returns the array that it ends
@@ -132,6 +150,8 @@ const Ranked *rank_lane(const Ranking *ranking, Ranked *room) {
         room[i] = (Ranked){key_at(ranking, i), i};
     if (ranking->size > INSERTION_LIMIT)
         return sort_by_radix(room, room + ranking->size, ranking->size);
+    if (ranking->size <= COUNTING_LIMIT)
+        return sort_by_counting(room, room + ranking->size, ranking->size);
     sort_by_insertion(room, ranking->size);
     return room;
 }

@@ -20,6 +20,7 @@ bool hoist_invariants(Module *module);
 bool batch_products(Module *module);
 bool grow_in_place(Module *module);
 bool forward_writes(Module *module);
+bool regroup_extremes(Module *module);
 bool sink_writes(Module *module);
 
 // Simplifies, and also folds operators on large constants. It comes after the passes that let such

@@ -2,8 +2,8 @@
 //
 // Such a loop is translated twice. The first copy checks each index, and notes those that are the
 // counter plus an invariant. The second copy runs a *strip* of iterations in which all of those are
-// in range, without checks or polls. What it overwrites along a row goes to the undo log at once,
-// before the strip. The first copy takes the iterations that are in no strip.
+// in range, without checks or polls. What an inner loop overwrites along a row goes to the undo
+// log at once, before the strip. The first copy takes the iterations that are in no strip.
 #include "native/loops/staged.h"
 
 #include "kernel/math.h"
@@ -35,7 +35,7 @@ Wire clamped(Builder *builder, Wire index, Wire highest) {
                            build_index(builder, 0));
 }
 
-static Wire is_below(Builder *builder, Wire index, Wire size) {
+Wire is_below(Builder *builder, Wire index, Wire size) {
     return build_primitive(builder, SCALAR_LESS, build_cast(builder, index, DTYPE_UINT64),
                            build_cast(builder, size, DTYPE_UINT64));
 }
@@ -167,7 +167,8 @@ bool is_logged_by_strip(Translator *self, const Staged *data, const Affine *cons
             return false;
         write.indices[axis] = indices[axis];
     }
-    if (!strip || !is_invariant(self, data->wire) || !needs_log(self, data->buffer))
+    if (!strip || strip->is_committed || !is_invariant(self, data->wire) ||
+        !needs_log(self, data->buffer))
         return false;
     EACH(i, strip->writes)
         if (memcmp(strip->writes.items[i], &write, sizeof write) == 0)
@@ -179,12 +180,18 @@ bool is_logged_by_strip(Translator *self, const Staged *data, const Affine *cons
 
 // ---- Strips
 
+// A body with loops or calls gains little, and might take too long to go without polls.
 bool strip_pays(const Translator *self) {
-    bool follows_counter = false;
+    Kernel kernel = self->builder->kernel;
+    bool pays = false;
     EACH(i, self->strip->indices)
-        follows_counter |= self->strip->indices.items[i]->sign != 0;
-    return follows_counter && !self->strip->has_inner_loop &&
-           self->builder->kernel.instructions.count - self->loop_start <= COPIED_INSTRUCTIONS;
+        pays |= self->strip->indices.items[i]->sign != 0;
+    pays &= kernel.instructions.count - self->loop_start <= COPIED_INSTRUCTIONS;
+    for (size_t i = self->strip->counter->position; pays && i < kernel.instructions.count; i++) {
+        Code code = kernel.instructions.items[i]->code;
+        pays = code != CODE_LOOP && code != CODE_CALL && code != CODE_POLL;
+    }
+    return pays;
 }
 
 static Wire is_moderate(Builder *builder, Wire number) {
@@ -236,7 +243,7 @@ static void log_row(Translator *self, const RowWrite *write, Wire first, Wire co
             step ? (Count){STRIP_ITERATIONS, count} : (Count){1, NULL});
 }
 
-Wire begin_strip(Translator *self, Wire otherwise) {
+Wire begin_strip(Translator *self, Wire most, Wire otherwise) {
     Builder *builder = self->builder;
     Strip *strip = self->strip;
     Wire first = as_index(self, strip->counter), bound = as_index(self, strip->bound);
@@ -244,6 +251,7 @@ Wire begin_strip(Translator *self, Wire otherwise) {
     Wire count = build_multiply_add(builder, build_subtract(builder, bound, first), direction,
                                     build_index(builder, strip->is_inclusive));
     count = build_lesser(builder, count, build_index(builder, STRIP_ITERATIONS));
+    count = most ? build_lesser(builder, count, most) : count;
     if (strip->counter->dtype == DTYPE_INT64)
         count = zero_unless(builder, is_moderate(builder, first),
                             zero_unless(builder, is_moderate(builder, bound), count));
@@ -256,7 +264,7 @@ Wire begin_strip(Translator *self, Wire otherwise) {
         log_row(self, strip->writes.items[i], first, count);
     strip->end = build_multiply_add(builder, count, direction, first);
     strip->position = build_accumulator(builder, first, 1);
-    strip->head = build_label(builder);
+    strip->head = build(builder, (Instruction){CODE_LABEL, DTYPE_BOOL, 1, .immediate = LABEL_SIMD});
     build_jump(builder, strip->head);
     build_place(builder, strip->head);
     strip->wide_counter = build_read(builder, strip->position);

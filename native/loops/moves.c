@@ -5,25 +5,6 @@
 
 // ---- Runs
 
-bool needs_log(const Translator *self, int buffer) {
-    if (!self->log_length || self->is_committing)
-        return false;
-    EACH(i, self->blueprint->carried) {
-        const Carried *carried = &self->blueprint->carried.items[i];
-        int leaf = buffer - carried->table.first_buffer;
-        if ((carried->role == ROLE_STATE || carried->role == ROLE_STACK) && leaf >= 0 &&
-            leaf < (int)carried->table.leaves.count)
-            return true;
-    }
-    EACH(i, self->blueprint->references) {
-        const Table *table = &self->blueprint->references.items[i].table;
-        if (buffer >= table->first_buffer &&
-            buffer < table->first_buffer + (int)table->leaves.count)
-            return true;
-    }
-    return false;
-}
-
 // Those from `begin` up to `end`, which are a whole number of vectors or less than one.
 static void move_vectors(Builder *builder, Run to, Run from, Wire begin, Wire end, int lanes,
                          ScalarOp merge) {
@@ -59,33 +40,6 @@ void move_elements(Translator *self, Run to, Run from, Count count, ScalarOp mer
         move_vectors(builder, to, from, whole, end, count.wire ? 1 : lanes, merge);
     builder->active = NULL;
     builder->unrolls = unrolled;
-}
-
-void log_run(Translator *self, Run run, Count count) {
-    Builder *builder = self->builder;
-    Blueprint *blueprint = self->blueprint;
-    if (blueprint->logged.count == LOGGED_RUN_LIMIT)
-        give_up(self, "one iteration is too much code to compile at once");
-    LoggedRun logged = {run.buffer, (int64_t)dtype_size(run.dtype), count.most, run.stride,
-                        .has_count = count.wire};
-    int64_t per_word = (int64_t)sizeof(int64_t) / logged.element_bytes;
-    Wire words = count.wire
-                     ? build_divide(builder, build_offset(builder, count.wire, 3 * per_word - 1),
-                                    build_index(builder, per_word))
-                     : build_index(builder, logged_words(logged));
-    Wire start = build_read(builder, self->log_length), end = build_add(builder, start, words);
-    build_require(builder, build_primitive(builder, SCALAR_LESS_EQUAL, end,
-                                           rows_of_buffer(self, BUFFER_LOG)));
-    Wire first = build_multiply(builder, start, build_index(builder, per_word));
-    move_elements(self, (Run){run.dtype, BUFFER_LOG, first, 1}, run, count, SCALAR_NONE);
-    Wire one = build_index(builder, 1);
-    Wire label = build_multiply_add(builder, run.offset, build_index(builder, LOGGED_RUN_LIMIT),
-                                    build_index(builder, (int64_t)blueprint->logged.count));
-    if (count.wire)
-        build_store(builder, count.wire, 1, BUFFER_LOG, build_offset(builder, end, -2), one);
-    build_store(builder, label, 1, BUFFER_LOG, build_offset(builder, end, -1), one);
-    build_write(builder, self->log_length, end);
-    PUSH(blueprint->logged, logged);
 }
 
 void move_run(Translator *self, Run to, Run from, Count count, ScalarOp merge) {

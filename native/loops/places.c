@@ -34,15 +34,6 @@ typedef struct Cut {
     int64_t step, count;
 } Cut;
 
-// It must keep its length, or the iteration is the VM's.
-static Cut window(Builder *builder, Wire begin, Wire end, int64_t count, Wire size) {
-    Wire start = clamped(builder, from_end(builder, begin, size), size);
-    Wire stop = clamped(builder, from_end(builder, end, size), size);
-    build_require(
-        builder, build_primitive(builder, SCALAR_EQUAL, stop, build_offset(builder, start, count)));
-    return (Cut){start, NULL, 1, count};
-}
-
 // `bounds` are the begin and the end, each NULL if it is left out.
 static Cut varying_cut(Builder *builder, const Wire *bounds, int64_t step, Wire size) {
     Wire ends[2], zero = build_index(builder, 0);
@@ -59,6 +50,22 @@ static Cut varying_cut(Builder *builder, const Wire *bounds, int64_t step, Wire 
         length = build_divide(builder, build_offset(builder, length, stride - 1),
                               build_index(builder, stride));
     return (Cut){build_offset(builder, ends[0], step > 0 ? 0 : -1), length, step, 0};
+}
+
+// The same for the step 1. Its bounds are nearly always in order and in range as they are.
+static Cut forward_cut(Builder *builder, Wire begin, Wire end, Wire size) {
+    Wire start = build_accumulator(builder, begin, 1);
+    Wire length = build_accumulator(builder, build_subtract(builder, end, begin), 1);
+    Wire is_unusual = build_primitive(builder, SCALAR_OR, is_below(builder, size, end),
+                                      is_below(builder, end, begin));
+    Wire rare_case = build_rare_case(builder, is_unusual);
+    Cut cut = varying_cut(builder, (Wire[]){begin, end}, 1, size);
+    build_write(builder, start, cut.start);
+    build_write(builder, length, cut.length);
+    build_end_case(builder, rare_case);
+    cut.start = build_read(builder, start);
+    cut.length = build_read(builder, length);
+    return cut;
 }
 
 static Cut slice_of(Translator *self, const Staged *data, int axis, const int *bounds,
@@ -90,10 +97,14 @@ static Cut slice_of(Translator *self, const Staged *data, int axis, const int *b
     int64_t count = distance && can_be_known(self, distance)
                         ? known_integer(self, distance, "the length of this slice")
                         : 0;
-    if (count > 0)
-        return window(builder, begin, wires[1], count, size);
-    Cut cut = wires[0] || wires[1] || known[2] != 1 ? varying_cut(builder, wires, known[2], size)
-                                                    : (Cut){begin, size, 1, 0};
+    Cut cut = known[2] != 1          ? varying_cut(builder, wires, known[2], size)
+              : wires[0] || wires[1] ? forward_cut(builder, begin, wires[1] ? wires[1] : size, size)
+                                     : (Cut){begin, size, 1, 0};
+    if (count > 0) { // a window must keep its length, or the iteration is the VM's
+        build_require(builder, build_primitive(builder, SCALAR_EQUAL, cut.length,
+                                               build_index(builder, count)));
+        return (Cut){cut.start, NULL, 1, count};
+    }
     cut.count = size->code == CODE_NUMBER
                     ? BOUNDED_ELEMENTS
                     : larger(2, divide_up(data->tensor.shape[axis], larger(cut.step, -cut.step)));

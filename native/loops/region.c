@@ -145,6 +145,7 @@ static void attempt_translation(void *context) {
             hold_references(self, attempt->free);
         carry_loop_variables(self);
         translate_loop(self);
+        drop_needless_log_entries(self);
     }
     self->blueprint->side_exit = self->decisions->obstacle;
     self->blueprint->kernel = self->builder->kernel;
@@ -183,9 +184,10 @@ static Draft attempt_until_done(Attempt start, Detail detail, bool may_box) {
     const Region *region = start.translator.region;
     size_t count =
         region->self ? region->expr->function.parameters.count : region->expr->loop.variables.count;
-    Decisions decisions = {NEW_ARRAY(bool, count), NEW_ARRAY(bool, count),
-                           NEW_ARRAY(bool, region->free.count *LAYOUT_PART_LIMIT), .detail = detail,
-                           .may_box = may_box};
+    Decisions decisions = {
+        NEW_ARRAY(bool, count), NEW_ARRAY(bool, count),
+        NEW_ARRAY(bool, count), NEW_ARRAY(bool, region->free.count *LAYOUT_PART_LIMIT),
+        .detail = detail,       .may_box = may_box};
     for (;;) {
         Attempt attempt = start;
         Translator *self = &attempt.translator;

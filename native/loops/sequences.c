@@ -99,10 +99,35 @@ static const Staged *edit(Translator *self, const Staged *sequence, Role role, c
     take_role(self, sequence, role,
               layout_widened(layout_of_staged(self, item),
                              role == ROLE_UPDATED ? NULL : item_type(self, sequence)));
-    build_jump_unless(self->builder, has_row(self, sequence), self->pause);
+    bool *is_edited_within = &self->decisions->is_edited_within[sequence->variable];
+    if (self->loop_depth && !*is_edited_within) {
+        *is_edited_within = self->needs_restart = true;
+        give_up(self, "an inner loop adds to a list");
+    }
+    if (*is_edited_within)
+        build_jump_unless(self->builder, has_row(self, sequence), self->pause);
     assign_home(self, row_home(self, &carried_of(self, sequence)->table, sequence->wire), item);
     note_write(self, sequence);
     return new_version(self, moved_by(self, sequence, 1));
+}
+
+Wire reserve_rows(Translator *self) {
+    Builder *builder = self->builder;
+    Wire most = NULL;
+    EACH(i, self->homes) {
+        const Carried *carried = &self->blueprint->carried.items[i];
+        if (!carried->cursor_buffer || !carried->uses || carried->role == ROLE_WALKED ||
+            carried->role == ROLE_GROWN || self->decisions->is_edited_within[i])
+            continue;
+        Wire used = build_read(builder, self->homes.items[i]->wire);
+        Wire room = build_subtract(builder, rows_of_buffer(self, carried->cursor_buffer), used);
+        Wire uses = build_index(builder, carried->uses);
+        build_jump_unless(builder, build_primitive(builder, SCALAR_GREATER_EQUAL, room, uses),
+                          self->pause);
+        room = build_divide(builder, room, uses);
+        most = most ? build_lesser(builder, most, room) : room;
+    }
+    return most;
 }
 
 // A stack can be emptied once all of it is in the table.

@@ -91,11 +91,12 @@ typedef struct CheckedIndex {
 typedef struct Affine Affine;
 typedef struct RowWrite RowWrite;
 
-// A counted inner loop, some of whose iterations need no bounds checks: see native/loops/bounds.c.
+// A counted loop, some of whose iterations need no bounds checks: see native/loops/bounds.c.
 typedef struct Strip {
     Wire counter, bound;
     int direction;
-    bool is_inclusive, has_inner_loop;
+    bool is_inclusive;
+    bool is_committed; // after each iteration: it is the region's own loop
     VECTOR(Affine *) indices;
     VECTOR(const RowWrite *) writes;
     // In the copy without checks, and NULL before:
@@ -103,6 +104,11 @@ typedef struct Strip {
     Wire position;     // the accumulator for that
     Wire end, head;
 } Strip;
+
+// The positions of the instructions that append a run to the undo log.
+typedef struct LogEntry {
+    size_t begin, end;
+} LogEntry;
 
 // The slower ways to translate something.
 typedef enum Fallback {
@@ -113,14 +119,15 @@ typedef enum Fallback {
 
 // What earlier attempts at a translation have found out.
 typedef struct Decisions {
-    bool *is_growing;     // for each of the loop's variables
-    bool *is_stack;       // likewise
-    bool *is_specialised; // for each leaf of the variables from outside: its value is built in
-    Map rolled;           // the inner loops that cannot be unrolled
-    Map side_exits;       // the arms that are left to the VM
-    Error *obstacle;      // what stopped the last of those
-    Map fallbacks;        // by culprit
-    Detail detail;        // of the variables from outside
+    bool *is_growing;       // for each of the loop's variables
+    bool *is_stack;         // likewise
+    bool *is_edited_within; // likewise: an inner loop adds to it, so each edit looks for room
+    bool *is_specialised;   // for each leaf of the variables from outside: its value is built in
+    Map rolled;             // the inner loops that cannot be unrolled
+    Map side_exits;         // the arms that are left to the VM
+    Error *obstacle;        // what stopped the last of those
+    Map fallbacks;          // by culprit
+    Detail detail;          // of the variables from outside
     bool may_box;
 } Decisions;
 
@@ -139,11 +146,13 @@ typedef struct Translator {
     Decisions *decisions;
     ValueLayouts outer_leaves; // of the variables from outside, whose buffers come first
     int first_own_buffer, local_count;
-    Wire log_length;      // an accumulator; NULL in a recursion
+    Wire log_length; // an accumulator; NULL in a recursion
+    VECTOR(LogEntry) log_entries;
     bool is_committing;   // the iteration can no longer be abandoned
     VECTOR(int) editions; // the latest of each sequence and collected list, on the path at hand
     int edition_count;
-    int nesting; // of inner loops
+    int nesting;    // of inner loops and of joins of branches
+    int loop_depth; // of inner loops
     Stageds stack_versions;
     VECTOR(DoubleBuffer *) double_buffers; // of the loops around the step at hand
     VECTOR(CheckedIndex) checked;          // on every way to that step
@@ -273,13 +282,6 @@ typedef struct Count {
     Wire wire;
 } Count;
 
-// Whether the VM would need the buffer's old elements, if the iteration were abandoned from here
-// on.
-bool needs_log(const Translator *self, int buffer);
-
-// Appends the run's elements to the undo log.
-void log_run(Translator *self, Run run, Count count);
-
 // `merge` is as in Subscripts. The two runs do not overlap. The second logs what needs it.
 void move_elements(Translator *self, Run to, Run from, Count count, ScalarOp merge);
 void move_run(Translator *self, Run to, Run from, Count count, ScalarOp merge);
@@ -298,6 +300,18 @@ const Staged *snapshot(Translator *self, const Staged *value);
 void assign_homes(Translator *self, Stageds homes, Stageds values, const Variable *const *names);
 void assign_home(Translator *self, const Staged *home, const Staged *value);
 
+// undo_log.c
+
+// Whether the VM would need the buffer's old elements, if the iteration were abandoned from here
+// on.
+bool needs_log(const Translator *self, int buffer);
+
+// Appends the run's elements to the log.
+void log_run(Translator *self, Run run, Count count);
+
+// Once the kernel is complete.
+void drop_needless_log_entries(Translator *self);
+
 // double_buffers.c
 
 // NULL unless that variable of the loop, a tensor like `header`, is worth it.
@@ -315,6 +329,7 @@ const Staged *spare_half(const Translator *self, const Function *maker, size_t r
 Wire as_index(Translator *self, Wire integer);
 Wire from_end(Builder *builder, Wire index, Wire size);
 Wire clamped(Builder *builder, Wire index, Wire highest);
+Wire is_below(Builder *builder, Wire index, Wire size); // as unsigned numbers
 
 // The int64 index in range, or else a fault. `*affine` is for `is_logged_by_strip`.
 Wire checked_index(Translator *self, PickRange range, Wire index, Wire size, const Affine **affine);
@@ -326,8 +341,8 @@ bool is_logged_by_strip(Translator *self, const Staged *data, const Affine *cons
 bool strip_pays(const Translator *self);
 
 // Jumps to `otherwise` unless a strip starts here. Else begins its iteration, and gives the
-// counter.
-Wire begin_strip(Translator *self, Wire otherwise);
+// counter. `most` is NULL, or a limit on its iterations.
+Wire begin_strip(Translator *self, Wire most, Wire otherwise);
 
 // Goes to the strip's next iteration, and falls through after its last.
 void continue_strip(Translator *self);
@@ -415,6 +430,10 @@ const Staged *translate_cons(Translator *self, const Staged *item, const Staged 
 
 // NULL if the step does nothing to a sequence.
 const Staged *translate_sequence_operator(Translator *self, const Expr *step, Stageds operands);
+
+// At the start of an iteration of the region's loop, once that has been translated: pauses unless
+// the tables have room for its edits. Gives how many iterations they have room for, or NULL.
+Wire reserve_rows(Translator *self);
 
 // Goes on if the sequence has an item, and else jumps to `if_empty`.
 void test_for_item(Translator *self, const Staged *list, Wire if_empty);

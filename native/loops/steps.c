@@ -212,6 +212,7 @@ static Wire node_wire(Builder *builder, const Node *node, Stageds arguments) {
     case NODE_VIEW: return arguments.items[node->place.storage]->wire;
     case NODE_APPLY:
         if (dtype_is_float(node->dtype) && operands[0] && operands[1] &&
+            operands[1]->code != CODE_CONSTANT &&
             (node->op == SCALAR_MAXIMUM || node->op == SCALAR_MINIMUM))
             return real_extreme(builder, node->op, operands[0], operands[1]);
         return build_operation(builder, node->op, operands[0], operands[1]);

@@ -166,7 +166,7 @@ static void assign_variables(Translator *self, const Cycle *cycle, Stageds value
 
 static void next_iteration(Translator *self, const Cycle *cycle, Stageds values) {
     assign_variables(self, cycle, values);
-    if (cycle->expr && self->strip && self->strip->wide_counter)
+    if (self->strip && self->strip->wide_counter)
         continue_strip(self);
     build_jump(self->builder, cycle->head);
 }
@@ -207,24 +207,37 @@ static void translate_apart(Translator *self, const Expr *expr, Destination dest
     restore_editions(self, editions, count);
 }
 
-// The loop's body, and then perhaps its copy without bounds checks (native/loops/bounds.c).
-static void translate_counted(Translator *self, const CountedLoop *counted,
-                              Destination destination) {
+// Makes `self->strip` that of the loop, which is NULL unless it is counted.
+static void recognise_strip(Translator *self, const Expr *loop, CountedLoop *counted) {
+    self->strip = NULL;
+    if (recognise_counted(steps_within(loop), (Expr *)loop, counted))
+        self->strip =
+            NEW_WITH(Strip, .bound = scalar_wire(self, translate(self, counted->bound)),
+                     .direction = counted->direction, .is_inclusive = counted->is_inclusive,
+                     .is_committed = loop == self->region->expr);
+}
+
+// A loop's body, and then perhaps its copy without bounds checks (native/loops/bounds.c).
+static void translate_body(Translator *self, Expr *body, const CountedLoop *counted,
+                           Destination destination) {
     Builder *builder = self->builder;
     const Cycle *loop = destination.loop;
-    const Variable *counter = loop->variables.items[counted->counter];
-    Expr *body = loop->expr->loop.body;
+    const Variable *counter = self->strip ? loop->variables.items[counted->counter] : NULL;
     Wire choice = build_label(builder), checked = build_label(builder);
-    self->strip->counter = scalar_wire(self, map_get_address(&self->staged, counter));
+    if (counter)
+        self->strip->counter = scalar_wire(self, map_get_address(&self->staged, counter));
     build_jump(builder, choice);
     build_place(builder, checked);
     translate_apart(self, body, destination);
-    build_place(builder, choice);
-    if (self->double_buffers.count > loop->outer_doubles || !strip_pays(self)) {
+    bool has_strips =
+        counter && self->double_buffers.count == loop->outer_doubles && strip_pays(self);
+    build_place(builder, choice); // it runs first, but only now is it known what it must do
+    Wire most = loop->iterations ? reserve_rows(self) : NULL;
+    if (!has_strips) {
         build_jump(builder, checked);
         return;
     }
-    Wire count = begin_strip(self, checked);
+    Wire count = begin_strip(self, most, checked);
     EACH(i, loop->homes)
         bind(self, loop->variables.items[i], read_home(self, loop->homes.items[i]));
     bind(self, counter, staged_scalar(count));
@@ -273,11 +286,8 @@ static void translate_inner_loop(Translator *self, const Expr *expr, Destination
     int64_t outer_saving = self->saving;
     CountedLoop counted;
     Wire trips = NULL;
-    self->strip = NULL;
-    if (recognise_counted(steps_within(expr), (Expr *)expr, &counted)) {
-        self->strip =
-            NEW_WITH(Strip, .bound = scalar_wire(self, translate(self, counted.bound)),
-                     .direction = counted.direction, .is_inclusive = counted.is_inclusive);
+    recognise_strip(self, expr, &counted);
+    if (self->strip) {
         Wire first = scalar_wire(self, firsts.items[counted.counter]);
         trips = build_multiply_add(builder, build_subtract(builder, self->strip->bound, first),
                                    build_like(builder, first, counted.direction),
@@ -288,10 +298,9 @@ static void translate_inner_loop(Translator *self, const Expr *expr, Destination
     self->nesting++;
     assign_variables(self, &loop, firsts);
     begin_iteration(self, &loop);
-    if (trips)
-        translate_counted(self, &counted, destination);
-    else
-        translate_to(self, expr->loop.body, destination);
+    self->loop_depth++;
+    translate_body(self, expr->loop.body, &counted, destination);
+    self->loop_depth--;
     if (self->saving < 0)
         give_up(self, "the VM is faster at this inner loop");
     self->saving += outer_saving + COST_OF_INNER_LOOP;
@@ -299,8 +308,6 @@ static void translate_inner_loop(Translator *self, const Expr *expr, Destination
     self->double_buffers.count = loop.outer_doubles;
     self->loop_start = outer_start;
     self->strip = outer_strip;
-    if (outer_strip)
-        outer_strip->has_inner_loop = true;
 }
 
 // One of several arms, between which the run decides. If it has no translation, the iterations that
@@ -672,8 +679,10 @@ void translate_loop(Translator *self) {
     self->log_length = build_accumulator(builder, build_index(builder, 0), 1);
     self->pause = build_label(builder);
     build(builder, (Instruction){CODE_CATCH, DTYPE_BOOL, 1, .a = self->abandon});
+    CountedLoop counted;
+    recognise_strip(self, expr, &counted);
     begin_iteration(self, &loop);
-    translate_to(self, expr->loop.body, destination);
+    translate_body(self, expr->loop.body, &counted, destination);
     if (!self->has_iteration)
         give_up_for_side_exits(self);
     build_place(builder, self->pause);

@@ -19,9 +19,8 @@
 enum { TERM_LIMIT = 4, DEPTH_LIMIT = 5, CONTINUE_LIMIT = 8, FORWARDED_LIMIT = 4 };
 
 typedef struct Forwarder {
-    Map steps;     // as for `step_of`
-    Map loops;     // from a Variable to the innermost loop or function that binds it
-    Map forwarded; // the steps that were reads
+    Map steps; // as for `step_of`
+    Map loops; // from a Variable to the innermost loop or function that binds it
     Expr *scope;
     Exprs reads; // of single elements, directly in that scope
     bool has_changed;
@@ -115,7 +114,7 @@ static Expr *add_variable(Expr *loop, const char *name, Value first) {
     return expr_variable(LAST(loop->loop.variables), loop->location);
 }
 
-static bool forward(Forwarder *self, Expr *read, Exprs continues) {
+static bool forward(const Forwarder *self, Expr *read, Exprs continues) {
     size_t table;
     Expr *written[CONTINUE_LIMIT];
     bool is_written = false;
@@ -139,35 +138,7 @@ static bool forward(Forwarder *self, Expr *read, Exprs continues) {
     Expr *kept = add_variable(self->scope, "kept", zero);
     *read = *expr_with(EXPR_IF, read->location, read->type, 3,
                        (Expr *[]){is_kept, kept, duplicate(read, sizeof *read)});
-    map_add_address(&self->forwarded, read);
     return true;
-}
-
-static bool is_forwarded(const Forwarder *self, const Expr *atom) {
-    const Expr *step = step_of(&self->steps, atom);
-    return step && map_get_address(&self->forwarded, step);
-}
-
-// minimum(a, minimum(b, kept)) => minimum(minimum(a, b), kept), and likewise from the left. It
-// shortens the way from one iteration to the next, and is exact as the operands keep their order.
-static void regroup(Forwarder *self, Expr *step) {
-    ScalarOp op = scalar_op_of(step);
-    for (size_t side = 0; side < 2 && (op == SCALAR_MINIMUM || op == SCALAR_MAXIMUM); side++) {
-        const Expr *inner = step_of(&self->steps, step->operands.items[side]);
-        if (!type_is_scalar(step->type) || scalar_op_of(inner) != op ||
-            !is_forwarded(self, inner->operands.items[side]))
-            continue;
-        Bindings out = {0};
-        Maker maker = {&out, step->location};
-        Expr *others[2], *last[2];
-        others[side] = inner->operands.items[1 - side];
-        others[1 - side] = step->operands.items[1 - side];
-        last[side] = inner->operands.items[side];
-        last[1 - side] = make_scalar(maker, op, others[0], others[1]);
-        Expr *result = make_scalar(maker, op, last[0], last[1]);
-        *step = *expr_block(out, result);
-        return;
-    }
 }
 
 static void forward_reads(Forwarder *self) {
@@ -176,9 +147,6 @@ static void forward_reads(Forwarder *self) {
     for (size_t i = 0;
          i < self->reads.count && count < FORWARDED_LIMIT && continues.count <= CONTINUE_LIMIT; i++)
         count += forward(self, self->reads.items[i], continues);
-    Exprs steps = count ? expr_nodes(self->scope) : (Exprs){0};
-    EACH(i, steps)
-        regroup(self, steps.items[i]);
     self->has_changed |= count > 0;
 }
 
