@@ -1,6 +1,7 @@
 """What the tests of the TorchScript route share: comparing a model's results with PyTorch's."""
 
 import inspect
+import linecache
 import textwrap
 import unittest
 import warnings
@@ -17,6 +18,15 @@ def scripted(parameters, body):
     """A TorchScript function from its text, which spares PyTorch the search for its source."""
     body = textwrap.indent(textwrap.dedent(body).strip(), "    ")
     return torch.jit.CompilationUnit(f"def f({parameters}):\n{body}\n").f
+
+
+def in_a_file(parameters, body):
+    """A Python function from its text, whose source PyTorch can find."""
+    text = f"def f({parameters}):\n{textwrap.indent(textwrap.dedent(body).strip(), '    ')}\n"
+    path, scope = f"generated_{hash(text):x}.py", {"torch": torch, "__name__": __name__}
+    linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
+    exec(compile(text, path, "exec"), scope)
+    return scope["f"]
 
 
 def rows(length):

@@ -2,11 +2,10 @@
 
 import os
 import random
-import textwrap
 
 import baton
 import torch
-from comparing import Comparing, rows, scripted
+from comparing import Comparing, in_a_file, rows, scripted
 from torch import Tensor, nn
 
 # Each is the body of a function of `x`, which is a copy, and whose length `n` varies.
@@ -374,6 +373,12 @@ class Aliasing(Comparing):
                 self.agrees_at_lengths(function_of(body), rows, lengths=(1, 2, 3, 4, 23))
                 self.agrees(function_of(body), rows(7), rows(7))
 
+    def test_torchscript_drops_no_write(self):
+        for write in ("pair[0][1:] = 5", "pair[0].mul_(2)", "torch.neg(x, out=pair[1][:])"):
+            with self.subTest(write):
+                function = in_a_file("x", f"pair = (x + 2, x + 3)\n{write}\nreturn pair")
+                self.agrees(function, rows(3))
+
     def test_refused(self):
         for name, body in REFUSED.items():
             with self.subTest(name):
@@ -387,18 +392,15 @@ class Aliasing(Comparing):
             dynamic = {0: [0, 1]} if seed % 2 else None
             arguments = [(torch.randn(3, 3), n) for n in (0, 1, 2, 3, 3)]
             with self.subTest(seed=seed, body=body):
+                function = in_a_file("x, n: int", body)
                 try:
-                    function = scripted("x, n: int", body)
                     model = baton.from_torch(function, arguments[0], dynamic, check=False)
                 except baton.Error as error:
                     self.assertIn("share memory", error.message)
                     continue
                 followed += 1
-                # TorchScript's own interpreter loses variables in some of these nested loops.
-                python = {"torch": torch}
-                exec(f"def f(x, n):\n{textwrap.indent(body, '    ')}", python)
                 for each in arguments:
-                    self.assert_same(model(*each), python["f"](*each))
+                    self.assert_same(model(*each), function(*each))
         self.assertGreater(followed, len(seeds) / 2)
 
     def test_a_write_in_a_loop_touches_only_its_place(self):

@@ -16,7 +16,7 @@ from typing import Any
 import torch
 
 from baton._torch.emitter import Place
-from baton._torch.script.semantics import baton_truth_value
+from baton._torch.script.semantics import baton_truth_value, baton_written
 
 CALL = "prim::CallMethod"
 HIDDEN_CALL = "prim::BatonCall"  # which the inliner leaves alone
@@ -72,6 +72,9 @@ def read_graph(graph: Any, is_python: bool) -> Body:
     with torch.jit.optimized_execution(False):
         while mark_calls(graph):
             torch._C._jit_pass_inline(graph)
+    for node in graph.findAllNodes("prim::PythonOp"):
+        if node.pyname() == baton_written.__name__:
+            node.destroy()
     if is_python:
         keep_bools(graph)
     return read_body(graph, {})

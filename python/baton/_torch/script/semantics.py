@@ -5,9 +5,11 @@ k or 3      bool(k) or bool(3)               k if k else 3
 k %= 3      C's remainder, with k's sign     k = k % 3
 m |= y      a new tensor, unseen by views    m = m.bitwise_or_(y)
 m | True    m | 1, which is no mask          m | True, with graphs.py
+p[0][i] = y dead code, if p is a tuple       written(p); p[0][i] = y
 """
 
 import ast
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -33,6 +35,8 @@ IN_PLACE: dict[type, str] = {
 STATIC_TESTS = ("isinstance", "hasattr", "is_scripting")
 # The functions whose result may take its element type from an argument such as True.
 TYPED_BY_A_NUMBER = ("full", "where", "scalar_tensor")
+CHANGING_METHODS = {"append", "extend", "insert", "pop", "reverse", "clear", "update"}
+CHANGING_METHODS |= {name for name in dir(torch.Tensor) if name[0] != "_" and name[-1] == "_"}
 
 
 # TorchScript reads its annotations, and so this file must not postpone them.
@@ -44,9 +48,18 @@ def baton_truth_value(value: Any) -> bool:
     return bool(value)
 
 
+def baton_written(value: Any) -> None:
+    """Marks what the next statement changes.
+
+    TorchScript drops a write that it takes to be unseen, and loses track of tensors in tuples and
+    in variables that swap. It keeps every write to what Python may have seen.
+    """
+
+
 # What rewritten code refers to, by names that no Python variable can have.
-TRUTH, TENSOR, OPERAND = "?", "#", "$"
+TRUTH, WRITTEN, TENSOR, OPERAND = "?", "!", "#", "$"
 NAMES = {TRUTH: _jit_internal.ignore(baton_truth_value), TENSOR: torch.Tensor}
+NAMES |= {WRITTEN: _jit_internal.ignore(baton_written)}
 NAMES |= {f"{TENSOR}{name}": getattr(torch.ops.aten, name) for name in IN_PLACE.values()}
 
 
@@ -69,7 +82,7 @@ def parse(function: Any) -> Any:
     refuse_skipped_decorators(function)
     parsed = parse_def(function)
     if is_users(function):
-        Rewriter().visit(parsed.ast)
+        Rewriter(inspect.unwrap(function).__globals__).visit(parsed.ast)
     return parsed
 
 
@@ -112,8 +125,23 @@ def placed(new: ast.AST, old: ast.expr | ast.stmt) -> ast.AST:
     return new
 
 
+def changed_by(statement: ast.AST) -> list[ast.expr]:
+    """The expressions whose values the statement may change in place."""
+    changed: list[ast.expr] = [statement.target] if isinstance(statement, ast.AugAssign) else []
+    for target in statement.targets if isinstance(statement, ast.Assign) else ():
+        parts = getattr(target, "elts", [target])
+        changed += [part for part in parts if isinstance(part, ast.Subscript)]
+    match statement:
+        case ast.Expr(ast.Call() as outer) | ast.Assign(_, ast.Call() as outer):
+            changed += [each.value for each in outer.keywords if each.arg == "out"]
+            if isinstance(outer.func, ast.Attribute) and outer.func.attr in CHANGING_METHODS:
+                changed.append(outer)
+    return changed
+
+
 class Rewriter(ast.NodeTransformer):
-    def __init__(self) -> None:
+    def __init__(self, scope: dict[str, Any]) -> None:
+        self.scope = scope  # the function's globals
         self.conditions: set[ast.AST] = set()  # the expressions of which only the truth counts
 
     def visit(self, node: ast.AST) -> Any:
@@ -124,7 +152,24 @@ class Rewriter(ast.NodeTransformer):
                 self.conditions.add(test)
             case ast.BoolOp(_, operands) if node in self.conditions:
                 self.conditions.update(operands)
-        return super().visit(node)
+        roots = [root for each in changed_by(node) if (root := self.root_of(each))]
+        if not roots or not isinstance(node, ast.stmt):
+            return super().visit(node)
+        marks = [placed(ast.Expr(call(WRITTEN, name(root))), node) for root in roots]
+        return [*marks, super().visit(node)]
+
+    def root_of(self, node: ast.expr) -> str | None:
+        """The variable of which it is a part or a view. Writes to attributes are kept anyway."""
+        match node:
+            case ast.Call(ast.Attribute(ast.Name(module)), [first, *_]) if inspect.ismodule(
+                self.scope.get(module)
+            ):
+                return self.root_of(first)
+            case ast.Call(ast.Attribute(whole)) | ast.Subscript(whole) | ast.Attribute(whole):
+                return self.root_of(whole)
+            case ast.Name(variable) if variable != "self":
+                return None if inspect.ismodule(self.scope.get(variable)) else variable
+        return None
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         self.generic_visit(node)
