@@ -37,7 +37,8 @@ typedef enum Trait {
     TRAIT_IN_PLACE = 1 << 11,
     // Its lowering also takes symbolic sizes (kernel/node.h). TRAIT_ELEMENTWISE implies this.
     TRAIT_SYMBOLIC = 1 << 12,
-    TRAIT_OUTPUT = 1 << 13, // its effect is seen outside the program, and cannot be undone
+    TRAIT_OUTPUT = 1 << 13,   // its effect is seen outside the program, and cannot be undone
+    TRAIT_STATEFUL = 1 << 14, // it changes a state that its operand holds, and cannot be undone
 } Trait;
 
 // What decides whether one use faults.

@@ -190,6 +190,8 @@ const Staged *translate_boxed(Translator *self, const Expr *step, Stageds operan
     // The VM must be able to take the iteration again.
     if (has_trait(step, TRAIT_OUTPUT))
         give_up(self, "only the VM prints");
+    if (has_trait(step, TRAIT_STATEFUL))
+        give_up(self, "only the VM takes a step that cannot be undone");
     if (has_trait(step, TRAIT_IN_PLACE))
         give_up(self, "the VM makes this write in place, where the kernel would copy");
     bool has_effects = (step->kind == EXPR_CALL && !is_fused_call(step)) ||

@@ -310,7 +310,8 @@ static Value evaluate_root(const void *settings, const Value *arguments) {
     return value_tensor(tensor_view(part, 0, part->rank - 1, part->shape + 1));
 }
 
-#define STEP_OF_A_WALK(count) .style = OPERANDS_VALUES, ARGUMENTS(count), .traits = TRAIT_EFFECT
+#define STEP_OF_A_WALK(count)                                                                      \
+    .style = OPERANDS_VALUES, ARGUMENTS(count), .traits = TRAIT_EFFECT | TRAIT_STATEFUL
 #define READ_OF_A_BATCH(count) .style = OPERANDS_VALUES, ARGUMENTS(count), .traits = TRAIT_TOTAL
 
 static const Operator rows[] = {

@@ -99,6 +99,25 @@ static void boxes_are_used_only_where_they_pay(void) {
     require_native_loop(loop);
 }
 
+// The loop that `trees` makes moves a walk from batch to batch, which no undo log could take back.
+static void a_walk_over_a_tree_takes_each_step_once(void) {
+    Native native = native_program(
+        "type Fan { Tip, Pair(Fan, Tensor[(64), float32], Fan) }\n"
+        "def @main(%w: Tensor[(64, 64), float32], %xs: Tensor[(9, 64), float32]) {\n"
+        "  let %grow = fn (%d: int32) -> Fan {\n"
+        "    if (%d == 0) { Tip } else { Pair(%grow(%d - 1), %xs[%d], %grow(%d / 2)) } };\n"
+        "  let %walk = fn (%tree: Fan) -> Tensor[(64), float32] { match (%tree) {\n"
+        "    Pair(%a, %x, %b) => tanh(collapse_sum_like(nn.dense(%x, %w), %x[:1]) + %walk(%a) - "
+        "%walk(%b)),\n"
+        "    Tip => %xs[0] } };\n"
+        "  %walk(%grow(8))\n"
+        "}",
+        JIT_ALWAYS, test_target(0));
+    native.jit->call_nanoseconds = 0;
+    native_check(&native, (Value[]){FLOATS(64, 64), FLOATS(9, 64)}, 1e-3);
+    jit_close(native.jit);
+}
+
 static void threads_share_work_inside_a_loop(void) {
     Native native = threaded_program(
         "def @main(%w: Tensor[(64, 64), float32], %h: Tensor[(64), float32]) {\n"
@@ -116,4 +135,4 @@ RUN_TESTS(TEST(functions_are_called_and_made), TEST(values_may_have_any_shape),
           TEST(effects_of_an_abandoned_iteration_are_undone),
           TEST(references_from_outside_need_no_boxes), TEST(a_call_prints_once),
           TEST(a_fault_in_a_call_keeps_its_line), TEST(boxes_are_used_only_where_they_pay),
-          TEST(threads_share_work_inside_a_loop))
+          TEST(a_walk_over_a_tree_takes_each_step_once), TEST(threads_share_work_inside_a_loop))
