@@ -31,8 +31,13 @@ static void *make_model(const void *request) {
 }
 
 void baton_model_free(baton_model *model) {
-    if (model && --model->users == 0)
-        free_handle(model, model->resources);
+    if (!model || --model->users != 0)
+        return;
+    free_handle(model, model->resources);
+    if (!heap_enter(THIS_FRAME)) {
+        memory_trim();
+        heap_leave();
+    }
 }
 
 // ---- Loading

@@ -14,6 +14,8 @@ const char *collector_start(void (*mark_roots)(void)) { return NULL; }
 void collector_mark(void *low, void *high) {}
 void collector_add_roots(void *low, void *high) {}
 void collector_run(void) {}
+void collector_run_and_release(void) {}
+size_t collector_bytes_held(void) { return 0; }
 bool collector_has_lists(void) { return false; }
 void *collector_blocks(size_t bytes, BlockKind kind) { return NULL; }
 size_t collector_bytes_in_use(void) { return 0; }
@@ -84,13 +86,23 @@ const char *collector_start(void (*mark_roots)(void)) {
 void collector_mark(void *low, void *high) { GC_push_all_eager(low, high); }
 void collector_add_roots(void *low, void *high) { GC_add_roots(low, high); }
 
-void collector_run(void) {
+static void run(void (*collect)(void)) {
     if (!forget_failures())
         return;
     GC_enable();
-    GC_gcollect();
+    collect();
     GC_disable();
 }
+
+void collector_run(void) { run(GC_gcollect); }
+
+// libgc gives a page back only if two collections have passed since it was freed.
+void collector_run_and_release(void) {
+    for (int i = 0; i < 3; i++)
+        run(GC_gcollect_and_unmap);
+}
+
+size_t collector_bytes_held(void) { return GC_get_heap_size(); }
 
 static int number_of(BlockKind kind) { return kind == BLOCK_DATA ? GC_I_PTRFREE : GC_I_NORMAL; }
 

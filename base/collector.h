@@ -18,6 +18,9 @@ void collector_add_roots(void *low, void *high);
 // No other thread may be using the heap.
 void collector_run(void);
 
+// The same, which then gives the pages that are free back to the system.
+void collector_run_and_release(void);
+
 // NULL if there is no memory. Only BLOCK_DATA is not zeroed.
 void *collector_block(size_t bytes, BlockKind kind);
 void collector_free_root(void *block);
@@ -29,3 +32,6 @@ void *collector_blocks(size_t bytes, BlockKind kind);
 
 // It includes garbage that has not been collected.
 size_t collector_bytes_in_use(void);
+
+// That, and the free memory that it has not given back.
+size_t collector_bytes_held(void);

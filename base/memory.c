@@ -63,6 +63,7 @@ static struct {
     atomic_size_t interval;
     atomic_size_t allocated, survived; // since the last collection, and what that left
     _Atomic double start, seconds;     // of that collection
+    _Atomic double busy;               // when the heap was last seen to need what it holds
 } pace = {.interval = FEWEST_BYTES_BETWEEN_COLLECTIONS};
 
 // However long collecting takes, the heap does not more than double.
@@ -70,6 +71,25 @@ static bool is_due(size_t allocated) {
     bool is_over = allocated >= pace.interval;
     return (is_over && allocated >= pace.survived) ||
            pace.seconds <= (is_over ? USUAL_SHARE : SLIGHT_SHARE) * (clock_seconds() - pace.start);
+}
+
+// Taking pages back costs a fault for each. So a small heap keeps them, and a large one does until
+// it has used under a quarter for a while.
+enum { BYTES_ALWAYS_KEPT = 64 << 20 };
+#define SECONDS_KEPT 1.0
+
+static bool has_shrunk(double now) {
+    size_t held = collector_bytes_held();
+    if (held <= BYTES_ALWAYS_KEPT || collector_bytes_in_use() >= held / 4)
+        pace.busy = now;
+    return now - pace.busy > SECONDS_KEPT;
+}
+
+void memory_trim(void) {
+    if (collector_bytes_held() <= BYTES_ALWAYS_KEPT)
+        return;
+    collect_and_release();
+    pace.survived = collector_bytes_in_use();
 }
 
 static void collect_if_due(size_t bytes) {
@@ -83,7 +103,7 @@ static void collect_if_due(size_t bytes) {
     if (total >= pace.interval && pace.interval < MOST_BYTES_BETWEEN_COLLECTIONS)
         pace.interval = 2 * pace.interval;
     pace.start = clock_seconds();
-    collect_garbage();
+    (has_shrunk(pace.start) ? collect_and_release : collect_garbage)();
     pace.seconds = clock_seconds() - pace.start;
     pace.survived = collector_bytes_in_use();
 }

@@ -73,6 +73,9 @@ const void *memo_fill(const void *memo, const void *value);
 // How many bytes this thread has allocated so far. Small blocks are counted a page at a time.
 size_t memory_allocated(void);
 
+// If the heap is large, collects and gives its free pages back to the system.
+void memory_trim(void);
+
 #define NEW(Type) ((Type *)allocate(sizeof(Type)))
 #define NEW_ARRAY(Type, count) ((Type *)allocate_array((count), sizeof(Type)))
 // NEW_WITH(Point, .x = 1) is a Point on the heap.

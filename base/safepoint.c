@@ -118,15 +118,15 @@ static void mark_stacks(void) {
     }
 }
 
-static void collect(void *context) {
-    (void)context;
+static void collect(void *releases) {
     pthread_mutex_lock(&registry.collection_lock);
     stop_others();
-    collector_run();
+    (*(bool *)releases ? collector_run_and_release : collector_run)();
     resume_others();
 }
 
-void collect_garbage(void) { memory_aside(collect, NULL); }
+void collect_garbage(void) { memory_aside(collect, &(bool){false}); }
+void collect_and_release(void) { memory_aside(collect, &(bool){true}); }
 
 // ---- The global lock
 

@@ -51,3 +51,6 @@ extern _Thread_local Allocator *own_allocator;
 
 // Stops the other threads, collects, and lets them go on.
 void collect_garbage(void);
+
+// The same, which then gives the free pages back to the system.
+void collect_and_release(void);

@@ -184,12 +184,21 @@ static void add_types(Run *run, const Module *parsed) {
 
 // ---- Definitions
 
+// Lists of users and the scope's map still point at it, so it lets go of the values that it holds.
+static void forget_definition(Workspace *workspace, Defined *old) {
+    scope_keep(workspace->scope, old->closed, NULL);
+    JOURNAL_SAVE(&workspace->journal, old->closed->function);
+    old->closed->function = old->written->function;
+    JOURNAL_SAVE(&workspace->journal, old->inputs);
+    old->inputs = (Bounds){0};
+}
+
 static void add_definition(Run *run, Defined *defined) {
     Workspace *workspace = run->workspace;
     Journal *journal = &workspace->journal;
-    const Defined *old = map_get(&workspace->members[MEMBER_DEFINITION], defined->member.name);
+    Defined *old = map_get(&workspace->members[MEMBER_DEFINITION], defined->member.name);
     if (old)
-        scope_keep(workspace->scope, old->closed, NULL);
+        forget_definition(workspace, old);
     member_add(workspace, &defined->member);
     defined->mentions = mentions_of(defined->closed->function);
     EACH(i, defined->mentions) {

@@ -5,6 +5,7 @@ import re
 import resource
 import struct
 import subprocess
+import unittest
 import zipfile
 from functools import partial
 
@@ -35,6 +36,14 @@ class LimitTest(CommandTest):
         self.assertRegex(errors.partition("\n")[0], message)
         if not IS_SANITIZED:
             self.assertLess(usage.ru_maxrss >> 10, megabytes)
+
+    def peak_of_repl(self, text):
+        with subprocess.Popen([BATON], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as child:
+            child.stdin.write(text.encode())
+            child.stdin.close()
+            _, status, usage = os.wait4(child.pid, 0)
+        self.assertEqual(status, 0)
+        return usage.ru_maxrss >> 10
 
     def stated(self, *figures):
         page = (ROOT / "docs/limits.md").read_text()
@@ -418,3 +427,10 @@ class Runaways(LimitTest):
             placed += len(re.findall(r"^<stdin>:3:\d+: " + FULL, result.stderr, re.M))
         # A stray word may keep the list alive for a moment, and then the entry is blamed.
         self.assertGreater(placed, 0.9 * runaways.count("@main()") * len(limits))
+
+
+@unittest.skipIf(IS_SANITIZED, "that build frees nothing")
+class Freeing(LimitTest):
+    def test_the_repl_lets_go_of_the_weights_of_a_redefined_function(self):
+        text = "let %w = ones(shape=[1000, 1000]);\ndef @f(%i: int32) { %w[%i, 0] }\n@f(1)\n"
+        self.assertLess(self.peak_of_repl(text * 60), self.peak_of_repl(text * 5) + 100)

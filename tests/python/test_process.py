@@ -195,3 +195,19 @@ class Signals(unittest.TestCase):
 
     def test_numpy_is_the_only_import(self):
         self.script("assert not {'torch', 'onnx', 'distributed'} & set(sys.modules)")
+
+
+class Memory(unittest.TestCase):
+    def test_what_a_large_call_took_goes_back_with_its_model(self):
+        script = """
+            import baton
+            def resident():
+                return int(open("/proc/self/statm").read().split()[1]) >> 8
+            model = baton.parse("def @main(%n: int32) { cumsum(dyn.ones([%n]))[-1] }", jit="never")
+            before = resident()
+            model(40_000_000)
+            assert resident() > before + 200
+            del model
+            assert resident() < before + 50
+        """
+        subprocess.run([sys.executable, "-c", textwrap.dedent(script)], check=True)
