@@ -406,8 +406,10 @@ static Node *fold_into(Node *result, ScalarOp op, Node *node, Node *positions, u
 
 Node *node_reduce(ScalarOp op, Node *node, unsigned axes) {
     unsigned reduced = long_axes(node, axes);
-    if (!reduced)
-        return node;
+    if (!reduced) // a sum starts from 0, so that of a lone -0 is 0
+        return op == SCALAR_ADD && axes && dtype_is_float(node->dtype)
+                   ? node_apply_real(op, node, 0)
+                   : node;
     Node *result = reduced_view(node, node->dtype, reduced);
     if (op == SCALAR_ADD && is_long_sum(node, result))
         return node_cast(node_reduce(op, node_cast(node, DTYPE_FLOAT64), axes), node->dtype);

@@ -31,7 +31,7 @@ typedef struct Taker {
     uint64_t state;
     const Definition *entry;
     const Value *arguments;
-    bool has_guessed_shape; // of a stand-in
+    bool has_guessed_rank, has_guessed_shape; // of a stand-in
     LibertyRun run;
 } Taker;
 
@@ -154,7 +154,8 @@ static Value apply_roughly(Taker *self, const Expr *call, const Value *operands)
 static Value stand_in_tensor(Taker *self, const Tensor *header) {
     int64_t shape[RANK_LIMIT];
     int rank = header->rank == RANK_UNKNOWN ? 0 : header->rank;
-    self->has_guessed_shape |= rank != header->rank;
+    self->has_guessed_rank |= rank != header->rank;
+    self->has_guessed_shape |= self->has_guessed_rank;
     for (int axis = 0; axis < rank; axis++) {
         self->has_guessed_shape |= header->shape[axis] < 0;
         shape[axis] = header->shape[axis] < 0 ? 1 : header->shape[axis];
@@ -250,5 +251,8 @@ LibertyRun interpret_with_liberties(const Definition *entry, const Value *argume
     Taker taker = {
         {.apply = apply}, liberties, abs(liberties.nudge), entry, .arguments = arguments};
     taker.run.outcome.fault = protect(run_to_end, &taker);
+    // A check of the rank may fail on a stand-in, where the passes knew that it holds.
+    taker.run.is_open |=
+        taker.has_guessed_rank && taker.run.outcome.fault && !taker.run.may_excuse_more;
     return taker.run;
 }
