@@ -62,7 +62,8 @@ void baton_error_free(baton_error *error);
 /* Loads Relay text, or a file whose name ends in .onnx, .bvm or .so.
  *
  * `options` is NULL, or a list that ends with NULL. Each is NAME=VALUE, and means what that flag of
- * `baton run` does: params=FILE, threads=N, target=TARGET, jit=MODE, executor=NAME, backend=FILE.
+ * `baton run` does: params=FILE, threads=N, target=TARGET, jit=MODE, executor=NAME, backend=FILE,
+ * seed=N.
  */
 baton_model *baton_load(const char *path, const char *const *options, baton_error **error);
 

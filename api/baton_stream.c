@@ -112,7 +112,10 @@ const DLTensor *baton_stream_push(baton_stream *stream, const void *const *input
     return fault ? NULL : stream->outputs;
 }
 
-void baton_stream_reset(baton_stream *stream) { stream->buffer = -1; }
+void baton_stream_reset(baton_stream *stream) {
+    stream->buffer = -1;
+    stream->callable->generator->runs = 0;
+}
 
 // ---- Making one
 
@@ -183,6 +186,8 @@ static void warm_up(void *context) {
     const baton_function *function = stream->function;
     JitMode mode = function->model->loaded.options.jit == JIT_NEVER ? JIT_NEVER : JIT_ALWAYS;
     stream->callable = callable_sibling(function->prototype, mode, true);
+    const Generator *shared = stream->callable->generator;
+    stream->callable->generator = NEW_WITH(Generator, shared->has_seed, shared->seed, 0);
     allocate_buffers(stream);
     size_t needed = run_example(stream);
     if (stream->callable->instance) {

@@ -209,6 +209,7 @@ static const Flag flags[] = {
      "hand a plug-in the operators that it takes; may be repeated"},
     {"threads", "N", FLAGS_EXECUTOR | FLAGS_COMPILE, set_load_option,
      "the most threads to use (default: all cores)"},
+    {"seed", "N", FLAGS_EXECUTOR, set_load_option, "make a model's random operators repeatable"},
     {"timeout", "SECONDS", FLAGS_LIMITS, set_timeout, "stop the program after this long"},
     {"max-memory", "BYTES", FLAGS_LIMITS, set_memory,
      "stop it at this heap size; K, M or G may follow"},

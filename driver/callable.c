@@ -92,7 +92,9 @@ const Definition *optimised_entry(const Definition *entry, Accelerators accelera
 }
 
 Callable *callable_new(const Definition *entry, RunOptions options) {
-    Callable *callable = NEW_WITH(Callable, .entry = entry);
+    Callable *callable =
+        NEW_WITH(Callable, .entry = entry,
+                 .generator = options.generator ? options.generator : NEW(Generator));
     if (options.executor == EXECUTOR_VM) {
         callable->jit = jit_for_entry(entry, options.jit, options.target, options.threads);
         jit_offload(callable->jit, options.accelerators);
@@ -112,6 +114,7 @@ Callable *callable_sibling(const Callable *callable, JitMode mode, bool is_alone
 }
 
 Value callable_call(Callable *callable, const Value *arguments, Stop *stop) {
+    draws_use(callable->generator);
     return callable->executable ? vm_run(callable->instance, arguments, stop)
                                 : interpret(callable->entry, arguments, stop);
 }

@@ -1,6 +1,7 @@
 // A checked definition, made ready to be called many times on one of the executors.
 #pragma once
 
+#include "runtime/draws.h"
 #include "vm/vm.h"
 
 typedef enum Executor { EXECUTOR_VM, EXECUTOR_INTERP } Executor;
@@ -12,10 +13,12 @@ typedef struct RunOptions {
     const char *target;
     int threads; // 0 for the cores that the process may use
     Accelerators accelerators;
+    Generator *generator; // NULL unless there is a seed
 } RunOptions;
 
 typedef struct Callable {
     const Definition *entry;
+    Generator *generator;
     Jit *jit; // these are NULL on the interpreter
     const Executable *executable;
     Instance *instance;

@@ -1,5 +1,6 @@
 #include "driver/options.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 int option_choice(const char *name, const char *choices, const char *value) {
@@ -29,6 +30,15 @@ static void set_threads(LoadOptions *options, const char *value) {
     options->run.threads = (int)threads;
 }
 
+static void set_seed(LoadOptions *options, const char *value) {
+    char *end;
+    errno = 0;
+    uint64_t seed = strtoull(value, &end, 10);
+    if (*value < '0' || *value > '9' || *end || errno)
+        fail(NOWHERE, "seed takes a whole number from 0 to 2^64 - 1, not '%s'", value);
+    options->run.generator = NEW_WITH(Generator, .has_seed = true, .seed = seed);
+}
+
 static void set_target(LoadOptions *options, const char *value) { options->run.target = value; }
 
 static void set_jit(LoadOptions *options, const char *value) {
@@ -43,8 +53,8 @@ static const struct {
     const char *name;
     void (*apply)(LoadOptions *options, const char *value);
 } OPTIONS[] = {
-    {"params", add_parameters}, {"threads", set_threads},   {"target", set_target},
-    {"jit", set_jit},           {"executor", set_executor}, {"backend", add_backend},
+    {"params", add_parameters}, {"threads", set_threads}, {"target", set_target}, {"jit", set_jit},
+    {"executor", set_executor}, {"backend", add_backend}, {"seed", set_seed},
 };
 
 void load_option(LoadOptions *options, const char *option) {

@@ -40,6 +40,8 @@ typedef struct Family {
     X(linear)                                                                                      \
     X(convolve)                                                                                    \
     X(pool)                                                                                        \
+    X(sample)                                                                                      \
+    X(suppress)                                                                                    \
     X(random)                                                                                      \
     X(closeness)                                                                                   \
     X(values)

@@ -1,11 +1,15 @@
 #include "runtime/limits.h"
 
+#include "runtime/draws.h"
+
 static _Thread_local Stop *running;
 
 Error *protect_run(Stop *stop, void (*body)(void *context), void *context) {
     Stop *outer = running;
     running = stop;
+    Draws own, *outer_draws = draws_begin(&own);
     Error *error = protect(body, context);
+    draws_end(outer_draws);
     running = outer;
     return error;
 }

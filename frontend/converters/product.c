@@ -42,7 +42,26 @@ static void convert_einsum(Conversion *node) {
     give(node, "einsum(%s, equation=\"%s\")", tuple_text(operands), equation);
 }
 
+// A loop over the choices, so that no expert's matrix is copied.
+static void convert_grouped_mat_mul(Conversion *node) {
+    const Wire *weights = with_rank(node, input(node, 1), 3);
+    const Wire *groups = with_rank(node, input(node, 2), 2);
+    bool is_transposed = int_attribute(node, "transB", 0);
+    const char *choices = size_hole(node, groups, 1);
+    const Wire *products =
+        emit(node,
+             "@scan(fn ($done, $group) { ($done + 1i64,"
+             "nn.matmul($0[$done / %s], %s[$group], transpose_b=%s)) }, 0i64, reshape(%s, "
+             "newshape=[-1])).1",
+             choices, weights->hole, flag_text(is_transposed), groups->hole);
+    products = reshape_to(node, products,
+                          SIZES(size_hole(node, groups, 0), choices,
+                                size_hole(node, weights, is_transposed ? 1 : 2)));
+    give(node, "%s%s", products->hole, optional_input(node, 3) ? " + $3[$2]" : "");
+}
+
 static const Converter rows[] = {
+    {"GroupedMatMul", 3, .convert = convert_grouped_mat_mul, .rounds = "0"},
     {"MatMul", 2, .convert = convert_mat_mul},
     {"Gemm", 2, .convert = convert_gemm, .rounds = "0"},
     {"Einsum", 1, .convert = convert_einsum, .rounds = "0"},

@@ -19,6 +19,9 @@
     X(loss) \
     X(quantise) \
     X(signal) \
+    X(state_space) \
+    X(vision) \
+    X(random) \
     X(constant)
 // clang-format on
 

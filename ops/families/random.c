@@ -4,6 +4,7 @@
 // i, or 2i and 2i + 1, by arithmetic that IEEE 754 fixes to the bit, so it is the same on every
 // machine whatever its C library.
 #include "ops/elements.h"
+#include "runtime/draws.h"
 
 #include <math.h>
 
@@ -22,6 +23,10 @@ static const AttributeSpec normal_specs[] = {
     SPEC_REQUIRED(Random, shape), SPEC_OPTIONAL(Random, seed),           SPEC_REAL(Random, mean, 0),
     SPEC_REAL(Random, scale, 1),  SPEC_STRING(Random, dtype, "float32"),
 };
+static const AttributeSpec uniform_like_specs[] = {
+    SPEC_REAL(Random, low, 0), SPEC_REAL(Random, high, 1), SPEC_STRING(Random, dtype, "float32")};
+static const AttributeSpec normal_like_specs[] = {
+    SPEC_REAL(Random, mean, 0), SPEC_REAL(Random, scale, 1), SPEC_STRING(Random, dtype, "float32")};
 
 static const char *prepare_normal(void *settings) {
     const Random *random = settings;
@@ -38,13 +43,15 @@ static const char *prepare_uniform(void *settings) {
 
 static void rule_random(Call *call) {
     const Random *random = call->settings;
-    if (random->seed.is_given == (call->operand_count == 1))
+    if (random->seed.is_given == (call->operand_count > 0))
         reject(call, "it takes one seed, as in %s(1, shape=[2, 3])", call->row->name);
     if (call->operand_count) {
         require_single(call, 0, "the seed");
         require_class(call, 0, ON_INTEGERS, "the seed");
     }
-    give(call, random->dtype, shape_from(call, random->shape.count, random->shape.items));
+    give(call, random->dtype,
+         call->operand_count == 2 ? operand_shape(call, 1)
+                                  : shape_from(call, random->shape.count, random->shape.items));
 }
 
 // SplitMix64 steps its state by GAMMA, and mixes that into an output by these rounds.
@@ -210,6 +217,12 @@ static Node *lower_normal(const Call *call) {
     return node_cast(node_apply_real(SCALAR_ADD, result, random->mean), random->dtype);
 }
 
+static Value evaluate_state(const void *settings, const Value *arguments) {
+    (void)settings;
+    (void)arguments;
+    return draws_state();
+}
+
 static const Operator rows[] = {
     {
         .name = "random.uniform",
@@ -232,6 +245,36 @@ static const Operator rows[] = {
         .compute = compute_normal,
         .lower = lower_normal,
         .compile_cost = 16,
+    },
+    {
+        .name = "random.uniform_like",
+        .help = "random.uniform_like(seed, data): random.uniform in the shape of the data",
+        ARGUMENTS(2),
+        ATTRIBUTES(Random, uniform_like_specs),
+        .prepare = prepare_uniform,
+        .rule = rule_random,
+        .compute = compute_uniform,
+        .lower = lower_uniform,
+        .compile_cost = 4,
+    },
+    {
+        .name = "random.normal_like",
+        .help = "random.normal_like(seed, data): random.normal in the shape of the data",
+        ARGUMENTS(2),
+        ATTRIBUTES(Random, normal_like_specs),
+        .prepare = prepare_normal,
+        .rule = rule_random,
+        .compute = compute_normal,
+        .lower = lower_normal,
+        .compile_cost = 16,
+    },
+    {
+        .name = "random.state",
+        .help = "random.state(): the run's count of draws, and its key; for the prelude alone",
+        .style = OPERANDS_VALUES,
+        .signature = "fn () -> (Ref[int64], int64)",
+        .traits = TRAIT_TOTAL | TRAIT_PRELUDE_ONLY,
+        .evaluate = evaluate_state,
     },
 };
 

@@ -27,6 +27,7 @@ class Options(TypedDict, total=False):
     jit: Literal["auto", "always", "never"] | None
     executor: Literal["vm", "interp"] | None
     backend: Path | Sequence[Path] | None
+    seed: int | None
 
 
 def load(path: Path, *, params: Weights | None = None, **options: Unpack[Options]) -> Model:

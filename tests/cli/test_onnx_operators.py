@@ -134,10 +134,23 @@ class Operators(CommandTest):
             Node("AveragePool", x, **padded, gives=[[[[2.5, 4.0]]]]),
             Node("AveragePool", x, **padded, count_include_pad=1, gives=[[[[1.25, 4.0]]]]),
             Node("LpPool", x, **pairs, gives=np.sqrt((x * x).sum(2, keepdims=True))),
-            Node("LpPool", x, kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1, p=1,
-                 gives=[[[[14.0, 7.0]]]]),
-            Node("LpPool", x, **padded | {"pads": [0, 1, 0, 1]}, ceil_mode=1, p=1,
-                 gives=[[[[5.0, 16.0]]]]),
+            Node(
+                "LpPool",
+                x,
+                kernel_shape=[2, 2],
+                strides=[2, 2],
+                ceil_mode=1,
+                p=1,
+                gives=[[[[14.0, 7.0]]]],
+            ),
+            Node(
+                "LpPool",
+                x,
+                **padded | {"pads": [0, 1, 0, 1]},
+                ceil_mode=1,
+                p=1,
+                gives=[[[[5.0, 16.0]]]],
+            ),
             Node("GlobalMaxPool", x, gives=[[[[6.0]]]]),
             Node("GlobalAveragePool", x, gives=[[[[3.5]]]]),
             Node("GlobalLpPool", -x, p=1, gives=[[[[21.0]]]]),
@@ -275,8 +288,13 @@ class Operators(CommandTest):
             Node("Trilu", space, 1, upper=0, gives=np.tril(space, 1)),
             Node("DepthToSpace", blocks, blocksize=2, gives=space),
             Node("SpaceToDepth", space, blocksize=2, gives=blocks),
-            Node("SpaceToDepth", space, blocksize=2, mode="CRD",
-                 gives=blocks[:, [0, 2, 4, 6, 1, 3, 5, 7]]),
+            Node(
+                "SpaceToDepth",
+                space,
+                blocksize=2,
+                mode="CRD",
+                gives=blocks[:, [0, 2, 4, 6, 1, 3, 5, 7]],
+            ),
         )
 
     def test_slices_and_pads(self):
@@ -520,6 +538,74 @@ class Operators(CommandTest):
             Node("MatMulInteger", steps, steps, np.int8([1, 0]), np.int8(1),
                  gives=(np.int32(steps) - np.int32([[1], [0]])) @ (np.int32(steps) - 1)),
         )  # fmt: skip
+
+    def test_images(self):
+        row, places = [[[[10.0, 20.0, 40.0]]]], [[[[-0.5, 0.0], [-1.5, 0.0]]]]
+        boxes = [[[0.0, 0.0, 1.0, 2.0], [0.0, 1.0, 1.0, 3.0], [5.0, 5.0, 6.0, 6.0]]]
+        scores = [[[0.5, 0.9, 0.7], [0.9, 0.8, 0.1]]]
+        self.check(
+            Node("GridSample", row, places, align_corners=1, gives=[[[[15.0, 5.0]]]]),
+            # The place -1.5 is rounded to -2, and then reflected.
+            Node("GridSample", [[[[1.0, 2.0]]]], [[[[-2.0, 0.0]]]], mode="nearest",
+                 padding_mode="reflection", gives=[[[[2.0]]]]),
+            Node("Col2Im", [[[1.0, 2.0], [10.0, 20.0]]], [1, 3], [1, 2],
+                 gives=[[[[1.0, 12.0, 20.0]]]]),
+            Node("NonMaxSuppression", boxes, scores, 5, 0.3, 0.2,
+                 gives=[[0, 0, 1], [0, 0, 2], [0, 1, 0]]),
+            Node("NonMaxSuppression", boxes, scores, gives=np.zeros((0, 3), "int64")),
+        )  # fmt: skip
+
+    def test_state_space_layers(self):
+        q, k, v, beta = reals(1, 3, 2), reals(1, 3, 2), reals(1, 3, 4), reals(1, 3, 1) / 4
+        decay, state, outputs = -np.abs(reals(1, 3, 1)), np.zeros((2, 4), "float32"), []
+        for t in range(3):
+            state = state * np.exp(decay[0, t])
+            state = state + np.outer(k[0, t], beta[0, t] * (v[0, t] - k[0, t] @ state))
+            outputs.append(q[0, t] @ state * 0.5)
+        heads, x = {"q_num_heads": 1, "kv_num_heads": 1}, reals(2, 3) * 50
+        experts, groups = reals(4, 3, 5), np.int64([[3, 0], [1, 1]])
+        self.check(
+            Node("LinearAttention", q, k, v, None, decay, beta, scale=0.5, **heads,
+                 gives=(np.float32([outputs]), state[None, None])),
+            Node("LinearAttention", q[:, :0], k[:, :0], v[:, :0], update_rule="linear", **heads,
+                 gives=(v[:, :0], 0 * state[None, None])),
+            Node("CausalConvWithState", [[[3.0, 4.0]]], [[[10.0, 1.0]]], [0.5], [[[1.0, 2.0]]],
+                 dilation=2, gives=([[[13.5, 24.5]]], [[[3.0, 4.0]]])),
+            Node("LogCumSumExp", x, axis=1, gives=np.logaddexp.accumulate(x, 1)),
+            Node("GroupedMatMul", x, experts, groups,
+                 gives=np.einsum("mk,mskn->msn", x, experts[groups])),
+        )  # fmt: skip
+
+    def test_random_operators(self):
+        x = np.full(10000, 0.25, "float32")
+        nodes = [
+            Node("RandomUniform", shape=[10000], low=2.0, high=4.0),
+            Node("RandomNormal", shape=[10000], mean=1.0, scale=0.5, dtype=11),
+            Node("RandomUniformLike", x),
+            Node("RandomNormalLike", x),
+            Node("Bernoulli", x),
+            Node("Multinomial", np.log(np.float32([[1, 3]])), sample_size=10000),
+            Node("RandomNormalLike", x, seed=3.0),
+        ]
+        self.save(nodes, 22, is_static=False)
+
+        def run(*flags):
+            self.baton("run", "model.onnx", "--inputs", "in.npz", "--output", "out.npz", *flags)
+            with np.load(self.folder / "out.npz") as results:
+                return [results[f"out/{i}"].ravel() for i in range(len(nodes))]
+
+        def are_equal(first, second):
+            return [np.array_equal(a, b) for a, b in zip(first, second, strict=True)]
+
+        drawn = run("--seed", "1")
+        np.testing.assert_allclose(
+            [y.mean() for y in drawn], [3, 1, 0.5, 0, 0.25, 0.75, 0], 0, 0.04
+        )
+        np.testing.assert_allclose([y.std() for y in drawn[:4]], [0.577, 0.5, 0.289, 1], 0.05)
+        self.assertEqual(are_equal(drawn, run("--seed", "1", "--executor", "interp")), [True] * 7)
+        self.assertEqual(are_equal(drawn, run("--seed", "2")), [False] * 6 + [True])
+        self.assertEqual(are_equal(run(), run()), [False] * 6 + [True])
+        self.assertIn("whole number", self.baton("run", "model.onnx", "--seed", "-1", status=2))
 
     def test_a_faulty_node_is_named(self):
         x = reals(2, 3)

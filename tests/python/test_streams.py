@@ -14,6 +14,18 @@ def @main(%x: Tensor[(?), int32], %total: Tensor[(?), int32], %divisor: int32) {
 """
 
 
+class Seeds(unittest.TestCase):
+    def test_each_push_draws_anew_and_a_reset_starts_again(self):
+        text = "def @main(%x: Tensor[(2), float32]) { random.normal_like(@random.seed(), %x) }"
+        model, x = baton.parse(text, seed=4), np.zeros(2, "float32")
+        calls = [model(x), model(x)]
+        self.assertFalse(np.array_equal(*calls))
+        stream = model.stream(x)
+        for _ in range(2):
+            assert_array_equal([stream.push(x=x), stream.push(x=x)], calls)
+            stream.reset()
+
+
 class Streams(unittest.TestCase):
     def setUp(self):
         self.model = baton.parse(SUMS)

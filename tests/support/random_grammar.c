@@ -259,6 +259,7 @@ static const Production PRODUCTIONS[] = {
     {'i', "(match ($y) { Rose($0, _) => $0 })"},
     {'z', "@nat_add(succ($z), @nat_double(succ(zero)))"},
     {'i', "@nat_value($z)"},
+    {'i', "cast(@random.choice(@random.seed(), [1, 2, 3], 2i64)[1], dtype=\"int32\")"},
     {'i', "@nat_iterate($f, succ(succ(zero)))(@nat_nth(Cons($i, $l), zero))"},
 
     // Lists.

@@ -22,8 +22,9 @@ static const Recipe RECIPES[] = {
     {"arange", "K() K() K()", ""},
     {"one_hot", "i(*) () ()", "depth=$d"},
     {"dyn.one_hot", "i(*) () () k()", ""},
-    {"random.*", "k()", "shape=$(*), seed=None"},
-    {"random.*", "i()", "shape=$(*), seed=None"},
+    {"random.@(uniform|normal)", "k()", "shape=$(*), seed=None"},
+    {"random.@(uniform|normal)", "i()", "shape=$(*), seed=None"},
+    {"random.*_like", "i() ?(*)", ""},
 
     {"reshape", "(*ab)", "newshape={[-1]|$(b*a)|[-1, $b]|[0, -1]|[-3, -2]|[-4, 1, -1, -2]}"},
     {"reshape", "(*)", "newshape={[-1, 1]|[1, -2]|$(1*)}"},
@@ -123,6 +124,11 @@ static const Recipe RECIPES[] = {
     {"nn.conv?d_transpose", "(nc^) (co_)", PLAIN},
     {"nn.conv?d_transpose", "(nC^) (Co_)", GROUPS("2")},
     {"nn.conv?d_transpose", "(n^c) (co_)", PLAIN ", data_layout=\"N$^C\""},
+    {"nn.grid_sample", "(nca) (nx1)", ""},
+    {"nn.grid_sample", "(ncab) (nxy2)", ""},
+    {"nn.col2im", "(n43) =(4) =(2)", "strides=None, dilation=None, padding=None"},
+    {"nn.col2im", "(n44) =(34) =(22)", "strides=[2, 2], dilation=[1, 2], padding=[1, 0, 0, 1]"},
+    {"nn.suppress_boxes", "(nk4) (nck) k() () ()", ""},
     {"nn.*_pool?d", "(nc^)", ""},
     {"nn.*_pool?d", "(n^c)", "layout=\"N$^C\""},
 };

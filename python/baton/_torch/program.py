@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from baton._layout import Fields, Items, Layout, Maybe, Signature
 from baton._model import Model, parse
-from baton._torch.emitter import Emitter, Place, Problem, Renderer, current, prune, spell
+from baton._torch.emitter import Emitter, Place, Problem, Refused, Renderer, current, prune, spell
+from baton._torch.pairs import holds_complex
 from baton._torch.table import Unsupported, error_at
 from baton._torch.types import (
     Group,
@@ -28,7 +29,7 @@ from baton._torch.types import (
     relay_type,
     unpack,
 )
-from baton._torch.values import Tensor, Value, dtype_of, type_text
+from baton._torch.values import AS_REAL, Tensor, Value, dtype_of, type_text
 
 
 @dataclass
@@ -73,6 +74,8 @@ class Program:
             definition.arguments = {name: emitter.variable(name) for name in parameters}
             try:
                 result = body(*map(unpack, parameters.values(), definition.arguments.values()))
+                if holds_complex(result):
+                    raise Refused(f"a result cannot be complex; {AS_REAL}")
                 result = with_uniform_lists(result)
                 definition.result = general(result)
                 emitter.body.result = pack(definition.result, result)

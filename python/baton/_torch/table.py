@@ -10,6 +10,7 @@ the writing.
 from __future__ import annotations
 
 import inspect
+import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -20,9 +21,20 @@ from baton._errors import Error
 from baton._torch.emitter import Place, Refused, current
 from baton._torch.flow import branch
 from baton._torch.lists import content, is_none
+from baton._torch.pairs import ON_COMPLEX, holds_complex
 from baton._torch.promotion import OPERAND_NAMES, Arguments, Promotion, promoted_call
 from baton._torch.types import MISSING, leaves, same
-from baton._torch.values import Number, Option, Scalar, Tensor, Value, cast, result_dtype
+from baton._torch.values import (
+    AS_REAL,
+    Number,
+    Option,
+    RunList,
+    Scalar,
+    Tensor,
+    Value,
+    cast,
+    result_dtype,
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Schema = Any  # a torch.FunctionSchema
@@ -171,6 +183,8 @@ def translate(
         return found.translate(*positional, **named)
 
     given = by_name(schema, arguments, keywords)
+    if holds_complex(given) or any(isinstance(leaf, complex) for leaf in leaves(given)):
+        return complex_call(schema, found, given)
     if is_called_on_numbers(schema, given):
         given["self"] = cast(given["self"], result_dtype(given["self"], given["other"]))
     result = promoted_call(found.promotion, call, given)
@@ -178,6 +192,19 @@ def translate(
         # A copy may outlive a write to its source, and must not keep the old source alive.
         return replace(result, part=None, permuted=None)
     return result
+
+
+def complex_call(schema: Schema, found: Row, arguments: Arguments) -> Value:
+    name = pure_name(name_of(schema))
+    are_constants = all(isinstance(x, int | float | complex) for x in arguments.values())
+    if are_constants and name in ("add", "sub", "mul", "neg"):
+        return getattr(operator, name)(*arguments.values())
+    if name not in ON_COMPLEX or not any(
+        isinstance(x, Tensor | RunList) for x in leaves(arguments)
+    ):
+        raise Refused(f"Baton's {name} takes no complex numbers; {AS_REAL}")
+    positional, named = arrange(schema, arguments)
+    return ON_COMPLEX[name](found.translate, *positional, **named)
 
 
 def is_called_on_numbers(schema: Schema, arguments: Arguments) -> bool:

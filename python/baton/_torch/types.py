@@ -17,6 +17,7 @@ from baton._torch.emitter import Refused, current, tuple_text
 from baton._torch.sizes import Size, unknown
 from baton._torch.values import (
     NUMBER_DTYPES,
+    PART_DTYPES,
     Option,
     RunList,
     Scalar,
@@ -240,7 +241,8 @@ def pack(type_: Type, value: Value) -> str:
     match type_:
         case TensorType(dtype, shape) if is_filler:
             sizes = [size if isinstance(size, int) else 0 for size in shape]
-            return call_text("zeros", shape=sizes, dtype=dtype)
+            text = call_text("zeros", shape=sizes, dtype=PART_DTYPES.get(dtype, dtype))
+            return tuple_text([text, text]) if dtype in PART_DTYPES else text
         case TensorType():
             return str(value.text)
         case NumberType(kind):

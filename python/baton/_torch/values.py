@@ -24,6 +24,9 @@ Value = Any
 # A scalar type's number in TorchScript is its place here.
 DTYPES = ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 BOOL_NUMBER = 11
+# Complex tensors, which pairs.py describes.
+PART_DTYPES = {"complex64": "float32", "complex128": "float64"}
+AS_REAL = "use torch.view_as_real"
 SUFFIXES = {"int32": "", "float32": "f"}
 NUMBER_DTYPES: dict[type, str] = {bool: "bool", int: "int64", float: "float64"}
 INFIX = {
@@ -246,6 +249,8 @@ def literal(number: bool | int | float, dtype: str) -> str:
 
 
 def type_text(dtype: str, shape: Sequence[Size | None]) -> str:
+    if dtype in PART_DTYPES:
+        return tuple_text([type_text(PART_DTYPES[dtype], shape)] * 2)
     sizes = ", ".join(str(size) if isinstance(size, int) else "?" for size in shape)
     return f"Tensor[({sizes}), {dtype}]" if shape else dtype
 
@@ -264,6 +269,8 @@ def operand_text(operand: Value) -> str:
     """Of a value of the run, a sequence of them, a bool or an int. A string is Relay text."""
     if isinstance(operand, list | tuple):
         return tuple_text(map(operand_text, operand))
+    if isinstance(operand, Tensor) and operand.dtype in PART_DTYPES:
+        raise Refused(f"Baton cannot do this with a complex tensor; {AS_REAL}")
     return str(operand if isinstance(operand, str | int) else operand.text)
 
 
@@ -347,7 +354,8 @@ def size_of(value: Tensor, axis: int) -> int | Scalar:
     size = value.shape[axis]
     if isinstance(size, int):
         return size
-    return Scalar(current().let(f'shape_of({value.text}, dtype="int64")[{axis}]'), int, size)
+    text = f"{value.text}.0" if value.dtype in PART_DTYPES else value.text
+    return Scalar(current().let(f'shape_of({text}, dtype="int64")[{axis}]'), int, size)
 
 
 def sizes_of(value: Tensor) -> list[int | Scalar]:

@@ -375,6 +375,49 @@ EXTREMES = [
     """),
 ]
 
+Z, W = "torch.complex(a,b)", "torch.polar(p,v)"
+COMPLEX = [
+    *each(
+        "torch.view_as_real($)",
+        f"{Z}*{W} {Z}/{W} a/{W} {Z}/p {Z}-{W} a-{W} {Z}+v {Z}*2.5 a*1j (-2j*3.5*a).exp() {Z}/2j "
+        f"{Z}.conj()*1 -{Z} {Z}.exp() {Z}@{W}.t() {Z}[1:,::2] {Z}[k] {Z}.sum(0) "
+        f"torch.cat([a,{Z},{W}]) {Z}.split([1,2])[1].flatten().contiguous() "
+        "torch.view_as_complex(t.view(-1,2))",
+    ),
+    *lines(f"""
+        {Z}.abs(), {Z}.angle(), {Z}.real, {Z}.imag; e.angle(), j.angle()
+        {Z}.size(1), {Z}.dim(), {Z}.is_complex(), a.is_complex()
+    """),
+]
+
+FOURIER = [
+    *each(
+        f"torch.view_as_real(torch.fft.$({Z})), torch.fft.$(t, 5, 1, 'ortho').imag * 1,"
+        "torch.fft.$(j, n, norm='forward').imag * 1",
+        "fft ifft",
+    ),
+    *lines(f"""
+        torch.view_as_real(torch.fft.rfft(t)); torch.fft.rfft(t, 7, 0, 'ortho').abs()
+        torch.fft.irfft({Z}); torch.fft.irfft({Z}, 5, 0, 'forward'); torch.fft.irfft({Z}, n)
+        aten.stft(t.flatten(), 8, return_complex=False)
+        torch.view_as_real(aten.stft(t.view(2, 12), 7, 2, 4, v, True, False, True))
+        torch.view_as_real(aten.stft({Z}, n, 1, return_complex=True))
+        torch.istft({Z}, 4, 2); torch.istft({Z}, 5, 2, 4, p[0], True, True, None, 7)
+        torch.istft({Z}, 4, 2, length=11)
+        torch.istft(torch.complex(t, t * t), 3, 1, None, None, False, False, False)
+    """),
+]
+
+SAMPLING = lines("""
+    aten.im2col(t, [2, 2], [1, 2], [1, 0], [2, 1])
+    aten.im2col(t[None], [1, 3], [1, 1], [0, 2], [1, 2])
+    aten.col2im(a, [2, 4], [1, 3], [1, 1], [0, 0], [1, 1])
+    aten.col2im(t, [n, 4], [1, 3], [1, 2], [0, 1], [2, 1])
+    aten.grid_sampler(t[None], t.view(1, 3, 4, 2), 0, 0, False)
+    aten.grid_sampler_2d(t[None], t.view(1, 3, 4, 2), 2, 2, True)
+    aten.grid_sampler_3d(t[None, None], t.view(1, 2, 2, 2, 3), 1, 1, False)
+""")
+
 FAMILIES = {
     "elementwise": ELEMENTWISE,
     "activation": ACTIVATIONS,
@@ -389,4 +432,7 @@ FAMILIES = {
     "running": RUNNING,
     "recurrent": RECURRENT,
     "query": QUERIES,
+    "complex": COMPLEX,
+    "fourier": FOURIER,
+    "sample": SAMPLING,
 }

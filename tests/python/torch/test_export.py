@@ -335,11 +335,11 @@ class Operators(Comparing):
             def forward(self, x):
                 y = torch.linalg.pinv(x)
                 y = torch.cond(y.sum() > 0, lambda: torch.lgamma(y), lambda: y.sinc())
-                return torch.fft.rfft(y).abs()
+                return torch.fft.hfft(y).abs()
 
         error = self.refuses(export(Exotic(), rows(4)), ())
         self.assertEqual(
-            error.message, "unsupported operators: aten::fft_rfft, aten::lgamma, aten::linalg_pinv"
+            error.message, "unsupported operators: aten::fft_hfft, aten::lgamma, aten::linalg_pinv"
         )
         self.assertIn(
             f"test_export.py:{line_of(Exotic, 'linalg')}: note: aten::linalg_pinv", str(error)

@@ -16,7 +16,7 @@ import torch
 from baton._torch import table
 from opinfo import IS_FULL, TYPES, Varying, calls_of, is_plain
 from refusals import REFUSALS
-from test_operators import rows_of_families
+from test_operators import rows_of, rows_of_families
 from torch.utils._pytree import tree_leaves
 
 # Their elements are whatever the memory held.
@@ -25,6 +25,10 @@ UNINITIALISED = {"empty", "empty_like", "new_empty", "empty_strided", "empty_per
 ANY_OF_EQUALS = {"sort", "argsort", "topk", "median", "kthvalue"}
 # These give tensors, but PyTorch calls them without its dispatcher.
 UNDISPATCHED = {"prim::NumToTensor", "prim::data", "prim::abs", "tensor", "as_tensor", "cpu"}
+# These take or give complex tensors, which no model's arguments or results may be.
+COMPLEX = {*rows_of("complex"), *rows_of("fourier")}
+# test_random.py has these.
+RANDOM = {id(table.ROWS[name]) for name in rows_of("random")}
 CONVERSIONS = {"to", "_to_copy", "type_as", "copy"}
 # Element-wise operators whose terms may cancel.
 CANCELLING = {
@@ -156,16 +160,16 @@ class OpInfo(unittest.TestCase):
             torch.set_default_dtype(DEFAULTS.get(dtype, torch.float32))
             for call in calls_of(dtype):
                 key = call.fingerprint(), torch.get_default_dtype()
-                if key not in seen:
+                if key not in seen and id(call.row) not in RANDOM:
                     seen.add(key)
                     self.check(call)
         if self.faults:
             self.fail("\n".join([f"{len(self.faults)} faults", *self.faults[:100]]))
 
         # The dispatcher does not see queries and operators on numbers. test_operators.py has those.
-        missed = {name for name, row in table.ROWS.items() if id(row) not in self.reached}
+        missed = {name for name, row in table.ROWS.items() if id(row) not in self.reached | RANDOM}
         self.assertEqual(missed - set(rows_of_families()), set())
-        self.assertEqual({name for name in missed if gives_tensors(name)}, UNDISPATCHED)
+        self.assertEqual({name for name in missed - COMPLEX if gives_tensors(name)}, UNDISPATCHED)
         if not IS_FULL:
             counts = {each.words: self.refused[each] for each in REFUSALS}
             self.assertEqual(counts, {each.words: each.count for each in REFUSALS})

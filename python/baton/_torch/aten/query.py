@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from baton._torch.aten.create import as_kind
 from baton._torch.numbers import calculate
+from baton._torch.pairs import is_complex
 from baton._torch.table import ALL, Alias, row
 from baton._torch.values import BOOL_NUMBER, DTYPES, Number, Tensor, Value, is_float, require
 
@@ -12,12 +13,13 @@ CPU = "cpu"
 row("prim::device", "device", ignores=ALL)(lambda: CPU)
 row("prim::layout", ignores=ALL)(lambda: 0)
 row("is_floating_point")(lambda x: is_float(x.dtype))
+row("is_complex")(lambda x: is_complex(x))
 row("is_signed")(lambda x: x.dtype not in ("bool", "uint8"))
 row("prim::is_cpu", "is_contiguous", ignores=ALL)(lambda: True)
 row(
     *(f"prim::is_{word}" for word in ("cuda", "mps", "xpu", "meta", "nested", "quantized")),
     *("prim::is_sparse", "prim::is_sparse_csr", "prim::is_mkldnn", "prim::requires_grad"),
-    *("is_complex", "is_grad_enabled", "is_autocast_enabled", "is_autocast_cpu_enabled"),
+    *("is_grad_enabled", "is_autocast_enabled", "is_autocast_cpu_enabled"),
     "has_torch_function",
     ignores=ALL,
 )(lambda: False)

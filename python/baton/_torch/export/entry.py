@@ -19,7 +19,7 @@ from baton._errors import ArgumentError, Error
 from baton._torch.eager import Eager, as_own_tensor, random_state_kept
 from baton._torch.export.freezing import Frozen, SmallSize, frozen_by_guards, frozen_by_numbers
 from baton._torch.export.function import Function, refusal_of_change
-from baton._torch.export.tracing import export, recorded_guards
+from baton._torch.export.tracing import export, recorded_guards, scans_kept_whole
 from baton._torch.program import Program
 from baton._torch.script.entry import Method, pytorchs_errors
 from baton._torch.script.wrappers import is_users
@@ -104,7 +104,12 @@ class Tracer:
     def exported(self, examples: Sequence[Any], shapes: tuple[Any, ...]) -> ExportedProgram:
         self.count += 1
         try:
-            with pytorchs_errors("export this"), random_state_kept(), global_hooks(NO_HOOKS):
+            with (
+                pytorchs_errors("export this"),
+                random_state_kept(),
+                global_hooks(NO_HOOKS),
+                scans_kept_whole(),
+            ):
                 exported = export(self.wrapper, examples, (shapes,) if shapes else None)
         except Error as error:
             raise self.refusal(f"note: nor can it be traced:\n{error}") from error

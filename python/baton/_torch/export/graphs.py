@@ -26,6 +26,7 @@ from baton._torch.export.places import Places
 from baton._torch.export.symbolic import FUNCTIONS, plain_name
 from baton._torch.export.tracing import lengths_kept_free
 from baton._torch.numbers import calculate
+from baton._torch.pairs import is_complex
 from baton._torch.script.entry import pytorchs_errors
 from baton._torch.sizes import Size
 from baton._torch.types import leaves
@@ -167,7 +168,7 @@ class Translator:
             value, Tensor | Scalar | int | float
         ):
             return value
-        value = cast(value, dtype_of(traced.dtype))
+        value = value if is_complex(value) else cast(value, dtype_of(traced.dtype))
         if value.rank != traced.ndim:
             raise Refused(f"this has rank {traced.ndim} in PyTorch, but Baton finds {value.rank}")
         return replace(value, shape=tuple(map(self.better_size, value.shape, traced.shape)))

@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
 from traceback import FrameSummary
 from typing import Any
 from unittest.mock import patch
@@ -15,6 +17,7 @@ from unittest.mock import patch
 import sympy
 import torch
 from torch._guards import ShapeGuard, SLoc
+from torch._higher_order_ops.scan import scan
 from torch.export import ExportedProgram, _patches
 from torch.export.exported_program import _convert_guards_to_code, _get_shape_env
 from torch.export.graph_signature import ConstantArgument, InputKind
@@ -51,6 +54,38 @@ def lengths_kept_free() -> Iterator[None]:
             stack.callback(operator._dispatch_cache.clear)
             stack.enter_context(_patches._register_rnn_while_loop_decomposition(operator, rule))
             operator._dispatch_cache.clear()
+        yield
+
+
+@contextmanager
+def scans_kept_whole() -> Iterator[None]:
+    """PyTorch spells a generic `associative_scan` out in vmapped steps, as many as the example's
+    length needs. This has it use a plain `scan`, which stands for a loop."""
+    module: Any = import_module("torch._higher_order_ops.associative_scan")
+    vmap = torch.vmap
+
+    def remembering(function: Any, *arguments: Any, **keywords: Any) -> Any:
+        mapped: Any = vmap(function, *arguments, **keywords)
+        mapped.__wrapped__ = function
+        return mapped
+
+    def as_scan(combine: Any, xs: Any, additional_inputs: Any) -> Any:
+        function = combine.keywords["combine_fn"].__wrapped__
+        plain = partial(combine.func, **combine.keywords | {"combine_fn": function})
+
+        def step(state: Any, row: Any) -> Any:
+            is_first, so_far = state
+            pairs = zip(row, plain(*so_far, *row), strict=True)
+            totals = [torch.where(is_first, first, later).contiguous() for first, later in pairs]
+            return (torch.zeros_like(is_first), totals), [total.clone() for total in totals]
+
+        firsts = [x[0].clone(memory_format=torch.contiguous_format) for x in xs]
+        return scan(step, (torch.ones((), dtype=torch.bool), firsts), list(xs))[1]
+
+    with (
+        patch.object(torch, "vmap", remembering),
+        patch.object(module, "generic_associative_scan", as_scan),
+    ):
         yield
 
 

@@ -75,7 +75,7 @@ class Outside:
             )
         if isinstance(value, torch.device):
             return CPU
-        if value is None or isinstance(value, bool | int | float | str | Enum):
+        if value is None or isinstance(value, bool | int | float | complex | str | Enum):
             return value
         raise Refused(f"Baton has no values like `{path}`, a {type(value).__name__}")
 

@@ -16,6 +16,7 @@ from baton._torch.aten.index import index_put
 from baton._torch.aten.join import piece_of
 from baton._torch.aten.shape import expand_as, flatten, numel, permute, reshape_like
 from baton._torch.emitter import Raises, Refused
+from baton._torch.pairs import is_complex
 from baton._torch.script.heap import Cell, Heap, Owner, Pieces, Sharing, View, cell_of
 from baton._torch.table import Alias, Row, Schema
 from baton._torch.types import MISSING, leaves
@@ -34,6 +35,8 @@ def call(heap: Heap, schema: Schema, row: Row, arguments: Sequence[Value]) -> Va
     alias = row.alias
     if alias is Alias.NONE and any(each.alias_info for each in schema.returns):
         alias = Alias.MAYBE
+    if alias is Alias.SAME and is_complex(plain[0]) and result is not plain[0]:
+        alias = Alias.MAYBE  # `real` and `conj` are views of a complex tensor
     if alias is Alias.SAME and result is plain[0]:
         cell_of(arguments[0]).has_views = True  # as `detach` gives another object for its memory
         return arguments[0]
