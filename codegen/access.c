@@ -37,6 +37,33 @@ LLVMValueRef emit_volatile_word(const Emitter *emitter, const Instruction *instr
     return value;
 }
 
+LLVMValueRef emit_lookup(const Emitter *emitter, const Instruction *instruction) {
+    LLVMBuilderRef builder = emitter->builder;
+    const Lookup *table = instruction->table;
+    LLVMValueRef bytes = LLVMConstStringInContext(emitter->context, (const char *)table->items,
+                                                  table->count * sizeof(double), true);
+    LLVMValueRef global = LLVMAddGlobal(emitter->module, LLVMTypeOf(bytes), "table");
+    LLVMSetInitializer(global, bytes);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    LLVMSetAlignment(global, sizeof(double));
+    LLVMTypeRef real = register_type(emitter, DTYPE_FLOAT64, 1);
+    LLVMValueRef start = LLVMBuildBitCast(builder, global, LLVMPointerType(real, 0), "");
+    LLVMValueRef indices = value_of(emitter, instruction->a);
+    if (instruction->lanes == 1)
+        return LLVMBuildLoad2(builder, real, LLVMBuildGEP2(builder, real, start, &indices, 1, ""),
+                              "");
+    LLVMValueRef items = LLVMGetPoison(register_type(emitter, DTYPE_FLOAT64, instruction->lanes));
+    for (int i = 0; i < instruction->lanes; i++) {
+        LLVMValueRef lane = constant_integer(emitter, DTYPE_INT32, i);
+        LLVMValueRef index = LLVMBuildExtractElement(builder, indices, lane, "");
+        LLVMValueRef item =
+            LLVMBuildLoad2(builder, real, LLVMBuildGEP2(builder, real, start, &index, 1, ""), "");
+        items = LLVMBuildInsertElement(builder, items, item, lane, "");
+    }
+    return items;
+}
+
 LLVMValueRef emit_local(const Emitter *emitter, const Instruction *instruction) {
     enum { ALIGNMENT = 32 };
     LLVMTypeRef type = LLVMArrayType(register_type(emitter, DTYPE_UINT8, 1),

@@ -49,6 +49,7 @@ LLVMValueRef emit_cast(const Emitter *emitter, const Instruction *instruction);
 // codegen/access.c
 LLVMValueRef emit_number(const Emitter *emitter, const Instruction *instruction);
 LLVMValueRef emit_volatile_word(const Emitter *emitter, const Instruction *instruction);
+LLVMValueRef emit_lookup(const Emitter *emitter, const Instruction *instruction);
 LLVMValueRef emit_local(const Emitter *emitter, const Instruction *instruction);
 LLVMValueRef emit_runtime_call(const Emitter *emitter, const Instruction *instruction);
 LLVMValueRef emit_load(const Emitter *emitter, const Instruction *instruction);

@@ -168,6 +168,7 @@ static LLVMValueRef emit(Emitter *emitter, const Instruction *instruction) {
     case CODE_HALF: return emit_half(emitter, instruction);
     case CODE_PRIMITIVE: return emit_primitive(emitter, instruction);
     case CODE_LIBRARY: return emit_library_call(emitter, instruction);
+    case CODE_LOOKUP: return emit_lookup(emitter, instruction);
     case CODE_FMA:
         return emit_intrinsic(emitter, "llvm.fmuladd", &type, 1, (LLVMValueRef[]){a, b, c}, 3);
     case CODE_SELECT: return LLVMBuildSelect(builder, a, b, c, "");

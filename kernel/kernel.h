@@ -20,6 +20,7 @@ typedef enum Code {
     CODE_ALTERNATE,   // the even lanes of a, then the odd lanes of b
     CODE_PRIMITIVE,   // `op` of a and b, where `op` is primitive; no integer division may trap
     CODE_LIBRARY,     // the C library's `function` of a, or of a and b, in each lane
+    CODE_LOOKUP,      // the item of `table` at the index a, which is in range, in each lane
     CODE_FMA,         // the floats a * b + c, rounded once or twice
     CODE_SELECT,      // b where a holds, else c
     CODE_CAST,        // a, as `element_convert` converts it
@@ -60,6 +61,12 @@ typedef enum LabelKind {
     LABEL_SIMD,
 } LabelKind;
 
+// Constants that are part of a kernel.
+typedef struct Lookup {
+    int count;
+    double *items;
+} Lookup;
+
 // An instruction is also its result, which is usable up to the end of the enclosing loop.
 typedef struct Instruction {
     Code code;
@@ -72,6 +79,7 @@ typedef struct Instruction {
         int64_t immediate;
         ScalarOp op;
         const char *function;
+        const Lookup *table;
     };
 } Instruction;
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "kernel/formulas.h"
+#include "kernel/table_power.h"
 #include "kernel/wide_math.h"
 
 // Adding this to a small float32 rounds it to an integer, which is left in the low bits.
@@ -362,8 +363,9 @@ static Wire real_power(Builder *builder, Wire a, Wire b) {
     double n = b->code == CODE_CONSTANT ? element_to_double(b->dtype, b->constant) : NAN;
     bool is_whole = n == floor(n) && (is_single ? fabs(n) <= 16 : n >= -1 && n <= 3);
     if (!is_whole && fabs(n) != 0.5)
-        return is_single ? build_in_float64(builder, SCALAR_POWER, a, b)
-                         : library(builder, "pow", a, b);
+        return is_single                            ? build_in_float64(builder, SCALAR_POWER, a, b)
+               : fabs(n) <= LARGEST_TABLED_EXPONENT ? build_tabled_power(builder, a, b)
+                                                    : library(builder, "pow", a, b);
     bool is_one_step = n == 2 || n == 0.5 || n == -1;
     Wire x = is_one_step ? a : build_cast(builder, a, DTYPE_FLOAT64);
     x = is_whole ? whole_power(builder, x, (uint64_t)fabs(n)) : half_power(builder, x);

@@ -50,6 +50,7 @@ static Ordering ordering_of(Code code) {
     case CODE_ALTERNATE:
     case CODE_PRIMITIVE:
     case CODE_LIBRARY:
+    case CODE_LOOKUP:
     case CODE_FMA:
     case CODE_SELECT:
     case CODE_CAST:
@@ -80,6 +81,8 @@ static Ordering ordering_of(Code code) {
 static uint64_t detail_of(const Instruction *instruction) {
     if (instruction->code == CODE_LIBRARY)
         return hash_bytes(instruction->function, strlen(instruction->function));
+    if (instruction->code == CODE_LOOKUP)
+        return hash_bytes(instruction->table->items, instruction->table->count * sizeof(double));
     return instruction->code == CODE_PRIMITIVE ? instruction->op : (uint64_t)instruction->immediate;
 }
 

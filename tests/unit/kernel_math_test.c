@@ -189,7 +189,31 @@ static void constant_exponents_keep_bounds_and_special_values(void) {
     assert_true(native_check(&native, arguments, 1e-15) > 0);
 }
 
-RUN_TESTS(TEST(operations_give_the_defined_bits),
+// The bases reach past both ends of the tables.
+static void tabled_powers_keep_their_bound(void) {
+    enum { COUNT = 50001 };
+    static const double EXPONENTS[] = {-1.0 / 3, 0.3, 2.4, -4, 4, 3.999};
+    Tensor *bases = tensor_new(DTYPE_FLOAT64, 1, (int64_t[]){COUNT});
+    double *x = bases->data;
+    uint64_t state = 1;
+    for (int i = 0; i < COUNT; i++)
+        x[i] = exp2((double)random_between(&state, -(1 << 30), 1 << 30) * 0x1p-30 * 140);
+    for (size_t k = 0; k < 2 * COUNT_OF(EXPONENTS); k++) {
+        double c = EXPONENTS[k / 2], worst = 0;
+        Native native = native_program(
+            string_format("def @main(%%x: Tensor[(?), float64]) { power(%%x, %.17gf64) }", c),
+            JIT_ALWAYS, target_parse(k % 2 ? "llvm -mcpu=generic" : NULL));
+        const double *found = native_run(&native, (Value[]){value_tensor(bases)}).tensor->data;
+        for (int i = 0; i < COUNT; i++) {
+            long double exact = powl(x[i], c);
+            worst = fmax(worst, (double)fabsl(found[i] - exact) / ldexp(1, ilogbl(exact) - 52));
+        }
+        assert_true(native.jit->calls > 0);
+        require_bound(string_format("power(x, %g)", c), worst, 4);
+    }
+}
+
+RUN_TESTS(TEST(tabled_powers_keep_their_bound), TEST(operations_give_the_defined_bits),
           TEST(transcendental_functions_keep_special_values),
           TEST(vector_functions_keep_their_bounds),
           TEST(constant_exponents_keep_bounds_and_special_values))
