@@ -10,6 +10,8 @@ static LLVMBasicBlockRef new_block(const Emitter *emitter, const char *name) {
 }
 
 static LLVMValueRef emit_constant(const Emitter *emitter, const Instruction *instruction) {
+    if (instruction->dtype == DTYPE_FLOAT16)
+        return constant_integer(emitter, DTYPE_UINT16, instruction->constant.float16);
     if (!dtype_is_float(instruction->dtype))
         return constant_integer(emitter, instruction->dtype, instruction->constant.integer);
     return LLVMConstReal(register_type(emitter, instruction->dtype, 1),

@@ -1,5 +1,7 @@
 #include "kernel/builder.h"
 
+#include "kernel/half.h"
+
 // The scalar that a load from a local buffer reads, if it was stored a short while ago; or NULL.
 static Wire stored_scalar(const Builder *builder, const Instruction *load) {
     enum { SEARCHED = 200 };
@@ -130,6 +132,10 @@ Wire build_cast(Builder *builder, Wire value, DType dtype) {
     if (value->code == CODE_CONSTANT)
         return build_constant(builder, dtype,
                               element_convert(value->constant, value->dtype, dtype));
+    if (value->dtype == DTYPE_FLOAT16)
+        return build_cast(builder, build_from_half(builder, value), dtype);
+    if (dtype == DTYPE_FLOAT16)
+        return build_to_half(builder, value);
     return build_lanewise(builder, (Instruction){CODE_CAST, dtype, .a = value});
 }
 

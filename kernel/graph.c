@@ -25,8 +25,10 @@ void graph_equate(Graph *graph, Size a, Size b) {
 }
 
 Node *graph_node(Graph *graph, NodeKind kind, DType dtype, int rank, const int64_t *shape) {
-    if (rank > NODE_RANK_LIMIT || !node_has_type(dtype))
-        fail(NOWHERE, "kernels have no %s tensors of rank %d", dtype_name(dtype), rank);
+    if (rank > NODE_RANK_LIMIT)
+        fail(NOWHERE, "kernels have no tensors of rank %d", rank);
+    if (dtype == DTYPE_FLOAT16 && (kind == NODE_REDUCE || kind == NODE_PRODUCT))
+        fail(NOWHERE, "kernels do not accumulate in float16");
     if (graph->node_count == graph->nodes.count)
         PUSH(graph->nodes, NEW(Node));
     Node *node = graph->nodes.items[graph->node_count++];

@@ -23,7 +23,7 @@ typedef enum Code {
     CODE_LOOKUP,      // the item of `table` at the index a, which is in range, in each lane
     CODE_FMA,         // the floats a * b + c, rounded once or twice
     CODE_SELECT,      // b where a holds, else c
-    CODE_CAST,        // a, as `element_convert` converts it
+    CODE_CAST,        // a, as `element_convert` converts it; neither type is float16
     CODE_BITS,        // the bits of a, as another type of the same size
     CODE_ANY,         // the scalar that says whether a holds in some lane
     CODE_LOAD,        // buffers[immediate] from the scalar index a on, or at each lane's index

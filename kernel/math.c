@@ -377,7 +377,15 @@ static Wire trigonometric(Builder *builder, ScalarOp op, const char *name, Wire 
                                      : library(builder, name, a, b);
 }
 
+static Wire in_float32(Builder *builder, ScalarOp op, Wire a, Wire b) {
+    a = build_cast(builder, a, DTYPE_FLOAT32);
+    Wire result = build_operation(builder, op, a, b ? build_cast(builder, b, DTYPE_FLOAT32) : NULL);
+    return result->dtype == DTYPE_BOOL ? result : build_cast(builder, result, DTYPE_FLOAT16);
+}
+
 Wire build_operation(Builder *builder, ScalarOp op, Wire a, Wire b) {
+    if (a->dtype == DTYPE_FLOAT16)
+        return in_float32(builder, op, a, b);
     bool is_real = dtype_is_float(a->dtype), is_single = a->dtype == DTYPE_FLOAT32;
     switch (op) {
     case SCALAR_ADD: return build_primitive(builder, a->dtype == DTYPE_BOOL ? SCALAR_OR : op, a, b);

@@ -16,6 +16,6 @@
 #define SOFTPLUS_ULP_BOUND 3.0
 #define WIDE_ULP_BOUND 0.75 // trigonometry and powers, which are computed in float64
 
-// What `scalar_apply` gives, for any type but float16. A zero divisor in an active lane is a fault.
+// What `scalar_apply` gives. A zero divisor in an active lane is a fault.
 // `b` is NULL for an operation on one operand.
 Wire build_operation(Builder *builder, ScalarOp op, Wire a, Wire b);

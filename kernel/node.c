@@ -6,8 +6,6 @@
 
 #include <math.h>
 
-bool node_has_type(DType dtype) { return dtype != DTYPE_FLOAT16; }
-
 static Node *node_like(const Node *like, NodeKind kind, DType dtype) {
     return graph_node(like->graph, kind, dtype, like->rank, like->shape);
 }

@@ -65,9 +65,6 @@ typedef struct Node {
     int step_stage, step; // the stage that last needed it, and its step there
 } Node;
 
-// Whether kernels hold this type.
-bool node_has_type(DType dtype);
-
 // With each symbol at its bound.
 int64_t node_count(const Node *node);
 int64_t node_bound(const Node *node, int axis);

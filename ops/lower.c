@@ -4,8 +4,7 @@
 #include "ops/family.h"
 
 static bool is_native_tensor(const Type *type) {
-    return type->kind == TYPE_TENSOR && node_has_type(type->tensor.dtype) &&
-           type->tensor.rank <= NODE_RANK_LIMIT;
+    return type->kind == TYPE_TENSOR && type->tensor.rank <= NODE_RANK_LIMIT;
 }
 
 static bool is_native(const Type *type) {
@@ -132,6 +131,8 @@ static Node **lower_operator(const Lowering *lowering, const Action *action, Gra
     bool is_symbolic = false;
     EACH(i, action->operands) {
         nodes[i] = lowering->nodes[action->operands.items[i]];
+        if (nodes[i]->dtype == DTYPE_FLOAT16 && action->expr->op.row->traits & TRAIT_ACCUMULATES)
+            nodes[i] = node_cast(nodes[i], DTYPE_FLOAT32);
         is_symbolic |= node_is_symbolic(nodes[i]);
         if (!(action->expr->op.row->traits & (TRAIT_SYMBOLIC | TRAIT_ELEMENTWISE)))
             node_require_plain(nodes[i]);
@@ -150,7 +151,10 @@ static Node **lower_operator(const Lowering *lowering, const Action *action, Gra
         const Outcome *outcome = &call.outcomes.items[call.field];
         if (!is_symbolic)
             shape_count(outcome->dtype, outcome->shape.rank, outcome->shape.sizes); // for its limit
-        *results++ = in_shape(call.row->lower(&call), outcome->shape);
+        Node *result = call.row->lower(&call);
+        if (call.row->traits & TRAIT_ACCUMULATES)
+            result = node_cast(result, action->expr->type->tensor.dtype);
+        *results++ = in_shape(result, outcome->shape);
     }
     return results;
 }

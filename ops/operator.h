@@ -39,6 +39,9 @@ typedef enum Trait {
     TRAIT_SYMBOLIC = 1 << 12,
     TRAIT_OUTPUT = 1 << 13,   // its effect is seen outside the program, and cannot be undone
     TRAIT_STATEFUL = 1 << 14, // it changes a state that its operand holds, and cannot be undone
+    // Its one result gathers many terms. Its lowering is given float32 in place of float16, and
+    // that result is rounded once.
+    TRAIT_ACCUMULATES = 1 << 15,
 } Trait;
 
 // What decides whether one use faults.

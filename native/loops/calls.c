@@ -250,11 +250,8 @@ static const Staged *compute(Translator *self, const Expr *step, Stageds operand
                              const Inference *inference) {
     Staged *results = NEW_WITH(Staged, .kind = STAGED_COMPOUND);
     for (const Tensor *result = inference->results;
-         result < inference->results + inference->result_count; result++) {
-        if (!node_has_type(result->dtype))
-            give_up(self, "kernels have no %s", dtype_name(result->dtype));
+         result < inference->results + inference->result_count; result++)
         PUSH(results->fields, new_work_tensor(self, result->dtype, result->rank, result->shape));
-    }
     call_runtime(self, (RuntimeCall){CALL_COMPUTE, .step = step}, operands, true, results);
     received(self, results);
     return inference->gives_tuple ? results : results->fields.items[0];

@@ -211,8 +211,8 @@ static Wire node_wire(Builder *builder, const Node *node, Stageds arguments) {
     case NODE_LITERAL: return build_constant(builder, node->dtype, node->literal);
     case NODE_VIEW: return arguments.items[node->place.storage]->wire;
     case NODE_APPLY:
-        if (dtype_is_float(node->dtype) && operands[0] && operands[1] &&
-            operands[1]->code != CODE_CONSTANT &&
+        if (dtype_is_float(node->dtype) && node->dtype != DTYPE_FLOAT16 && operands[0] &&
+            operands[1] && operands[1]->code != CODE_CONSTANT &&
             (node->op == SCALAR_MAXIMUM || node->op == SCALAR_MINIMUM))
             return real_extreme(builder, node->op, operands[0], operands[1]);
         return build_operation(builder, node->op, operands[0], operands[1]);

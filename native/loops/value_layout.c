@@ -9,8 +9,6 @@ static ValueLayout *layout_within(Value value, Detail detail, int *parts) {
     if (value_is_tensor(value)) {
         Tensor storage;
         const Tensor *tensor = value_peek_tensor(&value, &storage);
-        if (!node_has_type(tensor->dtype))
-            return NEW_WITH(ValueLayout, .kind = LAYOUT_ANY);
         // The shape is copied, so that a layout keeps no tensor's data alive.
         Tensor header = {tensor->dtype, tensor->rank, tensor->count,
                          duplicate(tensor->shape, tensor->rank * sizeof(int64_t)),
@@ -39,7 +37,7 @@ ValueLayout *layout_of_value(Value value, Detail detail) {
 }
 
 static ValueLayout *layout_of_type_within(const Type *type, int *parts) {
-    bool is_scalar = type_is_scalar(type) && node_has_type(type->tensor.dtype);
+    bool is_scalar = type_is_scalar(type);
     if (++*parts > LAYOUT_PART_LIMIT || (!is_scalar && type->kind != TYPE_TUPLE))
         return NEW_WITH(ValueLayout, .kind = LAYOUT_ANY);
     if (is_scalar)
@@ -83,7 +81,7 @@ static ValueLayout *widen(ValueLayout *known, const Type *type, const Enclosing 
                           int *parts) {
     if (++*parts > LAYOUT_PART_LIMIT || (known && known->kind != LAYOUT_COMPOUND))
         return known;
-    if (type_is_static(type) && node_has_type(type->tensor.dtype)) {
+    if (type_is_static(type)) {
         Tensor header = {type->tensor.dtype, type->tensor.rank, .count = type_known_count(type)};
         int64_t *shape = NEW_ARRAY(int64_t, header.rank);
         for (int axis = 0; axis < header.rank; axis++)

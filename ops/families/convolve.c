@@ -252,8 +252,9 @@ static double convolve_terms(const Expr *use) {
     {.name = name_, .help = name_ "(data, weight): " gives, ARGUMENTS(2),                          \
      ATTRIBUTES(Convolve, kind##_##rank##_specs), .prepare = prepare_##kind,                       \
      .rule = rule_convolve, .compute = compute_convolve, .lower = lower_convolve,                  \
-     .can_lower = gives_numbers, .compile_cost = 15, .traits = TRAIT_TOTAL | TRAIT_PRODUCT,        \
-     .batch = batch_convolve, .terms = convolve_terms, .summed_axis = summed_channels}
+     .can_lower = gives_numbers, .compile_cost = 15, .batch = batch_convolve,                      \
+     .traits = TRAIT_TOTAL | TRAIT_PRODUCT | TRAIT_ACCUMULATES,                                    \
+     .terms = convolve_terms, .summed_axis = summed_channels}
 // clang-format on
 
 static const Operator rows[] = {

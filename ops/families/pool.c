@@ -287,7 +287,8 @@ static double pool_terms(const Expr *use) {
 // clang-format off
 #define POOL_ROW(name_, specs, kind, gives, ...)                                                   \
     {.name = name_, .help = name_ "(data): " gives, ARGUMENTS(1), ATTRIBUTES(Pool, specs),         \
-     .traits = TRAIT_TOTAL, .compute = compute_##kind, .terms = pool_terms, __VA_ARGS__}
+     .traits = TRAIT_TOTAL | TRAIT_ACCUMULATES, .compute = compute_##kind, \
+     .terms = pool_terms, __VA_ARGS__}
 #define POOL_ROWS(rank)                                                                            \
     POOL_ROW("nn.max_pool" #rank "d", max_##rank##_specs, max,                                     \
              "the largest element of each window",                                                 \

@@ -289,8 +289,8 @@ static Expr *batch_product(Batching *batching) {
 // clang-format off
 #define PRODUCT_ROW(name_, kind, gives, ...)                                                       \
     {.name = name_, .help = name_ gives, ARGUMENTS(2), .traits = TRAIT_TOTAL | TRAIT_PRODUCT |     \
-     TRAIT_SYMBOLIC, ATTRIBUTES(Product, kind##_specs), .rule = rule_##kind,                       \
-     .can_lower = gives_numbers,                                                                   \
+     TRAIT_SYMBOLIC | TRAIT_ACCUMULATES, ATTRIBUTES(Product, kind##_specs),                        \
+     .rule = rule_##kind, .can_lower = gives_numbers,                                              \
      .compile_cost = 12, .batch = batch_product, .terms = product_terms,                           \
      .summed_axis = summed_axis, __VA_ARGS__}
 // clang-format on

@@ -56,7 +56,7 @@ static void joins_and_only_rows_go_inside(void) {
 static void what_has_no_lowering_stays_out(void) {
     assert_string_equal(groups_of("let %a = exp(%x); %a + cumsum(%x, axis=0)"),
                         "cumsum [ exp add ]");
-    assert_string_equal(groups_of("-cast(exp(%x), dtype=\"float16\")"), "[ exp ] cast negative");
+    assert_string_equal(groups_of("-cast(exp(%x), dtype=\"float16\")"), "[ exp cast negative ]");
 }
 
 static void a_long_chain_is_cut(void) {

@@ -52,8 +52,7 @@ static void check_operations(DType dtype, bool wants_inexact) {
 
 static void operations_give_the_defined_bits(void) {
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
-        if (node_has_type((DType)dtype))
-            check_operations((DType)dtype, false);
+        check_operations((DType)dtype, false);
 }
 
 static void transcendental_functions_keep_special_values(void) {
@@ -189,6 +188,29 @@ static void constant_exponents_keep_bounds_and_special_values(void) {
     assert_true(native_check(&native, arguments, 1e-15) > 0);
 }
 
+// Every float16, every tie between two, and the float32 and float64 on both sides of each tie.
+static void float16_is_rounded_once(void) {
+    enum { COUNT = 1 << 16, CASES = 5 };
+    Tensor *halves = tensor_new(DTYPE_FLOAT16, 1, (int64_t[]){COUNT});
+    Tensor *reals = tensor_new(DTYPE_FLOAT64, 2, (int64_t[]){COUNT, CASES});
+    for (int bits = 0; bits < COUNT; bits++) {
+        ((uint16_t *)halves->data)[bits] = (uint16_t)bits;
+        double own = float16_to_float((uint16_t)bits),
+               next = float16_to_float((uint16_t)(bits + 1));
+        double tie = (own + (isinf(next) ? copysign(65536, own) : next)) / 2;
+        double cases[CASES] = {tie, nextafter(tie, 0), nextafter(tie, 2 * tie),
+                               nextafterf((float)tie, 0), nextafterf((float)tie, (float)(2 * tie))};
+        memcpy((double *)reals->data + bits * CASES, cases, sizeof cases);
+    }
+    Native native =
+        native_program("def @main(%h: Tensor[(?), float16], %x: Tensor[(?, 5), float64]) {\n"
+                       "  (cast(%h, dtype=\"float32\"), cast(%x, dtype=\"float16\"),\n"
+                       "   cast(cast(%x, dtype=\"float32\"), dtype=\"float16\"))\n"
+                       "}",
+                       JIT_ALWAYS, target_parse(NULL));
+    assert_true(native_check(&native, (Value[]){value_tensor(halves), value_tensor(reals)}, 0) > 0);
+}
+
 // The bases reach past both ends of the tables.
 static void tabled_powers_keep_their_bound(void) {
     enum { COUNT = 50001 };
@@ -213,7 +235,8 @@ static void tabled_powers_keep_their_bound(void) {
     }
 }
 
-RUN_TESTS(TEST(tabled_powers_keep_their_bound), TEST(operations_give_the_defined_bits),
+RUN_TESTS(TEST(float16_is_rounded_once), TEST(tabled_powers_keep_their_bound),
+          TEST(operations_give_the_defined_bits),
           TEST(transcendental_functions_keep_special_values),
           TEST(vector_functions_keep_their_bounds),
           TEST(constant_exponents_keep_bounds_and_special_values))

@@ -29,8 +29,6 @@ static void functions_are_called_and_made(void) {
 static void values_may_have_any_shape(void) {
     require_boxed("%a", "0", "%go(%i + 1, %a + sum(argwhere(%rows[%i] > 0f)))");
     require_boxed("%a: Tensor[(?), int32]", "[1]", "%go(%i + 1, concatenate(([%i], %a * 3)))");
-    require_boxed("%a", "[0f, 0f, 0f]",
-                  "%go(%i + 1, cast(cast(%a + %rows[%i], dtype=\"float16\"), dtype=\"float32\"))");
     require_boxed("%a", "0f", "%go(%i + 1, %a + sort(%rows[:%i + 1, 1:], axis=0)[%i / 2, 0])");
     require_boxed("%a", "Cons(1, Nil)",
                   "%go(%i + 1, @concat(Cons(%i, %a), Cons(@nth(%a, %i / 2), Nil)))");
