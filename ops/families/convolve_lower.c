@@ -98,13 +98,14 @@ static bool slides_in_place(const Slides *slides) {
     return has_taps && used >= FEW_POSITIONS && all <= 2 * used;
 }
 
-static Node *product_of_windows(Node *windows, Node *filters, int rank) {
+static Node *product_of_windows(Node *data, Node *filters, const Slides *slides) {
+    Node *windows = lower_windows(data, slides, zero_like(data));
     int64_t positions =
         node_count(windows) / windows->shape[0] / filters->shape[0] / filters->shape[2];
-    if (node_count(windows) > WINDOW_ELEMENT_LIMIT)
+    if (node_count(windows) > larger(WINDOW_ELEMENT_LIMIT, node_count(data)))
         fail(NOWHERE, "the windows are too large to copy");
     return positions < FEW_POSITIONS && positions < filters->shape[1]
-               ? product_by_channels(windows, filters, positions, rank)
+               ? product_by_channels(windows, filters, positions, slides->rank)
                : product_by_positions(windows, filters, positions);
 }
 
@@ -126,12 +127,78 @@ static Node *correlate(Node *data, Node *weight, int64_t groups, const Slides *s
         result = depthwise_sums(lower_windows(data, slides, zero_like(data)), weight, slides);
     } else {
         Node *filters = reshape3(weight, groups, outputs, depth);
-        result = slides_in_place(slides)
-                     ? product_in_place(data, filters, *slides)
-                     : product_of_windows(lower_windows(data, slides, zero_like(data)), filters,
-                                          slides->rank);
+        result = slides_in_place(slides) ? product_in_place(data, filters, *slides)
+                                         : product_of_windows(data, filters, slides);
     }
     return lower_positions(result, data->shape[0], slides);
+}
+
+// ---- Strided convolutions
+//
+// Taps that lie a whole number of strides apart read the same *phase* of the data: every stride-th
+// element from some start. With the phases as further channels, the convolution has strides of 1.
+// So the data is copied once, and no window is.
+
+// After how many taps the phases repeat.
+static int64_t period_of(Slide slide) {
+    int64_t period = 1;
+    while (period < slide.taps && slide.count > 1 && period * slide.dilation % slide.stride)
+        period++;
+    return period;
+}
+
+// Whether the last period is short, and is filled up with weights of zero.
+static bool pads_periods(const Slides *slides) {
+    for (const Slide *slide = slides->along; slide < slides->along + slides->rank; slide++)
+        if (slide->taps % period_of(*slide))
+            return true;
+    return false;
+}
+
+// Windows that fit a cache are cheaper to copy than the weights are to rearrange. Zero weights add
+// work, so they are only for windows that would take much memory.
+static bool gains_by_phases(const Node *data, const Slides *slides) {
+    double windows = (double)data->shape[0] * (double)data->shape[1];
+    bool has_phases = false, repeats = false;
+    for (const Slide *slide = slides->along; slide < slides->along + slides->rank; slide++) {
+        windows *= (double)slide->taps * (double)slide->count;
+        has_phases |= slide->stride > 1 && slide->count > 1;
+        repeats |= period_of(*slide) < slide->taps;
+    }
+    return has_phases && repeats && windows > (pads_periods(slides) ? 0x1p24 : 0x1p20);
+}
+
+// `weight` is in the standard order.
+static Node *correlate_phases(Node *data, Node *weight, int64_t groups, Slides slides) {
+    int rank = slides.rank;
+    int64_t widths[2 * NODE_RANK_LIMIT] = {0}, periods[SPATIAL_LIMIT];
+    for (int i = 0; i < rank; i++) {
+        Slide *slide = &slides.along[i];
+        periods[i] = period_of(*slide);
+        widths[2 * (FIRST_SPATIAL + i) + 1] = (periods[i] - slide->taps % periods[i]) % periods[i];
+        slide->taps = divide_up(slide->taps, periods[i]) * periods[i];
+    }
+    data = lower_padded(data, &slides, zero_like(data));
+    ViewAxis reads[NODE_RANK_LIMIT] = {{0, data->shape[0], 1, 0}, {1, data->shape[1], 1, 0}};
+    ViewAxis taps[NODE_RANK_LIMIT] = {{0, weight->shape[0], 1, 0}, {1, weight->shape[1], 1, 0}};
+    int64_t shape[NODE_RANK_LIMIT] = {data->shape[0], data->shape[1]};
+    for (int i = 0, axis = FIRST_SPATIAL; i < rank; i++, axis++) {
+        Slide old = slides.along[i];
+        int64_t stride = old.count > 1 ? old.stride : 1, count = old.taps / periods[i];
+        int64_t dilation = count > 1 ? periods[i] * old.dilation / stride : 1;
+        shape[1] *= periods[i];
+        shape[axis] = old.count + (count - 1) * dilation;
+        reads[axis] = (ViewAxis){axis, periods[i], old.dilation, -old.before};
+        reads[axis + rank] = (ViewAxis){axis, shape[axis], stride, 0};
+        taps[axis] = (ViewAxis){axis, periods[i], 1, 0};
+        taps[axis + rank] = (ViewAxis){axis, count, periods[i], 0};
+        slides.along[i] = (Slide){shape[axis], count, old.count, 1, dilation, 0, 0};
+    }
+    data = node_as_strided(data, FIRST_SPATIAL + 2 * rank, reads);
+    data = node_reshape(data, FIRST_SPATIAL + rank, shape);
+    weight = node_pad(weight, widths, zero_like(weight));
+    return correlate(data, node_as_strided(weight, FIRST_SPATIAL + 2 * rank, taps), groups,
+                     &slides);
 }
 
 // ---- Transposed convolutions
@@ -232,7 +299,12 @@ Node *lower_convolution(const Convolution *convolution, Node *data, Node *weight
     Node *filters = ordered_node(weight, convolution->weight);
     if (is_transposed)
         filters = phase_weights(filters, groups, given, &slides);
-    Node *sums = correlate(data, filters, groups, &slides);
+    bool is_depthwise = groups == data->shape[1] && groups == filters->shape[0];
+    bool has_phases = !is_depthwise && gains_by_phases(data, &slides);
+    if (has_phases && pads_periods(&slides))
+        node_require_finite(data);
+    Node *sums = has_phases ? correlate_phases(data, filters, groups, slides)
+                            : correlate(data, filters, groups, &slides);
     if (reads_padding(&slides))
         require_finite_weights(weight, sums);
     return lower_ordered(is_transposed ? interleave(sums, given) : sums, convolution->result);

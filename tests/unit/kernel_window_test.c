@@ -166,6 +166,32 @@ static void transposed_convolutions_match_the_interpreter(void) {
 static void pools_match_the_interpreter(void) { check_trials(write_pool, 12); }
 static void pads_match_the_interpreter(void) { check_trials(write_pad, 9); }
 
+// These have enough windows to be computed by phases. In the last two the stride does not divide
+// the window.
+static void large_strided_convolutions_match_the_interpreter(void) {
+    static const struct {
+        const char *call;
+        int spatial;
+        int64_t data[RANKS], weight[RANKS];
+    } cases[] = {
+        {"nn.conv1d(%x, %w, strides=[2], padding=[3, 1]", 1, {2, 4, 30001}, {3, 4, 10}},
+        {"nn.conv1d(%x, %w, strides=[160]", 1, {1, 1, 360000}, {2, 1, 480}},
+        {"nn.conv1d(%x, %w, strides=[4], dilation=[6], groups=2", 1, {1, 6, 130000}, {2, 3, 6}},
+        {"nn.conv2d(%x, %w, strides=[2, 3], padding=[1, 2]", 2, {1, 3, 301, 302}, {2, 3, 4, 6}},
+        {"nn.conv2d(%x, %w, strides=[9, 2]", 2, {1, 3, 8, 30000}, {2, 3, 8, 4}},
+        {"nn.conv3d(%x, %w, strides=[1, 2, 2]", 3, {1, 2, 20, 70, 70}, {1, 2, 3, 4, 2}},
+        {"nn.conv1d(%x, %w, strides=[2], padding=[5]", 1, {1, 2, 170000}, {1, 2, 101}},
+        {"nn.conv2d(%x, %w, strides=[2, 2]", 2, {1, 2, 400, 400}, {1, 2, 15, 17}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        Trial trial = {i, i, DTYPE_FLOAT64, cases[i].spatial, .is_constant = i % 2};
+        memcpy(trial.data, cases[i].data, sizeof trial.data);
+        memcpy(trial.weight, cases[i].weight, sizeof trial.weight);
+        text_add(&trial.call, cases[i].call);
+        check(&trial);
+    }
+}
+
 static void vast_padding_takes_no_memory(void) {
     static const char *const calls[] = {
         "nn.max_pool1d(%x, pool_size=[2000000000], padding=[1000000000])",
@@ -180,6 +206,7 @@ static void vast_padding_takes_no_memory(void) {
     }
 }
 
-RUN_TESTS(TEST(vast_padding_takes_no_memory), TEST(convolutions_match_the_interpreter),
+RUN_TESTS(TEST(large_strided_convolutions_match_the_interpreter),
+          TEST(vast_padding_takes_no_memory), TEST(convolutions_match_the_interpreter),
           TEST(transposed_convolutions_match_the_interpreter), TEST(pools_match_the_interpreter),
           TEST(pads_match_the_interpreter))
