@@ -1,5 +1,6 @@
 // The loops of a stage of element-wise work and reductions. Kept axes are the outer loops and
 // reduced axes the inner ones, so accumulators stay in registers. Vectors run along the last axis.
+#include "base/error.h"
 #include "kernel/math.h"
 #include "kernel/stage.h"
 
@@ -104,6 +105,8 @@ static void follow_leader(const Loops *loops, const Step *step, Wire leader, Wir
         wins = build_primitive(builder, SCALAR_OR, wins, nan_wins);
     } else if (dtype_is_float(value->dtype)) {
         Wire sum = loops->sums[value->dtype == DTYPE_FLOAT64];
+        if (!sum)
+            UNREACHABLE();
         Wire terms = fold_lanes(builder, SCALAR_ADD, value, sum->lanes);
         build_write(builder, sum, build_add(builder, build_read(builder, sum), terms));
     }
@@ -159,9 +162,10 @@ static Wire fold_chains(const Loops *loops, ScalarOp op, Wire *values) {
 }
 
 static Wire total_of(const Loops *loops, ScalarOp op, const Wire *accumulators) {
-    Wire values[CHAINS] = {0};
-    for (int chain = 0; chain < loops->chains; chain++)
-        values[chain] = build_read(loops->writer->builder, accumulators[chain]);
+    Builder *builder = loops->writer->builder;
+    Wire values[CHAINS] = {build_read(builder, accumulators[0])};
+    for (int chain = 1; chain < loops->chains; chain++)
+        values[chain] = build_read(builder, accumulators[chain]);
     return fold_chains(loops, op, values);
 }
 

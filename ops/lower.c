@@ -160,7 +160,7 @@ static Node **lower_operator(const Lowering *lowering, const Action *action, Gra
 }
 
 Node *lower_on_scalars(const Expr *use, const DType *dtypes, Graph *graph) {
-    Node *nodes[LOWERING_TENSOR_LIMIT], *result;
+    Node *nodes[LOWERING_TENSOR_LIMIT], *result = NULL;
     Action action = {.expr = use};
     graph_clear(graph);
     EACH(i, use->operands) {

@@ -105,7 +105,8 @@ static void offer_code(Completion *completion) {
     offer_prelude(completion, "", PRELUDE_TYPE);
     offer_prelude(completion, "", PRELUDE_CONSTRUCTOR);
     for (size_t i = 0; i < operator_count(); i++)
-        offer(completion, operator_at(i)->name);
+        if (!(operator_at(i)->traits & TRAIT_PRELUDE_ONLY))
+            offer(completion, operator_at(i)->name);
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
         offer(completion, dtype_name((DType)dtype));
     for (size_t i = 0; i < COUNT_OF(KEYWORDS); i++)

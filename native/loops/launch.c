@@ -288,7 +288,27 @@ static void store_state(Invocation *invocation, const Carried *carried, Value va
     table_store(carried->table.layout, columns_of(invocation, &carried->table), 0, value);
 }
 
-int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_iterations) {
+// After a pause in the first iteration: whether that may be for lack of room, and there is now
+// more.
+static bool make_more_room(const Blueprint *blueprint, const Value *variables, Forecast *forecast) {
+    enum { FEWEST_ROWS = 64, MOST_ROWS = 1 << 16 };
+    bool has_room = false;
+    int64_t more = larger(4 * forecast->rows_each, FEWEST_ROWS);
+    EACH(i, blueprint->carried) {
+        const Carried *carried = &blueprint->carried.items[i];
+        if ((carried->role == ROLE_WALKED || carried->role == ROLE_STACK) && !variables[i].list)
+            return false;
+        has_room |=
+            carried->cursor_buffer && carried->role != ROLE_WALKED &&
+            rows_for_iterations(carried, more) > rows_for_iterations(carried, forecast->rows_each);
+    }
+    if (!has_room || more > MOST_ROWS)
+        return false;
+    forecast->rows_each = more;
+    return true;
+}
+
+int64_t launch_loop(const Launch *launch, Value *variables, Forecast *forecast) {
     const Blueprint *blueprint = launch->blueprint;
     const Carried *carried = blueprint->carried.items;
     void *buffers[blueprint->buffer_count];
@@ -308,11 +328,12 @@ int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_ite
         if (carried[i].role == ROLE_STATE && !carried[i].is_owned)
             store_state(&invocation, &carried[i], variables[i], &cursors[i]);
     do {
-        expected_iterations = iterations > expected_iterations ? iterations : expected_iterations;
+        int64_t expected = larger(iterations, forecast->iterations);
+        if (forecast->rows_each)
+            expected = larger(expected, 1) * forecast->rows_each;
         EACH(i, blueprint->carried)
             if (carried[i].cursor_buffer)
-                open_table(&invocation, &carried[i], variables[i], &cursors[i],
-                           expected_iterations);
+                open_table(&invocation, &carried[i], variables[i], &cursors[i], expected);
         invocation.progress = (Progress){0};
         memory_aside(call_kernel, &invocation);
         undo_writes(&invocation);
@@ -326,7 +347,9 @@ int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_ite
             variables[i] =
                 close_table(&invocation, &carried[i], variables[i], cursors[i].rows_used);
         }
-    } while (invocation.progress.is_paused && invocation.progress.iterations);
+    } while (invocation.progress.is_paused &&
+             (invocation.progress.iterations || make_more_room(blueprint, variables, forecast)));
+    forecast->iterations = iterations;
     EACH(i, blueprint->carried) {
         if (carried[i].role == ROLE_STATE && !carried[i].is_owned)
             variables[i] = close_table(&invocation, &carried[i], variables[i], iterations);

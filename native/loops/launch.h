@@ -20,9 +20,14 @@ int64_t blueprint_space(const Blueprint *blueprint);
 bool blueprint_fits(const Blueprint *blueprint, const Value *variables, size_t count,
                     const Value *free);
 
+// What a loop's tables are sized for. Each entry updates it.
+typedef struct Forecast {
+    int64_t iterations;
+    int64_t rows_each; // above 0 once an inner loop has filled a table in one iteration
+} Forecast;
+
 // Takes as many iterations as the kernel will, updates `variables`, and returns how many that were.
-// Its tables are first sized for `expected_iterations`.
-int64_t launch_loop(const Launch *launch, Value *variables, int64_t expected_iterations);
+int64_t launch_loop(const Launch *launch, Value *variables, Forecast *forecast);
 
 // Returns how many calls it took, or 0 if the VM must make the call.
 int64_t launch_call(const Launch *launch, const Value *arguments, Value *result);

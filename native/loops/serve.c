@@ -98,7 +98,8 @@ static void receive(Invocation *invocation, const Passed *passed, Value value) {
             UNREACHABLE();
         receive_fields(invocation, passed->fields.items, passed->fields.count, value_fields(value));
     } else {
-        Tensor scalar, place = header_of(invocation, passed, NULL);
+        int64_t shape[RANK_LIMIT];
+        Tensor scalar, place = header_of(invocation, passed, shape);
         if (!value_is_tensor(value) || !tensor_alike(&place, value_peek_tensor(&value, &scalar)))
             UNREACHABLE();
         if (value.kind == VALUE_SCALAR)

@@ -171,7 +171,7 @@ static void next_iteration(Translator *self, const Cycle *cycle, Stageds values)
     build_jump(self->builder, cycle->head);
 }
 
-static bool is_unrolled(const Cycle *loop) { return loop && loop->expr && !loop->is_rolled; }
+static bool is_unrolled(const Cycle *loop) { return loop->expr && !loop->is_rolled; }
 
 _Noreturn static void keep_rolled(Translator *self, const Cycle *loop) {
     map_set_address(&self->decisions->rolled, loop->expr, loop);
@@ -314,7 +314,7 @@ static void translate_inner_loop(Translator *self, const Expr *expr, Destination
 // take it are left to the VM: a *side exit*.
 static void translate_arm(Translator *self, const Expr *branch, const Expr *arm,
                           Destination destination) {
-    if (is_unrolled(destination.loop) && continues_of((Expr *)branch).count)
+    if (destination.loop && is_unrolled(destination.loop) && continues_of((Expr *)branch).count)
         keep_rolled(self, destination.loop);
     if (map_get_address(&self->decisions->side_exits, arm)) {
         build_jump(self->builder, self->abandon);
@@ -386,7 +386,7 @@ static void translate_to(Translator *self, const Expr *expr, Destination destina
         translate_match(self, expr, destination);
     } else if (expr->kind == EXPR_LOOP) {
         translate_inner_loop(self, expr, destination);
-    } else if (expr->kind == EXPR_CONTINUE && is_unrolled(destination.loop)) {
+    } else if (expr->kind == EXPR_CONTINUE && destination.loop && is_unrolled(destination.loop)) {
         unroll_iteration(self, translate_operands(self, expr, 0), destination);
     } else if (expr->kind == EXPR_CONTINUE && destination.loop) {
         next_iteration(self, destination.loop, translate_operands(self, expr, 0));

@@ -37,7 +37,7 @@ typedef struct Specialiser {
     int attempts, lookups;       // translations for the code generator, and for the catalogue
     int64_t unserved_iterations; // since the last attempt
     int64_t last_lookup;         // what `unserved_iterations` was at the last lookup
-    int64_t last_iterations;     // of the last entry
+    Forecast forecast;
     int64_t trial_entries, trial_iterations;
     const Error *side_exit; // as in the latest Blueprint
     Error note; // the room for an obstacle that is found while running, which must not allocate
@@ -240,7 +240,6 @@ static void count_entry(WholeSite *site, const Blueprint *blueprint, int64_t ite
     Specialiser *self = site->specialiser;
     site->report.entries++;
     site->report.native_iterations += iterations;
-    self->last_iterations = iterations;
     self->trial_iterations += iterations;
     bool is_wasted = false;
     if (++self->trial_entries == TRIAL_ENTRIES) {
@@ -264,7 +263,7 @@ void whole_run_loop(WholeSite *site, Value *variables, const Value *free, Callba
     }
     Specialiser *self = site->specialiser;
     Launch launch = {self->jit, variant->blueprint, variant->entry, free, vm, variant->space};
-    count_entry(site, launch.blueprint, launch_loop(&launch, variables, self->last_iterations));
+    count_entry(site, launch.blueprint, launch_loop(&launch, variables, &self->forecast));
 }
 
 bool whole_call(WholeSite *site, const Value *arguments, const Value *free, Stop *stop,

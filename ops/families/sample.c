@@ -243,8 +243,8 @@ static void add_tap(const Call *call, const FoldedAxis *axes, int64_t tap, Tenso
 
 static void compute_col2im(const Call *call, Tensor *result) {
     Shape image = operand_as_shape(call, 1), window = operand_as_shape(call, 2);
-    FoldedAxis axes[RANK_LIMIT] = {0};
-    for (int axis = 0; axis < image.rank; axis++)
+    FoldedAxis axes[RANK_LIMIT];
+    for (int axis = 0; axis < result->rank - 2; axis++)
         axes[axis] = folded_axis(call, image, window, axis);
     fill_elements(result, element_from_integer(result->dtype, 0));
     const Tensor *data = call->operands[0];

@@ -50,7 +50,7 @@ static void regroup(Regrouper *self, Expr **slot) {
     }
 }
 
-static void visit(Expr **slot, void *context);
+static void visit(Expr **slot, void *self);
 
 static void visit_loop(Regrouper *self, Expr *loop) {
     const Expr *outer = self->loop;

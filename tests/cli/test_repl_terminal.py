@@ -90,7 +90,8 @@ class Completion(TerminalTest):
     def test_choices_are_listed(self):
         terminal = self.terminal()
         terminal.press("random.\t")
-        self.assertRegex(terminal.until("\n" + PROMPT + "random."), "random.normal +random.uniform")
+        listed = terminal.until("\n" + PROMPT + "random.")
+        self.assertRegex(listed, "random.normal +random.normal_like +random.uniform +random.unif")
 
 
 class History(TerminalTest):

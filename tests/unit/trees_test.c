@@ -84,7 +84,7 @@ static void operators_and_branches_are_batched(void) {
         "tile(sort(%a)[:, :2], reps=[1, 2]) + cumsum(%b, axis=1)",
         "if (%s < 0.5f) { %a } else { %b }",
         "if (%s < 0.5f) { nn.matmul(%a, %w) } else if (sum(%b) > 0f) { %a } else { %w[:1] }",
-        "@iterate(fn (%h: " ROW ") { tanh(nn.dense(%h, %w) + %b) }, 3)(%a)",
+        ("@iterate(fn (%h: " ROW ") { tanh(nn.dense(%h, %w) + %b) }, 3)(%a)"),
     };
     for (size_t i = 0; i < COUNT_OF(ARMS); i++) {
         const char *text = tree_program(WORD, ARMS[i], "@grow(%n, 3)");

@@ -110,7 +110,14 @@ static void large_variables_swap_their_halves(void) {
                    "%a");
 }
 
-RUN_TESTS(TEST(reductions_take_slices_of_any_length), TEST(products_take_any_length_on_any_axis),
+static void an_inner_loop_may_add_many_rows(void) {
+    require_native_loop((LoopText){
+        "%a", "Nil", "%go(%i + 1, @for(0, 20 * %i, %a, fn (%j, %a) { Cons(%rows[%i] * 2f, %a) }))",
+        .result = "@stack(%a)"});
+}
+
+RUN_TESTS(TEST(an_inner_loop_may_add_many_rows), TEST(reductions_take_slices_of_any_length),
+          TEST(products_take_any_length_on_any_axis),
           TEST(slices_of_any_length_are_written_in_place), TEST(a_cache_is_read_while_it_grows),
           TEST(lengths_that_differ_are_the_vms), TEST(strips_keep_results_and_are_undone),
           TEST(large_variables_swap_their_halves))

@@ -216,7 +216,7 @@ static void obstacles_are_named(void) {
 }
 
 static bool suits_kernels(const Tensor *header) {
-    bool suits = node_has_type(header->dtype) && header->rank != RANK_UNKNOWN;
+    bool suits = header->rank != RANK_UNKNOWN;
     for (int axis = 0; axis < header->rank; axis++)
         suits &= header->shape[axis] > 0;
     return suits;
