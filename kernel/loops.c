@@ -158,14 +158,15 @@ static Wire fold_chains(const Loops *loops, ScalarOp op, Wire *values) {
     for (int half = loops->chains / 2; half > 0; half /= 2)
         for (int chain = 0; chain < half; chain++)
             values[chain] = build_operation(builder, op, values[chain], values[chain + half]);
+    if (!values[0])
+        UNREACHABLE();
     return loops->folds_lanes ? fold_lanes(builder, op, values[0], 1) : values[0];
 }
 
 static Wire total_of(const Loops *loops, ScalarOp op, const Wire *accumulators) {
-    Builder *builder = loops->writer->builder;
-    Wire values[CHAINS] = {build_read(builder, accumulators[0])};
-    for (int chain = 1; chain < loops->chains; chain++)
-        values[chain] = build_read(builder, accumulators[chain]);
+    Wire values[CHAINS] = {0};
+    for (int chain = 0; chain < loops->chains; chain++)
+        values[chain] = build_read(loops->writer->builder, accumulators[chain]);
     return fold_chains(loops, op, values);
 }
 
