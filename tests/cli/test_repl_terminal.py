@@ -91,7 +91,8 @@ class Completion(TerminalTest):
         terminal = self.terminal()
         terminal.press("random.\t")
         listed = terminal.until("\n" + PROMPT + "random.")
-        self.assertRegex(listed, "random.normal +random.normal_like +random.uniform +random.unif")
+        names = {word.removeprefix("random.") for word in listed.split()} - {"", "baton>"}
+        self.assertEqual(names, {"normal", "normal_like", "uniform", "uniform_like"})
 
 
 class History(TerminalTest):

@@ -400,6 +400,7 @@ FOURIER = [
         torch.view_as_real(torch.fft.rfft(t)); torch.fft.rfft(t, 7, 0, 'ortho').abs()
         torch.fft.irfft({Z}); torch.fft.irfft({Z}, 5, 0, 'forward'); torch.fft.irfft({Z}, n)
         aten.stft(t.flatten(), 8, return_complex=False)
+        aten.stft(t.flatten(), 8, 3, None, None, True, 'reflect', True, None, False)
         torch.view_as_real(aten.stft(t.view(2, 12), 7, 2, 4, v, True, False, True))
         torch.view_as_real(aten.stft({Z}, n, 1, return_complex=True))
         torch.istft({Z}, 4, 2); torch.istft({Z}, 5, 2, 4, p[0], True, True, None, 7)

@@ -121,7 +121,7 @@ def hop_or_default(hop: Index | None, size: Index) -> Value:
     return calculate("floor_divide", size, 4) if hop is None else hop
 
 
-@row("stft")
+@row("stft.default")
 def stft(
     x: Tensor,
     size: Index,
@@ -144,6 +144,24 @@ def stft(
     if gives_complex is False:
         return op("stack", [(real, imaginary)], real.dtype, (*real.shape, 2), axis=-1)
     return pair(real, imaginary)
+
+
+@row("stft.center")
+def centred_stft(
+    x: Tensor,
+    size: Index,
+    hop: Index | None,
+    window_length: Index | None,
+    window: Tensor | None,
+    is_centred: bool,
+    mode: str,
+    is_normalised: bool,
+    is_one_sided: bool | None,
+    gives_complex: bool | None,
+) -> Tensor:
+    if is_centred:
+        x = pad(x, [calculate("floor_divide", size, 2)] * 2, mode)
+    return stft(x, size, hop, window_length, window, is_normalised, is_one_sided, gives_complex)
 
 
 def overlap_add(frames: Tensor, hop: int, length: Index) -> Tensor:
