@@ -50,6 +50,17 @@ static void rule_scatter_elements(Call *call) {
     rule_same_type(call);
 }
 
+// `merge_run` of one element, without a call in the common cases.
+static inline void merge_element(ScalarOp merge, Tensor *to, int64_t to_offset, const Tensor *from,
+                                 int64_t offset) {
+    if (merge == SCALAR_ADD && to->dtype == DTYPE_FLOAT32)
+        ((float *)to->data)[to_offset] += ((const float *)from->data)[offset];
+    else if (merge == SCALAR_NONE && has_words(to))
+        copy_word(to, to_offset, from, offset);
+    else
+        merge_run(merge, to, to_offset, from, offset, &(WalkAxis){.size = 1});
+}
+
 static void update_scatter_elements(const Call *call, Tensor *result) {
     const ScatterElements *scatter = call->settings;
     const Tensor *indices = call->operands[INDICES];
@@ -62,10 +73,13 @@ static void update_scatter_elements(const Call *call, Tensor *result) {
     int64_t done = 0;
     do {
         for (int64_t i = 0; i < walk.run.size; i++, done++) {
-            int64_t index = resolve_index(call, integer_at(indices, done), axis, lanes.size);
-            merge_run(MERGES[scatter->reduction], result,
-                      walk_offset(&walk, 0, i) + index * lanes.inner, call->operands[UPDATES], done,
-                      &(WalkAxis){.size = 1});
+            int64_t index = indices->dtype == DTYPE_INT64 ? ((const int64_t *)indices->data)[done]
+                                                          : integer_at(indices, done);
+            if (index < 0 || index >= lanes.size)
+                index = resolve_index(call, index, axis, lanes.size);
+            merge_element(MERGES[scatter->reduction], result,
+                          walk_offset(&walk, 0, i) + index * lanes.inner, call->operands[UPDATES],
+                          done);
         }
     } while (walk_next(&walk));
 }
