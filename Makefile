@@ -20,7 +20,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -ffp-contract=off -fPIC -f
 LINK = $(CC) $(SANITIZERS) $(LDFLAGS)
 LIBRARIES := -lgc -lzip -lz -ljansson -lprotobuf-c -lresolv -lm -ldl -lpthread
 
-LIBRARY_FOLDERS := base runtime lang kernel ops prelude typecheck interp frontend passes native vm \
+LIBRARY_FOLDERS := base runtime lang kernel stock ops prelude typecheck interp frontend passes native vm \
 	migration driver inspect api
 # The files that match a pattern in some folders, and in their subfolders.
 files = $(wildcard $(addsuffix /$(2),$(1)) $(addsuffix /*/$(2),$(1)))

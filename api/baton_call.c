@@ -21,7 +21,7 @@ static void make_prototype(void *context) {
 
 const Callable *prototype_of(const baton_function *function) {
     if (!function->prototype)
-        with_global_lock(make_prototype, (void *)function);
+        with_lock(LOCK_SHARED, make_prototype, (void *)function);
     return function->prototype;
 }
 

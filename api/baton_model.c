@@ -164,7 +164,7 @@ static void make_function(void *context) {
 
 static void *function_at(const void *request) {
     const Search *search = request;
-    with_global_lock(make_function, (void *)search);
+    with_lock(LOCK_SHARED, make_function, (void *)search);
     return search->model->functions[search->index];
 }
 

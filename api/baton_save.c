@@ -31,7 +31,7 @@ static void find_defaults(void *context) {
 static Exports exports_of(const Saving *saving) {
     if (!saving->count) {
         Defaults defaults = {.model = &saving->model->loaded};
-        with_global_lock(find_defaults, &defaults);
+        with_lock(LOCK_SHARED, find_defaults, &defaults);
         return defaults.exports;
     }
     Exports exports = {0};

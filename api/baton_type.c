@@ -63,7 +63,7 @@ static void describe_function(void *context) {
 }
 
 static void *function_type(const void *function) {
-    with_global_lock(describe_function, (void *)function);
+    with_lock(LOCK_SHARED, describe_function, (void *)function);
     return (void *)((const baton_function *)function)->type;
 }
 
@@ -110,7 +110,7 @@ static void *list_constructors(const void *request) {
     if (described->outside.kind != BATON_DATA)
         fail(NOWHERE, "%s is no data type", described->outside.text);
     if (!described->constructors)
-        with_global_lock(describe_constructors, described);
+        with_lock(LOCK_SHARED, describe_constructors, described);
     return (void *)described->constructors;
 }
 

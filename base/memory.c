@@ -8,7 +8,12 @@
 
 static _Thread_local Arena *own_arena;
 
-void memory_use_arena(Arena *arena) { own_arena = arena; }
+Arena *memory_use_arena(Arena *arena) {
+    Arena *before = own_arena;
+    own_arena = arena;
+    return before;
+}
+
 Owner memory_owner(void) { return own_arena ? OWNER_STREAM : OWNER_HEAP; }
 
 static bool outlives_arena(const void *memo) {

@@ -57,7 +57,8 @@ typedef struct Arena {
 } Arena;
 
 // This thread allocates from `arena` until it passes NULL. It need not have entered the heap.
-void memory_use_arena(Arena *arena);
+// Returns the arena that it used before.
+Arena *memory_use_arena(Arena *arena);
 
 // The owner of what this thread allocates now.
 Owner memory_owner(void);

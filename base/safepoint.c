@@ -9,7 +9,7 @@
 typedef struct Thread {
     Allocator allocator;   // first, so that `own_allocator` leads here
     atomic_bool is_active; // it has entered the heap, and is not at a safepoint
-    int entries, exclusive_depth;
+    int entries, lock_depths[LOCK_COUNT];
     char *stack_base, *stack_top; // the part of its stack to search; NULL outside the heap
     struct Thread *next;
     bool is_aside; // it is not active because of `memory_aside`
@@ -17,12 +17,12 @@ typedef struct Thread {
 
 // The collecting thread holds `collection_lock` throughout, so paused threads wait on that lock.
 static struct {
-    pthread_mutex_t exclusive, collection_lock, pause_lock; // taken in this order
-    pthread_cond_t has_paused; // signalled by a thread that becomes inactive
-    Thread *threads;           // under `collection_lock`
+    pthread_mutex_t collection_lock, pause_lock; // taken in this order, after any Lock
+    pthread_cond_t has_paused;                   // signalled by a thread that becomes inactive
+    Thread *threads;                             // under `collection_lock`
     pthread_key_t key;
     const char *obstacle;
-} registry = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+} registry = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
               .has_paused = PTHREAD_COND_INITIALIZER};
 
 atomic_bool safepoint_is_requested;
@@ -128,31 +128,57 @@ static void collect(void *releases) {
 void collect_garbage(void) { memory_aside(collect, &(bool){false}); }
 void collect_and_release(void) { memory_aside(collect, &(bool){true}); }
 
-// ---- The global lock
+// ---- Locks
 
-static void lock_exclusive(void *context) {
-    (void)context;
-    pthread_mutex_lock(&registry.exclusive);
+typedef struct LockState {
+    pthread_mutex_t mutex;
+    atomic_int waiters;
+} LockState;
+
+static LockState locks[LOCK_COUNT] = {{.mutex = PTHREAD_MUTEX_INITIALIZER},
+                                      {.mutex = PTHREAD_MUTEX_INITIALIZER},
+                                      {.mutex = PTHREAD_MUTEX_INITIALIZER}};
+
+static bool holds(Lock lock) { return own_thread() && own_thread()->lock_depths[lock]; }
+
+static void take_lock(void *context) {
+    LockState *lock = context;
+    lock->waiters++;
+    pthread_mutex_lock(&lock->mutex);
+    lock->waiters--;
 }
 
-void with_global_lock(void (*body)(void *context), void *context) {
-    Thread *self = own_thread();
-    if (!self->exclusive_depth++)
-        memory_aside(lock_exclusive, NULL);
+void with_lock(Lock lock, void (*body)(void *context), void *context) {
+    int *depth = &own_thread()->lock_depths[lock];
+    if (!(*depth)++)
+        memory_aside(take_lock, &locks[lock]);
     Error *error = protect(body, context);
-    if (!--self->exclusive_depth)
-        pthread_mutex_unlock(&registry.exclusive);
+    if (!--*depth)
+        pthread_mutex_unlock(&locks[lock].mutex);
     if (error)
         raise_error(error);
 }
 
+static void let_waiters_pass(void *context) {
+    while (((LockState *)context)->waiters)
+        sched_yield();
+}
+
+void yield_lock(Lock lock) { memory_aside(let_waiters_pass, &locks[lock]); }
+
+void await_lock(Lock lock) {
+    if (holds(lock))
+        return;
+    memory_aside(take_lock, &locks[lock]);
+    pthread_mutex_unlock(&locks[lock].mutex);
+}
+
 // ---- Forks. All threads are paused first, so the child inherits a consistent heap.
 
-static bool is_exclusive(void) { return own_thread() && own_thread()->exclusive_depth; }
-
 static void before_fork(void) {
-    if (!is_exclusive())
-        memory_aside(lock_exclusive, NULL);
+    for (Lock lock = 0; lock < LOCK_COUNT; lock++)
+        if (!holds(lock))
+            memory_aside(take_lock, &locks[lock]);
     // An active thread must not wait for the collection_lock, whose holder may be waiting for it.
     for (; pthread_mutex_trylock(&registry.collection_lock) != 0; sched_yield())
         safepoint_poll();
@@ -163,14 +189,17 @@ static void before_fork(void) {
 static void after_fork(void) {
     pthread_mutex_unlock(&registry.pause_lock);
     resume_others();
-    if (!is_exclusive())
-        pthread_mutex_unlock(&registry.exclusive);
+    for (Lock lock = 0; lock < LOCK_COUNT; lock++)
+        if (!holds(lock))
+            pthread_mutex_unlock(&locks[lock].mutex);
 }
 
 static void after_fork_in_child(void) {
     registry.threads = own_thread();
     if (registry.threads)
         registry.threads->next = NULL;
+    for (Lock lock = 0; lock < LOCK_COUNT; lock++)
+        locks[lock].waiters = 0;
     after_fork();
 }
 

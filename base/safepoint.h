@@ -27,9 +27,22 @@ static inline void safepoint_poll(void) {
         safepoint_pause();
 }
 
-// Runs `body` under the process's one lock for building what threads share. It nests, a fork waits
-// for it, and an error passes through it.
-void with_global_lock(void (*body)(void *context), void *context);
+// The process's locks, in the order that a thread may take them.
+typedef enum Lock {
+    LOCK_SHARED,   // for building what threads share
+    LOCK_COMPILER, // for using the code generator, which takes long
+    LOCK_ORDERS,   // for the queue of the background compiler
+    LOCK_COUNT
+} Lock;
+
+// Runs `body` under the lock. It nests, a fork waits for it, and an error passes through it.
+void with_lock(Lock lock, void (*body)(void *context), void *context);
+
+// Returns once no other thread is waiting for the lock, which is not fair by itself.
+void yield_lock(Lock lock);
+
+// Returns once no other thread has held the lock for a moment. Any thread may call it.
+void await_lock(Lock lock);
 
 // ---- For base/memory.c
 

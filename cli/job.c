@@ -188,3 +188,8 @@ void start_limits(const Options *options) {
 }
 
 void cancel_timeout(void) { setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL); }
+
+void end_program(int status) {
+    fflush(NULL);
+    _exit(status);
+}

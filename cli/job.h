@@ -32,3 +32,6 @@ Stop *job_stop(void);
 
 // From here on nothing interrupts the command, so a slow reader of its output does not count.
 void cancel_timeout(void);
+
+// Exits without waiting for the background compiler.
+_Noreturn void end_program(int status);

@@ -54,5 +54,5 @@ int main(int count, char **words) {
             fprintf(stderr, "error: %s\n", invocation.error.message);
     }
     resources_release(resources);
-    return error ? EXIT_FAULT : 0;
+    end_program(error ? EXIT_FAULT : 0);
 }

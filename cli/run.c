@@ -14,7 +14,7 @@
 void command_repl(const Options *options, Text *out) {
     (void)out;
     if (!repl_run(options->file, load_backends(&options->load), options->errors))
-        exit(EXIT_FAULT);
+        end_program(EXIT_FAULT);
 }
 
 // An entry with its arguments.
@@ -97,7 +97,7 @@ static Timings time_calls(Callable *callable, const Value *arguments, double sec
         callable_call(callable, arguments, job_stop());
         now = clock_seconds();
         add_timing(&timings, now - start);
-        if (callable_compilations(callable) != before) {
+        if (callable_compilations(callable) != before || callable_is_compiling(callable)) {
             timings = none;
             end = now + seconds;
         }

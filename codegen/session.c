@@ -150,8 +150,14 @@ static void set_attribute(LLVMValueRef function, const char *name, const char *v
               : LLVMCreateEnumAttribute(context, kind, 0));
 }
 
-static bool fill_module(const Session *session, LLVMModuleRef module, const Kernel *kernel,
-                        const char *name, char **error) {
+// The kernels of one module. The first decides on the passes.
+typedef struct Source {
+    const Kernel *kernels;
+    const char *const *names;
+    size_t count;
+} Source;
+
+static bool fill_module(const Session *session, LLVMModuleRef module, Source source, char **error) {
     char *triple = LLVMGetTargetMachineTriple(session->machine), *message = NULL;
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(session->machine);
     LLVMSetTarget(module, triple);
@@ -159,8 +165,9 @@ static bool fill_module(const Session *session, LLVMModuleRef module, const Kern
     LLVMDisposeMessage(triple);
     LLVMDisposeTargetData(layout);
 
-    if (!translate_kernel(module, kernel, name))
-        return false;
+    for (size_t i = 0; i < source.count; i++)
+        if (!translate_kernel(module, &source.kernels[i], source.names[i]))
+            return false;
     for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
          function = LLVMGetNextFunction(function)) {
         if (LLVMIsDeclaration(function))
@@ -179,8 +186,8 @@ static bool fill_module(const Session *session, LLVMModuleRef module, const Kern
     LLVMDisposeMessage(message);
 
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    bool is_done =
-        succeeds(LLVMRunPasses(module, passes_for(kernel), session->machine, options), error);
+    bool is_done = succeeds(
+        LLVMRunPasses(module, passes_for(source.kernels), session->machine, options), error);
     LLVMDisposePassBuilderOptions(options);
     return is_done;
 }
@@ -204,11 +211,11 @@ static LLVMMemoryBufferRef write_module(const Session *session, LLVMModuleRef mo
     return buffer;
 }
 
-static LLVMMemoryBufferRef produce(const Session *session, const Kernel *kernel, const char *name,
-                                   Product product, char **error) {
+static LLVMMemoryBufferRef produce(const Session *session, Source source, Product product,
+                                   char **error) {
     LLVMContextRef context = LLVMContextCreate();
-    LLVMModuleRef module = LLVMModuleCreateWithNameInContext(name, context);
-    LLVMMemoryBufferRef buffer = fill_module(session, module, kernel, name, error)
+    LLVMModuleRef module = LLVMModuleCreateWithNameInContext(source.names[0], context);
+    LLVMMemoryBufferRef buffer = fill_module(session, module, source, error)
                                      ? write_module(session, module, product, error)
                                      : NULL;
     LLVMDisposeModule(module);
@@ -226,8 +233,10 @@ static char *describe(Session *session) {
     return text;
 }
 
-static Object compile(Session *session, const Kernel *kernel, const char *name, char **error) {
-    LLVMMemoryBufferRef buffer = produce(session, kernel, name, PRODUCT_OBJECT, error);
+static Object compile(Session *session, const Kernel *kernels, const char *const *names,
+                      size_t count, char **error) {
+    LLVMMemoryBufferRef buffer =
+        produce(session, (Source){kernels, names, count}, PRODUCT_OBJECT, error);
     if (!buffer)
         return (Object){0};
     Object object = {malloc(LLVMGetBufferSize(buffer)), LLVMGetBufferSize(buffer)};
@@ -250,8 +259,9 @@ static KernelEntry link_object(Session *session, Object object, const char *name
 
 static char *list(Session *session, const Kernel *kernel, const char *name, Listing listing,
                   char **error) {
-    LLVMMemoryBufferRef buffer = produce(
-        session, kernel, name, listing == LISTING_IR ? PRODUCT_IR : PRODUCT_ASSEMBLY, error);
+    LLVMMemoryBufferRef buffer =
+        produce(session, (Source){kernel, &name, 1},
+                listing == LISTING_IR ? PRODUCT_IR : PRODUCT_ASSEMBLY, error);
     if (!buffer)
         return NULL;
     char *text = strndup(LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
@@ -259,5 +269,5 @@ static char *list(Session *session, const Kernel *kernel, const char *name, List
     return text;
 }
 
-__attribute__((visibility("default"))) const Backend baton_backend_4 = {
+__attribute__((visibility("default"))) const Backend BACKEND = {
     open_session, open_portable, close_session, describe, compile, link_object, list};

@@ -98,7 +98,10 @@ Callable *callable_new(const Definition *entry, RunOptions options) {
     if (options.executor == EXECUTOR_VM) {
         callable->jit = jit_for_entry(entry, options.jit, options.target, options.threads);
         jit_offload(callable->jit, options.accelerators);
-        callable->executable = vm_compile(optimise_for(options.accelerators, entry, NULL));
+        if (options.earlier_kernels)
+            jit_inherit(callable->jit, options.earlier_kernels);
+        callable->executable =
+            vm_compile_after(options.earlier_code, optimise_for(options.accelerators, entry, NULL));
         callable->instance = vm_instantiate(callable->executable, callable->jit);
     }
     return callable;
@@ -123,14 +126,20 @@ size_t callable_compilations(const Callable *callable) {
     return callable->jit ? jit_compilations(callable->jit) : 0;
 }
 
+bool callable_is_compiling(const Callable *callable) {
+    return callable->jit && jit_is_compiling(callable->jit);
+}
+
 // The JIT has settled once it has compiled nothing for this long.
 static const double QUIET_SECONDS = 0.1;
 
 void callable_warm_up(Callable *callable, const Value *arguments, Stop *stop) {
     size_t compilations = 0;
+    if (callable->jit)
+        jit_expect_work(callable->jit);
     for (double quiet_since = clock_seconds(); clock_seconds() - quiet_since < QUIET_SECONDS;) {
         callable_call(callable, arguments, stop);
-        if (callable_compilations(callable) != compilations) {
+        if (callable_compilations(callable) != compilations || callable_is_compiling(callable)) {
             compilations = callable_compilations(callable);
             quiet_since = clock_seconds();
         }

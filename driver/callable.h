@@ -14,6 +14,10 @@ typedef struct RunOptions {
     int threads; // 0 for the cores that the process may use
     Accelerators accelerators;
     Generator *generator; // NULL unless there is a seed
+    // What earlier programs have left, or NULL: the code of closures that this one may meet, and
+    // kernels that it may need again.
+    const Executable *earlier_code;
+    Codegen *earlier_kernels;
 } RunOptions;
 
 typedef struct Callable {
@@ -43,6 +47,9 @@ Value callable_call(Callable *callable, const Value *arguments, Stop *stop);
 
 // How many kernels it has compiled so far.
 size_t callable_compilations(const Callable *callable);
+
+// Whether it is waiting for another.
+bool callable_is_compiling(const Callable *callable);
 
 // Calls it until the JIT has settled.
 void callable_warm_up(Callable *callable, const Value *arguments, Stop *stop);

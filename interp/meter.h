@@ -6,6 +6,7 @@
 #include "lang/ir.h"
 
 #define RUNNER_REFERENCE "reference"
+#define RUNNER_STOCK "stock"
 #define RUNNER_LLVM "LLVM"
 #define RUNNER_BLAS "BLAS"
 

@@ -6,14 +6,15 @@
 #include "kernel/target.h"
 
 #define BACKEND_FILE "baton-llvm.so"
-#define BACKEND_SYMBOL "baton_backend_4"
+#define BACKEND baton_backend_5
+#define BACKEND_SYMBOL "baton_backend_5"
 
 // Machine code for one target, which lives until the session is closed.
 typedef struct Session Session;
 
 typedef enum Listing { LISTING_IR, LISTING_ASSEMBLY } Listing;
 
-// A relocatable object file with one kernel.
+// A relocatable object file of kernels.
 typedef struct Object {
     char *bytes;
     size_t size;
@@ -27,7 +28,8 @@ typedef struct Backend {
     void (*close)(void *session); // it serves as a Release of base/resources.h
     // The compiler's version, the CPU and its features.
     char *(*describe)(Session *session);
-    Object (*compile)(Session *session, const Kernel *kernel, const char *name, char **error);
+    Object (*compile)(Session *session, const Kernel *kernels, const char *const *names,
+                      size_t count, char **error);
     // Each kernel of a session needs a name of its own.
     KernelEntry (*link)(Session *session, Object object, const char *name, char **error);
     char *(*list)(Session *session, const Kernel *kernel, const char *name, Listing listing,

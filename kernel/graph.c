@@ -190,7 +190,7 @@ static bool suits_epilogue(const Node *node, int stage) {
     const Nest *nest = &node->graph->nests.items[stage];
     Tiling tiling = nest->product.tiling;
     if (node->kind != NODE_APPLY || nest->count > EPILOGUE_LIMIT || tiling.is_blocked ||
-        tiling.uses_blas)
+        tiling.uses_blas || node->graph->is_for_stock)
         return false;
     bool is_cheap = node->op == SCALAR_ADD || node->op == SCALAR_SUBTRACT ||
                     node->op == SCALAR_MULTIPLY || node->op == SCALAR_MAXIMUM;

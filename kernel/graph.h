@@ -79,6 +79,8 @@ typedef VECTOR(Condition) Conditions;
 // Set `target` and leave the rest zero. Its memory serves one kernel after another.
 struct Graph {
     Target target;
+    // Stock kernels will run the plan. So a product has a stage to itself, and no step locates.
+    bool is_for_stock;
     VECTOR(Node *) nodes; // those from `node_count` on are spare
     size_t node_count;
     VECTOR(Storage) storages;

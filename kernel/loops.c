@@ -4,8 +4,6 @@
 #include "kernel/math.h"
 #include "kernel/stage.h"
 
-#include <math.h>
-
 // One accumulator is a dependency chain that stalls the core, so a short reduction gets several.
 enum { CHAINS = 4, SHORT_BODY_STEPS = 8, WIDENED_BODY_STEPS = 12 };
 
@@ -45,16 +43,6 @@ static int locator_for(const StageWriter *writer, const Step *step) {
     return NO_STEP;
 }
 
-// A reduction's identity element: 0 for a sum, -inf for a maximum.
-static Wire identity(Builder *builder, ScalarOp op, DType dtype) {
-    double value = op == SCALAR_MAXIMUM   ? -INFINITY
-                   : op == SCALAR_MINIMUM ? INFINITY
-                                          : op == SCALAR_MULTIPLY;
-    if (dtype == DTYPE_BOOL)
-        value = value > 0;
-    return build_constant(builder, dtype, element_from_double(dtype, value));
-}
-
 static Wire or_nan(Builder *builder, Wire condition, Wire value) {
     if (!dtype_is_float(value->dtype))
         return condition;
@@ -80,17 +68,6 @@ static void take_lead(const Loops *loops, const Step *step, const Wire *accumula
     }
 }
 
-// Joins the halves of `value` by `op` until at most `lanes` are left.
-static Wire fold_lanes(Builder *builder, ScalarOp op, Wire value, int lanes) {
-    while (value->lanes > lanes) {
-        Instruction half = {CODE_HALF, value->dtype, value->lanes / 2, .a = value};
-        Wire lower = build(builder, half);
-        half.immediate = 1;
-        value = build_operation(builder, op, lower, build(builder, half));
-    }
-    return value;
-}
-
 // A comparison is false for a NaN, which must win. To spare all other elements that work, they are
 // only added up here, and the loops run again, minding NaNs, if that sum is one.
 static void follow_leader(const Loops *loops, const Step *step, Wire leader, Wire position) {
@@ -107,7 +84,7 @@ static void follow_leader(const Loops *loops, const Step *step, Wire leader, Wir
         Wire sum = loops->sums[value->dtype == DTYPE_FLOAT64];
         if (!sum)
             UNREACHABLE();
-        Wire terms = fold_lanes(builder, SCALAR_ADD, value, sum->lanes);
+        Wire terms = build_fold_lanes(builder, SCALAR_ADD, value, sum->lanes);
         build_write(builder, sum, build_add(builder, build_read(builder, sum), terms));
     }
     take_lead(loops, step, (Wire[]){leader, position}, wins);
@@ -160,7 +137,7 @@ static Wire fold_chains(const Loops *loops, ScalarOp op, Wire *values) {
             values[chain] = build_operation(builder, op, values[chain], values[chain + half]);
     if (!values[0])
         UNREACHABLE();
-    return loops->folds_lanes ? fold_lanes(builder, op, values[0], 1) : values[0];
+    return loops->folds_lanes ? build_fold_lanes(builder, op, values[0], 1) : values[0];
 }
 
 static Wire total_of(const Loops *loops, ScalarOp op, const Wire *accumulators) {
@@ -178,7 +155,7 @@ static Wire final_position(const Loops *loops, const Step *step, const Wire *lea
         return build_read(builder, positions[0]);
     ScalarOp op = wants_last(step) ? SCALAR_MAXIMUM : SCALAR_MINIMUM;
     Wire extreme = total_of(loops, extreme_of(step), leaders), candidates[CHAINS] = {0};
-    Wire loser = identity(builder, op, step->dtype);
+    Wire loser = build_identity(builder, op, step->dtype);
     for (int chain = 0; chain < loops->chains; chain++) {
         Wire leader = build_read(builder, leaders[chain]);
         Wire ties =
@@ -261,10 +238,10 @@ static void write_loop(Loops *loops, int depth) {
 static void start_reduction(Loops *loops, const Step *step, int slot) {
     const StageWriter *writer = loops->writer;
     Builder *builder = writer->builder;
-    Wire first = identity(builder, locates(step) ? SCALAR_ADD : step->op, step->dtype);
+    Wire first = build_identity(builder, locates(step) ? SCALAR_ADD : step->op, step->dtype);
     loops->accumulators[slot] = build_accumulator(builder, first, writer->lanes);
     if (locates(step)) {
-        first = identity(builder, extreme_of(step), writer->steps[step->operands[0]].dtype);
+        first = build_identity(builder, extreme_of(step), writer->steps[step->operands[0]].dtype);
         loops->leaders[slot] = build_accumulator(builder, first, writer->lanes);
     }
 }
@@ -291,7 +268,7 @@ static void write_reductions_of_any_elements(Loops *loops, int depth) {
         int lanes = writer->target->vector_bytes / (int)dtype_size(dtype);
         if (dtype_is_float(dtype))
             loops->sums[dtype == DTYPE_FLOAT64] =
-                build_accumulator(builder, identity(builder, SCALAR_ADD, dtype),
+                build_accumulator(builder, build_identity(builder, SCALAR_ADD, dtype),
                                   lanes < writer->lanes ? lanes : writer->lanes);
     }
     write_reductions(loops, depth);

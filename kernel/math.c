@@ -461,3 +461,22 @@ Wire build_operation(Builder *builder, ScalarOp op, Wire a, Wire b) {
     }
     UNREACHABLE();
 }
+
+Wire build_identity(Builder *builder, ScalarOp op, DType dtype) {
+    double value = op == SCALAR_MAXIMUM   ? -INFINITY
+                   : op == SCALAR_MINIMUM ? INFINITY
+                                          : op == SCALAR_MULTIPLY;
+    if (dtype == DTYPE_BOOL)
+        value = value > 0;
+    return build_constant(builder, dtype, element_from_double(dtype, value));
+}
+
+Wire build_fold_lanes(Builder *builder, ScalarOp op, Wire value, int lanes) {
+    while (value->lanes > lanes) {
+        Instruction half = {CODE_HALF, value->dtype, value->lanes / 2, .a = value};
+        Wire lower = build(builder, half);
+        half.immediate = 1;
+        value = build_operation(builder, op, lower, build(builder, half));
+    }
+    return value;
+}

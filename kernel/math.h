@@ -19,3 +19,9 @@
 // What `scalar_apply` gives. A zero divisor in an active lane is a fault.
 // `b` is NULL for an operation on one operand.
 Wire build_operation(Builder *builder, ScalarOp op, Wire a, Wire b);
+
+// A reduction's identity element: 0 for a sum, -inf for a maximum.
+Wire build_identity(Builder *builder, ScalarOp op, DType dtype);
+
+// Joins the halves of `value` by `op` until at most `lanes` are left.
+Wire build_fold_lanes(Builder *builder, ScalarOp op, Wire value, int lanes);

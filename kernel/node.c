@@ -414,10 +414,27 @@ Node *node_reduce(ScalarOp op, Node *node, unsigned axes) {
     return fold_into(result, op, node, NULL, reduced);
 }
 
+// Finds the extreme, and then the first or last position that has it.
+static Node *locate_in_two_passes(ScalarOp beats, Node *node, Node *positions, unsigned reduced) {
+    bool wants_largest = beats == SCALAR_GREATER || beats == SCALAR_GREATER_EQUAL;
+    bool wants_last = beats == SCALAR_GREATER_EQUAL || beats == SCALAR_LESS_EQUAL;
+    Node *extreme = node_reduce(wants_largest ? SCALAR_MAXIMUM : SCALAR_MINIMUM, node, reduced);
+    Node *ties = node_apply(SCALAR_EQUAL, node, extreme);
+    if (dtype_is_float(node->dtype))
+        ties = node_apply(SCALAR_OR, ties, node_apply(SCALAR_IS_NAN, node, NULL));
+    Node *candidates =
+        node_select(ties, positions, node_real_like(positions, wants_last ? 0 : INT32_MAX));
+    return node_reduce(wants_last ? SCALAR_MAXIMUM : SCALAR_MINIMUM, candidates, reduced);
+}
+
 Node *node_locate(ScalarOp beats, Node *node, unsigned axes) {
     unsigned reduced = long_axes(node, axes);
     Node *positions = node_positions(node, DTYPE_INT32, reduced);
     if (!reduced)
         return positions;
+    if (node->graph->is_for_stock)
+        return locate_in_two_passes(
+            beats, node->dtype == DTYPE_FLOAT16 ? node_cast(node, DTYPE_FLOAT32) : node, positions,
+            reduced);
     return fold_into(reduced_view(node, DTYPE_INT32, reduced), beats, node, positions, reduced);
 }

@@ -69,6 +69,13 @@ static void make_packed(void *context) {
     request->packed = NEW_WITH(Packed, *request->layout, data, NULL);
 }
 
+bool is_packed(const Tensor *constant, const PanelLayout *layout) {
+    for (const Packed *packed = constant->derived->packed; packed; packed = packed->next)
+        if (memcmp(&packed->layout, layout, sizeof *layout) == 0)
+            return true;
+    return false;
+}
+
 void *packed_weights(const Tensor *constant, const PanelLayout *layout) {
     Request request = {constant, layout, NULL};
     for (const _Atomic(void *) *link = &constant->derived->packed;;) {

@@ -80,6 +80,7 @@ enum {
 #define SCALAR_CONSTANT(name, arity, classes, gives_bool) SCALAR_##name,
 typedef enum ScalarOp { SCALAR_NONE, SCALAR_OPS(SCALAR_CONSTANT) } ScalarOp;
 #undef SCALAR_CONSTANT
+enum { SCALAR_OP_COUNT = SCALAR_SHIFT_RIGHT + 1 };
 
 typedef struct ScalarTraits {
     const char *name;

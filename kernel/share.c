@@ -63,6 +63,11 @@ static double loops_time(const Plan *plan, const Stage *stage, const Target *tar
     return time * element_count(plan, stage);
 }
 
+double stage_time(const Plan *plan, const Stage *stage, const Target *target) {
+    bool is_product = steps_of(plan, stage)->kind == NODE_PRODUCT;
+    return (is_product ? product_time : loops_time)(plan, stage, target);
+}
+
 // Every part of a product copies the operand that is not cut, so a round takes this many tiles.
 enum { FEWEST_TILES_IN_A_ROUND = 32 };
 

@@ -17,6 +17,9 @@ typedef struct Share {
     int rounds;
 } Share;
 
+// About how many nanoseconds a compiled stage takes on one core.
+double stage_time(const Plan *plan, const Stage *stage, const Target *target);
+
 // For a stage that a kernel runs.
 Share share_stage(const Plan *plan, const Stage *stage, const Target *target, Threading threading);
 

@@ -82,6 +82,11 @@ static const Architecture *architecture_of(const CpuFamily *family) {
 
 const Architecture *host_architecture(void) { return architecture_of(host_family()); }
 
+bool host_has_vectors(const Target *target) {
+    return (!target->architecture || target->architecture == host_architecture()) &&
+           target->vector_bytes <= host_family()->vector_bytes;
+}
+
 const Architecture *architecture_of_machine(int elf_machine) {
     for (size_t i = 0; i < COUNT_OF(architectures); i++)
         if (architectures[i].elf_machine == elf_machine)

@@ -30,6 +30,9 @@ Target target_parse_portable(const char *text);
 
 const Architecture *host_architecture(void);
 
+// Whether this CPU is of the target's architecture, and has vectors as wide.
+bool host_has_vectors(const Target *target);
+
 // NULL if kernels are made for no such machine.
 const Architecture *architecture_of_machine(int elf_machine);
 

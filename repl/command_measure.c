@@ -27,7 +27,9 @@ static Value call_timed(const Evaluation *evaluation, void *context) {
     double start = clock_seconds();
     Value result = callable_call(callable, evaluation->arguments, evaluation->stop);
     double seconds = clock_seconds() - start,
-           generating = callable->jit ? jit_seconds(callable->jit) : 0;
+           generating = callable->jit && jit_mode(callable->jit) == JIT_ALWAYS
+                            ? jit_seconds(callable->jit)
+                            : 0;
     PUSH(request->reply.remarks,
          callable->executable
              ? string_format("ran in %s, and compiled in %s", duration(seconds - generating),

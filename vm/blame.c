@@ -13,7 +13,7 @@ Location blamed_location(const Executable *executable, const Frame *frame, Word 
     if (location_is_users(location))
         return location;
     return frame->site != SITE_INHERITED ? executable->call_sites.items[frame->site]
-                                         : executable->routines.items[0].location;
+                                         : executable->routines.items[executable->entry].location;
 }
 
 static void describe_frames(Tracer *tracer, const void *context) {

@@ -63,7 +63,8 @@ enum { SITE_INHERITED = 0 };
 struct Executable {
     VECTOR(Word) code;
     VECTOR(SourceMark) marks; // one for each instruction, in their order
-    VECTOR(Routine) routines; // the first is the entry
+    VECTOR(Routine) routines;
+    Word entry; // among those
     Values constants;
     VECTOR(Operation) operations;
     VECTOR(const DataTag *) constructors;
@@ -79,7 +80,6 @@ struct Executable {
 // Each array runs parallel to one of the Executable's tables.
 struct Instance {
     const Executable *executable;
-    FusedSite **blas_sites; // for each operation; NULL unless BLAS may compute it
     FusedSite **fused_sites;
     WholeSite **loop_sites, **recursion_sites;
     struct Segment *spare_stack; // left empty by the last run, for the next to take

@@ -501,15 +501,42 @@ static Routine compile_routine(Compiler *compiler, Job job) {
     return assembler_finish(compiler->assembler);
 }
 
-const Executable *vm_compile(const Module *module) {
+#define COPY_TABLE(table) PUSH_ALL(executable->table, earlier->table)
+
+// Every index into the tables of `earlier` means the same in the copy.
+static void copy_tables(Executable *executable, const Executable *earlier) {
+    COPY_TABLE(code);
+    COPY_TABLE(marks);
+    COPY_TABLE(routines);
+    COPY_TABLE(constants);
+    COPY_TABLE(operations);
+    COPY_TABLE(constructors);
+    COPY_TABLE(guards);
+    COPY_TABLE(call_sites);
+    COPY_TABLE(fused_sites);
+    COPY_TABLE(loop_sites);
+    COPY_TABLE(recursion_sites);
+    executable->numbers = earlier->numbers;
+    executable->numbers.entries =
+        duplicate(earlier->numbers.entries, earlier->numbers.capacity * sizeof(MapEntry));
+}
+
+const Executable *vm_compile_after(const Executable *earlier, const Module *module) {
     Executable *executable = NEW(Executable);
-    PUSH(executable->call_sites, NOWHERE);
+    if (earlier)
+        copy_tables(executable, earlier);
+    else
+        PUSH(executable->call_sites, NOWHERE);
     Compiler compiler = {.executable = executable, .assembler = NEW(Assembler)};
-    global_routine(&compiler, module->definitions.items[0]);
-    EACH(i, compiler.jobs) {
+    while (compiler.jobs.count < executable->routines.count)
+        PUSH(compiler.jobs, (Job){0});
+    executable->entry = global_routine(&compiler, module->definitions.items[0]);
+    for (Word i = executable->entry; i < compiler.jobs.count; i++) {
         map_set_address(&executable->numbers, compiler.jobs.items[i].function,
-                        duplicate(&(Word){i}, sizeof(Word)));
+                        duplicate(&i, sizeof i));
         PUSH(executable->routines, compile_routine(&compiler, compiler.jobs.items[i]));
     }
     return executable;
 }
+
+const Executable *vm_compile(const Module *module) { return vm_compile_after(NULL, module); }

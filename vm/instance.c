@@ -3,12 +3,9 @@
 
 Instance *vm_instantiate(const Executable *executable, Jit *jit) {
     Instance *instance = NEW_WITH(
-        Instance, executable, .blas_sites = NEW_ARRAY(FusedSite *, executable->operations.count),
-        .fused_sites = NEW_ARRAY(FusedSite *, executable->fused_sites.count),
+        Instance, executable, .fused_sites = NEW_ARRAY(FusedSite *, executable->fused_sites.count),
         .loop_sites = NEW_ARRAY(WholeSite *, executable->loop_sites.count),
         .recursion_sites = NEW_ARRAY(WholeSite *, executable->recursion_sites.count));
-    EACH(i, executable->operations)
-        instance->blas_sites[i] = blas_site_new(jit, executable->operations.items[i].use);
     EACH(i, executable->fused_sites)
         instance->fused_sites[i] = fused_site_new(jit, executable->fused_sites.items[i]);
     EACH(i, executable->loop_sites) {

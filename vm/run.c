@@ -147,19 +147,13 @@ static void measure(const Machine *machine, double start, const char *runner, co
 
 static Value apply(const Machine *machine, Word index, const Bases bases, const Word *list) {
     const Operation *operation = &machine->executable->operations.items[index];
-    FusedSite *blas_site = machine->instance->blas_sites[index];
     if (machine->base && operation->row->traits & TRAIT_OUTPUT)
         fail(NOWHERE, "this call may have to be undone");
     Value *arguments = frame_end(machine->frame), *end = gather(arguments, bases, list);
     double start = machine->meter ? clock_seconds() : 0;
-    Value result;
-    const char *runner = RUNNER_REFERENCE;
-    if (blas_site && fused_run(blas_site, arguments, &result))
-        runner = fused_site_runner(blas_site);
-    else
-        result = operator_apply(operation->row, operation->settings, arguments, *list);
+    Value result = operator_apply(operation->row, operation->settings, arguments, *list);
     if (machine->meter)
-        measure(machine, start, runner, operation->row->name, NULL, arguments, *list);
+        measure(machine, start, RUNNER_REFERENCE, operation->row->name, NULL, arguments, *list);
     forget_values(arguments, end);
     return result;
 }
@@ -331,7 +325,9 @@ INLINE uint32_t float32_bits(float real) {
 
 static Frame *first_frame(Machine *machine) {
     Frame *base = machine->base;
-    const Routine *entry = base ? machine->closure->code : &machine->executable->routines.items[0];
+    const Executable *executable = machine->executable;
+    const Routine *entry =
+        base ? machine->closure->code : &executable->routines.items[executable->entry];
     if (!machine->segment)
         machine->segment = segment_after(NULL, entry);
     Frame *frame =

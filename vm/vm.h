@@ -11,6 +11,10 @@ typedef struct Executable Executable;
 // Compiles a checked module, before or after any pass. Its first definition is the entry.
 const Executable *vm_compile(const Module *module);
 
+// The same, but it starts with a copy of `earlier`, and so can call the closures that came from
+// that.
+const Executable *vm_compile_after(const Executable *earlier, const Module *module);
+
 // What running an Executable changes: the sites where it meets native code, and a stack. One thread
 // uses an instance, and its Jit, at a time.
 typedef struct Instance Instance;

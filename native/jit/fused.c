@@ -1,5 +1,5 @@
-// The call sites of fused functions. Each has an inline cache from argument shapes to a kernel, and
-// decides when it is hot enough to compile one.
+// The call sites of fused functions. Each has an inline cache from argument shapes to a kernel. It
+// runs stock kernels until it has a specialised one, which it orders once that pays.
 #include "native/jit/fused.h"
 
 #include "base/error.h"
@@ -9,20 +9,23 @@
 #include "native/offload/offload.h"
 #include "native/shared_object/recorder.h"
 #include "ops/lower.h"
-#include "ops/traits.h"
 #include "runtime/limits.h"
 
-// A site compiles once the reference kernels have spent about this many nanoseconds in its place.
-// Sites that are called again and again also pool their time: a model of many small ones is hot
-// long before each of them is.
-#define HOT_WORK 5e6
+// In nanoseconds that compiled code would have saved. In a hot program, a site orders a kernel once
+// it has lost the first amount, or has been called again and again. The second spaces the orders
+// out, as each takes the caller a moment.
+#define WORTH_AN_ORDER 2e5
+#define BETWEEN_ORDERS 5e4
 
 enum {
-    REGULAR_CALLS = 8,       // after which a site adds to the pooled time
+    REGULAR_CALLS = 8,       // that is "again and again"
     VARIANT_LIMIT = 24,      // kernels of one site
     SPECIALISED_LIMIT = 3,   // kernels of one structure with constant numbers
     REMEMBERED_SHAPES = 1021 // a prime
 };
+
+// What a program's sites remember of stock stages, besides each one's last.
+enum { STOCK_BYTE_LIMIT = 16 << 20 };
 
 // One kernel, which serves the plans that equal `plan` in all but the dynamic numbers. It is
 // compiled plain or staged (for threads) as calls need, so the thread count never changes a result.
@@ -37,8 +40,9 @@ typedef struct CachedCall {
     bool is_served;
     KernelEntry entry;        // NULL if BLAS does it all
     const Schedule *schedule; // NULL if one call of the kernel does
-    size_t variants_seen;     // how many the site had when that was found
+    size_t kernels_seen;      // how many the site had when that was found
     double work;              // 0 if it has no lowering
+    double saving;            // that a specialised kernel would bring, in nanoseconds
     int64_t scratch_bytes;
     size_t packing_count;
     const int64_t *key;
@@ -59,48 +63,26 @@ struct FusedSite {
     VECTOR(Variant) variants;
     VECTOR(size_t) kernels; // their numbers among the program's
     bool may_compile;
-    double work;        // since the last compilation
-    int64_t cold_calls; // likewise
+    double saving;       // that a kernel would have brought since the last order
+    int64_t stock_calls; // likewise
+    Order *order;        // NULL unless one is under way
+    size_t ordered_variant;
+    bool is_order_staged;
     int64_t call_number;
     const Tensor **reused; // for each result, what it was last; or NULL
 };
 
 FusedSite *fused_site_new(Jit *jit, const Function *function) {
     const Accelerator *accelerator = accelerator_find(jit->accelerators, function->backend);
-    return NEW_WITH(FusedSite, .jit = jit, .function = function,
-                    .offload = accelerator
-                                   ? offload_site_new(accelerator, function, jit->threading.threads)
-                                   : NULL,
-                    .argument_count = function->parameters.count,
-                    .result_count = function->body->type->parts.count, .may_compile = true,
-                    .reused = function->reused_results
-                                  ? NEW_ARRAY(const Tensor *, function->body->type->parts.count)
-                                  : NULL);
-}
-
-Expr *lone_body(const Expr *use, Exprs operands) {
-    Expr *call = duplicate(use, sizeof *use);
-    call->operands = operands;
-    if (use->type->kind == TYPE_TUPLE)
-        return call;
-    Types parts = {0};
-    PUSH(parts, use->type);
-    return expr_with(EXPR_TUPLE, use->location, type_tuple(parts), 1, &call);
-}
-
-FusedSite *blas_site_new(Jit *jit, const Expr *use) {
-    if (!jit->blas || !has_trait(use, TRAIT_PRODUCT) || !operator_has_lowering(use))
-        return NULL;
-    Function *function = NEW_WITH(Function, .is_fused = true);
-    Exprs operands = {0};
-    EACH(i, use->operands) {
-        PUSH(function->parameters, variable_new(NULL, use->location, use->operands.items[i]->type));
-        PUSH(operands, expr_variable(LAST(function->parameters), use->location));
-    }
-    function->body = lone_body(use, operands);
-    FusedSite *site = fused_site_new(jit, function);
-    site->may_compile = false;
-    return site;
+    return NEW_WITH(
+        FusedSite, .jit = jit, .function = function,
+        .offload =
+            accelerator ? offload_site_new(accelerator, function, jit->threading.threads) : NULL,
+        .argument_count = function->parameters.count,
+        .result_count = function->body->type->parts.count, .may_compile = jit->mode != JIT_NEVER,
+        .reused = function->reused_results
+                      ? NEW_ARRAY(const Tensor *, function->body->type->parts.count)
+                      : NULL);
 }
 
 // ---- Kernels
@@ -139,48 +121,121 @@ static bool *choose_dynamic_numbers(const FusedSite *site, const Plan *plan) {
     return is_dynamic;
 }
 
-static bool wants_kernel(const FusedSite *site, double work) {
-    return site->may_compile && site->variants.count < VARIANT_LIMIT && !jit_obstacle(site->jit) &&
-           (site->jit->mode == JIT_ALWAYS || site->work + work >= HOT_WORK ||
-            (site->cold_calls >= REGULAR_CALLS && site->jit->pooled_work >= HOT_WORK));
-}
-
-typedef struct Compilation {
-    FusedSite *site;
-    const Plan *plan;
-    Variant *variant; // NULL if it is yet to be made
-    bool is_staged;
-} Compilation;
-
 static KernelEntry *entry_of(Variant *variant, bool is_staged) {
     return is_staged ? &variant->staged : &variant->plain;
 }
 
-static void compile_variant(void *context) {
-    Compilation *self = context;
-    FusedSite *site = self->site;
-    if (!self->variant) {
-        PUSH(site->variants, (Variant){plan_copy(self->plan),
-                                       choose_dynamic_numbers(site, self->plan), NULL, NULL});
-        self->variant = &LAST(site->variants);
-        site->work = site->jit->pooled_work = 0;
-        site->cold_calls = 0;
-    }
-    KernelEntry entry = jit_compile(
-        site->jit, (self->is_staged ? generate_staged_kernel : generate_kernel)(
-                       self->plan, self->variant->is_dynamic, &site->jit->graph.target));
-    *entry_of(self->variant, self->is_staged) = entry;
-    if (entry)
-        PUSH(site->kernels, jit_compilations(site->jit) - 1);
+// NULL if none serves the plan, and the site has all that it may have.
+static Variant *variant_for(FusedSite *site, const Plan *plan) {
+    Variant *variant = find_variant(site, plan);
+    if (variant || site->variants.count == VARIANT_LIMIT)
+        return variant;
+    PUSH(site->variants,
+         (Variant){plan_copy(plan), choose_dynamic_numbers(site, plan), NULL, NULL});
+    return &LAST(site->variants);
 }
 
-// NULL if none serves the plan, and none is worth compiling or can be compiled.
-static KernelEntry kernel_for(FusedSite *site, const Plan *plan, bool is_staged) {
-    Compilation compilation = {site, plan, find_variant(site, plan), is_staged};
-    if (compilation.variant ? !*entry_of(compilation.variant, is_staged) && !jit_obstacle(site->jit)
-                            : wants_kernel(site, plan->work))
-        memory_uncounted(compile_variant, &compilation);
-    return compilation.variant ? *entry_of(compilation.variant, is_staged) : NULL;
+// All that a kernel is generated from.
+typedef struct Recipe {
+    Variant variant;
+    bool is_staged;
+    Target target;
+} Recipe;
+
+static Kernel generate_from(const void *context) {
+    const Recipe *recipe = context;
+    return (recipe->is_staged ? generate_staged_kernel : generate_kernel)(
+        recipe->variant.plan, recipe->variant.is_dynamic, &recipe->target);
+}
+
+static uint64_t recipe_key(const Recipe *recipe) {
+    const Plan *plan = recipe->variant.plan;
+    uint64_t key = plan_structure_key(plan) + recipe->is_staged;
+    EACH(slot, plan->numbers) {
+        int64_t number =
+            recipe->variant.is_dynamic[slot] ? DYNAMIC_NUMBER : plan->numbers.items[slot];
+        key = hash_bytes((uint64_t[]){key, (uint64_t)number}, 2 * sizeof key);
+    }
+    return key;
+}
+
+static void add_kernel(FusedSite *site, Variant *variant, bool is_staged, KernelEntry entry) {
+    *entry_of(variant, is_staged) = entry;
+    if (entry)
+        PUSH(site->kernels, jit_compilations(site->jit) - 1);
+    else if (!site->jit->recorder)
+        site->may_compile = false;
+}
+
+typedef struct Compilation {
+    FusedSite *site;
+    bool is_staged;
+} Compilation;
+
+static void compile_plan(void *context) {
+    const Compilation *self = context;
+    Jit *jit = self->site->jit;
+    Variant *variant = variant_for(self->site, &jit->plan);
+    if (!variant || *entry_of(variant, self->is_staged))
+        return;
+    Kernel kernel = generate_from(&(Recipe){*variant, self->is_staged, jit->graph.target});
+    add_kernel(self->site, variant, self->is_staged, jit_compile(jit, kernel));
+}
+
+// For the Jit's plan. NULL if there is none yet.
+static KernelEntry kernel_for(FusedSite *site, bool is_staged) {
+    if (site->may_compile && site->jit->mode == JIT_ALWAYS && !jit_obstacle(site->jit))
+        memory_uncounted(compile_plan, &(Compilation){site, is_staged});
+    Variant *variant = find_variant(site, &site->jit->plan);
+    return variant ? *entry_of(variant, is_staged) : NULL;
+}
+
+typedef struct SiteCall {
+    FusedSite *site;
+    const Value *arguments;
+} SiteCall;
+
+static void order_for_call(void *context) {
+    const SiteCall *call = context;
+    FusedSite *site = call->site;
+    Jit *jit = site->jit;
+    Variant *variant = jit_plan(jit, site->lowering, call->arguments, site->argument_count, false)
+                           ? variant_for(site, &jit->plan)
+                           : NULL;
+    site->may_compile = variant;
+    if (!variant)
+        return;
+    site->ordered_variant = (size_t)(variant - site->variants.items);
+    site->is_order_staged = schedule_new(jit, &jit->plan);
+    const Recipe *recipe = NEW_WITH(Recipe, *variant, site->is_order_staged, jit->graph.target);
+    site->order = order_kernel(jit->codegen, recipe_key(recipe),
+                               (KernelSource){.generate = generate_from, .context = recipe});
+    order_poll(site->order, site->saving);
+    site->saving = jit->recent_saving = 0;
+    site->stock_calls = 0;
+}
+
+static void collect_order(void *context) {
+    FusedSite *site = context;
+    add_kernel(site, &site->variants.items[site->ordered_variant], site->is_order_staged,
+               jit_collect(site->jit, site->order));
+    site->order = NULL;
+}
+
+// Counts a call that no specialised kernel serves.
+static void warm(FusedSite *site, const Value *arguments, double saving) {
+    Jit *jit = site->jit;
+    if (site->order) {
+        if (order_poll(site->order, saving))
+            memory_uncounted(collect_order, site);
+        return;
+    }
+    site->saving += saving;
+    jit->recent_saving += saving;
+    bool is_worth_it = ++site->stock_calls >= REGULAR_CALLS || site->saving >= WORTH_AN_ORDER;
+    if (jit_note_saving(jit, saving) && is_worth_it && jit->recent_saving >= BETWEEN_ORDERS &&
+        !jit_obstacle(jit))
+        memory_uncounted(order_for_call, &(SiteCall){site, arguments});
 }
 
 // ---- The cache of calls, by argument shapes
@@ -247,7 +302,7 @@ static CachedCall *cached_new(const FusedSite *site, const Plan *plan, Node *con
     size_t bytes = sizeof(CachedCall) + words * sizeof(int64_t) + packing_bytes;
     CachedCall *cached = schedule ? allocate(bytes) : allocate_data(bytes);
     *cached = (CachedCall){.schedule = schedule,
-                           .variants_seen = site->variants.count,
+                           .kernels_seen = site->kernels.count,
                            .work = plan->work,
                            .scratch_bytes = plan->scratch_bytes,
                            .packing_count = plan->packings.count};
@@ -268,66 +323,141 @@ static Dispatch dispatch_plan(FusedSite *site, bool is_from_catalogue) {
     const Schedule *schedule = schedule_new(jit, &jit->plan);
     if (schedule && !schedule_needs_kernel(schedule))
         return (Dispatch){NULL, schedule};
-    Dispatch dispatch = is_from_catalogue
-                            ? catalogue_dispatch(jit)
-                            : (Dispatch){kernel_for(site, &jit->plan, schedule), schedule};
+    Dispatch dispatch = is_from_catalogue ? catalogue_dispatch(jit)
+                                          : (Dispatch){kernel_for(site, schedule), schedule};
     return dispatch.entry ? dispatch : (Dispatch){0};
 }
 
-static const CachedCall *plan_and_dispatch(FusedSite *site, const Value *arguments,
-                                           bool is_from_catalogue) {
+// NULL if no specialised kernel serves the call.
+static const CachedCall *plan_specialised(FusedSite *site, const Value *arguments,
+                                          bool is_from_catalogue) {
     Jit *jit = site->jit;
-    Node *const *results = jit_plan(jit, site->lowering, arguments, site->argument_count);
-    if (!results)
-        return cached_new(site, &(Plan){0}, NULL, NULL);
-    Dispatch dispatch = dispatch_plan(site, is_from_catalogue);
+    Node *const *results = jit_plan(jit, site->lowering, arguments, site->argument_count, false);
+    Dispatch dispatch = results ? dispatch_plan(site, is_from_catalogue) : (Dispatch){0};
+    if (!dispatch.entry && !dispatch.schedule)
+        return NULL;
     CachedCall *cached = cached_new(site, &jit->plan, results, dispatch.schedule);
     cached->entry = dispatch.entry;
-    cached->is_served = dispatch.entry || dispatch.schedule;
+    cached->is_served = true;
+    return cached;
+}
+
+static const CachedCall *plan_from_catalogue(FusedSite *site, const Value *arguments) {
+    const CachedCall *cached = plan_specialised(site, arguments, true);
+    // Weights that are bound after compiling were plain arguments when the kernels were made.
+    if (!cached && site->jit->plan.packings.count)
+        return plan_specialised(site, stand_ins_for(arguments, site->argument_count, false), true);
+    return cached;
+}
+
+// Stock kernels take each step by itself, and their products are a little slower.
+static double saving_of(const Plan *plan, const Target *target) {
+    static const double PER_STEP = 10, OF_LOOPS = 2, OF_PRODUCTS = 0.2;
+    double saving = 0;
+    EACH(i, plan->stages) {
+        const Stage *stage = &plan->stages.items[i];
+        bool is_product = plan->steps.items[stage->first_step].kind == NODE_PRODUCT;
+        if (!stage->tiling.uses_blas)
+            saving += PER_STEP * stage->step_count +
+                      (is_product ? OF_PRODUCTS : OF_LOOPS) * stage_time(plan, stage, target);
+    }
+    return saving;
+}
+
+typedef struct StockRequest {
+    const Jit *jit;
+    const Schedule *schedule;
+} StockRequest;
+
+static void make_stock_schedule(void *context) {
+    StockRequest *request = context;
+    request->schedule = schedule_of_stock(request->jit, &request->jit->plan);
+}
+
+static const CachedCall *plan_stock(FusedSite *site, const Value *arguments) {
+    Jit *jit = site->jit;
+    Node *const *results = jit_plan(jit, site->lowering, arguments, site->argument_count, true);
+    if (!results)
+        return cached_new(site, &(Plan){0}, NULL, NULL);
+    StockRequest request = {jit, NULL};
+    if (jit->stock)
+        speculate(make_stock_schedule, &request);
+    CachedCall *cached = cached_new(site, &jit->plan, results, request.schedule);
+    cached->is_served = request.schedule;
+    cached->saving = request.schedule ? saving_of(&jit->plan, &jit->graph.target) : cached->work;
     return cached;
 }
 
 static const CachedCall *plan_call(FusedSite *site, const Value *arguments) {
+    Jit *jit = site->jit;
     set_key(site, arguments);
     if (!site->lowering)
         site->lowering = lowering_new(site->function);
-    if (site->jit->recorder) {
-        if (site->may_compile)
-            record_call(site->jit->recorder, site->function, arguments);
+    if (jit->recorder) {
+        record_call(jit->recorder, site->function, arguments);
         return cached_new(site, &(Plan){0}, NULL, NULL);
     }
-    if (site->jit->catalogue) {
-        const CachedCall *cached = plan_and_dispatch(site, arguments, true);
-        // Weights that are bound after compiling were plain arguments when the kernels were made.
-        if (!cached->is_served && cached->packing_count)
-            cached = plan_and_dispatch(site, stand_ins_for(arguments, site->argument_count, false),
-                                       true);
-        if (cached->is_served)
-            return cached;
-    }
-    return plan_and_dispatch(site, arguments, false);
+    const CachedCall *cached =
+        jit->catalogue && jit->mode != JIT_NEVER ? plan_from_catalogue(site, arguments) : NULL;
+    if (!cached && (site->kernels.count || jit->mode == JIT_ALWAYS))
+        cached = plan_specialised(site, arguments, false);
+    return cached ? cached : plan_stock(site, arguments);
 }
 
-typedef struct FirstCall {
-    FusedSite *site;
-    const Value *arguments;
-} FirstCall;
-
 static void plan_first_call(void *context) {
-    const FirstCall *call = context;
+    const SiteCall *call = context;
     call->site->last = plan_call(call->site, call->arguments);
 }
 
 // Whether planning again would give the same.
 static bool is_current(const FusedSite *site, const CachedCall *cached) {
-    return cached->is_served || cached->work == 0 ||
-           (cached->variants_seen == site->variants.count && !wants_kernel(site, cached->work));
+    return cached->saving == 0 || cached->kernels_seen == site->kernels.count;
 }
 
-static const CachedCall *look_up_cached(const FusedSite *site, const Value *arguments) {
+static bool lacks_packing(const CachedCall *cached, const Value *arguments) {
+    for (const Packing *next = cached->packings; next < cached->packings + cached->packing_count;
+         next++)
+        if (next->layout.width && !is_packed(arguments[next->argument].tensor, &next->layout))
+            return true;
+    return false;
+}
+
+// Weights that are not packed yet are read where they lie, since a packed copy could not be kept.
+static void plan_in_passing(void *context) {
+    const SiteCall *call = context;
+    FusedSite *site = call->site;
+    set_key(site, call->arguments);
+    if (!site->lowering)
+        site->lowering = lowering_new(site->function);
+    const CachedCall *cached = plan_stock(site, call->arguments);
+    site->last = lacks_packing(cached, call->arguments)
+                     ? plan_stock(site, stand_ins_for(call->arguments, site->argument_count, false))
+                     : cached;
+}
+
+// A frozen site plans a new call on copies of itself and its Jit, in memory that the next reuses.
+static const CachedCall *find_while_frozen(const FusedSite *site, const Value *arguments) {
     static const CachedCall unserved;
     const CachedCall *known = site->cache ? site->cache[shapes_hash(site, arguments)] : NULL;
-    return known && cached_fits(site, known, arguments) ? known : &unserved;
+    if (known && cached_fits(site, known, arguments))
+        return known;
+    Jit jit = {.graph.target = site->jit->graph.target,
+               .threading = site->jit->threading,
+               .stock = site->jit->stock};
+    FusedSite copy = {&jit,
+                      site->function,
+                      site->argument_count,
+                      site->result_count,
+                      .last = &unserved,
+                      .lowering = site->lowering};
+    Arena arena = site->jit->planning, *outer = memory_use_arena(&arena);
+    protect(plan_in_passing, &(SiteCall){&copy, arguments});
+    memory_use_arena(outer);
+    return copy.last;
+}
+
+static size_t stock_bytes(const CachedCall *cached) {
+    return cached && cached->schedule ? schedule_bytes(cached->schedule) : 0;
 }
 
 static const CachedCall *find_cached(FusedSite *site, const Value *arguments) {
@@ -335,18 +465,23 @@ static const CachedCall *find_cached(FusedSite *site, const Value *arguments) {
     if (is_last && is_current(site, site->last))
         return site->last;
     if (site->jit->is_frozen)
-        return look_up_cached(site, arguments);
-    if (!site->last) {
-        memory_uncounted(plan_first_call, &(FirstCall){site, arguments});
+        return find_while_frozen(site, arguments);
+    if (!site->last || (is_last && !site->cache)) {
+        memory_uncounted(plan_first_call, &(SiteCall){site, arguments});
         return site->last;
     }
-    if (!is_last && !site->cache)
+    if (!site->cache)
         site->cache = NEW_ARRAY(const CachedCall *, REMEMBERED_SHAPES);
-    const CachedCall **known =
-        site->cache ? &site->cache[shapes_hash(site, arguments)] : &site->last;
-    if (!*known || !cached_fits(site, *known, arguments) || !is_current(site, *known))
-        *known = plan_call(site, arguments);
-    return site->last = *known;
+    const CachedCall **known = &site->cache[shapes_hash(site, arguments)];
+    if (*known && cached_fits(site, *known, arguments) && is_current(site, *known))
+        return site->last = *known;
+    site->last = plan_call(site, arguments);
+    size_t bytes = site->jit->stock_bytes - stock_bytes(*known) + stock_bytes(site->last);
+    if (bytes <= STOCK_BYTE_LIMIT) {
+        site->jit->stock_bytes = bytes;
+        *known = site->last;
+    }
+    return site->last;
 }
 
 // ---- Calls
@@ -441,19 +576,14 @@ static bool run_cached(FusedSite *site, const CachedCall *cached, const Value *a
 bool fused_run(FusedSite *site, const Value *arguments, Value *results) {
     if (site->function->backend)
         return site->offload && offload_run(site->offload, arguments, results);
-    if (site->may_compile ? site->jit->mode == JIT_NEVER : !site->jit->blas)
-        return false;
     const CachedCall *cached = find_cached(site, arguments);
-    if (cached->is_served)
-        return run_cached(site, cached, arguments, results);
-    site->work += cached->work;
-    if (++site->cold_calls > REGULAR_CALLS)
-        site->jit->pooled_work += cached->work;
-    return false;
+    if (cached->saving > 0 && site->may_compile && site->jit->mode == JIT_AUTO)
+        warm(site, arguments, cached->saving);
+    return cached->is_served && run_cached(site, cached, arguments, results);
 }
 
 void fused_site_precompile(FusedSite *site, const Value *const *constants) {
-    if (site->last || site->jit->mode == JIT_NEVER || site->function->backend)
+    if (site->last || site->function->backend)
         return;
     Value *arguments = NEW_ARRAY(Value, site->argument_count);
     for (size_t i = 0; i < site->argument_count; i++) {

@@ -27,35 +27,45 @@ Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone);
 // other runs as its body.
 void jit_offload(Jit *jit, Accelerators accelerators);
 
-// From now on the Jit and its sites store nothing: they serve the shapes that they have seen, and
-// plan and compile no others. So their calls may allocate from an arena.
+// From now on the Jit and its sites store nothing: they compile no more, and plan any shapes that
+// they have not seen anew for each call. So their calls may allocate from an arena.
 void jit_freeze(Jit *jit);
+
+// Says that the program will run for long, so that its sites need not wait to see that.
+void jit_expect_work(Jit *jit);
 
 JitMode jit_mode(const Jit *jit);
 
 // Why the code generator could not be loaded, once that has been tried; otherwise NULL. Only a
-// program under JIT_ALWAYS fails for that. Any other goes on with the reference operators.
+// program under JIT_ALWAYS fails for that. Any other goes on with stock kernels.
 const char *jit_obstacle(const Jit *jit);
 
 // How many kernels it has compiled, and the time that took.
 size_t jit_compilations(const Jit *jit);
 double jit_seconds(const Jit *jit);
 
+// Whether the background compiler has yet to finish a kernel for it or a sibling.
+bool jit_is_compiling(const Jit *jit);
+
 // The collector cannot free machine code. What this Jit and its siblings make goes to `resources`,
 // if they have compiled nothing yet; otherwise it is never freed.
 void jit_entrust(Jit *jit, Resources *resources);
+
+// The machine code that it has compiled, which may outlive it.
+typedef struct Codegen Codegen;
+Codegen *jit_codegen(const Jit *jit);
+
+// Makes a new Jit use and add to those kernels, unless they are for another target or mode, or have
+// become too many to keep.
+void jit_inherit(Jit *jit, Codegen *kernels);
 
 typedef struct FusedSite FusedSite;
 
 // `function` has `is_fused` set: it takes tensors, and ends in a tuple of tensors.
 FusedSite *fused_site_new(Jit *jit, const Function *function);
 
-// A site for one checked EXPR_OPERATOR, if that is a product for BLAS; else NULL. It takes the
-// operands, gives one result, and compiles nothing, so it serves cold code and JIT_NEVER.
-FusedSite *blas_site_new(Jit *jit, const Expr *use);
-
 // Runs the function natively and stores the fields of its result. Returns false, having stored
-// nothing, when the code is cold, has no lowering, or would fault on these arguments; the caller
+// nothing, when the code has no lowering or would fault on these arguments; the caller
 // then runs the function's operators itself, which gives a fault its message and its line.
 bool fused_run(FusedSite *site, const Value *arguments, Value *results);
 

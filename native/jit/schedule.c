@@ -14,19 +14,25 @@ typedef struct Origin {
     int64_t offset;
 } Origin;
 
-// How one stage is run: by the kernel, with these numbers, or else by BLAS.
+typedef struct BlasCall {
+    BlasProduct product;
+    Origin left, right, result;
+} BlasCall;
+
+// How one stage is run: by a kernel, with these numbers, or else by BLAS.
 typedef struct StageCall {
     Share share;
     bool alternates;
+    KernelEntry stock_entry; // it takes the place of the plan's kernel, unless it is NULL
     const int64_t *numbers;
-    BlasProduct product;
-    Origin left, right, result;
+    const BlasCall *blas_call;
 } StageCall;
 
 struct Schedule {
     const Blas *blas; // NULL if it has no use for it
     Backoff *backoff;
     bool needs_kernel;
+    size_t bytes;
     const char *runner;
     VECTOR(StageCall) calls;
 };
@@ -43,7 +49,7 @@ static BlasMatrices matrices_of(const Plan *plan, const Access *access, Origin *
 static StageCall blas_call(const Jit *jit, const Plan *plan, const Stage *stage) {
     const int64_t *numbers = plan->numbers.items;
     const Step *step = &plan->steps.items[stage->first_step];
-    StageCall call = {0};
+    BlasCall call = {0};
     call.product = (BlasProduct){
         .dtype = step->dtype,
         .batches = numbers[stage->extents[AXIS_BATCH]],
@@ -54,9 +60,9 @@ static StageCall blas_call(const Jit *jit, const Plan *plan, const Stage *stage)
         .right = matrices_of(plan, &stage->right, &call.right),
         .result = matrices_of(plan, &step->access, &call.result),
     };
-    call.share = share_pieces(plan, stage, &jit->graph.target, jit->threading,
-                              blas_piece_count(&call.product));
-    return call;
+    return (StageCall){share_pieces(plan, stage, &jit->graph.target, jit->threading,
+                                    blas_piece_count(&call.product)),
+                       .blas_call = duplicate(&call, sizeof call)};
 }
 
 static StageCall kernel_call(const Jit *jit, const Plan *plan, size_t index) {
@@ -64,6 +70,13 @@ static StageCall kernel_call(const Jit *jit, const Plan *plan, size_t index) {
     Share share = share_stage(plan, stage, &jit->graph.target, jit->threading);
     return (StageCall){share, stage->tiling.alternates,
                        .numbers = staged_numbers(plan, index, share.axis)};
+}
+
+static StageCall stock_call(const Jit *jit, const Plan *plan, const Stage *stage, size_t *bytes) {
+    Share share = share_stage(plan, stage, &jit->graph.target, jit->threading);
+    StockStage stock = stock_stage(jit->stock, plan, stage, share.axis);
+    *bytes += stock.bytes;
+    return (StageCall){share, .stock_entry = stock.entry, .numbers = stock.numbers};
 }
 
 // A bound says little about the work at hand. But rows are multiplied by the same matrix however
@@ -97,27 +110,37 @@ const Schedule *schedule_new(const Jit *jit, const Plan *plan) {
     return is_plain(jit, plan) ? NULL : schedule_of_stages(jit, plan);
 }
 
-const Schedule *schedule_of_stages(const Jit *jit, const Plan *plan) {
+static const Schedule *schedule_all(const Jit *jit, const Plan *plan, bool is_stock) {
     Schedule *schedule = NEW_WITH(Schedule, .backoff = jit->backoff);
     int threads = 1;
+    bool is_all_blas = true;
     EACH(i, plan->stages) {
-        if (plan->stages.items[i].tiling.uses_blas) {
-            PUSH(schedule->calls, blas_call(jit, plan, &plan->stages.items[i]));
-            schedule->blas = jit->blas;
-        } else {
-            PUSH(schedule->calls, kernel_call(jit, plan, i));
-            schedule->needs_kernel = true;
-        }
+        const Stage *stage = &plan->stages.items[i];
+        PUSH(schedule->calls, stage->tiling.uses_blas ? blas_call(jit, plan, stage)
+                              : is_stock ? stock_call(jit, plan, stage, &schedule->bytes)
+                                         : kernel_call(jit, plan, i));
+        schedule->blas = stage->tiling.uses_blas ? jit->blas : schedule->blas;
+        is_all_blas &= stage->tiling.uses_blas;
         if (LAST(schedule->calls).share.threads > threads)
             threads = LAST(schedule->calls).share.threads;
     }
-    const char *who = !schedule->blas          ? RUNNER_LLVM
-                      : schedule->needs_kernel ? RUNNER_BLAS " and " RUNNER_LLVM
-                                               : RUNNER_BLAS;
+    schedule->needs_kernel = !is_all_blas && !is_stock;
+    const char *who = is_stock ? RUNNER_STOCK : RUNNER_LLVM;
+    if (schedule->blas)
+        who = is_all_blas ? RUNNER_BLAS : string_format(RUNNER_BLAS " and %s", who);
     schedule->runner = threads > 1 ? string_format("%s, %d threads", who, threads) : who;
     return schedule;
 }
 
+const Schedule *schedule_of_stages(const Jit *jit, const Plan *plan) {
+    return schedule_all(jit, plan, false);
+}
+
+const Schedule *schedule_of_stock(const Jit *jit, const Plan *plan) {
+    return schedule_all(jit, plan, true);
+}
+
+size_t schedule_bytes(const Schedule *schedule) { return schedule->bytes; }
 bool schedule_uses_blas(const Schedule *schedule) { return schedule->blas; }
 bool schedule_needs_kernel(const Schedule *schedule) { return schedule->needs_kernel; }
 const char *schedule_runner(const Schedule *schedule) { return schedule->runner; }
@@ -147,19 +170,20 @@ static void run_kernel_part(void *context, int part) {
     if (run->call->alternates && run->call_number & 1)
         part += share.parts_each - 1 - 2 * (part % share.parts_each);
     int64_t parts = parts_in_a_round(run);
-    if (run->entry(run->buffers, run->call->numbers, run->call_number, run->round * parts + part,
-                   share.rounds * parts) != KERNEL_DONE)
+    KernelEntry entry = run->call->stock_entry ? run->call->stock_entry : run->entry;
+    if (entry(run->buffers, run->call->numbers, run->call_number, run->round * parts + part,
+              share.rounds * parts) != KERNEL_DONE)
         run->has_faulted = true;
 }
 
 static void *address_of(const Run *run, Origin origin) {
     return (char *)run->buffers[origin.buffer] +
-           origin.offset * (int64_t)dtype_size(run->call->product.dtype);
+           origin.offset * (int64_t)dtype_size(run->call->blas_call->product.dtype);
 }
 
 static void run_blas_part(void *context, int part) {
     const Run *run = context;
-    const StageCall *call = run->call;
+    const BlasCall *call = run->call->blas_call;
     BlasProduct product = call->product;
     product.left.data = address_of(run, call->left);
     product.right.data = address_of(run, call->right);
@@ -182,6 +206,11 @@ static void run_round(Run *run, Backoff *backoff) {
 }
 
 static void run_stage(Run *run, const StageCall *call, Backoff *backoff) {
+    if (call->stock_entry && call->share.threads == 1 && call->share.rounds == 1) {
+        if (call->stock_entry(run->buffers, call->numbers, run->call_number, 0, 1) != KERNEL_DONE)
+            run->has_faulted = true;
+        return;
+    }
     run->call = call;
     run->share = call->share;
     if (call->share.threads > 1 && backoff && clock_seconds() < backoff->resumes_at)

@@ -94,6 +94,7 @@ const Staged *translate_fused(Translator *self, const Function *function, Staged
             argument->lengths ? symbolic_header(&symbols, argument) : &LAST(places)->tensor;
     }
     self->jit->graph.bounds = symbols.bounds.items;
+    self->jit->graph.is_for_stock = false;
     const Plan *plan = &self->jit->plan;
     Node *const *nodes =
         lower_function(lowering_new(function), tensors, &self->jit->graph, &self->jit->plan);
@@ -152,6 +153,17 @@ static Expr *as_parameters(Translator *self, const Staged *value, Function *func
     PUSH(function->parameters,
          variable_new(NULL, self->location, type_tensor(value->tensor.dtype, RANK_UNKNOWN, NULL)));
     return expr_variable(LAST(function->parameters), self->location);
+}
+
+// The body of a fused function that only applies the operator of `use` to these operands.
+static Expr *lone_body(const Expr *use, Exprs operands) {
+    Expr *call = duplicate(use, sizeof *use);
+    call->operands = operands;
+    if (use->type->kind == TYPE_TUPLE)
+        return call;
+    Types parts = {0};
+    PUSH(parts, use->type);
+    return expr_with(EXPR_TUPLE, use->location, type_tuple(parts), 1, &call);
 }
 
 static const Staged *translate_alone(Translator *self, const Expr *step, Stageds operands) {

@@ -1,6 +1,7 @@
 // When a region is worth compiling, and which of its kernels serves the values at hand.
 #include "native/loops/whole.h"
 
+#include "native/jit/cache.h"
 #include "native/loops/launch.h"
 #include "native/loops/staged.h"
 #include "native/shared_object/catalogue.h"
@@ -9,8 +10,7 @@
 // In nanoseconds, like `step_cost`.
 enum {
     COST_OF_ENTRY = 300, // into native code
-    COST_OF_COMPILING = 2000000,
-    COST_OF_LOADING = 10000000, // the code generator, too
+    COST_OF_TRANSLATING = 500000,
 };
 
 enum {
@@ -24,6 +24,7 @@ enum {
 typedef struct Variant {
     const Blueprint *blueprint;
     KernelEntry entry; // NULL if the catalogue lacks it and it has not been compiled
+    Order *order;      // while that is under way
     size_t number;     // among the program's kernels
     char *space;       // as in a Launch
 } Variant;
@@ -66,17 +67,18 @@ static int64_t iterations_between_lookups(const Specialiser *self) {
     int doublings = self->lookups - VARIANT_LIMIT;
     if (doublings <= 0)
         return 0;
-    return ((int64_t)COST_OF_COMPILING / self->iteration_cost)
+    return ((int64_t)4 * COST_OF_TRANSLATING / self->iteration_cost)
            << (doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS);
 }
 
 static bool is_exhausted(const Specialiser *self) { return self->attempts > VARIANT_LIMIT; }
 
-static int64_t iterations_to_pay_off(const Specialiser *self) {
+// `iterations` are those that the VM has taken since this was last asked.
+static bool pays_to_compile(const Specialiser *self, int64_t iterations) {
     if (self->jit->mode == JIT_ALWAYS)
-        return 0;
-    return (jit_compilations(self->jit) ? COST_OF_COMPILING : COST_OF_LOADING) /
-           self->iteration_cost;
+        return true;
+    return jit_note_saving(self->jit, (double)iterations * (double)self->iteration_cost) &&
+           self->unserved_iterations > COST_OF_TRANSLATING / self->iteration_cost;
 }
 
 static WholeSite *site_new(Jit *jit, Region region, Expr *body, size_t variable_count) {
@@ -149,6 +151,25 @@ typedef struct Attempt {
     Variant *variant; // the one that fits the values, if there is one
 } Attempt;
 
+static void set_entry(WholeSite *site, Variant *variant, KernelEntry entry) {
+    Specialiser *self = site->specialiser;
+    if (entry && variant->blueprint->makes_values)
+        variant->space = allocate_aligned((size_t)blueprint_space(variant->blueprint));
+    variant->entry = entry;
+    self->side_exit = entry ? variant->blueprint->side_exit : NULL;
+    note_obstacle(site, entry                  ? NULL
+                        : variant->order       ? "the call ended before it was compiled"
+                        : self->jit->catalogue ? "the .so has no kernel for these shapes"
+                                               : NULL);
+}
+
+static void collect_variant(void *context) {
+    const Attempt *attempt = context;
+    Order *order = attempt->variant->order;
+    attempt->variant->order = NULL;
+    set_entry(attempt->site, attempt->variant, jit_collect(attempt->site->specialiser->jit, order));
+}
+
 static void attempt_variant(void *context) {
     Attempt *attempt = context;
     WholeSite *site = attempt->site;
@@ -170,18 +191,18 @@ static void attempt_variant(void *context) {
         return;
     }
     Variant made = {blueprint, .number = jit_compilations(self->jit)};
-    made.entry = attempt->is_lookup ? catalogue_entry(self->jit->catalogue, &blueprint->kernel)
-                                    : jit_compile(self->jit, blueprint->kernel);
+    Kernel kernel = blueprint->kernel;
     blueprint->kernel = (Kernel){0};
-    if (made.entry && blueprint->makes_values)
-        made.space = allocate_aligned((size_t)blueprint_space(blueprint));
-    self->side_exit = made.entry ? blueprint->side_exit : NULL;
-    note_obstacle(site, made.entry || !self->jit->catalogue
-                            ? NULL
-                            : "the .so has no kernel for these shapes");
+    if (!attempt->is_lookup && self->jit->mode == JIT_AUTO)
+        made.order = order_kernel(self->jit->codegen, cache_key(&kernel, "loop"),
+                                  (KernelSource){.kernel = kernel});
+    set_entry(site, &made,
+              attempt->is_lookup ? catalogue_entry(self->jit->catalogue, &kernel)
+              : made.order       ? NULL
+                                 : jit_compile(self->jit, kernel));
     if (attempt->variant) {
         *attempt->variant = made;
-    } else if (made.entry || *count <= VARIANT_LIMIT) {
+    } else if (made.entry || made.order || *count <= VARIANT_LIMIT) {
         PUSH(self->variants, made);
         attempt->variant = &LAST(self->variants);
     }
@@ -204,8 +225,12 @@ static bool is_served(const Attempt *attempt) {
     return attempt->variant && attempt->variant->entry;
 }
 
+static bool is_ordered(const Attempt *attempt) {
+    return attempt->variant && attempt->variant->order;
+}
+
 // The catalogue is asked first. What it lacks is compiled once that pays, as in any other program.
-static void seek_variant(Attempt *attempt) {
+static void seek_variant(Attempt *attempt, int64_t iterations) {
     Specialiser *self = attempt->site->specialiser;
     const Jit *jit = self->jit;
     attempt->is_lookup =
@@ -215,10 +240,15 @@ static void seek_variant(Attempt *attempt) {
         memory_uncounted(attempt_variant, attempt);
     attempt->is_lookup = false;
     bool is_recorded = attempt->variant && jit->recorder;
-    if (!is_served(attempt) && !is_recorded &&
-        self->unserved_iterations > iterations_to_pay_off(self) && !is_exhausted(self) &&
-        !jit_obstacle(jit))
+    if (!is_served(attempt) && !is_recorded && !is_ordered(attempt) && !is_exhausted(self) &&
+        !jit_obstacle(jit) && pays_to_compile(self, iterations))
         memory_uncounted(attempt_variant, attempt);
+    // The loop's kernel includes those of its groups, so it should come before them.
+    enum { URGENCY = 16 };
+    if (is_ordered(attempt) &&
+        order_poll(attempt->variant->order,
+                   URGENCY * (double)iterations * (double)self->iteration_cost))
+        memory_uncounted(collect_variant, attempt);
 }
 
 // NULL, with the countdown set again, if there is none and none is to be made now.
@@ -228,7 +258,7 @@ static const Variant *find_variant(WholeSite *site, const Value *variables, cons
     if (!is_served(&attempt)) {
         self->unserved_iterations += site->period + 1;
         if (!self->jit->is_frozen)
-            seek_variant(&attempt);
+            seek_variant(&attempt, site->period + 1);
     }
     if (is_served(&attempt))
         return attempt.variant;

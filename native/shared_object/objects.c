@@ -23,7 +23,8 @@ static void compile_share(void *context, int part) {
         return;
     for (size_t i; !*error && (i = batch->next++) < count;) {
         const NamedKernel *next = &batch->inventory->kernels.items[i];
-        batch->objects[i] = batch->backend->compile(session, &next->kernel, next->symbol, error);
+        batch->objects[i] =
+            batch->backend->compile(session, &next->kernel, &next->symbol, 1, error);
     }
     batch->backend->close(session);
 }

@@ -122,7 +122,7 @@ static Group *group_of(KernelRecorder *recorder, const Function *function) {
 
 static Plan *plan_of(KernelRecorder *recorder, const Group *group, const Value *arguments) {
     bool has_plan = jit_plan(recorder->jit, group->lowering, arguments,
-                             group->function->parameters.count) != NULL;
+                             group->function->parameters.count, false) != NULL;
     return has_plan ? &recorder->jit->plan : NULL;
 }
 

@@ -55,7 +55,10 @@ struct Workspace {
     Map changes;                      // mention -> the serial at which its meaning last changed
     const Retired *retired;
     const Watch *watches;
-    bool hides_references; // some Bound has had that flag
+    bool hides_references;          // some Bound has had that flag
+    const Executable *closure_code; // of all evaluations that may have left a closure behind
+    Codegen *kernels;               // that evaluations share
+    Resources *kernel_resources;
 };
 
 // repl/workspace/workspace.c

@@ -18,6 +18,7 @@ Location users_place(void) {
 Workspace *workspace_new(RunOptions options, Stop *stop) {
     Workspace *workspace =
         NEW_WITH(Workspace, .scope = scope_new(), .options = options, .stop = stop);
+    workspace->kernel_resources = resources_new();
     scope_use_journal(workspace->scope, &workspace->journal);
     return workspace;
 }

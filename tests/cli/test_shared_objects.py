@@ -235,7 +235,7 @@ class Files(SharedObjectTest):
             return native, {row["ran_by"].split(",")[0] for row in profile["kernels"]}
 
         old = FIXTURES / "version-1.so"
-        self.assertEqual(runners(old, env=WITHOUT_LLVM), (False, {"reference"}))
+        self.assertEqual(runners(old, env=WITHOUT_LLVM), (False, {"reference", "stock"}))
         is_native, who = runners(old)
         self.assertTrue(is_native)
         self.assertIn("LLVM", who)

@@ -120,7 +120,7 @@ class Blas(LoopTest):
             "def @main(%x: Tensor[(1, 2), int32]) { nn.dense(%x, %x) }"
         )
         words = ["main.relay", "--input=x=[[1, 2]]", BLAS]
-        self.assertEqual(self.runners(*words, "--jit=never"), {"reference"})
+        self.assertEqual(self.runners(*words, "--jit=never"), {"stock"})
         self.assertEqual(self.runners(*words, "--jit=always"), {"LLVM"})
 
     def test_a_lone_product_has_no_code_to_list(self):

@@ -23,12 +23,12 @@ class Profile(CommandTest):
     def profile(self, program, *flags):
         return json.loads(self.baton("profile", "main.relay", "--json", *flags, program=program))
 
-    def test_reference_operators_on_both_executors(self):
-        for flags in (["--jit", "never"], ["--executor", "interp"]):
-            profile = self.profile(CELL, *CELL_INPUTS, *flags)
-            (dense,) = (k for k in profile["kernels"] if k["operators"] == ["nn.dense"])
-            self.assertEqual((dense["calls"], dense["ran_by"]), (50, "reference"))
-            self.assertEqual((dense["lines"], dense["shapes"]), ([2], ["(1, 8)", "(8, 8)"]))
+    def test_who_runs_without_the_jit(self):
+        for flag, runner in (("--jit=never", "stock"), ("--executor=interp", "reference")):
+            profile = self.profile(CELL, *CELL_INPUTS, flag)
+            (dense,) = (k for k in profile["kernels"] if "nn.dense" in k["operators"])
+            self.assertEqual((dense["calls"], dense["ran_by"]), (50, runner))
+            self.assertEqual((dense["lines"][0], dense["shapes"]), (2, ["(1, 8)", "(8, 8)"]))
             parts = profile["rest_us"] + sum(kernel["time_us"] for kernel in profile["kernels"])
             self.assertAlmostEqual(parts, profile["total_us"], delta=0.1)
 
@@ -90,11 +90,11 @@ class Profile(CommandTest):
         self.assertEqual((loop["native_turns"], loop["vm_turns"]), (177, 0))
 
     def test_the_trace_is_bounded(self):
-        flags = ["--input", "n=40000", *CELL_INPUTS[2:], "--jit", "never", "--trace", "trace.json"]
+        flags = ["--input", "n=120000", *CELL_INPUTS[2:], "--jit", "never", "--trace", "trace.json"]
         self.baton("profile", "main.relay", *flags, program=CELL)
         whole, *events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
         self.assertEqual((len(events), whole["args"]["events_left_out"]), (100000, 20000))
-        self.assertEqual([event["name"] for event in events[:3]], ["nn.dense", "tanh", "multiply"])
+        self.assertEqual(events[0]["name"], "fused: nn.dense, tanh, multiply")
         self.assertLessEqual(events[-1]["ts"] + events[-1]["dur"], whole["dur"])
 
     def test_a_fault_leaves_no_trace_file(self):

@@ -2,7 +2,7 @@
 // linker sends every call of base/memory.h's functions through here. BATON_STRESS chooses:
 //
 //     collect N    collects at each of the first N allocations that each call chain makes, while
-//                  the heap is small
+//                  the heap is small; a long run goes on with a sample of its allocations
 //     list         prints each allocation that is the first of its call chain: "site CHAIN NUMBER"
 //     fail N       fails allocation number N
 //     exhaust N    fails that one and all later ones
@@ -42,6 +42,9 @@ __attribute__((noinline)) static void interfere(void) {
     }
     count++;
     bool collects = string_after(order, "collect"), lists = string_after(order, "list");
+    // Finding the chain is slow, and a long run mostly repeats itself.
+    enum { WATCHED = 50000, SAMPLING = 101 };
+    collects &= count < WATCHED || count % SAMPLING == 0;
     uint64_t chain = collects || lists ? call_chain() : 0;
     if (collects && visits[chain % CHAIN_SLOTS] < amount && collector_bytes_in_use() < SMALL_HEAP) {
         visits[chain % CHAIN_SLOTS]++;

@@ -18,8 +18,8 @@
 #include <unistd.h>
 
 static const char *const ROUTE_NAMES[ROUTE_COUNT] = {
-    "printed text", "passes",         "VM",  "native code", "two threads", ".bvm",
-    ".bvm, native", ".bvm, its text", ".so",
+    "printed text", "passes", "VM",           "stock kernels",  "native code",
+    "two threads",  ".bvm",   ".bvm, native", ".bvm, its text", ".so",
 };
 
 enum { CALL_LIMIT = 5 };
@@ -155,6 +155,15 @@ static Jit *jit_for_seed(uint64_t seed) {
     return jit;
 }
 
+// The seed picks one of the levels that this CPU can run, and the threads.
+static Jit *stock_jit(uint64_t seed) {
+    Target target;
+    do
+        target = test_target(random_below(&seed, TEST_TARGET_COUNT));
+    while (!stock_kernels_for(&target));
+    return sharing_all(jit_for_target(JIT_NEVER, target), 1 + random_one_in(&seed, 2));
+}
+
 static Jit *native_jit(const Trial *trial, int threads) {
     return sharing_all(jit_sibling(trial->jit, JIT_ALWAYS, false), threads);
 }
@@ -184,7 +193,7 @@ static void compare_bvm(Trial *trial) {
     const Program *loaded = compiled_load("test.bvm", bytes, size);
     const Definition *entry = program_entry(loaded, "main");
     const Executable *executable = executable_of(trial, entry);
-    compare_instance(trial, ROUTE_BVM, executable, jit_new(JIT_NEVER, NULL, 1));
+    compare_instance(trial, ROUTE_BVM, executable, reference_jit());
     compare_instance(trial, ROUTE_BVM_NATIVE, executable, native_jit(trial, 1));
 
     trial->stage = ROUTE_NAMES[ROUTE_BVM_TEXT];
@@ -235,9 +244,10 @@ static void run_trial(void *context) {
     compare_passes(trial);
     trial->stage = ROUTE_NAMES[ROUTE_VM];
     trial->executable = vm_compile(trial->module);
-    compare_instance(trial, ROUTE_VM, trial->executable, jit_new(JIT_NEVER, NULL, 1));
+    compare_instance(trial, ROUTE_VM, trial->executable, reference_jit());
     if (trial->substitute)
         return;
+    compare_instance(trial, ROUTE_STOCK, trial->executable, stock_jit(trial->program->seed));
     compare_instance(trial, ROUTE_NATIVE, trial->executable, native_jit(trial, 1));
     compare_instance(trial, ROUTE_THREADS, trial->executable, native_jit(trial, 2));
     compare_bvm(trial);

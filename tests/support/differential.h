@@ -9,6 +9,7 @@ typedef enum Route {
     ROUTE_PRINTED,
     ROUTE_PASSES,
     ROUTE_VM,
+    ROUTE_STOCK,
     ROUTE_NATIVE,
     ROUTE_THREADS,
     ROUTE_BVM,

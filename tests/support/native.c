@@ -1,5 +1,6 @@
 #include "tests/support/native.h"
 
+#include "base/safepoint.h"
 #include "passes/passes.h"
 #include "tests/support/programs.h"
 
@@ -15,7 +16,15 @@ Target test_target(size_t index) {
                     .likes_streams = index % 2};
 }
 
+Jit *reference_jit(void) {
+    Jit *jit = jit_new(JIT_NEVER, NULL, 1);
+    jit->stock = NULL;
+    return jit;
+}
+
 void jit_close(Jit *jit) {
+    while (jit_is_compiling(jit))
+        safepoint_pause();
     if (jit->codegen->session)
         jit->codegen->backend->close(jit->codegen->session);
     *jit->codegen = (Codegen){0};
@@ -31,7 +40,15 @@ Jit *sharing_all(Jit *jit, int threads) {
 
 static Native program_on(const char *text, Jit *jit) {
     const Definition *entry = checked_main(text);
-    return (Native){text, entry, jit, vm_instantiate(vm_compile(optimise(entry, NULL)), jit)};
+    const Executable *executable = vm_compile(optimise(entry, NULL));
+    Native native = {text, entry, jit, vm_instantiate(executable, jit), NULL};
+    if (jit->mode == JIT_ALWAYS && jit->stock) {
+        Jit *never = jit_sibling(jit, JIT_NEVER, false);
+        never->backoff = NULL;
+        native.stock =
+            NEW_WITH(Native, text, entry, never, vm_instantiate(executable, never), NULL);
+    }
+    return native;
 }
 
 Native native_program(const char *text, JitMode mode, Target target) {
@@ -109,17 +126,24 @@ static size_t check_against(Outcome expected, const Native *native, const Value 
     check.found.fault = protect(run_natively, &check);
     const Error *error = protect(compare_outcomes, &check);
     if (error)
-        fail(NOWHERE, "%s\nwith vectors of %d bytes: %s", native->text,
+        fail(NOWHERE, "%s\nwith %s vectors of %d bytes: %s", native->text,
+             native->jit->mode == JIT_NEVER ? "stock" : "compiled",
              native->jit->graph.target.vector_bytes, error->message);
     return native->jit->calls - calls;
 }
 
 size_t native_check(const Native *native, const Value *arguments, double tolerance) {
-    return check_against(interpreted(native->entry, arguments), native, arguments, tolerance);
+    Outcome expected = interpreted(native->entry, arguments);
+    size_t calls = check_against(expected, native, arguments, tolerance);
+    if (native->stock && check_against(expected, native->stock, arguments, tolerance) < calls)
+        fail(NOWHERE, "%s\nlacks stock kernels", native->text);
+    return calls;
 }
 
 void native_check_alike(const Native *native, const Native *other, const Value *arguments) {
     Check check = {native, .arguments = arguments};
     check.found.fault = protect(run_natively, &check);
     check_against(check.found, other, arguments, 0);
+    if (native->stock)
+        native_check_alike(native->stock, other->stock, arguments);
 }

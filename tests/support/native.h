@@ -9,11 +9,17 @@
 enum { TEST_TARGET_COUNT = 4 };
 Target test_target(size_t index);
 
+// It leaves all work to the reference kernels, so the VM gives the interpreter's very bits.
+Jit *reference_jit(void);
+
 typedef struct Native {
     const char *text;
     const Definition *entry;
     Jit *jit;
     Instance *instance;
+    // Under JIT_ALWAYS, if this CPU has stock kernels for the target: the same program on those.
+    // The checks below are made of it too, and it must run as many of its groups natively.
+    const struct Native *stock;
 } Native;
 
 Native native_program(const char *text, JitMode mode, Target target);

@@ -5,6 +5,7 @@
 #include "lang/parse/parser.h"
 #include "runtime/list.h"
 #include "runtime/show/show.h"
+#include "tests/support/native.h"
 #include "typecheck/typecheck.h"
 #include "vm/vm.h"
 
@@ -44,8 +45,7 @@ Outcome outcome_of_instance(Instance *instance, const Value *arguments) {
 }
 
 Outcome executed(const Module *module, const Value *arguments) {
-    return outcome_of_instance(vm_instantiate(vm_compile(module), jit_new(JIT_NEVER, NULL, 1)),
-                               arguments);
+    return outcome_of_instance(vm_instantiate(vm_compile(module), reference_jit()), arguments);
 }
 
 static bool same_tensor(const Tensor *a, const Tensor *b) {

@@ -1,4 +1,5 @@
 // What is fused, when a site compiles, and what it does with faults and targets.
+#include "interp/meter.h"
 #include "ops/operator.h"
 #include "passes/passes.h"
 #include "tests/support/native.h"
@@ -94,17 +95,38 @@ static void empty_and_mismatched_shapes_are_left_to_the_vm(void) {
     assert_int_equal(jit_compilations(native.jit), 0);
 }
 
+// Who ran the program's one group last.
+static const char *runner_of(const Native *native) {
+    return fused_site_runner(vm_fused_site(native->instance, 0));
+}
+
+static void call_until_compiled(const Native *native, int64_t rows, int64_t columns) {
+    double deadline = clock_seconds() + 100;
+    do
+        assert_int_equal(check_scaled(native, rows, columns, columns), 1);
+    while (string_equal(runner_of(native), RUNNER_STOCK) && clock_seconds() < deadline);
+    assert_string_equal(runner_of(native), RUNNER_LLVM);
+}
+
 static void work_makes_a_site_hot(void) {
     Native native = native_program(SCALED, JIT_AUTO, target_parse(NULL));
     for (int iteration = 0; iteration < 10; iteration++)
-        assert_int_equal(check_scaled(&native, 3, 5, 5), 0);
-    assert_null(native.jit->codegen->session);
-    assert_int_equal(check_scaled(&native, 1000, 500, 500), 1);
-    for (int iteration = 0; iteration < 10000 && jit_compilations(native.jit) == 1; iteration++)
-        check_scaled(&native, 3, 5, 5);
-    assert_int_equal(check_scaled(&native, 3, 5, 5), 1);
+        assert_int_equal(check_scaled(&native, 3, 5, 5), 1);
+    assert_string_equal(runner_of(&native), RUNNER_STOCK);
+    assert_int_equal(native.jit->codegen->order_count, 0);
+    call_until_compiled(&native, 1000, 500);
+    call_until_compiled(&native, 3, 5);
     jit_close(native.jit);
-    assert_int_equal(check_scaled(&native, 3, 5, 5), 0);
+}
+
+static void a_frozen_site_plans_new_shapes_and_keeps_nothing(void) {
+    Native native = native_program(SCALED, JIT_ALWAYS, target_parse(NULL));
+    check_scaled(&native, 3, 5, 5);
+    jit_freeze(native.jit);
+    for (int64_t rows = 1; rows < 40; rows++)
+        assert_int_equal(check_scaled(&native, rows, 9, 9), 1);
+    assert_int_equal(jit_compilations(native.jit), 1);
+    assert_int_equal(native.jit->stock_bytes, 0);
 }
 
 static int calls_until_compiled(int sites) {
@@ -116,7 +138,7 @@ static int calls_until_compiled(int sites) {
     Native native = native_program(text_string(&text), JIT_AUTO, target_parse(NULL));
     Value x = random_tensor(&(uint64_t){0}, DTYPE_FLOAT32, SHAPE(1000));
     int calls = 0;
-    for (; calls < 10000 && !jit_compilations(native.jit); calls++)
+    for (; calls < 100000 && !native.jit->codegen->order_count; calls++)
         native_run(&native, &x);
     jit_close(native.jit);
     return calls;
@@ -166,7 +188,7 @@ static void plan_in_no_memory(void *context) {
     Value x = VECTOR_OF(DTYPE_FLOAT32, 1, 2);
     collect_garbage(); // which takes back the thread's free blocks
     memory_limit(1);
-    jit_plan(native->jit, lowering, &x, 1);
+    jit_plan(native->jit, lowering, &x, 1, false);
 }
 
 // A site would remember that it has no plan for these shapes.
@@ -191,6 +213,7 @@ RUN_TESTS(TEST(a_recurrent_step_is_one_group), TEST(views_scalars_and_appends_st
           TEST(joins_and_only_rows_go_inside), TEST(what_has_no_lowering_stays_out),
           TEST(a_long_chain_is_cut), TEST(many_shapes_take_few_kernels),
           TEST(empty_and_mismatched_shapes_are_left_to_the_vm), TEST(work_makes_a_site_hot),
+          TEST(a_frozen_site_plans_new_shapes_and_keeps_nothing),
           TEST(small_sites_turn_hot_together), TEST(only_an_active_lane_faults),
           TEST(unknown_targets_are_refused), TEST(kernels_are_listed),
           TEST(running_out_of_memory_is_no_lack_of_a_plan),

@@ -1,4 +1,5 @@
 // The bytecode compiler and its machine, on trees that no pass has changed.
+#include "tests/support/native.h"
 #include "tests/support/random.h"
 #include "tests/support/testing.h"
 
@@ -14,7 +15,7 @@ static const Module *checked(const char *text) {
 }
 
 static Instance *compiled(const Module *module) {
-    return vm_instantiate(vm_compile(module), jit_new(JIT_NEVER, NULL, 1));
+    return vm_instantiate(vm_compile(module), reference_jit());
 }
 
 static const char *listing(const Module *module) {
