@@ -148,6 +148,26 @@ Node *graph_copy(Node *node) {
     return graph_view(graph_schedule(copy, 0));
 }
 
+Node *graph_rearrange(Node *node) {
+    bool is_permutation =
+        node_is_constant(node) && node->rank > 1 && !node_is_symbolic(node) &&
+        node_bytes(node) == node->graph->storages.items[node->place.storage].bytes;
+    PanelLayout layout = {node->place.offset, 1, .rank = node->rank};
+    for (int axis = 0; is_permutation && axis < node->rank; axis++) {
+        layout.shape[axis] = node->shape[axis];
+        layout.strides[axis] = node->shape[axis] > 1 ? node->place.strides[axis] : 0;
+        is_permutation = layout.strides[axis] != 0 || node->shape[axis] == 1;
+    }
+    if (!is_permutation)
+        return graph_copy(node);
+    Node *copy = graph_node(node->graph, NODE_VIEW, node->dtype, node->rank, node->shape);
+    copy->place.storage = graph_packing(node, layout);
+    int64_t stride = 1;
+    for (int axis = node->rank; axis-- > 0; stride *= node->shape[axis])
+        copy->place.strides[axis] = stride;
+    return copy;
+}
+
 Node *graph_in_memory(Node *node) {
     return node->kind == NODE_LITERAL || node->kind == NODE_POSITION ? graph_copy(node)
                                                                      : graph_view(node);

@@ -121,6 +121,9 @@ Node *graph_view(Node *node);
 Node *graph_in_memory(Node *node);
 Node *graph_copy(Node *node);
 
+// As `graph_copy`, but a constant whose elements only change places is copied once and for all.
+Node *graph_rearrange(Node *node);
+
 // Fuses a computed node into the latest stage that can take it, or else starts a stage. `reduced`
 // has a bit for each axis that the node reduces.
 Node *graph_schedule(Node *node, unsigned reduced);

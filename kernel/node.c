@@ -114,7 +114,7 @@ Node *node_reshape(Node *node, int rank, const int64_t *shape) {
         return node;
     Node *view = as_view(node), *result = blank_view(view, rank, shape);
     require_symbols_stay(view, result);
-    return restride(view, result) ? result : node_reshape(graph_copy(view), rank, shape);
+    return restride(view, result) ? result : node_reshape(graph_rearrange(view), rank, shape);
 }
 
 Node *node_compact(Node *node) {

@@ -1,5 +1,7 @@
 #include "kernel/pack.h"
 
+#include "base/arithmetic.h"
+
 #include <math.h>
 
 // One of the layouts in which a constant has been asked for.
@@ -15,35 +17,43 @@ static inline void copy_strided(char *to, const char *from, int64_t count, int64
         memcpy(to + i * (int64_t)size, from + i * stride * (int64_t)size, size);
 }
 
-// Fills one panel and returns its end.
+// Fills one panel of `columns`, and returns its end.
 static char *pack_panel(char *to, const char *from, const PanelLayout *layout, int64_t columns,
                         size_t size) {
-    for (int64_t k = 0; k < layout->depth; k++) {
-        const char *row = from + k * layout->depth_stride * (int64_t)size;
+    int64_t last = layout->rank - 1, stride = layout->strides[last - 1];
+    for (int64_t k = 0; k < layout->shape[last]; k++) {
+        const char *row = from + k * layout->strides[last] * (int64_t)size;
         if (size == sizeof(float)) // a constant size makes each copy one move
-            copy_strided(to, row, columns, layout->column_stride, sizeof(float));
+            copy_strided(to, row, columns, stride, sizeof(float));
         else
-            copy_strided(to, row, columns, layout->column_stride, size);
+            copy_strided(to, row, columns, stride, size);
+        if (columns < layout->width)
+            memset(to + columns * (int64_t)size, 0, (size_t)(layout->width - columns) * size);
         to += layout->width * (int64_t)size;
     }
     return to;
 }
 
-static void *pack(const Tensor *constant, const PanelLayout *layout) {
-    size_t size = dtype_size(constant->dtype);
-    int64_t width = layout->width, panels = (layout->columns + width - 1) / width;
-    size_t bytes = (size_t)(layout->batches * panels * layout->depth * width) * size;
-    char *data = allocate_aligned(bytes);
-    char *to = memset(data, 0, bytes);
-    for (int64_t batch = 0; batch < layout->batches; batch++) {
-        for (int64_t column = 0; column < layout->columns; column += width) {
-            int64_t left = layout->columns - column;
-            int64_t start =
-                layout->offset + batch * layout->batch_stride + column * layout->column_stride;
-            to = pack_panel(to, (const char *)constant->data + start * (int64_t)size, layout,
-                            left < width ? left : width, size);
-        }
+static char *pack_from(char *to, const char *from, const PanelLayout *layout, int axis,
+                       size_t size) {
+    bool is_columns = axis == layout->rank - 2;
+    for (int64_t i = 0; i < layout->shape[axis]; i += is_columns ? layout->width : 1) {
+        const char *start = from + i * layout->strides[axis] * (int64_t)size;
+        to = is_columns ? pack_panel(to, start, layout,
+                                     smaller(layout->shape[axis] - i, layout->width), size)
+                        : pack_from(to, start, layout, axis + 1, size);
     }
+    return to;
+}
+
+static void *pack(const Tensor *constant, const PanelLayout *layout) {
+    size_t size = dtype_size(constant->dtype), bytes = size;
+    for (int axis = 0; axis < layout->rank; axis++) {
+        int64_t step = axis == layout->rank - 2 ? layout->width : 1;
+        bytes *= (size_t)(divide_up(layout->shape[axis], step) * step);
+    }
+    char *data = allocate_aligned(bytes);
+    pack_from(data, (const char *)constant->data + layout->offset * (int64_t)size, layout, 0, size);
     return data;
 }
 

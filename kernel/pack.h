@@ -1,12 +1,14 @@
-// Constant weights, copied once into the order in which a matrix product reads them.
+// Constant weights, copied once into the order in which a kernel reads them.
 #pragma once
 
+#include "kernel/node.h"
 #include "runtime/tensor.h"
 
-// A (batches, columns, depth) view of an argument, to be laid out as (batches, panels, depth,
-// width), with zeros in the columns that the last panel lacks.
+// A strided view of an argument, whose last two axes are columns and depth. It is laid out as
+// (..., panels, depth, width), with zeros in the columns that the last panel lacks. So a width of 1
+// gives row-major order.
 typedef struct PanelLayout {
-    int64_t offset, batches, columns, depth, batch_stride, column_stride, depth_stride, width;
+    int64_t offset, width, rank, shape[NODE_RANK_LIMIT], strides[NODE_RANK_LIMIT];
 } PanelLayout;
 
 // In place of panels, one bool: whether all the elements of a constant of floats are finite.

@@ -58,23 +58,23 @@ static void drop_unused_stores(Graph *graph) {
     }
 }
 
-// Puts each temporary at the start of the scratch space if that is free for its lifetime, and
-// otherwise behind those that are in use.
+// Puts each temporary in the first gap that is free for its lifetime.
 static void lay_out_scratch(Plan *plan, Graph *graph) {
     plan->scratch_bytes = 0;
     EACH(i, graph->storages) {
         Storage *storage = &graph->storages.items[i];
-        if (storage->kind != STORAGE_SCRATCH)
+        if (storage->kind != STORAGE_SCRATCH || !storage->bytes)
             continue;
-        int64_t lowest = INT64_MAX, highest = 0;
-        for (const Storage *other = graph->storages.items; other < storage; other++) {
-            if (other->kind != STORAGE_SCRATCH || !other->bytes ||
-                !lifetimes_overlap(storage, other))
-                continue;
-            lowest = other->start < lowest ? other->start : lowest;
-            highest = storage_end(other) > highest ? storage_end(other) : highest;
+        for (bool has_moved = true; has_moved;) {
+            has_moved = false;
+            for (const Storage *other = graph->storages.items; other < storage; other++) {
+                if (other->kind != STORAGE_SCRATCH || !lifetimes_overlap(storage, other) ||
+                    other->start >= storage_end(storage) || storage_end(other) <= storage->start)
+                    continue;
+                storage->start = storage_end(other);
+                has_moved = true;
+            }
         }
-        storage->start = storage->bytes <= lowest ? 0 : highest;
         if (storage_end(storage) > plan->scratch_bytes)
             plan->scratch_bytes = storage_end(storage);
     }

@@ -72,8 +72,11 @@ static Node *product_in_stage(const Operands *o) {
 static Strided packed_panels(const Operands *o) {
     const Strided *from = &o->right->place;
     int64_t batches = from->strides[0] ? o->batches : 1, panel = o->depth * o->width;
-    PanelLayout layout = {from->offset,     batches,          o->columns,       o->depth,
-                          from->strides[0], from->strides[1], from->strides[2], o->width};
+    PanelLayout layout = {from->offset,
+                          o->width,
+                          3,
+                          {batches, o->columns, o->depth},
+                          {from->strides[0], from->strides[1], from->strides[2]}};
     int64_t batch_stride = batches > 1 ? divide_up(o->columns, o->width) * panel : 0;
     return (Strided){graph_packing(o->right, layout), 0, {batch_stride, panel, o->width}};
 }
@@ -87,21 +90,6 @@ static Strided copied_panels(const Operands *o) {
 static Strided panels_in_rows(const Operands *o, const Strided *place, int depth_axis) {
     return (Strided){
         place->storage, place->offset, {place->strides[0], o->width, place->strides[depth_axis]}};
-}
-
-// Whether to read large weights in place, which saves a packed copy. Their rows must be short, and
-// not a multiple of 1 KiB apart, which would map them to few cache sets. And a panel must have
-// enough tiles to prefetch the next one: more of them if its rows are only a cache line long.
-static bool spares_packing(const Operands *o) {
-    enum {
-        LARGE_BYTES = 512 << 10,
-        ROW_BYTES = 2 << 10,
-        ALIASING_BYTES = 1 << 10,
-        WIDE_BYTES = 256
-    };
-    int64_t size = (int64_t)dtype_size(o->left->dtype), row = o->right->place.strides[2] * size;
-    return o->right->place.strides[1] == 1 && row * o->depth >= LARGE_BYTES && row < ROW_BYTES &&
-           row % ALIASING_BYTES && o->rows > TILE_ROWS * (o->width * size >= WIDE_BYTES ? 1 : 8);
 }
 
 // Panels of a right side that is no constant. Rows of adjacent columns serve as they are, but a
@@ -169,8 +157,6 @@ static Product tiled(const Operands *o, Strided panels) {
 
 static Node *tiled_product(const Operands *o, int rank, const int64_t *shape) {
     bool is_constant = node_is_constant(o->right);
-    if (is_constant && spares_packing(o))
-        return product_stage(o, tiled(o, panels_in_rows(o, &o->right->place, 2)), rank, shape);
     Product product = tiled(o, is_constant ? packed_panels(o) : varying_panels(o));
     product.tiling.is_padded = is_constant;
     return product_stage(o, product, rank, shape);

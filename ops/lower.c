@@ -4,7 +4,12 @@
 #include "ops/family.h"
 
 static bool is_native_tensor(const Type *type) {
-    return type->kind == TYPE_TENSOR && type->tensor.rank <= NODE_RANK_LIMIT;
+    if (type->kind != TYPE_TENSOR || type->tensor.rank > NODE_RANK_LIMIT)
+        return false;
+    for (int axis = 0; axis < type->tensor.rank; axis++)
+        if (type->tensor.dims[axis].size == 0) // it would keep its whole group from a kernel
+            return false;
+    return true;
 }
 
 static bool is_native(const Type *type) {

@@ -80,6 +80,7 @@ struct Executable {
 // Each array runs parallel to one of the Executable's tables.
 struct Instance {
     const Executable *executable;
+    Jit *jit;
     FusedSite **fused_sites;
     WholeSite **loop_sites, **recursion_sites;
     struct Segment *spare_stack; // left empty by the last run, for the next to take

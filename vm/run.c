@@ -510,6 +510,7 @@ Value vm_run_metered(Instance *instance, const Value *arguments, Stop *stop, Met
                        .meter = meter};
     instance->spare_stack = NULL;
     Error *error = protect_run(stop, execute, &machine);
+    jit_end_call(instance->jit);
     if (error) {
         if (machine.frame)
             blame_fault(error, executable, machine.frame, machine.pc - executable->code.items);

@@ -51,6 +51,12 @@ typedef struct CachedCall {
     const Packing *packings;
 } CachedCall;
 
+// A result that goes to working memory, and the tensor that it was last; or NULL.
+typedef struct ReusedResult {
+    Space *space;
+    const Tensor *tensor;
+} ReusedResult;
+
 struct FusedSite {
     Jit *jit;
     const Function *function;
@@ -69,7 +75,7 @@ struct FusedSite {
     size_t ordered_variant;
     bool is_order_staged;
     int64_t call_number;
-    const Tensor **reused; // for each result, what it was last; or NULL
+    ReusedResult *reused; // for each result
 };
 
 FusedSite *fused_site_new(Jit *jit, const Function *function) {
@@ -81,7 +87,7 @@ FusedSite *fused_site_new(Jit *jit, const Function *function) {
         .argument_count = function->parameters.count,
         .result_count = function->body->type->parts.count, .may_compile = jit->mode != JIT_NEVER,
         .reused = function->reused_results
-                      ? NEW_ARRAY(const Tensor *, function->body->type->parts.count)
+                      ? NEW_ARRAY(ReusedResult, function->body->type->parts.count)
                       : NULL);
 }
 
@@ -486,30 +492,32 @@ static const CachedCall *find_cached(FusedSite *site, const Value *arguments) {
 
 // ---- Calls
 
-// All sites of a program together keep at most this much.
-enum { REUSED_BYTE_LIMIT = 32 << 20 };
-
 // `header` has the element type, the rank and the sizes.
 static const Tensor *result_tensor(FusedSite *site, size_t index, const int64_t *header) {
     DType dtype = (DType)header[0];
     int rank = (int)header[1];
     if (index >= REUSED_RESULT_LIMIT || !(site->function->reused_results >> index & 1))
         return tensor_new(dtype, rank, header + 2);
-    const Tensor *kept = site->reused[index];
-    if (kept && kept->rank == rank && memcmp(kept->shape, header + 2, rank * sizeof *header) == 0)
-        return kept;
-    const void *buffer = site->function->result_buffers[index];
-    const Tensor *largest = map_get_address(&site->jit->result_buffers, buffer);
-    bool fits = largest && shape_count(dtype, rank, header + 2) <= largest->count;
-    const Tensor *result =
-        fits ? tensor_view(largest, 0, rank, header + 2) : tensor_new(dtype, rank, header + 2);
-    size_t growth = fits ? 0 : tensor_bytes(result) - (largest ? tensor_bytes(largest) : 0);
-    if (site->jit->is_frozen || site->jit->reused_bytes + growth > REUSED_BYTE_LIMIT)
-        return result;
-    site->jit->reused_bytes += growth;
-    if (!fits)
-        map_set_address(&site->jit->result_buffers, buffer, result);
-    return site->reused[index] = result;
+    Jit *jit = site->jit;
+    ReusedResult *reused = &site->reused[index];
+    const Tensor *last = reused->tensor;
+    if (last && last->rank == rank && memcmp(last->shape, header + 2, rank * sizeof *header) == 0 &&
+        last->data == reused->space->start &&
+        space_suffices(&jit->memory, reused->space, (int64_t)tensor_bytes(last)))
+        return last;
+    if (!reused->space && !jit->is_frozen)
+        reused->space = result_space(&jit->memory, site->function->result_buffers[index]);
+    int64_t bytes = shape_count(dtype, rank, header + 2) * (int64_t)dtype_size(dtype);
+    if (!reused->space || !space_suffices(&jit->memory, reused->space, bytes)) {
+        if (jit->is_frozen)
+            return tensor_new(dtype, rank, header + 2);
+        reused->tensor = NULL;
+        space_grow(&jit->memory, reused->space, bytes);
+    }
+    const Tensor *result = tensor_over(OWNER_HEAP, reused->space->start, dtype, rank, header + 2);
+    if (!jit->is_frozen)
+        reused->tensor = result;
+    return result;
 }
 
 typedef struct KernelCall {

@@ -20,7 +20,7 @@ Jit *jit_new(JitMode mode, const char *target, int threads);
 Jit *jit_for_entry(const Definition *entry, JitMode mode, const char *target, int threads);
 
 // A Jit for another thread, which shares the target and the compiled kernels. With `is_alone` it
-// uses no thread pool, BLAS or outside backend, and so never waits.
+// uses no thread pool, BLAS or outside backend, and keeps its working memory, and so never waits.
 Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone);
 
 // The sites that are made from now on give their partitions to these backends. A partition for any
@@ -33,6 +33,9 @@ void jit_freeze(Jit *jit);
 
 // Says that the program will run for long, so that its sites need not wait to see that.
 void jit_expect_work(Jit *jit);
+
+// Says that a call of the program has ended, so that nothing is left in its working memory.
+void jit_end_call(Jit *jit);
 
 JitMode jit_mode(const Jit *jit);
 

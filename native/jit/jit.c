@@ -5,9 +5,6 @@
 #include "native/shared_object/recorder.h"
 #include "runtime/threads/cores.h"
 
-// Larger scratch space is left to the collector after its one use.
-enum { KEPT_SCRATCH_BYTES = 16 << 20 };
-
 // Handing out a part and fetching its results from another core's cache take microseconds.
 enum { NANOSECONDS_WORTH_A_THREAD = 6000 };
 
@@ -56,6 +53,7 @@ Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone) {
                             .backoff = NEW(Backoff), .blas = jit->blas, .stock = jit->stock,
                             .codegen = jit->codegen, .catalogue = jit->catalogue);
     if (is_alone) {
+        sibling->keeps_memory = true;
         sibling->threading.threads = 1;
         sibling->graph.target.uses_blas = false;
         sibling->blas = NULL;
@@ -81,14 +79,15 @@ bool jit_is_compiling(const Jit *jit) { return jit->codegen->open_orders; }
 double jit_seconds(const Jit *jit) { return jit->seconds; }
 
 void *jit_larger_scratch(Jit *jit, int64_t bytes) {
-    bool is_kept = bytes <= KEPT_SCRATCH_BYTES && !jit->is_frozen;
-    bytes += is_kept ? bytes / 2 : 0;
-    char *scratch = allocate_aligned((size_t)bytes);
-    if (is_kept) {
-        jit->scratch = scratch;
-        jit->scratch_bytes = bytes;
-    }
-    return scratch;
+    if (jit->is_frozen)
+        return allocate_aligned((size_t)bytes);
+    space_grow(&jit->memory, &jit->memory.scratch, bytes);
+    return jit->memory.scratch.start;
+}
+
+void jit_end_call(Jit *jit) {
+    if (!jit->keeps_memory)
+        working_memory_end_call(&jit->memory);
 }
 
 typedef struct Planning {

@@ -3,6 +3,7 @@
 
 #include "native/jit/background.h"
 #include "native/jit/fused.h"
+#include "native/jit/working_memory.h"
 #include "ops/lower.h"
 #include "runtime/threads/blas.h"
 #include "runtime/threads/pool.h"
@@ -32,11 +33,9 @@ struct Jit {
     double recent_saving; // that compiled code would have brought since a site last ordered some
     size_t stock_bytes;   // that its sites keep for stock kernels
     size_t calls;         // of kernels
-    size_t reused_bytes;  // that its sites keep for their results
-    Map result_buffers;   // a result buffer's id -> the largest Tensor it has held
-    char *scratch;
-    int64_t scratch_bytes;
-    Arena planning; // where a frozen Jit plans a call that it has not seen
+    WorkingMemory memory;
+    bool keeps_memory; // however large it is
+    Arena planning;    // where a frozen Jit plans a call that it has not seen
 };
 
 // It uses one thread.
@@ -66,5 +65,7 @@ void jit_list_kernel(Text *out, Jit *jit, size_t number, bool wants_assembly);
 // Aligned space that is the caller's until the next call.
 void *jit_larger_scratch(Jit *jit, int64_t bytes);
 static inline void *jit_scratch(Jit *jit, int64_t bytes) {
-    return bytes <= jit->scratch_bytes ? jit->scratch : jit_larger_scratch(jit, bytes);
+    return space_suffices(&jit->memory, &jit->memory.scratch, bytes)
+               ? jit->memory.scratch.start
+               : jit_larger_scratch(jit, bytes);
 }
