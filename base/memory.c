@@ -71,9 +71,16 @@ static struct {
     _Atomic double busy;               // when the heap was last seen to need what it holds
 } pace = {.interval = FEWEST_BYTES_BETWEEN_COLLECTIONS};
 
-// However long collecting takes, the heap does not more than double.
+// What it costs to fill a byte that is in no cache.
+#define SECONDS_PER_FRESH_BYTE 1e-10
+
+// A collection that costs more than it saves waits until the heap has grown by a quarter, or by
+// many megabytes. However long collecting takes, the heap does not more than double.
 static bool is_due(size_t allocated) {
-    bool is_over = allocated >= pace.interval;
+    enum { MOST_BYTES_PUT_OFF = 32 << 20 };
+    bool pays = pace.seconds <= SECONDS_PER_FRESH_BYTE * (double)allocated;
+    bool is_over = allocated >= pace.interval &&
+                   (pays || allocated >= pace.survived / 4 || allocated >= MOST_BYTES_PUT_OFF);
     return (is_over && allocated >= pace.survived) ||
            pace.seconds <= (is_over ? USUAL_SHARE : SLIGHT_SHARE) * (clock_seconds() - pace.start);
 }

@@ -103,10 +103,16 @@ static Strided varying_panels(const Operands *o) {
     return panels_in_rows(o, &(is_adjacent ? rows : graph_copy(rows))->place, 1);
 }
 
-// A panel and a block of rows stay in the cache together while each is read many times.
+// A block of rows takes half of the cache, and a panel at most a quarter, while each is read many
+// times. Where the rows need several blocks, the whole right side is read again for each, so the
+// depth is cut shorter to make those blocks tall.
 static void choose_blocks(Product *product, const Operands *o) {
+    enum { TERMS_OF_TALL_BLOCKS = 512 };
     int64_t budget = o->left->graph->target.cache_bytes / 4 / (int64_t)dtype_size(o->left->dtype);
-    int64_t blocks = o->rows > TILE_ROWS ? divide_up(o->depth * o->taps * o->width, budget) : 1;
+    int64_t terms = o->depth * o->taps;
+    int64_t blocks = o->rows > TILE_ROWS ? divide_up(terms * o->width, budget) : 1;
+    if (o->taps == 1 && o->rows > TILE_ROWS && o->rows * terms > 2 * budget)
+        blocks = larger(blocks, divide_up(terms, TERMS_OF_TALL_BLOCKS));
     product->tiling.is_blocked = blocks > 1;
     // If weights are read once per call and outgrow L1, start with those that were read last.
     product->tiling.alternates =
@@ -115,7 +121,8 @@ static void choose_blocks(Product *product, const Operands *o) {
     product->tiling.streams = o->left->graph->target.likes_streams && product->tiling.alternates &&
                               o->depth >= STREAMED_DEPTH && o->depth * o->columns > 4 * budget;
     product->depth_block = divide_up(o->depth, blocks);
-    product->row_block = TILE_ROWS * divide_up(budget, product->depth_block * o->taps * TILE_ROWS);
+    product->row_block =
+        TILE_ROWS * divide_up(2 * budget, product->depth_block * o->taps * TILE_ROWS);
 }
 
 // Splits a long sum into runs (kernel/tiles.c) on the outermost loop whose iteration fits in one.

@@ -81,6 +81,7 @@ struct Executable {
 struct Instance {
     const Executable *executable;
     Jit *jit;
+    LoneSite *lone_sites; // for the operations
     FusedSite **fused_sites;
     WholeSite **loop_sites, **recursion_sites;
     struct Segment *spare_stack; // left empty by the last run, for the next to take

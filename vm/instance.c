@@ -2,11 +2,11 @@
 #include "vm/bytecode.h"
 
 Instance *vm_instantiate(const Executable *executable, Jit *jit) {
-    Instance *instance =
-        NEW_WITH(Instance, executable, jit,
-                 .fused_sites = NEW_ARRAY(FusedSite *, executable->fused_sites.count),
-                 .loop_sites = NEW_ARRAY(WholeSite *, executable->loop_sites.count),
-                 .recursion_sites = NEW_ARRAY(WholeSite *, executable->recursion_sites.count));
+    Instance *instance = NEW_WITH(
+        Instance, executable, jit, .lone_sites = NEW_ARRAY(LoneSite, executable->operations.count),
+        .fused_sites = NEW_ARRAY(FusedSite *, executable->fused_sites.count),
+        .loop_sites = NEW_ARRAY(WholeSite *, executable->loop_sites.count),
+        .recursion_sites = NEW_ARRAY(WholeSite *, executable->recursion_sites.count));
     EACH(i, executable->fused_sites)
         instance->fused_sites[i] = fused_site_new(jit, executable->fused_sites.items[i]);
     EACH(i, executable->loop_sites) {

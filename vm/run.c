@@ -151,9 +151,15 @@ static Value apply(const Machine *machine, Word index, const Bases bases, const 
         fail(NOWHERE, "this call may have to be undone");
     Value *arguments = frame_end(machine->frame), *end = gather(arguments, bases, list);
     double start = machine->meter ? clock_seconds() : 0;
-    Value result = operator_apply(operation->row, operation->settings, arguments, *list);
+    LoneSite *lone = &machine->instance->lone_sites[index];
+    Value result;
+    bool has_run = (lone->site || !lone->is_settled) &&
+                   lone_run(machine->instance->jit, lone, operation->use, arguments, &result);
+    if (!has_run)
+        result = operator_apply(operation->row, operation->settings, arguments, *list);
     if (machine->meter)
-        measure(machine, start, RUNNER_REFERENCE, operation->row->name, NULL, arguments, *list);
+        measure(machine, start, has_run ? fused_site_runner(lone->site) : RUNNER_REFERENCE,
+                operation->row->name, NULL, arguments, *list);
     forget_values(arguments, end);
     return result;
 }

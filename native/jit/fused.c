@@ -9,6 +9,7 @@
 #include "native/offload/offload.h"
 #include "native/shared_object/recorder.h"
 #include "ops/lower.h"
+#include "ops/traits.h"
 #include "runtime/limits.h"
 
 // In nanoseconds that compiled code would have saved. In a hot program, a site orders a kernel once
@@ -89,6 +90,51 @@ FusedSite *fused_site_new(Jit *jit, const Function *function) {
         .reused = function->reused_results
                       ? NEW_ARRAY(ReusedResult, function->body->type->parts.count)
                       : NULL);
+}
+
+Expr *lone_body(const Expr *use, Exprs operands) {
+    Expr *call = duplicate(use, sizeof *use);
+    call->operands = operands;
+    if (use->type->kind == TYPE_TUPLE)
+        return call;
+    Types parts = {0};
+    PUSH(parts, use->type);
+    return expr_with(EXPR_TUPLE, use->location, type_tuple(parts), 1, &call);
+}
+
+// Views, picks and writes cost less than planning them would.
+static bool gains_from_stock(const Expr *use) {
+    const Operator *row = use->op.row;
+    bool has_tensors = !type_is_scalar(use->type);
+    EACH(i, use->operands)
+        has_tensors |= !type_is_scalar(use->operands.items[i]->type);
+    return has_tensors && use->type->kind == TYPE_TENSOR && row->style == OPERANDS_TENSORS &&
+           !row->share && !row->update && !has_trait(use, TRAIT_SELECTION) &&
+           operator_has_lowering(use);
+}
+
+static FusedSite *lone_site_new(Jit *jit, const Expr *use) {
+    Function *function = NEW_WITH(Function, .is_fused = true);
+    Exprs operands = {0};
+    EACH(i, use->operands) {
+        Expr *operand = use->operands.items[i];
+        PUSH(function->parameters, variable_new(NULL, use->location, operand->type));
+        bool is_literal = operand->kind == EXPR_CONSTANT && operand->constant.kind == VALUE_SCALAR;
+        PUSH(operands,
+             is_literal ? operand : expr_variable(LAST(function->parameters), use->location));
+    }
+    function->body = lone_body(use, operands);
+    FusedSite *site = fused_site_new(jit, function);
+    site->may_compile = false;
+    return site;
+}
+
+bool lone_run(Jit *jit, LoneSite *lone, const Expr *use, const Value *arguments, Value *result) {
+    if (!lone->is_settled && !jit->is_frozen) {
+        bool has_site = jit->stock && !jit->recorder && gains_from_stock(use);
+        *lone = (LoneSite){has_site ? lone_site_new(jit, use) : NULL, true};
+    }
+    return lone->site && fused_run(lone->site, arguments, result);
 }
 
 // ---- Kernels

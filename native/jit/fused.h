@@ -72,6 +72,15 @@ FusedSite *fused_site_new(Jit *jit, const Function *function);
 // then runs the function's operators itself, which gives a fault its message and its line.
 bool fused_run(FusedSite *site, const Value *arguments, Value *results);
 
+// The site of one operator, for when the VM runs a group step by step. All zeros has not run.
+typedef struct LoneSite {
+    FusedSite *site; // NULL if stock kernels do nothing for it
+    bool is_settled;
+} LoneSite;
+
+// As `fused_run`, for a checked EXPR_OPERATOR. It uses stock kernels only.
+bool lone_run(Jit *jit, LoneSite *lone, const Expr *use, const Value *arguments, Value *result);
+
 // Compiles ahead for a site that has not run, if its types fix the shapes. `constants[i]` is
 // argument i, or NULL if that is not a constant.
 void fused_site_precompile(FusedSite *site, const Value *const *constants);

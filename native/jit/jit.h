@@ -44,6 +44,9 @@ Jit *jit_for_target(JitMode mode, Target target);
 // How many threads `jit_new` takes when it is asked for `threads`.
 int threads_to_use(int threads);
 
+// The body of a fused function that only applies the operator of `use` to these operands.
+Expr *lone_body(const Expr *use, Exprs operands);
+
 // Fills the Jit's `plan`, and returns the nodes of the results; or NULL if there is no plan.
 Node *const *jit_plan(Jit *jit, Lowering *lowering, const Value *arguments, size_t count,
                       bool is_for_stock);

@@ -155,17 +155,6 @@ static Expr *as_parameters(Translator *self, const Staged *value, Function *func
     return expr_variable(LAST(function->parameters), self->location);
 }
 
-// The body of a fused function that only applies the operator of `use` to these operands.
-static Expr *lone_body(const Expr *use, Exprs operands) {
-    Expr *call = duplicate(use, sizeof *use);
-    call->operands = operands;
-    if (use->type->kind == TYPE_TUPLE)
-        return call;
-    Types parts = {0};
-    PUSH(parts, use->type);
-    return expr_with(EXPR_TUPLE, use->location, type_tuple(parts), 1, &call);
-}
-
 static const Staged *translate_alone(Translator *self, const Expr *step, Stageds operands) {
     Function function = {.is_fused = true};
     Stageds arguments = {0};
