@@ -183,6 +183,11 @@ baton_kind baton_value_kind(const baton_value *value);
 /* NULL unless it is a tensor. The elements are dense and row-major, and are only to be read. */
 const DLTensor *baton_value_tensor(const baton_value *value);
 
+/* Nonzero for a tensor that a call computed, and that no model holds. You may then write to it.
+ * That also changes the values that show the same elements: a result may hold one tensor twice, or
+ * a part of an argument that was itself a result. */
+int baton_value_is_writable(const baton_value *value);
+
 /* The same elements, alive until the deleter is called. */
 DLManagedTensor *baton_to_dlpack(const baton_value *value, baton_error **error);
 

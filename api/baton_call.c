@@ -150,8 +150,10 @@ static void *make_call(const void *context) {
     call.borrows = take_arguments(function, request->arguments, request->count, arguments);
     prototype_of(function);
     call.execution = acquire_context(function);
+    memory_set_in_call(true);
     Error *error = protect_with_resources(
         call.execution->resources, request->control ? do_work_within_limits : do_work, &call);
+    memory_set_in_call(false);
     // Memory may have run out anywhere, even in the middle of planning a kernel.
     if (error && is_out_of_memory(error))
         memory_aside(discard_callable, call.execution);

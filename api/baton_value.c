@@ -143,6 +143,11 @@ const DLTensor *baton_value_tensor(const baton_value *value) {
     return value_is_tensor(value->value) ? &value->tensor : NULL;
 }
 
+int baton_value_is_writable(const baton_value *value) {
+    const Tensor *tensor = value->value.kind == VALUE_TENSOR ? value->value.tensor : NULL;
+    return tensor && tensor->buffer && tensor->buffer->owner == OWNER_CALL;
+}
+
 const char *baton_value_constructor(const baton_value *value) {
     return value->value.kind == VALUE_DATA ? value->value.data->tag->name : NULL;
 }

@@ -14,7 +14,10 @@ Arena *memory_use_arena(Arena *arena) {
     return before;
 }
 
-Owner memory_owner(void) { return own_arena ? OWNER_STREAM : OWNER_HEAP; }
+static _Thread_local bool is_in_call;
+
+Owner memory_owner(void) { return own_arena ? OWNER_STREAM : is_in_call ? OWNER_CALL : OWNER_HEAP; }
+void memory_set_in_call(bool is_inside) { is_in_call = is_inside; }
 
 static bool outlives_arena(const void *memo) {
     return own_arena && (uintptr_t)memo - (uintptr_t)own_arena->start >=
@@ -67,6 +70,7 @@ enum { FEWEST_BYTES_BETWEEN_COLLECTIONS = 2 << 20, MOST_BYTES_BETWEEN_COLLECTION
 static struct {
     atomic_size_t interval;
     atomic_size_t allocated, survived; // since the last collection, and what that left
+    atomic_size_t room;                // that it left free in the heap
     _Atomic double start, seconds;     // of that collection
     _Atomic double busy;               // when the heap was last seen to need what it holds
 } pace = {.interval = FEWEST_BYTES_BETWEEN_COLLECTIONS};
@@ -74,13 +78,15 @@ static struct {
 // What it costs to fill a byte that is in no cache.
 #define SECONDS_PER_FRESH_BYTE 1e-10
 
-// A collection that costs more than it saves waits until the heap has grown by a quarter, or by
-// many megabytes. However long collecting takes, the heap does not more than double.
+// A collection that costs more than it saves is put off until the heap has grown by a quarter, or
+// has used half of the room that it holds anyway. However long collecting takes, the heap does not
+// grow much past double.
 static bool is_due(size_t allocated) {
     enum { MOST_BYTES_PUT_OFF = 32 << 20 };
     bool pays = pace.seconds <= SECONDS_PER_FRESH_BYTE * (double)allocated;
-    bool is_over = allocated >= pace.interval &&
-                   (pays || allocated >= pace.survived / 4 || allocated >= MOST_BYTES_PUT_OFF);
+    bool has_waited = allocated >= MOST_BYTES_PUT_OFF ||
+                      (allocated >= pace.survived / 4 && allocated >= pace.room / 2);
+    bool is_over = allocated >= pace.interval && (pays || has_waited);
     return (is_over && allocated >= pace.survived) ||
            pace.seconds <= (is_over ? USUAL_SHARE : SLIGHT_SHARE) * (clock_seconds() - pace.start);
 }
@@ -97,11 +103,17 @@ static bool has_shrunk(double now) {
     return now - pace.busy > SECONDS_KEPT;
 }
 
+static void measure_heap(void) {
+    size_t used = collector_bytes_in_use(), held = collector_bytes_held();
+    pace.survived = used;
+    pace.room = held > used ? held - used : 0;
+}
+
 void memory_trim(void) {
     if (collector_bytes_held() <= BYTES_ALWAYS_KEPT)
         return;
     collect_and_release();
-    pace.survived = collector_bytes_in_use();
+    measure_heap();
 }
 
 static void collect_if_due(size_t bytes) {
@@ -117,7 +129,7 @@ static void collect_if_due(size_t bytes) {
     pace.start = clock_seconds();
     (has_shrunk(pace.start) ? collect_and_release : collect_garbage)();
     pace.seconds = clock_seconds() - pace.start;
-    pace.survived = collector_bytes_in_use();
+    measure_heap();
 }
 
 size_t memory_allocated(void) { return own_allocator->allocated; }
@@ -132,16 +144,21 @@ void memory_limit(size_t bytes) {
 
 void memory_uncounted(void (*body)(void *context), void *context) {
     Allocator *allocator = own_arena ? NULL : own_allocator;
-    if (!allocator || !allocator->limit.bytes) {
+    if (!allocator) {
         body(context);
         return;
     }
     size_t limit = allocator->limit.bytes, before = allocator->allocated;
+    bool was_in_call = is_in_call;
     allocator->limit.bytes = 0;
+    is_in_call = false;
     Error *error = protect(body, context);
+    is_in_call = was_in_call;
     allocator->limit.bytes = limit;
-    allocator->limit.allocated_before += allocator->allocated - before;
-    allocator->limit.heap_before += allocator->allocated - before;
+    if (limit) {
+        allocator->limit.allocated_before += allocator->allocated - before;
+        allocator->limit.heap_before += allocator->allocated - before;
+    }
     if (error)
         raise_error(error);
 }

@@ -46,7 +46,8 @@ typedef enum Owner {
     OWNER_HOST,   // the program that embeds Baton, which lends it for a call and may then change it
     OWNER_STREAM, // a stream, whose next push overwrites it
     OWNER_HEAP,   // the collector: it lives for as long as anything points into it
-    OWNER_FILE,   // likewise, but it is part of a loaded model file, which all threads read
+    OWNER_CALL,   // likewise, and a host's call has made it, so no model holds it
+    OWNER_FILE, // the collector too, but it is part of a loaded model file, which all threads read
 } Owner;
 
 // A block that a stream's push allocates from by moving a pointer, so that the push never waits for
@@ -62,6 +63,9 @@ Arena *memory_use_arena(Arena *arena);
 
 // The owner of what this thread allocates now.
 Owner memory_owner(void);
+
+// While this is set, that is OWNER_CALL, except under `memory_uncounted`.
+void memory_set_in_call(bool is_inside);
 
 // A memo is an atomic pointer in which an immutable object remembers something that can be computed
 // again. These are the two ways to write one. While a thread uses an arena they leave memos outside

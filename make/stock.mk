@@ -1,11 +1,13 @@
 # The stock kernels are compiled by Baton's own code generator, once for each level of CPU. A cross
-# build names in STOCKGEN a build of that program which runs here.
+# build names in STOCKGEN a build of that program which runs here. STOCK_BUILD names another build whose kernels
+# will do.
 
 C_FOLDERS += stockgen
 STOCKGEN ?= $(BUILD)/stock-generator
+STOCK_BUILD ?= $(BUILD)
 STOCK_ARCHITECTURE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 STOCK_CPUS := $(if $(filter x86_64,$(STOCK_ARCHITECTURE)),x86-64 x86-64-v3 x86-64-v4,generic)
-STOCK_OBJECTS := $(foreach cpu,$(STOCK_CPUS),$(addprefix $(BUILD)/stock/level/$(cpu),.table.o .code.o))
+STOCK_OBJECTS := $(foreach cpu,$(STOCK_CPUS),$(addprefix $(STOCK_BUILD)/stock/level/$(cpu),.table.o .code.o))
 
 $(LIBRARY) $(BUILD)/$(SONAME): $(STOCK_OBJECTS)
 

@@ -8,6 +8,7 @@ Buffer *plain_buffer(Owner owner) {
     static Buffer buffers[] = {{.owner = OWNER_HOST},
                                {.owner = OWNER_STREAM},
                                {.owner = OWNER_HEAP},
+                               {.owner = OWNER_CALL},
                                {.owner = OWNER_FILE}};
     return &buffers[owner];
 }
@@ -108,6 +109,8 @@ const Tensor *tensor_as_constant(const Tensor *tensor) {
         return tensor;
     Tensor *constant = tensor_view(tensor, 0, tensor->rank, tensor->shape);
     constant->derived = NEW(Derived);
+    if (tensor->buffer && tensor->buffer->owner == OWNER_CALL)
+        constant->buffer = plain_buffer(OWNER_HEAP);
     return constant;
 }
 

@@ -1,6 +1,8 @@
 // The module `baton._native`, whose functions _native.pyi lists, and what its parts share.
 #include "python/native/bridge.h"
 
+#include "python/native/results.h"
+
 #include "python/native/signals.h"
 
 Imports imports;
@@ -38,6 +40,7 @@ static bool import_dtypes(void) {
 static bool import_all(void) {
     return import("numpy", "ndarray", &imports.ndarray) &&
            import("numpy", "empty", &imports.empty) && import_dtypes() &&
+           (imports.elements_type = elements_type_new()) &&
            import("baton._values", "Data", &imports.data) &&
            import("baton._values", "as_array", &imports.as_array) &&
            import("baton._values", "Misfit", &imports.misfit) &&

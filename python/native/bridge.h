@@ -16,7 +16,7 @@ enum { DTYPE_CODES = BATON_DL_BOOL + 1, DTYPE_WIDTHS = 4 };
 
 // Set once, when the module is imported.
 typedef struct Imports {
-    PyObject *ndarray, *empty;
+    PyObject *ndarray, *empty, *elements_type;
     PyObject *dtypes[DTYPE_CODES][DTYPE_WIDTHS]; // numpy's, by DLPack's code and log2 of the bytes
     PyObject *data, *as_array, *misfit;
     PyObject *error, *argument_error, *timeout, *out_of_memory;

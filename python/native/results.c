@@ -27,6 +27,67 @@ PyObject *array_from(const DLTensor *tensor) {
     return array;
 }
 
+// ---- Large results, which become arrays without a copy
+
+enum { LARGE_BYTES = 256 << 10, MOST_ADOPTED = 64 };
+
+// The `base` of such an array.
+typedef struct Elements {
+    PyObject header;
+    baton_value *value;
+} Elements;
+
+typedef struct Extent {
+    char *start, *end;
+} Extent;
+
+static Extent extent_of(const DLTensor *tensor) {
+    int64_t bytes = tensor->dtype.bits / 8;
+    for (int axis = 0; axis < tensor->ndim; axis++)
+        bytes *= tensor->shape[axis];
+    char *start = (char *)tensor->data + tensor->byte_offset;
+    return (Extent){start, start + bytes};
+}
+
+static int lend_elements(PyObject *self, Py_buffer *view, int flags) {
+    Extent extent = extent_of(baton_value_tensor(((Elements *)self)->value));
+    return PyBuffer_FillInfo(view, self, extent.start, extent.end - extent.start, false, flags);
+}
+
+static void free_elements(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    baton_value_free(((Elements *)self)->value);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+PyObject *elements_type_new(void) {
+    static PyType_Slot slots[] = {
+        {Py_bf_getbuffer, lend_elements}, {Py_tp_dealloc, free_elements}, {0, NULL}};
+    static PyType_Spec spec = {"baton._native.Elements", sizeof(Elements), 0,
+                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    return PyType_FromSpec(&spec);
+}
+
+// Takes over the value.
+static PyObject *array_over(baton_value *value) {
+    Elements *elements = PyObject_New(Elements, (PyTypeObject *)imports.elements_type);
+    if (!elements) {
+        baton_value_free(value);
+        return NULL;
+    }
+    elements->value = value;
+    const DLTensor *tensor = baton_value_tensor(value);
+    PyObject *shape = shape_from(tensor), *dtype = numpy_dtype(tensor->dtype);
+    PyObject *array =
+        shape ? PyObject_CallFunctionObjArgs(imports.ndarray, shape, dtype, elements, NULL) : NULL;
+    Py_XDECREF(shape);
+    Py_DECREF(elements);
+    return array;
+}
+
+// ---- Whole results
+
 // A tuple, list or constructor whose parts are being converted.
 typedef struct Level {
     baton_value *value;
@@ -38,7 +99,22 @@ typedef struct Walk {
     Level *levels;
     size_t depth, capacity;
     PyObject *result;
+    Extent adopted[MOST_ADOPTED]; // the elements that arrays have taken over
+    size_t adopted_count;
 } Walk;
+
+// Says whether an array may take over the tensor's elements: no two arrays may share any.
+static bool adopt(Walk *walk, const baton_value *value) {
+    Extent own = extent_of(baton_value_tensor(value));
+    if (own.end - own.start < LARGE_BYTES || !baton_value_is_writable(value) ||
+        walk->adopted_count == MOST_ADOPTED)
+        return false;
+    for (const Extent *other = walk->adopted; other < walk->adopted + walk->adopted_count; other++)
+        if (own.start < other->end && other->start < own.end)
+            return false;
+    walk->adopted[walk->adopted_count++] = own;
+    return true;
+}
 
 static bool is_made_by(const baton_value *value, const char *constructor, size_t count) {
     const char *name = baton_value_constructor(value);
@@ -105,7 +181,11 @@ static bool descend(Walk *walk, baton_value *value) {
 static bool start(Walk *walk, baton_value *value) {
     PyObject *object = NULL;
     switch (baton_value_kind(value)) {
-    case BATON_TENSOR: object = array_from(baton_value_tensor(value)); break;
+    case BATON_TENSOR:
+        if (adopt(walk, value))
+            return finish(walk, array_over(value));
+        object = array_from(baton_value_tensor(value));
+        break;
     case BATON_TUPLE:
     case BATON_LIST:
     case BATON_DATA: return descend(walk, value);
@@ -129,7 +209,10 @@ static bool step(Walk *walk) {
 }
 
 PyObject *result_from(baton_value *value) {
-    Walk walk = {0};
+    Walk walk;
+    walk.levels = NULL;
+    walk.result = NULL;
+    walk.depth = walk.capacity = walk.adopted_count = 0;
     bool is_fine = start(&walk, value);
     while (is_fine && walk.depth)
         is_fine = step(&walk);

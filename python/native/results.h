@@ -11,3 +11,6 @@ PyObject *shape_from(const DLTensor *tensor);
 
 // Takes over the value.
 PyObject *result_from(baton_value *value);
+
+// The type of the objects that hold the elements of large results.
+PyObject *elements_type_new(void);

@@ -134,6 +134,20 @@ class Bindings(PipeTest):
                 lines += ["(@g(), match (%box) { Box(%h) => %h(0) }, ref_read(%cell)(0))"]
             self.assertEqual(self.results(*lines), ["(1, 2, 0)", "(1, 2, 1)", "(1, 2, 2)"])
 
+    def test_an_entry_with_a_closure_is_compiled(self):
+        loop = ":time @for(0, 1000, 0, fn (%i, %sum) { %f(%sum) })"
+        self.assertRegex(self.repl(ADDER, "let %f = @adder(2)", loop), "(?s)2000.*and compiled in")
+
+    def test_a_fault_in_an_earlier_closure_has_its_line(self):
+        divider = "def @divider(%n: int32) { fn (%d: int32) { %n / %d } }"
+        self.repl("1", divider, "let %f = @divider(6)", "let %g = @divider(8)", "%f(0)", status=1)
+        self.assertRegex(self.errors, "^<stdin>:2:.*division by zero")
+
+    def test_entries_that_share_kernels_keep_their_own_numbers(self):
+        lines = ["def @f(%a: float32) { @for(0, 100000, 0f, fn (%i, %s) { %s * 0.5f + %a }) }"]
+        lines += [f"@f({number}.25)" for number in range(40)]
+        self.assertEqual(self.results(*lines), [f"{2 * number}.5" for number in range(40)])
+
     def test_a_reference_is_never_folded(self):
         bump = "def @bump() { ref_write(%r, ref_read(%r) + 1); ref_read(%r) }"
         loop = "@iterate(fn (%sum: int32) { %sum + @bump() }, 3)(0)"

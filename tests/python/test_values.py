@@ -21,6 +21,24 @@ def identity(type_text, prefix=""):
 
 
 class Arrays(unittest.TestCase):
+    def test_a_large_result_is_not_copied_and_shares_nothing(self):
+        text = """def @main(%x: Tensor[(?), float32], %w: Tensor[(?), float32]) {
+            let %y = %x + 1f; (%y, %y, %y[1:], %x, %w, %w[1:], %w + 1f, cumsum(%x)) }"""
+        x = np.ones(100_000, "float32")
+        for executor in ("vm", "interp"):
+            model = baton.parse(text, params={"w": x}, executor=executor)
+            results, again = model(x), model(x)
+            expected = [result.copy() for result in again]
+            self.assertFalse(results[0].flags.owndata or results[-1].flags.owndata)
+            for number, result in enumerate(results):
+                result[:] = -number
+            for number, (result, *others) in enumerate(zip(results, again, model(x), strict=True)):
+                assert_array_equal(result, -number)
+                assert_array_equal(others, [expected[number]] * 2)
+            del model
+            gc.collect()
+            assert_array_equal(again[0], x + 1)
+
     def test_every_element_type(self):
         for dtype in DTYPES:
             model = identity(f"Tensor[?, {dtype}]")

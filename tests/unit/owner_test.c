@@ -13,7 +13,7 @@ static void only_borrowed_data_is_copied_out(void) {
         const Tensor *whole = tensor_over(owner, elements, DTYPE_FLOAT32, SHAPE(4));
         const Tensor *part = tensor_view(tensor_as_constant(whole), 1, SHAPE(2));
         assert_int_equal(detached_data(part) == elements + 1,
-                         owner == OWNER_HEAP || owner == OWNER_FILE);
+                         owner != OWNER_HOST && owner != OWNER_STREAM);
         const Tensor *longer = tensor_append(part, SHAPE(3));
         assert_ptr_equal(detached_data(longer), longer->data);
     }
