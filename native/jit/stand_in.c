@@ -4,7 +4,8 @@
 #include "runtime/list.h"
 #include "runtime/table.h"
 
-Value stand_in_tensor(DType dtype, int rank, const int64_t *shape, bool is_constant) {
+// A tensor without elements, or a scalar.
+static Value stand_in_tensor(DType dtype, int rank, const int64_t *shape, bool is_constant) {
     if (!rank)
         return value_scalar(dtype, (Element){0});
     int64_t count = shape_count(dtype, rank, shape);

@@ -8,8 +8,5 @@
 // closure without code.
 Value stand_in(const Type *type, int64_t size, bool is_constant);
 
-// A tensor without elements, or a scalar.
-Value stand_in_tensor(DType dtype, int rank, const int64_t *shape, bool is_constant);
-
 // Stand-ins for some tensors and scalars.
 const Value *stand_ins_for(const Value *values, size_t count, bool keeps_constants);

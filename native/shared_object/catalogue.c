@@ -24,14 +24,6 @@ uint64_t plan_structure_key(const Plan *plan) {
     return hash_bytes(parts, sizeof parts);
 }
 
-void plan_generalise(Plan *plan) {
-    EACH(i, plan->stages) {
-        Tiling *tiling = &plan->stages.items[i].tiling;
-        tiling->rows = tiling->rows > 1 ? TILE_ROWS : tiling->rows;
-        tiling->alternates = false;
-    }
-}
-
 Kernel pattern_kernel(const PlanPattern *pattern, const Plan *plan, bool is_staged,
                       const Target *target) {
     bool *is_dynamic = NEW_ARRAY(bool, plan->numbers.count);
@@ -111,7 +103,7 @@ static Dispatch dispatch_to(Jit *jit, const PlanPattern *pattern) {
     return (Dispatch){entry, schedule ? NULL : schedule_of_stages(jit, &jit->plan)};
 }
 
-static Dispatch dispatch_as_planned(Jit *jit) {
+Dispatch catalogue_dispatch(Jit *jit) {
     const Patterns *patterns =
         map_get(&jit->catalogue->patterns, structure_name(plan_structure_key(&jit->plan)));
     for (size_t i = 0; patterns && i < patterns->count; i++) {
@@ -122,12 +114,4 @@ static Dispatch dispatch_as_planned(Jit *jit) {
             return dispatch;
     }
     return (Dispatch){0};
-}
-
-Dispatch catalogue_dispatch(Jit *jit) {
-    Dispatch dispatch = dispatch_as_planned(jit);
-    if (dispatch.entry)
-        return dispatch;
-    plan_generalise(&jit->plan);
-    return dispatch_as_planned(jit);
 }

@@ -23,9 +23,6 @@ static inline size_t pattern_bytes(const PlanPattern *pattern) {
 // Plans that are `plan_same_structure` have the same key.
 uint64_t plan_structure_key(const Plan *plan);
 
-// Chooses tiles that suit any number of rows above one, so that fewer generic kernels are needed.
-void plan_generalise(Plan *plan);
-
 // The kernel, plain or for a schedule, that serves `plan` and all else that the pattern matches.
 Kernel pattern_kernel(const PlanPattern *pattern, const Plan *plan, bool is_staged,
                       const Target *target);
@@ -49,5 +46,5 @@ typedef struct Dispatch {
     const Schedule *schedule; // NULL if one call of the kernel does all
 } Dispatch;
 
-// The most specialised kernel of the Jit's catalogue for its `plan`, whose tiles it may change.
+// The most specialised kernel of the Jit's catalogue for its `plan`.
 Dispatch catalogue_dispatch(Jit *jit);

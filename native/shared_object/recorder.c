@@ -2,7 +2,6 @@
 
 #include "native/jit/stand_in.h"
 #include "native/loops/launch.h"
-#include "native/shared_object/probe.h"
 
 #include <stdlib.h>
 
@@ -10,7 +9,6 @@ enum {
     STRUCTURE_LIMIT = 24, // of one fused function's examples
     EXACT_LIMIT = 3,      // plans of one structure that each get a kernel of their own
     STAND_IN_SIZE = 101,  // for a `?`
-    GUESSED_RANK_LIMIT = 4,
 };
 
 // The plans of one structure that a fused function has had.
@@ -25,7 +23,6 @@ typedef struct Group {
     const Function *function;
     Lowering *lowering;
     VECTOR(Kindred) kindreds;
-    const Value *example; // stand-ins for the last arguments that had a plan, or NULL
 } Group;
 
 struct KernelRecorder {
@@ -73,19 +70,17 @@ static PlanPattern *exact_pattern(const Plan *plan) {
     return pattern;
 }
 
-// Returns whether that is new.
-static bool want(KernelRecorder *recorder, const PlanPattern *pattern, const Plan *plan,
+static void want(KernelRecorder *recorder, const PlanPattern *pattern, const Plan *plan,
                  bool is_staged) {
     const Schedule *schedule = schedule_new(recorder->jit, plan);
     if (schedule && (!is_staged || !schedule_needs_kernel(schedule)))
-        return false;
+        return;
     unsigned long long hash = hash_bytes(pattern, pattern_bytes(pattern));
     if (!map_add(&recorder->known_patterns, string_format("%llx %d", hash, is_staged)))
-        return false;
+        return;
     if (!map_get(&recorder->known_patterns, string_format("%llx %d", hash, !is_staged)))
         PUSH(recorder->patterns, pattern);
     record_kernel(recorder, pattern_kernel(pattern, plan, is_staged, &recorder->jit->graph.target));
-    return true;
 }
 
 static void want_for_any_threads(KernelRecorder *recorder, const PlanPattern *pattern,
@@ -98,15 +93,6 @@ static void want_for_any_threads(KernelRecorder *recorder, const PlanPattern *pa
 static void want_exactly(KernelRecorder *recorder, const Plan *plan) {
     want_for_any_threads(recorder, exact_pattern(plan), plan,
                          schedule_new(recorder->crowded, plan));
-}
-
-// It is only staged, which serves any number of threads.
-static bool want_generic(KernelRecorder *recorder, Plan *plan) {
-    plan_generalise(plan);
-    PlanPattern *pattern = exact_pattern(plan);
-    EACH(slot, plan->numbers)
-        pattern->numbers[slot] = DYNAMIC_NUMBER;
-    return want(recorder, pattern, plan, true);
 }
 
 // ---- Fused functions
@@ -144,7 +130,6 @@ void record_call(KernelRecorder *recorder, const Function *function, const Value
     const Plan *plan = plan_of(recorder, group, arguments);
     if (!plan)
         return;
-    group->example = stand_ins_for(arguments, function->parameters.count, true);
     size_t i = 0;
     while (i < group->kindreds.count &&
            !plan_same_structure(group->kindreds.items[i].plans.items[0], plan))
@@ -165,19 +150,6 @@ static void want_kindred(KernelRecorder *recorder, const Kindred *kindred) {
     }
     EACH(i, kindred->plans)
         want_exactly(recorder, kindred->plans.items[i]);
-}
-
-typedef struct Probing {
-    KernelRecorder *recorder;
-    const Group *group;
-} Probing;
-
-static Verdict judge_probe(const Value *arguments, bool are_wanted, void *context) {
-    const Probing *probing = context;
-    Plan *plan = plan_of(probing->recorder, probing->group, arguments);
-    if (!plan)
-        return VERDICT_REJECTED;
-    return are_wanted && want_generic(probing->recorder, plan) ? VERDICT_NEW : VERDICT_KNOWN;
 }
 
 // ---- What types show
@@ -218,42 +190,21 @@ typedef struct Unmet {
     bool has_constants;
 } Unmet;
 
-// An unknown rank is taken to be `rank`.
-static const Value *assume_operands(const Unmet *unmet, int rank) {
-    Exprs operands = unmet->call->operands;
-    Value *arguments = NEW_ARRAY(Value, operands.count);
-    for (size_t i = 1; i < operands.count; i++) {
-        Expr operand = *operands.items[i];
-        if (operand.type->tensor.rank == RANK_UNKNOWN)
-            operand.type = type_tensor(operand.type->tensor.dtype, rank,
-                                       (int64_t[GUESSED_RANK_LIMIT]){-1, -1, -1, -1});
-        bool has_constants = unmet->has_constants && type_is_static(operand.type);
-        arguments[i - 1] =
-            assume(unmet->recorder, &operand, (Assumption){STAND_IN_SIZE, has_constants});
-    }
-    return arguments;
-}
-
 // This and `record_region_from_types` fail if a stand-in would be too large, or if there is no
 // lowering.
 static void record_call_from_types(void *context) {
     const Unmet *unmet = context;
     KernelRecorder *recorder = unmet->recorder;
     Exprs operands = unmet->call->operands;
-    const Group *group = group_of(recorder, &operands.items[0]->function);
-    bool are_fixed = true, has_ranks = true;
+    Value *arguments = NEW_ARRAY(Value, operands.count);
     for (size_t i = 1; i < operands.count; i++) {
-        are_fixed &= type_is_static(operands.items[i]->type);
-        has_ranks &= operands.items[i]->type->tensor.rank != RANK_UNKNOWN;
-    }
-    if (are_fixed && plan_of(recorder, group, assume_operands(unmet, 0)))
-        want_exactly(recorder, &recorder->jit->plan);
-    // The lowest rank that the operators accept will have to do.
-    for (int rank = 1; !are_fixed && rank <= GUESSED_RANK_LIMIT; rank++)
-        if (probe_shapes(group->function, assume_operands(unmet, rank), false, judge_probe,
-                         &(Probing){recorder, group}) ||
-            has_ranks)
+        if (!type_is_static(operands.items[i]->type))
             return;
+        arguments[i - 1] =
+            assume(recorder, operands.items[i], (Assumption){STAND_IN_SIZE, unmet->has_constants});
+    }
+    if (plan_of(recorder, group_of(recorder, &operands.items[0]->function), arguments))
+        want_exactly(recorder, &recorder->jit->plan);
 }
 
 static Values assume_all(const KernelRecorder *recorder, Variables variables,
@@ -312,10 +263,7 @@ static void recorder_fused_call(KernelRecorder *recorder, const Expr *call) {
     const Group *group = group_of(recorder, &call->operands.items[0]->function);
     EACH(i, group->kindreds)
         want_kindred(recorder, &group->kindreds.items[i]);
-    if (group->example)
-        probe_shapes(group->function, group->example, true, judge_probe,
-                     &(Probing){recorder, group});
-    else
+    if (!group->kindreds.count)
         try_with_and_without_constants(record_call_from_types, (Unmet){recorder, .call = call});
 }
 

@@ -18,7 +18,7 @@ void recorder_without_blas(KernelRecorder *recorder);
 // Run examples on instances of this.
 Jit *recorder_jit(const KernelRecorder *recorder);
 
-// After the entry's example, if it has one: adds what its types show, and generic kernels.
+// After the entry's example, if it has one: adds what its types show.
 void record_entry(KernelRecorder *recorder, const Definition *entry);
 
 // After that, for each site of its instance: adds what types show, if the example did not meet it.

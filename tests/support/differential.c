@@ -202,7 +202,7 @@ static void compare_bvm(Trial *trial) {
     compare_references(trial, ROUTE_BVM_TEXT, references, LEEWAY_PLACE);
 }
 
-// It has kernels for the shapes of the first call, and generic ones for the others.
+// It has kernels for the shapes of the first call, and stock ones serve the others.
 static void write_and_run_so(void *context) {
     Trial *trial = context;
     Contents contents = contents_of(trial);
