@@ -71,6 +71,7 @@ static Wire step_value(const StageWriter *writer, const Step *step) {
         return load_shifted(writer, &writer->steps[step->operands[0]].access, step->dtype,
                             operands[1]);
     case NODE_SCATTER: return scatter(writer, step, operands[0], operands[1]);
+    case NODE_ATTENTION:
     case NODE_REDUCE: break;
     case NODE_PRODUCT: return writer->values[0];
     }
@@ -200,7 +201,7 @@ Kernel generate_staged_kernel(const Plan *plan, const bool *is_dynamic, const Ta
     writer.shared_axis = build_number(&builder, plan->numbers.count + NUMBER_AXIS);
     Wire chosen = build_number(&builder, plan->numbers.count + NUMBER_STAGE);
     EACH(stage, plan->stages) {
-        if (plan->stages.items[stage].tiling.uses_blas)
+        if (stage_is_foreign(&plan->stages.items[stage]))
             continue;
         Wire next = build_label(&builder), number = build_index(&builder, (int64_t)stage);
         build_jump_unless(&builder, build_primitive(&builder, SCALAR_EQUAL, chosen, number), next);

@@ -14,7 +14,7 @@ Kernel generate_kernel(const Plan *plan, const bool *is_dynamic, const Target *t
 Kernel generate_inline_kernel(const Plan *plan, const Target *target);
 
 // A kernel for threads: each call runs one part of one stage. Parts write disjoint elements, so
-// they may run at once; all must end before the next stage starts. BLAS's stages are left out.
+// they may run at once; all must end before the next stage starts. Foreign stages are left out.
 Kernel generate_staged_kernel(const Plan *plan, const bool *is_dynamic, const Target *target);
 
 // The numbers that make such a kernel run this stage. If that is a product, it is cut along `axis`.

@@ -221,7 +221,8 @@ static bool suits_epilogue(const Node *node, int stage) {
 
 static bool may_join(const Node *node, unsigned reduced, int stage) {
     const Nest *nest = &node->graph->nests.items[stage];
-    if (!node_has_shape(nest->first, node->rank, node->shape))
+    if (!node_has_shape(nest->first, node->rank, node->shape) ||
+        nest->first->kind == NODE_ATTENTION)
         return false;
     if (nest->first->kind == NODE_PRODUCT)
         return suits_epilogue(node, stage);
@@ -284,6 +285,11 @@ static void put_in_stage(Node *node, int stage) {
     else
         join_nest(node, stage);
     keep_operands(node);
+}
+
+void graph_schedule_apart(Node *first, Node *second) {
+    put_in_stage(first, (int)first->graph->nests.count);
+    put_in_stage(second, first->stage);
 }
 
 static Node *repeated_in(const Node *node, int stage) {

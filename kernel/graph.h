@@ -81,6 +81,7 @@ struct Graph {
     Target target;
     // Stock kernels will run the plan. So a product has a stage to itself, and no step locates.
     bool is_for_stock;
+    bool has_stock;       // there are stock kernels, which also run the stages of attention
     VECTOR(Node *) nodes; // those from `node_count` on are spare
     size_t node_count;
     VECTOR(Storage) storages;
@@ -133,6 +134,9 @@ bool graph_may_scatter(const Node *node, const Node *updates);
 
 // Puts a NODE_SCATTER in the stage of its updates, or else in a new one.
 void graph_schedule_scatter(Node *node, bool fuses);
+
+// Puts the two in a new, last stage, which no other node joins.
+void graph_schedule_apart(Node *first, Node *second);
 
 // Puts it in a new, last stage.
 Nest *graph_new_nest(Node *node);

@@ -38,6 +38,7 @@ typedef enum NodeKind {
     // Puts the first operand as many elements past `place` as the second says, merged by `op` with
     // what is there. Its stage takes the elements in their order, on one thread.
     NODE_SCATTER,
+    NODE_ATTENTION, // two of these hold the operands of a stage of kernel/attention.h
 } NodeKind;
 
 enum { NO_STORAGE = -1 };

@@ -1,5 +1,7 @@
 #include "kernel/plan.h"
 
+#include "kernel/attention.h"
+
 // What the reference kernels take, in nanoseconds: for a node, an element, and a multiply-add.
 enum { WORK_PER_NODE = 100, WORK_PER_ELEMENT = 3, WORK_PER_PRODUCT = 1 };
 
@@ -188,6 +190,19 @@ static void choose_product_loops(Planner *planner, const Nest *nest, Stage *stag
     plan->work += WORK_PER_PRODUCT * (double)node_count(node) * plan_terms(plan, stage);
 }
 
+static void choose_attention_loops(Planner *planner, const Node *node, Stage *stage) {
+    Plan *plan = planner->plan;
+    stage->attends = true;
+    stage->rank = planner->rank = ATTENTION_RANK;
+    for (int axis = 0; axis < ATTENTION_RANK; axis++) {
+        planner->axes[axis] = axis;
+        stage->extents[axis] = slot_of(plan, node->shape[axis]);
+    }
+    stage->depth = slot_of(plan, node->operands[STEP_VALUE]->shape[POSITION_AXIS]);
+    stage->depth_block = slot_of(plan, node->operands[STEP_QUERY]->shape[FEATURE_AXIS]);
+    plan->work += 2 * WORK_PER_PRODUCT * (double)node_count(node) * plan_terms(plan, stage);
+}
+
 static Step *add_step(Planner *planner, Node *node, NodeKind kind) {
     static const Step blank = {.operands = {NO_STEP, NO_STEP, NO_STEP}};
     Plan *plan = planner->plan;
@@ -223,6 +238,8 @@ static void add_stage(Planner *planner, const Nest *nest) {
     Stage *stage = &LAST(plan->stages);
     if (nest->first->kind == NODE_PRODUCT)
         choose_product_loops(planner, nest, stage);
+    else if (nest->first->kind == NODE_ATTENTION)
+        choose_attention_loops(planner, nest->first, stage);
     else
         choose_loops(planner, nest, stage);
     for (Node *node = nest->first; node; node = node->next)

@@ -43,7 +43,13 @@ typedef struct Stage {
         Slot count, left_stride, right_stride;
     } taps[NODE_TAP_AXES];
     Tiling tiling;
+    int32_t attends; // see kernel/attention.h
 } Stage;
+
+// Whether generated code leaves it to others.
+static inline bool stage_is_foreign(const Stage *stage) {
+    return stage->tiling.uses_blas || stage->attends;
+}
 
 // A number that only the run knows. The plan has its bound.
 typedef struct SymbolicNumber {

@@ -1,6 +1,7 @@
 #include "kernel/share.h"
 
 #include "base/arithmetic.h"
+#include "kernel/attention.h"
 
 #include <math.h>
 
@@ -64,6 +65,9 @@ static double loops_time(const Plan *plan, const Stage *stage, const Target *tar
 }
 
 double stage_time(const Plan *plan, const Stage *stage, const Target *target) {
+    if (stage->attends)
+        return 2 * PER_MULTIPLY_ADD * element_count(plan, stage) * plan_terms(plan, stage) /
+               (double)lanes_of(target, DTYPE_FLOAT32);
     bool is_product = steps_of(plan, stage)->kind == NODE_PRODUCT;
     return (is_product ? product_time : loops_time)(plan, stage, target);
 }
@@ -94,6 +98,13 @@ static int64_t loop_units(const Plan *plan, const Stage *stage, const Target *ta
             return divide_up(extent_of(plan, stage, axis),
                              axis == stage->rank - 1 ? lanes_of(target, DTYPE_FLOAT32) : 1);
     return 1;
+}
+
+static int64_t attention_units(const Plan *plan, const Stage *stage) {
+    int64_t units = divide_up(extent_of(plan, stage, POSITION_AXIS), ATTENTION_ROWS);
+    for (int axis = 0; axis < POSITION_AXIS; axis++)
+        units *= extent_of(plan, stage, axis);
+    return units;
 }
 
 // Batches have nothing in common, so they are the best to cut. Cutting the columns keeps a slice of
@@ -130,8 +141,8 @@ static Share share_product(const Plan *plan, const Stage *stage, const Target *t
 Share share_stage(const Plan *plan, const Stage *stage, const Target *target, Threading threading) {
     if (steps_of(plan, stage)->kind == NODE_PRODUCT)
         return share_product(plan, stage, target, threading);
-    double time = loops_time(plan, stage, target);
-    int64_t units = loop_units(plan, stage, target);
+    double time = stage_time(plan, stage, target);
+    int64_t units = stage->attends ? attention_units(plan, stage) : loop_units(plan, stage, target);
     if (steps_of(plan, stage)[stage->step_count - 1].kind == NODE_SCATTER)
         threading.threads = 1;
     return in_rounds(share_of(time, units, threading), time, units, threading);

@@ -35,6 +35,7 @@ typedef struct Family {
     X(search)                                                                                      \
     X(sequence)                                                                                    \
     X(nn)                                                                                          \
+    X(attention)                                                                                   \
     X(product)                                                                                     \
     X(einsum)                                                                                      \
     X(linear)                                                                                      \

@@ -299,6 +299,7 @@ static Held add_step(Writer *writer, const Step *step, const Held *place) {
     }
     case NODE_SCATTER: add_scatter(writer, step); return (Held){0};
     case NODE_REDUCE: add_fold(writer, step); return (Held){0};
+    case NODE_ATTENTION:
     case NODE_PRODUCT: break;
     }
     UNREACHABLE();

@@ -60,8 +60,17 @@ typedef struct TileKernel {
     // It loops over this many of the last `taps`. With fewer than all, the left side's depth must
     // be adjacent in memory, or its taps.
     int tap_axes;
+    bool is_short; // it sums at most SHORT_TERMS, and so needs neither blocks nor runs
     KernelEntry entry;
 } TileKernel;
+
+enum { SHORT_TERMS = 512 };
+
+// What an online softmax keeps of one row.
+typedef struct SoftmaxState {
+    float largest, total; // of the scores so far, and of their powers below that
+    float decay;          // by which the last block has shrunk the earlier powers
+} SoftmaxState;
 
 // A power with such an exponent has a quicker kernel.
 #define STOCK_EXPONENTS ((const float[]){2, 3, -1, 0.5f, -0.5f})
@@ -88,6 +97,12 @@ typedef struct StockKernels {
     KernelEntry dot[FOLD_KINDS][2][DTYPE_COUNT];
 
     TileKernel tiles[TILE_KERNEL_LIMIT];
+
+    // `weigh` takes scores, a bias, each row's SoftmaxState and a scale; it is by the bias's lane
+    // stride. It turns the scores into powers, in whole vectors. In place of `is_first` it has the
+    // last element that the first row sees; each further row sees one more. `blend` takes results,
+    // new sums and the states, and adds the sums to the decayed results.
+    KernelEntry weigh[2], blend;
 } StockKernels;
 
 // The levels of this architecture, up to a NULL.

@@ -42,6 +42,7 @@ static void make_level(void *context) {
                        string_format("llvm -mtriple=%s -mcpu=%s", words[1], words[2]))};
     add_block_kernels(&level);
     add_tile_kernels(&level);
+    add_softmax_kernels(&level);
     Session *session = BACKEND.open_portable(&level.target, &error);
     Object object = session ? BACKEND.compile(session, level.kernels.items, level.names.items,
                                               level.kernels.count, &error)

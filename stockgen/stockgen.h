@@ -17,3 +17,4 @@ void add_kernel(Level *level, Kernel kernel, const char *member);
 
 void add_block_kernels(Level *level);
 void add_tile_kernels(Level *level);
+void add_softmax_kernels(Level *level);

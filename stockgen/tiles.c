@@ -39,14 +39,19 @@ static Kernel tile_kernel(const TileKernel *form, const Target *target) {
         PUSH(plan.numbers, slot);
         is_dynamic[slot] = true;
     }
+    if (form->is_short) {
+        is_dynamic[SLOT(depth_block)] = is_dynamic[SLOT(run_length)] = false;
+        plan.numbers.items[SLOT(depth_block)] = plan.numbers.items[SLOT(run_length)] = SHORT_TERMS;
+    }
     return generate_staged_kernel(&plan, is_dynamic, target);
 }
 
 typedef VECTOR(TileKernel) Forms;
 
 static TileKernel form(DType dtype, int rows, int vectors, int tap_axes) {
-    return (TileKernel){
-        dtype, {.rows = rows, .panel_vectors = vectors, .is_blocked = rows > 1}, tap_axes, NULL};
+    return (TileKernel){dtype,
+                        {.rows = rows, .panel_vectors = vectors, .is_blocked = rows > 1},
+                        .tap_axes = tap_axes};
 }
 
 // float32 has a form for each common case. Every type has one that serves all.
@@ -60,6 +65,13 @@ static Forms tile_forms(int widest) {
         }
         PUSH(forms, form(DTYPE_FLOAT32, rows, widest, 1));
         PUSH(forms, form(DTYPE_FLOAT32, rows, widest, NODE_TAP_AXES));
+    }
+    static const int short_tap_axes[] = {0, 0, 1, NODE_TAP_AXES};
+    for (size_t i = 0; i < COUNT_OF(short_tap_axes); i++) {
+        PUSH(forms, form(DTYPE_FLOAT32, TILE_ROWS, widest, short_tap_axes[i]));
+        LAST(forms).tiling.is_padded = i == 0;
+        LAST(forms).tiling.is_blocked = false;
+        LAST(forms).is_short = true;
     }
     PUSH(forms, form(DTYPE_FLOAT64, 1, widest, 0));
     PUSH(forms, form(DTYPE_FLOAT64, TILE_ROWS, widest, 0));
@@ -82,12 +94,13 @@ void add_tile_kernels(Level *level) {
     EACH(i, forms) {
         const TileKernel *next = &forms.items[i];
         Tiling tiling = next->tiling;
-        text_format(&level->members,
-                    "    .tiles[%zu].dtype = %d, .tiles[%zu].tap_axes = %d,\n"
-                    "    .tiles[%zu].tiling = {.rows = %d, .panel_vectors = %d, .is_padded = %d,"
-                    " .is_blocked = %d, .run_axis = %d},\n",
-                    i, next->dtype, i, next->tap_axes, i, tiling.rows, tiling.panel_vectors,
-                    tiling.is_padded, tiling.is_blocked, tiling.run_axis);
+        text_format(
+            &level->members,
+            "    .tiles[%zu].dtype = %d, .tiles[%zu].tap_axes = %d, .tiles[%zu].is_short = %d,\n"
+            "    .tiles[%zu].tiling = {.rows = %d, .panel_vectors = %d, .is_padded = %d,"
+            " .is_blocked = %d, .run_axis = %d},\n",
+            i, next->dtype, i, next->tap_axes, i, next->is_short, i, tiling.rows,
+            tiling.panel_vectors, tiling.is_padded, tiling.is_blocked, tiling.run_axis);
         add_kernel(level, tile_kernel(next, &level->target), string_format(".tiles[%zu].entry", i));
     }
 }

@@ -52,17 +52,21 @@ static const Wire *mask_bias(Conversion *node, const char *key_count) {
     return pad_end(node, mask, last, emit(node, "maximum(%s, 0i64)", missing)->hole, "-#inf");
 }
 
-// How far each key lies before each query. The queries come after the past keys, or else are the
-// last of the keys that are not padding.
-static const char *key_distances(Conversion *node, const Wire *query, const char *keys) {
+// The place of the first query among the keys. The queries come after the past keys, or else are
+// the last of the keys that are not padding.
+static const char *first_query(Conversion *node, const Wire *query) {
     const Wire *past = optional_input(node, PAST_KEY), *counts = optional_input(node, KEY_COUNTS);
-    const char *query_count = size_hole(node, query, 2), *offset = "0i64";
     if (past)
-        offset = size_hole(node, past, 2);
-    else if (counts)
-        offset = string_format("(%s - %s)", along_axis(node, counts->hole, 0, 4), query_count);
-    return emit(node, "expand_dims(%s, axis=1) + %s - %s", positions_below(node, query_count),
-                offset, keys)
+        return size_hole(node, past, 2);
+    return counts ? string_format("(%s - %s)", along_axis(node, counts->hole, 0, 4),
+                                  size_hole(node, query, 2))
+                  : "0i64";
+}
+
+// How far each key lies before each query.
+static const char *key_distances(Conversion *node, const Wire *query, const char *keys) {
+    const char *queries = positions_below(node, size_hole(node, query, 2));
+    return emit(node, "expand_dims(%s, axis=1) + %s - %s", queries, first_query(node, query), keys)
         ->hole;
 }
 
@@ -74,14 +78,18 @@ static int64_t window_size(const Conversion *node, const char *name) {
     return size;
 }
 
-static const Wire *attention_bias(Conversion *node, const Wire *query, const Wire *key) {
+static int64_t right_window(const Conversion *node) {
+    int64_t size = window_size(node, "right_window_size");
+    return int_attribute(node, "is_causal", 0) ? 0 : size;
+}
+
+// `right` is the window on that side, as far as the bias must keep to it.
+static const Wire *attention_bias(Conversion *node, const Wire *query, const Wire *key,
+                                  int64_t right) {
     const char *key_count = size_hole(node, key, 2), *keys = positions_below(node, key_count);
     const Wire *bias = optional_input(node, MASK) ? mask_bias(node, key_count) : NULL;
     int64_t left = window_size(node, "left_window_size");
-    int64_t right = window_size(node, "right_window_size");
-    if (int_attribute(node, "is_causal", 0))
-        right = 0;
-    const char *distances = key_distances(node, query, keys);
+    const char *distances = left >= 0 || right >= 0 ? key_distances(node, query, keys) : NULL;
     if (left >= 0)
         bias = hide_unless(node, bias, string_format("%s <= %s", distances, number(node, left)));
     if (right >= 0)
@@ -103,6 +111,18 @@ static const char *softmax_text(Conversion *node, const char *scores, const Wire
                          cast_to(node, bias, precision)->hole);
 }
 
+// The operator's one kernel. A right window that is the same for the whole batch needs no bias.
+static const Wire *attend_plainly(Conversion *node, const Wire *query, const Wire *key,
+                                  const Wire *value, const char *scale) {
+    int64_t right = right_window(node);
+    bool has_reach = right >= 0 && right <= INT32_MAX && !optional_input(node, KEY_COUNTS);
+    const Wire *bias = attention_bias(node, query, key, has_reach ? -1 : right);
+    const char *reach =
+        has_reach ? string_format(", %s + %s", first_query(node, query), number(node, right)) : "";
+    return emit(node, "nn.attend(%s, %s, %s, %s, %s%s)", query->hole, key->hole,
+                cast_to(node, value, query->dtype)->hole, scale, bias ? bias->hole : "#0", reach);
+}
+
 static void convert_attention(Conversion *node) {
     if (!optional_input(node, PAST_KEY) != !optional_input(node, PAST_VALUE))
         refuse(node, "past_key and past_value must be given together");
@@ -113,14 +133,24 @@ static void convert_attention(Conversion *node) {
                             : string_format("rsqrt(cast(%s, dtype=$T))", size_hole(node, query, 3));
     bool is_capped = real_attribute(node, "softcap", 0) > 0;
     const char *capped = is_capped ? "tanh($scores / #softcap=0) * #softcap=0" : "$scores";
-    const Wire *bias = attention_bias(node, query, key);
+    int64_t shape[] = {query->shape[0], query->shape[1], query->shape[2], value->shape[3]};
+    int64_t mode = int_attribute(node, "qk_matmul_output_mode", 0);
+    if (mode < 0 || mode > 3)
+        refuse(node, "qk_matmul_output_mode=%lld is not supported", (long long)mode);
+    if (!is_capped && !wants_output(node, 3) &&
+        dtype_attribute(node, "softmax_precision", query->dtype) == query->dtype) {
+        give_heads(node, assume_shape(node, attend_plainly(node, query, key, value, scale), shape));
+        give_wire(node, key);
+        give_wire(node, value);
+        return;
+    }
+    const Wire *bias = attention_bias(node, query, key, right_window(node));
     const Wire *const *results =
         emit(node, "@nn.attention(%s, %s, %s, %s, fn ($scores) { %s })", query->hole,
              for_each_head(node, key, query),
              for_each_head(node, cast_to(node, value, query->dtype), query), scale,
              softmax_text(node, capped, bias))
             ->fields;
-    int64_t shape[] = {query->shape[0], query->shape[1], query->shape[2], value->shape[3]};
     give_heads(node, assume_shape(node, results[0], shape));
     give_wire(node, key);
     give_wire(node, value);
@@ -128,9 +158,6 @@ static void convert_attention(Conversion *node) {
     const char *stages[] = {"$scores", capped,
                             bias ? string_format("%s + %s", capped, bias->hole) : capped,
                             results[1]->hole};
-    int64_t mode = int_attribute(node, "qk_matmul_output_mode", 0);
-    if (mode < 0 || mode >= (int64_t)COUNT_OF(stages))
-        refuse(node, "qk_matmul_output_mode=%lld is not supported", (long long)mode);
     give(node, "let $scores = %s; %s", results[2]->hole, stages[mode]);
 }
 

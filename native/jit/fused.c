@@ -69,7 +69,7 @@ struct FusedSite {
     VECTOR(int64_t) key; // for each argument: its `argument_tag`, then its sizes
     VECTOR(Variant) variants;
     VECTOR(size_t) kernels; // their numbers among the program's
-    bool may_compile;
+    bool may_compile, is_lone;
     double saving;       // that a kernel would have brought since the last order
     int64_t stock_calls; // likewise
     Order *order;        // NULL unless one is under way
@@ -126,6 +126,7 @@ static FusedSite *lone_site_new(Jit *jit, const Expr *use) {
     function->body = lone_body(use, operands);
     FusedSite *site = fused_site_new(jit, function);
     site->may_compile = false;
+    site->is_lone = true;
     return site;
 }
 
@@ -409,7 +410,7 @@ static double saving_of(const Plan *plan, const Target *target) {
     EACH(i, plan->stages) {
         const Stage *stage = &plan->stages.items[i];
         bool is_product = plan->steps.items[stage->first_step].kind == NODE_PRODUCT;
-        if (!stage->tiling.uses_blas)
+        if (!stage_is_foreign(stage))
             saving += PER_STEP * stage->step_count +
                       (is_product ? OF_PRODUCTS : OF_LOOPS) * stage_time(plan, stage, target);
     }
@@ -609,7 +610,7 @@ static bool run_cached(FusedSite *site, const CachedCall *cached, const Value *a
                                    &cached->packings[i].layout);
     if (!cached->schedule && !cached->entry)
         UNREACHABLE();
-    site->jit->calls++;
+    site->jit->calls += !site->is_lone;
     KernelCall call = {cached, buffers, site->call_number++, KERNEL_FAULT};
     if (cached->work < LONG_WORK)
         call_kernel(&call);

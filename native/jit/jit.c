@@ -112,6 +112,7 @@ Node *const *jit_plan(Jit *jit, Lowering *lowering, const Value *arguments, size
                       bool is_for_stock) {
     Planning planning = {jit, lowering, arguments, count, NULL};
     jit->graph.is_for_stock = is_for_stock;
+    jit->graph.has_stock = jit->stock;
     speculate(plan_call, &planning);
     return planning.results;
 }

@@ -32,7 +32,7 @@ struct Jit {
     double seconds;
     double recent_saving; // that compiled code would have brought since a site last ordered some
     size_t stock_bytes;   // that its sites keep for stock kernels
-    size_t calls;         // of kernels
+    size_t calls;         // of groups' kernels
     WorkingMemory memory;
     bool keeps_memory; // however large it is
     Arena planning;    // where a frozen Jit plans a call that it has not seen

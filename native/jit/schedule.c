@@ -94,7 +94,7 @@ static bool has_unknown_work(const Plan *plan, const Stage *stage) {
 static bool is_plain(const Jit *jit, const Plan *plan) {
     EACH(i, plan->stages) {
         const Stage *stage = &plan->stages.items[i];
-        if (stage->tiling.uses_blas)
+        if (stage_is_foreign(stage))
             return false;
         if ((jit->threading.threads == 1 && plan->work < jit->threading.round_nanoseconds) ||
             has_unknown_work(plan, stage))
@@ -113,21 +113,26 @@ const Schedule *schedule_new(const Jit *jit, const Plan *plan) {
 static const Schedule *schedule_all(const Jit *jit, const Plan *plan, bool is_stock) {
     Schedule *schedule = NEW_WITH(Schedule, .backoff = jit->backoff);
     int threads = 1;
-    bool is_all_blas = true;
+    bool uses_stock = false;
     EACH(i, plan->stages) {
         const Stage *stage = &plan->stages.items[i];
-        PUSH(schedule->calls, stage->tiling.uses_blas ? blas_call(jit, plan, stage)
-                              : is_stock ? stock_call(jit, plan, stage, &schedule->bytes)
-                                         : kernel_call(jit, plan, i));
-        schedule->blas = stage->tiling.uses_blas ? jit->blas : schedule->blas;
-        is_all_blas &= stage->tiling.uses_blas;
+        if (stage->tiling.uses_blas) {
+            PUSH(schedule->calls, blas_call(jit, plan, stage));
+            schedule->blas = jit->blas;
+        } else if (is_stock || stage->attends) {
+            PUSH(schedule->calls, stock_call(jit, plan, stage, &schedule->bytes));
+            uses_stock = true;
+        } else {
+            PUSH(schedule->calls, kernel_call(jit, plan, i));
+            schedule->needs_kernel = true;
+        }
         if (LAST(schedule->calls).share.threads > threads)
             threads = LAST(schedule->calls).share.threads;
     }
-    schedule->needs_kernel = !is_all_blas && !is_stock;
-    const char *who = is_stock ? RUNNER_STOCK : RUNNER_LLVM;
+    const char *who = schedule->needs_kernel ? RUNNER_LLVM : RUNNER_STOCK;
     if (schedule->blas)
-        who = is_all_blas ? RUNNER_BLAS : string_format(RUNNER_BLAS " and %s", who);
+        who = schedule->needs_kernel || uses_stock ? string_format(RUNNER_BLAS " and %s", who)
+                                                   : RUNNER_BLAS;
     schedule->runner = threads > 1 ? string_format("%s, %d threads", who, threads) : who;
     return schedule;
 }

@@ -95,6 +95,7 @@ const Staged *translate_fused(Translator *self, const Function *function, Staged
     }
     self->jit->graph.bounds = symbols.bounds.items;
     self->jit->graph.is_for_stock = false;
+    self->jit->graph.has_stock = self->jit->stock;
     const Plan *plan = &self->jit->plan;
     Node *const *nodes =
         lower_function(lowering_new(function), tensors, &self->jit->graph, &self->jit->plan);
@@ -225,6 +226,7 @@ static Wire node_wire(Builder *builder, const Node *node, Stageds arguments) {
     case NODE_LOOKUP:
     case NODE_REDUCE:
     case NODE_SCATTER:
+    case NODE_ATTENTION:
     case NODE_PRODUCT: break;
     }
     UNREACHABLE();

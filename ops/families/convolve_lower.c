@@ -207,13 +207,45 @@ static Node *correlate_phases(Node *data, Node *weight, int64_t groups, Slides s
 // j * stride + r. So each phase r is a plain convolution with every stride-th tap, in reverse. The
 // phases are computed as further channels, and then interleaved.
 
+// Puts `factor` - 1 zeros between the elements of an axis.
+static Node *spread(Node *node, int axis, int64_t factor) {
+    int64_t shape[NODE_RANK_LIMIT] = {0}, widths[2 * NODE_RANK_LIMIT] = {0};
+    for (int i = 0; i <= node->rank; i++)
+        shape[i] = i == axis + 1 ? 1 : node->shape[i - (i > axis)];
+    widths[2 * (axis + 1) + 1] = factor - 1;
+    Node *padded = node_pad(node_reshape(node, node->rank + 1, shape), widths, zero_like(node));
+    memcpy(shape, node->shape, sizeof shape);
+    shape[axis] *= factor;
+    return node_slice(node_reshape(padded, node->rank, shape), axis, 0, shape[axis] - factor + 1,
+                      1);
+}
+
+// Phases need a stride or a dilation of 1. So the smaller of the two becomes zeros between the
+// elements of the data or between the taps, and what meets those zeros must be finite.
+static void spell_out_gaps(Slides *slides, Node **data, Node **weight) {
+    for (int i = 0, axis = FIRST_SPATIAL; i < slides->rank; i++, axis++) {
+        Slide *slide = &slides->along[i];
+        if (slide->stride == 1 || slide->dilation == 1 || slide->taps == 1)
+            continue;
+        if (slide->stride < slide->dilation) {
+            node_require_finite(*weight);
+            *data = spread(*data, axis, slide->stride);
+            slide->size = (*data)->shape[axis];
+            slide->stride = 1;
+        } else {
+            node_require_finite(*data);
+            *weight = spread(*weight, axis, slide->dilation);
+            slide->taps = (*weight)->shape[axis];
+            slide->dilation = 1;
+        }
+    }
+}
+
 static Slides phase_slides(const Slides *slides) {
     Slides phases = *slides;
     for (int axis = 0; axis < slides->rank; axis++) {
         Slide slide = slides->along[axis], *phase = &phases.along[axis];
-        if (slide.stride > 1 && slide.dilation > 1 && slide.taps > 1)
-            fail(NOWHERE, "kernels have no transposed convolution with both stride and dilation");
-        if (slide.stride > 4 * slide.taps)
+        if (slide.stride > 32 * slide.taps)
             fail(NOWHERE, "most phases have no tap");
         int64_t first = slide.before / slide.stride;
         phase->stride = 1;
@@ -289,14 +321,16 @@ static void require_finite_weights(Node *weight, Node *sums) {
 }
 
 Node *lower_convolution(const Convolution *convolution, Node *data, Node *weight) {
-    const Slides *given = &convolution->slides;
+    Slides spelt = convolution->slides, *given = &spelt;
     int64_t groups = convolution->groups;
     bool is_transposed = convolution->is_transposed;
+    data = ordered_node(data, convolution->data);
+    Node *filters = ordered_node(weight, convolution->weight);
+    if (is_transposed)
+        spell_out_gaps(given, &data, &filters);
     Slides slides = is_transposed ? phase_slides(given) : *given;
     if (is_transposed && pads_phases(given))
         node_require_finite(data);
-    data = ordered_node(data, convolution->data);
-    Node *filters = ordered_node(weight, convolution->weight);
     if (is_transposed)
         filters = phase_weights(filters, groups, given, &slides);
     bool is_depthwise = groups == data->shape[1] && groups == filters->shape[0];

@@ -53,10 +53,15 @@ class OnnxTest(CommandTest):
 
 class Graphs(OnnxTest):
     def test_inputs_are_parameters_and_initializers_are_not(self):
-        self.save(model_of("g (float[N,3] x, float[3] w) => (float[N,3] y) { y = Add(x, w) }",
-                           w=floats(3)))
-        self.assertEqual(self.baton("check", "m.onnx"),
-                         "@main: fn (Tensor[(?, 3), float32]) -> Tensor[(?, 3), float32]\n")
+        self.save(
+            model_of(
+                "g (float[N,3] x, float[3] w) => (float[N,3] y) { y = Add(x, w) }", w=floats(3)
+            )
+        )
+        self.assertEqual(
+            self.baton("check", "m.onnx"),
+            "@main: fn (Tensor[(?, 3), float32]) -> Tensor[(?, 3), float32]\n",
+        )
 
     def test_positions_in_column_order_need_no_rank(self):
         model = model_of("""g (float[1,1,2,2] x) => (int64[1,1,1,2] at) {
@@ -86,8 +91,9 @@ class Graphs(OnnxTest):
 
     def test_a_long_chain_backwards(self):
         model = model_of("g (float v0) => (float v20000) { }")
-        model.graph.node.extend(helper.make_node("Identity", [f"v{i}"], [f"v{i + 1}"])
-                                for i in reversed(range(20000)))
+        model.graph.node.extend(
+            helper.make_node("Identity", [f"v{i}"], [f"v{i + 1}"]) for i in reversed(range(20000))
+        )
         self.assert_close(self.results(model, v0=np.float32(2)), [2])
 
     def test_the_highest_of_two_opsets_counts(self):
@@ -103,12 +109,16 @@ class Graphs(OnnxTest):
         self.assert_close(self.results(model), [-2])
 
     def test_shape_arithmetic_folds(self):
-        model = model_of("""g (float[N,6] x) => (float[N,2,3] y) {
+        model = model_of(
+            """g (float[N,6] x) => (float[N,2,3] y) {
             shape = Shape(x)
             n = Gather(shape, zero)
             sizes = Concat<axis=0>(n, rest)
             y = Reshape(x, sizes)
-        }""", zero=np.array([0]), rest=np.array([2, 3]))
+        }""",
+            zero=np.array([0]),
+            rest=np.array([2, 3]),
+        )
         self.assert_close(self.results(model, x=floats(4, 6)), [floats(4, 6).reshape(4, 2, 3)])
         text = self.baton("print", "m.onnx")
         self.assertIn("let %y = reshape(%x, newshape=[0, 2, 3]);", text)
@@ -121,8 +131,17 @@ class Graphs(OnnxTest):
         self.assertIn("%w: Tensor[(9, 9), float32]", text)
         self.assertNotIn("meta", text)
         np.save(self.folder / "x.npy", x)
-        self.baton("run", "main.relay", "--params", "w.safetensors", "--input", "x=x.npy",
-                   "--output", "y.npy", program=text)
+        self.baton(
+            "run",
+            "main.relay",
+            "--params",
+            "w.safetensors",
+            "--input",
+            "x=x.npy",
+            "--output",
+            "y.npy",
+            program=text,
+        )
         self.assert_close([np.load(self.folder / "y.npy")], [x @ w])
 
     def test_the_repl_loads_a_model(self):
@@ -138,8 +157,11 @@ class Graphs(OnnxTest):
     def with_functions(self, **bodies):
         model = model_of("g (float[2] x) => (float[2] y) { y = local.F0<slope=0.5>(x) }")
         for name, nodes in bodies.items():
-            model.functions.append(helper.make_function(
-                "local", name, ["a", "unused"], ["b"], nodes, model.opset_import, ["slope"]))
+            model.functions.append(
+                helper.make_function(
+                    "local", name, ["a", "unused"], ["b"], nodes, model.opset_import, ["slope"]
+                )
+            )
         return model
 
     def test_functions_pass_attributes_on(self):
@@ -149,7 +171,8 @@ class Graphs(OnnxTest):
 
         model = self.with_functions(
             F0=referring(helper.make_node("F1", ["a"], ["b"], domain="local"), "slope"),
-            F1=referring(helper.make_node("LeakyRelu", ["a"], ["b"]), "alpha"))
+            F1=referring(helper.make_node("LeakyRelu", ["a"], ["b"]), "alpha"),
+        )
         self.assert_close(self.results(model, x=np.float32([-4, 2])), [[-2, 2]])
 
     def test_a_function_takes_only_the_attributes_that_it_declares(self):
@@ -161,11 +184,14 @@ class Graphs(OnnxTest):
     def test_a_function_that_calls_itself(self):
         self.assert_refused(
             self.with_functions(F0=[helper.make_node("F0", ["a"], ["b"], domain="local")]),
-            "calls itself")
+            "calls itself",
+        )
 
     def test_functions_that_double_at_each_level(self):
-        bodies = {f"F{i}": [helper.make_node(f"F{i + 1}", ["a"], [out], domain="local")
-                            for out in "tb"] for i in range(40)}
+        bodies = {
+            f"F{i}": [helper.make_node(f"F{i + 1}", ["a"], [out], domain="local") for out in "tb"]
+            for i in range(40)
+        }
         constant = [helper.make_node("Constant", [], ["b"], value_int=1)]
         self.assert_refused(self.with_functions(**bodies, F40=constant), "too many nodes")
 
@@ -181,31 +207,44 @@ class ControlFlow(OnnxTest):
         self.assert_close(self.results(model, c=False, x=x), [x.sum()])
 
     def test_a_branch_for_other_shapes_faults_only_when_taken(self):
-        model = model_of("""g (bool c, float[2] x) => (float[2] y) {
+        model = model_of(
+            """g (bool c, float[2] x) => (float[2] y) {
             y = If(c) <then_branch = t () => (float[2] a) { a = Add(x, w) },
                        else_branch = e () => (float[2] b) { b = Neg(x) }>
-        }""", w=floats(3))
+        }""",
+            w=floats(3),
+        )
         self.assert_close(self.results(model, c=False, x=floats(2)), [-floats(2)])
         self.assertIn("Add in the node that gives 'a'", self.fault(model, "c=True", "x=[1f, 2f]"))
 
     def test_a_carried_value_grows_until_the_body_stops(self):
-        model = model_of("""g (int64 n, float[1] x) => (float[N] last, int64[M] sizes) {
+        model = model_of(
+            """g (int64 n, float[1] x) => (float[N] last, int64[M] sizes) {
             last, sizes = Loop(n, yes, x) <body = b (int64 i, bool c, float[1] x)
                     => (bool more, float[K] longer, int64 size) {
                 longer = Concat<axis=0>(x, x)
                 size = Size(longer)
                 more = Less(size, limit)
             }>
-        }""", yes=np.array(True), limit=np.array(8))
+        }""",
+            yes=np.array(True),
+            limit=np.array(8),
+        )
         for iterations, sizes in ((0, []), (2, [2, 4]), (99, [2, 4, 8])):
-            self.assert_close(self.results(model, n=iterations, x=np.float32([5])),
-                              [[5] * max(sizes, default=1), sizes])
+            self.assert_close(
+                self.results(model, n=iterations, x=np.float32([5])),
+                [[5] * max(sizes, default=1), sizes],
+            )
 
     def test_a_body_that_lists_its_initializers_as_inputs(self):
-        model = model_of("""g (int64 n, float x) => (float y) {
+        model = model_of(
+            """g (int64 n, float x) => (float y) {
             y = Loop(n, yes, x) <body = b (int64 i, bool c, float step, float sum)
                     => (bool c, float next) { next = Add(sum, step) }>
-        }""", opset=8, yes=np.array(True))
+        }""",
+            opset=8,
+            yes=np.array(True),
+        )
         body = model.graph.node[0].attribute[0].g
         body.initializer.append(numpy_helper.from_array(np.array(3, "f"), "step"))
         self.assert_close(self.results(model, n=2, x=np.float32(1)), [7])
@@ -225,7 +264,8 @@ class ControlFlow(OnnxTest):
             self.assert_close(self.results(model, s=s, x=x, w=w)[1:], [(s + x.cumsum(0)) @ w])
 
     def test_a_loop_of_no_iterations_keeps_the_other_sizes(self):
-        model = model_of("""g (int64 n, float[T,B] x, int64[2] pair, int64[R] some)
+        model = model_of(
+            """g (int64 n, float[T,B] x, int64[2] pair, int64[R] some)
                 => (float[N,B] rows, float[N,2,3] a, float[N,2,3] b) {
             rows, a, b = Loop(n, yes) <body = b (int64 i, bool c)
                     => (bool c, float[B] row, float[2,3] p, float[2,3] q) {
@@ -233,7 +273,9 @@ class ControlFlow(OnnxTest):
                 p = ConstantOfShape(pair)
                 q = ConstantOfShape(some)
             }>
-        }""", yes=np.array(True))
+        }""",
+            yes=np.array(True),
+        )
         for n in (0, 2):
             results = self.results(model, n=n, x=floats(n, 5), pair=[2, 3], some=[2, 3])
             self.assert_close(results, [floats(n, 5), np.zeros((n, 2, 3)), np.zeros((n, 2, 3))])
@@ -253,16 +295,20 @@ class ControlFlow(OnnxTest):
         self.assert_close(self.results(model, s=s, x=x), [sums[:, 0], sums])
 
     def test_sequences_of_pieces_that_differ_in_size(self):
-        model = model_of("""g (float[2,6] x, float[2,4] z, int64 at) => (float[2,N] y, int64 n) {
+        model = model_of(
+            """g (float[2,6] x, float[2,4] z, int64 at) => (float[2,N] y, int64 n) {
             pieces = SplitToSequence<axis=1>(x, sizes)
             longer = SequenceInsert(pieces, z, at)
             shorter = SequenceErase(longer)
             y = ConcatFromSequence<axis=-1>(shorter)
             n = SequenceLength(shorter)
-        }""", sizes=np.array([1, 2, 3]))
+        }""",
+            sizes=np.array([1, 2, 3]),
+        )
         x, z = floats(2, 6), floats(2, 4)
-        self.assert_close(self.results(model, x=x, z=z, at=-2),
-                          [np.hstack([x[:, :1], z, x[:, 1:3]]), 3])
+        self.assert_close(
+            self.results(model, x=x, z=z, at=-2), [np.hstack([x[:, :1], z, x[:, 1:3]]), 3]
+        )
         self.assert_close(self.results(model, x=x, z=z, at=3), [x, 3])
         np.savez(self.folder / "in.npz", x=x, z=z, at=4)
         self.assertIn("out of range", self.baton("run", "m.onnx", "--inputs", "in.npz", status=1))
@@ -288,12 +334,17 @@ class Recurrent(OnnxTest):
         for way, item in np.ndindex(2, 2):
             h = c = np.zeros(4)
             w_bias, r_bias = np.split(b[way], 2)
-            for t in range(lengths[item])[::1 - 2 * way]:
+            for t in range(lengths[item])[:: 1 - 2 * way]:
                 h, c = step(w[way] @ x[t, item] + w_bias, r[way], r_bias, h, c)
                 y[t, way, item] = last[way, item] = h
-        model = model_of(f"""g (float[T,B,3] x, int32[B] n) => (float[T,2,B,4] y, float[2,B,4] h) {{
+        model = model_of(
+            f"""g (float[T,B,3] x, int32[B] n) => (float[T,2,B,4] y, float[2,B,4] h) {{
             y, h = {operator}<hidden_size=4, direction="bidirectional">(x, w, r, b, n)
-        }}""", w=w, r=r, b=b)
+        }}""",
+            w=w,
+            r=r,
+            b=b,
+        )
         self.assert_close(self.results(model, x=x, n=lengths), [y, last])
 
     def test_lstm_both_ways_over_sequences_of_different_lengths(self):
@@ -304,14 +355,20 @@ class Recurrent(OnnxTest):
 
     def test_no_steps_keep_the_batch_and_the_state(self):
         for operator, gates in (("LSTM", 4), ("GRU", 3), ("RNN", 1)):
-            model = model_of(f"""g (float[T,B,3] x, float[2,C,4] s)
+            model = model_of(
+                f"""g (float[T,B,3] x, float[2,C,4] s)
                     => (float y, float h, float z) {{
                 y, h = {operator}<hidden_size=4, direction="bidirectional">(x, w, r, , , s)
                 flipped = Transpose<perm=[1,0,2]>(x)
                 z = {operator}<hidden_size=4, direction="bidirectional", layout=1>(flipped, w, r)
-            }}""", w=floats(2, gates * 4, 3), r=floats(2, gates * 4, 4))
-            self.assert_close(self.results(model, x=floats(0, 5, 3), s=floats(2, 5, 4)),
-                              [floats(0, 2, 5, 4), floats(2, 5, 4), floats(5, 0, 2, 4)])
+            }}""",
+                w=floats(2, gates * 4, 3),
+                r=floats(2, gates * 4, 4),
+            )
+            self.assert_close(
+                self.results(model, x=floats(0, 5, 3), s=floats(2, 5, 4)),
+                [floats(0, 2, 5, 4), floats(2, 5, 4), floats(5, 0, 2, 4)],
+            )
 
 
 class FaultyFiles(OnnxTest):
@@ -330,18 +387,23 @@ class FaultyFiles(OnnxTest):
             self.assertIn("m.onnx", self.baton("check", "m.onnx", status=1))
 
     def test_inconsistent_graphs(self):
-        for nodes, words in (("y = Neg(a) a = Neg(y)", "cycle"), ("a = Neg(x)", "'y'"),
-                             ("y = Neg(x) y = Abs(x)", "defined twice"),
-                             ("y = Add(x)", "input 2 is missing"),
-                             ("y = Softmax<axis=1.5>(x)", "must be an integer")):
+        for nodes, words in (
+            ("y = Neg(a) a = Neg(y)", "cycle"),
+            ("a = Neg(x)", "'y'"),
+            ("y = Neg(x) y = Abs(x)", "defined twice"),
+            ("y = Add(x)", "input 2 is missing"),
+            ("y = Softmax<axis=1.5>(x)", "must be an integer"),
+        ):
             self.assert_refused(model_of(f"g (float[3] x) => (float[3] y) {{ {nodes} }}"), words)
 
     def test_what_a_converter_does_not_read(self):
-        for nodes, words in (("y = Relu<leak=0.5>(x)", "attribute leak is not supported"),
-                             ("y = Cast<to=1, round=1>(x)", "attribute round is not supported"),
-                             ("y = Elu<alpha=1.0, alpha=2.0>(x)", "alpha is given twice"),
-                             ("y = Add(x, x, x)", "input 3, 'x', is not supported"),
-                             ("y = ReduceSum<axes=[0]>(x, x)", "input 2, 'x', is not supported")):
+        for nodes, words in (
+            ("y = Relu<leak=0.5>(x)", "attribute leak is not supported"),
+            ("y = Cast<to=1, round=1>(x)", "attribute round is not supported"),
+            ("y = Elu<alpha=1.0, alpha=2.0>(x)", "alpha is given twice"),
+            ("y = Add(x, x, x)", "input 3, 'x', is not supported"),
+            ("y = ReduceSum<axes=[0]>(x, x)", "input 2, 'x', is not supported"),
+        ):
             self.assert_refused(model_of(f"g (float[3] x) => (float[3] y) {{ {nodes} }}"), words)
 
     def test_a_tensor_that_claims_more_than_it_holds(self):
@@ -363,12 +425,14 @@ class FaultyFiles(OnnxTest):
 
     def test_messages_nested_very_deeply(self):
         def header(field, length):
-            return bytes([field << 3 | 2, *(length >> s & 127 | 128 for s in (0, 7, 14)),
-                          length >> 21])
+            return bytes(
+                [field << 3 | 2, *(length >> s & 127 | 128 for s in (0, 7, 14)), length >> 21]
+            )
 
         fields = [7] + [1, 5, 6] * 100_000  # a graph's node's attribute's graph's...
         (self.folder / "m.onnx").write_bytes(
-            b"".join(header(f, 5 * (len(fields) - 1 - i)) for i, f in enumerate(fields)))
+            b"".join(header(f, 5 * (len(fields) - 1 - i)) for i, f in enumerate(fields))
+        )
         self.assertIn("nested", self.baton("check", "m.onnx", status=1))
 
     def test_a_model_that_git_lfs_has_not_fetched(self):
@@ -403,8 +467,9 @@ class FaultyFiles(OnnxTest):
 
         def run(data, status=0):
             link("repo/snapshots/main/onnx/w.bin", data)
-            return self.baton("run", "repo/snapshots/main/onnx/m.onnx", "--input=x=[1f, 1f, 1f]",
-                              status=status)
+            return self.baton(
+                "run", "repo/snapshots/main/onnx/m.onnx", "--input=x=[1f, 1f, 1f]", status=status
+            )
 
         cache = self.folder
         for place in ("repo/snapshots/main/onnx", "repo/blobs", "blobs/aa", "blobs/bb", "other"):
@@ -432,25 +497,40 @@ class LargeFiles(OnnxTest):
 
     def setUp(self):
         super().setUp()
-        self.weights = {"table": floats(66000, 128), "w": floats(128, 128) / 16, "b": floats(128),
-                        "flags": floats(66000) > 0}
+        self.weights = {
+            "table": floats(66000, 128),
+            "w": floats(128, 128) / 16,
+            "b": floats(128),
+            "flags": floats(66000) > 0,
+        }
         self.model = model_of(self.TEXT, **self.weights)
 
     def check(self):
         table, w, b, flags = self.weights.values()
         rows = [0, 65999, 7]
         for mode in ("never", "always"):
-            self.baton("run", "m.onnx", "--input", "i=[0i64, 65999i64, 7i64]", "--jit", mode,
-                       "--output", "out.npz")
+            self.baton(
+                "run",
+                "m.onnx",
+                "--input",
+                "i=[0i64, 65999i64, 7i64]",
+                "--jit",
+                mode,
+                "--output",
+                "out.npz",
+            )
             with np.load(self.folder / "out.npz") as arrays:
                 self.assert_close(list(arrays.values()), [table[rows] @ w @ w + b, flags[rows]])
 
     def peak_bytes(self):
         # A child's peak starts at its parent's size, so a small parent stands in between.
-        script = ("import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-                  "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)")
-        output = subprocess.check_output([sys.executable, "-c", script, BATON, "check", "m.onnx"],
-                                         cwd=self.folder)
+        script = (
+            "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+            "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        )
+        output = subprocess.check_output(
+            [sys.executable, "-c", script, BATON, "check", "m.onnx"], cwd=self.folder
+        )
         return 1024 * int(output.split()[-1])
 
     def test_weights_at_every_alignment(self):
@@ -464,16 +544,29 @@ class LargeFiles(OnnxTest):
                 self.assertLess(self.peak_bytes() - bare, 1.3 * self.weights["table"].nbytes)
 
     def test_external_weights(self):
-        onnx.save(self.model, str(self.folder / "m.onnx"), save_as_external_data=True,
-                  location="weights.bin")
+        onnx.save(
+            self.model,
+            str(self.folder / "m.onnx"),
+            save_as_external_data=True,
+            location="weights.bin",
+        )
         self.check()
 
     def test_a_loaded_model_does_not_depend_on_its_files(self):
         for is_external in (False, True):
-            onnx.save(self.model, str(self.folder / "m.onnx"), save_as_external_data=is_external,
-                      location="weights.bin")
-            with subprocess.Popen([BATON, "repl", "m.onnx"], cwd=self.folder, text=True,
-                                  stdin=subprocess.PIPE, stdout=subprocess.PIPE) as repl:
+            onnx.save(
+                self.model,
+                str(self.folder / "m.onnx"),
+                save_as_external_data=is_external,
+                location="weights.bin",
+            )
+            with subprocess.Popen(
+                [BATON, "repl", "m.onnx"],
+                cwd=self.folder,
+                text=True,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+            ) as repl:
                 self.assertIn("@main", repl.stdout.readline())
                 for path in self.folder.iterdir():
                     path.write_bytes(b"")
@@ -483,8 +576,9 @@ class LargeFiles(OnnxTest):
 
     def test_weights_in_nodes(self):
         graph = self.model.graph
-        graph.node.insert(0, helper.make_node("Constant", [], ["table"],
-                                              value=graph.initializer.pop(0)))
+        graph.node.insert(
+            0, helper.make_node("Constant", [], ["table"], value=graph.initializer.pop(0))
+        )
         self.save(self.model)
         self.check()
 

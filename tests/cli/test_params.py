@@ -31,8 +31,12 @@ class Params(CommandTest):
         self.assertIn("binds no parameter", self.baton("run", "m.bvm", "--params=w.npz", status=1))
 
     def test_unused_arrays_of_other_types(self):
-        others = {"names": np.array(["x"]), "z": np.ones(2, "c8"), "pickled": np.array([{}]),
-                  "records": np.zeros(2, [("f", "f4")])}
+        others = {
+            "names": np.array(["x"]),
+            "z": np.ones(2, "c8"),
+            "pickled": np.array([{}]),
+            "records": np.zeros(2, [("f", "f4")]),
+        }
         np.savez(self.folder / "w.npz", a=A, **others, b=B)
         tiny = safetensors_bytes({"a": A, "tiny": np.ones(3, "u1"), "b": B}).replace(b"U8", b"F8")
         (self.folder / "w.safetensors").write_bytes(tiny)
@@ -40,8 +44,9 @@ class Params(CommandTest):
             self.assertEqual(self.run_with(name), "3.0\n")
             self.assertEqual(self.run_main(PROGRAM, "--inputs", name), "3.0\n")
             self.assertIn("%it: float32 = 3.0", self.baton(input=f":input {name}\n%a - %b"))
-        message = self.run_main("fn (%tiny: Tensor[(3), uint8]) { %tiny }", "--params",
-                                "w.safetensors", status=1)
+        message = self.run_main(
+            "fn (%tiny: Tensor[(3), uint8]) { %tiny }", "--params", "w.safetensors", status=1
+        )
         self.assertIn("`tiny` in w.safetensors has the dtype F8", message)
 
     def index(self, start="", **weight_map):
@@ -57,7 +62,11 @@ class Params(CommandTest):
         for start in ("", "\ufeff\r\n"):
             index = self.index(start, a="1.safetensors", b="2.safetensors")
             self.assertEqual(self.run_with(index), "3.0\n")
-        for shard, words in [("3.safetensors", "no such file"), ("2.safetensors", "but it is not"),
-                             ("../blob", "its own folder"), (1, "its own folder"),
-                             ("m.index.json", "safetensors header")]:
+        for shard, words in [
+            ("3.safetensors", "no such file"),
+            ("2.safetensors", "but it is not"),
+            ("../blob", "its own folder"),
+            (1, "its own folder"),
+            ("m.index.json", "safetensors header"),
+        ]:
             self.assertIn(words, self.run_with(self.index(a=shard), status=1))

@@ -12,10 +12,24 @@ IDENTITY = "fn (%x: Tensor[?, float32]) { %x }"
 
 
 # libsndfile's codes for a container and its encoding.
-FORMATS = {"pcm.wav": 0x10002, "float.wav": 0x10006, "adpcm.wav": 0x10012, "big.wav": 0x20010002,
-           "extended.wav": 0x130003, "rf64.wav": 0x220002, "sphere.wav": 0x70002, "a.aiff": 0x20002,
-           "a.au": 0x30002, "little.au": 0x10030002, "a.w64": 0xB0002, "a.caf": 0x180002,
-           "a.flac": 0x170002, "a.ogg": 0x200060, "a.opus": 0x200064, "a.mp3": 0x230082}
+FORMATS = {
+    "pcm.wav": 0x10002,
+    "float.wav": 0x10006,
+    "adpcm.wav": 0x10012,
+    "big.wav": 0x20010002,
+    "extended.wav": 0x130003,
+    "rf64.wav": 0x220002,
+    "sphere.wav": 0x70002,
+    "a.aiff": 0x20002,
+    "a.au": 0x30002,
+    "little.au": 0x10030002,
+    "a.w64": 0xB0002,
+    "a.caf": 0x180002,
+    "a.flac": 0x170002,
+    "a.ogg": 0x200060,
+    "a.opus": 0x200064,
+    "a.mp3": 0x230082,
+}
 
 
 def encode(path, code, count=48000):
@@ -96,8 +110,12 @@ class Sound(CommandTest):
         for name, layout, marks, placeholders in [
             ("pcm.wav", "<I", [(b"RIFF", 4), (b"data", 4)], wav),
             ("rf64.wav", "<q", [(b"ds64", 8), (b"ds64", 16)], [(0, 0), (-1, -1)]),
-            ("a.aiff", ">I", [(b"FORM", 4), (b"COMM", 10), (b"SSND", 4)],
-             [(0, 0, 0), (0x7F00002E, 0x3F800000, 0x7F000008)]),
+            (
+                "a.aiff",
+                ">I",
+                [(b"FORM", 4), (b"COMM", 10), (b"SSND", 4)],
+                [(0, 0, 0), (0x7F00002E, 0x3F800000, 0x7F000008)],
+            ),
             ("a.au", ">i", [(b".snd", 8)], [(-1,), (0,)]),
             ("a.caf", ">q", [(b"data", 4)], [(-1,)]),
             ("a.w64", "<q", [(b"riff", 16), (b"data", 16)], [(-1, 2**63 - 1), (0, 24)]),

@@ -19,7 +19,7 @@ static const char APPROXIMATED[] =
     "?(a)@(sin|cos|tan)?(h))";
 static const char REORDERED[] =
     "@(sum|prod|mean|variance|collapse_sum_like|nn.dense|nn.*matmul|"
-    "einsum|logsumexp|nn.*softmax|nn.layer_norm|nn.conv*|nn.*avg_pool*)";
+    "einsum|logsumexp|nn.*softmax|nn.attend|nn.layer_norm|nn.conv*|nn.*avg_pool*)";
 // And these may give either of 0 and -0, where both are the extreme.
 static const char EXTREMES[] = "@(max|min|nn.?(adaptive_)max_pool*)";
 

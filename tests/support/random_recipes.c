@@ -95,6 +95,8 @@ static const Recipe RECIPES[] = {
     {"nn.@(bias_add|prelu)", "(ba*) (a)", "axis=1"},
     {"nn.layer_norm", "(*a) (a) (a)", "axis=-1, epsilon={1e-05|0.5}"},
     {"nn.layer_norm", "(a*) (a) (a)", "axis=0, epsilon=0.001"},
+    {"nn.attend", "(*mk) (*nk) (*na) () (~mn)", ""},
+    {"nn.attend", "(bCmk) (bcnk) (bcna) () (n) k()", ""},
     {"nn.dense", "(*k) (nk)", "units={None|$n}"},
     {"nn.@(matmul|batch_matmul)", "(*mk) (~kn)", "transpose_a=False, transpose_b=False"},
     {"nn.@(matmul|batch_matmul)", "(*mk) (~nk)", "transpose_a=False, transpose_b=True"},

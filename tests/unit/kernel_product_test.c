@@ -158,5 +158,42 @@ static void long_sums_do_not_drift(void) {
     }
 }
 
-RUN_TESTS(TEST(long_sums_do_not_drift), TEST(products_match_the_interpreter),
-          TEST(products_match_through_blas), TEST(tall_products_match_the_interpreter))
+// Sizes on both sides of where it becomes one stage, and of that stage's blocks.
+static void attention_matches_the_interpreter(void) {
+    static const char *const BIASES[] = {"0f",
+                                         "%bias",
+                                         "%bias[:, :, :1]",
+                                         "%bias[:1, :1]",
+                                         "%bias[:, :, :, :1]",
+                                         "where(%bias > 0f, 0f, -inff)",
+                                         "where(%bias[:, :, :, :1] > 0f, %bias, -inff)"};
+    for (uint64_t seed = 0; seed < 2 * COUNT_OF(BIASES); seed++) {
+        Writer writer = {.state = seed};
+        uint64_t *state = &writer.state;
+#define ANY "Tensor[(?, ?, ?, ?), float32]"
+        text_format(&writer.text,
+                    "def @main(%%q: " ANY ", %%k: " ANY ", %%v: " ANY ", %%bias: " ANY
+                    ", %%reach: int32) { nn.attend(%%q, %%k, %%v, 0.3f, %s%s) }",
+                    BIASES[seed / 2], seed % 2 ? ", %reach" : "");
+        Pair pair = pair_new(&writer, seed, test_target(2 * (seed / 2 % 2)));
+        for (int round = 0; round < 2; round++) {
+            int64_t batches = 1 + random_below(state, 2), heads = 1 + random_below(state, 2);
+            int64_t all = heads * (1 + random_below(state, 2)), depth = 1 + random_below(state, 9);
+            int64_t queries = round ? 70 + random_below(state, 60) : 1 + random_below(state, 30);
+            int64_t keys = round ? 470 + random_below(state, 60) : 1 + random_below(state, 30);
+            int64_t width = 1 + random_below(state, 20);
+            Value arguments[] = {
+                random_tensor(state, DTYPE_FLOAT32, SHAPE(batches, all, queries, depth)),
+                random_tensor(state, DTYPE_FLOAT32, SHAPE(batches, heads, keys, depth)),
+                random_tensor(state, DTYPE_FLOAT32, SHAPE(batches, heads, keys, width)),
+                random_tensor(state, DTYPE_FLOAT32, SHAPE(batches, all, queries, keys)),
+                value_int32((int32_t)(random_below(state, keys + queries) - queries))};
+            assert_true(pair_check(&pair, arguments, 2e-5) > 0);
+        }
+        pair_close(&pair);
+    }
+}
+
+RUN_TESTS(TEST(attention_matches_the_interpreter), TEST(long_sums_do_not_drift),
+          TEST(products_match_the_interpreter), TEST(products_match_through_blas),
+          TEST(tall_products_match_the_interpreter))

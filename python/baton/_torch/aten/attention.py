@@ -81,6 +81,34 @@ def for_each_head(x: Tensor, query: Tensor) -> Tensor:
     return op("@nn.repeat_heads", [x, query], x.dtype, shape)
 
 
+def attend_at_once(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    scale: Number | None,
+    mask: Tensor | None,
+    is_causal: Value,
+    enable_gqa: bool,
+) -> Tensor | None:
+    """The result, by one operator. None unless the batches are known to need no broadcasting."""
+    batch_rank = max(query.rank - 2 - enable_gqa, 0)
+    if not (
+        query.rank == key.rank == value.rank
+        and query.shape[:batch_rank] == key.shape[:batch_rank]
+        and key.shape[:-2] == value.shape[:-2]
+        and (batch_rank == query.rank - 2 or query.shape[-3] != 1)
+        and isinstance(is_causal, bool)
+    ):
+        return None
+    if scale is None:
+        scale = calculate("power", size_of(query, query.rank - 1), -0.5)
+    bias = bias_of(query, key, mask, False) or cast(0, query.dtype)
+    operands: list[Value] = [query, key, value, cast(scale, query.dtype), bias]
+    if is_causal:
+        operands.append(cast(0, "int64"))
+    return op("nn.attend", operands, query.dtype, (*query.shape[:-1], value.shape[-1]))
+
+
 @row("_scaled_dot_product_flash_attention_for_cpu", promotion=Promotion.STATISTICS)
 def flash_attention(
     query: Tensor,
@@ -93,6 +121,7 @@ def flash_attention(
     scale: Number | None,
     enable_gqa: bool = True,
 ) -> tuple[Tensor, Tensor]:
+    result = attend_at_once(query, key, value, scale, attn_mask, is_causal, enable_gqa)
     if enable_gqa:
         key, value = for_each_head(key, query), for_each_head(value, query)
     bias = bias_of(query, key, attn_mask, is_causal)
@@ -102,8 +131,9 @@ def flash_attention(
             return biased_softmax(bias, scores)
         return op("@nn.masked_softmax", [scores, bias], scores.dtype, scores.shape)
 
-    result, _, scores = attend(query, key, value, scale, weigh)
-    return dropout(result, dropout_p, True), logsumexp(scores + bias if bias else scores, -1)
+    by_steps, _, scores = attend(query, key, value, scale, weigh)
+    result = dropout(result or by_steps, dropout_p, True)
+    return result, logsumexp(scores + bias if bias else scores, -1)
 
 
 layer_row("scaled_dot_product_attention")(
