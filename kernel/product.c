@@ -93,10 +93,14 @@ static Strided panels_in_rows(const Operands *o, const Strided *place, int depth
 }
 
 // Panels of a right side that is no constant. Rows of adjacent columns serve as they are, but a
-// panel that is read again and again is better kept in one piece.
+// panel that is read again and again is better kept in one piece. A short one stays in the cache
+// as it is, unless its rows are whole pages apart, and so share the cache's sets.
 static Strided varying_panels(const Operands *o) {
     bool is_adjacent = o->right->place.strides[1] == 1;
-    bool is_reread = o->rows > 8 * TILE_ROWS && o->columns > o->width;
+    enum { SHORT_DEPTH = 256, PAGE_BYTES = 4096 };
+    bool stays = o->depth <= SHORT_DEPTH &&
+                 o->right->place.strides[2] * (int64_t)dtype_size(o->right->dtype) % PAGE_BYTES;
+    bool is_reread = o->rows > (stays ? 16 : 8) * TILE_ROWS && o->columns > o->width;
     if (o->columns % o->width == 0 && !o->is_symbolic && (!is_adjacent || is_reread))
         return copied_panels(o);
     Node *rows = node_transpose(o->right, (int[]){0, 2, 1});
@@ -228,5 +232,9 @@ Node *node_product(Node *left, Node *right) {
         return node_reshape(sums, left->rank, shape);
     if (prefers_dot_products(&o))
         return node_reshape(dot_products(&o), left->rank, shape);
+    // Tiles read each row of the left side again and again, best in the order of its depth.
+    if (o.left->place.strides[2] != 1 && o.depth > 1 && o.columns > o.width && !o.is_symbolic &&
+        (node_is_constant(o.left) || left->graph->is_for_stock))
+        o.left = graph_rearrange(o.left);
     return tiled_product(&o, left->rank, shape);
 }

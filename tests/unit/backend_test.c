@@ -1,6 +1,7 @@
 // Outside backends: what they are given, and what comes of their answers.
 #include "api/baton.h"
 #include "driver/callable.h"
+#include "native/jit/jit.h"
 #include "passes/passes.h"
 #include "tests/support/leeway.h"
 #include "tests/support/mock_backend.h"
@@ -308,6 +309,7 @@ static void run_trial(void *context) {
         trial->seed % 2 ? accelerators_with(only(first), &second->backend) : only(first);
     RandomProgram random = random_program(trial->seed);
     Offloaded program = offloaded_to(accelerators, random_entry(&random), JIT_NEVER);
+    program.callable->jit->stock = NULL;
     const Definition *before = optimised(program.entry, "batch")->definitions.items[0];
     for (int call = 0; call < random.call_count; call++) {
         const Value *arguments = random_arguments(&random, call);
