@@ -4,6 +4,11 @@
 
 #include <stdlib.h>
 
+// NOLINTBEGIN(bugprone-reserved-identifier): every sanitizer has them
+int __sanitizer_get_ownership(const volatile void *block);
+size_t __sanitizer_get_allocated_size(const volatile void *block);
+// NOLINTEND(bugprone-reserved-identifier)
+
 const char *__asan_default_options(void); // NOLINT(bugprone-reserved-identifier)
 __attribute__((visibility("default"))) const char *__asan_default_options(void) { // NOLINT
     return "detect_leaks=0:allocator_may_return_null=1";
@@ -13,6 +18,11 @@ __attribute__((visibility("default"))) const char *__asan_default_options(void) 
 const char *collector_start(void (*mark_roots)(void)) { return NULL; }
 void collector_mark(void *low, void *high) {}
 void collector_add_roots(void *low, void *high) {}
+void collector_keep_unsearched(const void *const *blocks, size_t count) {}
+bool collector_may_hold(const void *word) { return false; }
+size_t collector_block_bytes(const void *block) {
+    return __sanitizer_get_ownership(block) ? __sanitizer_get_allocated_size(block) : 0;
+}
 void collector_run(void) {}
 void collector_run_and_release(void) {}
 size_t collector_bytes_held(void) { return 0; }
@@ -85,6 +95,19 @@ const char *collector_start(void (*mark_roots)(void)) {
 
 void collector_mark(void *low, void *high) { GC_push_all_eager(low, high); }
 void collector_add_roots(void *low, void *high) { GC_add_roots(low, high); }
+
+void collector_keep_unsearched(const void *const *blocks, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        GC_set_mark_bit(blocks[i]);
+}
+
+size_t collector_block_bytes(const void *block) {
+    return GC_base((void *)block) == block ? GC_size(block) : 0;
+}
+
+bool collector_may_hold(const void *word) {
+    return (uintptr_t)word > UINT16_MAX && GC_is_heap_ptr(word);
+}
 
 static void run(void (*collect)(void)) {
     if (!forget_failures())

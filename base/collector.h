@@ -15,6 +15,15 @@ const char *collector_start(void (*mark_roots)(void));
 void collector_mark(void *low, void *high);
 void collector_add_roots(void *low, void *high);
 
+// Marks the blocks, and keeps the collection from searching them.
+void collector_keep_unsearched(const void *const *blocks, size_t count);
+
+// 0 unless the pointer is the start of a block.
+size_t collector_block_bytes(const void *block);
+
+// False if the word is sure to point to no block.
+bool collector_may_hold(const void *word);
+
 // No other thread may be using the heap.
 void collector_run(void);
 

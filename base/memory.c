@@ -78,14 +78,15 @@ static struct {
 // What it costs to fill a byte that is in no cache.
 #define SECONDS_PER_FRESH_BYTE 1e-10
 
-// A collection that costs more than it saves is put off until the heap has grown by a quarter, or
+// A collection that costs more than it saves is put off until the heap has grown by half, or
 // has used half of the room that it holds anyway. However long collecting takes, the heap does not
 // grow much past double.
 static bool is_due(size_t allocated) {
-    enum { MOST_BYTES_PUT_OFF = 32 << 20 };
+    enum { FEWEST_BYTES_PUT_OFF = 12 << 20, MOST_BYTES_PUT_OFF = 32 << 20 };
     bool pays = pace.seconds <= SECONDS_PER_FRESH_BYTE * (double)allocated;
     bool has_waited = allocated >= MOST_BYTES_PUT_OFF ||
-                      (allocated >= pace.survived / 4 && allocated >= pace.room / 2);
+                      (allocated >= FEWEST_BYTES_PUT_OFF && allocated >= pace.survived / 2 &&
+                       allocated >= pace.room / 2);
     bool is_over = allocated >= pace.interval && (pays || has_waited);
     return (is_over && allocated >= pace.survived) ||
            pace.seconds <= (is_over ? USUAL_SHARE : SLIGHT_SHARE) * (clock_seconds() - pace.start);

@@ -116,3 +116,5 @@ void add_resource(Release release, void *thing) {
     if (current)
         resources_add(current, release, thing);
 }
+
+bool has_current_resources(void) { return current; }

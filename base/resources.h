@@ -42,3 +42,4 @@ Error *protect_with_new_resources(Resources **resources, void (*body)(void *cont
 // For code that is not told which set to use. Outside `protect_with_resources`, the thing is never
 // freed.
 void add_resource(Release release, void *thing);
+bool has_current_resources(void);

@@ -1,6 +1,7 @@
 #include "base/safepoint.h"
 
 #include "base/collector.h"
+#include "base/settled.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -109,7 +110,8 @@ static void resume_others(void) {
     pthread_mutex_unlock(&registry.collection_lock);
 }
 
-static void mark_stacks(void) {
+static void mark_roots(void) {
+    mark_settled();
     for (Thread *thread = registry.threads; thread; thread = thread->next) {
         memset(thread->allocator.lists, 0, sizeof thread->allocator.lists);
         collector_mark(&thread->allocator.exhausted, &thread->allocator.exhausted + 1);
@@ -217,7 +219,7 @@ static void forget_thread(void *thread) {
 }
 
 static void initialise(void) {
-    registry.obstacle = collector_start(mark_stacks);
+    registry.obstacle = collector_start(mark_roots);
     if (!registry.obstacle && (pthread_key_create(&registry.key, forget_thread) ||
                                pthread_atfork(before_fork, after_fork, after_fork_in_child)))
         registry.obstacle = OUT_OF_MEMORY;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "driver/marshal.h"
 #include "interp/interp.h"
+#include "lang/settle.h"
 #include "passes/passes.h"
 #include "passes/tree/copy.h"
 #include "passes/tree/normalise.h"
@@ -100,8 +101,9 @@ Callable *callable_new(const Definition *entry, RunOptions options) {
         jit_offload(callable->jit, options.accelerators);
         if (options.earlier_kernels)
             jit_inherit(callable->jit, options.earlier_kernels);
-        callable->executable =
-            vm_compile_after(options.earlier_code, optimise_for(options.accelerators, entry, NULL));
+        const Module *module = optimise_for(options.accelerators, entry, NULL);
+        callable->executable = vm_compile_after(options.earlier_code, module);
+        settle_definitions(module->definitions);
         callable->instance = vm_instantiate(callable->executable, callable->jit);
     }
     return callable;

@@ -3,6 +3,7 @@
 #include "driver/marshal.h"
 #include "driver/types.h"
 #include "lang/print/printer.h"
+#include "lang/settle.h"
 
 // ---- Loading
 
@@ -30,6 +31,11 @@ Model model_load(const char *name, const void *bytes, size_t size, const LoadOpt
     with_reads_noted(&model->files, read_files, &loading);
     model->unused_arrays =
         array_pool_check_use(model->parameter_arrays, program_definitions(model->program), name);
+    const Program *program = program_base(model->program);
+    Definitions trees = {0};
+    PUSH_ALL(trees, program->parsed->definitions);
+    PUSH_ALL(trees, program->checked->definitions);
+    settle_definitions(trees);
     return *model;
 }
 

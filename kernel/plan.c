@@ -265,9 +265,14 @@ void plan_graph(Plan *plan, Graph *graph) {
         add_stage(&planner, &graph->nests.items[planner.stage]);
 }
 
+static void *copy_of_data(const void *data, size_t bytes) {
+    void *copy = allocate_data(bytes);
+    return bytes ? memcpy(copy, data, bytes) : copy;
+}
+
 #define BYTES_OF(vector) ((vector).count * sizeof *(vector).items)
 #define DETACH(vector)                                                                             \
-    ((vector).items = duplicate((vector).items, BYTES_OF(vector)),                                 \
+    ((vector).items = copy_of_data((vector).items, BYTES_OF(vector)),                              \
      (vector).capacity = (vector).count)
 
 Plan *plan_copy(const Plan *plan) {

@@ -25,7 +25,7 @@ static void rule_running(Call *call) {
 }
 
 // Lanes that lie side by side advance together, this many at most, so that memory is read in order.
-enum { COLUMNS = 64 };
+enum { COLUMNS = 256 };
 
 // Some of those: `size` rows of `columns` elements each, from `start` on and `stride` apart.
 typedef struct Strip {
@@ -55,10 +55,32 @@ typedef struct Strip {
                 totals[i] = name##_step(out, in, at + i, totals[i], strip);                        \
     }
 
-DEFINE_RUN(run_float32, float, double)
+DEFINE_RUN(run_single_float32, float, double)
 DEFINE_RUN(run_float64, double, double)
 DEFINE_RUN(run_int32, uint32_t, uint32_t)
 DEFINE_RUN(run_int64, uint64_t, uint64_t)
+
+typedef float Floats __attribute__((vector_size(16), aligned(4), may_alias));
+typedef double Doubles __attribute__((vector_size(32)));
+
+// Inclusive sums take four columns at a time.
+static void run_float32(void *out, const void *in, Strip strip) {
+    int64_t vectors = strip.multiplies || strip.is_exclusive ? 0 : strip.columns / 4;
+    Doubles totals[COLUMNS / 4];
+    memset(totals, 0, (size_t)vectors * sizeof *totals);
+    for (int64_t row = 0, at = strip.start; vectors && row < strip.size;
+         row++, at += strip.stride) {
+        const Floats *items = (const Floats *)((const float *)in + at);
+        Floats *sums = (Floats *)((float *)out + at);
+        for (int64_t i = 0; i < vectors; i++)
+            sums[i] = __builtin_convertvector(
+                totals[i] += __builtin_convertvector(items[i], Doubles), Floats);
+    }
+    strip.start += 4 * vectors;
+    strip.columns -= 4 * vectors;
+    if (strip.columns)
+        run_single_float32(out, in, strip);
+}
 
 static void (*const TYPED_RUNS[DTYPE_COUNT])(void *out, const void *in, Strip strip) = {
     [DTYPE_FLOAT32] = run_float32,

@@ -1,5 +1,8 @@
 // The heap, when the system limits the memory of the process.
 #include "base/collector.h"
+#include "base/resources.h"
+#include "base/safepoint.h"
+#include "base/settled.h"
 #include "tests/support/testing.h"
 
 #include <sys/mman.h>
@@ -36,4 +39,38 @@ static void a_full_heap_leaves_room_for_its_tables_and_is_used_again(void) {
     assert_int_equal(setrlimit(RLIMIT_DATA, &before), 0);
 }
 
-RUN_TESTS(TEST(a_full_heap_leaves_room_for_its_tables_and_is_used_again))
+enum { SETTLED_COUNT = 1000, LEAF_BYTES = 4000 };
+
+// Each settled block points into a leaf that nothing else keeps. The test hides its pointers.
+static void settle_blocks(void *context) {
+    uintptr_t *hidden = context;
+    Settling settling = {0};
+    for (int i = 0; i < SETTLED_COUNT; i++) {
+        char **block = NEW(char *);
+        *block = (char *)memset(allocate_data(LEAF_BYTES), i, LEAF_BYTES) + 100;
+        settling_add(&settling, block);
+        settling_add(&settling, *block);
+        hidden[i] = ~(uintptr_t)block;
+    }
+    settle(&settling);
+}
+
+static void settled_blocks_keep_what_they_point_to_until_they_are_released(void) {
+    static uintptr_t hidden[SETTLED_COUNT];
+    Resources *resources;
+    assert_null(protect_with_new_resources(&resources, settle_blocks, hidden));
+    collect_garbage();
+    for (int i = 0; i < 2 * SETTLED_COUNT; i++)
+        *NEW(void *) = memset(allocate_data(LEAF_BYTES), 0xff, LEAF_BYTES);
+    for (int i = 0; i < SETTLED_COUNT; i++) // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        assert_int_equal(**(unsigned char **)~hidden[i], i % 256);
+    collect_garbage();
+    size_t held = collector_bytes_in_use();
+    resources_release(resources);
+    collect_garbage();
+    if (collector_has_lists())
+        assert_true(collector_bytes_in_use() + SETTLED_COUNT * LEAF_BYTES / 2 < held);
+}
+
+RUN_TESTS(TEST(settled_blocks_keep_what_they_point_to_until_they_are_released),
+          TEST(a_full_heap_leaves_room_for_its_tables_and_is_used_again))
