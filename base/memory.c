@@ -82,7 +82,7 @@ static struct {
 // has used half of the room that it holds anyway. However long collecting takes, the heap does not
 // grow much past double.
 static bool is_due(size_t allocated) {
-    enum { FEWEST_BYTES_PUT_OFF = 12 << 20, MOST_BYTES_PUT_OFF = 32 << 20 };
+    enum { FEWEST_BYTES_PUT_OFF = 12 << 20, MOST_BYTES_PUT_OFF = 20 << 20 };
     bool pays = pace.seconds <= SECONDS_PER_FRESH_BYTE * (double)allocated;
     bool has_waited = allocated >= MOST_BYTES_PUT_OFF ||
                       (allocated >= FEWEST_BYTES_PUT_OFF && allocated >= pace.survived / 2 &&

@@ -19,8 +19,9 @@
 #define BETWEEN_ORDERS 5e4
 
 enum {
-    REGULAR_CALLS = 8,       // that is "again and again"
-    VARIANT_LIMIT = 24,      // kernels of one site
+    REGULAR_CALLS = 8,  // that is "again and again"
+    VARIANT_LIMIT = 24, // kernels of one site
+    EXACT_LIMIT = 12, // kernels of one site, past which no shape gets one that another could serve
     SPECIALISED_LIMIT = 3,   // kernels of one structure with constant numbers
     REMEMBERED_SHAPES = 1021 // a prime
 };
@@ -44,6 +45,7 @@ typedef struct CachedCall {
     size_t kernels_seen;      // how many the site had when that was found
     double work;              // 0 if it has no lowering
     double saving;            // that a specialised kernel would bring, in nanoseconds
+    int64_t calls;            // that a kernel with dynamic numbers has served
     int64_t scratch_bytes;
     size_t packing_count;
     const int64_t *key;
@@ -149,12 +151,20 @@ static bool serves(const Variant *variant, const Plan *plan) {
     return true;
 }
 
-// Earlier kernels are the more specialised.
+static bool is_exact(const Variant *variant) {
+    return !memchr(variant->is_dynamic, true, variant->plan->numbers.count);
+}
+
+// One without dynamic numbers, or else the earliest, which is the most specialised.
 static Variant *find_variant(const FusedSite *site, const Plan *plan) {
-    EACH(i, site->variants)
-        if (serves(&site->variants.items[i], plan))
-            return &site->variants.items[i];
-    return NULL;
+    Variant *found = NULL;
+    EACH(i, site->variants) {
+        Variant *variant = &site->variants.items[i];
+        bool is_better = !found || (is_exact(variant) && (variant->plain || variant->staged));
+        if (is_better && serves(variant, plan))
+            found = variant;
+    }
+    return found;
 }
 
 // Which numbers a new kernel takes as arguments: those that differ from an earlier kernel's, such
@@ -179,12 +189,13 @@ static KernelEntry *entry_of(Variant *variant, bool is_staged) {
 }
 
 // NULL if none serves the plan, and the site has all that it may have.
-static Variant *variant_for(FusedSite *site, const Plan *plan) {
-    Variant *variant = find_variant(site, plan);
+static Variant *variant_for(FusedSite *site, const Plan *plan, bool wants_exact) {
+    Variant *variant = wants_exact ? NULL : find_variant(site, plan);
     if (variant || site->variants.count == VARIANT_LIMIT)
         return variant;
-    PUSH(site->variants,
-         (Variant){plan_copy(plan), choose_dynamic_numbers(site, plan), NULL, NULL});
+    bool *is_dynamic =
+        wants_exact ? NEW_ARRAY(bool, plan->numbers.count) : choose_dynamic_numbers(site, plan);
+    PUSH(site->variants, (Variant){plan_copy(plan), is_dynamic, NULL, NULL});
     return &LAST(site->variants);
 }
 
@@ -228,7 +239,7 @@ typedef struct Compilation {
 static void compile_plan(void *context) {
     const Compilation *self = context;
     Jit *jit = self->site->jit;
-    Variant *variant = variant_for(self->site, &jit->plan);
+    Variant *variant = variant_for(self->site, &jit->plan, false);
     if (!variant || *entry_of(variant, self->is_staged))
         return;
     Kernel kernel = generate_from(&(Recipe){*variant, self->is_staged, jit->graph.target});
@@ -246,6 +257,7 @@ static KernelEntry kernel_for(FusedSite *site, bool is_staged) {
 typedef struct SiteCall {
     FusedSite *site;
     const Value *arguments;
+    bool wants_exact;
 } SiteCall;
 
 static void order_for_call(void *context) {
@@ -253,7 +265,7 @@ static void order_for_call(void *context) {
     FusedSite *site = call->site;
     Jit *jit = site->jit;
     Variant *variant = jit_plan(jit, site->lowering, call->arguments, site->argument_count, false)
-                           ? variant_for(site, &jit->plan)
+                           ? variant_for(site, &jit->plan, call->wants_exact)
                            : NULL;
     site->may_compile = variant;
     if (!variant)
@@ -275,20 +287,26 @@ static void collect_order(void *context) {
     site->order = NULL;
 }
 
-// Counts a call that no specialised kernel serves.
-static void warm(FusedSite *site, const Value *arguments, double saving) {
+// Counts a call that a better kernel could serve.
+static void warm(FusedSite *site, const Value *arguments, CachedCall *cached) {
     Jit *jit = site->jit;
+    double saving = cached->saving;
     if (site->order) {
         if (order_poll(site->order, saving))
             memory_uncounted(collect_order, site);
         return;
     }
+    if (cached->entry &&
+        (++cached->calls < REGULAR_CALLS || (double)cached->calls * saving < WORTH_AN_ORDER ||
+         site->variants.count >= EXACT_LIMIT))
+        return;
     site->saving += saving;
     jit->recent_saving += saving;
-    bool is_worth_it = ++site->stock_calls >= REGULAR_CALLS || site->saving >= WORTH_AN_ORDER;
+    bool is_worth_it =
+        cached->entry || ++site->stock_calls >= REGULAR_CALLS || site->saving >= WORTH_AN_ORDER;
     if (jit_note_saving(jit, saving) && is_worth_it && jit->recent_saving >= BETWEEN_ORDERS &&
         !jit_obstacle(jit))
-        memory_uncounted(order_for_call, &(SiteCall){site, arguments});
+        memory_uncounted(order_for_call, &(SiteCall){site, arguments, cached->entry});
 }
 
 // ---- The cache of calls, by argument shapes
@@ -381,28 +399,6 @@ static Dispatch dispatch_plan(FusedSite *site, bool is_from_catalogue) {
     return dispatch.entry ? dispatch : (Dispatch){0};
 }
 
-// NULL if no specialised kernel serves the call.
-static const CachedCall *plan_specialised(FusedSite *site, const Value *arguments,
-                                          bool is_from_catalogue) {
-    Jit *jit = site->jit;
-    Node *const *results = jit_plan(jit, site->lowering, arguments, site->argument_count, false);
-    Dispatch dispatch = results ? dispatch_plan(site, is_from_catalogue) : (Dispatch){0};
-    if (!dispatch.entry && !dispatch.schedule)
-        return NULL;
-    CachedCall *cached = cached_new(site, &jit->plan, results, dispatch.schedule);
-    cached->entry = dispatch.entry;
-    cached->is_served = true;
-    return cached;
-}
-
-static const CachedCall *plan_from_catalogue(FusedSite *site, const Value *arguments) {
-    const CachedCall *cached = plan_specialised(site, arguments, true);
-    // Weights that are bound after compiling were plain arguments when the kernels were made.
-    if (!cached && site->jit->plan.packings.count)
-        return plan_specialised(site, stand_ins_for(arguments, site->argument_count, false), true);
-    return cached;
-}
-
 // Stock kernels take each step by itself, and their products are a little slower.
 static double saving_of(const Plan *plan, const Target *target) {
     static const double PER_STEP = 10, OF_LOOPS = 2, OF_PRODUCTS = 0.2;
@@ -415,6 +411,33 @@ static double saving_of(const Plan *plan, const Target *target) {
                       (is_product ? OF_PRODUCTS : OF_LOOPS) * stage_time(plan, stage, target);
     }
     return saving;
+}
+
+// NULL if no specialised kernel serves the call.
+static const CachedCall *plan_specialised(FusedSite *site, const Value *arguments,
+                                          bool is_from_catalogue) {
+    Jit *jit = site->jit;
+    Node *const *results = jit_plan(jit, site->lowering, arguments, site->argument_count, false);
+    Dispatch dispatch = results ? dispatch_plan(site, is_from_catalogue) : (Dispatch){0};
+    if (!dispatch.entry && !dispatch.schedule)
+        return NULL;
+    CachedCall *cached = cached_new(site, &jit->plan, results, dispatch.schedule);
+    cached->entry = dispatch.entry;
+    cached->is_served = true;
+    // Building the numbers in saves a part of that, as tiles then fit the rows.
+    const Variant *variant = dispatch.entry ? find_variant(site, &jit->plan) : NULL;
+    if (variant && !is_exact(variant) && jit->mode == JIT_AUTO &&
+        site->variants.count < EXACT_LIMIT)
+        cached->saving = saving_of(&jit->plan, &jit->graph.target) / 8;
+    return cached;
+}
+
+static const CachedCall *plan_from_catalogue(FusedSite *site, const Value *arguments) {
+    const CachedCall *cached = plan_specialised(site, arguments, true);
+    // Weights that are bound after compiling were plain arguments when the kernels were made.
+    if (!cached && site->jit->plan.packings.count)
+        return plan_specialised(site, stand_ins_for(arguments, site->argument_count, false), true);
+    return cached;
 }
 
 typedef struct StockRequest {
@@ -504,7 +527,7 @@ static const CachedCall *find_while_frozen(const FusedSite *site, const Value *a
                       .last = &unserved,
                       .lowering = site->lowering};
     Arena arena = site->jit->planning, *outer = memory_use_arena(&arena);
-    protect(plan_in_passing, &(SiteCall){&copy, arguments});
+    protect(plan_in_passing, &(SiteCall){&copy, .arguments = arguments});
     memory_use_arena(outer);
     return copy.last;
 }
@@ -520,7 +543,7 @@ static const CachedCall *find_cached(FusedSite *site, const Value *arguments) {
     if (site->jit->is_frozen)
         return find_while_frozen(site, arguments);
     if (!site->last || (is_last && !site->cache)) {
-        memory_uncounted(plan_first_call, &(SiteCall){site, arguments});
+        memory_uncounted(plan_first_call, &(SiteCall){site, .arguments = arguments});
         return site->last;
     }
     if (!site->cache)
@@ -633,7 +656,7 @@ bool fused_run(FusedSite *site, const Value *arguments, Value *results) {
         return site->offload && offload_run(site->offload, arguments, results);
     const CachedCall *cached = find_cached(site, arguments);
     if (cached->saving > 0 && site->may_compile && site->jit->mode == JIT_AUTO)
-        warm(site, arguments, cached->saving);
+        warm(site, arguments, (CachedCall *)cached);
     return cached->is_served && run_cached(site, cached, arguments, results);
 }
 

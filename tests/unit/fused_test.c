@@ -116,6 +116,13 @@ static void work_makes_a_site_hot(void) {
     assert_int_equal(native.jit->codegen->order_count, 0);
     call_until_compiled(&native, 1000, 500);
     call_until_compiled(&native, 3, 5);
+    // That kernel takes its sizes as arguments, so large ones that keep coming get their own.
+    size_t kernels = jit_compilations(native.jit);
+    for (double deadline = clock_seconds() + 100;
+         jit_compilations(native.jit) == kernels && clock_seconds() < deadline;)
+        assert_int_equal(check_scaled(&native, 300, 200, 200), 1);
+    assert_string_equal(runner_of(&native), RUNNER_LLVM);
+    assert_int_equal(jit_compilations(native.jit), kernels + 1);
     jit_close(native.jit);
 }
 
