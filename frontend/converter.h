@@ -69,8 +69,11 @@ typedef struct Conversion {
     const struct Onnx__Node *proto;
 } Conversion;
 
+// The start of the names in ONNX Runtime's own domain.
+#define ORT "com.microsoft."
+
 typedef struct Converter {
-    const char *name;
+    const char *name;       // with its domain in front, unless that is the standard one
     size_t required_inputs; // that many are there when `convert` runs
     void (*convert)(Conversion *node);
     const char *template; // of the one output; with `convert`, any text that the function needs
@@ -157,6 +160,12 @@ void give_template(Conversion *node, const char *format, ...) PRINTF_LIKE(2);
 #define give give_template // the shape rules have the symbol `give`
 void give_wire(Conversion *node, const Wire *wire);
 bool wants_output(const Conversion *node, size_t index);
+
+// Runs another row on these inputs, with this node's attributes, and returns its outputs.
+Wires convert_as(Conversion *node, const char *name, Wires inputs);
+
+// `count` of the node's inputs, for that. One that is left out is NULL.
+Wires inputs_from(const Conversion *node, size_t first, size_t count);
 
 const Wire *constant_wire(Conversion *node, const Tensor *tensor);
 

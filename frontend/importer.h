@@ -133,6 +133,9 @@ const Onnx__Function *called_function(const Importer *importer, const Onnx__Node
 int opset_among(Onnx__Opset *const *opsets, size_t count);
 const char *node_label(const Onnx__Node *node);
 
+// As a Converter has it.
+const char *operator_name(const Onnx__Node *node);
+
 // Fails with all the operators that have no converter. Returns the number of nodes.
 size_t require_supported(const Importer *importer);
 

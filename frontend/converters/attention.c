@@ -1,23 +1,9 @@
-// The operators of transformers. Inside, a tensor's axes are batch, head, position and feature.
-#include "frontend/converters/compose.h"
-
-// An input of rank 3 has its heads side by side on the last axis.
-static const Wire *split_heads(Conversion *node, size_t index, const char *attribute) {
-    const Wire *wire = input(node, index);
-    if (known_rank(node, wire) == 4)
-        return wire;
-    if (wire->rank != 3)
-        refuse(node, "input %zu has rank %d, not 3 or 4", index + 1, wire->rank);
-    return emit(node, "transpose(reshape(%s, newshape=[0, 0, -4, %lld, -1]), axes=[0, 2, 1, 3])",
-                wire->hole, (long long)required_int_attribute(node, attribute));
-}
+// The standard operators of transformers.
+#include "frontend/converters/heads.h"
 
 // Back to the rank of input 0.
 static void give_heads(Conversion *node, const Wire *wire) {
-    if (input(node, 0)->rank == 4)
-        give_wire(node, wire);
-    else
-        give(node, "reshape(transpose(%s, axes=[0, 2, 1, 3]), newshape=[0, 0, -3])", wire->hole);
+    give_wire(node, join_heads(node, wire, input(node, 0)));
 }
 
 // ---- Attention
@@ -25,7 +11,7 @@ static void give_heads(Conversion *node, const Wire *wire) {
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
 
 static const Wire *after_past(Conversion *node, size_t index, size_t past_index) {
-    const Wire *present = split_heads(node, index, "kv_num_heads");
+    const Wire *present = split_heads(node, input(node, index), "kv_num_heads");
     const Wire *past = optional_input(node, past_index);
     return past ? emit(node, "concatenate((%s, %s), axis=2)", past->hole, present->hole) : present;
 }
@@ -126,7 +112,7 @@ static const Wire *attend_plainly(Conversion *node, const Wire *query, const Wir
 static void convert_attention(Conversion *node) {
     if (!optional_input(node, PAST_KEY) != !optional_input(node, PAST_VALUE))
         refuse(node, "past_key and past_value must be given together");
-    const Wire *query = split_heads(node, QUERY, "q_num_heads");
+    const Wire *query = split_heads(node, input(node, QUERY), "q_num_heads");
     const Wire *key = after_past(node, KEY, PAST_KEY), *value = after_past(node, VALUE, PAST_VALUE);
     const char *scale = has_attribute(node, "scale")
                             ? "#scale=1"
@@ -163,33 +149,13 @@ static void convert_attention(Conversion *node) {
 
 // ---- RotaryEmbedding
 
-static const char *rotation_part(Conversion *node, size_t index) {
-    return emit(node, "expand_dims($%zu%s, axis=1)", index, optional_input(node, 3) ? "[$3]" : "")
-        ->hole;
-}
-
 static void convert_rotary_embedding(Conversion *node) {
-    const Wire *data = split_heads(node, 0, "num_heads"), *pairs = data;
-    int64_t width = int_attribute(node, "rotary_embedding_dim", 0);
-    if (width)
-        pairs = slice_axis(node, data, 3, 0, width);
-    const char *cosine = rotation_part(node, 1), *sine = rotation_part(node, 2);
-    // The two parts of a pair are neighbours, or else half the width apart.
-    int axis = int_attribute(node, "interleaved", 0) ? 4 : 3;
-    pairs = emit(node, "reshape(%s, newshape=[0, 0, 0, -4, %s])", pairs->hole,
-                 axis == 4 ? "-1, 2" : "2, -1");
-    const char *real = subscript_axis(node, pairs, axis, "0")->hole;
-    const char *imaginary = subscript_axis(node, pairs, axis, "1")->hole;
-    const Wire *rotated =
-        emit(node,
-             "let $x = %s; let $y = %s; let $cos = %s; let $sin = %s;"
-             "reshape(stack(($cos * $x - $sin * $y, $sin * $x + $cos * $y), axis=%d),"
-             "newshape=[0, 0, 0, -3])",
-             real, imaginary, cosine, sine, axis);
-    if (width)
-        rotated = emit(node, "concatenate((%s, %s), axis=3)", rotated->hole,
-                       slice_axis(node, data, 3, width, INT64_MAX)->hole);
-    give_heads(node, rotated);
+    const Wire *data = split_heads(node, input(node, 0), "num_heads");
+    bool looks_up = optional_input(node, 3);
+    give_heads(node,
+               rotate_features(node, data, looks_up ? "$1[$3]" : "$1", looks_up ? "$2[$3]" : "$2",
+                               int_attribute(node, "rotary_embedding_dim", 0),
+                               int_attribute(node, "interleaved", 0)));
 }
 
 static const Converter rows[] = {

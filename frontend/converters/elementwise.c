@@ -1,4 +1,5 @@
 // Arithmetic, comparisons, casts and activations.
+#include "frontend/converters/activation.h"
 #include "frontend/converters/compose.h"
 
 #include <math.h>
@@ -129,10 +130,8 @@ static void convert_leaky_relu(Conversion *node) {
 // Far below zero 1 + erf(x) and 1 + tanh(x) cancel, so they are erfc(-x) and 2 * sigmoid(2 * x).
 // GeGLU's template multiplies the result by the second input.
 static void convert_gelu(Conversion *node) {
-    give(node, "%s%s",
-         choice_attribute(node, "approximate", CHOICES("none", "tanh"))
-             ? "$0 * sigmoid(#1.5957691216057308 * ($0 + #0.044715 * $0 * $0 * $0))"
-             : "#0.5 * $0 * erfc($0 * #-0.7071067811865476)",
+    give(node, "let $x = $0; %s%s",
+         gelu_text(choice_attribute(node, "approximate", CHOICES("none", "tanh"))),
          node->row->template);
 }
 

@@ -1,5 +1,5 @@
-// Linear quantisation: an integer stands for its distance from a zero point, times a scale.
-#include "frontend/converters/compose.h"
+// The conversions to and from quantised tensors, and the plain integer product.
+#include "frontend/converters/quantise.h"
 
 // A scale or zero point, ready to broadcast with input 0: it has one element, one for each place on
 // an axis, or one for each block of places.
@@ -16,14 +16,13 @@ static const char *spread(Conversion *node, const Wire *wire) {
         ->hole;
 }
 
-// `steps` is rounded, moved by the zero point if there is one, and kept within `dtype`.
-static void give_quantised(Conversion *node, const Wire *steps, const char *zero, DType dtype) {
+const Wire *quantised(Conversion *node, const Wire *steps, const char *zero, DType dtype) {
     if (!dtype_is_integer(dtype) || dtype_size(dtype) > 2)
         refuse(node, "quantising to %s is not supported", dtype_name(dtype));
     const char *whole = round_to_even(node, cast_to(node, steps, DTYPE_FLOAT32))->hole;
     if (zero)
         whole = emit(node, "%s + cast(%s, dtype=\"float32\")", whole, zero)->hole;
-    give(node, "cast(%s, dtype=%s)", whole, dtype_text(dtype));
+    return emit(node, "cast(%s, dtype=%s)", whole, dtype_text(dtype));
 }
 
 static void convert_quantize(Conversion *node) {
@@ -37,7 +36,7 @@ static void convert_quantize(Conversion *node) {
     if (zero && zero->dtype != dtype)
         refuse(node, "output_dtype is %s, but the zero point is %s", dtype_name(dtype),
                dtype_name(zero->dtype));
-    give_quantised(node, steps, zero ? spread(node, zero) : NULL, dtype);
+    give_wire(node, quantised(node, steps, zero ? spread(node, zero) : NULL, dtype));
 }
 
 static void convert_dequantize(Conversion *node) {
@@ -58,7 +57,7 @@ static void convert_dynamic_quantize(Conversion *node) {
              least);
     const Wire *zero =
         cast_to(node, round_to_even(node, emit(node, "-%s / %s", least, scale->hole)), DTYPE_UINT8);
-    give_quantised(node, emit(node, "$0 / %s", scale->hole), zero->hole, DTYPE_UINT8);
+    give_wire(node, quantised(node, emit(node, "$0 / %s", scale->hole), zero->hole, DTYPE_UINT8));
     give_wire(node, scale);
     give_wire(node, zero);
 }

@@ -1,30 +1,9 @@
 // LSTM, GRU and RNN, as a call of the prelude's @nn.recurrent for each direction.
+#include "frontend/converters/activation.h"
 #include "frontend/converters/flow.h"
-
-#include <strings.h>
 
 enum { X, W, R, B, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES };
 enum { RNN = 1, GRU = 3, LSTM = 4 }; // a row's variant is its number of gates
-
-typedef struct Activation {
-    const char *name;
-    const char *text; // of $x, $alpha and $beta
-    double alpha, beta;
-} Activation;
-
-static const Activation activations[] = {
-    {"Sigmoid", "sigmoid($x)"},
-    {"Tanh", "tanh($x)"},
-    {"Relu", "nn.relu($x)"},
-    {"Affine", "$alpha * $x + $beta", 1, 0},
-    {"LeakyRelu", "where($x < #0, $alpha * $x, $x)", 0.01},
-    {"ThresholdedRelu", "where($x > $alpha, $x, #0)", 1},
-    {"ScaledTanh", "$alpha * tanh($beta * $x)", 1, 1},
-    {"HardSigmoid", "maximum(minimum($alpha * $x + $beta, #1), #0)", 0.2, 0.5},
-    {"Elu", "where($x < #0, $alpha * expm1($x), $x)", 1},
-    {"Softsign", "$x / (#1 + abs($x))"},
-    {"Softplus", "softplus($x)"},
-};
 
 // What the directions share.
 typedef struct Layer {
@@ -38,27 +17,16 @@ typedef struct Layer {
     Reals alphas, betas;
 } Layer;
 
-#define TAKE_FIRST(list, fallback) ((list).count ? ((list).count--, *(list).items++) : (fallback))
-
-// The text of the next activation, as a function. The lists of parameters have an item only for
-// each activation that takes one.
+// The text of the next activation, as a function.
 static const char *next_activation(const Conversion *node, Layer *layer, const char *fallback,
                                    bool is_clipped) {
     if (!layer->names.count && layer->names.items)
         refuse(node, "there are too few activations");
     const char *name = TAKE_FIRST(layer->names, fallback);
-    const Activation *row = activations;
-    while (strcasecmp(row->name, name) != 0)
-        if (++row == activations + COUNT_OF(activations))
-            refuse(node, "activation %s is not supported", name);
-    Text lets = {0};
-    if (is_clipped && has_attribute(node, "clip"))
-        text_add(&lets, "let $x = maximum(minimum($x, #clip=0), -#clip=0);");
-    if (strstr(row->text, "$alpha"))
-        text_format(&lets, "let $alpha = #%.17g;", TAKE_FIRST(layer->alphas, row->alpha));
-    if (strstr(row->text, "$beta"))
-        text_format(&lets, "let $beta = #%.17g;", TAKE_FIRST(layer->betas, row->beta));
-    return string_format("fn ($x) { %s %s }", text_string(&lets), row->text);
+    bool clips = is_clipped && has_attribute(node, "clip");
+    return string_format("fn ($x) { %s %s }",
+                         clips ? "let $x = maximum(minimum($x, #clip=0), -#clip=0);" : "",
+                         activation_text(node, name, &layer->alphas, &layer->betas));
 }
 
 // An input's slice for one direction, or `fallback` if the input is left out.

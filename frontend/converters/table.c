@@ -18,6 +18,9 @@
     X(resize) \
     X(loss) \
     X(quantise) \
+    X(quantised) \
+    X(fused) \
+    X(fused_attention) \
     X(signal) \
     X(state_space) \
     X(vision) \

@@ -106,8 +106,10 @@ static void call_function(Conversion *node, const Onnx__Function *function) {
     importer->frame = outer;
 }
 
-static void apply_converter(Conversion *node) {
-    const Converter *row = node->row = converter_find(node->proto->op_type);
+static void apply_converter(Conversion *node, const char *name) {
+    const Converter *row = node->row = converter_find(name);
+    if (!node->opset && string_after(name, ORT)) // a file may need no standard operator
+        node->opset = NEWEST_OPSET;
     if (!node->opset)
         refuse(node, "the model imports no opset; it may be truncated");
     // Not has had one version only, so files that need no other operator declare opset 1.
@@ -130,6 +132,28 @@ static void apply_converter(Conversion *node) {
     round_outputs(node);
 }
 
+Wires inputs_from(const Conversion *node, size_t first, size_t count) {
+    Wires inputs = {0};
+    while (inputs.count < count)
+        PUSH(inputs, optional_input(node, first + inputs.count));
+    return inputs;
+}
+
+Wires convert_as(Conversion *node, const char *name, Wires inputs) {
+    while (inputs.count && !LAST(inputs))
+        inputs.count--;
+    Conversion part = {.opset = node->opset,
+                       .inputs = inputs,
+                       .output_count = node->output_count,
+                       .is_input_read = NEW_ARRAY(bool, inputs.count + 1),
+                       .is_attribute_read = node->is_attribute_read,
+                       .importer = node->importer,
+                       .frame = node->frame,
+                       .proto = node->proto};
+    apply_converter(&part, name);
+    return part.outputs;
+}
+
 static void convert_node(void *context) {
     Conversion *node = context;
     Importer *importer = node->importer;
@@ -149,7 +173,7 @@ static void convert_node(void *context) {
     if (function)
         call_function(node, function);
     else
-        apply_converter(node);
+        apply_converter(node, operator_name(proto));
     require_all_read(node);
     for (size_t i = 0; i < proto->n_output; i++) {
         if (!wants_output(node, i))

@@ -46,10 +46,13 @@ const char *node_label(const Onnx__Node *node) {
     return string_format("the node that gives '%s'", node->output[0]);
 }
 
+const char *operator_name(const Onnx__Node *node) {
+    return is_standard(node->domain) ? node->op_type
+                                     : string_format("%s.%s", node->domain, node->op_type);
+}
+
 static void note_unsupported(SupportCheck *check, const Onnx__Node *node) {
-    const char *name = is_standard(node->domain)
-                           ? node->op_type
-                           : string_format("%s.%s", node->domain, node->op_type);
+    const char *name = operator_name(node);
     Unsupported *entry = map_get(&check->by_name, name);
     if (!entry) {
         entry = NEW_WITH(Unsupported, .name = name);
@@ -67,7 +70,7 @@ static void check_nodes(SupportCheck *check, Onnx__Node *const *nodes, size_t co
         const Onnx__Function *function = called_function(check->importer, node);
         if (function && map_add_address(&check->functions, function))
             check_nodes(check, function->node, function->n_node);
-        if (!function && !(is_standard(node->domain) && converter_find(node->op_type)))
+        if (!function && !converter_find(operator_name(node)))
             note_unsupported(check, node);
         for (size_t j = 0; j < node->n_attribute; j++)
             if (node->attribute[j]->g)
