@@ -236,18 +236,35 @@ typedef struct baton_feed {
     const char *input;
 } baton_feed;
 
-/* `arguments` are tensors. They give all the shapes, the first state, and a frame to warm up on.
- * A push may use `reserve` bytes; 0 is several times what that frame needs. */
+/* `arguments` are tensors, or where they are fed also tuples and lists of them. They give all the
+ * shapes, the first state, and a frame to warm up on. A push may use `reserve` bytes; 0 is several
+ * times what that frame needs. */
 baton_stream *baton_stream_new(const baton_function *function, baton_value *const *arguments,
                                size_t count, const baton_feed *feeds, size_t feed_count,
                                size_t reserve, baton_error **error);
 
+/* The same for a state that grows, such as a decoder's cache. The axes that the example frame
+ * changes, and those that start empty, may have any size up to `capacity`; a push that would pass
+ * it fails. A `concatenate` onto the first axis that is longer than 1 copies nothing. */
+baton_stream *baton_stream_new_growing(const baton_function *function,
+                                       baton_value *const *arguments, size_t count,
+                                       const baton_feed *feeds, size_t feed_count, int64_t capacity,
+                                       size_t reserve, baton_error **error);
+
+/* Whether that field of the result feeds a state that grows. */
+int baton_stream_grows(const baton_stream *stream, size_t output);
+
 /* `inputs` has the elements of each parameter that is not fed, in their order; NULL keeps what the
- * stream was made with. Returns the fields of the result, which last until the next push. A push
- * that fails leaves the state as it was. One that succeeds takes no lock, makes no system call,
- * allocates and compiles nothing, and waits for no other thread. */
+ * stream was made with. Returns the fields of the result, which last until the next push; one that
+ * is no tensor is all zeros. A push that fails leaves the state as it was. One that succeeds takes
+ * no lock, makes no system call, allocates and compiles nothing, and waits for no other thread. */
 const DLTensor *baton_stream_push(baton_stream *stream, const void *const *inputs,
                                   baton_error **error);
+
+/* The same for a shorter frame, such as the last block of a sound. `shapes` has the sizes of each
+ * input, or NULL for those that the stream was made with. None may be larger than those. */
+const DLTensor *baton_stream_push_shorter(baton_stream *stream, const void *const *inputs,
+                                          const int64_t *const *shapes, baton_error **error);
 
 /* Goes back to the first state, as promptly as a push. */
 void baton_stream_reset(baton_stream *stream);

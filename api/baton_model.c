@@ -58,6 +58,7 @@ static void load(baton_model *model, const void *request) {
         load_option(&options, *option);
     const char *name = string_copy(loading->name, strlen(loading->name));
     model->loaded = model_load(name, loading->bytes, loading->size, &options);
+    model_settle(&model->loaded);
     Text warnings = {0};
     report_errors_as(&warnings, model->loaded.program->warnings, REPORT_TEXT);
     report_errors_as(&warnings, model->loaded.unused_arrays, REPORT_TEXT);
@@ -93,6 +94,17 @@ static void inherit(baton_model *model, const baton_model *original) {
     model->warnings = original->warnings;
 }
 
+typedef struct Rebinding {
+    Model *model;
+    const Weight *weights;
+    size_t count;
+} Rebinding;
+
+static void bind_loaded(void *context) {
+    const Rebinding *self = context;
+    *self->model = model_bind(self->model, self->weights, self->count);
+}
+
 static void bind(baton_model *model, const void *request) {
     const Weights *given = request;
     inherit(model, given->original);
@@ -106,7 +118,7 @@ static void bind(baton_model *model, const void *request) {
         model->borrows |= value->borrows;
         weights[i] = (Weight){string_copy(name, strlen(name)), value->value};
     }
-    model->loaded = model_bind(&model->loaded, weights, given->count);
+    with_lock(LOCK_SHARED, bind_loaded, &(Rebinding){&model->loaded, weights, given->count});
 }
 
 baton_model *baton_bind(const baton_model *model, const char *const *names,

@@ -2,163 +2,115 @@
 // arena. It runs on a JIT of its own that was warmed up and then frozen, and that the stream keeps
 // reachable.
 #include "api/handles.h"
+#include "base/arithmetic.h"
+#include "driver/state.h"
 #include "lang/print/printer.h"
 #include "runtime/dlpack.h"
-
-#include <stdlib.h>
-
-// Where one parameter's elements are.
-typedef struct Slot {
-    const Tensor *first; // a copy of the argument that the stream was made with
-    const Tensor
-        *buffers[2]; // state alternates between them: a result may be a view of the old one
-    bool is_fed;
-    size_t output; // the field of the result that feeds it
-} Slot;
 
 struct baton_stream {
     const baton_function *function;
     Resources *resources; // what was set up for this stream alone
     Callable *callable;
     size_t asked_bytes;
+    bool may_grow;
     Arena arena;
-    size_t parameter_count, output_count;
-    Slot *slots;
-    int buffer; // which of each slot's two has the state; -1 while that is still `first`
+    size_t output_count;
+    State *state;
     Value *arguments, *results;
     DLTensor *outputs;
 };
 
 // ---- Pushes
 
-static const Tensor *state_of(const baton_stream *stream, const Slot *slot) {
-    return stream->buffer < 0 ? slot->first : slot->buffers[stream->buffer];
-}
-
-static void copy_elements(const Tensor *to, const void *elements) {
-    memcpy(to->data, elements, tensor_bytes(to));
-}
-
-static void take_inputs(baton_stream *stream, const void *const *inputs) {
-    for (size_t i = 0; i < stream->parameter_count; i++) {
-        const Slot *slot = &stream->slots[i];
-        const void *elements = inputs && !slot->is_fed ? *inputs++ : NULL;
-        if (elements)
-            copy_elements(slot->buffers[0], elements);
-        stream->arguments[i] = value_tensor(slot->is_fed ? state_of(stream, slot)
-                                            : elements   ? slot->buffers[0]
-                                                         : slot->first);
-    }
-}
-
-static void give_outputs(baton_stream *stream, Value result) {
+static void call_once(baton_stream *stream) {
+    Value result = callable_call(stream->callable, stream->arguments, &(Stop){NULL});
+    bool has_fields =
+        function_type_result(stream->function->entry->function->type)->kind == TYPE_TUPLE;
     for (size_t i = 0; i < stream->output_count; i++) {
-        stream->results[i] = result.kind == VALUE_TUPLE ? result.tuple->fields[i] : result;
+        Value *field = &stream->results[i];
+        *field = has_fields ? result.tuple->fields[i] : result;
         Tensor storage;
-        stream->outputs[i] = dlpack_describe(value_peek_tensor(&stream->results[i], &storage));
+        stream->outputs[i] = value_is_tensor(*field)
+                                 ? dlpack_describe(value_peek_tensor(field, &storage))
+                                 : (DLTensor){0};
     }
-}
-
-static void advance_state(baton_stream *stream) {
-    int buffer = stream->buffer == 0;
-    for (size_t i = 0; i < stream->parameter_count; i++) {
-        const Slot *slot = &stream->slots[i];
-        if (!slot->is_fed)
-            continue;
-        Tensor storage;
-        const Tensor *next = value_peek_tensor(&stream->results[slot->output], &storage);
-        const Variable *parameter = parameters_of(stream->function).items[i];
-        if (!tensor_alike(next, slot->first))
-            fail(parameter->location,
-                 "output %zu is %s of shape %s, so it cannot feed %s, which is %s of shape %s",
-                 slot->output, dtype_name(next->dtype), shape_string(next->rank, next->shape),
-                 name_string('%', parameter->name), dtype_name(slot->first->dtype),
-                 shape_string(slot->first->rank, slot->first->shape));
-        copy_elements(slot->buffers[buffer], next->data);
-    }
-    stream->buffer = buffer;
 }
 
 typedef struct Push {
     baton_stream *stream;
     const void *const *inputs;
+    const int64_t *const *shapes;
 } Push;
 
 static void run_frame(void *context) {
     const Push *push = context;
-    take_inputs(push->stream, push->inputs);
-    give_outputs(push->stream,
-                 callable_call(push->stream->callable, push->stream->arguments, &(Stop){NULL}));
-    advance_state(push->stream);
+    baton_stream *stream = push->stream;
+    state_arguments(stream->state, push->inputs, push->shapes, stream->arguments);
+    call_once(stream);
+    state_advance(stream->state, stream->results);
 }
 
-static Error *push_frame(baton_stream *stream, const void *const *inputs) {
+static Error *push_frame(Push push) {
+    baton_stream *stream = push.stream;
     stream->arena.next = stream->arena.start;
     if (stream->callable->instance) // its stack was in the arena too
         vm_drop_stack(stream->callable->instance);
     memory_use_arena(&stream->arena);
-    Error *error = protect(run_frame, &(Push){stream, inputs});
+    Error *error = protect(run_frame, &push);
     memory_use_arena(NULL);
     return error;
 }
 
 static void *raise_again(const void *error) { raise_error((Error *)error); }
 
-const DLTensor *baton_stream_push(baton_stream *stream, const void *const *inputs,
-                                  baton_error **error) {
-    Error *fault = push_frame(stream, inputs);
+const DLTensor *baton_stream_push_shorter(baton_stream *stream, const void *const *inputs,
+                                          const int64_t *const *shapes, baton_error **error) {
+    Error *fault = push_frame((Push){stream, inputs, shapes});
     if (fault && error)
         serve(raise_again, fault, NULL, error);
     return fault ? NULL : stream->outputs;
 }
 
+const DLTensor *baton_stream_push(baton_stream *stream, const void *const *inputs,
+                                  baton_error **error) {
+    return baton_stream_push_shorter(stream, inputs, NULL, error);
+}
+
+int baton_stream_grows(const baton_stream *stream, size_t output) {
+    return state_grows_by(stream->state, output);
+}
+
 void baton_stream_reset(baton_stream *stream) {
-    stream->buffer = -1;
+    state_reset(stream->state);
     stream->callable->generator->runs = 0;
 }
 
 // ---- Making one
 
-static size_t count_outputs(const baton_function *function) {
+static Types output_types(const baton_function *function) {
     const Type *result = function_type_result(function->entry->function->type);
-    size_t count = result->kind == TYPE_TUPLE ? result->parts.count : 1;
-    for (size_t i = 0; i < count; i++)
-        if ((result->kind == TYPE_TUPLE ? result->parts.items[i] : result)->kind != TYPE_TENSOR)
+    return result->kind == TYPE_TUPLE ? result->parts
+                                      : (Types){duplicate(&result, sizeof result), 1, 1};
+}
+
+static void require_readable_outputs(const baton_function *function, const int64_t *feeds) {
+    Types types = output_types(function);
+    EACH(i, types) {
+        bool is_fed = false;
+        EACH(k, parameters_of(function))
+            is_fed |= feeds[k] == (int64_t)i;
+        if (!is_fed && types.items[i]->kind != TYPE_TENSOR)
             fail(function->entry->location,
                  "a stream needs a tensor or a tuple of tensors as its result, but %s gives %s",
-                 name_string('@', function->entry->name), type_string(result));
-    return count;
-}
-
-static const Tensor *copy_of(const Tensor *tensor) {
-    const Tensor *copy = tensor_new(tensor->dtype, tensor->rank, tensor->shape);
-    copy_elements(copy, tensor->data);
-    return copy;
-}
-
-// Memory for pushes to overwrite. It is freed with the stream.
-static char *allocate_off_heap(baton_stream *stream, size_t bytes) {
-    bytes = (bytes / TENSOR_ALIGNMENT + 1) * TENSOR_ALIGNMENT;
-    char *start = aligned_alloc(TENSOR_ALIGNMENT, bytes);
-    if (!start)
-        fail_out_of_memory();
-    resources_add(stream->resources, free, start);
-    explicit_bzero(start, bytes); // so that no push has to fault a page in
-    return start;
-}
-
-static void allocate_buffers(baton_stream *stream) {
-    for (Slot *slot = stream->slots; slot < stream->slots + stream->parameter_count; slot++)
-        for (int i = 0; i <= slot->is_fed; i++)
-            slot->buffers[i] =
-                tensor_over(OWNER_STREAM, allocate_off_heap(stream, tensor_bytes(slot->first)),
-                            slot->first->dtype, slot->first->rank, slot->first->shape);
+                 name_string('@', function->entry->name),
+                 type_string(function_type_result(function->entry->function->type)));
+    }
 }
 
 static void set_arena_aside(baton_stream *stream, size_t bytes) {
     enum { FEWEST_BYTES = 4096 };
     bytes = (bytes < FEWEST_BYTES ? FEWEST_BYTES : bytes) & -(size_t)TENSOR_ALIGNMENT;
-    char *start = allocate_off_heap(stream, bytes);
+    char *start = allocate_off_heap(stream->resources, bytes);
     stream->arena = (Arena){start, start, start + bytes};
 }
 
@@ -167,9 +119,14 @@ enum { LATER_FRAMES = 2, ARENA_MARGIN = 8, LEAST_DEFAULT_ARENA = 1 << 20 };
 // Returns how many bytes a frame needs once it is warm. Later frames take the paths that only a
 // state other than the first leads to, but the example need not suit such a state.
 static size_t run_example(baton_stream *stream) {
-    Push push = {stream, NULL};
+    Push push = {.stream = stream};
     size_t needed = 0;
     run_frame(&push);
+    if (stream->may_grow) { // then a frame is likely to be a block of tokens, or just one
+        speculate(run_frame, &(Push){stream, NULL, state_shortest_frame(stream->state)});
+        if (stream->callable->jit) // no later push will have these lengths again
+            jit_set_mode(stream->callable->jit, JIT_NEVER);
+    }
     for (int frame = 0; frame < LATER_FRAMES; frame++) {
         size_t before = memory_allocated();
         if (speculate(run_frame, &push)) {
@@ -181,6 +138,15 @@ static size_t run_example(baton_stream *stream) {
     return needed;
 }
 
+// Returns how many bytes a frame needs at the capacity. Zeros need not be a state that the function
+// accepts, so the copies that it makes of the state are counted in any case.
+static size_t run_when_full(baton_stream *stream) {
+    size_t copied = state_prepare_copies(stream->state), before = memory_allocated();
+    state_fill(stream->state);
+    speculate(run_frame, &(Push){.stream = stream});
+    return (size_t)larger((int64_t)(memory_allocated() - before), 2 * (int64_t)copied);
+}
+
 static void warm_up(void *context) {
     baton_stream *stream = context;
     const baton_function *function = stream->function;
@@ -188,27 +154,33 @@ static void warm_up(void *context) {
     stream->callable = callable_sibling(function->prototype, mode, true);
     const Generator *shared = stream->callable->generator;
     stream->callable->generator = NEW_WITH(Generator, shared->has_seed, shared->seed, 0);
-    allocate_buffers(stream);
-    size_t needed = run_example(stream);
+    size_t before = memory_allocated();
+    if (stream->may_grow) {
+        state_arguments(stream->state, NULL, NULL, stream->arguments);
+        call_once(stream);
+        state_find_growth(stream->state, stream->results);
+    }
+    size_t needed = memory_allocated() - before; // the first state has no room, so it is copied
+    state_reserve(stream->state, stream->resources);
+    needed += ARENA_MARGIN * run_example(stream);
+    needed += stream->may_grow ? 2 * run_when_full(stream) : 0;
     if (stream->callable->instance) {
+        jit_set_mode(stream->callable->jit, mode);
         vm_precompile(stream->callable->instance);
         jit_freeze(stream->callable->jit);
     }
-    set_arena_aside(stream, stream->asked_bytes ? stream->asked_bytes
-                                                : LEAST_DEFAULT_ARENA + ARENA_MARGIN * needed);
+    set_arena_aside(stream,
+                    stream->asked_bytes ? stream->asked_bytes : LEAST_DEFAULT_ARENA + needed);
     baton_stream_reset(stream);
-    Error *error = push_frame(stream, NULL);
+    Error *error = push_frame((Push){.stream = stream});
     if (error)
         fail(error->location, "%s", error->message);
     baton_stream_reset(stream);
 }
 
-// Takes the slots' first values and feeds from `plan`.
 static baton_stream *stream_new(baton_stream plan) {
-    size_t count = plan.parameter_count;
-    plan.slots = duplicate(plan.slots, count * sizeof(Slot));
-    plan.buffer = -1;
-    plan.arguments = NEW_ARRAY(Value, count);
+    plan.state = state_like(plan.state);
+    plan.arguments = NEW_ARRAY(Value, parameters_of(plan.function).count);
     plan.results = NEW_ARRAY(Value, plan.output_count);
     plan.outputs = NEW_ARRAY(DLTensor, plan.output_count);
     prototype_of(plan.function);
@@ -228,9 +200,10 @@ typedef struct Request {
     size_t count;
     const baton_feed *feeds;
     size_t feed_count, reserve;
+    int64_t capacity;
 } Request;
 
-static void add_feed(baton_stream *plan, baton_feed feed) {
+static void add_feed(const baton_stream *plan, int64_t *feeds, baton_feed feed) {
     const Definition *entry = plan->function->entry;
     Variables parameters = parameters_of(plan->function);
     Suggestion suggestion = {.written = feed.input ? feed.input : ""};
@@ -243,10 +216,9 @@ static void add_feed(baton_stream *plan, baton_feed feed) {
         suggestion_offer(&suggestion, name);
         if (!string_equal(name, suggestion.written))
             continue;
-        if (plan->slots[i].is_fed)
+        if (feeds[i] != NOT_FED)
             fail(parameters.items[i]->location, "%s is fed twice", name_string('%', name));
-        plan->slots[i].is_fed = true;
-        plan->slots[i].output = feed.output;
+        feeds[i] = (int64_t)feed.output;
         return;
     }
     fail(entry->location, "%s has no parameter %s to feed%s", name_string('@', entry->name),
@@ -258,37 +230,41 @@ static void *open_stream(const void *context) {
     Variables parameters = parameters_of(request->function);
     Value *arguments = NEW_ARRAY(Value, parameters.count);
     take_arguments(request->function, request->arguments, request->count, arguments);
+    if (request->capacity < 0 || request->capacity > INT32_MAX)
+        fail(NOWHERE, "the capacity is %lld, but must be from 0 to 2^31 - 1",
+             (long long)request->capacity);
     baton_stream plan = {request->function, .asked_bytes = request->reserve,
-                         .parameter_count = parameters.count,
-                         .output_count = count_outputs(request->function),
-                         .slots = NEW_ARRAY(Slot, parameters.count)};
-    EACH(i, parameters) {
-        if (!value_is_tensor(arguments[i]))
-            fail(parameters.items[i]->location, "a stream takes only tensors, but %s is %s",
-                 name_string('%', parameters.items[i]->name),
-                 type_string(parameters.items[i]->type));
-        plan.slots[i].first = copy_of(value_to_tensor(arguments[i]));
-    }
+                         .may_grow = request->capacity > 0,
+                         .output_count = output_types(request->function).count};
+    int64_t *feeds = NEW_ARRAY(int64_t, parameters.count);
+    EACH(i, parameters)
+        feeds[i] = NOT_FED;
     for (size_t i = 0; i < request->feed_count; i++)
-        add_feed(&plan, request->feeds[i]);
+        add_feed(&plan, feeds, request->feeds[i]);
+    require_readable_outputs(request->function, feeds);
+    plan.state = state_new(parameters, arguments, feeds, request->capacity);
     return stream_new(plan);
+}
+
+baton_stream *baton_stream_new_growing(const baton_function *function,
+                                       baton_value *const *arguments, size_t count,
+                                       const baton_feed *feeds, size_t feed_count, int64_t capacity,
+                                       size_t reserve, baton_error **error) {
+    Request request = {function, arguments, count, feeds, feed_count, reserve, capacity};
+    return serve(open_stream, &request, function->model->resources, error);
 }
 
 baton_stream *baton_stream_new(const baton_function *function, baton_value *const *arguments,
                                size_t count, const baton_feed *feeds, size_t feed_count,
                                size_t reserve, baton_error **error) {
-    return serve(open_stream, &(Request){function, arguments, count, feeds, feed_count, reserve},
-                 function->model->resources, error);
+    return baton_stream_new_growing(function, arguments, count, feeds, feed_count, 0, reserve,
+                                    error);
 }
 
 static void *clone_stream(const void *request) {
     const baton_stream *original = request;
     baton_stream *clone = stream_new(*original);
-    for (size_t i = 0; i < clone->parameter_count; i++)
-        if (clone->slots[i].is_fed)
-            copy_elements(clone->slots[i].buffers[0],
-                          state_of(original, &original->slots[i])->data);
-    clone->buffer = 0;
+    state_copy(clone->state, original->state);
     return clone;
 }
 

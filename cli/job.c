@@ -40,10 +40,19 @@ void require_output(const char *path, FileKind kind) {
         require_replaceable((OutputFile){path, kind, .inputs = job_inputs()});
 }
 
+void warn_of_no_weights(const Options *options) {
+    print_warning(options,
+                  string_format("--weights changes nothing: no product reads a constant of %d "
+                                "or more elements that it could make smaller",
+                                LEAST_ENCODED_COUNT));
+}
+
 const Model *load_model(const Options *options) {
     Model model = model_load(options->file, NULL, 0, &options->load);
     print_errors(options, model.program->warnings);
     warn_of_backends(options, &model);
+    if (model.options.weights.codes && !model.small_weight_count)
+        warn_of_no_weights(options);
     return duplicate(&model, sizeof model);
 }
 

@@ -9,6 +9,7 @@
 void print_output(const char *bytes, size_t length);
 void print_errors(const Options *options, const Error *errors);
 void print_warning(const Options *options, const char *message);
+void warn_of_no_weights(const Options *options);
 
 // The files that the command has read so far, and a check that an output spares them.
 FilesRead *job_inputs(void);

@@ -26,6 +26,7 @@ typedef struct Job {
 
 static Job start_job(const Options *options) {
     const Model *model = load_model(options);
+    model_settle(model);
     const Definition *entry = load_entry(options, model);
     return (Job){entry, load_arguments(options, model, entry), model->options};
 }
@@ -39,7 +40,7 @@ void command_run(const Options *options, Text *out) {
     Debugging debugging = {options->checks_nan, options->traces_calls ? print_call : NULL};
     Value result =
         debugging.checks_nan || debugging.show_line
-            ? interpret_debugging(job.entry, job.arguments, job_stop(), debugging)
+            ? interpret_debugging(interpretable(job.entry), job.arguments, job_stop(), debugging)
             : callable_call(callable_new(job.entry, job.options), job.arguments, job_stop());
     if (options->plot && *options->plot)
         plot_svg(options->plot, result, "out");

@@ -9,6 +9,7 @@ enum { LANE_LIMIT = 64 };
 typedef struct Emitter {
     LLVMContextRef context;
     LLVMModuleRef module;
+    Features features;
     LLVMValueRef function;
     LLVMBuilderRef builder;
     LLVMBuilderRef entry; // at the end of the first block, for what is done once
@@ -45,6 +46,10 @@ LLVMValueRef emit_intrinsic(const Emitter *emitter, const char *name, LLVMTypeRe
 LLVMValueRef emit_primitive(const Emitter *emitter, const Instruction *instruction);
 LLVMValueRef emit_library_call(const Emitter *emitter, const Instruction *instruction);
 LLVMValueRef emit_cast(const Emitter *emitter, const Instruction *instruction);
+
+// codegen/dot.c
+LLVMValueRef emit_dot(const Emitter *emitter, const Instruction *instruction);
+LLVMValueRef emit_dot_total(const Emitter *emitter, const Instruction *instruction);
 
 // codegen/access.c
 LLVMValueRef emit_number(const Emitter *emitter, const Instruction *instruction);

@@ -45,6 +45,7 @@ static const char *passes_for(const Kernel *kernel) {
 
 struct Session {
     LLVMTargetMachineRef machine;
+    Features features;
     char *tuning;        // the CPU to suit, if that is not the machine's own
     LLVMOrcLLJITRef jit; // NULL in a portable session
 };
@@ -98,6 +99,20 @@ static LLVMTargetMachineRef new_machine(const Target *target, bool is_portable, 
     return machine;
 }
 
+static Features features_of(const Target *target, LLVMTargetMachineRef machine) {
+    char *triple = LLVMGetTargetMachineTriple(machine), *listed = LLVMGetHostCPUFeatures();
+    Features features = {strncmp(triple, "x86", 3) == 0, target->has_dot, target->vector_bytes};
+    if (!target->cpu) { // the target's width then only steers the tiles
+        bool has_512 = strstr(listed, "+avx512bw") && strstr(listed, "+avx512vl");
+        features.vector_bytes = has_512 ? 64 : strstr(listed, "+avx2") ? 32 : 16;
+        features.has_dot =
+            strstr(listed, has_512 ? "+avx512vnni" : "+avxvnni") || strstr(listed, "+dotprod");
+    }
+    LLVMDisposeMessage(triple);
+    LLVMDisposeMessage(listed);
+    return features;
+}
+
 static bool open_jit(Session *session, char **error) {
     LLVMOrcDefinitionGeneratorRef process;
     if (!succeeds(LLVMOrcCreateLLJIT(&session->jit, NULL), error) ||
@@ -126,6 +141,8 @@ static Session *new_session(const Target *target, bool is_portable, char **error
     if (!session)
         return NULL;
     session->machine = new_machine(target, is_portable, error);
+    if (session->machine)
+        session->features = features_of(target, session->machine);
     session->tuning = target->cpu && target->is_tuned_here ? LLVMGetHostCPUName() : NULL;
     if (session->machine && (is_portable || open_jit(session, error)))
         return session;
@@ -166,7 +183,7 @@ static bool fill_module(const Session *session, LLVMModuleRef module, Source sou
     LLVMDisposeTargetData(layout);
 
     for (size_t i = 0; i < source.count; i++)
-        if (!translate_kernel(module, &source.kernels[i], source.names[i]))
+        if (!translate_kernel(module, session->features, &source.kernels[i], source.names[i]))
             return false;
     for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
          function = LLVMGetNextFunction(function)) {

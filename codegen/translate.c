@@ -173,6 +173,13 @@ static LLVMValueRef emit(Emitter *emitter, const Instruction *instruction) {
     case CODE_LOOKUP: return emit_lookup(emitter, instruction);
     case CODE_FMA:
         return emit_intrinsic(emitter, "llvm.fmuladd", &type, 1, (LLVMValueRef[]){a, b, c}, 3);
+    case CODE_DOT: return emit_dot(emitter, instruction);
+    case CODE_DOT_TOTAL: return emit_dot_total(emitter, instruction);
+    case CODE_WIDEN: {
+        LLVMTypeRef half = LLVMHalfTypeInContext(emitter->context);
+        a = LLVMBuildBitCast(builder, a, LLVMVectorType(half, (unsigned)instruction->lanes), "");
+        return LLVMBuildFPExt(builder, a, type, "");
+    }
     case CODE_SELECT: return LLVMBuildSelect(builder, a, b, c, "");
     case CODE_CAST: return emit_cast(emitter, instruction);
     case CODE_BITS: return LLVMBuildBitCast(builder, a, type, "");
@@ -217,7 +224,8 @@ static void emit_body(Emitter *emitter, const Kernel *kernel) {
     LLVMBuildBr(emitter->entry, start);
 }
 
-LLVMValueRef translate_kernel(LLVMModuleRef module, const Kernel *kernel, const char *name) {
+LLVMValueRef translate_kernel(LLVMModuleRef module, Features features, const Kernel *kernel,
+                              const char *name) {
     LLVMValueRef *values = calloc(2 * kernel->instructions.count + 1, sizeof *values);
     if (!values)
         return NULL;
@@ -230,6 +238,7 @@ LLVMValueRef translate_kernel(LLVMModuleRef module, const Kernel *kernel, const 
     Emitter emitter = {
         .context = context,
         .module = module,
+        .features = features,
         .function = LLVMAddFunction(module, name, type),
         .builder = LLVMCreateBuilderInContext(context),
         .entry = LLVMCreateBuilderInContext(context),

@@ -7,6 +7,7 @@
 #include "passes/passes.h"
 #include "passes/tree/copy.h"
 #include "passes/tree/normalise.h"
+#include "passes/weights/encode.h"
 #include "runtime/list.h"
 
 static const Type *without_shapes(const Type *type) {
@@ -57,7 +58,9 @@ const Definition *bind_parameters(const Definition *entry, const Value *const *v
     EACH(i, parameters) {
         Variable *parameter = parameters.items[i];
         if (values[i]) {
-            Expr *constant = expr_constant(value_as_constant(*values[i]), parameter->location);
+            Expr *constant = expr_constant(
+                value_as_constant(entry->is_optimised ? value_decoded(*values[i]) : *values[i]),
+                parameter->location);
             if (!constant->type)
                 constant->type = parameter->type;
             PUSH(constants, (Binding){parameter, constant});
@@ -92,9 +95,15 @@ const Definition *optimised_entry(const Definition *entry, Accelerators accelera
     return optimised;
 }
 
+const Definition *interpretable(const Definition *entry) {
+    return module_has_encoded(extract_program(entry))
+               ? optimise(entry, pass_find("encode"))->definitions.items[0]
+               : entry;
+}
+
 Callable *callable_new(const Definition *entry, RunOptions options) {
     Callable *callable =
-        NEW_WITH(Callable, .entry = entry,
+        NEW_WITH(Callable, .entry = options.executor == EXECUTOR_VM ? entry : interpretable(entry),
                  .generator = options.generator ? options.generator : NEW(Generator));
     if (options.executor == EXECUTOR_VM) {
         callable->jit = jit_for_entry(entry, options.jit, options.target, options.threads);

@@ -2,9 +2,15 @@
 #pragma once
 
 #include "runtime/draws.h"
+#include "runtime/encoding.h"
 #include "vm/vm.h"
 
 typedef enum Executor { EXECUTOR_VM, EXECUTOR_INTERP } Executor;
+
+typedef struct WeightOptions {
+    Codes codes;
+    Strings kept; // the names, or patterns with `*`, of the weights that stay as they are
+} WeightOptions;
 
 // All zeros is the default.
 typedef struct RunOptions {
@@ -13,7 +19,8 @@ typedef struct RunOptions {
     const char *target;
     int threads; // 0 for the cores that the process may use
     Accelerators accelerators;
-    Generator *generator; // NULL unless there is a seed
+    WeightOptions weights; // for whoever brings weights in; a Callable takes them as they are
+    Generator *generator;  // NULL unless there is a seed
     // What earlier programs have left, or NULL: the code of closures that this one may meet, and
     // kernels that it may need again.
     const Executable *earlier_code;
@@ -34,6 +41,10 @@ const Definition *bind_parameters(const Definition *entry, const Value *const *v
 
 // The definition after all the passes, which from then on leave it alone.
 const Definition *optimised_entry(const Definition *entry, Accelerators accelerators);
+
+// What the interpreter can run: the entry itself, unless it has encoded weights. Then it has been
+// through the passes up to `encode`, which decide what its products compute.
+const Definition *interpretable(const Definition *entry);
 
 // For the VM, this optimises the definition and compiles it to bytecode.
 Callable *callable_new(const Definition *entry, RunOptions options);

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/map.h"
-#include "driver/rewrite.h"
 #include "lang/print/printer.h"
+#include "lang/rewrite.h"
 #include "runtime/list.h"
 
 // ---- Arguments

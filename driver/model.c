@@ -1,6 +1,7 @@
 #include "driver/model.h"
 
 #include "driver/marshal.h"
+#include "driver/small_weights.h"
 #include "driver/types.h"
 #include "lang/print/printer.h"
 #include "lang/settle.h"
@@ -31,12 +32,22 @@ Model model_load(const char *name, const void *bytes, size_t size, const LoadOpt
     with_reads_noted(&model->files, read_files, &loading);
     model->unused_arrays =
         array_pool_check_use(model->parameter_arrays, program_definitions(model->program), name);
+    WeightOptions asked = model->options.weights;
+    check_kept_names(model, asked);
+    if (asked.codes) {
+        SmallWeights weights = model_small_weights(model, asked, NULL, 0);
+        model->small_weight_count = weights.count;
+        model_shrink(model, weights);
+    }
+    return *model;
+}
+
+void model_settle(const Model *model) {
     const Program *program = program_base(model->program);
     Definitions trees = {0};
     PUSH_ALL(trees, program->parsed->definitions);
     PUSH_ALL(trees, program->checked->definitions);
     settle_definitions(trees);
-    return *model;
 }
 
 // ---- Weights
@@ -84,11 +95,17 @@ Model model_bind(const Model *model, const Weight *weights, size_t count) {
     Model bound = *model;
     bound.weights.entries =
         duplicate(model->weights.entries, model->weights.capacity * sizeof(MapEntry));
+    Weight *constants = duplicate(weights, count * sizeof *weights);
     for (size_t i = 0; i < count; i++) {
-        Value constant = value_as_constant(weights[i].value);
-        map_set(&bound.weights, weights[i].name, duplicate(&constant, sizeof constant));
+        constants[i].value = value_as_constant(weights[i].value);
+        map_set(&bound.weights, weights[i].name, &constants[i].value);
     }
     check_weights(&bound, weights, count);
+    if (!count || !model->options.weights.codes)
+        return bound;
+    SmallWeights small = model_small_weights(&bound, model->options.weights, constants, count);
+    for (size_t i = 0; i < count; i++)
+        constants[i].value = value_with_small_weights(constants[i].value, small);
     return bound;
 }
 

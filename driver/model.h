@@ -14,10 +14,14 @@ typedef struct Model {
     ArrayPool *parameter_arrays; // the weights from files
     const Error *unused_arrays;  // a warning of those that no definition takes, or NULL
     Map weights;                 // name -> Value: those from `model_bind`, which come first
+    size_t small_weight_count;   // that were encoded when it was loaded
 } Model;
 
 // Loads the file `name`. Unless `bytes` is NULL, they stand for its contents and are copied.
 Model model_load(const char *name, const void *bytes, size_t size, const LoadOptions *options);
+
+// For a model that will run: its trees must not change from now on (base/settled.h).
+void model_settle(const Model *model);
 
 typedef struct Weight {
     const char *name;
@@ -27,7 +31,8 @@ typedef struct Weight {
 // A copy of the model with more weights. Fails unless each fits a parameter of its name.
 Model model_bind(const Model *model, const Weight *weights, size_t count);
 
-// These two mark `parameter_arrays` as they read it, so only one thread at a time may be in them.
+// These two, and `model_bind`, mark `parameter_arrays` as they read it, so only one thread at a
+// time may be in them.
 
 // A checked definition with constants in place of the parameters that have weights. Fails if a
 // weight does not fit.

@@ -165,7 +165,7 @@ ArrayPool *array_pool_read(Paths files, bool are_weights) {
     pool->files = files;
     EACH(i, files) {
         const char *path = files.items[i];
-        ArrayFile file = array_file_open(path);
+        ArrayFile file = are_weights ? weight_file_open(path) : array_file_open(path);
         NamedArrays arrays = file.arrays;
         if (arrays.count == 1 && !*arrays.items[0].name)
             fail(NOWHERE, "%s holds one array without a name; pass it as --input NAME=%s", path,
@@ -180,6 +180,14 @@ ArrayPool *array_pool_read(Paths files, bool are_weights) {
         }
     }
     return pool;
+}
+
+void array_pool_replace(ArrayPool *pool, const Map *replacements) {
+    EACH(i, pool->entries) {
+        const Tensor **tensor = &pool->entries.items[i]->array.tensor;
+        if (*tensor && map_get_address(replacements, *tensor))
+            *tensor = map_get_address(replacements, *tensor);
+    }
 }
 
 // The node of a parameter, or NULL. Reserves the way there.

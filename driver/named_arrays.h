@@ -20,6 +20,9 @@ typedef Strings Paths;
 // A pool of these files' arrays. Weights are marked as constants, so all who take one share it.
 ArrayPool *array_pool_read(Paths files, bool are_weights);
 
+// Puts other tensors in place of those that the map has.
+void array_pool_replace(ArrayPool *pool, const Map *replacements);
+
 // Says which names are parameters, so that `%a` does not take the arrays of `%a/b` for strays of
 // its own. Call it after the last `array_pool_add`.
 void array_pool_reserve(ArrayPool *pool, Variables parameters);

@@ -49,12 +49,22 @@ static void set_executor(LoadOptions *options, const char *value) {
     options->run.executor = (Executor)option_choice("executor", EXECUTOR_CHOICES, value);
 }
 
+static void set_weights(LoadOptions *options, const char *value) {
+    options->run.weights.codes =
+        (Codes)(CODES_INT4 + option_choice("weights", CODES_CHOICES, value));
+}
+
+static void add_kept(LoadOptions *options, const char *value) {
+    PUSH(options->run.weights.kept, value + (*value == '%'));
+}
+
 static const struct {
     const char *name;
     void (*apply)(LoadOptions *options, const char *value);
 } OPTIONS[] = {
-    {"params", add_parameters}, {"threads", set_threads}, {"target", set_target}, {"jit", set_jit},
-    {"executor", set_executor}, {"backend", add_backend}, {"seed", set_seed},
+    {"params", add_parameters}, {"threads", set_threads},   {"target", set_target},
+    {"jit", set_jit},           {"executor", set_executor}, {"backend", add_backend},
+    {"seed", set_seed},         {"weights", set_weights},   {"keep", add_kept},
 };
 
 void load_option(LoadOptions *options, const char *option) {

@@ -1,5 +1,6 @@
 #include "driver/program.h"
 
+#include "driver/callable.h"
 #include "driver/compiled.h"
 #include "driver/imports.h"
 #include "driver/shared_object.h"
@@ -161,5 +162,5 @@ Value program_argument(const Program *program, const Variable *parameter,
     PUSH(bindings, (Binding){argument, function->body});
     function->body = expr_block(bindings, expr_variable(argument, place));
     const Module *checked = check_definitions(program->scope, parsed->definitions, NULL);
-    return interpret(checked->definitions.items[0], NULL, &(Stop){NULL});
+    return interpret(interpretable(checked->definitions.items[0]), NULL, &(Stop){NULL});
 }

@@ -35,6 +35,8 @@ typedef struct Wire {
     int rank;               // negative if unknown
     const int64_t *shape;   // of Sizes (lang/size.h): a negative one is unknown, or symbolic
     const Tensor *constant; // NULL unless all the elements are known
+    const struct Quantised *quantised; // what a DequantizeLinear made it from, or NULL
+    bool has_4_bits;                   // an initializer of int4 or uint4, whose elements are bytes
     // For a sequence or optional, the members above describe the tensors inside. Only rows with
     // `takes_any` are given one.
     bool is_sequence, is_optional;
@@ -79,6 +81,7 @@ typedef struct Converter {
     const char *template; // of the one output; with `convert`, any text that the function needs
     int variant;          // for the use of a `convert` that serves several rows
     bool takes_any;       // its inputs may be sequences and optionals
+    bool takes_4_bits;
     // Attributes that need not be read: they have no effect in the cases that do not read them.
     const char *inert; // with spaces between
     // For `compute_in_float32`. Every row that would round a float more than once has it.
@@ -168,6 +171,9 @@ Wires convert_as(Conversion *node, const char *name, Wires inputs);
 Wires inputs_from(const Conversion *node, size_t first, size_t count);
 
 const Wire *constant_wire(Conversion *node, const Tensor *tensor);
+
+// Gives the wire the other's name, and returns it.
+const Wire *named_like(Conversion *node, const Wire *wire, const Wire *other);
 
 // Pieces of templates.
 const char *real_hole(Conversion *node, DType dtype, double value);  // a scalar

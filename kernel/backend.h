@@ -6,8 +6,8 @@
 #include "kernel/target.h"
 
 #define BACKEND_FILE "baton-llvm.so"
-#define BACKEND baton_backend_5
-#define BACKEND_SYMBOL "baton_backend_5"
+#define BACKEND baton_backend_6
+#define BACKEND_SYMBOL "baton_backend_6"
 
 // Machine code for one target, which lives until the session is closed.
 typedef struct Session Session;

@@ -118,6 +118,15 @@ Wire build_multiply_add(Builder *builder, Wire a, Wire b, Wire c) {
     return build_lanewise(builder, (Instruction){CODE_FMA, a->dtype, .a = a, .b = b, .c = c});
 }
 
+Wire build_dot(Builder *builder, int dot, Wire a, Wire b, Wire c) {
+    return build_lanewise(
+        builder, (Instruction){CODE_DOT, DTYPE_INT32, .a = a, .b = b, .c = c, .immediate = dot});
+}
+
+Wire build_dot_total(Builder *builder, Wire partial) {
+    return build_lanewise(builder, (Instruction){CODE_DOT_TOTAL, DTYPE_INT32, .a = partial});
+}
+
 Wire build_select(Builder *builder, Wire condition, Wire yes, Wire no) {
     int64_t holds;
     if (wire_is_known(condition, &holds))

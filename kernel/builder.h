@@ -38,6 +38,8 @@ Wire build_splat(Builder *builder, Wire value, int lanes);
 Wire build_primitive(Builder *builder, ScalarOp op, Wire a, Wire b);
 Wire build_library(Builder *builder, const char *function, Wire a, Wire b);
 Wire build_multiply_add(Builder *builder, Wire a, Wire b, Wire c);
+Wire build_dot(Builder *builder, int dot, Wire a, Wire b, Wire c);
+Wire build_dot_total(Builder *builder, Wire partial);
 Wire build_select(Builder *builder, Wire condition, Wire yes, Wire no);
 Wire build_cast(Builder *builder, Wire value, DType dtype);
 Wire build_bits(Builder *builder, Wire value, DType dtype);

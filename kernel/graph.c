@@ -122,13 +122,14 @@ void graph_store(Node *node) {
                                .writer = node_is_computed(node) ? node : NULL});
 }
 
-Node *graph_argument(Graph *graph, DType dtype, int rank, const int64_t *shape, bool is_constant) {
+Node *graph_argument(Graph *graph, DType dtype, int rank, const int64_t *shape,
+                     Constancy constancy) {
     Node *node = graph_node(graph, NODE_VIEW, dtype, rank, shape);
     graph_store(node);
     Storage *storage = &LAST(graph->storages);
     storage->kind = STORAGE_ARGUMENT;
     storage->index = graph->argument_count++;
-    storage->is_constant = is_constant;
+    storage->constancy = constancy;
     return node;
 }
 

@@ -1,6 +1,7 @@
 // The dataflow graph of one kernel, with the stage (loop nest) and storage of each node.
 #pragma once
 
+#include "kernel/kernel.h"
 #include "kernel/node.h"
 #include "kernel/pack.h"
 #include "kernel/target.h"
@@ -16,8 +17,8 @@ enum { NO_STAGE = -1 };
 
 typedef struct Storage {
     StorageKind kind;
-    int index;        // among the arguments, the results or the packings
-    bool is_constant; // an argument that is a constant of the program
+    int index;           // among the arguments, the results or the packings
+    Constancy constancy; // of an argument
     int64_t bytes;
     int written, read; // the last stage that writes it, and the last that touches it
     int first;         // the first stage that writes it
@@ -27,6 +28,9 @@ typedef struct Storage {
 
 // Six rows by a panel fill three quarters of the vector registers with accumulators.
 enum { TILE_ROWS = 6, REGISTERS_PER_PANEL_VECTOR = 8 };
+
+// Tiles that decode, or that multiply bytes, need more of the registers for themselves.
+enum { DECODING_TILE_ROWS = 4 };
 
 // How a matrix product is tiled. Its *depth* is the summed axis, GEMM's k. A *tile* is the block of
 // the result that is kept in registers, and a *panel* a strip of the right operand's columns.
@@ -39,7 +43,31 @@ typedef struct Tiling {
     int streams;       // whether several parts of the depth are read side by side
     int run_axis;  // the loop of a sum that is cut into runs: 0 for the depth, 1 + n for taps[n]
     int uses_blas; // if so, no tiles: the right side is (batch, column, depth)
+    int dot;       // if not 0, the elements of both sides are words of bytes: bits of Dot
+    Codes codes;   // of an encoded right side, whose depth counts words
 } Tiling;
+
+// How many rows its tiles have at most.
+int tallest_tile(const Target *target, Tiling tiling);
+
+// What scales the sums of a block of integer codes. All are float32, by batch, row or panel, and
+// block. The data has its own only if it is rounded.
+typedef enum Scaling {
+    WEIGHT_SCALES,
+    WEIGHT_ZEROS,
+    DATA_SCALES,
+    DATA_NEGATED_SUMS,
+    SCALINGS
+} Scaling;
+
+static inline int scaling_count(Tiling tiling) {
+    return !codes_are_integers(tiling.codes) ? 0 : tiling.dot ? SCALINGS : DATA_SCALES;
+}
+
+// That of the right side's elements, in a product of `dtype`.
+static inline DType right_dtype(Tiling tiling, DType dtype) {
+    return !tiling.codes ? dtype : codes_are_integers(tiling.codes) ? DTYPE_INT32 : DTYPE_UINT16;
+}
 
 typedef enum ProductAxis { AXIS_BATCH, AXIS_ROW, AXIS_COLUMN } ProductAxis;
 
@@ -53,7 +81,9 @@ typedef struct Product {
     Strided right;      // by batch, panel and depth
     int first_row_axis; // of its node, whose axes from there to the last but one count as one
     Size depth;
+    // With integer codes, `run_length` is the words of a block, and `depth_block` of the data's.
     int64_t depth_block, row_block, run_length;
+    Strided scalings[SCALINGS];
     Taps taps[NODE_TAP_AXES];
     Tiling tiling;
 } Product;
@@ -101,7 +131,8 @@ int64_t graph_bound(const Graph *graph, Size size);
 void graph_equate(Graph *graph, Size a, Size b);
 
 // Declare the arguments in order, describe the work, then name the results in order.
-Node *graph_argument(Graph *graph, DType dtype, int rank, const int64_t *shape, bool is_constant);
+Node *graph_argument(Graph *graph, DType dtype, int rank, const int64_t *shape,
+                     Constancy constancy);
 void graph_result(Node *node);
 
 // The rest is for the files that define nodes.
@@ -143,6 +174,16 @@ Nest *graph_new_nest(Node *node);
 
 // Puts it in a new stage just before `stage`. Its operands must be ready by then.
 Node *graph_schedule_before(Node *node, int stage);
+
+// The views that the stage of a product with an encoded weight reads.
+typedef struct EncodedProduct {
+    Node *left, *right, *scalings[SCALINGS];
+    Codes codes;
+    int dot;
+    int64_t words, block_words, data_block_words;
+} EncodedProduct;
+
+Node *graph_encoded_product(const EncodedProduct *encoded, int rank, const int64_t *shape);
 
 bool node_is_row_major(const Node *view);
 bool node_has_shape(const Node *node, int rank, const int64_t *shape);

@@ -22,6 +22,9 @@ typedef enum Code {
     CODE_LIBRARY,     // the C library's `function` of a, or of a and b, in each lane
     CODE_LOOKUP,      // the item of `table` at the index a, which is in range, in each lane
     CODE_FMA,         // the floats a * b + c, rounded once or twice
+    CODE_DOT,         // the int32s c, plus the products of each one's 4 bytes in a and b: see Dot
+    CODE_DOT_TOTAL,   // the int32s that the partial sums a stand for
+    CODE_WIDEN,       // the float32s for the float16s a, in the CPU's own instruction
     CODE_SELECT,      // b where a holds, else c
     CODE_CAST,        // a, as `element_convert` converts it; neither type is float16
     CODE_BITS,        // the bits of a, as another type of the same size
@@ -52,6 +55,17 @@ typedef enum Code {
     CODE_CATCH, // the instructions from here on go to the label a in place of returning
                 // KERNEL_FAULT
 } Code;
+
+// The bits of a CODE_DOT's `immediate`.
+typedef enum Dot {
+    DOT_BYTES = 1, // always set
+    DOT_SIGNED_LEFT = 2,
+    DOT_SIGNED_RIGHT = 4,
+    DOT_NARROW = 8, // just one side is signed, and any two products add up to an int16
+    // So do all that reach one CODE_DOT_TOTAL by pairs, which alone can read the sum. It starts as
+    // 0.
+    DOT_PARTIAL = 16,
+} Dot;
 
 typedef enum LabelKind {
     LABEL_PLAIN,

@@ -223,7 +223,7 @@ Node *node_require(Node *condition, Node *node) {
 }
 
 bool node_is_constant(const Node *node) {
-    return node->kind == NODE_VIEW && node->graph->storages.items[node->place.storage].is_constant;
+    return node->kind == NODE_VIEW && node->graph->storages.items[node->place.storage].constancy;
 }
 
 void node_require_finite(Node *node) {

@@ -15,6 +15,7 @@
 
 #include "kernel/scalar.h"
 #include "lang/size.h"
+#include "runtime/encoding.h"
 
 enum { NODE_RANK_LIMIT = 8, NODE_OPERAND_LIMIT = 3, NODE_TAP_AXES = 3 };
 
@@ -163,7 +164,31 @@ Node *node_locate(ScalarOp beats, Node *node, unsigned axes);
 // (..., k) by (n, k) gives (..., n), and (b, m, k) by (b, n, k) gives (b, m, n).
 Node *node_product(Node *left, Node *right);
 
+// The same of int8s or uint8s on either side, as int32s.
+Node *node_byte_product(Node *left, Node *right);
+
+// A *word* is an int32 that holds four bytes. These take the bytes of `axis` four by four, with
+// zeros behind the last; those of filters (outputs, inputs, taps), by their inputs.
+Node *node_words(Node *bytes, int axis);
+Node *node_filter_words(Node *filters);
+
+// The bits of Dot (kernel/kernel.h) for a product of these bytes.
+int node_dot_of(const Node *left, const Node *right);
+
+// `node_product`, of words if `dot` is not 0.
+Node *node_product_of(Node *left, Node *right, int dot);
+
+// The parts of an Encoded, of `count` lines.
+typedef struct EncodedNodes {
+    Encoding encoding;
+    int64_t count, largest_code;
+    Node *codes, *scales, *zeros;
+} EncodedNodes;
+
+// The float32 data (..., k) by such lines gives (..., count).
+Node *node_encoded_product(Node *data, EncodedNodes weight);
+
 // A convolution as a product: (b, m, k, ...) by (b, n, k, ...) gives (b, m, n), also summed over
 // the last NODE_TAP_AXES axes, the filter's taps. Neither side is copied. The right side's columns
 // must be adjacent in memory, and each tap is a small offset along them.
-Node *node_sliding_product(Node *left, Node *right);
+Node *node_sliding_product(Node *left, Node *right, int dot);

@@ -34,14 +34,28 @@ static char *pack_panel(char *to, const char *from, const PanelLayout *layout, i
     return to;
 }
 
+static char *pack_words(char *to, const char *from, const PanelLayout *layout, int64_t columns) {
+    int64_t last = layout->rank - 1, depth = layout->shape[last], width = layout->width;
+    int64_t stride = layout->strides[last - 1], bytes = divide_up(depth, 4) * 4 * width;
+    memset(to, 0, (size_t)bytes);
+    for (int64_t k = 0; k < depth; k++) {
+        const char *row = from + k * layout->strides[last];
+        char *word = to + k / 4 * 4 * width + k % 4;
+        for (int64_t column = 0; column < columns; column++)
+            word[4 * column] = row[column * stride];
+    }
+    return to + bytes;
+}
+
 static char *pack_from(char *to, const char *from, const PanelLayout *layout, int axis,
                        size_t size) {
     bool is_columns = axis == layout->rank - 2;
     for (int64_t i = 0; i < layout->shape[axis]; i += is_columns ? layout->width : 1) {
         const char *start = from + i * layout->strides[axis] * (int64_t)size;
-        to = is_columns ? pack_panel(to, start, layout,
-                                     smaller(layout->shape[axis] - i, layout->width), size)
-                        : pack_from(to, start, layout, axis + 1, size);
+        int64_t columns = smaller(layout->shape[axis] - i, layout->width);
+        to = !is_columns           ? pack_from(to, start, layout, axis + 1, size)
+             : layout->is_in_words ? pack_words(to, start, layout, columns)
+                                   : pack_panel(to, start, layout, columns, size);
     }
     return to;
 }
@@ -50,6 +64,7 @@ static void *pack(const Tensor *constant, const PanelLayout *layout) {
     size_t size = dtype_size(constant->dtype), bytes = size;
     for (int axis = 0; axis < layout->rank; axis++) {
         int64_t step = axis == layout->rank - 2 ? layout->width : 1;
+        step = axis == layout->rank - 1 && layout->is_in_words ? 4 : step;
         bytes *= (size_t)(divide_up(layout->shape[axis], step) * step);
     }
     char *data = allocate_aligned(bytes);

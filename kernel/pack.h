@@ -9,6 +9,7 @@
 // gives row-major order.
 typedef struct PanelLayout {
     int64_t offset, width, rank, shape[NODE_RANK_LIMIT], strides[NODE_RANK_LIMIT];
+    int64_t is_in_words; // its bytes are taken four by four along the depth, which zeros fill up
 } PanelLayout;
 
 // In place of panels, one bool: whether all the elements of a constant of floats are finite.

@@ -176,7 +176,10 @@ static void choose_product_loops(Planner *planner, const Nest *nest, Stage *stag
         stage->extents[loop] = slot_of_size(planner, extents[loop]);
     const int axes[] = {stage->extents[0] == 1 ? -1 : 0, 1, 2};
     set_access(planner, &stage->left, &product->left, node->dtype, axes);
-    set_access(planner, &stage->right, &product->right, node->dtype, axes);
+    set_access(planner, &stage->right, &product->right, right_dtype(product->tiling, node->dtype),
+               axes);
+    for (int i = 0; i < scaling_count(product->tiling); i++)
+        set_access(planner, &stage->scalings[i], &product->scalings[i], DTYPE_FLOAT32, axes);
     stage->depth = slot_of_size(planner, product->depth);
     stage->depth_block = slot_of(plan, product->depth_block);
     stage->row_block = slot_of(plan, product->row_block);

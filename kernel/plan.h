@@ -37,7 +37,7 @@ typedef struct Stage {
     uint32_t reduced;
     int32_t first_step, step_count;
     // If the first step is a NODE_PRODUCT:
-    Access left, right;
+    Access left, right, scalings[SCALINGS];
     Slot depth, depth_block, row_block, run_length;
     struct {
         Slot count, left_stride, right_stride;

@@ -20,6 +20,7 @@ typedef struct Operands {
     bool is_symbolic;
     int64_t taps;         // of each step of the depth
     int64_t lanes, width; // of a vector and of a panel, in elements
+    int dot;              // as in Tiling
 } Operands;
 
 static Node *as_matrices(Node *node, bool has_batch_axis) {
@@ -75,8 +76,9 @@ static Strided packed_panels(const Operands *o) {
     PanelLayout layout = {from->offset,
                           o->width,
                           3,
-                          {batches, o->columns, o->depth},
-                          {from->strides[0], from->strides[1], from->strides[2]}};
+                          {batches, o->columns, o->right->shape[2]},
+                          {from->strides[0], from->strides[1], from->strides[2]},
+                          .is_in_words = o->dot != 0};
     int64_t batch_stride = batches > 1 ? divide_up(o->columns, o->width) * panel : 0;
     return (Strided){graph_packing(o->right, layout), 0, {batch_stride, panel, o->width}};
 }
@@ -107,6 +109,12 @@ static Strided varying_panels(const Operands *o) {
     return panels_in_rows(o, &(is_adjacent ? rows : graph_copy(rows))->place, 1);
 }
 
+int tallest_tile(const Target *target, Tiling tiling) {
+    int rows = tiling.dot || codes_are_integers(tiling.codes) ? DECODING_TILE_ROWS : TILE_ROWS;
+    bool is_too_wide = tiling.panel_vectors * REGISTERS_PER_PANEL_VECTOR > target->vector_registers;
+    return is_too_wide ? rows / 2 : rows;
+}
+
 // A block of rows takes half of the cache, and a panel at most a quarter, while each is read many
 // times. Where the rows need several blocks, the whole right side is read again for each, so the
 // depth is cut shorter to make those blocks tall.
@@ -117,6 +125,8 @@ static void choose_blocks(Product *product, const Operands *o) {
     int64_t blocks = o->rows > TILE_ROWS ? divide_up(terms * o->width, budget) : 1;
     if (o->taps == 1 && o->rows > TILE_ROWS && o->rows * terms > 2 * budget)
         blocks = larger(blocks, divide_up(terms, TERMS_OF_TALL_BLOCKS));
+    if (product->tiling.codes) // its panels are small
+        blocks = 1;
     product->tiling.is_blocked = blocks > 1;
     // If weights are read once per call and outgrow L1, start with those that were read last.
     product->tiling.alternates =
@@ -125,8 +135,8 @@ static void choose_blocks(Product *product, const Operands *o) {
     product->tiling.streams = o->left->graph->target.likes_streams && product->tiling.alternates &&
                               o->depth >= STREAMED_DEPTH && o->depth * o->columns > 4 * budget;
     product->depth_block = divide_up(o->depth, blocks);
-    product->row_block =
-        TILE_ROWS * divide_up(2 * budget, product->depth_block * o->taps * TILE_ROWS);
+    int64_t rows = tallest_tile(&o->left->graph->target, product->tiling);
+    product->row_block = rows * divide_up(2 * budget, product->depth_block * o->taps * rows);
 }
 
 // Splits a long sum into runs (kernel/tiles.c) on the outermost loop whose iteration fits in one.
@@ -141,12 +151,16 @@ static void choose_runs(Product *product) {
 
 static Node *product_stage(const Operands *o, Product product, int rank, const int64_t *shape) {
     Graph *graph = o->left->graph;
-    Node *node = graph_node(graph, NODE_PRODUCT, o->left->dtype, rank, shape);
+    Node *node = graph_node(graph, NODE_PRODUCT,
+                            product.tiling.codes ? DTYPE_FLOAT32 : o->left->dtype, rank, shape);
     product.first_row_axis = o->has_batch_axis;
-    choose_runs(&product);
+    if (!scaling_count(product.tiling))
+        choose_runs(&product);
     graph_new_nest(node)->product = product;
     graph->storages.items[product.left.storage].read = node->stage;
     graph->storages.items[product.right.storage].read = node->stage;
+    for (int i = 0; i < scaling_count(product.tiling); i++)
+        graph->storages.items[product.scalings[i].storage].read = node->stage;
     if (product.tiling.is_blocked && product.depth < 0) // only a block stores a result
         PUSH(graph->conditions, (Condition){product.depth, SCALAR_GREATER, 0});
     if (product.tiling.is_blocked || product.tiling.uses_blas)
@@ -154,23 +168,45 @@ static Node *product_stage(const Operands *o, Product product, int rank, const i
     return node;
 }
 
-static Product tiled(const Operands *o, Strided panels) {
+static Product tiled(const Operands *o, Strided panels, Codes codes) {
     Product product = {
         .left = o->left->place,
         .right = panels,
-        .depth = o->right->shape[2],
-        .tiling = {.rows = o->rows < TILE_ROWS ? (int)o->rows : TILE_ROWS,
-                   .panel_vectors = (int)(o->width / o->lanes)},
+        .depth = o->dot || codes ? o->depth : o->right->shape[2],
+        .tiling = {.panel_vectors = (int)(o->width / o->lanes), .dot = o->dot, .codes = codes},
     };
+    product.tiling.rows =
+        (int)smaller(o->rows, tallest_tile(&o->left->graph->target, product.tiling));
     choose_blocks(&product, o);
     return product;
 }
 
 static Node *tiled_product(const Operands *o, int rank, const int64_t *shape) {
     bool is_constant = node_is_constant(o->right);
-    Product product = tiled(o, is_constant ? packed_panels(o) : varying_panels(o));
+    Product product = tiled(o, is_constant ? packed_panels(o) : varying_panels(o), CODES_NONE);
     product.tiling.is_padded = is_constant;
     return product_stage(o, product, rank, shape);
+}
+
+Node *graph_encoded_product(const EncodedProduct *encoded, int rank, const int64_t *shape) {
+    Operands o = {graph_in_memory(encoded->left),
+                  .batches = 1,
+                  .rows = node_bound(encoded->left, 1),
+                  .columns = shape[rank - 1],
+                  .depth = encoded->words,
+                  .taps = 1,
+                  .lanes = encoded->left->graph->target.vector_bytes / (int64_t)sizeof(float),
+                  .width = PANEL_LINES,
+                  .dot = encoded->dot};
+    Product product = tiled(&o, encoded->right->place, encoded->codes);
+    product.tiling.is_padded = true;
+    for (int i = 0; i < scaling_count(product.tiling); i++)
+        product.scalings[i] = encoded->scalings[i]->place;
+    if (scaling_count(product.tiling)) {
+        product.run_length = encoded->block_words;
+        product.depth_block = encoded->data_block_words;
+    }
+    return product_stage(&o, product, rank, shape);
 }
 
 static Strided readable_by_blas(Node *view) {
@@ -185,7 +221,8 @@ static Node *blas_product(const Operands *o, int rank, const int64_t *shape) {
     return product_stage(o, product, rank, shape);
 }
 
-static Operands measure(Node *left, Node *right, bool has_batch_axis) {
+// With `dot`, the left side has words. The right has words too, or else constant bytes.
+static Operands measure(Node *left, Node *right, bool has_batch_axis, int dot) {
     const Target *target = &left->graph->target;
     Operands o = {left,
                   right,
@@ -193,11 +230,13 @@ static Operands measure(Node *left, Node *right, bool has_batch_axis) {
                   .batches = node_bound(left, 0),
                   .rows = node_bound(left, 1),
                   .columns = node_bound(right, 1),
-                  .depth = node_bound(right, 2),
+                  .depth = node_bound(dot ? left : right, 2),
+                  .dot = dot,
                   .is_symbolic = node_is_symbolic(left) || node_is_symbolic(right)};
     o.taps = node_size_of(left, -(1U << 3));
     graph_equate(left->graph, left->shape[0], right->shape[0]);
-    graph_equate(left->graph, left->shape[2], right->shape[2]);
+    if (!dot)
+        graph_equate(left->graph, left->shape[2], right->shape[2]);
     o.lanes = target->vector_bytes / (int64_t)dtype_size(left->dtype);
     o.width = o.lanes * (target->vector_registers / REGISTERS_PER_PANEL_VECTOR);
     if (o.columns < o.width)
@@ -205,11 +244,11 @@ static Operands measure(Node *left, Node *right, bool has_batch_axis) {
     return o;
 }
 
-Node *node_sliding_product(Node *left, Node *right) {
+Node *node_sliding_product(Node *left, Node *right, int dot) {
     left = graph_in_memory(left);
-    Operands o = measure(left, graph_view(right), true);
+    Operands o = measure(left, graph_view(right), true, dot);
     const Strided *from = &o.right->place;
-    Product product = tiled(&o, panels_in_rows(&o, from, 2));
+    Product product = tiled(&o, panels_in_rows(&o, from, 2), CODES_NONE);
     for (int i = 0, axis = 3; i < NODE_TAP_AXES; i++, axis++)
         if (left->shape[axis] > 1)
             product.taps[i] =
@@ -217,24 +256,37 @@ Node *node_sliding_product(Node *left, Node *right) {
     return product_stage(&o, product, 3, (int64_t[]){o.batches, o.rows, o.columns});
 }
 
-Node *node_product(Node *left, Node *right) {
+Node *node_product_of(Node *left, Node *right, int dot) {
     const Target *target = &left->graph->target;
     Node *rows = as_matrices(left, right->rank == 3);
-    Operands o = measure(rows, as_matrices(right, right->rank == 3), right->rank == 3);
+    Operands o = measure(rows, as_matrices(right, right->rank == 3), right->rank == 3, dot);
     int64_t shape[NODE_RANK_LIMIT];
     for (int axis = 0; axis < left->rank; axis++)
         shape[axis] = axis < left->rank - 1 ? left->shape[axis] : o.right->shape[1];
     if (target->uses_blas && !o.is_symbolic &&
         blas_can_multiply(left->dtype, o.rows, o.columns, o.depth))
         return blas_product(&o, left->rank, shape);
-    Node *sums = product_in_stage(&o);
+    Node *sums = dot ? NULL : product_in_stage(&o);
     if (sums)
         return node_reshape(sums, left->rank, shape);
-    if (prefers_dot_products(&o))
+    if (!dot && prefers_dot_products(&o))
         return node_reshape(dot_products(&o), left->rank, shape);
     // Tiles read each row of the left side again and again, best in the order of its depth.
     if (o.left->place.strides[2] != 1 && o.depth > 1 && o.columns > o.width && !o.is_symbolic &&
         (node_is_constant(o.left) || left->graph->is_for_stock))
         o.left = graph_rearrange(o.left);
     return tiled_product(&o, left->rank, shape);
+}
+
+Node *node_product(Node *left, Node *right) { return node_product_of(left, right, 0); }
+
+Node *node_byte_product(Node *left, Node *right) {
+    if (node_is_symbolic(left) || node_is_symbolic(right)) {
+        left = node_cast(left, DTYPE_INT32);
+        return node_product(left, node_cast(right, DTYPE_INT32));
+    }
+    int dot = node_dot_of(left, right);
+    left = node_words(left, left->rank - 1);
+    return node_product_of(
+        left, node_is_constant(right) ? right : node_words(right, right->rank - 1), dot);
 }

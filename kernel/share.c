@@ -37,7 +37,10 @@ static double element_count(const Plan *plan, const Stage *stage) {
 static double product_time(const Plan *plan, const Stage *stage, const Target *target) {
     DType dtype = steps_of(plan, stage)->dtype;
     double terms = element_count(plan, stage) * plan_terms(plan, stage);
-    double bytes = terms / (double)extent_of(plan, stage, AXIS_ROW) * (double)dtype_size(dtype);
+    Tiling tiling = stage->tiling;
+    double bytes = terms / (double)extent_of(plan, stage, AXIS_ROW) *
+                   (double)dtype_size(right_dtype(tiling, dtype));
+    terms *= tiling.dot ? 2 : codes_per_word(tiling.codes); // as multiply-adds of floats
     return fmax(PER_MULTIPLY_ADD * terms / (double)lanes_of(target, dtype), PER_BYTE * bytes);
 }
 

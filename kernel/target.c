@@ -20,7 +20,7 @@ typedef struct CpuFamily {
     const char *members; // each between spaces
 } CpuFamily;
 
-enum { SSE2, SSE4, AVX2, AVX512, NEON };
+enum { SSE2, SSE4, AVX2, AVX512, VNNI, NEON, NEON_DOT };
 
 // Each has the instructions of those of its architecture before it.
 static const CpuFamily families[] = {
@@ -30,13 +30,15 @@ static const CpuFamily families[] = {
     [AVX2] = {X86_64, "x86-64-v3", "AVX2", 32, 16,
               " x86-64-v3 core-avx2 haswell broadwell skylake alderlake raptorlake meteorlake"
               " znver1 znver2 znver3 "},
-    [AVX512] = {X86_64, "x86-64-v4", "AVX-512", 64, 32,
-                " x86-64-v4 skylake-avx512 cascadelake cooperlake icelake-client icelake-server"
-                " tigerlake rocketlake sapphirerapids emeraldrapids graniterapids znver4 znver5 "},
+    [AVX512] = {X86_64, "x86-64-v4", "AVX-512", 64, 32, " x86-64-v4 skylake-avx512 "},
+    [VNNI] = {X86_64, "cascadelake", "AVX-512 with VNNI", 64, 32,
+              " cascadelake cooperlake icelake-client icelake-server tigerlake rocketlake"
+              " sapphirerapids emeraldrapids graniterapids znver4 znver5 "},
     [NEON] = {AARCH64, "generic", "NEON", 16, 32,
-              " generic cortex-a53 cortex-a55 cortex-a57 cortex-a72 cortex-a73 cortex-a75"
-              " cortex-a76 cortex-a77 cortex-a78 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2"
-              " apple-m1 apple-m2 "},
+              " generic cortex-a53 cortex-a57 cortex-a72 cortex-a73 "},
+    [NEON_DOT] = {AARCH64, "neoverse-n1", "NEON with dot products", 16, 32,
+                  " cortex-a55 cortex-a75 cortex-a76 cortex-a77 cortex-a78 neoverse-n1 neoverse-n2"
+                  " neoverse-v1 neoverse-v2 apple-m1 apple-m2 "},
 };
 
 #define EACH_FAMILY(family)                                                                        \
@@ -60,7 +62,7 @@ static const CpuFamily *host_family(void) {
     if (!(HAS(AVX512F) && HAS(AVX512BW) && HAS(AVX512CD) && HAS(AVX512DQ) &&
           __builtin_cpu_supports("avx512vl")))
         return &families[AVX2];
-    return &families[AVX512];
+    return &families[HAS(AVX512_VNNI) ? VNNI : AVX512];
 }
 
 // Sixteen streams take a Xeon's core from 10 to 15 GB/s, but cost a Zen 5 a third of its speed.
@@ -68,8 +70,12 @@ static bool host_likes_streams(void) { return __builtin_cpu_is("intel"); }
 
 #elif defined(__aarch64__)
 
+#include <sys/auxv.h>
+
 // Linux's calling convention on AArch64 needs NEON, so no process runs without it.
-static const CpuFamily *host_family(void) { return &families[NEON]; }
+static const CpuFamily *host_family(void) {
+    return &families[getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? NEON_DOT : NEON];
+}
 static bool host_likes_streams(void) { return false; }
 
 #else
@@ -199,6 +205,7 @@ static Target target_of(Request request) {
                         request.architecture == host_architecture() && host_likes_streams(),
                     .uses_blas = request.uses_blas,
                     .architecture = request.architecture,
+                    .has_dot = family == &families[VNNI] || family == &families[NEON_DOT],
                     .is_tuned_here = !request.cpu};
 }
 

@@ -18,6 +18,7 @@ typedef struct Target {
     bool likes_streams;  // it reads memory faster at many places side by side than at one
     bool uses_blas;      // for matrix products
     const Architecture *architecture;
+    bool has_dot;       // `cpu` has VNNI, or NEON's dot products
     bool is_tuned_here; // the instructions of `cpu` are chosen and ordered to suit this very CPU
 } Target;
 

@@ -3,32 +3,14 @@
 //
 // The error of a float sum grows with the number of terms that one accumulator takes. So a long sum
 // is cut into runs of a few hundred terms: each starts from zero, and is then added to a total.
-#include "kernel/stage.h"
+#include "base/arithmetic.h"
+#include "kernel/tile.h"
 
 enum { BATCH = AXIS_BATCH, ROW = AXIS_ROW, COLUMN = AXIS_COLUMN };
 enum { CACHE_LINE_BYTES = 64 };
 
 // This many independent multiply-adds keep a core's units busy.
-enum { BUSY_ACCUMULATORS = 8, ACCUMULATOR_LIMIT = 32 };
-
-typedef struct Tile {
-    StageWriter *writer;
-    Builder *builder;
-    Tiling tiling;
-    DType dtype;
-    Span block_rows, block_depth; // the cache block
-    Wire row, panel;              // where the tile starts
-    Wire left_shift, right_shift; // of the tap
-    int rows, vectors;
-    bool clamps_rows;  // rows past the end repeat the last one
-    bool is_ragged;    // it may reach past the last column
-    bool is_one_block; // of a known number of rows
-    bool prefetches;   // each panel is read by several tiles, which fetch the next one
-    int chains;        // sets of accumulators, which take turns along the depth
-    bool has_runs;     // its sums may be too long for one run
-    Wire accumulators[ACCUMULATOR_LIMIT];
-    Wire totals[ACCUMULATOR_LIMIT]; // of the runs that have ended
-} Tile;
+enum { BUSY_ACCUMULATORS = 8 };
 
 static Wire number(const Tile *tile, Slot slot) { return tile->writer->numbers[slot]; }
 static Wire extent(const Tile *tile, int axis) {
@@ -60,26 +42,54 @@ static void select_vector(const Tile *tile, int vector) {
         tile->is_ragged ? build_subtract(builder, extent(tile, COLUMN), column) : NULL;
 }
 
-static Wire load_right(const Tile *tile, Wire depth, int vector) {
+Wire tile_load_row(const Tile *tile, const Access *access, DType dtype, Wire index, int row) {
+    const StageWriter *writer = tile->writer;
+    Wire address =
+        stage_address(writer, access, (Wire[]){writer->index[BATCH], row_index(tile, row), index});
+    address = build_add(tile->builder, address, tile->left_shift);
+    return build_load(tile->builder, dtype, 1, access->buffer, address, number(tile, 0));
+}
+
+Wire tile_load_columns(const Tile *tile, const Access *access, DType dtype, Wire index,
+                       int vector) {
     const StageWriter *writer = tile->writer;
     Builder *builder = tile->builder;
-    const Access *right = &writer->stage->right;
     Wire panel = build_offset(builder, tile->panel, vector / tile->tiling.panel_vectors);
-    Wire address = stage_address(writer, right, (Wire[]){writer->index[BATCH], panel, depth});
+    Wire address = stage_address(writer, access, (Wire[]){writer->index[BATCH], panel, index});
     address = build_add(builder, address, tile->right_shift);
     address = build_offset(builder, address, vector % tile->tiling.panel_vectors * writer->lanes);
     builder->active = NULL;
     if (!tile->tiling.is_padded)
         select_vector(tile, vector);
-    return build_load(builder, tile->dtype, writer->lanes, right->buffer, address, number(tile, 1));
+    return build_load(builder, dtype, writer->lanes, access->buffer, address, number(tile, 1));
+}
+
+// NEON and AVX2 can convert float16s; SSE cannot.
+static Wire load_right(const Tile *tile, Wire depth, int vector) {
+    Builder *builder = tile->builder;
+    const Target *target = tile->writer->target;
+    Wire bits = tile_load_columns(tile, &tile->writer->stage->right,
+                                  right_dtype(tile->tiling, tile->dtype), depth, vector);
+    if (!tile->tiling.codes)
+        return bits;
+    if (tile->tiling.codes == CODES_BFLOAT16) {
+        bits = build_cast(builder, bits, DTYPE_UINT32);
+        bits = build_primitive(builder, SCALAR_SHIFT_LEFT, bits, build_like(builder, bits, 16));
+        return build_bits(builder, bits, DTYPE_FLOAT32);
+    }
+    if (target->vector_bytes * target->vector_registers > 16 * 16)
+        return build(builder, (Instruction){CODE_WIDEN, DTYPE_FLOAT32, bits->lanes, .a = bits});
+    return build_cast(builder, build_bits(builder, bits, DTYPE_FLOAT16), DTYPE_FLOAT32);
 }
 
 static int line_elements(const Tile *tile) {
-    return CACHE_LINE_BYTES / (int)dtype_size(tile->dtype);
+    return CACHE_LINE_BYTES / (int)dtype_size(right_dtype(tile->tiling, tile->dtype));
 }
 
 // Each tile of a panel prefetches another cache line of the next panel, at the same depth.
-static void prefetch_next_panel(const Tile *tile, Wire depth) {
+void tile_prefetch_panel(const Tile *tile, Wire depth) {
+    if (!tile->prefetches)
+        return;
     Builder *builder = tile->builder;
     const Access *right = &tile->writer->stage->right;
     int lines = (panel_width(tile) + line_elements(tile) - 1) / line_elements(tile);
@@ -88,7 +98,7 @@ static void prefetch_next_panel(const Tile *tile, Wire depth) {
     Wire index[] = {tile->writer->index[BATCH], build_offset(builder, tile->panel, 1), depth};
     Wire address = build_multiply_add(builder, line, build_index(builder, line_elements(tile)),
                                       stage_address(tile->writer, right, index));
-    build_prefetch(builder, tile->dtype, right->buffer, address);
+    build_prefetch(builder, right_dtype(tile->tiling, tile->dtype), right->buffer, address);
 }
 
 static bool has_small_result(const Tile *tile) {
@@ -209,14 +219,13 @@ static void write_terms(Tile *tile, Wire depth, int chain) {
     for (int vector = 0; vector < tile->vectors; vector++)
         columns[vector] = load_right(tile, depth, vector);
     for (int row = 0; row < tile->rows; row++) {
-        Wire index[] = {writer->index[BATCH], row_index(tile, row), depth};
-        Wire address = build_add(builder, stage_address(writer, left, index), tile->left_shift);
-        Wire factor = build_load(builder, tile->dtype, 1, left->buffer, address, number(tile, 0));
+        Wire factor = tile_load_row(tile, left, tile->dtype, depth, row);
         for (int vector = 0; vector < tile->vectors; vector++) {
-            Wire sum = *accumulator(tile, chain, row, vector);
-            build_write(
-                builder, sum,
-                build_multiply_add(builder, factor, columns[vector], build_read(builder, sum)));
+            Wire sum = *accumulator(tile, chain, row, vector), old = build_read(builder, sum);
+            build_write(builder, sum,
+                        tile->tiling.dot
+                            ? build_dot(builder, tile->tiling.dot, factor, columns[vector], old)
+                            : build_multiply_add(builder, factor, columns[vector], old));
         }
     }
 }
@@ -247,8 +256,7 @@ static void write_taps(Tile *tile, Wire depth, int chain, int axis) {
 }
 
 static void write_depth_step(Tile *tile, Wire depth, int chain) {
-    if (tile->prefetches)
-        prefetch_next_panel(tile, depth);
+    tile_prefetch_panel(tile, depth);
     tile->left_shift = tile->right_shift = number(tile, 0);
     write_taps(tile, depth, chain, 0);
 }
@@ -328,8 +336,12 @@ static Wire earlier_sum(const Tile *tile, int row, int vector) {
     return stage_load(writer, &writer->steps[0].access, tile->dtype);
 }
 
-static void write_tile(Tile *tile) {
-    StageWriter *writer = tile->writer;
+static bool is_tallest(const Tile *tile) {
+    return tile->tiling.rows == tallest_tile(tile->writer->target, tile->tiling);
+}
+
+static void write_sums(Tile *tile, Wire *sums) {
+    const StageWriter *writer = tile->writer;
     Builder *builder = tile->builder;
     int size = tile->rows * tile->vectors;
     // Chains set the order of a sum, which must not depend on how threads divide the rows.
@@ -342,11 +354,8 @@ static void write_tile(Tile *tile) {
     Wire no_total = tile->tiling.rows == 1 ? build_cast(builder, zero, DTYPE_FLOAT64) : zero;
     for (int i = 0; tile->has_runs && i < size; i++)
         tile->totals[i] = build_spilled_accumulator(builder, no_total, writer->lanes);
-    if (tile->tiling.rows == TILE_ROWS && !has_small_result(tile))
-        prefetch_results(tile);
     write_depth_loops(tile);
     // Clamped rows share their place, so all earlier sums are loaded before anything is stored.
-    Wire sums[ACCUMULATOR_LIMIT];
     for (int i = 0; i < size; i++) {
         sums[i] = tile->has_runs ? build_cast(builder, total_with_run(tile, i), tile->dtype)
                                  : run_sum(tile, i);
@@ -354,6 +363,17 @@ static void write_tile(Tile *tile) {
             sums[i] = build_add(builder, sums[i],
                                 earlier_sum(tile, i / tile->vectors, i % tile->vectors));
     }
+}
+
+static void write_tile(Tile *tile) {
+    StageWriter *writer = tile->writer;
+    Builder *builder = tile->builder;
+    int size = tile->rows * tile->vectors;
+    if (is_tallest(tile) && !has_small_result(tile))
+        prefetch_results(tile);
+    Wire sums[ACCUMULATOR_LIMIT];
+    tile->left_shift = tile->right_shift = number(tile, 0);
+    (scaling_count(tile->tiling) ? write_block_sums : write_sums)(tile, sums);
     for (int i = 0; i < size; i++) {
         writer->values[0] = sums[i];
         writer->index[ROW] = row_index(tile, i / tile->vectors);
@@ -416,7 +436,8 @@ static void write_panels(Tile *tile) {
     Builder *builder = tile->builder;
     int vectors = tile->tiling.panel_vectors, width = panel_width(tile);
     int panels = BUSY_ACCUMULATORS / (tile->tiling.rows * vectors);
-    panels = panels > 1 ? panels : 1;
+    int fitting = tile->writer->target->vector_registers / REGISTERS_PER_PANEL_VECTOR / vectors;
+    panels = (int)larger(larger(panels, tile->tiling.codes ? fitting : 1), 1);
     if (tile->tiling.alternates) // the cache keeps more of the last tiles if they are narrow
         panels = (panels + 1) / 2;
     Wire columns = extent(tile, COLUMN), step = build_index(builder, width);
@@ -477,7 +498,7 @@ void write_tiles(StageWriter *writer) {
     int64_t columns;
     bool is_one_panel =
         wire_is_known(extent(&tile, COLUMN), &columns) && columns <= panel_width(&tile);
-    tile.prefetches = tile.tiling.rows == TILE_ROWS && !is_one_panel;
+    tile.prefetches = is_tallest(&tile) && !is_one_panel;
     tile.has_runs = needs_runs(&tile);
     Span batches =
         stage_share_along(writer, AXIS_BATCH, (Span){number(&tile, 0), extent(&tile, BATCH)}, 1);

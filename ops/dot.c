@@ -10,6 +10,13 @@ DType product_dtype(const Call *call, OptionalDType stated) {
     return dtype_or(stated, operand_dtype(call, 0));
 }
 
+bool multiplies_bytes(const Call *call) {
+    for (size_t i = 0; i < 2; i++)
+        if (call->nodes[i]->dtype != DTYPE_INT8 && call->nodes[i]->dtype != DTYPE_UINT8)
+            return false;
+    return call->outcomes.items[0].dtype == DTYPE_INT32;
+}
+
 bool gives_numbers(const Expr *use) { return use->type->tensor.dtype != DTYPE_BOOL; }
 
 // Several partial sums, so that each addition need not wait for the one before.

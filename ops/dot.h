@@ -6,6 +6,9 @@
 // The type of the result of two operands, whose element types may differ only if it is stated.
 DType product_dtype(const Call *call, OptionalDType stated);
 
+// Whether a lowering's two operands are bytes, and its result int32.
+bool multiplies_bytes(const Call *call);
+
 // For `can_lower`.
 bool gives_numbers(const Expr *use);
 

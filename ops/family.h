@@ -50,6 +50,8 @@ typedef struct Family {
 // And for each file of internal operators.
 #define INTERNAL_FAMILIES(X)                                                                       \
     X(block)                                                                                       \
+    X(encoded)                                                                                     \
+    X(windows)                                                                                     \
     X(einsum_operand)                                                                              \
     X(tree_walk)
 // clang-format on

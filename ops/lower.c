@@ -169,7 +169,7 @@ Node *lower_on_scalars(const Expr *use, const DType *dtypes, Graph *graph) {
     Action action = {.expr = use};
     graph_clear(graph);
     EACH(i, use->operands) {
-        nodes[i] = graph_argument(graph, dtypes[i], 0, NULL, false);
+        nodes[i] = graph_argument(graph, dtypes[i], 0, NULL, CONSTANT_NOT);
         PUSH(action.operands, i);
     }
     lower_operator(&(Lowering){.nodes = nodes}, &action, graph, &result);
@@ -182,7 +182,7 @@ Node *const *lower_function(Lowering *lowering, const Tensor *const *arguments, 
     Node **next = lowering->nodes;
     for (size_t i = 0; i < lowering->parameter_count; i++)
         *next++ = graph_argument(graph, arguments[i]->dtype, arguments[i]->rank,
-                                 arguments[i]->shape, arguments[i]->derived != NULL);
+                                 arguments[i]->shape, tensor_constancy(arguments[i]));
     EACH(i, lowering->actions) {
         const Action *action = &lowering->actions.items[i];
         if (action->expr->kind == EXPR_CONSTANT)

@@ -18,7 +18,7 @@ typedef struct Lowering Lowering;
 
 Lowering *lowering_new(const Function *function);
 
-// Of `arguments` it reads the element types, the shapes, and whether `derived` is set. Returns the
+// Of `arguments` it reads the element types, the shapes, and their Constancy. Returns the
 // nodes of the function's results, which last until `graph` or `lowering` is used again. Fails if
 // an operator rejects the shapes, or if they have no lowering.
 Node *const *lower_function(Lowering *lowering, const Tensor *const *arguments, Graph *graph,

@@ -85,6 +85,7 @@ typedef struct Subscripts {
 } Subscripts;
 
 struct Maker;                     // ops/make.h
+struct AsDense;                   // ops/encoded.h
 typedef struct Call Call;         // one use, as its rule and kernels see it: ops/family.h
 typedef struct Batching Batching; // and as its batching rule does: ops/batching.h
 
@@ -143,6 +144,8 @@ typedef struct Operator {
     // TRAIT_PRODUCT: the operand's axis that is summed over, or -1. With it, passes see one kind
     // of product however it was spelt. Ranks are known.
     int (*summed_axis)(const Expr *use, size_t operand);
+    // TRAIT_PRODUCT: the same use as rows of data times a matrix, which may then be encoded.
+    Expr *(*as_dense)(struct AsDense *dense);
     // For a selection or a write: whether subscripts describe it, for operands that the shape rule
     // has accepted. A compiled loop then reads or writes just those elements.
     bool (*subscripts)(const void *settings, const Tensor *const *operands, Subscripts *subscripts);

@@ -4,9 +4,10 @@
 #include "passes/transforms.h"
 #include "passes/tree/copy.h"
 #include "passes/tree/uses.h"
+#include "passes/weights/encode.h"
 
 // A pass is not repeated once the module has twice its starting size plus this many nodes.
-enum { FREE_GROWTH = 8000 };
+enum { FREE_GROWTH = 8000, NEEDED_GROWTH = 200000 };
 
 #define THEN_TIDY .then = {"normalise", "simplify"}
 
@@ -15,6 +16,11 @@ static const Pass PASSES[] = {
      .transform = normalise_module},
     {"simplify", "folds constants and shapes, and removes repeated and dead code",
      .transform = simplify_module},
+    {"reach", "specialises recursive functions for a list of encoded weights",
+     .transform = specialise_calls, THEN_TIDY, .is_needed = module_has_layers},
+    {"unroll", "unrolls the recursions that walk such a list", .transform = inline_calls,
+     .then = {"normalise", "simplify", "reach"}, .extra_rounds = 255,
+     .is_needed = module_has_layers},
     {"loops", "turns tail recursion into loops", .transform = make_loops},
     {"inline", "inlines small functions and those that are used once", .transform = inline_calls,
      THEN_TIDY, .extra_rounds = 2},
@@ -36,6 +42,8 @@ static const Pass PASSES[] = {
     {"hoist", "moves invariant work out of loops", .transform = hoist_invariants, THEN_TIDY},
     {"batch", "turns a product per iteration into one product over many rows",
      .transform = batch_products, .then = {"normalise", "simplify", "carried", "weights"}},
+    {"encode", "gives products and picks the codes of their encoded weights",
+     .transform = encode_weights, .then = {"normalise", "weights"}},
     {"grow", "carries a tensor that grows with its growing axis first", .transform = grow_in_place,
      THEN_TIDY},
     {"forward", "hands an element that an iteration writes to the next, which reads it",
@@ -65,8 +73,10 @@ const Pass *pass_find(const char *name) {
 }
 
 void pass_run(const Pass *pass, Module *module) {
-    size_t size_limit = pass->extra_rounds ? FREE_GROWTH + 2 * module_size(module) : 0;
-    for (int round = 0; pass->transform(module); round++) {
+    size_t growth = pass->is_needed ? NEEDED_GROWTH : FREE_GROWTH;
+    size_t size_limit = pass->extra_rounds ? growth + 2 * module_size(module) : 0;
+    for (int round = 0; (!pass->is_needed || pass->is_needed(module)) && pass->transform(module);
+         round++) {
         for (size_t i = 0; i < COUNT_OF(pass->then) && pass->then[i]; i++)
             pass_run(pass_find(pass->then[i]), module);
         if (round == pass->extra_rounds || module_size(module) > size_limit)

@@ -9,6 +9,8 @@ typedef struct Pass {
     bool (*transform)(Module *module); // see passes/transforms.h
     const char *then[4]; // the passes that run after each round that changed something
     int extra_rounds;    // how often it may run again, as long as it changes something
+    // Optional: whether it has anything to do. Such a pass may grow a module beyond the usual.
+    bool (*is_needed)(const Module *module);
 } Pass;
 
 // Runs its rounds and what follows them, from the normal form to the normal form.

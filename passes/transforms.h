@@ -18,6 +18,7 @@ bool compute_ranges(Module *module);
 bool batch_trees(Module *module);
 bool hoist_invariants(Module *module);
 bool batch_products(Module *module);
+bool encode_weights(Module *module);
 bool grow_in_place(Module *module);
 bool forward_writes(Module *module);
 bool regroup_extremes(Module *module);

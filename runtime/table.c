@@ -20,7 +20,7 @@ static bool tensor_fits(const ValueLayout *layout, Value value) {
     for (int axis = 0; axis < wanted->rank; axis++)
         if (!(layout->free_axes >> axis & 1) && value.tensor->shape[axis] != wanted->shape[axis])
             return false;
-    return !wanted->derived || value.tensor->derived;
+    return tensor_constancy(wanted) <= tensor_constancy(value.tensor);
 }
 
 bool layout_fits(const ValueLayout *layout, Value value) {

@@ -94,7 +94,8 @@ Tensor *tensor_copy(const Tensor *tensor) {
 Tensor *tensor_view(const Tensor *base, int64_t offset, int rank, const int64_t *shape) {
     int64_t count = shape_count(base->dtype, rank, shape);
     Tensor *view = fill_header(allocate(header_bytes(rank)), base->dtype, rank, shape, count);
-    view->data = (char *)base->data + offset * (int64_t)dtype_size(base->dtype);
+    view->data =
+        offset ? (char *)base->data + offset * (int64_t)dtype_size(base->dtype) : base->data;
     view->buffer = base->buffer;
     return view;
 }
@@ -104,11 +105,25 @@ Tensor *tensor_over(Owner owner, const void *data, DType dtype, int rank, const 
                        rank, shape);
 }
 
+Derived *derived_for(Constancy constancy) {
+    return constancy ? NEW_WITH(Derived, .is_narrow = constancy == CONSTANT_NARROW) : NULL;
+}
+
+static bool is_narrow(const Tensor *tensor) {
+    if (tensor->dtype != DTYPE_INT8 && tensor->dtype != DTYPE_UINT8)
+        return false;
+    int shift = tensor->dtype == DTYPE_INT8 ? 64 : 0;
+    for (int64_t i = 0; i < tensor->count; i++)
+        if ((uint8_t)(((const uint8_t *)tensor->data)[i] + shift) > 128)
+            return false;
+    return true;
+}
+
 const Tensor *tensor_as_constant(const Tensor *tensor) {
     if (tensor->derived)
         return tensor;
     Tensor *constant = tensor_view(tensor, 0, tensor->rank, tensor->shape);
-    constant->derived = NEW(Derived);
+    constant->derived = NEW_WITH(Derived, .is_narrow = is_narrow(tensor));
     if (tensor->buffer && tensor->buffer->owner == OWNER_CALL)
         constant->buffer = plain_buffer(OWNER_HEAP);
     return constant;

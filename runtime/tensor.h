@@ -31,7 +31,19 @@ typedef struct Tensor {
 // What is computed once for a constant, such as weights packed for a kernel (kernel/pack.h).
 typedef struct Derived {
     _Atomic(void *) packed;
+    const struct Encoded *encoded; // NULL unless it is encoded: runtime/encoding.h
+    bool is_narrow;                // its bytes are int8s from -64 to 64, or uint8s up to 128
 } Derived;
+
+// What a kernel that is planned for a tensor may rely on.
+typedef enum Constancy { CONSTANT_NOT, CONSTANT_ANY, CONSTANT_NARROW } Constancy;
+
+static inline Constancy tensor_constancy(const Tensor *tensor) {
+    return !tensor->derived ? CONSTANT_NOT : (Constancy)(CONSTANT_ANY + tensor->derived->is_narrow);
+}
+
+// For a header that stands for such a tensor.
+Derived *derived_for(Constancy constancy);
 
 // Whether the data may change or vanish once the current call or push is over.
 static inline bool tensor_is_borrowed(const Tensor *tensor) {

@@ -41,14 +41,15 @@ typedef enum FoldKind {
 } FoldKind;
 
 // The tiles of a product (kernel/tiles.c). These are its numbers, which `kernel/generate.h` follows
-// with the stage and the shared axis. Its buffers are the result, the left side and the right.
+// with the stage and the shared axis. Its buffers are the result, the left side, the
+// right, and the scalings.
 typedef struct TileAccess {
     int64_t offset, strides[3];
 } TileAccess;
 
 typedef struct TileNumbers {
     int64_t zero, one, extents[3];
-    TileAccess result, left, right;
+    TileAccess result, left, right, scalings[SCALINGS];
     int64_t depth, depth_block, row_block, run_length;
     Taps taps[NODE_TAP_AXES];
     int64_t stage, shared_axis;
@@ -74,7 +75,7 @@ typedef struct SoftmaxState {
 
 // A power with such an exponent has a quicker kernel.
 #define STOCK_EXPONENTS ((const float[]){2, 3, -1, 0.5f, -0.5f})
-enum { STOCK_EXPONENT_COUNT = 5, TILE_KERNEL_LIMIT = 48 };
+enum { STOCK_EXPONENT_COUNT = 5, TILE_KERNEL_LIMIT = 80 };
 
 // What does not exist is NULL.
 typedef struct StockKernels {

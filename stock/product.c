@@ -5,7 +5,7 @@
 
 typedef struct StockProduct {
     KernelEntry tiles; // NULL if nothing reads the result
-    int32_t result, left, right;
+    int32_t buffers[3 + SCALINGS];
     TileNumbers numbers;
 } StockProduct;
 
@@ -14,7 +14,9 @@ static KernelStatus run_product(void *const *buffers, const int64_t *numbers, in
     const StockProduct *product = (const StockProduct *)numbers;
     if (!product->tiles)
         return KERNEL_DONE;
-    void *const own[] = {buffers[product->result], buffers[product->left], buffers[product->right]};
+    void *own[COUNT_OF(product->buffers)];
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        own[i] = buffers[product->buffers[i]];
     return product->tiles(own, (const int64_t *)&product->numbers, call_number, part, parts);
 }
 
@@ -38,6 +40,8 @@ static TileKernel measure_product(TileNumbers *to, const Plan *plan, const Stage
                         .run_length = numbers[stage->run_length]};
     for (int axis = 0; axis < 3; axis++)
         to->extents[axis] = numbers[stage->extents[axis]];
+    for (int i = 0; i < SCALINGS; i++)
+        to->scalings[i] = tile_access(numbers, &stage->scalings[i]);
     TileKernel need = {step->dtype, stage->tiling,
                        .is_short =
                            !stage->tiling.is_blocked && plan_terms(plan, stage) <= SHORT_TERMS};
@@ -61,6 +65,9 @@ static TileKernel measure_product(TileNumbers *to, const Plan *plan, const Stage
 static int64_t tile_cost(const TileKernel *kernel, const TileKernel *need, int64_t rows) {
     Tiling own = kernel->tiling, wanted = need->tiling;
     bool is_real = dtype_is_float(need->dtype);
+    if (own.codes != wanted.codes ||
+        (own.dot != wanted.dot && own.dot != (wanted.dot & ~DOT_NARROW)))
+        return 0;
     if (dtype_size(kernel->dtype) != dtype_size(need->dtype) ||
         dtype_is_float(kernel->dtype) != is_real || own.panel_vectors < wanted.panel_vectors ||
         (own.is_padded && (!wanted.is_padded || own.panel_vectors != wanted.panel_vectors)) ||
@@ -68,8 +75,8 @@ static int64_t tile_cost(const TileKernel *kernel, const TileKernel *need, int64
         (kernel->tap_axes != need->tap_axes && kernel->tap_axes != NODE_TAP_AXES))
         return 0;
     int64_t steps = divide_up(rows, own.rows) * (own.rows + 2) * own.panel_vectors;
-    return steps *
-           (8 + !own.is_padded + !kernel->is_short + 8 * (kernel->tap_axes != need->tap_axes));
+    return steps * (8 + !own.is_padded + !kernel->is_short +
+                    8 * (kernel->tap_axes != need->tap_axes) + 4 * (own.dot != wanted.dot));
 }
 
 const TileKernel *best_tiles(const StockKernels *kernels, const TileKernel *need, int64_t rows) {
@@ -92,13 +99,15 @@ StockStage stock_product(const StockKernels *kernels, const Plan *plan, const St
     const Step *step = &plan->steps.items[stage->first_step];
     StockProduct *product = allocate_data(sizeof *product);
     *product =
-        (StockProduct){NULL, step->access.buffer, stage->left.buffer, .right = stage->right.buffer};
+        (StockProduct){.buffers = {step->access.buffer, stage->left.buffer, stage->right.buffer}};
+    for (int i = 0; i < SCALINGS; i++)
+        product->buffers[3 + i] = stage->scalings[i].buffer;
     TileNumbers *numbers = &product->numbers;
     TileKernel need = measure_product(numbers, plan, stage);
     numbers->shared_axis = axis;
     const TileKernel *best = best_tiles(kernels, &need, numbers->extents[AXIS_ROW]);
     if (best->tiling.rows == 1) {
-        numbers->depth_block = numbers->depth;
+        numbers->depth_block = scaling_count(best->tiling) ? numbers->depth_block : numbers->depth;
         numbers->row_block = numbers->extents[AXIS_ROW];
     }
     product->tiles = step->is_stored ? best->entry : NULL;

@@ -26,6 +26,8 @@ static Kernel tile_kernel(const TileKernel *form, const Target *target) {
                    .row_block = SLOT(row_block),
                    .run_length = SLOT(run_length),
                    .tiling = form->tiling};
+    for (int i = 0; i < SCALINGS; i++)
+        stage.scalings[i] = access_at(3 + i, SLOT(scalings) + 4 * i);
     for (int axis = NODE_TAP_AXES - form->tap_axes; axis < NODE_TAP_AXES; axis++) {
         Slot first = SLOT(taps) + 3 * axis;
         stage.taps[axis] = (__typeof__(*stage.taps)){first, first + 1, first + 2};
@@ -87,8 +89,48 @@ static Forms tile_forms(int widest) {
     return forms;
 }
 
+// A constant weight has a form for one row and one for many. Any signs have one that serves all.
+static void add_byte_forms(Forms *forms, int widest) {
+    for (int dot = DOT_BYTES; dot < DOT_PARTIAL; dot += 2) {
+        bool is_mixed = !(dot & DOT_SIGNED_LEFT) != !(dot & DOT_SIGNED_RIGHT);
+        size_t first = forms->count;
+        if (is_mixed || !(dot & DOT_NARROW))
+            PUSH(*forms, form(DTYPE_INT32, DECODING_TILE_ROWS, widest, NODE_TAP_AXES));
+        if (is_mixed)
+            PUSH(*forms, form(DTYPE_INT32, DECODING_TILE_ROWS, widest, 1));
+        for (int rows = 1; is_mixed && dot & DOT_SIGNED_RIGHT && rows <= DECODING_TILE_ROWS;
+             rows *= DECODING_TILE_ROWS) {
+            PUSH(*forms, form(DTYPE_INT32, rows, widest, 0));
+            LAST(*forms).tiling.is_padded = true;
+        }
+        for (size_t i = first; i < forms->count; i++)
+            forms->items[i].tiling.dot = dot;
+    }
+}
+
+static void add_encoded_forms(Forms *forms, const Target *target) {
+    enum { WIDE = DOT_BYTES | DOT_SIGNED_LEFT, NARROW = WIDE | DOT_NARROW };
+    static const Tiling kinds[] = {{.codes = CODES_INT4},
+                                   {.codes = CODES_INT4, .dot = NARROW},
+                                   {.codes = CODES_FLOAT16},
+                                   {.codes = CODES_INT8},
+                                   {.codes = CODES_INT8, .dot = NARROW},
+                                   {.codes = CODES_BFLOAT16},
+                                   {.codes = CODES_INT8, .dot = WIDE}};
+    for (size_t i = 0; i < 2 * COUNT_OF(kinds); i++) {
+        Tiling tiling = kinds[i / 2];
+        tiling.panel_vectors = PANEL_LINES * (int)sizeof(float) / target->vector_bytes;
+        tiling.rows = i % 2 ? tallest_tile(target, tiling) : 1;
+        tiling.is_padded = true;
+        PUSH(*forms, (TileKernel){DTYPE_FLOAT32, .tiling = tiling});
+    }
+}
+
 void add_tile_kernels(Level *level) {
-    Forms forms = tile_forms(level->target.vector_registers / REGISTERS_PER_PANEL_VECTOR);
+    int widest = level->target.vector_registers / REGISTERS_PER_PANEL_VECTOR;
+    Forms forms = tile_forms(widest);
+    add_byte_forms(&forms, widest);
+    add_encoded_forms(&forms, &level->target);
     if (forms.count >= TILE_KERNEL_LIMIT)
         UNREACHABLE();
     EACH(i, forms) {
@@ -98,9 +140,10 @@ void add_tile_kernels(Level *level) {
             &level->members,
             "    .tiles[%zu].dtype = %d, .tiles[%zu].tap_axes = %d, .tiles[%zu].is_short = %d,\n"
             "    .tiles[%zu].tiling = {.rows = %d, .panel_vectors = %d, .is_padded = %d,"
-            " .is_blocked = %d, .run_axis = %d},\n",
+            " .is_blocked = %d, .run_axis = %d, .dot = %d, .codes = %d},\n",
             i, next->dtype, i, next->tap_axes, i, next->is_short, i, tiling.rows,
-            tiling.panel_vectors, tiling.is_padded, tiling.is_blocked, tiling.run_axis);
+            tiling.panel_vectors, tiling.is_padded, tiling.is_blocked, tiling.run_axis, tiling.dot,
+            tiling.codes);
         add_kernel(level, tile_kernel(next, &level->target), string_format(".tiles[%zu].entry", i));
     }
 }

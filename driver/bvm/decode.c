@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "driver/bvm/bvm.h"
 #include "driver/bvm/bvm.pb-c.h"
+#include "runtime/encoding.h"
 #include "runtime/list.h"
 
 // Tuples share their parts, so a few bytes could describe one whose type no walk ever gets through.
@@ -63,12 +64,47 @@ static Value value_at(const Decoder *self, size_t index) {
     return self->values.items[index];
 }
 
-static Value decode_tensor(const Decoder *self, const Bvm__Value *message) {
+static DType dtype_of(const Bvm__Value *message) {
     DType dtype;
     require(message->dtype && message->n_shape <= RANK_LIMIT, "a tensor's type is wrong");
     if (!dtype_find(message->dtype, &dtype))
         fail(NOWHERE, "it uses the element type %.40s, which this release does not have",
              message->dtype);
+    return dtype;
+}
+
+static const Tensor *part_at(const Decoder *self, const Bvm__Value *message, size_t index) {
+    if (index >= message->n_parts)
+        return NULL;
+    Value part = value_at(self, message->parts[index]);
+    require(part.kind == VALUE_TENSOR && part.tensor->data, "a weight's part is no plain tensor");
+    return part.tensor;
+}
+
+static Value decode_encoded(const Decoder *self, const Bvm__Value *message) {
+    const Bvm__Encoding *written = message->encoding;
+    DType dtype = dtype_of(message);
+    const Tensor *like =
+        tensor_over(OWNER_FILE, NULL, dtype, (int)message->n_shape, message->shape);
+    require(written && like->rank && (dtype == DTYPE_FLOAT32 || dtype == DTYPE_FLOAT16) &&
+                written->depth > 0 && like->count % written->depth == 0,
+            "an encoded weight's type is wrong");
+    Codes codes = CODES_INT4;
+    while (!string_equal(codes_name(codes), written->codes))
+        if (codes++ == CODES_BFLOAT16)
+            fail(NOWHERE, "it has weights in %.40s, which this release does not have",
+                 written->codes);
+    Encoded *encoded =
+        NEW_WITH(Encoded, {codes, written->block, written->levels},
+                 {like->count / written->depth, written->depth, written->stride},
+                 part_at(self, message, 0), part_at(self, message, 1), part_at(self, message, 2));
+    require(message->n_parts == (codes_are_integers(codes) ? 3 : 1) && encoded_is_valid(encoded),
+            "the parts of an encoded weight do not fit");
+    return value_tensor(tensor_from_encoded(encoded, like));
+}
+
+static Value decode_tensor(const Decoder *self, const Bvm__Value *message) {
+    DType dtype = dtype_of(message);
     int rank = (int)message->n_shape;
     ByteRange elements = span_of(self, message->elements, dtype_size(dtype));
     require(elements.size == shape_count(dtype, rank, message->shape) * dtype_size(dtype),
@@ -94,8 +130,9 @@ static Value decode_compound(const Decoder *self, const Bvm__Value *message) {
 }
 
 static void decode_value(Decoder *self, const Bvm__Value *message) {
-    Value value = string_equal(message->kind, "tensor") ? decode_tensor(self, message)
-                                                        : decode_compound(self, message);
+    Value value = string_equal(message->kind, "tensor")    ? decode_tensor(self, message)
+                  : string_equal(message->kind, "encoded") ? decode_encoded(self, message)
+                                                           : decode_compound(self, message);
     size_t part_count = 0;
     for (size_t i = 0; value.kind == VALUE_TUPLE && i < message->n_parts; i++)
         part_count += 1 + self->part_counts.items[message->parts[i]];

@@ -2,6 +2,7 @@
 #include "base/map.h"
 #include "driver/bvm/bvm.h"
 #include "driver/bvm/bvm.pb-c.h"
+#include "runtime/encoding.h"
 #include "runtime/list.h"
 
 #include <zlib.h>
@@ -66,6 +67,23 @@ static const uint32_t *add_message(Encoder *self, Bvm__Value *message) {
     return NEW_WITH(uint32_t, (uint32_t)self->values.count - 1);
 }
 
+static const uint32_t *add_tensor(Encoder *self, const Tensor *tensor);
+
+static const uint32_t *add_encoded(Encoder *self, Bvm__Value *message, const Encoded *encoded) {
+    const Tensor *parts[] = {encoded->codes, encoded->scales, encoded->zeros};
+    message->kind = "encoded";
+    message->parts = NEW_ARRAY(uint32_t, COUNT_OF(parts));
+    for (size_t i = 0; i < COUNT_OF(parts) && parts[i]; i++)
+        message->parts[message->n_parts++] = *add_tensor(self, parts[i]);
+    Bvm__Encoding *encoding = message->encoding = NEW_MESSAGE(Bvm__Encoding, BVM__ENCODING__INIT);
+    encoding->codes = (char *)codes_name(encoded->encoding.codes);
+    encoding->block = encoded->encoding.block;
+    encoding->levels = encoded->encoding.levels;
+    encoding->depth = encoded->lines.depth;
+    encoding->stride = encoded->lines.stride;
+    return add_message(self, message);
+}
+
 // Equal tensors become one, so that kernels pack them once.
 static const uint32_t *add_tensor(Encoder *self, const Tensor *tensor) {
     Bvm__Value *message = NEW_MESSAGE(Bvm__Value, BVM__VALUE__INIT);
@@ -73,6 +91,8 @@ static const uint32_t *add_tensor(Encoder *self, const Tensor *tensor) {
     message->dtype = (char *)dtype_name(tensor->dtype);
     message->n_shape = (size_t)tensor->rank;
     message->shape = (int64_t *)tensor->shape;
+    if (tensor_encoded(tensor))
+        return add_encoded(self, message, tensor_encoded(tensor));
     message->elements = store(self, (ByteRange){tensor->data, tensor_bytes(tensor)});
     const char *key = string_format("%s %s %p", message->dtype,
                                     shape_string(tensor->rank, tensor->shape), message->elements);

@@ -57,7 +57,7 @@ static const Wire *padding_bias(Conversion *node, const Wire *mask, const Wire *
 // Appends the new keys and values to the past ones, which may be NULL, and attends.
 static void attend_after(Conversion *node, const Wire *heads[3], const Wire *const past[2],
                          const Wire *mask, const Wire *bias) {
-    for (int i = 0; i < 2 && past[0]; i++)
+    for (int i = 0; i < 2 && past[0] && past[1]; i++)
         heads[1 + i] =
             emit(node, "concatenate((%s, %s), axis=2)", past[i]->hole, heads[1 + i]->hole);
     const char *reach = !int_attribute(node, "unidirectional", 0) ? NULL
@@ -134,7 +134,7 @@ static int64_t rotated_width(Conversion *node, size_t cosines) {
 static void convert_rotary_embedding(Conversion *node) {
     enum { DATA, POSITIONS, COSINES };
     require_off(node, "is_packed_batching");
-    const Wire *data = input(node, DATA), *heads = data, *positions = input(node, POSITIONS);
+    const Wire *data = input(node, DATA), *heads, *positions = input(node, POSITIONS);
     int64_t width = int_attribute(node, "rotary_embedding_dim", 0);
     if (int_attribute(node, "num_heads", 0) || known_rank(node, data) != 3)
         heads = split_heads(node, data, "num_heads");
@@ -169,7 +169,7 @@ static void take_groups(Conversion *node, const Wire *heads[3]) {
         emit(node,
              "split(transpose(reshape(%s, newshape=[0, 0, -4, %lld, -1]), axes=[0, 2, 1, 3]),"
              "indices_or_sections=%s, axis=1)",
-             query->hole, (long long)(own + 2 * shared), ints_text(INTS(own, own + shared)))
+             query->hole, (long long)own + 2LL * shared, ints_text(INTS(own, own + shared)))
             ->fields;
     memcpy(heads, parts, 3 * sizeof *heads);
 }

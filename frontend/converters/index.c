@@ -1,10 +1,11 @@
 // Operators that read or write by tensors of indices, and those that find such indices.
-#include "frontend/converters/compose.h"
+#include "frontend/converters/quantise.h"
 
 static void convert_gather(Conversion *node) {
     const Wire *data = input(node, 0);
     int axis = leading_axis(node, data, int_attribute(node, "axis", 0));
-    give_wire(node, subscript_axis(node, data, axis, "$1"));
+    give_wire(node,
+              subscript_axis(node, axis ? data : as_encoded(node, data, 1, true), axis, "$1"));
 }
 
 static void convert_gather_elements(Conversion *node) {

@@ -1,11 +1,30 @@
 // Matrix products.
-#include "frontend/converters/compose.h"
+#include "frontend/converters/quantise.h"
 
 #include <ctype.h>
 #include <math.h>
 
+static const Wire *product_of(Conversion *node, const Wire *left, const Wire *right) {
+    const Wire *sums = dequantised_product(node, "MatMulInteger", left, right, right->rank - 1, 1);
+    return sums ? sums : matrix_product(node, left, as_encoded(node, right, -2, false));
+}
+
+// A quantised weight stays so.
+static const Wire *times_transposed(Conversion *node, const Wire *left, const Wire *right) {
+    if (left->quantised && right->quantised && right->rank == 2) {
+        Quantised turned = *right->quantised;
+        turned.codes = move_axis(node, turned.codes, 0, 1);
+        turned.axis = turned.axis < 0 ? -1 : 1 - turned.axis;
+        Wire weight = {.rank = 2, .shape = turned.codes->shape, .quantised = &turned};
+        const Wire *sums = dequantised_product(node, "MatMulInteger", left, &weight, 1, 1);
+        if (sums)
+            return sums;
+    }
+    return emit(node, "nn.dense(%s, %s)", left->hole, as_encoded(node, right, -1, false)->hole);
+}
+
 static void convert_mat_mul(Conversion *node) {
-    give_wire(node, matrix_product(node, input(node, 0), input(node, 1)));
+    give_wire(node, product_of(node, input(node, 0), input(node, 1)));
 }
 
 static const Wire *scaled(Conversion *node, const Wire *wire, const char *attribute) {
@@ -22,8 +41,9 @@ static void convert_gemm(Conversion *node) {
     if (int_attribute(node, "transA", 0) && left->rank != 1)
         left = move_axis(node, node->opset < 29 ? with_rank(node, left, 2) : left, -1, -2);
     const Wire *product = int_attribute(node, "transB", 0)
-                              ? emit(node, "nn.dense(%s, $1)", left->hole)
-                              : times_matrix(node, left, input(node, 1));
+                              ? times_transposed(node, left, input(node, 1))
+                          : input(node, 1)->quantised ? product_of(node, left, input(node, 1))
+                                                      : times_matrix(node, left, input(node, 1));
     product = scaled(node, product, "alpha");
     if (real_attribute(node, "beta", 1) != 0 && bias)
         give(node, "%s + %s", product->hole, scaled(node, bias, "beta")->hole);

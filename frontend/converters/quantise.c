@@ -1,14 +1,22 @@
-// The conversions to and from quantised tensors, and the plain integer product.
+// The conversions to and from quantised tensors.
 #include "frontend/converters/quantise.h"
+
+static bool is_single(const Conversion *node, const Wire *wire) {
+    return known_rank(node, wire) == 0 || (wire->rank == 1 && wire->shape[0] == 1);
+}
+
+static int scales_axis(const Conversion *node) {
+    return known_axis(node, input(node, 0), int_attribute(node, "axis", 1));
+}
 
 // A scale or zero point, ready to broadcast with input 0: it has one element, one for each place on
 // an axis, or one for each block of places.
 static const char *spread(Conversion *node, const Wire *wire) {
     const Wire *data = input(node, 0);
     int64_t block = int_attribute(node, "block_size", 0);
-    if (known_rank(node, wire) == 0 || (wire->rank == 1 && wire->shape[0] == 1))
+    if (is_single(node, wire))
         return as_scalar(node, wire)->hole;
-    int axis = known_axis(node, data, int_attribute(node, "axis", 1));
+    int axis = scales_axis(node);
     if (block == 0)
         return along_axis(node, wire->hole, axis, data->rank);
     const char *places = positions_below(node, size_hole(node, data, axis));
@@ -47,7 +55,13 @@ static void convert_dequantize(Conversion *node) {
             emit(node, "%s - %s", steps->hole, spread(node, cast_to(node, zero, DTYPE_FLOAT32)));
     const Wire *reals =
         emit(node, "%s * %s", steps->hole, spread(node, cast_to(node, scale, DTYPE_FLOAT32)));
-    give_wire(node, cast_to(node, reals, dtype_attribute(node, "output_dtype", scale->dtype)));
+    Wire *result =
+        (Wire *)cast_to(node, reals, dtype_attribute(node, "output_dtype", scale->dtype));
+    if (result->dtype == DTYPE_FLOAT32 && scale->dtype == DTYPE_FLOAT32)
+        result->quantised = NEW_WITH(
+            Quantised, input(node, 0), scale, zero, is_single(node, scale) ? -1 : scales_axis(node),
+            is_single(node, scale) ? 0 : int_attribute(node, "block_size", 0));
+    give_wire(node, result);
 }
 
 static void convert_dynamic_quantize(Conversion *node) {
@@ -62,30 +76,10 @@ static void convert_dynamic_quantize(Conversion *node) {
     give_wire(node, zero);
 }
 
-// A vector for the left operand of a product has one element for each row.
-static const char *per_row(Conversion *node, const Wire *wire) {
-    bool is_vector = known_rank(node, wire) == 1 && input(node, 0)->rank != 1;
-    return is_vector ? along_axis(node, wire->hole, 0, 2) : wire->hole;
-}
-
-static const Wire *centred(Conversion *node, size_t index, size_t zero_index) {
-    const Wire *wide = cast_to(node, input(node, index), DTYPE_INT32);
-    if (!optional_input(node, zero_index))
-        return wide;
-    const Wire *zero = cast_to(node, input(node, zero_index), DTYPE_INT32);
-    return emit(node, "%s - %s", wide->hole, index == 0 ? per_row(node, zero) : zero->hole);
-}
-
-static void convert_mat_mul_integer(Conversion *node) {
-    const Wire *left = centred(node, 0, 2);
-    give_wire(node, matrix_product(node, left, centred(node, 1, 3)));
-}
-
 static const Converter rows[] = {
     {"QuantizeLinear", 2, .convert = convert_quantize, .inert = "axis saturate"},
-    {"DequantizeLinear", 2, .convert = convert_dequantize, .inert = "axis"},
+    {"DequantizeLinear", 2, .convert = convert_dequantize, .inert = "axis", .takes_4_bits = true},
     {"DynamicQuantizeLinear", 1, .convert = convert_dynamic_quantize},
-    {"MatMulInteger", 2, .convert = convert_mat_mul_integer},
 };
 
 CONVERTER_FAMILY(quantise, rows);

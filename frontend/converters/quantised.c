@@ -159,112 +159,6 @@ static void convert_dynamic_mat_mul(Conversion *node) {
     give_biased(node, scaled(node, sums, factor), 4, DTYPE_FLOAT32);
 }
 
-// ---- Quantised weights of float operators
-
-// They come by direction, input and gate; their scales by direction, and perhaps by gate.
-static const Wire *recurrent_weights(Conversion *node, size_t index, size_t scale) {
-    const char *steps = cast_to(node, with_rank(node, input(node, index), 3), DTYPE_FLOAT32)->hole;
-    return emit(
-        node,
-        "transpose((%s - reshape(%s, newshape=[0, 1, -1])) * reshape(%s, newshape=[0, 1, -1]),"
-        "axes=[0, 2, 1])",
-        steps, real_of(node, scale + 1), real_of(node, scale));
-}
-
-static void convert_dynamic_lstm(Conversion *node) {
-    enum { W = 1, R, FLOAT_INPUTS = 8, W_SCALE = FLOAT_INPUTS, R_SCALE = 10 };
-    Wires inputs = inputs_from(node, 0, FLOAT_INPUTS);
-    inputs.items[W] = recurrent_weights(node, W, W_SCALE);
-    inputs.items[R] = recurrent_weights(node, R, R_SCALE);
-    Wires outputs = convert_as(node, "LSTM", inputs);
-    EACH(i, outputs)
-        give_wire(node, outputs.items[i]);
-}
-
-static int64_t size_attribute(const Conversion *node, const char *name, int64_t fallback) {
-    int64_t size = int_attribute(node, name, fallback);
-    if (size < 1 || size > INT32_MAX)
-        refuse(node, "%s is missing or out of range", name);
-    return size;
-}
-
-static int bits_attribute(const Conversion *node) {
-    int64_t bits = int_attribute(node, "bits", 4);
-    if (bits != 2 && bits != 4 && bits != 8)
-        refuse(node, "bits is %lld, but must be 2, 4 or 8", (long long)bits);
-    return (int)bits;
-}
-
-// The codes that the bytes of the last axis hold, lowest bits first, as float32.
-static const Wire *unpacked(Conversion *node, const Wire *bytes, int bits) {
-    if (bytes->dtype != DTYPE_UINT8)
-        refuse(node, "codes must be packed in uint8, not %s", dtype_name(bytes->dtype));
-    Ints shape = {0};
-    while ((int)shape.count < known_rank(node, bytes) - 1)
-        PUSH(shape, 0);
-    PUSH(shape, -3);
-    if (bits < 8)
-        bytes = emit(
-            node,
-            "reshape(bitwise_and(right_shift(expand_dims(%s, axis=-1), [%s]), %du8), newshape=%s)",
-            bytes->hole, bits == 4 ? "0u8, 4u8" : "0u8, 2u8, 4u8, 6u8", (1 << bits) - 1,
-            ints_text(shape));
-    return cast_to(node, bytes, DTYPE_FLOAT32);
-}
-
-static void convert_mat_mul_n_bits(Conversion *node) {
-    enum { DATA, CODES, SCALES, ZEROS, BIAS = 5 };
-    if (int_attribute(node, "weight_prepacked", 0))
-        refuse(node, "weights that are packed for a GPU are not supported");
-    int bits = bits_attribute(node);
-    long long depth = size_attribute(node, "K", 0), columns = size_attribute(node, "N", 0);
-    long long block = size_attribute(node, "block_size", 0), blocks = (depth + block - 1) / block;
-    const Wire *bytes =
-        emit(node, "reshape($1, newshape=[%lld, %lld, %lld])", columns, blocks, block * bits / 8);
-    const Wire *zeros = optional_input(node, ZEROS);
-    const char *zero = real_hole(node, DTYPE_FLOAT32, 1 << (bits - 1));
-    if (zeros) {
-        zeros = emit(node, "reshape($3, newshape=[%lld, -1])", columns);
-        zeros = dtype_is_float(zeros->dtype) ? zeros : unpacked(node, zeros, bits);
-        zero = emit(node, "expand_dims(%s, axis=2)", slice_axis(node, zeros, 1, 0, blocks)->hole)
-                   ->hole;
-    }
-    const Wire *weights =
-        emit(node, "reshape((%s - %s) * reshape($2, newshape=[%lld, %lld, 1]), newshape=[0, -3])",
-             unpacked(node, bytes, bits)->hole, zero, columns, blocks);
-    give_biased(node, emit(node, "nn.dense($0, %s)", slice_axis(node, weights, 1, 0, depth)->hole),
-                BIAS, DTYPE_FLOAT32);
-}
-
-// Only the rows that are picked are decoded. An index that is out of range gives zeros.
-static void convert_gather_quantised(Conversion *node) {
-    enum { CODES, INDICES, SCALES, ZEROS };
-    const Wire *table = input(node, CODES);
-    int bits = bits_attribute(node), last = known_rank(node, table) - 1;
-    if (known_axis(node, table, int_attribute(node, "gather_axis", 0)) != 0 || last < 1 ||
-        known_axis(node, table, int_attribute(node, "quantize_axis", 1)) != last)
-        refuse(node, "it must gather on the first axis, and have its blocks on the last");
-    const char *count = size_hole(node, table, 0);
-    const char *rows =
-        emit(node, "let $i = cast($1, dtype=\"int64\"); where($i < 0i64, $i + %s, $i)", count)
-            ->hole;
-    const Wire *codes = unpacked(node, emit(node, "take($0, %s, axis=0)", rows), bits);
-    const char *blocks =
-        emit(node, "%s / %s", positions_below(node, size_hole(node, codes, codes->rank - 1)),
-             number(node, size_attribute(node, "block_size", 128)))
-            ->hole;
-    const char *zero = real_hole(node, DTYPE_FLOAT32, 1 << (bits - 1));
-    if (optional_input(node, ZEROS))
-        zero = subscript_axis(node, unpacked(node, emit(node, "take($3, %s, axis=0)", rows), bits),
-                              codes->rank - 1, blocks)
-                   ->hole;
-    const Wire *scales =
-        subscript_axis(node, emit(node, "take($2, %s, axis=0)", rows), codes->rank - 1, blocks);
-    give(node,
-         "where(expand_dims(%s >= 0i64 && %s < %s, axis=-1, num_newaxis=%d), (%s - %s) * %s, 0f)",
-         rows, rows, count, last, codes->hole, zero, scales->hole);
-}
-
 // clang-format off
 #define AROUND(name, operands)                                                                     \
     {ORT "QLinear" name, 2, .convert = convert_around, .template = name, .variant = (operands)}
@@ -285,10 +179,6 @@ static const Converter rows[] = {
     {ORT "QLinearSoftmax", 2, .convert = convert_softmax},
     {ORT "QLinearConcat", 4, .convert = convert_concat},
     {ORT "QLinearWhere", 9, .convert = convert_where},
-    {ORT "DynamicQuantizeLSTM", 3, .convert = convert_dynamic_lstm},
-    {ORT "MatMulNBits", 3, .convert = convert_mat_mul_n_bits, .inert = "accuracy_level",
-     .rounds = "0"},
-    {ORT "GatherBlockQuantized", 3, .convert = convert_gather_quantised, .rounds = "2"},
 };
 
 CONVERTER_FAMILY(quantised, rows);

@@ -19,6 +19,8 @@
     X(loss) \
     X(quantise) \
     X(quantised) \
+    X(integer) \
+    X(encoded) \
     X(fused) \
     X(fused_attention) \
     X(signal) \

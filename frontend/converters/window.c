@@ -1,5 +1,5 @@
 // Convolutions and pools.
-#include "frontend/converters/compose.h"
+#include "frontend/converters/quantise.h"
 
 enum { FIRST_SPATIAL = 2, SPATIAL_LIMIT = 3 };
 
@@ -88,8 +88,12 @@ static void give_biased(Conversion *node, const Wire *sums) {
 
 static void convert_conv(Conversion *node) {
     Window window = convolution_window(node);
-    give_biased(node,
-                emit(node, "nn.conv%dd($0, $1%s)", window.rank, convolution_text(node, window)));
+    const Wire *sums = dequantised_product(node, "ConvInteger", input(node, 0), input(node, 1), 0,
+                                           1 + window.rank);
+    give_biased(node, sums ? sums
+                           : emit(node, "nn.conv%dd($0, %s%s)", window.rank,
+                                  as_encoded(node, input(node, 1), 1, true)->hole,
+                                  convolution_text(node, window)));
 }
 
 // How much longer than asked for an axis of a transposed convolution comes out, before any
@@ -132,20 +136,67 @@ static void convert_conv_transpose(Conversion *node) {
                            convolution_text(node, window), unless_all("output_padding", extra, 0)));
 }
 
-// An operand of ConvInteger less its zero point, which may have an element for each filter.
-static const char *centred(Conversion *node, size_t index, int rank) {
-    const Wire *wide = cast_to(node, input(node, index), DTYPE_INT32),
-               *zero = optional_input(node, index + 2);
-    if (!zero)
-        return wide->hole;
-    zero = emit(node, "reshape(%s, newshape=[-1])", cast_to(node, zero, DTYPE_INT32)->hole);
-    return emit(node, "%s - %s", wide->hole, along_axis(node, zero->hole, 0, rank))->hole;
+// A zero point, which may have an element for each filter, along that axis from the end.
+static const char *along_filters(Conversion *node, const Wire *zero, int from_end) {
+    return along_axis(node, emit(node, "reshape(%s, newshape=[-1])", zero->hole)->hole, 0,
+                      from_end);
 }
 
+static const char *centred(Conversion *node, Factor factor, int rank) {
+    const char *wide = cast_to(node, factor.codes, DTYPE_INT32)->hole;
+    return factor.zero ? emit(node, "%s - %s", wide, along_filters(node, factor.zero, rank))->hole
+                       : wide;
+}
+
+// With its zero point, which leaves the window no padding of its own.
+static const Wire *padded_codes(Conversion *node, Factor data, Window window) {
+    if (!data.zero || !*unless_all("", window.pads, 0))
+        return data.codes;
+    Text widths = {0};
+    for (int axis = 0; axis < window.rank; axis++)
+        text_format(
+            &widths, ", %s",
+            ints_text(INTS(window.pads.items[axis], window.pads.items[window.rank + axis])));
+    memset(window.pads.items, 0, window.pads.count * sizeof(int64_t));
+    return emit(node, "nn.pad(%s, %s, pad_width=[[0, 0], [0, 0]%s])", data.codes->hole,
+                cast_to(node, as_scalar(node, data.zero), data.codes->dtype)->hole,
+                text_string(&widths));
+}
+
+// The algebra is that of frontend/converters/integer.c.
 static void convert_conv_integer(Conversion *node) {
     Window window = convolution_window(node);
-    const char *data = centred(node, 0, 1), *weight = centred(node, 1, FIRST_SPATIAL + window.rank);
-    give(node, "nn.conv%dd(%s, %s%s)", window.rank, data, weight, convolution_text(node, window));
+    Factor data = bytes_at(node, 0, 2), weight = bytes_at(node, 1, 3);
+    int rank = FIRST_SPATIAL + window.rank;
+    if (!is_static(weight.codes) || window.auto_pad >= PAD_SAME_UPPER ||
+        (weight.zero && int_attribute(node, "group", 1) != 1)) {
+        const char *left = centred(node, data, 1), *right = centred(node, weight, rank);
+        give(node, "nn.conv%dd(%s, %s%s)", window.rank, left, right,
+             convolution_text(node, window));
+        return;
+    }
+    data = unlike(node, data, weight.codes);
+    const Wire *codes = with_rank(node, padded_codes(node, data, window), rank);
+    const char *text = convolution_text(node, window);
+    const Wire *sums =
+        emit(node, "nn.conv%dd(%s, $1%s, out_dtype=\"int32\")", window.rank, codes->hole, text);
+    if (data.zero) {
+        const char *totals = along_filters(node, code_sums(node, weight.codes, 1, rank), rank - 1);
+        if (weight.zero)
+            totals = emit(node, "%s - cast(%s, dtype=\"int32\") * %s", totals,
+                          count_hole(node, weight.codes, 1, rank),
+                          along_filters(node, weight.zero, rank - 1))
+                         ->hole;
+        sums = emit(node, "%s - %s * %s", sums->hole, as_scalar(node, data.zero)->hole, totals);
+    }
+    if (weight.zero) {
+        Ints shape = {duplicate(weight.codes->shape, (size_t)rank * sizeof(int64_t)), (size_t)rank};
+        shape.items[0] = shape.items[1] = 1;
+        sums = emit(node, "%s - nn.conv%dd(%s, ones(shape=%s, dtype=\"int32\")%s) * %s", sums->hole,
+                    window.rank, code_sums(node, codes, 1, 2)->hole, ints_text(shape), text,
+                    along_filters(node, weight.zero, rank - 1));
+    }
+    give_wire(node, sums);
 }
 
 // ---- Pools

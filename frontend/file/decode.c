@@ -4,6 +4,7 @@
 #include "frontend/file/lean.h"
 #include "frontend/file/location.h"
 #include "runtime/bools.h"
+#include "runtime/encoding.h"
 #include "runtime/files/file.h"
 
 #include <stdlib.h>
@@ -199,8 +200,7 @@ static void *find_elements(ModelFile *file, const Onnx__Tensor *proto, DType dty
     return proto->raw_data.data;
 }
 
-const Tensor *decode_tensor(ModelFile *file, const Onnx__Tensor *proto) {
-    DType dtype = decode_dtype(proto->data_type);
+static const Tensor *decode_as(ModelFile *file, const Onnx__Tensor *proto, DType dtype) {
     int rank = (int)proto->n_dims;
     size_t count = shape_count(dtype, rank, proto->dims);
     void *elements = find_elements(file, proto, dtype, count);
@@ -209,4 +209,32 @@ const Tensor *decode_tensor(ModelFile *file, const Onnx__Tensor *proto) {
     Tensor *tensor = tensor_over(OWNER_FILE, elements, dtype, rank, proto->dims);
     normalise_bools(tensor);
     return tensor_as_constant(tensor);
+}
+
+const Tensor *decode_tensor(ModelFile *file, const Onnx__Tensor *proto) {
+    return decode_as(file, proto, decode_dtype(proto->data_type));
+}
+
+enum { TYPE_BFLOAT16 = 16, TYPE_UINT4 = 21, TYPE_INT4 = 22 };
+
+bool has_4_bits(const Onnx__Tensor *proto) {
+    return proto->data_type == TYPE_UINT4 || proto->data_type == TYPE_INT4;
+}
+
+// Two share a byte, the first in its low bits.
+static const Tensor *decode_4_bits(ModelFile *file, const Onnx__Tensor *proto) {
+    bool is_signed = proto->data_type == TYPE_INT4;
+    int rank = (int)proto->n_dims, sign = is_signed ? 8 : 0;
+    size_t count = shape_count(DTYPE_UINT8, rank, proto->dims);
+    const uint8_t *pairs = find_elements(file, proto, DTYPE_UINT8, (count + 1) / 2);
+    Tensor *tensor = tensor_new(is_signed ? DTYPE_INT8 : DTYPE_UINT8, rank, proto->dims);
+    for (size_t i = 0; i < count; i++)
+        ((uint8_t *)tensor->data)[i] = (uint8_t)(((pairs[i / 2] >> i % 2 * 4 & 15) ^ sign) - sign);
+    return tensor_as_constant(tensor);
+}
+
+const Tensor *decode_initializer(ModelFile *file, const Onnx__Tensor *proto) {
+    if (proto->data_type == TYPE_BFLOAT16)
+        return tensor_as_constant(tensor_from_bfloat16(decode_as(file, proto, DTYPE_UINT16)));
+    return (has_4_bits(proto) ? decode_4_bits : decode_tensor)(file, proto);
 }

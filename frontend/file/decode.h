@@ -22,4 +22,9 @@ ModelFile *decode_model_bytes(const char *name, const char *bytes, size_t size);
 // frontend/file/location.h.
 const Tensor *decode_tensor(ModelFile *file, const Onnx__Tensor *proto);
 
+// The same for a weight, which may also be bfloat16, as an encoded float32, or have 4 bits for each
+// element, as bytes.
+const Tensor *decode_initializer(ModelFile *file, const Onnx__Tensor *proto);
+bool has_4_bits(const Onnx__Tensor *proto);
+
 DType decode_dtype(int64_t code);

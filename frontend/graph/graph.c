@@ -31,11 +31,16 @@ void visit_place(Importer *importer, const void *thing, const char *line) {
         fail(NOWHERE, "a name is not valid UTF-8");
 }
 
-const Tensor *import_tensor(Importer *importer, const Onnx__Tensor *proto) {
+static const Tensor *import_as(Importer *importer, const Onnx__Tensor *proto,
+                               const Tensor *(*decode)(ModelFile *, const Onnx__Tensor *)) {
     const Tensor *tensor = map_get_address(&importer->tensors, proto);
     if (!tensor)
-        map_set_address(&importer->tensors, proto, tensor = decode_tensor(importer->file, proto));
+        map_set_address(&importer->tensors, proto, tensor = decode(importer->file, proto));
     return tensor;
+}
+
+const Tensor *import_tensor(Importer *importer, const Onnx__Tensor *proto) {
+    return import_as(importer, proto, decode_tensor);
 }
 
 void define_wire(Importer *importer, const char *name, const Wire *wire) {
@@ -122,6 +127,8 @@ static void apply_converter(Conversion *node, const char *name) {
         const Wire *wire = node->inputs.items[i];
         if (wire && !row->takes_any && (wire->is_sequence || wire->is_optional))
             refuse(node, "input %zu must be a tensor", i + 1);
+        if (wire && wire->has_4_bits && !row->takes_4_bits)
+            refuse(node, "input %zu has elements of 4 bits, which are not supported here", i + 1);
     }
     if (row->rounds)
         compute_in_float32(node, row->rounds);
@@ -237,7 +244,10 @@ static void define_initializers(Importer *importer, const Onnx__Graph *graph) {
         if (map_get(&last, proto->name) != proto || map_get(&importer->frame->wires, proto->name))
             continue;
         visit_place(importer, proto, string_format("initializer %s", proto->name));
-        define_wire(importer, proto->name, bind_constant(importer, import_tensor(importer, proto)));
+        Wire *wire =
+            (Wire *)bind_constant(importer, import_as(importer, proto, decode_initializer));
+        wire->has_4_bits = has_4_bits(proto);
+        define_wire(importer, proto->name, wire);
     }
 }
 

@@ -289,6 +289,12 @@ const Wire *constant_wire(Conversion *node, const Tensor *tensor) {
     return bind_constant(node->importer, tensor);
 }
 
+const Wire *named_like(Conversion *node, const Wire *wire, const Wire *other) {
+    if (other->variable && other->variable->name)
+        name_wire(node->importer, wire, other->variable->name);
+    return wire;
+}
+
 static const char *scalar_hole(Conversion *node, DType dtype, Element element) {
     return constant_wire(node, value_to_tensor(value_scalar(dtype, element)))->hole;
 }

@@ -6,6 +6,7 @@ Wire outline_of(const Wire *wire) {
     outline.hole = NULL;
     outline.variable = NULL;
     outline.constant = outline.sizes = NULL;
+    outline.quantised = NULL;
     return outline;
 }
 

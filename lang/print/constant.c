@@ -12,7 +12,7 @@ enum { LITERAL_ELEMENT_LIMIT = 64 };
 enum { SHOWN_PART_LIMIT = 256 };
 
 static bool has_literal(const Tensor *tensor) {
-    if (tensor->count == 0 || tensor->count > LITERAL_ELEMENT_LIMIT)
+    if (tensor->count == 0 || tensor->count > LITERAL_ELEMENT_LIMIT || !tensor->data)
         return false;
     for (int64_t i = 0; i < tensor->count; i++)
         if (!literal_is_exact(tensor->dtype, tensor_element(tensor, i)))

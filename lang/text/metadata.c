@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "runtime/bools.h"
+#include "runtime/encoding.h"
 
 #include <jansson.h>
 #include <limits.h>
@@ -183,7 +184,7 @@ void metadata_read(Location heading, ConstantUses uses) {
 
 static const char *encode_array(Value value) {
     Tensor storage;
-    const Tensor *tensor = value_peek_tensor(&value, &storage);
+    const Tensor *tensor = tensor_decode(value_peek_tensor(&value, &storage));
     ArrayHeader header = header_for(tensor->dtype, tensor->rank);
     int64_t data_bytes = (int64_t)tensor_bytes(tensor);
     if (data_bytes > INT_MAX / 2)

@@ -52,6 +52,9 @@ static Ordering ordering_of(Code code) {
     case CODE_LIBRARY:
     case CODE_LOOKUP:
     case CODE_FMA:
+    case CODE_DOT:
+    case CODE_DOT_TOTAL:
+    case CODE_WIDEN:
     case CODE_SELECT:
     case CODE_CAST:
     case CODE_ANY:

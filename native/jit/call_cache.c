@@ -8,11 +8,11 @@ enum { REMEMBERED_SHAPES = 1021 }; // a prime
 // What a program's sites remember of stock stages, besides each one's last.
 enum { STOCK_BYTE_LIMIT = 16 << 20 };
 
-// Twice an argument's rank, plus one if it is a constant.
+// Four times an argument's rank, plus its Constancy.
 static int64_t argument_tag(const Value *argument) {
     if (argument->kind == VALUE_SCALAR)
         return 0;
-    return 2 * argument->tensor->rank + (argument->tensor->derived != NULL);
+    return 4 * argument->tensor->rank + tensor_constancy(argument->tensor);
 }
 
 static bool cached_fits(const FusedSite *site, const CachedCall *cached, const Value *arguments) {
@@ -21,7 +21,7 @@ static bool cached_fits(const FusedSite *site, const CachedCall *cached, const V
         int64_t tag = argument_tag(&arguments[i]);
         if (*key++ != tag)
             return false;
-        for (int axis = 0; axis < tag >> 1; axis++)
+        for (int axis = 0; axis < tag >> 2; axis++)
             if (*key++ != arguments[i].tensor->shape[axis])
                 return false;
     }
@@ -33,7 +33,7 @@ static void set_key(FusedSite *site, const Value *arguments) {
     for (size_t i = 0; i < site->argument_count; i++) {
         int64_t tag = argument_tag(&arguments[i]);
         PUSH(site->key, tag);
-        for (int axis = 0; axis < tag >> 1; axis++)
+        for (int axis = 0; axis < tag >> 2; axis++)
             PUSH(site->key, arguments[i].tensor->shape[axis]);
     }
 }
@@ -44,7 +44,7 @@ static size_t shapes_hash(const FusedSite *site, const Value *arguments) {
     for (size_t i = 0; i < site->argument_count; i++) {
         int64_t tag = argument_tag(&arguments[i]);
         hash = (hash * 31 + (uint64_t)tag) % REMEMBERED_SHAPES;
-        for (int axis = 0; axis < tag >> 1; axis++)
+        for (int axis = 0; axis < tag >> 2; axis++)
             hash = (hash * 31 + (uint64_t)arguments[i].tensor->shape[axis]) % REMEMBERED_SHAPES;
     }
     return hash;

@@ -82,10 +82,12 @@ static const Tensor *result_tensor(FusedSite *site, size_t index, const int64_t 
         last->data == reused->space->start &&
         space_suffices(&jit->memory, reused->space, (int64_t)tensor_bytes(last)))
         return last;
-    if (!reused->space && !jit->is_frozen)
+    if (!reused->space && jit->is_frozen)
+        return tensor_new(dtype, rank, header + 2);
+    if (!reused->space)
         reused->space = result_space(&jit->memory, site->function->result_buffers[index]);
     int64_t bytes = shape_count(dtype, rank, header + 2) * (int64_t)dtype_size(dtype);
-    if (!reused->space || !space_suffices(&jit->memory, reused->space, bytes)) {
+    if (!space_suffices(&jit->memory, reused->space, bytes)) {
         if (jit->is_frozen)
             return tensor_new(dtype, rank, header + 2);
         reused->tensor = NULL;

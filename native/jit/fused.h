@@ -27,6 +27,9 @@ Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone);
 // other runs as its body.
 void jit_offload(Jit *jit, Accelerators accelerators);
 
+// Kernels that it has already stay in use.
+void jit_set_mode(Jit *jit, JitMode mode);
+
 // From now on the Jit and its sites store nothing: they compile no more, and plan any shapes that
 // they have not seen anew for each call. So their calls may allocate from an arena.
 void jit_freeze(Jit *jit);

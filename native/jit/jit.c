@@ -65,6 +65,8 @@ Jit *jit_sibling(const Jit *jit, JitMode mode, bool is_alone) {
 
 void jit_offload(Jit *jit, Accelerators accelerators) { jit->accelerators = accelerators; }
 
+void jit_set_mode(Jit *jit, JitMode mode) { jit->mode = mode; }
+
 void jit_freeze(Jit *jit) {
     enum { PLANNING_BYTES = 1 << 20 };
     char *start = allocate_aligned(PLANNING_BYTES);

@@ -5,12 +5,12 @@
 #include "runtime/table.h"
 
 // A tensor without elements, or a scalar.
-static Value stand_in_tensor(DType dtype, int rank, const int64_t *shape, bool is_constant) {
+static Value stand_in_tensor(DType dtype, int rank, const int64_t *shape, Constancy constancy) {
     if (!rank)
         return value_scalar(dtype, (Element){0});
     int64_t count = shape_count(dtype, rank, shape);
     return value_tensor(NEW_WITH(Tensor, dtype, rank, count, duplicate(shape, rank * sizeof *shape),
-                                 .derived = is_constant ? NEW(Derived) : NULL));
+                                 .derived = derived_for(constancy)));
 }
 
 const Value *stand_ins_for(const Value *values, size_t count, bool keeps_constants) {
@@ -19,7 +19,7 @@ const Value *stand_ins_for(const Value *values, size_t count, bool keeps_constan
         const Tensor *tensor = values[i].kind == VALUE_TENSOR ? values[i].tensor : NULL;
         if (tensor)
             copies[i] = stand_in_tensor(tensor->dtype, tensor->rank, tensor->shape,
-                                        keeps_constants && tensor->derived);
+                                        keeps_constants ? tensor_constancy(tensor) : CONSTANT_NOT);
     }
     return copies;
 }
@@ -40,7 +40,8 @@ static Value cast_tensor(const Casting *casting, const Type *type) {
         shape[axis] =
             size == SIZE_UNKNOWN ? casting->size : terms.factor * casting->size + terms.constant;
     }
-    return stand_in_tensor(type->tensor.dtype, type->tensor.rank, shape, casting->is_constant);
+    return stand_in_tensor(type->tensor.dtype, type->tensor.rank, shape,
+                           casting->is_constant ? CONSTANT_ANY : CONSTANT_NOT);
 }
 
 static Value cast_data(Casting *casting, const Type *type) {

@@ -12,8 +12,8 @@ static ValueLayout *layout_within(Value value, Detail detail, int *parts) {
         // The shape is copied, so that a layout keeps no tensor's data alive.
         Tensor header = {tensor->dtype, tensor->rank, tensor->count,
                          duplicate(tensor->shape, tensor->rank * sizeof(int64_t)),
-                         .derived =
-                             detail != DETAIL_SHAPES && tensor->derived ? NEW(Derived) : NULL};
+                         .derived = detail != DETAIL_SHAPES ? derived_for(tensor_constancy(tensor))
+                                                            : NULL};
         return NEW_WITH(ValueLayout, .kind = LAYOUT_TENSOR, .tensor = header);
     }
     enum { SHORT_LIST = 16 };

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "ops/dot.h"
+#include "ops/encoded.h"
 
 typedef struct Convolve {
     Sliding sliding;
@@ -219,6 +220,8 @@ static void compute_convolve(const Call *call, Tensor *result) {
 static Node *lower_convolve(const Call *call) {
     Convolution convolution = measure(call);
     DType dtype = call->outcomes.items[0].dtype;
+    if (multiplies_bytes(call) && convolves_words(&convolution))
+        return lower_byte_convolution(&convolution, call->nodes[0], call->nodes[1]);
     Node *data = node_cast(call->nodes[0], dtype);
     return lower_convolution(&convolution, data, node_cast(call->nodes[1], dtype));
 }
@@ -247,6 +250,26 @@ static double convolve_terms(const Expr *use) {
     return (double)type_known_count(weight) / (double)larger(weight->tensor.dims[axis].size, 1);
 }
 
+static bool is_standard(const char *layout, const char *leading) {
+    return string_after(layout, leading) && string_ends_with("DHW", layout + strlen(leading));
+}
+
+// With few output channels, copying the windows would cost more than the smaller weight saves.
+static Expr *convolve_as_dense(AsDense *dense) {
+    enum { LEAST_OUTPUTS = 64 };
+    const Convolve *convolve = dense->use->op.settings;
+    Lines lines = lines_from(dense->weight, 1);
+    if (dense->side == 0)
+        return NULL;
+    if (convolve->is_transposed || convolve->groups > 1 || lines.count < LEAST_OUTPUTS ||
+        *convolve->out_layout || !is_standard(convolve->data_layout, "NC") ||
+        !is_standard(convolve->kernel_layout, "OI"))
+        return dense->multiply(dense, NULL, lines);
+    Expr *product =
+        dense->multiply(dense, make_windows(dense->maker, dense->use, dense->weight), lines);
+    return make_moved_axis(dense->maker, product, dense->weight->rank - 1, 1);
+}
+
 // clang-format off
 #define CONVOLVE_ROW(name_, kind, rank, gives)                                                     \
     {.name = name_, .help = name_ "(data, weight): " gives, ARGUMENTS(2),                          \
@@ -254,7 +277,7 @@ static double convolve_terms(const Expr *use) {
      .rule = rule_convolve, .compute = compute_convolve, .lower = lower_convolve,                  \
      .can_lower = gives_numbers, .compile_cost = 15, .batch = batch_convolve,                      \
      .traits = TRAIT_TOTAL | TRAIT_PRODUCT | TRAIT_ACCUMULATES,                                    \
-     .terms = convolve_terms, .summed_axis = summed_channels}
+     .terms = convolve_terms, .summed_axis = summed_channels, .as_dense = convolve_as_dense}
 // clang-format on
 
 static const Operator rows[] = {

@@ -16,3 +16,7 @@ typedef struct Convolution {
 
 // The operands are in their own layouts, and have the result's type.
 Node *lower_convolution(const Convolution *convolution, Node *data, Node *weight);
+
+// The same of int8s or uint8s, as int32s, where the first function says so.
+bool convolves_words(const Convolution *convolution);
+Node *lower_byte_convolution(const Convolution *convolution, Node *data, Node *weight);

@@ -35,10 +35,10 @@ static Node *for_each_batch(Node *filters, int64_t batches) {
 }
 
 // im2col, as filters times windows. Rows are output channels, so the result needs no transpose.
-static Node *product_by_positions(Node *windows, Node *filters, int64_t positions) {
+static Node *product_by_positions(Node *windows, Node *filters, int64_t positions, int dot) {
     Node *left = for_each_batch(filters, windows->shape[0]);
     Node *right = reshape3(windows, left->shape[0], left->shape[2], positions);
-    return node_product(left, node_transpose(right, (int[]){0, 2, 1}));
+    return node_product_of(left, node_transpose(right, (int[]){0, 2, 1}), dot);
 }
 
 // im2col, as windows times filters, so that constant filters are packed once.
@@ -59,7 +59,7 @@ static Node *product_by_channels(Node *windows, Node *filters, int64_t positions
 
 // With strides of 1, a tap is a fixed shift in a channel's padded elements, so no window is copied.
 // The product's columns run through those elements; the ones between two rows are left unused.
-static Node *product_in_place(Node *data, Node *filters, Slides slides) {
+static Node *product_in_place(Node *data, Node *filters, Slides slides, int dot) {
     enum { RANK = 3 + NODE_TAP_AXES };
     int64_t groups = filters->shape[0], outputs = filters->shape[1],
             batches = data->shape[0] * groups;
@@ -78,8 +78,8 @@ static Node *product_in_place(Node *data, Node *filters, Slides slides) {
     }
     Node *left = node_reshape(for_each_batch(filters, data->shape[0]), RANK, shape);
     Node *right = node_as_strided(reshape3(padded, batches, inputs, step), RANK, reads);
-    return node_as_strided_squeezed(node_sliding_product(left, right), FIRST_SPATIAL + slides.rank,
-                                    kept);
+    return node_as_strided_squeezed(node_sliding_product(left, right, dot),
+                                    FIRST_SPATIAL + slides.rank, kept);
 }
 
 // Whether there are taps to shift by, and at most half of the columns would be unused.
@@ -98,15 +98,15 @@ static bool slides_in_place(const Slides *slides) {
     return has_taps && used >= FEW_POSITIONS && all <= 2 * used;
 }
 
-static Node *product_of_windows(Node *data, Node *filters, const Slides *slides) {
+static Node *product_of_windows(Node *data, Node *filters, const Slides *slides, int dot) {
     Node *windows = lower_windows(data, slides, zero_like(data));
     int64_t positions =
         node_count(windows) / windows->shape[0] / filters->shape[0] / filters->shape[2];
     if (node_count(windows) > larger(WINDOW_ELEMENT_LIMIT, node_count(data)))
         fail(NOWHERE, "the windows are too large to copy");
-    return positions < FEW_POSITIONS && positions < filters->shape[1]
+    return !dot && positions < FEW_POSITIONS && positions < filters->shape[1]
                ? product_by_channels(windows, filters, positions, slides->rank)
-               : product_by_positions(windows, filters, positions);
+               : product_by_positions(windows, filters, positions, dot);
 }
 
 // Rows this short leave vectors partly empty. A product's vectors continue into the next row.
@@ -115,20 +115,21 @@ static bool has_short_rows(const Slides *slides) {
     return slides->rank > 1 && slides->along[slides->rank - 1].count < LONG_ROW;
 }
 
-// The data and the result are in the standard order. `weight` has that order's elements.
-static Node *correlate(Node *data, Node *weight, int64_t groups, const Slides *slides) {
+// The data and the result are in the standard order. `weight` has that order's elements. Both
+// have words if `dot` is not 0.
+static Node *correlate(Node *data, Node *weight, int64_t groups, const Slides *slides, int dot) {
     int64_t depth = data->shape[1] / groups;
     for (int axis = 0; axis < slides->rank; axis++)
         depth *= slides->along[axis].taps;
     int64_t outputs = node_count(weight) / depth / groups;
     Node *result;
-    bool is_depthwise = outputs == 1 && groups == data->shape[1];
+    bool is_depthwise = !dot && outputs == 1 && groups == data->shape[1];
     if (is_depthwise && !(has_short_rows(slides) && slides_in_place(slides))) {
         result = depthwise_sums(lower_windows(data, slides, zero_like(data)), weight, slides);
     } else {
         Node *filters = reshape3(weight, groups, outputs, depth);
-        result = slides_in_place(slides) ? product_in_place(data, filters, *slides)
-                                         : product_of_windows(data, filters, slides);
+        result = slides_in_place(slides) ? product_in_place(data, filters, *slides, dot)
+                                         : product_of_windows(data, filters, slides, dot);
     }
     return lower_positions(result, data->shape[0], slides);
 }
@@ -197,8 +198,8 @@ static Node *correlate_phases(Node *data, Node *weight, int64_t groups, Slides s
     data = node_as_strided(data, FIRST_SPATIAL + 2 * rank, reads);
     data = node_reshape(data, FIRST_SPATIAL + rank, shape);
     weight = node_pad(weight, widths, zero_like(weight));
-    return correlate(data, node_as_strided(weight, FIRST_SPATIAL + 2 * rank, taps), groups,
-                     &slides);
+    return correlate(data, node_as_strided(weight, FIRST_SPATIAL + 2 * rank, taps), groups, &slides,
+                     0);
 }
 
 // ---- Transposed convolutions
@@ -338,8 +339,28 @@ Node *lower_convolution(const Convolution *convolution, Node *data, Node *weight
     if (has_phases && pads_periods(&slides))
         node_require_finite(data);
     Node *sums = has_phases ? correlate_phases(data, filters, groups, slides)
-                            : correlate(data, filters, groups, &slides);
+                            : correlate(data, filters, groups, &slides, 0);
     if (reads_padding(&slides))
         require_finite_weights(weight, sums);
     return lower_ordered(is_transposed ? interleave(sums, given) : sums, convolution->result);
+}
+
+// ---- Bytes
+//
+// Four input channels make a word. The convolution is then one of fewer channels.
+
+bool convolves_words(const Convolution *convolution) {
+    int64_t inputs = convolution->inputs / convolution->groups;
+    return !convolution->is_transposed && (convolution->groups == 1 ? inputs > 1 : inputs % 4 == 0);
+}
+
+Node *lower_byte_convolution(const Convolution *convolution, Node *data, Node *weight) {
+    int dot = node_dot_of(weight, data);
+    weight = ordered_node(weight, convolution->weight);
+    int64_t outputs = weight->shape[0], inputs = weight->shape[1];
+    Node *filters =
+        node_filter_words(reshape3(weight, outputs, inputs, node_count(weight) / outputs / inputs));
+    data = node_words(ordered_node(data, convolution->data), 1);
+    return lower_ordered(correlate(data, filters, convolution->groups, &convolution->slides, dot),
+                         convolution->result);
 }

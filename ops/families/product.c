@@ -1,5 +1,6 @@
 // Matrix products. Elements are converted to the result's type, and floats summed as float64.
 #include "ops/dot.h"
+#include "ops/encoded.h"
 
 typedef struct Product {
     OptionalInteger units;
@@ -32,7 +33,12 @@ static Element dot(Line a, Line b, int64_t depth, DType dtype) {
 }
 
 static Node *lower_operand(const Call *call, size_t index) {
-    return node_cast(call->nodes[index], call->outcomes.items[0].dtype);
+    Node *node = call->nodes[index];
+    return multiplies_bytes(call) ? node : node_cast(node, call->outcomes.items[0].dtype);
+}
+
+static Node *lower_product(const Call *call, Node *left, Node *right) {
+    return multiplies_bytes(call) ? node_byte_product(left, right) : node_product(left, right);
 }
 
 // ---- nn.dense
@@ -77,7 +83,7 @@ static void compute_dense(const Call *call, Tensor *result) {
 
 static Node *lower_dense(const Call *call) {
     Node *data = lower_operand(call, 0);
-    return node_product(data, lower_operand(call, 1));
+    return lower_product(call, data, lower_operand(call, 1));
 }
 
 // ---- nn.matmul, nn.batch_matmul
@@ -202,11 +208,11 @@ static Node *lower_matmul(const Call *call) {
     Node *left = lower_lines(call, 0), *right = lower_lines(call, 1);
     // The tiles are made for weights on the right.
     if (call->nodes[1]->rank == 1 && left->rank == 2 && !node_is_constant(right))
-        return node_product(right, left);
+        return lower_product(call, right, left);
     if (right->rank == 2)
-        return node_product(left, right);
+        return lower_product(call, left, right);
     left = lower_batch(call, left);
-    return node_product(left, lower_batch(call, right));
+    return lower_product(call, left, lower_batch(call, right));
 }
 
 // ---- What passes ask
@@ -224,6 +230,24 @@ static int summed_axis(const Expr *use, size_t operand) {
 
 static double product_terms(const Expr *use) {
     return (double)use_operand_type(use, 0)->tensor.dims[summed_axis(use, 0)].size;
+}
+
+static Expr *product_as_dense(AsDense *dense) {
+    const Expr *use = dense->use;
+    Maker maker = dense->maker;
+    const Tensor *weight = dense->weight;
+    Lines lines = lines_along(weight, summed_axis(use, dense->side));
+    Expr *data = use->operands.items[1 - dense->side];
+    int rank = data->type->tensor.rank;
+    if (lines_from(weight, weight->rank - 2).count > 1 || (rank == 1 && weight->rank > 2))
+        return dense->multiply(dense, NULL, lines);
+    Expr *product = dense->multiply(
+        dense, make_moved_axis(maker, data, summed_axis(use, 1 - dense->side), rank - 1), lines);
+    if (dense->side == 0 && rank > 1)
+        product = make_moved_axis(maker, product, rank - 1, rank - 2);
+    return weight->rank > 2 && weight->rank > rank
+               ? make_new_axes(maker, product, 0, weight->rank - rank)
+               : product;
 }
 
 // A side of a product. Each item of a stacked one has the rank of an item's result.
@@ -292,7 +316,7 @@ static Expr *batch_product(Batching *batching) {
      TRAIT_SYMBOLIC | TRAIT_ACCUMULATES, ATTRIBUTES(Product, kind##_specs),                        \
      .rule = rule_##kind, .can_lower = gives_numbers,                                              \
      .compile_cost = 12, .batch = batch_product, .terms = product_terms,                           \
-     .summed_axis = summed_axis, __VA_ARGS__}
+     .summed_axis = summed_axis, .as_dense = product_as_dense, __VA_ARGS__}
 // clang-format on
 
 static const Operator rows[] = {

@@ -10,13 +10,15 @@
 #include "passes/tree/normalise.h"
 #include "passes/tree/recursion.h"
 #include "passes/tree/uses.h"
+#include "passes/weights/encode.h"
 
 // Sizes count nodes.
 enum {
     SMALL_SIZE = 48,
-    PROFITABLE_SIZE = 600, // in a loop or recursion, or with a known function or a weight
-    FREE_GROWTH = 8000,    // a round may copy this, and twice the module
-    DEPTH_LIMIT = 200,     // of the tree, at a call that is inlined
+    PROFITABLE_SIZE = 600,  // in a loop or recursion, or with a known function or a weight
+    FREE_GROWTH = 8000,     // a round may copy this, and twice the module
+    WEIGHT_GROWTH = 100000, // and this, to bring encoded weights to their products
+    DEPTH_LIMIT = 200,      // of the tree, at a call that is inlined
 };
 
 // A function that a Variable or Definition is known to name.
@@ -32,7 +34,8 @@ typedef struct Callee {
 typedef struct Inliner {
     Map uses, callees;
     VECTOR(Callee *) needed;
-    size_t budget;
+    Map holders; // the variables that hold an encoded weight, or one worked out from constants
+    size_t budget, weight_budget;
     int depth;
     bool is_in_loop, has_changed;
 } Inliner;
@@ -64,13 +67,56 @@ static bool has_known_argument(const Inliner *self, const Expr *call) {
     return false;
 }
 
-static bool should_inline(const Inliner *self, Callee *callee, const Expr *call) {
+static bool holds_weight(const Inliner *self, const Expr *atom) {
+    return atom->kind == EXPR_CONSTANT
+               ? holds_encoded(atom->constant)
+               : atom->kind == EXPR_VARIABLE && map_get_address(&self->holders, atom->variable);
+}
+
+static void note_holder(Inliner *self, Binding binding) {
+    const Expr *step = binding.value;
+    bool holds = false, is_known = step->kind == EXPR_OPERATOR;
+    bool wraps =
+        step->kind == EXPR_TUPLE || step->kind == EXPR_CONSTRUCT || step->kind == EXPR_FIELD;
+    for (size_t i = 0; (is_known || wraps) && i < step->operands.count; i++) {
+        bool is_holder = holds_weight(self, step->operands.items[i]);
+        holds |= is_holder;
+        is_known &= is_holder || step->operands.items[i]->kind == EXPR_CONSTANT;
+    }
+    if (holds && (is_known || wraps))
+        map_add_address(&self->holders, binding.variable);
+}
+
+// A product can only take the codes of a weight that it knows. So a function that is given one is
+// inlined, and a recursion that walks a list of them is unrolled, by one item in each round.
+static bool brings_weight(const Inliner *self, const Callee *callee, const Expr *call) {
+    const Function *function = &callee->function->function;
+    for (size_t i = 1; callee->size <= self->weight_budget && i < call->operands.count; i++) {
+        const Expr *argument = call->operands.items[i];
+        if (!holds_weight(self, argument))
+            continue;
+        if (!callee->is_recursive)
+            return true;
+        Recursion recursion = recursion_of(function, callee->name);
+        if (argument->type->kind == TYPE_DATA && recursion.is_regular &&
+            !passes_on(function, recursion.calls, i - 1))
+            return true;
+    }
+    return false;
+}
+
+static bool should_inline(Inliner *self, Callee *callee, const Expr *call) {
     if (callee->is_active || self->depth > DEPTH_LIMIT || !is_instantiated(call))
         return false;
     if (!callee->size) {
         Recursion recursion = recursion_of(&callee->function->function, callee->name);
         callee->is_recursive = recursion.calls.count || !recursion.is_regular;
         callee->size = expr_size(callee->function);
+    }
+    if (brings_weight(self, callee, call)) {
+        self->weight_budget -= callee->size;
+        self->budget += callee->size;
+        return true;
     }
     if (callee->is_recursive || callee->size > self->budget)
         return false;
@@ -104,6 +150,8 @@ static void visit_block(Inliner *self, Expr *block) {
             add_callee(self, binding->variable, binding->value);
         else
             visit(&binding->value, self);
+        if (self->weight_budget)
+            note_holder(self, *binding);
     }
     visit(&block->block.result, self);
 }
@@ -128,7 +176,8 @@ static void visit(Expr **slot, void *context) {
 }
 
 bool inline_calls(Module *module) {
-    Inliner self = {.budget = FREE_GROWTH + 2 * module_size(module)};
+    Inliner self = {.budget = FREE_GROWTH + 2 * module_size(module),
+                    .weight_budget = module_has_encoded(module) ? WEIGHT_GROWTH : 0};
     EACH(i, module->definitions)
         tally_uses(&self.uses, module->definitions.items[i]->function);
     EACH(i, module->definitions)

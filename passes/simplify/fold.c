@@ -5,6 +5,7 @@
 #include "ops/contents.h"
 #include "passes/tree/copy.h"
 #include "passes/tree/normalise.h"
+#include "passes/weights/encode.h"
 
 enum {
     SMALL_COUNT = 1 << 14,    // of elements: a tensor that is cheap to make and to keep
@@ -93,7 +94,7 @@ static Expr *fold_constants(Folder *folder, const Expr *step, const Expr *holder
     int64_t count = 0;
     EACH(i, holder->operands) {
         const Expr *atom = holder->operands.items[i];
-        if (atom->kind != EXPR_CONSTANT)
+        if (atom->kind != EXPR_CONSTANT || holds_encoded(atom->constant))
             return NULL;
         PUSH(values, atom->constant);
         count += type_known_count(atom->type);

@@ -23,6 +23,7 @@
 #include "passes/tree/precision.h"
 #include "passes/tree/tails.h"
 #include "passes/tree/uses.h"
+#include "runtime/list.h"
 
 // How often guesses about one loop's variables may fail, and how many loops may guess at a time.
 enum { GUESS_LIMIT = 5, GUESSING_DEPTH_LIMIT = 6 };
@@ -165,17 +166,47 @@ static Expr *simplify_field(Simplifier *self, Expr *step) {
         return step;
     Expr *field = expr_new(EXPR_CONSTANT, step->location, step->type);
     field->constant = tuple->constant.tuple->fields[step->field];
+    field->type = type_narrow(field->type, type_of_value(field->constant));
     return field;
 }
 
 typedef enum Fit { FIT_NEVER, FIT_PERHAPS, FIT_ALWAYS } Fit;
 
+// The step that makes the atom's tuple or data value, if that is known. A constant's is made up.
+static const Expr *construction_of(const Simplifier *self, const Expr *atom) {
+    if (atom->kind != EXPR_CONSTANT) {
+        const Expr *known = step_of(&self->folder.steps, atom);
+        return known && (known->kind == EXPR_CONSTRUCT || known->kind == EXPR_TUPLE) ? known : NULL;
+    }
+    Value value = atom->constant;
+    const Type *type = atom->type;
+    if (type->kind != TYPE_DATA && type->kind != TYPE_TUPLE)
+        return NULL;
+    Expr *step =
+        expr_new(type->kind == TYPE_DATA ? EXPR_CONSTRUCT : EXPR_TUPLE, atom->location, type);
+    bool is_list = value.kind == VALUE_LIST;
+    if (type->kind == TYPE_DATA)
+        step->constructor = type->data.declaration->constructors
+                                .items[is_list ? !value.list : value.data->tag->index];
+    for (size_t i = 0; i < (!is_list ? value_field_count(value) : value.list ? 2 : 0); i++) {
+        PUSH(step->operands,
+             expr_new(EXPR_CONSTANT, atom->location,
+                      type->kind == TYPE_DATA ? type_of_field(type, step->constructor, i)
+                                              : type->parts.items[i]));
+        Expr *field = LAST(step->operands);
+        field->constant = !is_list ? value_fields(value)[i]
+                          : i      ? value_list(list_drop(value.list, 1))
+                                   : list_head(value.list);
+        field->type = type_narrow(field->type, type_of_value(field->constant));
+    }
+    return step;
+}
+
 // How a pattern fits an atom, or a value about which nothing is known if that is NULL.
 static Fit fit(const Simplifier *self, const Pattern *pattern, const Expr *atom) {
     guard_stack(pattern->location);
-    const Expr *known = atom ? step_of(&self->folder.steps, atom) : NULL;
-    if (known && known->kind != EXPR_CONSTRUCT && known->kind != EXPR_TUPLE)
-        known = NULL;
+    bool is_nested = pattern->kind == PATTERN_CONSTRUCTOR || pattern->kind == PATTERN_TUPLE;
+    const Expr *known = atom && is_nested ? construction_of(self, atom) : NULL;
     if (pattern->kind == PATTERN_CONSTRUCTOR && !known)
         return FIT_PERHAPS;
     if (pattern->kind == PATTERN_CONSTRUCTOR && known->constructor != pattern->constructor)
@@ -196,7 +227,7 @@ static void bind_pattern(Simplifier *self, const Pattern *pattern, Expr *atom, B
     EACH(i, pattern->fields) {
         Expr *field = pattern->kind == PATTERN_TUPLE
                           ? simplify_field(self, field_step(atom, i))
-                          : step_of(&self->folder.steps, atom)->operands.items[i];
+                          : construction_of(self, atom)->operands.items[i];
         field->type = type_with_symbols(field->type, &self->symbols);
         bind_pattern(self, pattern->fields.items[i],
                      is_atom(field) ? field : bind_value(out, field), out);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from baton import _native
@@ -61,13 +62,17 @@ class Function:
         """Keeps state between calls. The arguments are the first state and a frame like the rest.
 
         Options: `feed` maps each parameter that is state to the field of the result that it takes
-        next, and `reserve` is the bytes that a push may use.
+        next, `capacity` is the size up to which a state may grow, and `reserve` is the bytes that
+        a push may use.
         """
-        arguments = self._parameters.arrange(args, kwargs, ("feed", "reserve"))
+        arguments = self._parameters.arrange(args, kwargs, ("feed", "capacity", "reserve"))
         feed = dict(kwargs.get("feed") or {})
         feeds = tuple((self._field(output), name) for name, output in feed.items())
         reserve = positive_bytes("reserve", kwargs.get("reserve"))
-        handle = _native.stream_new(self._handle, arguments, feeds, reserve)
+        capacity = kwargs.get("capacity")
+        if capacity is not None and not (isinstance(capacity, Integral) and 0 < int(capacity) < 2**31):
+            raise ArgumentError(f"capacity is {capacity!r}, but must be None or a positive int")
+        handle = _native.stream_new(self._handle, arguments, feeds, int(capacity or 0), reserve)
         return Stream(handle, self._parameters.without(feed), self._result_layout)
 
     def _entry(self, example: Any) -> tuple[_native.Handle, tuple[Any, ...] | None]:

@@ -82,8 +82,8 @@ def undress(layout: Layout, value: Any, where: str) -> Any:
 
 def dress(layout: Layout, value: Any) -> Any:
     """A result with its dictionaries and named tuples."""
-    match layout:
-        case Maybe(content) if value is not None:
+    match None if value is None else layout:
+        case Maybe(content):
             return dress(content, value)
         case Items(item):
             return [dress(item, part) for part in value]

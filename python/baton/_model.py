@@ -28,6 +28,8 @@ class Options(TypedDict, total=False):
     executor: Literal["vm", "interp"] | None
     backend: Path | Sequence[Path] | None
     seed: int | None
+    weights: Literal["int8", "int4", "float16", "bfloat16"] | None
+    keep: str | Sequence[str] | None
 
 
 def load(path: Path, *, params: Weights | None = None, **options: Unpack[Options]) -> Model:
@@ -94,12 +96,16 @@ class Settings:
     signatures: Mapping[str, Signature] = field(default_factory=dict)
 
     def portable(self) -> Settings:
-        """For another machine: a target keeps its libraries, and loses its CPU."""
+        """For another machine: a target keeps its libraries, and loses its CPU.
+
+        The weights travel as they are, so they are not encoded again.
+        """
         flags = [
             " ".join(w for w in text.split() if not w.startswith(("-mcpu", "-mattr", "-mtriple")))
             if text.startswith("target=")
             else text
             for text in self.flags
+            if not text.startswith(("weights=", "keep="))
         ]
         return replace(self, flags=tuple(flags))
 

@@ -25,7 +25,12 @@ def profile(
     function: Handle, arguments: _Arguments, seconds: float, size: int, format: int, /
 ) -> str: ...
 def stream_new(
-    function: Handle, arguments: _Arguments, feeds: tuple[tuple[int, str], ...], reserve: int, /
+    function: Handle,
+    arguments: _Arguments,
+    feeds: tuple[tuple[int, str], ...],
+    capacity: int,
+    reserve: int,
+    /,
 ) -> Handle: ...
 def stream_push(stream: Handle, frame: _Arguments, /) -> Any: ...
 def stream_reset(stream: Handle, /) -> None: ...

@@ -22,8 +22,9 @@ class Stream:
     def push(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes the parameters that are not fed, and gives the function's result.
 
-        One that is left out has the value that the stream was made with. A push that fails leaves
-        the state as it was.
+        One that is left out has the value that the stream was made with, and one that is given may
+        be shorter than that. A state that grows or is no tensor stays inside, and its field is
+        None. A push that fails leaves the state as it was.
         """
         if kwargs or len(args) != self._frame.plain_count:
             kept = dict.fromkeys(self._frame.names[len(args) :], ...)

@@ -1,4 +1,4 @@
-// Streams. The library takes a frame as bare elements, so its types and shapes are checked here.
+// Streams. The library takes a frame as bare elements, so its types and ranks are checked here.
 #include "python/native/arguments.h"
 #include "python/native/results.h"
 
@@ -97,9 +97,10 @@ static PyObject *stream_new(PyObject *Py_UNUSED(module), PyObject *args) {
     const baton_function *function;
     PyObject *given, *pairs, *capsule = NULL;
     Py_ssize_t reserve;
+    long long capacity;
     baton_feed *feeds;
-    if (!PyArg_ParseTuple(args, "O&OO!n", function_of, &function, &given, &PyTuple_Type, &pairs,
-                          &reserve) ||
+    if (!PyArg_ParseTuple(args, "O&OO!Ln", function_of, &function, &given, &PyTuple_Type, &pairs,
+                          &capacity, &reserve) ||
         !(feeds = feeds_of(pairs)))
         return NULL;
     Arguments first = {.is_copied = true};
@@ -107,8 +108,9 @@ static PyObject *stream_new(PyObject *Py_UNUSED(module), PyObject *args) {
         size_t feed_count = (size_t)PyTuple_Size(pairs);
         baton_error *error = NULL;
         PyThreadState *thread = PyEval_SaveThread();
-        baton_stream *stream = baton_stream_new(function, first.values, first.count, feeds,
-                                                feed_count, (size_t)reserve, &error);
+        baton_stream *stream =
+            baton_stream_new_growing(function, first.values, first.count, feeds, feed_count,
+                                     capacity, (size_t)reserve, &error);
         PyEval_RestoreThread(thread);
         capsule = wrap(stream, error, PyTuple_GetItem(args, 0), first.count);
     }
@@ -119,10 +121,16 @@ static PyObject *stream_new(PyObject *Py_UNUSED(module), PyObject *args) {
     return capsule;
 }
 
+static bool is_within(const DLTensor *tensor, PyObject *largest) {
+    bool fits = tensor->ndim == PyTuple_Size(largest);
+    for (int axis = 0; fits && axis < tensor->ndim; axis++)
+        fits = tensor->shape[axis] <= PyLong_AsLongLong(PyTuple_GetItem(largest, axis));
+    return fits;
+}
+
 // Ellipsis stands for the value that the stream was made with.
 static bool read_input(const Stream *self, const Input *input, PyObject *given, Arguments *frame,
-                       const void **elements) {
-    *elements = NULL;
+                       const void **elements, const int64_t **sizes) {
     if (!given || given == Py_Ellipsis)
         return given;
     const char *name = baton_parameter_name(function_in(self), input->parameter);
@@ -130,28 +138,36 @@ static bool read_input(const Stream *self, const Input *input, PyObject *given, 
         return false;
     const DLTensor *tensor = baton_value_tensor(frame->values[frame->count - 1]);
     *elements = (const char *)tensor->data + tensor->byte_offset;
+    *sizes = tensor->shape;
+    if (is_within(tensor, input->shape))
+        return true;
     PyObject *shape = shape_from(tensor);
-    int is_same = shape ? PyObject_RichCompareBool(shape, input->shape, Py_EQ) : -1;
-    if (!is_same)
+    if (shape)
         PyErr_Format(imports.argument_error, "`%s` has shape %R, but the stream was made for %R",
                      name, shape, input->shape);
     Py_XDECREF(shape);
-    return is_same > 0;
+    return false;
 }
 
-static PyObject *push(Stream *self, const void *const *elements) {
+// A state that grows, or is no tensor, stays inside.
+static PyObject *output_from(const Stream *self, const DLTensor *fields, size_t index) {
+    bool is_shown = fields[index].dtype.bits && !baton_stream_grows(self->stream, index);
+    return is_shown ? array_from(&fields[index]) : Py_NewRef(Py_None);
+}
+
+static PyObject *push(Stream *self, const void *const *elements, const int64_t *const *shapes) {
     baton_error *error = NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    const DLTensor *fields = baton_stream_push(self->stream, elements, &error);
+    const DLTensor *fields = baton_stream_push_shorter(self->stream, elements, shapes, &error);
     PyEval_RestoreThread(thread);
     if (!fields)
         return raise_error(error);
     const baton_type *type = baton_result_type(function_in(self));
     if (type->kind != BATON_TUPLE)
-        return array_from(fields);
+        return output_from(self, fields, 0);
     PyObject *result = PyTuple_New((Py_ssize_t)type->count);
     for (size_t i = 0; result && i < type->count; i++) {
-        PyObject *array = array_from(&fields[i]);
+        PyObject *array = output_from(self, fields, i);
         if (!array || PyTuple_SetItem(result, (Py_ssize_t)i, array))
             Py_CLEAR(result);
     }
@@ -163,16 +179,17 @@ static PyObject *stream_push(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *given;
     if (!PyArg_ParseTuple(args, "O&O", idle_stream_of, &self, &given))
         return NULL;
-    const void **elements = malloc((self->count + 1) * sizeof *elements);
+    const void **elements = calloc(2 * self->count + 1, sizeof *elements);
     if (!elements)
         return PyErr_NoMemory();
+    const int64_t **shapes = (const int64_t **)(elements + self->count);
     self->is_busy = true;
     Arguments frame = {0};
     bool is_read = true;
     for (size_t i = 0; is_read && i < self->count; i++)
         is_read = read_input(self, &self->inputs[i], PyTuple_GetItem(given, (Py_ssize_t)i), &frame,
-                             &elements[i]);
-    PyObject *result = is_read ? push(self, elements) : NULL;
+                             &elements[i], &shapes[i]);
+    PyObject *result = is_read ? push(self, elements, shapes) : NULL;
     arguments_free(&frame);
     free(elements);
     self->is_busy = false;

@@ -4,6 +4,7 @@
 // workspace, or may leave one in it, runs on the VM whatever the options say, and its bytecode
 // continues that of the evaluations which have left some.
 #include "base/clock.h"
+#include "driver/small_weights.h"
 #include "passes/passes.h"
 #include "passes/tree/normalise.h"
 #include "repl/workspace/parts.h"
@@ -52,7 +53,9 @@ static Values lift_tensors(Expr *thunk) {
     Values arguments = {NEW_ARRAY(Value, 1), 0, 1};
     EACH(i, bindings) {
         Binding *binding = &bindings.items[i];
-        if (binding->value->kind == EXPR_CONSTANT && binding->value->constant.kind == VALUE_TENSOR)
+        if (binding->value->kind == EXPR_CONSTANT &&
+            binding->value->constant.kind == VALUE_TENSOR &&
+            !tensor_encoded(binding->value->constant.tensor))
             lift(thunk, &binding->value, binding->variable->name, &arguments);
     }
     return arguments;
@@ -144,6 +147,8 @@ Value run_thunk(Workspace *workspace, const Definition *thunk, Bound *bound, Rep
         use.gives_closures ||
         (use.takes_closures && (use.takes_references || workspace->hides_references));
 
+    if (options.weights.codes)
+        shrink_products(program, options.weights);
     Values arguments = lift_tensors(entry->function);
     lift_settings(entry->function, &arguments);
     Evaluation evaluation = {.arguments = arguments.items,

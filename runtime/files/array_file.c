@@ -2,6 +2,7 @@
 #include "runtime/files/array_file.h"
 
 #include "base/error.h"
+#include "runtime/encoding.h"
 #include "runtime/files/array_formats.h"
 
 static void count_elements(void *context) {
@@ -52,9 +53,22 @@ static void read_any(File file, void *context) {
              describe_other(start, size));
 }
 
-ArrayFile array_file_open(const char *path) {
+ArrayFile weight_file_open(const char *path) {
     ArrayFile file = {0};
     file_read_with(path, read_any, &file);
+    return file;
+}
+
+static NamedArrays decoded(NamedArrays arrays) {
+    NamedArrays plain = {0};
+    EACH(i, arrays)
+        PUSH(plain, (NamedArray){arrays.items[i].name, tensor_decode(arrays.items[i].tensor)});
+    return plain;
+}
+
+ArrayFile array_file_open(const char *path) {
+    ArrayFile file = weight_file_open(path);
+    file.arrays = decoded(file.arrays);
     return file;
 }
 
@@ -77,6 +91,7 @@ static void npy_write(File file, void *context) {
 }
 
 void array_file_write(const char *path, NamedArrays arrays) {
+    arrays = decoded(arrays);
     if (path_has_ending(path, ".npz"))
         file_write_with(path, npz_write, &arrays);
     else if (path_has_ending(path, ".npy"))

@@ -24,7 +24,10 @@ typedef struct ArrayFile {
 // The one array of a .npy has the empty name.
 ArrayFile array_file_open(const char *path);
 
-// The same, for a user of all the arrays: it fails on one that is refused.
+// The same, but large bfloat16 arrays stay encoded (runtime/encoding.h).
+ArrayFile weight_file_open(const char *path);
+
+// As `array_file_open`, for a user of all the arrays: it fails on one that is refused.
 NamedArrays array_file_read(const char *path);
 
 // The path's ending decides the format. The file appears whole or not at all.

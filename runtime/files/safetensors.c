@@ -1,5 +1,6 @@
 // safetensors: eight bytes that give the length of a header, the header, and the elements, with no
 // gaps. The header is JSON: {"w": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}}
+#include "runtime/encoding.h"
 #include "runtime/files/array_formats.h"
 
 #include "base/error.h"
@@ -149,15 +150,6 @@ static void order_entries(Reader *reader, uint64_t data_bytes) {
              (long long)end, (unsigned long long)data_bytes);
 }
 
-// A bfloat16 is the upper half of a float32. Going backwards overwrites nothing still needed.
-static void widen_bfloat16(Tensor *tensor) {
-    uint16_t *halves = tensor->data;
-    for (int64_t i = tensor->count - 1; i >= 0; i--) {
-        halves[2 * i + 1] = halves[i];
-        halves[2 * i] = 0;
-    }
-}
-
 ArrayFile safetensors_read(File file) {
     Reader reader = {.file = file};
     order_entries(&reader, read_header(&reader));
@@ -169,12 +161,12 @@ ArrayFile safetensors_read(File file) {
             file_seek(file, (uint64_t)(ftello(file.stream) + entry->end - entry->start));
             continue;
         }
-        Tensor *tensor = tensor_new(entry->dtype, entry->rank, entry->shape);
+        Tensor *tensor =
+            tensor_new(entry->is_bfloat16 ? DTYPE_UINT16 : entry->dtype, entry->rank, entry->shape);
         file_get(file, tensor->data, (size_t)(entry->end - entry->start));
-        if (entry->is_bfloat16)
-            widen_bfloat16(tensor);
         normalise_bools(tensor);
-        PUSH(out.arrays, (NamedArray){entry->name, tensor});
+        PUSH(out.arrays,
+             (NamedArray){entry->name, entry->is_bfloat16 ? tensor_from_bfloat16(tensor) : tensor});
     }
     return out;
 }

@@ -399,7 +399,7 @@ class Runaways(LimitTest):
         self.assertIn("nn.max_pool2d", self.baton("print", "main.bvm", "--after=weights"))
 
     def test_one_huge_operator(self):
-        product = "fn (%x: float32) { let %a = full(%x, shape=[3000, 3000]); nn.dense(%a, %a) }"
+        product = "fn (%x: float32) { let %a = full(%x, shape=[6000, 6000]); nn.dense(%a, %a) }"
         self.refused("run main.relay --input=x=1f --jit=never --timeout=0.1", LATE, product)
         self.refused("run main.relay --input=x=1f --max-memory=20M", PLACE + FULL)
 

@@ -10,6 +10,7 @@
 #include "lang/parse/parser.h"
 #include "lang/print/printer.h"
 #include "native/loops/whole.h"
+#include "passes/weights/encode.h"
 #include "tests/support/native.h"
 #include "tests/support/optimised.h"
 #include "tests/support/verify.h"
@@ -34,7 +35,8 @@ typedef struct Trial {
     const char *stage;
     const char *path; // of the .so
     Accelerators backends;
-    Module *module; // optimised
+    const Definition *entry; // whose weights may be encoded, unlike those of `written`
+    Module *module;          // optimised
     const Executable *executable;
     Reference written[CALL_LIMIT], optimised[CALL_LIMIT];
     Jit *jit; // whose siblings the routes use, so that no kernel is compiled twice
@@ -81,7 +83,7 @@ static void compare_printed(Trial *trial) {
     RandomProgram printed = *trial->program;
     printed.text = text;
     Reference references[CALL_LIMIT];
-    make_references(trial, random_entry(&printed), references);
+    make_references(trial, random_plain_entry(&printed), references);
     compare_references(trial, ROUTE_PRINTED, references, LEEWAY_PLACE);
 }
 
@@ -98,19 +100,21 @@ static bool has_batched_tree(const Module *module) {
 static void compare_module(Trial *trial) {
     verify_module(trial->module);
     make_references(trial, trial->module->definitions.items[0], trial->optimised);
+    if (rounds_its_data(trial->program)) // tests/cli/test_weights.py bounds what that changes
+        return;
     compare_references(trial, ROUTE_PASSES, trial->optimised,
                        LEEWAY_ROUNDING | LEEWAY_UNUSED_FAULTS |
                            (has_batched_tree(trial->module) ? LEEWAY_MESSAGE_NUMBERS : 0));
 }
 
 static void run_passes(Trial *trial, bool compares_each) {
-    trial->module = extract_program(trial->written[0].entry);
+    trial->module = extract_program(trial->entry);
     trial->module->accelerators = &trial->backends;
     for (size_t i = 0; i < pass_count(); i++) {
         const Pass *pass = pass_at(i), *other = trial->substitute;
         trial->stage = string_format("the pass %s", pass->name);
         pass_run(other && string_equal(other->name, pass->name) ? other : pass, trial->module);
-        if (compares_each || i + 1 == pass_count())
+        if ((compares_each && !module_has_encoded(trial->module)) || i + 1 == pass_count())
             compare_module(trial);
     }
 }
@@ -175,7 +179,7 @@ static Contents contents_of(const Trial *trial) {
     const char *text = trial->program->text;
     Contents contents = {program_load(source_new("test.relay", text, strlen(text))),
                          .accelerators = trial->backends};
-    PUSH(contents.exports, (Export){trial->written[0].entry,
+    PUSH(contents.exports, (Export){trial->entry,
                                     trial->written[0].arguments,
                                     {random_weights(trial->program), count, count}});
     return contents;
@@ -183,6 +187,12 @@ static Contents contents_of(const Trial *trial) {
 
 static const Executable *executable_of(const Trial *trial, const Definition *entry) {
     return vm_compile(optimise_for(trial->backends, entry, NULL));
+}
+
+static const char *text_of(const Program *program) {
+    Text text = {0};
+    print_module(&text, program->parsed);
+    return text_string(&text);
 }
 
 static void compare_bvm(Trial *trial) {
@@ -198,7 +208,10 @@ static void compare_bvm(Trial *trial) {
 
     trial->stage = ROUTE_NAMES[ROUTE_BVM_TEXT];
     Reference references[CALL_LIMIT];
-    make_references(trial, program_entry(program_original(loaded), "main"), references);
+    entry = program_entry(program_original(loaded), "main");
+    if (module_has_encoded(extract_program(entry))) // its text has them decoded
+        entry = checked_main(text_of(program_original(loaded)));
+    make_references(trial, entry, references);
     compare_references(trial, ROUTE_BVM_TEXT, references, LEEWAY_PLACE);
 }
 
@@ -235,7 +248,8 @@ static void compare_so(Trial *trial) {
 static void run_trial(void *context) {
     Trial *trial = context;
     trial->backends = random_backends(trial->program);
-    make_references(trial, random_entry(trial->program), trial->written);
+    trial->entry = random_entry(trial->program);
+    make_references(trial, random_plain_entry(trial->program), trial->written);
     for (int call = 0; call < trial->program->call_count; call++) {
         trial->tally->calls++;
         trial->tally->faults += trial->written[call].outcome.fault != NULL;

@@ -121,6 +121,16 @@ static bool leaves_result_open(const Expr *call, const Value *operands, size_t c
            (is_among(call, "nn.conv*_transpose") && has_element_beyond(operands[0], 0, false));
 }
 
+// Of the finite elements.
+static double largest_size(Value value) {
+    double largest = 0;
+    for (int64_t i = 0; i < value.tensor->count; i++) {
+        double size = fabs(element_to_double(value.tensor->dtype, tensor_element(value.tensor, i)));
+        largest = isfinite(size) ? fmax(largest, size) : largest;
+    }
+    return largest;
+}
+
 static Value apply_exactly(const Expr *call, const Value *operands) {
     return operator_apply(call->op.row, call->op.settings, operands, call->operands.count);
 }
@@ -134,6 +144,10 @@ static Value apply_roughly(Taker *self, const Expr *call, const Value *operands)
         return nudged(self, apply_exactly(call, operands), dtype, 0);
     if (is_among(call, EXTREMES))
         return with_signed_zeros(self, apply_exactly(call, operands));
+    if (is_among(call, "dense.*")) { // whose data is rounded exactly, and whose codes are no floats
+        self->run.is_open |= leaves_result_open(call, operands, 1);
+        return nudged(self, apply_exactly(call, operands), dtype, largest_size(operands[0]));
+    }
     if (!is_among(call, REORDERED))
         return apply_exactly(call, operands);
     bool is_packed = call->op.row->style == OPERANDS_TUPLE;

@@ -1,11 +1,12 @@
 // Seeded random programs, for comparing passes and executors with the interpreter.
 //
 // A program is well typed and ends quickly. It may fault, in any number of places. By its seed it
-// is a run of operators, a recurrence around such a run, a nest of the language's constructs, or
-// loops that write to tables.
+// is a run of operators, a recurrence around such a run, a nest of the language's constructs,
+// loops that write to tables, or layers with weights of few bits.
 #pragma once
 
 #include "passes/passes.h"
+#include "runtime/encoding.h"
 
 typedef struct Parameter {
     const char *name, *type; // as the text has them
@@ -14,6 +15,9 @@ typedef struct Parameter {
     bool is_sequence;        // its first size differs from call to call
     int least_rows;          // of a sequence
     bool has_edges;          // in its data
+    int magnitude;           // if it is not 0, its bytes span this much, with many at the ends
+    Encoding encoding;       // of a weight
+    int depth_axis;          // of an encoded one; -1 for all but the first
 } Parameter;
 
 typedef VECTOR(Parameter) Parameters;
@@ -33,6 +37,12 @@ const Value **random_weights(const RandomProgram *program);
 
 // The checked @main, with its weights bound.
 const Definition *random_entry(const RandomProgram *program);
+
+// The same with its weights decoded, as the interpreter takes them.
+const Definition *random_plain_entry(const RandomProgram *program);
+
+// Whether its products round their data, which that entry's do not.
+bool rounds_its_data(const RandomProgram *program);
 
 // Mostly none; else an outside backend that takes operators at random.
 Accelerators random_backends(const RandomProgram *program);

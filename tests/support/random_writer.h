@@ -60,4 +60,5 @@ const char *fitted(Named tensor, const Tensor *header);
 const char *write_graph(Writer *self, uint64_t number); // random_graph.c
 const char *write_recurrence(Writer *self);             // random_recurrence.c
 const char *write_tables(Writer *writer);               // random_writes.c
+const char *write_layers(Writer *self);                 // random_layers.c
 const char *write_control(Writer *writer);              // random_control.c

@@ -308,7 +308,7 @@ static void run_trial(void *context) {
     Accelerators accelerators =
         trial->seed % 2 ? accelerators_with(only(first), &second->backend) : only(first);
     RandomProgram random = random_program(trial->seed);
-    Offloaded program = offloaded_to(accelerators, random_entry(&random), JIT_NEVER);
+    Offloaded program = offloaded_to(accelerators, random_plain_entry(&random), JIT_NEVER);
     program.callable->jit->stock = NULL;
     const Definition *before = optimised(program.entry, "batch")->definitions.items[0];
     for (int call = 0; call < random.call_count; call++) {

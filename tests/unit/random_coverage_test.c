@@ -267,7 +267,7 @@ static void count_program(Census *self, uint64_t seed) {
     Module *module = extract_program(random_entry(&program));
     Accelerators backends = random_backends(&program);
     module->accelerators = &backends;
-    count_module(self, module, arguments);
+    count_module(self, extract_program(random_plain_entry(&program)), arguments);
     for (size_t i = 0; i < pass_count(); i++) {
         const char *name = pass_name(pass_at(i));
         const char *before = map_get(&self->found, name) ? NULL : module_text(module);

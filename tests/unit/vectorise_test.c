@@ -124,7 +124,7 @@ static void random_programs_give_each_item_its_own_result(void) {
         for (int item = 0; item < ITEMS; item++)
             items[item] = random_arguments(&program, item);
         uint64_t stacked = seed % 3 ? seed * 0x9e3779b97f4a7c15 >> 20 : UINT64_MAX;
-        const Definition *entry = random_entry(&program);
+        const Definition *entry = random_plain_entry(&program);
         Module *module =
             compare_items(string_format("// seed %llu\n%s", (unsigned long long)seed, program.text),
                           entry, stacked, items);

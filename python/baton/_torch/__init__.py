@@ -11,6 +11,7 @@ import os
 import pickle
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Unpack
 
 import torch
@@ -19,6 +20,7 @@ from torch.export import ExportedProgram
 from baton._errors import ArgumentError, Error
 from baton._model import Model, Options
 from baton._torch import aten  # noqa: F401 (it fills the table)
+from baton._torch.bfloat16 import holds_bfloat16, in_float32
 from baton._torch.check.entry import check_method
 from baton._torch.export.entry import load_exported, translate_by_export, translate_exported
 from baton._torch.program import Program
@@ -57,25 +59,34 @@ def from_torch(
     if isinstance(module, str | os.PathLike):
         module = (load_exported if os.fspath(module).endswith(".pt2") else load_scripted)(module)
 
-    def model_of(source: Any, methods: list[Method]) -> Model:
+    has_bfloat16 = holds_bfloat16(module)
+    if has_bfloat16:
+        module = in_float32(module)
+        methods = [replace(each, examples=in_float32(each.examples)) for each in methods]
+    exact: Options = {**options, "weights": None, "keep": None}
+
+    def model_of(source: Any, methods: list[Method], options: Options = exact) -> Model:
         """A loop whose first iteration changes a type leaves values of either type. If the code
         after it cannot take both, a second attempt makes a run of no iterations a fault."""
+        narrows = has_bfloat16 and options is not exact and not options.get("weights")
         with suppress(Undecided):
             program = program_of(source, methods, small_sizes, may_skip=True)
             try:
-                return program.build(NAME, **options)
+                return program.build(NAME, narrows, **options)
             except Error:
                 if not program.has_skipped:
                     raise
-        return program_of(source, methods, small_sizes, may_skip=False).build(NAME, **options)
+        return program_of(source, methods, small_sizes, may_skip=False).build(NAME, narrows, **options)
 
-    model = model_of(module, methods)
+    # It is the import that is checked, and not what smaller weights do to the results.
+    is_exact = not has_bfloat16 and not options.get("weights") and not options.get("keep")
     if check:
+        model = model_of(module, methods)
         # A target may be another machine's CPU, which a pickle leaves behind.
         runnable = pickle.loads(pickle.dumps(model)) if options.get("target") else model
         for method in methods:
             check_method(module, method, runnable, model_of)
-    return model
+    return model if check and is_exact else model_of(module, methods, options)
 
 
 def program_of(source: Any, methods: list[Method], small_sizes: bool, may_skip: bool) -> Program:

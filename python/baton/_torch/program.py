@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from baton._layout import Fields, Items, Layout, Maybe, Signature
 from baton._model import Model, parse
+from baton._torch.bfloat16 import wider_weights
 from baton._torch.emitter import Emitter, Place, Problem, Refused, Renderer, current, prune, spell
 from baton._torch.pairs import holds_complex
 from baton._torch.table import Unsupported, error_at
@@ -138,8 +139,11 @@ class Program:
         renderer.block(definition.emitter.body, "  ")
         return "\n".join([*renderer.lines, "}\n"])
 
-    def build(self, name: str, **options: Any) -> Model:
+    def build(self, name: str, narrows: bool = False, **options: Any) -> Model:
+        """If it `narrows`, the weights that are bfloat16s are stored so."""
         text, arrays = self.source()
+        if narrows:
+            options = options | {"weights": "bfloat16", "keep": wider_weights(arrays)}
         signatures = {
             each.name: Signature(
                 {name: layout_of(type_) for name, type_ in each.parameters.items()},

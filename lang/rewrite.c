@@ -1,4 +1,4 @@
-#include "driver/rewrite.h"
+#include "lang/rewrite.h"
 
 #include "base/map.h"
 #include "runtime/list.h"

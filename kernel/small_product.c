@@ -1,0 +1,132 @@
+// The operands of products of few bits, as the words that their tiles read.
+#include "kernel/graph.h"
+
+#include "base/arithmetic.h"
+
+// With zeros behind the axis, up to a multiple of `unit`.
+static Node *filled_up(Node *node, int axis, int64_t unit) {
+    int64_t widths[2 * NODE_RANK_LIMIT] = {0};
+    widths[2 * axis + 1] = divide_up(node->shape[axis], unit) * unit - node->shape[axis];
+    if (!widths[2 * axis + 1])
+        return node;
+    node_require_plain(node);
+    return node_pad(node, widths, node_literal(node->graph, node->dtype, (Element){0}));
+}
+
+// A view of scratch space whose last axis is adjacent in memory, and a multiple of 4.
+static Node *as_words(Node *bytes) {
+    Node *words = graph_view(bytes);
+    int last = words->rank - 1;
+    words->dtype = DTYPE_INT32;
+    words->shape[last] /= 4;
+    for (int axis = 0; axis < last; axis++)
+        words->place.strides[axis] /= 4;
+    words->graph->storages.items[words->place.storage].writer = NULL;
+    return words;
+}
+
+// Neighbours on the last axis are words already, in a copy that is surely aligned.
+Node *node_words(Node *bytes, int axis) {
+    Node *whole = filled_up(bytes, axis, 4);
+    if (axis == bytes->rank - 1)
+        return as_words(whole == bytes ? graph_copy(bytes) : whole);
+    Node *words = NULL;
+    for (int k = 0; k < 4; k++) {
+        Node *part = node_slice(whole, axis, k, whole->shape[axis] / 4, 4);
+        part = node_cast(node_reinterpret(part, DTYPE_UINT8), DTYPE_INT32);
+        part = k ? node_apply_real(SCALAR_SHIFT_LEFT, part, 8 * k) : part;
+        words = k ? node_apply(SCALAR_OR, words, part) : part;
+    }
+    return words;
+}
+
+Node *node_filter_words(Node *filters) {
+    if (!node_is_constant(filters))
+        return node_words(filters, 1);
+    const int64_t *shape = filters->shape, *strides = filters->place.strides;
+    PanelLayout layout = {filters->place.offset,
+                          shape[2],
+                          3,
+                          {shape[0], shape[2], shape[1]},
+                          {strides[0], strides[2], strides[1]},
+                          .is_in_words = true};
+    int64_t depth = divide_up(shape[1], 4);
+    Node *words = graph_node(filters->graph, NODE_VIEW, DTYPE_INT32, 3,
+                             (int64_t[]){shape[0], depth, shape[2]});
+    words->place = (Strided){graph_packing(filters, layout), 0, {depth * shape[2], shape[2], 1}};
+    return words;
+}
+
+static bool is_narrow(const Node *bytes) {
+    return node_is_constant(bytes) &&
+           bytes->graph->storages.items[bytes->place.storage].constancy == CONSTANT_NARROW;
+}
+
+int node_dot_of(const Node *left, const Node *right) {
+    int dot = DOT_BYTES | (left->dtype == DTYPE_INT8 ? DOT_SIGNED_LEFT : 0) |
+              (right->dtype == DTYPE_INT8 ? DOT_SIGNED_RIGHT : 0);
+    bool fits = left->dtype != right->dtype && (is_narrow(left) || is_narrow(right));
+    return dot | (fits ? DOT_NARROW : 0);
+}
+
+// ---- Rounding a product's data
+
+// Adding it to a small float leaves the nearest whole number in the low bits.
+static const double ROUNDER = 0x1.8p23;
+
+// The formulas are those of the reference operator, in ops/families/encoded.c.
+static Node *rounded_rows(Node *rows, Encoding encoding, Node **scalings) {
+    int64_t block = data_block(encoding), blocks = rows->shape[2] / block;
+    Node *data = node_reshape(rows, 3, (int64_t[]){rows->shape[1], blocks, block});
+    Node *most = node_reduce(SCALAR_MAXIMUM, node_apply(SCALAR_ABS, data, NULL), 1U << 2);
+    most = node_apply_real(SCALAR_MAXIMUM, most, LEAST_DATA_RANGE);
+    Node *factors = node_apply(SCALAR_DIVIDE, node_real_like(most, encoding.levels), most);
+    Node *scales = node_apply_real(SCALAR_DIVIDE, most, encoding.levels);
+    scales = node_apply(SCALAR_ADD, scales, node_apply(SCALAR_SUBTRACT, most, most));
+    Node *shifted =
+        node_apply_real(SCALAR_ADD, node_apply(SCALAR_MULTIPLY, data, factors), ROUNDER);
+    Node *bytes = graph_view(node_cast(node_reinterpret(shifted, DTYPE_INT32), DTYPE_INT8));
+    Node *negated = node_apply(SCALAR_SUBTRACT, node_real_like(shifted, ROUNDER), shifted);
+    int64_t shape[] = {1, rows->shape[1], blocks};
+    scalings[DATA_NEGATED_SUMS] = node_reshape(node_reduce(SCALAR_ADD, negated, 1U << 2), 3, shape);
+    scalings[DATA_SCALES] = node_reshape(graph_view(scales), 3, shape);
+    return as_words(node_reshape(bytes, 3, rows->shape));
+}
+
+// By batch, panel and word or block.
+static Node *as_panels(Node *part) {
+    Node *view = graph_in_memory(node_compact(part));
+    for (int axis = 2; axis > 0; axis--)
+        view->place.strides[axis] = view->shape[axis - 1] > 1 ? view->place.strides[axis - 1] : 0;
+    view->place.strides[0] = 0;
+    return view;
+}
+
+Node *node_encoded_product(Node *data, EncodedNodes weight) {
+    Encoding encoding = weight.encoding;
+    int last = data->rank - 1;
+    int64_t shape[NODE_RANK_LIMIT], words = weight.codes->shape[1];
+    memcpy(shape, data->shape, sizeof shape);
+    shape[last] = weight.count;
+    int64_t rows[] = {1, node_size_of(data, (1U << last) - 1), data->shape[last]};
+    int per_word = codes_per_word(encoding.codes);
+    EncodedProduct product = {
+        .left = filled_up(node_reshape(graph_in_memory(data), 3, rows), 2, words * per_word),
+        .right = as_panels(weight.codes),
+        .codes = encoding.codes,
+        .words = words};
+    if (codes_are_integers(encoding.codes)) {
+        product.block_words = words / weight.scales->shape[1];
+        product.data_block_words = data_block(encoding) / per_word;
+        product.scalings[WEIGHT_SCALES] = as_panels(weight.scales);
+        product.scalings[WEIGHT_ZEROS] = as_panels(weight.zeros);
+    }
+    if (encoding.levels) {
+        product.left = rounded_rows(product.left, encoding, product.scalings);
+        product.dot = DOT_BYTES | DOT_SIGNED_LEFT |
+                      (2 * weight.largest_code * encoding.levels <= INT16_MAX ? DOT_NARROW : 0);
+    } else if (product.left->place.strides[2] != 1) {
+        product.left = graph_copy(product.left);
+    }
+    return graph_encoded_product(&product, data->rank, shape);
+}
