@@ -106,6 +106,36 @@ LLVMValueRef emit_library_call(const Emitter *emitter, const Instruction *instru
     return call_function(emitter->builder, callee, operands);
 }
 
+static LLVMValueRef choose(const Emitter *emitter, LLVMRealPredicate test, LLVMValueRef x,
+                           LLVMValueRef bound, LLVMValueRef yes, LLVMValueRef no) {
+    return LLVMBuildSelect(emitter->builder, LLVMBuildFCmp(emitter->builder, test, x, bound, ""),
+                           yes, no, "");
+}
+
+// A saturating cast through int32, which x86 has for vectors. LLVM's own goes lane by lane.
+static LLVMValueRef emit_saturated(const Emitter *emitter, const Instruction *cast) {
+    LLVMValueRef x = value_of(emitter, cast->a);
+    LLVMTypeRef real = register_type(emitter, cast->a->dtype, 1);
+    bool is_signed = dtype_class(cast->dtype) == CLASS_SIGNED;
+    int64_t most = ((int64_t)1 << (8 * dtype_size(cast->dtype) - is_signed)) - 1;
+    LLVMValueRef low =
+        emit_splat(emitter, LLVMConstReal(real, is_signed ? -1.0 - (double)most : 0), cast->lanes);
+    LLVMValueRef high = emit_splat(emitter, LLVMConstReal(real, (double)most), cast->lanes);
+    if (is_signed)
+        x = choose(emitter, LLVMRealORD, x, x, x, LLVMConstNull(LLVMTypeOf(x)));
+    x = choose(emitter, LLVMRealOGT, x, low, x, low);
+    if (cast->dtype != DTYPE_INT32)
+        x = choose(emitter, LLVMRealOLT, x, high, x, high);
+    LLVMValueRef whole =
+        LLVMBuildFPToSI(emitter->builder, x, register_type(emitter, DTYPE_INT32, cast->lanes), "");
+    if (cast->dtype == DTYPE_INT32) // whose largest is no float32
+        return choose(
+            emitter, LLVMRealOLT, x, high, whole,
+            emit_splat(emitter, constant_integer(emitter, DTYPE_INT32, most), cast->lanes));
+    return LLVMBuildTrunc(emitter->builder, whole, register_type(emitter, cast->dtype, cast->lanes),
+                          "");
+}
+
 LLVMValueRef emit_cast(const Emitter *emitter, const Instruction *instruction) {
     LLVMBuilderRef builder = emitter->builder;
     LLVMValueRef value = value_of(emitter, instruction->a), zero = LLVMConstNull(LLVMTypeOf(value));
@@ -116,6 +146,9 @@ LLVMValueRef emit_cast(const Emitter *emitter, const Instruction *instruction) {
                                    : LLVMBuildICmp(builder, LLVMIntNE, value, zero, "");
     if (from == CLASS_FLOAT && to == CLASS_FLOAT)
         return LLVMBuildFPCast(builder, value, type, "");
+    if (from == CLASS_FLOAT && emitter->features.is_x86 && instruction->lanes > 1 &&
+        (dtype_size(instruction->dtype) < 4 || instruction->dtype == DTYPE_INT32))
+        return emit_saturated(emitter, instruction);
     if (from == CLASS_FLOAT)
         return emit_intrinsic(emitter, to == CLASS_SIGNED ? "llvm.fptosi.sat" : "llvm.fptoui.sat",
                               (LLVMTypeRef[]){type, LLVMTypeOf(value)}, 2, &value, 1);

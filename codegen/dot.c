@@ -72,6 +72,16 @@ static LLVMValueRef add_halves(const Emitter *emitter, LLVMValueRef pairs) {
     return pmaddwd(emitter, pairs, filled_like(emitter, pairs, 1));
 }
 
+// LLVM would regroup a chain of integer additions as a tree, and so run out of registers. An empty
+// piece of assembly hides the chain from it.
+static LLVMValueRef kept_in_order(const Emitter *emitter, LLVMValueRef sum) {
+    char code[] = "", constraints[] = "=v,0";
+    LLVMTypeRef vector = LLVMTypeOf(sum), type = LLVMFunctionType(vector, &vector, 1, false);
+    LLVMValueRef nothing = LLVMGetInlineAsm(type, code, 0, constraints, sizeof constraints - 1,
+                                            false, false, LLVMInlineAsmDialectATT, false);
+    return LLVMBuildCall2(emitter->builder, type, nothing, &sum, 1, "");
+}
+
 // Whether narrow products go through pmaddubsw, which leaves two sums of 16 bits in each lane.
 static bool sums_in_halves(const Emitter *emitter, int lanes) {
     Features features = emitter->features;
@@ -92,14 +102,16 @@ static LLVMValueRef x86_dot(const Emitter *emitter, Factor a, Factor b, LLVMValu
             emitter, lanes == 8 ? "llvm.x86.avx2.pmadd.ub.sw" : "llvm.x86.avx512.pmaddubs.w.512",
             (LLVMValueRef[]){unsigned_side, other}, 2);
         if (!(dot & DOT_PARTIAL))
-            return LLVMBuildAdd(builder, sum, add_halves(emitter, pairs), "");
+            return kept_in_order(emitter,
+                                 LLVMBuildAdd(builder, sum, add_halves(emitter, pairs), ""));
         pairs = LLVMBuildAdd(builder, viewed_as(emitter, sum, DTYPE_INT16), pairs, "");
-        return viewed_as(emitter, pairs, DTYPE_INT32);
+        return kept_in_order(emitter, viewed_as(emitter, pairs, DTYPE_INT32));
     }
     for (int index = 0; index < 2; index++) {
         LLVMValueRef left = byte_of(emitter, a, DTYPE_INT16, index);
         sum = LLVMBuildAdd(builder, sum,
                            pmaddwd(emitter, left, byte_of(emitter, b, DTYPE_INT16, index)), "");
+        sum = kept_in_order(emitter, sum);
     }
     return sum;
 }

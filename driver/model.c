@@ -48,6 +48,7 @@ void model_settle(const Model *model) {
     PUSH_ALL(trees, program->parsed->definitions);
     PUSH_ALL(trees, program->checked->definitions);
     settle_definitions(trees);
+    memory_trim(); // loading may have replaced the weights by smaller or rearranged ones
 }
 
 // ---- Weights

@@ -1,12 +1,13 @@
 // The sums of a tile whose right side has integer codes (runtime/encoding.h). The depth is walked
-// block by block. Each block's sum starts from zero, and is then scaled and added to a total.
+// by the blocks of the weights, and within those by the blocks of the data. Each block's sum starts
+// from zero, and is then scaled and added to that of the next level.
 //
 // If the data is rounded too, the codes are multiplied as they are, and their zero point is made up
 // for by the sum of the data. Otherwise each is turned into a float.
 #include "kernel/tile.h"
 
-// The words that one iteration takes. They divide every block.
-enum { BYTE_WORDS = 4, FLOAT_WORDS = 1 };
+// The words of bytes that one iteration takes. They divide every block.
+enum { UNROLLED_WORDS = 4 };
 
 typedef struct Blocks {
     Tile *tile;
@@ -30,8 +31,8 @@ static Wire load_of_columns(const Blocks *self, Scaling which, int vector) {
 }
 
 static Wire load_of_row(const Blocks *self, Scaling which, int row) {
-    return tile_load_row(self->tile, &self->stage->scalings[which], DTYPE_FLOAT32, self->own_block,
-                         row);
+    return tile_load_row(self->tile, &self->stage->scalings[which], DTYPE_FLOAT32,
+                         which == DATA_SCALES ? self->own_block : self->block, row);
 }
 
 // Adds the products of each row's element at `index` with the columns. `sums` are values.
@@ -88,8 +89,9 @@ static void add_floats(const Blocks *self, Wire word, Wire *sums) {
 static void write_sums(const Blocks *self, Span words, Wire *sums) {
     Builder *builder = self->builder;
     Tile *tile = self->tile;
-    int dot = tile->tiling.dot, step = dot ? BYTE_WORDS : FLOAT_WORDS;
+    int dot = tile->tiling.dot;
     bool is_short = dot && tile->tiling.codes == CODES_INT4; // one iteration, which fits 16 bits
+    int step = dot ? UNROLLED_WORDS : 1;
     Wire zero = build_constant(builder, dot ? DTYPE_INT32 : DTYPE_FLOAT32, (Element){0});
     for (int i = 0; i < self->size; i++)
         sums[i] = build_splat(builder, zero, tile->writer->lanes);
@@ -121,44 +123,74 @@ static void write_sums(const Blocks *self, Span words, Wire *sums) {
         sums[i] = build_read(builder, tile->accumulators[i]);
 }
 
-static void add_to_totals(const Blocks *self, const Wire *sums) {
+// Over one block of the weights, which has `count` of the data's.
+static void write_parts(Blocks *self, Wire count, Wire *sums) {
     Builder *builder = self->builder;
     const Tile *tile = self->tile;
-    for (int i = 0; i < self->size; i++) {
-        int row = i / tile->vectors, vector = i % tile->vectors;
-        Wire sum = sums[i], scale = load_of_columns(self, WEIGHT_SCALES, vector);
-        if (tile->tiling.dot) {
-            Wire zero = load_of_columns(self, WEIGHT_ZEROS, vector);
-            Wire negated_sum = load_of_row(self, DATA_NEGATED_SUMS, row);
-            sum = build_cast(builder, sum, DTYPE_FLOAT32);
-            sum = build_multiply_add(builder, zero, negated_sum, sum);
-            scale = build_multiply(builder, scale, load_of_row(self, DATA_SCALES, row));
+    const Wire *numbers = tile->writer->numbers;
+    Wire length = numbers[self->stage->depth_block], parts[ACCUMULATOR_LIMIT];
+    Wire zero = build_constant(builder, DTYPE_FLOAT32, (Element){0});
+    int64_t known;
+    bool is_single = wire_is_known(count, &known) && known == 1;
+    for (int i = 0; !is_single && i < self->size; i++)
+        parts[i] = build_spilled_accumulator(builder, zero, tile->writer->lanes);
+    BUILD_LOOP(builder, part, numbers[0], count, 1) {
+        self->own_block = build_multiply_add(builder, self->block, count, part);
+        Wire begin = build_multiply(builder, self->own_block, length), scale = NULL;
+        write_sums(self, (Span){begin, build_add(builder, begin, length)}, sums);
+        for (int i = 0; i < self->size; i++) {
+            if (i % tile->vectors == 0)
+                scale = tile->tiling.dot ? load_of_row(self, DATA_SCALES, i / tile->vectors)
+                                         : build_like(builder, zero, 1);
+            sums[i] = build_cast(builder, sums[i], DTYPE_FLOAT32);
+            if (is_single)
+                sums[i] = build_multiply(builder, sums[i], scale);
+            else
+                build_write(
+                    builder, parts[i],
+                    build_multiply_add(builder, sums[i], scale, build_read(builder, parts[i])));
         }
-        Wire total = build_read(builder, tile->totals[i]);
-        build_write(builder, tile->totals[i], build_multiply_add(builder, sum, scale, total));
     }
+    for (int i = 0; !is_single && i < self->size; i++)
+        sums[i] = build_read(builder, parts[i]);
+}
+
+static Wire made_up_for_zeros(const Blocks *self, Wire sum, int i) {
+    const Tile *tile = self->tile;
+    if (!tile->tiling.dot)
+        return sum;
+    Wire zero = load_of_columns(self, WEIGHT_ZEROS, i % tile->vectors);
+    return build_multiply_add(self->builder, zero,
+                              load_of_row(self, DATA_NEGATED_SUMS, i / tile->vectors), sum);
 }
 
 void write_block_sums(Tile *tile, Wire *sums) {
     const StageWriter *writer = tile->writer;
     Builder *builder = tile->builder;
     Blocks self = {tile, builder, writer->stage, .size = tile->rows * tile->vectors};
-    Wire zero = build_constant(builder, DTYPE_FLOAT32, (Element){0});
-    for (int i = 0; i < self.size; i++)
-        tile->totals[i] = build_spilled_accumulator(builder, zero, writer->lanes);
     const Wire *numbers = writer->numbers;
-    Wire length = numbers[self.stage->run_length], own_length = numbers[self.stage->depth_block];
-    Wire blocks = build_divide(builder, numbers[self.stage->depth], length);
-    Wire in_each = build_divide(builder, length, own_length);
-    BUILD_LOOP(builder, block, numbers[0], blocks, 1) {
-        BUILD_LOOP(builder, part, numbers[0], in_each, 1) {
-            self.block = block;
-            self.own_block = build_multiply_add(builder, block, in_each, part);
-            Wire begin = build_multiply(builder, self.own_block, own_length);
-            write_sums(&self, (Span){begin, build_add(builder, begin, own_length)}, sums);
-            add_to_totals(&self, sums);
+    Wire length = numbers[self.stage->run_length];
+    Wire count = build_divide(builder, numbers[self.stage->depth], length);
+    Wire in_each = build_divide(builder, length, numbers[self.stage->depth_block]);
+    Wire zero = build_constant(builder, DTYPE_FLOAT32, (Element){0});
+    int64_t known;
+    bool is_single = wire_is_known(count, &known) && known == 1;
+    for (int i = 0; !is_single && i < self.size; i++)
+        tile->totals[i] = build_spilled_accumulator(builder, zero, writer->lanes);
+    BUILD_LOOP(builder, block, numbers[0], count, 1) {
+        self.block = block;
+        write_parts(&self, in_each, sums);
+        for (int i = 0; i < self.size; i++) {
+            Wire sum = made_up_for_zeros(&self, sums[i], i);
+            Wire scale = load_of_columns(&self, WEIGHT_SCALES, i % tile->vectors);
+            if (is_single)
+                sums[i] = build_multiply(builder, sum, scale);
+            else
+                build_write(
+                    builder, tile->totals[i],
+                    build_multiply_add(builder, sum, scale, build_read(builder, tile->totals[i])));
         }
     }
-    for (int i = 0; i < self.size; i++)
+    for (int i = 0; !is_single && i < self.size; i++)
         sums[i] = build_read(builder, tile->totals[i]);
 }

@@ -51,7 +51,7 @@ typedef struct Tiling {
 int tallest_tile(const Target *target, Tiling tiling);
 
 // What scales the sums of a block of integer codes. All are float32, by batch, row or panel, and
-// block. The data has its own only if it is rounded.
+// block. The data has its own only if it is rounded; its sums are by the weights' blocks.
 typedef enum Scaling {
     WEIGHT_SCALES,
     WEIGHT_ZEROS,
@@ -66,7 +66,7 @@ static inline int scaling_count(Tiling tiling) {
 
 // That of the right side's elements, in a product of `dtype`.
 static inline DType right_dtype(Tiling tiling, DType dtype) {
-    return !tiling.codes ? dtype : codes_are_integers(tiling.codes) ? DTYPE_INT32 : DTYPE_UINT16;
+    return !tiling.codes ? dtype : word_dtype(tiling.codes);
 }
 
 typedef enum ProductAxis { AXIS_BATCH, AXIS_ROW, AXIS_COLUMN } ProductAxis;

@@ -168,9 +168,9 @@ Node *node_product(Node *left, Node *right);
 Node *node_byte_product(Node *left, Node *right);
 
 // A *word* is an int32 that holds four bytes. These take the bytes of `axis` four by four, with
-// zeros behind the last; those of filters (outputs, inputs, taps), by their inputs.
+// zeros behind the last. The second takes the last of several axes, and a constant only once.
 Node *node_words(Node *bytes, int axis);
-Node *node_filter_words(Node *filters);
+Node *node_weight_words(Node *bytes);
 
 // The bits of Dot (kernel/kernel.h) for a product of these bytes.
 int node_dot_of(const Node *left, const Node *right);

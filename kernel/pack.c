@@ -60,7 +60,19 @@ static char *pack_from(char *to, const char *from, const PanelLayout *layout, in
     return to;
 }
 
+// Whether the words lie in the constant just as they are wanted.
+static bool has_the_words(const Tensor *constant, const PanelLayout *layout) {
+    bool is_so = layout->is_in_words && layout->width == 1 && !layout->offset &&
+                 layout->shape[layout->rank - 1] % 4 == 0 && (uintptr_t)constant->data % 4 == 0;
+    int64_t stride = 1;
+    for (int64_t axis = layout->rank; axis-- > 0; stride *= layout->shape[axis])
+        is_so &= layout->shape[axis] == 1 || layout->strides[axis] == stride;
+    return is_so;
+}
+
 static void *pack(const Tensor *constant, const PanelLayout *layout) {
+    if (has_the_words(constant, layout))
+        return constant->data;
     size_t size = dtype_size(constant->dtype), bytes = size;
     for (int axis = 0; axis < layout->rank; axis++) {
         int64_t step = axis == layout->rank - 2 ? layout->width : 1;

@@ -25,5 +25,5 @@ typedef VECTOR(Packing) Packings;
 // Whether the constant has been packed so.
 bool is_packed(const Tensor *constant, const PanelLayout *layout);
 
-// The packed elements, aligned. They are kept for as long as `constant` is.
+// The packed elements. They are kept for as long as `constant` is.
 void *packed_weights(const Tensor *constant, const PanelLayout *layout);

@@ -286,7 +286,7 @@ Node *node_byte_product(Node *left, Node *right) {
         return node_product(left, node_cast(right, DTYPE_INT32));
     }
     int dot = node_dot_of(left, right);
-    left = node_words(left, left->rank - 1);
+    left = left->rank > 1 ? node_weight_words(left) : node_words(left, 0);
     return node_product_of(
         left, node_is_constant(right) ? right : node_words(right, right->rank - 1), dot);
 }

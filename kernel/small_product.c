@@ -40,20 +40,19 @@ Node *node_words(Node *bytes, int axis) {
     return words;
 }
 
-Node *node_filter_words(Node *filters) {
-    if (!node_is_constant(filters))
-        return node_words(filters, 1);
-    const int64_t *shape = filters->shape, *strides = filters->place.strides;
-    PanelLayout layout = {filters->place.offset,
-                          shape[2],
-                          3,
-                          {shape[0], shape[2], shape[1]},
-                          {strides[0], strides[2], strides[1]},
-                          .is_in_words = true};
-    int64_t depth = divide_up(shape[1], 4);
-    Node *words = graph_node(filters->graph, NODE_VIEW, DTYPE_INT32, 3,
-                             (int64_t[]){shape[0], depth, shape[2]});
-    words->place = (Strided){graph_packing(filters, layout), 0, {depth * shape[2], shape[2], 1}};
+Node *node_weight_words(Node *bytes) {
+    int last = bytes->rank - 1;
+    if (!node_is_constant(bytes))
+        return node_words(bytes, last);
+    PanelLayout layout = {bytes->place.offset, 1, bytes->rank, .is_in_words = true};
+    memcpy(layout.shape, bytes->shape, (size_t)bytes->rank * sizeof *layout.shape);
+    memcpy(layout.strides, bytes->place.strides, (size_t)bytes->rank * sizeof *layout.strides);
+    Node *words = graph_node(bytes->graph, NODE_VIEW, DTYPE_INT32, bytes->rank, bytes->shape);
+    words->shape[last] = divide_up(bytes->shape[last], 4);
+    words->place.storage = graph_packing(bytes, layout);
+    int64_t stride = 1;
+    for (int axis = bytes->rank; axis-- > 0; stride *= words->shape[axis])
+        words->place.strides[axis] = stride;
     return words;
 }
 
@@ -75,10 +74,11 @@ int node_dot_of(const Node *left, const Node *right) {
 static const double ROUNDER = 0x1.8p23;
 
 // The formulas are those of the reference operator, in ops/families/encoded.c.
-static Node *rounded_rows(Node *rows, Encoding encoding, Node **scalings) {
-    int64_t block = data_block(encoding), blocks = rows->shape[2] / block;
-    Node *data = node_reshape(rows, 3, (int64_t[]){rows->shape[1], blocks, block});
-    Node *most = node_reduce(SCALAR_MAXIMUM, node_apply(SCALAR_ABS, data, NULL), 1U << 2);
+static Node *rounded_rows(Node *rows, EncodedNodes weight, int64_t block, Node **scalings) {
+    Encoding encoding = weight.encoding;
+    int64_t blocks = rows->shape[2] / block, outer = weight.scales->shape[1];
+    Node *data = node_reshape(rows, 4, (int64_t[]){rows->shape[1], outer, blocks / outer, block});
+    Node *most = node_reduce(SCALAR_MAXIMUM, node_apply(SCALAR_ABS, data, NULL), 1U << 3);
     most = node_apply_real(SCALAR_MAXIMUM, most, LEAST_DATA_RANGE);
     Node *factors = node_apply(SCALAR_DIVIDE, node_real_like(most, encoding.levels), most);
     Node *scales = node_apply_real(SCALAR_DIVIDE, most, encoding.levels);
@@ -87,9 +87,10 @@ static Node *rounded_rows(Node *rows, Encoding encoding, Node **scalings) {
         node_apply_real(SCALAR_ADD, node_apply(SCALAR_MULTIPLY, data, factors), ROUNDER);
     Node *bytes = graph_view(node_cast(node_reinterpret(shifted, DTYPE_INT32), DTYPE_INT8));
     Node *negated = node_apply(SCALAR_SUBTRACT, node_real_like(shifted, ROUNDER), shifted);
-    int64_t shape[] = {1, rows->shape[1], blocks};
-    scalings[DATA_NEGATED_SUMS] = node_reshape(node_reduce(SCALAR_ADD, negated, 1U << 2), 3, shape);
-    scalings[DATA_SCALES] = node_reshape(graph_view(scales), 3, shape);
+    Node *sums = node_reduce(SCALAR_ADD, node_apply(SCALAR_MULTIPLY, negated, scales), 3U << 2);
+    scalings[DATA_NEGATED_SUMS] = node_reshape(sums, 3, (int64_t[]){1, rows->shape[1], outer});
+    scalings[DATA_SCALES] =
+        node_reshape(graph_view(scales), 3, (int64_t[]){1, rows->shape[1], blocks});
     return as_words(node_reshape(bytes, 3, rows->shape));
 }
 
@@ -110,6 +111,7 @@ Node *node_encoded_product(Node *data, EncodedNodes weight) {
     shape[last] = weight.count;
     int64_t rows[] = {1, node_size_of(data, (1U << last) - 1), data->shape[last]};
     int per_word = codes_per_word(encoding.codes);
+    int64_t block = data_block(encoding, rows[2]);
     EncodedProduct product = {
         .left = filled_up(node_reshape(graph_in_memory(data), 3, rows), 2, words * per_word),
         .right = as_panels(weight.codes),
@@ -117,12 +119,12 @@ Node *node_encoded_product(Node *data, EncodedNodes weight) {
         .words = words};
     if (codes_are_integers(encoding.codes)) {
         product.block_words = words / weight.scales->shape[1];
-        product.data_block_words = data_block(encoding) / per_word;
+        product.data_block_words = block / per_word;
         product.scalings[WEIGHT_SCALES] = as_panels(weight.scales);
         product.scalings[WEIGHT_ZEROS] = as_panels(weight.zeros);
     }
     if (encoding.levels) {
-        product.left = rounded_rows(product.left, encoding, product.scalings);
+        product.left = rounded_rows(product.left, weight, block, product.scalings);
         product.dot = DOT_BYTES | DOT_SIGNED_LEFT |
                       (2 * weight.largest_code * encoding.levels <= INT16_MAX ? DOT_NARROW : 0);
     } else if (product.left->place.strides[2] != 1) {

@@ -64,8 +64,8 @@ Wire tile_load_columns(const Tile *tile, const Access *access, DType dtype, Wire
     return build_load(builder, dtype, writer->lanes, access->buffer, address, number(tile, 1));
 }
 
-// NEON and AVX2 can convert float16s; SSE cannot.
-static Wire load_right(const Tile *tile, Wire depth, int vector) {
+// A word of bfloat16s has two halves. NEON and AVX2 can convert float16s; SSE cannot.
+static Wire load_right(const Tile *tile, Wire depth, int vector, int half) {
     Builder *builder = tile->builder;
     const Target *target = tile->writer->target;
     Wire bits = tile_load_columns(tile, &tile->writer->stage->right,
@@ -73,8 +73,9 @@ static Wire load_right(const Tile *tile, Wire depth, int vector) {
     if (!tile->tiling.codes)
         return bits;
     if (tile->tiling.codes == CODES_BFLOAT16) {
-        bits = build_cast(builder, bits, DTYPE_UINT32);
-        bits = build_primitive(builder, SCALAR_SHIFT_LEFT, bits, build_like(builder, bits, 16));
+        bits =
+            half ? build_primitive(builder, SCALAR_AND, bits, build_like(builder, bits, -0x10000))
+                 : build_primitive(builder, SCALAR_SHIFT_LEFT, bits, build_like(builder, bits, 16));
         return build_bits(builder, bits, DTYPE_FLOAT32);
     }
     if (target->vector_bytes * target->vector_registers > 16 * 16)
@@ -211,13 +212,16 @@ static void end_run(const Tile *tile, const Runs *runs, Wire run) {
     build_place(builder, done);
 }
 
-static void write_terms(Tile *tile, Wire depth, int chain) {
+static void write_terms(Tile *tile, Wire depth, int chain, int half) {
     const StageWriter *writer = tile->writer;
     Builder *builder = tile->builder;
     const Access *left = &writer->stage->left;
     Wire columns[ACCUMULATOR_LIMIT];
     for (int vector = 0; vector < tile->vectors; vector++)
-        columns[vector] = load_right(tile, depth, vector);
+        columns[vector] = load_right(tile, depth, vector, half);
+    depth =
+        build_multiply_add(builder, depth, build_index(builder, codes_per_word(tile->tiling.codes)),
+                           build_index(builder, half));
     for (int row = 0; row < tile->rows; row++) {
         Wire factor = tile_load_row(tile, left, tile->dtype, depth, row);
         for (int vector = 0; vector < tile->vectors; vector++) {
@@ -235,7 +239,8 @@ static void write_taps(Tile *tile, Wire depth, int chain, int axis) {
     while (axis < NODE_TAP_AXES && !stage->taps[axis].count)
         axis++;
     if (axis == NODE_TAP_AXES) {
-        write_terms(tile, depth, chain);
+        for (int half = 0; half < codes_per_word(tile->tiling.codes); half++)
+            write_terms(tile, depth, (chain + half) % tile->chains, half);
         return;
     }
     Builder *builder = tile->builder;
@@ -266,6 +271,8 @@ static int choose_unrolling(const Tile *tile) {
     enum { LONG_DEPTH = 128 };
     int64_t depth;
     int size = tile->rows * tile->vectors;
+    if (tile->tiling.codes == CODES_BFLOAT16) // each word has two terms already
+        return 1;
     if (!wire_is_known(number(tile, tile->writer->stage->depth_block), &depth))
         return tile->chains;
     if (depth * size <= WHOLE_LIMIT && !tile->tiling.is_blocked)
@@ -438,7 +445,10 @@ static void write_panels(Tile *tile) {
     int panels = BUSY_ACCUMULATORS / (tile->tiling.rows * vectors);
     int fitting = tile->writer->target->vector_registers / REGISTERS_PER_PANEL_VECTOR / vectors;
     panels = (int)larger(larger(panels, tile->tiling.codes ? fitting : 1), 1);
-    if (tile->tiling.alternates) // the cache keeps more of the last tiles if they are narrow
+    if (tile->tiling.alternates &&
+        !(tile->tiling.dot &&
+          tile->tiling.codes ==
+              CODES_INT8)) // the cache keeps more of the last tiles if they are narrow
         panels = (panels + 1) / 2;
     Wire columns = extent(tile, COLUMN), step = build_index(builder, width);
     Wire whole =

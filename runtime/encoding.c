@@ -23,12 +23,21 @@ bool encoding_is_valid(Encoding encoding) {
            encoding.block <= BLOCK_LIMIT && encoding.block % (encoding.levels ? 32 : 16) == 0;
 }
 
-// An outlier in the data spoils only its own block. Sums of 32 codes of 4 bits fit in 16 bits.
-int64_t data_block(Encoding encoding) {
-    int64_t most = encoding.codes == CODES_INT4 && encoding.levels ? 32 : 64;
-    while (encoding.block % most)
-        most /= 2;
-    return most;
+// An outlier in the data spoils only its own block, but each block costs time. The sums of 32 codes
+// of 4 bits fit in 16 bits. Otherwise it is the longest block that needs little filling up.
+int64_t data_block(Encoding encoding, int64_t depth) {
+    enum { LONGEST = 128, UNIT = 16 };
+    if (encoding.codes == CODES_INT4 && encoding.levels)
+        return 32;
+    if (!encoding.block) {
+        int64_t count = divide_up(depth, LONGEST), longer = divide_up(depth, UNIT * count);
+        int64_t shorter = divide_up(depth, UNIT * (count + 1));
+        return UNIT * ((count + 1) * shorter < count * longer ? shorter : longer);
+    }
+    int64_t block = LONGEST;
+    while (encoding.block % block)
+        block /= 2;
+    return block;
 }
 
 Lines lines_from(const Tensor *tensor, int axis) {
@@ -50,9 +59,9 @@ int64_t line_start(Lines lines, int64_t line) {
 // ---- The layout
 
 static void encoded_shapes(Encoding encoding, Lines lines, int64_t codes[3], int64_t scales[3]) {
-    int64_t unit = !codes_are_integers(encoding.codes) ? 1
+    int64_t unit = !codes_are_integers(encoding.codes) ? codes_per_word(encoding.codes)
                    : encoding.block                    ? encoding.block
-                                                       : data_block(encoding);
+                                                       : data_block(encoding, lines.depth);
     int64_t units = divide_up(lines.depth, unit);
     codes[0] = scales[0] = divide_up(lines.count, PANEL_LINES);
     codes[1] = units * unit / codes_per_word(encoding.codes);
@@ -74,7 +83,7 @@ bool encoded_is_valid(const Encoded *encoded) {
     int64_t codes[3], scales[3];
     encoded_shapes(encoded->encoding, lines, codes, scales);
     if (!codes_are_integers(encoded->encoding.codes))
-        return has_type(encoded->codes, DTYPE_UINT16, codes);
+        return has_type(encoded->codes, word_dtype(encoded->encoding.codes), codes);
     return has_type(encoded->codes, DTYPE_INT32, codes) &&
            has_type(encoded->scales, DTYPE_FLOAT32, scales) &&
            (has_type(encoded->zeros, DTYPE_FLOAT32, scales) ||
@@ -84,7 +93,8 @@ bool encoded_is_valid(const Encoded *encoded) {
 size_t encoded_bytes(Encoding encoding, Lines lines) {
     int64_t codes[3], scales[3];
     encoded_shapes(encoding, lines, codes, scales);
-    int64_t line = codes_are_integers(encoding.codes) ? 4 * (codes[1] + scales[1]) : 2 * codes[1];
+    int64_t line = codes[1] * (int64_t)dtype_size(word_dtype(encoding.codes)) +
+                   (codes_are_integers(encoding.codes) ? 4 * scales[1] : 0);
     return (size_t)(codes[0] * PANEL_LINES * line);
 }
 
@@ -104,7 +114,8 @@ Encoded *encoded_new(Encoding encoding, Lines lines, float zero) {
     int64_t codes[3], scales[3];
     encoded_shapes(encoding, lines, codes, scales);
     if (!codes_are_integers(encoding.codes))
-        return NEW_WITH(Encoded, encoding, lines, .codes = new_part(DTYPE_UINT16, codes));
+        return NEW_WITH(Encoded, encoding, lines,
+                        .codes = new_part(word_dtype(encoding.codes), codes));
     const Tensor *zeros =
         new_part(DTYPE_FLOAT32, isnan(zero) ? scales : (int64_t[]){1, 1, PANEL_LINES});
     for (int line = 0; !isnan(zero) && line < PANEL_LINES; line++)
@@ -134,6 +145,11 @@ static inline uint64_t byte_of(uint64_t k, uint64_t per_word) {
     return k / per_word * 4 * PANEL_LINES + k % 4;
 }
 
+// The same for a float code, as a uint16.
+static inline uint64_t half_of(uint64_t k, Codes codes) {
+    return codes == CODES_FLOAT16 ? k * PANEL_LINES : k / 2 * 2 * PANEL_LINES + k % 2;
+}
+
 void encoded_set_line(Encoded *encoded, int64_t line, const uint16_t *codes) {
     uint8_t *bytes = first_word(encoded, line);
     uint64_t depth = (uint64_t)encoded->lines.depth;
@@ -145,7 +161,7 @@ void encoded_set_line(Encoded *encoded, int64_t line, const uint16_t *codes) {
             bytes[byte_of(k, 4)] = (uint8_t)codes[k];
     else
         for (uint64_t k = 0; k < depth; k++)
-            ((uint16_t *)bytes)[k * PANEL_LINES] = codes[k];
+            ((uint16_t *)bytes)[half_of(k, encoded->encoding.codes)] = codes[k];
 }
 
 // ---- Decoding
@@ -161,7 +177,7 @@ void decode_line(const Encoded *encoded, int64_t line, float *reals) {
     int64_t depth = encoded->lines.depth;
     if (!codes_are_integers(codes)) {
         for (int64_t k = 0; k < depth; k++) {
-            uint16_t bits = ((const uint16_t *)bytes)[k * PANEL_LINES];
+            uint16_t bits = ((const uint16_t *)bytes)[half_of((uint64_t)k, codes)];
             reals[k] = codes == CODES_FLOAT16 ? float16_to_float(bits) : bfloat16_to_float(bits);
         }
         return;

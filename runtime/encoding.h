@@ -26,7 +26,12 @@ static inline bool codes_are_integers(Codes codes) {
 
 // How many of them one element of `Encoded.codes` has.
 static inline int codes_per_word(Codes codes) {
-    return codes == CODES_INT4 ? 8 : codes == CODES_INT8 ? 4 : 1;
+    return codes == CODES_INT4 ? 8 : codes == CODES_INT8 ? 4 : codes == CODES_BFLOAT16 ? 2 : 1;
+}
+
+// CPUs convert float16s that lie side by side. Other codes are shifted out of their words.
+static inline DType word_dtype(Codes codes) {
+    return codes == CODES_FLOAT16 ? DTYPE_UINT16 : DTYPE_INT32;
 }
 
 typedef struct Encoding {
@@ -44,7 +49,7 @@ Encoding usual_encoding(Codes codes);
 bool encoding_is_valid(Encoding encoding);
 
 // How many elements of a product's data share a scale. It divides a block.
-int64_t data_block(Encoding encoding);
+int64_t data_block(Encoding encoding, int64_t depth);
 
 // Data is rounded as if each block had an element of at least this size.
 #define LEAST_DATA_RANGE 0x1p-100f
@@ -72,8 +77,8 @@ enum { PANEL_LINES = 16 };
 typedef struct Encoded {
     Encoding encoding;
     Lines lines;
-    // By panel, word and line. A word of integer codes is an int32: 4 bytes, or 8 nibbles of which
-    // the low ones come first. Lines are filled up to whole blocks. Any other word is a uint16.
+    // By panel, word and line. A word has its first code in its low bits, but of 8 nibbles the four
+    // low ones come first. Lines are filled up to whole words, and integer codes to whole blocks.
     const Tensor *codes;
     // float32, by panel, block and line; NULL for float codes. `zeros` may have one panel and
     // block.

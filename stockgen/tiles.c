@@ -97,7 +97,7 @@ static void add_byte_forms(Forms *forms, int widest) {
         if (is_mixed || !(dot & DOT_NARROW))
             PUSH(*forms, form(DTYPE_INT32, DECODING_TILE_ROWS, widest, NODE_TAP_AXES));
         if (is_mixed)
-            PUSH(*forms, form(DTYPE_INT32, DECODING_TILE_ROWS, widest, 1));
+            PUSH(*forms, form(DTYPE_INT32, DECODING_TILE_ROWS, widest, 0));
         for (int rows = 1; is_mixed && dot & DOT_SIGNED_RIGHT && rows <= DECODING_TILE_ROWS;
              rows *= DECODING_TILE_ROWS) {
             PUSH(*forms, form(DTYPE_INT32, rows, widest, 0));

@@ -27,7 +27,10 @@ static const char *spread(Conversion *node, const Wire *wire) {
 const Wire *quantised(Conversion *node, const Wire *steps, const char *zero, DType dtype) {
     if (!dtype_is_integer(dtype) || dtype_size(dtype) > 2)
         refuse(node, "quantising to %s is not supported", dtype_name(dtype));
-    const char *whole = round_to_even(node, cast_to(node, steps, DTYPE_FLOAT32))->hole;
+    // A float32 this large has no fraction, so the sum rounds to the nearest even. It does so
+    // for all that does not saturate anyway.
+    const char *whole =
+        emit(node, "(%s + 12582912f) - 12582912f", cast_to(node, steps, DTYPE_FLOAT32)->hole)->hole;
     if (zero)
         whole = emit(node, "%s + cast(%s, dtype=\"float32\")", whole, zero)->hole;
     return emit(node, "cast(%s, dtype=%s)", whole, dtype_text(dtype));
@@ -70,7 +73,7 @@ static void convert_dynamic_quantize(Conversion *node) {
         emit(node, "let $range = maximum(max($0), #0) - %s; where($range == #0, #1, $range / #255)",
              least);
     const Wire *zero =
-        cast_to(node, round_to_even(node, emit(node, "-%s / %s", least, scale->hole)), DTYPE_UINT8);
+        quantised(node, emit(node, "-%s / %s", least, scale->hole), NULL, DTYPE_UINT8);
     give_wire(node, quantised(node, emit(node, "$0 / %s", scale->hole), zero->hole, DTYPE_UINT8));
     give_wire(node, scale);
     give_wire(node, zero);

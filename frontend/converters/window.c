@@ -163,6 +163,39 @@ static const Wire *padded_codes(Conversion *node, Factor data, Window window) {
                 text_string(&widths));
 }
 
+// Kernels read such filters where they lie: with their channels last, and zeros to fill four.
+static const Tensor *channels_last(const Tensor *filters, int64_t channels) {
+    int64_t *shape = duplicate(filters->shape, (size_t)filters->rank * sizeof *shape);
+    memmove(shape + 1, shape + 2, (size_t)(filters->rank - 2) * sizeof *shape);
+    shape[filters->rank - 1] = channels;
+    Tensor *moved = tensor_new(filters->dtype, filters->rank, shape);
+    memset(moved->data, 0, tensor_bytes(moved));
+    int64_t taps = lines_from(filters, FIRST_SPATIAL).depth;
+    const uint8_t *next = filters->data;
+    for (int64_t output = 0; output < shape[0]; output++)
+        for (int64_t channel = 0; channel < filters->shape[1]; channel++)
+            for (int64_t tap = 0; tap < taps; tap++)
+                ((uint8_t *)moved->data)[(output * taps + tap) * channels + channel] = *next++;
+    return moved;
+}
+
+static const Wire *convolved_codes(Conversion *node, const Wire *data, Window window) {
+    const Wire *weight = input(node, 1);
+    const char *layout = "";
+    int64_t inputs = weight->shape[1], missing = -inputs & 3;
+    if (weight->constant && int_attribute(node, "group", 1) == 1 && inputs > 1) {
+        weight = named_like(
+            node, constant_wire(node, channels_last(weight->constant, inputs + missing)), weight);
+        layout = string_format(", kernel_layout=\"O%sI\"", &"DHW"[SPATIAL_LIMIT - window.rank]);
+        if (missing)
+            data = emit(node, "nn.pad(%s, %s, pad_width=[[0, 0], [0, %lld]%.*s])", data->hole,
+                        int_hole(node, data->dtype, 0), (long long)missing, 8 * window.rank,
+                        ", [0, 0], [0, 0], [0, 0]");
+    }
+    return emit(node, "nn.conv%dd(%s, %s%s%s, out_dtype=\"int32\")", window.rank, data->hole,
+                weight->hole, convolution_text(node, window), layout);
+}
+
 // The algebra is that of frontend/converters/integer.c.
 static void convert_conv_integer(Conversion *node) {
     Window window = convolution_window(node);
@@ -178,8 +211,7 @@ static void convert_conv_integer(Conversion *node) {
     data = unlike(node, data, weight.codes);
     const Wire *codes = with_rank(node, padded_codes(node, data, window), rank);
     const char *text = convolution_text(node, window);
-    const Wire *sums =
-        emit(node, "nn.conv%dd(%s, $1%s, out_dtype=\"int32\")", window.rank, codes->hole, text);
+    const Wire *sums = convolved_codes(node, codes, window);
     if (data.zero) {
         const char *totals = along_filters(node, code_sums(node, weight.codes, 1, rank), rank - 1);
         if (weight.zero)

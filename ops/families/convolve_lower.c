@@ -29,9 +29,11 @@ static Node *depthwise_sums(Node *windows, Node *weight, const Slides *slides) {
 // Here and below, `filters` has the shape (groups, output channels, depth), where the depth is a
 // group's input channels times their taps.
 static Node *for_each_batch(Node *filters, int64_t batches) {
-    int64_t groups = filters->shape[0], outputs = filters->shape[1], depth = filters->shape[2];
-    Node *repeated = node_broadcast(filters, 4, (int64_t[]){batches, groups, outputs, depth});
-    return reshape3(repeated, batches * groups, outputs, depth);
+    int64_t shape[NODE_RANK_LIMIT] = {batches};
+    memcpy(shape + 1, filters->shape, (size_t)filters->rank * sizeof *shape);
+    Node *repeated = node_broadcast(filters, 1 + filters->rank, shape);
+    shape[1] *= batches;
+    return node_reshape(repeated, filters->rank, shape + 1);
 }
 
 // im2col, as filters times windows. Rows are output channels, so the result needs no transpose.
@@ -65,7 +67,7 @@ static Node *product_in_place(Node *data, Node *filters, Slides slides, int dot)
             batches = data->shape[0] * groups;
     int64_t inputs = data->shape[1] / groups, step = 1;
     Node *padded = node_compact(lower_padded(data, &slides, zero_like(data)));
-    int64_t shape[RANK] = {batches, outputs, inputs, 1, 1, 1};
+    int64_t shape[RANK] = {groups, outputs, inputs, 1, 1, 1};
     ViewAxis reads[RANK] = {{0, batches, 1, 0}, {2, 1, 1, 0}, {1, inputs, 1, 0},
                             {2, 1, 0, 0},       {2, 1, 0, 0}, {2, 1, 0, 0}};
     ViewAxis kept[FIRST_SPATIAL + SPATIAL_LIMIT] = {{0, batches, 1, 0}, {1, outputs, 1, 0}};
@@ -76,7 +78,7 @@ static Node *product_in_place(Node *data, Node *filters, Slides slides, int dot)
         reads[3 + i] = (ViewAxis){2, slide.taps, slide.dilation * step, -slide.before * step};
         kept[FIRST_SPATIAL + i] = (ViewAxis){2, slide.count, step, 0};
     }
-    Node *left = node_reshape(for_each_batch(filters, data->shape[0]), RANK, shape);
+    Node *left = for_each_batch(node_reshape(filters, RANK, shape), data->shape[0]);
     Node *right = node_as_strided(reshape3(padded, batches, inputs, step), RANK, reads);
     return node_as_strided_squeezed(node_sliding_product(left, right, dot),
                                     FIRST_SPATIAL + slides.rank, kept);
@@ -98,15 +100,20 @@ static bool slides_in_place(const Slides *slides) {
     return has_taps && used >= FEW_POSITIONS && all <= 2 * used;
 }
 
-static Node *product_of_windows(Node *data, Node *filters, const Slides *slides, int dot) {
+static Node *copyable_windows(Node *data, const Slides *slides) {
     Node *windows = lower_windows(data, slides, zero_like(data));
-    int64_t positions =
-        node_count(windows) / windows->shape[0] / filters->shape[0] / filters->shape[2];
     if (node_count(windows) > larger(WINDOW_ELEMENT_LIMIT, node_count(data)))
         fail(NOWHERE, "the windows are too large to copy");
-    return !dot && positions < FEW_POSITIONS && positions < filters->shape[1]
+    return windows;
+}
+
+static Node *product_of_windows(Node *data, Node *filters, const Slides *slides) {
+    Node *windows = copyable_windows(data, slides);
+    int64_t positions =
+        node_count(windows) / windows->shape[0] / filters->shape[0] / filters->shape[2];
+    return positions < FEW_POSITIONS && positions < filters->shape[1]
                ? product_by_channels(windows, filters, positions, slides->rank)
-               : product_by_positions(windows, filters, positions, dot);
+               : product_by_positions(windows, filters, positions, 0);
 }
 
 // Rows this short leave vectors partly empty. A product's vectors continue into the next row.
@@ -115,21 +122,20 @@ static bool has_short_rows(const Slides *slides) {
     return slides->rank > 1 && slides->along[slides->rank - 1].count < LONG_ROW;
 }
 
-// The data and the result are in the standard order. `weight` has that order's elements. Both
-// have words if `dot` is not 0.
-static Node *correlate(Node *data, Node *weight, int64_t groups, const Slides *slides, int dot) {
+// The data and the result are in the standard order. `weight` has that order's elements.
+static Node *correlate(Node *data, Node *weight, int64_t groups, const Slides *slides) {
     int64_t depth = data->shape[1] / groups;
     for (int axis = 0; axis < slides->rank; axis++)
         depth *= slides->along[axis].taps;
     int64_t outputs = node_count(weight) / depth / groups;
     Node *result;
-    bool is_depthwise = !dot && outputs == 1 && groups == data->shape[1];
+    bool is_depthwise = outputs == 1 && groups == data->shape[1];
     if (is_depthwise && !(has_short_rows(slides) && slides_in_place(slides))) {
         result = depthwise_sums(lower_windows(data, slides, zero_like(data)), weight, slides);
     } else {
         Node *filters = reshape3(weight, groups, outputs, depth);
-        result = slides_in_place(slides) ? product_in_place(data, filters, *slides, dot)
-                                         : product_of_windows(data, filters, slides, dot);
+        result = slides_in_place(slides) ? product_in_place(data, filters, *slides, 0)
+                                         : product_of_windows(data, filters, slides);
     }
     return lower_positions(result, data->shape[0], slides);
 }
@@ -198,8 +204,8 @@ static Node *correlate_phases(Node *data, Node *weight, int64_t groups, Slides s
     data = node_as_strided(data, FIRST_SPATIAL + 2 * rank, reads);
     data = node_reshape(data, FIRST_SPATIAL + rank, shape);
     weight = node_pad(weight, widths, zero_like(weight));
-    return correlate(data, node_as_strided(weight, FIRST_SPATIAL + 2 * rank, taps), groups, &slides,
-                     0);
+    return correlate(data, node_as_strided(weight, FIRST_SPATIAL + 2 * rank, taps), groups,
+                     &slides);
 }
 
 // ---- Transposed convolutions
@@ -339,7 +345,7 @@ Node *lower_convolution(const Convolution *convolution, Node *data, Node *weight
     if (has_phases && pads_periods(&slides))
         node_require_finite(data);
     Node *sums = has_phases ? correlate_phases(data, filters, groups, slides)
-                            : correlate(data, filters, groups, &slides, 0);
+                            : correlate(data, filters, groups, &slides);
     if (reads_padding(&slides))
         require_finite_weights(weight, sums);
     return lower_ordered(is_transposed ? interleave(sums, given) : sums, convolution->result);
@@ -354,13 +360,37 @@ bool convolves_words(const Convolution *convolution) {
     return !convolution->is_transposed && (convolution->groups == 1 ? inputs > 1 : inputs % 4 == 0);
 }
 
+// The windows of words, by batch, group, taps, channel and positions.
+static Node *windows_by_taps(Node *data, int64_t groups, const Slides *slides, int64_t taps) {
+    Node *windows = copyable_windows(data, slides);
+    int64_t batches = data->shape[0] * groups, channels = data->shape[1] / groups;
+    int64_t shape[] = {batches, channels, taps, node_count(windows) / batches / channels / taps};
+    return node_transpose(node_reshape(windows, 4, shape), (int[]){0, 2, 1, 3});
+}
+
+// The filters have their channels last, so a weight in that layout is read where it lies.
 Node *lower_byte_convolution(const Convolution *convolution, Node *data, Node *weight) {
-    int dot = node_dot_of(weight, data);
-    weight = ordered_node(weight, convolution->weight);
-    int64_t outputs = weight->shape[0], inputs = weight->shape[1];
-    Node *filters =
-        node_filter_words(reshape3(weight, outputs, inputs, node_count(weight) / outputs / inputs));
+    const Slides *slides = &convolution->slides;
+    int dot = node_dot_of(weight, data), axes[NODE_RANK_LIMIT] = {0};
+    for (int axis = 1; axis < weight->rank; axis++)
+        axes[axis] = axis + 1 < weight->rank ? axis + 1 : 1;
+    Node *words =
+        node_weight_words(node_transpose(ordered_node(weight, convolution->weight), axes));
+    int64_t groups = convolution->groups, outputs = words->shape[0] / groups;
+    int64_t inputs = words->shape[words->rank - 1],
+            taps = node_count(words) / words->shape[0] / inputs;
     data = node_words(ordered_node(data, convolution->data), 1);
-    return lower_ordered(correlate(data, filters, convolution->groups, &convolution->slides, dot),
-                         convolution->result);
+    Node *sums;
+    if (slides_in_place(slides)) {
+        Node *filters = node_reshape(words, 4, (int64_t[]){groups, outputs, taps, inputs});
+        sums = product_in_place(data, node_transpose(filters, (int[]){0, 1, 3, 2}), *slides, dot);
+    } else {
+        Node *windows = windows_by_taps(data, groups, slides, taps);
+        int64_t positions = windows->shape[3];
+        windows = node_reshape(windows, 2,
+                               (int64_t[]){data->shape[0], node_count(windows) / data->shape[0]});
+        sums = product_by_positions(windows, reshape3(words, groups, outputs, taps * inputs),
+                                    positions, dot);
+    }
+    return lower_ordered(lower_positions(sums, data->shape[0], slides), convolution->result);
 }

@@ -64,7 +64,7 @@ static void rule_dense(Call *call) {
 // Each block gets a scale, by which its largest element is `levels`. One that is not finite makes
 // the whole block NaN.
 static void round_row(const float *row, int64_t depth, Encoding encoding, double *rounded) {
-    int64_t block = data_block(encoding);
+    int64_t block = data_block(encoding, depth);
     for (int64_t begin = 0; begin < depth; begin += block) {
         int64_t end = smaller(begin + block, depth);
         float most = LEAST_DATA_RANGE, levels = (float)encoding.levels;

@@ -110,6 +110,18 @@ static Expr *spell_as_product(const Rewrite *self) {
     return NULL;
 }
 
+// A weight for each direction of a layer is stacked only to be picked again.
+static Expr *pick_from_stack(const Rewrite *self) {
+    int64_t row;
+    if (!is_operator(self->inner, "stack") || operator_axis(self->inner).value != 0 ||
+        may_fault(self->inner) || !picks_row(self->step, &(Pick){0}) ||
+        !is_integer_constant(self->operands[1], &row))
+        return NULL;
+    const Expr *parts = step_of(self->steps, self->inner->operands.items[0]);
+    bool is_there = parts && parts->kind == EXPR_TUPLE && (uint64_t)row < parts->operands.count;
+    return is_there ? parts->operands.items[row] : NULL;
+}
+
 static const struct {
     const char *name;
     Expr *(*apply)(const Rewrite *self);
@@ -123,6 +135,7 @@ static const struct {
     {"squeeze", drop_same_type},      //
     {"broadcast_to", drop_same_type}, //
     {"cast_like", spell_as_cast},     // cast_like(1, x) => cast(1, dtype="float32")
+    {"index", pick_from_stack},       // stack((a, b))[1] => b
     {"sum", spell_as_product},        // sum(w * x, axis=-1) => nn.matmul(x, w, transpose_b=True)
 };
 
