@@ -133,6 +133,9 @@ static void collect_if_due(size_t bytes) {
     measure_heap();
 }
 
+char *memory_arena_mark(void) { return own_arena ? own_arena->next : NULL; }
+void memory_arena_rewind(char *mark) { own_arena->next = mark; }
+
 size_t memory_allocated(void) { return own_allocator->allocated; }
 
 void memory_limit(size_t bytes) {

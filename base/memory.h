@@ -61,6 +61,10 @@ typedef struct Arena {
 // Returns the arena that it used before.
 Arena *memory_use_arena(Arena *arena);
 
+// Where this thread's arena stands, or NULL if it uses none. Rewinding frees all that came since.
+char *memory_arena_mark(void);
+void memory_arena_rewind(char *mark);
+
 // The owner of what this thread allocates now.
 Owner memory_owner(void);
 

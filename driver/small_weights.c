@@ -125,6 +125,7 @@ static const Tensor *encode(SmallWeight weight, Encoding encoding, Lines lines) 
     const Encoded *old = tensor_encoded(weight.plain);
     if (old && old->encoding.codes == encoding.codes && codes_are_integers(encoding.codes)) {
         Encoded rounding = *old;
+        rounding.sums = NULL;
         rounding.encoding.levels = encoding.levels;
         return old->encoding.levels || !encoded_is_valid(&rounding)
                    ? NULL

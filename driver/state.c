@@ -9,6 +9,7 @@
 #include "runtime/list.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 enum { STILL_FIRST = -1 };
 
@@ -140,12 +141,18 @@ bool state_grows_by(const State *state, size_t field) {
     return grows;
 }
 
+static size_t in_whole(size_t bytes, size_t unit) { return (bytes / unit + 1) * unit; }
+
+// A large state is read in full by every push, which huge pages make quicker.
 static char *allocate_untouched(Resources *resources, size_t bytes) {
-    char *start =
-        aligned_alloc(TENSOR_ALIGNMENT, (bytes / TENSOR_ALIGNMENT + 1) * TENSOR_ALIGNMENT);
+    enum { HUGE_PAGE_BYTES = 2 << 20 };
+    size_t unit = bytes < 4 * HUGE_PAGE_BYTES ? TENSOR_ALIGNMENT : HUGE_PAGE_BYTES;
+    char *start = aligned_alloc(unit, in_whole(bytes, unit));
     if (!start)
         fail_out_of_memory();
     resources_add(resources, free, start);
+    if (unit == HUGE_PAGE_BYTES)
+        madvise(start, in_whole(bytes, unit), MADV_HUGEPAGE);
     return start;
 }
 
@@ -157,6 +164,7 @@ char *allocate_off_heap(Resources *resources, size_t bytes) {
 
 // There is room for the frame that passes the capacity, so that it gets as far as that message.
 void state_reserve(State *state, Resources *resources) {
+    size_t bytes = 0;
     EACH_SLOT(slot, state) {
         const Tensor *first = slot->first;
         int64_t shape[RANK_LIMIT];
@@ -165,10 +173,17 @@ void state_reserve(State *state, Resources *resources) {
                 slot->growth[axis] ? state->capacity + slot->growth[axis] : first->shape[axis];
         slot->room =
             (size_t)shape_count(first->dtype, first->rank, shape) * dtype_size(first->dtype);
-        slot->data[0] = allocate_off_heap(resources, slot->room);
-        if (slot->field != NOT_FED)
-            slot->data[1] =
-                (slot->grows ? allocate_untouched : allocate_off_heap)(resources, slot->room);
+        bytes += in_whole(slot->room, TENSOR_ALIGNMENT);
+    }
+    char *first = allocate_off_heap(resources, bytes),
+         *second = allocate_untouched(resources, bytes);
+    EACH_SLOT(slot, state) {
+        slot->data[0] = first;
+        slot->data[1] = second;
+        if (slot->field != NOT_FED && !slot->grows)
+            explicit_bzero(second, slot->room);
+        first += in_whole(slot->room, TENSOR_ALIGNMENT);
+        second += in_whole(slot->room, TENSOR_ALIGNMENT);
     }
 }
 

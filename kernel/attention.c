@@ -74,7 +74,8 @@ static Node *as_a_stage(Attention a) {
     int64_t shape[ATTENTION_RANK];
     memcpy(shape, a.query->shape, sizeof shape);
     shape[FEATURE_AXIS] = a.key->shape[POSITION_AXIS];
-    if (a.reach) // the stage skips hidden values, though 0 times infinity is NaN
+    bool is_one = shape[POSITION_AXIS] == 1;
+    if (a.reach && !is_one) // the stage skips hidden values, though 0 times infinity is NaN
         node_require_finite(a.value);
     Node *reach = a.reach ? a.reach : node_literal(graph, DTYPE_INT64, (Element){INT64_MAX});
     Node *rest = graph_node(graph, NODE_ATTENTION, DTYPE_FLOAT32, 0, NULL);
@@ -84,7 +85,7 @@ static Node *as_a_stage(Attention a) {
     shape[FEATURE_AXIS] = a.value->shape[FEATURE_AXIS];
     Node *result = graph_node(graph, NODE_ATTENTION, DTYPE_FLOAT32, ATTENTION_RANK, shape);
     result->operands[0] = with_adjacent_elements(a.query, false);
-    result->operands[1] = key_panels(a.key);
+    result->operands[1] = is_one ? with_adjacent_elements(a.key, false) : key_panels(a.key);
     result->operands[2] = with_adjacent_elements(a.value, false);
     graph_schedule_apart(result, rest);
     return graph_view(result);
@@ -92,8 +93,11 @@ static Node *as_a_stage(Attention a) {
 
 Node *node_attention(Attention a) {
     enum { FEWEST_QUERIES = 24, FEWEST_SCORES = 1 << 15, MOST_KEY_FEATURES = 512 };
+    enum { LONG_CACHE_BYTES = 64 << 10 };
     int64_t queries = a.query->shape[POSITION_AXIS], keys = a.key->shape[POSITION_AXIS];
     bool is_large = queries >= FEWEST_QUERIES && queries * keys >= FEWEST_SCORES;
+    is_large |= queries == 1 && a.query->shape[GROUP_AXIS] <= FEWEST_QUERIES &&
+                node_count(a.key) * (int64_t)sizeof(float) >= LONG_CACHE_BYTES;
     bool has_kernel = a.query->graph->has_stock && a.query->dtype == DTYPE_FLOAT32 &&
                       a.query->shape[FEATURE_AXIS] <= MOST_KEY_FEATURES &&
                       a.value->shape[FEATURE_AXIS] <= ATTENTION_FEATURE_LIMIT &&

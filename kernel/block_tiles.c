@@ -2,8 +2,8 @@
 // by the blocks of the weights, and within those by the blocks of the data. Each block's sum starts
 // from zero, and is then scaled and added to that of the next level.
 //
-// If the data is rounded too, the codes are multiplied as they are, and their zero point is made up
-// for by the sum of the data. Otherwise each is turned into a float.
+// If the data is rounded too, the codes of both are multiplied as they are, and the zero point of
+// each is made up for by the sum of the other. Otherwise each is turned into a float.
 #include "kernel/tile.h"
 
 // The words of bytes that one iteration takes. They divide every block.
@@ -25,14 +25,18 @@ static Wire load_codes(const Blocks *self, Wire word, int vector) {
     return tile_load_columns(self->tile, &self->stage->right, DTYPE_INT32, word, vector);
 }
 
+static Wire block_of(const Blocks *self, Scaling which) {
+    return which >= DATA_SCALES ? self->own_block : self->block;
+}
+
 static Wire load_of_columns(const Blocks *self, Scaling which, int vector) {
-    return tile_load_columns(self->tile, &self->stage->scalings[which], DTYPE_FLOAT32, self->block,
-                             vector);
+    return tile_load_columns(self->tile, &self->stage->scalings[which], DTYPE_FLOAT32,
+                             block_of(self, which), vector);
 }
 
 static Wire load_of_row(const Blocks *self, Scaling which, int row) {
     return tile_load_row(self->tile, &self->stage->scalings[which], DTYPE_FLOAT32,
-                         which == DATA_SCALES ? self->own_block : self->block, row);
+                         block_of(self, which), row);
 }
 
 // Adds the products of each row's element at `index` with the columns. `sums` are values.
@@ -136,13 +140,20 @@ static void write_parts(Blocks *self, Wire count, Wire *sums) {
         parts[i] = build_spilled_accumulator(builder, zero, tile->writer->lanes);
     BUILD_LOOP(builder, part, numbers[0], count, 1) {
         self->own_block = build_multiply_add(builder, self->block, count, part);
-        Wire begin = build_multiply(builder, self->own_block, length), scale = NULL;
+        Wire begin = build_multiply(builder, self->own_block, length), scale = NULL,
+             own_zero = NULL;
         write_sums(self, (Span){begin, build_add(builder, begin, length)}, sums);
         for (int i = 0; i < self->size; i++) {
             if (i % tile->vectors == 0)
                 scale = tile->tiling.dot ? load_of_row(self, DATA_SCALES, i / tile->vectors)
                                          : build_like(builder, zero, 1);
             sums[i] = build_cast(builder, sums[i], DTYPE_FLOAT32);
+            if (scaling_count(tile->tiling) > WEIGHT_SUMS) {
+                if (i % tile->vectors == 0)
+                    own_zero = load_of_row(self, DATA_NEGATED_ZEROS, i / tile->vectors);
+                Wire codes = load_of_columns(self, WEIGHT_SUMS, i % tile->vectors);
+                sums[i] = build_multiply_add(builder, own_zero, codes, sums[i]);
+            }
             if (is_single)
                 sums[i] = build_multiply(builder, sums[i], scale);
             else

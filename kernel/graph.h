@@ -51,17 +51,22 @@ typedef struct Tiling {
 int tallest_tile(const Target *target, Tiling tiling);
 
 // What scales the sums of a block of integer codes. All are float32, by batch, row or panel, and
-// block. The data has its own only if it is rounded; its sums are by the weights' blocks.
+// block. The data has a scale only if it is rounded, and a zero point only beside int8 codes.
 typedef enum Scaling {
     WEIGHT_SCALES,
     WEIGHT_ZEROS,
+    DATA_NEGATED_SUMS, // these three are by the blocks of the weights, the others by the data's
     DATA_SCALES,
-    DATA_NEGATED_SUMS,
+    DATA_NEGATED_ZEROS,
+    WEIGHT_SUMS,
     SCALINGS
 } Scaling;
 
 static inline int scaling_count(Tiling tiling) {
-    return !codes_are_integers(tiling.codes) ? 0 : tiling.dot ? SCALINGS : DATA_SCALES;
+    return !codes_are_integers(tiling.codes) ? 0
+           : !tiling.dot                     ? DATA_NEGATED_SUMS
+           : tiling.codes == CODES_INT8      ? SCALINGS
+                                             : DATA_NEGATED_ZEROS;
 }
 
 // That of the right side's elements, in a product of `dtype`.

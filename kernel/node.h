@@ -182,7 +182,7 @@ Node *node_product_of(Node *left, Node *right, int dot);
 typedef struct EncodedNodes {
     Encoding encoding;
     int64_t count, largest_code;
-    Node *codes, *scales, *zeros;
+    Node *codes, *scales, *zeros, *sums;
 } EncodedNodes;
 
 // The float32 data (..., k) by such lines gives (..., count).

@@ -78,19 +78,35 @@ static Node *rounded_rows(Node *rows, EncodedNodes weight, int64_t block, Node *
     Encoding encoding = weight.encoding;
     int64_t blocks = rows->shape[2] / block, outer = weight.scales->shape[1];
     Node *data = node_reshape(rows, 4, (int64_t[]){rows->shape[1], outer, blocks / outer, block});
-    Node *most = node_reduce(SCALAR_MAXIMUM, node_apply(SCALAR_ABS, data, NULL), 1U << 3);
-    most = node_apply_real(SCALAR_MAXIMUM, most, LEAST_DATA_RANGE);
-    Node *factors = node_apply(SCALAR_DIVIDE, node_real_like(most, encoding.levels), most);
-    Node *scales = node_apply_real(SCALAR_DIVIDE, most, encoding.levels);
-    scales = node_apply(SCALAR_ADD, scales, node_apply(SCALAR_SUBTRACT, most, most));
+    Node *range, *middle = NULL;
+    if (data_has_zeros(encoding)) {
+        Node *high = node_reduce(SCALAR_MAXIMUM, data, 1U << 3);
+        Node *low = node_reduce(SCALAR_MINIMUM, data, 1U << 3);
+        high = node_apply_real(SCALAR_MAXIMUM, high, LEAST_DATA_RANGE);
+        low = node_apply_real(SCALAR_MINIMUM, low, 0);
+        range = node_apply(SCALAR_SUBTRACT, high, low);
+        middle = node_apply_real(SCALAR_MULTIPLY, node_apply(SCALAR_ADD, high, low), 0.5);
+    } else {
+        range = node_reduce(SCALAR_MAXIMUM, node_apply(SCALAR_ABS, data, NULL), 1U << 3);
+        range = node_apply_real(SCALAR_MAXIMUM, range, LEAST_DATA_RANGE);
+    }
+    Node *factors = node_apply(SCALAR_DIVIDE, node_real_like(range, data_steps(encoding)), range);
+    Node *scales = node_apply_real(SCALAR_DIVIDE, range, data_steps(encoding));
+    scales = node_apply(SCALAR_ADD, scales, node_apply(SCALAR_SUBTRACT, range, range));
+    int64_t shape[] = {1, rows->shape[1], blocks};
+    if (middle) {
+        middle = node_apply_real(SCALAR_ADD, node_apply(SCALAR_MULTIPLY, middle, factors), ROUNDER);
+        middle = node_apply_real(SCALAR_SUBTRACT, middle, ROUNDER);
+        scalings[DATA_NEGATED_ZEROS] = node_reshape(graph_view(middle), 3, shape);
+    }
     Node *shifted =
         node_apply_real(SCALAR_ADD, node_apply(SCALAR_MULTIPLY, data, factors), ROUNDER);
-    Node *bytes = graph_view(node_cast(node_reinterpret(shifted, DTYPE_INT32), DTYPE_INT8));
+    Node *codes = middle ? node_apply(SCALAR_SUBTRACT, shifted, middle) : shifted;
+    Node *bytes = graph_view(node_cast(node_reinterpret(codes, DTYPE_INT32), DTYPE_INT8));
     Node *negated = node_apply(SCALAR_SUBTRACT, node_real_like(shifted, ROUNDER), shifted);
     Node *sums = node_reduce(SCALAR_ADD, node_apply(SCALAR_MULTIPLY, negated, scales), 3U << 2);
     scalings[DATA_NEGATED_SUMS] = node_reshape(sums, 3, (int64_t[]){1, rows->shape[1], outer});
-    scalings[DATA_SCALES] =
-        node_reshape(graph_view(scales), 3, (int64_t[]){1, rows->shape[1], blocks});
+    scalings[DATA_SCALES] = node_reshape(graph_view(scales), 3, shape);
     return as_words(node_reshape(bytes, 3, rows->shape));
 }
 
@@ -123,6 +139,8 @@ Node *node_encoded_product(Node *data, EncodedNodes weight) {
         product.scalings[WEIGHT_SCALES] = as_panels(weight.scales);
         product.scalings[WEIGHT_ZEROS] = as_panels(weight.zeros);
     }
+    if (weight.sums)
+        product.scalings[WEIGHT_SUMS] = as_panels(weight.sums);
     if (encoding.levels) {
         product.left = rounded_rows(product.left, weight, block, product.scalings);
         product.dot = DOT_BYTES | DOT_SIGNED_LEFT |

@@ -11,7 +11,7 @@ const char *codes_name(Codes codes) {
 // AVX2 adds the products of two pairs of bytes in 16 bits, so 8-bit codes leave the data 7.
 Encoding usual_encoding(Codes codes) {
     return codes == CODES_INT4   ? (Encoding){codes, .block = 32, .levels = 127}
-           : codes == CODES_INT8 ? (Encoding){codes, .levels = 63}
+           : codes == CODES_INT8 ? (Encoding){codes, .levels = 64}
                                  : (Encoding){.codes = codes};
 }
 
@@ -121,7 +121,7 @@ Encoded *encoded_new(Encoding encoding, Lines lines, float zero) {
     for (int line = 0; !isnan(zero) && line < PANEL_LINES; line++)
         ((float *)zeros->data)[line] = zero;
     return NEW_WITH(Encoded, encoding, lines, new_part(DTYPE_INT32, codes),
-                    new_part(DTYPE_FLOAT32, scales), zeros);
+                    new_part(DTYPE_FLOAT32, scales), .zeros = zeros);
 }
 
 static int64_t block_index(const Tensor *part, int64_t line, int64_t block) {
@@ -162,6 +162,26 @@ void encoded_set_line(Encoded *encoded, int64_t line, const uint16_t *codes) {
     else
         for (uint64_t k = 0; k < depth; k++)
             ((uint16_t *)bytes)[half_of(k, encoded->encoding.codes)] = codes[k];
+}
+
+const Tensor *encoded_sums(const Encoded *encoded) {
+    if (encoded->sums)
+        return encoded->sums;
+    const int64_t *shape = encoded->codes->shape;
+    int64_t words = data_block(encoded->encoding, encoded->lines.depth) / 4;
+    const Tensor *sums =
+        new_part(DTYPE_FLOAT32, (int64_t[]){shape[0], shape[1] / words, PANEL_LINES});
+    const uint32_t *next = encoded->codes->data;
+    for (int64_t block = 0; block < sums->count; block += PANEL_LINES) {
+        uint32_t halves[PANEL_LINES] = {0}; // two sums of 16 bits in each
+        for (int64_t word = 0; word < words; word++, next += PANEL_LINES)
+            for (int line = 0; line < PANEL_LINES; line++)
+                halves[line] += (next[line] & 0xff00ff) + (next[line] >> 8 & 0xff00ff);
+        for (int line = 0; line < PANEL_LINES; line++)
+            ((float *)sums->data)[block + line] =
+                (float)((halves[line] & 0xffff) + (halves[line] >> 16));
+    }
+    return memo_fill(&encoded->sums, (void *)sums);
 }
 
 // ---- Decoding

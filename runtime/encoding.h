@@ -38,7 +38,8 @@ typedef struct Encoding {
     Codes codes;
     // The rest is for integer codes.
     int64_t block; // the codes of a line that share a scale and a zero point; 0 for all of them
-    // If it is not 0, a product rounds its data to whole numbers from -levels to levels.
+    // If it is not 0, a product rounds its data to whole numbers from -levels to levels. Each block
+    // of the data has a scale, and beside int8 codes also a zero point.
     int levels;
 } Encoding;
 
@@ -47,6 +48,17 @@ Encoding usual_encoding(Codes codes);
 
 // Whether products take it.
 bool encoding_is_valid(Encoding encoding);
+
+static inline bool data_has_zeros(Encoding encoding) {
+    return encoding.codes == CODES_INT8 && encoding.levels;
+}
+
+// Into how many steps it divides a block's range, which is from 0 to the largest size, or with a
+// zero point from the lowest element to the highest. Rounding that point takes the step that is
+// left.
+static inline float data_steps(Encoding encoding) {
+    return (float)(data_has_zeros(encoding) ? 2 * encoding.levels - 1 : encoding.levels);
+}
 
 // How many elements of a product's data share a scale. It divides a block.
 int64_t data_block(Encoding encoding, int64_t depth);
@@ -83,6 +95,7 @@ typedef struct Encoded {
     // float32, by panel, block and line; NULL for float codes. `zeros` may have one panel and
     // block.
     const Tensor *scales, *zeros;
+    _Atomic(void *) sums; // see `encoded_sums`
 } Encoded;
 
 static inline const Encoded *tensor_encoded(const Tensor *tensor) {
@@ -98,6 +111,10 @@ bool encoded_is_valid(const Encoded *encoded);
 // These fill a new one. `codes` has a line's `depth`.
 void encoded_set_line(Encoded *encoded, int64_t line, const uint16_t *codes);
 void encoded_set_block(Encoded *encoded, int64_t line, int64_t block, float scale, float zero);
+
+// The sums of the int8 codes that each block of a product's data meets, as float32 by panel, block
+// and line.
+const Tensor *encoded_sums(const Encoded *encoded);
 
 void decode_line(const Encoded *encoded, int64_t line, float *reals);
 

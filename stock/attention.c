@@ -1,6 +1,8 @@
 // Attention with an online softmax. Some queries meet one block of keys after another. Each query
 // keeps the largest score so far, and the sums of its powers and of its values under those powers.
 // When the largest score grows, both sums shrink to match.
+//
+// With one position, as in decoding, the rows are a group's heads, and the keys are not in panels.
 #include "kernel/attention.h"
 
 #include "base/arithmetic.h"
@@ -19,7 +21,7 @@ typedef struct StockAttention {
     KernelEntry score, weigh, sum, blend;
     int64_t extents[ATTENTION_RANK], keys, key_features, panel_width;
     Operand operands[STEP_REACH + 1];
-    bool is_read;
+    bool is_read, has_one_position;
 } StockAttention;
 
 // The work on some queries of one head. Its pointers lead to the first of them.
@@ -47,16 +49,32 @@ static void multiply(KernelEntry tiles, void *const buffers[3], const int64_t ex
                            .left.strides = {0, row_strides[1], 1},
                            .right.strides = {0, right[0], right[1]},
                            .depth = extents[2],
+                           .depth_block = extents[2],
+                           .run_length = BLOCK_KEYS,
                            .row_block = BLOCK_QUERIES};
     tiles(buffers, (const int64_t *)&numbers, 0, 0, 1);
 }
 
-static void attend_block(Strip *strip, int64_t row, int64_t rows, int64_t key, int64_t keys) {
+static void score_and_weigh_one(Strip *strip, float *scores, int64_t key, int64_t keys) {
     const StockAttention *plan = strip->plan;
-    _Alignas(TENSOR_ALIGNMENT) float scores[BLOCK_QUERIES * BLOCK_KEYS];
-    _Alignas(TENSOR_ALIGNMENT) float sums[BLOCK_QUERIES * ATTENTION_FEATURE_LIMIT];
+    int64_t bias_step = plan->operands[STEP_BIAS].strides[FEATURE_AXIS];
+    plan->score((void *[]){scores, strip->data[STEP_QUERY], row_of(strip, STEP_KEY, key),
+                           row_of(strip, STEP_VALUE, key)},
+                (int64_t[]){BLOCK_KEYS, 1, row_stride(strip, STEP_QUERY), 1,
+                            row_stride(strip, STEP_KEY), plan->key_features,
+                            row_stride(strip, STEP_VALUE), plan->extents[FEATURE_AXIS]},
+                strip->count, keys, 0);
+    for (int64_t row = 0; row < strip->count; row++)
+        plan->weigh((void *[]){scores + row * BLOCK_KEYS,
+                               row_of(strip, STEP_BIAS, row) + key * bias_step, &strip->states[row],
+                               strip->data[STEP_SCALE]},
+                    (int64_t[]){0, 1, 0, bias_step}, 1, keys, strip->reach - key);
+}
+
+static void score_and_weigh(Strip *strip, float *scores, int64_t row, int64_t rows, int64_t key,
+                            int64_t keys) {
+    const StockAttention *plan = strip->plan;
     int64_t width = plan->panel_width, depth = plan->key_features;
-    int64_t features = plan->extents[FEATURE_AXIS];
     int64_t bias_step = plan->operands[STEP_BIAS].strides[FEATURE_AXIS];
     multiply(
         plan->score,
@@ -67,6 +85,17 @@ static void attend_block(Strip *strip, int64_t row, int64_t rows, int64_t key, i
                            &strip->states[row], strip->data[STEP_SCALE]},
                 (int64_t[]){BLOCK_KEYS, 1, row_stride(strip, STEP_BIAS), bias_step}, rows, keys,
                 strip->reach + row - key);
+}
+
+static void attend_block(Strip *strip, int64_t row, int64_t rows, int64_t key, int64_t keys) {
+    const StockAttention *plan = strip->plan;
+    _Alignas(TENSOR_ALIGNMENT) float scores[BLOCK_QUERIES * BLOCK_KEYS];
+    _Alignas(TENSOR_ALIGNMENT) float sums[BLOCK_QUERIES * ATTENTION_FEATURE_LIMIT];
+    int64_t width = plan->panel_width, features = plan->extents[FEATURE_AXIS];
+    if (plan->has_one_position)
+        score_and_weigh_one(strip, scores, key, keys);
+    else
+        score_and_weigh(strip, scores, row, rows, key, keys);
     multiply(plan->sum, (void *[]){sums, scores, row_of(strip, STEP_VALUE, key)},
              (int64_t[]){rows, features, keys}, (int64_t[]){features, BLOCK_KEYS},
              (int64_t[]){width, row_stride(strip, STEP_VALUE)});
@@ -80,7 +109,13 @@ static void attend(Strip *strip) {
         strip->states[row] = (SoftmaxState){.largest = -INFINITY};
         memset(row_of(strip, STEP_RESULT, row), 0, (size_t)features * sizeof(float));
     }
-    for (int64_t key = 0; key < strip->plan->keys; key += BLOCK_KEYS) {
+    // One position takes fewer keys at a time, whose values then stay in the first cache. It skips
+    // none, as nothing has made sure that the hidden values are finite.
+    enum { FEW_KEYS = 64 };
+    for (int64_t key = 0; strip->plan->has_one_position && key < strip->plan->keys; key += FEW_KEYS)
+        attend_block(strip, 0, strip->count, key, smaller(FEW_KEYS, strip->plan->keys - key));
+    for (int64_t key = 0; !strip->plan->has_one_position && key < strip->plan->keys;
+         key += BLOCK_KEYS) {
         for (int64_t row = 0; row < strip->count; row += BLOCK_QUERIES) {
             int64_t rows = smaller(BLOCK_QUERIES, strip->count - row);
             int64_t seen = smaller(strip->plan->keys, strip->reach + row + rows);
@@ -145,6 +180,18 @@ StockStage stock_attention(const StockKernels *kernels, const Plan *plan, const 
     }
     for (int axis = 0; axis < ATTENTION_RANK; axis++)
         self->extents[axis] = numbers[stage->extents[axis]];
+    if (self->extents[POSITION_AXIS] == 1) {
+        self->has_one_position = true;
+        self->score = kernels->score;
+        form.tiling.is_padded = false;
+        self->extents[POSITION_AXIS] = self->extents[GROUP_AXIS];
+        self->extents[GROUP_AXIS] = 1;
+        self->sum = best_tiles(kernels, &form, self->extents[POSITION_AXIS])->entry;
+        for (int step = 0; step <= STEP_BIAS; step++)
+            if (step != STEP_KEY && step != STEP_VALUE)
+                self->operands[step].strides[POSITION_AXIS] =
+                    self->operands[step].strides[GROUP_AXIS];
+    }
     self->weigh = kernels->weigh[self->operands[STEP_BIAS].strides[FEATURE_AXIS] != 0];
     return (StockStage){run_attention, (const int64_t *)self, sizeof *self};
 }

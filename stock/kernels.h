@@ -104,6 +104,9 @@ typedef struct StockKernels {
     // last element that the first row sees; each further row sees one more. `blend` takes results,
     // new sums and the states, and adds the sums to the decayed results.
     KernelEntry weigh[2], blend;
+    // It takes scores, a few queries as its rows, `length` keys where they lie, and their values,
+    // which it only prefetches. In place of their lane strides, those two have their features.
+    KernelEntry score;
 } StockKernels;
 
 // The levels of this architecture, up to a NULL.

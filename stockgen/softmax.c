@@ -1,4 +1,4 @@
-// The two kernels of attention's online softmax; stock/kernels.h says what they do.
+// The kernels of attention's online softmax; stock/kernels.h says what they do.
 #include "kernel/math.h"
 #include "stockgen/stockgen.h"
 
@@ -6,6 +6,7 @@
 
 enum { SCORES, BIAS, STATES, SCALE };
 enum { RESULT, SUMS };
+enum { QUERIES = 1, KEYS, VALUES };
 
 typedef struct Rows {
     Builder builder;
@@ -13,6 +14,7 @@ typedef struct Rows {
     Wire zero, one, count, length, row;
     int bias_stride;
     Wire scale, largest;
+    Wire key, sum; // where the key at hand starts, and its product with a query
 } Rows;
 
 static Rows *rows_new(const Level *level) {
@@ -24,11 +26,14 @@ static Rows *rows_new(const Level *level) {
     return self;
 }
 
+static Wire number_of(Rows *self, int buffer, int which) {
+    return build(&self->builder, (Instruction){CODE_NUMBER, DTYPE_INT64, 1,
+                                               .immediate = buffer * BLOCK_STRIDES + which});
+}
+
 static Wire in_row(Rows *self, int buffer, Wire index) {
-    Builder *builder = &self->builder;
-    Wire stride = build(builder, (Instruction){CODE_NUMBER, DTYPE_INT64, 1,
-                                               .immediate = buffer * BLOCK_STRIDES + ROW_STRIDE});
-    return build_multiply_add(builder, self->row, stride, index);
+    return build_multiply_add(&self->builder, self->row, number_of(self, buffer, ROW_STRIDE),
+                              index);
 }
 
 static Wire load(Rows *self, int buffer, Wire index, Wire stride) {
@@ -143,7 +148,46 @@ static Kernel blend_kernel(Rows *self) {
     return self->builder.kernel;
 }
 
+static void multiply_features(Rows *self, Wire index) {
+    Builder *builder = &self->builder;
+    Wire key = build_load(builder, DTYPE_FLOAT32, self->lanes, KEYS,
+                          build_add(builder, self->key, index), self->one);
+    Wire query = load(self, QUERIES, index, self->one);
+    build_write(builder, self->sum,
+                build_multiply_add(builder, query, key, build_read(builder, self->sum)));
+}
+
+// A long cache is in no cache of the CPU, and its rows may lie far apart. So the keys that follow
+// are fetched meanwhile, and the values that the next kernel reads.
+static void prefetch_ahead(Rows *self, int buffer, Wire key) {
+    enum { KEYS_AHEAD = 12, LINE_ELEMENTS = 16 };
+    Builder *builder = &self->builder;
+    Wire start = build_multiply(builder, build_offset(builder, key, KEYS_AHEAD),
+                                number_of(self, buffer, ROW_STRIDE));
+    BUILD_LOOP(builder, i, self->zero, number_of(self, buffer, LANE_STRIDE), LINE_ELEMENTS)
+        build_prefetch(builder, DTYPE_FLOAT32, buffer, build_add(builder, start, i));
+}
+
+static Kernel score_kernel(Rows *self) {
+    Builder *builder = &self->builder;
+    Wire nothing = build_constant(builder, DTYPE_FLOAT32, (Element){0});
+    BUILD_LOOP(builder, key, self->zero, self->length, 1) {
+        prefetch_ahead(self, KEYS, key);
+        prefetch_ahead(self, VALUES, key);
+        self->key = build_multiply(builder, key, number_of(self, KEYS, ROW_STRIDE));
+        BUILD_LOOP(builder, row, self->zero, self->count, 1) {
+            self->row = row;
+            self->sum = build_accumulator(builder, nothing, self->lanes);
+            over_vectors(self, number_of(self, KEYS, LANE_STRIDE), multiply_features);
+            Wire score = build_fold_lanes(builder, SCALAR_ADD, build_read(builder, self->sum), 1);
+            build_store(builder, score, 1, SCORES, in_row(self, SCORES, key), self->one);
+        }
+    }
+    return builder->kernel;
+}
+
 void add_softmax_kernels(Level *level) {
+    add_kernel(level, score_kernel(rows_new(level)), ".score");
     for (int stride = 0; stride < 2; stride++)
         add_kernel(level, weigh_kernel(rows_new(level), stride),
                    string_format(".weigh[%d]", stride));

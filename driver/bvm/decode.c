@@ -94,10 +94,10 @@ static Value decode_encoded(const Decoder *self, const Bvm__Value *message) {
         if (codes++ == CODES_BFLOAT16)
             fail(NOWHERE, "it has weights in %.40s, which this release does not have",
                  written->codes);
-    Encoded *encoded =
-        NEW_WITH(Encoded, {codes, written->block, written->levels},
-                 {like->count / written->depth, written->depth, written->stride},
-                 part_at(self, message, 0), part_at(self, message, 1), part_at(self, message, 2));
+    Encoded *encoded = NEW_WITH(Encoded, {codes, written->block, written->levels},
+                                {like->count / written->depth, written->depth, written->stride},
+                                part_at(self, message, 0), part_at(self, message, 1),
+                                .zeros = part_at(self, message, 2));
     require(message->n_parts == (codes_are_integers(codes) ? 3 : 1) && encoded_is_valid(encoded),
             "the parts of an encoded weight do not fit");
     return value_tensor(tensor_from_encoded(encoded, like));

@@ -136,6 +136,8 @@ static bool run_cached(FusedSite *site, const CachedCall *cached, const Value *a
             *buffer++ = made[i].tensor->data;
         }
     }
+    // Scratch space that comes from a stream's arena serves the next site again.
+    char *mark = site->jit->is_frozen ? memory_arena_mark() : NULL;
     *buffer++ = jit_scratch(site->jit, cached->scratch_bytes);
     for (size_t i = 0; i < cached->packing_count; i++)
         *buffer++ = packed_weights(arguments[cached->packings[i].argument].tensor,
@@ -148,6 +150,8 @@ static bool run_cached(FusedSite *site, const CachedCall *cached, const Value *a
         call_kernel(&call);
     else
         memory_aside(call_kernel, &call);
+    if (mark)
+        memory_arena_rewind(mark);
     if (call.status != KERNEL_DONE) {
         stop_poll_running();
         return false;

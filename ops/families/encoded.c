@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { DATA, CODES, SCALES, ZEROS };
+enum { DATA, CODES, SCALES, ZEROS, SUMS };
 
 typedef struct Decoding {
     int64_t count, depth, block, levels, largest_code;
@@ -34,7 +34,7 @@ static Encoded weight_of(const Call *call) {
                      {decoding->count, decoding->depth, 1},
                      call->operands[CODES],
                      has_scales ? call->operands[SCALES] : NULL,
-                     has_scales ? call->operands[ZEROS] : NULL};
+                     .zeros = has_scales ? call->operands[ZEROS] : NULL};
 }
 
 static Lines checked_lines(const Call *call) {
@@ -48,6 +48,15 @@ static Lines checked_lines(const Call *call) {
 
 static void rule_dense(Call *call) {
     Lines lines = checked_lines(call);
+    Encoded weight = weight_of(call);
+    const int64_t *codes = weight.codes->shape;
+    Tensor sums = {DTYPE_FLOAT32, 3,
+                   .shape = (int64_t[]){codes[0],
+                                        4 * codes[1] / data_block(weight.encoding, lines.depth),
+                                        PANEL_LINES}};
+    if (data_has_zeros(weight.encoding) != (call->operand_count > SUMS) ||
+        (call->operand_count > SUMS && !tensor_alike(call->operands[SUMS], &sums)))
+        reject(call, "the sums of the weight do not fit");
     Shape shape = operand_shape(call, DATA);
     if (shape.rank == 0 || operand_dtype(call, DATA) != DTYPE_FLOAT32)
         reject(call, "the data must be float32, with an axis of features");
@@ -61,17 +70,23 @@ static void rule_dense(Call *call) {
     give(call, DTYPE_FLOAT32, shape);
 }
 
-// Each block gets a scale, by which its largest element is `levels`. One that is not finite makes
-// the whole block NaN.
+// Each block gets a scale, by which its range has `data_steps`. A zero point is whole, and so
+// changes no value. An element that is not finite makes the whole block NaN.
 static void round_row(const float *row, int64_t depth, Encoding encoding, double *rounded) {
     int64_t block = data_block(encoding, depth);
     for (int64_t begin = 0; begin < depth; begin += block) {
         int64_t end = smaller(begin + block, depth);
-        float most = LEAST_DATA_RANGE, levels = (float)encoding.levels;
+        float high = LEAST_DATA_RANGE, low = 0, steps = data_steps(encoding);
+        bool is_finite = true;
+        for (int64_t k = begin; k < end; k++) {
+            high = fmaxf(high, row[k]);
+            low = fminf(low, row[k]);
+            is_finite &= isfinite(row[k]) != 0;
+        }
+        float range = data_has_zeros(encoding) ? high - low : fmaxf(high, -low);
+        range = is_finite && isfinite(range) ? range : NAN;
         for (int64_t k = begin; k < end; k++)
-            most = !isfinite(row[k]) ? NAN : fabsf(row[k]) > most ? fabsf(row[k]) : most;
-        for (int64_t k = begin; k < end; k++)
-            rounded[k] = (double)rintf(row[k] * (levels / most)) * (most / levels);
+            rounded[k] = (double)rintf(row[k] * (steps / range)) * (range / steps);
     }
 }
 
@@ -103,7 +118,8 @@ static Node *lower_dense(const Call *call) {
                                 (EncodedNodes){weight.encoding, weight.lines.count,
                                                ((const Decoding *)call->settings)->largest_code,
                                                nodes[CODES], weight.scales ? nodes[SCALES] : NULL,
-                                               weight.scales ? nodes[ZEROS] : NULL});
+                                               weight.scales ? nodes[ZEROS] : NULL,
+                                               call->operand_count > SUMS ? nodes[SUMS] : NULL});
 }
 
 static double dense_terms(const Expr *use) {
@@ -133,8 +149,9 @@ static void compute_rows(const Call *call, Tensor *result) {
 }
 
 // clang-format off
-#define ENCODED_ROWS(kind, operands, parts)                                                        \
-    {.name = "dense." kind, ARGUMENTS(operands), ATTRIBUTES(Decoding, specs),                      \
+#define ENCODED_ROWS(kind, operands, most, parts)                                                  \
+    {.name = "dense." kind, .least_arguments = (operands), .most_arguments = (most),               \
+     ATTRIBUTES(Decoding, specs),                                                                  \
      .help = "dense." kind "(data, " parts "): nn.dense with an encoded weight",                   \
      .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC, .compile_cost = 15, .rule = rule_dense,               \
      .compute = compute_dense, .lower = lower_dense, .terms = dense_terms},                        \
@@ -144,10 +161,10 @@ static void compute_rows(const Call *call, Tensor *result) {
 // clang-format on
 
 static const Operator rows[] = {
-    ENCODED_ROWS("int4", 4, "codes, scales, zeros"),
-    ENCODED_ROWS("int8", 4, "codes, scales, zeros"),
-    ENCODED_ROWS("float16", 2, "codes"),
-    ENCODED_ROWS("bfloat16", 2, "codes"),
+    ENCODED_ROWS("int4", 4, 4, "codes, scales, zeros"),
+    ENCODED_ROWS("int8", 4, 5, "codes, scales, zeros"),
+    ENCODED_ROWS("float16", 2, 2, "codes"),
+    ENCODED_ROWS("bfloat16", 2, 2, "codes"),
 };
 
 const Family encoded_family = {rows, COUNT_OF(rows)};
@@ -164,10 +181,11 @@ static int64_t largest_code(const Encoded *weight) {
     return SEVEN_BITS;
 }
 
-static Expr *make_encoded(Maker maker, const char *kind, Expr *first, const Encoded *weight) {
+static Expr *make_encoded(Maker maker, const char *kind, Expr *first, const Encoded *weight,
+                          const Tensor *sums) {
     Exprs operands = {0};
     PUSH(operands, first);
-    const Tensor *parts[] = {weight->codes, weight->scales, weight->zeros};
+    const Tensor *parts[] = {weight->codes, weight->scales, weight->zeros, sums};
     for (size_t i = 0; i < COUNT_OF(parts) && parts[i]; i++)
         PUSH(operands, expr_constant(value_tensor(parts[i]), maker.location));
     Attributes attributes = WITH(attribute_integer("count", weight->lines.count),
@@ -181,9 +199,10 @@ static Expr *make_encoded(Maker maker, const char *kind, Expr *first, const Enco
 }
 
 Expr *make_encoded_dense(Maker maker, Expr *data, const Encoded *weight) {
-    return make_encoded(maker, "dense", data, weight);
+    return make_encoded(maker, "dense", data, weight,
+                        data_has_zeros(weight->encoding) ? encoded_sums(weight) : NULL);
 }
 
 Expr *make_encoded_rows(Maker maker, Expr *indices, const Encoded *weight) {
-    return make_encoded(maker, "rows", indices, weight);
+    return make_encoded(maker, "rows", indices, weight, NULL);
 }

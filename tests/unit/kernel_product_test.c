@@ -176,12 +176,16 @@ static void attention_matches_the_interpreter(void) {
                     ", %%reach: int32) { nn.attend(%%q, %%k, %%v, 0.3f, %s%s) }",
                     BIASES[seed / 2], seed % 2 ? ", %reach" : "");
         Pair pair = pair_new(&writer, seed, test_target(2 * (seed / 2 % 2)));
-        for (int round = 0; round < 2; round++) {
+        for (int round = 0; round < 3; round++) {
             int64_t batches = 1 + random_below(state, 2), heads = 1 + random_below(state, 2);
             int64_t all = heads * (1 + random_below(state, 2)), depth = 1 + random_below(state, 9);
             int64_t queries = round ? 70 + random_below(state, 60) : 1 + random_below(state, 30);
             int64_t keys = round ? 470 + random_below(state, 60) : 1 + random_below(state, 30);
             int64_t width = 1 + random_below(state, 20);
+            if (round == 2) { // one step of a decoder with a long cache
+                queries = 1;
+                depth += 35;
+            }
             Value arguments[] = {
                 random_tensor(state, DTYPE_FLOAT32, SHAPE(batches, all, queries, depth)),
                 random_tensor(state, DTYPE_FLOAT32, SHAPE(batches, heads, keys, depth)),
