@@ -63,7 +63,7 @@ void baton_error_free(baton_error *error);
  *
  * `options` is NULL, or a list that ends with NULL. Each is NAME=VALUE, and means what that flag of
  * `baton run` does: params=FILE, threads=N, target=TARGET, jit=MODE, executor=NAME, backend=FILE,
- * seed=N.
+ * seed=N, weights=CODES, keep=NAME.
  */
 baton_model *baton_load(const char *path, const char *const *options, baton_error **error);
 

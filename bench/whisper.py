@@ -7,9 +7,12 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import ctranslate2
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
 from transformers import WhisperFeatureExtractor
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples/whisper"))
@@ -33,13 +36,11 @@ def main() -> None:
     features = WhisperFeatureExtractor()(piece, sampling_rate=transcribe.RATE, return_tensors="np")
     view = ctranslate2.StorageView.from_array(features.input_features)
     prompt = model(piece, *rules)[:4].tolist()
-    engines = {
+    engines: dict[str, Callable[[], list[int]]] = {
         "Baton": lambda: model(piece, *rules).tolist(),
         "CTranslate2": lambda: peer.generate(view, [prompt], beam_size=1)[0].sequences_ids[0],
     }
-    tokenizer = transcribe.Tokenizer.from_file(
-        transcribe.hf_hub_download(transcribe.MODEL, "tokenizer.json")
-    )
+    tokenizer = Tokenizer.from_file(hf_hub_download(transcribe.MODEL, "tokenizer.json"))
     best, texts = dict.fromkeys(engines, float("inf")), {}
     for _ in range(ROUNDS):
         for name, run in engines.items():

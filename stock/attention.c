@@ -11,7 +11,7 @@
 #include <math.h>
 
 // The scores of one block, and the sums that they give, are on the stack.
-enum { BLOCK_QUERIES = 24, BLOCK_KEYS = 256 };
+enum { BLOCK_QUERIES = 24, BLOCK_KEYS = 256, STRIPS_AT_ONCE = 8 };
 
 typedef struct Operand {
     int64_t buffer, offset, strides[ATTENTION_RANK];
@@ -58,11 +58,9 @@ static void multiply(KernelEntry tiles, void *const buffers[3], const int64_t ex
 static void score_and_weigh_one(Strip *strip, float *scores, int64_t key, int64_t keys) {
     const StockAttention *plan = strip->plan;
     int64_t bias_step = plan->operands[STEP_BIAS].strides[FEATURE_AXIS];
-    plan->score((void *[]){scores, strip->data[STEP_QUERY], row_of(strip, STEP_KEY, key),
-                           row_of(strip, STEP_VALUE, key)},
+    plan->score((void *[]){scores, strip->data[STEP_QUERY], row_of(strip, STEP_KEY, key)},
                 (int64_t[]){BLOCK_KEYS, 1, row_stride(strip, STEP_QUERY), 1,
-                            row_stride(strip, STEP_KEY), plan->key_features,
-                            row_stride(strip, STEP_VALUE), plan->extents[FEATURE_AXIS]},
+                            row_stride(strip, STEP_KEY), plan->key_features},
                 strip->count, keys, 0);
     for (int64_t row = 0; row < strip->count; row++)
         plan->weigh((void *[]){scores + row * BLOCK_KEYS,
@@ -103,19 +101,26 @@ static void attend_block(Strip *strip, int64_t row, int64_t rows, int64_t key, i
                 (int64_t[]){row_stride(strip, STEP_RESULT), 1, features, 1}, rows, features, 0);
 }
 
-static void attend(Strip *strip) {
-    int64_t features = strip->plan->extents[FEATURE_AXIS];
+static void begin_strip(Strip *strip) {
+    size_t bytes = (size_t)strip->plan->extents[FEATURE_AXIS] * sizeof(float);
     for (int64_t row = 0; row < strip->count; row++) {
         strip->states[row] = (SoftmaxState){.largest = -INFINITY};
-        memset(row_of(strip, STEP_RESULT, row), 0, (size_t)features * sizeof(float));
+        memset(row_of(strip, STEP_RESULT, row), 0, bytes);
     }
-    // One position takes fewer keys at a time, whose values then stay in the first cache. It skips
-    // none, as nothing has made sure that the hidden values are finite.
-    enum { FEW_KEYS = 64 };
-    for (int64_t key = 0; strip->plan->has_one_position && key < strip->plan->keys; key += FEW_KEYS)
-        attend_block(strip, 0, strip->count, key, smaller(FEW_KEYS, strip->plan->keys - key));
-    for (int64_t key = 0; !strip->plan->has_one_position && key < strip->plan->keys;
-         key += BLOCK_KEYS) {
+}
+
+static void end_strip(Strip *strip) {
+    int64_t features = strip->plan->extents[FEATURE_AXIS];
+    for (int64_t row = 0; row < strip->count; row++) {
+        float *result = row_of(strip, STEP_RESULT, row), total = strip->states[row].total;
+        float factor = total == 0 ? 1 : 1 / total;
+        for (int64_t i = 0; i < features; i++)
+            result[i] *= factor;
+    }
+}
+
+static void attend_positions(Strip *strip) {
+    for (int64_t key = 0; key < strip->plan->keys; key += BLOCK_KEYS) {
         for (int64_t row = 0; row < strip->count; row += BLOCK_QUERIES) {
             int64_t rows = smaller(BLOCK_QUERIES, strip->count - row);
             int64_t seen = smaller(strip->plan->keys, strip->reach + row + rows);
@@ -123,11 +128,45 @@ static void attend(Strip *strip) {
                 attend_block(strip, row, rows, key, smaller(BLOCK_KEYS, seen - key));
         }
     }
-    for (int64_t row = 0; row < strip->count; row++) {
-        float *result = row_of(strip, STEP_RESULT, row), total = strip->states[row].total;
-        float factor = total == 0 ? 1 : 1 / total;
-        for (int64_t i = 0; i < features; i++)
-            result[i] *= factor;
+}
+
+// Loads, since a CPU drops most of a burst of prefetches.
+static void fetch_row(const Strip *strips, int count, int step, int64_t row, int64_t features) {
+    enum { LINE_ELEMENTS = 16 };
+    for (int i = 0; i < count; i++) {
+        const volatile float *elements = row_of(&strips[i], step, row);
+        for (int64_t k = 0; k < features; k += LINE_ELEMENTS)
+            (void)elements[k];
+    }
+}
+
+// A long cache comes from main memory, which is only quick from end to end. So a few keys and
+// values of all the heads are fetched in the order of a cache whose first axis is time, and then
+// the heads take turns on those. No key is skipped, as nothing has made sure that hidden values are
+// finite.
+static void attend_one_position(Strip *strips, int count) {
+    enum { FEW_KEYS = 64 };
+    const StockAttention *plan = strips->plan;
+    for (int64_t key = 0; key < plan->keys; key += FEW_KEYS) {
+        int64_t keys = smaller(FEW_KEYS, plan->keys - key);
+        for (int64_t row = key; row < key + keys; row++) {
+            fetch_row(strips, count, STEP_KEY, row, plan->key_features);
+            fetch_row(strips, count, STEP_VALUE, row, plan->extents[FEATURE_AXIS]);
+        }
+        for (int i = 0; i < count; i++)
+            attend_block(&strips[i], 0, strips[i].count, key, keys);
+    }
+}
+
+static void attend(Strip *strips, int count) {
+    for (int i = 0; i < count; i++)
+        begin_strip(&strips[i]);
+    if (strips->plan->has_one_position)
+        attend_one_position(strips, count);
+    for (int i = 0; i < count; i++) {
+        if (!strips->plan->has_one_position)
+            attend_positions(&strips[i]);
+        end_strip(&strips[i]);
     }
 }
 
@@ -141,7 +180,10 @@ static KernelStatus run_attention(void *const *buffers, const int64_t *numbers, 
     reach = larger(-queries, smaller(reach, plan->keys));
     int64_t strips = divide_up(queries, ATTENTION_ROWS);
     int64_t units = plan->is_read * extents[0] * extents[HEAD_AXIS] * extents[GROUP_AXIS] * strips;
-    for (int64_t unit = units * part / parts; unit < units * (part + 1) / parts; unit++) {
+    Strip batch[STRIPS_AT_ONCE];
+    int count = 0;
+    for (int64_t unit = units * part / parts, end = units * (part + 1) / parts; unit < end;
+         unit++) {
         int64_t row = unit % strips * ATTENTION_ROWS, head = unit / strips / extents[GROUP_AXIS];
         int64_t index[] = {head / extents[HEAD_AXIS], head % extents[HEAD_AXIS],
                            unit / strips % extents[GROUP_AXIS], row};
@@ -153,7 +195,11 @@ static KernelStatus run_attention(void *const *buffers, const int64_t *numbers, 
             for (int axis = 0; axis < axes; axis++)
                 strip.data[step] += index[axis] * operand->strides[axis];
         }
-        attend(&strip);
+        batch[count++] = strip;
+        if (count == STRIPS_AT_ONCE || unit + 1 == end) {
+            attend(batch, count);
+            count = 0;
+        }
     }
     return KERNEL_DONE;
 }

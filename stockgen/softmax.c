@@ -6,7 +6,8 @@
 
 enum { SCORES, BIAS, STATES, SCALE };
 enum { RESULT, SUMS };
-enum { QUERIES = 1, KEYS, VALUES };
+enum { QUERIES = 1, KEYS };
+enum { KEYS_AT_ONCE = 8 };
 
 typedef struct Rows {
     Builder builder;
@@ -14,7 +15,7 @@ typedef struct Rows {
     Wire zero, one, count, length, row;
     int bias_stride;
     Wire scale, largest;
-    Wire key, sum; // where the key at hand starts, and its product with a query
+    Wire keys[KEYS_AT_ONCE], sums[KEYS_AT_ONCE]; // where each starts, and its product with a query
 } Rows;
 
 static Rows *rows_new(const Level *level) {
@@ -150,37 +151,35 @@ static Kernel blend_kernel(Rows *self) {
 
 static void multiply_features(Rows *self, Wire index) {
     Builder *builder = &self->builder;
-    Wire key = build_load(builder, DTYPE_FLOAT32, self->lanes, KEYS,
-                          build_add(builder, self->key, index), self->one);
     Wire query = load(self, QUERIES, index, self->one);
-    build_write(builder, self->sum,
-                build_multiply_add(builder, query, key, build_read(builder, self->sum)));
+    for (int i = 0; i < KEYS_AT_ONCE; i++) {
+        Wire key = build_load(builder, DTYPE_FLOAT32, self->lanes, KEYS,
+                              build_add(builder, self->keys[i], index), self->one);
+        build_write(builder, self->sums[i],
+                    build_multiply_add(builder, query, key, build_read(builder, self->sums[i])));
+    }
 }
 
-// A long cache is in no cache of the CPU, and its rows may lie far apart. So the keys that follow
-// are fetched meanwhile, and the values that the next kernel reads.
-static void prefetch_ahead(Rows *self, int buffer, Wire key) {
-    enum { KEYS_AHEAD = 12, LINE_ELEMENTS = 16 };
-    Builder *builder = &self->builder;
-    Wire start = build_multiply(builder, build_offset(builder, key, KEYS_AHEAD),
-                                number_of(self, buffer, ROW_STRIDE));
-    BUILD_LOOP(builder, i, self->zero, number_of(self, buffer, LANE_STRIDE), LINE_ELEMENTS)
-        build_prefetch(builder, DTYPE_FLOAT32, buffer, build_add(builder, start, i));
-}
-
+// The last key stands in for those past it, whose scores have room and are not read.
 static Kernel score_kernel(Rows *self) {
     Builder *builder = &self->builder;
     Wire nothing = build_constant(builder, DTYPE_FLOAT32, (Element){0});
-    BUILD_LOOP(builder, key, self->zero, self->length, 1) {
-        prefetch_ahead(self, KEYS, key);
-        prefetch_ahead(self, VALUES, key);
-        self->key = build_multiply(builder, key, number_of(self, KEYS, ROW_STRIDE));
+    Wire last = build_offset(builder, self->length, -1);
+    BUILD_LOOP(builder, key, self->zero, self->length, KEYS_AT_ONCE) {
+        for (int i = 0; i < KEYS_AT_ONCE; i++)
+            self->keys[i] =
+                build_multiply(builder, build_lesser(builder, build_offset(builder, key, i), last),
+                               number_of(self, KEYS, ROW_STRIDE));
         BUILD_LOOP(builder, row, self->zero, self->count, 1) {
             self->row = row;
-            self->sum = build_accumulator(builder, nothing, self->lanes);
+            for (int i = 0; i < KEYS_AT_ONCE; i++)
+                self->sums[i] = build_accumulator(builder, nothing, self->lanes);
             over_vectors(self, number_of(self, KEYS, LANE_STRIDE), multiply_features);
-            Wire score = build_fold_lanes(builder, SCALAR_ADD, build_read(builder, self->sum), 1);
-            build_store(builder, score, 1, SCORES, in_row(self, SCORES, key), self->one);
+            for (int i = 0; i < KEYS_AT_ONCE; i++) {
+                Wire sum = build_read(builder, self->sums[i]);
+                build_store(builder, build_fold_lanes(builder, SCALAR_ADD, sum, 1), 1, SCORES,
+                            in_row(self, SCORES, build_offset(builder, key, i)), self->one);
+            }
         }
     }
     return builder->kernel;

@@ -43,6 +43,7 @@ class Case:
     calls: list[Arrays]  # the first is the example
     params: Arrays = field(default_factory=dict)
     is_all_native: bool = True  # on the other shapes too
+    flags: tuple[str, ...] = ()
 
 
 def normal(*shape: int, dtype: str = "float32") -> Any:
@@ -137,6 +138,13 @@ def lowerings() -> Iterator[Case]:
     yield Case("fibonacci", FIBONACCI, [{"n": np.int32(n)} for n in (5, 18)])
 
 
+def encodings() -> Iterator[Case]:
+    program, params = benchmark("product", I=300, H=170), {"w": weights(170, 300)}
+    calls = [{"x": normal(rows, 300)} for rows in (1, 11)]
+    for codes in ("int8", "int4", "float16", "bfloat16"):
+        yield Case(f"{codes}-weights", program, calls, params, flags=("--weights", codes))
+
+
 def folder_case(folder: Path) -> Case:
     program = next(p for p in (folder / "program.relay", folder / "model.onnx") if p.exists())
     inputs = folder / "inputs.npz"
@@ -149,6 +157,7 @@ def write_case(case: Case, folder: Path) -> tuple[Words, list[Words]]:
     if isinstance(case.program, str):
         (folder / "main.relay").write_text(case.program)
         source = [folder / "main.relay"]
+    source += case.flags
     if case.params:
         np.savez(folder / "params.npz", **case.params)
         source += ["--params", folder / "params.npz"]
@@ -245,7 +254,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", metavar="NAME", help="check just these cases")
     parser.add_argument("folders", nargs="*", type=Path)
     arguments = parser.parse_args()
-    cases = [*map(folder_case, arguments.folders), *lowerings(), *benchmarks()]
+    cases = [*map(folder_case, arguments.folders), *lowerings(), *benchmarks(), *encodings()]
     cases = [case for case in cases if case.name in (arguments.only or [case.name])]
     baton = [arguments.baton]
     checker = Checker(baton, shlex.split(arguments.run or "") or baton, arguments.target)

@@ -34,7 +34,9 @@ def load(**options: Any) -> baton.Model:
         names |= {f"layers/{i}/{k}": f"layers.{i}.{part}" for k, part in enumerate(PARTS)}
     published = load_file(hf_hub_download(MODEL, "model.safetensors"))
     with tempfile.NamedTemporaryFile(suffix=".safetensors") as file:
-        save_file({ours: published.pop(f"model.{name}.weight") for ours, name in names.items()}, file.name)
+        save_file(
+            {ours: published.pop(f"model.{name}.weight") for ours, name in names.items()}, file.name
+        )
         return baton.load(Path(__file__).with_name("llama.relay"), params=file.name, **options)
 
 
@@ -93,8 +95,9 @@ def main() -> None:
     before = f"<|im_start|>system\n{SYSTEM}"
     print("Ask, and end with Ctrl-D.", file=sys.stderr)
     for turn, line in enumerate(sys.stdin):
-        text = f"{before}<|im_end|>\n<|im_start|>user\n{line.strip()}<|im_end|>\n<|im_start|>assistant\n"
-        prompt, pieces, tokens = tokenizer.encode(text).ids, DecodeStream(skip_special_tokens=True), []
+        text = f"{before}<|im_end|>\n<|im_start|>user\n{line.strip()}<|im_end|>\n"
+        prompt, tokens = tokenizer.encode(f"{text}<|im_start|>assistant\n").ids, []
+        pieces = DecodeStream(skip_special_tokens=True)
         for token in answer(stream, prompt, options.most):
             print(pieces.step(tokenizer, token) or "", end="", flush=True)
             tokens.append(token)

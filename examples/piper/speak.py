@@ -41,7 +41,7 @@ def inputs_of(text: str, config: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield {
             "input": np.array([ids]),
             "input_lengths": np.array([len(ids)]),
-            "scales": np.float32([scales[k] for k in ("noise_scale", "length_scale", "noise_w")]),
+            "scales": np.array([scales[k] for k in ("noise_scale", "length_scale", "noise_w")], "f"),
         }
 
 
@@ -50,7 +50,10 @@ def check(path: str, inputs: dict[str, Any]) -> None:
     import onnxruntime
 
     quiet = inputs | {"scales": np.array([0, 1, 0], np.float32)}
-    wanted, found = onnxruntime.InferenceSession(path).run(None, quiet)[0], baton.load(path)(**quiet)
+    wanted, found = (
+        onnxruntime.InferenceSession(path).run(None, quiet)[0],
+        baton.load(path)(**quiet),
+    )
     if found.shape != wanted.shape or np.linalg.norm(found - wanted) > np.linalg.norm(wanted) / 100:
         sys.exit("ONNX Runtime gives another sound")
 

@@ -70,7 +70,9 @@ class Function:
         feeds = tuple((self._field(output), name) for name, output in feed.items())
         reserve = positive_bytes("reserve", kwargs.get("reserve"))
         capacity = kwargs.get("capacity")
-        if capacity is not None and not (isinstance(capacity, Integral) and 0 < int(capacity) < 2**31):
+        if capacity is not None and not (
+            isinstance(capacity, Integral) and 0 < int(capacity) < 2**31
+        ):
             raise ArgumentError(f"capacity is {capacity!r}, but must be None or a positive int")
         handle = _native.stream_new(self._handle, arguments, feeds, int(capacity or 0), reserve)
         return Stream(handle, self._parameters.without(feed), self._result_layout)

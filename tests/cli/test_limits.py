@@ -400,7 +400,8 @@ class Runaways(LimitTest):
 
     def test_one_huge_operator(self):
         product = "fn (%x: float32) { let %a = full(%x, shape=[6000, 6000]); nn.dense(%a, %a) }"
-        self.refused("run main.relay --input=x=1f --jit=never --timeout=0.1", LATE, product)
+        # The operand, its panels and the result have 137 MiB each.
+        self.refused("run main.relay --input=x=1f --jit=never --timeout=0.1", LATE, product, 500)
         self.refused("run main.relay --input=x=1f --max-memory=20M", PLACE + FULL)
 
     def test_memory_that_the_system_refuses(self):

@@ -99,7 +99,8 @@ static const char *shown(Value value) {
 
 static void run_in_interpreter(void *context) {
     Trial *trial = context;
-    trial->wanted = shown(interpret(trial->entry, made_up_arguments(trial->entry), brief_stop()));
+    const Definition *entry = interpretable(trial->entry);
+    trial->wanted = shown(interpret(entry, made_up_arguments(entry), brief_stop()));
 }
 
 static void run_on_vm(void *context) {

@@ -135,6 +135,7 @@ def onnx_seeds():
 
 def bvm_seeds():
     yield (ROOT / "tests/compiled/version-1-stripped.bvm").read_bytes()
+    yield from (path.read_bytes() for path in ROOT.glob("tests/compiled/version-2-*.bvm"))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "seed.bvm"
         for text in programs():

@@ -203,6 +203,32 @@ TEST(the_example_need_not_suit_later_states) {
     baton_model_free(model);
 }
 
+TEST(a_state_grows_to_its_capacity_without_allocating) {
+    baton_model *model =
+        load_text("def @main(%x: Tensor[(?), float32], %all: Tensor[(?), float32]) {"
+                  "  let %more = concatenate((%all, %x)); (sum(%more), %more) }",
+                  NULL);
+    float block[] = {1, 2, 4};
+    baton_value *arguments[] = {floats(block, 3), floats(block, 0)};
+    baton_stream *stream = baton_stream_new_growing(baton_find(model, "main", NULL), arguments, 2,
+                                                    &(baton_feed){1, "all"}, 1, 302, 0, NULL);
+    assert_true(!baton_stream_grows(stream, 0) && baton_stream_grows(stream, 1));
+    int before = allocations;
+    for (int i = 1; i <= 100; i++)
+        assert_true(*(float *)baton_stream_push(stream, NULL, NULL)->data == 7.0f * (float)i);
+    assert_int_equal(allocations, before);
+
+    baton_error *error = NULL;
+    assert_null(baton_stream_push(stream, NULL, &error));
+    expect_error(&error, BATON_FAULT, "past the capacity of 302");
+    const DLTensor *outputs = baton_stream_push_shorter(stream, (const void *[]){block},
+                                                        (const int64_t *[]){(int64_t[]){2}}, NULL);
+    assert_true(*(float *)outputs[0].data == 703 && outputs[1].shape[0] == 302);
+    baton_stream_free(stream);
+    baton_value_free(arguments[0]), baton_value_free(arguments[1]);
+    baton_model_free(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(state_is_kept_reset_and_cloned),
@@ -212,6 +238,7 @@ int main(void) {
         cmocka_unit_test(pushes_on_a_new_thread_equal_calls_and_never_allocate),
         cmocka_unit_test(a_frame_past_the_arena_is_an_error),
         cmocka_unit_test(the_example_need_not_suit_later_states),
+        cmocka_unit_test(a_state_grows_to_its_capacity_without_allocating),
     };
     return cmocka_run_group_tests_name(__FILE__, tests, NULL, NULL);
 }

@@ -26,6 +26,52 @@ class Seeds(unittest.TestCase):
             stream.reset()
 
 
+class Growing(unittest.TestCase):
+    TEXT = """
+    def @main(%x: Tensor[(?, 2), int32], %divisor: int32, %caches: List[Tensor[(?, ?), int32]]) {
+      let %rows = concatenate((@hd(%caches), %x));
+      let %columns = concatenate((@nth(%caches, 1), transpose(%x)), axis=1);
+      ((sum(%rows, axis=[0]) + 100 * %columns[:, 0]) / %divisor, Cons(%rows, Cons(%columns, Nil)))
+    }"""
+
+    def stream(self, **options):
+        caches = [np.zeros((0, 2), "int32"), np.zeros((2, 0), "int32")]
+        block = np.zeros((3, 2), "int32")
+        return baton.parse(self.TEXT).stream(block, 1, caches, feed={"caches": 1}, **options)
+
+    def test_blocks_of_any_length_add_up_to_the_capacity(self):
+        stream, rows = self.stream(capacity=7), np.arange(1, 15, dtype="int32").reshape(7, 2)
+        for start, end in ((0, 3), (3, 4), (4, 4), (4, 7)):
+            total, caches = stream.push(rows[start:end])
+            assert_array_equal(total, rows[:end].sum(0) + 100 * rows[0])
+            self.assertIsNone(caches)
+
+    def test_a_refused_push_leaves_the_state(self):
+        stream = self.stream(capacity=4)
+        stream.push([[1, 2], [3, 4]])
+        for block, divisor, words in (
+            ([[9, 9]] * 3, 1, "past the capacity of 4"),
+            ([[9, 9]] * 4, 1, "made for up to"),
+            ([[9, 9]], 0, "by zero"),
+        ):
+            self.assertRaisesRegex(baton.Error, words, stream.push, block, divisor)
+        assert_array_equal(stream.push([[5, 6]])[0], [109, 212])
+
+    def test_a_clone_grows_by_itself(self):
+        stream = self.stream(capacity=4)
+        stream.push([[1, 2]])
+        clone = stream.clone()
+        stream.push([[10, 10]])
+        assert_array_equal(clone.push([[3, 3]])[0], [104, 205])
+        assert_array_equal(stream.push([[0, 0]])[0], [111, 212])
+        stream.reset()
+        assert_array_equal(stream.push([[2, 1]])[0], [202, 101])
+
+    def test_growth_needs_a_capacity(self):
+        self.assertRaisesRegex(baton.Error, "with a capacity", self.stream)
+        self.assertRaisesRegex(baton.Error, "capacity", self.stream, capacity=0)
+
+
 class Streams(unittest.TestCase):
     def setUp(self):
         self.model = baton.parse(SUMS)

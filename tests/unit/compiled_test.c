@@ -75,7 +75,7 @@ static const char *report_of(Outcome outcome) {
 }
 
 static const char *report_of_call(const Definition *entry, const Value *arguments) {
-    return report_of(interpreted(entry, arguments));
+    return report_of(interpreted(interpretable(entry), arguments));
 }
 
 // A fault must have the same report, with its place, its notes and its call trace.

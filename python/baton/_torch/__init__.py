@@ -76,7 +76,9 @@ def from_torch(
             except Error:
                 if not program.has_skipped:
                     raise
-        return program_of(source, methods, small_sizes, may_skip=False).build(NAME, narrows, **options)
+        return program_of(source, methods, small_sizes, may_skip=False).build(
+            NAME, narrows, **options
+        )
 
     # It is the import that is checked, and not what smaller weights do to the results.
     is_exact = not has_bfloat16 and not options.get("weights") and not options.get("keep")

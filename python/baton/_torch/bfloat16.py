@@ -27,7 +27,7 @@ def widened(value: Any) -> Any:
 def in_float32(value: Any) -> Any:
     """A copy of a module, or of examples."""
     if isinstance(value, torch.nn.Module):
-        return copy.deepcopy(value)._apply(widened)  # type: ignore[no-untyped-call]
+        return copy.deepcopy(value)._apply(widened)
     return pytree.tree_map(widened, value)
 
 

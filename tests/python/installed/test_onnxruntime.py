@@ -237,6 +237,43 @@ class Quantised(Peer):
         self.check("MatMulNBits", *inputs, K=48, N=6, bits=4, block_size=16)
 
 
+class SmallInitialisers(Peer):
+    def save(self, nodes, constants, x):
+        onnx.save(model_of(nodes, [declared("x", x, x.shape)], constants, ["y"]), self.path)
+
+    def compiled_size(self):
+        baton.load(self.path).save(self.folder / "model.bvm")
+        return (self.folder / "model.bvm").stat().st_size
+
+    def test_weights_alone_are_quantised(self):
+        x, product = reals(3, 256), helper.make_node("MatMul", ["x", "w"], ["y"])
+        for kind, factors, options in (
+            (onnx.TensorProto.INT8, scales(96), {"axis": 1}),
+            (onnx.TensorProto.INT4, scales(8, 96), {"axis": 0, "block_size": 32}),
+        ):
+            whole = helper.make_tensor("q", kind, (256, 96), RANDOM.integers(-8, 8, 256 * 96))
+            decode = helper.make_node("DequantizeLinear", ["q", "s"], ["w"], **options)
+            self.save([decode, product], [whole, numpy_helper.from_array(factors, "s")], x)
+            self.compare({"x": x}, 0.02)  # ONNX Runtime rounds the data too
+            self.assertLess(self.compiled_size(), 1.3 * 256 * 96)
+
+    def test_bfloat16(self):
+        x, w = reals(3, 256), RANDOM.integers(-99, 99, (256, 96)).astype(f32) / 64
+        nodes = [
+            helper.make_node("Cast", ["half"], ["w"], to=onnx.TensorProto.FLOAT),
+            helper.make_node("MatMul", ["x", "w"], ["y"]),
+        ]
+        self.save(nodes, [helper.make_tensor("half", onnx.TensorProto.BFLOAT16, w.shape, w)], x)
+        self.compare({"x": x}, 1e-5)
+        self.assertLess(self.compiled_size(), 0.6 * w.nbytes)
+
+    def test_blocks_of_four_bits(self):
+        inputs = reals(5, 128), codes(40, 4, 16), scales(40, 4)
+        options = {"K": 128, "N": 40, "bits": 4, "block_size": 32}
+        self.check("MatMulNBits", *inputs, **options)
+        self.check("MatMulNBits", *inputs, accuracy_level=4, tolerance=0.02, **options)
+
+
 class Calibration(quantization.CalibrationDataReader):
     def __init__(self, feed):
         self.feeds = iter([feed])

@@ -16,6 +16,9 @@ from typing import Any
 
 import baton
 import numpy as np
+from huggingface_hub import hf_hub_download
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "examples/chat"))
@@ -27,7 +30,7 @@ EARLY, LATE, TIMED, ROUNDS = 32, 1500, 24, 5
 def book_tokens() -> Any:
     """Text that the model cannot have seen."""
     pages = sorted((ROOT / "docs/book").glob("0*.md"))
-    tokenizer = chat.Tokenizer.from_file(chat.hf_hub_download(chat.MODEL, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(chat.MODEL, "tokenizer.json"))
     return np.array([tokenizer.encode(page.read_text()).ids[:384] for page in pages], np.int32)
 
 
@@ -69,7 +72,7 @@ class Peer:
         import llama_onnx
         import onnxruntime
 
-        llama_onnx.write_int8(chat.load_file(chat.hf_hub_download(chat.MODEL, "model.safetensors")), path)
+        llama_onnx.write_int8(load_file(hf_hub_download(chat.MODEL, "model.safetensors")), path)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
         self.session = onnxruntime.InferenceSession(path, options)
@@ -129,11 +132,13 @@ def main() -> None:
     rounds = [[token_ms(e, pages.ravel()[:EARLY]) for e in engines.values()] for _ in range(ROUNDS)]
     print(f"| int8 | ms a token | after {LATE} others | perplexity over float32's {wide:.1f} |")
     print("|---|---|---|---|")
-    for (name, engine), early, scorer in zip(engines.items(), np.min(rounds, 0), scorers, strict=True):
+    for (name, engine), early, scorer in zip(
+        engines.items(), np.min(rounds, 0), scorers, strict=True
+    ):
         late, ratio = token_ms(engine, pages.ravel()[:LATE]), perplexity(scorer, pages) / wide
         print(f"| {name} | {early:.1f} | {late:.1f} | {ratio:.3f} |")
     cache = chat.CAPACITY * sum(4 * np.prod(each.shape[1:]) for each in chat.NO_CACHES) / 2**20
-    print(f"\nThe .so has {size:.0f} MiB, and the cache {cache:.0f}. The process peaks at {peak:.0f} MiB.")
+    print(f"\nThe .so has {size:.0f} MiB, and the cache {cache:.0f}. The peak is {peak:.0f}.")
 
 
 if __name__ == "__main__":
