@@ -147,6 +147,17 @@ static size_t run_when_full(baton_stream *stream) {
     return (size_t)larger((int64_t)(memory_allocated() - before), 2 * (int64_t)copied);
 }
 
+// Returns how many bytes the first frame needs, which copies a state that has no room yet. The call
+// before the one that is measured also compiles.
+static size_t find_growth(baton_stream *stream) {
+    state_arguments(stream->state, NULL, NULL, stream->arguments);
+    call_once(stream);
+    size_t before = memory_allocated();
+    call_once(stream);
+    state_find_growth(stream->state, stream->results);
+    return memory_allocated() - before;
+}
+
 static void warm_up(void *context) {
     baton_stream *stream = context;
     const baton_function *function = stream->function;
@@ -154,13 +165,7 @@ static void warm_up(void *context) {
     stream->callable = callable_sibling(function->prototype, mode, true);
     const Generator *shared = stream->callable->generator;
     stream->callable->generator = NEW_WITH(Generator, shared->has_seed, shared->seed, 0);
-    size_t before = memory_allocated();
-    if (stream->may_grow) {
-        state_arguments(stream->state, NULL, NULL, stream->arguments);
-        call_once(stream);
-        state_find_growth(stream->state, stream->results);
-    }
-    size_t needed = memory_allocated() - before; // the first state has no room, so it is copied
+    size_t needed = stream->may_grow ? find_growth(stream) : 0;
     state_reserve(stream->state, stream->resources);
     needed += ARENA_MARGIN * run_example(stream);
     needed += stream->may_grow ? 2 * run_when_full(stream) : 0;
