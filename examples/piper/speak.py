@@ -41,7 +41,9 @@ def inputs_of(text: str, config: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield {
             "input": np.array([ids]),
             "input_lengths": np.array([len(ids)]),
-            "scales": np.array([scales[k] for k in ("noise_scale", "length_scale", "noise_w")], "f"),
+            "scales": np.array(
+                [scales[k] for k in ("noise_scale", "length_scale", "noise_w")], "f"
+            ),
         }
 
 

@@ -22,6 +22,7 @@ from support import BATON, IS_SANITIZED, ROOT, CommandTest
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BOOK = sorted((ROOT / "docs/book").glob("*.md"))
 PAGES = MANUAL + BOOK
+PYTHON_FIRST = f"{Path(sys.executable).parent}:{os.environ['PATH']}"  # this one has numpy
 BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -66,7 +67,7 @@ class Docs(PageTest):
     def test_commands(self):
         (self.folder / "examples").symlink_to(ROOT / "examples")
         for page in MANUAL:
-            self.follow(page, self.folder, {"PATH": f"{BATON.parent}:{os.environ['PATH']}"})
+            self.follow(page, self.folder, {"PATH": f"{BATON.parent}:{PYTHON_FIRST}"})
 
     def test_links(self):
         for page in PAGES:
@@ -134,7 +135,7 @@ class Book(PageTest):
         copy_checkout(checkout)
         environment = {
             "CHECKOUT": str(checkout),
-            "PATH": f"{checkout / 'build'}:{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "PATH": f"{checkout / 'build'}:{PYTHON_FIRST}",
             "BUILD": "build",
             "MAKEFLAGS": "",
         }
