@@ -107,14 +107,16 @@ unit-test: export BATON_CODEGEN = $(abspath $(CODEGEN))
 unit-test: export ASAN_OPTIONS = detect_leaks=0:allocator_may_return_null=1
 
 # A deadlock is a failure, and not a test run that never ends.
+IN_TIME := timeout --foreground --verbose --kill-after=10 900
+
 $(UNIT_TESTS:%=%.run): %.run: %
-	timeout --foreground --verbose 600 $<
+	$(IN_TIME) $<
 
 script-test: all
 	$(PYTHON) tests/run_scripts.py --baton $(BUILD)/baton
 
 cli-test: all
-	BATON=$(BUILD)/baton $(PYTHON) -m unittest discover --start-directory tests/cli
+	BATON=$(BUILD)/baton $(IN_TIME) $(PYTHON) -m unittest discover --start-directory tests/cli
 
 test: unit-test script-test cli-test
 

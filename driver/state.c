@@ -137,7 +137,7 @@ void state_find_growth(State *state, const Value *fields) {
 bool state_grows_by(const State *state, size_t field) {
     bool grows = false;
     EACH_SLOT(slot, state)
-    grows |= slot->grows && slot->field == (int64_t)field;
+        grows |= slot->grows && slot->field == (int64_t)field;
     return grows;
 }
 
@@ -287,16 +287,16 @@ void state_advance(State *state, const Value *fields) {
     Tensor storage;
     match_fields(state, fields);
     EACH_SLOT(slot, state)
-    if (slot->field != NOT_FED)
-        require_fit(state, slot, value_peek_tensor(&slot->next, &storage));
+        if (slot->field != NOT_FED)
+            require_fit(state, slot, value_peek_tensor(&slot->next, &storage));
     EACH_SLOT(slot, state)
-    if (slot->field != NOT_FED)
-        put(slot, value_peek_tensor(&slot->next, &storage));
+        if (slot->field != NOT_FED)
+            put(slot, value_peek_tensor(&slot->next, &storage));
 }
 
 void state_reset(State *state) {
     EACH_SLOT(slot, state)
-    slot->side = STILL_FIRST;
+        slot->side = STILL_FIRST;
 }
 
 void state_copy(State *state, const State *original) {

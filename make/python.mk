@@ -24,7 +24,7 @@ python-wheel-files: $(PACKAGE_FILES)
 	install -D --strip --target-directory='$(PACKAGE)' $^
 
 python-test: python
-	BATON_CACHE= PYTHONPATH=$(abspath python) $(PYTHON) -m unittest discover --start-directory tests/python
+	BATON_CACHE= PYTHONPATH=$(abspath python) $(IN_TIME) $(PYTHON) -m unittest discover --start-directory tests/python
 
 # Python cannot load a library that is built with the sanitizers.
 test: $(if $(SANITIZE),,python-test)

@@ -5,6 +5,7 @@
 static _Thread_local Stop *running;
 
 Error *protect_run(Stop *stop, void (*body)(void *context), void *context) {
+    safepoint_poll(); // a run may have no other, and be repeated until another thread is done
     Stop *outer = running;
     running = stop;
     Draws own, *outer_draws = draws_begin(&own);

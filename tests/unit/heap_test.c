@@ -3,8 +3,10 @@
 #include "base/resources.h"
 #include "base/safepoint.h"
 #include "base/settled.h"
+#include "runtime/limits.h"
 #include "tests/support/testing.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -37,6 +39,27 @@ static void a_full_heap_leaves_room_for_its_tables_and_is_used_again(void) {
         explicit_bzero((void *)blocks, sizeof blocks);
     }
     assert_int_equal(setrlimit(RLIMIT_DATA, &before), 0);
+}
+
+static void *collect_once(void *is_done) {
+    if (!heap_enter(THIS_FRAME)) {
+        collect_garbage();
+        heap_leave();
+    }
+    *(atomic_bool *)is_done = true;
+    return NULL;
+}
+
+static void do_nothing(void *context) { (void)context; }
+
+// Warming up repeats a call until the background compiler is done, which may have to collect.
+static void runs_that_do_nothing_let_another_thread_collect(void) {
+    atomic_bool is_done = false;
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, collect_once, &is_done), 0);
+    while (!is_done)
+        assert_null(protect_run(&(Stop){NULL}, do_nothing, NULL));
+    assert_int_equal(pthread_join(thread, NULL), 0);
 }
 
 enum { SETTLED_COUNT = 1000, LEAF_BYTES = 4000 };
@@ -72,5 +95,6 @@ static void settled_blocks_keep_what_they_point_to_until_they_are_released(void)
         assert_true(collector_bytes_in_use() + SETTLED_COUNT * LEAF_BYTES / 2 < held);
 }
 
-RUN_TESTS(TEST(settled_blocks_keep_what_they_point_to_until_they_are_released),
+RUN_TESTS(TEST(runs_that_do_nothing_let_another_thread_collect),
+          TEST(settled_blocks_keep_what_they_point_to_until_they_are_released),
           TEST(a_full_heap_leaves_room_for_its_tables_and_is_used_again))
