@@ -7,7 +7,7 @@
  * const one lives as long as what it came from. Things may be freed in any order.
  *
  * Threads. Models, functions, types and values never change, so any threads may use them at once.
- * A stream serves one thread at a time.
+ * A stream or a group serves one thread at a time.
  */
 #ifndef BATON_H
 #define BATON_H
@@ -31,6 +31,7 @@ typedef struct baton_type baton_type;
 typedef struct baton_value baton_value;
 typedef struct baton_control baton_control;
 typedef struct baton_stream baton_stream;
+typedef struct baton_group baton_group;
 
 /* Of the library that is loaded. */
 const char *baton_version(void);
@@ -74,6 +75,12 @@ baton_model *baton_load_memory(const char *name, const void *bytes, size_t size,
 /* A model whose functions have constants in place of their parameters of these names. */
 baton_model *baton_bind(const baton_model *model, const char *const *names,
                         baton_value *const *values, size_t count, baton_error **error);
+
+/* The way back, for training: a model in which that function takes its weights as parameters. Those
+ * of a function that has none bound, as from an ONNX file, are its constant tensors of floats.
+ * `*weights` becomes a tuple with a field for each parameter: its weight, or else (). */
+baton_model *baton_unbind(const baton_function *function, baton_value **weights,
+                          baton_error **error);
 
 /* A model that also hands work to a backend of the host's own; baton_backend.h has the struct. That
  * is copied, and its `context` must outlive the model and all that is made from it. */
@@ -272,6 +279,26 @@ void baton_stream_reset(baton_stream *stream);
 /* A stream that goes on by itself from the same state. */
 baton_stream *baton_stream_clone(const baton_stream *stream, baton_error **error);
 void baton_stream_free(baton_stream *stream);
+
+/* ---- Groups: up to `size` streams of one function, whose pushes share each read of the weights */
+
+/* The other arguments are those of one stream. Its state keeps its shapes. A parameter that is the
+ * same for all, such as a sample rate, is best bound with `baton_bind`. */
+baton_group *baton_group_new(const baton_function *function, baton_value *const *arguments,
+                             size_t count, const baton_feed *feeds, size_t feed_count, size_t size,
+                             size_t reserve, baton_error **error);
+
+/* A member is a number below `size`, and starts at the first state. These three are as prompt as a
+ * push, and give false if the group is full, or has no such member. */
+bool baton_group_join(baton_group *group, size_t *member);
+bool baton_group_leave(baton_group *group, size_t member);
+bool baton_group_reset(baton_group *group, size_t member);
+
+/* `baton_stream_push` for those members, which promises the same. Each input and each result has a
+ * new first axis, with a row for each of them. If it fails, no member's state has changed. */
+const DLTensor *baton_group_push(baton_group *group, const size_t *members, size_t count,
+                                 const void *const *inputs, baton_error **error);
+void baton_group_free(baton_group *group);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -127,6 +127,28 @@ baton_model *baton_bind(const baton_model *model, const char *const *names,
                  error);
 }
 
+typedef struct Unbinding {
+    const baton_function *function;
+    baton_value **weights;
+} Unbinding;
+
+static void unbind(baton_model *model, const void *request) {
+    const Unbinding *unbinding = request;
+    const baton_function *function = unbinding->function;
+    require_sound(function);
+    inherit(model, function->model);
+    Value weights;
+    model->loaded = model_unbind(&model->loaded,
+                                 (Export){function->entry, .weights = function->weights}, &weights);
+    model->warnings = "";
+    *unbinding->weights = value_handle(weights);
+}
+
+baton_model *baton_unbind(const baton_function *function, baton_value **weights,
+                          baton_error **error) {
+    return serve(make_model, &(Making){unbind, &(Unbinding){function, weights}, NULL}, NULL, error);
+}
+
 // ---- Outside backends
 
 typedef struct Offloading {

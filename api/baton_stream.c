@@ -13,6 +13,7 @@ struct baton_stream {
     Callable *callable;
     size_t asked_bytes;
     bool may_grow;
+    bool has_rows; // a push may have any number of them, up to that of the first frame
     Arena arena;
     size_t output_count;
     State *state;
@@ -116,6 +117,14 @@ static void set_arena_aside(baton_stream *stream, size_t bytes) {
 
 enum { LATER_FRAMES = 2, ARENA_MARGIN = 8, LEAST_DEFAULT_ARENA = 1 << 20 };
 
+// Frames of other lengths bring kernels that take any. A product's tiles depend on its number of
+// rows.
+static void run_fewer_rows(baton_stream *stream) {
+    static const int64_t ROWS[] = {1, 2, 3, 4, 5, 7, 13, 23};
+    for (size_t i = 0; i < COUNT_OF(ROWS); i++)
+        run_frame(&(Push){stream, NULL, state_shorter_frame(stream->state, ROWS[i])});
+}
+
 // Returns how many bytes a frame needs once it is warm. Later frames take the paths that only a
 // state other than the first leads to, but the example need not suit such a state.
 static size_t run_example(baton_stream *stream) {
@@ -123,10 +132,12 @@ static size_t run_example(baton_stream *stream) {
     size_t needed = 0;
     run_frame(&push);
     if (stream->may_grow) { // then a frame is likely to be a block of tokens, or just one
-        speculate(run_frame, &(Push){stream, NULL, state_shortest_frame(stream->state)});
+        speculate(run_frame, &(Push){stream, NULL, state_shorter_frame(stream->state, 1)});
         if (stream->callable->jit) // no later push will have these lengths again
             jit_set_mode(stream->callable->jit, JIT_NEVER);
     }
+    if (stream->has_rows)
+        run_fewer_rows(stream);
     for (int frame = 0; frame < LATER_FRAMES; frame++) {
         size_t before = memory_allocated();
         if (speculate(run_frame, &push)) {
@@ -199,23 +210,14 @@ static baton_stream *stream_new(baton_stream plan) {
     raise_error(error);
 }
 
-typedef struct Request {
-    const baton_function *function;
-    baton_value *const *arguments;
-    size_t count;
-    const baton_feed *feeds;
-    size_t feed_count, reserve;
-    int64_t capacity;
-} Request;
-
-static void add_feed(const baton_stream *plan, int64_t *feeds, baton_feed feed) {
-    const Definition *entry = plan->function->entry;
-    Variables parameters = parameters_of(plan->function);
+static void add_feed(const baton_function *function, int64_t *feeds, baton_feed feed) {
+    const Definition *entry = function->entry;
+    Variables parameters = parameters_of(function);
+    size_t output_count = output_types(function).count;
     Suggestion suggestion = {.written = feed.input ? feed.input : ""};
-    if (feed.output >= plan->output_count)
+    if (feed.output >= output_count)
         fail(entry->location, "%s has %zu output%s, so none at index %zu",
-             name_string('@', entry->name), plan->output_count, plural(plan->output_count),
-             feed.output);
+             name_string('@', entry->name), output_count, plural(output_count), feed.output);
     EACH(i, parameters) {
         const char *name = parameter_name(parameters.items[i]);
         suggestion_offer(&suggestion, name);
@@ -230,32 +232,50 @@ static void add_feed(const baton_stream *plan, int64_t *feeds, baton_feed feed) 
          name_string('%', suggestion.written), suggestion_text(&suggestion, "%"));
 }
 
+static int64_t *no_feeds(const baton_function *function) {
+    int64_t *feeds = NEW_ARRAY(int64_t, parameters_of(function).count);
+    EACH(i, parameters_of(function))
+        feeds[i] = NOT_FED;
+    return feeds;
+}
+
+const int64_t *read_stream_request(const StreamRequest *request, Value *arguments) {
+    take_arguments(request->function, request->arguments, request->count, arguments);
+    int64_t *feeds = no_feeds(request->function);
+    for (size_t i = 0; i < request->feed_count; i++)
+        add_feed(request->function, feeds, request->feeds[i]);
+    require_readable_outputs(request->function, feeds);
+    return feeds;
+}
+
 static void *open_stream(const void *context) {
-    const Request *request = context;
+    const StreamRequest *request = context;
     Variables parameters = parameters_of(request->function);
     Value *arguments = NEW_ARRAY(Value, parameters.count);
-    take_arguments(request->function, request->arguments, request->count, arguments);
+    const int64_t *feeds = read_stream_request(request, arguments);
     if (request->capacity < 0 || request->capacity > INT32_MAX)
         fail(NOWHERE, "the capacity is %lld, but must be from 0 to 2^31 - 1",
              (long long)request->capacity);
-    baton_stream plan = {request->function, .asked_bytes = request->reserve,
-                         .may_grow = request->capacity > 0,
-                         .output_count = output_types(request->function).count};
-    int64_t *feeds = NEW_ARRAY(int64_t, parameters.count);
-    EACH(i, parameters)
-        feeds[i] = NOT_FED;
-    for (size_t i = 0; i < request->feed_count; i++)
-        add_feed(&plan, feeds, request->feeds[i]);
-    require_readable_outputs(request->function, feeds);
-    plan.state = state_new(parameters, arguments, feeds, request->capacity);
-    return stream_new(plan);
+    return stream_new((baton_stream){
+        request->function, .asked_bytes = request->reserve, .may_grow = request->capacity > 0,
+        .output_count = output_types(request->function).count,
+        .state = state_new(parameters, arguments, feeds, request->capacity)});
+}
+
+baton_stream *stream_of_rows(const baton_function *function, const Value *arguments,
+                             size_t reserve) {
+    return stream_new((baton_stream){
+        function, .asked_bytes = reserve, .has_rows = true,
+        .output_count = output_types(function).count,
+        .state = state_new(parameters_of(function), arguments, no_feeds(function), 0)});
 }
 
 baton_stream *baton_stream_new_growing(const baton_function *function,
                                        baton_value *const *arguments, size_t count,
                                        const baton_feed *feeds, size_t feed_count, int64_t capacity,
                                        size_t reserve, baton_error **error) {
-    Request request = {function, arguments, count, feeds, feed_count, reserve, capacity};
+    StreamRequest request = {function, arguments,           count, feeds, feed_count,
+                             reserve,  .capacity = capacity};
     return serve(open_stream, &request, function->model->resources, error);
 }
 

@@ -82,3 +82,23 @@ bool take_arguments(const baton_function *function, baton_value *const *argument
 
 // The function, optimised and compiled to bytecode. It is never called: threads call its siblings.
 const Callable *prototype_of(const baton_function *function);
+
+// ---- api/baton_stream.c
+
+// What a host gives for a stream, or for a group of them.
+typedef struct StreamRequest {
+    const baton_function *function;
+    baton_value *const *arguments;
+    size_t count;
+    const baton_feed *feeds;
+    size_t feed_count, reserve;
+    int64_t capacity; // of a stream
+    size_t rows;      // of a group
+} StreamRequest;
+
+// Checks it, and stores the arguments. Returns the feeds as driver/state.h has them.
+const int64_t *read_stream_request(const StreamRequest *request, Value *arguments);
+
+// A stream without a state, whose pushes may have fewer rows than those arguments.
+baton_stream *stream_of_rows(const baton_function *function, const Value *arguments,
+                             size_t reserve);

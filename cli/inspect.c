@@ -65,7 +65,7 @@ static void print_source(const Options *options, const Program *program, Text *o
         return;
     }
     if (options->weights_file)
-        save_weights(options, extract_weights(original, options->entry));
+        save_weights(options, extract_weights(original, options->entry, WEIGHTS_TO_STORE));
     print_module(out, original->parsed);
 }
 

@@ -4,6 +4,7 @@
 #include "driver/marshal.h"
 #include "interp/interp.h"
 #include "lang/settle.h"
+#include "passes/grad/marks.h"
 #include "passes/passes.h"
 #include "passes/tree/copy.h"
 #include "passes/tree/normalise.h"
@@ -96,9 +97,11 @@ const Definition *optimised_entry(const Definition *entry, Accelerators accelera
 }
 
 const Definition *interpretable(const Definition *entry) {
-    return module_has_encoded(extract_program(entry))
-               ? optimise(entry, pass_find("encode"))->definitions.items[0]
-               : entry;
+    const Module *module = extract_program(entry);
+    const char *last = module_has_encoded(module)       ? "encode"
+                       : module_needs_unmarking(module) ? "unmark"
+                                                        : NULL;
+    return last ? optimise(entry, pass_find(last))->definitions.items[0] : entry;
 }
 
 Callable *callable_new(const Definition *entry, RunOptions options) {

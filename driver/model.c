@@ -3,8 +3,11 @@
 #include "driver/marshal.h"
 #include "driver/small_weights.h"
 #include "driver/types.h"
+#include "driver/weights.h"
 #include "lang/print/printer.h"
+#include "lang/rewrite.h"
 #include "lang/settle.h"
+#include "passes/weights/encode.h"
 
 // ---- Loading
 
@@ -108,6 +111,48 @@ Model model_bind(const Model *model, const Weight *weights, size_t count) {
     for (size_t i = 0; i < count; i++)
         constants[i].value = value_with_small_weights(constants[i].value, small);
     return bound;
+}
+
+static void note_weights(Map *named, Variables parameters, WeightList weights) {
+    EACH(i, weights)
+        if (weights.items[i])
+            map_set(named, parameter_name(parameters.items[i]), weights.items[i]);
+}
+
+static Value copy_part(Rewriter *rewriter, Value part, const Type *type) {
+    (void)rewriter, (void)type;
+    return part.kind == VALUE_TENSOR ? value_tensor(tensor_copy(part.tensor)) : part;
+}
+
+Model model_unbind(const Model *model, Export export, Value *weights) {
+    const Program *program = model->program, *bare = program_unbound(program);
+    const char *name = export.entry->name;
+    Map named = {0};
+    note_weights(&named, program_entry(program, name)->function->function.parameters,
+                 export.weights);
+    Variables parameters = module_find(bare->parsed, name)->function->function.parameters;
+    for (size_t i = 0; program->compiled && i < program->compiled->exports.count; i++)
+        if (string_equal(program->compiled->exports.items[i].entry->name, name))
+            note_weights(&named, parameters, program->compiled->exports.items[i].weights);
+    if (!named.count) {
+        NamedArrays constants = extract_weights(bare, name, WEIGHTS_TO_TRAIN);
+        EACH(i, constants) {
+            Value value = value_tensor(constants.items[i].tensor);
+            map_set(&named, constants.items[i].name, duplicate(&value, sizeof value));
+        }
+        bare =
+            program_of_module(transcript_parse(transcript_of(bare->parsed), program->source->name));
+        parameters = module_find(bare->parsed, name)->function->function.parameters;
+    }
+    Tuple *values = tuple_new(parameters.count, NULL);
+    EACH(i, parameters) {
+        const Value *weight = map_get(&named, parameter_name(parameters.items[i]));
+        values->fields[i] = weight ? value_decoded(*weight) : value_unit();
+    }
+    *weights = value_rewrite(&(Rewriter){.visit = copy_part}, value_tuple(values), NULL);
+    Model unbound = {bare, model->options, .parameter_arrays = array_pool_read((Strings){0}, true)};
+    unbound.options.weights = (WeightOptions){0};
+    return unbound;
 }
 
 // ---- Entries

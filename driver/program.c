@@ -83,16 +83,23 @@ Program *program_from_bytes(const char *name, const void *bytes, size_t size) {
                                         : program_load(source_new(name, copy, size));
 }
 
-Transcript program_transcript(const Program *program) {
+static Transcript unbound_transcript(const Program *program) {
     if (!program_has_text(program))
         fail(NOWHERE, "%s is stripped, so it does not hold its text; use its source",
              program->source->name);
-    const Compiled *compiled = program->compiled;
-    if (!compiled)
-        return transcript_of(program->parsed);
-    return with_weights(compiled->version_1 ? compiled->version_1->transcript
-                                            : transcript_of(compiled->base->parsed),
-                        compiled->exports, program->source->name);
+    return program_version_1(program) ? program_version_1(program)->transcript
+                                      : transcript_of(program_base(program)->parsed);
+}
+
+Transcript program_transcript(const Program *program) {
+    Transcript transcript = unbound_transcript(program);
+    return program->compiled
+               ? with_weights(transcript, program->compiled->exports, program->source->name)
+               : transcript;
+}
+
+const Program *program_unbound(const Program *program) {
+    return program_of_module(transcript_parse(unbound_transcript(program), program->source->name));
 }
 
 static Module *parse_compiled(const Program *program) {

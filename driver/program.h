@@ -57,6 +57,9 @@ Transcript program_transcript(const Program *program);
 // What a compiled program was made from. Any other is its own. Fails likewise.
 const Program *program_original(const Program *program);
 
+// A copy of its own, in which the weights that it was compiled with are parameters. Fails likewise.
+const Program *program_unbound(const Program *program);
+
 // Whether the name is that of an .onnx, .bvm or .so file, and the parsed tree of such a file.
 bool is_model_file_name(const char *path);
 Module *model_file_parse(const char *path);

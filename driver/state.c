@@ -96,8 +96,9 @@ static Slot *match_slots(Slot *slot, const Variable *parameter, Value outline, V
         slot->next = value;
         return slot + 1;
     }
-    const Value *parts = parts_of(outline)->count ? value_parts(value) : NULL;
-    for (size_t i = 0; i < parts_of(outline)->count; i++)
+    size_t count = parts_of(outline)->count;
+    const Value *parts = count ? value_parts(value) : NULL;
+    for (size_t i = 0; i < count; i++)
         slot = match_slots(slot, parameter, parts_of(outline)->fields[i], parts[i]);
     return slot;
 }
@@ -309,7 +310,7 @@ void state_copy(State *state, const State *original) {
 
 // ---- Warming up
 
-const int64_t *const *state_shortest_frame(const State *state) {
+const int64_t *const *state_shorter_frame(const State *state, int64_t most) {
     VECTOR(const int64_t *) shapes = {0};
     EACH_SLOT(slot, state) {
         const Type *type = slot->parameter->type;
@@ -319,7 +320,7 @@ const int64_t *const *state_shortest_frame(const State *state) {
         for (int axis = 0; axis < slot->first->rank; axis++) {
             bool is_open = type->kind != TYPE_TENSOR || type->tensor.rank == RANK_UNKNOWN ||
                            type->tensor.dims[axis].size < 0;
-            shape[axis] = smaller(slot->first->shape[axis], is_open ? 1 : INT64_MAX);
+            shape[axis] = smaller(slot->first->shape[axis], is_open ? most : INT64_MAX);
         }
         PUSH(shapes, shape);
     }

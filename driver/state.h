@@ -40,9 +40,9 @@ void state_advance(State *state, const Value *fields);
 void state_reset(State *state);
 void state_copy(State *state, const State *original);
 
-// For warming up: the shapes of the shortest frame that the types allow, and a state of zeros that
-// one more frame brings to the capacity.
-const int64_t *const *state_shortest_frame(const State *state);
+// For warming up: the shapes of a frame whose `?` sizes are at most `most`, and a state of zeros
+// that one more frame brings to the capacity.
+const int64_t *const *state_shorter_frame(const State *state, int64_t most);
 void state_fill(State *state);
 
 // For the tensors that grow by being copied, what they take at the capacity. It also makes their

@@ -10,17 +10,22 @@ typedef struct Extraction {
     Naming names;
     Map parameters; // Tensor -> Variable
     NamedArrays arrays;
+    WhichWeights which;
 } Extraction;
 
-static bool is_weight(const Expr *expr) {
-    return expr->kind == EXPR_CONSTANT && expr->constant.kind == VALUE_TENSOR &&
-           expr->constant.tensor->count > KEPT_ELEMENTS;
+static bool is_weight(const Extraction *self, const Expr *expr, bool has_name) {
+    if (expr->kind != EXPR_CONSTANT || expr->constant.kind != VALUE_TENSOR)
+        return false;
+    bool is_large = expr->constant.tensor->count > KEPT_ELEMENTS;
+    return self->which == WEIGHTS_TO_STORE
+               ? is_large
+               : dtype_is_float(expr->constant.tensor->dtype) && (is_large || has_name);
 }
 
 // An annotation that says less than the weight's shape has to stay.
-static bool can_be_parameter(Binding binding) {
+static bool can_be_parameter(const Extraction *self, Binding binding) {
     const Type *written = binding.variable->type;
-    return is_weight(binding.value) &&
+    return is_weight(self, binding.value, binding.variable->name) &&
            (!written || type_equal(written, type_of_value(binding.value->constant)));
 }
 
@@ -36,7 +41,7 @@ static void add_parameter(Extraction *self, Variable *variable, Value value) {
 static void extract(Expr **slot, void *context) {
     Extraction *self = context;
     Expr *expr = *slot;
-    if (is_weight(expr)) {
+    if (is_weight(self, expr, false)) {
         if (!map_get_address(&self->parameters, expr->constant.tensor))
             add_parameter(self, variable_new(NULL, expr->location, NULL), expr->constant);
         *slot = expr_new(EXPR_VARIABLE, expr->location, NULL);
@@ -47,7 +52,7 @@ static void extract(Expr **slot, void *context) {
         Bindings kept = {0};
         EACH(i, expr->block.bindings) {
             Binding binding = expr->block.bindings.items[i];
-            if (can_be_parameter(binding))
+            if (can_be_parameter(self, binding))
                 add_parameter(self, binding.variable, binding.value->constant);
             else
                 PUSH(kept, binding);
@@ -57,13 +62,13 @@ static void extract(Expr **slot, void *context) {
     expr_each_child(expr, extract, context);
 }
 
-NamedArrays extract_weights(const Program *program, const char *entry) {
+NamedArrays extract_weights(const Program *program, const char *entry, WhichWeights which) {
     const Definition *parsed = module_find(program->parsed, program_entry(program, entry)->name);
     Exprs uses = uses_of_global(program->parsed->definitions, parsed->name);
     if (uses.count)
         fail(uses.items[0]->location, "%s is used here, so its parameters cannot change",
              name_string('@', parsed->name));
-    Extraction self = {.function = &parsed->function->function};
+    Extraction self = {.function = &parsed->function->function, .which = which};
     EACH(i, self.function->parameters)
         naming_name(&self.names, self.function->parameters.items[i],
                     self.function->parameters.items[i]->name);

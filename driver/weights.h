@@ -8,9 +8,13 @@
 // A constant with no more elements may be a shape, whose value the checker needs.
 enum { KEPT_ELEMENTS = RANK_LIMIT };
 
-// Turns the large constants of a parsed definition into its last parameters, and gives their values
+// The large constants; or the large ones of floats, and any smaller vector or matrix of floats that
+// has a name, such as a bias.
+typedef enum WhichWeights { WEIGHTS_TO_STORE, WEIGHTS_TO_TRAIN } WhichWeights;
+
+// Turns those constants of a parsed definition into its last parameters, and gives their values
 // under those names. The checked program stays as it was.
-NamedArrays extract_weights(const Program *program, const char *entry);
+NamedArrays extract_weights(const Program *program, const char *entry, WhichWeights which);
 
 bool export_has_weights(Export export);
 

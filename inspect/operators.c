@@ -27,7 +27,7 @@ OperatorUses operator_uses(const Program *program) {
     } else {
         Exprs nodes = definition_nodes(program_definitions(program_base(program)));
         EACH(i, nodes)
-            if (nodes.items[i]->kind == EXPR_OPERATOR)
+            if (nodes.items[i]->kind == EXPR_OPERATOR && operator_find(nodes.items[i]->op.name))
                 count_use(&uses, nodes.items[i]->op.row->name);
     }
     if (uses.count)

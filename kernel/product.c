@@ -172,7 +172,7 @@ static Product tiled(const Operands *o, Strided panels, Codes codes) {
     Product product = {
         .left = o->left->place,
         .right = panels,
-        .depth = o->dot || codes ? o->depth : o->right->shape[2],
+        .depth = o->right && !o->dot && !codes ? o->right->shape[2] : o->depth,
         .tiling = {.panel_vectors = (int)(o->width / o->lanes), .dot = o->dot, .codes = codes},
     };
     product.tiling.rows =

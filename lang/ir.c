@@ -23,6 +23,22 @@ Expr *expr_variable(Variable *variable, Location location) {
     return expr;
 }
 
+Expr *expr_global(Definition *definition, const Type *type, Location location) {
+    Expr *expr = expr_new(EXPR_GLOBAL, location, type);
+    expr->global.name = definition->name;
+    expr->global.definition = definition;
+    return expr;
+}
+
+const Type *type_of_function(const Function *function) {
+    Types parameters = {0};
+    EACH(i, function->parameters)
+        PUSH(parameters, function->parameters.items[i]->type);
+    Type *type = duplicate(type_function(parameters, function->result), sizeof *type);
+    type->generics = function->generics;
+    return type;
+}
+
 Expr *expr_constant(Value value, Location location) {
     Expr *expr = expr_new(EXPR_CONSTANT, location, type_of_value(value));
     expr->constant = value;

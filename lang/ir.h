@@ -185,6 +185,7 @@ typedef struct Module {
     // For the passes: the symbols given out so far, and whether the program mentioned its entry.
     int64_t symbol_count;
     bool is_recursive;
+    const Type *closure; // the data that stands for functions (passes/grad/closures.h), or NULL
 } Module;
 
 // Whether the expression is a call of a function that the fusion pass made.
@@ -199,6 +200,10 @@ Expr *expr_new(ExprKind kind, Location location, const Type *type);
 Expr *expr_with(ExprKind kind, Location location, const Type *type, size_t count,
                 Expr *const *operands);
 Expr *expr_variable(Variable *variable, Location location);
+Expr *expr_global(Definition *definition, const Type *type, Location location);
+
+// From its generics, parameters and result.
+const Type *type_of_function(const Function *function);
 
 // Has the type of its value, where `type_of_value` knows that.
 Expr *expr_constant(Value value, Location location);

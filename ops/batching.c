@@ -23,6 +23,14 @@ int item_rank(const Batching *batching, size_t operand) {
     return batching->operands.items[operand]->type->tensor.rank - batching->is_stacked[operand];
 }
 
+Expr *stack_operand(Batching *batching, size_t operand, int rank) {
+    Expr **atom = &batching->operands.items[operand];
+    int added = rank - item_rank(batching, operand);
+    if (!batching->is_stacked[operand])
+        *atom = make_stacked(batching->maker, *atom, batching->count);
+    return *atom = make_new_axes(batching->maker, *atom, 1, added);
+}
+
 Expr *batch_apply(const Batching *batching, Attributes changes) {
     return make_like(batching->maker, batching->use, batching->operands, changes);
 }
@@ -57,10 +65,8 @@ static Expr *apply_along_axis(const Batching *batching) {
 }
 
 Expr *batch_along_axis(Batching *batching) {
-    Expr **operands = batching->operands.items;
     EACH(i, batching->operands)
-        if (!batching->is_stacked[i])
-            operands[i] = make_stacked(batching->maker, operands[i], batching->count);
+        stack_operand(batching, i, 0);
     return apply_along_axis(batching);
 }
 

@@ -45,6 +45,9 @@ bool is_only_stacked(const Batching *batching, size_t operand);
 // The rank that the operand has in one item.
 int item_rank(const Batching *batching, size_t operand);
 
+// Stacks the operand if it is uniform, and gives each item at least that rank by new first axes.
+Expr *stack_operand(Batching *batching, size_t operand, int rank);
+
 // The same operator on the operands as they now are, with some attributes changed.
 Expr *batch_apply(const Batching *batching, Attributes changes);
 

@@ -9,6 +9,7 @@
 #include "kernel/node.h"
 #include "ops/batching.h"
 #include "ops/contents.h"
+#include "ops/derivative.h"
 
 typedef struct Family {
     const Operator *rows;
@@ -45,11 +46,13 @@ typedef struct Family {
     X(suppress)                                                                                    \
     X(random)                                                                                      \
     X(closeness)                                                                                   \
+    X(transforms)                                                                                  \
     X(values)
 
 // And for each file of internal operators.
 #define INTERNAL_FAMILIES(X)                                                                       \
     X(block)                                                                                       \
+    X(gradient)                                                                                    \
     X(encoded)                                                                                     \
     X(windows)                                                                                     \
     X(einsum_operand)                                                                              \

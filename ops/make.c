@@ -121,6 +121,14 @@ Expr *make_least_element(Maker maker, Expr *data) {
     return make_operator(maker, "min", OPERANDS(data), NO_ATTRIBUTES);
 }
 
+Expr *make_any(Maker maker, Expr *flags) {
+    return make_operator(maker, "any", OPERANDS(flags), NO_ATTRIBUTES);
+}
+
+Expr *make_stack(Maker maker, Exprs rows) {
+    return make_operator(maker, "stack", rows, NO_ATTRIBUTES);
+}
+
 Expr *make_size(Maker maker, Expr *tensor, int axis) {
     Expr *shape =
         make_operator(maker, "shape_of", OPERANDS(tensor), WITH(attribute_dtype(DTYPE_INT64)));

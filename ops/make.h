@@ -54,6 +54,8 @@ Expr *make_with_integer(Maker maker, ScalarOp op, Expr *a, int64_t b);
 Expr *make_cast(Maker maker, Expr *data, DType dtype);
 Expr *make_where(Maker maker, Expr *condition, Expr *yes, Expr *no);
 Expr *make_least_element(Maker maker, Expr *data);
+Expr *make_any(Maker maker, Expr *flags);
+Expr *make_stack(Maker maker, Exprs rows);
 
 // The size of one axis, and the number of elements, as int64 scalars.
 Expr *make_size(Maker maker, Expr *tensor, int axis);

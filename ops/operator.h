@@ -42,7 +42,13 @@ typedef enum Trait {
     // Its one result gathers many terms. Its lowering is given float32 in place of float16, and
     // that result is rounded once.
     TRAIT_ACCUMULATES = 1 << 15,
+    // Like a reshape, a selection or a concatenation, it only copies the elements of its first
+    // operand.
+    TRAIT_REARRANGEMENT = 1 << 16,
 } Trait;
+
+// The operators that steer the passes `grad` and `vmap`: ops/families/transforms.c.
+typedef enum Mark { MARK_NONE, MARK_VJP, MARK_CHECKPOINT, MARK_CUSTOM, MARK_STOP, MARK_ROW } Mark;
 
 // What decides whether one use faults.
 typedef enum Faults {
@@ -84,19 +90,27 @@ typedef struct Subscripts {
     ScalarOp merge; // of the old element and the new; SCALAR_NONE replaces it
 } Subscripts;
 
-struct Maker;                     // ops/make.h
-struct AsDense;                   // ops/encoded.h
-typedef struct Call Call;         // one use, as its rule and kernels see it: ops/family.h
-typedef struct Batching Batching; // and as its batching rule does: ops/batching.h
+struct Maker;                         // ops/make.h
+struct AsDense;                       // ops/encoded.h
+typedef struct Call Call;             // one use, as its rule and kernels see it: ops/family.h
+typedef struct Batching Batching;     // as its batching rule does: ops/batching.h
+typedef struct Derivation Derivation; // and as its derivative does: ops/derivative.h
 
 typedef struct Operator {
     const char *name;
     const char *help;      // one line: the call with its operands' names, then what it gives
     const char *signature; // OPERANDS_VALUES: a function type in Relay text
+    // In its place, for an operator that makes one function of another: that function's body, in
+    // Relay text. %xs is the tuple of its arguments, and %f the operand as a function of such a
+    // tuple.
+    const char *definition;
+    bool takes_cotangent; // as one more argument, %d
+    Mark mark;
     OperandStyle style;
     int least_arguments, most_arguments;
     // For an operator that applies one scalar operation to broadcast operands; else SCALAR_NONE.
     ScalarOp scalar;
+    ScalarOp fold;        // for a reduction that only combines elements by one such operation
     unsigned traits;      // bits of Trait
     uint8_t compile_cost; // how much longer than an addition's its lowering takes to compile
 
@@ -135,6 +149,12 @@ typedef struct Operator {
     Expr *(*expand)(const struct Maker *maker, const Expr *use, Exprs atoms);
     // The batching rule. TRAIT_ELEMENTWISE and TRAIT_RESHAPE each imply one.
     Expr *(*batch)(Batching *batching);
+    // The derivative, in one of three forms: as text; as a function that gives the cotangent of one
+    // operand; or as steps of other operators that give the same result, and are differentiated in
+    // its place. TRAIT_RESHAPE and TRAIT_SHAPE_ONLY each imply one.
+    const char *derivative;
+    Expr *(*derive)(Derivation *derivation);
+    Expr *(*compose)(Derivation *derivation);
     // In place of TRAIT_TOTAL, where the answer depends on the use.
     Faults (*faults)(const Expr *use);
     // The cost: how many terms make one element of the result, if more than one. Sizes are known.

@@ -64,6 +64,21 @@ Node *lower_ordered(Node *node, Order order) { return ordered_node(node, inverse
 
 // ---- Sizes
 
+Expr *make_ordered(Maker maker, Expr *tensor, Order order) {
+    int64_t axes[COUNT_OF(order.axes)];
+    for (int axis = 0; axis < order.rank; axis++)
+        axes[axis] = order.axes[axis];
+    return make_operator(maker, "transpose", OPERANDS(tensor),
+                         WITH(attribute_integers("axes", order.rank, axes)));
+}
+
+Expr *make_unordered(Maker maker, Expr *tensor, Order order) {
+    Order inverse = order;
+    for (int axis = 0; axis < order.rank; axis++)
+        inverse.axes[order.axes[axis]] = axis;
+    return make_ordered(maker, tensor, inverse);
+}
+
 int64_t spatial_entry(const Call *call, Integers entries, int axis, int64_t least,
                       const char *name) {
     if (entries.count > 1 && entries.count != (size_t)spatial_rank(call))

@@ -50,6 +50,8 @@ Layout ordered_layout(const Tensor *tensor, Order order);
 Node *ordered_node(Node *node, Order order);
 void give_ordered(Call *call, DType dtype, Shape shape, Order order);
 Node *lower_ordered(Node *node, Order order);
+Expr *make_ordered(Maker maker, Expr *tensor, Order order);
+Expr *make_unordered(Maker maker, Expr *tensor, Order order);
 
 // An attribute's entry for a spatial axis. One entry serves all axes, and none gives `least`.
 int64_t spatial_entry(const Call *call, Integers entries, int axis, int64_t least,

@@ -1,6 +1,7 @@
 // The list of passes, and the private copy of a program that they work on.
 #include "passes/passes.h"
 
+#include "passes/grad/marks.h"
 #include "passes/transforms.h"
 #include "passes/tree/copy.h"
 #include "passes/tree/uses.h"
@@ -10,6 +11,8 @@
 enum { FREE_GROWTH = 8000, NEEDED_GROWTH = 200000 };
 
 #define THEN_TIDY .then = {"normalise", "simplify"}
+#define THEN_PREPARE                                                                               \
+    .then = {"normalise", "simplify", "inline", "carried", "vmap", "ranges", "hoist"}
 
 static const Pass PASSES[] = {
     {"normalise", "names every intermediate value and flattens blocks",
@@ -34,6 +37,16 @@ static const Pass PASSES[] = {
      .transform = trim_carried, THEN_TIDY, .extra_rounds = 4},
     {"promote", "turns references that stay in one function into values",
      .transform = promote_references, .then = {"normalise", "simplify", "carried"}},
+    {"lift", "makes every function that a gradient may call a known one",
+     .transform = lift_functions, THEN_PREPARE, .is_needed = module_has_gradients},
+    {"grad", "replaces a gradient by its forward and backward steps", .transform = expand_gradients,
+     THEN_PREPARE, .extra_rounds = 15, .is_needed = module_has_gradients},
+    {"unmark", "removes what only steered the gradients", .transform = remove_marks,
+     .then = {"normalise", "simplify", "inline", "carried"}, .is_needed = module_has_marks},
+    {"lanes", "takes apart the small tensors in the loops of a vmap", .transform = split_lanes,
+     .then = {"normalise", "simplify", "carried"}, .is_needed = module_has_maps},
+    {"vmap", "runs the rows of a vmap side by side", .transform = vectorise_maps,
+     .then = {"normalise", "simplify", "carried"}, .extra_rounds = 7, .is_needed = module_has_maps},
     {"weights", "folds operators on large constants", .transform = fold_weights},
     {"ranges", "lets a loop walk a range or a reversed tensor without making it",
      .transform = compute_ranges, THEN_TIDY},

@@ -7,7 +7,7 @@ typedef struct Pass {
     const char *name;
     const char *help;
     bool (*transform)(Module *module); // see passes/transforms.h
-    const char *then[4]; // the passes that run after each round that changed something
+    const char *then[8]; // the passes that run after each round that changed something
     int extra_rounds;    // how often it may run again, as long as it changes something
     // Optional: whether it has anything to do. Such a pass may grow a module beyond the usual.
     bool (*is_needed)(const Module *module);

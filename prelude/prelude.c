@@ -10,6 +10,7 @@
 
 EMBED(core_text, "prelude/core.relay");
 EMBED(nn_text, "prelude/nn.relay");
+EMBED(training_text, "prelude/training.relay");
 EMBED(arrays_text, "prelude/arrays.relay");
 EMBED(dynamic_arrays_text, "prelude/dynamic_arrays.relay");
 EMBED(static_arrays_text, "prelude/static_arrays.relay");
@@ -163,8 +164,8 @@ static Headings headings_for(PreludeKind kind, const Variant *variant) {
     if (variant)
         add_headings(&headings, variant->is_static ? static_arrays_text : dynamic_arrays_text,
                      kind);
-    else
-        add_headings(&headings, nn_text, kind);
+    for (size_t i = 0; i < 2 && !variant; i++)
+        add_headings(&headings, i ? training_text : nn_text, kind);
     return headings;
 }
 

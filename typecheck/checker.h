@@ -83,6 +83,23 @@ typedef struct Checker {
     bool is_shallow, has_skipped;
 } Checker;
 
+// Where in the program the checker is. A task that expands code goes back to where it was stated,
+// since the solver may be running for any other part.
+typedef struct Whereabouts {
+    Unit *unit;
+    const Context *context;
+    bool is_carrying;
+} Whereabouts;
+
+// Returns where it was.
+static inline Whereabouts checker_move(Checker *checker, Whereabouts to) {
+    Whereabouts from = {checker->unit, checker->context, checker->is_carrying};
+    checker->unit = to.unit;
+    checker->context = to.context;
+    checker->is_carrying = to.is_carrying;
+    return from;
+}
+
 // infer.c
 
 Typed infer(Checker *checker, const Expr *parsed);
@@ -141,6 +158,10 @@ Term *field_term(Checker *checker, const Constructor *constructor, size_t field,
 
 bool is_leaf_walk(const Expr *callee);
 Typed infer_leaf_walk(Checker *checker, const Expr *parsed);
+
+// transforms.c
+
+Typed infer_transform(Checker *checker, const Operator *row, Typed operand, Location location);
 
 // size_values.c
 

@@ -271,6 +271,8 @@ static Value apply_to_closure(const Guard *guard, Value value) {
 static Value apply(const Guard *guard, Value value, Walk *walk) {
     if (!guard)
         return value;
+    if (guard->to->kind == TYPE_FUNCTION && value.kind != VALUE_CLOSURE)
+        return value; // data that stands for one, whose calls are checked: passes/grad/closures.c
     if (!value_is_tensor(value))
         guard_stack(guard->blame);
     switch (value.kind) {

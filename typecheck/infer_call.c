@@ -131,6 +131,8 @@ static Typed infer_operator(Checker *checker, const Operator *row, const Expr *p
         advise_on_usage(LAST(checker->solver.errors), row);
         return refused;
     }
+    if (row->definition)
+        return infer_transform(checker, row, arguments.items[0], call->location);
     if (row->style == OPERANDS_VALUES) {
         Source source = {"<prelude>", row->signature, strlen(row->signature), .is_prelude = true};
         Term *signature = annotation_term(checker, parse_type(duplicate(&source, sizeof source)));
@@ -260,7 +262,9 @@ Typed infer_call(Checker *checker, const Expr *parsed) {
     Exprs arguments = arguments_of(parsed);
     if (is_leaf_walk(callee))
         return infer_leaf_walk(checker, parsed);
-    const Operator *row = callee->kind == EXPR_NAME ? operator_find(callee->name) : NULL;
+    const Operator *row = callee->kind != EXPR_NAME             ? NULL
+                          : location_is_users(callee->location) ? operator_find(callee->name)
+                                                                : operator_find_any(callee->name);
     const Constructor *constructor =
         callee->kind != EXPR_NAME ? NULL
         : row ? scope_own_constructor(checker->scope, callee->name, callee->location)

@@ -126,18 +126,10 @@ static void run_part(Solver *solver, Task *task) {
         return;
     part->is_expanded = true;
 
-    // The solver may be running for any other part of the program.
-    Checker *checker = walk->checker;
-    Unit *unit = checker->unit;
-    const Context *context = checker->context;
-    bool is_carrying = checker->is_carrying;
-    checker->unit = walk->unit;
-    checker->context = walk->context;
-    checker->is_carrying = false;
+    Whereabouts before =
+        checker_move(walk->checker, (Whereabouts){walk->unit, walk->context, false});
     Typed expansion = expand(part, model);
-    checker->unit = unit;
-    checker->context = context;
-    checker->is_carrying = is_carrying;
+    checker_move(walk->checker, before);
     ((Expr *)relation->expr)->block.result = expansion.expr;
     relation_deliver(solver, relation, expansion.term);
 }

@@ -11,7 +11,7 @@
 Error *site_error(const Site *site, const char *format, ...) {
     Text message = {0};
     if (site->inside)
-        text_format(&message, "in @%s: ", site->inside);
+        text_format(&message, "in %s%s: ", operator_find(site->inside) ? "" : "@", site->inside);
     FORMAT_REST(message, format);
     return error_new(site->location, "%s", text_string(&message));
 }

@@ -284,6 +284,34 @@ static Expr *batch_transpose(Batching *batching) {
     return batch_apply(batching, WITH(attribute_integers("axes", 1 + rank, axes)));
 }
 
+static Expr *derive_transpose(Derivation *self) {
+    int count = (int)((const Transpose *)self->use->op.settings)->axes.count;
+    const int64_t *axes = ((const Transpose *)self->use->op.settings)->axes.items;
+    int64_t inverse[RANK_LIMIT];
+    if (!operator_result_type(self->use))
+        refuse_derivative(self, "its axes do not fit its operand");
+    for (int axis = 0; axis < count; axis++)
+        inverse[(axes[axis] + count) % count] = axis;
+    return count ? derive(self, "transpose(%%d, axes=%s)", integers_text(count, inverse))
+                 : derive(self, "transpose(%%d)");
+}
+
+// A `where` broadcasts to its condition's shape, which needs no axis for the items.
+static Expr *batch_broadcast_to(Batching *batching) {
+    Maker maker = batching->maker;
+    const Type *item = batching->use->type;
+    if (!type_is_static(item))
+        return NULL;
+    Expr *data = stack_operand(batching, 0, item->tensor.rank);
+    return make_where(maker, make_cast(maker, make_zeros(maker, item), DTYPE_BOOL), data, data);
+}
+
+static Expr *batch_broadcast_to_like(Batching *batching) {
+    stack_operand(batching, 0, item_rank(batching, 1));
+    stack_operand(batching, 1, 0);
+    return batch_apply(batching, NO_ATTRIBUTES);
+}
+
 static const Operator rows[] = {
     {
         .name = "dyn.transpose",
@@ -291,49 +319,55 @@ static const Operator rows[] = {
         ARGUMENTS(2),
         .rule = rule_dyn_transpose,
         .compute = compute_dyn_transpose,
+        .derive = derive_moved,
     },
     {
         .name = "transpose",
         .help = "transpose(data): the axes in the given order, or else reversed",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL | TRAIT_SYMBOLIC,
+        .traits = TRAIT_TOTAL | TRAIT_REARRANGEMENT | TRAIT_SYMBOLIC,
         ATTRIBUTES(Transpose, transpose_specs),
         .rule = rule_transpose,
         .compute = compute_transpose,
         .share = share_transpose,
         .lower = lower_transpose,
         .batch = batch_transpose,
+        .derive = derive_transpose,
     },
     {
         .name = "broadcast_to",
         .help = "broadcast_to(data): the data repeated to fill the shape",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_REARRANGEMENT,
         ATTRIBUTES(BroadcastTo, broadcast_to_specs),
         .rule = rule_broadcast_to,
         .compute = compute_broadcast_to,
         .lower = lower_broadcast_to,
+        .derivative = "collapse_sum_like(%d, %a)",
+        .batch = batch_broadcast_to,
     },
     {
         .name = "tile",
         .help = "tile(data): the whole data repeated along each axis",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_REARRANGEMENT,
         ATTRIBUTES(Tile, tile_specs),
         .rule = rule_tile,
         .compute = compute_tile,
         .lower = lower_tile,
+        .derive = derive_moved,
     },
     {
         .name = "repeat",
         .help = "repeat(data): each element repeated along an axis, or else flattened",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_REARRANGEMENT,
         ATTRIBUTES(Repeat, repeat_specs),
         .rule = rule_repeat,
         .compute = compute_repeat,
         .lower = lower_repeat,
         .batch = batch_data_along_axis,
+        .derive = derive_moved,
     },
     {
         .name = "dyn.broadcast_to",
@@ -342,6 +376,7 @@ static const Operator rows[] = {
         ATTRIBUTES(BroadcastTo, dyn_broadcast_to_specs),
         .rule = rule_dyn_broadcast_to,
         .compute = compute_broadcast_to,
+        .derivative = "(collapse_sum_like(%d, %a), ())",
     },
     {
         .name = "broadcast_to_like",
@@ -351,6 +386,8 @@ static const Operator rows[] = {
         .rule = rule_broadcast_to_like,
         .compute = compute_broadcast_to,
         .lower = lower_broadcast_to,
+        .derivative = "(collapse_sum_like(%d, %a), ())",
+        .batch = batch_broadcast_to_like,
     },
     {
         .name = "dyn.tile",
@@ -359,6 +396,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Tile, dyn_tile_specs),
         .rule = rule_dyn_tile,
         .compute = compute_tile,
+        .derive = derive_moved,
     },
     {
         .name = "meshgrid",
@@ -370,6 +408,7 @@ static const Operator rows[] = {
         .compute = compute_meshgrid,
         .lower = lower_meshgrid,
         .style = OPERANDS_TUPLE,
+        .derive = derive_moved,
     },
 };
 

@@ -142,6 +142,33 @@ static double attend_terms(const Expr *use) {
     return 2 * (double)key->tensor.dims[key->tensor.rank - 2].size;
 }
 
+static Expr *compose_attend(Derivation *self) {
+    const Call *call = derivation_call(self);
+    int rank = call->operands[QUERY]->rank;
+    derivation_name(self, "scale", self->operands.items[SCALE]);
+    derivation_name(self, "bias", self->operands.items[BIAS]);
+    if (rank > 2 &&
+        (!is_known(call->operands[KEY]->shape[rank - 3]) ||
+         call->operands[KEY]->shape[rank - 3] != call->operands[QUERY]->shape[rank - 3]))
+        derive(self,
+               "let %%heads = shape_of(%%a)[-3];"
+               "let %%shared = arange(0, %%heads, 1, dtype=\"int32\") * shape_of(%%b)[-3]"
+               " / maximum(%%heads, 1);"
+               "let %%b = take(%%b, %%shared, axis=-3); let %%c = take(%%c, %%shared, axis=-3);");
+    derive(self, "let %%scores = nn.matmul(%%a, %%b, transpose_b=True) * %%scale + %%bias;");
+    if (self->operands.count > REACH) {
+        derivation_name(self, "reach", self->operands.items[REACH]);
+        derive(
+            self,
+            "let %%queries = arange(0, shape_of(%%a)[-2], 1, dtype=\"int64\");"
+            "let %%ahead = arange(0, shape_of(%%b)[-2], 1, dtype=\"int64\") - %%queries[:, None];"
+            "let %%scores = where(%%ahead > cast_like(%%reach, %%ahead), -inff, %%scores);");
+    }
+    return derive(
+        self, "let %%is_blind = all(%%scores == -inff, axis=[-1], keepdims=True);"
+              "nn.matmul(where(%%is_blind, 0f, nn.softmax(where(%%is_blind, 0f, %%scores))), %%c)");
+}
+
 static const Operator rows[] = {{
     .name = "nn.attend",
     .help = "nn.attend(query, key, value, scale, bias[, reach]): softmax(query key' * scale + "
@@ -154,6 +181,7 @@ static const Operator rows[] = {{
     .lower = lower_attend,
     .compile_cost = 32,
     .terms = attend_terms,
+    .compose = compose_attend,
 }};
 
 const Family attention_family = {rows, COUNT_OF(rows)};

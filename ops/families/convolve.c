@@ -270,6 +270,11 @@ static Expr *convolve_as_dense(AsDense *dense) {
     return make_moved_axis(dense->maker, product, dense->weight->rank - 1, 1);
 }
 
+static Expr *derive_convolve(Derivation *self) {
+    Convolution convolution = measure(derivation_call(self));
+    return derive_convolution(self, &convolution);
+}
+
 // clang-format off
 #define CONVOLVE_ROW(name_, kind, rank, gives)                                                     \
     {.name = name_, .help = name_ "(data, weight): " gives, ARGUMENTS(2),                          \
@@ -277,7 +282,8 @@ static Expr *convolve_as_dense(AsDense *dense) {
      .rule = rule_convolve, .compute = compute_convolve, .lower = lower_convolve,                  \
      .can_lower = gives_numbers, .compile_cost = 15, .batch = batch_convolve,                      \
      .traits = TRAIT_TOTAL | TRAIT_PRODUCT | TRAIT_ACCUMULATES,                                    \
-     .terms = convolve_terms, .summed_axis = summed_channels, .as_dense = convolve_as_dense}
+     .terms = convolve_terms, .summed_axis = summed_channels, .as_dense = convolve_as_dense,       \
+     .derive = derive_convolve}
 // clang-format on
 
 static const Operator rows[] = {

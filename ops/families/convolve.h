@@ -1,4 +1,5 @@
-// A convolution's sizes, as its shape rule (ops/families/convolve.c) gives them to its lowering.
+// A convolution's sizes, as its shape rule (ops/families/convolve.c) gives them to its lowering and
+// its derivative.
 #pragma once
 
 #include "ops/sliding.h"
@@ -20,3 +21,6 @@ Node *lower_convolution(const Convolution *convolution, Node *data, Node *weight
 // The same of int8s or uint8s, as int32s, where the first function says so.
 bool convolves_words(const Convolution *convolution);
 Node *lower_byte_convolution(const Convolution *convolution, Node *data, Node *weight);
+
+// The settings of the use start with a Sliding.
+Expr *derive_convolution(Derivation *self, const Convolution *convolution);

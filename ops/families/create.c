@@ -291,6 +291,26 @@ static void compute_size(const Call *call, Tensor *result) {
     set_position(call, result, 0, call->operands[0]->count);
 }
 
+// It is linear in the two values.
+static Expr *derive_one_hot(Derivation *self) {
+    Exprs operands = {0};
+    PUSH_ALL(operands, self->operands);
+    if (self->operand > 2)
+        return NULL;
+    operands.items[1] = derive(self, "%df", self->operand == 1);
+    operands.items[2] = derive(self, "%df", self->operand == 2);
+    derivation_name(self, "mask", make_like(self->maker, self->use, operands, NO_ATTRIBUTES));
+    return derive(self, "reshape_like(sum(%%d * %%mask), %%x)");
+}
+
+static Expr *batch_shape_of(Batching *batching) {
+    return make_slice(batching->maker, batch_apply(batching, NO_ATTRIBUTES), 0, 1, INT64_MAX);
+}
+
+static Expr *batch_full_like(Batching *batching) {
+    return is_only_stacked(batching, 0) ? batch_apply(batching, NO_ATTRIBUTES) : NULL;
+}
+
 static const Operator rows[] = {
     {
         .name = "zeros",
@@ -321,6 +341,7 @@ static const Operator rows[] = {
         .rule = rule_full,
         .compute = compute_full,
         .lower = lower_full,
+        .derivative = "reshape_like(sum(%d), %x)",
     },
     {
         .name = "dyn.zeros",
@@ -329,6 +350,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Filled, dyn_filled_specs),
         .rule = rule_filled,
         .compute = compute_zeros,
+        .derivative = NO_DERIVATIVE,
     },
     {
         .name = "dyn.ones",
@@ -337,6 +359,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Filled, dyn_filled_specs),
         .rule = rule_filled,
         .compute = compute_ones,
+        .derivative = NO_DERIVATIVE,
     },
     {
         .name = "dyn.full",
@@ -345,6 +368,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Filled, dyn_full_specs),
         .rule = rule_full,
         .compute = compute_full,
+        .derivative = "(reshape_like(sum(%d), %x), ())",
     },
     {
         .name = "zeros_like",
@@ -372,6 +396,8 @@ static const Operator rows[] = {
         .rule = rule_full_like,
         .compute = compute_full_like,
         .lower = lower_full,
+        .derivative = "((), reshape_like(sum(%d), %x))",
+        .batch = batch_full_like,
     },
     {
         .name = "arange",
@@ -382,6 +408,8 @@ static const Operator rows[] = {
         .compute = compute_arange,
         .lower = lower_arange,
         .can_lower = can_lower_arange,
+        .derivative = "(reshape_like(sum(%d), %a), (), "
+                      "reshape_like(sum(%d * cumsum(ones_like(%d), axis=0, exclusive=True)), %c))",
     },
     {
         .name = "one_hot",
@@ -393,6 +421,7 @@ static const Operator rows[] = {
         .compute = compute_one_hot,
         .lower = lower_one_hot,
         .batch = batch_data_along_axis,
+        .derive = derive_one_hot,
     },
     {
         .name = "shape_of",
@@ -402,6 +431,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Typed, measure_specs),
         .rule = rule_shape_of,
         .compute = compute_shape_of,
+        .batch = batch_shape_of,
     },
     {
         .name = "ndarray_size",
@@ -419,6 +449,7 @@ static const Operator rows[] = {
         ATTRIBUTES(OneHot, dyn_one_hot_specs),
         .rule = rule_one_hot,
         .compute = compute_one_hot,
+        .derive = derive_one_hot,
     },
 };
 

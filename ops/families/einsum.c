@@ -452,8 +452,9 @@ static Expr *expand_einsum(const Maker *where, const Expr *use, Exprs atoms) {
         if (unnamed < rank - letter_count(einsum->terms.items[i]))
             unnamed = rank - letter_count(einsum->terms.items[i]);
     }
-    if (atoms.count == 1 && distinct(given->labels).count < given->labels.count)
-        return NULL;
+    int kept = use->type->tensor.rank;
+    if (atoms.count == 1 && kept == distinct(given->labels).count && kept < given->labels.count)
+        return NULL; // a diagonal, and nothing else
     // The labels that the result has, or an operand behind this one.
     Labels *needed = NEW_ARRAY(Labels, atoms.count), result = labels_of(einsum->result, unnamed);
     needed[atoms.count - 1] = result;
@@ -474,6 +475,13 @@ static Expr *expand_einsum(const Maker *where, const Expr *use, Exprs atoms) {
     return arranged(maker, product, result);
 }
 
+// Of known ranks, only a diagonal has not been expanded.
+static Expr *derive_einsum(Derivation *self) {
+    if (derivation_call(self)->operand_count > 1)
+        refuse_derivative(self, "it has too many labels");
+    return derive_moved(self);
+}
+
 static const Operator rows[] = {{
     .name = "einsum",
     .help = "einsum((a, b, ...)): sums of products along labelled axes, as in \"ij,jk->ik\"",
@@ -485,6 +493,7 @@ static const Operator rows[] = {{
     .rule = rule_einsum,
     .compute = compute_einsum,
     .expand = expand_einsum,
+    .derive = derive_einsum,
 }};
 
 static const Operator internal_rows[] = {{
@@ -499,6 +508,7 @@ static const Operator internal_rows[] = {{
     .compute = compute_operand,
     .share = share_operand,
     .lower = lower_operand,
+    .derivative = "(collapse_sum_like(%d, %a), ())",
 }};
 
 const Family einsum_family = {rows, COUNT_OF(rows)};

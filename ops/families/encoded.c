@@ -186,7 +186,7 @@ static Expr *make_encoded(Maker maker, const char *kind, Expr *first, const Enco
     Exprs operands = {0};
     PUSH(operands, first);
     const Tensor *parts[] = {weight->codes, weight->scales, weight->zeros, sums};
-    for (size_t i = 0; i < COUNT_OF(parts) && parts[i]; i++)
+    for (size_t i = 0; i < COUNT_OF(parts) && (!i || parts[i]); i++)
         PUSH(operands, expr_constant(value_tensor(parts[i]), maker.location));
     Attributes attributes = WITH(attribute_integer("count", weight->lines.count),
                                  attribute_integer("depth", weight->lines.depth),

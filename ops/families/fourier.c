@@ -216,6 +216,13 @@ static Expr *batch_dft(Batching *batching) {
     return batch_apply(batching, NO_ATTRIBUTES);
 }
 
+// The transpose of a transform is the opposite one, but for the factor that the inverse has.
+static Expr *derive_dft(Derivation *self) {
+    bool is_inverse = ((const Fourier *)self->use->op.settings)->inverse;
+    return derive(self, "dft(%%d.0, %%d.1, inverse=%s).%zu %c cast_like(shape_of(%%x)[-1], %%x)",
+                  is_inverse ? "False" : "True", self->operand, is_inverse ? '/' : '*');
+}
+
 static const Operator rows[] = {
     {
         .name = "dft",
@@ -226,6 +233,7 @@ static const Operator rows[] = {
         .rule = rule_dft,
         .compute_all = compute_dft,
         .batch = batch_dft,
+        .derive = derive_dft,
     },
 };
 

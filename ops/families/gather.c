@@ -395,6 +395,31 @@ static Expr *batch_take(Batching *batching) {
                                       attribute_integer("batch_dims", batching->is_stacked[1])));
 }
 
+static Expr *derive_take(Derivation *self) {
+    Pick pick;
+    if (!picks_take(self->use, &pick) || !is_native_index(self->operands.items[1]->type))
+        return derive_moved(self);
+    if (pick.range != PICK_EXACT)
+        derive(self,
+               "let %%n = shape_of(%%a, dtype=\"int64\")[%d];"
+               "let %%b = cast(%%b, dtype=\"int64\"); let %%b = %s;",
+               pick.axis,
+               pick.range == PICK_WRAPPED ? "floor_mod(%b, maximum(%n, 1i64))"
+                                          : "maximum(minimum(%b, %n - 1i64), 0i64)");
+    return derive(self, "%%sum with [%s%%b] += %%d", whole_axes_text(pick.axis));
+}
+
+static Expr *derive_gather(Derivation *self) {
+    return derive(self, "scatter_elements(%%sum, %%b, %%d, axis=%lld, reduction=\"add\")",
+                  (long long)operator_axis(self->use).value);
+}
+
+static Expr *derive_gather_nd(Derivation *self) {
+    return ((const GatherND *)self->use->op.settings)->batch_dims
+               ? derive_moved(self)
+               : derive(self, "scatter_nd(%%sum, %%b, %%d, mode=\"add\")");
+}
+
 static const Operator rows[] = {
     {
         .name = "take",
@@ -412,6 +437,7 @@ static const Operator rows[] = {
         .faults = faults_take,
         .picks = picks_take,
         .subscripts = subscripts_take,
+        .derive = derive_take,
     },
     {
         .name = "gather",
@@ -422,6 +448,7 @@ static const Operator rows[] = {
         .compute = compute_gather,
         .lower = lower_gather,
         .can_lower = has_native_indices,
+        .derive = derive_gather,
     },
     {
         .name = "gather_nd",
@@ -433,6 +460,7 @@ static const Operator rows[] = {
         .compute = compute_gather_nd,
         .lower = lower_gather_nd,
         .can_lower = has_native_indices,
+        .derive = derive_gather_nd,
     },
     {
         .name = "adv_index",
@@ -443,6 +471,7 @@ static const Operator rows[] = {
         .compute = compute_adv_index,
         .lower = lower_adv_index,
         .can_lower = can_lower_adv_index,
+        .derive = derive_moved,
     },
 };
 

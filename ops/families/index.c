@@ -402,16 +402,97 @@ static Faults faults_index(const Expr *use) {
     return FAULTS_BY_RULE;
 }
 
+static bool has_uniform_scalar_subscripts(const Batching *batching) {
+    for (size_t i = 1; i < ((const Index *)batching->use->op.settings)->operand_count; i++)
+        if (!type_is_scalar(batching->operands.items[i]->type))
+            return false;
+    return true;
+}
+
+static Attribute past_the_items(const Batching *batching) {
+    const Index *index = batching->use->op.settings;
+    return attribute_string("subscripts", string_format(":,%s", index->subscripts));
+}
+
+// For `gather_nd` and `scatter_nd`, if each subscript is one signed index; else NULL.
+static Expr *item_coordinates(Batching *batching, bool is_data_stacked) {
+    const Index *index = batching->use->op.settings;
+    Exprs rows = {0};
+    if (is_data_stacked)
+        PUSH(rows,
+             make_cast(batching->maker, make_range(batching->maker, batching->count), DTYPE_INT64));
+    for (int i = 0; i < index->count; i++) {
+        if (index->items[i].is_slice || item_rank(batching, 1 + i) ||
+            dtype_class(batching->operands.items[1 + i]->type->tensor.dtype) != CLASS_SIGNED)
+            return NULL;
+        PUSH(rows, make_cast(batching->maker, stack_operand(batching, 1 + i, 0), DTYPE_INT64));
+    }
+    return make_stack(batching->maker, rows);
+}
+
 static Expr *batch_index(Batching *batching) {
     Pick pick;
     if (is_only_stacked(batching, 1) && picks_index(batching->use, &pick))
         return make_moved_axis(batching->maker, batch_apply(batching, NO_ATTRIBUTES), pick.axis, 0);
-    for (size_t i = 1; i < batching->operands.count; i++)
-        if (!type_is_scalar(batching->operands.items[i]->type))
-            return NULL;
-    const char *subscripts = ((const Index *)batching->use->op.settings)->subscripts;
-    return batch_apply(batching,
-                       WITH(attribute_string("subscripts", string_format(":,%s", subscripts))));
+    if (has_uniform_scalar_subscripts(batching))
+        return batch_apply(batching, WITH(past_the_items(batching)));
+    Expr *coordinates = item_coordinates(batching, batching->is_stacked[0]);
+    return make_operator(batching->maker, "gather_nd",
+                         OPERANDS(batching->operands.items[0], coordinates), NO_ATTRIBUTES);
+}
+
+static Expr *batch_with(Batching *batching) {
+    Maker maker = batching->maker;
+    const Index *index = batching->use->op.settings;
+    Exprs subscripted = {batching->use->operands.items, index->operand_count, 0};
+    const Type *written = operator_step("index", NULL, maker.location, subscripted,
+                                        WITH(attribute_string("subscripts", index->subscripts)))
+                              ->type;
+    if (!written || written->tensor.rank == RANK_UNKNOWN)
+        return NULL;
+    Expr *data = stack_operand(batching, 0, 0);
+    Expr *values = stack_operand(batching, index->operand_count, written->tensor.rank);
+    if (has_uniform_scalar_subscripts(batching))
+        return batch_apply(batching, WITH(past_the_items(batching)));
+    Expr *coordinates = item_coordinates(batching, true);
+    Expr *old = make_operator(maker, "gather_nd", OPERANDS(data, coordinates), NO_ATTRIBUTES);
+    return make_operator(
+        maker, "scatter_nd",
+        OPERANDS(data, coordinates,
+                 old && written->tensor.rank ? make_broadcast_like(maker, values, old) : values),
+        WITH(attribute_string("mode", index->mode == WRITE_ADDS ? "add" : "update")));
+}
+
+// `index` or `with` on `data`, with the subscripts of the use. `value` is NULL for `index`.
+static Expr *subscripted(const Derivation *self, Expr *data, const char *mode, Expr *value) {
+    const Index *index = self->use->op.settings;
+    Exprs operands = {0};
+    for (size_t i = 0; i < index->operand_count; i++)
+        PUSH(operands, i ? self->operands.items[i] : data);
+    Attribute subscripts = attribute_string("subscripts", index->subscripts);
+    if (!value)
+        return make_operator(self->maker, "index", operands, WITH(subscripts));
+    PUSH(operands, value);
+    return make_operator(self->maker, "with", operands,
+                         WITH(subscripts, attribute_string("mode", mode)));
+}
+
+static Expr *derive_index(Derivation *self) {
+    return subscripted(self, derivation_sum(self), "add", self->cotangent);
+}
+
+// Of several values that replace one element, only the last counts.
+static Expr *derive_with(Derivation *self) {
+    const Index *index = self->use->op.settings;
+    if (self->operand == 0)
+        return index->mode == WRITE_ADDS
+                   ? self->cotangent
+                   : subscripted(self, self->cotangent, "update", derive(self, "0f"));
+    for (size_t i = 1; i < index->operand_count && index->mode == WRITE_REPLACES; i++)
+        if (!type_is_scalar(self->operands.items[i]->type))
+            return derive_moved(self);
+    derivation_name(self, "read", subscripted(self, self->cotangent, NULL, NULL));
+    return derive(self, "collapse_sum_like(%%read, %%x)");
 }
 
 static const Operator rows[] = {
@@ -432,6 +513,7 @@ static const Operator rows[] = {
         .faults = faults_index,
         .picks = picks_index,
         .subscripts = subscripts_index,
+        .derive = derive_index,
     },
     {
         .name = "with",
@@ -447,6 +529,8 @@ static const Operator rows[] = {
         .lower = lower_with,
         .can_lower = can_lower_with,
         .subscripts = subscripts_index,
+        .derive = derive_with,
+        .batch = batch_with,
     },
 };
 

@@ -220,6 +220,29 @@ static Expr *batch_list_stack(Batching *batching) {
                            1, 0);
 }
 
+static Expr *derive_stack(Derivation *self) {
+    return derive(self, "take(%%d, %zu, axis=%lld)", self->operand,
+                  (long long)((const Join *)self->use->op.settings)->axis);
+}
+
+static Expr *derive_concatenate(Derivation *self) {
+    const Call *call = derivation_call(self);
+    int axis = join_axis(call, call->operands[0]->rank);
+    int64_t known = 0;
+    derive(self, "let %%start = 0i64;");
+    for (size_t i = 0; i < self->operand; i++) {
+        derivation_name(self, "before", self->operands.items[i]);
+        if (is_known(call->operands[i]->shape[axis]))
+            known += call->operands[i]->shape[axis];
+        else
+            derive(self, "let %%start = %%start + shape_of(%%before, dtype=\"int64\")[%d];", axis);
+    }
+    return derive(self,
+                  "let %%start = %%start + %lldi64;"
+                  "%%d[%s%%start:%%start + shape_of(%%x, dtype=\"int64\")[%d]]",
+                  (long long)known, whole_axes_text(axis), axis);
+}
+
 static const Operator rows[] = {
     {
         .name = "concatenate",
@@ -234,18 +257,20 @@ static const Operator rows[] = {
         .lower = lower_concatenate,
         .can_lower = is_no_append,
         .batch = batch_along_axis,
+        .derive = derive_concatenate,
     },
     {
         .name = "stack",
         .help = "stack((a, b, ...)): the tensors side by side along a new axis",
         .style = OPERANDS_TUPLE,
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_REARRANGEMENT,
         ATTRIBUTES(Join, tuple_specs),
         .rule = rule_stack,
         .compute = compute_join,
         .lower = lower_stack,
         .batch = batch_along_axis,
+        .derive = derive_stack,
     },
     {
         .name = "list.concatenate",

@@ -231,6 +231,33 @@ static Expr *batch_solve(Batching *batching) {
     return is_vector ? make_without_axis(maker, solutions, rank) : solutions;
 }
 
+// The transposes of the matrices in the last two axes.
+static const char *turned(const char *matrices) {
+    return string_format("einsum((%s,), equation=\"...ij->...ji\")", matrices);
+}
+
+static Expr *derive_solve(Derivation *self) {
+    if (derivation_call(self)->operands[1]->rank == 1)
+        derive(self, "let %%d = %%d[..., None]; let %%y = %%y[..., None]; let %%b = %%b[:, None];");
+    return derive(self,
+                  "let %%back = solve(%s, %%d);"
+                  "(collapse_sum_like(-nn.matmul(%%back, %%y, transpose_b=True), %%a),"
+                  " reshape_like(collapse_sum_like(%%back, %%b), %%x))",
+                  turned("%a"));
+}
+
+// It reads only the lower triangle, so each element below the diagonal counts for its mirror too.
+static Expr *derive_cholesky(Derivation *self) {
+    derivation_call(self);
+    return derive(self,
+                  "let %%places = arange(0, shape_of(%%a)[-1], 1, dtype=\"int32\");"
+                  "let %%lower = 0.5f + 0.5f * cast_like(sign(%%places[:, None] - %%places), %%a);"
+                  "let %%inner = %%lower * nn.matmul(%%y, %%d, transpose_a=True);"
+                  "let %%half = solve(%s, %%inner); let %%whole = solve(%s, %s);"
+                  "%%lower * (%%whole + %s)",
+                  turned("%y"), turned("%y"), turned("%half"), turned("%whole"));
+}
+
 static const Operator rows[] = {
     {
         .name = "solve",
@@ -240,6 +267,7 @@ static const Operator rows[] = {
         .compute = compute_solve,
         .batch = batch_solve,
         .terms = elimination_terms,
+        .derive = derive_solve,
     },
     {
         .name = "inverse",
@@ -249,6 +277,7 @@ static const Operator rows[] = {
         .compute = compute_inverse,
         .batch = batch_matrices,
         .terms = elimination_terms,
+        .derivative = "-nn.matmul(nn.matmul(%y, %d, transpose_a=True), %y, transpose_b=True)",
     },
     {
         .name = "cholesky",
@@ -258,6 +287,7 @@ static const Operator rows[] = {
         .compute = compute_cholesky,
         .batch = batch_matrices,
         .terms = elimination_terms,
+        .derive = derive_cholesky,
     },
 };
 

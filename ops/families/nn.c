@@ -241,6 +241,47 @@ static Node *lower_layer_norm(const Call *call) {
     return result;
 }
 
+static long long axis_of(const Derivation *self) { return operator_axis(self->use).value; }
+
+// Binds `name` to a vector operand, shaped so that it broadcasts along the axis.
+static void name_along(Derivation *self, const char *name, size_t operand) {
+    const Call *call = derivation_call(self);
+    int rank = call->operands[0]->rank;
+    derivation_name(self, name,
+                    make_new_axes(self->maker, self->operands.items[operand], 1,
+                                  rank - 1 - resolve_axis(call, axis_of(self), rank)));
+}
+
+static Expr *compose_bias_add(Derivation *self) {
+    name_along(self, "bias", 1);
+    return derive(self, "%%a + %%bias");
+}
+
+static Expr *compose_prelu(Derivation *self) {
+    name_along(self, "alpha", 1);
+    return derive(self, "where(%%a > 0f, %%a, %%a * %%alpha)");
+}
+
+static Expr *compose_layer_norm(Derivation *self) {
+    const LayerNorm *norm = self->use->op.settings;
+    name_along(self, "gamma", 1);
+    name_along(self, "beta", 2);
+    return derive(self,
+                  "let %%centred = %%a - mean(%%a, axis=[%lld], keepdims=True);"
+                  "let %%variance = mean(%%centred * %%centred, axis=[%lld], keepdims=True);"
+                  "%%centred * rsqrt(%%variance + %.17ef64)%s%s",
+                  axis_of(self), axis_of(self), norm->epsilon, norm->scale ? " * %gamma" : "",
+                  norm->center ? " + %beta" : "");
+}
+
+static Expr *derive_softmax(Derivation *self) {
+    return derive(self, "%%y * (%%d - sum(%%d * %%y, axis=[%lld], keepdims=True))", axis_of(self));
+}
+
+static Expr *derive_log_softmax(Derivation *self) {
+    return derive(self, "%%d - exp(%%y) * sum(%%d, axis=[%lld], keepdims=True)", axis_of(self));
+}
+
 static const Operator rows[] = {
     {
         .name = "nn.bias_add",
@@ -252,6 +293,7 @@ static const Operator rows[] = {
         .compute = compute_bias_add,
         .lower = lower_bias_add,
         .batch = batch_data_along_axis,
+        .compose = compose_bias_add,
     },
     {
         .name = "nn.relu",
@@ -261,6 +303,7 @@ static const Operator rows[] = {
         .rule = rule_same_numbers,
         .compute = compute_relu,
         .lower = lower_relu,
+        .derivative = "where(%y > 0f, %d, 0f)",
     },
     {
         .name = "nn.leaky_relu",
@@ -271,6 +314,7 @@ static const Operator rows[] = {
         .rule = rule_same_numbers,
         .compute = compute_leaky_relu,
         .lower = lower_leaky_relu,
+        .derivative = "where(%a > 0f, %d, -self(-1f) * %d)",
     },
     {
         .name = "nn.prelu",
@@ -282,6 +326,7 @@ static const Operator rows[] = {
         .compute = compute_prelu,
         .lower = lower_prelu,
         .batch = batch_data_along_axis,
+        .compose = compose_prelu,
     },
     {
         .name = "nn.softmax",
@@ -294,6 +339,7 @@ static const Operator rows[] = {
         .lower = lower_softmax,
         .compile_cost = 6,
         .batch = batch_data_along_axis,
+        .derive = derive_softmax,
     },
     {
         .name = "nn.log_softmax",
@@ -306,6 +352,7 @@ static const Operator rows[] = {
         .lower = lower_log_softmax,
         .compile_cost = 6,
         .batch = batch_data_along_axis,
+        .derive = derive_log_softmax,
     },
     {
         .name = "nn.layer_norm",
@@ -319,6 +366,7 @@ static const Operator rows[] = {
         .lower = lower_layer_norm,
         .compile_cost = 6,
         .batch = batch_data_along_axis,
+        .compose = compose_layer_norm,
     },
 };
 

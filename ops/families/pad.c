@@ -179,6 +179,22 @@ static Expr *batch_pad(Batching *batching) {
     return is_only_stacked(batching, 0) ? batch_apply(batching, WITH(pairs)) : NULL;
 }
 
+// Padding by the opposite widths cuts off what was added.
+static Expr *derive_pad(Derivation *self) {
+    const Pad *pad = self->use->op.settings;
+    if (self->operand || pad->pad_mode != PAD_CONSTANT)
+        return derive_moved(self);
+    Text widths = {0};
+    EACH(i, pad->pad_width) {
+        const int64_t *pair = pad->pad_width.items[i];
+        if (pair[0] < 0 || pair[1] < 0)
+            return derive_moved(self);
+        text_format(&widths, "%s[%lld, %lld]", i ? ", " : "", -(long long)pair[0],
+                    -(long long)pair[1]);
+    }
+    return derive(self, "self(%%d, 0f, pad_width=[%s])", text_string(&widths));
+}
+
 static const Operator rows[] = {
     {
         .name = "nn.pad",
@@ -191,6 +207,7 @@ static const Operator rows[] = {
         .lower = lower_pad,
         .compile_cost = 2,
         .batch = batch_pad,
+        .derive = derive_pad,
     },
     {
         .name = "dyn.nn.pad",
@@ -199,6 +216,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Pad, dyn_pad_specs),
         .rule = rule_dyn_pad,
         .compute = compute_dyn_pad,
+        .derive = derive_moved,
     },
 };
 

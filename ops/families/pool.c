@@ -284,6 +284,63 @@ static double pool_terms(const Expr *use) {
     return terms;
 }
 
+// The attributes of a pool along just that axis.
+static const char *attributes_along(const Call *call, Slide slide) {
+    const Pool *pool = call->settings;
+    if (pool->is_adaptive)
+        return string_format("output_size=[%lld]", (long long)slide.count);
+    bool is_padded = pool->sliding.auto_pad == PAD_AS_GIVEN;
+    return string_format(
+        "pool_size=[%lld], strides=[%lld], dilation=[%lld], padding=[%lld, %lld], ceil_mode=%s, "
+        "auto_pad=\"%s\"",
+        (long long)slide.taps, (long long)slide.stride, (long long)slide.dilation,
+        (long long)(is_padded * slide.before), (long long)(is_padded * slide.after),
+        pool->sliding.ceil_mode ? "True" : "False",
+        operator_attribute(call->row, "auto_pad")->choices[pool->sliding.auto_pad]);
+}
+
+// Pools %a along its last axis. Pools of the positions tell where each window starts and ends.
+static void compose_last_axis(Derivation *self, const Call *call, Slide slide) {
+    const Pool *pool = call->settings;
+    const char *kind = pool->is_adaptive ? "nn.adaptive_" : "nn.";
+    const char *window = attributes_along(call, slide);
+    long long dilation = pool->is_adaptive ? 1 : slide.dilation;
+    derive(self,
+           "let %%size = shape_of(%%a, dtype=\"int64\")[-1];"
+           "let %%places = arange(0, %%size, 1, dtype=\"int64\")[None, None];"
+           "let %%last = maximum(%smax_pool1d(%%places, %s)[0, 0, :, None], -1i64);"
+           "let %%first = -maximum(%smax_pool1d(-%%places, %s)[0, 0, :, None], -%%size);"
+           "let %%taps = maximum(floor_divide(%%last - %%first, %lldi64) + 1i64, 1i64);"
+           "let %%at = %%first + %lldi64 * arange(0, maximum(max(%%taps, allow_empty=True), 1i64), "
+           "1, dtype=\"int64\");"
+           "let %%read = take(%%a, %%at, axis=-1);",
+           kind, window, kind, window, dilation, dilation);
+    if (call->row->compute == compute_max)
+        derive(self, "let %%a = max(where(%%at <= %%last, %%read, -inff), axis=[-1]);");
+    else
+        derive(self,
+               "let %%ones = cast_like(ones_like(%%places), %%a);"
+               "let %%share = %savg_pool1d(%%ones, %s%s)[0, 0, :, None] / cast_like(%%taps, %%a);"
+               "let %%a = sum(%%read * where(%%at <= %%last, %%share, 0f), axis=[-1]);",
+               kind, window, pool->count_include_pad ? ", count_include_pad=True" : "");
+}
+
+// A window is a box, so it is pooled along one axis after another.
+static Expr *compose_pool(Derivation *self) {
+    const Call *call = derivation_call(self);
+    const Pool *pool = call->settings;
+    Pooling pooling = measure(call);
+    int last = pooling.data.rank - 1;
+    Expr *data = make_ordered(self->maker, self->operands.items[0], pooling.data);
+    for (int axis = 0; axis < pooling.slides.rank; axis++) {
+        derivation_name(self, "a", make_moved_axis(self->maker, data, FIRST_SPATIAL, last));
+        if (!pool->is_adaptive || pool->output_size.count)
+            compose_last_axis(self, call, pooling.slides.along[axis]);
+        data = derive(self, "%%a");
+    }
+    return make_unordered(self->maker, data, pooling.result);
+}
+
 // clang-format off
 #define POOL_ROW(name_, specs, kind, gives, ...)                                                   \
     {.name = name_, .help = name_ "(data): " gives, ARGUMENTS(1), ATTRIBUTES(Pool, specs),         \
@@ -292,21 +349,23 @@ static double pool_terms(const Expr *use) {
 #define POOL_ROWS(rank)                                                                            \
     POOL_ROW("nn.max_pool" #rank "d", max_##rank##_specs, max,                                     \
              "the largest element of each window",                                                 \
-             .rule = rule_pool, .lower = lower_max, .compile_cost = 4, .batch = batch_pool),       \
+             .rule = rule_pool, .lower = lower_max, .compile_cost = 4, .batch = batch_pool,        \
+             .compose = compose_pool),                                                             \
     POOL_ROW("nn.avg_pool" #rank "d", avg_##rank##_specs, avg, "the mean of each window",          \
              .rule = rule_pool, .lower = lower_avg, .can_lower = gives_floats, .compile_cost = 8,  \
-             .batch = batch_pool),                                                                 \
+             .batch = batch_pool, .compose = compose_pool),                                        \
     POOL_ROW("nn.argmax_pool" #rank "d", max_##rank##_specs, argmax,                               \
              "where each window's largest element is in the flattened data, as int64",             \
              .rule = rule_argmax_pool),                                                            \
     POOL_ROW("nn.adaptive_max_pool" #rank "d", adaptive_##rank##_specs, max,                       \
              "the largest element of each of output_size parts",                                   \
              .rule = rule_pool, .prepare = prepare_adaptive, .batch = batch_pool,                  \
-             .lower = lower_adaptive_max, .can_lower = has_equal_parts),                           \
+             .lower = lower_adaptive_max, .can_lower = has_equal_parts, .compose = compose_pool),  \
     POOL_ROW("nn.adaptive_avg_pool" #rank "d", adaptive_##rank##_specs, avg,                       \
              "the mean of each of output_size parts",                                              \
              .rule = rule_pool, .prepare = prepare_adaptive, .batch = batch_pool,                  \
-             .lower = lower_adaptive_avg, .can_lower = averages_equal_parts)
+             .lower = lower_adaptive_avg, .can_lower = averages_equal_parts,                       \
+             .compose = compose_pool)
 // clang-format on
 
 static const Operator rows[] = {POOL_ROWS(1), POOL_ROWS(2), POOL_ROWS(3)};

@@ -310,12 +310,67 @@ static Expr *batch_product(Batching *batching) {
     return is_vector[0] ? make_without_axis(maker, result, rank - 1) : result;
 }
 
+// `matrices` with all axes but the last as one.
+static Expr *as_rows(Derivation *self, Expr *matrices) {
+    int rank = matrices->type->tensor.rank;
+    derivation_name(self, "m", matrices);
+    if (rank == RANK_UNKNOWN)
+        return derive(self, "dyn.reshape(%%m, [-1, shape_of(%%m)[-1]])");
+    for (; rank > 2; rank--)
+        matrices = make_reshaped(self->maker, matrices, 2, (int64_t[]){CODE_MERGE, CODE_KEEP_REST});
+    return make_new_axes(self->maker, matrices, 0, 2 - rank);
+}
+
+static Expr *multiply(const Derivation *self, Expr *a, bool transposes_a, Expr *b,
+                      bool transposes_b) {
+    Expr *product = make_operator(self->maker, "nn.matmul", OPERANDS(a, b),
+                                  WITH(attribute_integer("transpose_a", transposes_a),
+                                       attribute_integer("transpose_b", transposes_b)));
+    if (!product)
+        refuse_derivative(self, "the shapes of its operands do not fit");
+    return product;
+}
+
+// For rows of data times one matrix, whose cotangent is then one product over all those rows.
+static Expr *derive_layer(Derivation *self, Expr *cotangent, size_t data, bool is_depth_last) {
+    Expr *const *operands = self->operands.items;
+    if (self->operand == data)
+        return multiply(self, cotangent, false, operands[1 - data], !is_depth_last);
+    Expr *inputs = as_rows(self, operands[data]), *outputs = as_rows(self, cotangent);
+    return is_depth_last ? multiply(self, outputs, true, inputs, false)
+                         : multiply(self, inputs, true, outputs, false);
+}
+
+static Expr *derive_product(Derivation *self) {
+    const Product *product = self->use->op.settings;
+    Maker maker = self->maker;
+    Expr *a = self->operands.items[0], *b = self->operands.items[1];
+    Expr *d = derive(self, "cast_like(%%d, %%x)");
+    bool is_vector[] = {a->type->tensor.rank == 1, b->type->tensor.rank == 1};
+    if (b->type->tensor.rank == 2 && (is_vector[0] || !product->transpose_a))
+        return derive_layer(self, d, 0, product->transpose_b);
+    if (a->type->tensor.rank == 2 && is_vector[1])
+        return derive_layer(self, d, 1, !product->transpose_a);
+    derivation_call(self);
+    bool is_a_turned = product->transpose_a && !is_vector[0];
+    bool is_b_turned = product->transpose_b && !is_vector[1];
+    a = make_new_axes(maker, a, 0, is_vector[0]);
+    b = make_new_axes(maker, b, 1, is_vector[1]);
+    d = make_new_axes(maker, make_new_axes(maker, d, -1, is_vector[1]), -2, is_vector[0]);
+    Expr *whole = self->operand ? (is_b_turned ? multiply(self, d, true, a, is_a_turned)
+                                               : multiply(self, a, !is_a_turned, d, false))
+                                : (is_a_turned ? multiply(self, b, is_b_turned, d, true)
+                                               : multiply(self, d, false, b, !is_b_turned));
+    return make_reshaped_like(maker, make_collapsed_like(maker, whole, self->operand ? b : a),
+                              self->operands.items[self->operand]);
+}
+
 // clang-format off
 #define PRODUCT_ROW(name_, kind, gives, ...)                                                       \
     {.name = name_, .help = name_ gives, ARGUMENTS(2), .traits = TRAIT_TOTAL | TRAIT_PRODUCT |     \
      TRAIT_SYMBOLIC | TRAIT_ACCUMULATES, ATTRIBUTES(Product, kind##_specs),                        \
      .rule = rule_##kind, .can_lower = gives_numbers,                                              \
-     .compile_cost = 12, .batch = batch_product, .terms = product_terms,                           \
+     .compile_cost = 12, .batch = batch_product, .terms = product_terms, .derive = derive_product, \
      .summed_axis = summed_axis, .as_dense = product_as_dense, __VA_ARGS__}
 // clang-format on
 

@@ -256,6 +256,7 @@ static const Operator rows[] = {
         .compute = compute_uniform,
         .lower = lower_uniform,
         .compile_cost = 4,
+        .derivative = NO_DERIVATIVE,
     },
     {
         .name = "random.normal_like",
@@ -267,6 +268,7 @@ static const Operator rows[] = {
         .compute = compute_normal,
         .lower = lower_normal,
         .compile_cost = 16,
+        .derivative = NO_DERIVATIVE,
     },
     {
         .name = "random.state",

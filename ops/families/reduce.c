@@ -348,6 +348,98 @@ static Expr *batch_reduction(Batching *batching) {
                  : NULL;
 }
 
+// Binds %d and %y anew, with the axes that `keepdims` would have kept. Returns the attributes that
+// reduce likewise.
+static const char *restore_axes(Derivation *self) {
+    const Reduce *reduce = self->use->op.settings;
+    const char *axes = string_format("axis=%s, exclude=%s, keepdims=True",
+                                     integers_text((int)reduce->axis.count, reduce->axis.items),
+                                     reduce->exclude ? "True" : "False");
+    int rank = self->operands.items[0]->type->tensor.rank;
+    if (reduce->keepdims || !reduce->axis.count)
+        return axes;
+    if (rank == RANK_UNKNOWN) {
+        derive(self, "let %%d = reshape_like(%%d, sum(%%a, %s)); let %%y = reshape_like(%%y, %%d);",
+               axes);
+        return axes;
+    }
+    unsigned chosen = chosen_axes(derivation_call(self), rank);
+    for (int axis = 0; axis < rank; axis++)
+        if (chosen >> axis & 1)
+            derive(self,
+                   "let %%d = expand_dims(%%d, axis=%d); let %%y = expand_dims(%%y, axis=%d);",
+                   axis, axis);
+    return axes;
+}
+
+// Binds %share to 1 over the number of elements in a group, less `lost`.
+static void share_equally(Derivation *self, int lost) {
+    const Type *data = self->operands.items[0]->type;
+    unsigned chosen =
+        data->tensor.rank < 0 ? 0 : chosen_axes(derivation_call(self), data->tensor.rank);
+    if (data->tensor.rank < 0)
+        derive(self, "let %%n = ndarray_size(%%a, dtype=\"int64\")"
+                     " / maximum(ndarray_size(%%y, dtype=\"int64\"), 1i64);");
+    else
+        derive(self, "let %%n = 1i64;");
+    for (int axis = 0; axis < data->tensor.rank; axis++)
+        if (chosen >> axis & 1)
+            derive(self, "let %%n = %%n * shape_of(%%a, dtype=\"int64\")[%d];", axis);
+    derive(self,
+           "let %%share = cast_like(cast(1, dtype=\"float64\")"
+           " / cast(%%n - %di64, dtype=\"float64\"), %%a);",
+           lost);
+}
+
+static Expr *derive_sum(Derivation *self) {
+    restore_axes(self);
+    return derive(self, "broadcast_to_like(%%d, %%a)");
+}
+
+static Expr *derive_mean(Derivation *self) {
+    share_equally(self, 0);
+    restore_axes(self);
+    return derive(self, "broadcast_to_like(%%d * %%share, %%a)");
+}
+
+static Expr *derive_variance(Derivation *self) {
+    share_equally(self, ((const Reduce *)self->use->op.settings)->unbiased);
+    restore_axes(self);
+    return derive(self, "let %%slope = (%%a - %%b) * (%%d * (2f * %%share));"
+                        "(%%slope, -collapse_sum_like(%%slope, %%b))");
+}
+
+static Expr *derive_logsumexp(Derivation *self) {
+    restore_axes(self);
+    return derive(self, "%%d * exp(%%a - %%y)");
+}
+
+// Equal extremes share it.
+static Expr *derive_extreme(Derivation *self) {
+    const char *axes = restore_axes(self);
+    return derive(self, "let %%won = cast_like(%%a == %%y, %%a); %%won * (%%d / sum(%%won, %s))",
+                  axes);
+}
+
+// The product of the others, without dividing by zero.
+static Expr *derive_prod(Derivation *self) {
+    const char *axes = restore_axes(self);
+    return derive(self,
+                  "let %%is_zero = cast_like(%%a == 0f, %%a); let %%safe = %%a + %%is_zero;"
+                  "where(sum(%%is_zero, %s) == %%is_zero, %%d * prod(%%safe, %s), 0f) / %%safe",
+                  axes, axes);
+}
+
+static Expr *batch_collapse(Batching *batching) {
+    int added = item_rank(batching, 0) - item_rank(batching, 1);
+    stack_operand(batching, 1, item_rank(batching, 0));
+    stack_operand(batching, 0, 0);
+    Expr *sums = batch_apply(batching, NO_ATTRIBUTES);
+    for (; added > 0; added--)
+        sums = make_without_axis(batching->maker, sums, 1);
+    return sums;
+}
+
 static const Operator rows[] = {
     {
         .name = "sum",
@@ -359,6 +451,8 @@ static const Operator rows[] = {
         .compute = compute_sum,
         .lower = lower_sum,
         .batch = batch_reduction,
+        .derive = derive_sum,
+        .fold = SCALAR_ADD,
     },
     {
         .name = "prod",
@@ -370,6 +464,8 @@ static const Operator rows[] = {
         .compute = compute_prod,
         .lower = lower_prod,
         .batch = batch_reduction,
+        .derive = derive_prod,
+        .fold = SCALAR_MULTIPLY,
     },
     {
         .name = "mean",
@@ -382,6 +478,7 @@ static const Operator rows[] = {
         .lower = lower_mean,
         .can_lower = gives_floats,
         .batch = batch_reduction,
+        .derive = derive_mean,
     },
     {
         .name = "variance",
@@ -394,6 +491,7 @@ static const Operator rows[] = {
         .lower = lower_variance,
         .can_lower = gives_floats,
         .batch = batch_reduction,
+        .derive = derive_variance,
     },
     {
         .name = "logsumexp",
@@ -406,6 +504,7 @@ static const Operator rows[] = {
         .lower = lower_logsumexp,
         .compile_cost = 4,
         .batch = batch_reduction,
+        .derive = derive_logsumexp,
     },
     {
         .name = "max",
@@ -417,6 +516,8 @@ static const Operator rows[] = {
         .compute = compute_max,
         .lower = lower_max,
         .batch = batch_reduction,
+        .derive = derive_extreme,
+        .fold = SCALAR_MAXIMUM,
     },
     {
         .name = "min",
@@ -428,6 +529,8 @@ static const Operator rows[] = {
         .compute = compute_min,
         .lower = lower_min,
         .batch = batch_reduction,
+        .derive = derive_extreme,
+        .fold = SCALAR_MINIMUM,
     },
     {
         .name = "all",
@@ -485,6 +588,8 @@ static const Operator rows[] = {
         .settings_size = sizeof(Reduce),
         .prepare = prepare_collapse,
         .lower = lower_sum,
+        .derivative = "(broadcast_to_like(%d, %a), ())",
+        .batch = batch_collapse,
     },
 };
 

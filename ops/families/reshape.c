@@ -301,6 +301,28 @@ static Expr *batch_squeeze(Batching *batching) {
                       : batch_reshape(batching);
 }
 
+static Attribute shifted_bound(const char *name, OptionalInteger bound, int rank) {
+    return attribute_integer(name, 1 + (!bound.is_given   ? rank
+                                        : bound.value < 0 ? bound.value + rank
+                                                          : bound.value));
+}
+
+static Expr *batch_reshape_like(Batching *batching) {
+    const ReshapeLike *like = batching->use->op.settings;
+    int ranks[] = {item_rank(batching, 0), item_rank(batching, 1)};
+    Expr *known = batch_reshape(batching);
+    if (known)
+        return known;
+    stack_operand(batching, 0, 0);
+    stack_operand(batching, 1, 0);
+    return batch_apply(
+        batching,
+        WITH(shifted_bound("lhs_begin", (OptionalInteger){true, like->lhs_begin}, ranks[0]),
+             shifted_bound("lhs_end", like->lhs_end, ranks[0]),
+             shifted_bound("rhs_begin", (OptionalInteger){true, like->rhs_begin}, ranks[1]),
+             shifted_bound("rhs_end", like->rhs_end, ranks[1])));
+}
+
 static const Operator rows[] = {
     {
         .name = "reshape",
@@ -337,6 +359,7 @@ static const Operator rows[] = {
         .compute = compute_same_elements,
         .share = share_same_elements,
         .lower = lower_same_elements,
+        .batch = batch_reshape_like,
     },
     {
         .name = "squeeze",
@@ -381,6 +404,7 @@ static const Operator rows[] = {
         .compute = compute_same_elements,
         .share = share_same_elements,
         .lower = lower_same_elements,
+        .derivative = "%d",
     },
     {
         .name = "dyn.squeeze",

@@ -130,6 +130,37 @@ static void run_along(const Call *call, Tensor *result, bool multiplies) {
 static void compute_cumsum(const Call *call, Tensor *result) { run_along(call, result, false); }
 static void compute_cumprod(const Call *call, Tensor *result) { run_along(call, result, true); }
 
+// Binds %a flat if there is no axis, and returns the axis.
+static long long running_axis(Derivation *self) {
+    OptionalInteger axis = ((const Running *)self->use->op.settings)->axis;
+    if (!axis.is_given)
+        derive(self, "let %%a = reshape(%%a, newshape=[-1]);");
+    return axis.is_given ? axis.value : 0;
+}
+
+// The running sums of `terms` from the far end.
+static const char *sums_behind(const Derivation *self, const char *terms, long long axis) {
+    return string_format(
+        "reverse(cumsum(reverse(%s, axis=%lld), axis=%lld, exclusive=%s), axis=%lld)", terms, axis,
+        axis, ((const Running *)self->use->op.settings)->exclusive ? "True" : "False", axis);
+}
+
+static Expr *derive_cumsum(Derivation *self) {
+    return derive(self, "reshape_like(%s, %%x)", sums_behind(self, "%d", running_axis(self)));
+}
+
+// A lane's first zero cannot be divided out, so the products are taken again without it.
+static Expr *derive_cumprod(Derivation *self) {
+    long long axis = running_axis(self);
+    return derive(
+        self,
+        "let %%a = cast_like(%%a, %%y); let %%is_zero = cast_like(%%a == zeros_like(%%a), %%y);"
+        "let %%is_first = %%is_zero * cast_like(cumsum(%%is_zero, axis=%lld) == %%is_zero, %%y);"
+        "let %%without = self(%%a + %%is_first, axis=%lld);"
+        "reshape_like(where(%%is_first, %s, %s / (%%a + %%is_zero)), %%x)",
+        axis, axis, sums_behind(self, "%d * %without", axis), sums_behind(self, "%d * %y", axis));
+}
+
 static const Operator rows[] = {
     {
         .name = "cumsum",
@@ -140,6 +171,7 @@ static const Operator rows[] = {
         .rule = rule_running,
         .compute = compute_cumsum,
         .batch = batch_data_along_axis,
+        .derive = derive_cumsum,
     },
     {
         .name = "cumprod",
@@ -150,6 +182,7 @@ static const Operator rows[] = {
         .rule = rule_running,
         .compute = compute_cumprod,
         .batch = batch_data_along_axis,
+        .derive = derive_cumprod,
     },
 };
 

@@ -252,6 +252,89 @@ static void compute_col2im(const Call *call, Tensor *result) {
         add_tap(call, axes, tap, result);
 }
 
+// `padded`, for the tensor of that name.
+static void pad_places(Derivation *self, const char *name) {
+    const Sampling *sampling = self->use->op.settings;
+    if (sampling->padding_mode == REFLECTION)
+        derive(self,
+               "let %%margin = %s; let %%span = maximum(%%size - 1f + 2f * %%margin, 1f);"
+               "let %s = %%span - abs(mod(abs(%s + %%margin), 2f * %%span) - %%span) - %%margin;",
+               sampling->align_corners ? "0f" : "0.5f", name, name);
+    if (sampling->padding_mode != ZEROS)
+        derive(self, "let %s = maximum(minimum(%s, %%size - 1f), 0f);", name, name);
+}
+
+// Binds %at and %weights to the taps along one axis, by image, point and tap.
+static void compose_taps(Derivation *self, int axis, int axes) {
+    static const char *const WEIGHTS[] = {
+        [LINEAR] = "where(%offsets > 0f, %place - %first, 1f - (%place - %first))",
+        [NEAREST] = "ones_like(%at)",
+        [CUBIC] = "where(%far <= 1f, (1.25f * %far - 2.25f) * %far * %far + 1f,"
+                  " -0.75f * (((%far - 5f) * %far + 8f) * %far - 4f))"};
+    const Sampling *sampling = self->use->op.settings;
+    derive(self,
+           "let %%size = cast_like(shape_of(%%a)[%d], %%a);"
+           "let %%share = (%%grid[:, :, %d, None] + 1f) / 2f; let %%place = %s;",
+           2 + axis, axes - 1 - axis,
+           sampling->align_corners ? "%share * (%size - 1f)" : "%share * %size - 0.5f");
+    const char *to_even = "let %place = where(abs(%place - trunc(%place)) == 0.5f,"
+                          " 2f * round(0.5f * %place), round(%place));";
+    if (sampling->method == NEAREST && sampling->rounds_first)
+        derive(self, "%s", to_even);
+    if (sampling->method != CUBIC)
+        pad_places(self, "%place");
+    if (sampling->method == NEAREST)
+        derive(self, "%s", to_even);
+    derive(self,
+           "let %%offsets = cast_like(%s, %%a); let %%first = floor(%%place);"
+           "let %%at = %%first + %%offsets; let %%far = abs(%%at - %%place); let %%weights = %s;",
+           (const char *[]){
+               [LINEAR] = "[0, 1]", [NEAREST] = "[0]", [CUBIC] = "[-1, 0, 1, 2]"}[sampling->method],
+           WEIGHTS[sampling->method]);
+    if (sampling->method == CUBIC)
+        pad_places(self, "%at");
+    derive(self, "let %%weights = where(logical_and(%%at >= 0f, %%at < %%size), %%weights, 0f);"
+                 "let %%at = cast(maximum(minimum(%%at, %%size - 1f), 0f), dtype=\"int64\");");
+}
+
+static Expr *compose_grid_sample(Derivation *self) {
+    int axes = derivation_call(self)->operands[0]->rank - 2;
+    derive(self, "let %%grid = cast_like(%%b, %%a); let %%planes = %%a;");
+    for (int axis = 1; axis < axes; axis++)
+        derive(self, "let %%grid = reshape(%%grid, newshape=[0, -3, -2]);"
+                     "let %%planes = reshape(%%planes, newshape=[0, 0, -3, -2]);");
+    for (int axis = 0; axis < axes; axis++) {
+        compose_taps(self, axis, axes);
+        if (axis)
+            derive(self,
+                   "let %%row = %%pixels[..., None] * shape_of(%%a, dtype=\"int64\")[%d];"
+                   "let %%at = reshape(%%row + %%at[:, :, None], newshape=[0, 0, -3]);"
+                   "let %%weights = reshape(%%shares[..., None] * %%weights[:, :, None],"
+                   " newshape=[0, 0, -3]);",
+                   2 + axis);
+        derive(self, "let %%pixels = %%at; let %%shares = %%weights;");
+    }
+    return derive(self, "let %%read = take(%%planes, %%pixels, axis=2, batch_dims=1);"
+                        "reshape_like(sum(%%read * %%shares[:, None], axis=[3]), %%b,"
+                        " lhs_begin=2, rhs_begin=1, rhs_end=-1)");
+}
+
+static Expr *derive_col2im(Derivation *self) {
+    const Folding *folding = self->use->op.settings;
+    Shape window = operand_as_shape(derivation_call(self), 2);
+    if (!has_rank(window) || window.rank > SPACE_LIMIT ||
+        !is_known(element_count(derivation_call(self), window)))
+        refuse_derivative(self, "its window must be a constant, of up to 3 axes");
+    derive(self, "let %%rows = windows_%dd(%%d, taps=%s, strides=%s, dilation=%s, padding=%s);",
+           window.rank, integers_text(window.rank, window.sizes),
+           integers_text((int)folding->strides.count, folding->strides.items),
+           integers_text((int)folding->dilation.count, folding->dilation.items),
+           integers_text((int)folding->padding.count, folding->padding.items));
+    for (int axis = 1; axis < window.rank; axis++)
+        derive(self, "let %%rows = reshape(%%rows, newshape=[0, -3, -2]);");
+    return derive(self, "transpose(%%rows, axes=[0, 2, 1])");
+}
+
 static const Operator rows[] = {
     {
         .name = "nn.grid_sample",
@@ -261,6 +344,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Sampling, sampling_specs),
         .rule = rule_grid_sample,
         .compute = compute_grid_sample,
+        .compose = compose_grid_sample,
     },
     {
         .name = "nn.col2im",
@@ -270,6 +354,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Folding, folding_specs),
         .rule = rule_col2im,
         .compute = compute_col2im,
+        .derive = derive_col2im,
     },
 };
 

@@ -159,6 +159,50 @@ static bool subscripts_scatter_nd(const void *settings, const Tensor *const *ope
     return subscripts->count;
 }
 
+// `reader` is the operator that reads the places that the use writes, `axis` its attribute if any,
+// and `adding` the attribute that makes the use add.
+static Expr *derive_scatter(Derivation *self, Merging merging, const char *reader, const char *axis,
+                            const char *adding) {
+    if (merging == MERGE_MIN || merging == MERGE_MAX) { // the winners of a place share it
+        derive(self,
+               "let %%kept = cast_like(%%a == %%y, %%a);"
+               "let %%won = cast_like(%%c == %s(%%y, %%b%s), %%a);"
+               "let %%share = %%d / self(%%kept, %%b, %%won, %s);",
+               reader, axis, adding);
+        return self->operand == DATA ? derive(self, "%%kept * %%share")
+                                     : derive(self, "%%won * %s(%%share, %%b%s)", reader, axis);
+    }
+    if (self->operand == DATA)
+        return derive(self, "%s",
+                      merging == MERGE_ADD        ? "%d"
+                      : merging == MERGE_MULTIPLY ? "self(%d, %b, %c)"
+                                                  : "self(%d, %b, zeros_like(%c))");
+    if (merging == MERGE_MULTIPLY) // the product of the others, without dividing by zero
+        return derive(self,
+                      "let %%is_zero = cast_like(%%c == 0f, %%a); let %%safe = %%c + %%is_zero;"
+                      "let %%zeros = %s(self(zeros_like(%%a), %%b, %%is_zero, %s), %%b%s);"
+                      "where(%%zeros == %%is_zero, %s(%%d * self(%%a, %%b, %%safe), %%b%s), 0f)"
+                      " / %%safe",
+                      reader, adding, axis, reader, axis);
+    const Type *indices = self->operands.items[INDICES]->type;
+    bool is_one_point = type_is_static(indices) &&
+                        type_known_count(indices) == (*axis ? 1 : indices->tensor.dims[0].size);
+    return merging == MERGE_ADD || is_one_point ? derive(self, "%s(%%d, %%b%s)", reader, axis)
+                                                : derive_moved(self);
+}
+
+static Expr *derive_scatter_elements(Derivation *self) {
+    const ScatterElements *scatter = self->use->op.settings;
+    return derive_scatter(self, scatter->reduction, "gather",
+                          string_format(", axis=%lld", (long long)scatter->axis),
+                          "reduction=\"add\"");
+}
+
+static Expr *derive_scatter_nd(Derivation *self) {
+    return derive_scatter(self, ((const ScatterND *)self->use->op.settings)->mode, "gather_nd", "",
+                          "mode=\"add\"");
+}
+
 static const Operator rows[] = {
     {
         .name = "scatter_elements",
@@ -170,6 +214,7 @@ static const Operator rows[] = {
         .compute = compute_updated,
         .update = update_scatter_elements,
         .subscripts = subscripts_scatter_elements,
+        .derive = derive_scatter_elements,
     },
     {
         .name = "scatter_nd",
@@ -182,6 +227,7 @@ static const Operator rows[] = {
         .lower = lower_scatter_nd,
         .can_lower = can_lower_scatter_nd,
         .subscripts = subscripts_scatter_nd,
+        .derive = derive_scatter_nd,
     },
 };
 

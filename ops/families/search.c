@@ -231,6 +231,22 @@ static Faults faults_ranking(const Expr *use) {
     return dtype == DTYPE_INT32 || dtype == DTYPE_INT64 ? FAULTS_BY_RULE : FAULTS_ON_VALUES;
 }
 
+static Expr *derive_ranked(Derivation *self) {
+    const TopK *top = self->use->op.settings;
+    if (self->operand || top->ret_type == TOP_INDICES)
+        return NULL;
+    if (operator_attribute(self->use->op.row, "ret_type"))
+        derivation_name(
+            self, "at",
+            make_like(self->maker, self->use, self->operands,
+                      WITH(attribute_string("ret_type", "indices"), attribute_dtype(DTYPE_INT64))));
+    else
+        derive(self, "let %%at = argsort(%%a, axis=%lld, is_ascend=%s, dtype=\"int64\");",
+               (long long)top->axis, top->is_ascend ? "True" : "False");
+    return derive(self, "scatter_elements(%%sum, %%at, %%d%s, axis=%lld, reduction=\"add\")",
+                  top->ret_type == TOP_BOTH ? ".0" : "", (long long)top->axis);
+}
+
 static const Operator rows[] = {
     {
         .name = "topk",
@@ -243,6 +259,7 @@ static const Operator rows[] = {
         .compute_all = compute_both,
         .batch = batch_data_along_axis,
         .faults = faults_ranking,
+        .derive = derive_ranked,
     },
     {
         .name = "dyn.topk",
@@ -252,6 +269,7 @@ static const Operator rows[] = {
         .rule = rule_dyn_topk,
         .compute = compute_topk,
         .compute_all = compute_both,
+        .derive = derive_ranked,
     },
     {
         .name = "argwhere",
@@ -270,6 +288,7 @@ static const Operator rows[] = {
         ATTRIBUTES(SearchSorted, searchsorted_specs),
         .rule = rule_searchsorted,
         .compute = compute_searchsorted,
+        .derivative = NO_DERIVATIVE,
     },
     {
         .name = "sort",
@@ -281,6 +300,7 @@ static const Operator rows[] = {
         .compute = compute_topk,
         .prepare = prepare_sort,
         .batch = batch_data_along_axis,
+        .derive = derive_ranked,
     },
     {
         .name = "argsort",
@@ -292,6 +312,7 @@ static const Operator rows[] = {
         .prepare = prepare_argsort,
         .batch = batch_data_along_axis,
         .faults = faults_ranking,
+        .derivative = NO_DERIVATIVE,
     },
 };
 

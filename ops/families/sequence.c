@@ -238,17 +238,26 @@ static void compute_same_length(const Call *call, Tensor *result) {
     set_element(result, 0, (Element){.integer = true});
 }
 
+static Expr *batch_same_length(Batching *batching) {
+    EACH(i, batching->operands)
+        if (batching->is_stacked[i])
+            batching->operands.items[i] =
+                make_moved_axis(batching->maker, batching->operands.items[i], 1, 0);
+    return batch_apply(batching, NO_ATTRIBUTES);
+}
+
 static const Operator rows[] = {
     {
         .name = "reverse",
         .help = "reverse(data): the elements along an axis, last first",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_REARRANGEMENT,
         ATTRIBUTES(Reverse, reverse_specs),
         .rule = rule_reverse,
         .compute = compute_reverse,
         .lower = lower_reverse,
         .batch = batch_data_along_axis,
+        .derivative = "self(%d)",
     },
     {
         .name = "reverse_sequence",
@@ -259,6 +268,7 @@ static const Operator rows[] = {
         .rule = rule_reverse_sequence,
         .compute = compute_reverse_sequence,
         .lower = lower_reverse_sequence,
+        .derivative = "(self(%d, %b), ())",
     },
     {
         .name = "sequence_mask",
@@ -268,6 +278,7 @@ static const Operator rows[] = {
         .rule = rule_sequence_mask,
         .compute = compute_sequence_mask,
         .lower = lower_sequence_mask,
+        .derivative = "(self(%d, %b, mask_value=0), ())",
     },
     {
         .name = "matrix_set_diag",
@@ -276,6 +287,7 @@ static const Operator rows[] = {
         ATTRIBUTES(Band, band_specs),
         .rule = rule_set_diagonals,
         .compute = compute_set_diagonals,
+        .derive = derive_moved,
     },
     {
         .name = "assert_same_length",
@@ -284,6 +296,7 @@ static const Operator rows[] = {
         .traits = TRAIT_EFFECT,
         .rule = rule_same_length,
         .compute = compute_same_length,
+        .batch = batch_same_length,
     },
 };
 

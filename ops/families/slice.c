@@ -244,6 +244,46 @@ static Expr *batch_strided_slice(Batching *batching) {
                        WITH(shifted_axes("axes", lists->axes.is_given ? lists->axes : first)));
 }
 
+static Expr *derive_strided_slice(Derivation *self) {
+    const StridedSlice *lists = self->use->op.settings;
+    if (lists->slice_mode == OF_SIZE || self->result->type->tensor.rank <= 0 ||
+        self->operands.items[0]->type->tensor.rank <= 0)
+        return derive_moved(self);
+    const Call *call = derivation_call(self);
+    int rank = call->operands[0]->rank;
+    Slice slices[RANK_LIMIT];
+    for (int axis = 0; axis < rank; axis++)
+        slices[axis] = whole_slice(1);
+    for (size_t i = 0; i < (lists->axes.is_given ? lists->axes.count : (size_t)rank); i++)
+        slices[lists->axes.is_given ? resolve_axis(call, lists->axes.items[i], rank) : (int)i] =
+            listed_slice(lists, i, SIZE_UNKNOWN);
+    Exprs operands = {0};
+    Text subscripts = {0};
+    PUSH(operands, derivation_sum(self));
+    for (int axis = 0; axis < rank; axis++) {
+        text_add(&subscripts, axis ? ",_:_:_" : "_:_:_");
+        PUSH(operands, integer_constant(DTYPE_INT64, slices[axis].begin, self->maker.location));
+        PUSH(operands, integer_constant(DTYPE_INT64, slices[axis].end, self->maker.location));
+        PUSH(operands, integer_constant(DTYPE_INT64, slices[axis].step, self->maker.location));
+    }
+    PUSH(operands, self->cotangent);
+    return make_operator(self->maker, "with", operands,
+                         WITH(attribute_string("subscripts", text_string(&subscripts)),
+                              attribute_string("mode", "add")));
+}
+
+static Expr *derive_slice_like(Derivation *self) {
+    return self->operand ? NULL : derive_moved(self);
+}
+
+static Expr *derive_split(Derivation *self) {
+    Exprs pieces = {0};
+    EACH(i, self->cotangent->type->parts)
+        PUSH(pieces, derive(self, "%%d.%zu", i));
+    return make_operator(self->maker, "concatenate", pieces,
+                         WITH(attribute_integer("axis", operator_axis(self->use).value)));
+}
+
 static const Operator rows[] = {
     {
         .name = "strided_slice",
@@ -256,6 +296,7 @@ static const Operator rows[] = {
         .lower = lower_strided_slice,
         .traits = TRAIT_TOTAL | TRAIT_SELECTION,
         .batch = batch_strided_slice,
+        .derive = derive_strided_slice,
     },
     {
         .name = "dyn.strided_slice",
@@ -265,6 +306,7 @@ static const Operator rows[] = {
         .rule = rule_strided_slice,
         .compute = compute_strided_slice,
         .share = share_strided_slice,
+        .derive = derive_moved,
     },
     {
         .name = "slice_like",
@@ -274,12 +316,13 @@ static const Operator rows[] = {
         .rule = rule_slice_like,
         .compute = compute_slice_like,
         .lower = lower_slice_like,
+        .derive = derive_slice_like,
     },
     {
         .name = "split",
         .help = "split(data): a tuple of equal sections, or of the pieces between indices",
         ARGUMENTS(1),
-        .traits = TRAIT_TOTAL,
+        .traits = TRAIT_TOTAL | TRAIT_REARRANGEMENT,
         ATTRIBUTES(Split, split_specs),
         .prepare = prepare_split,
         .rule = rule_split,
@@ -287,6 +330,7 @@ static const Operator rows[] = {
         .share = share_split,
         .lower = lower_split,
         .batch = batch_data_along_axis,
+        .derive = derive_split,
     },
 };
 

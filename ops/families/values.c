@@ -123,6 +123,22 @@ static Expr *batch_list(Batching *batching) {
                                                          batching->operands, NO_ATTRIBUTES));
 }
 
+static Expr *batch_repeat(Batching *batching) {
+    return batching->is_stacked[1]
+               ? NULL
+               : bind_value(batching->maker.out,
+                            operator_step("list.repeat", batching->type, batching->maker.location,
+                                          batching->operands, NO_ATTRIBUTES));
+}
+
+static Expr *batch_assert(Batching *batching) {
+    Expr *assertion = duplicate(batching->use, sizeof *assertion);
+    assertion->operands = (Exprs){0};
+    PUSH(assertion->operands,
+         make_operator(batching->maker, "all", batching->operands, NO_ATTRIBUTES));
+    return bind_value(batching->maker.out, assertion);
+}
+
 static const Operator rows[] = {
     {
         .name = "list.length",
@@ -168,6 +184,7 @@ static const Operator rows[] = {
         .traits = TRAIT_TOTAL,
         .signature = "fn [A](List[A], int64, int64) -> List[A]",
         .evaluate = evaluate_slice,
+        .batch = batch_list,
     },
     {
         .name = "list.rev",
@@ -186,6 +203,7 @@ static const Operator rows[] = {
         ARGUMENTS(2),
         .signature = "fn [A](A, int32) -> List[A]",
         .evaluate = evaluate_repeat,
+        .batch = batch_repeat,
     },
     {
         .name = "list.unwrap",
@@ -205,6 +223,7 @@ static const Operator rows[] = {
         .traits = TRAIT_EFFECT,
         ATTRIBUTES(Assert, assert_specs),
         .evaluate = evaluate_assert,
+        .batch = batch_assert,
     },
     {
         .name = "print",

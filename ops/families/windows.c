@@ -81,9 +81,10 @@ static Node *lower_rows_of_windows(const Call *call) {
 
 // clang-format off
 #define WINDOWS_ROW(rank)                                                                          \
-    {.name = "windows." #rank "d", .help = "windows." #rank "d(data): each window as a row",       \
+    {.name = "windows_" #rank "d", .help = "windows_" #rank "d(data): each window as a row",       \
      ARGUMENTS(1), ATTRIBUTES(Windows, specs), .traits = TRAIT_TOTAL, .compile_cost = 3,           \
-     .rule = rule_windows, .compute = compute_windows, .lower = lower_rows_of_windows}
+     .rule = rule_windows, .compute = compute_windows, .lower = lower_rows_of_windows,              \
+     .derive = derive_moved}
 // clang-format on
 
 static const Operator rows[] = {WINDOWS_ROW(1), WINDOWS_ROW(2), WINDOWS_ROW(3)};

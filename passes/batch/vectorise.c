@@ -166,6 +166,7 @@ static const Batched *vectorise_operator(Vectoriser *self, const Expr *step, con
     Expr *atom = batch_operator(&attempt);
     if (atom && type_equal(atom->type, step->type))
         return batched_uniform(atom);
+    self->repeats_work |= !atom;
     bool shares_a_factor = atom && has_uniform && has_trait(step, TRAIT_PRODUCT);
     Batched *result = batched_stacked(self, step->type, atom ? atom : apply_to_each(&batching));
     if (result)
@@ -206,7 +207,9 @@ static Expr *rebuild(Vectoriser *self, const Expr *step, const Batched *all, boo
 
 static const Batched *vectorise_flat_step(Vectoriser *self, const Expr *step) {
     bool are_uniform;
-    const Batched *all = is_repeatable(step) ? operands_of(self, step, &are_uniform) : NULL;
+    bool is_assertion = self->is_independent && step->kind == EXPR_OPERATOR && step->op.row->batch;
+    const Batched *all =
+        is_repeatable(step) || is_assertion ? operands_of(self, step, &are_uniform) : NULL;
     if (!all || step->kind == EXPR_CHECK)
         return NULL;
     const Expr *admitted = may_fault(step) ? self->admit_fault(self, step, are_uniform) : step;

@@ -4,9 +4,10 @@
 //     %y = nn.dense(%x, %w);                %ys = nn.dense(%xs, %w);
 //     if (%c) { tanh(%y) } else { %y }  =>  where(expand_dims(%cs, axis=1), tanh(%ys), %ys)
 //
-// Its clients say what the items are: a loop's iterations (passes/batch/lookahead.c), or the nodes
-// of a tree (passes/batch/trees.c). The items are no longer done one after another, so no step may
-// have an effect, and the client decides about those that may fault.
+// Its clients say what the items are: a loop's iterations (passes/batch/lookahead.c), the nodes of
+// a tree (passes/batch/trees.c), or the rows of a `vmap` (passes/batch/vmap.c). The items are no
+// longer done one after another, so no step may have an effect, and the client decides about those
+// that may fault.
 #pragma once
 
 #include "base/map.h"
@@ -48,11 +49,15 @@ struct Vectoriser {
     bool (*intercept)(Vectoriser *self, const Expr *step, const Batched **result);
     // Optional: a data type that is batched as one int64, which only `intercept` interprets.
     const DataType *indexed_type;
+    // The items are the rows of a `vmap`, whose faults need no order. It then also takes
+    // assertions, and loops that end at different times. No step runs for a batch that is empty.
+    bool is_independent;
 
     // What it has met so far:
     bool shares_a_factor; // a product of which one side is uniform, so that batching pays
     bool has_unknown_size;
-    int64_t widest; // the most elements in one item's tensor, counting only known sizes
+    bool repeats_work; // an operator that goes item by item, or a branch that picks its items out
+    int64_t widest;    // the most elements in one item's tensor, counting only known sizes
 };
 
 // Types share parts, so one may be far larger than the program.

@@ -1,8 +1,7 @@
 // The vectoriser's branches and loops.
 //
 // Where control flow is uniform, the `if`, match or loop stays, and holds stacked values. Where
-// items diverge at an `if`, a mask says which item takes which arm. A loop must have the same trip
-// count for every item.
+// items diverge at an `if`, a mask says which item takes which arm.
 #include "passes/batch/vectorise_parts.h"
 #include "passes/tree/copy.h"
 #include "passes/tree/effects.h"
@@ -16,7 +15,9 @@ static bool is_cheap(const Expr *arm) {
     Bindings bindings = body_bindings(arm);
     for (size_t i = 0; i <= bindings.count; i++) {
         const Expr *step = i < bindings.count ? bindings.items[i].value : body_result((Expr *)arm);
-        if (may_fault(step) || (step->kind == EXPR_OPERATOR && step->op.row->terms))
+        if (step->kind == EXPR_IF
+                ? !is_cheap(step->operands.items[1]) || !is_cheap(step->operands.items[2])
+                : may_fault(step) || (step->kind == EXPR_OPERATOR && step->op.row->terms))
             return false;
     }
     return true;
@@ -42,6 +43,9 @@ static Expr *arm_rows(Vectoriser *self, const Fork *fork, size_t arm, const Batc
 static const Batched *join_arms(Vectoriser *self, const Fork *fork, const Type *type,
                                 const Batched *yes, const Batched *no) {
     Batched *joined = NULL;
+    if (!fork->order && yes->atom && no->atom && referent(yes->atom) &&
+        referent(yes->atom) == referent(no->atom))
+        return yes;
     if (type->kind == TYPE_TUPLE && stacked_type(self, type)) {
         joined = NEW_WITH(Batched, BATCHED_TUPLE, .type = type);
         EACH(i, type->parts) {
@@ -65,6 +69,37 @@ static const Batched *join_arms(Vectoriser *self, const Fork *fork, const Type *
     return joined;
 }
 
+static Expr *no_rows(Maker maker, const Type *stacked) {
+    Exprs fields = {0};
+    for (size_t i = 0; stacked->kind == TYPE_TUPLE && i < stacked->parts.count; i++) {
+        PUSH(fields, no_rows(maker, stacked->parts.items[i]));
+        if (!LAST(fields))
+            return NULL;
+    }
+    return stacked->kind == TYPE_TUPLE ? bind_value(maker.out, tuple_step(fields, maker.location))
+           : stacked->kind == TYPE_TENSOR ? make_zeros(maker, stacked)
+                                          : NULL;
+}
+
+// Passes over an arm that no item takes, where even a uniform step might fault.
+static const Batched *vectorise_if_taken(Vectoriser *self, const Expr *arm, const Type *type) {
+    Bindings taken = {0}, passed = {0}, *outer = self->maker.out;
+    self->maker.out = &taken;
+    const Batched *result = vectorise_body(self, arm);
+    Expr *rows = result ? batched_atom(self, result, true) : NULL;
+    self->maker.out = outer;
+    const Type *stacked = stacked_type(self, type);
+    Expr *none = rows && stacked ? no_rows((Maker){&passed, arm->location}, stacked) : NULL;
+    if (!none)
+        return NULL;
+    Expr *parts[] = {make_with_integer(self->maker, SCALAR_GREATER, self->batch->count, 0),
+                     expr_block(taken, rows), expr_block(passed, none)};
+    Batched *guarded = batched_stacked(
+        self, type, bind_value(outer, expr_with(EXPR_IF, arm->location, stacked, 3, parts)));
+    guarded->follows_product = result->follows_product;
+    return guarded;
+}
+
 static const Batched *vectorise_fork(Vectoriser *self, const Expr *step, const Batched *condition) {
     Maker maker = self->maker;
     const Batch *whole = self->batch;
@@ -78,12 +113,15 @@ static const Batched *vectorise_fork(Vectoriser *self, const Expr *step, const B
         fork.batches[1] = batch_under_mask(self, others);
         Expr *behind = make_scalar(maker, SCALAR_ADD, make_member_places(maker, others),
                                    fork.batches[0]->count);
+        self->repeats_work = true;
         fork.order = make_where(maker, fork.mask, make_member_places(maker, fork.mask), behind);
     }
     const Batched *results[2];
     for (size_t arm = 0; arm < 2; arm++) {
         self->batch = fork.batches[arm];
-        results[arm] = vectorise_body(self, arms[arm]);
+        results[arm] = self->is_independent && !is_cheap(arms[arm])
+                           ? vectorise_if_taken(self, arms[arm], step->type)
+                           : vectorise_body(self, arms[arm]);
         self->batch = whole;
         if (!results[arm])
             return NULL;
@@ -142,9 +180,11 @@ static bool is_common_branch(const Vectoriser *self, const Expr *step) {
 static Expr *vectorise_branch(Vectoriser *self, const Expr *old, Exits *exits) {
     const Batched *subject = batched_of(self, old->operands.items[0]);
     Expr *atom = batched_atom(self, subject, !is_uniform(subject));
-    if (!atom || (old->kind == EXPR_MATCH && old->match.is_partial))
+    if (!atom || (old->kind == EXPR_MATCH && old->match.is_partial && !self->is_independent))
         return NULL;
     Expr *step = expr_with(old->kind, old->location, NULL, 1, &atom);
+    if (old->kind == EXPR_MATCH)
+        step->match.is_partial = old->match.is_partial;
     Slots arms = arms_of((Expr *)old);
     EACH(i, arms) {
         Pattern *pattern =
@@ -237,11 +277,7 @@ static bool finish_exit(Vectoriser *self, Exit exit, const bool *is_stacked, boo
     return is_done;
 }
 
-const Batched *vectorise_control(Vectoriser *self, const Expr *old) {
-    if (old->kind != EXPR_LOOP && !is_common_branch(self, old))
-        return old->kind == EXPR_IF
-                   ? vectorise_fork(self, old, batched_of(self, old->operands.items[0]))
-                   : NULL;
+static const Batched *vectorise_uniform_control(Vectoriser *self, const Expr *old) {
     Exits exits = {0};
     bool *is_stacked = NEW_ARRAY(bool, old->operands.count), stacks_result = false,
          follows_product = false;
@@ -267,4 +303,17 @@ const Batched *vectorise_control(Vectoriser *self, const Expr *old) {
     Batched *result = batched_stacked(self, old->type, atom);
     result->follows_product = follows_product;
     return result;
+}
+
+const Batched *vectorise_control(Vectoriser *self, const Expr *old) {
+    if (old->kind != EXPR_LOOP && !is_common_branch(self, old))
+        return old->kind == EXPR_IF
+                   ? vectorise_fork(self, old, batched_of(self, old->operands.items[0]))
+                   : NULL;
+    bool repeated_work = self->repeats_work;
+    const Batched *result = vectorise_uniform_control(self, old);
+    if (result || old->kind != EXPR_LOOP || !self->is_independent)
+        return result;
+    self->repeats_work = repeated_work;
+    return vectorise_diverging(self, old);
 }

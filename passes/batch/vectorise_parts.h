@@ -1,5 +1,5 @@
-// What the two files of the vectoriser share: vectorise.c has values and operators, and
-// vectorise_control.c has branches and loops.
+// What the files of the vectoriser share: vectorise.c has values and operators, vectorise_control.c
+// branches and loops, and vectorise_diverging.c the loops that end at different times.
 #pragma once
 
 #include "passes/batch/vectorise.h"
@@ -14,3 +14,4 @@ bool vectorise_bindings(Vectoriser *self, const Expr *body);
 
 // For an `if`, a match or a loop.
 const Batched *vectorise_control(Vectoriser *self, const Expr *old);
+const Batched *vectorise_diverging(Vectoriser *self, const Expr *old);

@@ -120,9 +120,11 @@ static Expr *to_step(Map *tuples, Expr *expr, Place place, Bindings *out) {
     return expr->kind == EXPR_CONTINUE ? expr : apply_checks(tuples, expr, place.checks, out);
 }
 
+void normalise_function(Expr *literal) { to_body(&(Map){0}, literal, INSIDE); }
+
 bool normalise_module(Module *module) {
     EACH(i, module->definitions)
-        to_body(&(Map){0}, module->definitions.items[i]->function, INSIDE);
+        normalise_function(module->definitions.items[i]->function);
     return true;
 }
 

@@ -21,6 +21,8 @@ static inline Expr *body_result(Expr *body) {
     return body->kind == EXPR_BLOCK ? body->block.result : body;
 }
 
+void normalise_function(Expr *literal);
+
 // None unless the body is a block.
 Bindings body_bindings(const Expr *body);
 

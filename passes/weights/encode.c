@@ -139,7 +139,7 @@ static const Encoded *encoded_weight(const Encoder *self, const Expr *atom, Line
         return tensor_encoded(source);
     Tensors sources = sources_of(self, atom);
     const Tensor *plain = worked_out(self, atom, tensor_decode);
-    if (!plain)
+    if (!plain || !sources.count)
         return NULL;
     EACH(i, sources)
         if (has_same_lines(tensor_encoded(sources.items[i]), plain, lines))

@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING
 
 from baton._errors import ArgumentError, Error, OutOfMemory, Timeout
 from baton._function import Function
+from baton._group import Group
 from baton._model import Model, load, parse
 from baton._native import version as __version__
 from baton._stream import Stream
 from baton._values import Data
 
-# Without `from_torch`, which would make `from baton import *` need PyTorch.
+# Without `from_torch` and `to_torch`, which would make `from baton import *` need PyTorch.
 __all__ = [
     "ArgumentError",
     "Data",
     "Error",
     "Function",
+    "Group",
     "Model",
     "OutOfMemory",
     "Stream",
@@ -26,6 +28,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from baton._to_torch import to_torch as to_torch
     from baton._torch import from_torch as from_torch
 else:
 
@@ -34,6 +37,8 @@ else:
         if name == "from_torch":
             import_module("baton._torch_version").require_torch()
             return import_module("baton._torch").from_torch
+        if name == "to_torch":
+            return import_module("baton._to_torch").to_torch
         if name in ("dask", "onnx_backend"):
             return import_module(f"baton.{name}")
         raise AttributeError(f"module 'baton' has no attribute {name!r}")

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from baton import _native
 from baton._errors import ArgumentError
-from baton._layout import Signature, dress
+from baton._group import Group
+from baton._layout import Layout, Signature, dress
 from baton._parameters import Parameters
 from baton._stream import Stream
 
@@ -65,17 +66,27 @@ class Function:
         next, `capacity` is the size up to which a state may grow, and `reserve` is the bytes that
         a push may use.
         """
-        arguments = self._parameters.arrange(args, kwargs, ("feed", "capacity", "reserve"))
+        return Stream(*self._open(0, args, kwargs, ("feed", "capacity", "reserve")))
+
+    def group(self, size: int, /, *args: Any, **kwargs: Any) -> Group:
+        """Up to `size` streams that take their pushes together. The rest is as for one stream.
+
+        Options: `feed` and `reserve`.
+        """
+        return Group(*self._open(positive_count("size", size), args, kwargs, ("feed", "reserve")))
+
+    def _open(
+        self, size: int, args: tuple[Any, ...], kwargs: dict[str, Any], options: Sequence[str]
+    ) -> tuple[_native.Handle, Parameters, Layout]:
+        """A group of that size, or for 0 a stream."""
+        arguments = self._parameters.arrange(args, kwargs, options)
         feed = dict(kwargs.get("feed") or {})
         feeds = tuple((self._field(output), name) for name, output in feed.items())
         reserve = positive_bytes("reserve", kwargs.get("reserve"))
-        capacity = kwargs.get("capacity")
-        if capacity is not None and not (
-            isinstance(capacity, Integral) and 0 < int(capacity) < 2**31
-        ):
-            raise ArgumentError(f"capacity is {capacity!r}, but must be None or a positive int")
-        handle = _native.stream_new(self._handle, arguments, feeds, int(capacity or 0), reserve)
-        return Stream(handle, self._parameters.without(feed), self._result_layout)
+        asked = kwargs.get("capacity")
+        capacity = 0 if asked is None else positive_count("capacity", asked)
+        handle = _native.stream_new(self._handle, arguments, feeds, capacity, reserve, size)
+        return handle, self._parameters.without(feed), self._result_layout
 
     def _entry(self, example: Any) -> tuple[_native.Handle, tuple[Any, ...] | None]:
         """This function as `Model.save` passes it on."""
@@ -106,6 +117,12 @@ def limits(timeout: float | None = None, max_memory: int | None = None) -> tuple
     if timeout is not None and not timeout > 0:
         raise ArgumentError(f"timeout is {timeout!r}, but must be None or more than 0 seconds")
     return float(timeout or 0), positive_bytes("max_memory", max_memory)
+
+
+def positive_count(name: str, count: object) -> int:
+    if not (isinstance(count, Integral) and 0 < int(count) < 2**31):
+        raise ArgumentError(f"{name} is {count!r}, but must be a positive int")
+    return int(count)
 
 
 def positive_bytes(name: str, size: float | None) -> int:

@@ -57,6 +57,7 @@ class Signature:
     arguments: Mapping[str, Layout] = field(default_factory=dict)
     result: Layout = None
     defaults: Mapping[str, object] = field(default_factory=dict)
+    frozen: frozenset[str] = frozenset()  # the weights that training leaves alone
 
 
 def undress(layout: Layout, value: Any, where: str) -> Any:

@@ -12,6 +12,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from baton import _native
 from baton._errors import ArgumentError, Error
 from baton._function import Function
+from baton._group import Group
 from baton._layout import Signature
 from baton._stream import Stream
 
@@ -177,6 +178,10 @@ class Model:
     def stream(self, /, *args: Any, **kwargs: Any) -> Stream:
         """`Function.stream` of @main."""
         return self["main"].stream(*args, **kwargs)
+
+    def group(self, size: int, /, *args: Any, **kwargs: Any) -> Group:
+        """`Function.group` of @main."""
+        return self["main"].group(size, *args, **kwargs)
 
     def bind(self, params: Mapping[str, Any]) -> Model:
         """A model in which copies of these values replace the parameters of their names."""

@@ -1,5 +1,6 @@
 // Loading, binding and describing a model. What may take long runs without the GIL.
 #include "python/native/arguments.h"
+#include "python/native/results.h"
 
 static void release_model(PyObject *capsule) {
     baton_model_free(PyCapsule_GetPointer(capsule, MODEL_CAPSULE));
@@ -101,6 +102,21 @@ static PyObject *bind(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
+static PyObject *unbind(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const baton_function *function;
+    if (!function_of(capsule, &function))
+        return NULL;
+    baton_error *error = NULL;
+    baton_value *weights = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    baton_model *model = baton_unbind(function, &weights, &error);
+    PyEval_RestoreThread(thread);
+    if (!model)
+        return raise_error(error);
+    PyObject *handle = model_or_error(model, NULL);
+    return Py_BuildValue("NN", handle, result_from(weights));
+}
+
 static PyObject *functions(PyObject *Py_UNUSED(module), PyObject *capsule) {
     baton_model *model;
     if (!model_of(capsule, &model))
@@ -153,11 +169,8 @@ static PyObject *operators(PyObject *Py_UNUSED(module), PyObject *capsule) {
 }
 
 PyMethodDef model_methods[] = {
-    {"load", load, METH_VARARGS, NULL},
-    {"bind", bind, METH_VARARGS, NULL},
-    {"functions", functions, METH_O, NULL},
-    {"text", text, METH_O, NULL},
-    {"warnings", warnings, METH_O, NULL},
-    {"operators", operators, METH_O, NULL},
-    {0},
+    {"load", load, METH_VARARGS, NULL},     {"bind", bind, METH_VARARGS, NULL},
+    {"unbind", unbind, METH_O, NULL},       {"functions", functions, METH_O, NULL},
+    {"text", text, METH_O, NULL},           {"warnings", warnings, METH_O, NULL},
+    {"operators", operators, METH_O, NULL}, {0},
 };

@@ -14,6 +14,8 @@ static void every_row_is_complete(void) {
             assert_true(row->rule && (row->compute || row->compute_all));
             continue;
         }
+        if (row->definition)
+            continue;
         const Type *type = parse_type(source_new("row", row->signature, strlen(row->signature)));
         assert_int_equal(function_type_arity(type), row->most_arguments);
         assert_true(row->evaluate != NULL);

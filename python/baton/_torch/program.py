@@ -52,6 +52,7 @@ class Program:
         self.may_skip, self.has_skipped = may_skip, False
         self.definitions: list[Definition] = []
         self.tensors: dict[str, torch.Tensor] = {}
+        self.frozen: set[str] = set()  # the bound names of those that need no gradient
         self.unsupported = Unsupported()
         self.open: Definition | None = None
 
@@ -130,6 +131,8 @@ class Program:
                 is_taken = any(name in each.parameters for each in self.definitions)
                 exact[weight.text] = bound = f"self.{name}" if is_taken else name
                 arrays[bound] = np.asarray(self.tensors[name].numpy(force=True), order="C")
+                if not self.tensors[name].requires_grad:
+                    self.frozen.add(bound)
                 typed.append(f"{spell(bound)}: {type_text(weight.dtype, weight.shape)}")
         renderer = Renderer(definition.emitter, uses, exact, {f.name for f in self.definitions})
         renderer.move_to(definition.place, "")
@@ -149,6 +152,7 @@ class Program:
                 {name: layout_of(type_) for name, type_ in each.parameters.items()},
                 layout_of(each.result),
                 each.defaults,
+                frozenset(self.frozen),
             )
             for each in self.definitions
         }
