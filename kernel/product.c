@@ -119,12 +119,17 @@ int tallest_tile(const Target *target, Tiling tiling) {
 // times. Where the rows need several blocks, the whole right side is read again for each, so the
 // depth is cut shorter to make those blocks tall.
 static void choose_blocks(Product *product, const Operands *o) {
-    enum { TERMS_OF_TALL_BLOCKS = 512 };
+    enum { TERMS_OF_TALL_BLOCKS = 512, TERMS_OF_STRIDED_BLOCKS = 128, FAR_STRIDE = 64 };
     int64_t budget = o->left->graph->target.cache_bytes / 4 / (int64_t)dtype_size(o->left->dtype);
     int64_t terms = o->depth * o->taps;
     int64_t blocks = o->rows > TILE_ROWS ? divide_up(terms * o->width, budget) : 1;
     if (o->taps == 1 && o->rows > TILE_ROWS && o->rows * terms > 2 * budget)
         blocks = larger(blocks, divide_up(terms, TERMS_OF_TALL_BLOCKS));
+    // A transposed left side has a cache line for each term of a tile, and those may share few
+    // sets.
+    if (o->taps == 1 && o->rows > TILE_ROWS && product->left.strides[2] >= FAR_STRIDE &&
+        o->left->rank == 3)
+        blocks = larger(blocks, divide_up(terms, TERMS_OF_STRIDED_BLOCKS));
     if (product->tiling.codes) // its panels are small
         blocks = 1;
     product->tiling.is_blocked = blocks > 1;

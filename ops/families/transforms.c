@@ -125,6 +125,11 @@ static Value evaluate_split_like(const void *settings, const Value *arguments) {
     return value_list(list_from_array(pieces, count));
 }
 
+static const Tensor *share_as_weight(const Call *call, const Tensor *wanted) {
+    (void)wanted;
+    return tensor_as_constant(call->operands[0]);
+}
+
 static void compute_cotangent(const Call *call, Tensor *result) {
     copy_run(result, 0, call->operands[1], 0, result->count);
 }
@@ -185,6 +190,17 @@ static const Operator internal_rows[] = {
         ARGUMENTS(2),
         .traits = TRAIT_TOTAL,
         .evaluate = evaluate_split_like,
+    },
+    {
+        .name = "as_weight",
+        .help =
+            "as_weight(data): the same tensor, which products may pack once as they do a constant",
+        ARGUMENTS(1),
+        .traits = TRAIT_TOTAL | TRAIT_ELEMENTWISE,
+        .rule = rule_same_type,
+        .compute = compute_same_elements,
+        .share = share_as_weight,
+        .derivative = "%d",
     },
     {
         .name = "closure.cast",

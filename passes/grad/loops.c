@@ -14,6 +14,8 @@
 #include "passes/tree/normalise.h"
 #include "passes/tree/tails.h"
 
+enum { LEAST_WEIGHT = 256 }; // the elements of a matrix that is worth packing
+
 // The backward code of one kind of iteration. It gives the tuple of the cotangents of `carried`.
 typedef struct View {
     Expr *backward;
@@ -78,6 +80,43 @@ static Expr *finish_iteration(Recorder *recorder, Reverser *self, Expr *tail, vo
     return next;
 }
 
+typedef struct Weighing {
+    Maker maker;   // before the loop
+    Map invariant; // from a Variable to itself, and later to its atom as a weight
+} Weighing;
+
+static void weigh(Expr **slot, void *context) {
+    Weighing *self = context;
+    Expr *step = *slot;
+    for (size_t i = 0; has_trait(step, TRAIT_PRODUCT) && i < step->operands.count; i++) {
+        Expr *operand = step->operands.items[i];
+        Expr *weight = operand->kind == EXPR_VARIABLE
+                           ? map_get_address(&self->invariant, operand->variable)
+                           : NULL;
+        if (!weight || !type_is_static(operand->type) || operand->type->tensor.rank < 2 ||
+            type_known_count(operand->type) < LEAST_WEIGHT)
+            continue;
+        if ((void *)weight == operand->variable)
+            weight = make_operator(self->maker, "as_weight", OPERANDS(operand), NO_ATTRIBUTES);
+        map_set_address(&self->invariant, operand->variable, weight);
+        step->operands.items[i] = atom_at(weight, operand);
+    }
+    if (step->kind != EXPR_LOOP) // an inner one has its own
+        expr_each_child(step, weigh, context);
+}
+
+// A weight that is being trained is no constant, so each product would rearrange it anew. This has
+// it packed once for the loop. The steps are changed in place, so they must be the loop's own.
+static void pack_weights(Bindings *before, Expr *loop) {
+    Weighing weighing = {.maker = {before, loop->location}};
+    Variables free = free_variables(loop->loop.body);
+    EACH(i, free)
+        map_add_address(&weighing.invariant, free.items[i]);
+    EACH(i, loop->loop.variables)
+        map_set_address(&weighing.invariant, loop->loop.variables.items[i], NULL);
+    weigh(&loop->loop.body, &weighing);
+}
+
 static Expr *forward_loop(Reverser *self, Taping *taping) {
     Expr *old = taping->loop;
     const Type *list = list_type(self, record_type(self, taping->continuing.saved));
@@ -97,6 +136,8 @@ static Expr *forward_loop(Reverser *self, Taping *taping) {
     PUSH(loop->loop.variables, taping->tape->variable);
     loop->loop.body = record_body(self, old->loop.body, old->loop.variables, saved, taping->type,
                                   finish_iteration, taping);
+    loop = copy_expr(&(Copier){0}, loop);
+    pack_weights(&before, loop);
     return expr_block(before, loop);
 }
 
@@ -187,13 +228,19 @@ static Taped *tape_loop(Reverser *self, Binding binding) {
     PUSH_ALL(results, counts);
     results = walk_end_deferring(self, walk, results);
     results.count = running.count;
+    Bindings packed = {0};
+    EACH(i, steps) {
+        if (steps.items[i].value == walk->loop)
+            pack_weights(&packed, walk->loop);
+        PUSH(packed, steps.items[i]);
+    }
     redirect(self, outer);
 
     Expr *literal = expr_new(EXPR_FUNCTION, location, NULL);
     PUSH_ALL(given, sums);
     EACH(i, given)
         PUSH(literal->function.parameters, given.items[i]->variable);
-    literal->function.body = expr_block(steps, tuple_step(results, location));
+    literal->function.body = expr_block(packed, tuple_step(results, location));
     taped->backward = literal;
     return taped;
 }
