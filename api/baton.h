@@ -77,8 +77,8 @@ baton_model *baton_bind(const baton_model *model, const char *const *names,
                         baton_value *const *values, size_t count, baton_error **error);
 
 /* The way back, for training: a model in which that function takes its weights as parameters. Those
- * of a function that has none bound, as from an ONNX file, are its constant tensors of floats.
- * `*weights` becomes a tuple with a field for each parameter: its weight, or else (). */
+ * of an ONNX file are its constant tensors of floats. `*weights` becomes a tuple with a field for
+ * each parameter: a copy of its weight, or else (). */
 baton_model *baton_unbind(const baton_function *function, baton_value **weights,
                           baton_error **error);
 

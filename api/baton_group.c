@@ -160,13 +160,28 @@ static void set_up(void *context) {
     }
 }
 
+typedef struct Mapping {
+    const baton_function *function;
+    const Value *first;
+    const int64_t *feeds;
+    Mapped mapped;
+} Mapping;
+
+static void map_function(void *context) {
+    Mapping *mapping = context;
+    const Program *program = program_base(mapping->function->model->loaded.program);
+    mapping->mapped =
+        map_over_members(program->scope, mapping->function->entry, mapping->first, mapping->feeds);
+}
+
 static void *open_group(const void *context) {
     const StreamRequest *request = context;
     if (!request->rows || request->rows > INT32_MAX)
         fail(NOWHERE, "the size of a group is %zu, but must be from 1 to 2^31 - 1", request->rows);
     Value *first = NEW_ARRAY(Value, parameters_of(request->function).count);
-    const int64_t *feeds = read_stream_request(request, first);
-    Mapped mapped = map_over_members(request->function->entry, first, feeds);
+    Mapping mapping = {request->function, first, .feeds = read_stream_request(request, first)};
+    with_lock(LOCK_SHARED, map_function, &mapping);
+    Mapped mapped = mapping.mapped;
     Value *stacked = NEW_ARRAY(Value, mapped.parts.count);
     EACH(i, mapped.parts) {
         Tensor *rows = tensor_for_rows(mapped.parts.items[i].first, (int64_t)request->rows);

@@ -8,10 +8,10 @@
 #include "driver/group.h"
 
 #include "base/error.h"
-#include "driver/program.h"
 #include "driver/types.h"
 #include "lang/parse/parser.h"
 #include "runtime/list.h"
+#include "typecheck/typecheck.h"
 
 typedef struct Writer {
     Mapped mapped;
@@ -70,7 +70,8 @@ static const Definition *applied_to(const Definition *checked, const Definition 
     return NEW_WITH(Definition, entry->name, entry->location, .function = checked->function);
 }
 
-Mapped map_over_members(const Definition *entry, const Value *first, const int64_t *feeds) {
+Mapped map_over_members(Scope *scope, const Definition *entry, const Value *first,
+                        const int64_t *feeds) {
     const Function *original = &entry->function->function;
     if (entry->is_optimised || !original->parameters.count)
         fail(entry->location, entry->is_optimised
@@ -99,7 +100,8 @@ Mapped map_over_members(const Definition *entry, const Value *first, const int64
     const char *text =
         string_format("def @main(%%f, %s) { vmap(fn (%s) { let %%y = %%f(%s); (%s) })(%s) }", all,
                       all, text_string(&self.arguments), text_string(&self.results), all);
-    Module *module = parse_module(source_new("<group>", text, strlen(text)));
+    Module *module =
+        parse_module(NEW_WITH(Source, "<prelude>", text, strlen(text), .is_prelude = true));
     Variable **parameters = module->definitions.items[0]->function->function.parameters.items;
     Type *type = duplicate(without_parameters(entry->function->type), sizeof *type);
     type->generics = (TypeParameters){0};
@@ -109,6 +111,7 @@ Mapped map_over_members(const Definition *entry, const Value *first, const int64
         parameters[1 + i]->name = self.owners.items[i]->name;
         parameters[1 + i]->location = self.owners.items[i]->location;
     }
-    self.mapped.entry = applied_to(program_of_module(module)->checked->definitions.items[0], entry);
+    self.mapped.entry = applied_to(
+        check_definitions(scope, module->definitions, NULL)->definitions.items[0], entry);
     return self.mapped;
 }

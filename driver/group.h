@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/state.h"
+#include "typecheck/scope.h"
 
 // One tensor of an argument.
 typedef struct Part {
@@ -19,5 +20,7 @@ typedef struct Mapped {
     const bool *is_tensor; // of each field; for another the tuple has a placeholder
 } Mapped;
 
-// `first` and `feeds` are as `state_new` has them.
-Mapped map_over_members(const Definition *entry, const Value *first, const int64_t *feeds);
+// `first` and `feeds` are as `state_new` has them. The scope is that of the entry, and is
+// changed.
+Mapped map_over_members(Scope *scope, const Definition *entry, const Value *first,
+                        const int64_t *feeds);

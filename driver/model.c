@@ -8,6 +8,7 @@
 #include "lang/rewrite.h"
 #include "lang/settle.h"
 #include "passes/weights/encode.h"
+#include "runtime/files/file_kind.h"
 
 // ---- Loading
 
@@ -134,7 +135,7 @@ Model model_unbind(const Model *model, Export export, Value *weights) {
     for (size_t i = 0; program->compiled && i < program->compiled->exports.count; i++)
         if (string_equal(program->compiled->exports.items[i].entry->name, name))
             note_weights(&named, parameters, program->compiled->exports.items[i].weights);
-    if (!named.count) {
+    if (!named.count && file_kind(export.entry->location.source->name) == FILE_ONNX) {
         NamedArrays constants = extract_weights(bare, name, WEIGHTS_TO_TRAIN);
         EACH(i, constants) {
             Value value = value_tensor(constants.items[i].tensor);

@@ -31,9 +31,9 @@ typedef struct Weight {
 // A copy of the model with more weights. Fails unless each fits a parameter of its name.
 Model model_bind(const Model *model, const Weight *weights, size_t count);
 
-// A model without weights, in which the export's entry has a parameter for each that it had bound,
-// or else for each of its constant tensors of floats. `*weights` becomes a tuple with a field for
-// each of its parameters: a copy of the weight, or else ().
+// A model without weights, in which the export's entry has a parameter for each that it had bound;
+// one from an ONNX file, for each of its constant tensors of floats. `*weights` becomes a tuple
+// with a field for each of its parameters: a copy of the weight, or else ().
 Model model_unbind(const Model *model, Export export, Value *weights);
 
 // These two, and `model_bind`, mark `parameter_arrays` as they read it, so only one thread at a

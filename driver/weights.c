@@ -13,19 +13,18 @@ typedef struct Extraction {
     WhichWeights which;
 } Extraction;
 
-static bool is_weight(const Extraction *self, const Expr *expr, bool has_name) {
+static bool is_weight(const Extraction *self, const Expr *expr) {
     if (expr->kind != EXPR_CONSTANT || expr->constant.kind != VALUE_TENSOR)
         return false;
-    bool is_large = expr->constant.tensor->count > KEPT_ELEMENTS;
-    return self->which == WEIGHTS_TO_STORE
-               ? is_large
-               : dtype_is_float(expr->constant.tensor->dtype) && (is_large || has_name);
+    const Tensor *tensor = expr->constant.tensor;
+    return self->which == WEIGHTS_TO_STORE ? tensor->count > KEPT_ELEMENTS
+                                           : dtype_is_float(tensor->dtype) && tensor->count;
 }
 
 // An annotation that says less than the weight's shape has to stay.
 static bool can_be_parameter(const Extraction *self, Binding binding) {
     const Type *written = binding.variable->type;
-    return is_weight(self, binding.value, binding.variable->name) &&
+    return is_weight(self, binding.value) &&
            (!written || type_equal(written, type_of_value(binding.value->constant)));
 }
 
@@ -41,7 +40,7 @@ static void add_parameter(Extraction *self, Variable *variable, Value value) {
 static void extract(Expr **slot, void *context) {
     Extraction *self = context;
     Expr *expr = *slot;
-    if (is_weight(self, expr, false)) {
+    if (is_weight(self, expr)) {
         if (!map_get_address(&self->parameters, expr->constant.tensor))
             add_parameter(self, variable_new(NULL, expr->location, NULL), expr->constant);
         *slot = expr_new(EXPR_VARIABLE, expr->location, NULL);

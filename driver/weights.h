@@ -8,8 +8,7 @@
 // A constant with no more elements may be a shape, whose value the checker needs.
 enum { KEPT_ELEMENTS = RANK_LIMIT };
 
-// The large constants; or the large ones of floats, and any smaller vector or matrix of floats that
-// has a name, such as a bias.
+// The large constants, or all the tensors of floats but scalars.
 typedef enum WhichWeights { WEIGHTS_TO_STORE, WEIGHTS_TO_TRAIN } WhichWeights;
 
 // Turns those constants of a parsed definition into its last parameters, and gives their values

@@ -3,23 +3,28 @@
 #include "ops/families/convolve.h"
 
 typedef struct Attributed {
-    const char *window;  // the strides and the dilation
-    const char *padding; // as it was given
+    const char *window; // the strides and the dilation
+    const char *padding;
 } Attributed;
 
-static Attributed attributes_of(const Derivation *self, const Slides *slides) {
+// The windows over a transposed convolution's cotangent get one more position, so that there is one
+// even if the data is empty.
+static Attributed attributes_of(const Derivation *self, const Convolution *convolution) {
     const Sliding *sliding = self->use->op.settings;
-    int64_t strides[SPATIAL_LIMIT], dilation[SPATIAL_LIMIT];
-    for (int axis = 0; axis < slides->rank; axis++) {
-        strides[axis] = slides->along[axis].stride;
-        dilation[axis] = slides->along[axis].dilation;
+    int rank = convolution->slides.rank;
+    int64_t strides[SPATIAL_LIMIT], dilation[SPATIAL_LIMIT], padding[2 * SPATIAL_LIMIT];
+    for (int axis = 0; axis < rank; axis++) {
+        Slide slide = convolution->slides.along[axis];
+        strides[axis] = slide.stride;
+        dilation[axis] = slide.dilation;
+        padding[axis] = slide.before;
+        padding[rank + axis] = slide.after + convolution->is_transposed * slide.stride;
     }
     return (Attributed){
-        string_format("strides=%s, dilation=%s", integers_text(slides->rank, strides),
-                      integers_text(slides->rank, dilation)),
+        string_format("strides=%s, dilation=%s", integers_text(rank, strides),
+                      integers_text(rank, dilation)),
         sliding->auto_pad == PAD_AS_GIVEN
-            ? string_format("padding=%s",
-                            integers_text((int)sliding->padding.count, sliding->padding.items))
+            ? string_format("padding=%s", integers_text(2 * rank, padding))
             : string_format("auto_pad=\"same_%s\"",
                             sliding->auto_pad == PAD_SAME_UPPER ? "upper" : "lower")};
 }
@@ -34,7 +39,7 @@ static Expr *derive_plain_data(Derivation *self, const Convolution *convolution)
         extra[axis] = slides->along[axis].stride - 1;
     derive(self,
            "let %%whole = nn.conv%dd_transpose(%%d, %%b, %s, groups=%lld, output_padding=%s);",
-           slides->rank, attributes_of(self, slides).window, (long long)convolution->groups,
+           slides->rank, attributes_of(self, convolution).window, (long long)convolution->groups,
            integers_text(slides->rank, extra));
     for (int i = 0, axis = FIRST_SPATIAL; i < slides->rank; i++, axis++) {
         derive(self, "let %%size = shape_of(%%a)[%d];", axis);
@@ -49,7 +54,7 @@ static Expr *derive_plain_data(Derivation *self, const Convolution *convolution)
     return derive(self, "%%whole");
 }
 
-// Output padding may make room for more positions than the data of a transposed convolution has.
+// Keeps as many positions as the data of a transposed convolution has.
 static void cut_to_data(Derivation *self, const char *name, int first_axis, int rank) {
     for (int axis = 0; axis < rank; axis++)
         derive(self, "let %s = %s[%s:shape_of(%%a)[%d]];", name, name,
@@ -57,7 +62,7 @@ static void cut_to_data(Derivation *self, const char *name, int first_axis, int 
 }
 
 static Expr *derive_transposed_data(Derivation *self, const Convolution *convolution) {
-    Attributed attributes = attributes_of(self, &convolution->slides);
+    Attributed attributes = attributes_of(self, convolution);
     derive(self, "let %%whole = nn.conv%dd(%%d, %%b, %s, %s, groups=%lld);",
            convolution->slides.rank, attributes.window, attributes.padding,
            (long long)convolution->groups);
@@ -67,7 +72,7 @@ static Expr *derive_transposed_data(Derivation *self, const Convolution *convolu
 
 static Expr *derive_weight(Derivation *self, const Convolution *convolution) {
     const Slides *slides = &convolution->slides;
-    Attributed attributes = attributes_of(self, slides);
+    Attributed attributes = attributes_of(self, convolution);
     int64_t taps[SPATIAL_LIMIT];
     if (!type_is_static(self->operands.items[1]->type))
         refuse_derivative(self, "the shape of its weight is not known; annotate it");
@@ -94,8 +99,6 @@ static Expr *derive_weight(Derivation *self, const Convolution *convolution) {
 
 Expr *derive_convolution(Derivation *self, const Convolution *convolution) {
     Maker maker = self->maker;
-    if (!type_known_count(self->operands.items[0]->type))
-        return NULL; // no window would fit in the cotangent
     derivation_name(self, "a", make_ordered(maker, self->operands.items[0], convolution->data));
     derivation_name(self, "b", make_ordered(maker, self->operands.items[1], convolution->weight));
     derivation_name(self, "d",

@@ -312,9 +312,13 @@ static void compose_last_axis(Derivation *self, const Call *call, Slide slide) {
            "let %%first = -maximum(%smax_pool1d(-%%places, %s)[0, 0, :, None], -%%size);"
            "let %%taps = maximum(floor_divide(%%last - %%first, %lldi64) + 1i64, 1i64);"
            "let %%at = %%first + %lldi64 * arange(0, maximum(max(%%taps, allow_empty=True), 1i64), "
-           "1, dtype=\"int64\");"
-           "let %%read = take(%%a, %%at, axis=-1);",
+           "1, dtype=\"int64\");",
            kind, window, kind, window, dilation, dilation);
+    if (slide.size <= 0) // an empty axis has nothing to pick, though it may have windows
+        derive(
+            self,
+            "let %%a = concatenate((%%a, sum(%%a[..., :0], axis=[-1], keepdims=True)), axis=-1);");
+    derive(self, "let %%read = take(%%a, %%at, axis=-1);");
     if (call->row->compute == compute_max)
         derive(self, "let %%a = max(where(%%at <= %%last, %%read, -inff), axis=[-1]);");
     else

@@ -143,9 +143,8 @@ static Expr *call_of(Definition *definition, Exprs arguments, const Type *result
 void reverse_call(Reverser *self, Binding binding, const Leaves *cotangent) {
     const Expr *call = binding.value, *callee = call->operands.items[0];
     if (callee->kind != EXPR_GLOBAL)
-        fail(call->location,
-             "cannot differentiate a function that was computed outside this program, "
-             "or in one that gives a function as its result");
+        fail(call->location, "cannot differentiate a function that another entry has computed, "
+                             "or in one that gives a function as its result");
     Exprs arguments = {call->operands.items + 1, call->operands.count - 1, 0}, given = {0},
           results = {0};
     Leaves *varied = NEW(Leaves);

@@ -61,9 +61,15 @@ void pull_back(Reverser *self, Expr *body, const Leaves *seed) {
 
     Map frame = frame_variables(self, body, (Variables){0});
     Exprs roots = {0};
-    for (size_t i = mark; i < self->trail.count; i++)
-        if (!map_get_address(&frame, self->trail.items[i].variable))
-            add_atoms(map_get_address(&self->cotangents, self->trail.items[i].variable), &roots);
+    size_t kept = mark; // a branch around this must not take the body's variables for outer ones
+    for (size_t i = mark; i < self->trail.count; i++) {
+        Change change = self->trail.items[i];
+        if (map_get_address(&frame, change.variable))
+            continue;
+        self->trail.items[kept++] = change;
+        add_atoms(map_get_address(&self->cotangents, change.variable), &roots);
+    }
+    self->trail.count = kept;
     prune(&backward, roots);
     Bindings own = body_bindings(body);
     EACH(i, own) {

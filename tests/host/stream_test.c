@@ -229,6 +229,34 @@ TEST(a_state_grows_to_its_capacity_without_allocating) {
     baton_model_free(model);
 }
 
+TEST(members_of_a_group_come_and_go_without_allocating) {
+    baton_model *model = load_text(SWAP, NULL);
+    baton_value *arguments[] = {floats((float[]){1, 2}, 2), floats((float[]){0, 0}, 2),
+                                floats((float[]){10, 20}, 2), integer(&(int32_t){2})};
+    baton_group *group =
+        baton_group_new(baton_find(model, "main", NULL), arguments, 4, SWAP_FEEDS, 2, 2, 0, NULL);
+    baton_model_free(model);
+    int before = allocations;
+    size_t first, second, third;
+    assert_true(baton_group_join(group, &first) && baton_group_join(group, &second));
+    assert_false(baton_group_join(group, &third));
+    const void *frames[] = {(float[]){100, 100, 200, 200}, NULL};
+    baton_group_push(group, &second, 1, frames, NULL);
+    const DLTensor *outputs = baton_group_push(group, (size_t[]){second, first}, 2, frames, NULL);
+    assert_memory_equal(outputs[1].data, ((float[]){110, 120, 201, 202}), 4 * sizeof(float));
+    assert_true(baton_group_leave(group, second) && baton_group_join(group, &third));
+    outputs = baton_group_push(group, &third, 1, NULL, NULL);
+    assert_true(outputs[0].shape[0] == 1 && *(float *)outputs[0].data == 10);
+    assert_int_equal(allocations, before);
+
+    baton_error *error = NULL;
+    assert_null(baton_group_push(group, (size_t[]){2}, 1, frames, &error));
+    expect_error(&error, BATON_FAULT, "no member 2");
+    baton_group_free(group);
+    for (int i = 0; i < 4; i++)
+        baton_value_free(arguments[i]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(state_is_kept_reset_and_cloned),
@@ -238,6 +266,7 @@ int main(void) {
         cmocka_unit_test(pushes_on_a_new_thread_equal_calls_and_never_allocate),
         cmocka_unit_test(a_frame_past_the_arena_is_an_error),
         cmocka_unit_test(the_example_need_not_suit_later_states),
+        cmocka_unit_test(members_of_a_group_come_and_go_without_allocating),
         cmocka_unit_test(a_state_grows_to_its_capacity_without_allocating),
     };
     return cmocka_run_group_tests_name(__FILE__, tests, NULL, NULL);

@@ -1,6 +1,7 @@
 // Gradients against finite differences: of every operator, and of random programs.
 #include "lang/print/constant.h"
 #include "tests/support/derivatives.h"
+#include "tests/support/optimised.h"
 #include "tests/support/random.h"
 #include "tests/support/random_call.h"
 #include "tests/support/testing.h"
@@ -127,7 +128,7 @@ static void every_operator_has_its_derivative(void) {
 }
 
 static void random_programs_have_their_gradients(void) {
-    size_t checked = 0, count = seed_count(200);
+    size_t checked = 0, count = 16 * seed_count(12);
     for (uint64_t seed = 0; seed < count; seed++) {
         uint64_t state = seed;
         checked += check_gradient(&state, random_differentiable(&state), seed % 8 == 0);
@@ -135,4 +136,29 @@ static void random_programs_have_their_gradients(void) {
     assert_true(checked > count * 3 / 4);
 }
 
-RUN_TESTS(TEST(every_operator_has_its_derivative), TEST(random_programs_have_their_gradients))
+static Expr *gradient_of_a_cell(const char *cell) {
+    return main_body(module_after(
+        "unmark",
+        string_format("def @main(%%w: Tensor[(32, 32), float32], %%xs: Tensor[(?, 32), float32]) {"
+                      " grad(fn (%%w, %%xs) { sum(@scan(fn (%%h, %%x) { (%s, ()) }, "
+                      "zeros(shape=[32]), %%xs).0) })(%%w, %%xs) }",
+                      cell)));
+}
+
+static void a_tape_holds_only_what_is_costly(void) {
+    Expr *forward =
+        first_of(gradient_of_a_cell("sin(exp(%h * %x) * %h + cos(%h) * %x)"), EXPR_LOOP, NULL);
+    const Type *record = LAST(forward->loop.variables)->type->parts.items[0];
+    assert_int_equal(record->parts.count, 1); // the state, from which all else follows
+}
+
+static void products_that_only_add_up_leave_the_backward_loop(void) {
+    Exprs loops =
+        find_all(gradient_of_a_cell("tanh(nn.dense(%h, %w) + nn.dense(%x, %w))"), EXPR_LOOP, NULL);
+    assert_int_equal(loops.count, 2);
+    assert_int_equal(count_operator(LAST(loops), "nn.matmul"), 1); // of four: that for the state
+}
+
+RUN_TESTS(TEST(a_tape_holds_only_what_is_costly),
+          TEST(products_that_only_add_up_leave_the_backward_loop),
+          TEST(every_operator_has_its_derivative), TEST(random_programs_have_their_gradients))
