@@ -39,6 +39,8 @@ static const Pass PASSES[] = {
      .transform = promote_references, .then = {"normalise", "simplify", "carried"}},
     {"lift", "makes every function that a gradient may call a known one",
      .transform = lift_functions, THEN_PREPARE, .is_needed = module_has_gradients},
+    {"short-loops", "unrolls the short inner loops under a gradient",
+     .transform = unroll_short_loops, THEN_PREPARE, .is_needed = module_has_gradients},
     {"grad", "replaces a gradient by its forward and backward steps", .transform = expand_gradients,
      THEN_PREPARE, .extra_rounds = 15, .is_needed = module_has_gradients},
     {"unmark", "removes what only steered the gradients", .transform = remove_marks,

@@ -15,6 +15,7 @@ bool specialise_calls(Module *module);
 bool trim_carried(Module *module);
 bool promote_references(Module *module);
 bool lift_functions(Module *module);
+bool unroll_short_loops(Module *module);
 bool split_lanes(Module *module);
 bool vectorise_maps(Module *module);
 bool expand_gradients(Module *module);

@@ -1,9 +1,8 @@
 // Takes out of a backward loop the products that only add to a sum. The loop collects their
 // operands instead, and one product over all iterations follows it.
 //
-//     continue(%dw + nn.matmul(%dz, %h, transpose_a=True),     continue(Cons(%dz, %dzs), Cons(%h,
-//     %hs),
-//              %dx with [%t] += nn.matmul(%dz, %w))        =>           Cons(%t, %ts))
+//     continue(%dw + outer(%dz, %h),                      continue(Cons(%dz, %dzs), Cons(%h, %hs),
+//              %dx with [%t] += nn.matmul(%dz, %w))  =>            Cons(%t, %ts))
 //
 // That takes memory for every iteration, as the tape does already. So it is done here, and not for
 // the loops that a program has of its own.
@@ -59,19 +58,6 @@ static size_t collect(Deferrer *self, Expr *atom) {
     return self->next.count - 1;
 }
 
-// A sum over the rows of two matrices, which together are smaller than it.
-static bool is_outer_product(const Deferrer *self, const Expr *product) {
-    int64_t kept = 0;
-    EACH(i, product->operands) {
-        const Expr *operand = product->operands.items[i];
-        if (operand->type->tensor.rank != 2 || product->op.row->summed_axis(product, i) != 0 ||
-            !is_inner(self, operand))
-            return false;
-        kept += type_known_count(operand->type);
-    }
-    return type_is_static(product->type) && kept <= type_known_count(product->type);
-}
-
 static bool is_row_product(const Deferrer *self, const Expr *product, const Expr *write,
                            const Subscripts *subscripts) {
     const Expr *index = write->operands.items[1], *data = product->operands.items[0];
@@ -87,10 +73,13 @@ static void defer_terms(Deferrer *self, size_t sum) {
     const Variable *variable = self->walk->carried.items[sum]->variable;
     Bindings links = {0};
     const Expr *atom = self->next.items[sum];
-    for (const Binding *link;
-         (link = only_use_of(self, atom)) && adds_to_first(link->value, &(Subscripts){0});
-         atom = link->value->operands.items[0])
-        PUSH(links, *link);
+    for (const Binding *link; (link = only_use_of(self, atom));) {
+        if (!is_atom(link->value) && !adds_to_first(link->value, &(Subscripts){0}))
+            break;
+        if (!is_atom(link->value))
+            PUSH(links, *link);
+        atom = is_atom(link->value) ? link->value : link->value->operands.items[0];
+    }
     if (referent(atom) != variable || use_count(&self->uses, variable) != 1)
         return;
     EACH(i, links) {
@@ -102,7 +91,8 @@ static void defer_terms(Deferrer *self, size_t sum) {
         const Expr *product = term->value,
                    *write = link->op.row->update ? duplicate(link, sizeof *link) : NULL;
         if (write ? !is_row_product(self, product, write, &subscripts)
-                  : !is_outer_product(self, product))
+                  : !is_outer_product(product) || !is_inner(self, product->operands.items[0]) ||
+                        !is_inner(self, product->operands.items[1]))
             continue;
         Deferred deferred = {sum, product, write, {collect(self, product->operands.items[0])}};
         deferred.lists[1] = collect(self, (write ? write : product)->operands.items[1]);
@@ -143,6 +133,11 @@ static Expr *add_deferred(Reverser *self, Deferred deferred, Exprs last) {
 Exprs walk_end_deferring(Reverser *reverser, ListWalk *walk, Exprs next) {
     Deferrer self = {reverser, .walk = walk};
     PUSH_ALL(self.next, next);
+    Exprs used = {0};
+    PUSH(used, walk->rest);
+    PUSH_ALL(used, next);
+    walk->body = lift_outer_products(reverser, walk->body, used);
+    tally_uses(&self.uses, walk->rest);
     EACH(i, walk->body) {
         Binding binding = walk->body.items[i];
         map_set_address(&self.bindings, binding.variable, duplicate(&binding, sizeof binding));

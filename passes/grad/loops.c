@@ -2,12 +2,15 @@
 // the one that ends gives a record of its own. The backward code undoes that one, and walks the
 // tape.
 //
-//     loop (%t = 0, %h = %h0, %tape = Nil) {           loop (%rest = %tape, %dh = %d, %dw = 0) {
-//       if (%t < %n) {                                   match (%rest) {
-//         continue(%t + 1, %h * %w, Cons(%h, %tape))       Cons(%h, %more) =>
-//       } else { (%h, %tape) }                               continue(%more, %dh * %w, %dw + %dh *
-//       %h),
-//     }                                                    Nil => (%dh, %dw) } }
+//     loop (%t = 0, %h = %h0, %tape = Nil) {
+//       if (%t < %n) { continue(%t + 1, %h * %w, Cons(%h, %tape)) } else { (%h, %tape) }
+//     }
+//     loop (%rest = %tape, %dh = %d, %dw = 0) {
+//       match (%rest) {
+//         Cons(%h, %more) => continue(%more, %dh * %w, %dw + %dh * %h),
+//         Nil => (%dh, %dw)
+//       }
+//     }
 #include "lang/free.h"
 #include "passes/batch/counted.h"
 #include "passes/grad/reverser.h"
@@ -151,6 +154,8 @@ static void find_carried(const Reverser *self, Taping *taping) {
     EACH(i, free)
         if (activity_of(self, free.items[i]) && map_add_address(&seen, free.items[i]))
             PUSH(taping->carried, free.items[i]);
+    if (self->worklist)
+        PUSH(taping->carried, self->worklist->calls);
 }
 
 // A counter that the backward loop needs is not on the tape. It counts back from its last value.

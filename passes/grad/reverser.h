@@ -19,6 +19,14 @@ typedef struct Change {
     const Leaves *before;
 } Change;
 
+// The calls of itself that a backward function has yet to undo. They pass for the cotangent of the
+// variable `calls`, and so come out of branches and loops as any other does.
+typedef struct Worklist {
+    const struct Variant *variant;
+    Variables parameters;
+    Variable *calls;
+} Worklist;
+
 typedef struct Reverser {
     Module *module;
     Maker maker; // of the backward steps
@@ -30,7 +38,8 @@ typedef struct Reverser {
     Map choices;  // from a match to the Variable that tells which arm it took
     Map variants; // from a Definition to its differentiated copies
     VECTOR(struct Helper *) helpers;
-    const DataType *list; // of tapes
+    const DataType *list;     // of tapes
+    const Worklist *worklist; // of the function at hand, or NULL
 } Reverser;
 
 // Makes steps go to `out` from now on, and returns where they went.
@@ -173,7 +182,13 @@ const Type *record_type(Reverser *self, Variables variables);
 Exprs emit_restored(Reverser *self, const Map *frame, Map known, Variables saved, Expr *record,
                     Expr *backward);
 
-// ---- defer.c
+// ---- outer.c, defer.c
+
+// A sum over the rows of two matrices, which together are smaller than it.
+bool is_outer_product(const Expr *step);
+
+// The steps that `roots` need, with the outer products that branches add to a sum after the branch.
+Bindings lift_outer_products(Reverser *self, Bindings steps, Exprs roots);
 
 // `walk_end`, but products that only add to a sum are done after the loop, for all its iterations.
 Exprs walk_end_deferring(Reverser *self, ListWalk *walk, Exprs next);

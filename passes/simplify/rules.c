@@ -122,6 +122,23 @@ static Expr *pick_from_stack(const Rewrite *self) {
     return is_there ? parts->operands.items[row] : NULL;
 }
 
+// What an unrolled loop has collected.
+static Expr *stack_known_items(const Rewrite *self) {
+    if (!is_operator(self->inner, "list.rev"))
+        return NULL;
+    Exprs reversed = {0}, items = {0};
+    const Expr *cell = step_of(self->steps, self->inner->operands.items[0]);
+    for (; cell && cell->kind == EXPR_CONSTRUCT && cell->operands.count;
+         cell = step_of(self->steps, cell->operands.items[1]))
+        PUSH(reversed, cell->operands.items[0]);
+    if (!cell || !reversed.count ||
+        !(cell->kind == EXPR_CONSTRUCT && type_is_static(cell->type->parts.items[0])))
+        return NULL;
+    while (reversed.count)
+        PUSH(items, POP(reversed));
+    return make_operator(self->maker, "stack", items, NO_ATTRIBUTES);
+}
+
 static const struct {
     const char *name;
     Expr *(*apply)(const Rewrite *self);
@@ -136,7 +153,9 @@ static const struct {
     {"broadcast_to", drop_same_type}, //
     {"cast_like", spell_as_cast},     // cast_like(1, x) => cast(1, dtype="float32")
     {"index", pick_from_stack},       // stack((a, b))[1] => b
-    {"sum", spell_as_product},        // sum(w * x, axis=-1) => nn.matmul(x, w, transpose_b=True)
+    {"list.stack",
+     stack_known_items},       // list.stack(list.rev(Cons(b, Cons(a, Nil)))) => stack((a, b))
+    {"sum", spell_as_product}, // sum(w * x, axis=-1) => nn.matmul(x, w, transpose_b=True)
 };
 
 // Whether a vector of integers goes up or down by equal steps.
