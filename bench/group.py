@@ -1,4 +1,4 @@
-"""Times one frame of many Silero VAD streams on one core: a group, separate streams, and ONNX Runtime.
+"""Times one frame of many Silero VAD streams on one core: as a group, apart, and in ONNX Runtime.
 
 bench/group.py silero_vad.onnx [STREAMS]
 """
@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 import baton
 import numpy as np
@@ -37,7 +38,7 @@ def main(path: str, count: int) -> None:
     session = onnxruntime.InferenceSession(path, options)
     inputs = {"input": frames[:, 0], "state": first.repeat(count, 1), "sr": RATE}
 
-    def peer() -> object:
+    def peer() -> Any:
         speech, inputs["state"] = session.run(None, inputs)
         return speech
 

@@ -42,8 +42,8 @@ const Definition *bind_parameters(const Definition *entry, const Value *const *v
 // The definition after all the passes, which from then on leave it alone.
 const Definition *optimised_entry(const Definition *entry, Accelerators accelerators);
 
-// What the interpreter can run: the entry itself, unless it has encoded weights. Then it has been
-// through the passes up to `encode`, which decide what its products compute.
+// What the interpreter can run: the entry itself, unless it has gradients or encoded weights.
+// Then it has been through the passes up to `unmark` or `encode`, which say what those compute.
 const Definition *interpretable(const Definition *entry);
 
 // For the VM, this optimises the definition and compiles it to bytecode.

@@ -67,8 +67,8 @@ static Definition *define_helper(Reverser *self, const Type *type, bool adds) {
     function->result = type;
     literal->type = type_of_function(function);
     Definition *definition =
-        NEW_WITH(Definition, string_format("%s.%s", type->data.name, adds ? "add" : "zeros"),
-                 location, .function = literal);
+        NEW_WITH(Definition, string_format(adds ? "%s.add" : "%s.zeros", type->data.name), location,
+                 .function = literal);
     PUSH(self->helpers, NEW_WITH(Helper, type, adds, definition));
     PUSH(self->module->definitions, definition);
     Expr *match = function->body =

@@ -191,4 +191,4 @@ bool is_outer_product(const Expr *step);
 Bindings lift_outer_products(Reverser *self, Bindings steps, Exprs roots);
 
 // `walk_end`, but products that only add to a sum are done after the loop, for all its iterations.
-Exprs walk_end_deferring(Reverser *self, ListWalk *walk, Exprs next);
+Exprs walk_end_deferring(Reverser *reverser, ListWalk *walk, Exprs next);

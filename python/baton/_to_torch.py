@@ -6,6 +6,7 @@ called in the same way, so it too can be differentiated.
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -162,16 +163,20 @@ class Layer(torch.nn.Module):
         self._paths: dict[str, Any] = {}  # for each weight, where its tensors are registered
         for name, value in zip(self._differentiable.function.parameters, values, strict=True):
             if name not in function.parameters:
-                numbers = iter(range(len(leaves(value))))
-                is_single = not isinstance(value, tuple | list | Data)
-                self._paths[name] = mapped(
-                    lambda leaf: self._register(  # noqa: B023 (it is called at once)
-                        name if is_single else f"{name}.{next(numbers)}",
-                        as_tensor(leaf).clone(),
-                        name not in self._signature.frozen,
-                    ),
-                    value,
-                )
+                self._paths[name] = self._register_each(name, value)
+
+    def _register_each(self, name: str, weight: Any) -> Any:
+        """The tensors of a tuple, a list or data are numbered."""
+        numbers = itertools.count()
+        is_single = not isinstance(weight, tuple | list | Data)
+        return mapped(
+            lambda leaf: self._register(
+                name if is_single else f"{name}.{next(numbers)}",
+                as_tensor(leaf).clone(),
+                name not in self._signature.frozen,
+            ),
+            weight,
+        )
 
     def _register(self, name: str, tensor: torch.Tensor, is_trained: bool) -> str:
         """Dots make submodules, so that an imported module's weights get their old keys."""
