@@ -8,10 +8,15 @@
 
 #include <ctype.h>
 
+// Such as `grad`, as opposed to a function of the prelude.
+static bool is_transform(const char *name) {
+    return operator_find(name) && operator_find(name)->definition;
+}
+
 Error *site_error(const Site *site, const char *format, ...) {
     Text message = {0};
     if (site->inside)
-        text_format(&message, "in %s%s: ", operator_find(site->inside) ? "" : "@", site->inside);
+        text_format(&message, "in %s%s: ", is_transform(site->inside) ? "" : "@", site->inside);
     FORMAT_REST(message, format);
     return error_new(site->location, "%s", text_string(&message));
 }

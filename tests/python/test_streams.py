@@ -51,7 +51,7 @@ class Growing(unittest.TestCase):
         stream.push([[1, 2], [3, 4]])
         for block, divisor, words in (
             ([[9, 9]] * 3, 1, "past the capacity of 4"),
-            ([[9, 9]] * 4, 1, "made for up to"),
+            ([[9, 9]] * 4, 1, r"made for \(3, 2\)"),
             ([[9, 9]], 0, "by zero"),
         ):
             self.assertRaisesRegex(baton.Error, words, stream.push, block, divisor)

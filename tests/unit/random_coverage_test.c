@@ -1,10 +1,12 @@
 // The random programs leave nothing out. What is wanted comes from Baton's own tables, and what is
 // found from the programs' trees and runs, so a new construct, operator, prelude function or pass
-// fails here until the generator reaches it.
+// fails here until the generator reaches it. Gradients and maps have random programs of their own,
+// in gradient_test.c and vmap_test.c.
 #include "base/map.h"
 #include "interp/interp.h"
 #include "lang/print/printer.h"
 #include "ops/family.h"
+#include "passes/grad/marks.h"
 #include "passes/passes.h"
 #include "prelude/prelude.h"
 #include "tests/support/operators.h"
@@ -150,8 +152,15 @@ static void want_operator(Census *self, const Operator *row) {
 static void want_prelude(Census *self, const char *variant) {
     Names names = prelude_names(PRELUDE_FUNCTION, variant);
     EACH(i, names)
-        if (!string_after(names.items[i], "nn.")) // the importers' tests run those
+        if (!string_after(names.items[i], "nn.") && // the importers' tests run those
+            !strstr(" fit sgd adam adam_start scan_checkpointed ",
+                    string_format(" %s ", names.items[i])))
             want(self, global_name(names.items[i]));
+}
+
+static bool serves_transforms(const Pass *pass) {
+    return pass->is_needed == module_has_gradients || pass->is_needed == module_has_marks ||
+           pass->is_needed == module_has_maps;
 }
 
 static void want_everything(Census *self) {
@@ -167,9 +176,10 @@ static void want_everything(Census *self) {
     for (size_t i = 0; i < COUNT_OF(FAULTS); i++)
         want(self, fault_name(FAULTS[i]));
     for (size_t i = 0; i < pass_count(); i++)
-        want(self, pass_name(pass_at(i)));
+        if (!serves_transforms(pass_at(i)))
+            want(self, pass_name(pass_at(i)));
     for (size_t i = 0; i < COUNT_OF(FILES); i++)
-        for (size_t k = 0; k < FILES[i].family->count; k++)
+        for (size_t k = 0; FILES[i].family != &transforms_family && k < FILES[i].family->count; k++)
             want_operator(self, &FILES[i].family->rows[k]);
     want_prelude(self, "float32");
     want_prelude(self, "float32_1_4");

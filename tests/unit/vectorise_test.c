@@ -103,12 +103,13 @@ static Module *compare_items(const char *text, const Definition *entry, uint64_t
     return module;
 }
 
-// An operator with a batching rule for tensors that is not among those `met`, or NULL.
+// An operator with a batching rule for tensors that is not among those `met`, or NULL. Only `vmap`
+// batches effects.
 static const char *untried_rule(const Map *met) {
     for (size_t i = 0; i < operator_count(); i++) {
         const Operator *row = operator_at(i);
         if (row->batch && row->style != OPERANDS_VALUES && row->style != OPERANDS_LIST &&
-            !map_get(met, row->name))
+            !(row->traits & TRAIT_EFFECT) && !map_get(met, row->name))
             return row->name;
     }
     return NULL;
