@@ -104,7 +104,6 @@ typedef struct Operator {
     // Relay text. %xs is the tuple of its arguments, and %f the operand as a function of such a
     // tuple.
     const char *definition;
-    bool takes_cotangent; // as one more argument, %d
     Mark mark;
     OperandStyle style;
     int least_arguments, most_arguments;
@@ -113,6 +112,7 @@ typedef struct Operator {
     ScalarOp fold;        // for a reduction that only combines elements by one such operation
     unsigned traits;      // bits of Trait
     uint8_t compile_cost; // how much longer than an addition's its lowering takes to compile
+    bool takes_cotangent; // its `definition` does, as one more argument, %d
 
     const AttributeSpec *attributes;
     size_t attribute_count, settings_size;

@@ -237,7 +237,7 @@ TEST(members_of_a_group_come_and_go_without_allocating) {
         baton_group_new(baton_find(model, "main", NULL), arguments, 4, SWAP_FEEDS, 2, 2, 0, NULL);
     baton_model_free(model);
     int before = allocations;
-    size_t first, second, third;
+    size_t first = 0, second = 0, third = 0;
     assert_true(baton_group_join(group, &first) && baton_group_join(group, &second));
     assert_false(baton_group_join(group, &third));
     const void *frames[] = {(float[]){100, 100, 200, 200}, NULL};

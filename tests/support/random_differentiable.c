@@ -30,11 +30,11 @@ static const char *const FORMS[] = {
     "@for(0, 3, $, fn (%I, %A) { %A with [%I] = sin(%A[2 - %I] * (<$>)[%I]) })",
     "@for(0, %n + 1, ($, $), fn (%I, %I_) { let (%A, %B) = %I_; (%B, tanh(<$>)) }).0",
     "@while($, fn (%I) { sum(%I * %I) > 0.05f64 }, fn (%A) { 0.4f64 * %A * cos(<$>) })",
-    "(let %I = fn (%A, %I_) { let %B = tanh(@for(0, 2, %A, fn (%I__, %I___) { %I___ * $ }));"
-    " if (%I_ >= %n || %B[0] > 0.5f64) { <$> } else { %I(sin(<$>), %I_ + 1) } }; %I($, 0))",
+    ("(let %I = fn (%A, %I_) { let %B = tanh(@for(0, 2, %A, fn (%I__, %I___) { %I___ * $ }));"
+     " if (%I_ >= %n || %B[0] > 0.5f64) { <$> } else { %I(sin(<$>), %I_ + 1) } }; %I($, 0))"),
     "sum(@scan(fn (%A, %B) { (tanh(<$>), <$>) }, $, stack(($, $, $))[:%n]).1, axis=[0])",
-    "(let %I = stack(($, $, $)); @scan_reverse(fn (%A, %B) { (tanh(nn.dense(%A + %B, %I)), ()) }, "
-    "$, %I).0)",
+    ("(let %I = stack(($, $, $)); @scan_reverse(fn (%A, %B) { (tanh(nn.dense(%A + %B, %I)), ()) }, "
+     "$, %I).0)"),
     "@foldl(fn (%A, %B) { tanh(<$>) }, $, @map(fn (%A) { <$> }, Cons($, Cons($, Nil))))",
     "@nth(@update(@concat(list.repeat($, 3), @rev(Cons($, Cons($, Nil)))), 1, $), %n)",
     "@hd(@tl(@unstack(stack(($, $)))))",
@@ -43,8 +43,8 @@ static const char *const FORMS[] = {
     "@power($, $, %n)",
     "(if (%n > 1) { fn (%A: V) { <$> } } else { let %B = $; fn (%A: V) { <$> } })($)",
     "@iterate(@compose(fn (%A: V) { tanh(<$>) }, fn (%B: V) { <$> }), %n)($)",
-    "(let %I = ref($); @for(0, %n, (), fn (%I_, %I__) { ref_write(%I, sin(ref_read(%I) + %a)) }); "
-    "ref_read(%I))",
+    ("(let %I = ref($); @for(0, %n, (), fn (%I_, %I__) { ref_write(%I, sin(ref_read(%I) + %a)) }); "
+     "ref_read(%I))"),
     "checkpoint(fn (%A) { <$> })($)",
     "grad(fn (%A) { sum(sin(<$>)) })($).1.0",
     "sum(vmap(fn (%A) { <$> })(stack(($, $))), axis=[0])",

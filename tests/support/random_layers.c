@@ -15,8 +15,8 @@ static const char *const PRODUCTS[] = {
     "nn.batch_matmul(stack((%x, %x)), stack((%u, %s)))",
     "(take(%w, [0, %n, -7, 300], axis=0, mode=\"wrap\"), %w[%n], nn.dense(%x, %w))",
     "(nn.dense(%x, %w), sum(%w), %v)",
-    "@scan(fn (%h, %r) { let %g = tanh(nn.dense(%r, %s) + nn.dense(%h, %u)); (%g, %g) }, %u[0], "
-    "%x)",
+    ("@scan(fn (%h, %r) { let %g = tanh(nn.dense(%r, %s) + nn.dense(%h, %u)); (%g, %g) }, %u[0], "
+     "%x)"),
     "@for(0, %n, %x, fn (%i, %h) { nn.dense(%h, %u) })",
     "@foldl(fn (%h, %l) { nn.dense(%h, %l.0) + %l.1 }, %x, Cons((%u, 1f), Cons((%s, -1f), Nil)))",
     "@map(fn (%layer) { nn.dense(%x, %layer) }, Cons(%u, Cons(%s, Nil)))",
