@@ -73,16 +73,19 @@ $(LIBRARY): $(LIBRARY_OBJECTS)
 
 # It is never unloaded, as its threads run for good. Calls are bound at once, so that a stream's
 # first push has none to look up.
+LINK_LIBRARY = $(LINK) -shared -Wl,-soname,$(SONAME),--version-script=api/baton.map,--gc-sections \
+	-Wl,-z,nodelete,-z,now,-Bsymbolic
+
 $(BUILD)/$(SONAME): $(filter-out %/start.o,$(LIBRARY_OBJECTS)) api/baton.map
-	$(LINK) -shared -Wl,-soname,$(SONAME),--version-script=api/baton.map,--gc-sections \
-		-Wl,-z,nodelete,-z,now,-Bsymbolic $(filter %.o,$^) $(LIBRARIES) -o $@
+	$(LINK_LIBRARY) $(filter %.o,$^) $(LIBRARIES) -o $@
 
 $(BUILD)/libbaton.so: $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $@
 
-# readline is under the GPL and libsndfile brings seven codecs, so neither goes into the library.
-PROGRAM_PARTS = $(call objects,cli repl) $(LIBRARY)
-PROGRAM_LIBRARIES = $(LIBRARIES) -lreadline -lsndfile
+# readline is under the GPL and libsndfile brings seven codecs, so these stay out of the library.
+PROGRAM_FOLDERS := data lsp repl cli
+PROGRAM_PARTS = $(call objects,$(PROGRAM_FOLDERS)) $(LIBRARY)
+PROGRAM_LIBRARIES = $(LIBRARIES) -lreadline -lsndfile -lsoxr -lcsv
 
 $(BUILD)/baton: $(PROGRAM_PARTS)
 	$(LINK) $^ $(PROGRAM_LIBRARIES) -o $@
@@ -120,7 +123,7 @@ cli-test: all
 
 test: unit-test script-test cli-test
 
-C_FOLDERS := $(LIBRARY_FOLDERS) codegen repl cli tests/unit tests/host tests/support bench
+C_FOLDERS := $(LIBRARY_FOLDERS) codegen $(PROGRAM_FOLDERS) tests/unit tests/host tests/support bench
 C_FILES = $(call files,$(C_FOLDERS),*.[ch])
 
 bench: all

@@ -4,6 +4,7 @@
 #include "cli/options.h"
 
 void command_repl(const Options *options, Text *out);
+void command_lsp(const Options *options, Text *out);
 void command_run(const Options *options, Text *out);
 void command_check(const Options *options, Text *out);
 void command_print(const Options *options, Text *out);

@@ -1,4 +1,4 @@
-// The commands that look at a program without calling it: check, print and ops.
+// The commands that look at a program without calling it: check, print, ops and lsp.
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "driver/weights.h"
@@ -7,6 +7,7 @@
 #include "inspect/operators.h"
 #include "inspect/unknowns.h"
 #include "lang/print/printer.h"
+#include "lsp/server.h"
 #include "ops/operator.h"
 #include "runtime/files/file_kind.h"
 
@@ -129,4 +130,10 @@ void command_ops(const Options *options, Text *out) {
             operator_describe(out, operator_find(uses.items[i].name));
         text_add(out, "\n");
     }
+}
+
+void command_lsp(const Options *options, Text *out) {
+    (void)options, (void)out;
+    if (!serve_language())
+        end_program(EXIT_FAULT);
 }

@@ -1,12 +1,13 @@
 #include "cli/job.h"
 
+#include "base/progress.h"
 #include "cli/backends.h"
 #include "driver/marshal.h"
 #include "lang/print/printer.h"
-#include "repl/sound.h"
+#include "repl/spinner.h"
+#include "repl/terminal.h"
 #include "runtime/files/file_kind.h"
 
-#include <errno.h>
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
@@ -14,8 +15,8 @@
 #include <unistd.h>
 
 void print_output(const char *bytes, size_t length) {
-    if (fwrite(bytes, 1, length, stdout) != length || fflush(stdout) || ferror(stdout))
-        fail(NOWHERE, "cannot write to standard output: %s", strerror(errno));
+    spinner_stop();
+    terminal_print(bytes, length);
 }
 
 void print_errors(const Options *options, const Error *errors) {
@@ -48,7 +49,9 @@ void warn_of_no_weights(const Options *options) {
 }
 
 const Model *load_model(const Options *options) {
+    progress_begin("loading", 0);
     Model model = model_load(options->file, NULL, 0, &options->load);
+    progress_begin(NULL, 0);
     print_errors(options, model.program->warnings);
     warn_of_backends(options, &model);
     if (model.options.weights.codes && !model.small_weight_count)
@@ -90,6 +93,34 @@ static const Variable *named_parameter(const char *input, const Definition *entr
     return best;
 }
 
+// Of the sounds that were read: 0 for none, and -1 if they differ.
+static int inputs_rate;
+
+int job_rate(const Options *options) {
+    return options->data.rate ? options->data.rate : inputs_rate < 0 ? 0 : inputs_rate;
+}
+
+static NamedArrays read_input(const Options *options, const Variable *parameter, DataName name) {
+    DataFile file = data_read(name, parameter->type, options->data);
+    if (file.rate)
+        inputs_rate = !inputs_rate || inputs_rate == file.rate ? file.rate : -1;
+    if (file.note) {
+        Text note = {0};
+        report_note(&note, file.note, options->errors);
+        fputs(text_string(&note), stderr);
+    }
+    NamedArrays arrays = file.content.arrays;
+    if (file.content.refused.count)
+        fail(NOWHERE, "%s", file.content.refused.items[0].reason);
+    if (!file.is_one_value && arrays.count != 1)
+        fail(NOWHERE, "%s holds %zu arrays, not one; pass it with --inputs", input_name(name.path),
+             arrays.count);
+    EACH(i, arrays)
+        arrays.items[i].name =
+            string_format("%s%s", parameter->name, file.is_one_value ? arrays.items[i].name : "");
+    return arrays;
+}
+
 // Puts the files of `--input` in the pool, and returns its expressions by parameter.
 static Map sort_inputs(const Options *options, const Definition *entry, ArrayPool *pool) {
     Map expressions = {0};
@@ -97,16 +128,9 @@ static Map sort_inputs(const Options *options, const Definition *entry, ArrayPoo
         const char *input = options->inputs.items[i];
         const Variable *parameter = named_parameter(input, entry);
         const char *value = input + (*input == '%') + strlen(parameter->name) + 1;
-        if (file_kind(value) == FILE_ARRAYS || file_kind(value) == FILE_SOUND) {
-            ArrayFile file = input_file_open(value, options->errors);
-            NamedArrays arrays = file.arrays;
-            if (file.refused.count)
-                fail(NOWHERE, "%s", file.refused.items[0].reason);
-            if (arrays.count != 1)
-                fail(NOWHERE, "%s holds %zu arrays, not one; pass it with --inputs", value,
-                     arrays.count);
-            arrays.items[0].name = parameter->name;
-            array_pool_add(pool, arrays, value);
+        if (names_data_file(value)) {
+            DataName name = data_name(value);
+            array_pool_add(pool, read_input(options, parameter, name), input_name(name.path));
         } else if (map_get_address(&expressions, parameter)) {
             fail(parameter->location, "%s is given twice", name_string('%', parameter->name));
         } else {
@@ -178,6 +202,7 @@ static void on_alarm(int signal_number) {
     (void)signal_number;
     if (!atomic_exchange(&job_stop()->reason, TIMEOUT_MESSAGE))
         return;
+    spinner_erase();
     (void)!write(STDERR_FILENO, timeout_report()->bytes, timeout_report()->length);
     _exit(EXIT_FAULT);
 }
@@ -200,5 +225,5 @@ void cancel_timeout(void) { setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL)
 
 void end_program(int status) {
     fflush(NULL);
-    _exit(status);
+    _exit(terminal_is_closed() ? EXIT_CLOSED_PIPE : status);
 }

@@ -5,7 +5,7 @@
 #include "driver/model.h"
 #include "runtime/files/file_kind.h"
 
-// Fails if these, or earlier bytes, cannot be written to standard output.
+// Ends the line of progress first.
 void print_output(const char *bytes, size_t length);
 void print_errors(const Options *options, const Error *errors);
 void print_warning(const Options *options, const char *message);
@@ -26,6 +26,9 @@ const Definition *load_entry(const Options *options, const Model *model);
 
 // One checked value for each of the entry's parameters, from `--inputs` and `--input`.
 const Value *load_arguments(const Options *options, const Model *model, const Definition *entry);
+
+// That of `--rate`, or else of the sounds among those arguments; 0 if there is no one rate.
+int job_rate(const Options *options);
 
 // Applies `--max-memory`, and starts the clock of `--timeout`. Both cover a whole command.
 void start_limits(const Options *options);

@@ -14,8 +14,8 @@
 #include <unistd.h>
 
 static const Command commands[] = {
-    {"repl", "Starts the REPL, having loaded FILE. So does `baton` alone.", FLAGS_EXECUTOR, true,
-     command_repl},
+    {"repl", "Starts the REPL, having loaded FILE. So does `baton` alone.",
+     FLAGS_EXECUTOR | FLAGS_REPL, true, command_repl},
     {"run", "Runs @main and prints its result.",
      FLAGS_PROGRAM | FLAGS_CALL | FLAGS_EXECUTOR | FLAGS_RESULT, false, command_run},
     {"check", "Checks the program and prints the type of each definition.", FLAGS_CHECK, false,
@@ -30,6 +30,8 @@ static const Command commands[] = {
      FLAGS_COMPILE, false, command_compile},
     {"ops", "Counts the operators that a program uses, or describes them all.", FLAGS_OPERATORS,
      true, command_ops},
+    {"lsp", "Serves an editor, by the Language Server Protocol on standard input and output.",
+     FLAGS_SERVER, true, command_lsp},
 };
 
 PRINTF_LIKE(2) _Noreturn static void wrong_usage(const Options *options, const char *format, ...) {
@@ -96,10 +98,15 @@ static void set_seconds(Options *options, Given given) {
 static void set_memory(Options *options, Given given) {
     options->max_memory = (size_t)ceil(amount(options, given, "KMG"));
 }
+static void set_rate(Options *options, Given given) { options->data.rate = rate_of(given.value); }
+static void set_decimal(Options *options, Given given) {
+    options->data.decimal = (DecimalMark)choice(given);
+}
 static void set_json(Options *options, Given given) { options->wants_json = given.flag; }
 static void set_unknowns(Options *options, Given given) { options->wants_unknowns = given.flag; }
 static void set_check_nan(Options *options, Given given) { options->checks_nan = given.flag; }
 static void set_trace_calls(Options *options, Given given) { options->traces_calls = given.flag; }
+static void set_cells(Options *options, Given given) { options->serves_cells = given.flag; }
 static void set_strip(Options *options, Given given) { options->strips = given.flag; }
 static void set_trace(Options *options, Given given) { options->trace = given.value; }
 
@@ -108,6 +115,8 @@ static void check_error_format(Options *options, Given given) {
     (void)options;
     choice(given);
 }
+
+static void accept_flag(Options *options, Given given) { (void)options, (void)given; }
 
 static void set_view(Options *options, Given given) {
     static const char *const names[] = {
@@ -128,8 +137,8 @@ static void add_input(Options *options, Given given) {
 }
 
 static void set_output(Options *options, Given given) {
-    if (file_kind(given.value) != FILE_ARRAYS)
-        wrong_usage(options, "--output takes a name that ends in .npz, .npy or .safetensors");
+    if (!names_data_output(given.value))
+        wrong_usage(options, "--output takes a name that ends in " OUTPUT_ENDINGS);
     options->output = given.value;
 }
 
@@ -172,7 +181,7 @@ static const Flag flags[] = {
     {"inputs", "FILE", FLAGS_CALL | FLAGS_PRINT, add_inputs,
      "arguments by name: .npz or .safetensors"},
     {"input", "NAME=VALUE", FLAGS_CALL | FLAGS_PRINT, add_input,
-     "one argument: a .npy or sound file, or an expression"},
+     "one argument: an expression, or a .npy, table, JSON or sound file; - is standard input"},
     {"inputs", "FILE", FLAGS_COMPILE, add_inputs,
      "an example call: a .so gets its kernels, and --weights its report"},
     {"input", "NAME=VALUE", FLAGS_COMPILE, add_input, "one argument of that call"},
@@ -180,7 +189,9 @@ static const Flag flags[] = {
      "the CPU of a .so; -mtriple=aarch64-linux-gnu cross-compiles"},
     {"strip", NULL, FLAGS_COMPILE, set_strip,
      "keep only the definitions and weights that a run needs"},
-    {"output", "FILE", FLAGS_RESULT, set_output, "write the result to .npz, .npy or .safetensors"},
+    {"output", "FILE", FLAGS_RESULT, set_output, "write the result to " OUTPUT_ENDINGS},
+    {"rate", "HZ", FLAGS_DATA, set_rate, "the model's sample rate, for sound in and out"},
+    {"decimal", DECIMAL_CHOICES, FLAGS_DATA, set_decimal, "the decimal mark in tables"},
     {"format", "text|json|csv", FLAGS_RESULT, set_format, "json and csv print the whole result"},
     {"plot", "[FILE.svg]", FLAGS_RESULT, set_plot, "draw the result: a line chart or a heat map"},
     {"seconds", "S", FLAGS_BENCH, set_seconds, "how long to time calls for (default 1)"},
@@ -212,6 +223,9 @@ static const Flag flags[] = {
     {"seed", "N", FLAGS_EXECUTOR, set_load_option, "make a model's random operators repeatable"},
     {"weights", CODES_CHOICES, 0, set_load_option, "store the weights of products in fewer bits"},
     {"keep", "NAME", 0, set_load_option, "a weight that --weights leaves out; * is any text"},
+    {"cells", NULL, FLAGS_REPL, set_cells,
+     "serve a notebook's %%relay cells; `%load_ext baton` gives this"},
+    {"stdio", NULL, FLAGS_SERVER, accept_flag, "changes nothing; some editors give it"},
     {"timeout", "SECONDS", FLAGS_LIMITS, set_timeout, "stop the program after this long"},
     {"max-memory", "BYTES", FLAGS_LIMITS, set_memory,
      "stop it at this heap size; K, M or G may follow"},
@@ -237,8 +251,11 @@ _Noreturn static void show_help(const Command *command) {
         printf("\n'baton COMMAND --help' lists a command's flags.\n");
         finish_printing();
     }
-    printf("usage: baton %s %s [FLAGS]\n\n%s\n\n", command->name,
-           command->is_file_optional ? "[FILE]" : "FILE", command->help);
+    printf("usage: baton %s%s [FLAGS]\n\n%s\n\n", command->name,
+           command->flags & FLAGS_SERVER ? ""
+           : command->is_file_optional   ? " [FILE]"
+                                         : " FILE",
+           command->help);
     for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
         if (takes_flag(command, flag))
             printf("  --%-26s %s\n",
@@ -361,6 +378,15 @@ Options parse_options(int count, char **words) {
             i += apply_flag(&options, word, i + 1 < count ? words[i + 1] : NULL);
         }
     }
+    if (options.file && options.command->flags & FLAGS_SERVER)
+        wrong_usage(&options, "the editor sends the files, so leave out '%s'", options.file);
+    size_t piped = options.file && string_equal(options.file, "-");
+    EACH(i, options.inputs)
+        piped += string_ends_with(options.inputs.items[i], "=-") ||
+                 strstr(options.inputs.items[i], "=-:");
+    if (piped > 1)
+        wrong_usage(&options, "standard input can be read only once");
+    options.reads_standard_input = piped;
     if (!options.file && !options.command->is_file_optional)
         wrong_usage(&options, "FILE is missing");
     if (options.command->flags & FLAGS_COMPILE && !options.compiled_file)

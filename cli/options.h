@@ -2,10 +2,12 @@
 #pragma once
 
 #include "base/report.h"
+#include "data/data.h"
 #include "driver/options.h"
 #include "passes/passes.h"
 
-enum { EXIT_FAULT = 1, EXIT_USAGE = 2 };
+// The last is what a shell reports of any program whose reader has left.
+enum { EXIT_FAULT = 1, EXIT_USAGE = 2, EXIT_CLOSED_PIPE = 141 };
 
 typedef enum Format { FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV } Format;
 
@@ -20,6 +22,7 @@ typedef struct Options {
     Paths input_files;
     Words inputs;
     LoadOptions load;
+    DataOptions data;
     const char *output;
     Words entries;             // of `baton compile`
     const char *compiled_file; // likewise
@@ -28,7 +31,8 @@ typedef struct Options {
     double timeout;    // 0 for none
     size_t max_memory; // 0 for none
     double seconds;
-    bool wants_json, wants_unknowns, checks_nan, traces_calls, strips;
+    bool wants_json, wants_unknowns, checks_nan, traces_calls, strips, serves_cells;
+    bool reads_standard_input;
     const char *trace; // the file for a profile's trace, or NULL
     ReportStyle errors;
     View view;
@@ -48,6 +52,9 @@ enum {
     FLAGS_CHECK = 1 << 7,
     FLAGS_COMPILE = 1 << 8,
     FLAGS_OPERATORS = 1 << 9,
+    FLAGS_REPL = 1 << 10,
+    FLAGS_SERVER = 1 << 11,
+    FLAGS_DATA = FLAGS_CALL | FLAGS_PRINT | FLAGS_COMPILE | FLAGS_REPL,
     FLAGS_LIMITS = FLAGS_PROGRAM | FLAGS_CHECK | FLAGS_COMPILE | FLAGS_OPERATORS, // any of them
 };
 

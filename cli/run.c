@@ -13,7 +13,10 @@
 
 void command_repl(const Options *options, Text *out) {
     (void)out;
-    if (!repl_run(options->file, load_backends(&options->load), options->errors))
+    ReplOptions settings = {load_backends(&options->load), options->data, options->errors};
+    if (options->serves_cells)
+        serve_cells(settings);
+    else if (!repl_run(options->file, settings))
         end_program(EXIT_FAULT);
 }
 
@@ -35,7 +38,8 @@ static void print_call(const char *line) { fputs(line, stderr); }
 
 void command_run(const Options *options, Text *out) {
     Job job = start_job(options);
-    require_output(options->output, FILE_ARRAYS);
+    if (options->output)
+        require_data_output(data_name(options->output), job_inputs(), job_rate(options));
     require_output(options->plot, FILE_SVG);
     Debugging debugging = {options->checks_nan, options->traces_calls ? print_call : NULL};
     Value result =
@@ -47,7 +51,7 @@ void command_run(const Options *options, Text *out) {
     else if (options->plot)
         plot_text(out, result, "out");
     if (options->output)
-        array_file_write(options->output, value_to_arrays(result, "out"));
+        data_write(data_name(options->output), result, "out", job_rate(options));
     if (options->output || (options->plot && options->format == FORMAT_TEXT))
         return;
     switch (options->format) {

@@ -9,6 +9,8 @@
 #include "typecheck/repeats.h"
 #include "typecheck/typecheck.h"
 
+#include <limits.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 // Of the imports that lead to a file, a message shows no more than this.
@@ -34,6 +36,7 @@ typedef struct Joiner {
     Map by_identity;
     VECTOR(Unit *) units;
     Map declared[PRELUDE_CONSTRUCTOR + 1]; // name -> Declaration
+    const Map *unsaved;
     Errors *errors;
     bool has_failed; // checking would only report the consequences
 } Joiner;
@@ -186,7 +189,11 @@ static Unit *read_unit(Joiner *joiner, const Import *import, const char *path,
         file.module = model_file_parse(path);
         unit->source = file.module->definitions.items[0]->location.source;
     } else {
-        unit->source = source_read(path);
+        char resolved[PATH_MAX];
+        if (joiner->unsaved && realpath(path, resolved))
+            unit->source = map_get(joiner->unsaved, resolved);
+        if (!unit->source)
+            unit->source = source_read(path);
     }
     map_set(&joiner->by_identity, identity, unit);
     map_set_address(&joiner->joined->imports, unit->source, import);
@@ -253,10 +260,11 @@ static void follow_imports(Joiner *joiner, Unit *unit, const ParsedFile *file) {
     unit->is_open = false;
 }
 
-Joined *join_imports(const Source *importer, const ParsedFile *file, Errors *errors) {
+Joined *join_imports(const Source *importer, const ParsedFile *file, const Map *unsaved,
+                     Errors *errors) {
     if (!file->imports.count)
         return NEW_WITH(Joined, .module = *file->module);
-    Joiner joiner = {.joined = NEW(Joined), .errors = errors};
+    Joiner joiner = {.joined = NEW(Joined), .unsaved = unsaved, .errors = errors};
     Unit *root = NEW_WITH(Unit, .source = importer);
     const char *identity = importer ? identity_of(importer->name, &(struct stat){0}) : NULL;
     if (identity)

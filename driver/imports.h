@@ -14,7 +14,9 @@ typedef struct Joined {
 
 // `importer` may be NULL. Adds to `errors` those that the checker can go on after. Fails with all
 // of them if a file cannot be read, if files import each other, or if names clash.
-Joined *join_imports(const Source *importer, const ParsedFile *file, Errors *errors);
+// `unsaved` is NULL, or maps real paths to the Sources that an editor has in place of those files.
+Joined *join_imports(const Source *importer, const ParsedFile *file, const Map *unsaved,
+                     Errors *errors);
 
 // Adds notes on how the files that a chain of errors points into were imported.
 void explain_imports(const Joined *joined, Error *errors);

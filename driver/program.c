@@ -34,7 +34,7 @@ static void check_program(void *context) {
 Program *program_load(const Source *source) {
     Loading loading = {.program = NEW_WITH(Program, .source = source, .scope = scope_new())};
     ParsedFile file = parse_file(source, &loading.errors);
-    loading.joined = join_imports(source, &file, &loading.errors);
+    loading.joined = join_imports(source, &file, NULL, &loading.errors);
     Error *error = protect(check_program, &loading);
     explain_imports(loading.joined, error ? error : loading.warnings);
     if (error)
@@ -59,6 +59,8 @@ Program *program_read(const char *path) {
     }
     if (file_kind(path) == FILE_SHARED_OBJECT)
         return shared_object_read(path);
+    if (file_kind(path) && file_kind(path) != FILE_ONNX && file_kind(path) != FILE_RELAY)
+        fail(NOWHERE, "%s is %s, not a program", path, file_kind_description(file_kind(path)));
     return file_kind(path) == FILE_ONNX ? program_of_module(onnx_import_module(path))
                                         : program_load(source_read(path));
 }

@@ -1,5 +1,6 @@
 #include "driver/shared_object.h"
 
+#include "base/progress.h"
 #include "driver/marshal.h"
 #include "native/shared_object/elf.h"
 #include "native/shared_object/linker.h"
@@ -123,6 +124,7 @@ void shared_object_write(const char *path, const Contents *contents, RunOptions 
     Target target = target_parse_portable(options.target);
     size_t size;
     const char *model = compiled_bytes(contents, &size);
+    progress_begin("finding the kernels", 0);
     Inventory inventory = take_inventory(compiled_load(path, model, size), contents, target, stop);
     Text manifest = manifest_of(&target, &inventory);
     Attachment attachments[] = {
@@ -130,6 +132,7 @@ void shared_object_write(const char *path, const Contents *contents, RunOptions 
         {MODEL_SECTION, model, size, PAGE_BYTES}};
     LinkJob job = {target.architecture, compile_objects(&inventory, &target, options.threads),
                    inventory.kernels.count, attachments, COUNT_OF(attachments)};
+    progress_begin("linking", 0);
     link_shared_object(&job, copy_linked, (void *)path);
 }
 

@@ -118,9 +118,7 @@ static const char *describe_origin(Location origin, const Map *makers) {
                : string_format("%s: a ? covers the shapes that meet at %s", place, text);
 }
 
-void list_unknowns(Text *out, const Definition *definition, const Map *makers) {
-    UnknownIndex found = {0};
-    index_expr((Expr **)&definition->function, &found);
+static void list_index(Text *out, UnknownIndex found, const Map *makers) {
     EACH(i, found.unknowns) {
         const Unknown *unknown = found.unknowns.items[i];
         text_format(out, "  %s\n    %s", describe_origin(unknown->origin, makers),
@@ -133,6 +131,18 @@ void list_unknowns(Text *out, const Definition *definition, const Map *makers) {
     }
 }
 
+void list_unknowns(Text *out, const Definition *definition, const Map *makers) {
+    UnknownIndex found = {0};
+    index_expr((Expr **)&definition->function, &found);
+    list_index(out, found, makers);
+}
+
+void list_unknowns_of(Text *out, const Type *type, const char *name, const Map *makers) {
+    UnknownIndex found = {0};
+    index_type(&found, type, name);
+    list_index(out, found, makers);
+}
+
 Map unknown_makers(const Module *checked) {
     Map makers = {0};
     Exprs nodes = definition_nodes(checked->definitions);
@@ -140,7 +150,7 @@ Map unknown_makers(const Module *checked) {
         const Expr *expr = nodes.items[i];
         for (size_t arm = 0; expr->kind == EXPR_MATCH && arm < expr->match.arms.count; arm++)
             find_pattern_makers(expr->match.arms.items[arm].pattern, &makers);
-        if ((expr->kind == EXPR_OPERATOR || expr->kind == EXPR_CALL) &&
+        if ((expr->kind == EXPR_OPERATOR || expr->kind == EXPR_CALL) && expr->type &&
             has_unknown_from(expr->type, key_of(expr->location)))
             map_add_address(&makers, key_of(expr->location));
     }

@@ -11,3 +11,6 @@ Map unknown_makers(const Module *checked);
 // For each place that brought a `?` into the types of a checked definition's parameters, bindings
 // or result: one indented line with the place and the cause, and one with the types that have it.
 void list_unknowns(Text *out, const Definition *definition, const Map *makers);
+
+// The same for the type of one value, which has that name.
+void list_unknowns_of(Text *out, const Type *type, const char *name, const Map *makers);

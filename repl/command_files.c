@@ -1,11 +1,9 @@
 // The commands that read and write files, and :plot, which may.
-#include "driver/named_arrays.h"
 #include "driver/program.h"
 #include "lang/parse/lexer.h"
 #include "lang/print/printer.h"
 #include "repl/commands.h"
 #include "repl/plot.h"
-#include "repl/sound.h"
 #include "runtime/files/file_kind.h"
 
 #include <stdlib.h>
@@ -28,7 +26,7 @@ static const char *path_of(const Request *request, const char *typed) {
 
 // Takes a file name off either end of the arguments, and leaves the rest in `request`. NULL if
 // neither the first nor the last word is the name of such a file.
-static const char *take_path(Request *request, FileKind kind) {
+static const char *take_path(Request *request, bool (*fits)(const char *path)) {
     const char *words = request_arguments(request);
     size_t length = strlen(words);
     if (!length)
@@ -36,13 +34,13 @@ static const char *take_path(Request *request, FileKind kind) {
     size_t first_end = *words == '"' ? 1 + strcspn(words + 1, "\"") : strcspn(words, " \t");
     first_end += words[first_end] == '"';
     const char *path = path_of(request, string_copy(words, first_end));
-    if (file_kind(path) == kind) {
+    if (fits(path)) {
         request->start += first_end + strspn(words + first_end, " \t");
         return path;
     }
     bool is_quoted = words[length - 1] == '"';
     const char *before = memrchr(words, is_quoted ? '"' : ' ', length - 1);
-    if (!before || file_kind(path = path_of(request, before + !is_quoted)) != kind)
+    if (!before || !fits(path = path_of(request, before + !is_quoted)))
         return NULL;
     Source *shorter = duplicate(request->source, sizeof *shorter);
     shorter->length = request->start + (size_t)(before - words);
@@ -119,19 +117,48 @@ static const char *stem_of(const char *path) {
     return dot && dot > name ? string_copy(name, (size_t)(dot - name)) : name;
 }
 
+// Takes `: int32` off the arguments. NULL if they do not start with a colon.
+static const Type *take_elements(Request *request) {
+    const char *text = request->source->text;
+    if (text[request->start] != ':')
+        return NULL;
+    request->start += 1 + strspn(text + request->start + 1, " \t");
+    const char *word = leading_word(text + request->start);
+    DType dtype;
+    if (!dtype_find(word, &dtype))
+        fail(NOWHERE, "an element type such as int32 goes behind the colon, not '%s'", word);
+    request->start += strlen(word);
+    return type_tensor(dtype, RANK_UNKNOWN, NULL);
+}
+
 void input_arrays(Request *request) {
+    Session *session = request->session;
     const char *name = NULL;
+    const Type *wanted = NULL;
     if (request->source->text[request->start] == '%') {
         Token token = lex_token(request->source, request->start);
         name = token.text;
         request->start += token.location.length;
+        wanted = take_elements(request);
         request->start += strspn(request->source->text + request->start, " \t=");
     }
-    const char *path = path_of(request, request_arguments(request));
+    DataName data = data_name(path_of(request, request_arguments(request)));
+    const char *path = data.path;
+    if (string_equal(path, "-"))
+        fail_usage(request);
     if (!name && strpbrk(path, "= ") && access(path, F_OK) != 0)
         fail(NOWHERE, "there is no file '%s'; a name goes first, as in :input %%x FILE", path);
-    ArrayFile file = input_file_open(path, request->session->error_style);
+    DataFile read = data_read(data, wanted, session->data);
+    if (read.note) {
+        Text note = {0};
+        report_note(&note, read.note, session->error_style);
+        session->show(session, OUTPUT_WARNING, text_string(&note));
+    }
+    ArrayFile file = read.content;
     NamedArrays arrays = file.arrays;
+    if (wanted && arrays.count == 1 && arrays.items[0].tensor->dtype != wanted->tensor.dtype)
+        fail(NOWHERE, "%s holds %s; only tables and JSON are read as another type", path,
+             dtype_name(arrays.items[0].tensor->dtype));
     if (file.refused.count && (name || !arrays.count))
         fail(NOWHERE, "%s", file.refused.items[0].reason);
     EACH(i, file.refused)
@@ -152,23 +179,20 @@ void input_arrays(Request *request) {
 }
 
 void output_arrays(Request *request) {
-    const char *path = take_path(request, FILE_ARRAYS);
-    if (!path)
-        fail(NOWHERE, ":output needs a file whose name ends in .npy, .npz or .safetensors");
+    const char *written = take_path(request, names_data_output);
+    if (!written)
+        fail(NOWHERE, ":output needs a file whose name ends in " OUTPUT_ENDINGS);
     Session *session = request->session;
-    bool is_own = map_get(&session->outputs, path);
-    require_replaceable(
-        (OutputFile){path, FILE_ARRAYS, .inputs = is_own ? NULL : &session->inputs});
+    DataName name = data_name(written);
+    bool is_own = map_get(&session->outputs, name.path);
+    require_data_output(name, is_own ? NULL : &session->inputs, session->data.rate);
     Entry entry = request_entry(request);
     const char *variable = sole_variable(entry);
     bool is_named = variable && !string_equal(variable, RESULT_NAME);
-    NamedArrays arrays =
-        value_to_arrays(workspace_evaluate(session->workspace, entry, &request->reply),
-                        is_named ? variable : "out");
-    array_file_write(path, arrays);
-    map_set(&session->outputs, path, path);
-    PUSH(request->reply.remarks,
-         string_format("wrote %zu array%s to %s", arrays.count, plural(arrays.count), path));
+    Value value = workspace_evaluate(session->workspace, entry, &request->reply);
+    const char *what = data_write(name, value, is_named ? variable : "out", session->data.rate);
+    map_set(&session->outputs, name.path, name.path);
+    PUSH(request->reply.remarks, string_format("wrote %s to %s", what, name.path));
 }
 
 void save_script(Request *request) {
@@ -176,11 +200,18 @@ void save_script(Request *request) {
                    &request->reply);
 }
 
+static bool names_picture(const char *path) { return file_kind(path) == FILE_SVG; }
+
 void plot_value(Request *request) {
-    const char *path = take_path(request, FILE_SVG), *words = request_arguments(request);
+    const char *path = take_path(request, names_picture), *words = request_arguments(request);
     const char *title = *words ? words : "%" RESULT_NAME;
     Value value =
         workspace_evaluate(request->session->workspace, request_entry(request), &request->reply);
+    if (!path && request->session->is_notebook) {
+        request->out_kind = OUTPUT_SVG;
+        plot_drawn(&request->out, value, title);
+        return;
+    }
     if (!path) {
         plot_text(&request->out, value, title);
         return;

@@ -1,7 +1,9 @@
 // The commands that show what an expression costs, and the code that it becomes.
 #include "base/clock.h"
+#include "inspect/dot.h"
 #include "inspect/listing.h"
 #include "inspect/profile.h"
+#include "passes/passes.h"
 #include "repl/commands.h"
 
 // Enters the arguments, with `call` making each call. Its context is the request.
@@ -53,6 +55,14 @@ void show_bytecode(Request *request) {
     list_bytecode(&request->out,
                   workspace_code_of(request->session->workspace, request_entry(request)).entry,
                   *workspace_options(request->session->workspace), NULL);
+}
+
+void show_drawing(Request *request) {
+    Workspace *workspace = request->session->workspace;
+    request->out_kind = OUTPUT_DOT;
+    draw_module(&request->out,
+                optimise_for(workspace_options(workspace)->accelerators,
+                             workspace_code_of(workspace, request_entry(request)).entry, NULL));
 }
 
 static void show_kernels(Request *request, bool wants_assembly) {

@@ -30,13 +30,16 @@ static const ReplCommand commands[] = {
     {"reload", "", COMPLETES_FILES, reload_files, "read the loaded and imported files again",
      "Variables stay, and so do the types that are declared as before."},
     {"input", "[%NAME] FILE", COMPLETES_FILES, input_arrays,
-     "bind a sound, or the arrays of a .npy, .npz or .safetensors",
-     "Each array is bound under its own name, and a .npy or sound file's under the file's.\n"
-     "  :input weights.npz\n  :input %x samples.npy"},
+     "bind a table, JSON, a sound, or a file's arrays",
+     "Each array is bound under its own name, and anything else under the file's. Behind\n"
+     "a colon come a table's columns, or the rate that a sound is resampled to. A table is "
+     "float32,\n"
+     "unless the name has a type.\n"
+     "  :input weights.npz\n  :input %x talk.wav:16000\n  :input %n: int32 counts.csv:cars,bikes"},
     {"output", "FILE [EXPR]", COMPLETES_BOTH, output_arrays,
-     "write a value to a .npy, .npz or .safetensors file",
+     "write a value as arrays, a table or a sound",
      "The arrays are named after the variable, or `out`. Without EXPR it writes %it.\n"
-     "  :output states.npy %ys"},
+     "  :output states.npy %ys\n  :output states.csv\n  :output echo.wav:16000 %y"},
     {"set", "[NAME VALUE]", COMPLETES_SETTINGS, change_setting,
      "show or choose the executor, jit and threads",
      "  :set executor vm|interp\n  :set jit auto|always|never\n  :set threads N|auto"},
@@ -62,6 +65,8 @@ static const ReplCommand commands[] = {
      "run. One that uses a reference or is watched runs once."},
     {"bytecode", "EXPR", COMPLETES_CODE, show_bytecode,
      "the VM's code for an expression or a @function", "It shows the code after optimising."},
+    {"dot", "EXPR", COMPLETES_CODE, show_drawing, "a drawing of that code, for Graphviz",
+     "A notebook shows the picture."},
     {"llvm", "EXPR", COMPLETES_CODE, show_llvm, "the LLVM IR of its kernels", KERNEL_DETAILS},
     {"asm", "EXPR", COMPLETES_CODE, show_assembly, "their assembly", KERNEL_DETAILS},
     {"quit", "", COMPLETES_CODE, quit, "leave; so does Ctrl-D", "The history is kept."},

@@ -53,6 +53,7 @@ void watch_variable(Request *request);
 void measure_time(Request *request);
 void measure_profile(Request *request);
 void show_bytecode(Request *request);
+void show_drawing(Request *request);
 void show_llvm(Request *request);
 void show_assembly(Request *request);
 

@@ -1,7 +1,6 @@
 // What Tab offers: names of every kind, an operator's attributes, commands, settings and files.
-#include "lang/parse/lexer.h"
+#include "inspect/vocabulary.h"
 #include "lang/print/printer.h"
-#include "ops/operator.h"
 #include "repl/commands.h"
 
 #include <stdio.h>
@@ -12,10 +11,6 @@
 
 #define CODE_BREAKS " \t\n\"()[]{},;=+-*<>&|!"
 #define FILE_BREAKS " \t\n\"="
-
-static const char *const KEYWORDS[] = {"def",    "type",   "let",   "fn",       "if",
-                                       "else",   "import", "match", "True",     "False",
-                                       "Tensor", "Ref",    "ref",   "ref_read", "ref_write"};
 
 typedef struct Completion {
     Session *session;
@@ -43,13 +38,6 @@ static void offer_commands(Completion *completion, const char *sigil) {
         offer(completion, string_format("%s%s", sigil, command->name));
 }
 
-// The prelude generates names for every element type and shape. They cannot all be listed, so the
-// commonest variant is offered.
-static void offer_prelude(Completion *completion, const char *sigil, PreludeKind kind) {
-    const char *variant = prelude_variant_of(completion->word);
-    offer_all(completion, sigil, prelude_names(kind, variant ? variant : "float32"));
-}
-
 static void offer_members(Completion *completion) {
     Workspace *workspace = completion->session->workspace;
     Members members = workspace_members(workspace);
@@ -67,50 +55,16 @@ static void offer_members(Completion *completion) {
     }
 }
 
-// The variables that a text spells, whether or not they are in scope.
-static void offer_written_variables(Completion *completion, const char *text) {
-    for (; (text = strchr(text, '%')); text++)
-        if (plain_name_length(text + 1))
-            offer(completion, string_copy(text, 1 + plain_name_length(text + 1)));
-}
-
-// The operator whose brackets are open at the end of `text`, if a new argument starts there.
-static const Operator *open_operator(const char *text) {
-    size_t end = strlen(text), last = end;
-    while (last && strchr(" \t\n", text[last - 1]))
-        last--;
-    if (!last || !strchr("(,", text[last - 1]))
-        return NULL;
-    for (long depth = 0; end && depth >= 0; end--)
-        depth += (strchr(")]}", text[end - 1]) != NULL) - (strchr("([{", text[end - 1]) != NULL);
-    size_t start = end;
-    while (start && (is_word_character(text[start - 1]) || strchr(".@%", text[start - 1])))
-        start--;
-    return text[end] == '(' ? operator_find(string_copy(text + start, end - start)) : NULL;
-}
-
 // Attributes come last in a call, and are few, so where one fits it is all that is offered.
 static void offer_code(Completion *completion) {
     const char *before =
         string_format("%s\n%s", completion->session->unfinished, completion->before);
-    const Operator *row = open_operator(before);
-    for (size_t i = 0; row && i < row->attribute_count; i++)
-        if (row->attributes[i].kind != SETTING_IGNORED)
-            offer(completion, string_format("%s=", row->attributes[i].name));
+    offer_all(completion, "", attribute_words(before));
     if (completion->candidates.count)
         return;
     offer_members(completion);
-    offer_written_variables(completion, before);
-    offer_prelude(completion, "@", PRELUDE_FUNCTION);
-    offer_prelude(completion, "", PRELUDE_TYPE);
-    offer_prelude(completion, "", PRELUDE_CONSTRUCTOR);
-    for (size_t i = 0; i < operator_count(); i++)
-        if (!(operator_at(i)->traits & TRAIT_PRELUDE_ONLY))
-            offer(completion, operator_at(i)->name);
-    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
-        offer(completion, dtype_name((DType)dtype));
-    for (size_t i = 0; i < COUNT_OF(KEYWORDS); i++)
-        offer(completion, KEYWORDS[i]);
+    offer_all(completion, "", written_variables(before));
+    offer_all(completion, "", built_in_words(completion->word));
 }
 
 // The first word of `text`, or NULL.
@@ -130,8 +84,8 @@ static void offer_watched(Completion *completion, const char *function) {
         workspace_member(completion->session->workspace, MEMBER_DEFINITION, function + 1);
     Location text = member ? member->text : NOWHERE;
     if (text.source)
-        offer_written_variables(completion,
-                                string_copy(text.source->text + text.offset, text.length));
+        offer_all(completion, "",
+                  written_variables(string_copy(text.source->text + text.offset, text.length)));
 }
 
 static const ReplCommand *command_in(const char *line) {

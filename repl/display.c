@@ -4,7 +4,6 @@
 #include "repl/terminal.h"
 #include "runtime/show/show.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 #define BOLD "1"
@@ -82,8 +81,9 @@ void display_reply(Text *out, const Reply *reply) {
     }
 }
 
-void display_errors(const Session *session, const Error *errors) {
+void display_errors(Session *session, const Error *errors) {
     Text report = {0};
     report_errors_as(&report, errors, session->error_style);
-    fputs(text_string(&report), stderr);
+    session->show(session, errors && errors->is_warning ? OUTPUT_WARNING : OUTPUT_ERROR,
+                  text_string(&report));
 }

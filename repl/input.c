@@ -27,6 +27,7 @@ typedef struct Queue {
 
 struct Input {
     Stop *stop;
+    const char *title;
     bool is_terminal, is_ended;
     Queue arrived; // bytes that readline, if it is used, has not seen
     Queue edited;  // lines that it has handed over
@@ -199,16 +200,28 @@ static void on_interrupt(int signal_number) {
     atomic_store(&the_input.stop->reason, "interrupted");
 }
 
-Input *input_open(Stop *stop) {
-    Input *input = &the_input;
-    *input = (Input){.stop = stop, .is_terminal = isatty(STDIN_FILENO)};
+static Input *input_new(Input start) {
+    the_input = start;
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART},
               NULL);
+    return &the_input;
+}
+
+Input *input_of_text(Stop *stop, const char *title, const char *text) {
+    Input *input = input_new((Input){stop, title, .is_ended = true});
+    char *lines = (char *)string_format("%s\n", text);
+    queue_add(&input->arrived, lines, clean_piped(input, lines, strlen(lines)));
+    return input;
+}
+
+Input *input_open(Stop *stop) {
+    Input *input = input_new((Input){stop, "<stdin>", .is_terminal = isatty(STDIN_FILENO)});
     if (input->is_terminal)
         start_readline(input);
     return input;
 }
 
+const char *input_title(const Input *input) { return input->title; }
 bool input_is_terminal(const Input *input) { return input->is_terminal; }
 size_t input_line_count(const Input *input) { return input->line_count; }
 

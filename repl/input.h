@@ -9,6 +9,10 @@ typedef struct Input Input;
 // From here on Ctrl-C sets `stop`.
 Input *input_open(Stop *stop);
 
+// The same for a text that is all there is. Messages call it `title`.
+Input *input_of_text(Stop *stop, const char *title, const char *text);
+
+const char *input_title(const Input *input);
 bool input_is_terminal(const Input *input);
 
 // The next line, without its ending; a pasted or recalled text comes a line at a time. NULL at the

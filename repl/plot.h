@@ -9,5 +9,6 @@
 // For standard output: as wide as its terminal, and in colour if that allows it.
 void plot_text(Text *out, Value value, const char *title);
 
-// The file appears whole or not at all.
+// As SVG; and that in a file, which appears whole or not at all.
+void plot_drawn(Text *out, Value value, const char *title);
 void plot_svg(const char *path, Value value, const char *title);

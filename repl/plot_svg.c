@@ -124,27 +124,31 @@ static void add_heat_map(Text *out, const Panel *panel) {
     add_value_ticks(out, panel, ACROSS + LEGEND_GAP + LEGEND_WIDTH + 6, "start");
 }
 
-void plot_svg(const char *path, Value value, const char *title) {
+void plot_drawn(Text *out, Value value, const char *title) {
     Panels panels = panels_of(value, title);
-    Text out = {0};
-    text_format(&out,
+    text_format(out,
                 "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%zu\" "
                 "font-family=\"sans-serif\" font-size=\"12\">\n"
                 "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n",
                 WIDTH, HEIGHT * panels.count);
     EACH(i, panels) {
         const Panel *panel = &panels.items[i];
-        text_format(&out, "<g transform=\"translate(%d %zu)\">\n", LEFT, TOP + i * HEIGHT);
-        add_label(&out, ACROSS / 2.0, -14, "middle", panel->title);
+        text_format(out, "<g transform=\"translate(%d %zu)\">\n", LEFT, TOP + i * HEIGHT);
+        add_label(out, ACROSS / 2.0, -14, "middle", panel->title);
         if (panel->rows == 1)
-            add_line_chart(&out, panel);
+            add_line_chart(out, panel);
         else
-            add_heat_map(&out, panel);
-        add_index_ticks(&out, panel);
-        text_format(&out,
+            add_heat_map(out, panel);
+        add_index_ticks(out, panel);
+        text_format(out,
                     "<rect width=\"%d\" height=\"%d\" fill=\"none\" stroke=\"black\"/>\n</g>\n",
                     ACROSS, DOWN);
     }
-    text_add(&out, "</svg>\n");
+    text_add(out, "</svg>\n");
+}
+
+void plot_svg(const char *path, Value value, const char *title) {
+    Text out = {0};
+    plot_drawn(&out, value, title);
     file_write(path, out.bytes, out.length);
 }

@@ -2,6 +2,8 @@
 #include "repl/repl.h"
 
 #include "repl/commands.h"
+#include "repl/spinner.h"
+#include "repl/terminal.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -26,10 +28,7 @@ static void run_line(void *context) {
 static void handle_request(void *context) {
     Request *request = context;
     with_reads_noted(&request->session->inputs, run_line, request);
-    Text out = {0};
-    display_reply(&out, &request->reply);
-    text_add(&out, text_string(&request->out));
-    request->out = out;
+    display_reply(&request->shown_reply, &request->reply);
 }
 
 // On a terminal each entry counts its lines from 1, so one that is a single definition is named for
@@ -43,8 +42,8 @@ static const char *entry_name(const char *text) {
 
 static const Source *source_of(const Session *session, Chunk chunk) {
     bool is_terminal = input_is_terminal(session->input);
-    Source *source = source_new(is_terminal ? entry_name(chunk.text) : "<stdin>", chunk.text,
-                                strlen(chunk.text));
+    const char *name = is_terminal ? entry_name(chunk.text) : input_title(session->input);
+    Source *source = source_new(name, chunk.text, strlen(chunk.text));
     source->lines_before = is_terminal ? 0 : chunk.lines_before;
     return source;
 }
@@ -67,7 +66,9 @@ static void hint_at_sigil(const Session *session, const char *text, Error *error
 // Prints the outcome only if it is a success.
 static Error *try_chunk(Session *session, Chunk chunk) {
     Request request = {.session = session, .source = source_of(session, chunk)};
+    spinner_start();
     Error *error = workspace_attempt(session->workspace, handle_request, &request);
+    spinner_stop();
     if (error) {
         hint_at_sigil(session, chunk.text, error);
         // Someone who reads a long input's errors needs to know whose they are.
@@ -78,20 +79,20 @@ static Error *try_chunk(Session *session, Chunk chunk) {
     }
     EACH(i, request.reply.warnings)
         display_errors(session, request.reply.warnings.items[i]);
-    if (fputs(text_string(&request.out), stdout) < 0 || fflush(stdout)) {
-        perror("error: cannot write to standard output");
-        session->has_failed = session->is_over = true;
-    }
+    session->show(session, OUTPUT_TEXT, text_string(&request.shown_reply));
+    session->show(session, request.out_kind, text_string(&request.out));
+    for (size_t i = 0; session->is_notebook && i < request.reply.answers.count; i++)
+        PUSH(session->entered, request.reply.answers.items[i].member);
     return NULL;
 }
 
 static void report_failure(Session *session, const Error *error) {
-    if (!error)
+    session->has_failed |= error != NULL;
+    if (!error || terminal_is_closed())
         return;
     if (session->stop->reason && input_is_terminal(session->input))
         fputs("\n", stderr); // the terminal has echoed ^C
     display_errors(session, error);
-    session->has_failed = true;
 }
 
 static Chunk joined(Chunks chunks, size_t first) {
@@ -152,9 +153,29 @@ static void step(void *context) {
         report_failure(session, try_chunk(session, chunk));
 }
 
-bool repl_run(const char *file, RunOptions options, ReportStyle error_style) {
-    Session *session = NEW_WITH(Session, .stop = NEW(Stop), .error_style = error_style);
-    session->workspace = workspace_new(options, session->stop);
+void session_step(Session *session) { report_failure(session, protect(step, session)); }
+
+// The session is over if standard output fails.
+static void show_in_terminal(Session *session, OutputKind kind, const char *text) {
+    if (kind == OUTPUT_WARNING || kind == OUTPUT_ERROR) {
+        fputs(text, stderr);
+        return;
+    }
+    bool was_over = session->is_over;
+    session->is_over = true;
+    terminal_print(text, strlen(text));
+    session->is_over = was_over;
+}
+
+Session *session_new(ReplOptions options) {
+    Session *session = NEW_WITH(Session, .stop = NEW(Stop), .error_style = options.error_style,
+                                .data = options.data, .show = show_in_terminal);
+    session->workspace = workspace_new(options.run, session->stop);
+    return session;
+}
+
+bool repl_run(const char *file, ReplOptions options) {
+    Session *session = session_new(options);
     session->input = input_open(session->stop);
     bool is_terminal = input_is_terminal(session->input);
     if (is_terminal) {
@@ -164,7 +185,7 @@ bool repl_run(const char *file, RunOptions options, ReportStyle error_style) {
     if (file)
         report_failure(session, try_chunk(session, (Chunk){string_format(":load %s", file), 0}));
     while (!session->is_over) {
-        report_failure(session, protect(step, session));
+        session_step(session);
         if (!atomic_exchange(&session->stop->reason, NULL))
             continue;
         input_discard(session->input);

@@ -1,10 +1,18 @@
 // The state of one run of the REPL, and what its files share.
 #pragma once
 
-#include "base/report.h"
 #include "repl/input.h"
+#include "repl/repl.h"
 #include "repl/workspace/workspace.h"
 #include "runtime/files/file.h"
+
+typedef enum OutputKind {
+    OUTPUT_TEXT,
+    OUTPUT_SVG,
+    OUTPUT_DOT,
+    OUTPUT_WARNING, // or a note
+    OUTPUT_ERROR,
+} OutputKind;
 
 typedef struct Session {
     Workspace *workspace;
@@ -16,7 +24,11 @@ typedef struct Session {
     Imports imports;             // those that were typed
     const char *unfinished;      // the lines so far of the entry being typed
     ReportStyle error_style;
+    DataOptions data;
     bool has_failed, is_over;
+    bool is_notebook; // its plots are pictures
+    void (*show)(struct Session *session, OutputKind kind, const char *text);
+    Members entered; // what entries have bound or declared; only a notebook's session collects them
 } Session;
 
 // One entry or command under way. What it has to say is printed only if it succeeds.
@@ -25,8 +37,17 @@ typedef struct Request {
     const Source *source;
     size_t start; // of a command's arguments
     Reply reply;
+    Text shown_reply;
     Text out; // comes after the reply
+    OutputKind out_kind;
 } Request;
+
+// repl/repl.c
+
+Session *session_new(ReplOptions options);
+
+// Takes one entry or command from the input, or a run of declarations, and shows what came of it.
+void session_step(Session *session);
 
 // repl/display.c
 
@@ -36,8 +57,7 @@ void display_heading(Text *out, const Member *member);
 // Adds the answers and remarks.
 void display_reply(Text *out, const Reply *reply);
 
-// To standard error.
-void display_errors(const Session *session, const Error *errors);
+void display_errors(Session *session, const Error *errors);
 
 // repl/gather.c
 

@@ -85,6 +85,14 @@ static Checker *start_checking(Checker *checker, Definitions roots) {
     raise_error(chain_errors(checker->solver.errors));
 }
 
+static void write_types(void *context) {
+    Checker *checker = context;
+    EACH(i, checker->pending_types) {
+        PendingType pending = checker->pending_types.items[i];
+        *pending.slot = term_to_type(&checker->solver, pending.term, pending.location);
+    }
+}
+
 static Module *finish_checking(Checker *checker, Error **warnings) {
     Solver *solver = &checker->solver;
     solver_settle(solver);
@@ -96,10 +104,7 @@ static Module *finish_checking(Checker *checker, Error **warnings) {
         *warnings = unreachable;
 
     solver->is_solved = true;
-    EACH(i, checker->pending_types) {
-        PendingType pending = checker->pending_types.items[i];
-        *pending.slot = term_to_type(solver, pending.term, pending.location);
-    }
+    write_types(checker);
     EACH(i, checker->list_operators)
         describe_empty_result(checker->list_operators.items[i]);
     insert_checks(checker);
@@ -112,6 +117,26 @@ Module *check_definitions(Scope *scope, Definitions roots, Error **warnings) {
 
 Module *check_despite(Errors earlier, Scope *scope, Definitions roots, Error **warnings) {
     return finish_checking(start_checking(checker_new(scope, earlier), roots), warnings);
+}
+
+typedef struct Finish {
+    Checker *checker;
+    Error **warnings;
+} Finish;
+
+static void try_finishing(void *context) {
+    const Finish *finish = context;
+    finish_checking(finish->checker, finish->warnings);
+}
+
+Module *check_leniently(Errors earlier, Scope *scope, Definitions roots, Error **problems) {
+    Checker *checker = start_checking(checker_new(scope, earlier), roots);
+    Error *errors = speculate(try_finishing, &(Finish){checker, problems});
+    if (errors) {
+        *problems = errors;
+        speculate(write_types, checker);
+    }
+    return checker->module;
 }
 
 Verdict check_alone(Scope *scope, const Definition *root, bool should_keep) {

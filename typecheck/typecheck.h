@@ -14,6 +14,10 @@ Module *check_definitions(Scope *scope, Definitions roots, Error **warnings);
 // those that it fails with.
 Module *check_despite(Errors earlier, Scope *scope, Definitions roots, Error **warnings);
 
+// The same, but it gives those errors, or else the warnings, and a tree to look at: where an error
+// hides a type, that is a hole or NULL. It still fails on a program that passes a limit.
+Module *check_leniently(Errors earlier, Scope *scope, Definitions roots, Error **problems);
+
 // If not, its type may depend on its callers.
 bool has_annotated_parameters(const Function *parsed);
 

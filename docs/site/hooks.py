@@ -6,6 +6,7 @@ a page too. A block's file name becomes its title, and Relay gets colours.
 
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +20,9 @@ DOCS, README = ROOT / "docs", ROOT / "README.md"
 OUTSIDE = {README: "index.md", ROOT / "CHANGELOG.md": "changelog.md"}
 LINK = re.compile(r"(?<=\]\()[\w./-]+(?=[#)])")
 NAMED_BLOCK = re.compile(r"^```(\w+) (\S+)$", re.MULTILINE)
-KEYWORDS = "as def else fn free_var if import let match type"
 
-
-class RelayLexer(RegexLexer):
-    tokens = {
-        "root": [
-            (r"//.*", token.Comment),
-            (r'"[^"\n]*"', token.String),
-            (r"@\w+", token.Name.Function),
-            (rf"({KEYWORDS.replace(' ', '|')})\b", token.Keyword),
-            (r"\d[\w.]*", token.Number),
-            (r"%?\w+|[\s\S]", token.Text),
-        ]
-    }
+sys.path.insert(0, str(ROOT / "python"))
+from _baton_lexer import RelayLexer  # noqa: E402
 
 
 class TranscriptLexer(RegexLexer):

@@ -1,6 +1,7 @@
 #include "native/shared_object/linker.h"
 
 #include "base/resources.h"
+#include "runtime/files/origin.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,7 +28,7 @@ static const char *path_of(Linking *linking, const char *name) {
 
 typedef struct Child {
     char *const *words;
-    const char *folder;
+    const char *folder, *program;
     int failure, status; // an errno value from starting it, and how it ended
 } Child;
 
@@ -43,7 +44,7 @@ static void run_child(void *context) {
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, LOG_NAME,
                                      O_WRONLY | O_CREAT | O_TRUNC, S_IRUSR | S_IWUSR);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    child->failure = posix_spawnp(&process, LINKER, &actions, NULL, child->words, environ);
+    child->failure = posix_spawnp(&process, child->program, &actions, NULL, child->words, environ);
     posix_spawn_file_actions_destroy(&actions);
     while (!child->failure && waitpid(process, &child->status, 0) < 0 && errno == EINTR)
         continue;
@@ -56,6 +57,12 @@ static Strings strings(const char *const *items) {
     return list;
 }
 
+// The wheel carries one beside the library.
+static const char *linker_program(void) {
+    const char *carried = own_folder() ? string_format("%s/" LINKER, own_folder()) : NULL;
+    return carried && access(carried, X_OK) == 0 ? carried : LINKER;
+}
+
 // Returns the path of its output.
 static const char *run_linker(Linking *linking, const char *output, Strings inputs) {
     Strings words = strings((const char *[]){LINKER, "-m", linking->job->architecture->emulation,
@@ -63,7 +70,7 @@ static const char *run_linker(Linking *linking, const char *output, Strings inpu
     PUSH_ALL(words, inputs);
     PUSH(words, NULL);
     const char *path = path_of(linking, output), *log = path_of(linking, LOG_NAME);
-    Child child = {(char *const *)words.items, linking->folder, 0, 0};
+    Child child = {(char *const *)words.items, linking->folder, linker_program(), 0, 0};
     memory_aside(run_child, &child);
     if (child.failure)
         fail(NOWHERE, "writing a .so needs the linker " LINKER ", from the package lld: %s",

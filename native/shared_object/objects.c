@@ -1,5 +1,7 @@
 #include "native/shared_object/objects.h"
 
+#include "base/progress.h"
+
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -25,6 +27,7 @@ static void compile_share(void *context, int part) {
         const NamedKernel *next = &batch->inventory->kernels.items[i];
         batch->objects[i] =
             batch->backend->compile(session, &next->kernel, &next->symbol, 1, error);
+        progress_advance();
     }
     batch->backend->close(session);
 }
@@ -67,6 +70,7 @@ const Object *compile_objects(const Inventory *inventory, const Target *target, 
                    NEW_ARRAY(char *, threads),
                    0};
     Adoption adoption = {&batch, NEW_ARRAY(Object, count)};
+    progress_begin("compiling kernels", count);
     memory_aside(compile_all, &batch);
     Error *error = protect(adopt_objects, &adoption);
     for (size_t i = 0; i < count; i++)

@@ -293,8 +293,8 @@ static void compute_size(const Call *call, Tensor *result) {
 
 // It is linear in the two values.
 static Expr *derive_one_hot(Derivation *self) {
-    Exprs operands = {0};
-    PUSH_ALL(operands, self->operands);
+    Exprs operands = {duplicate(self->operands.items, self->operands.count * sizeof(Expr *)),
+                      self->operands.count, 0};
     if (self->operand > 2)
         return NULL;
     operands.items[1] = derive(self, "%df", self->operand == 1);

@@ -294,7 +294,7 @@ static const char *attributes_along(const Call *call, Slide slide) {
         "pool_size=[%lld], strides=[%lld], dilation=[%lld], padding=[%lld, %lld], ceil_mode=%s, "
         "auto_pad=\"%s\"",
         (long long)slide.taps, (long long)slide.stride, (long long)slide.dilation,
-        (long long)(is_padded * slide.before), (long long)(is_padded * slide.after),
+        is_padded * (long long)slide.before, is_padded * (long long)slide.after,
         pool->sliding.ceil_mode ? "True" : "False",
         operator_attribute(call->row, "auto_pad")->choices[pool->sliding.auto_pad]);
 }

@@ -269,8 +269,8 @@ static void compose_taps(Derivation *self, int axis, int axes) {
     static const char *const WEIGHTS[] = {
         [LINEAR] = "where(%offsets > 0f, %place - %first, 1f - (%place - %first))",
         [NEAREST] = "ones_like(%at)",
-        [CUBIC] = "where(%far <= 1f, (1.25f * %far - 2.25f) * %far * %far + 1f,"
-                  " -0.75f * (((%far - 5f) * %far + 8f) * %far - 4f))"};
+        [CUBIC] = ("where(%far <= 1f, (1.25f * %far - 2.25f) * %far * %far + 1f,"
+                   " -0.75f * (((%far - 5f) * %far + 8f) * %far - 4f))")};
     const Sampling *sampling = self->use->op.settings;
     derive(self,
            "let %%size = cast_like(shape_of(%%a)[%d], %%a);"

@@ -39,6 +39,12 @@ static Tensor *tensor_of_type(const Type *type, DType dtype) {
     return tensor_new(dtype, type->tensor.rank, shape);
 }
 
+static Expr *part(Exprs parts, size_t index) {
+    if (index >= parts.count)
+        UNREACHABLE();
+    return parts.items[index];
+}
+
 // Not kept for later, since the steps may be inside an arm.
 static Exprs parts_of(Splitter *self, Expr *atom) {
     const Exprs *known =
@@ -60,7 +66,7 @@ static Exprs parts_of(Splitter *self, Expr *atom) {
 
 static Expr *joined(Splitter *self, const Type *type, Exprs parts) {
     if (type_is_scalar(type))
-        return parts.items[0];
+        return part(parts, 0);
     Expr *whole =
         type->kind == TYPE_TUPLE
             ? bind_value(self->maker.out, tuple_step(parts, self->maker.location))
@@ -170,8 +176,8 @@ static Expr *split_move(Splitter *self, const Expr *step, Exprs operands, bool a
     for (int64_t i = 0; i < type_known_count(step->type); i++) {
         size_t added = (size_t)probed(probe.result, i);
         PUSH(sums,
-             added ? make_scalar(self->maker, SCALAR_ADD, elements.items[i], elements.items[added])
-                   : elements.items[i]);
+             added ? make_scalar(self->maker, SCALAR_ADD, part(elements, i), part(elements, added))
+                   : part(elements, i));
     }
     return joined(self, step->type, sums);
 }
@@ -277,7 +283,7 @@ static void split_control(Splitter *self, Expr *step, const Type *type, Variable
     step->type = exploded_type(type);
     if (step->kind == EXPR_LOOP)
         carried = step->loop.variables;
-    for (size_t i = 0; !arms.count && i < step->operands.count; i++)
+    for (size_t i = 0; !arms.count && i < carried.count; i++)
         step->operands.items[i] = explode(self, step->operands.items[i], carried.items[i]->type);
     if (step->kind != EXPR_LOOP)
         return;
@@ -312,7 +318,7 @@ static void split_binding(Splitter *self, Binding binding) {
     } else if (step->kind == EXPR_TUPLE) {
         value = joined(self, step->type, step->operands);
     } else if (step->kind == EXPR_FIELD) {
-        value = parts_of(self, step->operands.items[0]).items[step->field];
+        value = part(parts_of(self, step->operands.items[0]), step->field);
     }
     PUSH(*self->maker.out, (Binding){binding.variable, value ? atom_at(value, step) : step});
     if (value && value->kind == EXPR_VARIABLE)

@@ -142,7 +142,7 @@ static const Leaves *vary_step(Activity *self, Expr *step, const Expr *loop) {
     const Leaves *leaves = NULL;
     if (step->kind == EXPR_LOOP)
         loop = step;
-    if (step->kind == EXPR_LOOP || step->kind == EXPR_CONTINUE) {
+    if (loop && (step->kind == EXPR_LOOP || step->kind == EXPR_CONTINUE)) {
         EACH(i, step->operands)
             add_leaves(self, &self->varied, loop->loop.variables.items[i],
                        varied_leaves(self, operands[i]));

@@ -39,9 +39,9 @@ typedef struct Activity {
     bool has_changed;
 } Activity;
 
-const Leaves *varied_leaves(const Activity *activity, const Expr *atom);
-const Leaves *active_leaves(const Activity *activity, const Variable *variable);
+const Leaves *varied_leaves(const Activity *self, const Expr *atom);
+const Leaves *active_leaves(const Activity *self, const Variable *variable);
 
 // For a body in normal form, given what is varied outside it and which leaves of its result count.
 // Fails if a varied value may go into a reference.
-void find_activity(Activity *activity, Expr *body, const Leaves *useful);
+void find_activity(Activity *self, Expr *body, const Leaves *useful);

@@ -145,6 +145,8 @@ ListWalk *walk_begin(Reverser *self, Expr *list) {
     ListWalk *walk = NEW_WITH(ListWalk, .loop = expr_new(EXPR_LOOP, self->maker.location, NULL));
     Expr *match = step_on(self, EXPR_MATCH, NULL, OPERANDS(add_variable(walk->loop, list, NULL)));
     Exprs parts = add_arm(match, list_constructor(list->type, CONS));
+    if (parts.count != 2)
+        UNREACHABLE();
     walk->item = parts.items[0];
     walk->rest = parts.items[1];
     walk->loop->loop.body = match;

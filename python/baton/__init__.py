@@ -1,7 +1,7 @@
 """Baton from Python: load or write a model, and call it on arrays. See docs/python.md."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from baton._errors import ArgumentError, Error, OutOfMemory, Timeout
 from baton._function import Function
@@ -26,6 +26,14 @@ __all__ = [
     "load",
     "parse",
 ]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """What `%load_ext baton` calls."""
+    notebook = import_module("baton._notebook").Notebook(shell)
+    shell.register_magic_function(notebook.run_cell, "cell", "relay")
+    shell.register_magic_function(notebook.restart, "line", "relay_reset")
+
 
 if TYPE_CHECKING:
     from baton._to_torch import to_torch as to_torch

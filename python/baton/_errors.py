@@ -26,6 +26,10 @@ class Error(Exception):
         self.line = line
         self.column = column
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback."""
+        return str(self).splitlines()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.args, self.__dict__
 

@@ -152,6 +152,10 @@ class Model:
     def __repr__(self) -> str:
         return f"<baton.Model: {', '.join('@' + name for name in self.functions)}>"
 
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """IPython shows each function's signature."""
+        printer.text("\n  ".join(["baton.Model", *(repr(self[name]) for name in self.functions)]))
+
     @property
     def functions(self) -> tuple[str, ...]:
         """The names of the program's functions."""

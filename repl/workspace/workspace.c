@@ -284,8 +284,9 @@ static void declare_imported(void *context) {
 
 static void enter_imports(Workspace *workspace, Entry entry, Reply *reply) {
     Errors errors = {0};
-    const Joined *joined = join_imports(
-        entry.source, &(ParsedFile){.module = NEW(Module), .imports = entry.imports}, &errors);
+    const Joined *joined =
+        join_imports(entry.source, &(ParsedFile){.module = NEW(Module), .imports = entry.imports},
+                     NULL, &errors);
     Error *error = errors.count
                        ? chain_errors(errors)
                        : speculate(declare_imported, &(Importing){workspace, joined, reply});

@@ -72,6 +72,13 @@ ArrayFile array_file_open(const char *path) {
     return file;
 }
 
+ArrayFile array_file_from(File file) {
+    ArrayFile read = {0};
+    read_any(file, &read);
+    read.arrays = decoded(read.arrays);
+    return read;
+}
+
 NamedArrays array_file_read(const char *path) {
     ArrayFile file = array_file_open(path);
     if (file.refused.count)

@@ -1,6 +1,7 @@
 // Files of named arrays: .npy, .npz and safetensors. Errors name the file.
 #pragma once
 
+#include "runtime/files/file.h"
 #include "runtime/tensor.h"
 
 typedef struct NamedArray {
@@ -23,6 +24,9 @@ typedef struct ArrayFile {
 // The file's content decides its format, which may also be the JSON index of safetensors shards.
 // The one array of a .npy has the empty name.
 ArrayFile array_file_open(const char *path);
+
+// The same of a file that is open, and can seek.
+ArrayFile array_file_from(File file);
 
 // The same, but large bfloat16 arrays stay encoded (runtime/encoding.h).
 ArrayFile weight_file_open(const char *path);

@@ -80,6 +80,15 @@ void file_read_with(const char *path, void (*read)(File file, void *context), vo
         raise_error(error);
 }
 
+void input_read_with(const char *path, void (*read)(File file, void *context), void *context) {
+    if (!string_equal(path, "-")) {
+        file_read_with(path, read, context);
+        return;
+    }
+    note_read("/dev/stdin");
+    read((File){stdin, input_name(path)}, context);
+}
+
 static void require_regular(const char *action, const char *path, const struct stat *status) {
     if (!S_ISREG(status->st_mode))
         fail(NOWHERE, "cannot %s %s: it is %s", action, path,
@@ -153,15 +162,8 @@ static void read_text(File file, void *context) {
 
 const Source *source_read(const char *path) {
     Text text = {0};
-    bool is_standard_input = string_equal(path, "-");
-    const char *name = is_standard_input ? "<stdin>" : path;
-    if (is_standard_input) {
-        note_read("/dev/stdin");
-        read_text((File){stdin, name}, &text);
-    } else {
-        file_read_with(path, read_text, &text);
-    }
-    return source_new(name, text_string(&text), text.length);
+    input_read_with(path, read_text, &text);
+    return source_new(input_name(path), text_string(&text), text.length);
 }
 
 void file_put(File file, const void *bytes, size_t length) {

@@ -6,6 +6,10 @@
 
 #include <stdio.h>
 
+static inline const char *input_name(const char *path) {
+    return string_equal(path, "-") ? "<stdin>" : path;
+}
+
 // Reads a program; "-" is standard input.
 const Source *source_read(const char *path);
 
@@ -27,6 +31,9 @@ typedef struct File {
 
 // Opens a file for `read`, and closes it even if that fails.
 void file_read_with(const char *path, void (*read)(File file, void *context), void *context);
+
+// The same, but "-" is standard input.
+void input_read_with(const char *path, void (*read)(File file, void *context), void *context);
 
 // The files that some work has read, so that no output overwrites one. All zeros is none.
 typedef struct FilesRead {

@@ -20,6 +20,7 @@ static const struct {
                      ".caf", ".w64"},
                     {"RIFF", "fLaC", "OggS", "FORM", ".snd"}},
     [FILE_SVG] = {"a picture", {".svg"}, {"<svg"}},
+    [FILE_TABLE] = {"a table", {".csv", ".tsv"}, {NULL}},
 };
 
 FileKind file_kind(const char *path) {
@@ -30,9 +31,9 @@ FileKind file_kind(const char *path) {
     return FILE_UNKNOWN;
 }
 
-enum { START_BYTES = 64 };
+const char *file_kind_description(FileKind kind) { return KINDS[kind].description; }
 
-static FileKind kind_of_content(const char start[START_BYTES]) {
+FileKind file_kind_of_start(const char start[FILE_START_BYTES]) {
     for (size_t kind = 0; kind < COUNT_OF(KINDS); kind++)
         for (const char *const *bytes = KINDS[kind].first_bytes; *bytes; bytes++)
             if (string_after(start, *bytes))
@@ -44,7 +45,7 @@ static FileKind kind_of_content(const char start[START_BYTES]) {
 }
 
 static void read_start(File file, void *start) {
-    (void)!fread(start, 1, START_BYTES - 1, file.stream);
+    (void)!fread(start, 1, FILE_START_BYTES - 1, file.stream);
 }
 
 void fail_to_replace(const char *path, const char *what) {
@@ -58,14 +59,14 @@ void require_replaceable(OutputFile output) {
         fail(NOWHERE, "cannot write %s: that is the name of %s", output.path,
              KINDS[named].description);
     struct stat status;
-    char target[PATH_MAX], start[START_BYTES] = {0};
+    char target[PATH_MAX], start[FILE_START_BYTES] = {0};
     if (!realpath(output.path, target) || stat(target, &status) != 0 || !S_ISREG(status.st_mode) ||
         !status.st_size)
         return;
     if (output.inputs && file_was_read(output.inputs, target))
         fail_to_replace(output.path, "a file that was read as an input");
     file_read_with(output.path, read_start, start);
-    FileKind content = kind_of_content(start), found = content ? content : file_kind(target);
+    FileKind content = file_kind_of_start(start), found = content ? content : file_kind(target);
     if (found && found != output.kind)
         fail_to_replace(output.path, KINDS[found].description);
     const char *loss =

@@ -12,10 +12,18 @@ typedef enum FileKind {
     FILE_ARRAYS, // .npy, .npz or .safetensors
     FILE_SOUND,
     FILE_SVG,
+    FILE_TABLE,
 } FileKind;
 
 // By the ending of its name, in either case.
 FileKind file_kind(const char *path);
+
+// By its first bytes, which zeros fill up.
+enum { FILE_START_BYTES = 64 };
+FileKind file_kind_of_start(const char start[FILE_START_BYTES]);
+
+// Such as "a sound file".
+const char *file_kind_description(FileKind kind);
 
 // A file that is about to be written.
 typedef struct OutputFile {

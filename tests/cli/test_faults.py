@@ -154,6 +154,5 @@ class Faults(CommandTest):
                     text=True,
                     timeout=60,
                 )
-                self.assertEqual(result.returncode, 1)
-                self.assertEqual(result.stderr.count("cannot write to standard output"), 1)
+                self.assertEqual((result.returncode, result.stderr), (141, ""))
                 self.assertFalse((self.folder / "saved.relay").exists())

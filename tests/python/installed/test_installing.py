@@ -54,8 +54,36 @@ class Installed(unittest.TestCase):
         statuses = [
             subprocess.run([c, "ops"], stdout=writing).returncode for c in (COMMAND, program)
         ]
-        self.assertEqual(statuses[0], statuses[1])
-        self.assertIn(statuses[0], (1, -signal.SIGPIPE))
+        self.assertEqual(statuses, [128 + signal.SIGPIPE] * 2)
+
+    def test_it_needs_only_what_every_system_has(self):
+        everywhere = r"lib(c|m|z|dl|pthread|resolv|gcc_s|stdc\+\+)\.so"
+        for name in ("baton", "libbaton.so.0", "baton-llvm.so", "ld.lld"):
+            needs = self.run_there("ldd", Path(baton.__file__).with_name(name))
+            for library, path in re.findall(r"(\S+) => (\S+)", needs):
+                self.assertTrue(re.match(everywhere, library) or path.startswith(sys.prefix), path)
+        licences = {file.name for file in metadata.files("baton") if "licenses" in file.parts}
+        self.assertLessEqual({"libreadline8.txt", "libgc-dev.txt", "GPL-3"}, licences)
+        self.assertIn("GPL-3.0-or-later", metadata.metadata("baton")["License-Expression"])
+
+    def test_it_writes_a_shared_object_with_its_own_linker(self):
+        for target in ("llvm -mtriple=aarch64-linux-gnu", "llvm"):
+            words = ["compile", "-", "-o", "f.so", "--target", target]
+            self.run_there(COMMAND, *words, input=PROGRAM, env={"PATH": "/nowhere"})
+        self.assertEqual(baton.load(self.folder / "f.so")([0]), [0])
+
+    def test_the_host_may_use_libgc_itself(self):
+        script = f"""if True:
+            import ctypes
+            gc = ctypes.CDLL("libgc.so.1", ctypes.RTLD_GLOBAL)
+            gc.GC_init()
+            import baton
+            model = baton.parse({PROGRAM!r}, jit="always")
+            for _ in range(100):
+                gc.GC_malloc(100000), gc.GC_gcollect()
+                total = model([0] * 100000).sum()
+            print(total)"""
+        self.assertEqual(self.run_there(sys.executable, "-c", script), "0.0\n")
 
     def test_the_manual(self):
         """Its `pycon` blocks are one doctest, and each `python` block is a script."""

@@ -1,4 +1,4 @@
-#include "repl/sound_length.h"
+#include "data/sound_length.h"
 
 #include "base/error.h"
 
