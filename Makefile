@@ -73,11 +73,9 @@ $(LIBRARY): $(LIBRARY_OBJECTS)
 
 # It is never unloaded, as its threads run for good. Calls are bound at once, so that a stream's
 # first push has none to look up.
-LINK_LIBRARY = $(LINK) -shared -Wl,-soname,$(SONAME),--version-script=api/baton.map,--gc-sections \
-	-Wl,-z,nodelete,-z,now,-Bsymbolic
-
 $(BUILD)/$(SONAME): $(filter-out %/start.o,$(LIBRARY_OBJECTS)) api/baton.map
-	$(LINK_LIBRARY) $(filter %.o,$^) $(LIBRARIES) -o $@
+	$(LINK) -shared -Wl,-soname,$(SONAME),--version-script=api/baton.map,--gc-sections \
+		-Wl,-z,nodelete,-z,now,-Bsymbolic $(filter %.o,$^) $(LIBRARIES) -o $@
 
 $(BUILD)/libbaton.so: $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $@

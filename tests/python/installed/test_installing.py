@@ -36,7 +36,7 @@ class Installed(unittest.TestCase):
         profile = baton.parse(PROGRAM, jit="always").profile([1, 2], format="json")
         self.assertIn("llvm", profile.lower())
         mapped = set(re.findall(r"/\S*baton[^/]*\.so\S*", Path("/proc/self/maps").read_text()))
-        self.assertEqual(len(mapped), 2, mapped)
+        self.assertEqual(len(mapped), 3, mapped)
         self.assertTrue(all(Path(path).is_relative_to(sys.prefix) for path in mapped), mapped)
 
     def test_the_command_has_native_kernels(self):
@@ -63,7 +63,7 @@ class Installed(unittest.TestCase):
             for library, path in re.findall(r"(\S+) => (\S+)", needs):
                 self.assertTrue(re.match(everywhere, library) or path.startswith(sys.prefix), path)
         licences = {file.name for file in metadata.files("baton") if "licenses" in file.parts}
-        self.assertLessEqual({"libreadline8.txt", "libgc-dev.txt", "GPL-3"}, licences)
+        self.assertLessEqual({"libreadline8.txt", "libgc1.txt", "GPL-3"}, licences)
         self.assertIn("GPL-3.0-or-later", metadata.metadata("baton")["License-Expression"])
 
     def test_it_writes_a_shared_object_with_its_own_linker(self):
