@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/collector.h"
+#include "base/pace.h"
 #include "base/safepoint.h"
 
 // ---- Arenas
@@ -68,7 +69,7 @@ enum { FEWEST_BYTES_BETWEEN_COLLECTIONS = 2 << 20, MOST_BYTES_BETWEEN_COLLECTION
 #define USUAL_SHARE 0.2
 
 static struct {
-    atomic_size_t interval;
+    atomic_size_t interval, patience;
     atomic_size_t allocated, survived; // since the last collection, and what that left
     atomic_size_t room;                // that it left free in the heap
     _Atomic double start, seconds;     // of that collection
@@ -117,11 +118,22 @@ void memory_trim(void) {
     measure_heap();
 }
 
+void memory_be_patient(size_t bytes) { pace.patience = bytes; }
+
+void memory_collect_now(void) {
+    if (pace.allocated < MOST_BYTES_BETWEEN_COLLECTIONS)
+        return;
+    pace.allocated = 0;
+    collect_garbage();
+    measure_heap();
+}
+
 static void collect_if_due(size_t bytes) {
     size_t total = atomic_fetch_add(&pace.allocated, bytes) + bytes;
     bool takes_step = total / FEWEST_BYTES_BETWEEN_COLLECTIONS >
                       (total - bytes) / FEWEST_BYTES_BETWEEN_COLLECTIONS;
-    if (!takes_step || !is_due(total) || atomic_exchange(&pace.allocated, 0) < total) {
+    if (!takes_step || total < pace.patience || !is_due(total) ||
+        atomic_exchange(&pace.allocated, 0) < total) {
         safepoint_poll();
         return;
     }

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times Baton beside the peers that are installed, and prints the tables of docs/performance.md.
+"""Times Baton beside the peers that are installed, for docs/internals/performance.md.
 
 It needs numpy, and uses onnx with onnxruntime, torch and jax if it finds them. Every answer is
 checked. The contestants take turns on the same cores, and each keeps its best median.

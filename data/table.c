@@ -246,9 +246,9 @@ static void check_widths(Sheet *self) {
 // Its case counts only if that tells columns apart.
 static size_t find_column(const Sheet *self, const char *name) {
     Strings names = {0};
-    for (size_t round = 0; round < 2 * self->first; round++) {
-        size_t row = self->first - 1 - round % self->first;
-        bool is_exact = round < self->first;
+    for (size_t round = 2 * self->first; round-- > 0;) {
+        bool is_exact = round >= self->first;
+        size_t row = is_exact ? round - self->first : round;
         size_t found = 0, count = 0;
         for (size_t column = 0; column < self->width; column++) {
             const char *text = heading(self, self->rows[row], column);

@@ -2,7 +2,7 @@
 //
 // A file holds the program as it was before the optimiser, and the weights that were bound. Loading
 // checks that program and binds them again, so a loaded model is the one that was saved, and the
-// file depends on nothing but the language. docs/compiled.md has the format.
+// file depends on nothing but the language. docs/internals/formats.md has the format.
 #pragma once
 
 #include "driver/program.h"

@@ -1,4 +1,4 @@
-// Compiled programs with native kernels: the .so format, which docs/shared-objects.md specifies.
+// Compiled programs with native kernels: the .so format, which docs/internals/formats.md specifies.
 #pragma once
 
 #include "driver/callable.h"

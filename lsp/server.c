@@ -3,6 +3,7 @@
 #include "lsp/server.h"
 
 #include "api/baton.h"
+#include "base/pace.h"
 #include "lsp/document.h"
 #include "lsp/transport.h"
 
@@ -131,7 +132,7 @@ static Document *surveyed(const Server *server, Document *document) {
 
 static void publish_when_idle(void *context) {
     Server *server = context;
-    for (size_t i = 0; i < server->documents.count && !has_mail(&server->inbox); i++) {
+    for (size_t i = 0; i < server->documents.count && !has_mail(&server->inbox, 0); i++) {
         Document *document = server->documents.items[i];
         if (document->is_published)
             continue;
@@ -240,6 +241,9 @@ static void handle(Server *server, const json_t *message) {
 }
 
 bool serve_language(void) {
+    // A collection in the middle of a check would search all of the tree that it has built so far.
+    enum { GARBAGE_BYTES = 160 << 20, PAUSE_MILLISECONDS = 20 };
+    memory_be_patient(GARBAGE_BYTES);
     Server *server = NEW(Server);
     json_t *message;
     const char *problem;
@@ -251,6 +255,8 @@ bool serve_language(void) {
         json_decref(message);
         if (!server->is_shut_down)
             protect(publish_when_idle, server);
+        if (!server->is_over && !has_mail(&server->inbox, PAUSE_MILLISECONDS))
+            memory_collect_now();
     }
     return server->is_shut_down;
 }

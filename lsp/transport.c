@@ -28,8 +28,8 @@ static bool read_more(Inbox *inbox) {
     return count > 0;
 }
 
-bool has_mail(const Inbox *inbox) {
-    return waiting(inbox) || poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0;
+bool has_mail(const Inbox *inbox, int milliseconds) {
+    return waiting(inbox) || poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, milliseconds) > 0;
 }
 
 // Without its ending; NULL at the end of the input. Of a very long line, only the end is kept.

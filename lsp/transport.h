@@ -14,8 +14,8 @@ typedef struct Inbox {
 // `*problem` says why; the next call goes on behind it.
 bool receive_message(Inbox *inbox, json_t **message, const char **problem);
 
-// Whether more input has arrived.
-bool has_mail(const Inbox *inbox);
+// Whether more input has arrived, or does within the time.
+bool has_mail(const Inbox *inbox, int milliseconds);
 
 // Releases the message. If nobody reads it, the next `receive_message` gives false.
 void send_message(json_t *message);

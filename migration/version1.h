@@ -1,5 +1,5 @@
-// Opens .bvm files of version 1, which release 0.1.0 wrote. docs/compiled-version-1.md specifies
-// them. Nothing writes that version, and nothing outside this folder knows its records.
+// Opens .bvm files of version 1, which release 0.1.0 wrote. docs/internals/compiled-version-1.md
+// specifies them. Nothing writes that version, and nothing outside this folder knows its records.
 //
 // Such a file holds each entry as an optimised tree, and if it is stripped nothing else. So the
 // trees are what runs: read.c reads them, operators.c rewrites the operators that have changed

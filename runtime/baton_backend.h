@@ -1,5 +1,5 @@
 /* What an outside backend gives to Baton, so that Baton hands it parts of a program.
- * docs/backends.md has the JSON and a tutorial.
+ * docs/internals/backends.md has the JSON and a tutorial.
  *
  * A plug-in is a shared library that defines `baton_plugin`. It links nothing of Baton's. A backend
  * that lives in the host program goes to `baton_offload` instead.

@@ -59,13 +59,17 @@ def on_config(config: Any) -> None:
 
     # The README's last link to a page is that in its table of the pages.
     rank = {path: index for index, path in enumerate(linked_from(README))}
-    pages = {*DOCS.glob("*.md"), *OUTSIDE} - {README}
-    manual = sorted(pages, key=lambda page: (page not in rank, rank.get(page), page))
+
+    def in_order(pages: set[Path]) -> list[str]:
+        ordered = sorted(pages, key=lambda page: (page not in rank, rank.get(page), page))
+        return [place_of(page) for page in ordered]
+
     book = [DOCS / "book/README.md", *sorted(DOCS.glob("book/[0-9]*.md"))]
     config.nav = [
         {"Home": place_of(README)},
         {"Book": [place_of(page) for page in book]},
-        {"Manual": [place_of(page) for page in manual]},
+        {"Manual": in_order({*DOCS.glob("*.md"), *OUTSIDE} - {README})},
+        {"Internals": in_order(set(DOCS.glob("internals/*.md")))},
     ]
 
 

@@ -1,5 +1,5 @@
-// The bytes of a .bvm file, to and from what they hold. docs/compiled.md and bvm.proto specify
-// them.
+// The bytes of a .bvm file, to and from what they hold. docs/internals/formats.md and bvm.proto
+// specify them.
 #pragma once
 
 #include "driver/exports.h"

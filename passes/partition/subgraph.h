@@ -17,7 +17,7 @@ const Subgraph *subgraph_new(Claims nodes, Ports results);
 // The place of a port among the tensors.
 size_t subgraph_number(const Subgraph *subgraph, const Port *port);
 
-// As docs/backends.md specifies it.
+// As docs/internals/backends.md specifies it.
 const char *subgraph_json(const Subgraph *subgraph);
 
 // A partition's subgraph, with the ports of its parameters and of the fields of its result.

@@ -1,4 +1,4 @@
-// Reads layers from the JSON that docs/backends.md specifies.
+// Reads layers from the JSON that docs/internals/backends.md specifies.
 #include "layer.h"
 
 #include <math.h>

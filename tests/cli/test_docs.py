@@ -19,7 +19,11 @@ from pathlib import Path
 
 from support import BATON, IS_SANITIZED, ROOT, CommandTest
 
-MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = [
+    ROOT / "README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+    *sorted(ROOT.glob("docs/internals/*.md")),
+]
 BOOK = sorted((ROOT / "docs/book").glob("*.md"))
 PAGES = MANUAL + BOOK
 PYTHON_FIRST = f"{Path(sys.executable).parent}:{os.environ['PATH']}"  # this one has numpy

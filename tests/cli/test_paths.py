@@ -5,7 +5,7 @@ import unittest
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-FOLDERS = re.findall(r"(?m)^\| `(\w+)/` \|", (ROOT / "docs/architecture.md").read_text())
+FOLDERS = re.findall(r"(?m)^\| `(\w+)/` \|", (ROOT / "docs/internals/architecture.md").read_text())
 FOLDERS += ["bench", "docs", "examples", "make", "packaging", "tests", "tools"]
 PATH = re.compile(rf"(?<![\w./<$-])(?:{'|'.join(FOLDERS)})/[\w./*-]*")
 COMMENTS = {

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#define PAGE "docs/onnx-operators.md"
+#define PAGE "docs/internals/onnx-operators.md"
 #define HEADER "| operator | required inputs | in Relay |\n"
 
 static int compare_names(const void *left, const void *right) {
