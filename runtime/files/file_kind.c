@@ -8,7 +8,7 @@
 
 // Both lists end at the first NULL.
 static const struct {
-    const char *description, *endings[12], *first_bytes[6];
+    const char *description, *endings[12], *first_bytes[10];
 } KINDS[] = {
     [FILE_RELAY] = {"Relay text", {".relay"}, {"#[version"}},
     [FILE_ONNX] = {"an ONNX model", {".onnx"}, {NULL}},
@@ -18,7 +18,7 @@ static const struct {
     [FILE_SOUND] = {"a sound file",
                     {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au",
                      ".caf", ".w64"},
-                    {"RIFF", "fLaC", "OggS", "FORM", ".snd"}},
+                    {"RIFF", "fLaC", "OggS", "FORM", ".snd", "RF64", "caff", "ID3\3", "ID3\4"}},
     [FILE_SVG] = {"a picture", {".svg"}, {"<svg"}},
     [FILE_TABLE] = {"a table", {".csv", ".tsv"}, {NULL}},
 };

@@ -81,8 +81,9 @@ class Notebook:
         channel = self.running()
         for name in dict.fromkeys(MENTION.findall(cell)):
             self.take(channel, name)
+        # Releases of IPython differ in when they advance `execution_count`.
+        title = f"<cell {len(self.shell.history_manager.input_hist_raw) - 1}>"
         # The first line of the cell is the magic's own.
-        title = f"<cell {self.shell.execution_count}>"
         channel.ask({"cell": f"\n{cell}", "title": title}, [], self.handle)
 
     def take(self, channel: Channel, name: str) -> None:

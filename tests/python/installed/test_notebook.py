@@ -23,7 +23,7 @@ class Tour(unittest.TestCase):
         outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
         self.assertEqual(sum("image/svg+xml" in each.get("data", {}) for each in outputs), 3)
         (error,) = (output for output in outputs if output.output_type == "error")
-        self.assertRegex(error.traceback[0], r"^<cell \d+>:2:1: error: nn.dense: .* 5 features")
+        self.assertRegex(error.traceback[0], r"^<cell 5>:2:1: error: nn.dense: .* 5 features")
         self.assertIn("whole loop", "".join(map(shown, outputs)))
         self.assertIn("@main(%x: Tensor[(?, 2), float32]) ->", shown(outputs[-1]))
 
