@@ -179,8 +179,9 @@ static void want_everything(Census *self) {
         if (!serves_transforms(pass_at(i)))
             want(self, pass_name(pass_at(i)));
     for (size_t i = 0; i < COUNT_OF(FILES); i++)
-        for (size_t k = 0; FILES[i].family != &transforms_family && k < FILES[i].family->count; k++)
-            want_operator(self, &FILES[i].family->rows[k]);
+        for (size_t k = 0; k < FILES[i].family->count; k++)
+            if (FILES[i].family != &transforms_family && FILES[i].family != &gradient_family)
+                want_operator(self, &FILES[i].family->rows[k]);
     want_prelude(self, "float32");
     want_prelude(self, "float32_1_4");
 }
