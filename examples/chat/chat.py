@@ -56,7 +56,11 @@ def answer(stream: baton.Stream, prompt: list[int], most: int) -> Iterator[int]:
         token = stream.push(token)[0]
 
 
-def check(model: baton.Model, prompt: list[int], tokens: list[int]) -> None:
+# In nats, about twice what rounding the weights costs on a short answer. bfloat16 rounds nothing.
+DIVERGENCE_LIMITS = {"int8": 0.07, "int4": 1.2, "bfloat16": 1e-4}
+
+
+def check(model: baton.Model, prompt: list[int], tokens: list[int], limit: float) -> None:
     """Compares the odds of each token of a conversation with those that transformers gives."""
     import torch
     from transformers import AutoModelForCausalLM
@@ -68,7 +72,7 @@ def check(model: baton.Model, prompt: list[int], tokens: list[int]) -> None:
     divergence = (wanted.exp() * (wanted - found)).sum(1).mean()
     odds = wanted[len(prompt) - 1 : -1]
     rank = (odds > odds.gather(1, torch.tensor(tokens)[:, None])).sum(1).max()
-    if divergence > 0.03 or rank > 60:
+    if divergence > limit or rank > 60:
         sys.exit(f"it diverges from transformers by {divergence:.3f}, and drew rank {rank}")
 
 
@@ -103,7 +107,7 @@ def main() -> None:
             tokens.append(token)
         print()
         if options.check and turn == 0:
-            check(model, prompt, tokens)
+            check(model, prompt, tokens, DIVERGENCE_LIMITS[options.weights])
         before = ""
 
 

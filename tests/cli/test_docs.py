@@ -14,6 +14,7 @@ import re
 import shutil
 import subprocess
 import sys
+import unittest
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
@@ -133,6 +134,7 @@ def picture_parts(path):
     return sorted(part.text for part in parts if part.tag.endswith(("}text", "}title")))
 
 
+@unittest.skipIf(IS_SANITIZED, "it is slow there, and the manual reaches the same code")
 class Book(PageTest):
     def test_chapters(self):
         checkout = self.folder / "checkout"  # the last chapter changes it
