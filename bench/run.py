@@ -45,14 +45,15 @@ class Baton:
         self.folder = tempfile.TemporaryDirectory()
         self.path = Path(self.folder.name)
         (self.path / "main.relay").write_text(case.source)
-        np.savez(self.path / "params.npz", **case.params)
-        np.savez(self.path / "inputs.npz", **case.inputs)
+        self.files = []
+        for kind, arrays in (("params", case.params), ("inputs", case.inputs)):
+            np.savez(self.path / f"{kind}.npz", **arrays)
+            self.files += [f"--{kind}={self.path / kind}.npz"] if arrays else []
         self.compile_ms = float("inf")
 
     def command(self, name: str, *flags: str) -> list[str]:
-        files = [f"--{kind}={self.path / kind}.npz" for kind in ("params", "inputs")]
         threads = f"--threads={options.threads}"
-        return [options.baton, name, str(self.path / "main.relay"), *files, threads, *flags]
+        return [options.baton, name, str(self.path / "main.relay"), *self.files, threads, *flags]
 
     def answer(self) -> Array:
         output = self.path / "out.npz"
