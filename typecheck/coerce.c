@@ -161,7 +161,8 @@ static bool has_size(const Type *type, const TypeParameter *name, bool by_itself
     return false;
 }
 
-// A tensor makes the best witness, as a list may be empty.
+// A tensor makes the best witness and data the worst, as a list may be empty. Between equals, a
+// size `n` is better than a sum such as `2 * n`.
 static void choose_witnesses(const Function *function, Map *witnesses) {
     EACH(i, function->generics) {
         const TypeParameter *name = function->generics.items[i];

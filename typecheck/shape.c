@@ -190,9 +190,8 @@ static bool flows_to_any_rank(const Shape *shape) {
             return true;
         EACH(j, reached.items[i]->out) {
             Shape *next = reached.items[i]->out.items[j]->to;
-            if (!map_get_address(&seen, next))
+            if (map_add_address(&seen, next))
                 PUSH(reached, next);
-            map_set_address(&seen, next, next);
         }
     }
     return false;

@@ -92,8 +92,8 @@ typedef struct Edge {
 
 typedef VECTOR(SizeSum) SizeSums;
 
-// An operator's rule, the choice of a tuple's field, or a walk over a tuple's leaves, whose `expr`
-// is a block: it waits for its arguments to be known.
+// A task that waits for its arguments to be known: an operator's rule, the choice of a tuple's
+// field, or code that is expanded then (leaves.c, transforms.c), whose `expr` is a block.
 typedef struct Relation {
     Task task;
     Site *site;

@@ -192,28 +192,18 @@ static Expr *resume(const Expr *state, const Type *result) {
     return next;
 }
 
-static Expr *add_arm(const Batcher *self, Expr *match, size_t index) {
-    const Constructor *constructor =
-        match->operands.items[0]->type->data.declaration->constructors.items[index];
-    Expr *field = new_atom(self, NULL, constructor->fields.items[0]);
-    Pattern *pattern = NEW_WITH(Pattern, PATTERN_CONSTRUCTOR, match->location,
-                                .name = constructor->tag.name, .constructor = constructor);
-    PUSH(pattern->fields,
-         NEW_WITH(Pattern, PATTERN_VARIABLE, match->location, .variable = field->variable));
-    PUSH(match->match.arms, (Arm){pattern, field});
-    return field;
-}
-
 // After a block, continues or gives the result. `growing` is the block length that doubles.
 static Expr *resume_or_end(const Batcher *self, Expr *block, const Type *result, Expr *growing) {
     Expr *match = expr_with(EXPR_MATCH, block->location, result, 1, &block);
     Bindings bindings = {0};
-    Expr *next = resume(add_arm(self, match, PAUSED), result);
+    Constructor *const *constructors = block->type->data.declaration->constructors.items;
+    Expr *next = resume(add_arm(match, constructors[PAUSED]).items[0], result);
     Maker maker = {&bindings, block->location};
     Expr *size = make_scalar(maker, SCALAR_MINIMUM, growing, self->ahead.capacity);
     PUSH(next->operands, make_scalar(maker, SCALAR_ADD, size, size));
     LAST(match->match.arms).body = expr_block(bindings, next);
-    add_arm(self, match, ENDED);
+    Expr *ended = add_arm(match, constructors[ENDED]).items[0];
+    LAST(match->match.arms).body = ended;
     return match;
 }
 
@@ -292,13 +282,6 @@ static Expr *single_loop(const Batcher *self, int64_t iterations) {
 
 // ---- The pass
 
-static void note_steps(Expr **slot, void *steps) {
-    Bindings bindings = body_bindings(*slot);
-    EACH(i, bindings)
-        map_set_address(steps, bindings.items[i].variable, bindings.items[i].value);
-    expr_each_child(*slot, note_steps, steps);
-}
-
 // Takes the loop apart. Returns NULL if it has no product to batch.
 static Expr *batch_loop(const Map *steps, Expr *loop) {
     Batcher self = {loop, .ahead = {steps, loop, .entry = find_entry(loop)}};
@@ -335,7 +318,7 @@ static void visit(Expr **slot, void *context) {
         return;
     Expr *copy = copy_expr(&(Copier){0}, *slot);
     Bindings before = recount_loop(copy);
-    note_steps(&copy, &search->steps);
+    note_steps(&search->steps, copy);
     Expr *batched = batch_loop(&search->steps, copy);
     if (batched) {
         *slot = expr_block(before, batched);
@@ -346,7 +329,7 @@ static void visit(Expr **slot, void *context) {
 bool batch_products(Module *module) {
     Search search = {0};
     EACH(i, module->definitions) {
-        note_steps(&module->definitions.items[i]->function, &search.steps);
+        note_steps(&search.steps, module->definitions.items[i]->function);
         visit(&module->definitions.items[i]->function, &search);
     }
     return search.has_changed;

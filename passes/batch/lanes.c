@@ -47,8 +47,7 @@ static Expr *part(Exprs parts, size_t index) {
 
 // Not kept for later, since the steps may be inside an arm.
 static Exprs parts_of(Splitter *self, Expr *atom) {
-    const Exprs *known =
-        atom->kind == EXPR_VARIABLE ? map_get_address(&self->parts, atom->variable) : NULL;
+    const Exprs *known = entry_for(&self->parts, atom);
     Exprs parts = {0};
     if (known)
         return *known;

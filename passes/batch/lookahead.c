@@ -54,16 +54,12 @@ static Maker into(const Scout *self, Bindings *out) {
     return (Maker){out, self->ahead->loop->location};
 }
 
-static const void *noted(const Map *map, const Expr *atom) {
-    return atom->kind == EXPR_VARIABLE ? map_get_address(map, atom->variable) : NULL;
-}
-
 static bool varies(const Scout *self, const Expr *atom) {
     return batched_of(&self->vectoriser, atom)->kind != BATCHED_UNIFORM;
 }
 
 static int64_t stride_of(const Scout *self, const Expr *atom) {
-    const int64_t *stride = noted(&self->strides, atom);
+    const int64_t *stride = entry_for(&self->strides, atom);
     return stride ? *stride : 0;
 }
 
@@ -141,7 +137,7 @@ static const Items *items_of(Scout *self, const Expr *step) {
                    ? NULL
                    : NEW_WITH(Items, sample_of(self, operands[0]), sample_of(self, operands[1]),
                               .stride = stride_of(self, operands[1]));
-    const Items *whole = step->operands.count ? noted(&self->items, operands[0]) : NULL;
+    const Items *whole = step->operands.count ? entry_for(&self->items, operands[0]) : NULL;
     if (!whole || field_taken(step) < 0)
         return step->kind == EXPR_CHECK && step->type->kind == TYPE_TENSOR ? whole : NULL;
     Items *part = NEW_WITH(Items, whole->list, whole->first, .stride = whole->stride);
@@ -340,7 +336,7 @@ static Expr *scout_binding(Scout *self, Binding binding, int depth) {
     bool has_samples =
         is_repeatable(step) || step->kind == EXPR_MATCH || (is_branch && !must_run(step));
     for (size_t i = 0; has_samples && i < (is_branch ? 1 : step->operands.count); i++) {
-        has_samples = !noted(&self->of_state, step->operands.items[i]);
+        has_samples = !entry_for(&self->of_state, step->operands.items[i]);
         is_invariant &= !varies(self, step->operands.items[i]);
     }
     bool is_risky =
@@ -379,7 +375,7 @@ static Expr *separate_rows(Scout *self, Expr *step, Bindings *products) {
         Exprs parts = joined_parts(self->ahead->steps, step, side);
         bool has_row = false, has_state = false;
         EACH(i, parts) {
-            bool is_state = noted(&self->of_state, parts.items[i]);
+            bool is_state = entry_for(&self->of_state, parts.items[i]);
             has_row |= !is_state && varies(self, parts.items[i]);
             has_state |= is_state;
         }

@@ -96,7 +96,7 @@ static bool is_cons(const Pattern *pattern) {
            pattern->constructor->owner->is_list;
 }
 
-bool recognise_walk(Expr *loop, ListWalk *walk) {
+bool recognise_walk(Expr *loop, WalkedList *walk) {
     const Expr *match = loop->loop.body;
     if (match->kind != EXPR_MATCH || match->match.arms.count != 2 ||
         !find_loop_variable(loop, match->operands.items[0], &walk->variable))
@@ -121,7 +121,7 @@ bool recognise_walk(Expr *loop, ListWalk *walk) {
            use_count(&uses, loop->loop.variables.items[walk->variable]) == 1;
 }
 
-static void count_items(Expr *loop, const ListWalk *walk, Bindings *before) {
+static void count_items(Expr *loop, const WalkedList *walk, Bindings *before) {
     const Expr *match = loop->loop.body;
     Location location = match->location;
     Expr *list = loop->operands.items[walk->variable];
@@ -147,7 +147,7 @@ static void count_items(Expr *loop, const ListWalk *walk, Bindings *before) {
 
 Bindings recount_loop(Expr *loop) {
     Bindings before = {0};
-    ListWalk walk;
+    WalkedList walk;
     if (recognise_walk(loop, &walk))
         count_items(loop, &walk, &before);
     for (Expr **body = &loop->loop.body; body; body = working_arm(body_result(*body)))

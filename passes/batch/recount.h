@@ -3,13 +3,13 @@
 
 #include "lang/ir.h"
 
-typedef struct ListWalk {
+typedef struct WalkedList {
     size_t variable; // of the loop, which holds the rest of the list
     Arm cons, nil;
-} ListWalk;
+} WalkedList;
 
 // Whether the loop only matches a list, and passes its tail to the next iteration.
-bool recognise_walk(Expr *loop, ListWalk *walk);
+bool recognise_walk(Expr *loop, WalkedList *walk);
 
 // Makes a loop that walks down a list count its items instead, and turns the matches that only take
 // a value apart into plain steps. Returns the bindings that must come before the loop.

@@ -22,6 +22,7 @@
 // number that is the same for them all, and a loop over a list of children stays a loop.
 //
 // The nodes are done in another order, so one step at most may fault.
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "passes/batch/recount.h"
 #include "passes/batch/vectorise.h"
@@ -94,7 +95,7 @@ static bool always_visits(const Tree *tree, Expr *body, const Variable *variable
     Bindings bindings = body_bindings(body);
     for (size_t i = 0; variable && i <= bindings.count; i++) {
         Expr *step = i < bindings.count ? bindings.items[i].value : body_result(body);
-        ListWalk walk;
+        WalkedList walk;
         if (is_recursive_call(tree, step) &&
             referent(step->operands.items[1 + tree->subject]) == variable)
             return true;
@@ -263,8 +264,8 @@ static Expr *root_result(const Tree *tree, const Type *type, int64_t *part) {
 }
 
 static Expr *start_walk(const Tree *tree, const DataType *type, const int64_t *children) {
-    int64_t window = WINDOW_COUNT / tree->vectoriser.widest;
-    window = window < LEAST_WINDOW ? LEAST_WINDOW : window > MOST_WINDOW ? MOST_WINDOW : window;
+    int64_t window =
+        larger(smaller(WINDOW_COUNT / tree->vectoriser.widest, MOST_WINDOW), LEAST_WINDOW);
     return tree_step(tree, "tree.walk", tree->walk->type, tree->match->operands,
                      WITH(attribute_integers("children", (int)type->constructors.count, children),
                           attribute_integer("window", window)));

@@ -51,8 +51,7 @@ Batched *batched_stacked(Vectoriser *self, const Type *type, Expr *atom) {
 }
 
 const Batched *batched_of(const Vectoriser *self, const Expr *atom) {
-    const Batched *value =
-        atom->kind == EXPR_VARIABLE ? map_get_address(&self->values, atom->variable) : NULL;
+    const Batched *value = entry_for(&self->values, atom);
     return value ? value : batched_uniform(atom_at(atom, atom));
 }
 

@@ -2,12 +2,13 @@
 // until all have ended. An item that has ended keeps its variables, and so takes the same way out
 // again: it computes nothing that it has not computed before, and cannot fault.
 //
-//     loop (%x = %x0) {                          let %last = loop (%x = %x0) {
-//       if (%x > 1f) { continue(%x / 2f) }  =>     let %next = if (%x > 1f) { (%x / 2f, True) }
-//       else { (%x, False) }; else { exp(%x) }                           if (any(%next.1)) {
-//       continue(%next.0) } else { %x }
-//     }                                          };
-//                                                exp(%last)
+//     loop (%x = %x0) { if (%x > 1f) { continue(%x / 2f) } else { exp(%x) } }
+//  =>
+//     let %last = loop (%x = %x0) {
+//       let %next = if (%x > 1f) { (%x / 2f, True) } else { (%x, False) };
+//       if (any(%next.1)) { continue(%next.0) } else { %x }
+//     };
+//     exp(%last)
 #include "base/error.h"
 #include "passes/batch/vectorise_parts.h"
 #include "passes/tree/copy.h"

@@ -1,17 +1,20 @@
 // Hands an element that one iteration writes to the next iteration, if that reads it. Otherwise a
 // recurrence in a table waits for a store and a load at every step.
 //
-//     loop (%j = 1, %a = %x) {                 loop (%j = 1, %a = %x, %is_kept = False, %kept = 0)
-//     {
-//       let %left = %a[%j - 1];                  let %left = if (%is_kept) { %kept }
-//       let %new = %left + 1;            =>                  else { %a[%j - 1] };
-//       continue(%j + 1, %a with [%j] = %new)    let %new = %left + 1;
-//     }                                          continue(%j + 1, %a with [%j] = %new, True, %new)
-//                                              }
+//     loop (%j = 1, %a = %x) {
+//       let %new = %a[%j - 1] + 1;
+//       continue(%j + 1, %a with [%j] = %new)
+//     }
+//  =>
+//     loop (%j = 1, %a = %x, %is_kept = False, %kept = 0) {
+//       let %new = (if (%is_kept) { %kept } else { %a[%j - 1] }) + 1;
+//       continue(%j + 1, %a with [%j] = %new, True, %new)
+//     }
 #include "passes/batch/counted.h"
 #include "passes/simplify/rules.h"
 #include "passes/transforms.h"
 #include "passes/tree/copy.h"
+#include "passes/tree/effects.h"
 #include "passes/tree/normalise.h"
 #include "passes/tree/tails.h"
 
@@ -90,8 +93,7 @@ static Exprs element_indices(const Forwarder *self, const Expr *step) {
 static Expr *written_before(const Forwarder *self, const Expr *read, size_t table,
                             const Expr *next) {
     const Expr *write = step_of(&self->steps, next->operands.items[table]);
-    if (!write || write->kind != EXPR_OPERATOR || !write->op.row->update ||
-        !type_is_scalar(LAST(write->operands)->type))
+    if (!is_write(write) || !type_is_scalar(LAST(write->operands)->type))
         return NULL;
     Exprs wanted = element_indices(self, read), written = element_indices(self, write);
     bool is_same = wanted.count && wanted.count == written.count;
@@ -165,9 +167,7 @@ static void visit(Expr **slot, void *context) {
     expr_bound_variables(expr, &bound);
     EACH(i, bound)
         map_set_address(&self->loops, bound.items[i], self->scope);
-    Bindings bindings = body_bindings(expr);
-    EACH(i, bindings)
-        map_set_address(&self->steps, bindings.items[i].variable, bindings.items[i].value);
+    note_bindings(&self->steps, body_bindings(expr));
     expr_each_child(expr, visit, self);
     if (expr->kind == EXPR_LOOP && self->reads.count)
         forward_reads(self);

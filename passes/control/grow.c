@@ -81,9 +81,7 @@ static void carry_transposed(Growth *self, Expr *loop, size_t index) {
 
 static void visit(Expr **slot, void *context) {
     Growth *self = context;
-    Bindings bindings = body_bindings(*slot);
-    EACH(i, bindings)
-        map_set_address(&self->steps, bindings.items[i].variable, bindings.items[i].value);
+    note_bindings(&self->steps, body_bindings(*slot));
     expr_each_child(*slot, visit, self);
     for (size_t i = 0; (*slot)->kind == EXPR_LOOP && i < (*slot)->operands.count; i++)
         if ((*slot)->loop.variables.items[i]->type->kind == TYPE_TENSOR)

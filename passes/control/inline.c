@@ -68,9 +68,8 @@ static bool has_known_argument(const Inliner *self, const Expr *call) {
 }
 
 static bool holds_weight(const Inliner *self, const Expr *atom) {
-    return atom->kind == EXPR_CONSTANT
-               ? holds_encoded(atom->constant)
-               : atom->kind == EXPR_VARIABLE && map_get_address(&self->holders, atom->variable);
+    return atom->kind == EXPR_CONSTANT ? holds_encoded(atom->constant)
+                                       : entry_for(&self->holders, atom) != NULL;
 }
 
 static void note_holder(Inliner *self, Binding binding) {

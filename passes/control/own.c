@@ -17,8 +17,10 @@
 // later, and it has not *escaped* to a place that is not followed, such as a list or a call.
 #include "base/error.h"
 #include "passes/transforms.h"
+#include "passes/tree/effects.h"
 #include "passes/tree/normalise.h"
 #include "passes/tree/tails.h"
+#include "passes/tree/uses.h"
 
 // Past these, values are not followed, which keeps the pass linear.
 enum { ALIAS_LIMIT = 16, CLAIM_LIMIT = 1024, WHOLE = -1 };
@@ -85,7 +87,6 @@ typedef struct Owning {
     size_t position, scope; // of the step at hand, and of the loop or function around it
     Spans excluded;         // the arms that do not run if that step does
     Transfers *continues;   // of the innermost loop
-    bool has_write;
 } Owning;
 
 // ---- Positions and uses
@@ -146,7 +147,7 @@ static const Use *later_use(const Owning *self, const Claim *claim) {
 // ---- Holdings
 
 static Holding *holding_of(const Owning *self, const Expr *atom) {
-    return atom->kind == EXPR_VARIABLE ? map_get_address(&self->holdings, atom->variable) : NULL;
+    return entry_for(&self->holdings, atom);
 }
 
 static Holding *fresh(const Owning *self, const Type *type) {
@@ -464,19 +465,13 @@ static Holding *follow(Owning *self, Expr **slot) {
     return NULL;
 }
 
-static void find_write(Expr **slot, void *is_found) {
-    *(bool *)is_found |= (*slot)->kind == EXPR_OPERATOR && (*slot)->op.row->update;
-    expr_each_child(*slot, find_write, is_found);
-}
-
 bool write_in_place(Module *module) {
     bool has_changed = false;
     EACH(i, module->definitions) {
         Expr **function = &module->definitions.items[i]->function;
-        Owning self = {0};
-        find_write(function, &self.has_write);
-        if (!self.has_write)
+        if (!expr_has(*function, is_write))
             continue;
+        Owning self = {0};
         number_steps(function, &self);
         follow(&self, function);
         has_changed = true;

@@ -32,7 +32,7 @@ typedef struct Promoter {
 } Promoter;
 
 static Cell *cell_of(const Promoter *self, const Expr *atom) {
-    Cell *cell = atom->kind == EXPR_VARIABLE ? map_get_address(&self->cells, atom->variable) : NULL;
+    Cell *cell = entry_for(&self->cells, atom);
     return cell && !cell->escapes ? cell : NULL;
 }
 

@@ -52,9 +52,7 @@ static void compute_picks(Ranges *self, Expr *loop) {
 
 static void visit(Expr **slot, void *context) {
     Ranges *self = context;
-    Bindings bindings = body_bindings(*slot);
-    EACH(i, bindings)
-        map_set_address(&self->steps, bindings.items[i].variable, bindings.items[i].value);
+    note_bindings(&self->steps, body_bindings(*slot));
     expr_each_child(*slot, visit, self);
     if ((*slot)->kind == EXPR_LOOP)
         compute_picks(self, *slot);

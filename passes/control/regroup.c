@@ -18,8 +18,7 @@ typedef struct Regrouper {
 } Regrouper;
 
 static bool is_late(const Regrouper *self, const Expr *atom) {
-    return self->loop && atom->kind == EXPR_VARIABLE &&
-           map_get_address(&self->late, atom->variable) == self->loop;
+    return self->loop && entry_for(&self->late, atom) == self->loop;
 }
 
 // Floats keep their order, which decides between 0 and -0.

@@ -28,7 +28,7 @@ static bool sink(Bindings bindings, size_t from) {
         const Expr *step = bindings.items[i].value;
         if (must_run(step) || mentions(step, write.variable))
             break;
-        to = mentions(step, old) && !(step->kind == EXPR_OPERATOR && step->op.row->update) ? i : to;
+        to = mentions(step, old) && !is_write(step) ? i : to;
     }
     memmove(&bindings.items[from], &bindings.items[from + 1], (to - from) * sizeof write);
     bindings.items[to] = write;
@@ -39,8 +39,7 @@ static void visit(Expr **slot, void *has_changed) {
     expr_each_child(*slot, visit, has_changed);
     Bindings bindings = body_bindings(*slot);
     for (size_t i = bindings.count; i-- > 0;)
-        if (bindings.items[i].value->kind == EXPR_OPERATOR &&
-            bindings.items[i].value->op.row->update)
+        if (is_write(bindings.items[i].value))
             *(bool *)has_changed |= sink(bindings, i);
 }
 

@@ -155,8 +155,7 @@ static bool may_go_inside(Fuser *fuser, const Expr *step) {
         return side == SIDE_INSIDE || side == SIDE_EITHER;
     }
     // A kernel writes to a copy, which costs nothing only if it also makes the tensor.
-    if (step->kind == EXPR_OPERATOR && step->op.row->update &&
-        side_of(fuser, step->operands.items[0]) != SIDE_INSIDE &&
+    if (is_write(step) && side_of(fuser, step->operands.items[0]) != SIDE_INSIDE &&
         step->operands.items[0]->kind != EXPR_CONSTANT)
         return false;
     // A row is a view, and a group that takes only that does not depend on how many rows there are.
@@ -242,7 +241,7 @@ static Expr *fuse_body(Fuser *fuser, Expr *body) {
     Run run = {.fuser = fuser, .output = &output};
     EACH(i, bindings) {
         Expr *step = bindings.items[i].value;
-        if (step->kind == EXPR_OPERATOR && step->op.row->update && may_go_inside(fuser, step)) {
+        if (is_write(step) && may_go_inside(fuser, step)) {
             step->op.row = operator_find(step->op.name); // steps that read the old value may move
             step->op.reader = NULL;
         }

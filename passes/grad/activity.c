@@ -48,9 +48,10 @@ const Leaves *leaves_union(const Leaves *a, const Leaves *b) {
 
 static bool finds_floats(const Type *type, Map *seen) {
     guard_stack(type->location);
-    if (type->kind == TYPE_TENSOR || type->kind == TYPE_FUNCTION || type->kind == TYPE_REF)
-        return type->kind == TYPE_TENSOR ? dtype_is_float(type->tensor.dtype)
-                                         : type->kind != TYPE_REF;
+    if (type->kind == TYPE_TENSOR)
+        return dtype_is_float(type->tensor.dtype);
+    if (type->kind == TYPE_FUNCTION || type->kind == TYPE_REF)
+        return type->kind == TYPE_FUNCTION;
     EACH(i, type->parts)
         if (finds_floats(type->parts.items[i], seen))
             return true;
@@ -75,7 +76,7 @@ const Leaves *float_leaves(const Type *type) {
 }
 
 const Leaves *varied_leaves(const Activity *self, const Expr *atom) {
-    return atom->kind == EXPR_VARIABLE ? map_get_address(&self->varied, atom->variable) : NULL;
+    return entry_for(&self->varied, atom);
 }
 
 const Leaves *active_leaves(const Activity *self, const Variable *variable) {

@@ -45,21 +45,6 @@ Expr *emit_construct(Reverser *self, const Type *type, const Constructor *constr
     return bind_value(self->maker.out, step);
 }
 
-Exprs add_arm(Expr *match, const Constructor *constructor) {
-    Location location = match->location;
-    Pattern *pattern = NEW_WITH(Pattern, PATTERN_CONSTRUCTOR, location,
-                                .name = constructor->tag.name, .constructor = constructor);
-    Exprs fields = {0};
-    EACH(i, constructor->fields) {
-        Variable *field = variable_new(
-            NULL, location, type_of_field(match->operands.items[0]->type, constructor, i));
-        PUSH(pattern->fields, NEW_WITH(Pattern, PATTERN_VARIABLE, location, .variable = field));
-        PUSH(fields, expr_variable(field, location));
-    }
-    PUSH(match->match.arms, (Arm){pattern, NULL});
-    return fields;
-}
-
 Exprs emit_destructure(Reverser *self, const Expr *data, const Constructor *constructor) {
     Expr *match = step_on(self, EXPR_MATCH, NULL, OPERANDS((Expr *)data));
     Expr *fields = tuple_step(add_arm(match, constructor), match->location);

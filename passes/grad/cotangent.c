@@ -2,6 +2,7 @@
 #include "passes/grad/closures.h"
 #include "passes/grad/reverser.h"
 #include "passes/tree/normalise.h"
+#include "passes/tree/tails.h"
 
 // More come only from a data type whose fields have ever larger types.
 enum { HELPER_LIMIT = 500 };
@@ -187,7 +188,7 @@ void add_leaf_variables(const Leaves *which, const Type *type, Location location
 }
 
 const Leaves *cotangent_of(const Reverser *self, const Expr *atom) {
-    return atom->kind == EXPR_VARIABLE ? map_get_address(&self->cotangents, atom->variable) : NULL;
+    return entry_for(&self->cotangents, atom);
 }
 
 void set_cotangent(Reverser *self, const Variable *variable, const Leaves *cotangent) {

@@ -113,8 +113,7 @@ Variables cheapest_cut(const Reverser *self, const Map *frame, const Map *known,
         }
         Exprs operands = is_atom(step) ? (Exprs){&step, 1, 1} : step->operands;
         EACH(j, operands)
-            if (operands.items[j]->kind == EXPR_VARIABLE &&
-                map_get_address(frame, operands.items[j]->variable))
+            if (entry_for(frame, operands.items[j]))
                 connect(out, vertices_of(&network, operands.items[j]->variable), UNLIMITED);
     }
     while (augment(&network))

@@ -7,6 +7,7 @@
 // That takes memory for every iteration, as the tape does already. So it is done here, and not for
 // the loops that a program has of its own.
 #include "passes/grad/reverser.h"
+#include "passes/tree/effects.h"
 #include "passes/tree/normalise.h"
 #include "passes/tree/uses.h"
 
@@ -35,13 +36,13 @@ static Binding *only_use_of(const Deferrer *self, const Expr *atom) {
 }
 
 static bool is_inner(const Deferrer *self, const Expr *atom) {
-    return atom->kind == EXPR_VARIABLE && map_get_address(&self->inner, atom->variable);
+    return entry_for(&self->inner, atom);
 }
 
 static bool adds_to_first(const Expr *step, Subscripts *subscripts) {
     return scalar_op_of(step) == SCALAR_ADD ||
-           (step->kind == EXPR_OPERATOR && step->op.row->update &&
-            operator_subscripts(step, subscripts) && subscripts->merge == SCALAR_ADD);
+           (is_write(step) && operator_subscripts(step, subscripts) &&
+            subscripts->merge == SCALAR_ADD);
 }
 
 static size_t collect(Deferrer *self, Expr *atom) {

@@ -34,7 +34,7 @@ static void lift_within(Expr **slot, void *context);
 static const Lifted *lifted_of(const Lifter *self, const Expr *atom) {
     if (atom->kind == EXPR_GLOBAL)
         return NEW_WITH(Lifted, atom->global.definition, .captured = {0});
-    return atom->kind == EXPR_VARIABLE ? map_get_address(&self->lifted, atom->variable) : NULL;
+    return entry_for(&self->lifted, atom);
 }
 
 static Variables captured_by(const Lifter *self, const Expr *literal, const Variable *name) {

@@ -1,6 +1,7 @@
 // The derivatives of the operators on lists. Those on tensors are in their rows.
 #include "passes/grad/closures.h"
 #include "passes/grad/reverser.h"
+#include "passes/tree/tails.h"
 
 // One use, with its cotangent as an atom.
 typedef struct Use {

@@ -93,9 +93,7 @@ static void weigh(Expr **slot, void *context) {
     Expr *step = *slot;
     for (size_t i = 0; has_trait(step, TRAIT_PRODUCT) && i < step->operands.count; i++) {
         Expr *operand = step->operands.items[i];
-        Expr *weight = operand->kind == EXPR_VARIABLE
-                           ? map_get_address(&self->invariant, operand->variable)
-                           : NULL;
+        Expr *weight = entry_for(&self->invariant, operand);
         if (!weight || !type_is_static(operand->type) || operand->type->tensor.rank < 2 ||
             type_known_count(operand->type) < LEAST_WEIGHT)
             continue;

@@ -152,8 +152,8 @@ static void reverse_operator(Reverser *self, Expr *step, Expr *result, const Lea
 // ---- Patterns
 
 // The cotangent of what a pattern matched: `sum`, with those of its variables added. A field that
-// the arm has not used keeps its part of `sum`, so taking the head of a list costs no more
-// backward.
+// the arm has not used keeps its part of `sum`, so the backward code for taking a list's head
+// does not walk the list.
 static const Leaves *reverse_pattern(Reverser *self, const Pattern *pattern, Expr *primal,
                                      const Leaves *sum) {
     guard_stack(pattern->location);

@@ -62,9 +62,6 @@ Expr *emit_construct(Reverser *self, const Type *type, const Constructor *constr
 // The fields of data that is known to have that constructor.
 Exprs emit_destructure(Reverser *self, const Expr *data, const Constructor *constructor);
 
-// An arm for `match`, whose variables are returned. The caller sets its body.
-Exprs add_arm(Expr *match, const Constructor *constructor);
-
 const Type *pair_type(const Type *first, const Type *second);
 const Type *list_type(Reverser *self, const Type *item);
 Expr *emit_nil(Reverser *self, const Type *list);
@@ -127,8 +124,8 @@ void accumulate(Reverser *self, const Expr *atom, const Leaves *cotangent);
 // The tails of a body that the backward code is for, and the cotangents that come in there.
 typedef struct Seeds {
     const Leaves *result;
-    const Leaves *
-        *next; // of a loop's variables. If not NULL, only the continues count; else the others
+    // Those of a loop's variables. If not NULL, only the continues count; else the other tails.
+    const Leaves **next;
 } Seeds;
 
 // Makes the backward steps of a body that `prepared` gave, or of a part of one.

@@ -233,7 +233,7 @@ typedef struct Restorer {
 // A step is done again only in the backward code of a path that did it, so it cannot fault.
 static Expr *restore(Restorer *restorer, Expr *atom) {
     Reverser *self = restorer->reverser;
-    if (atom->kind != EXPR_VARIABLE || !map_get_address(restorer->frame, atom->variable))
+    if (!entry_for(restorer->frame, atom))
         return atom;
     guard_stack(atom->location);
     Variable *variable = atom->variable;

@@ -47,7 +47,7 @@ typedef struct Partitioner {
 } Partitioner;
 
 static Entry *entry_of(const Partitioner *self, const Expr *atom) {
-    return atom->kind == EXPR_VARIABLE ? map_get_address(&self->entries, atom->variable) : NULL;
+    return entry_for(&self->entries, atom);
 }
 
 // ---- What the backends take

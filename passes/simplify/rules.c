@@ -143,19 +143,18 @@ static const struct {
     const char *name;
     Expr *(*apply)(const Rewrite *self);
 } RULES[] = {
-    {"transpose", cancel_transposes}, // transpose(transpose(x)) => x
-    {"add", drop_zero},               // x + 0 => x, for integers
-    {"subtract", drop_zero},          // x - 0 => x
-    {"cast", drop_same_type},         // cast(x) => x, if that has the result's type
-    {"reshape", drop_same_type},      // and likewise these
-    {"reshape_like", drop_same_type}, //
-    {"squeeze", drop_same_type},      //
-    {"broadcast_to", drop_same_type}, //
-    {"cast_like", spell_as_cast},     // cast_like(1, x) => cast(1, dtype="float32")
-    {"index", pick_from_stack},       // stack((a, b))[1] => b
-    {"list.stack",
-     stack_known_items},       // list.stack(list.rev(Cons(b, Cons(a, Nil)))) => stack((a, b))
-    {"sum", spell_as_product}, // sum(w * x, axis=-1) => nn.matmul(x, w, transpose_b=True)
+    {"transpose", cancel_transposes},  // transpose(transpose(x)) => x
+    {"add", drop_zero},                // x + 0 => x, for integers
+    {"subtract", drop_zero},           // x - 0 => x
+    {"cast", drop_same_type},          // cast(x) => x, if that has the result's type
+    {"reshape", drop_same_type},       // and likewise these
+    {"reshape_like", drop_same_type},  //
+    {"squeeze", drop_same_type},       //
+    {"broadcast_to", drop_same_type},  //
+    {"cast_like", spell_as_cast},      // cast_like(1, x) => cast(1, dtype="float32")
+    {"index", pick_from_stack},        // stack((a, b))[1] => b
+    {"list.stack", stack_known_items}, // list.stack(list.rev(Cons(a, Nil))) => stack((a,))
+    {"sum", spell_as_product},         // sum(w * x, axis=-1) => nn.matmul(x, w, transpose_b=True)
 };
 
 // Whether a vector of integers goes up or down by equal steps.

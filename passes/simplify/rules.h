@@ -11,8 +11,8 @@ Expr *rewrite_operator(const Map *steps, const Expr *step, Bindings *out);
 // The same for an element of the atom `vector`, at an index that is in range.
 Expr *element_of(const Map *steps, const Expr *vector, Expr *index, Bindings *out);
 
-// The atom whose rows the atom `tensor` has in reverse order, or NULL.
-Expr *unreversed(const Map *steps, const Expr *tensor);
-
 // The same for the expansion that an operator's row has, such as the products of an `einsum`.
 Expr *expand_operator(const Map *steps, const Expr *step, Bindings *out);
+
+// The atom whose rows the atom `tensor` has in reverse order, or NULL.
+Expr *unreversed(const Map *steps, const Expr *tensor);

@@ -402,15 +402,12 @@ bool simplify_module(Module *module) {
     return true;
 }
 
-static void find_tensor(Expr **slot, void *is_found) {
-    *(bool *)is_found |= (*slot)->kind == EXPR_CONSTANT && (*slot)->constant.kind == VALUE_TENSOR;
-    expr_each_child(*slot, find_tensor, is_found);
+static bool is_tensor_constant(const Expr *expr) {
+    return expr->kind == EXPR_CONSTANT && expr->constant.kind == VALUE_TENSOR;
 }
 
 bool fold_weights(Module *module) {
-    bool has_tensor = false;
-    EACH(i, module->definitions)
-        find_tensor(&module->definitions.items[i]->function, &has_tensor);
+    bool has_tensor = module_has(module, is_tensor_constant);
     if (has_tensor)
         simplify_all(module, true);
     return has_tensor;

@@ -45,7 +45,7 @@ static Expr *name_step(Map *tuples, Expr *step, Bindings *out) {
 }
 
 static Expr *spell_out_tuple(Map *tuples, Expr *atom, Bindings *out) {
-    if (atom->kind == EXPR_VARIABLE && map_get_address(tuples, atom->variable))
+    if (entry_for(tuples, atom))
         return atom;
     Expr *tuple = expr_new(EXPR_TUPLE, atom->location, atom->type);
     EACH(i, atom->type->parts)
@@ -128,13 +128,20 @@ bool normalise_module(Module *module) {
     return true;
 }
 
+void note_bindings(Map *steps, Bindings bindings) {
+    EACH(i, bindings)
+        map_set_address(steps, bindings.items[i].variable, bindings.items[i].value);
+}
+
+static void note_within(Expr **slot, void *steps) {
+    note_bindings(steps, body_bindings(*slot));
+    expr_each_child(*slot, note_within, steps);
+}
+
+void note_steps(Map *steps, const Expr *expr) { note_within((Expr **)&expr, steps); }
+
 const Map *steps_within(const Expr *expr) {
     Map *steps = NEW(Map);
-    Exprs nodes = expr_nodes(expr);
-    EACH(i, nodes) {
-        Bindings bindings = body_bindings(nodes.items[i]);
-        EACH(k, bindings)
-            map_set_address(steps, bindings.items[k].variable, bindings.items[k].value);
-    }
+    note_steps(steps, expr);
     return steps;
 }

@@ -26,10 +26,19 @@ void normalise_function(Expr *literal);
 // None unless the body is a block.
 Bindings body_bindings(const Expr *body);
 
-// The `steps` for `step_of`, of all that is bound in the expression.
+// What a map that is keyed by Variable has for the atom; NULL for a constant or a global.
+static inline void *entry_for(const Map *map, const Expr *atom) {
+    return atom->kind == EXPR_VARIABLE ? map_get_address(map, atom->variable) : NULL;
+}
+
+// These add to the `steps` for `step_of`: some bindings, or all that are within the expression.
+void note_bindings(Map *steps, Bindings bindings);
+void note_steps(Map *steps, const Expr *expr);
+
+// A new map with the latter.
 const Map *steps_within(const Expr *expr);
 
 // The step that an atom is bound to, as far as `steps` knows, which is keyed by Variable; or NULL.
 static inline const Expr *step_of(const Map *steps, const Expr *atom) {
-    return atom->kind == EXPR_VARIABLE ? map_get_address(steps, atom->variable) : NULL;
+    return entry_for(steps, atom);
 }

@@ -15,6 +15,21 @@ Slots arms_of(Expr *step) {
     return arms;
 }
 
+Exprs add_arm(Expr *match, const Constructor *constructor) {
+    Location location = match->location;
+    Pattern *pattern = NEW_WITH(Pattern, PATTERN_CONSTRUCTOR, location,
+                                .name = constructor->tag.name, .constructor = constructor);
+    Exprs fields = {0};
+    EACH(i, constructor->fields) {
+        Variable *field = variable_new(
+            NULL, location, type_of_field(match->operands.items[0]->type, constructor, i));
+        PUSH(pattern->fields, NEW_WITH(Pattern, PATTERN_VARIABLE, location, .variable = field));
+        PUSH(fields, expr_variable(field, location));
+    }
+    PUSH(match->match.arms, (Arm){pattern, NULL});
+    return fields;
+}
+
 static void add_tails(Expr **slot, Slots *tails) {
     guard_stack((*slot)->location);
     while ((*slot)->kind == EXPR_BLOCK)

@@ -1,4 +1,4 @@
-// Tail positions: the places where a body gives its result.
+// The arms of branches, and tail positions: the places where a body gives its result.
 #pragma once
 
 #include "lang/ir.h"
@@ -6,6 +6,10 @@
 // The addresses of the bodies of an `if` or a match; none for any other step.
 typedef VECTOR(Expr **) Slots;
 Slots arms_of(Expr *step);
+
+// Appends an arm for the constructor, and returns a variable for each field. The caller sets its
+// body.
+Exprs add_arm(Expr *match, const Constructor *constructor);
 
 // The addresses of the steps that a body may end in, through its blocks and arms. It does not look
 // inside a loop, so each EXPR_CONTINUE among them belongs to the loop around `body`.

@@ -40,6 +40,31 @@ size_t module_size(const Module *module) {
     return size;
 }
 
+typedef struct Finder {
+    bool (*test)(const Expr *node);
+    bool is_found;
+} Finder;
+
+static void find_node(Expr **slot, void *context) {
+    Finder *finder = context;
+    finder->is_found = finder->is_found || finder->test(*slot);
+    if (!finder->is_found)
+        expr_each_child(*slot, find_node, finder);
+}
+
+bool expr_has(const Expr *expr, bool (*test)(const Expr *node)) {
+    Finder finder = {.test = test};
+    find_node((Expr **)&expr, &finder);
+    return finder.is_found;
+}
+
+bool module_has(const Module *module, bool (*test)(const Expr *node)) {
+    EACH(i, module->definitions)
+        if (expr_has(module->definitions.items[i]->function, test))
+            return true;
+    return false;
+}
+
 typedef struct Sweep {
     Map used;
     Definitions reached;

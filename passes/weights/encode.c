@@ -38,7 +38,7 @@ static const Tensor *encoded_constant(const Expr *atom) {
 }
 
 static const Derivation *derivation_of(const Encoder *self, const Expr *atom) {
-    return atom->kind == EXPR_VARIABLE ? map_get_address(&self->derivations, atom->variable) : NULL;
+    return entry_for(&self->derivations, atom);
 }
 
 static Tensors sources_of(const Encoder *self, const Expr *atom) {
@@ -317,29 +317,23 @@ void survey_weights(Module *module, bool takes_tables) {
 
 // ---- What is left
 
-typedef struct Search {
-    bool is_found;
-    Map decoded; // by the encoded tensor
-} Search;
-
 static Value find_encoded(Rewriter *rewriter, Value part, const Type *type) {
     (void)type;
-    ((Search *)rewriter->context)->is_found |=
-        part.kind == VALUE_TENSOR && tensor_encoded(part.tensor);
+    *(bool *)rewriter->context |= part.kind == VALUE_TENSOR && tensor_encoded(part.tensor);
     return part;
 }
 
 bool holds_encoded(Value value) {
-    Search search = {0};
     if (!value_part_count(value))
         return value.kind == VALUE_TENSOR && tensor_encoded(value.tensor);
-    value_rewrite(&(Rewriter){find_encoded, &search, NULL}, value, NULL);
-    return search.is_found;
+    bool is_found = false;
+    value_rewrite(&(Rewriter){find_encoded, &is_found, NULL}, value, NULL);
+    return is_found;
 }
 
 static Value decode_part(Rewriter *rewriter, Value part, const Type *type) {
     (void)type;
-    Map *decoded = &((Search *)rewriter->context)->decoded;
+    Map *decoded = rewriter->context; // by the encoded tensor
     if (part.kind != VALUE_TENSOR || !tensor_encoded(part.tensor))
         return part;
     if (!map_get_address(decoded, part.tensor))
@@ -351,35 +345,21 @@ static bool is_encoded_constant(const Expr *expr) {
     return expr->kind == EXPR_CONSTANT && holds_encoded(expr->constant);
 }
 
-static void find_in_tree(Expr **slot, void *is_found) {
-    if (!*(bool *)is_found && !(*(bool *)is_found = is_encoded_constant(*slot)))
-        expr_each_child(*slot, find_in_tree, is_found);
-}
-
-bool module_has_encoded(const Module *module) {
-    bool is_found = false;
-    EACH(i, module->definitions)
-        find_in_tree(&module->definitions.items[i]->function, &is_found);
-    return is_found;
-}
+bool module_has_encoded(const Module *module) { return module_has(module, is_encoded_constant); }
 
 // A list may be a constant, or be built in the program.
-bool module_has_layers(const Module *module) {
-    Exprs nodes = module_has_encoded(module) ? definition_nodes(module->definitions) : (Exprs){0};
-    EACH(i, nodes) {
-        const Expr *node = nodes.items[i];
-        if (is_encoded_constant(node) && !value_is_tensor(node->constant))
+static bool wraps_encoded(const Expr *node) {
+    bool wraps = node->kind == EXPR_CONSTRUCT || node->kind == EXPR_TUPLE;
+    for (size_t i = 0; wraps && i < node->operands.count; i++)
+        if (is_encoded_constant(node->operands.items[i]))
             return true;
-        bool wraps = node->kind == EXPR_CONSTRUCT || node->kind == EXPR_TUPLE;
-        for (size_t k = 0; wraps && k < node->operands.count; k++)
-            if (is_encoded_constant(node->operands.items[k]))
-                return true;
-    }
-    return false;
+    return is_encoded_constant(node) && !value_is_tensor(node->constant);
 }
 
+bool module_has_layers(const Module *module) { return module_has(module, wraps_encoded); }
+
 Value value_decoded(Value value) {
-    return value_rewrite(&(Rewriter){decode_part, NEW(Search), NULL}, value, NULL);
+    return value_rewrite(&(Rewriter){decode_part, NEW(Map), NULL}, value, NULL);
 }
 
 bool encode_weights(Module *module) {
@@ -387,7 +367,7 @@ bool encode_weights(Module *module) {
         return false;
     visit_module(module, (Encoder){.takes_tables = true});
     remove_unused(module);
-    Rewriter decoder = {decode_part, NEW(Search), NULL};
+    Rewriter decoder = {decode_part, NEW(Map), NULL};
     Exprs nodes = definition_nodes(module->definitions);
     EACH(i, nodes)
         if (is_encoded_constant(nodes.items[i]))

@@ -4,10 +4,11 @@
 #include "lang/ir.h"
 #include "runtime/encoding.h"
 
+// The value with every encoded tensor in it decoded.
+Value value_decoded(Value value);
+
 // Whether the value is or holds an encoded tensor.
 bool holds_encoded(Value value);
-
-Value value_decoded(Value value);
 
 // Whether a constant of the module does; and whether one is inside a tuple, list or data value,
 // as the layers of a model are.
