@@ -35,8 +35,7 @@ static Side open_arm(Reverser *self, Expr *arm) {
                                             : emit_fields(self, bind_value(&side.steps, last));
     redirect(self, outer);
     side.steps = lift_outer_products(self, side.steps, side.results);
-    EACH(i, side.steps)
-        map_set_address(&side.own, side.steps.items[i].variable, side.steps.items[i].value);
+    note_bindings(&side.own, side.steps);
     return side;
 }
 
@@ -58,70 +57,97 @@ static Expr *sum_before(const Side *side, Expr *atom, Exprs *products) {
     return atom;
 }
 
-// The number of a field in which one arm gives the atom, and the other zeros.
-static size_t field_for(Reverser *self, Side sides[2], size_t giver, Expr *atom) {
-    EACH(i, sides[giver].given)
-        if (referent(atom) && referent(sides[giver].given.items[i]) == referent(atom))
-            return i;
-    Bindings *outer = redirect(self, &sides[!giver].steps);
-    PUSH(sides[giver].given, atom);
-    PUSH(sides[!giver].given, make_zeros(self->maker, atom->type));
-    redirect(self, outer);
-    return sides[giver].given.count - 1;
+// An outer product that one arm adds to a result of the branch.
+typedef struct Addend {
+    size_t result, side;
+    const Expr *product;
+    size_t fields[2]; // of the new branch, which give its operands
+} Addend;
+
+typedef struct Lifting {
+    Side sides[2];
+    Exprs results; // for each of the old branch, the sum that both arms start from, or NULL
+    Types kept;    // of the others, which are the first fields of the new branch
+    VECTOR(Addend) addends;
+} Lifting;
+
+// The branch keeps the result unless both arms only add outer products to the same sum.
+static void sort_result(Lifting *lifting, size_t result, const Type *type) {
+    Side *sides = lifting->sides;
+    Exprs products[2] = {0};
+    Expr *first = sum_before(&sides[0], sides[0].results.items[result], &products[0]);
+    Expr *second = sum_before(&sides[1], sides[1].results.items[result], &products[1]);
+    if (referent(first) && referent(first) == referent(second)) {
+        PUSH(lifting->results, first);
+        for (size_t side = 0; side < 2; side++)
+            EACH(i, products[side])
+                PUSH(lifting->addends, (Addend){result, side, .product = products[side].items[i]});
+    } else {
+        PUSH(lifting->results, NULL);
+        PUSH(lifting->kept, type);
+        for (size_t side = 0; side < 2; side++)
+            PUSH(sides[side].given, sides[side].results.items[result]);
+    }
 }
 
-typedef struct Lifted {
-    size_t result, fields[2];
-    const Expr *product;
-} Lifted;
+// The number of a field in which one arm gives the atom, and the other zeros. A result that is kept
+// will not do, since the other arm's value there may be infinite.
+static size_t field_for(Reverser *self, Lifting *lifting, size_t side, Expr *atom) {
+    Side *giver = &lifting->sides[side], *other = &lifting->sides[1 - side];
+    for (size_t i = lifting->kept.count; i < giver->given.count; i++)
+        if (referent(atom) && referent(giver->given.items[i]) == referent(atom))
+            return i;
+    Bindings *outer = redirect(self, &other->steps);
+    PUSH(giver->given, atom);
+    PUSH(other->given, make_zeros(self->maker, atom->type));
+    redirect(self, outer);
+    return giver->given.count - 1;
+}
 
-// Makes the new branch, and gives an atom for each result of the old one.
-static Exprs lift_from_branch(Reverser *self, const Expr *old) {
-    Side sides[] = {open_arm(self, old->operands.items[1]), open_arm(self, old->operands.items[2])};
-    size_t count = sides[0].results.count, kept = 0;
-    Exprs results = {NEW_ARRAY(Expr *, count + 1), count, 0};
-    Exprs(*products)[2] = (Exprs(*)[2])NEW_ARRAY(Exprs, 2 * count + 1);
-    for (size_t i = 0; i < count; i++) {
-        Expr *first = sum_before(&sides[0], sides[0].results.items[i], &products[i][0]);
-        Expr *second = sum_before(&sides[1], sides[1].results.items[i], &products[i][1]);
-        if (referent(first) && referent(first) == referent(second))
-            results.items[i] = first;
-        for (size_t s = 0; s < 2 && !results.items[i]; s++)
-            PUSH(sides[s].given, sides[s].results.items[i]);
+// Makes the new branch, and gives its fields.
+static Exprs emit_branch(Reverser *self, Lifting *lifting, const Expr *old) {
+    EACH(i, lifting->addends) {
+        Addend *addend = &lifting->addends.items[i];
+        EACH(j, addend->product->operands)
+            addend->fields[j] =
+                field_for(self, lifting, addend->side, addend->product->operands.items[j]);
     }
+    Side *sides = lifting->sides;
     Types types = {0};
-    for (size_t i = 0; i < count; i++)
-        if (!results.items[i])
-            PUSH(types, old->type->parts.items[i]);
-    VECTOR(Lifted) lifted = {0};
-    for (size_t i = 0; i < count; i++)
-        for (size_t s = 0; s < 2 && results.items[i]; s++)
-            EACH(j, products[i][s]) {
-                const Expr *product = products[i][s].items[j];
-                size_t left = field_for(self, sides, s, product->operands.items[0]);
-                size_t right = field_for(self, sides, s, product->operands.items[1]);
-                PUSH(lifted, (Lifted){i, {left, right}, product});
-            }
-    while (types.count < sides[0].given.count)
-        PUSH(types, sides[0].given.items[types.count]->type);
-
+    EACH(i, sides[0].given)
+        PUSH(types,
+             i < lifting->kept.count ? lifting->kept.items[i] : sides[0].given.items[i]->type);
     Expr *parts[3] = {old->operands.items[0]};
-    for (size_t s = 0; s < 2; s++) {
-        prune(&sides[s].steps, sides[s].given);
-        parts[s + 1] = expr_block(sides[s].steps, tuple_step(sides[s].given, old->location));
+    for (size_t side = 0; side < 2; side++) {
+        prune(&sides[side].steps, sides[side].given);
+        parts[1 + side] =
+            expr_block(sides[side].steps, tuple_step(sides[side].given, old->location));
     }
-    Exprs fields =
-        emit_fields(self, bind_value(self->maker.out, expr_with(EXPR_IF, old->location,
-                                                                type_tuple(types), 3, parts)));
-    for (size_t i = 0; i < count; i++)
-        results.items[i] = results.items[i] ? results.items[i] : fields.items[kept++];
-    EACH(i, lifted) {
-        const Lifted *term = &lifted.items[i];
-        Expr *product = make_like(
-            self->maker, term->product,
-            OPERANDS(fields.items[term->fields[0]], fields.items[term->fields[1]]), NO_ATTRIBUTES);
-        results.items[term->result] =
-            make_scalar(self->maker, SCALAR_ADD, results.items[term->result], product);
+    Expr *branch = expr_with(EXPR_IF, old->location, type_tuple(types), 3, parts);
+    return emit_fields(self, bind_value(self->maker.out, branch));
+}
+
+// Makes the steps that replace the branch, and gives an atom for each of its results. It makes and
+// gives none if there is nothing to lift.
+static Exprs lift_from_branch(Reverser *self, const Expr *old) {
+    Lifting lifting = {
+        .sides = {open_arm(self, old->operands.items[1]), open_arm(self, old->operands.items[2])}};
+    EACH(i, old->type->parts)
+        sort_result(&lifting, i, old->type->parts.items[i]);
+    if (!lifting.addends.count)
+        return (Exprs){0};
+    Exprs fields = emit_branch(self, &lifting, old), results = lifting.results;
+    size_t kept = 0;
+    EACH(i, results)
+        if (!results.items[i])
+            results.items[i] = fields.items[kept++];
+    EACH(i, lifting.addends) {
+        Addend addend = lifting.addends.items[i];
+        Expr *left = fields.items[addend.fields[0]], *right = fields.items[addend.fields[1]];
+        Expr *product =
+            make_like(self->maker, addend.product, OPERANDS(left, right), NO_ATTRIBUTES);
+        results.items[addend.result] =
+            make_scalar(self->maker, SCALAR_ADD, results.items[addend.result], product);
     }
     return results;
 }
@@ -129,17 +155,17 @@ static Exprs lift_from_branch(Reverser *self, const Expr *old) {
 Bindings lift_outer_products(Reverser *self, Bindings steps, Exprs roots) {
     guard_stack(self->maker.location);
     Bindings out = {0}, *outer = redirect(self, &out);
-    Map results = {0}; // from a branch's Variable to its Exprs
+    Map results = {0}; // from the Variable of a branch that was replaced to its Exprs
     EACH(i, steps) {
         Binding binding = steps.items[i];
         const Expr *step = binding.value;
-        const Exprs *known = step->kind == EXPR_FIELD && referent(step->operands.items[0])
-                                 ? map_get_address(&results, referent(step->operands.items[0]))
-                                 : NULL;
-        if (known) {
+        const Exprs *known =
+            step->kind == EXPR_FIELD ? entry_for(&results, step->operands.items[0]) : NULL;
+        if (known)
             binding.value = atom_at(known->items[step->field], step);
-        } else if (step->kind == EXPR_IF && step->type->kind == TYPE_TUPLE) {
-            Exprs fields = lift_from_branch(self, step);
+        bool may_lift = step->kind == EXPR_IF && step->type->kind == TYPE_TUPLE;
+        Exprs fields = may_lift ? lift_from_branch(self, step) : (Exprs){0};
+        if (fields.count) {
             map_set_address(&results, binding.variable, duplicate(&fields, sizeof fields));
             binding.value = tuple_step(fields, step->location);
         }
