@@ -160,9 +160,7 @@ static const char *jit_failure(const Profile *profile) {
 
 // Why the VM ran it, or NULL if native code did.
 static const char *loop_reason(const Profile *profile, const WholeReport *loop) {
-    // Without a code generator, a loop may still be waiting for the kernel that it has ordered.
-    bool has_no_source = jit_failure(profile) && !profile->callable->entry->catalogue;
-    if (loop->obstacle && loop->vm_iterations && !has_no_source)
+    if (loop->obstacle && loop->vm_iterations)
         return loop->obstacle->message;
     if (loop->native_iterations)
         return NULL;

@@ -151,6 +151,8 @@ typedef struct Attempt {
     Variant *variant; // the one that fits the values, if there is one
 } Attempt;
 
+static const char STILL_ORDERED[] = "the call ended before it was compiled";
+
 static void set_entry(WholeSite *site, Variant *variant, KernelEntry entry) {
     Specialiser *self = site->specialiser;
     if (entry && variant->blueprint->makes_values)
@@ -158,7 +160,7 @@ static void set_entry(WholeSite *site, Variant *variant, KernelEntry entry) {
     variant->entry = entry;
     self->side_exit = entry ? variant->blueprint->side_exit : NULL;
     note_obstacle(site, entry                  ? NULL
-                        : variant->order       ? "the call ended before it was compiled"
+                        : variant->order       ? STILL_ORDERED
                         : self->jit->catalogue ? "the .so has no kernel for these shapes"
                                                : NULL);
 }
@@ -322,6 +324,10 @@ const Region *whole_unmet_region(const WholeSite *site) {
 WholeReport whole_report(const WholeSite *site) {
     WholeReport report = site->report;
     report.vm_iterations += site->period - site->countdown;
+    // Without a code generator every order fails, whether or not the site comes back to collect it.
+    if (report.obstacle && report.obstacle->message == STILL_ORDERED &&
+        jit_obstacle(site->specialiser->jit))
+        report.obstacle = NULL;
     return report;
 }
 

@@ -1,11 +1,18 @@
 // Loops and recursions that are compiled whole, against the interpreter. They must really run
 // natively, or give their reason.
+#include "base/safepoint.h"
+#include "kernel/backend.h"
 #include "kernel/node.h"
+#include "native/loops/whole.h"
+#include "passes/passes.h"
+#include "tests/support/native.h"
 #include "tests/support/random.h"
 #include "tests/support/random_call.h"
 #include "tests/support/random_writer.h"
 #include "tests/support/testing.h"
 #include "tests/support/whole_loops.h"
+
+#include <stdlib.h>
 
 static LoopTally run(int32_t iterations, const char *parameters, const char *first,
                      const char *body, const char *result) {
@@ -338,6 +345,25 @@ static void deep_recursion_goes_back_to_the_vm(void) {
     assert_non_null(strstr(tally.obstacle, "deeper"));
 }
 
+static void run_without_arguments(void *instance) { outcome_of_instance(instance, NULL); }
+
+static void a_loop_does_not_wait_for_a_missing_code_generator(void) {
+    const char *text = "def @main() { @iterate(fn (%x) { %x * 0.5f + 1f }, 200000)(0f) }";
+    const char *path = getenv("BATON_CODEGEN");
+    Jit *jit = jit_new(JIT_AUTO, NULL, 1);
+    jit_expect_work(jit);
+    Instance *instance = vm_instantiate(vm_compile(optimise(checked_main(text), NULL)), jit);
+    setenv("BATON_CODEGEN", "no-such-folder/" BACKEND_FILE, true);
+    with_lock(LOCK_COMPILER, run_without_arguments, instance); // so the order outlasts the call
+    bool was_waiting = vm_whole_site(instance, 0)->report.obstacle;
+    while (jit_is_compiling(jit))
+        safepoint_pause();
+    setenv("BATON_CODEGEN", path ? path : "", true);
+    assert_true(was_waiting);
+    assert_non_null(jit_obstacle(jit));
+    assert_null(whole_report(vm_whole_site(instance, 0)).obstacle);
+}
+
 RUN_TESTS(TEST(state_stays_in_native_code), TEST(variables_are_assigned_all_at_once),
           TEST(branches_and_inner_loops_are_compiled),
           TEST(rows_are_clipped_wrapped_and_counted_from_the_end),
@@ -351,4 +377,5 @@ RUN_TESTS(TEST(state_stays_in_native_code), TEST(variables_are_assigned_all_at_o
           TEST(a_branch_without_a_translation_costs_only_its_own_iterations),
           TEST(obstacles_are_named), TEST(no_operator_breaks_a_loop),
           TEST(one_kernel_serves_every_length), TEST(recursions_on_scalars_are_compiled),
-          TEST(deep_recursion_goes_back_to_the_vm))
+          TEST(deep_recursion_goes_back_to_the_vm),
+          TEST(a_loop_does_not_wait_for_a_missing_code_generator))
