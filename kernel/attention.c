@@ -28,7 +28,7 @@ static Node *replace(Node *x, double avoided, double replacement) {
 // A group's queries are further rows, so keys and values are read where they lie.
 static Node *by_products(Attention a) {
     const int64_t *shape = a.query->shape;
-    Size heads = node_size_of(a.query, 3), keys = a.key->shape[POSITION_AXIS];
+    Size heads = node_size_of(a.query, (1U << GROUP_AXIS) - 1), keys = a.key->shape[POSITION_AXIS];
     Size rows = node_size_of(a.query, 1U << GROUP_AXIS | 1U << POSITION_AXIS);
     Size width = a.value->shape[FEATURE_AXIS];
     Node *queries = reshape3(a.query, heads, rows, shape[FEATURE_AXIS]);
@@ -91,17 +91,22 @@ static Node *as_a_stage(Attention a) {
     return graph_view(result);
 }
 
-Node *node_attention(Attention a) {
-    enum { FEWEST_QUERIES = 24, FEWEST_SCORES = 1 << 15, MOST_KEY_FEATURES = 512 };
-    enum { LONG_CACHE_BYTES = 64 << 10 };
+// Its sizes must be plain, since the product of a symbolic one would overflow.
+static bool is_large(Attention a) {
+    enum { FEWEST_QUERIES = 24, FEWEST_SCORES = 1 << 15, LONG_CACHE_BYTES = 64 << 10 };
     int64_t queries = a.query->shape[POSITION_AXIS], keys = a.key->shape[POSITION_AXIS];
-    bool is_large = queries >= FEWEST_QUERIES && queries * keys >= FEWEST_SCORES;
-    is_large |= queries == 1 && a.query->shape[GROUP_AXIS] <= FEWEST_QUERIES &&
-                node_count(a.key) * (int64_t)sizeof(float) >= LONG_CACHE_BYTES;
+    if (queries > 1)
+        return queries >= FEWEST_QUERIES && queries * keys >= FEWEST_SCORES;
+    return a.query->shape[GROUP_AXIS] <= FEWEST_QUERIES &&
+           node_count(a.key) * (int64_t)sizeof(float) >= LONG_CACHE_BYTES;
+}
+
+Node *node_attention(Attention a) {
+    enum { MOST_KEY_FEATURES = 512 };
     bool has_kernel = a.query->graph->has_stock && a.query->dtype == DTYPE_FLOAT32 &&
                       a.query->shape[FEATURE_AXIS] <= MOST_KEY_FEATURES &&
                       a.value->shape[FEATURE_AXIS] <= ATTENTION_FEATURE_LIMIT &&
                       !node_is_symbolic(a.query) && !node_is_symbolic(a.key) &&
                       !node_is_symbolic(a.value) && !node_is_symbolic(a.bias);
-    return has_kernel && is_large ? as_a_stage(a) : by_products(a);
+    return has_kernel && is_large(a) ? as_a_stage(a) : by_products(a);
 }
