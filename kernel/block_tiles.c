@@ -4,6 +4,7 @@
 //
 // If the data is rounded too, the codes of both are multiplied as they are, and the zero point of
 // each is made up for by the sum of the other. Otherwise each is turned into a float.
+#include "kernel/formulas.h"
 #include "kernel/tile.h"
 
 // The words of bytes that one iteration takes. They divide every block.
@@ -16,10 +17,6 @@ typedef struct Blocks {
     int size;              // of the tile, in vectors
     Wire block, own_block; // that of the weights, and that of the data
 } Blocks;
-
-static Wire with(Builder *builder, ScalarOp op, Wire bits, int operand) {
-    return build_primitive(builder, op, bits, build_like(builder, bits, operand));
-}
 
 static Wire load_codes(const Blocks *self, Wire word, int vector) {
     return tile_load_columns(self->tile, &self->stage->right, DTYPE_INT32, word, vector);
@@ -61,10 +58,10 @@ static void add_bytes(const Blocks *self, Wire word, Wire *sums, int dot) {
             columns[vector] = load_codes(self, word, vector);
         for (int vector = 0; halves > 1 && vector < self->tile->vectors; vector++) {
             Wire codes = columns[vector];
-            codes = half ? with(builder, SCALAR_SHIFT_RIGHT, codes, 4) : codes;
-            columns[vector] = with(builder, SCALAR_AND, codes, LOW_NIBBLES);
+            codes = half ? bitwise(builder, SCALAR_SHIFT_RIGHT, codes, 4) : codes;
+            columns[vector] = bitwise(builder, SCALAR_AND, codes, LOW_NIBBLES);
         }
-        Wire index = build_offset(builder, with(builder, SCALAR_MULTIPLY, word, halves), half);
+        Wire index = build_offset(builder, times(builder, word, halves), half);
         add_terms(self, index, columns, sums, dot);
     }
 }
@@ -72,15 +69,15 @@ static void add_bytes(const Blocks *self, Wire word, Wire *sums, int dot) {
 static Wire decode(const Blocks *self, Wire word, int k, int vector) {
     Builder *builder = self->builder;
     Wire code =
-        with(builder, SCALAR_SHIFT_RIGHT, load_codes(self, word, vector), k % 4 * 8 + (k & 4));
-    code = with(builder, SCALAR_AND, code, self->tile->tiling.codes == CODES_INT4 ? 15 : 255);
+        bitwise(builder, SCALAR_SHIFT_RIGHT, load_codes(self, word, vector), k % 4 * 8 + (k & 4));
+    code = bitwise(builder, SCALAR_AND, code, self->tile->tiling.codes == CODES_INT4 ? 15 : 255);
     code = build_cast(builder, code, DTYPE_FLOAT32);
     return build_subtract(builder, code, load_of_columns(self, WEIGHT_ZEROS, vector));
 }
 
 static void add_floats(const Blocks *self, Wire word, Wire *sums) {
     int per_word = codes_per_word(self->tile->tiling.codes);
-    Wire first = with(self->builder, SCALAR_MULTIPLY, word, per_word);
+    Wire first = times(self->builder, word, per_word);
     for (int k = 0; k < per_word; k++) {
         Wire columns[ACCUMULATOR_LIMIT] = {decode(self, word, k, 0)};
         for (int vector = 1; vector < self->tile->vectors; vector++)

@@ -1,4 +1,4 @@
-// Shorthand for the files that spell functions as formulas: kernel/math.c and kernel/wide_math.c.
+// Shorthand for the files that spell functions as formulas, such as kernel/math.c.
 // A `double` argument becomes a constant of the other operand's type.
 #pragma once
 
@@ -8,6 +8,13 @@
 
 static inline Wire compare(Builder *builder, ScalarOp op, Wire a, double b) {
     return build_primitive(builder, op, a, build_like(builder, a, b));
+}
+
+// A mask or a shift of integers, by a constant.
+static inline Wire bitwise(Builder *builder, ScalarOp op, Wire bits, int64_t operand) {
+    return build_primitive(
+        builder, op, bits,
+        build_constant(builder, bits->dtype, element_from_integer(bits->dtype, operand)));
 }
 
 static inline Wire unary(Builder *builder, ScalarOp op, Wire a) {

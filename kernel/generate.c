@@ -161,9 +161,9 @@ static void write_stage(StageWriter writer, const Plan *plan, size_t stage) {
         write_loops(&writer);
 }
 
-static Kernel write_stages(Builder builder, const Plan *plan, const bool *is_open,
+static Kernel write_stages(Builder builder, const Plan *plan, const bool *is_dynamic,
                            const Target *target) {
-    StageWriter writer = {&builder, target, .numbers = build_numbers(&builder, plan, is_open)};
+    StageWriter writer = {&builder, target, .numbers = build_numbers(&builder, plan, is_dynamic)};
     EACH(stage, plan->stages)
         write_stage(writer, plan, stage);
     return builder.kernel;

@@ -100,7 +100,7 @@ bool node_is_row_major(const Node *view) {
     return true;
 }
 
-int graph_storage(Graph *graph, Storage storage) {
+static int graph_storage(Graph *graph, Storage storage) {
     PUSH(graph->storages, storage);
     return (int)graph->storages.count - 1;
 }

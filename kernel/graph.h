@@ -143,7 +143,6 @@ void graph_result(Node *node);
 // The rest is for the files that define nodes.
 
 Node *graph_node(Graph *graph, NodeKind kind, DType dtype, int rank, const int64_t *shape);
-int graph_storage(Graph *graph, Storage storage);
 
 // The storage of a packed copy of the constant that `view` shows.
 int graph_packing(const Node *view, PanelLayout layout);

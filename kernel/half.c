@@ -16,21 +16,17 @@ enum {
     ONE_HALF = 0x3f000000, // whose last bit is worth 2^-24, as a denormal float16's is
 };
 
-static Wire with(Builder *builder, ScalarOp op, Wire bits, int operand) {
-    return build_primitive(builder, op, bits, build_like(builder, bits, operand));
-}
-
 Wire build_from_half(Builder *builder, Wire half) {
     Wire bits = build_cast(builder, build_bits(builder, half, DTYPE_INT16), DTYPE_INT32);
-    Wire size = with(builder, SCALAR_AND, bits, HALF_SIGN - 1);
+    Wire size = bitwise(builder, SCALAR_AND, bits, HALF_SIGN - 1);
     Wire bias =
         build_select(builder, compare(builder, SCALAR_LESS, size, HALF_INFINITY),
                      build_like(builder, bits, REBIAS), build_like(builder, bits, 2 * REBIAS));
-    Wire normal = build_add(builder, with(builder, SCALAR_SHIFT_LEFT, size, SPARE_BITS), bias);
+    Wire normal = build_add(builder, bitwise(builder, SCALAR_SHIFT_LEFT, size, SPARE_BITS), bias);
     Wire denormal = times(builder, build_cast(builder, size, DTYPE_FLOAT32), 0x1p-24);
     denormal = build_bits(builder, denormal, DTYPE_INT32);
     Wire is_denormal = compare(builder, SCALAR_LESS, size, HALF_LEAST_NORMAL);
-    Wire sign = with(builder, SCALAR_AND, bits, INT32_MIN);
+    Wire sign = bitwise(builder, SCALAR_AND, bits, INT32_MIN);
     bits = build_primitive(builder, SCALAR_OR, sign,
                            build_select(builder, is_denormal, denormal, normal));
     return build_bits(builder, bits, DTYPE_FLOAT32);
@@ -54,10 +50,11 @@ Wire build_to_half(Builder *builder, Wire value) {
     Wire x = value->dtype == DTYPE_FLOAT64 ? rounded_to_odd(builder, value)
                                            : build_cast(builder, value, DTYPE_FLOAT32);
     Wire bits = build_bits(builder, x, DTYPE_INT32),
-         size = with(builder, SCALAR_AND, bits, INT32_MAX);
-    Wire is_odd = with(builder, SCALAR_AND, with(builder, SCALAR_SHIFT_RIGHT, size, SPARE_BITS), 1);
+         size = bitwise(builder, SCALAR_AND, bits, INT32_MAX);
+    Wire is_odd =
+        bitwise(builder, SCALAR_AND, bitwise(builder, SCALAR_SHIFT_RIGHT, size, SPARE_BITS), 1);
     Wire normal = plus(builder, size, (1 << (SPARE_BITS - 1)) - 1 - REBIAS);
-    normal = with(builder, SCALAR_SHIFT_RIGHT, build_add(builder, normal, is_odd), SPARE_BITS);
+    normal = bitwise(builder, SCALAR_SHIFT_RIGHT, build_add(builder, normal, is_odd), SPARE_BITS);
     Wire denormal = plus(builder, build_bits(builder, size, DTYPE_FLOAT32), 0.5);
     denormal = plus(builder, build_bits(builder, denormal, DTYPE_INT32), -ONE_HALF);
     Wire beyond =
@@ -66,7 +63,8 @@ Wire build_to_half(Builder *builder, Wire value) {
     Wire half =
         build_select(builder, compare(builder, SCALAR_LESS, size, LEAST_NORMAL), denormal, normal);
     half = build_select(builder, compare(builder, SCALAR_LESS, size, TOO_LARGE), half, beyond);
-    Wire sign = with(builder, SCALAR_AND, with(builder, SCALAR_SHIFT_RIGHT, bits, 16), HALF_SIGN);
+    Wire sign =
+        bitwise(builder, SCALAR_AND, bitwise(builder, SCALAR_SHIFT_RIGHT, bits, 16), HALF_SIGN);
     half = build_cast(builder, build_primitive(builder, SCALAR_OR, half, sign), DTYPE_INT16);
     return build_bits(builder, half, DTYPE_FLOAT16);
 }

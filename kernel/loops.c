@@ -1,5 +1,6 @@
 // The loops of a stage of element-wise work and reductions. Kept axes are the outer loops and
 // reduced axes the inner ones, so accumulators stay in registers. Vectors run along the last axis.
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "kernel/math.h"
 #include "kernel/stage.h"
@@ -345,7 +346,7 @@ void write_loops(StageWriter *writer) {
     // A reduction across the vectors gets its several accumulators by taking wider ones.
     if (stage->reduced && !loops.folds_lanes && stage->step_count <= WIDENED_BODY_STEPS &&
         extent != INT64_MAX) {
-        int64_t registers = (extent + writer->lanes - 1) / writer->lanes;
+        int64_t registers = divide_up(extent, writer->lanes);
         writer->lanes *= registers >= CHAINS ? CHAINS : registers >= 2 ? 2 : 1;
     }
     if (loops.folds_lanes && stage->step_count <= SHORT_BODY_STEPS &&

@@ -127,7 +127,7 @@ static Wire erfc_float32(Builder *builder, Wire x) {
     fit = build_divide(builder, fit, times_plus(builder, a, 2, build_like(builder, a, 1)));
 
     Wire bits = build_bits(builder, a, DTYPE_INT32);
-    bits = build_primitive(builder, SCALAR_AND, bits, build_like(builder, bits, -(1 << 12)));
+    bits = bitwise(builder, SCALAR_AND, bits, -(1 << 12));
     Wire upper = build_bits(builder, bits, DTYPE_FLOAT32), sum = build_add(builder, upper, a);
     Wire rest = build_multiply(builder, build_subtract(builder, upper, a), sum);
     fit = build_multiply_add(builder, reduced_expm1(builder, rest), fit, fit);

@@ -69,6 +69,10 @@ typedef struct Plan {
     double work;           // about how many nanoseconds the reference kernels would take
 } Plan;
 
+static inline bool stage_is_product(const Plan *plan, const Stage *stage) {
+    return plan->steps.items[stage->first_step].kind == NODE_PRODUCT;
+}
+
 // Plans a graph whose results have been named, reusing the memory of `plan`.
 void plan_graph(Plan *plan, Graph *graph);
 

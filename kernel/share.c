@@ -71,8 +71,7 @@ double stage_time(const Plan *plan, const Stage *stage, const Target *target) {
     if (stage->attends)
         return 2 * PER_MULTIPLY_ADD * element_count(plan, stage) * plan_terms(plan, stage) /
                (double)lanes_of(target, DTYPE_FLOAT32);
-    bool is_product = steps_of(plan, stage)->kind == NODE_PRODUCT;
-    return (is_product ? product_time : loops_time)(plan, stage, target);
+    return (stage_is_product(plan, stage) ? product_time : loops_time)(plan, stage, target);
 }
 
 // Every part of a product copies the operand that is not cut, so a round takes this many tiles.
@@ -142,7 +141,7 @@ static Share share_product(const Plan *plan, const Stage *stage, const Target *t
 }
 
 Share share_stage(const Plan *plan, const Stage *stage, const Target *target, Threading threading) {
-    if (steps_of(plan, stage)->kind == NODE_PRODUCT)
+    if (stage_is_product(plan, stage))
         return share_product(plan, stage, target, threading);
     double time = stage_time(plan, stage, target);
     int64_t units = stage->attends ? attention_units(plan, stage) : loop_units(plan, stage, target);

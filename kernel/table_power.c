@@ -17,12 +17,8 @@ static Lookup *lookup_new(int count) {
     return NEW_WITH(Lookup, .count = count, .items = allocate_data(count * sizeof(double)));
 }
 
-static Wire with_bits(Builder *builder, ScalarOp op, Wire bits, int64_t operand) {
-    return build_primitive(builder, op, bits, build_index(builder, operand));
-}
-
 static Wire looked_up(Builder *builder, const Lookup *table, Wire index) {
-    index = with_bits(builder, SCALAR_AND, index, table->count - 1);
+    index = bitwise(builder, SCALAR_AND, index, table->count - 1);
     return build(builder, (Instruction){CODE_LOOKUP, DTYPE_FLOAT64, index->lanes, .a = index,
                                         .table = table});
 }
@@ -52,11 +48,10 @@ static Wire ordinary_power(Builder *builder, Wire bits, Wire scale_index, double
         inverses->items[i] = 1 / mantissa;
     }
     // The bits that were cut off, as the fraction of a number just above 1.
-    Wire rest =
-        with_bits(builder, SCALAR_AND, bits, ((int64_t)1 << (FRACTION_BITS - KEPT_BITS)) - 1);
-    rest = with_bits(builder, SCALAR_OR, rest, (int64_t)EXPONENT_BIAS << FRACTION_BITS);
+    Wire rest = bitwise(builder, SCALAR_AND, bits, ((int64_t)1 << (FRACTION_BITS - KEPT_BITS)) - 1);
+    rest = bitwise(builder, SCALAR_OR, rest, (int64_t)EXPONENT_BIAS << FRACTION_BITS);
     rest = plus(builder, build_bits(builder, rest, DTYPE_FLOAT64), -1);
-    Wire index = with_bits(builder, SCALAR_SHIFT_RIGHT, bits, FRACTION_BITS - KEPT_BITS);
+    Wire index = bitwise(builder, SCALAR_SHIFT_RIGHT, bits, FRACTION_BITS - KEPT_BITS);
     Wire r = build_multiply(builder, rest, looked_up(builder, inverses, index));
     Wire scale = looked_up(builder, scales, scale_index);
     Wire leading = build_multiply(builder, scale, looked_up(builder, powers, index));
@@ -67,12 +62,12 @@ static Wire ordinary_power(Builder *builder, Wire bits, Wire scale_index, double
 Wire build_tabled_power(Builder *builder, Wire x, Wire exponent) {
     Wire bits = build_bits(builder, x, DTYPE_INT64);
     Wire scale_index =
-        build_offset(builder, with_bits(builder, SCALAR_SHIFT_RIGHT, bits, FRACTION_BITS),
+        build_offset(builder, bitwise(builder, SCALAR_SHIFT_RIGHT, bits, FRACTION_BITS),
                      SCALES / 2 - EXPONENT_BIAS);
     Wire ordinary = ordinary_power(builder, bits, scale_index, exponent->constant.float64);
     Wire result = build_accumulator(builder, ordinary, ordinary->lanes);
     Wire is_rare =
-        compare(builder, SCALAR_NOT_EQUAL, with_bits(builder, SCALAR_AND, scale_index, -SCALES), 0);
+        compare(builder, SCALAR_NOT_EQUAL, bitwise(builder, SCALAR_AND, scale_index, -SCALES), 0);
     Wire rare_case = build_rare_case(builder, is_rare);
     Wire exact = library(builder, "pow", x, exponent);
     build_write(builder, result, build_select(builder, is_rare, exact, ordinary));

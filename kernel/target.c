@@ -86,7 +86,7 @@ static const Architecture *architecture_of(const CpuFamily *family) {
     return &architectures[family->architecture];
 }
 
-const Architecture *host_architecture(void) { return architecture_of(host_family()); }
+static const Architecture *host_architecture(void) { return architecture_of(host_family()); }
 
 bool host_has_vectors(const Target *target) {
     return (!target->architecture || target->architecture == host_architecture()) &&

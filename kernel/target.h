@@ -29,8 +29,6 @@ Target target_parse(const char *text);
 // The same for code that may run elsewhere: any known CPU is accepted, and `cpu` is never NULL.
 Target target_parse_portable(const char *text);
 
-const Architecture *host_architecture(void);
-
 // Whether this CPU is of the target's architecture, and has vectors as wide.
 bool host_has_vectors(const Target *target);
 

@@ -4,6 +4,7 @@
 // The error of a float sum grows with the number of terms that one accumulator takes. So a long sum
 // is cut into runs of a few hundred terms: each starts from zero, and is then added to a total.
 #include "base/arithmetic.h"
+#include "kernel/formulas.h"
 #include "kernel/tile.h"
 
 enum { BATCH = AXIS_BATCH, ROW = AXIS_ROW, COLUMN = AXIS_COLUMN };
@@ -73,9 +74,8 @@ static Wire load_right(const Tile *tile, Wire depth, int vector, int half) {
     if (!tile->tiling.codes)
         return bits;
     if (tile->tiling.codes == CODES_BFLOAT16) {
-        bits =
-            half ? build_primitive(builder, SCALAR_AND, bits, build_like(builder, bits, -0x10000))
-                 : build_primitive(builder, SCALAR_SHIFT_LEFT, bits, build_like(builder, bits, 16));
+        bits = half ? bitwise(builder, SCALAR_AND, bits, -0x10000)
+                    : bitwise(builder, SCALAR_SHIFT_LEFT, bits, 16);
         return build_bits(builder, bits, DTYPE_FLOAT32);
     }
     if (target->vector_bytes * target->vector_registers > 16 * 16)
@@ -93,7 +93,7 @@ void tile_prefetch_panel(const Tile *tile, Wire depth) {
         return;
     Builder *builder = tile->builder;
     const Access *right = &tile->writer->stage->right;
-    int lines = (panel_width(tile) + line_elements(tile) - 1) / line_elements(tile);
+    int lines = (int)divide_up(panel_width(tile), line_elements(tile));
     Wire position = build_divide(builder, tile->row, build_index(builder, tile->rows));
     Wire line = build_primitive(builder, SCALAR_MOD, position, build_index(builder, lines));
     Wire index[] = {tile->writer->index[BATCH], build_offset(builder, tile->panel, 1), depth};
@@ -445,10 +445,8 @@ static void write_panels(Tile *tile) {
     int panels = BUSY_ACCUMULATORS / (tile->tiling.rows * vectors);
     int fitting = tile->writer->target->vector_registers / REGISTERS_PER_PANEL_VECTOR / vectors;
     panels = (int)larger(larger(panels, tile->tiling.codes ? fitting : 1), 1);
-    if (tile->tiling.alternates &&
-        !(tile->tiling.dot &&
-          tile->tiling.codes ==
-              CODES_INT8)) // the cache keeps more of the last tiles if they are narrow
+    // The cache keeps more of the last tiles if they are narrow.
+    if (tile->tiling.alternates && !(tile->tiling.dot && tile->tiling.codes == CODES_INT8))
         panels = (panels + 1) / 2;
     Wire columns = extent(tile, COLUMN), step = build_index(builder, width);
     Wire whole =
@@ -459,8 +457,7 @@ static void write_panels(Tile *tile) {
 
     int64_t count;
     if (wire_is_known(columns, &count)) {
-        tile->vectors =
-            (int)((count % (panels * width) + tile->writer->lanes - 1) / tile->writer->lanes);
+        tile->vectors = (int)divide_up(count % (panels * width), tile->writer->lanes);
     } else {
         tile->vectors = vectors;
         panels = 1;

@@ -11,10 +11,6 @@ enum { FRACTION_BITS = 52, EXPONENT_BIAS = 1023, SIGN_BIT = 63 };
 
 static Wire bits_of(Builder *builder, Wire x) { return build_bits(builder, x, DTYPE_INT64); }
 
-static Wire shifted(Builder *builder, ScalarOp op, Wire bits, int count) {
-    return build_primitive(builder, op, bits, build_index(builder, count));
-}
-
 static Wire magnitude(Builder *builder, Wire x) { return unary(builder, SCALAR_ABS, x); }
 
 static Wire is_sign_set(Builder *builder, Wire x) {
@@ -44,7 +40,7 @@ static Wire sine(Builder *builder, Wire x, double phase) {
     Wire turns = plus(builder, plus(builder, n, -ROUNDER), -phase);
     Wire r = times_plus(builder, turns, -PI_LOW, times_plus(builder, turns, -PI_HIGH, x));
     Wire bits = bits_of(builder, odd_polynomial(builder, r, terms, COUNT_OF(terms)));
-    Wire sign = shifted(builder, SCALAR_SHIFT_LEFT, bits_of(builder, n), SIGN_BIT);
+    Wire sign = bitwise(builder, SCALAR_SHIFT_LEFT, bits_of(builder, n), SIGN_BIT);
     return build_bits(builder, build_primitive(builder, SCALAR_XOR, bits, sign), x->dtype);
 }
 
@@ -109,7 +105,7 @@ static Wire exponential(Builder *builder, Wire x) {
     Wire n = times_plus(builder, x, M_LOG2E, build_like(builder, x, ROUNDER));
     Wire r = times_plus(builder, plus(builder, n, -ROUNDER), -M_LN2, x);
     Wire exponent = build_offset(builder, bits_of(builder, n), EXPONENT_BIAS);
-    Wire scale = shifted(builder, SCALAR_SHIFT_LEFT, exponent, FRACTION_BITS);
+    Wire scale = bitwise(builder, SCALAR_SHIFT_LEFT, exponent, FRACTION_BITS);
     scale = build_bits(builder, scale, x->dtype);
     return build_multiply(builder, polynomial(builder, r, terms, COUNT_OF(terms)), scale);
 }
@@ -119,10 +115,9 @@ static Wire exponential(Builder *builder, Wire x) {
 static Wire logarithm(Builder *builder, Wire x) {
     static const double terms[] = {1.0 / 13, 1.0 / 11, 1.0 / 9, 1.0 / 7, 1.0 / 5, 1.0 / 3};
     Wire scaled = build_bits(builder, times(builder, x, M_SQRT2), DTYPE_UINT64);
-    Wire biased = build_primitive(builder, SCALAR_SHIFT_RIGHT, scaled,
-                                  build_like(builder, scaled, FRACTION_BITS));
+    Wire biased = bitwise(builder, SCALAR_SHIFT_RIGHT, scaled, FRACTION_BITS);
     Wire e = build_offset(builder, build_cast(builder, biased, DTYPE_INT64), -EXPONENT_BIAS);
-    Wire excess = shifted(builder, SCALAR_SHIFT_LEFT, e, FRACTION_BITS);
+    Wire excess = bitwise(builder, SCALAR_SHIFT_LEFT, e, FRACTION_BITS);
     Wire m = build_bits(builder, build_subtract(builder, bits_of(builder, x), excess), x->dtype);
     Wire below = plus(builder, m, -1), ratio = build_divide(builder, below, plus(builder, m, 1));
     Wire half = odd_polynomial(builder, ratio, terms, COUNT_OF(terms));

@@ -104,8 +104,8 @@ typedef struct StockKernels {
     // last element that the first row sees; each further row sees one more. `blend` takes results,
     // new sums and the states, and adds the sums to the decayed results.
     KernelEntry weigh[2], blend;
-    // It takes scores, a few queries as its rows, `length` keys where they lie, and their values,
-    // which it only prefetches. In place of their lane strides, those two have their features.
+    // It takes scores, a few queries as its rows, and `length` keys where they lie. In place of
+    // the keys' lane stride it has the number of their features.
     KernelEntry score;
 } StockKernels;
 

@@ -17,7 +17,6 @@ StockStage stock_stage(const StockKernels *kernels, const Plan *plan, const Stag
                        ProductAxis axis) {
     if (stage->attends)
         return stock_attention(kernels, plan, stage);
-    return plan->steps.items[stage->first_step].kind == NODE_PRODUCT
-               ? stock_product(kernels, plan, stage, axis)
-               : stock_loops(kernels, plan, stage);
+    return stage_is_product(plan, stage) ? stock_product(kernels, plan, stage, axis)
+                                         : stock_loops(kernels, plan, stage);
 }

@@ -2,9 +2,8 @@
 // whose operands are not known to be scalars gets OP_APPLY.
 #include "vm/select.h"
 
-#include "ops/traits.h"
-
 #include "ops/operator.h"
+#include "ops/traits.h"
 
 #define DTYPE_BIT(name) (1U << DTYPE_##name)
 

@@ -102,7 +102,7 @@ static double saving_of(const Plan *plan, const Target *target) {
     double saving = 0;
     EACH(i, plan->stages) {
         const Stage *stage = &plan->stages.items[i];
-        bool is_product = plan->steps.items[stage->first_step].kind == NODE_PRODUCT;
+        bool is_product = stage_is_product(plan, stage);
         if (!stage_is_foreign(stage))
             saving += PER_STEP * stage->step_count +
                       (is_product ? OF_PRODUCTS : OF_LOOPS) * stage_time(plan, stage, target);

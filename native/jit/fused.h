@@ -16,7 +16,7 @@ typedef struct Jit Jit;
 Jit *jit_new(JitMode mode, const char *target, int threads);
 
 // The same, but an entry from a shared object gets the kernels and the target that it came with,
-// and no code generator is ever loaded. Then it fails if `target` asks for another.
+// and needs no code generator in any mode. Then it fails if `target` asks for another.
 Jit *jit_for_entry(const Definition *entry, JitMode mode, const char *target, int threads);
 
 // A Jit for another thread, which shares the target and the compiled kernels. With `is_alone` it

@@ -82,7 +82,7 @@ static StageCall stock_call(const Jit *jit, const Plan *plan, const Stage *stage
 // A bound says little about the work at hand. But rows are multiplied by the same matrix however
 // few they are.
 static bool has_unknown_work(const Plan *plan, const Stage *stage) {
-    bool is_product = plan->steps.items[stage->first_step].kind == NODE_PRODUCT;
+    bool is_product = stage_is_product(plan, stage);
     bool is_unknown = plan_is_symbolic(plan, stage->depth);
     for (int axis = 0; axis < stage->rank; axis++)
         is_unknown |=

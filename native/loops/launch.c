@@ -134,7 +134,8 @@ static void copy_rows(Invocation *invocation, const Table *table, int64_t first,
 // that are rows of such a table already are read where they are.
 static int64_t fill_table(Invocation *invocation, const Table *table, const List *list,
                           int64_t most) {
-    ListChunks chunks = list_chunks(list, most < list_length(list) ? most : list_length(list));
+    most = smaller(most, list_length(list));
+    ListChunks chunks = list_chunks(list, most);
     Rows lead = chunks.count ? chunks.items[0].rows : (Rows){0};
     if (lead.step > 0 && layout_equal(lead.layout, table->layout)) {
         EACH(i, table->leaves)
@@ -144,7 +145,7 @@ static int64_t fill_table(Invocation *invocation, const Table *table, const List
         return lead.count;
     }
     int64_t filled = 0;
-    allocate_table(invocation, table, most < list_length(list) ? most : list_length(list));
+    allocate_table(invocation, table, most);
     EACH(i, chunks) {
         ListChunk chunk = chunks.items[i];
         bool is_alike = !chunk.items && layout_equal(chunk.rows.layout, table->layout);
@@ -167,7 +168,7 @@ static int64_t fill_table(Invocation *invocation, const Table *table, const List
 static int64_t rows_for_iterations(const Carried *carried, int64_t iterations) {
     enum { SEVERAL = 16, SPARE_BYTES = 32 << 10, MOST_BYTES = 4 << 20 };
     int64_t bytes = (int64_t)(table_row_bytes(&carried->table) + sizeof(Value));
-    int64_t spare = SPARE_BYTES / bytes < SEVERAL ? SPARE_BYTES / bytes : SEVERAL;
+    int64_t spare = smaller(SPARE_BYTES / bytes, SEVERAL);
     int64_t most = MOST_BYTES / bytes + SEVERAL;
     if (carried->role == ROLE_GROWN)
         iterations = smaller(iterations, most) * carried->uses;
@@ -177,7 +178,7 @@ static int64_t rows_for_iterations(const Carried *carried, int64_t iterations) {
 // Puts up to `room` of the list's first items in a table that has that many rows to spare.
 static void fill_stack(Invocation *invocation, const Table *table, const List *list, int64_t room,
                        Cursor *cursor) {
-    int64_t most = room < cursor->list_length ? room : cursor->list_length, count = 0;
+    int64_t most = smaller(room, cursor->list_length), count = 0;
     const Value *items = list_to_array(list_take(list, most));
     while (count < most && layout_fits(table->layout, items[count]))
         count++;

@@ -237,10 +237,7 @@ static const Staged *translate_update(Translator *self, const Staged *list, cons
                                       const Staged *item) {
     Builder *builder = self->builder;
     Wire length = list_length_wire(self, list);
-    build_require(builder,
-                  build_primitive(builder, SCALAR_LESS,
-                                  build_cast(builder, scalar_wire(self, index), DTYPE_UINT64),
-                                  build_cast(builder, length, DTYPE_UINT64)));
+    build_require(builder, is_below(builder, scalar_wire(self, index), length));
     Staged *pair = NEW_WITH(Staged, .kind = STAGED_COMPOUND);
     PUSH(pair->fields, index);
     PUSH(pair->fields, item);

@@ -43,6 +43,11 @@ const Staged *staged_scalar(Wire wire) {
                     .wire = wire);
 }
 
+static Tensor new_header(DType dtype, int rank, const int64_t *shape) {
+    return (Tensor){dtype, rank, shape_count(dtype, rank, shape),
+                    .shape = duplicate(shape, rank * sizeof(int64_t))};
+}
+
 static Staged *staged_tensor(Tensor header, int buffer, Wire offset) {
     return NEW_WITH(Staged, .kind = STAGED_TENSOR, .tensor = header, .wire = offset,
                     .buffer = buffer);
@@ -94,15 +99,13 @@ Staged *new_local(Translator *self, Tensor header) {
 }
 
 Staged *new_temporary(Translator *self, DType dtype, int rank, const int64_t *shape) {
-    Tensor header = {dtype, rank, shape_count(dtype, rank, shape),
-                     .shape = duplicate(shape, rank * sizeof(int64_t))};
+    Tensor header = new_header(dtype, rank, shape);
     Staged *local = tensor_bytes(&header) <= LOCAL_TENSOR_BYTES ? new_local(self, header) : NULL;
     return local ? local : new_work_tensor(self, dtype, rank, shape);
 }
 
 Staged *new_work_tensor(Translator *self, DType dtype, int rank, const int64_t *shape) {
-    Tensor header = {dtype, rank, shape_count(dtype, rank, shape),
-                     .shape = duplicate(shape, rank * sizeof(int64_t))};
+    Tensor header = new_header(dtype, rank, shape);
     int64_t start = self->blueprint->work_bytes;
     self->blueprint->work_bytes += aligned_bytes(&header);
     if (self->blueprint->work_bytes > WORK_BYTE_LIMIT)
@@ -122,8 +125,7 @@ const Staged *read_tensor(Translator *self, const Staged *tensor) {
 Staged *part_at(Translator *self, const Staged *whole, Wire offset, int rank,
                 const int64_t *shape) {
     DType dtype = whole->tensor.dtype;
-    Tensor header = {dtype, rank, shape_count(dtype, rank, shape),
-                     .shape = duplicate(shape, rank * sizeof(int64_t))};
+    Tensor header = new_header(dtype, rank, shape);
     int64_t first;
     if (whole->constant && wire_is_known(offset, &first) && first >= 0 &&
         first + header.count <= whole->constant->count) {
@@ -137,9 +139,7 @@ Staged *part_at(Translator *self, const Staged *whole, Wire offset, int rank,
 }
 
 Staged *tensor_at(int buffer, Wire offset, DType dtype, int rank, const int64_t *shape) {
-    return staged_tensor((Tensor){dtype, rank, shape_count(dtype, rank, shape),
-                                  .shape = duplicate(shape, rank * sizeof(int64_t))},
-                         buffer, offset);
+    return staged_tensor(new_header(dtype, rank, shape), buffer, offset);
 }
 
 const Staged *with_lengths(Staged *tensor, const Wire *lengths) {
