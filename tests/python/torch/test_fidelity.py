@@ -158,6 +158,24 @@ class PythonsMeaning(Fidelity):
             with self.subTest(body):
                 self.unchecked_agrees(self.function_of(body), *cases)
 
+    def test_augmented_assignment_changes_what_other_names_see(self):
+        cases = list(itertools.product([X], [3, 0, -5], [True]))
+        for body in (
+            "xs = [x]; ys = xs; xs *= 2; return torch.stack(ys)",
+            "xs = [1, k]; ys = xs; xs *= k; return len(ys), sum(ys)",
+            "xs = [x]; xs *= 2; xs[0] += 1; return xs[1], x",
+            "xs = [[k]]; ys = xs[0]; xs[0] *= 2; return len(ys)",
+            "d = {'a': [k]}; ys = d['a']; d['a'] *= 2; d['a'] += [1]; return len(ys)",
+            "d = {'a': x}; d['a'] += 1; d['a'] *= k; d['a'] -= 2; d['a'] /= 4; return x",
+            "d = {'a': k}; d['a'] += 2; d['a'] *= k; d['a'] %= 4; return d['a']",
+            "xs = [1, 2, k]; xs[-1] += xs.pop(); return xs[0], xs[1]",
+            "at = [0, 1, 2]; x[at.pop()] %= 3; x[at.pop() :] += 1; return x, len(at)",
+            "x[slice(1, 2)] += k; x[[int(flag), 2]] *= 3; x[torch.arange(2), None] -= 1; return x",
+            "at = [0, 1]; xs = [k, 7]; xs[at.pop()] %= 4; xs[at.pop()] += 1; return xs[0], xs[1]",
+        ):
+            with self.subTest(body):
+                self.unchecked_agrees(self.function_of(body), *cases)
+
     def test_what_torchscript_would_misread_is_refused(self):
         for body, words in (
             ("return x / (x.sum() or 1.0)", "gives one of its operands"),

@@ -182,6 +182,11 @@ def repeat(heap: Heap, a: Value, b: Value) -> Value:
     return derive(heap, lists.repeat, [items], count)
 
 
+@builtin("mul_")
+def repeat_in_place(heap: Heap, items: Cell, count: Number) -> Value:
+    return change(heap, lists.repeat, [items], count)
+
+
 @builtin("slice")
 def part(heap: Heap, items: Value, *bounds: Value) -> Value:
     if isinstance(items, str):

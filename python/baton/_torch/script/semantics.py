@@ -4,6 +4,7 @@ Python      TorchScript's reading            rewritten to
 k or 3      bool(k) or bool(3)               k if k else 3
 k %= 3      C's remainder, with k's sign     k = k % 3
 m |= y      a new tensor, unseen by views    m = m.bitwise_or_(y)
+d[k] += y   d[k] = d[k] + y, if d is a dict  t = d[k]; t += y; d[k] = t
 m | True    m | 1, which is no mask          m | True, with graphs.py
 p[0][i] = y dead code, if p is a tuple       written(p); p[0][i] = y
 """
@@ -12,6 +13,7 @@ import ast
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
 from unittest.mock import patch
 
@@ -94,6 +96,11 @@ def call(function: str, *arguments: ast.expr) -> ast.Call:
     return ast.Call(name(function), list(arguments), [])
 
 
+def is_tensor(node: ast.expr) -> ast.Call:
+    """TorchScript compiles only the side of this test that applies."""
+    return call("isinstance", node, name(TENSOR))
+
+
 def is_truth_value(node: ast.expr) -> bool:
     """Whether its syntax shows that it is a bool, or a tensor of them."""
     match node:
@@ -143,6 +150,7 @@ class Rewriter(ast.NodeTransformer):
     def __init__(self, scope: dict[str, Any]) -> None:
         self.scope = scope  # the function's globals
         self.conditions: set[ast.AST] = set()  # the expressions of which only the truth counts
+        self.numbers = count()  # of new variables
 
     def visit(self, node: ast.AST) -> Any:
         match node:
@@ -153,10 +161,11 @@ class Rewriter(ast.NodeTransformer):
             case ast.BoolOp(_, operands) if node in self.conditions:
                 self.conditions.update(operands)
         roots = [root for each in changed_by(node) if (root := self.root_of(each))]
+        rewritten = super().visit(node)
         if not roots or not isinstance(node, ast.stmt):
-            return super().visit(node)
+            return rewritten
         marks = [placed(ast.Expr(call(WRITTEN, name(root))), node) for root in roots]
-        return [*marks, super().visit(node)]
+        return marks + (rewritten if isinstance(rewritten, list) else [rewritten])
 
     def root_of(self, node: ast.expr) -> str | None:
         """The variable of which it is a part or a view. Writes to attributes are kept anyway."""
@@ -193,17 +202,50 @@ class Rewriter(ast.NodeTransformer):
             node.args = list(map(unfolded, node.args))
         return node
 
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.AST]:
         self.generic_visit(node)
         node.value = unfolded(node.value)
-        if type(node.op) not in IN_PLACE:
-            return node
-        value = ast.IfExp(
-            call("isinstance", node.target, name(TENSOR)),
-            call(TENSOR + IN_PLACE[type(node.op)], node.target, node.value),
-            ast.BinOp(node.target, node.op, node.value),
-        )
-        return placed(ast.Assign([node.target], value), node)
+        target = node.target
+        steps: list[ast.stmt] = []
+        if isinstance(target, ast.Subscript):
+            target.value = self.variable_for(target.value, steps)
+            target.slice = self.without_calls(target.slice, steps)
+        elif isinstance(target, ast.Attribute):
+            target.value = self.without_calls(target.value, steps)
+
+        if type(node.op) in IN_PLACE:
+            value = ast.IfExp(
+                is_tensor(target),
+                call(TENSOR + IN_PLACE[type(node.op)], target, node.value),
+                ast.BinOp(target, node.op, node.value),
+            )
+            steps.append(ast.Assign([target], value))
+        elif isinstance(target, ast.Subscript):
+            on_item: list[ast.stmt] = []
+            item = self.variable_for(target, on_item)
+            on_item += [ast.AugAssign(item, node.op, node.value), ast.Assign([target], item)]
+            steps.append(ast.If(is_tensor(target.value), [node], on_item))
+        else:
+            steps.append(node)
+        return [placed(step, node) for step in steps]
+
+    def variable_for(self, node: ast.expr, steps: list[ast.stmt]) -> ast.Name:
+        """A new variable, whose assignment is added to `steps`."""
+        variable = name(f"{OPERAND}{next(self.numbers)}")
+        steps.append(ast.Assign([variable], node))
+        return variable
+
+    def without_calls(self, node: ast.expr, steps: list[ast.stmt]) -> ast.expr:
+        """Moves the calls in a target to `steps`, so that they run once though it is repeated."""
+        match node:
+            case ast.Tuple(parts):
+                node.elts = [self.without_calls(part, steps) for part in parts]
+            case ast.Slice(lower, upper, step):
+                bounds = (n and self.without_calls(n, steps) for n in (lower, upper, step))
+                node.lower, node.upper, node.step = bounds
+            case _ if any(isinstance(part, ast.Call) for part in ast.walk(node)):
+                return self.variable_for(node, steps)
+        return node
 
 
 def chosen(operator: ast.boolop, left: ast.expr, right: ast.expr) -> ast.expr:
