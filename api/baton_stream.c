@@ -290,6 +290,7 @@ static void *clone_stream(const void *request) {
     const baton_stream *original = request;
     baton_stream *clone = stream_new(*original);
     state_copy(clone->state, original->state);
+    clone->callable->generator->runs = original->callable->generator->runs;
     return clone;
 }
 

@@ -15,15 +15,25 @@ def @main(%x: Tensor[(?), int32], %total: Tensor[(?), int32], %divisor: int32) {
 
 
 class Seeds(unittest.TestCase):
+    TEXT = "def @main(%x: Tensor[(2), float32]) { random.normal_like(@random.seed(), %x) }"
+
     def test_each_push_draws_anew_and_a_reset_starts_again(self):
-        text = "def @main(%x: Tensor[(2), float32]) { random.normal_like(@random.seed(), %x) }"
-        model, x = baton.parse(text, seed=4), np.zeros(2, "float32")
+        model, x = baton.parse(self.TEXT, seed=4), np.zeros(2, "float32")
         calls = [model(x), model(x)]
         self.assertFalse(np.array_equal(*calls))
         stream = model.stream(x)
         for _ in range(2):
             assert_array_equal([stream.push(x=x), stream.push(x=x)], calls)
             stream.reset()
+
+    def test_a_clone_goes_on_with_the_next_draws(self):
+        model, x = baton.parse(self.TEXT, seed=4), np.zeros(2, "float32")
+        stream = model.stream(x)
+        first = stream.push(x)
+        clone = stream.clone()
+        assert_array_equal(clone.push(x), stream.push(x))
+        clone.reset()
+        assert_array_equal(clone.push(x), first)
 
 
 class Growing(unittest.TestCase):
