@@ -4,7 +4,7 @@
 #include "driver/model.h"
 
 typedef struct SaveOptions {
-    bool strips;        // leaves the user's source files out of a .bvm or .so
+    bool strips;        // keeps only what a run needs in a .bvm or .so (driver/strip.h)
     const char *target; // of a .so; NULL for the model's own
     Stop *stop;         // for the example calls of a .so
 } SaveOptions;

@@ -75,12 +75,13 @@ static const Tensor *note_name(Visitor *self, const Tensor *tensor, const char *
 
 // ---- Choosing
 
-typedef struct Survey {
+// Finds the tensors that may be encoded, and how products read each.
+typedef struct WeightSearch {
     Visitor visitor; // first, so that it leads back here; its map has the stand-ins
     WeightOptions options;
     Visitor names;
     SmallWeights candidates; // with their stand-ins
-} Survey;
+} WeightSearch;
 
 static bool name_fits(const char *pattern, const char *name) {
     const char *rest = string_after(name, pattern);
@@ -88,7 +89,7 @@ static bool name_fits(const char *pattern, const char *name) {
 }
 
 static const Tensor *give_stand_in(Visitor *visitor, const Tensor *tensor, const char *name) {
-    Survey *self = (Survey *)visitor;
+    WeightSearch *self = (WeightSearch *)visitor;
     bool is_candidate = tensor->rank > 1 &&
                         !(tensor_encoded(tensor) && !tensor_encoded(tensor)->codes) &&
                         (tensor->dtype == DTYPE_FLOAT32 || tensor->dtype == DTYPE_FLOAT16);
@@ -103,7 +104,7 @@ static const Tensor *give_stand_in(Visitor *visitor, const Tensor *tensor, const
     return is_candidate ? map_get_address(&visitor->map, tensor) : tensor;
 }
 
-static void survey_entry(Survey *self, const Definition *entry, bool takes_tables) {
+static void search_entry(WeightSearch *self, const Definition *entry, bool takes_tables) {
     if (entry->is_optimised)
         return;
     Module *module = extract_program(entry);
@@ -149,7 +150,7 @@ static const Tensor *encode(SmallWeight weight, Encoding encoding, Lines lines) 
 }
 
 // `only` is NULL, or has the tensors that may be chosen.
-static SmallWeights chosen(const Survey *self, const Map *only) {
+static SmallWeights chosen(const WeightSearch *self, const Map *only) {
     SmallWeights weights = {0};
     EACH(i, self->candidates) {
         SmallWeight weight = self->candidates.items[i];
@@ -200,15 +201,15 @@ static Exports entries_of(const Model *model) {
 
 SmallWeights model_small_weights(const Model *model, WeightOptions options, const Weight *bound,
                                  size_t count) {
-    Survey survey = {{.visit = give_stand_in}, options, .names.visit = note_name};
+    WeightSearch search = {{.visit = give_stand_in}, options, .names.visit = note_name};
     for (size_t i = 0; i < count; i++)
-        visit_value(&survey.names, bound[i].value, bound[i].name);
-    Map only = survey.names.map;
+        visit_value(&search.names, bound[i].value, bound[i].name);
+    Map only = search.names.map;
     only.entries = duplicate(only.entries, only.capacity * sizeof *only.entries);
     Exports entries = entries_of(model);
     EACH(i, entries)
-        survey_entry(&survey, entries.items[i].entry, true);
-    return chosen(&survey, bound ? &only : NULL);
+        search_entry(&search, entries.items[i].entry, true);
+    return chosen(&search, bound ? &only : NULL);
 }
 
 void check_kept_names(const Model *model, WeightOptions options) {
@@ -273,8 +274,8 @@ void model_shrink(Model *model, SmallWeights weights) {
 }
 
 void shrink_products(Module *module, WeightOptions options) {
-    Survey survey = {{.visit = give_stand_in}, options, .names.visit = note_name};
-    survey_entry(&survey, module->definitions.items[0], false);
-    Visitor replacer = replacer_of(chosen(&survey, NULL));
+    WeightSearch search = {{.visit = give_stand_in}, options, .names.visit = note_name};
+    search_entry(&search, module->definitions.items[0], false);
+    Visitor replacer = replacer_of(chosen(&search, NULL));
     visit_definitions(&replacer, module->definitions);
 }

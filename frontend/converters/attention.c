@@ -110,13 +110,10 @@ static const Wire *attend_plainly(Conversion *node, const Wire *query, const Wir
 }
 
 static void convert_attention(Conversion *node) {
-    if (!optional_input(node, PAST_KEY) != !optional_input(node, PAST_VALUE))
-        refuse(node, "past_key and past_value must be given together");
+    require_whole_past(node, PAST_KEY);
     const Wire *query = split_heads(node, input(node, QUERY), "q_num_heads");
     const Wire *key = after_past(node, KEY, PAST_KEY), *value = after_past(node, VALUE, PAST_VALUE);
-    const char *scale = has_attribute(node, "scale")
-                            ? "#scale=1"
-                            : string_format("rsqrt(cast(%s, dtype=$T))", size_hole(node, query, 3));
+    const char *scale = has_attribute(node, "scale") ? "#scale=1" : usual_scale(node, query);
     bool is_capped = real_attribute(node, "softcap", 0) > 0;
     const char *capped = is_capped ? "tanh($scores / #softcap=0) * #softcap=0" : "$scores";
     int64_t shape[] = {query->shape[0], query->shape[1], query->shape[2], value->shape[3]};

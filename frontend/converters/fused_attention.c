@@ -9,9 +9,7 @@ static void require_off(const Conversion *node, const char *name) {
 
 // A scale of 0 stands for the usual one.
 static const char *scale_text(Conversion *node, const Wire *query) {
-    return real_attribute(node, "scale", 0) != 0
-               ? "#scale=1"
-               : string_format("rsqrt(cast(%s, dtype=$T))", size_hole(node, query, 3));
+    return real_attribute(node, "scale", 0) != 0 ? "#scale=1" : usual_scale(node, query);
 }
 
 // `bias` and `reach` may be NULL.
@@ -95,8 +93,7 @@ static void convert_projected_attention(Conversion *node) {
 static void convert_multi_head_attention(Conversion *node) {
     enum { QUERY, KEY, VALUE, BIAS, MASK, SCORE_BIAS, PAST_KEY, PAST_VALUE };
     const Wire *past[] = {optional_input(node, PAST_KEY), optional_input(node, PAST_VALUE)};
-    if (!past[0] != !past[1])
-        refuse(node, "past_key and past_value must be given together");
+    require_whole_past(node, PAST_KEY);
     const Wire *query = with_rank(node, input(node, QUERY), 3), *heads[3];
     const char *width = size_hole(node, query, 2);
     const char *ranges[] = {string_format(":%s", width),
@@ -218,8 +215,7 @@ static void convert_group_query_attention(Conversion *node) {
         refuse(node, "only causal attention without softcap is supported");
     const Wire *heads[3],
         *past[] = {optional_input(node, PAST_KEY), optional_input(node, PAST_VALUE)};
-    if (!past[0] != !past[1])
-        refuse(node, "past_key and past_value must be given together");
+    require_whole_past(node, PAST_KEY);
     take_groups(node, heads);
     for (int i = 0; i < 2 && past[0]; i++)
         past[i] = with_rank(node, past[i], 4);

@@ -15,6 +15,15 @@ const Wire *join_heads(Conversion *node, const Wire *wire, const Wire *like) {
     return emit(node, "reshape(transpose(%s, axes=[0, 2, 1, 3]), newshape=[0, 0, -3])", wire->hole);
 }
 
+const char *usual_scale(Conversion *node, const Wire *query) {
+    return string_format("rsqrt(cast(%s, dtype=$T))", size_hole(node, query, 3));
+}
+
+void require_whole_past(const Conversion *node, size_t index) {
+    if (!optional_input(node, index) != !optional_input(node, index + 1))
+        refuse(node, "past_key and past_value must be given together");
+}
+
 const Wire *rotate_features(Conversion *node, const Wire *data, const char *cosine,
                             const char *sine, int64_t width, bool is_interleaved) {
     const Wire *pairs = width ? slice_axis(node, data, 3, 0, width) : data;

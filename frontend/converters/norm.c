@@ -47,7 +47,7 @@ static void give_running(Conversion *node, const Wire *before, const Wire *curre
 
 static void convert_batch_norm(Conversion *node) {
     if (!int_attribute(node, "training_mode", 0)) {
-        if (node->output_count > 1 && wants_output(node, 1))
+        if (wants_output(node, 1))
             refuse(node, "it gives statistics only with training_mode, from opset 14 on");
         give_batch_normalised(node, input(node, 3), input(node, 4));
         return;

@@ -30,15 +30,8 @@ static void give_requantised(Conversion *node, const Wire *reals, size_t scale, 
     give_steps(node, emit(node, "%s / %s", reals->hole, single(node, scale)), scale, like);
 }
 
-static Wires wires_of(size_t count, const Wire *const *items) {
-    Wires wires = {0};
-    while (wires.count < count)
-        PUSH(wires, items[wires.count]);
-    return wires;
-}
-
 #define WIRES(...)                                                                                 \
-    wires_of(COUNT_OF(((const Wire *[]){__VA_ARGS__})), (const Wire *[]){__VA_ARGS__})
+    ((Wires){(const Wire *[]){__VA_ARGS__}, COUNT_OF(((const Wire *[]){__VA_ARGS__})), 0})
 
 // ---- Around a float operator
 

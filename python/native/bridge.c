@@ -2,7 +2,6 @@
 #include "python/native/bridge.h"
 
 #include "python/native/results.h"
-
 #include "python/native/signals.h"
 
 Imports imports;

@@ -209,7 +209,7 @@ static bool step(Walk *walk) {
 }
 
 PyObject *result_from(baton_value *value) {
-    Walk walk;
+    Walk walk; // not zeroed as a whole, since `adopted` is large and most results are small
     walk.levels = NULL;
     walk.result = NULL;
     walk.depth = walk.capacity = walk.adopted_count = 0;

@@ -59,17 +59,21 @@ def biased_softmax(bias: Tensor | None, scores: Tensor) -> Tensor:
     return softmax(scores + bias if bias else scores, -1)
 
 
+def scale_of(query: Tensor, given: Number | None) -> Tensor:
+    if given is None:
+        given = calculate("power", size_of(query, query.rank - 1), -0.5)
+    return cast(given, query.dtype)
+
+
 def attend(
     query: Tensor, key: Tensor, value: Tensor, scale: Number | None, weigh: Callable[..., Tensor]
 ) -> list[Tensor]:
     """The result, the weights that `weigh` makes of the scores, and those scores."""
-    if scale is None:
-        scale = calculate("power", size_of(query, query.rank - 1), -0.5)
     rows = (*broadcast(query.shape[:-2], key.shape[:-2]), query.shape[-2])
     scores = Tensor("", query.dtype, (*rows, key.shape[-2]))
     weights = closure(lambda scores: [weigh(scores)], scores=scores)
     shape = (*broadcast(rows[:-1], value.shape[:-2]), rows[-1], value.shape[-1])
-    operands = query, key, value, cast(scale, query.dtype), weights
+    operands = query, key, value, scale_of(query, scale), weights
     return op_tuple("@nn.attention", operands, query.dtype, shape, scores.shape, scores.shape)
 
 
@@ -100,10 +104,8 @@ def attend_at_once(
         and isinstance(is_causal, bool)
     ):
         return None
-    if scale is None:
-        scale = calculate("power", size_of(query, query.rank - 1), -0.5)
     bias = bias_of(query, key, mask, False) or cast(0, query.dtype)
-    operands: list[Value] = [query, key, value, cast(scale, query.dtype), bias]
+    operands: list[Value] = [query, key, value, scale_of(query, scale), bias]
     if is_causal:
         operands.append(cast(0, "int64"))
     return op("nn.attend", operands, query.dtype, (*query.shape[:-1], value.shape[-1]))

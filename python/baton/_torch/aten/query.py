@@ -13,7 +13,7 @@ CPU = "cpu"
 row("prim::device", "device", ignores=ALL)(lambda: CPU)
 row("prim::layout", ignores=ALL)(lambda: 0)
 row("is_floating_point")(lambda x: is_float(x.dtype))
-row("is_complex")(lambda x: is_complex(x))
+row("is_complex")(is_complex)
 row("is_signed")(lambda x: x.dtype not in ("bool", "uint8"))
 row("prim::is_cpu", "is_contiguous", ignores=ALL)(lambda: True)
 row(

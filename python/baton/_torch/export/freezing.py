@@ -78,7 +78,7 @@ def fixes_a_count(condition: Any) -> bool:
     return (
         isinstance(condition, sympy.Eq)
         and condition.rhs.is_number
-        and (isinstance(condition.lhs, FloorDiv))
+        and isinstance(condition.lhs, FloorDiv)
     )
 
 
