@@ -120,12 +120,18 @@ void memory_trim(void) {
 
 void memory_be_patient(size_t bytes) { pace.patience = bytes; }
 
+static void collect_and_measure(void) {
+    pace.start = clock_seconds();
+    (has_shrunk(pace.start) ? collect_and_release : collect_garbage)();
+    pace.seconds = clock_seconds() - pace.start;
+    measure_heap();
+}
+
 void memory_collect_now(void) {
     if (pace.allocated < MOST_BYTES_BETWEEN_COLLECTIONS)
         return;
     pace.allocated = 0;
-    collect_garbage();
-    measure_heap();
+    collect_and_measure();
 }
 
 static void collect_if_due(size_t bytes) {
@@ -139,10 +145,7 @@ static void collect_if_due(size_t bytes) {
     }
     if (total >= pace.interval && pace.interval < MOST_BYTES_BETWEEN_COLLECTIONS)
         pace.interval = 2 * pace.interval;
-    pace.start = clock_seconds();
-    (has_shrunk(pace.start) ? collect_and_release : collect_garbage)();
-    pace.seconds = clock_seconds() - pace.start;
-    measure_heap();
+    collect_and_measure();
 }
 
 char *memory_arena_mark(void) { return own_arena ? own_arena->next : NULL; }

@@ -22,8 +22,8 @@ static _Atomic(Settled *) all_settled;
 
 enum { STRETCH_BYTES = 1 << 20, WORD_BITS = 64 };
 
-// Says whether the granule that holds the address is new, and with `notes` it is so no longer.
-static bool is_new(Settling *settling, const void *address, bool notes) {
+// Whether the granule that holds the address has not been seen. If it `marks`, it now has been.
+static bool is_new(Settling *settling, const void *address, bool marks) {
     uintptr_t stretch = (uintptr_t)address | (STRETCH_BYTES - 1);
     if (stretch != settling->last_stretch) {
         const void *key = (const void *)~stretch; // NOLINT(performance-no-int-to-ptr)
@@ -38,7 +38,7 @@ static bool is_new(Settling *settling, const void *address, bool notes) {
     uint64_t *word = &settling->last_bits[granule / WORD_BITS],
              bit = (uint64_t)1 << granule % WORD_BITS;
     bool was_clear = !(*word & bit);
-    *word |= notes ? bit : 0;
+    *word |= marks ? bit : 0;
     return was_clear;
 }
 
@@ -50,6 +50,7 @@ bool settling_add(Settling *settling, const void *block) {
     return true;
 }
 
+// Always 0 with the real collector: only builds with sanitizers look for changes.
 static uint64_t checksum_of(const Settled *settled) {
     uint64_t sum = 0;
     for (size_t i = 0; i < settled->block_count && !collector_has_lists(); i++)
