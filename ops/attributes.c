@@ -193,7 +193,8 @@ static void add_fallback(Text *out, AttributeValue value) {
     }
 }
 
-void attribute_describe(Text *out, const AttributeSpec *spec) {
+// `axis=0`, `mode="clip"|"wrap"` with the default first, or `k=<an integer>` if it is required.
+static void attribute_describe(Text *out, const AttributeSpec *spec) {
     text_format(out, "%s=", spec->name);
     if (spec->is_required)
         text_format(out, "<%s>", kind_name(spec->kind));

@@ -80,6 +80,3 @@ typedef struct AttributeSpec {
 
 // Whether it is an ATTRIBUTE_SIZE, or a list with one.
 bool attribute_names_size(const AttributeValue *value);
-
-// `axis=0`, `mode="clip"|"wrap"` with the default first, or `k=<an integer>` if it is required.
-void attribute_describe(Text *out, const AttributeSpec *spec);

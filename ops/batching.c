@@ -46,7 +46,7 @@ Attribute shifted_axes(const char *name, Integers axes) {
 }
 
 // Broadcasting lines up the last axes, so each item is first given the result's rank.
-Expr *batch_elementwise(Batching *batching) {
+static Expr *batch_elementwise(Batching *batching) {
     const Type *result = batching->use->type;
     int rank = (result->parts.count ? result->parts.items[0] : result)->tensor.rank;
     Expr **operands = batching->operands.items;

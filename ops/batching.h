@@ -33,8 +33,6 @@ const Type *stacked_tensor_type(const Type *item);
 Expr *batch_along_axis(Batching *batching);
 Expr *batch_data_along_axis(Batching *batching);
 
-Expr *batch_elementwise(Batching *batching);
-
 // For an operator that gives the same elements in another shape, which must be known.
 Expr *batch_reshape(Batching *batching);
 

@@ -28,14 +28,22 @@ static int read_shape(const Expr *atom, int64_t *shape) {
     return unknowns;
 }
 
+// The step that `atom` names, if that is the last one made; else NULL.
+static Expr *step_just_made(Maker maker, const Expr *atom) {
+    return atom && atom->kind == EXPR_VARIABLE && maker.out->count &&
+                   LAST(*maker.out).variable == atom->variable
+               ? LAST(*maker.out).value
+               : NULL;
+}
+
 // The step that made `atom` gives a tensor of that shape, though its shape rule may not tell.
 static Expr *known_like(Maker maker, Expr *atom, const Expr *like) {
-    if (!atom || atom->kind != EXPR_VARIABLE || !maker.out->count ||
-        LAST(*maker.out).variable != atom->variable)
+    Expr *step = step_just_made(maker, atom);
+    if (!step)
         return atom;
     Type *type = duplicate(like->type, sizeof *type);
     type->tensor.dtype = atom->type->tensor.dtype;
-    atom->type = atom->variable->type = LAST(*maker.out).value->type = type;
+    atom->type = atom->variable->type = step->type = type;
     return atom;
 }
 
@@ -156,11 +164,7 @@ static Expr *required(const Derivation *self, Expr *atom) {
 
 // Sizes that the types know become constants at once, so that no tensor is kept for its shape.
 static Expr *folded(const Derivation *self, Expr *atom) {
-    const Bindings *out = self->maker.out;
-    const Expr *step =
-        atom->kind == EXPR_VARIABLE && out->count && LAST(*out).variable == atom->variable
-            ? LAST(*out).value
-            : NULL;
+    const Expr *step = step_just_made(self->maker, atom);
     if (!step || step->kind != EXPR_OPERATOR || step->op.row->style != OPERANDS_TENSORS)
         return atom;
     const Tensor *contents = atom->variable->contents = operator_contents(step, step->operands);
@@ -208,9 +212,8 @@ Expr *derive(Derivation *self, const char *format, ...) {
     return atom;
 }
 
-static const char *const OPERAND_NAMES[] = {"a", "b", "c"};
-
 static void name_parts(Derivation *self) {
+    static const char *const OPERAND_NAMES[] = {"a", "b", "c"};
     for (size_t i = 0; i < COUNT_OF(OPERAND_NAMES) && i < self->operands.count; i++)
         derivation_name(self, OPERAND_NAMES[i], self->operands.items[i]);
     derivation_name(self, "x", operand_at_hand(self));

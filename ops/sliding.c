@@ -73,10 +73,7 @@ Expr *make_ordered(Maker maker, Expr *tensor, Order order) {
 }
 
 Expr *make_unordered(Maker maker, Expr *tensor, Order order) {
-    Order inverse = order;
-    for (int axis = 0; axis < order.rank; axis++)
-        inverse.axes[order.axes[axis]] = axis;
-    return make_ordered(maker, tensor, inverse);
+    return make_ordered(maker, tensor, inverse(order));
 }
 
 int64_t spatial_entry(const Call *call, Integers entries, int axis, int64_t least,
@@ -221,6 +218,16 @@ Node *lower_windows(Node *data, const Slides *slides, Node *fill) {
         dims[axis + slides->rank] = (ViewAxis){axis, slide.count, slide.stride, 0};
     }
     return node_as_strided(padded, rank, dims);
+}
+
+Node *windows_by_position(Node *windows) {
+    int axes[NODE_RANK_LIMIT] = {0}, rank = (windows->rank - FIRST_SPATIAL) / 2;
+    axes[1 + rank] = 1;
+    for (int i = 0; i < rank; i++) {
+        axes[1 + i] = FIRST_SPATIAL + rank + i;
+        axes[FIRST_SPATIAL + rank + i] = FIRST_SPATIAL + i;
+    }
+    return node_transpose(windows, axes);
 }
 
 Node *lower_positions(Node *node, int64_t batches, const Slides *slides) {

@@ -96,7 +96,10 @@ Node *lower_padded(Node *data, Slides *slides, Node *fill);
 // Data in the standard order, as a view by batch, channel, taps and positions. `fill` is a scalar.
 Node *lower_windows(Node *data, const Slides *slides, Node *fill);
 
-// The bits of that view's axes of taps.
+// That view by batch, positions, channel and taps, so that each window's elements are together.
+Node *windows_by_position(Node *windows);
+
+// The bits of the first view's axes of taps.
 static inline unsigned tap_axes(const Slides *slides) {
     return ((1U << slides->rank) - 1) << FIRST_SPATIAL;
 }

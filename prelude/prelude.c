@@ -160,12 +160,15 @@ static void add_headings(Headings *headings, const char *text, PreludeKind kind)
 
 static Headings headings_for(PreludeKind kind, const Variant *variant) {
     Headings headings = {0};
-    add_headings(&headings, variant ? arrays_text : core_text, kind);
-    if (variant)
+    if (variant) {
+        add_headings(&headings, arrays_text, kind);
         add_headings(&headings, variant->is_static ? static_arrays_text : dynamic_arrays_text,
                      kind);
-    for (size_t i = 0; i < 2 && !variant; i++)
-        add_headings(&headings, i ? training_text : nn_text, kind);
+    } else {
+        add_headings(&headings, core_text, kind);
+        add_headings(&headings, nn_text, kind);
+        add_headings(&headings, training_text, kind);
+    }
     return headings;
 }
 

@@ -44,16 +44,10 @@ static Node *product_by_positions(Node *windows, Node *filters, int64_t position
 }
 
 // im2col, as windows times filters, so that constant filters are packed once.
-static Node *product_by_channels(Node *windows, Node *filters, int64_t positions, int rank) {
+static Node *product_by_channels(Node *windows, Node *filters, int64_t positions) {
     int64_t batches = windows->shape[0], groups = filters->shape[0];
-    int axes[NODE_RANK_LIMIT] = {0};
-    axes[1 + rank] = 1;
-    for (int i = 0; i < rank; i++) {
-        axes[1 + i] = FIRST_SPATIAL + rank + i;
-        axes[FIRST_SPATIAL + rank + i] = FIRST_SPATIAL + i;
-    }
     Node *rows =
-        reshape3(node_transpose(windows, axes), batches * positions, groups, filters->shape[2]);
+        reshape3(windows_by_position(windows), batches * positions, groups, filters->shape[2]);
     Node *product = node_product(node_transpose(rows, (int[]){1, 0, 2}), filters);
     product = node_reshape(product, 4, (int64_t[]){groups, batches, positions, filters->shape[1]});
     return node_transpose(product, (int[]){1, 0, 3, 2});
@@ -112,7 +106,7 @@ static Node *product_of_windows(Node *data, Node *filters, const Slides *slides)
     int64_t positions =
         node_count(windows) / windows->shape[0] / filters->shape[0] / filters->shape[2];
     return positions < FEW_POSITIONS && positions < filters->shape[1]
-               ? product_by_channels(windows, filters, positions, slides->rank)
+               ? product_by_channels(windows, filters, positions)
                : product_by_positions(windows, filters, positions, 0);
 }
 

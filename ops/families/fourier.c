@@ -9,8 +9,8 @@ enum { KEPT_TRANSFORMS = 4, KEPT_LENGTH_LIMIT = 1 << 16 };
 
 typedef struct Fourier {
     bool inverse;
-    _Atomic(const struct Transform *)
-        transforms[KEPT_TRANSFORMS]; // memos, for the first lengths met
+    // Memos, for the first lengths met.
+    _Atomic(const struct Transform *) transforms[KEPT_TRANSFORMS];
 } Fourier;
 
 static const AttributeSpec dft_specs[] = {SPEC_FLAG(Fourier, inverse, false)};
@@ -209,10 +209,8 @@ static void compute_dft(const Call *call, Tensor *results) {
 
 // The two parts have one shape, and the last axis is transformed.
 static Expr *batch_dft(Batching *batching) {
-    for (size_t i = 0; i < 2; i++)
-        if (!batching->is_stacked[i])
-            batching->operands.items[i] =
-                make_stacked(batching->maker, batching->operands.items[i], batching->count);
+    stack_operand(batching, 0, 0);
+    stack_operand(batching, 1, 0);
     return batch_apply(batching, NO_ATTRIBUTES);
 }
 

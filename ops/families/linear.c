@@ -6,15 +6,8 @@
 #include <float.h>
 #include <math.h>
 
-// Work on up to this many numbers is done on the stack: enough to invert a matrix of 32 by 32.
-enum { STACK_NUMBERS = 2048 };
-
 // From this size on, a matrix takes long enough to look for a timeout after each row.
 enum { POLLED_SIZE = 128 };
-
-static double *workspace(double *on_stack, int64_t count) {
-    return count <= STACK_NUMBERS ? on_stack : allocate_data(count * sizeof(double));
-}
 
 // Copies between `rows` dense rows of a tensor, from its element `start` on, and rows of numbers
 // that lie `stride` apart.
@@ -142,7 +135,8 @@ static void compute_solve(const Call *call, Tensor *result) {
     int leading = result->rank - (sides->rank == 1 ? 1 : 2);
     int64_t size = result->shape[leading];
     int64_t columns = sides->rank == 1 ? 1 : result->shape[leading + 1], width = size + columns;
-    double on_stack[STACK_NUMBERS], *rows = workspace(on_stack, size * width);
+    Room room;
+    double *rows = room_for(&room, size * width * sizeof *rows);
     Walk walk;
     walk_over(&walk, leading, result->shape, 3,
               (Layout[]){layout_of(matrices, leading + 2), layout_of(sides, result->rank),
@@ -160,7 +154,8 @@ static void compute_solve(const Call *call, Tensor *result) {
 
 static void compute_inverse(const Call *call, Tensor *result) {
     int64_t size = result->shape[result->rank - 1], width = 2 * size;
-    double on_stack[STACK_NUMBERS], *rows = workspace(on_stack, size * width);
+    Room room;
+    double *rows = room_for(&room, size * width * sizeof *rows);
     for (int64_t start = 0; start < result->count; start += size * size) {
         load_block(rows, call->operands[0], (Block){start, size, size, width});
         for (int64_t row = 0; row < size; row++)
@@ -196,7 +191,8 @@ static void factorise(const Call *call, double *matrix, int64_t size) {
 
 static void compute_cholesky(const Call *call, Tensor *result) {
     int64_t size = result->shape[result->rank - 1];
-    double on_stack[STACK_NUMBERS], *matrix = workspace(on_stack, size * size);
+    Room room;
+    double *matrix = room_for(&room, size * size * sizeof *matrix);
     for (int64_t start = 0; start < result->count; start += size * size) {
         load_block(matrix, call->operands[0], (Block){start, size, size, size});
         factorise(call, matrix, size);

@@ -68,15 +68,8 @@ static Node *lower_rows_of_windows(const Call *call) {
     Shape shape;
     Slides slides = measure(call, &shape);
     Node *data = call->nodes[0];
-    Node *windows =
-        lower_windows(data, &slides, node_literal(data->graph, data->dtype, (Element){0}));
-    int axes[NODE_RANK_LIMIT] = {0}, rank = slides.rank;
-    axes[1 + rank] = 1;
-    for (int i = 0; i < rank; i++) {
-        axes[1 + i] = FIRST_SPATIAL + rank + i;
-        axes[FIRST_SPATIAL + rank + i] = FIRST_SPATIAL + i;
-    }
-    return node_transpose(windows, axes);
+    Node *zero = node_literal(data->graph, data->dtype, (Element){0});
+    return windows_by_position(lower_windows(data, &slides, zero));
 }
 
 // clang-format off
