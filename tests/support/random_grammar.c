@@ -10,7 +10,8 @@ static const Sort SORTS[] = {
     {'p', "(int32, $:a)", "($i, $a)"},
     {'l', "List[int32]", "Cons($i, Nil)"},
     {'o', "Option[$:v]", "Some($v)"},
-    {'j', "Either[int32, $:v]", "Right($v)"},
+    // Nothing else may say what Left holds, and the checker would then take it for float32.
+    {'j', "Either[int32, $:v]", "(let $0: Either[int32, Tensor[(1, $N), $T]] = Right($v); $0)"},
     // Loops carry only the sorts above, which no iteration can make much larger.
     {'b', "bool", "($i < $d)"},
     {'f', "fn (int32) -> int32", "fn ($0: int32) { $0 + $d }"},
