@@ -66,7 +66,7 @@ static double dot(Value a, Value b, double *size) {
     return sum;
 }
 
-static const char *text_of(Differentiable function) {
+const char *differentiable_text(Differentiable function) {
     return string_format("%s\ndef @main(%s) { %s }", function.declarations, function.parameters,
                          function.body);
 }
@@ -91,7 +91,7 @@ static Value random_like(uint64_t *state, Value value) {
 }
 
 Differentiable gradient_of(uint64_t *state, Differentiable function) {
-    const Definition *entry = checked_main(text_of(function));
+    const Definition *entry = checked_main(differentiable_text(function));
     Value result = interpreted(interpretable(entry), function.arguments.items).value;
     return with_cotangent(function, entry, random_like(state, result));
 }
@@ -124,7 +124,8 @@ static void run_everywhere(void *context) {
 }
 
 bool check_gradient(uint64_t *state, Differentiable function, bool is_native) {
-    const Definition *entry = checked_main(text_of(function)), *runnable = interpretable(entry);
+    const Definition *entry = checked_main(differentiable_text(function)),
+                     *runnable = interpretable(entry);
     Value point = value_tuple(tuple_new(function.arguments.count, function.arguments.items));
     uint64_t direction = (uint64_t)random_below(state, INT32_MAX);
     Value cotangent = value_unit();
@@ -142,7 +143,7 @@ bool check_gradient(uint64_t *state, Differentiable function, bool is_native) {
         return false;
 
     Differentiable gradient = with_cotangent(function, entry, cotangent);
-    Trial trial = {text_of(gradient), gradient.arguments.items, .is_native = is_native};
+    Trial trial = {differentiable_text(gradient), gradient.arguments.items, .is_native = is_native};
     const Error *error = protect(run_everywhere, &trial);
     for (int i = 0; i < 2 + is_native; i++) {
         error = error ? error : trial.outcomes[i].fault;

@@ -45,6 +45,13 @@ static const char *const FORMS[] = {
     "@iterate(@compose(fn (%A: V) { tanh(<$>) }, fn (%B: V) { <$> }), %n)($)",
     ("(let %I = ref($); @for(0, %n, (), fn (%I_, %I__) { ref_write(%I, sin(ref_read(%I) + %a)) }); "
      "ref_read(%I))"),
+    "@scan_checkpointed(fn (%A, %B) { (tanh(<$>), %A) }, $, stack(($, $, $))).1[2]",
+    ("(let %I = 0.03f64 * tile(stack(($, $, $)), reps=[22, 22]); " // large enough to be packed
+     "@for(0, %n, tile($, reps=[22]), fn (%I_, %I__) { tanh(nn.dense(%I__, %I)) })[:3])"),
+    "@sgd($, $, 0.5f64)",
+    "@fit(fn (%I, %I_) { sum(exp(tanh(0.1f64 * %I))) }, $, 2, 0.1f64).0",
+    "($ * stop_gradient(sign($)))",
+    "(let %A = $; custom_gradient(sin(%A), %A, fn (%I) { (%I * cos(%A))[:%n + 3] }))",
     "checkpoint(fn (%A) { <$> })($)",
     "grad(fn (%A) { sum(sin(<$>)) })($).1.0",
     "sum(vmap(fn (%A) { <$> })(stack(($, $))), axis=[0])",
@@ -103,4 +110,21 @@ Differentiable random_differentiable(uint64_t *state) {
         PUSH(function.arguments, random_tensor(state, DTYPE_FLOAT64, 1, &(int64_t){3}));
     PUSH(function.arguments, value_int32((int32_t)random_below(state, 4)));
     return function;
+}
+
+RandomMap random_map(uint64_t seed, uint64_t *state) {
+    Differentiable function = random_differentiable(state);
+    const char *body = seed % 3
+                           ? function.body
+                           : string_format("grad(fn (%%a) { sum(%s) })(%%a).1.0", function.body);
+    const char *head = string_format(
+        "%s\ndef @main(%%as: Tensor[(?, 3), float64], %%bs: Tensor[(?, 3), float64],"
+        " %%ns: Tensor[(?), int32]) {\n let (%%b, %%n) = (%%bs[0], %%ns[0]);\n"
+        " let %%f = fn (%%a: V, %s: V, %s: int32) { %s };\n",
+        function.declarations, seed % 2 ? "%b" : "%c", seed % 4 < 2 ? "%n" : "%m", body);
+    return (RandomMap){
+        string_format("%s vmap(%%f)(%%as, %%bs, %%ns) }", head),
+        string_format("%s @stack(@map(fn (%%i) { %%f(%%as[%%i], %%bs[%%i], %%ns[%%i]) },"
+                      " @unstack(arange(0, @steps(%%ns), 1, dtype=\"int32\")))) }",
+                      head)};
 }

@@ -128,7 +128,7 @@ static void every_operator_has_its_derivative(void) {
 }
 
 static void random_programs_have_their_gradients(void) {
-    size_t checked = 0, count = 16 * seed_count(12);
+    size_t checked = 0, count = 16 * seed_count(TRANSFORM_SEEDS / 16);
     for (uint64_t seed = 0; seed < count; seed++) {
         uint64_t state = seed;
         checked += check_gradient(&state, random_differentiable(&state), seed % 8 == 0);

@@ -1,7 +1,7 @@
 // The random programs leave nothing out. What is wanted comes from Baton's own tables, and what is
 // found from the programs' trees and runs, so a new construct, operator, prelude function or pass
-// fails here until the generator reaches it. Gradients and maps have random programs of their own,
-// in gradient_test.c and vmap_test.c.
+// fails here until the generator reaches it. What serves `grad` and `vmap` is wanted of the random
+// programs that gradient_test.c and vmap_test.c run.
 #include "base/map.h"
 #include "interp/interp.h"
 #include "lang/print/printer.h"
@@ -9,11 +9,15 @@
 #include "passes/grad/marks.h"
 #include "passes/passes.h"
 #include "prelude/prelude.h"
+#include "tests/support/derivatives.h"
 #include "tests/support/operators.h"
 #include "tests/support/random.h"
 #include "tests/support/random_call.h"
 #include "tests/support/random_program.h"
 #include "tests/support/testing.h"
+
+// Of tests/support/programs.h, whose `Outcome` clashes with that of ops/family.h.
+Definition *checked_main(const char *text);
 
 enum { SEED_LIMIT = 6000 };
 
@@ -22,7 +26,7 @@ typedef struct NamedFamily {
     const Family *family;
 } NamedFamily;
 
-#define NAMED_FAMILY(name) {"ops/" #name ".c", &name##_family},
+#define NAMED_FAMILY(name) {"the family " #name, &name##_family},
 static const NamedFamily FILES[] = {FAMILIES(NAMED_FAMILY) INTERNAL_FAMILIES(NAMED_FAMILY)};
 
 typedef struct Census {
@@ -149,13 +153,28 @@ static void want_operator(Census *self, const Operator *row) {
             want(self, typed_name(row, dtype));
 }
 
+// The functions of prelude/training.relay.
+static const char *const TRAINING[] = {"scan_checkpointed", "sgd", "adam_start", "adam", "fit"};
+
+static bool is_for_training(const char *function) {
+    for (size_t i = 0; i < COUNT_OF(TRAINING); i++)
+        if (string_equal(TRAINING[i], function))
+            return true;
+    return false;
+}
+
+// No random program calls the layers of prelude/nn.relay. The importers' tests run those.
+static bool is_layer(const char *function) { return string_after(function, "nn."); }
+
 static void want_prelude(Census *self, const char *variant) {
     Names names = prelude_names(PRELUDE_FUNCTION, variant);
     EACH(i, names)
-        if (!string_after(names.items[i], "nn.") && // the importers' tests run those
-            !strstr(" fit sgd adam adam_start scan_checkpointed ",
-                    string_format(" %s ", names.items[i])))
+        if (!is_layer(names.items[i]) && !is_for_training(names.items[i]))
             want(self, global_name(names.items[i]));
+}
+
+static bool is_of_transforms(const Family *family) {
+    return family == &transforms_family || family == &gradient_family;
 }
 
 static bool serves_transforms(const Pass *pass) {
@@ -180,10 +199,22 @@ static void want_everything(Census *self) {
             want(self, pass_name(pass_at(i)));
     for (size_t i = 0; i < COUNT_OF(FILES); i++)
         for (size_t k = 0; k < FILES[i].family->count; k++)
-            if (FILES[i].family != &transforms_family && FILES[i].family != &gradient_family)
+            if (!is_of_transforms(FILES[i].family))
                 want_operator(self, &FILES[i].family->rows[k]);
     want_prelude(self, "float32");
     want_prelude(self, "float32_1_4");
+}
+
+// All that `want_everything` leaves out, but the layers.
+static void want_transforms(Census *self) {
+    for (size_t i = 0; i < pass_count(); i++)
+        if (serves_transforms(pass_at(i)))
+            want(self, pass_name(pass_at(i)));
+    for (size_t i = 0; i < COUNT_OF(FILES); i++)
+        for (size_t k = 0; is_of_transforms(FILES[i].family) && k < FILES[i].family->count; k++)
+            want(self, FILES[i].family->rows[k].name);
+    for (size_t i = 0; i < COUNT_OF(TRAINING); i++)
+        want(self, global_name(TRAINING[i]));
 }
 
 // ---- What is found
@@ -272,6 +303,14 @@ static const char *module_text(const Module *module) {
     return text_string(&text);
 }
 
+static void run_pass(Census *self, const Pass *pass, Module *module) {
+    const char *name = pass_name(pass);
+    const char *before = map_get(&self->found, name) ? NULL : module_text(module);
+    pass_run(pass, module);
+    if (before && !string_equal(before, module_text(module)))
+        find(self, name);
+}
+
 static void count_program(Census *self, uint64_t seed) {
     RandomProgram program = random_program(seed);
     const Value *arguments = random_arguments(&program, 1);
@@ -279,14 +318,28 @@ static void count_program(Census *self, uint64_t seed) {
     Accelerators backends = random_backends(&program);
     module->accelerators = &backends;
     count_module(self, extract_program(random_plain_entry(&program)), arguments);
-    for (size_t i = 0; i < pass_count(); i++) {
-        const char *name = pass_name(pass_at(i));
-        const char *before = map_get(&self->found, name) ? NULL : module_text(module);
-        pass_run(pass_at(i), module);
-        if (before && !string_equal(before, module_text(module)))
-            find(self, name);
-    }
+    for (size_t i = 0; i < pass_count(); i++)
+        run_pass(self, pass_at(i), module);
     count_module(self, module, arguments);
+}
+
+// Most of these operators never run, so one counts once a pass has been given it. The checker
+// replaces those that have a `definition`, which are therefore looked for in the text.
+static void count_transforms(Census *self, const char *text) {
+    for (size_t i = 0; i < operator_count(); i++)
+        if (operator_at(i)->definition && strstr(text, string_format("%s(", operator_at(i)->name)))
+            find(self, operator_at(i)->name);
+    Module *module = extract_program(checked_main(text));
+    for (size_t i = 0; i < pass_count(); i++) {
+        Exprs nodes = definition_nodes(module->definitions);
+        EACH(k, nodes) {
+            if (nodes.items[k]->kind == EXPR_OPERATOR)
+                find(self, nodes.items[k]->op.name);
+            if (nodes.items[k]->kind == EXPR_GLOBAL)
+                find(self, global_name(nodes.items[k]->global.name));
+        }
+        run_pass(self, pass_at(i), module);
+    }
 }
 
 static void drop_what_was_found(Census *self) {
@@ -297,6 +350,12 @@ static void drop_what_was_found(Census *self) {
     self->wanted = missing;
 }
 
+static void assert_all_found(const Census *self) {
+    EACH(i, self->wanted)
+        print_error("no random program has %s\n", self->wanted.items[i]);
+    assert_int_equal(self->wanted.count, 0);
+}
+
 static void random_programs_reach_everything(void) {
     Census census = {.observer.apply = watch_operator};
     want_everything(&census);
@@ -304,9 +363,21 @@ static void random_programs_reach_everything(void) {
         count_program(&census, seed);
         drop_what_was_found(&census);
     }
-    EACH(i, census.wanted)
-        print_error("no random program has %s\n", census.wanted.items[i]);
-    assert_int_equal(census.wanted.count, 0);
+    assert_all_found(&census);
 }
 
-RUN_TESTS(TEST(random_programs_reach_everything))
+static void random_gradients_and_maps_reach_the_transforms(void) {
+    Census census = {0};
+    want_transforms(&census);
+    for (uint64_t seed = 0; seed < TRANSFORM_SEEDS && census.wanted.count; seed++) {
+        uint64_t state = seed;
+        Differentiable function = random_differentiable(&state);
+        count_transforms(&census, differentiable_text(gradient_of(&state, function)));
+        count_transforms(&census, random_map(seed, &(uint64_t){seed}).with_vmap);
+        drop_what_was_found(&census);
+    }
+    assert_all_found(&census);
+}
+
+RUN_TESTS(TEST(random_programs_reach_everything),
+          TEST(random_gradients_and_maps_reach_the_transforms))

@@ -5,29 +5,15 @@
 #include "tests/support/optimised.h"
 #include "tests/support/testing.h"
 
-#define ROWS                                                                                       \
-    "%%as: Tensor[(?, 3), float64], %%bs: Tensor[(?, 3), float64], %%ns: Tensor[(?), int32]"
-
 static bool is_vectorised(const Module *module) {
     return count_operator(main_body(module), "list.unstack") > 0;
 }
 
-// Some of the three arguments differ between rows, and the others are captured.
 static bool compare_with_map(uint64_t seed) {
     uint64_t state = seed;
-    Differentiable function = random_differentiable(&state);
-    const char *body = seed % 3
-                           ? function.body
-                           : string_format("grad(fn (%%a) { sum(%s) })(%%a).1.0", function.body);
-    const char *head = string_format(
-        "%s\ndef @main(" ROWS ") {\n let (%%b, %%n) = (%%bs[0], %%ns[0]);\n"
-        " let %%f = fn (%%a: V, %s: V, %s: int32) { %s };\n",
-        function.declarations, seed % 2 ? "%b" : "%c", seed % 4 < 2 ? "%n" : "%m", body);
-    const char *text = string_format("%s vmap(%%f)(%%as, %%bs, %%ns) }", head);
-    const Definition *plain = checked_main(
-        string_format("%s @stack(@map(fn (%%i) { %%f(%%as[%%i], %%bs[%%i], %%ns[%%i]) },"
-                      " @unstack(arange(0, @steps(%%ns), 1, dtype=\"int32\")))) }",
-                      head));
+    RandomMap map = random_map(seed, &state);
+    const char *text = map.with_vmap;
+    const Definition *plain = checked_main(map.with_list);
     int64_t shape[] = {seed % 5 ? random_between(&state, 1, 5) : 21, 3};
     Value arguments[] = {
         random_tensor(&state, DTYPE_FLOAT64, 2, shape),
@@ -46,7 +32,7 @@ static bool compare_with_map(uint64_t seed) {
 }
 
 static void random_programs_give_each_row_its_own_result(void) {
-    size_t vectorised = 0, count = seed_count(200);
+    size_t vectorised = 0, count = seed_count(TRANSFORM_SEEDS);
     for (uint64_t seed = 0; seed < count; seed++)
         vectorised += compare_with_map(seed);
     assert_true(vectorised > count / 4);
