@@ -102,6 +102,9 @@ static void set_rate(Options *options, Given given) { options->data.rate = rate_
 static void set_decimal(Options *options, Given given) {
     options->data.decimal = (DecimalMark)choice(given);
 }
+static void set_header(Options *options, Given given) {
+    options->data.header = (HeaderChoice)choice(given);
+}
 static void set_json(Options *options, Given given) { options->wants_json = given.flag; }
 static void set_unknowns(Options *options, Given given) { options->wants_unknowns = given.flag; }
 static void set_check_nan(Options *options, Given given) { options->checks_nan = given.flag; }
@@ -192,6 +195,8 @@ static const Flag flags[] = {
     {"output", "FILE", FLAGS_RESULT, set_output, "write the result to " OUTPUT_ENDINGS},
     {"rate", "HZ", FLAGS_DATA, set_rate, "the model's sample rate, for sound in and out"},
     {"decimal", DECIMAL_CHOICES, FLAGS_DATA, set_decimal, "the decimal mark in tables"},
+    {"header", HEADER_CHOICES, FLAGS_DATA, set_header,
+     "whether a table's first row is names, if it is all numbers"},
     {"format", "text|json|csv", FLAGS_RESULT, set_format, "json and csv print the whole result"},
     {"plot", "[FILE.svg]", FLAGS_RESULT, set_plot, "draw the result: a line chart or a heat map"},
     {"seconds", "S", FLAGS_BENCH, set_seconds, "how long to time calls for (default 1)"},
@@ -359,6 +364,14 @@ static void check_view(const Options *options) {
         wrong_usage(options, "arguments and --target change only what --llvm and --asm show");
 }
 
+// Takes NAME=VALUE, where the name may hold `=` too.
+static bool names_standard_input(const char *input) {
+    while ((input = strchr(input, '=')))
+        if (string_equal(data_name(++input).path, "-"))
+            return true;
+    return false;
+}
+
 Options parse_options(int count, char **words) {
     Options options = {.entry = "main", .seconds = 1, .errors = error_style(count, words)};
     options.command = find_command(&options, count < 2 ? "repl" : words[1]);
@@ -382,8 +395,7 @@ Options parse_options(int count, char **words) {
         wrong_usage(&options, "the editor sends the files, so leave out '%s'", options.file);
     size_t piped = options.file && string_equal(options.file, "-");
     EACH(i, options.inputs)
-        piped += string_ends_with(options.inputs.items[i], "=-") ||
-                 strstr(options.inputs.items[i], "=-:");
+        piped += names_standard_input(options.inputs.items[i]);
     if (piped > 1)
         wrong_usage(&options, "standard input can be read only once");
     options.reads_standard_input = piped;

@@ -163,8 +163,7 @@ DataFile data_read(DataName name, const Type *wanted, DataOptions options) {
     if (path_has_ending(name.path, ".json") || (!read.kind && (first == '[' || first == '{')))
         return json_read(content, name.detail, wanted);
     DataFile file = {.is_one_value = true};
-    PUSH(file.content.arrays,
-         (NamedArray){"", table_read(content, name.detail, wanted, options.decimal)});
+    PUSH(file.content.arrays, (NamedArray){"", table_read(content, name.detail, wanted, options)});
     return file;
 }
 

@@ -11,9 +11,14 @@
 #define DECIMAL_CHOICES "auto|point|comma"
 typedef enum DecimalMark { DECIMAL_AUTO, DECIMAL_POINT, DECIMAL_COMMA } DecimalMark;
 
+// Whether a table without a header of words has one of numbers, such as years.
+#define HEADER_CHOICES "auto|yes|no"
+typedef enum HeaderChoice { HEADER_AUTO, HEADER_YES, HEADER_NO } HeaderChoice;
+
 typedef struct DataOptions {
     int rate; // of the model's sound, in Hz; 0 if it was not given
     DecimalMark decimal;
+    HeaderChoice header;
 } DataOptions;
 
 typedef struct DataName {

@@ -170,9 +170,8 @@ static void read_root(void *context) {
     enum { MOST_KEYS_SHOWN = 6 };
     Reader *self = context;
     json_t *root = self->root, *record = json_is_array(root) ? json_array_get(root, 0) : root;
-    bool wants_tensor = !self->wanted || self->wanted->kind != TYPE_DATA;
-    if (!self->detail && !(wants_tensor && json_is_object(record) &&
-                           (!self->wanted || self->wanted->kind == TYPE_TENSOR))) {
+    bool wants_tensor = !self->wanted || self->wanted->kind == TYPE_TENSOR;
+    if (!self->detail && !(wants_tensor && json_is_object(record))) {
         read_value(self, root, self->wanted, "", "");
         return;
     }
@@ -189,14 +188,22 @@ static void read_root(void *context) {
                                                                      split_names(self->detail))});
 }
 
+// For what programs write under the name of JSON.
+static const char *advice(const json_error_t *problem) {
+    if (json_error_code(problem) == json_error_end_of_input_expected)
+        return "; put several values, as in JSON Lines, into one array";
+    bool is_special = strstr(problem->text, "near 'NaN'") || strstr(problem->text, "near 'Inf");
+    return is_special ? "; put it in double quotes" : "";
+}
+
 DataFile json_read(Content content, const char *detail, const Type *wanted) {
     json_error_t problem;
     Reader self = {content.name, detail, wanted, .file.is_one_value = true};
     self.root =
         json_loadb(content.bytes, content.size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
     if (!self.root)
-        fail(NOWHERE, "%s:%d:%d: this is not JSON: %s", content.name, problem.line, problem.column,
-             problem.text);
+        fail(NOWHERE, "%s:%d:%d: this is not JSON: %s%s", content.name, problem.line,
+             problem.column, problem.text, advice(&problem));
     Error *error = protect(read_root, &self);
     json_decref(self.root);
     if (error)

@@ -71,4 +71,4 @@ bool mentions_number(const char *cell);
 // ---- table.c
 
 const Tensor *table_read(Content content, const char *detail, const Type *wanted,
-                         DecimalMark decimal);
+                         DataOptions options);

@@ -172,13 +172,6 @@ static bool counts_columns(const Sheet *self, size_t row, size_t from) {
     return self->width > 1 && (!from || !*cell(self, row, 0));
 }
 
-static bool has_only_fractions(const Sheet *self, size_t row) {
-    for (size_t column = 0; column < self->width; column++)
-        if (!strchr(cell(self, row, column), '.'))
-            return false;
-    return true;
-}
-
 // The numbers start behind the last row of text above them. A row that has only some of them is
 // thus a title above a header, and data with a gap below one.
 static void find_start(Sheet *self) {
@@ -205,11 +198,41 @@ static void find_start(Sheet *self) {
         (width > 2 || (width == 2 && *cell_at(&self->cells, *self->header, 0))))
         self->header = NULL; // a title
     self->width = width;
-    if (!self->header && self->first + 1 < self->count && counts_columns(self, self->first, 0) &&
-        has_only_fractions(self, self->first + 1))
+}
+
+static bool is_whole(const char *text) { return *text && !text[strspn(text, "-0123456789")]; }
+
+// Whether the first row may hold names such as pandas' 0, 1, 2, or years: whole numbers that rise,
+// above rows that are written otherwise.
+static bool may_name_columns(const Sheet *self) {
+    size_t wholes = 0, fractions = 0, below = self->count - self->first - 1;
+    long long last = -1;
+    for (size_t column = 0; column < self->width; column++) {
+        const char *name = cell(self, self->first, column);
+        if (!self->is_numeric[column])
+            continue;
+        if (!is_whole(name) || strtoll(name, NULL, 10) <= last)
+            return false;
+        last = strtoll(name, NULL, 10);
+        for (size_t row = 1; row <= below && row <= SAMPLE_ROWS; row++)
+            ++*(is_whole(cell(self, self->first + row, column)) ? &wholes : &fractions);
+    }
+    if (counts_columns(self, self->first, 0))
+        return fractions && (!wholes || self->width > 2);
+    return !wholes && below > 1 && (self->numeric_count > 1 || last == 0);
+}
+
+static void find_numeric_header(Sheet *self, HeaderChoice choice) {
+    if (choice == HEADER_AUTO && may_name_columns(self))
         fail(NOWHERE,
-             "%s:%zu: this row may number the columns; give them names, or write 0.0 if it is data",
+             "%s:%zu: this row may name the columns or be data; say which with --header yes or "
+             "--header no",
              self->name, self->rows[self->first].line);
+    if (choice != HEADER_YES)
+        return;
+    self->header = &self->rows[self->first++];
+    if (self->first == self->count)
+        fail(NOWHERE, "%s has no row below its header", self->name);
 }
 
 static const char *heading(const Sheet *self, Row row, size_t column) {
@@ -384,15 +407,18 @@ static Tensor *tensor_for(const Sheet *self, const Type *wanted) {
 }
 
 const Tensor *table_read(Content content, const char *detail, const Type *wanted,
-                         DecimalMark decimal) {
+                         DataOptions options) {
     if (wanted && wanted->kind != TYPE_TENSOR && wanted->kind != TYPE_PARAMETER)
         fail(NOWHERE, "%s is a table, which gives one tensor and not a %s", content.name,
              type_string(wanted));
+    DecimalMark decimal = options.decimal;
     Sheet self = {.name = content.name};
     self.cells = split_cells(content, choose_separator(content, wanted, decimal), SIZE_MAX);
     drop_blank_rows(&self);
     find_numeric_columns(&self);
     find_start(&self);
+    if (!self.header)
+        find_numeric_header(&self, options.header);
     check_widths(&self);
     choose_columns(&self, detail);
     char mark = (char)(decimal == DECIMAL_AUTO ? find_mark(&self) : ".,"[decimal == DECIMAL_COMMA]);

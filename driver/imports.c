@@ -263,7 +263,7 @@ static void follow_imports(Joiner *joiner, Unit *unit, const ParsedFile *file) {
 Joined *join_imports(const Source *importer, const ParsedFile *file, const Map *unsaved,
                      Errors *errors) {
     if (!file->imports.count)
-        return NEW_WITH(Joined, .module = *file->module);
+        return NEW_WITH(Joined, *file->module, .texts = file->texts);
     Joiner joiner = {.joined = NEW(Joined), .unsaved = unsaved, .errors = errors};
     Unit *root = NEW_WITH(Unit, .source = importer);
     const char *identity = importer ? identity_of(importer->name, &(struct stat){0}) : NULL;
@@ -306,7 +306,7 @@ void explain_imports(const Joined *joined, Error *errors) {
     }
 }
 
-Definitions without_unused_imports(const Joined *joined, Definitions definitions) {
+static Definitions without_unused_imports(const Joined *joined, Definitions definitions) {
     Map unused = {0};
     Definitions used = {0};
     EACH(i, definitions) {
@@ -325,4 +325,10 @@ Definitions without_unused_imports(const Joined *joined, Definitions definitions
         if (!map_get(&unused, definitions.items[i]->name))
             PUSH(kept, definitions.items[i]);
     return kept;
+}
+
+Module *declare_joined(Scope *scope, const Joined *joined, Errors *errors) {
+    Module *parsed = scope_declare_leniently(scope, &joined->module, errors);
+    parsed->definitions = without_unused_imports(joined, parsed->definitions);
+    return parsed;
 }

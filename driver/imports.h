@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lang/parse/parser.h"
+#include "typecheck/scope.h"
 
 typedef struct Joined {
     Module module; // each file comes behind those that it imports
@@ -21,6 +22,6 @@ Joined *join_imports(const Source *importer, const ParsedFile *file, const Map *
 // Adds notes on how the files that a chain of errors points into were imported.
 void explain_imports(const Joined *joined, Error *errors);
 
-// Only its callers can give a type to a definition without annotations, so an imported one that
-// nothing uses is left out.
-Definitions without_unused_imports(const Joined *joined, Definitions definitions);
+// Declares it all in the scope, and gives the module to check. Only its callers can give a type to
+// a definition without annotations, so an imported one that nothing uses is left out of that.
+Module *declare_joined(Scope *scope, const Joined *joined, Errors *errors);

@@ -23,12 +23,9 @@ typedef struct Loading {
 static void check_program(void *context) {
     Loading *loading = context;
     Program *program = loading->program;
-    Module *parsed =
-        scope_declare_leniently(program->scope, &loading->joined->module, &loading->errors);
-    parsed->definitions = without_unused_imports(loading->joined, parsed->definitions);
-    program->parsed = parsed;
-    program->checked =
-        check_despite(loading->errors, program->scope, parsed->definitions, &loading->warnings);
+    program->parsed = declare_joined(program->scope, loading->joined, &loading->errors);
+    program->checked = check_despite(loading->errors, program->scope, program->parsed->definitions,
+                                     &loading->warnings);
 }
 
 Program *program_load(const Source *source) {

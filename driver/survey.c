@@ -15,10 +15,8 @@ static void survey(void *context) {
     ParsedFile file = parse_file(self->source, &errors);
     const Joined *joined = join_imports(self->source, &file, self->unsaved, &errors);
     self->survey->joined = joined;
-    self->survey->texts = file.imports.count ? joined->texts : file.texts;
     Scope *scope = scope_new();
-    const Module *parsed = scope_declare_leniently(scope, &joined->module, &errors);
-    Definitions roots = without_unused_imports(joined, parsed->definitions);
+    Definitions roots = declare_joined(scope, joined, &errors)->definitions;
     const Module *checked = check_leniently(errors, scope, roots, &self->problems);
     EACH(i, checked->definitions)
         if (checked->definitions.items[i]->function &&

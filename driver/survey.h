@@ -9,7 +9,6 @@ typedef struct Survey {
     // The checked definitions of the user's files, whose types have holes where an error hides
     // them.
     Module checked;
-    Map texts; // as in a ParsedFile
 } Survey;
 
 // `unsaved` is as for `join_imports`.

@@ -2,7 +2,6 @@
 #include "lsp/document.h"
 
 #include "inspect/vocabulary.h"
-#include "lang/parse/lexer.h"
 #include "lang/print/printer.h"
 
 // The protocol's CompletionItemKind.
@@ -51,15 +50,13 @@ static int item_kind(const char *word) {
 // Editors end a word at a sigil or a dot, so each item says what it replaces. They do the matching.
 json_t *completions_at(Document *document, size_t offset) {
     const char *text = document->source->text;
-    size_t start = offset;
-    while (start && (is_word_character(text[start - 1]) || text[start - 1] == '.'))
-        start--;
-    start -= start && strchr("%@", text[start - 1]);
+    size_t start = word_start(document, offset);
     const char *typed = string_copy(text + start, offset - start),
                *before = text_before(document, start);
     Names groups[] = {attribute_words(before), written_variables(before), declared_words(document),
                       built_in_words(typed)};
-    json_t *items = json_array();
+    Location typed_at = {document->source, (uint32_t)start, (uint32_t)(offset - start), NULL};
+    json_t *items = json_array(), *replaced = range_json(document, typed_at);
     Map offered = {0};
     for (size_t group = 0; group < COUNT_OF(groups); group++)
         EACH(i, groups[group]) {
@@ -67,16 +64,14 @@ json_t *completions_at(Document *document, size_t offset) {
             bool has_sigil = strchr("%@", *word) || (*typed && strchr("%@", *typed));
             if ((*typed && has_sigil && *word != *typed) || !map_add(&offered, word))
                 continue;
-            Location replaced = {document->source, (uint32_t)start, (uint32_t)(offset - start),
-                                 NULL};
             json_array_append_new(
-                items,
-                json_pack("{so si ss* so s{so so}}", "label", json_text(word), "kind",
-                          item_kind(word), "detail",
-                          operator_find(word) ? operator_find(word)->help : NULL, "sortText",
-                          json_text(string_format("%zu%s", group, word)), "textEdit", "range",
-                          range_json(document, replaced), "newText", json_text(word)));
+                items, json_pack("{so si ss* so s{sO so}}", "label", json_text(word), "kind",
+                                 item_kind(word), "detail",
+                                 operator_find(word) ? operator_find(word)->help : NULL, "sortText",
+                                 json_text(string_format("%zu%s", group, word)), "textEdit",
+                                 "range", replaced, "newText", json_text(word)));
         }
+    json_decref(replaced);
     return items;
 }
 

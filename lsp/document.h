@@ -36,5 +36,8 @@ json_t *hints_within(Document *document, size_t start, size_t end);
 json_t *completions_at(Document *document, size_t offset);
 json_t *signature_at(Document *document, size_t offset);
 
+// Where the name that ends at the offset starts, with its sigil.
+size_t word_start(const Document *document, size_t offset);
+
 // The comment above a @function and its first line, or an operator's help. NULL for any other name.
 const char *help_on(const Document *document, const char *name);

@@ -16,17 +16,23 @@ static const char *text_at(Location location) {
     return string_copy(location.source->text + location.offset, location.length);
 }
 
+static bool is_sigil(char c) { return c == '%' || c == '@'; }
+
+size_t word_start(const Document *document, size_t offset) {
+    const char *text = document->source->text;
+    while (offset && (is_word_character(text[offset - 1]) || text[offset - 1] == '.'))
+        offset--;
+    return offset - (offset && is_sigil(text[offset - 1]));
+}
+
 // The name that the cursor is in or just behind, with its sigil; else empty. A variable's ends at a
 // dot, behind which comes a field.
 static Location word_at(const Document *document, size_t offset) {
     const char *text = document->source->text;
-    size_t start = offset + (text[offset] == '%' || text[offset] == '@'), end;
-    while (start && (is_word_character(text[start - 1]) || text[start - 1] == '.'))
-        start--;
-    bool is_variable = start && text[start - 1] == '%';
-    for (end = start; is_word_character(text[end]) || (text[end] == '.' && !is_variable);)
+    size_t start = word_start(document, offset + is_sigil(text[offset]));
+    size_t end = start + is_sigil(text[start]);
+    while (is_word_character(text[end]) || (text[end] == '.' && text[start] != '%'))
         end++;
-    start -= start && strchr("%@", text[start - 1]);
     return (Location){document->source, (uint32_t)start, end < offset ? 0 : (uint32_t)(end - start),
                       NULL};
 }
@@ -79,7 +85,7 @@ static const char *heading_of(const char *text, size_t length) {
 
 const char *help_on(const Document *document, const char *name) {
     const Definition *own = parsed_definition(document, name);
-    const Location *text = own ? map_get_address(&document->survey->texts, own) : NULL;
+    const Location *text = own ? map_get_address(&document->survey->joined->texts, own) : NULL;
     if (own)
         return text ? heading_of(text->source->text + text->offset, text->length) : NULL;
     const Source *source = *name == '@' ? prelude_find(PRELUDE_FUNCTION, name + 1) : NULL;

@@ -60,7 +60,6 @@ class Tables(DataTest):
             (CLEAN + '1,"2,3\n' + CLEAN, MATRIX, "x.csv:4: a quote is never closed"),
             ("1;1,200;3\n2;1,350;4\n", MATRIX, "x.csv:1: `1,200` may have decimals or thousands"),
             ("1;1,5;3\n2;1.25;4\n", MATRIX, "x.csv:2: column 2 holds `1.25`"),
-            ("0,1,2\n.5,.5,.5\n", MATRIX, "x.csv:1: this row may number the columns"),
             ("day,a,b,c\nMon,1,2,3\n", MATRIX, "x.csv:2: column `day` holds `Mon`"),
             ("about 2.5\n1\n2\n", VECTOR, "x.csv:1: column 1 holds `about 2.5`"),
             ('1\n""\n2\n', VECTOR, "x.csv:2: column 1 has no value"),
@@ -82,6 +81,27 @@ class Tables(DataTest):
         self.assertEqual(self.read("1,5\n2,5\n", "Tensor[(?, ?), int32]"), [[1, 5], [2, 5]])
         self.assertEqual(self.read("1;1,250\n", VECTOR, "--decimal=comma"), [1, 1.25])
         self.assertEqual(self.read("1;1,250\n", VECTOR, "--decimal=point"), [1, 1250])
+
+    def test_a_header_of_numbers_is_never_taken_for_data(self):
+        for header, rows in (
+            ("0,1,2", ROWS),
+            ("0,1", [[0.5, 1.5]]),
+            ("0", [[0.5], [1.0]]),
+            ("2019,2020", [[0.5, 1.0], [2.5, 1e-07]]),
+        ):
+            with self.subTest(header):
+                text = "".join(f"{line}\n" for line in [header, *(str(r)[1:-1] for r in rows)])
+                kind, names = "Tensor[(?, ?), float64]", json.loads(f"[{header}]")
+                self.assertIn("x.csv:1: this row may name", self.read(text, kind, status=1))
+                self.assertEqual(self.read(text, kind, "--header=yes"), rows)
+                self.assertEqual(self.read(text, kind, "--header=no"), [names, *rows])
+        years = "land,2019,2020\nA,1.5,2.5\nB,3.5,4.5\n"
+        self.assertIn("--header yes", self.read(years, VECTOR, name="x.csv:2", status=1))
+        self.assertEqual(self.read(years, VECTOR, "--header=yes", name="x.csv:2020"), [2.5, 4.5])
+        self.assertEqual(self.read(HEADER + CLEAN, MATRIX, "--header=yes"), ROWS)
+        self.assertEqual(self.read("0,1,2\n3,4,5\n"), [[0, 1, 2], [3, 4, 5]])
+        self.assertEqual(self.read("0\n0.5\n1\n", VECTOR), [0, 0.5, 1])
+        self.assertIn("no row below", self.read("1,2,3\n", MATRIX, "--header=yes", status=1))
 
     def test_the_type_decides_elements_and_shape(self):
         ends = [-(2**63), 2**63 - 1, 3000]
@@ -134,6 +154,8 @@ class Json(DataTest):
             ("[[1, 2, 3], [4, 5]]", "[1] is an array of 2, where an array of 3 is wanted"),
             ("[[1, 2, null]]", "[0][2] must be float32, but is null"),
             ("[[1, 2, 3],\n]", "x.json:2:1: this is not JSON"),
+            ("[[1, 2, NaN]]", "near 'NaN'; put it in double quotes"),
+            ("[1, 2, 3]\n[4, 5, 6]\n", "as in JSON Lines"),
             ("[[1, 2]]", "shape (1, 2)"),
         ):
             self.assertIn(words, self.read(text, name="x.json", status=1))
