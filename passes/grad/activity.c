@@ -133,7 +133,7 @@ static const Leaves *vary_operands(Activity *self, const Expr *step) {
     EACH(i, step->operands)
         is_varied |= varied_leaves(self, step->operands.items[i]) && reaches(step, i);
     if (is_varied && step->kind != EXPR_OPERATOR)
-        refuse_store(find_reached(step, stores_floats));
+        refuse_store(find_newly_reached(step, stores_floats, &self->storing_none));
     return is_varied ? float_leaves(step->type) : NULL;
 }
 

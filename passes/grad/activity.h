@@ -36,6 +36,7 @@ const Leaves *float_leaves(const Type *type);
 
 typedef struct Activity {
     Map varied, active; // from a Variable to its Leaves
+    Map storing_none;   // the definitions that are known to put no floats in a reference
     bool has_changed;
 } Activity;
 

@@ -22,8 +22,21 @@ static bool have_same_leaves(const Leaves *a, const Leaves *b) {
     return leaves_union(a, b) == a && leaves_union(b, a) == b;
 }
 
-// A type that holds itself needs a name. Its one field is filled in once the record is known.
-static const Type *recursive_tape(Location location) {
+// A tape holds those of its calls, so its type, written out, could double with each level of them.
+enum { MOST_NESTED_TAPES = 4 };
+
+static int tuple_depth(const Type *type) {
+    int deepest = 0;
+    for (size_t i = 0; type->kind == TYPE_TUPLE && i < type->parts.count; i++) {
+        int depth = 1 + tuple_depth(type->parts.items[i]);
+        deepest = depth > deepest ? depth : deepest;
+    }
+    return deepest;
+}
+
+// For a tape that holds itself, or nests deeply. Its one field is filled in once the record is
+// known.
+static const Type *named_tape(Location location) {
     DataType *declaration = NEW_WITH(DataType, "Tape", .location = location);
     PUSH(declaration->constructors,
          NEW_WITH(Constructor, {"Tape", 0, 1}, location, .owner = declaration));
@@ -79,7 +92,7 @@ static const Worklist *worklist_for(Reverser *self, Variant *variant, const Defi
     }
     if (!is_found)
         return NULL;
-    variant->tape = recursive_tape(original->location);
+    variant->tape = named_tape(original->location);
     const Type *item = pair_type(variant->tape, tuple_step(given, literal->location)->type);
     Variable *calls = variable_new("calls", literal->location, list_type(self, item));
     map_set_address(&self->activity.active, calls, NEW(Leaves));
@@ -204,10 +217,14 @@ static void differentiate(Reverser *self, Variant *variant, const Definition *or
         &backward.frame, backward.zeros
                              ? tuple_step(OPERANDS(backward.steps, backward.zeros), location)
                              : backward.steps);
+    share_fields(self, body, backward.saved);
+    const Type *record = record_type(self, backward.saved);
+    if (!variant->tape && tuple_depth(record) > MOST_NESTED_TAPES)
+        variant->tape = named_tape(original->location);
     if (variant->tape)
-        PUSH(((Constructor *)tape_constructor(variant))->fields, record_type(self, backward.saved));
+        PUSH(((Constructor *)tape_constructor(variant))->fields, record);
     else
-        variant->tape = record_type(self, backward.saved);
+        variant->tape = record;
     const Type *both = pair_type(literal->function.result, variant->tape);
     Expr *other = duplicate(literal, sizeof *literal);
     define(self, variant->forward, literal,
@@ -224,7 +241,7 @@ static const Variant *variant_for(Reverser *self, const Definition *original, co
                         have_same_leaves(variant->useful, useful)))
         variant = variant->next;
     if (variant && !variant->tape)
-        variant->tape = recursive_tape(original->location);
+        variant->tape = named_tape(original->location);
     if (variant)
         return variant;
     variant = NEW_WITH(Variant, varied, useful,

@@ -120,13 +120,14 @@ static void pack_weights(Bindings *before, Expr *loop) {
 
 static Expr *forward_loop(Reverser *self, Taping *taping) {
     Expr *old = taping->loop;
+    Variables saved = {0};
+    PUSH_ALL(saved, taping->ending.saved);
+    PUSH_ALL(saved, taping->continuing.saved);
+    share_fields(self, old->loop.body, saved);
     const Type *list = list_type(self, record_type(self, taping->continuing.saved));
     const Type *tape = pair_type(list, record_type(self, taping->ending.saved));
     taping->type = pair_type(old->type, tape);
     taping->tape = expr_variable(variable_new("tape", old->location, list), old->location);
-    Variables saved = {0};
-    PUSH_ALL(saved, taping->ending.saved);
-    PUSH_ALL(saved, taping->continuing.saved);
 
     Expr *loop =
         expr_with(EXPR_LOOP, old->location, taping->type, old->operands.count, old->operands.items);

@@ -21,13 +21,16 @@ Expr **marked_function(Expr *expr) {
 }
 
 const Expr *find_reached(const Expr *expr, bool (*test)(const Expr *expr)) {
+    return find_newly_reached(expr, test, &(Map){0});
+}
+
+const Expr *find_newly_reached(const Expr *expr, bool (*test)(const Expr *expr), Map *seen) {
     Exprs nodes = expr_nodes(expr);
-    Map seen = {0};
     EACH(i, nodes) {
         const Expr *node = nodes.items[i];
         if (test(node))
             return node;
-        if (node->kind == EXPR_GLOBAL && map_add_address(&seen, node->global.definition)) {
+        if (node->kind == EXPR_GLOBAL && map_add_address(seen, node->global.definition)) {
             Exprs more = expr_nodes(node->global.definition->function);
             PUSH_ALL(nodes, more);
         }

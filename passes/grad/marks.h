@@ -1,6 +1,7 @@
 // Finding the operators that steer `grad` and `vmap`: those with a `Mark` (ops/operator.h).
 #pragma once
 
+#include "base/map.h"
 #include "ops/traits.h"
 
 static inline Mark mark_of(const Expr *expr) {
@@ -12,6 +13,9 @@ Expr **marked_function(Expr *expr);
 
 // An expression that passes the test, within `expr` or the globals that it reaches; or NULL.
 const Expr *find_reached(const Expr *expr, bool (*test)(const Expr *expr));
+
+// The same, but it skips the definitions in the set `seen`, and adds those that it searches.
+const Expr *find_newly_reached(const Expr *expr, bool (*test)(const Expr *expr), Map *seen);
 
 bool is_gradient(const Expr *expr);
 

@@ -80,6 +80,7 @@ void pull_back(Reverser *self, Expr *body, const Leaves *seed) {
     }
     Expr *steps = expr_block(backward, tuple_step((Exprs){0}, body->location));
     Variables saved = needed_variables(&frame, steps);
+    share_fields(self, body, saved);
     Expr *forward = record_body(self, body, (Variables){0}, saved, record_type(self, saved),
                                 finish_in_scope, &saved);
     own = body_bindings(forward);

@@ -36,6 +36,7 @@ typedef struct Reverser {
     VECTOR(Change) trail;
     Map taped;    // by the Variable that the step is bound to
     Map choices;  // from a match to the Variable that tells which arm it took
+    Map fields;   // from a saved Variable to the first one in its field of a record
     Map variants; // from a Definition to its differentiated copies
     VECTOR(struct Helper *) helpers;
     const DataType *list;     // of tapes
@@ -159,6 +160,9 @@ Variables needed_variables(const Map *frame, const Expr *backward);
 // The fewest bytes from which cheap steps can compute those again, given those that are `known`. It
 // is in cut.c.
 Variables cheapest_cut(const Reverser *self, const Map *frame, const Map *known, Variables needed);
+
+// Decides which of a frame's saved variables share a field. It comes before any use of its record.
+void share_fields(Reverser *self, Expr *body, Variables saved);
 
 typedef struct Recorder Recorder;
 

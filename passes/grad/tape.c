@@ -3,6 +3,8 @@
 // What a frame saves is one flat tuple, its *record*. A variable that is bound inside a branch
 // comes out as a further result of that branch, for which the other arms give a placeholder. So a
 // loop's records all have one layout, and native code keeps them as the rows of a table.
+// Variables of different arms share a field, so a record grows with the longest path through the
+// frame, and not with the number of its branches.
 #include "lang/free.h"
 #include "passes/grad/reverser.h"
 #include "passes/tree/normalise.h"
@@ -10,10 +12,8 @@
 
 // ---- Frames
 
-static void add_bound(const Reverser *self, Expr *step, Variables *variables) {
-    guard_stack(step->location);
-    if (step->kind == EXPR_LOOP || step->kind == EXPR_FUNCTION)
-        return;
+// Those that the step binds itself, without those of the steps inside it.
+static void add_own(const Reverser *self, Expr *step, Variables *variables) {
     expr_bound_variables(step, variables);
     if (map_get_address(&self->choices, step))
         PUSH(*variables, map_get_address(&self->choices, step));
@@ -22,8 +22,21 @@ static void add_bound(const Reverser *self, Expr *step, Variables *variables) {
         const Taped *taped = map_get_address(&self->taped, bindings.items[i].variable);
         if (taped)
             PUSH(*variables, taped->tape);
-        add_bound(self, bindings.items[i].value, variables);
     }
+}
+
+static bool is_frame(const Expr *step) {
+    return step->kind == EXPR_LOOP || step->kind == EXPR_FUNCTION;
+}
+
+static void add_bound(const Reverser *self, Expr *step, Variables *variables) {
+    guard_stack(step->location);
+    if (is_frame(step))
+        return;
+    add_own(self, step, variables);
+    Bindings bindings = body_bindings(step);
+    EACH(i, bindings)
+        add_bound(self, bindings.items[i].value, variables);
     Slots arms = arms_of(step);
     if (step->kind == EXPR_BLOCK)
         PUSH(arms, &step->block.result);
@@ -57,6 +70,90 @@ Variables needed_variables(const Map *frame, const Expr *backward) {
     return those_in(frame, free_variables(backward));
 }
 
+// ---- Fields. Each is known by the first variable that it holds.
+
+// The fields on one path through a frame.
+typedef struct Path {
+    Variables taken;
+    Variables spare; // made for other paths
+} Path;
+
+static void take_field(Reverser *self, Variable *variable, Path *path) {
+    Variable *field = variable;
+    for (size_t i = 0; field == variable && i < path->spare.count; i++) {
+        const Type *type = path->spare.items[i]->type;
+        if (type == variable->type || (type_is_static(type) && type_equal(type, variable->type))) {
+            field = path->spare.items[i];
+            path->spare.items[i] = LAST(path->spare);
+            path->spare.count--;
+        }
+    }
+    map_set_address(&self->fields, variable, field);
+    PUSH(path->taken, field);
+}
+
+static void share_within(Reverser *self, Expr *step, const Map *saved, Path *path);
+
+// Each arm may use the fields of those before it. Behind the branch, all of them are taken.
+static void share_between_arms(Reverser *self, Slots arms, const Map *saved, Path *path) {
+    Variables offered = {0}, left = {0};
+    PUSH_ALL(offered, path->spare);
+    Map is_offered = set_of(offered), is_taken = {0};
+    EACH(i, arms) {
+        Path arm = {0};
+        PUSH_ALL(arm.spare, offered);
+        share_within(self, *arms.items[i], saved, &arm);
+        EACH(k, arm.taken) {
+            if (map_add_address(&is_taken, arm.taken.items[k]))
+                PUSH(path->taken, arm.taken.items[k]);
+            if (map_add_address(&is_offered, arm.taken.items[k]))
+                PUSH(offered, arm.taken.items[k]);
+        }
+    }
+    EACH(i, path->spare)
+        if (!map_get_address(&is_taken, path->spare.items[i]))
+            PUSH(left, path->spare.items[i]);
+    path->spare = left;
+}
+
+static void share_within(Reverser *self, Expr *step, const Map *saved, Path *path) {
+    guard_stack(step->location);
+    if (is_frame(step))
+        return;
+    Variables own = {0};
+    add_own(self, step, &own);
+    own = those_in(saved, own);
+    EACH(i, own)
+        take_field(self, own.items[i], path);
+    Bindings bindings = body_bindings(step);
+    EACH(i, bindings)
+        share_within(self, bindings.items[i].value, saved, path);
+    if (step->kind == EXPR_BLOCK)
+        share_within(self, step->block.result, saved, path);
+    else if (arms_of(step).count)
+        share_between_arms(self, arms_of(step), saved, path);
+}
+
+void share_fields(Reverser *self, Expr *body, Variables saved) {
+    Map set = set_of(saved);
+    share_within(self, body, &set, &(Path){0});
+}
+
+static Variable *field_of(const Reverser *self, Variable *variable) {
+    Variable *field = map_get_address(&self->fields, variable);
+    return field ? field : variable;
+}
+
+// Those of the record that holds the variables.
+static Variables fields_of(const Reverser *self, Variables variables) {
+    Variables fields = {0};
+    Map seen = {0};
+    EACH(i, variables)
+        if (map_add_address(&seen, field_of(self, variables.items[i])))
+            PUSH(fields, field_of(self, variables.items[i]));
+    return fields;
+}
+
 // ---- Records
 
 static bool has_placeholder(const Type *type) {
@@ -85,8 +182,9 @@ static Expr *emit_placeholder(Reverser *self, const Type *type) {
 
 const Type *record_type(Reverser *self, Variables variables) {
     Types types = {0};
-    EACH(i, variables)
-        PUSH(types, stored_type(self, variables.items[i]));
+    Variables fields = fields_of(self, variables);
+    EACH(i, fields)
+        PUSH(types, stored_type(self, fields.items[i]));
     return type_tuple(types);
 }
 
@@ -109,7 +207,7 @@ static void scoped_leave(Scoped *scoped, size_t mark) {
 struct Recorder {
     Reverser *reverser;
     Map saved;
-    Scoped stored;
+    Scoped stored; // by field
 };
 
 static void store(Recorder *recorder, Variable *variable, Expr *atom) {
@@ -119,15 +217,16 @@ static void store(Recorder *recorder, Variable *variable, Expr *atom) {
     atom = atom ? atom : expr_variable(variable, self->maker.location);
     if (!has_placeholder(variable->type))
         atom = emit_cons(self, atom, emit_nil(self, stored_type(self, variable)));
-    scoped_set(&recorder->stored, variable, atom);
+    scoped_set(&recorder->stored, field_of(self, variable), atom);
 }
 
 Expr *emit_record(Recorder *recorder, Variables variables) {
     Reverser *self = recorder->reverser;
     Exprs atoms = {0};
-    EACH(i, variables) {
-        Expr *atom = map_get_address(&recorder->stored.atoms, variables.items[i]);
-        PUSH(atoms, atom ? atom : emit_placeholder(self, stored_type(self, variables.items[i])));
+    Variables fields = fields_of(self, variables);
+    EACH(i, fields) {
+        Expr *atom = map_get_address(&recorder->stored.atoms, fields.items[i]);
+        PUSH(atoms, atom ? atom : emit_placeholder(self, stored_type(self, fields.items[i])));
     }
     return emit_tuple(self, atoms);
 }
@@ -176,7 +275,7 @@ static void record_binding(Recorder *recorder, Binding binding) {
     Variables inner = {0};
     if (arms_of(step).count) {
         add_bound(self, step, &inner);
-        inner = those_in(&recorder->saved, inner);
+        inner = fields_of(self, those_in(&recorder->saved, inner));
         const Type *both = pair_type(step->type, record_type(self, inner));
         step = record_branch(recorder, step,
                              (Ending){inner.count ? both : step->type, finish_arm, &inner});
@@ -289,7 +388,12 @@ static Expr *restore_body(Restorer *restorer, Expr *body) {
 Exprs emit_restored(Reverser *self, const Map *frame, Map known, Variables saved, Expr *record,
                     Expr *backward) {
     Restorer restorer = {self, frame, .stored = known};
+    Variables fields = fields_of(self, saved);
+    Map atoms = {0};
+    EACH(i, fields)
+        map_set_address(&atoms, fields.items[i], emit_field(self, record, i));
     EACH(i, saved)
-        map_set_address(&restorer.stored, saved.items[i], emit_field(self, record, i));
+        map_set_address(&restorer.stored, saved.items[i],
+                        map_get_address(&atoms, field_of(self, saved.items[i])));
     return restore_body(&restorer, backward)->operands;
 }

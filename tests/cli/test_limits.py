@@ -129,6 +129,21 @@ class Programs(LimitTest):
             (self.folder / f"f{i}.relay").write_text(f'import "f{i + 1}.relay";')
         self.refused("check f0.relay", r"^f\d+.relay:1:\d+: error: .*limit of the thread's stack")
 
+    def test_a_gradient_grows_as_its_branches_do(self):
+        def tree(depth, x):
+            if not depth:
+                return f"sin({x}) * {x}"
+            y, rest = f"%x{depth}", tree(depth - 1, f"%x{depth}")
+            left, right = (f"let {y} = {name}({x}); {rest}" for name in ("cos", "sin"))
+            return f"if ({x} > 0.7f) {{ {left} }} else {{ {right} }}"
+
+        def size(depth):
+            program = f"fn (%a: float32) {{ grad(fn (%x) {{ {tree(depth, '%x')} }})(%a) }}"
+            text = self.baton("print", "main.relay", "--after=grad", program=program)
+            return len(text.split())
+
+        self.assertLess(size(8), 2 * 8 * size(5))
+
     def test_errors_shown(self):
         program = "".join(f"def @f{i}() {{ 1 + 1f }}" for i in range(103))
         errors = self.baton("check", "main.relay", program=program, status=1)
