@@ -75,7 +75,9 @@ double stage_time(const Plan *plan, const Stage *stage, const Target *target) {
 }
 
 // Every part of a product copies the operand that is not cut, so a round takes this many tiles.
-enum { FEWEST_TILES_IN_A_ROUND = 32 };
+// Its rounds are also longer than those of loops, whose real time may be 30 times the estimate, as
+// for the sines of large numbers.
+enum { FEWEST_TILES_IN_A_ROUND = 32, PRODUCT_ROUND_FACTOR = 20 };
 
 static Share in_rounds(Share share, double time, int64_t most_parts, Threading threading) {
     double most_each = floor((double)most_parts / share.threads);
@@ -134,7 +136,7 @@ static Share share_product(const Plan *plan, const Stage *stage, const Target *t
         }
     }
     int64_t batches = units[AXIS_BATCH], strips = units[axes[1]] / FEWEST_TILES_IN_A_ROUND;
-    best = in_rounds(best, time, larger(batches, strips), threading);
+    best = in_rounds(best, time / PRODUCT_ROUND_FACTOR, larger(batches, strips), threading);
     if (best.rounds > 1)
         best.axis = batches > strips ? AXIS_BATCH : axes[1];
     return best;
@@ -153,5 +155,6 @@ Share share_stage(const Plan *plan, const Stage *stage, const Target *target, Th
 Share share_pieces(const Plan *plan, const Stage *stage, const Target *target, Threading threading,
                    int64_t pieces) {
     double time = product_time(plan, stage, target);
-    return in_rounds(share_of(time, pieces, threading), time, pieces, threading);
+    return in_rounds(share_of(time, pieces, threading), time / PRODUCT_ROUND_FACTOR, pieces,
+                     threading);
 }

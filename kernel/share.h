@@ -6,7 +6,7 @@
 typedef struct Threading {
     int threads;
     double least_nanoseconds; // the least work in a stage that pays for a thread
-    double round_nanoseconds; // a thread's work between checks for an interrupt
+    double round_nanoseconds; // a thread's estimated work between checks for an interrupt
 } Threading;
 
 // A stage runs as `rounds * threads * parts_each` parts. The parts of a product lie along `axis`.

@@ -10,7 +10,7 @@ enum { NANOSECONDS_WORTH_A_THREAD = 6000 };
 
 Jit *jit_for_target(JitMode mode, Target target) {
     return NEW_WITH(Jit, .mode = mode, .graph.target = target,
-                    .threading = {1, NANOSECONDS_WORTH_A_THREAD, .round_nanoseconds = 0.5e9},
+                    .threading = {1, NANOSECONDS_WORTH_A_THREAD, .round_nanoseconds = 25e6},
                     .call_nanoseconds = 50, .blas = target.uses_blas ? blas_load() : NULL,
                     .stock = stock_kernels_for(&target),
                     .codegen =

@@ -85,7 +85,7 @@ static void rounds_give_the_same_elements(void) {
         Native native = threaded_program(
             string_format("def @main(%%x: Tensor[(7001, 9), float32]) { %s }", bodies[i / 2]),
             test_target(0), i % 2 ? 3 : 1);
-        native.jit->threading.round_nanoseconds = 100;
+        native.jit->threading.round_nanoseconds = 5;
         assert_true(native_check(&native, (Value[]){value_tensor(x)}, 1e-5) > 0);
     }
 }
