@@ -50,3 +50,8 @@ void map_set_address(Map *map, const void *key, const void *value) { set(map, ke
 
 bool map_add(Map *map, const char *key) { return !set(map, key, key, true); }
 bool map_add_address(Map *map, const void *key) { return !set(map, key, key, false); }
+
+Map map_copy(const Map *map) {
+    return (Map){duplicate(map->entries, map->capacity * sizeof(MapEntry)), map->count,
+                 map->capacity};
+}

@@ -25,4 +25,7 @@ void map_set_address(Map *map, const void *key, const void *value);
 bool map_add(Map *map, const char *key);
 bool map_add_address(Map *map, const void *key);
 
+// One that can change apart from the original.
+Map map_copy(const Map *map);
+
 uint64_t hash_bytes(const void *bytes, size_t length);

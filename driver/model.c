@@ -98,8 +98,7 @@ static void check_weights(const Model *model, const Weight *weights, size_t coun
 
 Model model_bind(const Model *model, const Weight *weights, size_t count) {
     Model bound = *model;
-    bound.weights.entries =
-        duplicate(model->weights.entries, model->weights.capacity * sizeof(MapEntry));
+    bound.weights = map_copy(&model->weights);
     Weight *constants = duplicate(weights, count * sizeof *weights);
     for (size_t i = 0; i < count; i++) {
         constants[i].value = value_as_constant(weights[i].value);

@@ -204,8 +204,7 @@ SmallWeights model_small_weights(const Model *model, WeightOptions options, cons
     WeightSearch search = {{.visit = give_stand_in}, options, .names.visit = note_name};
     for (size_t i = 0; i < count; i++)
         visit_value(&search.names, bound[i].value, bound[i].name);
-    Map only = search.names.map;
-    only.entries = duplicate(only.entries, only.capacity * sizeof *only.entries);
+    Map only = map_copy(&search.names.map);
     Exports entries = entries_of(model);
     EACH(i, entries)
         search_entry(&search, entries.items[i].entry, true);

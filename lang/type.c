@@ -164,6 +164,13 @@ bool type_admits_shape(const Type *type, const Tensor *tensor) {
     return true;
 }
 
+int64_t *type_shape(const Type *type) {
+    int64_t *shape = NEW_ARRAY(int64_t, RANK_LIMIT);
+    for (int axis = 0; axis < type->tensor.rank; axis++)
+        shape[axis] = type->tensor.dims[axis].size;
+    return shape;
+}
+
 int64_t type_known_count(const Type *type) {
     int64_t count = 1;
     for (int axis = 0; axis < type->tensor.rank; axis++) {

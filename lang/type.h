@@ -111,6 +111,9 @@ bool type_is_static(const Type *type);
 // Whether the tensor has the rank and the sizes that a tensor type knows.
 bool type_admits_shape(const Type *type, const Tensor *tensor);
 
+// A tensor type's sizes, in a new array of RANK_LIMIT. Those that are `?` are negative.
+int64_t *type_shape(const Type *type);
+
 // The product of a tensor type's known sizes, which stops growing far beyond any real tensor's.
 int64_t type_known_count(const Type *type);
 

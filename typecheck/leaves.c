@@ -37,8 +37,7 @@ bool is_leaf_walk(const Expr *callee) {
 static Typed apply_function(const Walk *walk, const Typed *arguments) {
     Checker *checker = walk->checker;
     Unit *unit = checker->unit = duplicate(walk->unit, sizeof *unit);
-    unit->locals.entries =
-        duplicate(unit->locals.entries, unit->locals.capacity * sizeof(MapEntry));
+    unit->locals = map_copy(&unit->locals);
     const Function *function = &walk->parsed->operands.items[1]->function;
     Bindings bindings = {0};
     EACH(i, function->parameters) {

@@ -516,9 +516,7 @@ static void copy_tables(Executable *executable, const Executable *earlier) {
     COPY_TABLE(fused_sites);
     COPY_TABLE(loop_sites);
     COPY_TABLE(recursion_sites);
-    executable->numbers = earlier->numbers;
-    executable->numbers.entries =
-        duplicate(earlier->numbers.entries, earlier->numbers.capacity * sizeof(MapEntry));
+    executable->numbers = map_copy(&earlier->numbers);
 }
 
 const Executable *vm_compile_after(const Executable *earlier, const Module *module) {

@@ -37,10 +37,8 @@ Wire outline_of_type(const Type *type) {
     }
     if (type->kind != TYPE_TENSOR)
         UNREACHABLE();
-    int64_t *shape = NEW_ARRAY(int64_t, RANK_LIMIT);
-    for (int axis = 0; axis < type->tensor.rank; axis++)
-        shape[axis] = type->tensor.dims[axis].size;
-    return (Wire){.dtype = type->tensor.dtype, .rank = type->tensor.rank, .shape = shape};
+    return (Wire){
+        .dtype = type->tensor.dtype, .rank = type->tensor.rank, .shape = type_shape(type)};
 }
 
 Wire outline_of_proto(const Onnx__Type *type) {

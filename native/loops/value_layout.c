@@ -83,10 +83,7 @@ static ValueLayout *widen(ValueLayout *known, const Type *type, const Enclosing 
         return known;
     if (type_is_static(type)) {
         Tensor header = {type->tensor.dtype, type->tensor.rank, .count = type_known_count(type)};
-        int64_t *shape = NEW_ARRAY(int64_t, header.rank);
-        for (int axis = 0; axis < header.rank; axis++)
-            shape[axis] = type->tensor.dims[axis].size;
-        header.shape = shape;
+        header.shape = type_shape(type);
         return NEW_WITH(ValueLayout, .kind = LAYOUT_TENSOR, .tensor = header);
     }
     if (type->kind == TYPE_TUPLE)

@@ -33,10 +33,7 @@ static bool is_small(const Type *type) {
 static bool is_split(const Type *type) { return is_small(type) && type->tensor.rank > 0; }
 
 static Tensor *tensor_of_type(const Type *type, DType dtype) {
-    int64_t shape[RANK_LIMIT];
-    for (int axis = 0; axis < type->tensor.rank; axis++)
-        shape[axis] = type->tensor.dims[axis].size;
-    return tensor_new(dtype, type->tensor.rank, shape);
+    return tensor_new(dtype, type->tensor.rank, type_shape(type));
 }
 
 static Expr *part(Exprs parts, size_t index) {

@@ -114,14 +114,11 @@ static Expr *fold_known_shape(Folder *folder, const Expr *step) {
     const Type *type = step->operands.items[0]->type;
     if (!type_is_static(type))
         return NULL;
-    int64_t shape[RANK_LIMIT];
-    for (int axis = 0; axis < type->tensor.rank; axis++)
-        shape[axis] = type->tensor.dims[axis].size;
     Element unread = {0};
     Tensor hollow = {.dtype = type->tensor.dtype,
                      .rank = type->tensor.rank,
                      .count = type_known_count(type),
-                     .shape = shape,
+                     .shape = type_shape(type),
                      .data = &unread};
     Value argument = value_tensor(&hollow);
     return hollow.count < TENSOR_BYTE_LIMIT ? fold_with(folder, step, &argument, SMALL_COUNT)

@@ -102,10 +102,8 @@ static Expr *spell_as_product(const Rewrite *self) {
         Expr *rows = make_reshaped(self->maker, vectors, 2, (int64_t[]){CODE_INFER, depth});
         Expr *product = make_operator(self->maker, "nn.matmul", OPERANDS(rows, matrix),
                                       WITH(attribute_integer("transpose_b", back == 1)));
-        int64_t shape[RANK_LIMIT];
-        for (int axis = 0; axis < self->step->type->tensor.rank; axis++)
-            shape[axis] = self->step->type->tensor.dims[axis].size;
-        return make_reshaped(self->maker, product, self->step->type->tensor.rank, shape);
+        return make_reshaped(self->maker, product, self->step->type->tensor.rank,
+                             type_shape(self->step->type));
     }
     return NULL;
 }

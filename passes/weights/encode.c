@@ -219,10 +219,7 @@ static const Tensor *weight_shape(const Encoder *self, const Expr *atom) {
         !type_known_count(type) || type_known_count(type) > TENSOR_BYTE_LIMIT / 4 ||
         (type->tensor.dtype != DTYPE_FLOAT32 && type->tensor.dtype != DTYPE_FLOAT16))
         return NULL;
-    int64_t shape[RANK_LIMIT];
-    for (int axis = 0; axis < type->tensor.rank; axis++)
-        shape[axis] = type->tensor.dims[axis].size;
-    return tensor_over(OWNER_HEAP, NULL, type->tensor.dtype, type->tensor.rank, shape);
+    return tensor_over(OWNER_HEAP, NULL, type->tensor.dtype, type->tensor.rank, type_shape(type));
 }
 
 typedef struct Multiplier {
