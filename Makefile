@@ -33,6 +33,8 @@ LIBRARY := $(BUILD)/libbaton.a
 SONAME := libbaton.so.0
 CODEGEN := $(BUILD)/baton-llvm.so
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call sources,tests/unit tests/host))
+# This one tests the generator of random programs, and takes 5 GB where nothing is freed.
+UNIT_TESTS := $(filter-out $(if $(SANITIZE),%/random_coverage_test),$(UNIT_TESTS))
 TEST_SUPPORT := $(call objects,tests/support)
 
 .PHONY: all bench test test-programs unit-test script-test cli-test lint format clean
@@ -119,7 +121,8 @@ script-test: all
 cli-test: all
 	BATON=$(BUILD)/baton $(IN_TIME) $(PYTHON) -m unittest discover --start-directory tests/cli
 
-test: unit-test script-test cli-test
+# The one that keeps only one core busy starts first.
+test: cli-test unit-test script-test
 
 C_FOLDERS := $(LIBRARY_FOLDERS) codegen $(PROGRAM_FOLDERS) tests/unit tests/host tests/support bench
 C_FILES = $(call files,$(C_FOLDERS),*.[ch])

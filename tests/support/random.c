@@ -4,6 +4,9 @@
 #include <stdlib.h>
 
 uint64_t seed_count(uint64_t usual) {
+#ifdef BATON_USE_MALLOC
+    usual = (usual + 2) / 3; // nothing is freed, and each seed takes megabytes
+#endif
     const char *setting = getenv("BATON_SEEDS");
     return setting ? strtoull(setting, NULL, 10) : usual;
 }

@@ -3,7 +3,7 @@
 
 #include "runtime/value.h"
 
-// How many seeds a test tries: BATON_SEEDS, if that is set.
+// How many seeds a test tries: BATON_SEEDS, if that is set. The sanitizers get a third.
 uint64_t seed_count(uint64_t usual);
 
 int64_t random_below(uint64_t *state, int64_t bound);

@@ -7,18 +7,13 @@
 
 #include <stdio.h>
 
-// Without the collector nothing is freed, and a program takes some megabytes.
-#ifdef BATON_USE_MALLOC
-enum { QUICK_SEEDS = 100 };
-#else
 enum { QUICK_SEEDS = 300 };
-#endif
 
 enum { SEEDS_TO_CATCH = 2000 };
 
 static void all_routes_agree(void) {
     Tally tally = {0};
-    for (uint64_t seed = 0; seed < QUICK_SEEDS; seed++) {
+    for (uint64_t seed = 0; seed < seed_count(QUICK_SEEDS); seed++) {
         RandomProgram program = random_program(seed);
         const char *report = compare_routes(&program, NULL, &tally);
         if (report)
