@@ -3,13 +3,12 @@
 #include "ops/make.h"
 #include "tests/support/differential.h"
 #include "tests/support/optimised.h"
+#include "tests/support/random.h"
 #include "tests/support/testing.h"
 
 #include <stdio.h>
 
-enum { QUICK_SEEDS = 300 };
-
-enum { SEEDS_TO_CATCH = 2000 };
+enum { QUICK_SEEDS = 300, SEEDS_TO_CATCH = 2000 };
 
 static void all_routes_agree(void) {
     Tally tally = {0};
