@@ -177,10 +177,11 @@ static void transform_points(const Transform *transform, Points points) {
     multiply(points, transform->chirp, length, 1);
 }
 
+// Adding 0 turns the -0 that the chirp makes of silence into 0, whose phase is 0 and not pi.
 static void store_part(Tensor *result, int64_t start, const double *part, int64_t count,
                        double divisor) {
     for (int64_t i = 0; i < count; i++)
-        set_real(result, start + i, divisor == 1 ? part[i] : part[i] / divisor);
+        set_real(result, start + i, divisor == 1 ? part[i] : part[i] / divisor + 0.0);
 }
 
 // The inverse is the same transform with real and imaginary parts swapped, before and after.
@@ -196,12 +197,18 @@ static void compute_dft(const Call *call, Tensor *results) {
         (double)(padded == length ? 1 : padded) * (double)(fourier->inverse ? length : 1);
     for (int64_t start = 0; start < data->count; start += length) {
         stop_poll_running();
+        bool is_real = true;
         for (int64_t i = 0; i < length; i++) {
             points.real[i] = real_at(data, start + i);
             points.imaginary[i] = real_at(call->operands[1], start + i);
+            is_real &= points.imaginary[i] == 0;
         }
         transform_points(transform,
                          fourier->inverse ? (Points){points.imaginary, points.real} : points);
+        // A real signal's first and middle points are real. The sign of a rounding error there
+        // would choose between the phases pi and -pi.
+        if (is_real)
+            points.imaginary[0] = points.imaginary[length % 2 ? 0 : length / 2] = 0;
         store_part(&results[0], start, points.real, length, divisor);
         store_part(&results[1], start, points.imaginary, length, divisor);
     }

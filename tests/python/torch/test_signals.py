@@ -44,6 +44,13 @@ class Signals(Comparing):
         module, x = Denoiser().requires_grad_(False), torch.randn(64)
         self.assert_same(baton.from_torch(torch.export.export(module, (x,)))(x), module(x))
 
+    def test_the_phases_of_real_points_and_of_silence(self):
+        x = torch.randn(30, 400)
+        x[3] = 0
+        for length in (7, 16, 20, 400):
+            function = scripted("x: Tensor", f"return torch.fft.rfft(x, {length}).angle()")
+            self.assert_same(baton.from_torch(function, (x,))(x), function(x))
+
     def test_a_complex_state(self):
         self.agrees_at_lengths(rotation, lambda n: (torch.randn(n, 3),))
 
