@@ -2,6 +2,7 @@
 // the shape and the element type that are wanted. What could mean two things is an error.
 #include "data/readers.h"
 
+#include "lang/parse/lexer.h"
 #include "lang/print/printer.h"
 #include "runtime/files/file_kind.h"
 
@@ -265,6 +266,12 @@ static void check_widths(Sheet *self) {
 
 // ---- Columns
 
+static bool is_utf8(const char *text) {
+    while (*text && utf8_character_length(text))
+        text += utf8_character_length(text);
+    return !*text;
+}
+
 // By a name in any row above the numbers, such as one above a row of units; or by its number.
 // Its case counts only if that tells columns apart.
 static size_t find_column(const Sheet *self, const char *name) {
@@ -290,6 +297,12 @@ static size_t find_column(const Sheet *self, const char *name) {
     size_t number = strtoul(name, &end, 10);
     if (!*end && number >= 1 && number <= self->width)
         return number - 1;
+    EACH(i, names)
+        if (!is_utf8(names.items[i]))
+            fail(NOWHERE,
+                 "%s:%zu: this header is not UTF-8, so `%s` cannot be found in it; "
+                 "save the file as UTF-8, or pick the column by its number",
+                 self->name, self->header->line, name);
     fail(NOWHERE, "%s has no column `%s`; it has %s", self->name, name,
          names.count ? strings_listed(names, MOST_NAMES_SHOWN)
                      : string_format("no header, and the columns 1 to %zu", self->width));

@@ -75,6 +75,13 @@ class Tables(DataTest):
             with self.subTest(text):
                 self.assertIn(words, self.read(text, kind, status=1))
 
+    def test_a_name_in_another_encoding_is_called_that(self):
+        text = "Preis (€);Zahl\n1,5;2\n3,5;4\n".encode("cp1252")
+        message = self.read(text, VECTOR, name="x.csv:Preis (€)", status=1)
+        self.assertIn("x.csv:1: this header is not UTF-8", message)
+        self.assertEqual(self.read(text, VECTOR, name="x.csv:1"), [1.5, 3.5])
+        self.assertEqual(self.read(text, VECTOR, name="x.csv:Zahl"), [2, 4])
+
     def test_a_flag_or_the_type_settles_the_decimal_mark(self):
         self.assertEqual(self.read("level\n1,5\n2\n3,25\n", VECTOR), [1.5, 2, 3.25])
         self.assertEqual(self.read("1,5\n2,5\n", VECTOR, "--decimal=comma"), [1.5, 2.5])
